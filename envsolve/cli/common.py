@@ -1,0 +1,58 @@
+"""What every command shares: `--json`, and the wording of errors."""
+
+import functools
+import json
+from collections.abc import Callable
+from typing import Annotated, ParamSpec
+
+import msgspec
+import typer
+
+from envsolve.errors import EnvsolveError, NoSolution
+
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON object; all else on stderr.")]
+
+P = ParamSpec("P")
+
+
+def print_json(value: object) -> None:
+    typer.echo(json.dumps(msgspec.to_builtins(value), indent=2))
+
+
+def say(text: str) -> None:
+    """Progress and warnings, which never go to stdout."""
+    typer.echo(text, err=True)
+
+
+def command(function: Callable[P, None]) -> Callable[P, None]:
+    """Turn errors into a message and an exit code. The command names its flag `as_json`."""
+
+    @functools.wraps(function)
+    def run(*args: P.args, **kwargs: P.kwargs) -> None:
+        try:
+            function(*args, **kwargs)
+        except BrokenPipeError:
+            raise
+        except OSError as error:
+            hint = "Check that the path exists, that you may use it and that the disk has room."
+            _fail(EnvsolveError(str(error), hint), 2, bool(kwargs.get("as_json")))
+        except EnvsolveError as error:
+            _fail(error, error.exit_code, bool(kwargs.get("as_json")))
+
+    return run
+
+
+def _fail(error: EnvsolveError, code: int, as_json: bool) -> None:
+    report: dict[str, object]
+    if isinstance(error, NoSolution):
+        report = {"conflict": error.conflict, "ways_out": error.ways_out}
+        lines = ["No toolchain fits, because:", *(f"  - {fact}" for fact in error.conflict)]
+        if error.ways_out:
+            lines += ["", "Ways out:", *(f"  - {way}" for way in error.ways_out)]
+    else:
+        report = {"error": str(error), "hint": error.hint}
+        lines = [f"error: {error}", *([error.hint] if error.hint else [])]
+    say("\n".join(lines))
+    if as_json:
+        print_json(report)
+    raise typer.Exit(code)

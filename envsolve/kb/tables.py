@@ -1,0 +1,80 @@
+"""Loading a table of facts: the shipped file, then each overlay on top of it."""
+
+import os
+from functools import cache
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
+
+import msgspec
+import platformdirs
+
+from envsolve.errors import InputError
+from envsolve.files import data_dir, decode
+
+FORMAT = 1
+
+
+class Entry(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """One fact. An overlay's entry replaces the shipped entry with the same `key`."""
+
+    source: Annotated[str, msgspec.Meta(min_length=1)]
+
+    @property
+    def key(self) -> object:
+        raise NotImplementedError
+
+
+class _File(msgspec.Struct, forbid_unknown_fields=True):
+    format: int
+    entry: list[dict[str, Any]] = []
+    source: str = ""  # for each entry that names none
+
+
+E = TypeVar("E", bound=Entry)
+
+
+def user_overlay() -> Path:
+    return platformdirs.user_data_path("envsolve", appauthor=False) / "knowledge"
+
+
+def folders() -> tuple[Path, ...]:
+    """Where tables are looked for. A later folder wins."""
+    site = [Path(p) for p in os.environ.get("ENVSOLVE_KNOWLEDGE", "").split(os.pathsep) if p]
+    for folder in site:
+        if not folder.is_dir():
+            raise InputError(
+                f"ENVSOLVE_KNOWLEDGE names {folder}, which is not a folder",
+                "Correct the variable, or unset it.",
+            )
+    return (data_dir("knowledge"), user_overlay(), *site)
+
+
+def table(name: str, kind: type[E], where: tuple[Path, ...] | None = None) -> tuple[E, ...]:
+    """The validated entries of `name`.json and `name`.toml in each folder, in their order."""
+    merged: dict[object, E] = {}
+    for folder in folders() if where is None else where:
+        for path in (folder / f"{name}.json", folder / f"{name}.toml"):
+            if path.is_file():
+                merged.update(_read(path, path.read_bytes(), kind))
+    return tuple(merged.values())
+
+
+@cache
+def _read(path: Path, data: bytes, kind: type[E]) -> dict[object, E]:
+    hint = "Correct or remove that file; docs/knowledge.md describes the format."
+    parse = msgspec.json.decode if path.suffix == ".json" else msgspec.toml.decode
+    try:
+        file = msgspec.convert(parse(decode(data)), _File)
+        if file.format != FORMAT:
+            raise InputError(
+                f"{path} has format {file.format}, and this envsolve reads format {FORMAT}",
+                "Upgrade envsolve, or remove that file.",
+            )
+        entries = [msgspec.convert({"source": file.source} | row, kind) for row in file.entry]
+    except msgspec.MsgspecError as error:
+        raise InputError(f"{path} is not valid knowledge: {error}", hint) from error
+    keyed: dict[object, E] = {}
+    for entry in entries:
+        if keyed.setdefault(entry.key, entry) is not entry:
+            raise InputError(f"{path} has two entries for {entry.key}", hint)
+    return keyed

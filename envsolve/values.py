@@ -1,0 +1,33 @@
+"""What every stage shares: the base of its values, and the toolchain that they all talk about."""
+
+from typing import Literal
+
+import msgspec
+
+Platform = Literal["linux-64", "linux-aarch64", "win-64"]
+Origin = Literal["pypi", "conda-forge", "pytorch", "nvidia", "system", "vendor"]
+
+
+class Value(msgspec.Struct, frozen=True):
+    """An immutable, hashable record. Change one with `msgspec.structs.replace`."""
+
+
+class Toolchain(Value, frozen=True, kw_only=True):
+    """One candidate of the solver, as far as a repo's sources and packages can tell."""
+
+    platform: Platform
+    python: str  # "3.10"
+    torch: str  # "2.1.2"
+    torch_cuda: str  # "12.1"
+    torch_origin: Origin
+    torch_archs: tuple[str, ...]  # names that its cpp_extension accepts: "8.6", "9.0a"
+    cxx_default: int  # the standard that cpp_extension passes: 17
+    cxx_min: int  # the least standard that torch's headers accept
+    sms: tuple[int, ...]  # the user's GPUs: (89,)
+    gpu_visible: bool  # whether the machine that builds can see them
+    # The rest is empty when nothing needs compiling.
+    cuda: str = ""  # nvcc's version: "12.1"
+    cuda_sms: tuple[int, ...] = ()  # what that nvcc can compile for
+    arch_list: tuple[str, ...] = ()  # what the plan compiles for: ("8.6",)
+    gcc: str = ""  # "11.4"
+    msvc: str = ""  # "19.29"; with its build number for an installed one: "19.28.29910"

@@ -1,0 +1,28 @@
+"""Version comparisons, cached: the solver asks the same few questions many times."""
+
+from functools import cache
+
+from packaging.specifiers import SpecifierSet
+from packaging.version import Version
+
+
+@cache
+def parse(version: str) -> Version:
+    return Version(version)
+
+
+@cache
+def admits(spec: str, version: str) -> bool:
+    """Whether `version` is inside the PEP 440 `spec`. An empty spec admits everything."""
+    return SpecifierSet(spec).contains(parse(version), prereleases=True)
+
+
+def minor(version: str) -> str:
+    """`2.1.2` gives `2.1`."""
+    parsed = parse(version)
+    return f"{parsed.major}.{parsed.minor}"
+
+
+def arch_name(sm: int) -> str:
+    """86 gives `8.6`, as TORCH_CUDA_ARCH_LIST spells it."""
+    return f"{sm // 10}.{sm % 10}"
