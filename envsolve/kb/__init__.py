@@ -40,7 +40,8 @@ class Knowledge:
         builds = self.torch_builds
         missing = {
             "torch": {b.version for b in builds} - self.torches.keys(),
-            "cuda": {e.cuda for e in (*builds, *self.toolkits)} - self.cudas.keys(),
+            "cuda": ({b.cuda for b in builds} | {t.cuda for t in self.toolkits})
+            - self.cudas.keys(),
             "python": {p for b in builds for p in b.pythons} - self.pythons.keys(),
             "architectures": {g.sm for g in self.gpus} - self.architectures.keys(),
         }
