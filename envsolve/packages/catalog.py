@@ -1,0 +1,155 @@
+"""The shape of the package tables in knowledge/."""
+
+import datetime
+from pathlib import Path
+from typing import Annotated, Literal
+
+import msgspec
+from packaging.specifiers import SpecifierSet
+
+from envsolve.kb.schema import Minor, When
+from envsolve.kb.tables import Entry, table
+from envsolve.packages.specs import between
+from envsolve.values import Platform
+
+Number = Annotated[str, msgspec.Meta(pattern=r"^(\d+(\.\d+)*(\.?(rc|post)\d+)?)?$")]
+
+
+class Release(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """A run of a companion's releases that fit the same toolchains."""
+
+    since: Number = ""  # its oldest; by default `version`
+    version: Number = ""  # its newest known; empty where the date or a git branch decides
+    date: datetime.date | None = None  # of `since`
+    when: When = When()
+    wheel: When | None = None  # where PyPI holds a ready wheel
+    distribution: str = ""  # where that is not the companion's name: "cupy-cuda12x"
+    ref: str = ""  # a git ref, where the companion's pattern does not give it
+    requires: tuple[str, ...] = ()
+    route: "Route | None" = None  # where it differs from the companion's
+
+    @property
+    def spec(self) -> str:
+        return between(self.since or self.version, self.version)
+
+
+# sdist, git: compiled here. pure: an sdist that compiles nothing, but cannot build in isolation.
+# wheel: only where `Release.wheel` holds. plain: any release, by date. torch: torch installs it.
+Route = Literal["sdist", "git", "pure", "wheel", "plain", "torch"]
+
+
+class CompanionPackage(Entry, frozen=True, kw_only=True):
+    name: str
+    aliases: tuple[str, ...] = ()  # patterns: "cupy-cuda*"
+    module: str = ""
+    route: Route
+    releases: tuple[Release, ...] = (Release(),)  # oldest first
+    when: When = When()  # for every release
+    platforms: tuple[Platform, ...] = ("linux-64", "linux-aarch64", "win-64")
+    git: str = ""  # "https://host/repo.git@{ref}#subdirectory=..."
+    ref: str = "v{version}"
+    toolkit: bool = False  # it compiles at run time
+    compiles: bool = True  # false for a git package that is pure Python
+    exact_cuda: bool = False  # its build demands that nvcc's minor is torch's
+    env: dict[str, str] = {}  # "{sms}" stands for "86;89"
+    no_download: dict[str, str] = {}  # what stops its build from fetching a vendor's wheel
+    requires: tuple[str, ...] = ()  # to build and to run; other companions too
+    conda: tuple[str, ...] = ()
+
+    @property
+    def key(self) -> object:
+        return self.name
+
+
+class WheelPage(Entry, frozen=True, kw_only=True):
+    """A vendor's page of ready wheels for one torch."""
+
+    url: str  # "{cuda}" stands for "cu118"
+    torch: str
+    cudas: tuple[Minor, ...]
+    python: str
+    platforms: tuple[Platform, ...] = ("linux-64", "win-64")
+    versions: dict[str, Number]  # of each companion on it
+
+    def __post_init__(self) -> None:
+        SpecifierSet(f"{self.torch},{self.python}")
+
+    @property
+    def key(self) -> object:
+        return self.url
+
+
+class Span(msgspec.Struct, frozen=True, array_like=True, omit_defaults=True):
+    """The releases that have a wheel for one Python."""
+
+    first: Number
+    last: Number = ""  # empty while new releases still have one
+    date: datetime.date | None = None  # when the first wheel came
+
+    @property
+    def spec(self) -> str:
+        return between(self.first, self.last)
+
+
+class Wheels(Entry, frozen=True, kw_only=True):
+    """A compiled package. A Python that is not listed is unknown; one that is null has no wheel."""
+
+    name: str
+    platforms: tuple[Platform, ...] = ("linux-64", "win-64")
+    pythons: dict[Minor, Span | None]
+
+    @property
+    def key(self) -> object:
+        return self.name, self.platforms
+
+
+class Limit(Entry, frozen=True, kw_only=True):
+    """A limit on a package that no metadata on the index tells the resolver in time."""
+
+    package: str
+    spec: str
+    why: str
+    firm: bool = False  # whether a repo's own pin gives way to it
+    when: When = When()
+    before: datetime.date | None = None  # only for a repo older than this
+    # Only beside one of these packages, held to the releases inside its (since, below) pair.
+    beside: dict[str, tuple[Number, Number]] = {}
+
+    def __post_init__(self) -> None:
+        SpecifierSet(self.spec)
+
+    @property
+    def key(self) -> object:
+        return self.package, self.spec, self.why
+
+
+class Substitute(Entry, frozen=True, kw_only=True):
+    """Names that cannot be installed as written."""
+
+    names: tuple[str, ...]  # patterns
+    by: str = ""  # empty: left out
+    keep_spec: bool = False
+    platforms: tuple[Platform, ...] = ("linux-64", "linux-aarch64", "win-64")
+    quiet: bool = False  # the repo loses nothing by it
+    why: str
+
+    @property
+    def key(self) -> object:
+        return self.names
+
+
+class Catalog:
+    """The package tables. `where` replaces the usual folders."""
+
+    def __init__(self, where: tuple[Path, ...] | None = None) -> None:
+        self.companions = table("companions", CompanionPackage, where)
+        self.pages = table("wheel_pages", WheelPage, where)
+        self.limits = table("limits", Limit, where)
+        self.substitutes = table("substitutes", Substitute, where)
+        self.wheels: dict[tuple[str, Platform], Wheels] = {}
+        for entry in table("wheels", Wheels, where):
+            self.wheels.update({(entry.name, platform): entry for platform in entry.platforms})
+
+
+def load_catalog() -> Catalog:
+    return Catalog()

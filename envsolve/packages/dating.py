@@ -1,0 +1,56 @@
+"""The date that packages are resolved as of, and the packages that it must not hold back."""
+
+import datetime
+
+from envsolve.packages.companions import Pick
+from envsolve.packages.pins import Fitting
+from envsolve.packages.specs import exact, series
+from envsolve.project import Requirement
+from envsolve.values import Value
+
+# A package later than this goes forward alone, rather than take every other one along.
+PATIENCE = datetime.timedelta(days=365)
+# The wheels of one release are uploaded over some days.
+UPLOAD = datetime.timedelta(days=7)
+# Nearly every environment holds these, asked for or not.
+STAPLES = ("numpy", "scipy", "pillow", "matplotlib", "pandas")
+
+
+class Dating(Value, frozen=True):
+    as_of: datetime.date | None
+    undated: tuple[str, ...] = ()
+    constraints: tuple[str, ...] = ()
+
+
+def date_packages(
+    plain: list[Requirement],
+    picks: list[Pick],
+    fitting: Fitting,
+    as_of: datetime.date | None,
+    earliest: datetime.date,
+) -> Dating:
+    if as_of is None:
+        return Dating(None)
+    staples = filter(None, map(fitting.span, STAPLES))
+    base = max([as_of, earliest, *(span.date + UPLOAD for span in staples if span.date)])
+
+    # When each package first had something to install here, and which release that was.
+    firsts = {p.name: (p.release.date, p.release.since) for p in picks if p.route == "plain"}
+    for ask in plain:
+        if span := fitting.span(ask.name):
+            firsts[ask.name] = span.date, span.first
+    # What a companion needs is no younger than the companion.
+    needed = [p.release.date for p in picks if p.requires]
+    dates = [date for date in (*needed, *(d for d, _ in firsts.values())) if date]
+    moved = max([base, *(date + UPLOAD for date in dates if base < date <= base + PATIENCE)])
+
+    undated = {ask.name for ask in plain if exact(ask.spec) or ask.name in fitting.whys}
+    constraints = []
+    for name, (date, first) in firsts.items():
+        if date and date > moved:
+            undated.add(name)
+            if first and not (
+                fitting.specs[name].replace(f">={first}", "") or name in fitting.limits
+            ):
+                constraints.append(name + series(first))
+    return Dating(moved, tuple(sorted(undated)), tuple(constraints))

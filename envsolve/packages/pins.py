@@ -1,0 +1,94 @@
+"""Fitting plain requirements to a toolchain: old pins bend, and known limits apply."""
+
+import datetime
+from collections.abc import Iterable, Mapping
+
+from msgspec.structs import replace
+
+from envsolve.packages.catalog import Catalog, Limit, Span
+from envsolve.packages.companions import Setting
+from envsolve.packages.specs import both, overlap, series
+from envsolve.plan import Deviation
+from envsolve.project import Requirement
+from envsolve.versions import minor
+
+
+class Fitting:
+    """The spec of each package, as it narrows and bends."""
+
+    def __init__(self, asks: Iterable[Requirement], setting: Setting, catalog: Catalog) -> None:
+        self.setting = setting
+        self.catalog = catalog
+        self.asks = {ask.name: ask for ask in asks}
+        self.specs = {name: ask.spec for name, ask in self.asks.items()}
+        self.limits: dict[str, str] = {}
+        self.whys: dict[str, str] = {}
+
+    def span(self, name: str) -> Span | None:
+        wheels = self.catalog.wheels.get((name, self.setting.platform))
+        return wheels.pythons.get(self.setting.python) if wheels else None
+
+    def wheelless(self) -> list[str]:
+        """The packages that have no wheel at all for this Python."""
+        known = (self.catalog.wheels.get((name, self.setting.platform)) for name in self.asks)
+        return [w.name for w in known if w and w.pythons.get(self.setting.python, ...) is None]
+
+    def fit(self, pins: Mapping[str, str], date: datetime.date | None) -> None:
+        for name in self.asks:
+            self._find_wheel(name)
+        for name, spec in pins.items():
+            why = f"torch {self.setting.torch} needs {name}{spec}"
+            self.limit(name, spec, why, firm=True)
+        # Firm limits go first, as they change the specs that the others look at.
+        for rule in sorted(self.catalog.limits, key=lambda rule: not rule.firm):
+            if self._applies(rule, date):
+                self.limit(rule.package, rule.spec, rule.why, firm=rule.firm)
+
+    def limit(self, name: str, spec: str, why: str, *, firm: bool) -> None:
+        """Add a limit, unless an earlier one or the lack of a wheel rules it out."""
+        span = self.span(name)
+        limits = both(self.limits.get(name, ""), spec)
+        if not overlap(limits, span.spec if span else ""):
+            return
+        if not overlap(self.specs.get(name, ""), limits, span.spec if span else ""):
+            if not firm:
+                return
+            self.specs[name] = limits
+            self.whys[name] = why
+        self.limits[name] = limits
+
+    def requirement(self, name: str) -> Requirement:
+        return replace(self.asks[name], spec=self.specs[name])
+
+    def deviations(self) -> list[Deviation]:
+        return [
+            Deviation(name, self.asks[name].spec, self.specs[name], why)
+            for name, why in self.whys.items()
+            if self.asks[name].spec
+        ]
+
+    def _find_wheel(self, name: str) -> None:
+        span = self.span(name)
+        spec = self.specs[name]
+        if span is None or self.asks[name].url or overlap(spec, span.spec):
+            return
+        too_old = overlap(spec, f"<{span.first}") or not span.last
+        self.specs[name] = series(span.first if too_old else minor(span.last))
+        self.whys[name] = f"{name}{spec} has no wheel for Python {self.setting.python}"
+
+    def _applies(self, rule: Limit, date: datetime.date | None) -> bool:
+        if rule.before and not (date and date < rule.before):
+            return False
+        if rule.beside:
+            if not any(self._held(name, *bounds) for name, bounds in rule.beside.items()):
+                return False
+        elif rule.package not in self.asks:
+            return False
+        return self.setting.fits(rule.when)
+
+    def _held(self, name: str, since: str, below: str) -> bool:
+        """Whether the newest release of `name` that may be installed lies in the range."""
+        if name not in self.specs:
+            return False
+        spec = both(self.specs[name], self.limits.get(name, ""))
+        return overlap(spec, since and f">={since}") and not (below and overlap(spec, f">={below}"))
