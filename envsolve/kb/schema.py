@@ -89,6 +89,7 @@ class TorchBuild(Entry, frozen=True, kw_only=True):
     glibc: Dotted = "2.17"
     # Whether it installs NVIDIA's wheels with the cuBLAS, cuSPARSE and cuSOLVER headers.
     library_headers: bool = False
+    local: bool = True  # on PyTorch's index: whether its version ends in a label such as +cu118
     # The Pythons that the matching package exists for, where that differs from `pythons`.
     torchvision_pythons: tuple[Minor, ...] | None = None
     torchaudio_pythons: tuple[Minor, ...] | None = None

@@ -1,6 +1,7 @@
 """Loading a table of facts: the shipped file, then each overlay on top of it."""
 
 import os
+from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
@@ -54,9 +55,13 @@ def table(name: str, kind: type[E], where: tuple[Path, ...] | None = None) -> tu
     merged: dict[object, E] = {}
     for folder in folders() if where is None else where:
         for path in (folder / f"{name}.json", folder / f"{name}.toml"):
-            if path.is_file():
-                merged.update(_read(path, path.read_bytes(), kind))
+            merged.update(read_file(path, kind))
     return tuple(merged.values())
+
+
+def read_file(path: Path, kind: type[E]) -> Mapping[object, E]:
+    """One file's entries by key; none if there is no such file."""
+    return _read(path, path.read_bytes(), kind) if path.is_file() else {}
 
 
 @cache
