@@ -1,5 +1,6 @@
 """The knowledge base: compatibility facts, each with its source."""
 
+from collections.abc import Set
 from pathlib import Path
 
 from envsolve.errors import InputError
@@ -38,7 +39,7 @@ class Knowledge:
 
     def _check_references(self) -> None:
         builds = self.torch_builds
-        missing = {
+        missing: dict[str, Set[object]] = {
             "torch": {b.version for b in builds} - self.torches.keys(),
             "cuda": ({b.cuda for b in builds} | {t.cuda for t in self.toolkits})
             - self.cudas.keys(),

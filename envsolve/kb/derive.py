@@ -87,10 +87,7 @@ def derive(index: Index, variants: Iterable[TorchVariant], progress: Progress) -
                 torchaudio=audio.version if audio else "",
             )
         )
-        builds += [
-            replace(b, torchvision_pythons=_served(b, vision), torchaudio_pythons=_served(b, audio))
-            for b in _builds(group, excerpts, variants)
-        ]
+        builds += [_accompanied(b, vision, audio) for b in _builds(group, excerpts, variants)]
     newest = {
         minor(str(wheel.version)): wheel
         for project in _HOST_CONFIG_PROJECTS
@@ -144,7 +141,7 @@ def _companion(group: list[Wheel], excerpt: Excerpt) -> _Companion:
 
 
 def _pair(release: TorchRelease, companions: list[_Companion]) -> _Companion | None:
-    """The newest that pins this torch; else the newest of its day among those that stopped pinning."""
+    """The newest that pins this torch; else, since pinning stopped, the newest of its day."""
     for companion in reversed(companions):
         if companion.torch == SpecifierSet(f"=={release.version}"):
             return companion
@@ -156,10 +153,24 @@ def _pair(release: TorchRelease, companions: list[_Companion]) -> _Companion | N
     return None
 
 
+def _accompanied(
+    build: TorchBuild, vision: _Companion | None, audio: _Companion | None
+) -> TorchBuild:
+    return replace(
+        build,
+        torchvision_pythons=_served(build, vision),
+        torchaudio_pythons=() if build.torchaudio_pythons == () else _served(build, audio),
+    )
+
+
 def _served(build: TorchBuild, companion: _Companion | None) -> tuple[str, ...] | None:
+    """The build's Pythons that the companion exists for; None if that is all of them."""
     if not companion:
         return ()
-    served = torch_wheels.installable(companion.wheels, build.platform, build.pythons)
+    # Until 2021, the Windows companions were published on PyTorch's index alone.
+    unlisted = build.origin == "pytorch" and build.platform not in _samples(companion.wheels)
+    platform = "linux-64" if unlisted else build.platform
+    served = torch_wheels.installable(companion.wheels, platform, build.pythons)
     return None if served == build.pythons else served
 
 

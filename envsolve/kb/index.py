@@ -79,7 +79,7 @@ class _Anchors(HTMLParser):
 
 
 class Index:
-    """A simple-API index. Listings are always fresh; wheels never change, so excerpts are cached."""
+    """A simple-API index. Listings are read afresh; wheels never change, so excerpts are kept."""
 
     def __init__(self, url: str, cache: Path, timeout: float = 30, retries: int = 2) -> None:
         self._url = url.rstrip("/") + "/"

@@ -50,7 +50,11 @@ class ToolkitRoute(Entry, frozen=True, kw_only=True):
     libraries: tuple[str, ...] = ()  # cuBLAS, cuSPARSE and cuSOLVER, which torch's headers include
     gcc_max: int | None = None  # where the packages allow less than nvcc does
     glibc: Dotted = "2.17"
+    python: str = ""  # a PEP 440 spec, where the packages exist only for some Pythons
     confirmed: bool = True  # whether its packages were seen in their registry
+
+    def __post_init__(self) -> None:
+        SpecifierSet(self.python)
 
     @property
     def key(self) -> object:

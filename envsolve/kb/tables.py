@@ -70,16 +70,20 @@ def _read(path: Path, data: bytes, kind: type[E]) -> dict[object, E]:
     parse = msgspec.json.decode if path.suffix == ".json" else msgspec.toml.decode
     try:
         file = msgspec.convert(parse(decode(data)), _File)
-        if file.format != FORMAT:
-            raise InputError(
-                f"{path} has format {file.format}, and this envsolve reads format {FORMAT}",
-                "Upgrade envsolve, or remove that file.",
-            )
-        entries = [msgspec.convert({"source": file.source} | row, kind) for row in file.entry]
-    except msgspec.MsgspecError as error:
+    except (msgspec.MsgspecError, RecursionError) as error:
         raise InputError(f"{path} is not valid knowledge: {error}", hint) from error
+    if file.format != FORMAT:
+        raise InputError(
+            f"{path} has format {file.format}, and this envsolve reads format {FORMAT}",
+            "Upgrade envsolve, or remove that file.",
+        )
     keyed: dict[object, E] = {}
-    for entry in entries:
+    for number, row in enumerate(file.entry, 1):
+        try:
+            entry = msgspec.convert({"source": file.source} | row, kind)
+        except msgspec.ValidationError as error:
+            message = f"{path} is not valid knowledge: entry {number}: {error}"
+            raise InputError(message, hint) from error
         if keyed.setdefault(entry.key, entry) is not entry:
             raise InputError(f"{path} has two entries for {entry.key}", hint)
     return keyed

@@ -11,6 +11,7 @@ from envsolve.errors import EnvsolveError
 from envsolve.kb.index import Excerpt, Wheel
 from envsolve.kb.schema import TorchBuild, TorchRelease
 from envsolve.values import Platform
+from envsolve.versions import parse
 
 METADATA = r"[^/]+\.dist-info/METADATA"
 MEMBERS = (
@@ -46,13 +47,12 @@ def pythons(wheels: Iterable[Wheel], platform: Platform) -> tuple[str, ...]:
 
 def installable(wheels: list[Wheel], platform: Platform, wanted: Iterable[str]) -> tuple[str, ...]:
     """Those of the `wanted` Pythons that can install one of `wheels`."""
+    tags = {t for wheel in wheels for t in wheel.tags if re.fullmatch(_TAGS[platform], t.platform)}
+    if any(tag.interpreter == "py3" for tag in tags):
+        return tuple(wanted)
     exact = pythons(wheels, platform)
-    forward = pythons((w for w in wheels if any(t.abi == "abi3" for t in w.tags)), platform)
-    return tuple(
-        python
-        for python in wanted
-        if python in exact or (forward and int(python[2:]) >= int(forward[0][2:]))
-    )
+    stable = [parse(f"3.{tag.interpreter[3:]}") for tag in tags if tag.abi == "abi3"]
+    return tuple(p for p in wanted if p in exact or any(parse(p) >= least for least in stable))
 
 
 def requirements(excerpt: Excerpt) -> list[Requirement]:

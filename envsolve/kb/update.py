@@ -8,7 +8,14 @@ from msgspec.structs import asdict, replace
 
 from envsolve.files import write_atomic
 from envsolve.kb.derive import Derived, Gates
-from envsolve.kb.schema import CudaRelease, PythonRelease, ToolkitRoute, TorchBuild, TorchRelease
+from envsolve.kb.schema import (
+    Architecture,
+    CudaRelease,
+    PythonRelease,
+    ToolkitRoute,
+    TorchBuild,
+    TorchRelease,
+)
 from envsolve.kb.tables import FORMAT, Entry, read_file, table
 from envsolve.values import Value
 from envsolve.versions import parse
@@ -18,6 +25,7 @@ Tables = dict[str, list[Entry]]
 # A table refers only to those before it, so a folder loads after any number of them are written.
 KINDS: dict[str, type[Entry]] = {
     "python": PythonRelease,
+    "architectures": Architecture,
     "cuda": CudaRelease,
     "toolkits": ToolkitRoute,
     "torch": TorchRelease,
@@ -42,11 +50,13 @@ def entries(derived: Derived, where: tuple[Path, ...]) -> Tables:
     cudas = list(_cudas(derived, table("cuda", CudaRelease, where)))
     usable = {e.version for e in (*cudas, *table("cuda", CudaRelease, where))}
     builds = [build for build in derived.builds if build.cuda in usable]
+    built = {build.version for build in builds}
     return {
         "python": list(_new_pythons(releases, builds, table("python", PythonRelease, where))),
+        "architectures": list(_new_sms(builds, table("architectures", Architecture, where))),
         "cuda": list(cudas),
         "toolkits": list(_pip_routes(derived, usable)),
-        "torch": list(releases),
+        "torch": [release for release in releases if release.version in built],
         "torch_builds": list(builds),
     }
 
@@ -61,6 +71,12 @@ def _new_pythons(
             seen.add(python)
             source = f"dated by torch {build.version}, the first with wheels for it"
             yield PythonRelease(source=source, version=python, date=dates[build.version])
+
+
+def _new_sms(builds: list[TorchBuild], known: tuple[Architecture, ...]) -> Iterator[Architecture]:
+    sources = {sm: f"a target of torch {build.version}" for build in builds for sm in build.sms}
+    for sm in sorted(sources.keys() - {architecture.sm for architecture in known}):
+        yield Architecture(source=sources[sm], sm=sm, family="unknown")
 
 
 def _cudas(derived: Derived, known: tuple[CudaRelease, ...]) -> Iterator[CudaRelease]:

@@ -20,6 +20,7 @@ class TorchVariant(Entry, frozen=True, kw_only=True):
     python: str = ""  # narrows the Pythons that PyPI has wheels for
     glibc: Dotted | None = None
     local: bool = True
+    torchaudio: bool = True  # whether the index has it beside this flavour
     library_headers: bool = False  # on Linux: Windows wheels bundle the libraries without headers
 
     def __post_init__(self) -> None:
@@ -51,4 +52,5 @@ class TorchVariant(Entry, frozen=True, kw_only=True):
                 glibc=(self.glibc or twin.glibc) if linux else "2.17",
                 library_headers=self.library_headers and linux,
                 local=self.local,
+                torchaudio_pythons=None if self.torchaudio else (),
             )

@@ -1,0 +1,138 @@
+import datetime
+import threading
+
+import pytest
+
+from envsolve.errors import EnvsolveError, InputError
+from envsolve.kb import mirror
+from envsolve.kb.index import Index
+
+VERSION = r"torch/version\.py"
+
+
+@pytest.fixture
+def client(index, tmp_path):
+    return Index(index.url, tmp_path / "cache", retries=0)
+
+
+def read_version(client):
+    return client.read(client.wheels("torch")[-1], VERSION).text("version.py")
+
+
+def test_a_large_wheel_costs_a_few_small_ranges(index, client):
+    index.torch("9.1.0", cuda="13.2", size=3_000_000)
+    assert "13.2" in read_version(client)
+    spans = [span.removeprefix("bytes=").split("-") for _, span in index.log if span]
+    assert sum(int(last) - int(first) for first, last in spans) < 200_000
+
+
+def test_a_wheel_is_read_once_and_a_damaged_cache_is_mended(index, client, tmp_path):
+    first = read_version(client)
+    index.log.clear()
+    assert read_version(client) == first
+    assert index.log == [("/simple/torch/", None)]
+    (cached,) = (tmp_path / "cache").iterdir()
+    cached.write_bytes(cached.read_bytes()[:20])
+    assert read_version(client) == first
+
+
+@pytest.mark.parametrize("html", [False, True])
+def test_only_final_unyanked_wheels_are_listed_in_version_order(index, client, html):
+    index.html = html
+    for version in ("10.0.0", "9.5.0rc1", "9.6.0"):
+        index.torch(version)
+    index.yanked = {name for name in index.files if "9.6.0" in name}
+    index.add("torch-9.7.0.tar.gz", {})
+    wheels = client.wheels("torch")
+    assert [str(wheel.version) for wheel in wheels] == ["9.0.0", "10.0.0"]
+    assert wheels[0].uploaded == (None if html else datetime.date(2031, 1, 1))
+    assert "13.0" in read_version(client)
+
+
+def test_redirects_keep_the_range_and_move_relative_links(index, client):
+    index.html = True
+    index.fault = lambda h: (
+        not h.path.startswith("/moved") and h.answer(302, headers={"Location": f"/moved{h.path}"})
+    )
+    assert "13.0" in read_version(client)
+    assert not any(path.startswith("/files") for path, _ in index.log)
+    index.html = False
+    index.torch("9.1.0", cuda="13.2")
+    assert "13.2" in read_version(client)
+
+
+def on_files(*answer):
+    return lambda handler: "/files/" in handler.path and handler.answer(*answer)
+
+
+@pytest.mark.parametrize(
+    ("fault", "message"),
+    [
+        (lambda h: h.answer(404), "answered HTTP 404"),
+        (lambda h: h.answer(401), "answered HTTP 401"),
+        (lambda h: h.answer(503), "too many 503"),
+        (lambda h: h.answer(302, b"", {"Location": h.path}), "redirects"),
+        (lambda h: h.answer(200, b"<h1>Sign in</h1>"), "lists no wheels"),
+        (
+            lambda h: h.answer(200, b"{", {"Content-Type": "application/vnd.pypi.simple.v1+json"}),
+            "cannot read",
+        ),
+        (lambda h: True, "Connection aborted"),
+        # The promised body never comes, so reading it would fail in other words.
+        (on_files(200, b"", {"Content-Length": 10**9}), "ignored a range request"),
+        (on_files(206, b"x", {"Content-Range": "bytes 5-5/9"}), "ignored a range request"),
+        (on_files(206, b"", {"Content-Range": "bytes 0-0/9", "Content-Length": 1}), "cannot read"),
+    ],
+)
+def test_a_faulty_server_gives_a_clear_error_without_the_password(index, tmp_path, fault, message):
+    index.fault = fault
+    client = Index(index.url.replace("//", "//me:secret@"), tmp_path / "cache", retries=0)
+    with pytest.raises(EnvsolveError, match=message) as caught:
+        read_version(client)
+    assert "--index-url" in caught.value.hint
+    assert "secret" not in str(caught.value)
+    assert not (tmp_path / "cache").exists()
+
+
+def test_a_file_that_is_not_a_wheel_is_named(index, client):
+    index.files = dict.fromkeys(index.files, b"not a zip")
+    with pytest.raises(EnvsolveError, match=r"cannot read torch-9\.0\.0"):
+        read_version(client)
+
+
+def test_a_silent_server_times_out(index, tmp_path):
+    finished = threading.Event()
+    index.fault = lambda handler: finished.wait()
+    with pytest.raises(EnvsolveError, match="timed out"):
+        Index(index.url, tmp_path, timeout=0.05, retries=0).wheels("torch")
+    finished.set()
+
+
+def test_a_passing_failure_is_retried(index, tmp_path):
+    index.fault = lambda handler: len(index.log) == 1 and handler.answer(503)
+    assert "13.0" in read_version(Index(index.url, tmp_path))
+
+
+@pytest.fixture
+def pip_config(tmp_path, monkeypatch):
+    for name in ("UV_DEFAULT_INDEX", "UV_INDEX_URL", "PIP_INDEX_URL"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("PIP_CONFIG_FILE", str(tmp_path / "pip.conf"))
+    return tmp_path / "pip.conf"
+
+
+def test_the_flag_beats_the_variable_which_beats_pips_file(pip_config, monkeypatch):
+    pip_config.write_bytes("[global]\r\nindex-url = https://file.test/a%20b\r\n".encode("utf-16"))
+    assert mirror.index_url() == "https://file.test/a%20b"
+    monkeypatch.setenv("PIP_INDEX_URL", "https://variable.test")
+    assert mirror.index_url() == "https://variable.test"
+    assert mirror.index_url("https://flag.test") == "https://flag.test"
+
+
+@pytest.mark.parametrize("content", ["secret", "[global]\nindex-url = file:///secret"])
+def test_an_unusable_pip_configuration_is_bad_input(pip_config, content):
+    pip_config.write_text(content)
+    with pytest.raises(InputError) as caught:
+        mirror.index_url()
+    assert "--index-url" in caught.value.hint
+    assert "secret" not in str(caught.value)

@@ -1,0 +1,87 @@
+import json
+import os
+
+import pytest
+
+from envsolve.errors import InputError
+from envsolve.kb import Knowledge
+
+HEAD = 'format = 1\nsource = "our lab"\n[[entry]]\n'
+GPU = HEAD + 'name = "Lab Card"\nsm = 86\n'
+BREAK = HEAD + 'id = "ours"\nwhy = "It hangs."\nwhen = { cuda = "==12.4", sm = "==86" }\n'
+
+
+@pytest.fixture
+def site(make_repo, monkeypatch):
+    def install(*overlays):
+        folders = [str(make_repo(files, f"site{n}")) for n, files in enumerate(overlays)]
+        monkeypatch.setenv("ENVSOLVE_KNOWLEDGE", os.pathsep.join(folders))
+
+    return install
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_site_adds_its_own_gpus_and_breaks(site, encoding):
+    shipped = len(Knowledge().gpus)
+    site({"gpus.toml": GPU.replace("\n", "\r\n").encode(encoding), "breaks.toml": BREAK})
+    kb = Knowledge()
+    assert len(kb.gpus) == shipped + 1
+    assert (kb.gpus[-1].name, kb.gpus[-1].source) == ("Lab Card", "our lab")
+    assert kb.breaks[-1].when.holds(cuda="12.4", sm="86")
+    assert not kb.breaks[-1].when.holds(cuda="12.4")
+
+
+def test_the_later_overlay_wins(site):
+    site({"gpus.toml": GPU}, {"gpus.toml": GPU.replace("86", "89")})
+    assert [gpu.sm for gpu in Knowledge().gpus if gpu.name == "Lab Card"] == [89]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("gpus.toml", "format = ", "gpus.toml is not valid"),
+        ("gpus.json", "[]", "gpus.json is not valid"),
+        ("gpus.json", "[" * 100_000, "gpus.json is not valid"),
+        ("gpus.toml", GPU.replace("format = 1", "format = 2"), "has format 2"),
+        ("gpus.toml", GPU.replace("sm =", "smm ="), "entry 1: .*unknown field `smm`"),
+        ("gpus.toml", GPU.replace("86", '"8.6"'), "Expected `int`"),
+        ("gpus.toml", GPU.replace('source = "our lab"', ""), "source"),
+        ("gpus.toml", GPU + GPU.replace(HEAD, "[[entry]]\n"), "two entries for Lab Card"),
+        ("gpus.toml", GPU.replace("86", "999"), "999, which its `architectures` table lacks"),
+        ("breaks.toml", BREAK.replace("==12.4", "12.4"), "Invalid specifier"),
+    ],
+    ids=range(10),
+)
+def test_an_invalid_overlay_is_refused_with_its_cause(site, name, content, message):
+    site({name: content})
+    with pytest.raises(InputError, match=message) as caught:
+        Knowledge()
+    assert caught.value.hint
+
+
+def test_an_absent_overlay_is_bad_input(kb_command, monkeypatch, tmp_path):
+    monkeypatch.setenv("ENVSOLVE_KNOWLEDGE", str(tmp_path / "absent"))
+    result = kb_command("show", "--json")
+    assert result.exit_code == 2
+    assert "not a folder" in json.loads(result.stdout)["error"]
+
+
+def test_show_prints_the_overlay_with_the_rest(site, kb_command):
+    site({"breaks.toml": BREAK})
+    last = kb_command("show", "Breaks").stdout.splitlines()[-1]
+    assert last.split() == ["ours", "cuda==12.4", "sm==86", "It", "hangs."]
+    assert (
+        json.loads(kb_command("show", "breaks", "--json").stdout)["breaks"][-1]["source"]
+        == "our lab"
+    )
+
+
+def test_show_prints_every_table_and_names_them_for_a_wrong_one(kb_command):
+    assert ["2.1.2", "2023-12-14", "3.8-3.11", "17", "0.16.2", "2.1.2", "12.1", "11.8", "12.1"] in [
+        line.split()[:9] for line in kb_command("show").stdout.splitlines()
+    ]
+    wrong = kb_command("show", "cudas")
+    assert wrong.exit_code == 2
+    for name, entries in json.loads(kb_command("show", "--json").stdout).items():
+        assert name in wrong.stderr
+        assert len(kb_command("show", name).stdout.splitlines()) == len(entries) + 1
