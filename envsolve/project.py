@@ -17,6 +17,9 @@ HazardKind = Literal[
     "submodule",
     "host-math",
     "windows-long-type",
+    "removed-cuda-api",
+    "hardcoded-toolchain",
+    "version-check",
 ]
 
 
@@ -91,6 +94,7 @@ class JitCall(Value, frozen=True, kw_only=True):
     function: Literal["load", "load_inline"]
     # A JSON object of keyword arguments. In its strings, `{repo}` stands for the repo's folder.
     arguments: str
+    windows_arguments: str = ""  # the same for Windows, where they differ
 
 
 class Extension(Value, frozen=True, kw_only=True):
@@ -105,6 +109,24 @@ class Extension(Value, frozen=True, kw_only=True):
     switches: tuple[tuple[str, str], ...] = ()  # variables that turn its CUDA build on
     options: tuple[str, ...] = ()  # setup.py arguments that do: "--cuda_ext"
     jit: tuple[JitCall, ...] = ()
+    package: str = ""  # the folder that pip installs to build it: "." for the root
+
+
+class Span(Value, frozen=True, order=True):
+    """The releases of torch or CUDA from `first` up to, not including, `stop`. Empty is open."""
+
+    name: Literal["torch", "cuda"]
+    first: str = ""
+    stop: str = ""
+
+
+class Edit(Value, frozen=True, order=True):
+    """Bytes `start` to `end` of a file become `text`, with its @FIELDS@ taken from the plan."""
+
+    start: int
+    end: int
+    text: str
+    arch: str = ""  # the hard-coded architecture that it replaces
 
 
 class Hazard(Value, frozen=True, kw_only=True):
@@ -119,6 +141,12 @@ class Hazard(Value, frozen=True, kw_only=True):
     # patch: a patch cures it; setup: a switch or a submodule checkout does; none: nothing does.
     remedy: Literal["patch", "setup", "none"] = "none"
     active: bool = True  # false in code that the plan does not build
+    # Where the script chooses by version, the spans in which it gets here: one tuple for each
+    # of `archs`, else a single one.
+    spans: tuple[tuple[Span, ...], ...] = ()
+    platform: Literal["", "linux", "win"] = ""  # where the script gets here on one system only
+    edits: tuple[Edit, ...] = ()  # the patch
+    checksum: int = 0  # CRC-32 of the file as it was scanned
 
 
 class Submodule(Value, frozen=True, kw_only=True):

@@ -1,0 +1,106 @@
+"""Unified diffs from the edits that the scanner attached to each hazard. All work is on bytes."""
+
+import io
+import re
+import zlib
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from difflib import diff_bytes, unified_diff
+from pathlib import Path
+
+from envsolve.errors import InputError
+from envsolve.patching.originals import saved_original
+from envsolve.patching.verdicts import accepted, chosen_archs, sm_of
+from envsolve.project import Edit, Hazard
+from envsolve.values import Toolchain, Value
+from envsolve.versions import arch_name
+
+
+class PatchFile(Value, frozen=True):
+    name: str
+    diff: bytes
+
+
+def make_patches(
+    root: Path, hazards: Sequence[Hazard], toolchain: Toolchain
+) -> tuple[PatchFile, ...]:
+    """One patch for each file that `hazards` edit, for `git apply` or `patch -p1 --binary`."""
+    by_file: dict[str, list[Hazard]] = defaultdict(list)
+    for hazard in hazards:
+        if hazard.remedy == "patch":
+            by_file[hazard.file].append(hazard)
+    patches: list[PatchFile] = []
+    for path, found in sorted(by_file.items()):
+        before = _read(root, path, found)
+        edits = {edit for hazard in found for edit in _needed(hazard, toolchain)}
+        after = _apply(before, sorted(edits), toolchain)
+        if after != before:
+            slug = re.sub(r"[^A-Za-z0-9_.]+", "-", path)[-120:]
+            name = f"{len(patches) + 1:02}-{slug}.patch"
+            patches.append(PatchFile(name, b"".join(_diff(path, before, after))))
+    return tuple(patches)
+
+
+def _read(root: Path, path: str, hazards: list[Hazard]) -> bytes:
+    hint = "Run `envsolve resolve` again."
+    try:
+        data = (saved_original(root, path) or root / path).read_bytes()
+    except OSError as error:
+        raise InputError(f"cannot read {path} to patch it: {error.strerror}", hint) from error
+    if any(hazard.checksum != zlib.crc32(data) for hazard in hazards):
+        raise InputError(f"{path} has changed since it was scanned", hint)
+    return data
+
+
+def _needed(hazard: Hazard, toolchain: Toolchain) -> Sequence[Edit]:
+    """Of a list of architectures, only what nvcc refuses is replaced, or else the last one."""
+    if not any(edit.arch for edit in hazard.edits):
+        return hazard.edits
+    chosen = chosen_archs(hazard, toolchain)
+    replaced = [arch for arch in chosen if not accepted(arch, hazard, toolchain)] or chosen[-1:]
+    return [edit for edit in hazard.edits if edit.arch in replaced]
+
+
+def _apply(data: bytes, edits: list[Edit], toolchain: Toolchain) -> bytes:
+    fields = _fields(toolchain)
+    pieces, done = [], 0
+    for edit in edits:
+        if edit.start >= done:  # otherwise it lies in text that an earlier edit has replaced
+            text = re.sub(r"@[A-Z_]+@", lambda m: fields.get(m[0], m[0]), edit.text)
+            pieces += [data[done : edit.start], text.encode("latin-1")]
+            done = edit.end
+    return b"".join([*pieces, data[done:]])
+
+
+def _fields(toolchain: Toolchain) -> dict[str, str]:
+    archs = toolchain.arch_list or tuple(arch_name(sm) for sm in toolchain.sms)
+    sms = sorted({sm_of(arch) for arch in archs})
+    codes = [f"sm_{sm}" for sm in sms]
+    if any(arch.endswith("+PTX") for arch in archs):
+        codes.append(f"compute_{sms[0]}")
+    # One -gencode value serves every GPU, so it fits wherever the authors' own value stood.
+    code = codes[0] if len(codes) == 1 else f"[{','.join(codes)}]"
+    return {
+        "@GENCODE@": f"arch=compute_{sms[0]},code={code}",
+        "@ARCH_LIST@": ";".join(archs),
+        "@SMS@": ";".join(map(str, sms)),
+        "@CAPABILITY@": str(divmod(sms[0], 10)),
+        "@MAJOR@": str(sms[0] // 10),
+        "@MINOR@": str(sms[0] % 10),
+        "@STD@": str(max(toolchain.cxx_default, toolchain.cxx_min)),
+    }
+
+
+def _diff(path: str, before: bytes, after: bytes) -> Iterator[bytes]:
+    old, new = io.BytesIO(before).readlines(), io.BytesIO(after).readlines()
+    for line in diff_bytes(unified_diff, old, new, _label(f"a/{path}"), _label(f"b/{path}")):
+        yield line if line.endswith(b"\n") else line + b"\n\\ No newline at end of file\n"
+
+
+def _label(path: str) -> bytes:
+    """A file's name as git writes it: quoted if it holds odd bytes, with a tab after a space."""
+    name = path.encode("utf-8", "surrogateescape")
+    escaped = re.sub(rb'[\x00-\x1f"\\]', lambda m: b"\\%03o" % m[0][0], name)
+    if escaped != name:
+        return b'"' + escaped + b'"'
+    return name + b"\t" if b" " in name else name

@@ -1,0 +1,52 @@
+"""The entries of knowledge/hazards.toml."""
+
+import re
+from collections.abc import Mapping
+from typing import Literal
+
+from packaging.specifiers import SpecifierSet
+
+from envsolve.kb.tables import Entry, table
+from envsolve.project import HazardKind
+
+
+class Rule(Entry, frozen=True, kw_only=True):
+    """One way in which a build breaks. The head of knowledge/hazards.toml explains each field."""
+
+    id: str
+    kind: HazardKind
+    message: str
+    torch: str = ""
+    cuda: str = ""
+    gcc: str = ""
+    msvc: str = ""
+    min_sm: int = 0
+    platform: Literal["", "linux", "win"] = ""
+    header: str = ""
+    pattern: str = ""
+    device_only: bool = False
+    given: str = ""
+    unless: str = ""
+    replacement: str | None = None
+    includes: tuple[str, ...] = ()
+    helper: str = ""
+
+    def __post_init__(self) -> None:
+        for spec in (self.torch, self.cuda, self.gcc, self.msvc):
+            SpecifierSet(spec)
+        for pattern in (self.header, self.pattern, self.given, self.unless):
+            try:
+                re.compile(pattern)
+            except re.error as error:
+                raise ValueError(f"rule {self.id} has a bad pattern: {error}") from error
+
+    @property
+    def key(self) -> str:
+        return self.id
+
+
+Rules = Mapping[str, Rule]
+
+
+def load_rules() -> Rules:
+    return {rule.id: rule for rule in table("hazards", Rule)}

@@ -1,0 +1,106 @@
+"""Whether a hazard breaks the build with a toolchain. Pure: the solver asks thousands of times."""
+
+import re
+from collections.abc import Callable, Iterable
+
+from envsolve.patching.rules import Rule, Rules
+from envsolve.project import Hazard, Span
+from envsolve.values import Toolchain
+from envsolve.versions import admits, parse
+
+
+def bites(hazard: Hazard, toolchain: Toolchain, rules: Rules) -> bool:
+    """Whether the build fails, or yields code that the GPUs cannot run."""
+    rule = rules[hazard.rule]
+    if not toolchain.platform.startswith(hazard.platform) or not _covers(rule, toolchain):
+        return False
+    if not hazard.archs and not all(_within(spans, toolchain) for spans in hazard.spans):
+        return False
+    test = _TESTS.get(hazard.kind)
+    return test is None or test(hazard, toolchain)
+
+
+def explain(hazard: Hazard, rules: Rules) -> str:
+    """One plain sentence on what is wrong."""
+    return rules[hazard.rule].message.replace("{symbol}", hazard.symbol)
+
+
+def sm_of(arch: str) -> int:
+    """`8.6+PTX` gives 86."""
+    return int(re.sub(r"\D", "", arch))
+
+
+def chosen_archs(hazard: Hazard, toolchain: Toolchain) -> list[str]:
+    """The hard-coded architectures that the script passes with this toolchain."""
+    spans = hazard.spans or ((),) * len(hazard.archs)
+    return [a for a, s in zip(hazard.archs, spans, strict=True) if _within(s, toolchain)]
+
+
+def accepted(arch: str, hazard: Hazard, toolchain: Toolchain) -> bool:
+    """Whether nvcc, and torch too where the list goes through it, knows the architecture."""
+    if hazard.rule == "arch-list" and arch.removesuffix("+PTX") not in toolchain.torch_archs:
+        return False
+    return sm_of(arch) in toolchain.cuda_sms
+
+
+def _within(spans: Iterable[Span], toolchain: Toolchain) -> bool:
+    for span in spans:
+        version = toolchain.torch if span.name == "torch" else toolchain.cuda
+        if not version or (span.first and parse(version) < parse(span.first)):
+            return False
+        if span.stop and parse(version) >= parse(span.stop):
+            return False
+    return True
+
+
+def _covers(rule: Rule, toolchain: Toolchain) -> bool:
+    versions = (
+        (rule.torch, toolchain.torch),
+        (rule.cuda, toolchain.cuda),
+        (rule.gcc, toolchain.gcc),
+        (rule.msvc, toolchain.msvc),
+    )
+    return (
+        toolchain.platform.startswith(rule.platform)
+        and all(not spec or (version and admits(spec, version)) for spec, version in versions)
+        and (not rule.min_sm or any(sm >= rule.min_sm for sm in toolchain.sms))
+    )
+
+
+def _wrong_archs(hazard: Hazard, toolchain: Toolchain) -> bool:
+    if hazard.rule == "arch-list-ignored":
+        return True
+    archs = chosen_archs(hazard, toolchain)
+    if not archs or not toolchain.cuda:
+        return False
+    if not all(accepted(arch, hazard, toolchain) for arch in archs):
+        return True
+    # PTX needs a driver as new as the toolkit, so it counts only where the authors chose it alone.
+    if hazard.rule == "arch-ptx":
+        return min(map(sm_of, archs)) > min(toolchain.sms)
+    return not all(any(_runs(arch, sm) for arch in archs) for sm in toolchain.sms)
+
+
+def _runs(arch: str, sm: int) -> bool:
+    built = sm_of(arch)
+    if "a" in arch:
+        return built == sm
+    return built <= sm and built // 10 == sm // 10
+
+
+def _old_standard(hazard: Hazard, toolchain: Toolchain) -> bool:
+    return standard_of(hazard.symbol) < toolchain.cxx_min
+
+
+def standard_of(flag: str) -> int:
+    """`-std=c++14` gives 14. Drafts count as what they became, and C++98 as 3."""
+    drafts = {"98": 3, "0x": 11, "1y": 14, "1z": 17, "2a": 20, "2b": 23}
+    return drafts.get(flag[-2:]) or int(flag[-2:])
+
+
+_TESTS: dict[str, Callable[[Hazard, Toolchain], bool]] = {
+    "hardcoded-arch": _wrong_archs,
+    "cxx-standard": _old_standard,
+    "needs-gpu-at-build": lambda _, toolchain: not toolchain.gpu_visible,
+    "exact-cuda-match": lambda _, toolchain: toolchain.cuda != toolchain.torch_cuda,
+}

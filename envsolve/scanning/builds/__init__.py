@@ -1,0 +1,85 @@
+"""What a repo compiles and what can go wrong when it does, read without running any of it."""
+
+from msgspec.structs import replace
+
+from envsolve.patching.rules import load_rules
+from envsolve.project import Builds, Evidence, Hazard, Needs, Submodule
+from envsolve.scanning.builds.code import CodeReader
+from envsolve.scanning.builds.discovery import find_builds
+from envsolve.scanning.builds.found import Found
+from envsolve.scanning.builds.outside import build_requirements, header_packages, torch_bounds
+from envsolve.scanning.builds.sources import Repo, inside
+from envsolve.scanning.builds.submodules import declared_submodules, is_absent
+from envsolve.scanning.tree import Tree
+
+__all__ = ["read_builds"]
+
+
+def read_builds(tree: Tree, needs: Needs) -> Builds:
+    repo, rules = Repo(tree), load_rules()
+    declared = declared_submodules(repo)
+    found = find_builds(repo, needs, [submodule.path for submodule, _, _ in declared], rules)
+    built = [one for one in found if one.extension.built]
+
+    reader = CodeReader(repo, rules)
+    hazards: list[Hazard] = []
+    headers: dict[str, Evidence] = {}
+    for one in found:
+        hazards += _code_hazards(reader, one, headers)
+
+    submodules = []
+    for submodule, file, offset in declared:
+        if is_absent(repo, submodule):
+            needed = _is_needed(submodule, built, headers, needs)
+            submodules.append(replace(submodule, needed=needed))
+            hazard = repo[file].hazard(rules["submodule"], offset, submodule.path)
+            hazards.append(replace(hazard, remedy="setup", active=needed))
+
+    packages = header_packages(repo, headers).union(*(one.conda_packages for one in built))
+    coming = " ".join(submodule.path.lower() for submodule in submodules if submodule.needed)
+    requirements = {
+        requirement.name: requirement
+        for one in built
+        if one.extension.package
+        for requirement in build_requirements(repo, one.extension.package, one.imports)
+    }
+    return Builds(
+        extensions=tuple(one.extension for one in found),
+        hazards=_distinct(hazards),
+        submodules=tuple(submodules),
+        requirements=tuple(requirements.values()),
+        conda_packages=tuple(sorted(name for name in packages if name not in coming)),
+        torch_min=tuple(torch_bounds(headers)),
+        warnings=tuple(warning for one in found for warning in one.warnings),
+    )
+
+
+def _code_hazards(reader: CodeReader, one: Found, headers: dict[str, Evidence]) -> list[Hazard]:
+    """All the hazards of one build. The outside headers that it needs are added to `headers`."""
+    built = one.extension.built
+    hazards = [replace(hazard, active=hazard.active and built) for hazard in one.hazards]
+    for path in dict.fromkeys([*one.code, *one.unused_code]):
+        reading, active = reader.read(path), built and path in one.code
+        hazards += [replace(h, active=active) for h in reader.hazards(reading, one.macros)]
+        if active:
+            headers |= reading.headers
+    return hazards
+
+
+def _distinct(hazards: list[Hazard]) -> tuple[Hazard, ...]:
+    """A file that two builds share has each hazard once, active if either is built."""
+    active = {hazard for hazard in hazards if hazard.active}
+    kept = {h: None for h in hazards if h.active or replace(h, active=True) not in active}
+    return tuple(sorted(kept, key=lambda hazard: (hazard.file, hazard.line)))
+
+
+def _is_needed(
+    submodule: Submodule, built: list[Found], headers: dict[str, Evidence], needs: Needs
+) -> bool:
+    paths = [package.path for package in needs.local_packages]
+    paths += [path for one in built for path in one.paths]
+    if any(inside(path, submodule.path) for path in paths):
+        return True
+    name = submodule.path.rpartition("/")[2].lower()
+    imported = name.replace("-", "_") in map(str.lower, needs.unknown_imports)
+    return imported or any(name in header.lower().split("/") for header in headers)

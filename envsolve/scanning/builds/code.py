@@ -1,0 +1,135 @@
+"""Applying the rules of knowledge/hazards.toml to the C++ and CUDA that an extension compiles."""
+
+import posixpath
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cache
+
+from envsolve.patching.rules import Rule, Rules
+from envsolve.project import Edit, Evidence, Hazard
+from envsolve.scanning.builds.native import Unit, units
+from envsolve.scanning.builds.sources import Repo
+
+MAX_INCLUDE_DEPTH = 40
+# Template libraries that a repo may carry. They are large, and guard their own version needs.
+_LIBRARIES = re.compile(
+    r"(^|/)(Eigen|glm|cutlass|cute|thrust|cub|boost|pybind11|fmt|nlohmann|ATen|c10|THC?)/"
+)
+
+
+@dataclass
+class Reading:
+    """What the compiler meets, in order, when it compiles one file."""
+
+    device: bool
+    headers: dict[str, Evidence] = field(default_factory=dict)  # from outside the repo
+    # Each unit, with the outside headers that have been included by its end.
+    units: dict[Unit, tuple[str, ...]] = field(default_factory=dict)
+    entered: set[str] = field(default_factory=set)
+
+
+class CodeReader:
+    def __init__(self, repo: Repo, rules: Rules) -> None:
+        self.repo = repo
+        self.rules = [rule for rule in rules.values() if rule.header or rule.pattern]
+        self._units = cache(lambda path: units(repo[path]))
+        self._resolve = cache(self._find_header)
+        self._matches = cache(self._match)
+
+    def read(self, path: str) -> Reading:
+        reading = Reading(device=path.endswith((".cu", ".py")))
+        if path in self.repo:
+            self._enter(path, reading, 0)
+        return reading
+
+    def hazards(self, reading: Reading, macros: set[str]) -> Iterator[Hazard]:
+        defined = macros.union(*(unit.defined for unit in reading.units))
+        for unit, headers in reading.units.items():
+            for rule, hazard in self._matches(unit):
+                if hazard.symbol in defined or (rule.device_only and not reading.device):
+                    continue
+                if not rule.unless or not any(re.fullmatch(rule.unless, h) for h in headers):
+                    yield hazard
+
+    def _enter(self, path: str, reading: Reading, depth: int) -> None:
+        reading.entered.add(path)
+        if path.endswith(".py"):
+            reading.headers["torch/types.h"] = Evidence(path, 1)  # load_inline puts it first
+        for unit in self._units(path):
+            for include in unit.includes:
+                inner = self._resolve(include[2], path, include[1][0] == '"')
+                if inner is None or _LIBRARIES.search(include[2]):
+                    line = unit.source.line(unit.offset + include.start(1))
+                    reading.headers.setdefault(include[2], Evidence(path, line))
+                elif inner not in reading.entered and depth < MAX_INCLUDE_DEPTH:
+                    self._enter(inner, reading, depth + 1)
+            reading.units[unit] = tuple(reading.headers)
+
+    def _find_header(self, name: str, includer: str, quoted: bool) -> str | None:
+        beside = posixpath.normpath(posixpath.join(posixpath.dirname(includer), name))
+        if quoted and beside in self.repo:
+            return beside
+        tail = re.sub(r"^(\.\./)+", "", posixpath.normpath(name))
+        return next(iter(self.repo.ending(tail, includer)), None) if "." in tail else None
+
+    def _match(self, unit: Unit) -> list[tuple[Rule, Hazard]]:
+        """The first rule that matches a place claims it. A symbol is one hazard in each unit."""
+        found = []
+        claimed: set[int] = set()
+        for rule in self.rules:
+            by_symbol: dict[str, list[re.Match[str]]] = {}
+            for match in _occurrences(rule, unit):
+                if claimed.isdisjoint(span := range(*_span(rule, match))):
+                    claimed.update(span)
+                    symbol = match[2] if rule.header else match.groupdict().get("symbol")
+                    by_symbol.setdefault(symbol or match[0], []).append(match)
+            for symbol, matches in by_symbol.items():
+                offset = unit.offset + _span(rule, matches[0])[0]
+                edits = _edits(rule, unit, matches)
+                found.append((rule, unit.source.hazard(rule, offset, symbol, edits)))
+        return found
+
+
+def _occurrences(rule: Rule, unit: Unit) -> list[re.Match[str]]:
+    if rule.header:
+        return [match for match in unit.includes if re.fullmatch(rule.header, match[2])]
+    if rule.given and not re.search(rule.given, unit.code):
+        return []
+    return list(re.finditer(rule.pattern, unit.code))
+
+
+def _span(rule: Rule, match: re.Match[str]) -> tuple[int, int]:
+    return match.span(1 if rule.header else "at" if "at" in match.re.groupindex else 0)
+
+
+def _edits(rule: Rule, unit: Unit, matches: list[re.Match[str]]) -> Iterator[Edit]:
+    def edit(start: int, end: int, code: str) -> Edit:
+        return Edit(unit.offset + start, unit.offset + end, unit.spell(code))
+
+    if rule.replacement is not None:
+        for match in matches:
+            start, end = _span(rule, match)
+            # A quote that is escaped in a Python string begins one byte earlier.
+            escaped = rule.header and unit.source.raw[unit.offset + start - 1] == "\\"
+            yield edit(start - bool(escaped), end, match.expand(rule.replacement))
+    present = {include[2] for include in unit.includes if include.start() < matches[0].start()}
+    at = _top(unit, matches[0].start())
+    for header in rule.includes:
+        if header not in present:
+            yield edit(at, at, f"#include <{header}>\n")
+    if rule.helper:
+        yield edit(at, at, rule.helper)
+
+
+def _top(unit: Unit, before: int) -> int:
+    """Where new includes go: at the first include, unless a condition or the use comes first."""
+    if not unit.includes or (start := unit.includes[0].start()) > before:
+        return 0
+    head = unit.uncommented[:start]
+    guard = len(re.findall(r"#\s*ifndef\s+(\w+)\s+#\s*define\s+\1\b", head)[:1])
+    depth = len(re.findall(r"#\s*if", head)) - len(re.findall(r"#\s*endif", head))
+    if depth > guard or "{" in head:
+        return 0
+    start = unit.includes[0].start() + unit.includes[0][0].index("#")
+    return start

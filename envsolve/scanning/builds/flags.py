@@ -1,0 +1,198 @@
+"""Hazards in the compiler flags and variables that a followed script passes to a build."""
+
+import ast
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from msgspec.structs import replace
+
+from envsolve.patching.rules import Rules
+from envsolve.patching.verdicts import standard_of
+from envsolve.project import Edit, Hazard
+from envsolve.scanning.builds.python.model import MODEL_SM, ROOT, Call, Place, Text, Trace, leaves
+from envsolve.scanning.builds.survey import describe
+from envsolve.versions import arch_name
+
+STANDARD = re.compile(r"(?<![\w-])(?:--?std[= ]|/std:)(?:c|gnu)\+\+(98|03|0x|1[147yz]|2a)\b")
+GENCODE = re.compile(r"arch=compute_(\d{2,3}[af]?),\s?code=(\[[\w,]+\]|\\?\"[\w,]+\\?\"|\w+)")
+ARCH = re.compile(
+    r"(?<![\w-])--?(?:arch|gpu-architecture|code|gpu-code)[= ](sm|compute)_(\d{2,3}[af]?)[\w,]*"
+)
+_JOINED = re.compile(r"--?[A-Za-z][\w=+.,:-]*( +[\w=+.,:/-]+)+")
+_ARCH_OPTIONS = ("-arch", "--gpu-architecture", "-code", "--gpu-code")
+_MODEL = "{}.{}".format(*MODEL_SM)
+
+
+def arch_of(digits: str) -> str:
+    """`90a` gives `9.0a`."""
+    number = digits.rstrip("af")
+    return arch_name(int(number)) + ("a" if digits.endswith("a") else "")
+
+
+def flags_of(call: Call) -> tuple[list[Any], list[Any]]:
+    """The flags for the host compiler and for nvcc."""
+    given = call.arguments.get("extra_compile_args")
+    if isinstance(given, dict):
+        return leaves(given.get("cxx")), leaves(given.get("nvcc"))
+    if given is not None:
+        return leaves(given), leaves(given) if call.function == "CUDAExtension" else []
+    return leaves(call.arguments.get("extra_cflags")), leaves(
+        call.arguments.get("extra_cuda_cflags")
+    )
+
+
+def flag_hazards(trace: Trace, calls: list[Call], rules: Rules) -> list[Hazard]:
+    """An architecture is a hazard of its own here, named for its call; `merge_archs` joins them."""
+    found = list(_exports(trace, rules))
+    for number, call in enumerate(calls):
+        host, device = ([f for f in flags if isinstance(f, Text)] for flags in flags_of(call))
+        group = str(call.arguments.get("name", number))
+        archs = [replace(hazard, symbol=group) for hazard in _archs(device, rules)]
+        found += archs or _ignored_list(device, trace, rules)
+        found += _host_compiler(device, rules)
+        if call.function not in ("Extension", "Pybind11Extension"):
+            for flag in (*host, *device):
+                found += _standard(flag, rules, flag in device)
+                found += _joined(flag, rules, call.function.startswith("load"))
+    return list(dict.fromkeys(found))
+
+
+def merge_archs(hazards: list[Hazard]) -> list[Hazard]:
+    """One hazard for each list of architectures, since it is the whole list that fits or not."""
+    lists: dict[tuple[str, str, bool], list[Hazard]] = {}
+    for hazard in hazards:
+        if hazard.archs:
+            lists.setdefault((hazard.file, hazard.symbol, hazard.active), []).append(hazard)
+    merged = [hazard for hazard in hazards if not hazard.archs]
+    for parts in lists.values():
+        parts.sort(key=lambda part: part.line)
+        entries = dict.fromkeys((p.archs[0], p.spans[0] if p.spans else ()) for p in parts)
+        words = [f"{arch} ({describe(spans)})" if spans else arch for arch, spans in entries]
+        patchable = all(part.remedy == "patch" for part in parts)
+        merged.append(
+            replace(
+                parts[0],
+                rule=next((p.rule for p in parts if p.rule != "arch-ptx"), "arch-ptx"),
+                symbol=", ".join(words),
+                archs=tuple(arch for arch, _ in entries),
+                spans=tuple(s for _, s in entries) if any(s for _, s in entries) else (),
+                platform=parts[0].platform if len({p.platform for p in parts}) == 1 else "",
+                remedy="patch" if patchable else "none",
+                edits=tuple(sorted({edit for part in parts for edit in part.edits})),
+            )
+        )
+    return list(dict.fromkeys(merged))
+
+
+def _rewrite(flag: Text, old: str, new: str, arch: str = "") -> list[Edit]:
+    """Change `old` where it is written, or else the whole expression that computes the flag."""
+    source, node = flag.place.source, flag.place.node
+    start, end = flag.place.span
+    written = re.compile(re.escape(old).replace('"', r'\\*"') + r"(?!\w)")
+    if matches := list(written.finditer(source.raw, start, end)):
+        return [Edit(match.start(), match.end(), new, arch) for match in matches]
+    if isinstance(source.parents.get(node), ast.Attribute) or "/{" in flag:
+        return []
+    return [Edit(start, end, ascii(flag.replace(old, new)), arch)]
+
+
+def _hazard(rules: Rules, rule: str, place: Place, symbol: str, edits: list[Edit]) -> Hazard:
+    return place.source.hazard(
+        rules[rule], edits[0].start if edits else place.span[0], symbol, edits
+    )
+
+
+def _archs(flags: list[Text], rules: Rules) -> Iterator[Hazard]:
+    for before, flag in zip([None, *flags], flags, strict=False):
+        found = []
+        for match in GENCODE.finditer(flag):
+            for digits in re.findall(r"sm_(\w+)", match[2]) or [match[1]]:
+                arch = arch_of(digits if re.fullmatch(r"\d+[af]?", digits) else match[1])
+                found.append((arch, "sm_" in match[2], _rewrite(flag, match[0], "@GENCODE@", arch)))
+        for match in ARCH.finditer(flag):
+            arch = arch_of(match[2])
+            edits = _rewrite(flag, match[0], "-gencode=@GENCODE@", arch)
+            found.append((arch, match[1] == "sm", edits))
+        value = re.fullmatch(r"(sm|compute)_(\d{2,3}[af]?)", flag)
+        if value and before and before in _ARCH_OPTIONS:
+            arch = arch_of(value[2])
+            edits = _rewrite(flag, flag, "@GENCODE@", arch)
+            found.append(
+                (arch, value[1] == "sm", edits + _rewrite(before, before, "-gencode", arch))
+            )
+        for arch, native, edits in found:
+            if arch != _MODEL:
+                rule = "arch-flags" if native else "arch-ptx"
+                yield replace(_hazard(rules, rule, flag.place, "", edits), archs=(arch,))
+        if "-arch=native" in flag:
+            edits = _rewrite(flag, "-arch=native", "-gencode=@GENCODE@")
+            yield _hazard(rules, "gpu-native-arch", flag.place, "", edits)
+
+
+def _ignored_list(flags: list[Text], trace: Trace, rules: Rules) -> list[Hazard]:
+    """torch passes no architecture at all once any nvcc flag holds the letters `arch`."""
+    root = trace.repo.tree.root.resolve().as_posix()
+    guilty = [flag for flag in flags if "arch" in flag.replace(ROOT, root)]
+    if not guilty or any(re.search(r"compute_|sm_\d|arch=all|^-arch$", flag) for flag in flags):
+        return []
+    for flag in (flags[0], *guilty):
+        if isinstance(listed := flag.place.source.parents.get(flag.place.node), ast.List):
+            start = flag.place.source.span(listed)[0] + 1
+            edits = [Edit(start, start, '"-gencode=@GENCODE@", ')]
+            return [_hazard(rules, "arch-list-ignored", flag.place, guilty[0][:60], edits)]
+    return []
+
+
+def _standard(flag: Text, rules: Rules, device: bool) -> Iterator[Hazard]:
+    for match in STANDARD.finditer(flag):
+        edits = _rewrite(flag, match[0], match[0][:-2] + "@STD@")
+        yield _hazard(rules, "cxx-standard", flag.place, match[0], edits)
+        if device and standard_of(match[0]) >= 17:
+            yield _hazard(rules, f"nvcc-cxx{standard_of(match[0])}", flag.place, match[0], [])
+
+
+def _joined(flag: Text, rules: Rules, jit: bool) -> Iterator[Hazard]:
+    if not _JOINED.fullmatch(flag.strip()) or re.match(r"-[DIL]\S|-[\w-]+=-", flag.strip()):
+        return
+    source, node = flag.place.source, flag.place.node
+    start, end = flag.place.span
+    parent, written = source.parents.get(node), source.raw[start:end]
+    edits = []
+    if literal := re.fullmatch(r"""([fF]?)(["'])\s*([^"']*?)\s*\2""", written):
+        gaps = re.finditer(r" +(?![^{]*})", literal[3])
+        at, gap = start + literal.start(3), f"{literal[2]}, {literal[1]}{literal[2]}"
+        edits = [Edit(at + match.start(), at + match.end(), gap) for match in gaps]
+    if isinstance(parent, ast.Call) and getattr(parent.func, "attr", "") == "append" and edits:
+        name_end = source.span(parent.func)[1]
+        edits += [Edit(name_end - len("append"), name_end, "extend")]
+        edits += [Edit(start, start, "["), Edit(end, end, "]")]
+    elif not isinstance(parent, ast.List | ast.Tuple):
+        edits = []
+    yield _hazard(rules, "joined-flag-jit" if jit else "joined-flag", flag.place, str(flag), edits)
+
+
+def _host_compiler(flags: list[Text], rules: Rules) -> Iterator[Hazard]:
+    for before, flag in zip(["", *flags], flags, strict=False):
+        named = re.fullmatch(r"(?:-ccbin|--compiler-bindir)[= ](\S+)", f"{before} {flag}")
+        named = named or re.fullmatch(r"(?:-ccbin|--compiler-bindir)[= ](\S+)", flag)
+        if named and re.fullmatch(r"/usr/.*|g(cc|\+\+)-[\d.]+", named[1]):
+            value = f"{ascii(flag.removesuffix(named[1]))} + " if flag != named[1] else ""
+            edits = [Edit(*flag.place.span, value + '__import__("os").environ.get("CC", "gcc")')]
+            yield _hazard(rules, "host-compiler", flag.place, named[1], edits)
+
+
+def _exports(trace: Trace, rules: Rules) -> Iterator[Hazard]:
+    for name, value in trace.exported.items():
+        if not isinstance(value, Text):
+            continue
+        start, end = value.place.span
+        if name == "TORCH_CUDA_ARCH_LIST" and _MODEL not in value:
+            for arch in re.findall(r"\d+\.\da?(?:\+PTX)?", value):
+                edits = [Edit(start, end, '"@ARCH_LIST@"', arch)]
+                yield replace(_hazard(rules, "arch-list", value.place, name, edits), archs=(arch,))
+        elif name in ("CC", "CXX", "CUDA_HOME", "CUDA_PATH") and not value.startswith("/{"):
+            written = value.place.source.raw[start:end]
+            if isinstance(value.place.node, ast.Constant) and written.isascii():
+                edits = [Edit(start, end, f'__import__("os").environ.get("{name}", {written})')]
+                yield _hazard(rules, "toolchain-variable", value.place, f"{name}={value}", edits)

@@ -1,0 +1,56 @@
+"""What each reader of a build hands to `read_builds`."""
+
+from dataclasses import dataclass, field
+from pathlib import PurePosixPath
+from typing import Any
+
+from envsolve.project import Extension, Hazard
+from envsolve.scanning.builds.python.model import Call, Trace, leaves
+from envsolve.scanning.builds.sources import COMPILED, Repo, folder_of
+
+
+@dataclass
+class Found:
+    extension: Extension
+    hazards: list[Hazard] = field(default_factory=list)  # in the build script itself
+    # The files whose code it compiles: C++, CUDA, or Python that holds those in strings.
+    code: list[str] = field(default_factory=list)
+    unused_code: list[str] = field(default_factory=list)  # of parts that stay switched off
+    paths: set[str] = field(default_factory=set)  # other folders and files that it names
+    macros: set[str] = field(default_factory=set)  # defined on the command line
+    imports: dict[str, tuple[str, int]] = field(default_factory=dict)
+    provides: set[str] = field(default_factory=set)  # top-level names that it installs
+    conda_packages: set[str] = field(default_factory=set)
+    warnings: list[str] = field(default_factory=list)
+
+
+def is_path(value: Any) -> bool:
+    return isinstance(value, str | PurePosixPath)
+
+
+def source_paths(trace: Trace, call: Call) -> list[str]:
+    return [trace.relative(s) for s in leaves(call.arguments.get("sources")) if is_path(s)]
+
+
+def sources_known(call: Call) -> bool:
+    given = leaves(call.arguments.get("sources"))
+    return all(map(is_path, given))
+
+
+def nearby_sources(repo: Repo, script: str) -> list[str]:
+    """The best guess at what a script compiles, where its own list could not be read."""
+    return [path for path in repo.under(folder_of(script)) if path.endswith(COMPILED)]
+
+
+def note_arguments(found: Found, trace: Trace, call: Call) -> None:
+    """Keep the folders and macros that a call names."""
+    arguments = call.arguments
+    for key in ("include_dirs", "extra_include_paths", "sources"):
+        found.paths |= {trace.relative(p) for p in leaves(arguments.get(key)) if is_path(p)}
+    found.macros |= {str(m) for m in leaves(arguments.get("define_macros")) if isinstance(m, str)}
+    for key in ("extra_compile_args", "extra_cflags", "extra_cuda_cflags"):
+        for flag in leaves(arguments.get(key)):
+            if isinstance(flag, str) and flag.startswith("-I"):
+                found.paths.add(trace.relative(flag[2:]))
+            elif isinstance(flag, str) and flag.startswith("-D"):
+                found.macros.add(flag[2:].partition("=")[0])

@@ -1,0 +1,203 @@
+"""Reading the calls of torch's `load` and `load_inline`, through wrappers and their callers."""
+
+import ast
+import dataclasses
+import json
+import posixpath
+import re
+from collections.abc import Iterator
+from functools import cache
+from pathlib import PurePosixPath
+from typing import Any
+
+from envsolve.patching.rules import Rules
+from envsolve.project import Extension, JitCall
+from envsolve.scanning.builds.flags import flag_hazards, merge_archs
+from envsolve.scanning.builds.found import (
+    Found,
+    nearby_sources,
+    note_arguments,
+    source_paths,
+    sources_known,
+)
+from envsolve.scanning.builds.python.interpreter import reach
+from envsolve.scanning.builds.python.model import (
+    ROOT,
+    Call,
+    Place,
+    Text,
+    Trace,
+    World,
+    leaves,
+    size,
+)
+from envsolve.scanning.builds.sources import COMPILED, Repo, Source, folder_of
+from envsolve.scanning.builds.survey import Run, survey
+
+MAX_WRAPPERS = 2
+MAX_CALLERS = 20
+_LOADERS = ("load", "load_inline")
+_Path = tuple[Place, ...]  # from the outermost call to the call of the loader
+
+
+def read_jit(repo: Repo, source: Source, rules: Rules) -> list[Found]:
+    """One extension for each loader that the file uses, however many modules it builds."""
+    places: dict[str, list[Place]] = {}
+    for function, node in _loader_calls(source):
+        places.setdefault(function, []).append(Place(source, node))
+    return [_read(repo, function, found[:MAX_CALLERS], rules) for function, found in places.items()]
+
+
+def _loader_calls(source: Source) -> list[tuple[str, ast.Call]]:
+    loaders, modules = {}, {"cpp_extension"}
+    for node in source.nodes:
+        for alias in node.names if isinstance(node, ast.Import | ast.ImportFrom) else ():
+            if alias.name.endswith("cpp_extension") and alias.asname:
+                modules.add(alias.asname)
+            elif getattr(node, "module", "") == "torch.utils.cpp_extension":
+                names = _LOADERS if alias.name == "*" else {alias.name} & {*_LOADERS}
+                loaders |= {alias.asname or name: name for name in names}
+    calls = []
+    for node in source.nodes:
+        match node:
+            case ast.Call(func=ast.Name(id=name)) if name in loaders:
+                calls.append((loaders[name], node))
+            case ast.Call(func=ast.Attribute(attr="load" | "load_inline" as name, value=owner)):
+                if _last_name(owner) in modules:
+                    calls.append((name, node))
+    return sorted(calls, key=lambda call: call[1].lineno)
+
+
+def _last_name(node: ast.expr) -> str:
+    return str(getattr(node, "attr", getattr(node, "id", "")))
+
+
+def _read(repo: Repo, function: str, places: list[Place], rules: Rules) -> Found:
+    source, inline = places[0].source, function == "load_inline"
+    found = Found(Extension(kind="jit", file=source.path))
+    names: list[str] = []
+    ahead: dict[str, JitCall] = {}
+    cuda, complete = False, True
+    for place in places:
+        for run, world in _routes(repo, (place,)):
+            trace = run(world)
+
+            def find(trace: Trace, place: Place = place) -> list[Any]:
+                return flag_hazards(trace, _calls(trace, place), rules)
+
+            found.hazards += survey(run, world, find)
+            if inline:
+                found.code += sorted(p for p in trace.read if p.endswith((".py", ".h", *COMPILED)))
+            complete &= bool(_calls(trace, place))
+            for number, call in enumerate(_calls(trace, place)):
+                note_arguments(found, trace, call)
+                found.code += source_paths(trace, call)
+                complete &= sources_known(call)
+                cuda |= bool(call.arguments.get("cuda_sources") or call.arguments.get("with_cuda"))
+                if isinstance(name := call.arguments.get("name"), str):
+                    names.append(str(name))
+                    if compiled := _ahead(run, world, place, number):
+                        ahead.setdefault(name, compiled)
+    if not inline and not complete and not found.code:
+        found.code = nearby_sources(repo, source.path)
+    found.code = list(dict.fromkeys(found.code))
+    unread = not found.code or (inline and not names)
+    cuda |= any(path.endswith(".cu") for path in found.code) or (unread and "cuda" in source.raw)
+    found.hazards = merge_archs(found.hazards)
+    found.extension = Extension(
+        kind="inline" if inline else "jit",
+        file=source.path,
+        line=places[0].node.lineno,
+        modules=tuple(dict.fromkeys(names)),
+        sources=tuple(path for path in found.code if not path.endswith(".py")),
+        cuda=cuda,
+        needs_toolkit=cuda,
+        jit=tuple(ahead.values()),
+    )
+    return found
+
+
+def _calls(trace: Trace, place: Place) -> list[Call]:
+    return [call for call in trace.calls if call.place == place]
+
+
+def _routes(repo: Repo, path: _Path) -> list[tuple[Run, World]]:
+    """The ways to the loader on which its sources are known; else the direct one."""
+    source = path[0].source
+    run: Run = cache(lambda world: reach(repo, source, world, path))
+    calls = _calls(run(World()), path[-1])
+    if calls and all(_sources_named(call) for call in calls):
+        return [(run, _working_folder(run(World()), calls, source))]
+    routes = []
+    if len(path) <= MAX_WRAPPERS:
+        for caller in list(_callers(repo, path[0]))[:MAX_CALLERS]:
+            routes += _routes(repo, (caller, *path))
+    return routes or ([(run, World())] if len(path) == 1 else [])
+
+
+def _sources_named(call: Call) -> bool:
+    if call.function == "load":
+        return sources_known(call)
+    given = [call.arguments.get(key) for key in ("cpp_sources", "cuda_sources")]
+    return size(given) is not None
+
+
+def _working_folder(trace: Trace, calls: list[Call], source: Source) -> World:
+    """Relative sources are found from wherever the authors start their program."""
+    paths = [path for call in calls for path in source_paths(trace, call)]
+    for folder in (".", *map(str, PurePosixPath(source.path).parents)):
+        if paths and all(posixpath.normpath(f"{folder}/{path}") in trace.repo for path in paths):
+            return World(cwd=folder)
+    return World(cwd="." if paths or calls[0].function != "load" else folder_of(source.path))
+
+
+def _callers(repo: Repo, place: Place) -> Iterator[Place]:
+    around = place.source.ancestors(place.node)
+    names = [node.name for node in around if isinstance(node, ast.FunctionDef | ast.ClassDef)]
+    name = next((name for name in names if name != "__init__"), None)
+    module = PurePosixPath(place.source.path)
+    for source in repo.python_with(f"{name}(") if name else ():
+        if module.stem in source.raw or module.parent.name in source.raw or source is place.source:
+            for node in source.nodes:
+                if isinstance(node, ast.Call) and _last_name(node.func) == name:
+                    yield Place(source, node)
+
+
+def _ahead(run: Run, world: World, place: Place, number: int) -> JitCall | None:
+    """The call as setup can repeat it, if its arguments are the same with any toolchain."""
+
+    def arguments(**changes: Any) -> str | None:
+        trace = run(dataclasses.replace(world, **changes))
+        calls = _calls(trace, place)
+        return _as_json(trace, calls[number]) if number < len(calls) else None
+
+    trace, usual = run(world), arguments()
+    if usual is None or "get_device_capability" in trace.gpu_questions.values():
+        return None
+    if trace.asked & {"torch", "cuda"}:
+        others = arguments(torch="1.4", cuda="10.1"), arguments(torch="2.20", cuda="13.9")
+        if others != (usual, usual):
+            return None
+    windows = arguments(windows=True) if "windows" in trace.asked else None
+    return JitCall(
+        function="load" if _calls(trace, place)[number].function == "load" else "load_inline",
+        arguments=usual,
+        windows_arguments=windows if windows and windows != usual else "",
+    )
+
+
+def _as_json(trace: Trace, call: Call) -> str | None:
+    arguments = {key: value for key, value in call.arguments.items() if key != "verbose"}
+    texts = [value for value in leaves(arguments) if isinstance(value, Text)]
+    if size(arguments) is None or any(t.doubts != call.doubts[: len(t.doubts)] for t in texts):
+        return None
+    if not all(path in trace.repo for path in source_paths(trace, call)):
+        return None
+    for key in ("sources", "extra_include_paths"):
+        if arguments.get(key):
+            arguments[key] = [trace.absolute(path) for path in leaves(arguments[key])]
+    try:
+        text = json.dumps(arguments, default=str)
+    except (TypeError, ValueError):
+        return None
+    return None if re.search(r"/\{toolkit\}", text) else text.replace(ROOT, "{repo}")

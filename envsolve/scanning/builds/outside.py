@@ -1,0 +1,90 @@
+"""What a build needs from outside the repo: headers, and the packages that its scripts import."""
+
+import re
+from collections.abc import Iterator
+
+import msgspec
+from packaging.requirements import InvalidRequirement
+from packaging.requirements import Requirement as Parsed
+from packaging.utils import canonicalize_name
+
+from envsolve.kb.tables import Entry, table
+from envsolve.project import Evidence, Requirement, Statement
+from envsolve.scanning.builds.sources import Repo
+
+
+class Header(Entry, frozen=True, kw_only=True):
+    """Headers that come from a conda-forge package, or that only newer torch has."""
+
+    pattern: str
+    package: str = ""
+    torch: str = ""
+
+    @property
+    def key(self) -> str:
+        return self.pattern
+
+
+class BuildImport(Entry, frozen=True, kw_only=True):
+    module: str
+    package: str
+
+    @property
+    def key(self) -> str:
+        return self.module
+
+
+def header_packages(repo: Repo, headers: dict[str, Evidence]) -> set[str]:
+    outside = [name for name in headers if not repo.ending(name)]
+    entries = [entry for entry in table("headers", Header) if entry.package]
+    return {e.package for e in entries if any(re.match(e.pattern, name) for name in outside)}
+
+
+def torch_bounds(headers: dict[str, Evidence]) -> Iterator[Statement]:
+    for entry in table("headers", Header):
+        evidence = next((at for name, at in headers.items() if re.match(entry.pattern, name)), None)
+        if entry.torch and evidence:
+            yield Statement(name="torch", spec=entry.torch, strength="enforced", evidence=evidence)
+
+
+def build_requirements(
+    repo: Repo, package: str, imports: dict[str, tuple[str, int]]
+) -> Iterator[Requirement]:
+    """`imports` also holds the lines of `setup_requires`. An unknown module is never installed."""
+    known = {entry.module: entry.package for entry in table("build_imports", BuildImport)}
+    lines = {}
+    for name, (file, line) in imports.items():
+        module = re.split(r"[^\w-]", name)[0]
+        if module in known or module in known.values():
+            lines[known.get(module, module) + name[len(module) :]] = Evidence(file, line)
+    pyproject = f"{package}/pyproject.toml".removeprefix("./")
+    if pyproject in repo:
+        evidence = Evidence(pyproject, repo[pyproject].line(repo[pyproject].raw.find("[build-sys")))
+        lines |= dict.fromkeys(_build_system(repo[pyproject].text), evidence)
+    for text, evidence in lines.items():
+        try:
+            parsed = Parsed(text)
+        except InvalidRequirement:
+            continue
+        # The plan chooses these itself, and an exact pin here is meant for an isolated build.
+        if (name := canonicalize_name(parsed.name)) not in ("torch", "setuptools", "wheel", "pip"):
+            spec = ",".join(sorted(str(s) for s in parsed.specifier if s.operator != "=="))
+            marker = str(parsed.marker or "")
+            yield Requirement(
+                name=known.get(name, name), spec=spec, marker=marker, evidence=evidence
+            )
+
+
+class _BuildSystem(msgspec.Struct):
+    requires: list[str] = []
+
+
+class _Pyproject(msgspec.Struct, rename="kebab"):
+    build_system: _BuildSystem = msgspec.field(default_factory=_BuildSystem)
+
+
+def _build_system(text: str) -> list[str]:
+    try:
+        return msgspec.toml.decode(text, type=_Pyproject).build_system.requires
+    except (msgspec.MsgspecError, RecursionError):
+        return []

@@ -1,0 +1,186 @@
+"""The values of a followed script, the machine that it believes it is on, and what it did."""
+
+import ast
+import posixpath
+from collections import ChainMap
+from dataclasses import dataclass, field
+from pathlib import PurePosixPath
+from typing import Any
+
+from packaging.version import Version
+
+from envsolve.scanning.builds.sources import Repo, Source
+
+ROOT = "/{repo}"
+TOOLKIT = "/{toolkit}"
+# No real GPU has it, so a flag that names it follows the machine and is not hard-coded.
+MODEL_SM = (9, 9)
+MAX_SIZE = 300_000  # characters and items in one value
+
+
+@dataclass(frozen=True)
+class Outside:
+    """Something from outside the repo, known by its dotted name alone."""
+
+    name: str
+
+
+UNKNOWN = Outside("?")
+
+
+@dataclass(frozen=True)
+class Place:
+    source: Source
+    node: ast.expr
+
+    @property
+    def span(self) -> tuple[int, int]:
+        return self.source.span(self.node)
+
+
+class Text(str):
+    """A string that remembers the expression it came from, and the undecided branches around it."""
+
+    place: Place
+    doubts: tuple[ast.AST, ...]
+
+
+@dataclass(frozen=True)
+class Module:
+    """A module or package of the repo, by its path without `.py`."""
+
+    path: str
+
+
+@dataclass
+class Scope:
+    source: Source
+    names: ChainMap[str, Any]
+    shared: set[str] = field(default_factory=set)  # declared global or nonlocal
+
+    def child(self) -> "Scope":
+        return Scope(self.source, self.names.new_child())
+
+    def set(self, name: str, value: Any) -> None:
+        maps = self.names.maps
+        owner = next((m for m in maps if name in m), maps[-1]) if name in self.shared else maps[0]
+        owner[name] = value
+
+
+@dataclass(eq=False)
+class Function:
+    node: ast.FunctionDef | ast.Lambda
+    scope: Scope
+    bound: tuple[Any, ...] = ()
+
+
+@dataclass(eq=False)
+class Object:
+    """A class of the repo, or an instance of one."""
+
+    attributes: dict[str, Any]
+    arguments: tuple[Any, ...] | None = None  # None for a class
+
+
+@dataclass(eq=False)
+class Method:
+    owner: Any
+    name: str
+
+
+@dataclass(eq=False)
+class Call:
+    """A call that declares a build: CUDAExtension, load, setup and their kin."""
+
+    function: str
+    arguments: dict[str, Any]
+    place: Place
+    doubts: tuple[ast.AST, ...]
+
+
+@dataclass(frozen=True)
+class World:
+    cwd: str = "."
+    windows: bool = False
+    gpu: bool = True
+    torch: str = "2.4"
+    cuda: str = "12.4"
+    torch_cuda: str = ""  # where it differs from nvcc's
+    environ: tuple[tuple[str, str], ...] = ()
+    argv: tuple[str, ...] = ()
+    patched: frozenset[ast.AST] = frozenset()  # questions about the GPU that a patch answers
+
+
+@dataclass
+class Trace:
+    """What a script did in one world."""
+
+    repo: Repo
+    world: World
+    calls: list[Call] = field(default_factory=list)
+    asked: set[str] = field(default_factory=set)  # the fields of the world that it looked at
+    variables: dict[str, Place] = field(default_factory=dict)  # environment variables read
+    exported: dict[str, Any] = field(default_factory=dict)  # and written
+    options: list[str] = field(default_factory=list)  # looked for in sys.argv
+    gpu_questions: dict[Place, str] = field(default_factory=dict)
+    imports: dict[str, tuple[str, int]] = field(default_factory=dict)  # with file and line
+    read: set[str] = field(default_factory=set)  # the repo's files that it imported or opened
+    stopped: tuple[Source, ast.stmt] | None = None  # where it raised or exited
+
+    def relative(self, path: object) -> str:
+        """A path of the script's as a path in the repo. One outside it starts with `..`."""
+        return posixpath.relpath(self.absolute(path), ROOT)
+
+    def absolute(self, path: object) -> str:
+        return posixpath.normpath(
+            posixpath.join(ROOT, self.world.cwd, str(path).replace("\\", "/"))
+        )
+
+
+class Raised(Exception):
+    """The script raises, or exits."""
+
+    where: tuple[Source, ast.stmt] | None = None
+
+
+def truth(value: Any) -> bool | None:
+    return None if isinstance(value, Outside) else bool(value)
+
+
+def size(value: Any) -> int | None:
+    """How much plain data `value` is. None if it is too much, or holds anything else."""
+    total, pending = 0, [value]
+    while pending and total <= MAX_SIZE:
+        item = pending.pop()
+        total += 1
+        if isinstance(item, str | bytes | PurePosixPath):
+            total += len(str(item))
+        elif isinstance(item, int):
+            total += item.bit_length() ** 2 // 64
+        elif isinstance(item, list | tuple | set | dict):
+            total += len(item)
+            pending += [*item, *item.values()] if isinstance(item, dict) else item
+        elif not (item is None or isinstance(item, float | Version)):
+            return None
+    return total if total <= MAX_SIZE else None
+
+
+def items(value: Any) -> list[Any]:
+    """What a loop over `value` yields: one unknown item, if that cannot be told."""
+    if isinstance(value, set):
+        return sorted(value, key=str)
+    return list(value) if isinstance(value, list | tuple | dict | str) else [UNKNOWN]
+
+
+def leaves(value: Any) -> list[Any]:
+    """The items of nested lists and the values of dicts, in order."""
+    found: list[Any] = []
+    pending, seen = [value], set()
+    while pending:
+        item = pending.pop()
+        if not isinstance(item, list | tuple | set | dict):
+            found.append(item)
+        elif id(item) not in seen:
+            seen.add(id(item))
+            pending += reversed(list(item.values()) if isinstance(item, dict) else items(item))
+    return found

@@ -1,0 +1,163 @@
+"""Reading a setup.py: its extensions, its switches, and what it demands of the machine."""
+
+import dataclasses
+import posixpath
+import re
+from collections.abc import Iterator
+from functools import cache
+
+from msgspec.structs import replace
+
+from envsolve.patching.rules import Rules
+from envsolve.project import Edit, Extension, Hazard
+from envsolve.scanning.builds import switches
+from envsolve.scanning.builds.flags import flag_hazards, merge_archs
+from envsolve.scanning.builds.found import (
+    Found,
+    nearby_sources,
+    note_arguments,
+    source_paths,
+    sources_known,
+)
+from envsolve.scanning.builds.python.interpreter import follow
+from envsolve.scanning.builds.python.model import Place, Trace, World, leaves
+from envsolve.scanning.builds.sources import Repo, Source, folder_of
+from envsolve.scanning.builds.survey import Run, describe, survey
+from envsolve.scanning.builds.switches import modules_of, outcome
+
+# Pairs of torch and CUDA, tried in turn until the script accepts one.
+_STARTS = (("2.4", "12.4"), ("1.13", "11.7"), ("2.9", "13.0"), ("1.8", "11.1"), ("1.4", "10.1"))
+_ANSWERS = {
+    "is_available": "True",
+    "device_count": "1",
+    "current_device": "0",
+    "get_device_capability": "@CAPABILITY@",
+    "get_device_name": '"GPU"',
+    "get_device_properties": '__import__("types").SimpleNamespace(major=@MAJOR@, minor=@MINOR@)',
+}
+_DECLARES = re.compile(r"^[^#\n]*?\b(CUDAExtension *\(|= *CUDAExtension\b)", re.MULTILINE)
+
+
+def read_setup(repo: Repo, source: Source, rules: Rules) -> Found:
+    """The extension has no sources where the script compiles nothing by itself."""
+    folder = folder_of(source.path)
+    run: Run = cache(lambda world: follow(repo, source, world))
+    starts = [World(cwd=folder, torch=torch, cuda=cuda) for torch, cuda in _STARTS]
+    start = next((world for world in starts if not run(world).stopped), starts[0])
+    world = switches.follow_architecture(run, opted := switches.switch_on(run, start))
+    found = Found(Extension(kind="setup", file=source.path, package=folder))
+    world = _need_of_gpu(found, run, world, opted, rules)
+    trace = run(world)
+    _describe(found, trace, source)
+    found.hazards += _demands(run, world, rules)
+    if outcome(run(start)) != outcome(trace):
+        extra = run(switches.everything_on(run, world))
+        calls = modules_of(extra)
+        found.unused_code = [path for call in calls for path in source_paths(extra, call)]
+        unused = merge_archs(flag_hazards(extra, calls, rules))
+        lines = {hazard.line for hazard in found.hazards}
+        found.hazards += [replace(h, active=False) for h in unused if h.line not in lines]
+    return found
+
+
+def _describe(found: Found, trace: Trace, source: Source) -> None:
+    repo, calls = trace.repo, modules_of(trace)
+    sources = [path for call in calls for path in source_paths(trace, call)]
+    toolkit = any(call.function == "CUDAExtension" for call in calls)
+    line = next((c.place.node.lineno for c in calls if c.place.source is source), 1)
+    unread = None if toolkit else _DECLARES.search(source.raw)
+    if unread and any(path.endswith(".cu") for path in nearby_sources(repo, source.path)):
+        toolkit, line = True, source.line(unread.end())
+        found.warnings.append(
+            f"{source.path}:{line}: could not tell what turns this CUDA extension on, "
+            "so the CUDA files beside it are taken as its sources"
+        )
+    if toolkit and (unread or not all(map(sources_known, calls))):
+        sources += nearby_sources(repo, source.path)
+    found.code = list(dict.fromkeys(sources))
+    names = [call.arguments.get("name") for call in calls]
+    cuda = any(path.endswith(".cu") for path in sources)
+    found.extension = replace(
+        found.extension,
+        line=line,
+        modules=tuple(dict.fromkeys(str(n).replace("/", ".") for n in names if isinstance(n, str))),
+        sources=tuple(found.code),
+        cuda=cuda,
+        needs_toolkit=toolkit or cuda,
+        switches=switches.exported(trace.world),
+        options=trace.world.argv,
+    )
+    found.imports = trace.imports
+    found.provides = {module.partition(".")[0] for module in found.extension.modules}
+    for call in calls:
+        note_arguments(found, trace, call)
+    for call in trace.calls:
+        if call.function == "setup":
+            named = leaves([call.arguments.get("name"), call.arguments.get("packages")])
+            found.provides |= {n.replace("-", "_") for n in named if isinstance(n, str)}
+            for name in leaves(call.arguments.get("setup_requires")):
+                if isinstance(name, str):
+                    found.imports[str(name)] = (source.path, call.place.node.lineno)
+    folder = folder_of(source.path)
+    inits = (path for path in repo.under(folder) if path.endswith("/__init__.py"))
+    found.provides |= {posixpath.relpath(path, folder).partition("/")[0] for path in inits}
+
+
+def _need_of_gpu(found: Found, run: Run, world: World, opted: World, rules: Rules) -> World:
+    """Note a hazard if less is built with no GPU in sight, and add the switch that cures it."""
+    wanted = outcome(run(world))
+    names = {name for name, _ in opted.environ if "CUDA" not in name or "BUILD" in name}
+    plain = dataclasses.replace(opted, environ=tuple(e for e in opted.environ if e[0] in names))
+    blind = run(dataclasses.replace(plain, gpu=False))
+    if not blind.gpu_questions or outcome(blind) >= outcome(run(plain)):
+        if outcome(run(dataclasses.replace(world, gpu=False))) >= wanted:
+            return world
+    if cured := switches.without_gpu(run, world):
+        if place := next(iter(blind.gpu_questions), None):
+            symbol = " ".join([*(name for name, _ in cured.environ), *cured.argv])
+            hazard = place.source.hazard(rules["gpu-switch"], place.span[0], symbol)
+            found.hazards.append(replace(hazard, remedy="setup"))
+        return cured
+    questions = run(world).gpu_questions
+    for place in _questions_to_answer(run, world):
+        edit = Edit(*place.span, _ANSWERS[questions[place]])
+        symbol = f"torch.cuda.{questions[place]}()"
+        found.hazards.append(place.source.hazard(rules["gpu-query"], edit.start, symbol, [edit]))
+    return world
+
+
+def _questions_to_answer(run: Run, world: World) -> list[Place]:
+    """The fewest calls of torch.cuda that a patch must answer for the build to be whole."""
+    wanted = outcome(run(world))
+    places = list(run(world).gpu_questions)
+    for place in places[::-1][:20]:
+        others = frozenset(other.node for other in places if other != place)
+        if outcome(run(dataclasses.replace(world, gpu=False, patched=others))) >= wanted:
+            places.remove(place)
+    return places
+
+
+def _demands(run: Run, world: World, rules: Rules) -> list[Hazard]:
+    works = not run(world).stopped
+
+    def stop(trace: Trace, rule: str) -> Iterator[Hazard]:
+        if trace.stopped and works:
+            source, node = trace.stopped
+            yield source.hazard(rules[rule], source.span(node)[0], "")
+
+    def find(trace: Trace) -> list[Hazard]:
+        if trace.stopped:
+            return [] if trace.world.windows else list(stop(trace, "version-check"))
+        return flag_hazards(trace, modules_of(trace), rules)
+
+    hazards = [
+        replace(h, symbol=describe(h.spans[0]), platform="") if h.rule == "version-check" else h
+        for h in survey(run, world, find)
+    ]
+    if "cuda" in run(world).asked:
+        major, minor = world.cuda.split(".")
+        apart = dataclasses.replace(world, torch_cuda=f"{major}.{int(minor) + 1}")
+        together = dataclasses.replace(world, cuda=apart.torch_cuda)
+        if not run(together).stopped:
+            hazards += stop(run(apart), "exact-cuda-match")
+    return merge_archs(hazards)

@@ -1,0 +1,149 @@
+"""The repo's files as the build reader sees them: unpatched, and addressed by byte."""
+
+import ast
+import bisect
+import codecs
+import posixpath
+import re
+import warnings
+import zlib
+from collections import defaultdict
+from collections.abc import Iterable
+from functools import cached_property
+
+from msgspec.structs import replace
+
+from envsolve.files import decode
+from envsolve.patching.originals import saved_original
+from envsolve.patching.rules import Rule
+from envsolve.project import Edit, Hazard
+from envsolve.scanning.tree import MAX_FILE_BYTES, MAX_SYNTAX_CHARS, Tree
+
+COMPILED = (".cu", ".cpp", ".cc", ".cxx", ".c")
+
+
+class Source:
+    """One file. `raw` has a character for each byte, so that its offsets are those of a patch."""
+
+    def __init__(self, path: str, data: bytes) -> None:
+        self.path = path
+        self.data = data
+        self.patchable = not data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+        self.raw = (data if self.patchable else decode(data).encode()).decode("latin-1")
+        self.start = len(codecs.BOM_UTF8) if data.startswith(codecs.BOM_UTF8) else 0
+
+    @cached_property
+    def text(self) -> str:
+        return decode(self.data).replace("\r\n", "\n").replace("\r", "\n")
+
+    @cached_property
+    def newline(self) -> str:
+        return "\r\n" if "\r\n" in self.raw else "\n"
+
+    @cached_property
+    def syntax(self) -> ast.Module | None:
+        if len(self.raw) > MAX_SYNTAX_CHARS:
+            return None
+        try:
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")
+                return ast.parse(self.text)
+        except (SyntaxError, ValueError, RecursionError, MemoryError):
+            return None
+
+    @cached_property
+    def nodes(self) -> list[ast.AST]:
+        return list(ast.walk(self.syntax)) if self.syntax else []
+
+    @cached_property
+    def parents(self) -> dict[ast.AST, ast.AST]:
+        return {child: node for node in self.nodes for child in ast.iter_child_nodes(node)}
+
+    @cached_property
+    def _line_starts(self) -> list[int]:
+        return [self.start, *(m.end() for m in re.finditer(r"\r\n?|\n", self.raw))]
+
+    @cached_property
+    def _checksum(self) -> int:
+        return zlib.crc32(self.data)
+
+    def ancestors(self, node: ast.AST) -> list[ast.AST]:
+        """The nodes around `node`, innermost first."""
+        found = []
+        while node in self.parents:
+            node = self.parents[node]
+            found.append(node)
+        return found
+
+    def line(self, offset: int) -> int:
+        return max(1, bisect.bisect_right(self._line_starts, offset))
+
+    def span(self, node: ast.expr | ast.stmt) -> tuple[int, int]:
+        starts = self._line_starts
+        end = starts[(node.end_lineno or node.lineno) - 1] + (node.end_col_offset or 0)
+        return starts[node.lineno - 1] + node.col_offset, end
+
+    def hazard(self, rule: Rule, offset: int, symbol: str, edits: Iterable[Edit] = ()) -> Hazard:
+        hazard = Hazard(
+            kind=rule.kind, file=self.path, line=self.line(offset), rule=rule.id, symbol=symbol
+        )
+        patch = tuple(edits)
+        if patch and self.patchable:
+            return replace(hazard, remedy="patch", edits=patch, checksum=self._checksum)
+        return hazard
+
+
+class Repo:
+    def __init__(self, tree: Tree) -> None:
+        self.tree = tree
+        self.files = tree.files
+        self._sources: dict[str, Source] = {}
+
+    def __contains__(self, path: str) -> bool:
+        return path in self.tree
+
+    def __getitem__(self, path: str) -> Source:
+        if path not in self._sources:
+            saved = saved_original(self.tree.root, path)
+            small = saved and saved.stat().st_size <= MAX_FILE_BYTES
+            data = saved.read_bytes() if saved and small else self.tree.data(path)
+            self._sources[path] = Source(path, data)
+        return self._sources[path]
+
+    @cached_property
+    def _by_name(self) -> dict[str, list[str]]:
+        found = defaultdict(list)
+        for path in self.files:
+            found[posixpath.basename(path)].append(path)
+        return found
+
+    def ending(self, tail: str, near: str = "") -> list[str]:
+        """The files whose path ends in `tail`, those closest to `near` first."""
+        named = self._by_name.get(posixpath.basename(tail), [])
+        found = [path for path in named if f"/{path}".endswith(f"/{tail}")]
+        folders = near.split("/")
+        return sorted(found, key=lambda p: (-_shared(p.split("/"), folders), p.count("/")))
+
+    def under(self, folder: str) -> tuple[str, ...]:
+        if folder in ("", "."):
+            return self.files
+        first = bisect.bisect_left(self.files, f"{folder}/")
+        return self.files[first : bisect.bisect_left(self.files, f"{folder}0")]  # "0" follows "/"
+
+    def python_with(self, *words: str) -> list[Source]:
+        """The Python files that hold any of `words`."""
+        sources = (self[path] for path in self.files if path.endswith(".py"))
+        return [source for source in sources if any(word in source.raw for word in words)]
+
+
+def _shared(one: list[str], other: list[str]) -> int:
+    pairs = enumerate(zip(one, other, strict=False))
+    return next((i for i, (a, b) in pairs if a != b), min(len(one), len(other)))
+
+
+def folder_of(path: str) -> str:
+    return posixpath.dirname(path) or "."
+
+
+def inside(path: str, folder: str) -> bool:
+    return folder in (".", path) or path.startswith(f"{folder}/")

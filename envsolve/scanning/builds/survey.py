@@ -1,0 +1,93 @@
+"""Learning what a script does with each toolchain, by following it in several worlds."""
+
+import dataclasses
+import itertools
+from collections.abc import Callable, Iterator
+from functools import cache
+from typing import Literal
+
+from msgspec.structs import replace
+
+from envsolve.project import Hazard, Span
+from envsolve.scanning.builds.python.model import Trace, World
+
+# The points at which a script is tried. They need not all be releases.
+_VERSIONS: dict[Literal["torch", "cuda"], list[str]] = {
+    "torch": [f"1.{n}" for n in range(4, 14)] + [f"2.{n}" for n in range(21)],
+    "cuda": ["10.1", "10.2"] + [f"{major}.{n}" for major in (11, 12, 13) for n in range(10)],
+}
+_STRIDE = 8  # between two points this close that agree, nothing is taken to change
+
+Run = Callable[[World], Trace]
+Finder = Callable[[Trace], list[Hazard]]
+
+
+def survey(run: Run, world: World, find: Finder) -> list[Hazard]:
+    """The hazards that `find` sees in any world, each with the versions and system it needs."""
+    found = _by_version(run, world, find)
+    if "windows" not in run(world).asked:
+        return found
+    on_windows = _by_version(run, dataclasses.replace(world, windows=True), find)
+    return [
+        *(h if h in on_windows else replace(h, platform="linux") for h in found),
+        *(replace(h, platform="win") for h in on_windows if h not in found),
+    ]
+
+
+def _by_version(run: Run, world: World, find: Finder) -> list[Hazard]:
+    asked = [name for name in _VERSIONS if name in run(world).asked]
+    if not asked:
+        return find(run(world))
+    axes = [_spans(run, world, find, name) for name in asked]
+    found = []
+    for hazard in dict.fromkeys(hazard for axis in axes for hazard in axis):
+        for spans in itertools.product(*(axis[hazard] for axis in axes if hazard in axis)):
+            bounded = tuple(span for span in spans if span.first or span.stop)
+            found.append(replace(hazard, spans=(bounded,)) if bounded else hazard)
+    return found
+
+
+def _spans(
+    run: Run, world: World, find: Finder, name: Literal["torch", "cuda"]
+) -> dict[Hazard, list[Span]]:
+    versions = _VERSIONS[name]
+
+    @cache
+    def at(index: int) -> list[Hazard]:
+        if name == "torch":
+            return find(run(dataclasses.replace(world, torch=versions[index])))
+        return find(run(dataclasses.replace(world, cuda=versions[index])))
+
+    def changes(low: int, high: int) -> Iterator[int]:
+        if high - low > _STRIDE or at(low) != at(high):
+            if high - low == 1:
+                yield high
+            else:
+                yield from changes(low, (low + high) // 2)
+                yield from changes((low + high) // 2, high)
+
+    spans: dict[Hazard, list[Span]] = {}
+    for index in (0, *changes(0, len(versions) - 1)):
+        version = versions[index] if index else ""
+        for hazard in dict.fromkeys([*spans, *at(index)]):
+            known = spans.setdefault(hazard, [])
+            is_open = bool(known) and not known[-1].stop
+            if hazard in at(index) and not is_open:
+                known.append(Span(name, version))
+            elif hazard not in at(index) and is_open:
+                known[-1] = replace(known[-1], stop=version)
+    return spans
+
+
+def describe(spans: tuple[Span, ...]) -> str:
+    """For example `CUDA 11.8 or later`."""
+    words = []
+    for span in spans:
+        name = "CUDA" if span.name == "cuda" else "torch"
+        if span.first and span.stop:
+            words.append(f"{name} from {span.first} and before {span.stop}")
+        else:
+            words.append(
+                f"{name} {span.first} or later" if span.first else f"{name} before {span.stop}"
+            )
+    return " with ".join(words)
