@@ -50,6 +50,7 @@ class Companion(Value, frozen=True, kw_only=True):
     find_links: str = ""  # the page that holds its wheel
     env: tuple[tuple[str, str], ...] = ()  # variables for its build
     module: str = ""  # what to import to see that it works
+    options: tuple[str, ...] = ()  # setup.py arguments that turn its CUDA build on: "--cuda_ext"
     with_deps: bool = False  # its dependencies are unknown, so they are installed along with it
 
 

@@ -23,6 +23,7 @@ OURS = Evidence("envsolve", 0)
 
 class Asks(Value, frozen=True):
     plain: tuple[Requirement, ...]
+    remote: tuple[Requirement, ...]  # source trees behind a URL, of which nothing is known
     tied: tuple[tuple[Requirement, CompanionPackage], ...]
     constraints: tuple[Requirement, ...]
     deviations: tuple[Deviation, ...]
@@ -33,6 +34,7 @@ def matches(name: str, patterns: Iterable[str]) -> bool:
     return any(fnmatchcase(name, p) if "*" in p else name == p for p in patterns)
 
 
+@cache
 def companion_named(name: str, catalog: Catalog) -> CompanionPackage | None:
     return next((c for c in catalog.companions if matches(name, (c.name, *c.aliases))), None)
 
@@ -122,7 +124,7 @@ def gather(
         elif not rule.quiet:
             warnings.append(f"{ask.name} ({ask.evidence}) is left out: {rule.why}.")
 
-    plain = []
+    plain, remote = [], []
     tied: dict[str, tuple[Requirement, CompanionPackage]] = {}
     for ask in merge(kept).values():
         known = companion_named(ask.name, catalog)
@@ -138,12 +140,17 @@ def gather(
                 f"{ask.name} ({ask.evidence}) is left out: it comes from {ask.url}, "
                 "and --sources lacks `vendor`."
             )
+        elif ask.url and not is_wheel(ask.url):
+            remote.append(ask)
         else:
             plain.append(ask)
+    for _, package in list(tied.values()):
+        tied.pop(package.replaces, None)
     limits = (c for c in constraints.values() if c.name not in TORCH_FAMILY and not c.url)
     dropped = [n for s in catalog.substitutes for n in s.names]
     return Asks(
         tuple(plain),
+        tuple(remote),
         tuple(tied.values()),
         tuple(
             c for c in limits if not (matches(c.name, dropped) or companion_named(c.name, catalog))

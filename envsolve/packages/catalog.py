@@ -9,10 +9,15 @@ from packaging.specifiers import SpecifierSet
 
 from envsolve.kb.schema import Minor, When
 from envsolve.kb.tables import Entry, table
-from envsolve.packages.specs import between
+from envsolve.packages.specs import between, both
 from envsolve.values import Platform
 
 Number = Annotated[str, msgspec.Meta(pattern=r"^(\d+(\.\d+)*(\.?(rc|post)\d+)?)?$")]
+
+
+# sdist, git: compiled here. pure: an sdist that compiles nothing, but cannot build in isolation.
+# wheel: built for this torch. plain: an ordinary requirement. torch: torch installs it.
+Route = Literal["sdist", "git", "pure", "wheel", "plain", "torch"]
 
 
 class Release(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -22,20 +27,27 @@ class Release(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=T
     version: Number = ""  # its newest known; empty where the date or a git branch decides
     date: datetime.date | None = None  # of `since`
     when: When = When()
+    tested: str = ""  # the torch that upstream built it with: preferred where nothing is pinned
+    cxx: int = 99  # the C++ standard that its build hard-codes
     wheel: When | None = None  # where PyPI holds a ready wheel
     distribution: str = ""  # where that is not the companion's name: "cupy-cuda12x"
     ref: str = ""  # a git ref, where the companion's pattern does not give it
     requires: tuple[str, ...] = ()
-    route: "Route | None" = None  # where it differs from the companion's
+    conda: tuple[str, ...] = ()  # what its build needs from conda-forge
+    options: tuple[str, ...] = ()  # setup.py arguments that turn its CUDA build on
+    compiles: bool = True  # false for a git package that builds nothing at install
+    route: Route | None = None  # where it differs from the companion's
+
+    def __post_init__(self) -> None:
+        SpecifierSet(self.tested)
 
     @property
     def spec(self) -> str:
-        return between(self.since or self.version, self.version)
+        return both(self.first and f">={self.first}", self.version and f"<={self.version}")
 
-
-# sdist, git: compiled here. pure: an sdist that compiles nothing, but cannot build in isolation.
-# wheel: only where `Release.wheel` holds. plain: any release, by date. torch: torch installs it.
-Route = Literal["sdist", "git", "pure", "wheel", "plain", "torch"]
+    @property
+    def first(self) -> str:
+        return self.since or self.version
 
 
 class CompanionPackage(Entry, frozen=True, kw_only=True):
@@ -49,12 +61,13 @@ class CompanionPackage(Entry, frozen=True, kw_only=True):
     git: str = ""  # "https://host/repo.git@{ref}#subdirectory=..."
     ref: str = "v{version}"
     toolkit: bool = False  # it compiles at run time
-    compiles: bool = True  # false for a git package that is pure Python
     exact_cuda: bool = False  # its build demands that nvcc's minor is torch's
-    env: dict[str, str] = {}  # "{sms}" stands for "86;89"
-    no_download: dict[str, str] = {}  # what stops its build from fetching a vendor's wheel
+    dispensable: bool = False  # left out where it does not fit, rather than move torch
+    replaces: str = ""  # the companion whose modules it holds too
+    # "{sms}" stands for "86;120", and "{families}" for "80;120".
+    env: dict[str, str] = msgspec.field(default_factory=dict)
+    no_download: tuple[str, ...] = ()  # switches that stop its build from fetching a wheel
     requires: tuple[str, ...] = ()  # to build and to run; other companions too
-    conda: tuple[str, ...] = ()
 
     @property
     def key(self) -> object:
@@ -69,14 +82,14 @@ class WheelPage(Entry, frozen=True, kw_only=True):
     cudas: tuple[Minor, ...]
     python: str
     platforms: tuple[Platform, ...] = ("linux-64", "win-64")
-    versions: dict[str, Number]  # of each companion on it
+    versions: dict[str, tuple[Number, Number]]  # the first and last of each companion on it
 
     def __post_init__(self) -> None:
         SpecifierSet(f"{self.torch},{self.python}")
 
     @property
     def key(self) -> object:
-        return self.url
+        return self.url, self.cudas, self.platforms
 
 
 class Span(msgspec.Struct, frozen=True, array_like=True, omit_defaults=True):
@@ -113,7 +126,7 @@ class Limit(Entry, frozen=True, kw_only=True):
     when: When = When()
     before: datetime.date | None = None  # only for a repo older than this
     # Only beside one of these packages, held to the releases inside its (since, below) pair.
-    beside: dict[str, tuple[Number, Number]] = {}
+    beside: dict[str, tuple[Number, Number]] = msgspec.field(default_factory=dict)
 
     def __post_init__(self) -> None:
         SpecifierSet(self.spec)
@@ -138,6 +151,16 @@ class Substitute(Entry, frozen=True, kw_only=True):
         return self.names
 
 
+class CudaNames(Entry, frozen=True, kw_only=True):
+    """How to tell that the package behind a URL, which cannot be read offline, compiles CUDA."""
+
+    names: tuple[str, ...]  # patterns
+
+    @property
+    def key(self) -> object:
+        return self.names
+
+
 class Catalog:
     """The package tables. `where` replaces the usual folders."""
 
@@ -146,6 +169,7 @@ class Catalog:
         self.pages = table("wheel_pages", WheelPage, where)
         self.limits = table("limits", Limit, where)
         self.substitutes = table("substitutes", Substitute, where)
+        self.cuda_names = [n for e in table("cuda_names", CudaNames, where) for n in e.names]
         self.wheels: dict[tuple[str, Platform], Wheels] = {}
         for entry in table("wheels", Wheels, where):
             self.wheels.update({(entry.name, platform): entry for platform in entry.platforms})

@@ -1,6 +1,8 @@
 """Which release of a companion serves a toolchain, and by which route."""
 
 import datetime
+import re
+from functools import cache
 
 from envsolve.kb.schema import When
 from envsolve.packages.catalog import Catalog, CompanionPackage, Release, Route
@@ -8,7 +10,7 @@ from envsolve.packages.specs import both, exact, overlap
 from envsolve.plan import Companion
 from envsolve.project import Requirement
 from envsolve.values import Origin, Platform, Toolchain, Value
-from envsolve.versions import admits, arch_name
+from envsolve.versions import admits, arch_name, parse
 
 _TERMS = {"python": "Python", "torch": "torch", "torch_cuda": "torch's CUDA", "cuda": "nvcc"}
 
@@ -23,19 +25,28 @@ class Setting(Value, frozen=True):
     torch_origin: Origin
     cuda: str
     sms: tuple[int, ...]
+    cxx_min: int
 
     @classmethod
     def of(cls, t: Toolchain) -> "Setting":
         cuda = t.cuda or t.torch_cuda
-        return cls(t.platform, t.python, t.torch, t.torch_cuda, t.torch_origin, cuda, t.sms)
+        return cls(
+            t.platform, t.python, t.torch, t.torch_cuda, t.torch_origin, cuda, t.sms, t.cxx_min
+        )
 
     def fits(self, when: When) -> bool:
-        facts = {name: getattr(self, name) for name in self.__struct_fields__[:-1]}
-        return all(when.holds(**facts, sm=str(sm)) for sm in self.sms)
+        return all(
+            all(admits(wanted, str(sm)) for sm in self.sms)
+            if name == "sm"
+            else getattr(self, name) == wanted
+            if name in ("platform", "torch_origin")
+            else admits(wanted, getattr(self, name, "0"))
+            for name, wanted in _conditions(when)
+        )
 
     def reaches(self, when: When) -> bool:
-        """Whether the terms that no choice of the solver changes hold."""
-        return self.fits(When(sm=when.sm, platform=when.platform))
+        """Whether the GPUs, which no choice of the solver changes, are supported."""
+        return all(admits(when.sm, str(sm)) for sm in self.sms)
 
 
 class Pick(Value, frozen=True, kw_only=True):
@@ -53,7 +64,7 @@ class Pick(Value, frozen=True, kw_only=True):
 
     @property
     def compiled(self) -> bool:
-        return self.route in ("sdist", "git") and self.package.compiles
+        return self.route in ("sdist", "git") and self.release.compiles
 
     @property
     def requires(self) -> tuple[str, ...]:
@@ -77,51 +88,71 @@ def pick(
     releases = _reachable(ask, package, setting, sources)
     if isinstance(releases, Refusal):
         return releases
-    if not setting.fits(package.when):
-        return Refusal(f"{package.name} needs {_terms(package.when)}", final=False)
-    fitting = [r for r in releases if setting.fits(r.when) and _route(r, package, setting)]
-    if not fitting:
-        return Refusal(
+    fitting = [r for r in releases if setting.fits(r.when) and r.cxx >= setting.cxx_min]
+    if not (fitting and setting.fits(package.when)):
+        why = (
             f"no release of {package.name} works with torch {setting.torch}, CUDA {setting.cuda} "
-            f"and Python {setting.python} (the last needs {_needs(releases[-1], package)})",
-            final=False,
+            f"and Python {setting.python} (its last needs {_needs(releases[-1], package)})"
         )
-    allowed = [r for r in fitting if overlap(ask.spec, r.spec)]
-    # The newest known release also stands for those that came after the tables were made.
-    newest = package.releases[-1]
-    later = bool(newest.version) and not overlap(ask.spec, f"<={newest.version}")
-    if not allowed and later and newest in fitting and newest.wheel is None:
-        allowed = [newest]
-    if allowed:
-        timely = [r for r in allowed if not (date and r.date and r.date > date)]
-        release = timely[-1] if timely else allowed[0]
-    else:
-        above = (r for r in fitting if overlap(ask.spec, f"<{r.since or r.version or 0}"))
-        release = next(above, fitting[-1])
-    route = "git" if ask.url else _route(release, package, setting)
-    assert route
-    spec = ask.spec if allowed else ""
-    if release.version and route != "plain" and admits(spec, release.version):
-        spec = f"=={release.version}"
-    elif not exact(spec) and not later:
-        spec = both(spec, release.spec)
+        return Refusal(why, final=package.dispensable)
+    release, spec, bent = _release(ask.spec, fitting, package, setting, date)
+    route: Route = "git" if ask.url else release.route or package.route
     page = ""
-    if route == "sdist" and "vendor" in sources:
-        page, version = _vendor_wheel(package, ask.spec if allowed else "", setting, catalog)
-        if page:
-            route, spec = "wheel", f"=={version}"
+    # A ready wheel suits only the torch that PyTorch itself builds.
+    if route == "sdist" and setting.torch_origin != "conda-forge":
+        if release.wheel and setting.fits(release.wheel):
+            route = "wheel"
+        elif "vendor" in sources and setting.torch_origin != "system":
+            page, version = _vendor_wheel(
+                package, spec, spec if bent else ask.spec, setting, catalog
+            )
+            if page:
+                route, spec = "wheel", f"=={version}"
     if package.exact_cuda and route != "wheel" and setting.cuda != setting.torch_cuda:
         why = f"{package.name} builds only with nvcc {setting.torch_cuda}, the same as torch's CUDA"
         return Refusal(why, final=False)
     return Pick(
-        package=package,
-        release=release,
-        route=route,
-        spec=spec,
-        bent=not allowed,
-        url=ask.url,
-        page=page,
+        package=package, release=release, route=route, spec=spec, bent=bent, url=ask.url, page=page
     )
+
+
+def _release(
+    wanted: str,
+    fitting: list[Release],
+    package: CompanionPackage,
+    setting: Setting,
+    date: datetime.date | None,
+) -> tuple[Release, str, bool]:
+    """The run of releases, the spec to install from it, and whether that departs from `wanted`."""
+    newest = package.releases[-1]
+    if newest.version and newest in fitting and not overlap(wanted, f"<={newest.version}"):
+        # Newer than the tables: it is taken to behave as the last known release does.
+        return newest, wanted, False
+    allowed = [r for r in fitting if overlap(wanted, r.spec)]
+    pool = allowed or fitting
+    # Another major release has another interface, so the date decides that before all else.
+    dated = _by_date(pool, date) if allowed else _nearest(pool, wanted)
+    kin = [r for r in pool if _major(r) == _major(dated) and admits(r.tested, setting.torch)]
+    release = (_by_date(kin, date) if allowed else _nearest(kin, wanted)) if kin else dated
+    spec = wanted if allowed else ""
+    if (release.route or package.route) != "plain":
+        known = (v for v in (release.version, release.first) if v and admits(spec, v))
+        if version := next(known, ""):
+            return release, f"=={version}", not allowed
+    return release, spec if exact(spec) else both(spec, release.spec), not allowed
+
+
+def _by_date(releases: list[Release], date: datetime.date | None) -> Release:
+    timely = [r for r in releases if not (date and r.date and r.date > date)]
+    return timely[-1] if timely else releases[0]
+
+
+def _nearest(releases: list[Release], wanted: str) -> Release:
+    return next((r for r in releases if overlap(wanted, f"<{r.first or 0}")), releases[-1])
+
+
+def _major(release: Release) -> str:
+    return (release.version or release.since).partition(".")[0]
 
 
 def to_companion(choice: Pick, toolchain: Toolchain, sources: frozenset[Origin]) -> Companion:
@@ -129,22 +160,26 @@ def to_companion(choice: Pick, toolchain: Toolchain, sources: frozenset[Origin])
     url = choice.url
     if choice.route == "git" and not url:
         version = exact(choice.spec) or choice.release.version
-        ref = choice.release.ref or (package.ref.format(version=version) if version else "")
+        ref = choice.release.ref or (version and package.ref.format(version=version))
         url = "git+" + package.git.replace("@{ref}", ref and f"@{ref}")
     env = {}
     if choice.route != "wheel":
-        # A vendor's wheel suits only the torch that PyTorch itself builds.
         download = "vendor" in sources and toolchain.torch_origin in ("pypi", "pytorch")
-        env = package.env | ({} if download else package.no_download)
+        env = package.env | dict.fromkeys(() if download else package.no_download, "TRUE")
     archs = toolchain.arch_list or map(arch_name, toolchain.sms)
-    sms = ";".join(arch.removesuffix("+PTX").replace(".", "") for arch in archs)
+    sms = [int(re.sub(r"\D", "", arch)) for arch in archs]
+    places = {
+        "sms": ";".join(map(str, sms)),
+        "families": ";".join(dict.fromkeys(str(sm // 10 * 10) for sm in sms)),
+    }
     return Companion(
         name=choice.name,
         requirement=f"{choice.name} @ {url}" if url else choice.name + choice.spec,
         compiled=choice.compiled,
         find_links=choice.page,
-        env=tuple((name, value.replace("{sms}", sms)) for name, value in sorted(env.items())),
+        env=tuple((name, value.format_map(places)) for name, value in sorted(env.items())),
         module=package.module,
+        options=choice.release.options,
     )
 
 
@@ -172,36 +207,35 @@ def _reachable(
     return allowed or served
 
 
-def _route(release: Release, package: CompanionPackage, setting: Setting) -> Route | None:
-    if release.wheel and setting.fits(release.wheel) and setting.torch_origin != "conda-forge":
-        return "wheel"
-    route = release.route or package.route
-    return None if route == "wheel" else route
-
-
 def _vendor_wheel(
-    package: CompanionPackage, spec: str, setting: Setting, catalog: Catalog
+    package: CompanionPackage, chosen: str, allowed: str, setting: Setting, catalog: Catalog
 ) -> tuple[str, str]:
     """The page and version of a wheel built against this very torch."""
-    for page in catalog.pages if setting.torch_origin in ("pypi", "pytorch") else ():
-        version = page.versions.get(package.name)
+    for page in catalog.pages:
         if (
-            version
-            and admits(page.torch, setting.torch)
-            and admits(spec, version)
-            and admits(page.python, setting.python)
+            package.name in page.versions
             and setting.torch_cuda in page.cudas
             and setting.platform in page.platforms
+            and admits(page.torch, setting.torch)
+            and admits(page.python, setting.python)
         ):
-            return page.url.format(cuda="cu" + setting.torch_cuda.replace(".", "")), version
+            first, last = map(parse, page.versions[package.name])
+            best = parse(exact(chosen) or str(last))
+            nearest = min(max(best, first), last)
+            if nearest.major == best.major and admits(allowed, str(nearest)):
+                cuda = "cu" + setting.torch_cuda.replace(".", "")
+                return page.url.format(cuda=cuda), str(nearest)
     return "", ""
 
 
 def _needs(release: Release, package: CompanionPackage) -> str:
-    only_wheel = (release.route or package.route) == "wheel" and release.wheel
-    parts = (_terms(release.when), _terms(only_wheel) if only_wheel else "")
-    return ", ".join(filter(None, parts))
+    terms = (*_conditions(package.when), *_conditions(release.when))
+    needs = [f"{_TERMS[name]} {spec}" for name, spec in terms if name in _TERMS]
+    if release.cxx != Release().cxx:
+        needs.append(f"a torch whose headers compile as C++{release.cxx}")
+    return ", ".join(needs)
 
 
-def _terms(when: When) -> str:
-    return ", ".join(f"{_TERMS[n]} {spec}" for n, spec in when.terms().items() if n in _TERMS)
+@cache
+def _conditions(when: When) -> tuple[tuple[str, str], ...]:
+    return tuple(when.terms().items())

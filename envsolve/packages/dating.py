@@ -32,16 +32,14 @@ def date_packages(
     if as_of is None:
         return Dating(None)
     staples = filter(None, map(fitting.span, STAPLES))
-    base = max([as_of, earliest, *(span.date + UPLOAD for span in staples if span.date)])
+    # What a companion needs may be as young as the companion.
+    needed = (p.release.date for p in picks if p.requires or p.route == "plain")
+    demands = filter(None, (*needed, *(span.date for span in staples)))
+    base = max([as_of, earliest, *(date + UPLOAD for date in demands if date > as_of)])
 
     # When each package first had something to install here, and which release that was.
-    firsts = {p.name: (p.release.date, p.release.since) for p in picks if p.route == "plain"}
-    for ask in plain:
-        if span := fitting.span(ask.name):
-            firsts[ask.name] = span.date, span.first
-    # What a companion needs is no younger than the companion.
-    needed = [p.release.date for p in picks if p.requires]
-    dates = [date for date in (*needed, *(d for d, _ in firsts.values())) if date]
+    firsts = {a.name: (s.date, s.first) for a in plain if (s := fitting.span(a.name))}
+    dates = [date for date, _ in firsts.values() if date]
     moved = max([base, *(date + UPLOAD for date in dates if base < date <= base + PATIENCE)])
 
     undated = {ask.name for ask in plain if exact(ask.spec) or ask.name in fitting.whys}

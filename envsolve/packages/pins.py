@@ -2,9 +2,11 @@
 
 import datetime
 from collections.abc import Iterable, Mapping
+from functools import cached_property
 
 from msgspec.structs import replace
 
+from envsolve.packages.asks import merge
 from envsolve.packages.catalog import Catalog, Limit, Span
 from envsolve.packages.companions import Setting
 from envsolve.packages.specs import both, overlap, series
@@ -19,7 +21,7 @@ class Fitting:
     def __init__(self, asks: Iterable[Requirement], setting: Setting, catalog: Catalog) -> None:
         self.setting = setting
         self.catalog = catalog
-        self.asks = {ask.name: ask for ask in asks}
+        self.asks = merge(asks)
         self.specs = {name: ask.spec for name, ask in self.asks.items()}
         self.limits: dict[str, str] = {}
         self.whys: dict[str, str] = {}
@@ -33,7 +35,15 @@ class Fitting:
         known = (self.catalog.wheels.get((name, self.setting.platform)) for name in self.asks)
         return [w.name for w in known if w and w.pythons.get(self.setting.python, ...) is None]
 
-    def fit(self, pins: Mapping[str, str], date: datetime.date | None) -> None:
+    @cached_property
+    def bends(self) -> int:
+        return len(self.deviations()) + len(self.wheelless())
+
+    def fit(
+        self, pins: Mapping[str, str], date: datetime.date | None, companions: Mapping[str, str]
+    ) -> None:
+        """`pins` are torch's limits. The specs of `companions` only set off other limits."""
+        self.specs = {**companions, **self.specs}
         for name in self.asks:
             self._find_wheel(name)
         for name, spec in pins.items():
@@ -64,7 +74,7 @@ class Fitting:
         return [
             Deviation(name, self.asks[name].spec, self.specs[name], why)
             for name, why in self.whys.items()
-            if self.asks[name].spec
+            if name in self.asks and self.asks[name].spec
         ]
 
     def _find_wheel(self, name: str) -> None:

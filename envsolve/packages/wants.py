@@ -12,7 +12,7 @@ from envsolve.packages.asks import (
     applies,
     companion_named,
     gather,
-    is_wheel,
+    matches,
     merge,
     parse_line,
     to_line,
@@ -22,7 +22,7 @@ from envsolve.packages.companions import Pick, Refusal, Setting
 from envsolve.packages.dating import date_packages
 from envsolve.packages.outside import conda_specs, indexes
 from envsolve.packages.pins import Fitting
-from envsolve.packages.specs import exact
+from envsolve.packages.specs import both, exact, overlap
 from envsolve.plan import Companion, Deviation, Packages
 from envsolve.project import Project, Requirement
 from envsolve.values import Origin, Platform, Toolchain, Value
@@ -45,15 +45,17 @@ class Wants:
         self._sources = sources
         self._asks = cache(self._gather)
         self._picks = cache(self._pick_all)
-        self._plain_bends = cache(self._count_plain_bends)
+        self._fitted = cache(self._fit_asks)
 
     def compiled(self, toolchain: Toolchain) -> tuple[str, ...]:
         """The companions that need a toolkit, at install or at run time."""
-        return tuple(
+        known = (
             name
             for name, (_, choice) in self._choices(toolchain).items()
             if isinstance(choice, Pick) and (choice.compiled or choice.package.toolkit)
         )
+        remote = self._asks(toolchain.platform, toolchain.python).remote
+        return (*known, *(a.name for a in remote if matches(a.name, self._catalog.cuda_names)))
 
     def obstacle(self, toolchain: Toolchain) -> str | None:
         """Why a companion that another toolchain could serve cannot be had with this one."""
@@ -63,8 +65,8 @@ class Wants:
     def bends(self, toolchain: Toolchain) -> int:
         """How many of the repo's pins cannot hold."""
         tied = sum(isinstance(c, Pick) and c.bent for _, c in self._choices(toolchain).values())
-        t = toolchain
-        return tied + self._plain_bends(t.platform, t.python, t.torch)
+        fitting = self._fitted(toolchain.platform, toolchain.python, toolchain.torch)
+        return tied + fitting.bends
 
     def choose(
         self,
@@ -78,7 +80,7 @@ class Wants:
         asks = self._asks(setting.platform, setting.python)
         deviations, warnings = list(asks.deviations), list(asks.warnings)
         picks = []
-        for name, (ask, choice) in self._picks(setting, as_of).items():
+        for name, (ask, choice) in self._picks(setting).items():
             if isinstance(choice, Refusal):
                 warnings.append(f"{name} ({ask.evidence}) is left out: {choice.why}.")
                 continue
@@ -86,38 +88,31 @@ class Wants:
             deviations += _deviation(ask, choice, setting)
 
         wanted = merge((*asks.plain, *self._brought(picks, setting)))
-        fitting = Fitting(
-            merge((*wanted.values(), *asks.constraints)).values(), setting, self._catalog
-        )
-        fitting.specs.update({p.name: p.spec for p in picks if p.name not in wanted})
-        fitting.fit(pins, as_of)
+        fitting = Fitting((*wanted.values(), *asks.constraints), setting, self._catalog)
+        fitting.fit(pins, as_of, {p.package.name: p.spec for p in picks})
         deviations += fitting.deviations()
         for name in fitting.wheelless():
             if wanted.pop(name, None):
                 warnings.append(f"{name} is left out: it has no wheel for Python {setting.python}.")
 
-        # The setup.py behind a URL may import torch, so it is built once torch is there.
-        remote = [ask for ask in wanted.values() if ask.url and not is_wheel(ask.url)]
-        plain = [fitting.requirement(name) for name, ask in wanted.items() if ask not in remote]
+        plain = [fitting.requirement(name) for name in wanted]
         dating = date_packages(plain, picks, fitting, as_of, earliest)
         unlisted = (fitting.requirement(c.name) for c in asks.constraints if c.name not in wanted)
-        limits = (name + spec for name, spec in fitting.limits.items())
-        extra = (spec for choice in picks if choice.compiled for spec in choice.package.conda)
+        limits = (
+            name + spec
+            for name, spec in fitting.limits.items()
+            if name in wanted or not companion_named(name, self._catalog)
+        )
+        extra = (spec for choice in picks if choice.compiled for spec in choice.release.conda)
         conda, conda_warnings = conda_specs(self._project, self._sources, extra)
         used, index_warnings = indexes(self._project, self._sources)
+        known = (p for p in picks if p.route not in ("plain", "torch"))
         packages = Packages(
             requirements=tuple(sorted(map(to_line, plain))),
             constraints=tuple(sorted({*map(to_line, unlisted), *limits, *dating.constraints})),
             companions=(
-                *(
-                    companions.to_companion(choice, toolchain, self._sources)
-                    for choice in picks
-                    if choice.route not in ("plain", "torch")
-                ),
-                *(
-                    Companion(name=a.name, requirement=to_line(a), compiled=False, with_deps=True)
-                    for a in remote
-                ),
+                *(companions.to_companion(choice, toolchain, self._sources) for choice in known),
+                *map(self._remote, asks.remote),
             ),
             conda=conda,
             indexes=used,
@@ -126,17 +121,29 @@ class Wants:
         )
         return Chosen(packages, tuple(deviations), (*warnings, *conda_warnings, *index_warnings))
 
+    def _remote(self, ask: Requirement) -> Companion:
+        """The setup.py behind a URL may import torch, so it is built once torch is there."""
+        compiled = matches(ask.name, self._catalog.cuda_names)
+        return Companion(
+            name=ask.name,
+            requirement=to_line(ask),
+            compiled=compiled,
+            env=(("FORCE_CUDA", "1"),) if compiled else (),
+            with_deps=True,
+        )
+
     def _gather(self, platform: Platform, python: str) -> Asks:
         return gather(self._project, self._catalog, self._sources, platform, python)
 
     def _choices(self, toolchain: Toolchain) -> Picks:
         if not self._asks(toolchain.platform, toolchain.python).tied:
             return {}
-        return self._picks(Setting.of(toolchain), self._project.date)
+        return self._picks(Setting.of(toolchain))
 
-    def _pick_all(self, setting: Setting, date: datetime.date | None) -> Picks:
+    def _pick_all(self, setting: Setting) -> Picks:
         """Each companion, after those that it needs."""
         tied = {p.name: ask for ask, p in self._asks(setting.platform, setting.python).tied}
+        limits = self._fitted(setting.platform, setting.python, setting.torch).limits
         picks: Picks = {}
         seen = set()
 
@@ -144,7 +151,14 @@ class Wants:
             if package.name in seen:
                 return
             seen.add(package.name)
-            choice = companions.pick(ask, package, setting, self._catalog, self._sources, date)
+            # Other packages may accept only some of its releases: keep to those where one fits.
+            for spec in dict.fromkeys((both(ask.spec, limits.get(package.name, "")), ask.spec)):
+                narrowed = replace(ask, spec=spec if overlap(spec) else ask.spec)
+                choice = companions.pick(
+                    narrowed, package, setting, self._catalog, self._sources, self._project.date
+                )
+                if isinstance(choice, Refusal) or not choice.bent:
+                    break
             for need in _needs(choice, setting):
                 if other := companion_named(need.name, self._catalog):
                     visit(tied.get(other.name, replace(need, evidence=ask.evidence)), other)
@@ -164,12 +178,13 @@ class Wants:
             brought += (n for n in needs if not companion_named(n.name, self._catalog))
         return brought
 
-    def _count_plain_bends(self, platform: Platform, python: str, torch: str) -> int:
+    def _fit_asks(self, platform: Platform, python: str, torch: str) -> Fitting:
+        """The repo's own pins, before any companion is chosen."""
         asks = self._asks(platform, python)
-        setting = Setting(platform, python, torch, "", "pypi", "", (0,))
-        fitting = Fitting(merge((*asks.plain, *asks.constraints)).values(), setting, self._catalog)
-        fitting.fit({}, self._project.date)
-        return len(fitting.deviations()) + len(fitting.wheelless())
+        setting = Setting(platform, python, torch, "0", "pypi", "0", (), 0)
+        fitting = Fitting((*asks.plain, *asks.constraints), setting, self._catalog)
+        fitting.fit({}, self._project.date, {p.name: ask.spec for ask, p in asks.tied})
+        return fitting
 
 
 def _needs(choice: Pick | Refusal, setting: Setting) -> list[Requirement]:
