@@ -19,22 +19,25 @@ class Rule(Entry, frozen=True, kw_only=True):
     torch: str = ""
     cuda: str = ""
     gcc: str = ""
-    msvc: str = ""
+    msvc: tuple[str, ...] = ()
+    torch_adds_archs: str = ""
     min_sm: int = 0
     platform: Literal["", "linux", "win"] = ""
     header: str = ""
     pattern: str = ""
     device_only: bool = False
     given: str = ""
+    macro: str = ""
+    once: bool = False
     unless: str = ""
     replacement: str | None = None
     includes: tuple[str, ...] = ()
     helper: str = ""
 
     def __post_init__(self) -> None:
-        for spec in (self.torch, self.cuda, self.gcc, self.msvc):
+        for spec in (self.torch, self.cuda, self.gcc, self.torch_adds_archs, *self.msvc):
             SpecifierSet(spec)
-        for pattern in (self.header, self.pattern, self.given, self.unless):
+        for pattern in (self.header, self.pattern, self.given, self.macro, self.unless):
             try:
                 re.compile(pattern)
             except re.error as error:

@@ -1,7 +1,7 @@
 """Whether a hazard breaks the build with a toolchain. Pure: the solver asks thousands of times."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 
 from envsolve.patching.rules import Rule, Rules
 from envsolve.project import Hazard, Span
@@ -16,8 +16,16 @@ def bites(hazard: Hazard, toolchain: Toolchain, rules: Rules) -> bool:
         return False
     if not hazard.archs and not all(_within(spans, toolchain) for spans in hazard.spans):
         return False
-    test = _TESTS.get(hazard.kind)
-    return test is None or test(hazard, toolchain)
+    match hazard.kind:
+        case "hardcoded-arch":
+            return _wrong_archs(hazard, toolchain, rule)
+        case "cxx-standard" if not rule.cuda:
+            return standard_of(hazard.symbol) < toolchain.cxx_min
+        case "needs-gpu-at-build":
+            return not toolchain.gpu_visible
+        case "exact-cuda-match":
+            return toolchain.cuda != toolchain.torch_cuda
+    return True
 
 
 def explain(hazard: Hazard, rules: Rules) -> str:
@@ -58,8 +66,9 @@ def _covers(rule: Rule, toolchain: Toolchain) -> bool:
         (rule.torch, toolchain.torch),
         (rule.cuda, toolchain.cuda),
         (rule.gcc, toolchain.gcc),
-        (rule.msvc, toolchain.msvc),
     )
+    if rule.msvc and not (toolchain.msvc and any(admits(s, toolchain.msvc) for s in rule.msvc)):
+        return False
     return (
         toolchain.platform.startswith(rule.platform)
         and all(not spec or (version and admits(spec, version)) for spec, version in versions)
@@ -67,7 +76,7 @@ def _covers(rule: Rule, toolchain: Toolchain) -> bool:
     )
 
 
-def _wrong_archs(hazard: Hazard, toolchain: Toolchain) -> bool:
+def _wrong_archs(hazard: Hazard, toolchain: Toolchain, rule: Rule) -> bool:
     if hazard.rule == "arch-list-ignored":
         return True
     archs = chosen_archs(hazard, toolchain)
@@ -75,6 +84,8 @@ def _wrong_archs(hazard: Hazard, toolchain: Toolchain) -> bool:
         return False
     if not all(accepted(arch, hazard, toolchain) for arch in archs):
         return True
+    if rule.torch_adds_archs and admits(rule.torch_adds_archs, toolchain.torch):
+        return False
     # PTX needs a driver as new as the toolkit, so it counts only where the authors chose it alone.
     if hazard.rule == "arch-ptx":
         return min(map(sm_of, archs)) > min(toolchain.sms)
@@ -88,19 +99,7 @@ def _runs(arch: str, sm: int) -> bool:
     return built <= sm and built // 10 == sm // 10
 
 
-def _old_standard(hazard: Hazard, toolchain: Toolchain) -> bool:
-    return standard_of(hazard.symbol) < toolchain.cxx_min
-
-
 def standard_of(flag: str) -> int:
     """`-std=c++14` gives 14. Drafts count as what they became, and C++98 as 3."""
     drafts = {"98": 3, "0x": 11, "1y": 14, "1z": 17, "2a": 20, "2b": 23}
     return drafts.get(flag[-2:]) or int(flag[-2:])
-
-
-_TESTS: dict[str, Callable[[Hazard, Toolchain], bool]] = {
-    "hardcoded-arch": _wrong_archs,
-    "cxx-standard": _old_standard,
-    "needs-gpu-at-build": lambda _, toolchain: not toolchain.gpu_visible,
-    "exact-cuda-match": lambda _, toolchain: toolchain.cuda != toolchain.torch_cuda,
-}

@@ -9,7 +9,7 @@ from envsolve.scanning.builds.discovery import find_builds
 from envsolve.scanning.builds.found import Found
 from envsolve.scanning.builds.outside import build_requirements, header_packages, torch_bounds
 from envsolve.scanning.builds.sources import Repo, inside
-from envsolve.scanning.builds.submodules import declared_submodules, is_absent
+from envsolve.scanning.builds.submodules import declared_submodules
 from envsolve.scanning.tree import Tree
 
 __all__ = ["read_builds"]
@@ -29,14 +29,14 @@ def read_builds(tree: Tree, needs: Needs) -> Builds:
 
     submodules = []
     for submodule, file, offset in declared:
-        if is_absent(repo, submodule):
-            needed = _is_needed(submodule, built, headers, needs)
+        needed = _is_needed(submodule, built, headers, needs)
+        # git makes an empty folder for a submodule, so an entry with none is a leftover.
+        if not repo.under(submodule.path) and (needed or (tree.root / submodule.path).is_dir()):
             submodules.append(replace(submodule, needed=needed))
             hazard = repo[file].hazard(rules["submodule"], offset, submodule.path)
             hazards.append(replace(hazard, remedy="setup", active=needed))
 
     packages = header_packages(repo, headers).union(*(one.conda_packages for one in built))
-    coming = " ".join(submodule.path.lower() for submodule in submodules if submodule.needed)
     requirements = {
         requirement.name: requirement
         for one in built
@@ -48,7 +48,7 @@ def read_builds(tree: Tree, needs: Needs) -> Builds:
         hazards=_distinct(hazards),
         submodules=tuple(submodules),
         requirements=tuple(requirements.values()),
-        conda_packages=tuple(sorted(name for name in packages if name not in coming)),
+        conda_packages=tuple(sorted(packages)),
         torch_min=tuple(torch_bounds(headers)),
         warnings=tuple(warning for one in found for warning in one.warnings),
     )
@@ -58,9 +58,11 @@ def _code_hazards(reader: CodeReader, one: Found, headers: dict[str, Evidence]) 
     """All the hazards of one build. The outside headers that it needs are added to `headers`."""
     built = one.extension.built
     hazards = [replace(hazard, active=hazard.active and built) for hazard in one.hazards]
-    for path in dict.fromkeys([*one.code, *one.unused_code]):
-        reading, active = reader.read(path), built and path in one.code
-        hazards += [replace(h, active=active) for h in reader.hazards(reading, one.macros)]
+    readings = {path: reader.read(path) for path in (*one.code, *one.unused_code)}
+    given, used = reader.given(list(readings.values())), set(one.code)
+    for path, reading in readings.items():
+        active = built and path in used
+        hazards += [replace(h, active=active) for h in reader.hazards(reading, one.macros, given)]
         if active:
             headers |= reading.headers
     return hazards

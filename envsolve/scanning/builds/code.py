@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cache
 
+from envsolve.files import data_dir
 from envsolve.patching.rules import Rule, Rules
 from envsolve.project import Edit, Evidence, Hazard
 from envsolve.scanning.builds.native import Unit, units
@@ -43,14 +44,26 @@ class CodeReader:
             self._enter(path, reading, 0)
         return reading
 
-    def hazards(self, reading: Reading, macros: set[str]) -> Iterator[Hazard]:
-        defined = macros.union(*(unit.defined for unit in reading.units))
+    def hazards(self, reading: Reading, macros: set[str], given: set[str]) -> Iterator[Hazard]:
+        """`macros` come from the command line; `given` is the answer of `self.given`."""
+        defined = dict.fromkeys(macros, "")
+        for unit in reading.units:
+            defined |= unit.defined
         for unit, headers in reading.units.items():
             for rule, hazard in self._matches(unit):
-                if hazard.symbol in defined or (rule.device_only and not reading.device):
-                    continue
-                if not rule.unless or not any(re.fullmatch(rule.unless, h) for h in headers):
+                if rule.macro:
+                    applies = bool(re.search(rule.macro, defined.get(hazard.symbol, "")))
+                else:
+                    applies = hazard.symbol not in defined
+                if rule.unless and any(re.fullmatch(rule.unless, name) for name in headers):
+                    applies = False
+                if applies and rule.id in given and (reading.device or not rule.device_only):
                     yield hazard
+
+    def given(self, readings: list[Reading]) -> set[str]:
+        """The rules whose precondition the code of one extension meets."""
+        every = {unit for reading in readings for unit in reading.units}
+        return {r.id for r in self.rules if any(re.search(r.given, u.code) for u in every)}
 
     def _enter(self, path: str, reading: Reading, depth: int) -> None:
         reading.entered.add(path)
@@ -80,11 +93,13 @@ class CodeReader:
         for rule in self.rules:
             by_symbol: dict[str, list[re.Match[str]]] = {}
             for match in _occurrences(rule, unit):
+                if rule.header and self._resolve(match[2], unit.source.path, False):
+                    continue  # the repo carries its own copy
                 if claimed.isdisjoint(span := range(*_span(rule, match))):
                     claimed.update(span)
                     symbol = match[2] if rule.header else match.groupdict().get("symbol")
                     by_symbol.setdefault(symbol or match[0], []).append(match)
-            for symbol, matches in by_symbol.items():
+            for symbol, matches in list(by_symbol.items())[: 1 if rule.once else None]:
                 offset = unit.offset + _span(rule, matches[0])[0]
                 edits = _edits(rule, unit, matches)
                 found.append((rule, unit.source.hazard(rule, offset, symbol, edits)))
@@ -94,8 +109,6 @@ class CodeReader:
 def _occurrences(rule: Rule, unit: Unit) -> list[re.Match[str]]:
     if rule.header:
         return [match for match in unit.includes if re.fullmatch(rule.header, match[2])]
-    if rule.given and not re.search(rule.given, unit.code):
-        return []
     return list(re.finditer(rule.pattern, unit.code))
 
 
@@ -112,14 +125,25 @@ def _edits(rule: Rule, unit: Unit, matches: list[re.Match[str]]) -> Iterator[Edi
             start, end = _span(rule, match)
             # A quote that is escaped in a Python string begins one byte earlier.
             escaped = rule.header and unit.source.raw[unit.offset + start - 1] == "\\"
-            yield edit(start - bool(escaped), end, match.expand(rule.replacement))
+            code = _expand(rule.replacement, match, unit)
+            yield Edit(unit.offset + start - bool(escaped), unit.offset + end, code)
     present = {include[2] for include in unit.includes if include.start() < matches[0].start()}
     at = _top(unit, matches[0].start())
     for header in rule.includes:
         if header not in present:
             yield edit(at, at, f"#include <{header}>\n")
     if rule.helper:
-        yield edit(at, at, rule.helper)
+        yield edit(at, at, (data_dir("knowledge") / "helpers" / rule.helper).read_text("ascii"))
+
+
+def _expand(template: str, match: re.Match[str], unit: Unit) -> str:
+    """Groups are copied from the file itself, since in `match` its strings are blank."""
+
+    def group(name: re.Match[str]) -> str:
+        start, end = match.span(name[1])
+        return unit.source.raw[unit.offset + start : unit.offset + end]
+
+    return re.sub(r"\\g<(\w+)>", group, template)
 
 
 def _top(unit: Unit, before: int) -> int:
@@ -131,5 +155,4 @@ def _top(unit: Unit, before: int) -> int:
     depth = len(re.findall(r"#\s*if", head)) - len(re.findall(r"#\s*endif", head))
     if depth > guard or "{" in head:
         return 0
-    start = unit.includes[0].start() + unit.includes[0][0].index("#")
-    return start
+    return start + unit.includes[0][0].index("#")

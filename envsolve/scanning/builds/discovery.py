@@ -32,14 +32,19 @@ def find_builds(repo: Repo, needs: Needs, submodules: list[str], rules: Rules) -
     others = repo.python_with("CUDAExtension", "torch.utils.ffi")
     scripts += [s for s in others if s not in scripts and re.search(r"setup\(|\.build\(", s.raw)]
     setups = [read_setup(repo, script, rules) for script in scripts]
-    found = [setup for setup in setups if setup.code or setup.extension.needs_toolkit]
+    found = [
+        setup for setup in setups if setup.code or setup.extension.needs_toolkit or _uses_ffi(setup)
+    ]
     found += _cmake_builds(repo, setups, rules)
     for source in repo.python_with("cpp_extension"):
-        found += read_jit(repo, source, rules)
+        if source not in scripts:  # what a setup.py loads, it loads by itself
+            found += read_jit(repo, source, rules)
     for source in repo.python_with("cupy", "numba", "nvrtc", "pycuda"):
         found += _runtime(source)
     asked = {package.path for package in needs.local_packages}
-    found.sort(key=lambda one: (not one.extension.package, one.extension.package not in asked))
+    found.sort(
+        key=lambda one: (not one.extension.package, one.extension.package not in {".", *asked})
+    )
     built: list[Found] = []
     for one in found:
         if one.extension.built and _wanted(repo, one, asked, submodules, built):
@@ -47,6 +52,10 @@ def find_builds(repo: Repo, needs: Needs, submodules: list[str], rules: Rules) -
         else:
             one.extension = replace(one.extension, built=False)
     return sorted(found, key=lambda one: one.extension.file)
+
+
+def _uses_ffi(one: Found) -> bool:
+    return any(hazard.rule == "torch-ffi" for hazard in one.hazards)
 
 
 def _cmake_builds(repo: Repo, setups: list[Found], rules: Rules) -> Iterator[Found]:
@@ -97,6 +106,8 @@ def _wanted(
     repo: Repo, one: Found, asked: set[str], submodules: list[str], built: list[Found]
 ) -> bool:
     extension = one.extension
+    if _uses_ffi(one):
+        return not built and not _ASIDE.search(extension.file)  # so that the plan is refused
     if extension.kind == "setup" and posixpath.basename(extension.file) != "setup.py":
         one.extension = replace(extension, package="")
         one.warnings.append(
@@ -113,7 +124,10 @@ def _wanted(
     aside = _ASIDE.search(extension.file)
     folders = [path for path in submodules if inside(extension.file, path)]
     if not aside and not folders:
-        return True
+        # Beside a root package that compiles, another is an optional extra unless it is used.
+        main = any(b.extension.package == "." and b.extension.cuda for b in built)
+        extra = main and extension.package not in ("", ".")
+        return not extra or _imported(repo, one.provides, extension.package)
     if not extension.package and any(inside(extension.file, path) for path in asked - {"."}):
         return True
     home = folders[0] if folders else extension.file[: aside.end()] if aside else ""
@@ -126,4 +140,5 @@ def _imported(repo: Repo, names: set[str], home: str) -> bool:
     words = "|".join(map(re.escape, sorted(names)))
     statement = re.compile(rf"^[ \t]*(?:from|import) +[\w.]*?\b(?:{words})\b", re.MULTILINE)
     sources = repo.python_with(*names)
-    return any(not inside(s.path, home) and statement.search(s.raw) for s in sources)
+    users = [s for s in sources if not inside(s.path, home) and not _ASIDE.search(s.path)]
+    return any(statement.search(source.raw) for source in users)

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from envsolve.patching.rules import Rules
 from envsolve.patching.verdicts import standard_of
 from envsolve.project import Edit, Hazard
-from envsolve.scanning.builds.python.model import MODEL_SM, ROOT, Call, Place, Text, Trace, leaves
+from envsolve.scanning.builds.python.model import ROOT, Call, Place, Text, Trace, leaves
 from envsolve.scanning.builds.survey import describe
 from envsolve.versions import arch_name
 
@@ -21,7 +21,6 @@ ARCH = re.compile(
 )
 _JOINED = re.compile(r"--?[A-Za-z][\w=+.,:-]*( +[\w=+.,:/-]+)+")
 _ARCH_OPTIONS = ("-arch", "--gpu-architecture", "-code", "--gpu-code")
-_MODEL = "{}.{}".format(*MODEL_SM)
 
 
 def arch_of(digits: str) -> str:
@@ -43,18 +42,18 @@ def flags_of(call: Call) -> tuple[list[Any], list[Any]]:
 
 
 def flag_hazards(trace: Trace, calls: list[Call], rules: Rules) -> list[Hazard]:
-    """An architecture is a hazard of its own here, named for its call; `merge_archs` joins them."""
+    """Here each architecture is a hazard, numbered for its call; `merge_archs` joins them."""
     found = list(_exports(trace, rules))
     for number, call in enumerate(calls):
         host, device = ([f for f in flags if isinstance(f, Text)] for flags in flags_of(call))
-        group = str(call.arguments.get("name", number))
-        archs = [replace(hazard, symbol=group) for hazard in _archs(device, rules)]
+        group, jit = str(number), call.function.startswith("load")
+        archs = [replace(hazard, symbol=group) for hazard in _archs(device, rules, jit)]
         found += archs or _ignored_list(device, trace, rules)
         found += _host_compiler(device, rules)
         if call.function not in ("Extension", "Pybind11Extension"):
             for flag in (*host, *device):
                 found += _standard(flag, rules, flag in device)
-                found += _joined(flag, rules, call.function.startswith("load"))
+                found += _joined(flag, rules, jit)
     return list(dict.fromkeys(found))
 
 
@@ -103,7 +102,7 @@ def _hazard(rules: Rules, rule: str, place: Place, symbol: str, edits: list[Edit
     )
 
 
-def _archs(flags: list[Text], rules: Rules) -> Iterator[Hazard]:
+def _archs(flags: list[Text], rules: Rules, jit: bool) -> Iterator[Hazard]:
     for before, flag in zip([None, *flags], flags, strict=False):
         found = []
         for match in GENCODE.finditer(flag):
@@ -122,9 +121,8 @@ def _archs(flags: list[Text], rules: Rules) -> Iterator[Hazard]:
                 (arch, value[1] == "sm", edits + _rewrite(before, before, "-gencode", arch))
             )
         for arch, native, edits in found:
-            if arch != _MODEL:
-                rule = "arch-flags" if native else "arch-ptx"
-                yield replace(_hazard(rules, rule, flag.place, "", edits), archs=(arch,))
+            rule = "arch-ptx" if not native else "arch-flags-jit" if jit else "arch-flags"
+            yield replace(_hazard(rules, rule, flag.place, "", edits), archs=(arch,))
         if "-arch=native" in flag:
             edits = _rewrite(flag, "-arch=native", "-gencode=@GENCODE@")
             yield _hazard(rules, "gpu-native-arch", flag.place, "", edits)
@@ -177,7 +175,7 @@ def _host_compiler(flags: list[Text], rules: Rules) -> Iterator[Hazard]:
         named = re.fullmatch(r"(?:-ccbin|--compiler-bindir)[= ](\S+)", f"{before} {flag}")
         named = named or re.fullmatch(r"(?:-ccbin|--compiler-bindir)[= ](\S+)", flag)
         if named and re.fullmatch(r"/usr/.*|g(cc|\+\+)-[\d.]+", named[1]):
-            value = f"{ascii(flag.removesuffix(named[1]))} + " if flag != named[1] else ""
+            value = f"{flag.removesuffix(named[1])!a} + " if flag != named[1] else ""
             edits = [Edit(*flag.place.span, value + '__import__("os").environ.get("CC", "gcc")')]
             yield _hazard(rules, "host-compiler", flag.place, named[1], edits)
 
@@ -187,7 +185,7 @@ def _exports(trace: Trace, rules: Rules) -> Iterator[Hazard]:
         if not isinstance(value, Text):
             continue
         start, end = value.place.span
-        if name == "TORCH_CUDA_ARCH_LIST" and _MODEL not in value:
+        if name == "TORCH_CUDA_ARCH_LIST":
             for arch in re.findall(r"\d+\.\da?(?:\+PTX)?", value):
                 edits = [Edit(start, end, '"@ARCH_LIST@"', arch)]
                 yield replace(_hazard(rules, "arch-list", value.place, name, edits), archs=(arch,))

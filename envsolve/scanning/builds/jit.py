@@ -172,7 +172,7 @@ def _ahead(run: Run, world: World, place: Place, number: int) -> JitCall | None:
         return _as_json(trace, calls[number]) if number < len(calls) else None
 
     trace, usual = run(world), arguments()
-    if usual is None or "get_device_capability" in trace.gpu_questions.values():
+    if usual is None or "sm" in trace.asked:
         return None
     if trace.asked & {"torch", "cuda"}:
         others = arguments(torch="1.4", cuda="10.1"), arguments(torch="2.20", cuda="13.9")

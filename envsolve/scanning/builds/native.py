@@ -22,6 +22,8 @@ _LITERAL = re.compile(
     re.DOTALL | re.VERBOSE,
 )
 _LOOKS_NATIVE = re.compile(r"# *include *[<\"]|__global__|__device__|(torch|at)::Tensor|AT_DISP")
+_MACRO = re.compile(r"#[ \t]*define[ \t]+(\w+)((?:\\\r?\n|[^\n])*)")
+_STAND_IN = re.compile(r" (TH\w+)(?:(?: *<[^<>;]{0,60}>)?\s*\{|\([^(){};]{0,200}\)\s*\{)")
 _ESCAPES = {"n": " \n", "t": "  ", "\n": "  ", "\r\n": "   ", '"': ' "', "'": " '", "\\": " \\"}
 
 
@@ -51,8 +53,10 @@ class Unit:
         return list(INCLUDE.finditer(self.code))
 
     @cached_property
-    def defined(self) -> set[str]:
-        return set(re.findall(r"#[ \t]*define[ \t]+(\w+)", self.uncommented))
+    def defined(self) -> dict[str, str]:
+        """The macros with their bodies, and the repo's own stand-ins for what TH had."""
+        macros = {name: " ".join(body.split()) for name, body in _MACRO.findall(self.uncommented)}
+        return dict.fromkeys(_STAND_IN.findall(self.uncommented), "") | macros
 
 
 def units(source: Source) -> list[Unit]:
@@ -89,10 +93,12 @@ def _string(source: Source, pieces: list[re.Match[str]]) -> Unit:
     formatted = "f" in pieces[0]["prefix"].lower() or (
         ".format(" in source.raw and re.search(r"\) *\{\{", text)
     )
-    newline = source.newline if len(pieces[0]["quote"]) == 3 else "\\n"
+    quote = pieces[0]["quote"]
 
     def spell(code: str) -> str:
         code = code.replace("{", "{{").replace("}", "}}") if formatted else code
-        return code.replace("\n", newline)
+        if len(quote) == 1:
+            code = code.replace(quote, f"\\{quote}")
+        return code.replace("\n", source.newline if len(quote) == 3 else "\\n")
 
     return Unit(source, start, text, spell)

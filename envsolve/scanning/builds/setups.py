@@ -22,7 +22,7 @@ from envsolve.scanning.builds.found import (
 from envsolve.scanning.builds.python.interpreter import follow
 from envsolve.scanning.builds.python.model import Place, Trace, World, leaves
 from envsolve.scanning.builds.sources import Repo, Source, folder_of
-from envsolve.scanning.builds.survey import Run, describe, survey
+from envsolve.scanning.builds.survey import Run, describe, survey, with_other_gpu
 from envsolve.scanning.builds.switches import modules_of, outcome
 
 # Pairs of torch and CUDA, tried in turn until the script accepts one.
@@ -35,6 +35,7 @@ _ANSWERS = {
     "get_device_name": '"GPU"',
     "get_device_properties": '__import__("types").SimpleNamespace(major=@MAJOR@, minor=@MINOR@)',
 }
+_BACKEND = re.compile(r"""(?m)^build-backend *= *["']((?:poetry|flit|hatchling)[\w.]*)""")
 _DECLARES = re.compile(r"^[^#\n]*?\b(CUDAExtension *\(|= *CUDAExtension\b)", re.MULTILINE)
 
 
@@ -48,19 +49,29 @@ def read_setup(repo: Repo, source: Source, rules: Rules) -> Found:
     found = Found(Extension(kind="setup", file=source.path, package=folder))
     world = _need_of_gpu(found, run, world, opted, rules)
     trace = run(world)
-    _describe(found, trace, source)
+    _describe(found, trace, with_other_gpu(run, trace), source)
     found.hazards += _demands(run, world, rules)
-    if outcome(run(start)) != outcome(trace):
-        extra = run(switches.everything_on(run, world))
-        calls = modules_of(extra)
-        found.unused_code = [path for call in calls for path in source_paths(extra, call)]
-        unused = merge_archs(flag_hazards(extra, calls, rules))
+    found.hazards += _backend(repo, folder, rules)
+    if ffi := re.search(r"(?m)^(from|import) torch\.utils\.ffi", source.raw):
+        found.hazards.append(source.hazard(rules["torch-ffi"], ffi.start(), "torch.utils.ffi"))
+    if not switches.has_cuda(run(start)) and (full := switches.everything_on(run, world)) != world:
+        extra = run(full)
+        found.unused_code = [p for call in modules_of(extra) for p in source_paths(extra, call)]
         lines = {hazard.line for hazard in found.hazards}
-        found.hazards += [replace(h, active=False) for h in unused if h.line not in lines]
+        unused = [h for h in _demands(run, full, rules) if h.archs and h.line not in lines]
+        found.hazards += [replace(hazard, active=False) for hazard in unused]
     return found
 
 
-def _describe(found: Found, trace: Trace, source: Source) -> None:
+def _backend(repo: Repo, folder: str, rules: Rules) -> Iterator[Hazard]:
+    """Poetry and its like ignore a setup.py, which such repos tell their users to run by hand."""
+    path = posixpath.normpath(f"{folder}/pyproject.toml")
+    if path in repo and (named := _BACKEND.search(repo[path].raw)):
+        edits = [Edit(*named.span(1), "setuptools.build_meta:__legacy__")]
+        yield repo[path].hazard(rules["build-backend"], named.start(), named[1], edits)
+
+
+def _describe(found: Found, trace: Trace, other: Trace, source: Source) -> None:
     repo, calls = trace.repo, modules_of(trace)
     sources = [path for call in calls for path in source_paths(trace, call)]
     toolkit = any(call.function == "CUDAExtension" for call in calls)
@@ -75,7 +86,8 @@ def _describe(found: Found, trace: Trace, source: Source) -> None:
     if toolkit and (unread or not all(map(sources_known, calls))):
         sources += nearby_sources(repo, source.path)
     found.code = list(dict.fromkeys(sources))
-    names = [call.arguments.get("name") for call in calls]
+    fixed = [call.arguments.get("name") for call in modules_of(other)]
+    names = [name for call in calls if (name := call.arguments.get("name")) in fixed]
     cuda = any(path.endswith(".cu") for path in sources)
     found.extension = replace(
         found.extension,
@@ -84,7 +96,7 @@ def _describe(found: Found, trace: Trace, source: Source) -> None:
         sources=tuple(found.code),
         cuda=cuda,
         needs_toolkit=toolkit or cuda,
-        switches=switches.exported(trace.world),
+        switches=trace.world.environ,
         options=trace.world.argv,
     )
     found.imports = trace.imports

@@ -21,9 +21,5 @@ def declared_submodules(repo: Repo) -> list[tuple[Submodule, str, int]]:
     return found
 
 
-def is_absent(repo: Repo, submodule: Submodule) -> bool:
-    return not repo.under(submodule.path)
-
-
 def _text(raw: str) -> str:
     return raw.encode("latin-1").decode(errors="replace").strip().strip('"')

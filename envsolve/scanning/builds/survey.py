@@ -3,7 +3,7 @@
 import dataclasses
 import itertools
 from collections.abc import Callable, Iterator
-from functools import cache
+from functools import cache, partial
 from typing import Literal
 
 from msgspec.structs import replace
@@ -24,6 +24,7 @@ Finder = Callable[[Trace], list[Hazard]]
 
 def survey(run: Run, world: World, find: Finder) -> list[Hazard]:
     """The hazards that `find` sees in any world, each with the versions and system it needs."""
+    find = partial(_whatever_the_gpu, run, find)
     found = _by_version(run, world, find)
     if "windows" not in run(world).asked:
         return found
@@ -32,6 +33,17 @@ def survey(run: Run, world: World, find: Finder) -> list[Hazard]:
         *(h if h in on_windows else replace(h, platform="linux") for h in found),
         *(replace(h, platform="win") for h in on_windows if h not in found),
     ]
+
+
+def with_other_gpu(run: Run, trace: Trace) -> Trace:
+    """What differs from `trace` here follows the machine, and so is not hard-coded."""
+    return run(dataclasses.replace(trace.world, sm=(8, 0))) if "sm" in trace.asked else trace
+
+
+def _whatever_the_gpu(run: Run, find: Finder, trace: Trace) -> list[Hazard]:
+    found, other = find(trace), with_other_gpu(run, trace)
+    fixed = found if other is trace else find(other)
+    return [hazard for hazard in found if not hazard.archs or hazard in fixed]
 
 
 def _by_version(run: Run, world: World, find: Finder) -> list[Hazard]:

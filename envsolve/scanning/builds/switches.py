@@ -2,17 +2,17 @@
 
 import dataclasses
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Literal
 
 from envsolve.kb.tables import Entry, table
 from envsolve.scanning.builds.found import source_paths
-from envsolve.scanning.builds.python.model import MODEL_SM, Call, Object, Trace, World, leaves
-from envsolve.scanning.builds.survey import Run
+from envsolve.scanning.builds.python.model import Call, Object, Trace, World, leaves
+from envsolve.scanning.builds.survey import Run, with_other_gpu
 
 MAX_SWITCHES = 60
 _ON = re.compile(r"""["'](1|true|on|yes|y)["']""", re.IGNORECASE)
-_ARCH_VALUES = {"{}{}".format(*MODEL_SM): "{sms}", "{}.{}".format(*MODEL_SM): "{arch_list}"}
+_ARCH_VALUES = ("{sms}", "{arch_list}")
 
 
 class SwitchName(Entry, frozen=True, kw_only=True):
@@ -26,10 +26,13 @@ class SwitchName(Entry, frozen=True, kw_only=True):
         return self.role
 
 
-def _is(role: str, name: str) -> bool:
-    word = name.upper().replace("-", "_").strip("_")
-    names = table("switches", SwitchName)
-    return any(re.search(entry.pattern, word) for entry in names if entry.role == role)
+def _roles(names: Iterable[str]) -> dict[str, set[str]]:
+    entries = table("switches", SwitchName)
+    words = {name: name.upper().replace("-", "_").strip("_") for name in names}
+    return {
+        name: {entry.role for entry in entries if re.search(entry.pattern, word)}
+        for name, word in words.items()
+    }
 
 
 def modules_of(trace: Trace) -> list[Call]:
@@ -65,61 +68,65 @@ def outcome(trace: Trace) -> frozenset[tuple[str, ...]]:
     return frozenset(parts)
 
 
-def _has_cuda(trace: Trace) -> bool:
+def has_cuda(trace: Trace) -> bool:
     return any(p[0] in ("cuda", "on") or p[-1].endswith(".cu") for p in outcome(trace))
 
 
 def _set(world: World, name: str, value: str) -> World:
+    if name in dict(world.environ):
+        return world
     if name.startswith("-"):
         return dataclasses.replace(world, argv=(*world.argv, name))
     return dataclasses.replace(world, environ=(*world.environ, (name, value)))
 
 
-def _on_value(trace: Trace, name: str) -> str:
-    """The word that the script compares the variable with."""
+def _on_values(trace: Trace, name: str) -> list[str]:
+    """The words that the script may compare the variable with, the nearest first."""
     place = trace.variables[name]
-    end = place.span[1]
-    word = _ON.search(place.source.raw[end : end + 200].partition("\n")[0])
-    return word[1] if word else "1"
+    line, _, rest = place.source.raw[place.span[1] :][:2000].partition("\n")
+    return _ON.findall(line)[:1] or list(dict.fromkeys(["1", *_ON.findall(rest)[:2]]))
 
 
-def _choices(trace: Trace) -> Iterator[tuple[str, str]]:
+def _choices(trace: Trace, role: str = "") -> Iterator[tuple[str, str]]:
     """Each switch that the script looked at and is not yet set: variables before options."""
     taken = {*dict(trace.world.environ), *trace.world.argv, *trace.exported}
-    for name in list(trace.variables)[:MAX_SWITCHES]:
-        if name not in taken and re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
-            if _is("architecture", name):
+    names = [*trace.variables][:MAX_SWITCHES] + trace.options[:MAX_SWITCHES]
+    for name, roles in _roles(names).items():
+        if name in taken or (role and role not in roles):
+            continue
+        if name not in trace.variables:
+            if re.fullmatch(r"--[\w-]+", name, re.ASCII) and "never" not in roles:
+                yield name, ""
+        elif re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
+            if "architecture" in roles:
                 yield from ((name, value) for value in _ARCH_VALUES)
-            elif not _is("never", name):
-                yield name, _on_value(trace, name)
-    for option in list(dict.fromkeys(trace.options))[:MAX_SWITCHES]:
-        if option not in taken and re.fullmatch(r"--[\w-]+", option) and not _is("never", option):
-            yield option, ""
+            elif "never" not in roles:
+                yield from ((name, value) for value in _on_values(trace, name))
 
 
 def switch_on(run: Run, world: World) -> World:
     """The world in which the script compiles its CUDA code rather than skip or download it."""
-    opting = not _has_cuda(run(world))
+    opting = not has_cuda(run(world))
     for _ in range(2):  # one switch may uncover another
-        for name, value in _choices(run(world)):
-            tried = _set(world, name, value)
-            if _is("always", name):
-                world = tried if outcome(run(tried)) >= outcome(run(world)) else world
-            elif opting and _is("opt-in", name) and outcome(run(tried)) > outcome(run(world)):
+        for name, value in _choices(run(world), "always"):
+            if outcome(run(tried := _set(world, name, value))) >= outcome(run(world)):
                 world = tried
-    if _has_cuda(run(world)):
+        for name, value in _choices(run(world), "opt-in") if opting else ():
+            if outcome(run(tried := _set(world, name, value))) > outcome(run(world)):
+                world = tried
+    if has_cuda(run(world)):
         return world
     tries = [_set(world, name, value) for name, value in _choices(run(world))]
-    useful = [tried for tried in tries if _has_cuda(run(tried))]
+    useful = [tried for tried in tries if has_cuda(run(tried))]
     return max(useful, key=lambda tried: len(outcome(run(tried))), default=world)
 
 
 def everything_on(run: Run, world: World) -> World:
-    """The world in which the optional parts are built too."""
+    """The world in which the optional parts are built too, if they can all be had at once."""
+    tried = world
     for name, value in _choices(run(world)):
-        if outcome(run(tried := _set(world, name, value))) > outcome(run(world)):
-            world = tried
-    return world
+        tried = tried if name.startswith("-") or value in _ARCH_VALUES else _set(tried, name, value)
+    return tried if outcome(run(tried)) > outcome(run(world)) else world
 
 
 def without_gpu(run: Run, world: World) -> World | None:
@@ -133,18 +140,17 @@ def without_gpu(run: Run, world: World) -> World | None:
 def follow_architecture(run: Run, world: World) -> World:
     """Set the script's own architecture variable, where that replaces a hard-coded default."""
 
-    def hard_coded(trace: Trace) -> bool:
+    def named(trace: Trace) -> set[str]:
         flags = leaves([call.arguments.get("extra_compile_args") for call in modules_of(trace)])
-        named = re.findall(r"compute_([\d.]+)", " ".join(f for f in flags if isinstance(f, str)))
-        return any(arch != next(iter(_ARCH_VALUES)) for arch in named)
+        return set(re.findall(r"compute_[\d.]+", " ".join(f for f in flags if isinstance(f, str))))
+
+    def hard_coded(trace: Trace) -> bool:
+        misspelt = any("." in arch for arch in named(trace))
+        return bool(named(trace) & named(with_other_gpu(run, trace))) or misspelt
 
     if hard_coded(run(world)):
-        for name, value in _choices(run(world)):
-            trace = run(_set(world, name, value)) if value in _ARCH_VALUES else None
-            if trace and not hard_coded(trace) and outcome(trace) >= outcome(run(world)):
+        for name, value in _choices(run(world), "architecture"):
+            trace = run(_set(world, name, value))
+            if not hard_coded(trace) and outcome(trace) >= outcome(run(world)):
                 return trace.world
     return world
-
-
-def exported(world: World) -> tuple[tuple[str, str], ...]:
-    return tuple((name, _ARCH_VALUES.get(value, value)) for name, value in world.environ)

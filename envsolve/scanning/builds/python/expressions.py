@@ -5,6 +5,7 @@ import operator
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -38,10 +39,18 @@ from envsolve.scanning.builds.python.model import (
 )
 from envsolve.scanning.builds.python.operations import attempt, operate, pure
 
-MAX_STEPS = 200_000
+MAX_STEPS = 100_000
 _FIELDS = frozenset(
     {"parent", "parents", "name", "stem", "suffix", "parts", "major", "minor", "release"}
 )
+
+
+_SIZED = (str, list, tuple, dict)
+
+
+@cache
+def _handler_name(kind: type) -> str:
+    return f"_{kind.__name__.lower()}"
 
 
 class Exhausted(Exception):
@@ -56,6 +65,7 @@ class Expressions:
         self.machine = Machine(trace)
         self.doubts: tuple[ast.AST, ...] = ()
         self.steps = 0
+        self.limit = MAX_STEPS
 
     def invoke(self, function: Function, args: list[Any], keywords: dict[str, Any]) -> Any:
         raise NotImplementedError
@@ -80,27 +90,26 @@ class Expressions:
 
     def spend(self, steps: int) -> None:
         self.steps += steps
-        if self.steps > MAX_STEPS:
+        if self.steps > self.limit:
             raise Exhausted
 
     def evaluate(self, node: ast.expr, scope: Scope) -> Any:
-        handler = getattr(self, f"_{type(node).__name__.lower()}", None)
+        handler = getattr(self, _handler_name(type(node)), None)
         value = handler(node, scope) if handler else UNKNOWN
-        self.spend(1 + len(value) // 100 if isinstance(value, str | list | tuple) else 1)
+        self.spend(1 + len(value) // 100 if isinstance(value, _SIZED) else 1)
         return self.mark(value, Place(scope.source, node)) if type(value) is str else value
 
     def mark(self, value: str, place: Place, *parts: Any) -> Text:
         text = Text(value)
         text.place = place
-        doubts = [self.doubts, *(part.doubts for part in parts if isinstance(part, Text))]
-        text.doubts = max(doubts, key=len)
+        text.doubts = self.doubts
+        for part in parts:
+            if isinstance(part, Text) and len(part.doubts) > len(text.doubts):
+                text.doubts = part.doubts
         return text
 
     def _constant(self, node: ast.Constant, _: Scope) -> Any:
         return node.value
-
-    def _name(self, node: ast.Name, scope: Scope) -> Any:
-        return scope.names.get(node.id, Outside(node.id))
 
     def _list(self, node: ast.List | ast.Tuple | ast.Set, scope: Scope) -> list[Any]:
         return self._spread(node.elts, scope)

@@ -1,6 +1,7 @@
 """Following statements. Where a test cannot be decided, both of its branches are followed."""
 
 import ast
+import builtins
 import posixpath
 import sys
 from collections import ChainMap
@@ -9,7 +10,7 @@ from contextlib import suppress
 from typing import Any
 
 from envsolve.scanning.builds.python.expressions import Exhausted, Expressions
-from envsolve.scanning.builds.python.machine import ENVIRON
+from envsolve.scanning.builds.python.machine import ENVIRON, declared
 from envsolve.scanning.builds.python.model import (
     ROOT,
     UNKNOWN,
@@ -30,6 +31,7 @@ from envsolve.scanning.builds.python.operations import attempt, operate
 from envsolve.scanning.builds.sources import Repo, Source
 
 MAX_CALL_DEPTH = 12
+MAX_ASIDE_STEPS = 1_500  # for a call that may not happen, or is not on the way to a wanted one
 
 
 class _Leave(Exception):
@@ -77,6 +79,7 @@ class Interpreter(Expressions):
     def __init__(self, trace: Trace) -> None:
         super().__init__(trace)
         self.wanted: set[ast.AST] = set()
+        self._too_long: set[ast.AST] = set()
         self._modules: dict[str, Scope] = {}
         self._returns: list[list[Any]] = []  # for each open call, what doubtful branches returned
         self._optional = 0  # how many `try` blocks are open
@@ -106,21 +109,36 @@ class Interpreter(Expressions):
         return UNKNOWN
 
     def _name(self, node: ast.Name, scope: Scope) -> Any:
-        value = super()._name(node, scope)
-        if node.id not in scope.names:
-            for module in scope.names.get("*", ()):
-                found = self.attribute(module, node.id)
-                if found is not UNKNOWN and (isinstance(module, Module) or node.id[0].isupper()):
-                    return found
-        return self._settle(value)
+        for names in scope.names.maps:
+            if node.id in names:
+                return self._settle(names[node.id])
+        for module in () if hasattr(builtins, node.id) else scope.names.get("*", ()):
+            found = self.attribute(module, node.id)
+            if found is not UNKNOWN and (isinstance(module, Module) or _declares(module, node.id)):
+                return found
+        return Outside(node.id)
 
     def _settle(self, value: Any) -> Any:
         """A name imported from the repo is looked up only when it is used."""
         return self.member(value.module, value.name) if isinstance(value, _Imported) else value
 
     def invoke(self, function: Function, args: list[Any], keywords: dict[str, Any]) -> Any:
-        if len(self._returns) >= MAX_CALL_DEPTH:
+        if len(self._returns) >= MAX_CALL_DEPTH or function.node in self._too_long:
             return UNKNOWN
+        limit = self.limit
+        if function.node not in self.wanted and (self.wanted or len(self.doubts) > 1):
+            self.limit = min(limit, self.steps + MAX_ASIDE_STEPS)
+        try:
+            return self._invoke(function, args, keywords)
+        except Exhausted:
+            self._too_long.add(function.node)
+            if self.steps > limit:
+                raise
+            return UNKNOWN
+        finally:
+            self.limit = limit
+
+    def _invoke(self, function: Function, args: list[Any], keywords: dict[str, Any]) -> Any:
         scope = self._bind(function, [*function.bound, *args], dict(keywords))
         self._returns.append(doubtful := [])
         try:
@@ -336,6 +354,11 @@ class Interpreter(Expressions):
         if not self._optional and not self.doubts:
             self.trace.imports.setdefault(top, (here, node.lineno))
         return Outside(name)
+
+
+def _declares(module: Outside, name: str) -> bool:
+    """Whether `from MODULE import *` gives a name that matters here."""
+    return module.name.endswith("cpp_extension") or bool(declared(f"{module.name}.{name}"))
 
 
 class _Imported:

@@ -8,7 +8,6 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from envsolve.scanning.builds.python.model import (
-    MODEL_SM,
     ROOT,
     TOOLKIT,
     UNKNOWN,
@@ -52,7 +51,7 @@ class Machine:
         self.world = trace.world
         self.argv = ["setup.py", "bdist_wheel", *self.world.argv]
         self.environ: dict[str, Any] = {
-            "TORCH_CUDA_ARCH_LIST": "{}.{}".format(*MODEL_SM),
+            "TORCH_CUDA_ARCH_LIST": "{arch_list}",
             "CUDA_HOME": TOOLKIT,
             **dict.fromkeys(("PATH", "CC", "CXX", "CONDA_PREFIX", "HOME", "MAX_JOBS"), UNKNOWN),
             **dict(self.world.environ),
@@ -79,7 +78,11 @@ class Machine:
         if not isinstance(name, str):
             return UNKNOWN
         self.trace.variables.setdefault(str(name), place)
-        return self.environ.get(name, default)
+        value = self.environ.get(name, default)
+        if isinstance(value, str) and value in ("{sms}", "{arch_list}"):
+            self.trace.asked.add("sm")
+            return ("" if value == "{sms}" else ".").join(map(str, self.world.sm))
+        return value
 
     def export(self, name: Any, value: Any) -> None:
         if isinstance(name, str):
@@ -128,13 +131,15 @@ class Machine:
             "is_available": True,
             "device_count": 1,
             "current_device": 0,
-            "get_device_capability": MODEL_SM,
-            "get_device_properties": Object({"major": MODEL_SM[0], "minor": MODEL_SM[1]}),
+            "get_device_capability": self.world.sm,
+            "get_device_properties": Object({"major": self.world.sm[0], "minor": self.world.sm[1]}),
             "get_device_name": UNKNOWN,
         }
         if question not in answers:
             return UNKNOWN
         self.trace.gpu_questions[place] = question
+        if question in ("get_device_capability", "get_device_properties"):
+            self.trace.asked.add("sm")
         if self.world.gpu or place.node in self.world.patched:
             return answers[question]
         if question in ("is_available", "device_count"):

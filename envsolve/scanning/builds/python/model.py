@@ -13,8 +13,7 @@ from envsolve.scanning.builds.sources import Repo, Source
 
 ROOT = "/{repo}"
 TOOLKIT = "/{toolkit}"
-# No real GPU has it, so a flag that names it follows the machine and is not hard-coded.
-MODEL_SM = (9, 9)
+
 MAX_SIZE = 300_000  # characters and items in one value
 
 
@@ -103,10 +102,11 @@ class World:
     cwd: str = "."
     windows: bool = False
     gpu: bool = True
+    sm: tuple[int, int] = (8, 6)
     torch: str = "2.4"
     cuda: str = "12.4"
     torch_cuda: str = ""  # where it differs from nvcc's
-    environ: tuple[tuple[str, str], ...] = ()
+    environ: tuple[tuple[str, str], ...] = ()  # a value may be {sms} or {arch_list}
     argv: tuple[str, ...] = ()
     patched: frozenset[ast.AST] = frozenset()  # questions about the GPU that a patch answers
 
