@@ -1,0 +1,34 @@
+"""Picks a Python, torch, CUDA toolkit and compiler with which a repo's CUDA extension builds.
+
+The names here are the public API. They are imported on first use, so that the CLI starts quickly.
+"""
+
+import importlib
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from envsolve.api import resolve
+    from envsolve.errors import EnvsolveError, InputError, NoSolution
+    from envsolve.output import emit, read_plan
+    from envsolve.plan import Plan
+    from envsolve.project import Project
+    from envsolve.scanning import scan
+
+__all__ = [
+    "EnvsolveError",
+    "InputError",
+    "NoSolution",
+    "Plan",
+    "Project",
+    "emit",
+    "read_plan",
+    "resolve",
+    "scan",
+]
+
+
+def __getattr__(name: str) -> object:
+    for module in ("errors", "project", "plan", "scanning", "output", "api") * (name in __all__):
+        if hasattr(found := importlib.import_module(f"envsolve.{module}"), name):
+            return getattr(found, name)
+    raise AttributeError(f"module 'envsolve' has no attribute {name!r}")

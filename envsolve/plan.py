@@ -1,7 +1,10 @@
 """The solver's answer. Encoded as JSON, a `Plan` is envsolve.json."""
 
 import datetime
+import hashlib
 from typing import Literal
+
+import msgspec
 
 from envsolve.project import Hazard, Index, JitCall, Submodule
 from envsolve.values import Origin, Platform, Toolchain, Value
@@ -59,6 +62,7 @@ class Packages(Value, frozen=True, kw_only=True):
 
     requirements: tuple[str, ...] = ()  # PEP 508 lines
     constraints: tuple[str, ...] = ()  # limits that install nothing
+    soft: tuple[str, ...] = ()  # those of `constraints` that are only a precaution
     companions: tuple[Companion, ...] = ()  # in the order of installing
     conda: tuple[str, ...] = ()  # match specs for conda-forge
     indexes: tuple[Index, ...] = ()
@@ -98,6 +102,12 @@ class Recipe(Value, frozen=True, kw_only=True):
     jit: tuple[JitCall, ...] = ()
     patched: tuple[Hazard, ...] = ()
 
+    def digest(self) -> str:
+        """Of the packages alone: editing the repo's sources leaves a lock valid."""
+        conda = self.channels, self.conda, self.cuda_virtual
+        pip = self.torch, self.torch_index, self.toolkit, self.tools, self.packages
+        return hashlib.sha256(msgspec.json.encode((conda, pip))).hexdigest()[:16]
+
 
 class Plan(Value, frozen=True, kw_only=True):
     format: int = 1
@@ -116,6 +126,8 @@ class Plan(Value, frozen=True, kw_only=True):
     warnings: tuple[str, ...]
     evidence: Literal["proven", "inferred"]  # whether the probe was built with this toolchain
     flags: tuple[str, ...]  # the `resolve` flags that give this plan
+    sources: tuple[Origin, ...]
+    digest: str  # of what the environment is made from; a lock with another digest is stale
     repo: str  # absolute; in envsolve.json, relative to that file's folder
     toolchain: Toolchain
     recipe: Recipe

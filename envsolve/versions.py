@@ -26,3 +26,8 @@ def minor(version: str) -> str:
 def arch_name(sm: int) -> str:
     """86 gives `8.6`, as TORCH_CUDA_ARCH_LIST spells it."""
     return f"{sm // 10}.{sm % 10}"
+
+
+def shown(spec: str) -> str:
+    """A spec as people say it: `==2.1.*` gives `2.1`."""
+    return spec.removeprefix("==").removesuffix(".*") if "," not in spec else spec

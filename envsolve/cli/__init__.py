@@ -1,0 +1,38 @@
+"""The command line. Commands import their stage when they run, so that start-up stays short."""
+
+from typing import Annotated
+
+import typer
+
+from envsolve.cli import kb, resolve, scan
+
+app = typer.Typer(
+    no_args_is_help=True,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for function in (resolve.resolve, scan.scan):
+    app.command()(function)
+app.add_typer(kb.app, name="kb")
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        typer.echo(f"envsolve {version('envsolve')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Pick a Python, torch, CUDA toolkit and compiler with which a repo's extension builds."""
+
+
+def main() -> None:
+    app(prog_name="envsolve")

@@ -1,0 +1,87 @@
+"""Writing a plan as files that work without envsolve, and reading it back."""
+
+import json
+import os
+from pathlib import Path, PurePosixPath
+
+import msgspec
+from msgspec.structs import replace
+
+from envsolve.errors import InputError
+from envsolve.files import data_dir, decode, write_atomic
+from envsolve.output import linux, listings
+from envsolve.output.render import MARK
+from envsolve.patching import make_patches
+from envsolve.plan import Plan
+
+__all__ = ["PLAN_FILE", "contents", "emit", "plan_folder", "read_plan", "stored"]
+
+PLAN_FILE = "envsolve.json"
+_IGNORED = f"# {MARK}\n/env\n/env.unfinished\n/.prefix\n/logs/\n/source/\n".encode()
+
+
+def stored(plan: Plan, out: Path) -> Plan:
+    """The plan as envsolve.json holds it: the repo's path is relative, so both can move."""
+    out = out.resolve()
+    if Path(plan.repo).anchor != out.anchor:  # another drive
+        return plan
+    return replace(plan, repo=Path(os.path.relpath(plan.repo, out)).as_posix())
+
+
+def contents(plan: Plan, out: Path) -> dict[str, bytes]:
+    """Every file of the plan, by its path inside `out`."""
+    root, out = Path(plan.repo), out.resolve()
+    files = {
+        ".gitignore": _IGNORED,
+        "environment.yml": listings.environment_yml(plan),
+        "requirements.txt": listings.requirements_txt(plan),
+    }
+    inside = PurePosixPath(out.relative_to(root).as_posix()) if out.is_relative_to(root) else None
+    files |= linux.files(plan, inside)
+    for step in sorted((data_dir("templates") / "steps").glob("*.py")):
+        files[f"steps/{step.name}"] = step.read_bytes()
+    for patch in make_patches(root, plan.recipe.patched, plan.toolchain):
+        files[f"patches/{patch.name}"] = patch.diff
+    text = json.dumps(msgspec.to_builtins(stored(plan, out)), indent=2)
+    return {PLAN_FILE: text.encode() + b"\n"} | files
+
+
+def emit(plan: Plan, out: str | os.PathLike[str] | None = None) -> Path:
+    """Write the plan's files to `out` (by default REPO/.envsolve), and return that folder."""
+    folder = Path(plan.repo, ".envsolve") if out is None else Path(out)
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"{folder} is a file", "Pass a folder to --out.")
+    files = contents(plan, folder)
+    if not (folder / PLAN_FILE).exists():
+        taken = [name for name in (*files, "patches") if (folder / name).exists()]
+        if taken or folder.resolve() == Path(plan.repo):
+            raise InputError(
+                f"{folder} holds {', '.join(taken) or 'the repo'}, which envsolve did not write",
+                "Pass a new or empty folder to --out.",
+            )
+    for name, data in files.items():
+        write_atomic(folder / name, data, executable=name == "setup.sh")
+    for path in (folder / "patches").glob("[0-9][0-9]*-*.patch"):
+        if f"patches/{path.name}" not in files:
+            path.unlink()
+    return folder
+
+
+def read_plan(out: str | os.PathLike[str]) -> Plan:
+    """The plan in `out`, or in `out`/.envsolve."""
+    path = plan_folder(Path(out)) / PLAN_FILE
+    try:
+        data = msgspec.json.decode(decode(path.read_bytes()), type=dict)
+        if data.get("format", 1) != 1:
+            raise InputError(f"{path} has format {data['format']}", "Upgrade envsolve to read it.")
+        plan = msgspec.convert(data, Plan)
+    except msgspec.MsgspecError as error:
+        raise InputError(f"{path} is damaged: {error}", "Run `envsolve resolve` again.") from error
+    return replace(plan, repo=str((path.parent / plan.repo).resolve()))
+
+
+def plan_folder(place: Path) -> Path:
+    for folder in (place, place / ".envsolve"):
+        if (folder / PLAN_FILE).is_file():
+            return folder
+    raise InputError(f"there is no {PLAN_FILE} in {place}", "Run `envsolve resolve` first.")

@@ -1,0 +1,3 @@
+from envsolve.cli import main
+
+main()

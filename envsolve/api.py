@@ -1,0 +1,84 @@
+"""`resolve`: from a repo and flags, as people give them, to a plan."""
+
+import datetime
+import os
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import NamedTuple, TypedDict
+
+from typing_extensions import Unpack
+
+from envsolve import host, solver
+from envsolve.errors import InputError
+from envsolve.flags import day, source_set, version_spec
+from envsolve.plan import Plan
+from envsolve.project import Project
+from envsolve.scanning import scan
+from envsolve.target import Options, Target
+
+Repo = Project | str | os.PathLike[str]
+
+
+class Flags(TypedDict, total=False):
+    """The flags of `envsolve resolve`, under the same names."""
+
+    gpu: str | Sequence[str]
+    driver: str | None
+    platform: str | None
+    glibc: str | None
+    python: str | None
+    torch: str | None
+    cuda: str | None
+    compiler: str | None
+    prefer: str
+    strict: bool
+    sources: str | Iterable[str] | None
+    as_of: str | datetime.date | None
+
+
+class Request(NamedTuple):
+    """Everything that the solver is given, in the order that it takes it."""
+
+    project: Project
+    target: Target
+    options: Options
+    facts: solver.Facts
+
+
+def request(repo: Repo, flags: Flags, workdir: Path | None = None) -> Request:
+    """Check the flags, read the machine and scan the repo."""
+    if unknown := flags.keys() - Flags.__annotations__.keys():
+        raise TypeError(f"unknown flag: {', '.join(sorted(unknown))}")
+    prefer = flags.get("prefer", "faithful").lower()
+    if prefer not in ("faithful", "latest"):
+        raise InputError(f"--prefer {prefer!r} is not known", "Choose faithful or latest.")
+    options = Options(
+        python=version_spec("python", flags.get("python")),
+        torch=version_spec("torch", flags.get("torch")),
+        cuda=version_spec("cuda", flags.get("cuda")),
+        compiler=version_spec("compiler", flags.get("compiler")),
+        prefer="latest" if prefer == "latest" else "faithful",
+        strict=flags.get("strict", False),
+        sources=source_set(flags.get("sources")),
+        as_of=day(flags.get("as_of")),
+    )
+    facts = solver.Facts()
+    gpu = flags.get("gpu", "auto")
+    target = host.probe(
+        facts.knowledge,
+        [gpu] if isinstance(gpu, str) else gpu,
+        platform=flags.get("platform"),
+        driver=flags.get("driver"),
+        glibc=flags.get("glibc"),
+        sources=options.sources,
+    )
+    project = repo if isinstance(repo, Project) else scan(repo, workdir=workdir)
+    return Request(project, target, options, facts)
+
+
+def resolve(repo: Repo = ".", **flags: Unpack[Flags]) -> Plan:
+    """Plan for a scanned project, or for anything that `scan` takes.
+
+    Raises NoSolution when no toolchain fits, and InputError for a bad flag or repo.
+    """
+    return solver.solve(*request(repo, flags))

@@ -1,0 +1,63 @@
+"""A plan, as a person reads it."""
+
+import shlex
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+import typer
+
+from envsolve.cli.common import say
+from envsolve.plan import Plan
+
+
+def show(plan: Plan, folder: Path, answers: Mapping[str, tuple[str, ...]], *, err: bool) -> None:
+    lines = list(_table(plan))
+    sections = {
+        "Differs from what the repo states": [
+            f"{d.name} {d.stated} -> {d.chosen}: {d.why}" for d in plan.deviations
+        ],
+        "Setup will patch": _patches(plan),
+        **{f"Why not {text}": list(facts) for text, facts in answers.items()},
+    }
+    for title, items in sections.items():
+        lines += ["", f"{title}:", *(f"  {item}" for item in items)] if items else []
+    for warning in plan.warnings:
+        say(f"warning: {warning}")
+    typer.echo("\n".join([*lines, "", f"Next: {next_command(plan, folder)}"]), err=err)
+
+
+def next_command(plan: Plan, folder: Path) -> str:
+    folder = folder.resolve()
+    near = folder.relative_to(Path.cwd()) if folder.is_relative_to(Path.cwd()) else folder
+    if plan.platform == "win-64":
+        return f'powershell -ExecutionPolicy Bypass -File "{near / "setup.ps1"}"'
+    return f"bash {shlex.quote(str(near / 'setup.sh'))}"
+
+
+def _table(plan: Plan) -> Iterator[str]:
+    torch, toolkit, compiler = plan.torch, plan.toolkit, plan.compiler
+    why = dict(reason.split(": ", 1) for reason in plan.reasons)
+    chosen = {
+        "python": plan.python,
+        "torch": f"{torch.version}, CUDA {torch.cuda} ({torch.source})",
+        "toolkit": f"nvcc {toolkit.version} ({toolkit.source})" if toolkit else "none",
+        "compiler": f"{compiler.name} {compiler.version}" if compiler else "",
+        "archs": ";".join(plan.arch_list) if toolkit else "",
+        "driver": f"{plan.min_driver} or newer",
+    }
+    why.setdefault("toolkit", "there is no CUDA code to compile")
+    width = max(map(len, chosen.values()))
+    for part, value in chosen.items():
+        if value:
+            yield f"{part:9} {value:{width}}  {why.get(part, '')}".rstrip()
+    if toolkit and plan.evidence == "proven":
+        yield "This toolchain is proven: a probe extension was built with it."
+    elif toolkit:
+        yield "This toolchain is inferred: it obeys every rule, but no build of it is on record."
+
+
+def _patches(plan: Plan) -> list[str]:
+    kinds: dict[str, list[str]] = {}
+    for patch in plan.patches:
+        kinds.setdefault(patch.file, []).append(patch.kind)
+    return [f"{file} ({', '.join(names)})" for file, names in kinds.items()]

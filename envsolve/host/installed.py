@@ -1,0 +1,154 @@
+"""The CUDA toolkits, compilers and Pythons that are installed, and the torch of each Python."""
+
+import json
+import os
+import platform
+import re
+import shutil
+import subprocess
+import sys
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from envsolve.files import decode
+from envsolve.target import InstalledCompiler, InstalledPython, InstalledToolkit, InstalledTorch
+
+_TOOLKIT_FOLDERS = {
+    "/usr/local": "cuda*",
+    "/opt": "cuda*",
+    "C:/Program Files/NVIDIA GPU Computing Toolkit/CUDA": "v*",
+}
+_LIBRARY_HEADERS = ("cublas_v2.h", "cusparse.h", "cusolverDn.h")
+_DESCRIBE_PYTHON = (
+    "import json, sys, sysconfig; print(json.dumps(['%d.%d' % sys.version_info[:2], "
+    "sys.executable, sysconfig.get_path('include'), sys.path[1:]]))"
+)
+
+
+def output_of(*command: str | Path) -> str:
+    """What a program prints, or nothing where it is missing or fails.
+
+    It runs away from the working folder, which may be a repo whose modules Python would import.
+    """
+    try:
+        done = subprocess.run(
+            command,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            cwd=Path(__file__).anchor,
+            timeout=20,
+            check=True,
+        )
+    except (OSError, subprocess.SubprocessError):
+        return ""
+    return decode(done.stdout)
+
+
+def glibc() -> str:
+    name, version = platform.libc_ver()
+    return version if name == "glibc" else ""
+
+
+def toolkits() -> tuple[InstalledToolkit, ...]:
+    """Those named by the environment first, then the one on PATH, then the usual folders."""
+    homes = [Path(v) for name in ("CUDA_HOME", "CUDA_PATH") if (v := os.environ.get(name))]
+    if nvcc := shutil.which("nvcc"):
+        homes.append(Path(nvcc).resolve().parent.parent)
+        # It may be a wrapper script; nvcc itself says where it lives.
+        plan = output_of(nvcc, "--dryrun", "-E", "-x", "cu", os.devnull)
+        homes += [Path(here).parent for here in re.findall(r"_HERE_=(.+?)\r?\n", plan)]
+    for folder, pattern in _TOOLKIT_FOLDERS.items():
+        homes += sorted(Path(folder).glob(pattern))
+    return tuple(filter(None, map(toolkit_at, dict.fromkeys(home.resolve() for home in homes))))
+
+
+def toolkit_at(home: Path) -> InstalledToolkit | None:
+    includes = [home / "include", *home.glob("targets/*/include")]
+    if not _holds(includes, "cuda_runtime.h"):
+        return None
+    release = re.search(r"release (\d+\.\d+)", output_of(home / "bin" / "nvcc", "--version"))
+    if release is None:
+        return None
+    whole = all(_holds(includes, header) for header in _LIBRARY_HEADERS)
+    return InstalledToolkit(version=release[1], home=str(home), library_headers=whole)
+
+
+def compilers() -> tuple[InstalledCompiler, ...]:
+    found: dict[str, InstalledCompiler] = {}
+    named = shutil.which(os.environ.get("CXX", "g++"))
+    for cxx in [*([Path(named)] if named else []), *_on_path(r"g\+\+(-\d+)?")]:
+        if compiler := gcc_at(cxx):
+            found.setdefault(compiler.version, compiler)
+    return tuple(found.values())
+
+
+def gcc_at(cxx: Path) -> InstalledCompiler | None:
+    cc = cxx.with_name(cxx.name.replace("g++", "gcc").replace("c++", "cc"))
+    version = output_of(cxx, "-dumpfullversion", "-dumpversion").strip()
+    if not cc.exists() or not re.fullmatch(r"\d+(\.\d+)+", version):
+        return None
+    if "clang" in output_of(cxx, "--version"):
+        return None
+    return InstalledCompiler(name="gcc", version=version, cc=str(cc), cxx=str(cxx))
+
+
+def pythons() -> tuple[InstalledPython, ...]:
+    """The active one first."""
+    programs = [*filter(None, map(shutil.which, ("python", "python3"))), sys.executable]
+    with ThreadPoolExecutor() as pool:
+        found = pool.map(python_at, [*programs, *_on_path(r"python3\.\d+")])
+    distinct: dict[object, InstalledPython] = {}
+    for python in filter(None, found):
+        distinct.setdefault((python.version, python.headers, python.torch), python)
+    return tuple(distinct.values())
+
+
+def python_at(program: str | Path) -> InstalledPython | None:
+    try:
+        answer = output_of(program, "-c", _DESCRIBE_PYTHON).splitlines()[-1]
+        version, executable, include, search = json.loads(answer)
+    except (IndexError, ValueError):
+        return None
+    return InstalledPython(
+        version=version,
+        executable=executable,
+        headers=Path(include, "Python.h").exists(),
+        torch=next(filter(None, (_torch_in(Path(folder)) for folder in search)), None),
+    )
+
+
+def _torch_in(site: Path) -> InstalledTorch | None:
+    """Read from its files: importing torch takes seconds, and fails in a broken environment."""
+    about = _text(site / "torch" / "version.py")
+    version = re.search(r"__version__ = ['\"](\d+\.\d+\.\d+)", about)
+    if version is None:
+        return None
+    cuda = re.search(r"^cuda\b.*= ['\"](\d+\.\d+)", about, re.MULTILINE)
+    config = _text(site / "torch" / "include" / "ATen" / "cuda" / "CUDAConfig.h")
+    includes = list(site.glob("nvidia/*/include"))
+    return InstalledTorch(
+        version=version[1],
+        cuda=cuda[1] if cuda else "",
+        sms=tuple(sorted({int(sm) for sm in re.findall(r"code=sm_(\d+)", config)})),
+        library_headers=all(_holds(includes, header) for header in _LIBRARY_HEADERS),
+    )
+
+
+def _text(path: Path) -> str:
+    return decode(path.read_bytes()) if os.path.isfile(path) else ""
+
+
+def _holds(folders: Iterable[Path], name: str) -> bool:
+    return any(os.path.exists(folder / name) for folder in folders)
+
+
+def _on_path(pattern: str) -> list[Path]:
+    """Programs whose name matches, each from the first folder on PATH that has it."""
+    found: dict[str, Path] = {}
+    for folder in filter(os.path.isabs, os.get_exec_path()):
+        for path in sorted(Path(folder).glob(pattern[0] + "*")):
+            if re.fullmatch(pattern, path.name):
+                found.setdefault(path.name, path)
+    return list(found.values())

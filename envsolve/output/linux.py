@@ -1,0 +1,51 @@
+"""setup.sh, env.sh and the Dockerfile."""
+
+from pathlib import PurePosixPath
+
+from envsolve.output.render import render
+from envsolve.plan import Plan
+from envsolve.versions import parse
+
+_MACHINES = {"linux-64": ("x86_64", "x86_64-linux"), "linux-aarch64": ("aarch64", "sbsa-linux")}
+
+
+def toolchain_line(plan: Plan) -> str:
+    """What an environment cannot change without being made again."""
+    parts = [plan.recipe.manager, "python", plan.python, "torch", plan.torch.version]
+    parts += [plan.torch.cuda, plan.torch.source]
+    parts += ["nvcc", plan.toolkit.version, plan.toolkit.source] if plan.toolkit else []
+    parts += [plan.compiler.name, plan.compiler.version] if plan.compiler else []
+    return " ".join(parts)
+
+
+def files(plan: Plan, inside: PurePosixPath | None) -> dict[str, bytes]:
+    """`inside` is where the files lie within the repo, if they do."""
+    machine, target = _MACHINES[plan.platform]
+    recipe, toolkit = plan.recipe, plan.toolkit
+    home = ""
+    if toolkit and toolkit.source == "pypi":
+        home = f"/lib/python{plan.python}/site-packages/nvidia/cu{parse(toolkit.version).major}"
+    elif any(spec.startswith("cudatoolkit-dev") for spec in recipe.conda):
+        home = "/pkgs/cuda-toolkit"
+    conda = recipe.manager == "conda"
+    return {
+        "setup.sh": render(
+            "setup.sh", plan, uname=f"Linux {machine}", toolchain=toolchain_line(plan)
+        ),
+        "env.sh": render(
+            "env.sh",
+            plan,
+            triplet=f"{machine}-conda-linux-gnu",
+            cuda_home=home,
+            cuda_target=f"/targets/{target}" if toolkit and toolkit.source == "conda-forge" else "",
+        ),
+        "Dockerfile": render(
+            "Dockerfile",
+            plan,
+            base_image="condaforge/miniforge3:25.3.1-0" if conda else f"python:{plan.python}",
+            uses_system=bool(recipe.system_python or recipe.system_cuda or recipe.system_cxx),
+            outside=inside is None,
+            inside=str("/repo" / (inside or PurePosixPath(".envsolve"))),
+        ),
+        "Dockerfile.dockerignore": f"{inside or '.envsolve'}/env\n".encode(),
+    }

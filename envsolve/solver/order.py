@@ -1,0 +1,199 @@
+"""Which of two candidates that obey every rule is the better one. Lower ranks first."""
+
+import bisect
+import datetime
+from functools import cached_property
+from typing import NamedTuple
+
+from packaging.specifiers import SpecifierSet
+from packaging.version import InvalidVersion
+
+from envsolve.solver.space import Candidate, CompilerChoice, Problem
+from envsolve.versions import admits, minor, parse
+
+_ORIGINS = ("pypi", "pytorch", "conda-forge", "system")
+_TOOLKIT_ORIGINS = ("conda-forge", "pypi", "nvidia", "system")
+# New enough for any torch, and old enough to forgive the includes that old code leaves out.
+_USUAL_GCC = 11
+# Authors rarely use a Python, and packages rarely all have wheels for it, before it is this old.
+_PYTHON_LAG = datetime.timedelta(days=540)
+_OLDEST_UNASKED_PYTHON = "3.8"
+
+
+class Rank(NamedTuple):
+    """Compared field by field. `LOSES` words each field for `--why-not`."""
+
+    python_requires: int
+    stated_torch: int
+    stated_python: int
+    stated_cuda: int
+    stated_packages: int
+    flag_cuda: int
+    compiler_missing: int
+    patches: int
+    torch_distance: int
+    torch_age: int
+    cuda_distance: int
+    toolkit_distance: int
+    toolkit_route: int
+    arch_gap: int
+    unproven: int
+    origins: tuple[int, ...]
+    cuda: tuple[int, ...]
+    python: tuple[int, ...]
+    compiler: tuple[int, ...]
+
+
+LOSES = {
+    "python_requires": "its Python is outside what the package declares",
+    "stated_torch": "its torch is not the one that the authors stated",
+    "stated_python": "its Python is not the one that the authors stated",
+    "stated_cuda": "its CUDA is not the one that the authors stated",
+    "stated_packages": "more of the repo's package pins would have to move",
+    "flag_cuda": "its torch was built with another CUDA than the one asked for",
+    "compiler_missing": "its compiler is not installed",
+    "patches": "it needs more patches",
+    "torch_distance": "its torch is further from the repo's own (or, lacking that, from its date)",
+    "torch_age": "a newer torch does as well",
+    "cuda_distance": "its CUDA is further from the one that the authors stated",
+    "toolkit_distance": "its nvcc is further from the CUDA that its torch was built with",
+    "toolkit_route": "its toolkit is harder to come by",
+    "arch_gap": "it cannot compile for the GPU's own architecture",
+    "unproven": "it has not been proven by a real build",
+    "origins": "its packages come from a less preferred source",
+    "cuda": "an older CUDA does as well, on more drivers",
+    "python": "its Python is further from the repo's own (or, lacking that, from its date)",
+    "compiler": "its compiler is a less usual one",
+}
+
+
+def _steps(version: str) -> int:
+    """A number line for minor versions, on which a major is a long step."""
+    return parse(version).major * 100 + parse(version).minor
+
+
+def named_versions(spec: str) -> list[str]:
+    found = []
+    for clause in SpecifierSet(spec):
+        try:
+            found.append(parse(clause.version.removesuffix(".*")).base_version)
+        except InvalidVersion:
+            continue
+    return found
+
+
+class Order:
+    def __init__(self, problem: Problem) -> None:
+        self.p = problem
+        self.faithful = problem.options.prefer == "faithful"
+        self._distances: dict[str, int] = {}
+
+    def rank(self, c: Candidate) -> Rank:
+        """For a candidate with no toolkit or compiler yet, a bound that none of its own beats."""
+        p, build, toolkit = self.p, c.build, c.toolkit
+        toolchain = p.toolchain(c)
+        patches = {
+            h.rule
+            for h in p.hazards
+            if c.compiler and h.remedy == "patch" and p.bites(h, toolchain)
+        }
+        enforced = [
+            s for s in p.project.needs.statements if (s.name, s.strength) == ("python", "enforced")
+        ]
+        codes = p.archs(build.version, toolkit.version) if toolkit else {}
+        route = toolkit.route if toolkit else None
+        probe = p.probe(c)
+        return Rank(
+            python_requires=sum(not admits(s.spec, c.python.version) for s in enforced),
+            stated_torch=self._departs("torch", build.version),
+            stated_python=self._departs("python", c.python.version),
+            stated_cuda=self._departs("cuda", build.cuda),
+            stated_packages=self.faithful
+            and p.wants.bends(p.toolchain(Candidate(build, c.python))),
+            flag_cuda=not admits(p.options.cuda, build.cuda),
+            compiler_missing=bool(toolchain.msvc and c.compiler and not c.compiler.installed),
+            patches=len(patches) if self.faithful else 0,
+            torch_distance=self._torch_distance(build.version) if self.faithful else 0,
+            torch_age=-self._releases.index(build.version),
+            cuda_distance=self._distance("cuda", build.cuda),
+            toolkit_distance=self._toolkit_distance(c),
+            toolkit_route=(not route.confirmed) + (route.origin != route.channel.split("/")[0])
+            if route and route.channel
+            else int(toolkit is not None),
+            arch_gap=sum(sm - (code or 0) for sm, code in codes.items()),
+            unproven=bool(toolkit) and not (probe and probe.built),
+            origins=(
+                _ORIGINS.index(build.origin),
+                c.python.installed is not None,
+                _TOOLKIT_ORIGINS.index(toolkit.origin) if toolkit else 0,
+            ),
+            cuda=(_steps(build.cuda) * (1 if self.faithful else -1),),
+            python=self._python(c),
+            compiler=(len(patches), *self._compiler(c.compiler)) if c.compiler else (),
+        )
+
+    def _departs(self, name: str, version: str) -> bool:
+        stated = self.p.stated(name)
+        return self.faithful and stated is not None and not admits(stated.spec, version)
+
+    def _distance(self, name: str, version: str) -> int:
+        """How many minors a version is from what the authors stated."""
+        stated = self.p.stated(name)
+        if stated is None or not self._departs(name, version):
+            return 0
+        gaps = [abs(_steps(version) - _steps(v)) for v in named_versions(stated.spec)]
+        return 1 + min(gaps, default=0)
+
+    @staticmethod
+    def _toolkit_distance(c: Candidate) -> int:
+        """Torch's headers may use what its own CUDA added, so a newer nvcc beats an older one."""
+        gap = _steps(c.toolkit.version) - _steps(c.build.cuda) if c.toolkit else 0
+        return gap if gap >= 0 else 20 - gap
+
+    @cached_property
+    def _releases(self) -> list[str]:
+        return sorted(self.p.kb.torches, key=parse)
+
+    @cached_property
+    def _minors(self) -> dict[str, datetime.date]:
+        """Each torch minor and the day it came out, oldest first."""
+        found: dict[str, datetime.date] = {}
+        for version in self._releases:
+            found.setdefault(minor(version), self.p.kb.torches[version].date)
+        return found
+
+    def _torch_distance(self, version: str) -> int:
+        """Minors from the stated torch; within the statement, days from the repo's date."""
+        if version not in self._distances:
+            self._distances[version] = self._measure(version)
+        return self._distances[version]
+
+    def _measure(self, version: str) -> int:
+        steps = list(map(_steps, self._minors))
+        place = steps.index(_steps(version))
+        stated = self.p.stated("torch")
+        if stated and self._departs("torch", version):
+            places = [bisect.bisect_left(steps, _steps(v)) for v in named_versions(stated.spec)]
+            return min((abs(place - other) for other in places), default=0)
+        if self.p.date is None:
+            return 0
+        dates = [*self._minors.values(), datetime.date.max]
+        return max(0, (dates[place] - self.p.date).days, (self.p.date - dates[place + 1]).days)
+
+    def _python(self, c: Candidate) -> tuple[int, ...]:
+        released = self.p.kb.torches[c.build.version].date
+        day = (self.p.date or released) if self.faithful else released
+        usual = max(
+            _steps(version)
+            for version, release in self.p.kb.pythons.items()
+            if release.date + _PYTHON_LAG <= day or version == _OLDEST_UNASKED_PYTHON
+        )
+        own = _steps(c.python.version)
+        return self._distance("python", c.python.version), abs(own - usual), own
+
+    @staticmethod
+    def _compiler(compiler: CompilerChoice) -> tuple[int, ...]:
+        version = parse(compiler.version)
+        if compiler.release.name == "msvc":
+            return tuple(-part for part in version.release)
+        return compiler.installed is not None, abs(version.major - _USUAL_GCC), -version.major

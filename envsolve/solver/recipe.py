@@ -1,0 +1,127 @@
+"""From a chosen toolchain to the packages and steps that make its environment."""
+
+from packaging.specifiers import SpecifierSet
+
+from envsolve.kb.schema import Pin
+from envsolve.plan import Install, Packages, Recipe
+from envsolve.project import Hazard
+from envsolve.solver.space import Candidate, Problem
+from envsolve.versions import parse
+
+_BUILD_TOOLS = ("pip", "setuptools", "wheel", "ninja", "packaging")
+# The compiler's own C library: older than any that clashes with CUDA's maths headers.
+_SYSROOT = "2.28"
+
+
+def pins_for(p: Problem, c: Candidate) -> list[Pin]:
+    conditions = p.conditions(c)
+    return [pin for pin in p.kb.pins if pin.when.holds(**conditions)]
+
+
+def merged(pins: list[Pin], *, conda: bool) -> dict[str, str]:
+    specs: dict[str, SpecifierSet] = {}
+    for pin in pins:
+        if pin.conda == conda:
+            specs[pin.package] = specs.get(pin.package, SpecifierSet()) & pin.spec
+    return {name: str(spec) for name, spec in specs.items()}
+
+
+def recipe_for(p: Problem, c: Candidate, packages: Packages, patched: tuple[Hazard, ...]) -> Recipe:
+    build, python = c.build, c.python.installed
+    route = c.toolkit.route if c.toolkit else None
+    installed = c.toolkit.installed if c.toolkit else None
+    compiler = c.compiler.installed if c.compiler else None
+    extensions = [e for e in p.project.builds.extensions if e.built]
+    libraries = route.libraries if route and route.channel else ()
+    # CMake looks for the libraries inside the toolkit, where torch's wheels do not put them.
+    spare = build.library_headers and not any(e.kind == "cmake" for e in extensions)
+    channels = dict.fromkeys(filter(None, (route and route.channel, "conda-forge")))
+    pins = merged(pins_for(p, c), conda=False)
+    return Recipe(
+        manager="venv" if python else "conda",
+        channels=() if python else tuple(channels),
+        conda=() if python else (*_conda(p, c), *(() if spare else libraries), *packages.conda),
+        conda_libraries=libraries if spare else (),
+        cuda_virtual=build.cuda if build.origin == "conda-forge" else "",
+        torch=_torch(p, c),
+        torch_index=f"https://download.pytorch.org/whl/{_variant(c)}"
+        if build.origin == "pytorch"
+        else "",
+        toolkit=(*route.packages, *(() if build.library_headers else route.libraries))
+        if route and not route.channel
+        else (),
+        tools=tuple(name + pins.get(name, "") for name in _BUILD_TOOLS),
+        packages=packages,
+        offline="pypi" not in p.options.sources,
+        system_python=python.executable if python else "",
+        system_cuda=installed.home if installed else "",
+        system_cc=compiler.cc if compiler else "",
+        system_cxx=compiler.cxx if compiler else "",
+        submodules=tuple(s for s in p.project.builds.submodules if s.needed),
+        installs=_installs(p),
+        jit=tuple(dict.fromkeys(call for e in extensions for call in e.jit)),
+        patched=patched,
+    )
+
+
+def variables(p: Problem, c: Candidate) -> dict[str, str]:
+    """The variables of the build that do not depend on where the environment is."""
+    archs = p.toolchain(c).arch_list
+    env = {"TORCH_CUDA_ARCH_LIST": ";".join(archs), "FORCE_CUDA": "1"} if archs else {}
+    for extension in p.project.builds.extensions:
+        for name, value in extension.switches if extension.built else ():
+            value = value.replace("{arch_list}", ";".join(archs))
+            env[name] = value.replace("{sms}", ";".join(archs).replace(".", ""))
+    if c.compiler and c.compiler.release.name == "msvc":
+        env["DISTUTILS_USE_SDK"] = "1"
+    return env
+
+
+def _variant(c: Candidate) -> str:
+    return "cu" + c.build.cuda.replace(".", "")
+
+
+def _torch(p: Problem, c: Candidate) -> tuple[str, ...]:
+    if c.build.origin not in ("pypi", "pytorch"):
+        return ()
+    local = f"+{_variant(c)}" if c.build.origin == "pytorch" and c.build.local else ""
+    versions = {"torch": c.build.version} | {n: p.family_version(n, c) for n in p.family}
+    # Old torchaudio wheels have no label. Without one, the index's own still beats PyPI's.
+    return tuple(f"{n}=={v}{'' if n == 'torchaudio' else local}" for n, v in versions.items())
+
+
+def _conda(p: Problem, c: Candidate) -> list[str]:
+    specs = [f"python={c.python.version}", "pip"]
+    specs += ["uv>=0.9"] if "pypi" in p.options.sources else ["setuptools", "wheel", "ninja"]
+    if c.build.origin == "conda-forge":
+        variant = c.build.cuda.replace(".", "")
+        specs.append(f"pytorch={c.build.version}=cuda{variant}*")
+        specs += [f"{name}={p.family_version(name, c)}=*cuda{variant}*" for name in p.family]
+    if c.toolkit and c.toolkit.route and c.toolkit.route.channel:
+        specs += c.toolkit.route.packages
+    if c.compiler and c.compiler.release.name == "gcc" and not c.compiler.installed:
+        sysroot = min(_SYSROOT, p.target.glibc or _SYSROOT, key=parse)
+        platform = p.target.platform
+        specs += [f"gxx_{platform}={c.compiler.version}", f"sysroot_{platform}<={sysroot}"]
+    return specs + [name + spec for name, spec in merged(pins_for(p, c), conda=True).items()]
+
+
+def _installs(p: Problem) -> tuple[Install, ...]:
+    """What the authors say to install, in their order, then any other folder with an extension."""
+    asked = {package.path: package.editable for package in p.project.needs.local_packages}
+    extensions = [e for e in p.project.builds.extensions if e.built]
+    folders = [*asked, *(e.package for e in extensions if e.package)]
+    jit = any(e.kind in ("jit", "inline") for e in extensions)
+    installs = []
+    for folder in dict.fromkeys(folders):
+        own = [e for e in extensions if e.package == folder]
+        installs.append(
+            Install(
+                path=folder,
+                # A JIT build reads its sources where they lie, and a wheel may leave them out.
+                editable=asked.get(folder, False) or (jit and not own),
+                cuda=any(e.cuda for e in own),
+                options=tuple(dict.fromkeys(option for e in own for option in e.options)),
+            )
+        )
+    return tuple(installs)

@@ -1,0 +1,367 @@
+"""The named rules. Each returns the fact that rejects a candidate, or None.
+
+A rule's stage says which parts of the candidate it reads, so that the search can ask it once for
+all candidates that share those parts.
+"""
+
+from collections.abc import Callable
+from typing import Literal, NamedTuple
+
+from envsolve import patching
+from envsolve.kb.schema import TorchBuild
+from envsolve.solver.space import Candidate, Problem
+from envsolve.versions import admits, parse, shown
+
+# torch: the build alone. python, toolkit: that and the build. compiler: all but Python.
+Stage = Literal["torch", "python", "toolkit", "compiler", "whole"]
+Check = Callable[[Problem, Candidate], str | None]
+
+
+class Rule(NamedTuple):
+    name: str
+    stage: Stage
+    check: Check
+
+
+RULES: list[Rule] = []
+
+
+def rule(stage: Stage) -> Callable[[Check], Check]:
+    def register(check: Check) -> Check:
+        RULES.append(Rule(check.__name__, stage, check))
+        return check
+
+    return register
+
+
+def _torch(build: TorchBuild) -> str:
+    return f"torch {build.version} for CUDA {build.cuda}"
+
+
+def _allowed(p: Problem) -> str:
+    return f"--sources allows only {', '.join(sorted(p.options.sources))}"
+
+
+def _strictly(p: Problem, name: str, version: str) -> str | None:
+    for stated in p.project.needs.statements if p.options.strict else ():
+        binds = stated.strength == "enforced" or stated is p.stated(name)
+        if stated.name == name and binds and not admits(stated.spec, version):
+            return f"{stated.evidence} asks for {name}{stated.spec}, and --strict keeps to it"
+    return None
+
+
+# What the user and the authors ask for
+
+
+@rule("torch")
+def torch_flag(p: Problem, c: Candidate) -> str | None:
+    wanted, _, variant = p.options.torch.partition("+cu")
+    if admits(wanted, c.build.version) and variant in ("", c.build.cuda.replace(".", "")):
+        return None
+    fact = f"torch {shown(p.options.torch)} is asked for"
+    if any(admits(wanted, version) for version in p.kb.torches):
+        return fact
+    known = sorted(p.kb.torches, key=parse)
+    return (
+        f"{fact}, but the knowledge base has no such release between {known[0]} and {known[-1]}; "
+        "`envsolve kb update` adds newer ones"
+    )
+
+
+@rule("python")
+def python_flag(p: Problem, c: Candidate) -> str | None:
+    wanted = p.options.python
+    return None if admits(wanted, c.python.version) else f"Python {shown(wanted)} is asked for"
+
+
+@rule("toolkit")
+def cuda_flag(p: Problem, c: Candidate) -> str | None:
+    version = c.toolkit.version if c.toolkit else c.build.cuda
+    return None if admits(p.options.cuda, version) else f"CUDA {shown(p.options.cuda)} is asked for"
+
+
+@rule("compiler")
+def compiler_flag(p: Problem, c: Candidate) -> str | None:
+    if c.compiler is None or admits(p.options.compiler, c.compiler.version):
+        return None
+    return f"{c.compiler.release.name} {shown(p.options.compiler)} is asked for"
+
+
+@rule("torch")
+def strict_torch(p: Problem, c: Candidate) -> str | None:
+    return _strictly(p, "torch", c.build.version)
+
+
+@rule("python")
+def strict_python(p: Problem, c: Candidate) -> str | None:
+    return _strictly(p, "python", c.python.version)
+
+
+@rule("toolkit")
+def strict_cuda(p: Problem, c: Candidate) -> str | None:
+    if c.toolkit and not _strictly(p, "cuda", c.toolkit.version):
+        return None
+    return _strictly(p, "cuda", c.build.cuda)
+
+
+@rule("python")
+def strict_packages(p: Problem, c: Candidate) -> str | None:
+    if p.options.strict and p.wants.bends(p.toolchain(c)):
+        return (
+            f"with Python {c.python.version} and torch {c.build.version} a package that the repo "
+            "pins would have to move, which --strict forbids"
+        )
+    return None
+
+
+# Where things come from
+
+
+@rule("torch")
+def torch_source(p: Problem, c: Candidate) -> str | None:
+    if c.build.origin in p.options.sources:
+        return None
+    fact = f"{_torch(c.build)} comes from {c.build.origin}, and {_allowed(p)}"
+    if "system" in p.options.sources and not any(b.origin == "system" for b in p.builds):
+        fact += "; no Python on PATH has a CUDA build of torch that the knowledge base knows"
+    return fact
+
+
+@rule("python")
+def python_source(p: Problem, c: Candidate) -> str | None:
+    installed = c.python.installed
+    if installed is None and "conda-forge" not in p.options.sources:
+        return f"Python {c.python.version} is not installed here, and {_allowed(p)}"
+    if installed and not installed.headers and p.compiles(c) != "none":
+        return f"{installed.executable} has no Python.h (install its development package)"
+    return None
+
+
+@rule("toolkit")
+def toolkit_source(p: Problem, c: Candidate) -> str | None:
+    if c.toolkit is None or c.toolkit.origin in p.options.sources:
+        return None
+    return f"nvcc {c.toolkit.version} comes from {c.toolkit.origin}, and {_allowed(p)}"
+
+
+@rule("whole")
+def one_environment(p: Problem, c: Candidate) -> str | None:
+    """An installed Python gives a venv, which conda packages cannot be added to."""
+    if c.python.installed is None:
+        return None
+    if c.toolkit and c.toolkit.route and c.toolkit.route.channel:
+        return f"nvcc {c.toolkit.version} is a conda package, so it needs conda-forge's Python"
+    if c.compiler and c.compiler.release.name == "gcc" and c.compiler.installed is None:
+        return f"{c.compiler} is not installed here, and conda-forge's needs its Python"
+    return None
+
+
+@rule("whole")
+def toolkit_for_python(p: Problem, c: Candidate) -> str | None:
+    route = c.toolkit.route if c.toolkit else None
+    if route and not admits(route.python, c.python.version):
+        return f"the CUDA {route.cuda} packages exist only for Python {route.python}"
+    return None
+
+
+@rule("python")
+def wheel_for_python(p: Problem, c: Candidate) -> str | None:
+    build, installed = c.build, c.python.installed
+    if build.origin == "system" and (installed is None or installed.executable != build.source):
+        return f"the installed torch {build.version} belongs to {build.source}"
+    if build.origin == "conda-forge" and installed:
+        return f"conda-forge's torch {build.version} needs conda-forge's Python"
+    if c.python.version in build.pythons:
+        return None
+    return (
+        f"{_torch(build)} is built for Python {', '.join(build.pythons)} on {build.platform}, "
+        f"not {c.python.version}"
+    )
+
+
+# The GPU, its driver and the system
+
+
+@rule("torch")
+def torch_kernels(p: Problem, c: Candidate) -> str | None:
+    for sm in p.sms:
+        if not any(p.runs_on(code, sm) for code in c.build.sms):
+            held = ", ".join(f"sm_{code}" for code in c.build.sms)
+            fact = f"{_torch(c.build)} has no kernels that run on {p.gpu(sm)}: it holds {held}"
+            if sm not in p.kb.architectures:
+                fact += "; that GPU is newer than the knowledge base, see `envsolve kb update`"
+            return fact
+    return None
+
+
+@rule("toolkit")
+def toolkit_targets(p: Problem, c: Candidate) -> str | None:
+    for sm in p.sms if c.toolkit else ():
+        assert c.toolkit
+        if not any(p.runs_on(code, sm) for code in p.kb.cudas[c.toolkit.version].sms):
+            return f"nvcc {c.toolkit.version} cannot compile for {p.gpu(sm)}"
+    return None
+
+
+@rule("toolkit")
+def torch_knows_arch(p: Problem, c: Candidate) -> str | None:
+    if c.toolkit is None or toolkit_targets(p, c):
+        return None
+    for sm, code in p.archs(c.build.version, c.toolkit.version).items():
+        if code is None:
+            return f"torch {c.build.version}'s cpp_extension knows no target for {p.gpu(sm)}"
+    return None
+
+
+@rule("toolkit")
+def driver(p: Problem, c: Candidate) -> str | None:
+    have = p.target.driver
+    if not have:
+        return None
+    least = p.min_driver(c)
+    # `--driver 525` stands for the whole 525 branch.
+    if parse(have).release >= parse(least).release[: len(parse(have).release)]:
+        return None
+    gpus = " and ".join(map(p.gpu, p.sms))
+    return f"CUDA {c.build.cuda} on {gpus} needs driver {least} or newer, and it is {have}"
+
+
+@rule("toolkit")
+def glibc(p: Problem, c: Candidate) -> str | None:
+    needs = {_torch(c.build): c.build.glibc}
+    if c.toolkit and c.toolkit.route:
+        needs[f"the CUDA {c.toolkit.version} toolkit"] = c.toolkit.route.glibc
+    for what, least in needs.items():
+        if p.target.glibc and parse(p.target.glibc) < parse(least):
+            return f"{what} needs glibc {least}, and the system has {p.target.glibc}"
+    return None
+
+
+# The toolkit and the compiler
+
+
+@rule("toolkit")
+def toolkit_matches_torch(p: Problem, c: Candidate) -> str | None:
+    if c.toolkit is None or c.toolkit.version == c.build.cuda:
+        return None
+    major = parse(c.build.cuda).major
+    if parse(c.toolkit.version).major != major:
+        return f"{_torch(c.build)} needs an nvcc {major}.x, not {c.toolkit.version}"
+    if c.toolkit.origin == "pypi":
+        return f"{_torch(c.build)} pins NVIDIA's wheels, so pip cannot add nvcc {c.toolkit.version}"
+    return None
+
+
+@rule("toolkit")
+def library_headers(p: Problem, c: Candidate) -> str | None:
+    installed = c.toolkit.installed if c.toolkit else None
+    if installed and not (installed.library_headers or c.build.library_headers):
+        return (
+            f"torch includes cusparse.h, which neither {installed.home} nor {_torch(c.build)} has"
+        )
+    return None
+
+
+@rule("compiler")
+def nvcc_accepts_compiler(p: Problem, c: Candidate) -> str | None:
+    if c.toolkit is None or c.compiler is None:
+        return None
+    cuda, version = p.kb.cudas[c.toolkit.version], parse(c.compiler.version)
+    if c.compiler.release.name == "msvc":
+        if cuda.msvc_min <= version.major * 100 + version.minor <= cuda.msvc_max:
+            return None
+        span = f"MSVC {cuda.msvc_min / 100:.2f} to {cuda.msvc_max / 100:.2f}"
+    else:
+        most = min(cuda.gcc_max, (c.toolkit.route and c.toolkit.route.gcc_max) or cuda.gcc_max)
+        if cuda.gcc_min <= version.major <= most:
+            return None
+        span = f"gcc {cuda.gcc_min} to {most}"
+    return f"nvcc {cuda.version} takes {span}, not {c.compiler}"
+
+
+@rule("compiler")
+def compiler_accepts_nvcc(p: Problem, c: Candidate) -> str | None:
+    if c.toolkit is None or c.compiler is None:
+        return None
+    least = c.compiler.release.cuda_min
+    if parse(c.toolkit.version) < parse(least):
+        return f"the library of {c.compiler} demands CUDA {least} or newer, not {c.toolkit.version}"
+    if c.toolkit.installed and c.toolkit.installed.home == "/usr" and not c.compiler.installed:
+        return (
+            "a toolkit in /usr shares its headers with the system's, so it needs the system's gcc"
+        )
+    return None
+
+
+@rule("compiler")
+def torch_accepts_compiler(p: Problem, c: Candidate) -> str | None:
+    if c.compiler is None or c.compiler.release.name != "gcc":
+        return None
+    release = p.kb.torches[c.build.version]
+    if parse(c.compiler.version).major < release.gcc_min:
+        return f"torch {release.version} needs gcc {release.gcc_min} or newer, not {c.compiler}"
+    for cuda, spec in release.gcc_bounds:
+        if c.toolkit and cuda == c.toolkit.version and not admits(spec, c.compiler.version):
+            return f"with nvcc {cuda}, torch {release.version} takes gcc {spec}, not {c.compiler}"
+    return None
+
+
+@rule("compiler")
+def cxx_standard(p: Problem, c: Candidate) -> str | None:
+    standard = p.kb.torches[c.build.version].cxx_default
+    limits = {str(c.compiler): c.compiler.release.cxx_max} if c.compiler else {}
+    if c.toolkit:
+        limits[f"nvcc {c.toolkit.version}"] = p.kb.cudas[c.toolkit.version].cxx_max
+    for tool, most in limits.items():
+        if most < standard:
+            return f"torch {c.build.version} compiles as C++{standard}, which {tool} lacks"
+    return None
+
+
+@rule("whole")
+def known_breaks(p: Problem, c: Candidate) -> str | None:
+    conditions = p.conditions(c)
+    for entry in p.kb.breaks:
+        if any(entry.when.holds(**conditions, sm=str(sm)) for sm in p.sms):
+            return entry.why
+    probe = p.probe(c)
+    if probe and not probe.built:
+        return (
+            f"{_torch(c.build)} failed to build with nvcc {probe.cuda}, {c.compiler}: {probe.error}"
+        )
+    return None
+
+
+# The repo's packages and sources
+
+
+@rule("python")
+def torch_family(p: Problem, c: Candidate) -> str | None:
+    for name in p.family if c.build.origin != "system" else ():
+        if not p.family_version(name, c):
+            return (
+                f"the repo needs {name}; {_torch(c.build)} has none for Python {c.python.version}"
+            )
+    return None
+
+
+@rule("whole")
+def companions(p: Problem, c: Candidate) -> str | None:
+    return p.wants.obstacle(p.toolchain(c))
+
+
+@rule("torch")
+def torch_headers(p: Problem, c: Candidate) -> str | None:
+    for bound in p.project.builds.torch_min:
+        if not admits(bound.spec, c.build.version):
+            return f"{bound.evidence} includes a header that needs torch{bound.spec}"
+    return None
+
+
+@rule("compiler")
+def sources_compile(p: Problem, c: Candidate) -> str | None:
+    for hazard in p.hazards:
+        if hazard.remedy == "none" and p.bites(hazard, p.toolchain(c)):
+            why = patching.explain(hazard, p.facts.hazard_rules).rstrip(".")
+            return f"{hazard.file}:{hazard.line} cannot be patched: {why}"
+    return None

@@ -1,0 +1,260 @@
+"""The choices that the solver has, and the problem that it chooses for."""
+
+import datetime
+from functools import cached_property
+from typing import Literal
+
+from msgspec.structs import replace
+
+from envsolve import patching
+from envsolve.kb import Knowledge
+from envsolve.kb.schema import CompilerRelease, Probe, ToolkitRoute, TorchBuild
+from envsolve.packages import Wants, load_catalog
+from envsolve.project import Hazard, Project, Statement
+from envsolve.target import InstalledCompiler, InstalledPython, InstalledToolkit, Options, Target
+from envsolve.values import Origin, Toolchain, Value
+from envsolve.versions import arch_name, minor, parse
+
+
+class Facts:
+    """Every table that solving reads, loaded beforehand so that solving touches no disk."""
+
+    def __init__(self) -> None:
+        self.knowledge = Knowledge()
+        self.catalog = load_catalog()
+        self.hazard_rules = patching.load_rules()
+
+
+class PythonChoice(Value, frozen=True):
+    version: str
+    installed: InstalledPython | None = None  # else conda-forge's
+
+
+class ToolkitChoice(Value, frozen=True):
+    version: str
+    origin: Origin
+    route: ToolkitRoute | None = None
+    installed: InstalledToolkit | None = None
+
+
+class CompilerChoice(Value, frozen=True):
+    version: str
+    release: CompilerRelease
+    installed: InstalledCompiler | None = None  # else conda-forge's gcc, or an MSVC to install
+
+    @property
+    def label(self) -> str:
+        """gcc's major, or MSVC's `19.29`."""
+        return str(parse(self.version).major) if self.release.name == "gcc" else minor(self.version)
+
+    def __str__(self) -> str:
+        return f"{'gcc' if self.release.name == 'gcc' else 'MSVC'} {self.label}"
+
+
+class Candidate(Value, frozen=True):
+    build: TorchBuild
+    python: PythonChoice
+    toolkit: ToolkitChoice | None = None
+    compiler: CompilerChoice | None = None
+
+
+class Problem:
+    """A repo, a machine and the user's flags, with what follows from them."""
+
+    def __init__(self, project: Project, target: Target, options: Options, facts: Facts) -> None:
+        self.project = project
+        self.target = target
+        self.options = options
+        self.facts = facts
+        self.kb = facts.knowledge
+        self.sms = tuple(sorted({gpu.sm for gpu in target.gpus}))
+        self.wants = Wants(project, facts.catalog, options.sources)
+        self.date: datetime.date | None = options.as_of or project.date
+        self._archs: dict[tuple[str, str], dict[int, int | None]] = {}
+
+    @cached_property
+    def builds(self) -> list[TorchBuild]:
+        found = [b for b in self.kb.torch_builds if b.platform == self.target.platform]
+        for python in self.target.pythons:
+            torch = python.torch
+            if torch and torch.version in self.kb.torches and torch.cuda in self.kb.cudas:
+                twins = [b for b in found if (b.version, b.cuda) == (torch.version, torch.cuda)]
+                found.append(
+                    TorchBuild(
+                        source=python.executable,
+                        version=torch.version,
+                        cuda=torch.cuda,
+                        origin="system",
+                        platform=self.target.platform,
+                        pythons=(python.version,),
+                        sms=torch.sms or (twins[0].sms if twins else ()),
+                        library_headers=torch.library_headers,
+                    )
+                )
+        return found
+
+    @cached_property
+    def pythons(self) -> list[PythonChoice]:
+        installed = [p for p in self.target.pythons if p.version in self.kb.pythons]
+        return [
+            *map(PythonChoice, self.kb.pythons),
+            *(PythonChoice(p.version, p) for p in installed),
+        ]
+
+    @cached_property
+    def toolkits(self) -> list[ToolkitChoice]:
+        routes = [r for r in self.kb.toolkits if self.target.platform in r.platforms]
+        installed = [t for t in self.target.toolkits if t.version in self.kb.cudas]
+        return [
+            *(ToolkitChoice(r.cuda, r.origin, route=r) for r in routes),
+            *(ToolkitChoice(t.version, "system", installed=t) for t in installed),
+        ]
+
+    @cached_property
+    def compilers(self) -> list[CompilerChoice]:
+        releases = [c for c in self.kb.compilers if self.target.platform in c.platforms]
+        releases.sort(key=lambda release: parse(release.version))
+        choices = [CompilerChoice(release.version, release) for release in releases]
+        for compiler in self.target.compilers:
+            version = parse(compiler.version)
+            # gcc is described by major; an MSVC by the last toolset that is not newer.
+            known = [
+                release
+                for release in releases
+                if (
+                    parse(release.version).major == version.major
+                    if compiler.name == "gcc"
+                    else parse(release.version) <= version
+                )
+            ]
+            if known:
+                choices.append(CompilerChoice(compiler.version, known[-1], compiler))
+        return choices
+
+    @cached_property
+    def own_code(self) -> Literal["cuda", "c++", "none"]:
+        """What the repo itself compiles."""
+        built = [e for e in self.project.builds.extensions if e.built]
+        absent = {s.path for s in self.project.builds.submodules}
+        if any(e.needs_toolkit for e in built) or any(
+            p.path in absent for p in self.project.needs.local_packages
+        ):
+            return "cuda"
+        return "c++" if any(e.kind != "runtime" for e in built) else "none"
+
+    def compiles(self, candidate: Candidate) -> Literal["cuda", "c++", "none"]:
+        if self.own_code != "cuda" and self.wants.compiled(
+            self.toolchain(Candidate(candidate.build, candidate.python))
+        ):
+            return "cuda"
+        return self.own_code
+
+    @cached_property
+    def family(self) -> list[str]:
+        """Which of torchvision and torchaudio the repo needs."""
+        named = {r.name for r in self.project.needs.requirements if not r.optional}
+        return [name for name in ("torchvision", "torchaudio") if name in named]
+
+    def family_version(self, name: str, candidate: Candidate) -> str:
+        """The torchvision or torchaudio that goes with the candidate; empty where none does."""
+        pythons = getattr(candidate.build, f"{name}_pythons")
+        if pythons is not None and candidate.python.version not in pythons:
+            return ""
+        version: str = getattr(self.kb.torches[candidate.build.version], name)
+        return version
+
+    @cached_property
+    def hazards(self) -> list[Hazard]:
+        """One of each sort: where it stands does not change whether it bites."""
+        sorts: dict[Hazard, Hazard] = {}
+        for hazard in self.project.builds.hazards:
+            if hazard.active and hazard.remedy != "setup":
+                sorts.setdefault(replace(hazard, file="", line=0), hazard)
+        return list(sorts.values())
+
+    def bites(self, hazard: Hazard, toolchain: Toolchain) -> bool:
+        return patching.bites(hazard, toolchain, self.facts.hazard_rules)
+
+    def stated(self, name: str) -> Statement | None:
+        return self.project.needs.stated(name)
+
+    def runs_on(self, code: int, sm: int) -> bool:
+        """Native code runs on the GPUs of its major that are at least as new."""
+        isolated = any(
+            n in self.kb.architectures and self.kb.architectures[n].isolated for n in (code, sm)
+        )
+        return code == sm or (code // 10 == sm // 10 and code < sm and not isolated)
+
+    def archs(self, torch: str, cuda: str) -> dict[int, int | None]:
+        """For each GPU, the best target that both nvcc and torch's cpp_extension know."""
+        if (torch, cuda) not in self._archs:
+            names = self.kb.torches[torch].archs
+            known = [sm for sm in self.kb.cudas[cuda].sms if arch_name(sm) in names]
+            self._archs[torch, cuda] = {
+                sm: max((code for code in known if self.runs_on(code, sm)), default=None)
+                for sm in self.sms
+            }
+        return self._archs[torch, cuda]
+
+    def toolchain(self, candidate: Candidate) -> Toolchain:
+        build, toolkit, compiler = candidate.build, candidate.toolkit, candidate.compiler
+        release = self.kb.torches[build.version]
+        codes = self.archs(build.version, toolkit.version).values() if toolkit else ()
+        versions = {compiler.release.name: compiler.version} if compiler else {}
+        return Toolchain(
+            platform=self.target.platform,
+            python=candidate.python.version,
+            torch=build.version,
+            torch_cuda=build.cuda,
+            torch_origin=build.origin,
+            torch_archs=release.archs,
+            cxx_default=release.cxx_default,
+            cxx_min=release.cxx_min,
+            sms=self.sms,
+            gpu_visible=self.target.gpu_visible,
+            cuda=toolkit.version if toolkit else "",
+            cuda_sms=self.kb.cudas[toolkit.version].sms if toolkit else (),
+            arch_list=tuple(map(arch_name, sorted(set(filter(None, codes))))),
+            gcc=versions.get("gcc", ""),
+            msvc=versions.get("msvc", ""),
+        )
+
+    def conditions(self, candidate: Candidate) -> dict[str, str]:
+        """What a `When` in the knowledge base is held against, bar the GPU."""
+        build, toolkit, compiler = candidate.build, candidate.toolkit, candidate.compiler
+        found = {
+            "platform": self.target.platform,
+            "glibc": self.target.glibc,
+            "python": candidate.python.version,
+            "torch": build.version,
+            "torch_cuda": build.cuda,
+            "torch_origin": build.origin,
+            "cuda": toolkit.version if toolkit else "",
+        }
+        if compiler:
+            found[compiler.release.name] = compiler.version
+            found["glibc_headers"] = self.target.glibc if compiler.installed else ""
+        return found
+
+    def probe(self, candidate: Candidate) -> Probe | None:
+        """What happened when the probe extension was built with this toolchain."""
+        build, toolkit, compiler = candidate.build, candidate.toolkit, candidate.compiler
+        if toolkit is None or compiler is None:
+            return None
+        return self.kb.probes.get(
+            (
+                *(build.platform, build.version, build.cuda, build.origin),
+                *(toolkit.version, toolkit.origin, compiler.label),
+            )
+        )
+
+    def min_driver(self, candidate: Candidate) -> str:
+        cudas = {candidate.build.cuda, *([candidate.toolkit.version] if candidate.toolkit else [])}
+        field = "driver_windows" if self.target.platform == "win-64" else "driver_linux"
+        entries = [*(self.kb.cudas[v] for v in cudas), *map(self.kb.architectures.get, self.sms)]
+        least: str = max((getattr(entry, field) for entry in entries if entry), key=parse)
+        return least
+
+    def gpu(self, sm: int) -> str:
+        name = next(gpu.name for gpu in self.target.gpus if gpu.sm == sm)
+        return name if name == f"sm_{sm}" else f"{name} (sm_{sm})"

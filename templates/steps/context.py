@@ -1,0 +1,82 @@
+"""The plan, the folders and the small tools that every step uses. Written by envsolve."""
+
+import hashlib
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+from typing import Any, Dict, List, Optional, Sequence
+
+OUT = Path(__file__).resolve().parent.parent
+PLAN: Dict[str, Any] = json.loads((OUT / "envsolve.json").read_text(encoding="utf-8-sig"))
+RECIPE: Dict[str, Any] = PLAN["recipe"]
+REPO = (OUT / PLAN["repo"]).resolve()
+STATE = Path(sys.prefix) / "envsolve"
+
+
+class Failure(Exception):
+    """A step cannot go on. The message names the cause and what to do next."""
+
+
+def say(text: str) -> None:
+    print(text, file=sys.stderr, flush=True)
+
+
+def fingerprint(*values: object) -> str:
+    return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def stamp(*values: object) -> Path:
+    """A file that exists once the work that `values` describe is done."""
+    (STATE / "done").mkdir(parents=True, exist_ok=True)
+    return STATE / "done" / fingerprint(*values)
+
+
+def write_atomic(path: Path, data: bytes) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(path.name + ".envsolve-tmp")
+    try:
+        draft.write_bytes(data)
+        if path.exists():
+            draft.chmod(path.stat().st_mode)
+        draft.replace(path)
+    finally:
+        if draft.exists():
+            draft.unlink()
+
+
+def succeeds(
+    command: Sequence[str], env: Optional[Dict[str, str]] = None, cwd: Path = STATE
+) -> bool:
+    return subprocess.call(command, env={**os.environ, **(env or {})}, cwd=str(cwd)) == 0
+
+
+def capture(*command: object, cwd: Path = STATE) -> "subprocess.CompletedProcess[str]":
+    """Run a program for its output, with what it says on stderr too."""
+    words = [str(word) for word in command]
+    try:
+        return subprocess.run(
+            words,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            cwd=str(cwd),
+            encoding="utf-8",
+            errors="replace",
+        )
+    except OSError as error:
+        return subprocess.CompletedProcess(words, 127, f"{words[0]}: {error.strerror}")
+
+
+def site_folders() -> List[Path]:
+    return [Path(entry) for entry in sys.path if entry.endswith("-packages")]
+
+
+def locked(name: str) -> Optional[Path]:
+    """The lock file of that name, if it is there and was made from this plan."""
+    path = OUT / name
+    if not path.exists():
+        return None
+    if f"envsolve-input: {PLAN['digest']}" not in path.read_text(encoding="utf-8-sig"):
+        raise Failure(f"{path} was made for another plan. Run `envsolve lock`, or delete it.")
+    return path

@@ -1,0 +1,68 @@
+"""Prints what torch sees, and whether each module that it is given imports. Written by envsolve."""
+
+import importlib
+import importlib.util
+import json
+import re
+import sys
+from pathlib import Path
+
+import torch
+from torch.utils import cpp_extension
+
+
+def tell(key: str, value: object) -> None:
+    print(f"\nenvsolve: {key} {' '.join(str(value).split())}", flush=True)
+
+
+def on_gpu() -> str:
+    """Empty where none of the planned GPUs is here, as on a login node."""
+    plan = json.loads((Path(__file__).parent.parent / "envsolve.json").read_text("utf-8-sig"))
+    planned = [divmod(gpu["sm"], 10) for gpu in plan["gpus"]]
+    count = torch.cuda.device_count() if torch.cuda.is_available() else 0
+    devices = [n for n in range(count) if torch.cuda.get_device_capability(n) in planned]
+    if not devices:
+        return (
+            "torch sees no GPU"
+            if plan["toolchain"]["gpu_visible"] and not count and has_driver()
+            else ""
+        )
+    try:
+        sums = {(torch.arange(4, device=n) * 2).sum().item() for n in devices}
+    except RuntimeError as error:
+        return str(error)
+    return "ok" if sums == {12} else "gave wrong numbers"
+
+
+def has_driver() -> bool:
+    return Path("/dev/nvidiactl").exists()
+
+
+def load(module: str, file: str) -> str:
+    data = Path(file).read_bytes() if file else b""
+    if file and b"PyInit_" + module.split(".")[-1].encode() not in data:
+        # A library of torch operators. Its CPU twin would register the same names again.
+        if b".nv_fatb" not in data:
+            return "skipped"
+        torch.ops.load_library(file)
+        return "ok"
+    try:
+        importlib.import_module(module)
+    except Exception as error:
+        spec = importlib.util.spec_from_file_location(module, file)
+        if spec is None:
+            raise
+        importlib.util.module_from_spec(spec)
+        # The library is sound, and the fault is in the Python around it.
+        return "ok" if "." not in module else f"ok, but its package fails to import: {error!r}"
+    return "ok"
+
+
+tell("torch", f"{re.split(r'[^0-9.]|[.]post', torch.__version__)[0]} for CUDA {torch.version.cuda}")
+tell("cuda_home", cpp_extension.CUDA_HOME)
+tell("gpu", on_gpu())
+for name, path in json.loads(sys.argv[1]).items():
+    try:
+        tell(f"import:{name}", load(name, path))
+    except Exception as problem:
+        tell(f"import:{name}", repr(problem))

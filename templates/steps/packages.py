@@ -1,0 +1,180 @@
+"""Installing packages: torch first, then the rest as of the repo's date. Written by envsolve."""
+
+import ast
+import os
+import re
+import shutil
+import sys
+import tempfile
+from functools import lru_cache
+from pathlib import Path
+from typing import Dict, List, Sequence
+
+from context import (
+    PLAN,
+    RECIPE,
+    STATE,
+    Failure,
+    capture,
+    locked,
+    say,
+    site_folders,
+    stamp,
+    succeeds,
+)
+
+PACKAGES = RECIPE["packages"]
+MISSING = STATE / "missing.txt"
+_PIP = [sys.executable, "-m", "pip", "install"]
+_FAMILY = ("torch", "torchvision", "torchaudio")
+
+
+def name_of(requirement: str) -> str:
+    return re.sub(r"[-_.]+", "-", re.split(r"[^\w.-]", requirement)[0]).lower()
+
+
+def installed() -> Dict[str, str]:
+    found: Dict[str, str] = {}
+    for site in site_folders():
+        for info in site.glob("*-*.*-info"):
+            name, version = info.stem.split("-")[:2]
+            found.setdefault(name_of(name), version)
+    return found
+
+
+@lru_cache(maxsize=None)
+def _pip_settings() -> Dict[str, str]:
+    lines = capture(sys.executable, "-m", "pip", "config", "list").stdout
+    found = {}
+    for section in ("global", "install", ":env:"):
+        for key, value in re.findall(rf"^{section}\.([\w-]+)=(.+)$", lines, re.MULTILINE):
+            found[key] = ast.literal_eval(value)
+    return found
+
+
+def _uv_settings(*, main_index_only: bool) -> Dict[str, str]:
+    """uv does not read pip's configuration, so the user's mirrors are handed to it."""
+    pip = _pip_settings()
+    extra = [url for url in pip.get("extra-index-url", "").split() if url.startswith("http")]
+    links = [x for x in pip.get("find-links", "").split() if "://" in x or os.path.isdir(x)]
+    settings = {
+        "UV_INDEX_URL": pip.get("index-url", ""),
+        "UV_EXTRA_INDEX_URL": "" if main_index_only else " ".join(extra),
+        "UV_FIND_LINKS": "" if main_index_only else ",".join(links),
+        "UV_INSECURE_HOST": " ".join(pip.get("trusted-host", "").split()),
+        "UV_INDEX_STRATEGY": "unsafe-best-match",  # as pip chooses
+        "UV_PYTHON_DOWNLOADS": "never",
+        "UV_HTTP_TIMEOUT": "300",
+        "SSL_CERT_FILE": pip.get("cert", ""),
+    }
+    return {name: value for name, value in settings.items() if value and name not in os.environ}
+
+
+def _uv(*arguments: str, constraints: Sequence[str] = (), main_index_only: bool = False) -> bool:
+    """uv links each file from its cache, so a second environment costs seconds and little disk."""
+    uv = shutil.which("uv", path=os.pathsep.join(p for p in os.get_exec_path() if sys.prefix in p))
+    if uv is None and not succeeds([*_PIP, "-q", "uv"]):
+        raise Failure("pip could not install uv. Check the network, then run setup again.")
+    # An empty folder, so that uv takes no settings from the repo's own pyproject.toml.
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "constraints.txt").write_text("\n".join(constraints), encoding="utf-8")
+        limits = ["-c", "constraints.txt"] if constraints else []
+        command = [uv or "uv", "pip", "install", "--python", sys.executable, *limits, *arguments]
+        return succeeds(command, _uv_settings(main_index_only=main_index_only), Path(folder))
+
+
+def _held() -> List[str]:
+    """Constraints that keep the torch that is there, whatever another package asks for."""
+    have = installed()
+    return [*PACKAGES["constraints"], *(f"{n}=={have[n]}" for n in _FAMILY if n in have)]
+
+
+def install_torch(*family: str) -> None:
+    """torch with what building needs; or, where there is a lock, everything in it."""
+    lock = locked("requirements.lock")
+    done = stamp(family, RECIPE["toolkit"], RECIPE["tools"], lock and lock.read_text("utf-8"))
+    if done.exists():
+        return
+    index = ["--index-url", RECIPE["torch_index"]] if RECIPE["torch_index"] else []
+    if RECIPE["offline"]:
+        worked = not family or succeeds([*_PIP, *index, *family])
+    elif lock:
+        worked = _uv("--no-deps", "-r", str(lock), main_index_only=True)
+    else:
+        # Another index or a wheel folder may hold a CPU build with the same version.
+        worked = not family or _uv("--no-deps", *index, *family, main_index_only=True)
+        rest = [*family[:1], *RECIPE["toolkit"], *RECIPE["tools"]]
+        worked = worked and _uv(*rest, constraints=_held())
+    if not worked:
+        raise Failure("torch could not be installed; see above. Run setup again to go on.")
+    done.touch()
+
+
+def install_requirements() -> None:
+    wanted = [*RECIPE["torch"], *PACKAGES["requirements"]]
+    done = stamp(wanted, PACKAGES)
+    if done.exists() or locked("requirements.lock"):
+        return
+    if RECIPE["offline"]:
+        have = installed()
+        missing = [line for line in wanted if name_of(line) not in have and ";" not in line]
+    elif not wanted or _dated(wanted):
+        missing = []
+    elif "--strict" in PLAN["flags"]:
+        raise Failure("the requirements cannot be installed as stated, and --strict bends none.")
+    else:
+        say("The requirements cannot be installed together; taking them one at a time.")
+        missing = [line for line in wanted if not _alone(line)]
+    MISSING.write_text("\n".join(missing), encoding="utf-8")
+    if not missing:
+        done.touch()
+
+
+def _dated(lines: List[str]) -> bool:
+    indexes = [word for index in PACKAGES["indexes"] for word in _index_option(index)]
+    if PACKAGES["as_of"]:
+        dates = ["--exclude-newer", PACKAGES["as_of"]]
+        dates += [f"--exclude-newer-package={name}=2999-01-01" for name in PACKAGES["undated"]]
+        if _uv(*indexes, *dates, *lines, constraints=_held()):
+            return True
+        say(f"That did not work as of {PACKAGES['as_of']}; trying with today's packages.")
+    return _uv(*indexes, *lines, constraints=_held())
+
+
+def _index_option(index: Dict[str, str]) -> List[str]:
+    return [index["option"].replace("--index-url", "--extra-index-url"), index["url"]]
+
+
+def _alone(line: str) -> bool:
+    if _dated([line]):
+        return True
+    if "@" in line or name_of(line) == line or not _dated([name_of(line)]):
+        return False
+    say(f"warning: {line} cannot be installed; took {installed().get(name_of(line))} instead")
+    return True
+
+
+def install_companions() -> None:
+    """Packages that are tied to torch. pip's cache is off: it would reuse a build for another."""
+    lock = locked("companions.lock")
+    lines = lock.read_text(encoding="utf-8-sig").splitlines() if lock else []
+    pinned = [line for line in lines if line.strip() and not line.startswith("#")]
+    companions = [] if RECIPE["offline"] else PACKAGES["companions"]
+    for place, companion in enumerate(companions):
+        requirement = pinned[place] if pinned else companion["requirement"]
+        done = stamp(companion, requirement, PLAN["env"])
+        if done.exists():
+            continue
+        options = ["--no-build-isolation", "--no-cache-dir", "--force-reinstall", "--no-deps"]
+        options += ["--verbose", f"--no-binary={companion['name']}"] * companion["compiled"]
+        options += [f"--config-settings=--build-option={word}" for word in companion["options"]]
+        if companion["find_links"]:
+            options += ["--no-index", "--find-links", companion["find_links"]]
+        if not succeeds([*_PIP, *options, requirement], dict(companion["env"])):
+            raise Failure(f"{requirement} could not be installed; see above.")
+        if companion["with_deps"] and not lock:
+            _dated([companion["name"]])
+        done.touch()
+    further = pinned[len(companions) :]
+    if further and not _uv("--no-deps", *further):
+        raise Failure("a git dependency could not be installed; see above.")
