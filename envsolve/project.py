@@ -50,6 +50,7 @@ class Requirement(Value, frozen=True, kw_only=True):
     extras: tuple[str, ...] = ()
     marker: str = ""
     url: str = ""  # a wheel, an archive or git+https://...@ref#subdirectory=...
+    name_from_url: bool = False  # the name is only the repo's: give pip the bare URL
     found: Literal["declared", "docs", "imported"] = "declared"
     optional: bool = False  # an extra, a guarded import, or called optional in the docs
     evidence: Evidence

@@ -1,40 +1,71 @@
 """The files of a repo, listed once and read on demand. Nothing outside the repo is read."""
 
 import ast
-import os
 import warnings
+from functools import lru_cache
 from pathlib import Path
 
 from envsolve.files import decode
+from envsolve.scanning.listing import Listing
+
+MAX_FILE_BYTES = 2_000_000
+MAX_SYNTAX_CHARS = 400_000  # a syntax tree takes some hundred times the memory of its text
+_TEXT_CACHE_CHARS = 16_000_000
+_SYNTAX_CACHE_FILES = 24
 
 
 class Tree:
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, also: str = "") -> None:
+        """`also` is a file that the user named: it is listed whatever it is called."""
+        listing = Listing(root)
         self.root = root
-        self.warnings: list[str] = []
-        found = []
-        for folder, folders, names in os.walk(root):
-            folders[:] = [name for name in folders if not name.startswith(".")]
-            found += [(Path(folder) / name).relative_to(root).as_posix() for name in names]
-        self.files: tuple[str, ...] = tuple(sorted(found))
-        self._known = frozenset(found)
+        self.warnings: list[str] = listing.warnings
+        self._known = frozenset([*listing.files, also] if also else listing.files)
+        self.files: tuple[str, ...] = tuple(sorted(self._known))
+        self._texts: dict[str, str] = {}
+        self._cached_chars = 0
+        self._syntax = lru_cache(_SYNTAX_CACHE_FILES)(self._parse)
 
     def __contains__(self, path: str) -> bool:
         return path in self._known
 
     def data(self, path: str) -> bytes:
-        """The file's bytes; none, with a warning, when it is unreadable or too large."""
-        return (self.root / path).read_bytes()
+        """The file's bytes; none, with a warning, when it is unlisted, unreadable or too large."""
+        problem = "it is not a source or text file of the repo"
+        if path in self._known:
+            try:
+                file = self.root / path
+                if file.stat().st_size <= MAX_FILE_BYTES:
+                    return file.read_bytes()
+                problem = f"it is larger than {MAX_FILE_BYTES // 1_000_000} MB"
+            except OSError as error:
+                problem = str(error.strerror)
+        self.warnings.append(f"{path} was not read: {problem}")
+        return b""
 
     def text(self, path: str) -> str:
         """The file's text, with every line ending as `\\n`."""
-        return decode(self.data(path)).replace("\r\n", "\n").replace("\r", "\n")
+        if (text := self._texts.get(path)) is None:
+            text = decode(self.data(path)).replace("\r\n", "\n").replace("\r", "\n")
+            if self._cached_chars + len(text) <= _TEXT_CACHE_CHARS:
+                self._cached_chars += len(text)
+                self._texts[path] = text
+        return text
 
     def syntax(self, path: str) -> ast.Module | None:
         """The syntax tree of a Python file, or None where it does not parse."""
+        return self._syntax(path)
+
+    def _parse(self, path: str) -> ast.Module | None:
+        text = self.text(path)
+        if len(text) > MAX_SYNTAX_CHARS:
+            self.warnings.append(
+                f"{path} was not parsed: it is over {MAX_SYNTAX_CHARS:,} characters"
+            )
+            return None
         try:
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore")
-                return ast.parse(self.text(path))
+                return ast.parse(text)
         except (SyntaxError, ValueError, RecursionError, MemoryError):
             return None

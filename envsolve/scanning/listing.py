@@ -1,0 +1,149 @@
+"""Which files of a repo are worth reading: not its data, environments or build leftovers."""
+
+import os
+import re
+from collections.abc import Callable
+from pathlib import Path
+
+from envsolve.errors import InputError
+from envsolve.files import decode
+from envsolve.scanning import git
+
+MAX_FILES = 100_000
+MAX_DEPTH = 40
+MAX_IGNORE_BYTES = 100_000
+# A folder with no code is data once it shows this many files, or this many entries beneath it.
+DATA_FILES = 1_000
+DATA_ENTRIES, DATA_FOLDERS = 5_000, 8
+
+_CODE = re.compile(
+    r".*\.(py|pyx|c|cc|cpp|cxx|c\+\+|cu|cuh|h|hh|hpp|hxx|inl|inc|tpp|ipp|cmake|mk)"
+    r"|cmakelists\.txt|(gnu)?makefile",
+    re.I | re.S,
+)
+_TEXT = re.compile(
+    r".*\.(txt|in|pip|ya?ml|toml|cfg|md|markdown|rst|html?|sh|bash|bat|cmd|ps1)"
+    r"|.*dockerfile.*|containerfile|readme|install|requirements?|pipfile|pkg-info"
+    r"|\.gitmodules|\.python-version",
+    re.I | re.S,
+)
+_SKIPPED = {"node_modules", "__pycache__", "site-packages", "CMakeFiles", "__MACOSX"}
+_LEFTOVER = re.compile(r"(^|/)build/(lib|(lib|temp|bdist|scripts)[.-][^/]*)$|\.(egg|dist-info)$")
+_NOT_SOURCE = {"envsolve.json", "conda-meta", "pyvenv.cfg"}  # marks the folder that holds it
+
+Ignore = tuple[str, Callable[[str], bool | None]]  # a .gitignore's folder, and its verdict
+
+
+class Listing:
+    """One walk over a repo. Links to folders are not followed, so a loop costs nothing."""
+
+    def __init__(self, root: Path) -> None:
+        self.files: list[str] = []
+        self.warnings: list[str] = []
+        self._root = root
+        self._sdist = (root / "PKG-INFO").is_file()  # all that an sdist holds was meant to ship
+        self._tracked: dict[str, set[str]] = {}
+        self._entries = self._code_files = 0
+        self._walk("", "", ())
+
+    def _walk(self, folder: str, checkout: str, ignores: tuple[Ignore, ...]) -> None:
+        """`folder` and its `checkout` are empty for the root, and otherwise end with a slash."""
+        entries_before, code_before = self._entries, self._code_files
+        entries = self._read(folder)
+        if folder and not _NOT_SOURCE.isdisjoint(entries):
+            return
+        if ".git" in entries:
+            checkout, ignores = folder, ()
+        if ".gitignore" in entries and not self._sdist:
+            ignores = (*self._gitignore(folder, entries[".gitignore"]), *ignores)
+        children = []
+        for name, entry in sorted(entries.items()):
+            path = folder + name
+            if entry.is_dir(follow_symlinks=False):
+                if not self._skipped(path, name):
+                    children.append(path + "/")
+            elif (code := _CODE.fullmatch(name)) or _TEXT.fullmatch(name):
+                if self._is_own_file(entry) and not self._ignored(path, checkout, ignores):
+                    self._add(path)
+                    self._code_files += bool(code)
+        for visited, child in enumerate(children):
+            barren = self._code_files == code_before and visited >= DATA_FOLDERS
+            if folder and barren and self._entries - entries_before > DATA_ENTRIES:
+                return
+            if child.count("/") > MAX_DEPTH:
+                self.warnings.append(f"{child} is over {MAX_DEPTH} folders deep and was not read")
+            elif not self._ignored(child, checkout, ignores):
+                self._walk(child, checkout, ignores)
+
+    def _read(self, folder: str) -> dict[str, os.DirEntry[str]]:
+        """The folder's entries by name; none for a data folder."""
+        entries = {}
+        data_files = 0
+        try:
+            with os.scandir(self._root / folder) as found:
+                for entry in found:
+                    self._entries += 1
+                    entries[entry.name] = entry
+                    if entry.is_dir(follow_symlinks=False) or _CODE.fullmatch(entry.name):
+                        continue
+                    data_files += 1
+                    if data_files == DATA_FILES and folder and not self._is_package(folder):
+                        return {}
+        except OSError as error:
+            self.warnings.append(f"{folder or '.'} was not read: {error.strerror}")
+        return entries
+
+    def _is_package(self, folder: str) -> bool:
+        marks = ("setup.py", "__init__.py", "pyproject.toml", "CMakeLists.txt")
+        return any(os.path.exists(self._root / folder / mark) for mark in marks)
+
+    def _skipped(self, path: str, name: str) -> bool:
+        if name.endswith(".egg-info"):
+            return not self._sdist
+        return name.startswith(".") or name in _SKIPPED or bool(_LEFTOVER.search(path))
+
+    def _is_own_file(self, entry: os.DirEntry[str]) -> bool:
+        if not entry.name.isprintable():
+            return False
+        if not entry.is_symlink():
+            return entry.is_file()
+        target = os.path.realpath(entry.path)
+        return os.path.isfile(target) and Path(target).is_relative_to(self._root.resolve())
+
+    def _add(self, path: str) -> None:
+        self.files.append(path)
+        if len(self.files) > MAX_FILES:
+            raise InputError(
+                f"{self._root} holds more than {MAX_FILES:,} source and text files",
+                "Name the repo's own folder, or list its data folders in .gitignore.",
+            )
+
+    def _gitignore(self, folder: str, entry: os.DirEntry[str]) -> list[Ignore]:
+        from pathspec import GitIgnoreSpec
+
+        try:
+            if not self._is_own_file(entry) or entry.stat().st_size > MAX_IGNORE_BYTES:
+                return []
+            lines = decode(Path(entry.path).read_bytes()).splitlines()
+            # Each star is a loop in pathspec's regex, so many of them backtrack without end.
+            spec = GitIgnoreSpec.from_lines(line for line in lines if line.count("*") <= 5)
+        except (OSError, ValueError, re.error) as error:
+            self.warnings.append(f"{folder}.gitignore was not used: {error}")
+            return []
+        return [(folder, lambda path: spec.check_file(path).include)]
+
+    def _ignored(self, path: str, checkout: str, ignores: tuple[Ignore, ...]) -> bool:
+        if not ignores or self._is_tracked(path, checkout):
+            return False
+        verdicts = (verdict(path[len(folder) :]) for folder, verdict in ignores)
+        return next((verdict for verdict in verdicts if verdict is not None), False)
+
+    def _is_tracked(self, path: str, checkout: str) -> bool:
+        if checkout not in self._tracked:
+            known = self._tracked[checkout] = set()
+            for file in git.tracked(self._root / checkout):
+                known.add(checkout + file)
+                while file and checkout + file + "/" not in known:  # a submodule is a folder too
+                    known.add(checkout + file + "/")
+                    file = file.rpartition("/")[0]
+        return path in self._tracked[checkout]

@@ -1,0 +1,73 @@
+"""Which folders of a repo are the authors' own work, and which paths their words mean."""
+
+import posixpath
+import re
+
+from envsolve.scanning.tree import Tree
+
+_VENDORED = re.compile(
+    r"(^|/)(third[_-]?part(y|ies)|3rd[_-]?party|externs?|externals?|_?vendor(ed)?|submodules?"
+    r"|deps|dependencies)/",
+    re.I,
+)
+_SIDE = re.compile(
+    r"(^|/)(tests?|testing|unit_?tests?|docs?|examples?|samples?|demos?|tutorials?|notebooks?"
+    r"|bench(marks?)?|contrib|legacy|deprecated)/"
+    r"|(^|/)(test_[^/]*|[^/]*_test|conftest|noxfile)\.py$",
+    re.I,
+)
+PROJECT_FILES = ("setup.py", "pyproject.toml", "setup.cfg")
+
+
+class Layout:
+    def __init__(self, tree: Tree) -> None:
+        self._tree = tree
+        modules = tree.text(".gitmodules") if ".gitmodules" in tree else ""
+        paths = re.findall(r"^[ \t]*path[ \t]*=(.*)", modules, re.M)
+        self.submodules = tuple(p for path in paths if (p := inside("", path.strip())))
+        self.folders = {"."}
+        for path in (*tree.files, *(f"{s}/" for s in self.submodules)):
+            while (path := posixpath.dirname(path)) and path not in self.folders:
+                self.folders.add(path)
+        self._borrowed = tuple(f"{path}/" for path in self.submodules if path != ".")
+        self._by_lower = {path.lower(): path for path in (*self.folders, *tree.files)}
+
+    def is_vendored(self, path: str) -> bool:
+        return path.startswith(self._borrowed) or bool(_VENDORED.search(path))
+
+    def is_side(self, path: str) -> bool:
+        """Whether the repo's main code runs without this file."""
+        return self.is_vendored(path) or bool(_SIDE.search(path))
+
+    def is_project(self, folder: str) -> bool:
+        """Whether pip could install it, now or once its submodule is fetched."""
+        if any(inside(folder, name) in self._tree for name in PROJECT_FILES[:2]):
+            return True
+        return f"{folder}/".startswith(self._borrowed)
+
+    def find(self, base: str, written: str) -> str | None:
+        """The file or folder at `written`, in any letter case, as Windows and macOS allow."""
+        path = inside(base, written)
+        if path is None or path in self._tree or path in self.folders:
+            return path
+        if f"{path}/".startswith(self._borrowed):
+            return self._by_lower.get(path.lower(), path)
+        return self._by_lower.get(path.lower())
+
+    def guess(self, base: str, written: str) -> str | None:
+        """As `find`, but docs also write paths from the root, or with folders above the root."""
+        parts = written.replace("\\", "/").rstrip("/").split("/")[-20:]
+        tails = ("/".join(parts[start:]) for start in range(len(parts)))
+        found = (self.find(".", tail) for tail in tails)
+        return self.find(base, written) or next(filter(None, found), None)
+
+
+def inside(base: str, written: str) -> str | None:
+    """`written` relative to the repo, `.` for its root; None where it leads out of the repo."""
+    path = posixpath.normpath(posixpath.join(base, written.replace("\\", "/")))
+    outside = path.startswith(("/", "../", "-", "~")) or path == ".." or ":" in path
+    return None if outside or not path.isprintable() else path
+
+
+def folder_of(path: str) -> str:
+    return posixpath.dirname(path) or "."
