@@ -24,6 +24,7 @@ class Fitting:
         self.asks = merge(asks)
         self.specs = {name: ask.spec for name, ask in self.asks.items()}
         self.limits: dict[str, str] = {}
+        self.lines: dict[str, bool] = {}  # each limit as a constraint, and whether it is firm
         self.whys: dict[str, str] = {}
 
     def span(self, name: str) -> Span | None:
@@ -66,6 +67,7 @@ class Fitting:
             self.specs[name] = limits
             self.whys[name] = why
         self.limits[name] = limits
+        self.lines.setdefault(name + spec, firm)
 
     def requirement(self, name: str) -> Requirement:
         return replace(self.asks[name], spec=self.specs[name])

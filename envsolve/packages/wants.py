@@ -98,18 +98,20 @@ class Wants:
         plain = [fitting.requirement(name) for name in wanted]
         dating = date_packages(plain, picks, fitting, as_of, earliest)
         unlisted = (fitting.requirement(c.name) for c in asks.constraints if c.name not in wanted)
-        limits = (
-            name + spec
-            for name, spec in fitting.limits.items()
-            if name in wanted or not companion_named(name, self._catalog)
-        )
+        limits = {
+            line: firm
+            for line, firm in fitting.lines.items()
+            if not companion_named(parse_line(line).name, self._catalog)
+            or parse_line(line).name in wanted
+        } | dict.fromkeys(dating.constraints, False)
         extra = (spec for choice in picks if choice.compiled for spec in choice.release.conda)
         conda, conda_warnings = conda_specs(self._project, self._sources, extra)
         used, index_warnings = indexes(self._project, self._sources)
         known = (p for p in picks if p.route not in ("plain", "torch"))
         packages = Packages(
             requirements=tuple(sorted(map(to_line, plain))),
-            constraints=tuple(sorted({*map(to_line, unlisted), *limits, *dating.constraints})),
+            constraints=tuple(sorted({*map(to_line, unlisted), *limits})),
+            soft=tuple(sorted(line for line, firm in limits.items() if not firm)),
             companions=(
                 *(companions.to_companion(choice, toolchain, self._sources) for choice in known),
                 *map(self._remote, asks.remote),

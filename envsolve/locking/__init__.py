@@ -1,0 +1,88 @@
+"""Pinning every package of a plan, with hashes."""
+
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Literal
+
+from envsolve.errors import InputError
+from envsolve.files import decode, write_atomic
+from envsolve.output import plan_folder, read_plan
+from envsolve.plan import Deviation
+from envsolve.values import Value
+
+CondaEngine = Literal["rattler", "conda-lock"]
+PipEngine = Literal["uv", "pip-tools"]
+FILES = ("conda-lock.yml", "conda-explicit.lock", "requirements.lock", "companions.lock")
+
+
+class Engine(Value, frozen=True):
+    conda: CondaEngine = "rattler"
+    pip: PipEngine = "uv"
+
+
+class Locked(Value, frozen=True, kw_only=True):
+    files: tuple[str, ...]
+    conda_packages: int
+    pip_packages: int
+    deviations: tuple[Deviation, ...]  # beyond the plan's own
+    warnings: tuple[str, ...]
+
+
+def lock(out: Path, *, upgrade: bool = False, engine: Engine | None = None) -> Locked:
+    """Write the locks of the plan in `out`: all of them, or none."""
+    from envsolve.locking import conda, python, resolvers
+
+    engine = engine or Engine()
+    out = plan_folder(out)
+    plan = read_plan(out)
+    recipe = plan.recipe
+    if recipe.offline and not recipe.conda:
+        raise InputError(
+            "this plan installs no packages, so there is nothing to lock",
+            "Resolve again with `pypi` or `conda-forge` in --sources.",
+        )
+    before = {name: (out / name).read_bytes() for name in FILES if (out / name).is_file()}
+    old = [("" if upgrade else decode(before.get(name, b""))) for name in FILES]
+    solve_conda = {"rattler": conda.solve_with_rattler, "conda-lock": conda.solve_with_conda_lock}
+    solve_pip = {"uv": resolvers.solve_with_uv, "pip-tools": resolvers.solve_with_pip_tools}
+
+    texts: dict[str, str] = {}
+    pins = None
+    with tempfile.TemporaryDirectory(prefix="envsolve-") as folder, ThreadPoolExecutor() as pool:
+        scratch = Path(folder)
+        pending = None
+        if not recipe.offline:
+            pending = pool.submit(
+                python.lock_python, plan, solve_pip[engine.pip], old[2], old[3], scratch
+            )
+        records = []
+        if recipe.conda:
+            records = solve_conda[engine.conda](plan, conda.read(old[0]), scratch)
+            texts.update(zip(FILES[:2], conda.render(plan, records), strict=True))
+        if pending:
+            pins = pending.result()
+            texts.update(zip(FILES[2:], (pins.requirements, pins.companions), strict=True))
+
+    header = f"# Written by `envsolve lock`.\n# envsolve-input: {plan.digest}\n"
+    try:
+        _replace_all(out, {name: (header + text).encode() for name, text in texts.items()})
+    except BaseException:
+        _replace_all(out, before)
+        raise
+    return Locked(
+        files=tuple(texts),
+        conda_packages=len(records),
+        pip_packages=pins.count if pins else 0,
+        deviations=pins.deviations if pins else (),
+        warnings=pins.warnings if pins else (),
+    )
+
+
+def _replace_all(out: Path, contents: dict[str, bytes]) -> None:
+    for name in FILES:
+        path = out / name
+        if name not in contents:
+            path.unlink(missing_ok=True)
+        elif not path.is_file() or path.read_bytes() != contents[name]:
+            write_atomic(path, contents[name])

@@ -1,0 +1,181 @@
+"""Solving the conda packages, and writing them as conda-lock.yml and as an explicit list."""
+
+import asyncio
+import graphlib
+import re
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import msgspec
+import yaml
+
+from envsolve.locking.mirrors import channel_url
+from envsolve.locking.tools import failure, find, glibc_minor, public, run
+from envsolve.plan import Plan
+from envsolve.values import Value
+
+_NETWORK = "Check the network and the channel's mirror in .condarc."
+
+
+class Record(Value, frozen=True, kw_only=True):
+    """A package as conda-lock.yml holds it."""
+
+    name: str
+    version: str
+    manager: str = "conda"
+    platform: str
+    dependencies: dict[str, str]
+    url: str
+    hash: dict[str, str]
+    category: str = "main"
+    optional: bool = False
+
+    @property
+    def file(self) -> str:
+        return self.url.rpartition("/")[2]
+
+
+def read(text: str) -> list[Record]:
+    """The records of a conda-lock.yml. A damaged one has no pins to keep."""
+    try:
+        return msgspec.convert(yaml.load(text, _LOADER)["package"], list[Record])
+    except (yaml.YAMLError, msgspec.ValidationError, TypeError, KeyError):
+        return []
+
+
+_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+
+
+def solve_with_rattler(plan: Plan, old: Sequence[Record], scratch: Path) -> list[Record]:
+    import rattler
+    from rattler.exceptions import GatewayError, SolverError
+
+    channels = [channel_url(channel) for channel in plan.recipe.channels]
+    platforms = [rattler.Subdir(plan.platform), rattler.Subdir("noarch")]
+    build = rattler.BuildString("0")
+    virtual = [
+        rattler.GenericVirtualPackage(rattler.PackageName(name), rattler.Version(version), build)
+        for name, version in _virtual_packages(plan).items()
+    ]
+
+    async def solve() -> list[rattler.RepoDataRecord]:
+        gateway = rattler.Gateway()
+        files = {record.file for record in old}
+        listed = await gateway.query(channels, platforms, [r.name for r in old], recursive=False)
+        return await rattler.solve(
+            channels,
+            plan.recipe.conda,
+            gateway=gateway,
+            platforms=platforms,
+            locked_packages=[r for records in listed for r in records if r.file_name in files],
+            virtual_packages=virtual,
+        )
+
+    try:
+        solved = asyncio.run(solve())
+    except GatewayError as error:
+        raise failure(f"cannot read {public(', '.join(channels))}", str(error), _NETWORK) from None
+    except SolverError as error:
+        hint = "Check that your mirror holds these packages, or resolve with other --sources."
+        raise failure("the conda packages cannot be solved", str(error), hint) from None
+    return [
+        Record(
+            name=r.name.normalized,
+            version=str(r.version),
+            platform=plan.platform,
+            dependencies=_dependencies(r.depends),
+            url=r.url,
+            hash={n: h.hex() for n, h in (("md5", r.md5), ("sha256", r.sha256)) if h},
+        )
+        for r in solved
+    ]
+
+
+def solve_with_conda_lock(plan: Plan, old: Sequence[Record], scratch: Path) -> list[Record]:
+    program = find("conda-lock", hint="Install envsolve's `engines` extra, or drop --conda-engine.")
+    # Told of none, conda-lock downloads a conda, and a table of PyPI names that is not needed here.
+    conda = find("micromamba", "mamba", "conda", hint="conda-lock needs one; rattler does not.")
+    (scratch / "names.json").write_text("{}")
+    virtual = {"subdirs": {plan.platform: {"packages": _virtual_packages(plan)}}}
+    (scratch / "virtual.yml").write_text(yaml.safe_dump(virtual))
+    channels = [*map(channel_url, plan.recipe.channels), "nodefaults"]
+    command = [program, "lock", "--file", "wanted.yml", "--platform", plan.platform]
+    command += ["--conda", conda, "--virtual-package-spec", "virtual.yml"]
+    command += ["--pypi_to_conda_lookup_file", (scratch / "names.json").as_uri()]
+    # It has no preferences, so the old pins that the recipe admits are demanded first.
+    for kept in dict.fromkeys((_still_admitted(old, plan.recipe.conda), ())):
+        wanted = {"channels": channels, "dependencies": [*plan.recipe.conda, *kept]}
+        (scratch / "wanted.yml").write_text(yaml.safe_dump(wanted), encoding="utf-8")
+        outcome = run(command, scratch)
+        if outcome.ok:
+            records = read((scratch / "conda-lock.yml").read_text(encoding="utf-8"))
+            return _reachable(records, plan.recipe.conda)
+    raise failure("conda-lock failed", outcome.output + outcome.messages, _NETWORK)
+
+
+def render(plan: Plan, records: Iterable[Record]) -> tuple[str, str]:
+    """conda-lock.yml and the explicit list, which conda installs in the order given."""
+    by_name = {r.name: msgspec.structs.replace(r, url=public(r.url)) for r in records}
+    ordered = [by_name[name] for name in _install_order(by_name)]
+    metadata = {
+        "content_hash": {plan.platform: plan.digest},
+        "channels": [{"url": public(c), "used_env_vars": []} for c in plan.recipe.channels],
+        "platforms": [plan.platform],
+        "sources": ["environment.yml"],
+    }
+    packages = msgspec.to_builtins([by_name[name] for name in sorted(by_name)])
+    document = {"version": 1, "metadata": metadata, "package": packages}
+    urls = (f"{r.url}#{r.hash['md5']}" if "md5" in r.hash else r.url for r in ordered)
+    explicit = [f"# platform: {plan.platform}", "@EXPLICIT", *urls]
+    return yaml.safe_dump(document, sort_keys=False), "\n".join(explicit) + "\n"
+
+
+def _install_order(records: dict[str, Record]) -> list[str]:
+    needs = {n: sorted(records[n].dependencies.keys() & records.keys()) for n in sorted(records)}
+    if "pip" in needs.get("python", ()):
+        needs["python"].remove("pip")
+    while True:
+        try:
+            return list(graphlib.TopologicalSorter(needs).static_order())
+        except graphlib.CycleError as error:
+            first, second, *_ = error.args[1]
+            needs[second].remove(first)
+
+
+def _virtual_packages(plan: Plan) -> dict[str, str]:
+    if plan.platform == "win-64":
+        packages = {"__win": "10"}
+    else:
+        packages = {"__unix": "0", "__linux": "5.10", "__glibc": f"2.{glibc_minor(28)}"}
+    return packages | ({"__cuda": plan.recipe.cuda_virtual} if plan.recipe.cuda_virtual else {})
+
+
+def _name(spec: str) -> str:
+    return re.split(r"[\s<>=!~\[]", spec.rpartition("::")[2], maxsplit=1)[0].lower()
+
+
+def _dependencies(specs: Iterable[str]) -> dict[str, str]:
+    return {_name(spec): spec[len(_name(spec)) :].strip() for spec in sorted(specs)}
+
+
+def _still_admitted(old: Sequence[Record], specs: Sequence[str]) -> tuple[str, ...]:
+    from rattler import MatchSpec, Version, VersionSpec
+
+    ranges = {_name(spec): VersionSpec(MatchSpec(spec).version or "*") for spec in specs}
+    return tuple(
+        f"{r.name}={r.version}={re.sub(r'[.](conda|tar[.]bz2)$', '', r.file.rpartition('-')[2])}"
+        for r in old
+        if r.name not in ranges or ranges[r.name].matches(Version(r.version))
+    )
+
+
+def _reachable(records: Sequence[Record], specs: Iterable[str]) -> list[Record]:
+    """Without the old pins that nothing needs any more."""
+    remaining = {record.name: record for record in records}
+    names = [_name(spec) for spec in specs]
+    kept = []
+    while names:
+        if record := remaining.pop(names.pop(), None):
+            kept.append(record)
+            names += record.dependencies
+    return kept

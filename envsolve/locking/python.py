@@ -1,0 +1,143 @@
+"""requirements.lock and companions.lock."""
+
+import re
+from collections.abc import Callable
+from pathlib import Path
+
+from msgspec.structs import replace
+from packaging.requirements import Requirement
+
+from envsolve.locking import commits
+from envsolve.locking.question import Question, name_of
+from envsolve.locking.resolvers import ask_uv
+from envsolve.locking.tools import failure, public
+from envsolve.packages import load_catalog
+from envsolve.packages.asks import TORCH_FAMILY
+from envsolve.packages.specs import exact
+from envsolve.plan import Companion, Deviation, Plan
+from envsolve.values import Value
+
+Solver = Callable[[Plan, Question, str, Path], tuple[str, Question]]
+_ASKED = "# asked: "
+
+
+class PythonLock(Value, frozen=True):
+    requirements: str
+    companions: str
+    count: int
+    deviations: tuple[Deviation, ...]
+    warnings: tuple[str, ...]
+
+
+def lock_python(
+    plan: Plan, solve: Solver, old: str, old_companions: str, scratch: Path
+) -> PythonLock:
+    companions = plan.recipe.packages.companions
+    kept = dict(re.findall(rf"^{_ASKED}(.+?)\r?\n(.+?)\r?$", old_companions, re.M))
+    pinned = [kept.get(public(c.requirement)) or _pin(plan, c, scratch) for c in companions]
+    # The dependencies of a package that no table knows are read from it, unless it compiles.
+    unknown = [p for c, p in zip(companions, pinned, strict=True) if c.with_deps and not c.compiled]
+    question = _question(plan, unknown, scratch)
+    # A git line among the old pins is how uv keeps that commit.
+    gits = [line for line in old_companions.splitlines() if " @ git+" in line and line[0] != "#"]
+    answer, final = solve(plan, question, "\n".join([*_entries(old).values(), *gits]), scratch)
+
+    entries = _entries(answer)
+    own = {name_of(line) for line in pinned}
+    others = {name: entry for name, entry in entries.items() if name not in own}
+    hashed = [entry for entry in others.values() if "--hash" in entry]
+    further = [entry for entry in others.values() if "--hash" not in entry]
+    further += [line for line in final.deferred if name_of(line) not in own]
+    lines = [f"{_ASKED}{c.requirement}\n{p}" for c, p in zip(companions, pinned, strict=True)]
+
+    unread = [
+        *map(name_of, final.deferred),
+        *(c.name for c in companions if c.with_deps and c.compiled),
+    ]
+    warnings = [
+        f"The dependencies of {n} are not locked: reading them needs a build." for n in unread
+    ]
+    if question.as_of and not final.as_of:
+        warnings.append(
+            f"Packages are the newest: this index or engine cannot keep to {question.as_of}."
+        )
+    versions = {n: m[1] for n, e in entries.items() if (m := re.match(r"\S+==(\S+)", e))}
+    return PythonLock(
+        public("".join(f"{line}\n" for line in (*question.links, *hashed))),
+        public("".join(f"{line}\n" for line in (*lines, *further))),
+        len(hashed) + len(pinned) + len(further),
+        _deviations(question, final, versions),
+        tuple(warnings),
+    )
+
+
+def _entries(text: str) -> dict[str, str]:
+    """Each pin with its hashes. Anything else, such as the marks of a merge, is passed over."""
+    pattern = r"^[\w.-]+(?:==[\w.+!-]+| @ \S+)(?: \\\n +--hash=\w+:\w+)*"
+    return {name_of(e): e for e in re.findall(pattern, text.replace("\r\n", "\n"), re.M)}
+
+
+def _question(plan: Plan, unknown: list[str], scratch: Path) -> Question:
+    recipe, packages = plan.recipe, plan.recipe.packages
+    fixed = (*recipe.torch, *recipe.toolkit, *recipe.tools)
+    # As pages of links, PyTorch's index serves torch and shadows nothing else on PyPI.
+    pages = [f"{recipe.torch_index}/{name_of(r)}/" for r in recipe.torch if recipe.torch_index]
+    extra = {"--index-url": "--extra-index-url"}
+    links = (
+        *(f"--find-links {page}" for page in pages),
+        *(f"{extra.get(i.option, i.option)} {i.url}" for i in packages.indexes),
+    )
+    undated = {*map(name_of, fixed), *packages.undated}
+    if recipe.toolkit and packages.as_of:
+        # The toolkit's parts may be younger than torch. A failure here comes again, worded, later.
+        parts = ask_uv(plan, Question(fixed=recipe.toolkit, requirements=()), "", scratch).output
+        undated.update(map(name_of, parts.split()))
+    known = [c.name for c in packages.companions if not (c.with_deps and not c.compiled)]
+    wheels = load_catalog().wheels
+    return Question(
+        fixed=fixed,
+        requirements=(*packages.requirements, *unknown),
+        constraints=tuple(c for c in packages.constraints if c not in packages.soft),
+        strict="--strict" in plan.flags,
+        soft=packages.soft,
+        as_of=packages.as_of,
+        dates=tuple((name, None) for name in sorted(undated)),
+        binary=tuple(
+            name
+            for (name, platform), entry in wheels.items()
+            if platform == plan.platform and entry.pythons.get(plan.python)
+        ),
+        absent=(*known, *(() if recipe.torch else sorted(TORCH_FAMILY))),
+        links=links,
+    )
+
+
+def _pin(plan: Plan, companion: Companion, scratch: Path) -> str:
+    line = companion.requirement
+    if " @ git+" in line:
+        return commits.pin(line, scratch)
+    requirement = Requirement(line)
+    if requirement.url or exact(str(requirement.specifier)):
+        return line
+    question = Question(fixed=(line,), requirements=())
+    for as_of in dict.fromkeys((plan.recipe.packages.as_of, None)):
+        outcome = ask_uv(plan, replace(question, as_of=as_of), "", scratch, "--no-deps")
+        if outcome.ok:
+            return outcome.output.strip()
+    raise failure(f"cannot find a release of {line}", outcome.messages, "Check the index.")
+
+
+def _deviations(
+    asked: Question, final: Question, versions: dict[str, str]
+) -> tuple[Deviation, ...]:
+    found = []
+    for line in (*asked.requirements, *asked.soft):
+        name, spec = name_of(line), Requirement(line).specifier
+        if name in versions and not spec.contains(versions[name], prereleases=True):
+            why = "the resolver found no way to keep that beside the other requirements"
+            found.append(Deviation(name, str(spec), versions[name], why))
+    for name, date in final.dates:
+        if date and final.as_of and name in versions:
+            why = "no release of that time fits"
+            found.append(Deviation(name, f"as of {asked.as_of}", versions[name], why))
+    return tuple(found)

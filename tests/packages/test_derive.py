@@ -1,0 +1,38 @@
+from datetime import date
+
+from packaging.utils import parse_wheel_filename
+
+from envsolve.kb.index import Wheel
+from envsolve.kb.tables import read_file
+from envsolve.packages.catalog import Span, Wheels
+from envsolve.packages.derive import update
+
+
+class Listing:
+    def wheels(self, name):
+        files = {
+            "a-1.0-cp38-cp38-manylinux1_x86_64.whl": date(2020, 1, 1),
+            "a-1.1-cp38-cp38-manylinux1_x86_64.whl": date(2021, 1, 1),
+            "a-1.1-cp39-cp39-musllinux_1_1_x86_64.whl": date(2021, 1, 1),
+            "a-2.0-cp310-abi3-manylinux2014_x86_64.whl": date(2022, 1, 1),
+        }
+        found = []
+        for file, day in files.items():
+            _, version, _, tags = parse_wheel_filename(file)
+            found.append(
+                Wheel(filename=file, url="", version=version, tags=tags, sha256="", uploaded=day)
+            )
+        return found
+
+
+def test_spans_are_derived_and_other_entries_kept(tmp_path):
+    path = tmp_path / "wheels.json"
+    path.write_text(
+        '{"format": 1, "source": "s", "entry": [{"name": "b", "pythons": {"3.8": null}}]}'
+    )
+    update(path, ["a"], Listing())
+    a, b = read_file(path, Wheels).values()
+    assert (a.platforms, b.pythons) == (("linux-64",), {"3.8": None})
+    assert a.pythons["3.8"] == Span("1.0", "1.1", date(2020, 1, 1))
+    assert a.pythons["3.12"] == Span("2.0", "", date(2022, 1, 1))
+    assert "3.9" not in a.pythons
