@@ -26,6 +26,7 @@ class Rule(Entry, frozen=True, kw_only=True):
     header: str = ""
     pattern: str = ""
     device_only: bool = False
+    words: tuple[str, ...] = ()
     given: str = ""
     macro: str = ""
     once: bool = False

@@ -77,7 +77,7 @@ def _covers(rule: Rule, toolchain: Toolchain) -> bool:
 
 
 def _wrong_archs(hazard: Hazard, toolchain: Toolchain, rule: Rule) -> bool:
-    if hazard.rule == "arch-list-ignored":
+    if not hazard.archs:  # the planned list is lost, and what takes its place is not known
         return True
     archs = chosen_archs(hazard, toolchain)
     if not archs or not toolchain.cuda:

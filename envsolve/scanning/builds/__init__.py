@@ -50,7 +50,7 @@ def read_builds(tree: Tree, needs: Needs) -> Builds:
         requirements=tuple(requirements.values()),
         conda_packages=tuple(sorted(packages)),
         torch_min=tuple(torch_bounds(headers)),
-        warnings=tuple(warning for one in found for warning in one.warnings),
+        warnings=(*(warning for one in found for warning in one.warnings), *_strays(repo, found)),
     )
 
 
@@ -66,6 +66,13 @@ def _code_hazards(reader: CodeReader, one: Found, headers: dict[str, Evidence]) 
         if active:
             headers |= reading.headers
     return hazards
+
+
+def _strays(repo: Repo, found: list[Found]) -> list[str]:
+    stray = next((path for path in repo.files if path.endswith(".cu")), None)
+    if stray is None or any(one.extension.cuda for one in found):
+        return []
+    return [f"{stray} is CUDA code, but no setup.py, torch load() call or CMake file builds it"]
 
 
 def _distinct(hazards: list[Hazard]) -> tuple[Hazard, ...]:

@@ -95,7 +95,8 @@ class CodeReader:
             for match in _occurrences(rule, unit):
                 if rule.header and self._resolve(match[2], unit.source.path, False):
                     continue  # the repo carries its own copy
-                if claimed.isdisjoint(span := range(*_span(rule, match))):
+                span = () if rule.macro else range(*_span(rule, match))
+                if claimed.isdisjoint(span):
                     claimed.update(span)
                     symbol = match[2] if rule.header else match.groupdict().get("symbol")
                     by_symbol.setdefault(symbol or match[0], []).append(match)
@@ -109,6 +110,8 @@ class CodeReader:
 def _occurrences(rule: Rule, unit: Unit) -> list[re.Match[str]]:
     if rule.header:
         return [match for match in unit.includes if re.fullmatch(rule.header, match[2])]
+    if rule.words and not any(word in unit.code for word in rule.words):
+        return []
     return list(re.finditer(rule.pattern, unit.code))
 
 
@@ -127,6 +130,8 @@ def _edits(rule: Rule, unit: Unit, matches: list[re.Match[str]]) -> Iterator[Edi
             escaped = rule.header and unit.source.raw[unit.offset + start - 1] == "\\"
             code = _expand(rule.replacement, match, unit)
             yield Edit(unit.offset + start - bool(escaped), unit.offset + end, code)
+    if not rule.includes and not rule.helper:
+        return
     present = {include[2] for include in unit.includes if include.start() < matches[0].start()}
     at = _top(unit, matches[0].start())
     for header in rule.includes:

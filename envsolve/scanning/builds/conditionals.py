@@ -30,7 +30,7 @@ _COMPARISONS = {
 
 @dataclass
 class _Block:
-    """For the host pass and for the device pass: is this branch compiled, and can a later one be."""
+    """For the host and the device pass: is this branch compiled, and can a later one be."""
 
     live: list[bool]
     open: list[bool]

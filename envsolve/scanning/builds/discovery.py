@@ -119,7 +119,8 @@ def _wanted(
     for other in (earlier.extension for earlier in built if earlier.extension.package):
         if extension.package and extension.modules and set(extension.modules) <= set(other.modules):
             return False  # a second copy
-        if not extension.package and set(extension.sources) & set(other.sources):
+        shared = not extension.package and set(extension.sources) & set(other.sources)
+        if shared and _imported(repo, {name.rpartition(".")[2] for name in other.modules}, ""):
             return False  # the fallback for a package that is not installed
     aside = _ASIDE.search(extension.file)
     folders = [path for path in submodules if inside(extension.file, path)]
@@ -138,7 +139,7 @@ def _wanted(
 def _imported(repo: Repo, names: set[str], home: str) -> bool:
     """Whether code outside the folder `home` imports any of `names`."""
     words = "|".join(map(re.escape, sorted(names)))
-    statement = re.compile(rf"^[ \t]*(?:from|import) +[\w.]*?\b(?:{words})\b", re.MULTILINE)
+    statement = re.compile(rf"^[ \t]*(?:from|import) [^\n#]{{0,200}}?\b(?:{words})\b", re.MULTILINE)
     sources = repo.python_with(*names)
     users = [s for s in sources if not inside(s.path, home) and not _ASIDE.search(s.path)]
     return any(statement.search(source.raw) for source in users)

@@ -20,6 +20,7 @@ ARCH = re.compile(
     r"(?<![\w-])--?(?:arch|gpu-architecture|code|gpu-code)[= ](sm|compute)_(\d{2,3}[af]?)[\w,]*"
 )
 _JOINED = re.compile(r"--?[A-Za-z][\w=+.,:-]*( +[\w=+.,:/-]+)+")
+_TOOLKIT = re.compile(r"(-[IL]|)(/usr/local/cuda[\d.-]*)(/.+|/?)")
 _ARCH_OPTIONS = ("-arch", "--gpu-architecture", "-code", "--gpu-code")
 
 
@@ -43,12 +44,15 @@ def flags_of(call: Call) -> tuple[list[Any], list[Any]]:
 
 def flag_hazards(trace: Trace, calls: list[Call], rules: Rules) -> list[Hazard]:
     """Here each architecture is a hazard, numbered for its call; `merge_archs` joins them."""
-    found = list(_exports(trace, rules))
+    found = list(_exports(trace, rules, any(c.function.startswith("load") for c in calls)))
     for number, call in enumerate(calls):
         host, device = ([f for f in flags if isinstance(f, Text)] for flags in flags_of(call))
         group, jit = str(number), call.function.startswith("load")
         archs = [replace(hazard, symbol=group) for hazard in _archs(device, rules, jit)]
-        found += archs or _ignored_list(device, trace, rules)
+        found += archs
+        if not archs and isinstance(call.arguments.get("extra_compile_args"), dict):
+            found += _ignored_list(device, trace, rules)
+        found += _toolkit_paths(call, rules)
         found += _host_compiler(device, rules)
         if call.function not in ("Extension", "Pybind11Extension"):
             for flag in (*host, *device):
@@ -125,7 +129,7 @@ def _archs(flags: list[Text], rules: Rules, jit: bool) -> Iterator[Hazard]:
             yield replace(_hazard(rules, rule, flag.place, "", edits), archs=(arch,))
         if "-arch=native" in flag:
             edits = _rewrite(flag, "-arch=native", "-gencode=@GENCODE@")
-            yield _hazard(rules, "gpu-native-arch", flag.place, "", edits)
+            yield _hazard(rules, "gpu-native-arch", flag.place, "-arch=native", edits)
 
 
 def _ignored_list(flags: list[Text], trace: Trace, rules: Rules) -> list[Hazard]:
@@ -176,21 +180,41 @@ def _host_compiler(flags: list[Text], rules: Rules) -> Iterator[Hazard]:
         named = named or re.fullmatch(r"(?:-ccbin|--compiler-bindir)[= ](\S+)", flag)
         if named and re.fullmatch(r"/usr/.*|g(cc|\+\+)-[\d.]+", named[1]):
             value = f"{flag.removesuffix(named[1])!a} + " if flag != named[1] else ""
-            edits = [Edit(*flag.place.span, value + '__import__("os").environ.get("CC", "gcc")')]
+            edits = [Edit(*flag.place.span, value + _from_environment("CC", named[1]))]
             yield _hazard(rules, "host-compiler", flag.place, named[1], edits)
 
 
-def _exports(trace: Trace, rules: Rules) -> Iterator[Hazard]:
+def _toolkit_paths(call: Call, rules: Rules) -> Iterator[Hazard]:
+    """The machine's own headers and libraries would win over the environment's."""
+    for value in leaves(call.arguments):
+        named = isinstance(value, Text) and _TOOLKIT.fullmatch(value)
+        if named and not isinstance(
+            value.place.source.parents.get(value.place.node), ast.Attribute
+        ):
+            parts = [ascii(named[1]), _from_environment("CUDA_HOME", named[2]), ascii(named[3])]
+            edits = [Edit(*value.place.span, " + ".join(part for part in parts if part != "''"))]
+            yield _hazard(rules, "toolkit-path", value.place, named[2], edits)
+
+
+def _from_environment(name: str, default: str) -> str:
+    """An expression that works wherever it is put, whatever the script has imported."""
+    return f'__import__("os").environ.get("{name}", {default!a})'
+
+
+def _exports(trace: Trace, rules: Rules, jit: bool) -> Iterator[Hazard]:
     for name, value in trace.exported.items():
         if not isinstance(value, Text):
             continue
         start, end = value.place.span
         if name == "TORCH_CUDA_ARCH_LIST":
-            for arch in re.findall(r"\d+\.\da?(?:\+PTX)?", value):
+            archs = re.findall(r"\d+\.\da?(?:\+PTX)?", value)
+            for arch in archs:
                 edits = [Edit(start, end, '"@ARCH_LIST@"', arch)]
                 yield replace(_hazard(rules, "arch-list", value.place, name, edits), archs=(arch,))
+            if not archs and (value or not jit):  # an empty list means the GPUs in sight
+                edits = [Edit(start, end, '"@ARCH_LIST@"')]
+                rule = "arch-list" if value else "gpu-native-arch"
+                yield _hazard(rules, rule, value.place, value[:60] or f"an empty {name}", edits)
         elif name in ("CC", "CXX", "CUDA_HOME", "CUDA_PATH") and not value.startswith("/{"):
-            written = value.place.source.raw[start:end]
-            if isinstance(value.place.node, ast.Constant) and written.isascii():
-                edits = [Edit(start, end, f'__import__("os").environ.get("{name}", {written})')]
-                yield _hazard(rules, "toolchain-variable", value.place, f"{name}={value}", edits)
+            edits = [Edit(start, end, _from_environment(name, str(value)))]
+            yield _hazard(rules, "toolchain-variable", value.place, f"{name}={value}", edits)

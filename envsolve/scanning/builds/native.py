@@ -21,7 +21,7 @@ _LITERAL = re.compile(
         (?P<body>(?:\\.|[^\\])*?)(?P=quote)""",
     re.DOTALL | re.VERBOSE,
 )
-_LOOKS_NATIVE = re.compile(r"# *include *[<\"]|__global__|__device__|(torch|at)::Tensor|AT_DISP")
+_LOOKS_NATIVE = re.compile(r"# *include *[<\\\"]|__global__|__device__|(torch|at)::Tensor|AT_DISP")
 _MACRO = re.compile(r"#[ \t]*define[ \t]+(\w+)((?:\\\r?\n|[^\n])*)")
 _STAND_IN = re.compile(r" (TH\w+)(?:(?: *<[^<>;]{0,60}>)?\s*\{|\([^(){};]{0,200}\)\s*\{)")
 _ESCAPES = {"n": " \n", "t": "  ", "\n": "  ", "\r\n": "   ", '"': ' "', "'": " '", "\\": " \\"}

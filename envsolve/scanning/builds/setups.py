@@ -36,7 +36,7 @@ _ANSWERS = {
     "get_device_properties": '__import__("types").SimpleNamespace(major=@MAJOR@, minor=@MINOR@)',
 }
 _BACKEND = re.compile(r"""(?m)^build-backend *= *["']((?:poetry|flit|hatchling)[\w.]*)""")
-_DECLARES = re.compile(r"^[^#\n]*?\b(CUDAExtension *\(|= *CUDAExtension\b)", re.MULTILINE)
+_DECLARES = re.compile(r"^[^#\n]*?(\bCUDAExtension *\(|= *CUDAExtension\b)", re.MULTILINE)
 
 
 def read_setup(repo: Repo, source: Source, rules: Rules) -> Found:
@@ -44,10 +44,11 @@ def read_setup(repo: Repo, source: Source, rules: Rules) -> Found:
     folder = folder_of(source.path)
     run: Run = cache(lambda world: follow(repo, source, world))
     starts = [World(cwd=folder, torch=torch, cuda=cuda) for torch, cuda in _STARTS]
-    start = next((world for world in starts if not run(world).stopped), starts[0])
-    world = switches.follow_architecture(run, opted := switches.switch_on(run, start))
+    lenient = dataclasses.replace(starts[0], strict=False)  # it wants what the model lacks
+    start = next((world for world in starts if not run(world).stopped), lenient)
+    world = switches.follow_architecture(run, switches.switch_on(run, start))
     found = Found(Extension(kind="setup", file=source.path, package=folder))
-    world = _need_of_gpu(found, run, world, opted, rules)
+    world = _need_of_gpu(found, run, start, world, rules)
     trace = run(world)
     _describe(found, trace, with_other_gpu(run, trace), source)
     found.hazards += _demands(run, world, rules)
@@ -76,6 +77,8 @@ def _describe(found: Found, trace: Trace, other: Trace, source: Source) -> None:
     sources = [path for call in calls for path in source_paths(trace, call)]
     toolkit = any(call.function == "CUDAExtension" for call in calls)
     line = next((c.place.node.lineno for c in calls if c.place.source is source), 1)
+    if trace.exhausted:
+        found.warnings.append(f"{source.path} computes too much to be followed to its end")
     unread = None if toolkit else _DECLARES.search(source.raw)
     if unread and any(path.endswith(".cu") for path in nearby_sources(repo, source.path)):
         toolkit, line = True, source.line(unread.end())
@@ -115,17 +118,14 @@ def _describe(found: Found, trace: Trace, other: Trace, source: Source) -> None:
     found.provides |= {posixpath.relpath(path, folder).partition("/")[0] for path in inits}
 
 
-def _need_of_gpu(found: Found, run: Run, world: World, opted: World, rules: Rules) -> World:
+def _need_of_gpu(found: Found, run: Run, start: World, world: World, rules: Rules) -> World:
     """Note a hazard if less is built with no GPU in sight, and add the switch that cures it."""
-    wanted = outcome(run(world))
-    names = {name for name, _ in opted.environ if "CUDA" not in name or "BUILD" in name}
-    plain = dataclasses.replace(opted, environ=tuple(e for e in opted.environ if e[0] in names))
-    blind = run(dataclasses.replace(plain, gpu=False))
-    if not blind.gpu_questions or outcome(blind) >= outcome(run(plain)):
-        if outcome(run(dataclasses.replace(world, gpu=False))) >= wanted:
-            return world
     if cured := switches.without_gpu(run, world):
-        if place := next(iter(blind.gpu_questions), None):
+        blind = run(dataclasses.replace(start, gpu=False))
+        needed = cured != world or not outcome(blind) >= outcome(run(start))
+        if needed and (
+            place := next(iter({**run(start).gpu_questions, **run(world).gpu_questions}), None)
+        ):
             symbol = " ".join([*(name for name, _ in cured.environ), *cured.argv])
             hazard = place.source.hazard(rules["gpu-switch"], place.span[0], symbol)
             found.hazards.append(replace(hazard, remedy="setup"))

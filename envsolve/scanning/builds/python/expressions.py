@@ -20,7 +20,6 @@ from envsolve.scanning.builds.python.machine import (
     declared,
 )
 from envsolve.scanning.builds.python.model import (
-    MAX_SIZE,
     UNKNOWN,
     Call,
     Function,
@@ -283,7 +282,7 @@ class Expressions:
         self, owner: Any, name: str, args: list[Any], keywords: dict[str, Any], place: Place
     ) -> Any:
         if isinstance(owner, PurePosixPath):
-            self.spend(20)
+            self.spend(100 if name in ("glob", "rglob", "iterdir") else 0)
             if (answer := self.machine.path_method(owner, name, args)) is not None:
                 return answer
         value = operations.call_method(owner, name, args, keywords)
@@ -297,7 +296,7 @@ class Expressions:
             self.trace.calls.append(call := Call(kind, arguments, place, self.doubts))
             return UNKNOWN if kind.startswith("load") else call
         if name in ("map", "filter") and len(args) == 2:
-            pairs = [(x, self.apply(args[0], [x], {}, place)) for x in items(args[1])[:MAX_SIZE]]
+            pairs = [(x, self.apply(args[0], [x], {}, place)) for x in items(args[1])]
             if name == "map":
                 return [result for _, result in pairs]
             return [item for item, result in pairs if truth(result) is not False]
@@ -309,7 +308,7 @@ class Expressions:
             return attempt(operations.STRUCTURAL[name], *args, **keywords)
         if name in operations.PURE:
             return pure(operations.PURE[name], *args, **keywords)
-        self.spend(20 if name.startswith(("glob.", "os.")) else 0)
+        self.spend(100 if name.startswith(("glob.", "os.listdir", "os.walk")) else 0)
         return self.machine.call(name, args, keywords, place)
 
 

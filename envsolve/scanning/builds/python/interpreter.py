@@ -50,7 +50,7 @@ def follow(repo: Repo, source: Source, world: World) -> Trace:
     except Raised as error:
         interpreter.trace.stopped = error.where
     except (Exhausted, RecursionError):
-        pass
+        interpreter.trace.give_up()
     return interpreter.trace
 
 
@@ -61,18 +61,26 @@ def reach(repo: Repo, source: Source, world: World, path: Sequence[Place]) -> Tr
     """
     interpreter = Interpreter(Trace(repo, world))
     interpreter.wanted = {node for place in path for node in place.source.ancestors(place.node)}
-    with suppress(Exhausted, RecursionError):
+    try:
         scope = interpreter.imported(source)
-        if any(call.place == path[-1] for call in interpreter.trace.calls):
-            return interpreter.trace
-        owner: tuple[Any, ...] = ()
-        for node in reversed(source.ancestors(path[0].node)):
-            if isinstance(node, ast.ClassDef):
-                owner = (scope.names.get(node.name, UNKNOWN),)
-            elif isinstance(node, ast.FunctionDef):
-                with suppress(Raised):
-                    interpreter.invoke(Function(node, scope, owner), [], {})
+        if not any(call.place == path[-1] for call in interpreter.trace.calls):
+            _call_owner(interpreter, scope, path[0])
+    except (Exhausted, RecursionError):
+        interpreter.trace.give_up()
     return interpreter.trace
+
+
+def _call_owner(interpreter: "Interpreter", scope: Scope, place: Place) -> None:
+    """Call the functions around `place`, outermost first, with arguments that are not known."""
+    owner: tuple[Any, ...] = ()
+    for node in reversed(place.source.ancestors(place.node)):
+        if isinstance(node, ast.ClassDef):
+            owner = (scope.names.get(node.name, UNKNOWN),)
+        elif isinstance(node, ast.FunctionDef):
+            with suppress(Raised):
+                interpreter.invoke(Function(node, scope, owner), [], {})
+            if any(call.place == place for call in interpreter.trace.calls):
+                return
 
 
 class Interpreter(Expressions):
@@ -254,10 +262,11 @@ class Interpreter(Expressions):
                 raise _Leave(node, node.value and self.evaluate(node.value, scope))
             case ast.Break() | ast.Continue():
                 raise _Leave(node)
-            case ast.Raise():
+            case ast.Raise() if self.trace.world.strict:
                 raise Raised
-            case ast.Assert() if truth(self.evaluate(node.test, scope)) is False:
-                raise Raised
+            case ast.Assert() if self.trace.world.strict:
+                if truth(self.evaluate(node.test, scope)) is False:
+                    raise Raised
 
     def _augment(self, node: ast.AugAssign, scope: Scope) -> None:
         old, new = self.evaluate(node.target, scope), self.evaluate(node.value, scope)
@@ -305,7 +314,8 @@ class Interpreter(Expressions):
                     raise
                 if isinstance(leave.statement, ast.Break):
                     return
-        self.run(node.orelse, scope)
+        if node.orelse:  # a doubtful branch may have left the loop
+            self._maybe(node, node.orelse, scope)
 
     def _try(self, node: ast.Try, scope: Scope) -> None:
         handler = next((h for h in node.handlers if h in self.wanted), None)

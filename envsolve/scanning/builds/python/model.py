@@ -14,7 +14,8 @@ from envsolve.scanning.builds.sources import Repo, Source
 ROOT = "/{repo}"
 TOOLKIT = "/{toolkit}"
 
-MAX_SIZE = 300_000  # characters and items in one value
+MAX_SIZE = 300_000  # characters in one value
+ITEM_SIZE = 50  # what an item of a list counts as
 
 
 @dataclass(frozen=True)
@@ -108,6 +109,7 @@ class World:
     torch_cuda: str = ""  # where it differs from nvcc's
     environ: tuple[tuple[str, str], ...] = ()  # a value may be {sms} or {arch_list}
     argv: tuple[str, ...] = ()
+    strict: bool = True  # whether `raise` and `assert` stop the script
     patched: frozenset[ast.AST] = frozenset()  # questions about the GPU that a patch answers
 
 
@@ -125,7 +127,14 @@ class Trace:
     gpu_questions: dict[Place, str] = field(default_factory=dict)
     imports: dict[str, tuple[str, int]] = field(default_factory=dict)  # with file and line
     read: set[str] = field(default_factory=set)  # the repo's files that it imported or opened
+    exhausted: bool = False  # it was too long a computation to follow to its end
     stopped: tuple[Source, ast.stmt] | None = None  # where it raised or exited
+
+    def give_up(self) -> None:
+        """Forget what it asked, so that it is not followed again in other worlds."""
+        self.exhausted = True
+        for asked in (self.asked, self.variables, self.options, self.gpu_questions):
+            asked.clear()
 
     def relative(self, path: object) -> str:
         """A path of the script's as a path in the repo. One outside it starts with `..`."""
@@ -158,7 +167,7 @@ def size(value: Any) -> int | None:
         elif isinstance(item, int):
             total += item.bit_length() ** 2 // 64
         elif isinstance(item, list | tuple | set | dict):
-            total += len(item)
+            total += ITEM_SIZE * len(item)
             pending += [*item, *item.values()] if isinstance(item, dict) else item
         elif not (item is None or isinstance(item, float | Version)):
             return None

@@ -1,0 +1,56 @@
+import subprocess
+
+import pytest
+from msgspec.structs import replace
+
+from envsolve.patching import bites, load_rules, make_patches
+from envsolve.project import Needs
+from envsolve.scanning.builds import read_builds
+from envsolve.scanning.tree import Tree
+from envsolve.values import Toolchain
+
+NEW = Toolchain(
+    platform="linux-64",
+    python="3.11",
+    torch="2.11.0",
+    torch_cuda="13.0",
+    torch_origin="pypi",
+    torch_archs=("7.5", "8.0", "8.6", "8.9", "9.0", "12.0"),
+    cxx_default=17,
+    cxx_min=17,
+    sms=(90,),
+    gpu_visible=False,
+    cuda="13.0",
+    cuda_sms=(75, 80, 86, 89, 90, 120),
+    arch_list=("9.0",),
+    gcc="13.2",
+)
+
+
+@pytest.fixture
+def biting():
+    """The hazards of a repo that bite on a new toolchain, with any of its fields changed."""
+
+    def run(root, **changes):
+        toolchain, rules = replace(NEW, **changes), load_rules()
+        hazards = read_builds(Tree(root), Needs()).hazards
+        return [h for h in hazards if h.active and bites(h, toolchain, rules)]
+
+    return run
+
+
+@pytest.fixture
+def patches(biting):
+    def run(root, hazards=None, **changes):
+        return make_patches(root, hazards or biting(root, **changes), replace(NEW, **changes))
+
+    return run
+
+
+@pytest.fixture
+def apply(patches):
+    def run(root, tool=("git", "-c", "core.autocrlf=false", "apply"), **changes):
+        for patch in patches(root, **changes):
+            subprocess.run(tool, input=patch.diff, cwd=root, check=True, capture_output=True)
+
+    return run

@@ -1,0 +1,171 @@
+import ast
+import shutil
+from pathlib import Path
+
+import pytest
+
+from envsolve.errors import InputError
+from envsolve.patching import explain, load_rules
+
+FIXTURES = sorted((Path(__file__).parents[1] / "fixtures" / "patched").iterdir())
+OLD = {"torch": "1.10.2", "cuda": "11.3", "cuda_sms": (35, 70, 75, 80, 86), "sms": (86,)}
+
+
+def package(flags="[]", source="op.cu", before=""):
+    return (
+        "from setuptools import setup\nfrom torch.utils.cpp_extension import CUDAExtension\n"
+        f"flags = {flags}\n{before}\n"
+        f'op = CUDAExtension("op", [{source!r}], extra_compile_args={{"nvcc": flags}})\n'
+        "setup(ext_modules=[op])"
+    )
+
+
+def loader(flags):
+    return f'from torch.utils.cpp_extension import load\nload("op", ["op.cu"], [], {flags})'
+
+
+@pytest.mark.parametrize("fixture", FIXTURES, ids=lambda path: path.name)
+def test_nothing_bites_a_patched_fixture(fixture, tmp_path, biting, apply):
+    root = shutil.copytree(fixture, tmp_path / "repo")
+    hazards = biting(root)
+    assert fixture.name in {hazard.kind for hazard in hazards} | {"inline-source"}
+    assert {hazard.remedy for hazard in hazards} == {"patch"}
+    assert all(hazard.symbol in explain(hazard, load_rules()) for hazard in hazards)
+    apply(root)
+    assert biting(root) == []
+    assert all(ast.parse(path.read_bytes()).body for path in root.glob("*.py"))
+
+
+@pytest.mark.parametrize("tool", [("git", "apply"), ("patch", "-p1", "--binary")])
+@pytest.mark.parametrize("name", ["op.cu", "my src/öp.cu"])
+def test_every_other_byte_survives(make_repo, apply, tool, name):
+    if not shutil.which(tool[0]):
+        pytest.skip(f"{tool[0]} is not installed")
+    before = b"\xef\xbb\xbf#include <a.h>\r\n// \xd6\xd0\xce\xc4\x0c\r\nTHCudaCheck(e);"
+    root = make_repo({"setup.py": package(source=name), name: before})
+    apply(root, tool)
+    assert (root / name).read_bytes() == (
+        b"\xef\xbb\xbf#include <c10/cuda/CUDAException.h>\r\n"
+        b"#include <a.h>\r\n// \xd6\xd0\xce\xc4\x0c\r\nC10_CUDA_CHECK(e);"
+    )
+
+
+def test_utf16_source_is_read_but_not_patched(make_repo, biting):
+    root = make_repo({"setup.py": package(), "op.cu": "\nAT_CHECK(x);".encode("utf-16")})
+    assert [(h.line, h.remedy) for h in biting(root)] == [(2, "none")]
+
+
+@pytest.mark.parametrize(
+    "literal",
+    [
+        '"""#include <THC/THC.h>\nvoid f() { THCudaBlas_Sgemm(s, x); }"""',
+        'r"""#include "THC/THC.h"\nvoid f() { THCudaBlas_Sgemm(s, x); }"""',
+        '"#include \\"THC/THC.h\\"\\n" "void f() { THCudaBlas_Sgemm(s, x); }"',
+        "'#include <THC/THC.h>\\nvoid f() { THCudaBlas_Sgemm(s, x); }'",
+        'f"""#include <THC/THC.h>\nvoid f() {{ THCudaBlas_Sgemm(s, x); }}"""',
+    ],
+)
+def test_any_kind_of_python_string_gives_the_same_code(make_repo, apply, literal):
+    code = "#include <THC/THC.h>\nvoid f() { THCudaBlas_Sgemm(s, x); }"
+    call = '\nfrom torch.utils.cpp_extension import load_inline\nload_inline("op", "", S)'
+    root = make_repo({"op.py": f"S = {literal}{call}", "setup.py": package(), "op.cu": code})
+    apply(root)
+    value = ast.parse((root / "op.py").read_text()).body[0].value
+    text = value.values[0].value if isinstance(value, ast.JoinedStr) else value.value
+    assert text == (root / "op.cu").read_text() != code
+
+
+@pytest.mark.parametrize(
+    ("flags", "patched"),
+    [
+        ('["-arch=sm_35"]', '["-gencode=arch=compute_90,code=sm_90"]'),
+        ('["-arch", "sm_75"]', '["-gencode", "arch=compute_90,code=sm_90"]'),
+        (
+            '["-gencode=arch=compute_50,code=sm_50", "-gencode=arch=compute_80,code=sm_80"]',
+            '["-gencode=arch=compute_90,code=sm_90", "-gencode=arch=compute_80,code=sm_80"]',
+        ),
+        (
+            '[f"-gencode=arch=compute_{n},code=sm_{n}" for n in (50, 80)]',
+            "['-gencode=arch=compute_90,code=sm_90' for n in (50, 80)]",
+        ),
+        ('"-O3 -std=c++14".split()', '"-O3 -std=c++17".split()'),
+        ('["-gencode arch=compute_35,code=sm_35"]', '["-gencode", "arch=compute_90,code=sm_90"]'),
+        ('["-Xcompiler=-march=native"]', '["-gencode=arch=compute_90,code=sm_90", "-Xcompiler'),
+        ('[]; flags.append("-Xptxas -v")', '[]; flags.extend(["-Xptxas", "-v"])'),
+        ('["-ccbin", "g++-6"]', '["-ccbin", __import__("os").environ.get("CC", \'g++-6\')]'),
+        ('["-I/usr/local/cuda/include"]', '[\'-I\' + __import__("os").environ.get("CUDA_HOME"'),
+    ],
+)
+def test_flags(make_repo, apply, biting, flags, patched):
+    root = make_repo({"setup.py": package(flags), "op.cu": ""})
+    apply(root)
+    assert f"flags = {patched}" in (root / "setup.py").read_text()
+    assert biting(root) == []
+
+
+def test_one_flag_serves_several_gpus(make_repo, apply):
+    root = make_repo({"setup.py": package('["-arch=sm_35"]'), "op.cu": ""})
+    apply(root, sms=(86, 120), arch_list=("8.6", "12.0"))
+    assert "arch=compute_86,code=[sm_86,sm_120]" in (root / "setup.py").read_text()
+
+
+@pytest.mark.parametrize(
+    ("script", "changes", "expected"),
+    [
+        (package('["-arch=sm_80"]'), {"sms": (89,)}, False),
+        (package('["-arch=sm_86"]'), {"sms": (80,)}, True),
+        (package('["-arch=sm_80"]'), {"sms": (86, 120)}, True),
+        (package('["-std=c++14"]'), {"cxx_min": 14}, False),
+        (package('["-std=c++17"]'), {"cxx_min": 20}, True),
+        (package('["-Xptxas -O3"]'), {}, True),
+        (loader('["-Xptxas -O3"]'), {}, False),
+        (loader('["-Xptxas -O3"]'), {"platform": "win-64"}, True),
+        (loader('["-gencode=arch=compute_35,code=compute_35"]'), OLD, False),
+        (loader('["-gencode=arch=compute_35,code=compute_35"]'), {}, True),
+        (loader('["-arch=sm_70"]'), OLD, False),
+        (package(before="import torch; assert torch.cuda.is_available()"), {}, True),
+        (package(before="import torch; torch.cuda.current_device()"), {"gpu_visible": True}, False),
+        (
+            package(before="import os; flags += ['-std=c++11'] if os.name == 'nt' else []"),
+            {},
+            False,
+        ),
+    ],
+)
+def test_bites(make_repo, biting, script, changes, expected):
+    root = make_repo({"setup.py" if "setup(" in script else "op.py": script, "op.cu": ""})
+    assert bool(biting(root, **changes)) is expected
+
+
+@pytest.mark.parametrize(
+    ("msvc", "expected"),
+    [("19.28", True), ("19.28.29910", True), ("19.28.29333", False), ("19.29", False), ("", False)],
+)
+def test_only_visual_studio_16_9_has_the_maths_fault(make_repo, biting, msvc, expected):
+    root = make_repo({"setup.py": package(), "op.cu": "__device__ void f() { y = round(x); }"})
+    assert bool(biting(root, platform="win-64", msvc=msvc)) is expected
+
+
+def test_only_what_bites_is_patched(make_repo, apply):
+    code = 'AT_CHECK(x); AT_DISPATCH_ALL_TYPES(x.type(), "f", f);'
+    root = make_repo({"setup.py": package(), "op.cu": code})
+    apply(root, **OLD)
+    assert (root / "op.cu").read_text() == code.replace("AT_CHECK", "TORCH_CHECK")
+
+
+def test_saved_originals_give_the_same_patches(make_repo, patches, apply):
+    root = make_repo({"setup.py": package(), "op.cu": "AT_CHECK(x);"})
+    first = patches(root)
+    apply(root)
+    assert patches(root) == ()
+    make_repo({".envsolve-originals/op.cu": "AT_CHECK(x);"})
+    assert patches(root) == first
+    assert first[0].name == "01-op.cu.patch"
+
+
+def test_a_file_changed_since_the_scan_is_refused(make_repo, biting, patches):
+    root = make_repo({"setup.py": package(), "op.cu": "AT_CHECK(x);"})
+    hazards = biting(root)
+    (root / "op.cu").write_text(" AT_CHECK(x);")
+    with pytest.raises(InputError, match="has changed"):
+        patches(root, hazards)

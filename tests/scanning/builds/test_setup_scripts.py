@@ -1,0 +1,162 @@
+import pytest
+
+from envsolve.project import Evidence, LocalPackage, Needs, Span
+
+PLAIN = 'setup(name="op", ext_modules=[CUDAExtension("op", ["op.cu"])])\n'
+NVCC = """
+out = subprocess.check_output([CUDA_HOME + "/bin/nvcc", "-V"], universal_newlines=True).split()
+major, minor = map(int, out[out.index("release") + 1].rstrip(",").split("."))
+"""
+
+
+def only(items):
+    (item,) = items
+    return item
+
+
+def test_follows_aliases_wrappers_and_globs(read):
+    script = """
+        from torch.utils.cpp_extension import CUDAExtension as Ext
+        def make(name):
+            return Ext(f"pkg.{name}", sorted(glob.glob(os.path.join("src", name, "*.c*"))))
+        setup(ext_modules=[make(name) for name in ("a", "b")])
+    """
+    files = {"src/a/k.cu": "", "src/b/k.cpp": "", "src/c/k.cu": ""}
+    found = only(
+        read({"lib/setup.py": script} | {f"lib/{p}": t for p, t in files.items()}).extensions
+    )
+    assert (found.package, found.modules) == ("lib", ("pkg.a", "pkg.b"))
+    assert found.sources == ("lib/src/a/k.cu", "lib/src/b/k.cpp")
+
+
+def test_cuda_extension_without_cuda_code_needs_a_toolkit(read):
+    found = only(read({"setup.py": PLAIN.replace(".cu", ".cpp"), "op.cpp": ""}).extensions)
+    assert (found.cuda, found.needs_toolkit) == (False, True)
+
+
+def test_a_switch_of_any_name_replaces_the_gpu(read):
+    script = """
+        if torch.cuda.is_available() or os.getenv("I_MEAN_IT", "no") == "yes":
+            setup(ext_modules=[CUDAExtension("op", ["op.cu"])])
+        else:
+            setup(ext_modules=[CppExtension("op", ["op.cpp"])])
+    """
+    builds = read({"setup.py": script, "op.cu": ""})
+    assert only(builds.extensions).switches == (("I_MEAN_IT", "yes"),)
+    hazard = only(builds.hazards)
+    assert (hazard.kind, hazard.remedy, hazard.line) == ("needs-gpu-at-build", "setup", 5)
+
+
+def test_opts_in_to_the_core_and_not_to_extras(read):
+    script = """
+        modules = []
+        if "--cuda_ext" in sys.argv:
+            modules.append(CUDAExtension("core", ["op.cu"]))
+        if "--exotic" in sys.argv:
+            modules.append(CUDAExtension("exotic", ["exotic.cu"]))
+        setup(ext_modules=modules)
+    """
+    found = only(read({"setup.py": script, "op.cu": "", "exotic.cu": ""}).extensions)
+    assert (found.options, found.modules) == (("--cuda_ext",), ("core",))
+
+
+def test_no_wheel_is_downloaded(read):
+    script = 'BUILD = os.getenv("OP_FORCE_BUILD", "FALSE") == "TRUE"\n' + PLAIN
+    found = only(read({"setup.py": script, "op.cu": ""}).extensions)
+    assert found.switches == (("OP_FORCE_BUILD", "TRUE"),)
+
+
+def test_own_architecture_variable_is_set_and_is_not_hard_coded(read):
+    script = """
+        if "MY_CUDA_ARCHITECTURES" in os.environ:
+            sm = os.environ["MY_CUDA_ARCHITECTURES"]
+        else:
+            sm = "%d%d" % torch.cuda.get_device_capability()
+        flags = {"nvcc": [f"-gencode=arch=compute_{sm},code=sm_{sm}"]}
+        setup(ext_modules=[CUDAExtension("op", ["op.cu"], extra_compile_args=flags)])
+    """
+    builds = read({"setup.py": script, "op.cu": ""})
+    assert only(builds.extensions).switches == (("MY_CUDA_ARCHITECTURES", "{sms}"),)
+    assert [h.remedy for h in builds.hazards] == ["setup"]
+
+
+def test_a_default_for_the_arch_list_is_no_hazard(read):
+    script = """
+        if not torch.cuda.is_available() and os.environ.get("TORCH_CUDA_ARCH_LIST") is None:
+            os.environ["TORCH_CUDA_ARCH_LIST"] = "6.0"
+        os.environ.setdefault("TORCH_CUDA_ARCH_LIST", "7.0")
+        setup(ext_modules=[CUDAExtension("op", ["op.cu"])])
+    """
+    assert read({"setup.py": script, "op.cu": ""}).hazards == ()
+
+
+def test_version_tests_become_spans(read):
+    script = NVCC + (
+        "assert (major, minor) >= (11, 6)\n"
+        'flags = ["-gencode", "arch=compute_80,code=sm_80"]\n'
+        'if major >= 12: flags += ["-gencode", "arch=compute_90,code=sm_90"]\n'
+        'setup(ext_modules=[CUDAExtension("op", ["op.cu"], extra_compile_args={"nvcc": flags})])'
+    )
+    refusal, archs = read({"setup.py": script, "op.cu": ""}).hazards
+    assert (refusal.kind, refusal.spans) == ("version-check", ((Span("cuda", "", "11.6"),),))
+    assert archs.archs == ("8.0", "9.0")
+    assert archs.spans == ((Span("cuda", "11.6"),), (Span("cuda", "12.0"),))
+
+
+@pytest.mark.parametrize(
+    ("test", "kinds"),
+    [
+        ('torch.version.cuda != f"{major}.{minor}"', ["exact-cuda-match"]),
+        ('int(torch.version.cuda.split(".")[0]) != major', []),
+    ],
+)
+def test_exact_match_is_told_from_a_major_match(read, test, kinds):
+    script = f"{NVCC}if {test}:\n    raise RuntimeError\n{PLAIN}"
+    assert [h.kind for h in read({"setup.py": script, "op.cu": ""}).hazards] == kinds
+
+
+def test_flags_for_other_vendors_and_in_comments_are_no_hazard(read):
+    script = """
+        flags = ["-std=c++11"] if torch.version.hip else ["-O3"]  # "-arch=sm_35"
+        setup(ext_modules=[CUDAExtension("op", ["op.cu"], extra_compile_args=flags)])
+    """
+    assert read({"setup.py": script, "op.cu": ""}).hazards == ()
+
+
+def test_vendored_package_is_built_when_asked_for_or_imported(read):
+    files = {"third_party/op/setup.py": PLAIN, "third_party/op/op.cu": "AT_CHECK(x);"}
+    unused = read(files)
+    assert not only(unused.extensions).built
+    assert not only(unused.hazards).active
+    asked = LocalPackage(path="third_party/op", evidence=Evidence("README.md", 1))
+    assert only(read(files, Needs(local_packages=(asked,))).extensions).built
+    assert only(read(files | {"train.py": "import op"}).extensions).built
+
+
+def test_cmake_is_built_only_through_a_setup_script(read):
+    files = {"CMakeLists.txt": "project(x CUDA)\nadd_library(x op.cu)", "op.cu": ""}
+    assert not only(read(files).extensions).built
+    builds = read(files | {"setup.py": 'subprocess.check_call(["cmake", "."])\nsetup()'})
+    found = only(builds.extensions)
+    assert (found.kind, found.built, found.package) == ("cmake", True, ".")
+    assert "cmake" in builds.conda_packages
+
+
+def test_outside_needs(read):
+    builds = read(
+        {
+            "setup.py": "import psutil, mystery\n" + PLAIN,
+            "pyproject.toml": '[build-system]\nrequires = ["torch", "Cython>=0.29"]',
+            "op.cu": "#include <glm/glm.hpp>\n#include <ATen/ceil_div.h>",
+            ".gitmodules": '[submodule "g"]\n\tpath = glm\n\turl = https://u:pw@example.org/glm',
+        }
+    )
+    assert {(r.name, r.spec) for r in builds.requirements} == {("psutil", ""), ("cython", ">=0.29")}
+    assert builds.conda_packages == ("glm",)
+    assert only(builds.torch_min).spec == ">=1.11"
+    submodule = only(builds.submodules)
+    assert (submodule.url, submodule.needed) == ("https://example.org/glm", True)
+
+
+def test_cuda_code_that_nothing_builds_is_reported(read):
+    assert "op.cu" in only(read({"op.cu": ""}).warnings)
