@@ -4,7 +4,7 @@ import datetime
 import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import NamedTuple, TypedDict
+from typing import NamedTuple, TypedDict, cast
 
 from typing_extensions import Unpack
 
@@ -74,6 +74,14 @@ def request(repo: Repo, flags: Flags, workdir: Path | None = None) -> Request:
     )
     project = repo if isinstance(repo, Project) else scan(repo, workdir=workdir)
     return Request(project, target, options, facts)
+
+
+def flags_of(plan: Plan) -> Flags:
+    """The flags that gave a plan, for solving it again."""
+    words = [word for word in plan.flags if word != "--strict"]
+    pairs = [(flag[2:].replace("-", "_"), value) for flag, value in zip(words[::2], words[1::2], strict=True)]
+    gpus = [value for name, value in pairs if name == "gpu"]
+    return cast(Flags, dict(pairs) | {"gpu": gpus, "strict": "--strict" in plan.flags})
 
 
 def resolve(repo: Repo = ".", **flags: Unpack[Flags]) -> Plan:

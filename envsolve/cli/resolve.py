@@ -33,7 +33,7 @@ def resolve(
 ) -> None:
     """Choose a toolchain for a repo and a GPU, and write the files that set it up."""
     from envsolve import api, flags, output, solver
-    from envsolve.cli.summary import show
+    from envsolve.cli.summary import next_command, show
 
     questions = {text: flags.question(text) for text in why_not or ()}
     chosen = api.Flags(
@@ -54,7 +54,8 @@ def resolve(
     plan = solver.solve(*request)
     folder = output.emit(plan, out)
     answers = {text: solver.why_not(*request, *asked) for text, asked in questions.items()}
-    show(plan, folder, answers, err=as_json)
+    show(plan, answers, err=as_json)
+    typer.echo(f"Next: {next_command(plan, folder)}", err=as_json)
     if as_json:
         report = msgspec.to_builtins(output.stored(plan, folder))
         print_json(report | ({"why_not": answers} if answers else {}))

@@ -10,7 +10,7 @@ from envsolve.cli.common import say
 from envsolve.plan import Plan
 
 
-def show(plan: Plan, folder: Path, answers: Mapping[str, tuple[str, ...]], *, err: bool) -> None:
+def show(plan: Plan, answers: Mapping[str, tuple[str, ...]], *, err: bool) -> None:
     lines = list(_table(plan))
     sections = {
         "Differs from what the repo states": [
@@ -23,7 +23,7 @@ def show(plan: Plan, folder: Path, answers: Mapping[str, tuple[str, ...]], *, er
         lines += ["", f"{title}:", *(f"  {item}" for item in items)] if items else []
     for warning in plan.warnings:
         say(f"warning: {warning}")
-    typer.echo("\n".join([*lines, "", f"Next: {next_command(plan, folder)}"]), err=err)
+    typer.echo("\n".join([*lines, ""]), err=err)
 
 
 def next_command(plan: Plan, folder: Path) -> str:

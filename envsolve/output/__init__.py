@@ -14,7 +14,7 @@ from envsolve.output.render import MARK
 from envsolve.patching import make_patches
 from envsolve.plan import Plan
 
-__all__ = ["PLAN_FILE", "contents", "emit", "plan_folder", "read_plan", "stored"]
+__all__ = ["PLAN_FILE", "contents", "emit", "find_plan", "plan_folder", "read_plan", "stored"]
 
 PLAN_FILE = "envsolve.json"
 _IGNORED = f"# {MARK}\n/env\n/env.unfinished\n/.prefix\n/logs/\n/source/\n".encode()
@@ -80,8 +80,13 @@ def read_plan(out: str | os.PathLike[str]) -> Plan:
     return replace(plan, repo=str((path.parent / plan.repo).resolve()))
 
 
+def find_plan(place: Path) -> Path | None:
+    """`place` or its .envsolve, whichever holds a plan."""
+    return next((f for f in (place, place / ".envsolve") if os.path.isfile(f / PLAN_FILE)), None)
+
+
 def plan_folder(place: Path) -> Path:
-    for folder in (place, place / ".envsolve"):
-        if (folder / PLAN_FILE).is_file():
-            return folder
-    raise InputError(f"there is no {PLAN_FILE} in {place}", "Run `envsolve resolve` first.")
+    folder = find_plan(place)
+    if folder is None:
+        raise InputError(f"there is no {PLAN_FILE} in {place}", "Run `envsolve resolve` first.")
+    return folder

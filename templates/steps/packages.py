@@ -1,10 +1,12 @@
 """Installing packages: torch first, then the rest as of the repo's date. Written by envsolve."""
 
 import ast
+import csv
 import os
 import re
 import shutil
 import sys
+import sysconfig
 import tempfile
 from functools import lru_cache
 from pathlib import Path
@@ -83,6 +85,20 @@ def _uv(*arguments: str, constraints: Sequence[str] = (), main_index_only: bool 
         return succeeds(command, _uv_settings(main_index_only=main_index_only), Path(folder))
 
 
+def _forget_broken() -> None:
+    """An interrupted install can leave a package that claims files it lacks. Have it redone."""
+    for info in Path(sysconfig.get_paths()["purelib"]).glob("*.dist-info"):
+        record = info / "RECORD"
+        if record.exists():
+            rows = csv.reader(record.read_text(encoding="utf-8").splitlines())
+            whole = all(os.path.lexists(info.parent / row[0]) for row in rows if row)
+        else:
+            whole = False
+        installer = info / "INSTALLER"
+        if not whole and (not installer.exists() or installer.read_text().strip() == "uv"):
+            shutil.rmtree(info)
+
+
 def _held() -> List[str]:
     """Constraints that keep the torch that is there, whatever another package asks for."""
     have = installed()
@@ -95,6 +111,7 @@ def install_torch(*family: str) -> None:
     done = stamp(family, RECIPE["toolkit"], RECIPE["tools"], lock and lock.read_text("utf-8"))
     if done.exists():
         return
+    _forget_broken()
     index = ["--index-url", RECIPE["torch_index"]] if RECIPE["torch_index"] else []
     if RECIPE["offline"]:
         worked = not family or succeeds([*_PIP, *index, *family])
@@ -115,6 +132,7 @@ def install_requirements() -> None:
     done = stamp(wanted, PACKAGES)
     if done.exists() or locked("requirements.lock"):
         return
+    _forget_broken()
     if RECIPE["offline"]:
         have = installed()
         missing = [line for line in wanted if name_of(line) not in have and ";" not in line]

@@ -1,0 +1,116 @@
+import sys
+from types import SimpleNamespace
+
+import pytest
+
+from envsolve import InputError, host
+from envsolve.host.gpu_names import gpu_named
+from envsolve.kb import Knowledge
+
+KB = Knowledge()
+NAMES = {
+    **dict.fromkeys(["RTX 3090", "rtx3090", "3090", "3090ti", "rtx-3090", "RTX_3090"], 86),
+    **dict.fromkeys(["sm_86", "SM86", "8.6", "86", "compute_86", " 8.6 ", "A10G", "a40"], 86),
+    **dict.fromkeys(["NVIDIA GeForce RTX 3080 Ti Laptop GPU", "RTX A6000", "A6000"], 86),
+    **dict.fromkeys(["A100", "NVIDIA A100-SXM4-80GB", "a100 80gb pcie", "A100-PCIE-40GB"], 80),
+    **dict.fromkeys(["H100", "NVIDIA H100 80GB HBM3", "H100 NVL", "H200", "GH200", "sm_90a"], 90),
+    **dict.fromkeys(["4090", "RTX 4070 SUPER", "L40S", "L4", "RTX 6000 Ada Generation"], 89),
+    **dict.fromkeys(["Tesla T4", "Quadro RTX 6000", "2080Ti", "TITAN RTX", "GTX 1660"], 75),
+    **dict.fromkeys(["V100", "Tesla V100-SXM2-32GB", "Titan V"], 70),
+    **dict.fromkeys(["GTX 1080 Ti", "Titan Xp", "P40"], 61),
+    **dict.fromkeys(["RTX 5090", "sm_120", "12.0", "RTX PRO 6000 Blackwell"], 120),
+    **{"B200": 100, "GTX 980": 52, "980": 52, "P100": 60, "GTX 750 Ti": 50},
+}
+
+
+@pytest.mark.parametrize(("name", "sm"), NAMES.items())
+def test_names_as_people_type_them(name, sm):
+    assert gpu_named(name, KB).sm == sm
+
+
+def test_every_known_name_leads_to_its_own_architecture():
+    assert [g.name for g in KB.gpus if gpu_named(g.name, KB).sm != g.sm] == []
+
+
+@pytest.mark.parametrize(
+    ("name", "words"),
+    [("RTX 3099", "nearest"), ("", "unknown"), ("Titan X", "could be"), ("sm_150", "sm_150")],
+)
+def test_a_name_is_never_guessed(name, words):
+    with pytest.raises(InputError, match=words):
+        gpu_named(name, KB)
+
+
+class NVMLError(Exception):
+    pass
+
+
+@pytest.fixture
+def cards(monkeypatch):
+    """A machine with a GTX 1080, a card that this job may not open, and an RTX 3090."""
+    found = [("GTX 1080", (6, 1), "GPU-aa11"), ("RTX 3090", (8, 6), "GPU-ab22"), None]
+
+    def handle(index):
+        if found[index] is None:
+            raise NVMLError("Insufficient Permissions")
+        return found[index]
+
+    nvml = SimpleNamespace(
+        NVMLError=NVMLError,
+        nvmlInit=lambda: None,
+        nvmlShutdown=lambda: None,
+        nvmlSystemGetDriverVersion=lambda: "535.104.05",
+        nvmlDeviceGetCount=lambda: len(found),
+        nvmlDeviceGetHandleByIndex=handle,
+        nvmlDeviceGetName=lambda card: card[0],
+        nvmlDeviceGetCudaComputeCapability=lambda card: card[1],
+        nvmlDeviceGetUUID=lambda card: card[2],
+    )
+    monkeypatch.setitem(sys.modules, "pynvml", nvml)
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    monkeypatch.delenv("CUDA_DEVICE_ORDER", raising=False)
+    return nvml
+
+
+def test_auto_reads_every_card_and_the_driver(cards):
+    target = host.probe(KB)
+    assert ([gpu.sm for gpu in target.gpus], target.driver) == ([61, 86], "535.104.05")
+    assert target.gpu_visible
+
+
+@pytest.mark.parametrize(
+    ("setting", "sms"),
+    [("1", [86]), ("1, 0", [86, 61]), ("0,-1,1", [61]), ("0,7,1", [61]), ("GPU-ab", [86])],
+)
+def test_cuda_visible_devices(cards, monkeypatch, setting, sms):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", setting)
+    assert [gpu.sm for gpu in host.probe(KB).gpus] == sms
+
+
+@pytest.mark.parametrize("setting", ["", "-1", "GPU-a", "NoDevFiles"])
+def test_a_setting_that_hides_every_card_is_named(cards, monkeypatch, setting):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", setting)
+    with pytest.raises(InputError, match="CUDA_VISIBLE_DEVICES"):
+        host.probe(KB)
+
+
+def test_without_a_driver_auto_shows_the_flag_and_a_name_works(cards):
+    def fail():
+        raise NVMLError("Driver Not Loaded")
+
+    cards.nvmlInit = fail
+    with pytest.raises(InputError, match="no NVIDIA GPU") as caught:
+        host.probe(KB)
+    assert "--gpu" in caught.value.hint
+    target = host.probe(KB, ["A100, 3090"])
+    assert ([gpu.sm for gpu in target.gpus], target.driver) == ([80, 86], "")
+
+
+def test_wsl_loads_the_windows_drivers_library_first(cards, monkeypatch, tmp_path):
+    library = tmp_path / "libnvidia-ml.so.1"
+    library.touch()
+    loaded = []
+    monkeypatch.setattr(host.nvml, "WSL_LIBRARY", library)
+    monkeypatch.setattr(host.nvml.ctypes, "CDLL", loaded.append)
+    host.probe(KB)
+    assert loaded == [str(library)]

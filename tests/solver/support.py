@@ -1,0 +1,41 @@
+"""Hand-made projects and machines, so that the solver is tested apart from the scanner."""
+
+from functools import cache
+
+from envsolve import solver
+from envsolve.flags import source_set, version_spec
+from envsolve.plan import Gpu
+from envsolve.project import Builds, Evidence, Extension, Needs, Project, Requirement, Statement
+from envsolve.target import Options, Target
+
+HERE = Evidence("requirements.txt", 1)
+CUDA_EXTENSION = Extension(kind="setup", file="setup.py", package=".")
+facts = cache(solver.Facts)
+
+
+def project(*, extension=CUDA_EXTENSION, date=None, needs=(), hazards=(), root="/repo", **stated):
+    statements = tuple(
+        Statement(name=name, spec=spec, strength="required", evidence=HERE)
+        for name, spec in stated.items()
+        if spec
+    )
+    requirements = tuple(Requirement(name=name, evidence=HERE) for name in needs)
+    return Project(
+        root=str(root),
+        date=date,
+        needs=Needs(statements=statements, requirements=requirements, uses_torch=True),
+        builds=Builds(extensions=(extension,) if extension else (), hazards=hazards),
+    )
+
+
+def machine(*sms, **fields):
+    return Target(gpus=tuple(Gpu(f"sm_{sm}", sm) for sm in sms), **fields)
+
+
+def options(*, sources=None, **flags):
+    specs = {n: version_spec(n, flags.pop(n, "")) for n in ("python", "torch", "cuda", "compiler")}
+    return Options(sources=source_set(sources), **specs, **flags)
+
+
+def solve(repo, target, **flags):
+    return solver.solve(repo, target, options(**flags), facts())

@@ -1,0 +1,179 @@
+from datetime import date
+
+import pytest
+
+from envsolve import NoSolution, solver
+from envsolve.project import Extension
+from envsolve.target import InstalledCompiler, InstalledPython, InstalledToolkit, InstalledTorch
+from tests.solver.support import facts, machine, options, project, solve
+
+HERE = "pypi,conda-forge"
+GCC_12 = InstalledCompiler(name="gcc", version="12.2.0", cc="/usr/bin/gcc", cxx="/usr/bin/g++")
+
+
+def test_what_the_authors_stated_is_kept():
+    plan = solve(project(torch="==1.11.0", python="==3.8.*", cuda="==11.3.*"), machine(86))
+    assert (plan.python, plan.torch.version, plan.torch.cuda) == ("3.8", "1.11.0", "11.3")
+    assert (plan.toolkit.version, plan.toolkit.source) == ("11.3", "nvidia")
+    assert (plan.compiler.version, plan.min_driver, plan.deviations) == ("10", "450.80.02", ())
+    assert plan.recipe.torch == ("torch==1.11.0+cu113",)
+
+
+def test_ada_runs_ampere_code_so_old_torch_stays():
+    plan = solve(project(torch="==1.10.*"), machine(89))
+    assert (plan.torch.version, plan.arch_list) == ("1.10.2", ("8.6",))
+
+
+@pytest.mark.parametrize(("sm", "torch", "cuda"), [(90, "2.0.1", "11.8"), (120, "2.7.1", "12.8")])
+def test_torch_moves_as_little_as_the_gpu_demands(sm, torch, cuda):
+    plan = solve(project(torch="==1.7.0"), machine(sm))
+    assert (plan.torch.version, plan.torch.cuda, plan.toolkit.version) == (torch, cuda, cuda)
+    (deviation,) = plan.deviations
+    assert (deviation.name, deviation.stated, deviation.chosen) == ("torch", "==1.7.0", torch)
+    assert f"sm_{sm}" in deviation.why
+
+
+def test_a_deviation_names_the_sources_when_they_are_the_cause():
+    plan = solve(project(torch="==1.13.1"), machine(86), sources=HERE)
+    assert plan.torch.version == "2.1.2"
+    assert "--sources" in plan.deviations[0].why
+
+
+def test_a_pin_older_than_the_data_takes_the_oldest_that_works():
+    assert solve(project(torch="==0.4.0"), machine(70)).torch.version == "1.4.0"
+
+
+def test_without_a_statement_the_repos_date_decides():
+    plan = solve(project(torch=">=1.4", date=date(2024, 5, 24)), machine(86), sources=HERE)
+    assert (plan.torch.version, plan.python) == ("2.3.1", "3.11")
+
+
+def test_latest_takes_the_newest_and_strict_keeps_it_inside_the_pins():
+    repo = project(torch=">=2.1,<2.5", date=date(2023, 11, 1))
+    assert solve(repo, machine(86), prefer="latest").torch.version == "2.16.0"
+    assert solve(repo, machine(86), prefer="latest", strict=True).torch.version == "2.4.1"
+
+
+def test_gcc_12_is_refused_for_nvcc_12_1_with_torch_2_1():
+    assert solve(project(), machine(86), torch="2.1", sources=HERE).compiler.version == "11"
+    with pytest.raises(NoSolution, match="pybind11"):
+        solve(project(), machine(86), torch="2.1", cuda="12.1", compiler="12")
+
+
+def test_torchs_own_gcc_table_counts():
+    assert solve(project(), machine(86), torch="1.12", cuda="11.3").compiler.version == "9"
+
+
+def test_old_torch_gets_its_pins():
+    recipe = solve(project(), machine(86), torch="2.1", sources=HERE).recipe
+    assert "setuptools<70" in recipe.tools
+    assert "numpy<2" in recipe.packages.constraints
+
+
+def test_an_old_driver_holds_cuda_back():
+    assert solve(project(), machine(86, driver="470.57.02")).torch.cuda == "11.8"
+    assert solve(project(), machine(86, driver="525")).torch.cuda.startswith("12.")
+
+
+def test_an_old_glibc_holds_torch_back():
+    plan = solve(project(), machine(86, glibc="2.17"), sources=HERE)
+    assert plan.torch.version == "2.6.0"
+    assert "sysroot_linux-64<=2.17" in plan.recipe.conda
+
+
+def test_mixed_cards_get_code_for_each():
+    plan = solve(project(), machine(61, 90), sources=HERE)
+    assert plan.env["TORCH_CUDA_ARCH_LIST"] == "6.1;9.0"
+    assert plan.toolkit.version.startswith("12.")
+
+
+def test_no_cuda_code_no_toolkit():
+    plan = solve(project(extension=None), machine(86))
+    assert (plan.toolkit, plan.compiler, plan.env) == (None, None, {})
+    assert not any("cuda" in spec or "gxx" in spec for spec in plan.recipe.conda)
+
+
+def test_a_cpp_extension_gets_a_compiler_alone():
+    cpp = Extension(kind="setup", file="setup.py", package=".", cuda=False, needs_toolkit=False)
+    plan = solve(project(extension=cpp), machine(86))
+    assert (plan.toolkit, plan.compiler.name) == (None, "gcc")
+
+
+def test_torchvision_follows_torch():
+    plan = solve(project(needs=["torchvision"]), machine(86), torch="2.1.2", sources=HERE)
+    assert plan.recipe.torch == ("torch==2.1.2", "torchvision==0.16.2")
+
+
+def test_pypi_alone_needs_no_conda():
+    python = InstalledPython(version="3.11", executable="/usr/bin/python3")
+    plan = solve(project(), machine(86, pythons=(python,), compilers=(GCC_12,)), sources="pypi")
+    assert (plan.recipe.manager, plan.toolkit.source, plan.recipe.conda) == ("venv", "pypi", ())
+    assert plan.toolkit.version == plan.torch.cuda
+
+
+def test_system_alone_uses_what_is_installed():
+    torch = InstalledTorch(version="2.11.0", cuda="13.0", sms=(80, 90), library_headers=True)
+    target = machine(
+        90,
+        pythons=(InstalledPython(version="3.12", executable="/opt/bin/python", torch=torch),),
+        compilers=(GCC_12,),
+        toolkits=(
+            InstalledToolkit(version="12.4", home="/old"),
+            InstalledToolkit(version="13.0", home="/new"),
+        ),
+    )
+    plan = solve(project(torch="==1.13.1"), target, sources="system")
+    assert (plan.torch.source, plan.recipe.system_cuda) == ("system", "/new")
+    assert (plan.recipe.offline, plan.recipe.torch) == (True, ())
+
+
+def refusal(repo, target, **flags):
+    with pytest.raises(NoSolution) as caught:
+        solve(repo, target, **flags)
+    return caught.value
+
+
+def test_a_refusal_gives_only_the_facts_that_clash():
+    error = refusal(project(), machine(90), torch="1.13.1", python="3.9")
+    assert len(error.conflict) == 2
+    assert "torch 1.13.1 is asked for" in error.conflict[0]
+    assert "no kernels that run on sm_90" in error.conflict[1]
+    assert [way.split(":")[0] for way in error.ways_out] == ["drop --torch"]
+
+
+def test_strict_names_the_line_that_it_keeps_to():
+    error = refusal(project(torch="==1.7.0"), machine(90), strict=True)
+    assert "requirements.txt:1" in error.conflict[0]
+    assert error.ways_out[0].startswith("drop --strict")
+
+
+def test_a_way_out_names_the_driver_that_would_do():
+    error = refusal(project(), machine(120, driver="535.104"))
+    assert "535.104" in " ".join(error.conflict)
+    assert error.ways_out[0].startswith("update the driver to 5")
+
+
+def test_cards_that_no_torch_serves_together_are_offered_apart():
+    error = refusal(project(), machine(37, 120))
+    assert {way.split(":")[0] for way in error.ways_out} == {
+        "plan for sm_37 alone",
+        "plan for sm_120 alone",
+    }
+
+
+def test_a_torch_or_gpu_newer_than_the_data_is_refused():
+    for error in (
+        refusal(project(), machine(86), torch="9.1"),
+        refusal(project(torch=">=9.1"), machine(86)),
+        refusal(project(), machine(150)),
+    ):
+        assert "kb update" in " ".join(error.conflict)
+
+
+@pytest.mark.parametrize(
+    ("spec", "words"),
+    [("==1.13.*", "no kernels"), ("==2.4.*", "would work, but"), ("==2.0.*", "was chosen")],
+)
+def test_why_not(spec, words):
+    request = project(torch="==1.7.0"), machine(90), options(), facts()
+    assert words in " ".join(solver.why_not(*request, "torch", spec))
