@@ -62,10 +62,8 @@ class Listing:
             if entry.is_dir(follow_symlinks=False):
                 if not self._skipped(path, name):
                     children.append(path + "/")
-            elif (code := _CODE.fullmatch(name)) or _TEXT.fullmatch(name):
-                if self._is_own_file(entry) and not self._ignored(path, checkout, ignores):
-                    self._add(path)
-                    self._code_files += bool(code)
+            elif self._is_wanted(entry) and not self._ignored(path, checkout, ignores):
+                self._add(path)
         for visited, child in enumerate(children):
             barren = self._code_files == code_before and visited >= DATA_FOLDERS
             if folder and barren and self._entries - entries_before > DATA_ENTRIES:
@@ -102,6 +100,10 @@ class Listing:
             return not self._sdist
         return name.startswith(".") or name in _SKIPPED or bool(_LEFTOVER.search(path))
 
+    def _is_wanted(self, entry: os.DirEntry[str]) -> bool:
+        readable = _CODE.fullmatch(entry.name) or _TEXT.fullmatch(entry.name)
+        return bool(readable) and self._is_own_file(entry)
+
     def _is_own_file(self, entry: os.DirEntry[str]) -> bool:
         if not entry.name.isprintable():
             return False
@@ -112,6 +114,7 @@ class Listing:
 
     def _add(self, path: str) -> None:
         self.files.append(path)
+        self._code_files += bool(_CODE.fullmatch(path.rpartition("/")[2]))
         if len(self.files) > MAX_FILES:
             raise InputError(
                 f"{self._root} holds more than {MAX_FILES:,} source and text files",

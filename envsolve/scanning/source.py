@@ -94,7 +94,7 @@ def _clone(url: str, ref: str, folder: Path) -> Path:
         raise InputError("git is not installed", "Install git, or name a downloaded copy.")
     # Only a repo on this machine may name submodules on this machine.
     protocols = "https:http:ssh:git" + (":file" if url.lower().startswith("file:") else "")
-    steps = [("clone", "--quiet", "--", url, ".")]
+    steps: list[tuple[str, ...]] = [("clone", "--quiet", "--", url, ".")]
     if ref:
         steps.append(("checkout", "--quiet", ref, "--"))
     for step in steps:

@@ -37,7 +37,7 @@ def read_needs(tree: Tree, named: str = "") -> Needs:
 
 
 def _local_packages(found: Findings) -> tuple[LocalPackage, ...]:
-    """Those of dependency files first, as they are installed first; a Dockerfile's only if alone."""
+    """In the order of installing: dependency files, then docs. A Dockerfile's only if alone."""
     told = [entry for entry in found.locals if entry[1] <= Trust.DOCS] or found.locals
     packages: dict[str, LocalPackage] = {}
     for package, _ in sorted(told, key=lambda entry: entry[1]):

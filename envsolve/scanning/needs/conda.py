@@ -16,6 +16,7 @@ _CUDA = re.compile(
     r"cudatoolkit(-dev)?|pytorch-cuda|cuda(-toolkit|-version|-nvcc|-cudart|-runtime)?"
 )
 _PYTHON_BUILD = re.compile(r"py(\d|h|_|pi)|.*py[23]\d")
+_NATIVE_BUILD = re.compile(r"h[0-9a-f]{7}_")
 _MAX_CHARS = 300
 
 
@@ -54,6 +55,8 @@ def add(found: Findings, text: str, place: Place, *, exported: bool = False) -> 
         evidence=place.evidence,
     )
     known = pypi in ("python", "torch") or name in names.from_conda or names.knows(pypi)
+    if _NATIVE_BUILD.match(build) and pypi != "python" and name not in names.from_conda:
+        known = False  # the C library or program of the same name, such as xxhash
     if exported and name in ("setuptools", "wheel", "cmake", "ninja"):
         wanted = Requirement(name=name, optional=True, evidence=place.evidence)
     if known or pypi in found.own or build.startswith("pypi"):

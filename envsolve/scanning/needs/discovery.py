@@ -120,15 +120,15 @@ def _read_instructions(found: Findings) -> None:
     for path in sorted(_nearest(documents), key=lambda p: not p.lower().startswith("readme.")):
         name, folder = _name(path), folder_of(path)
         readme, guide = name.startswith("readme"), bool(_GUIDE.search(name))
+        of_a_project = layout.is_project(folder) or (path.count("/") == 1 and not has_readme)
         if folder == "." or re.match(r"docs?(/|$)", folder.lower()):
             if re.match(r"readme[._-].*\.", name) and has_readme:
                 continue  # a translation
             place = Place(path, Trust.DOCS, found="docs")
             docs.Reader(found, place, guide=guide, main=readme and folder == ".").read()
-        elif (readme or guide) and not layout.is_side(path):
-            if layout.is_project(folder) or (path.count("/") == 1 and not has_readme):
-                place = Place(path, Trust.ASIDE, optional=has_readme, found="docs")
-                docs.Reader(found, place, guide=guide, main=True).read()
+        elif (readme or guide) and of_a_project and not layout.is_side(path):
+            place = Place(path, Trust.ASIDE, optional=has_readme, found="docs")
+            docs.Reader(found, place, guide=guide, main=True).read()
     for path in _nearest([p for p in own if _SCRIPT.fullmatch(p.lower())]):
         if re.fullmatch(r"((scripts?|tools)/)?[^/]+", path) and (path, True) not in found.read:
             main = (
@@ -151,6 +151,9 @@ def _dependency_files(found: Findings) -> list[str]:
 def _read_dependency_files(found: Findings) -> None:
     files = _dependency_files(found)
     told = [path for path, place in found.mentioned if not place.optional]
+    told = told or [path for path, _ in found.mentioned if _USUAL.fullmatch(path.lower())]
+    if any(package.path == "." for package, _ in found.locals):
+        told += [path for path in files if (path, False) in found.read]  # setup.py reads them
     told = [path for path in told if not _FOR_DEVELOPERS.search(_name(path))]
     usable = [path for path in files if not _FOR_DEVELOPERS.search(path.lower())]
     top = [

@@ -29,10 +29,11 @@ def read_file(found: Findings, place: Place) -> None:
     dependencies = _items(document, "dependencies")
     packages = _scalars(dependencies)
     exported = any(spec.startswith(_ONLY_IN_EXPORTS) and "=" in spec for _, spec in packages)
-    for line, spec in packages:
-        conda.add(found, spec, place.at(line), exported=exported)
+    # pip runs after conda and replaces what it installed, so its lines count first.
     for_pip = [item for node in dependencies for item in _items(node, "pip")]
     pip.read_lines(found, _scalars(for_pip), place)
+    for line, spec in packages:
+        conda.add(found, spec, place.at(line), exported=exported)
 
 
 def _items(node: yaml.Node | None, key: str) -> list[yaml.Node]:

@@ -22,6 +22,8 @@ _STATEMENT = re.compile(
 )
 _IMPORT = re.compile(r"(?:^|[;:])\s?(?:from ([\w.]+) import\b([^;]*)|import ([^;]+))")
 _BUILT_NAME = re.compile(r"""(?:name ?= ?|Extension\(\s{0,80}|_module\()["']?([A-Za-z_][\w-]*)""")
+_MODULE = re.compile(r"[A-Za-z_][\w.]*")
+_PATH_EDIT = re.compile(r"sys\.path\.(?:append|insert)(.*)")
 _ENTRY_POINT = re.compile(r"[^/]*|.*/(__init__|(train|main|run)[^/]*)\.py")
 
 
@@ -49,11 +51,14 @@ def third_party(found: Findings) -> dict[str, Import]:
         for line, need, module, names in _imports(found.tree.text(path)):
             if need == Need.ALWAYS and not side:
                 loaded.update(re.findall(r"\w+", f"{module} {names}"))
-            top = module.partition(".")[0]
-            if top.isidentifier() and top not in sys.stdlib_module_names and not own.has(top, path):
+            top = ".".join(module.split(".")[: 2 if module.startswith("google.") else 1])
+            builds = top in ("setuptools", "wheel") and path.endswith("setup.py")
+            if _MODULE.fullmatch(top) and not builds and top not in sys.stdlib_module_names:
                 uses.append((top, Need.OPTIONAL if side else need, path, line))
     surest: dict[str, Import] = {}
     for top, need, path, line in uses:
+        if own.has(top, path):
+            continue
         if not (_stem(path) in loaded or _ENTRY_POINT.fullmatch(path)):
             need = max(need, Need.SOMETIMES)
         if top not in surest or need < surest[top].need:
@@ -115,6 +120,13 @@ class _OwnModules:
         self._built = {
             letters(n) for p in builders for n in _BUILT_NAME.findall(found.tree.text(p))
         }
+        edits = " ".join(e for path in files for e in _PATH_EDIT.findall(found.tree.text(path)))
+        on_path = {".", "src", "lib", *re.findall(r"(\w+)/?[\"']", edits)}
+        self._reachable = {
+            module
+            for module, parents in self._parents.items()
+            if any(parent.rpartition("/")[2] in on_path for parent in parents)
+        }
         absent = (*found.layout.submodules, *(package.path for package, _ in found.locals))
         self._fetched = {letters(path.rpartition("/")[2]) for path in absent}
 
@@ -131,8 +143,10 @@ class _OwnModules:
             fetched = len(plain) > 5 and any(name.endswith(plain) for name in self._fetched)
             return module in self._parents or plain in self._built or fetched
         # `utils/wandb.py` does not hide the published package, unless it lies on the path.
-        parents = self._parents.get(module, ())
-        folder, on_path = importer, [".", "src", "lib"]
-        while parents and (folder := folder_of(folder)) != ".":
-            on_path += [] if self._is_package(folder) else [folder]
-        return _stem(importer) != module and any(folder in parents for folder in on_path)
+        parents = self._parents.get(module, set())
+        if not parents or _stem(importer) == module:
+            return False
+        folder, near = importer, {folder_of(importer)}
+        while (folder := folder_of(folder)) != ".":
+            near |= set() if self._is_package(folder) else {folder}
+        return bool(near & parents) or module in self._reachable

@@ -41,7 +41,7 @@ class Layout:
 
     def is_project(self, folder: str) -> bool:
         """Whether pip could install it, now or once its submodule is fetched."""
-        if any(inside(folder, name) in self._tree for name in PROJECT_FILES[:2]):
+        if any((inside(folder, name) or "") in self._tree for name in PROJECT_FILES[:2]):
             return True
         return f"{folder}/".startswith(self._borrowed)
 

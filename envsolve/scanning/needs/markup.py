@@ -29,6 +29,8 @@ def lines(text: str) -> Iterator[Line]:
     for (number, line), (_, following) in zip(rows, [*rows[1:], (0, "")], strict=False):
         if marks := _FENCE.fullmatch(line):
             fence = "" if fence and marks[1].startswith(fence) else fence or marks[1]
+            if not fence:
+                yield Line(number, "")  # ends the block, and what its introduction said of it
         elif fence or (number in indented and line.startswith("#")):
             yield Line(number, line, code=True)
         elif hashes := re.match(r"#{1,6}(?!#)", line):
@@ -38,7 +40,8 @@ def lines(text: str) -> Iterator[Line]:
         elif line and _UNDERLINE.fullmatch(following) and len(line) < 80:
             yield Line(number, line, heading="=-~^".index(following[0]) + 1)
         elif line and not _UNDERLINE.fullmatch(line):
-            yield Line(number, _visible(line))
+            visible = _visible(line)
+            yield Line(number, visible, code=visible.startswith("#"))  # a comment within <pre>
 
 
 def _visible(line: str) -> str:

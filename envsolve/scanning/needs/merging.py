@@ -63,9 +63,9 @@ def _combined(found: Findings, group: list[Want]) -> Requirement:
     result = group[0].requirement
     for want in group[1:]:
         other = want.requirement
-        if other.url and not result.url and not specs.pinned(result.spec):
-            if not other.optional or result.optional:
-                result = replace(result, spec="", url=other.url, name_from_url=other.name_from_url)
+        counts = result.optional or not other.optional
+        if counts and other.url and not result.url and not specs.pinned(result.spec):
+            result = replace(result, spec="", url=other.url, name_from_url=other.name_from_url)
         if other.optional or result.url:
             continue
         result = replace(result, extras=tuple(sorted({*result.extras, *other.extras})))
@@ -88,6 +88,7 @@ def _with_imports(
     names = found.names
     requirements = list(declared)
     providers: dict[str, int] = {}  # the first requirement of each family; optional ones are last
+    prefixes = {r.name.partition("-")[0] for r in declared}  # `taming` of taming-transformers
     for index, r in enumerate(declared):
         plain = letters(r.name)
         for key in (names.family(r.name), plain, plain.removeprefix("python").removeprefix("py")):
@@ -103,7 +104,7 @@ def _with_imports(
             if needed:
                 requirements[at] = replace(requirements[at], optional=False)
         elif known is None:
-            unknown.append(module)
+            unknown += [] if module in prefixes else [module]
         elif known.name not in found.own:
             providers[known.name] = len(requirements)
             requirements.append(

@@ -121,7 +121,7 @@ def _read_cfg(found: Findings, place: Place) -> None:
     except configparser.Error:
         found.warn(place, "not read: it is not a valid setup.cfg")
         return
-    options = config["options"] if "options" in config else {}
+    options = config["options" if config.has_section("options") else "DEFAULT"]
     if python := options.get("python_requires"):
         _requires_python(found, python, _locate(found, place, "python_requires"))
     lists = [(options.get("install_requires", ""), place)]

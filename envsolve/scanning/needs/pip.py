@@ -21,7 +21,7 @@ INDEX_OPTIONS: dict[str, IndexOption] = {
 }
 _OPTION = re.compile(r"(--[\w-]+|-\w)[=\s]*(.*)")
 _CONDA_LINE = re.compile(r"[\w.-]+=[\w.*+!]+=[\w.*]+|https?://\S+\.(conda|tar\.bz2)(#\w+)?")
-_TABLE_ROW = re.compile(r"([\w.-]+)\s+(\d[\w.+!]*)(?:\s+([\w.]+)(?:\s+\S+)?|\s+\S*[/\\]\S*)?")
+_TABLE_ROW = re.compile(r"(\w[\w.-]*)\s+(\d[\w.+!]*)(?:\s+([\w.]+)(?:\s+\S+)?|\s+\S*[/\\]\S*)?")
 _HEADER = re.compile(r"@EXPLICIT|package\s+version.*|[-\s]+", re.I)
 
 

@@ -15,7 +15,8 @@ _MENTION = re.compile(
     r"(?P<operator>[<>=~]=?|at least|from)? ?"
     rf"(?P<versions>{_NUMBER}(?:(?:, ?| ?/ ?|,? (?:and|or|&) ){_NUMBER}){{0,8}}|1[0-3]\b(?!\.\d))"
     r"(?P<local>\+cu\d+)?"
-    rf"(?: ?(?:~|-|–|to) ?(?P<until>{_NUMBER})|,? (?:and |but )?(?P<below><=?) ?(?P<limit>{_NUMBER}))?"  # noqa: RUF001
+    rf"(?: ?(?:~|-|\u2013|to) ?(?P<until>{_NUMBER})"
+    rf"|,? (?:and |but )?(?P<below><=?) ?(?P<limit>{_NUMBER}))?"
     r"(?P<later>\+(?! ?cu)|,? \(?(?:or|and) (?:later|higher|newer|above|greater|up|more))?"
     r"(?P<earlier> \(?(?:or|and) (?:earlier|lower|older|below))?"
 )
@@ -26,7 +27,8 @@ _TESTED = re.compile(
 )
 _NOT_A_STATEMENT = re.compile(
     r"\b(not|no longer|cannot|never|if|unless|except|switch|errors?|bugs?|issues?|fails?|broken"
-    r"|incompatible|deprecated|dropped|up to)\b|n't|^\W*for (cuda|py|torch)"
+    r"|incompatible|deprecated|dropped|up to|binaries|pre-?built|older)\b"
+    r"|n't|^\W*for (cuda|py|torch)"
 )
 
 
@@ -63,7 +65,9 @@ def mentions(text: str, tested: bool) -> Iterator[Mention]:
             ran = tested or says_tested(sentence[: match.end()])
             local = match["local"] or ""
             if bound := specs.valid(_bound(match, versions)):
-                yield Mention(name, bound, Form.TESTED if ran else Form.RULE, [], local)
+                # A lone upper bound in mid-sentence starts advice for old systems.
+                if bound.startswith(">") or not match.start() or "requir" in sentence:
+                    yield Mention(name, bound, Form.TESTED if ran else Form.RULE, [], local)
             else:
                 form = Form.TESTED if ran else Form.PROSE
                 yield Mention(name, specs.any_of(versions), form, versions, local)

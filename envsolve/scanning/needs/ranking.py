@@ -34,16 +34,16 @@ def _order(claim: Claim) -> tuple[int, ...]:
 def _best(claims: list[Claim]) -> Claim:
     """The first, unless it is a bound and the authors also ask for one version within it."""
     top = claims[0]
-    if specs.pinned(top.statement.spec):
+    bound = top.statement.spec
+    if specs.pinned(bound):
         return top
     ruled = {claim.statement.evidence.file for claim in claims if claim.form == Form.RULE}
     for claim in claims:
         pin = claim.statement
         trusted = claim.trust <= (Trust.NAMED if top.trust == Trust.NAMED else Trust.DOCS)
         asked = pin.strength != "tested" and pin.evidence.file not in ruled
-        if trusted and asked and specs.pinned(pin.spec):
-            if specs.overlap(pin.spec, top.statement.spec):
-                return claim
+        if trusted and asked and specs.pinned(pin.spec) and specs.overlap(pin.spec, bound):
+            return claim
     return top
 
 

@@ -87,7 +87,7 @@ def _without_bound_stars(text: str) -> str:
 
 
 def record(found: Findings, requirement: Requirement, place: Place, kind: Kind = "install") -> None:
-    """File a requirement: as a statement about the toolchain, as one of the repo's own, or as is."""
+    """File it as a statement about the toolchain, as a package of the repo, or as it is."""
     names = found.names
     name = names.renamed.get(requirement.name, requirement.name)
     if not _NAME.fullmatch(name):
@@ -128,11 +128,10 @@ def _add_folder(found: Findings, written: str, place: Place, base: str, editable
             return True
     # A download of the repo may keep neither a submodule's files nor .gitmodules.
     path = inside(base, written)
-    if path and path not in layout.folders and re.fullmatch(r"[\w./-]+", path):
-        if layout.is_vendored(path):
-            found.install_folder(path, place, editable=editable)
-            return True
-    return False
+    if not path or path in layout.folders or not layout.is_vendored(path):
+        return False
+    found.install_folder(path, place, editable=editable)
+    return True
 
 
 def clean_url(url: str) -> str:

@@ -153,8 +153,10 @@ class Shell:
 
     def _pip(self, words: list[str], place: Place) -> None:
         options, targets = _split(words)
+        # A page of the repo's own wheels says nothing about building it.
+        prebuilt = bool(targets) and all(normal(target) in self._found.own for target in targets)
         for flag, value in options:
-            if flag in pip.INDEX_OPTIONS:
+            if flag in pip.INDEX_OPTIONS and not prebuilt:
                 requirement.add_index(self._found, pip.INDEX_OPTIONS[flag], value, place)
             elif flag in ("-r", "--requirement"):
                 self._mention(value, place)
