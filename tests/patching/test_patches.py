@@ -146,6 +146,13 @@ def test_only_visual_studio_16_9_has_the_maths_fault(make_repo, biting, msvc, ex
     assert bool(biting(root, platform="win-64", msvc=msvc)) is expected
 
 
+def test_a_linked_source_is_patched_where_it_lies(make_repo, apply):
+    root = make_repo({"setup.py": package(), "shared/op.cu": "AT_CHECK(x);"})
+    (root / "op.cu").symlink_to("shared/op.cu")
+    apply(root)
+    assert (root / "shared/op.cu").read_text() == "TORCH_CHECK(x);"
+
+
 def test_only_what_bites_is_patched(make_repo, apply):
     code = 'AT_CHECK(x); AT_DISPATCH_ALL_TYPES(x.type(), "f", f);'
     root = make_repo({"setup.py": package(), "op.cu": code})

@@ -10,7 +10,7 @@ from envsolve.files import data_dir
 from envsolve.patching.rules import Rule, Rules
 from envsolve.project import Edit, Evidence, Hazard
 from envsolve.scanning.builds.native import Unit, units
-from envsolve.scanning.builds.sources import Repo
+from envsolve.scanning.builds.sources import COMPILED, Repo
 
 MAX_INCLUDE_DEPTH = 40
 # Template libraries that a repo may carry. They are large, and guard their own version needs.
@@ -40,7 +40,7 @@ class CodeReader:
 
     def read(self, path: str) -> Reading:
         reading = Reading(device=path.endswith((".cu", ".py")))
-        if path in self.repo:
+        if path in self.repo and path.endswith((*COMPILED, ".h", ".cuh", ".py")):
             self._enter(path, reading, 0)
         return reading
 
@@ -126,10 +126,8 @@ def _edits(rule: Rule, unit: Unit, matches: list[re.Match[str]]) -> Iterator[Edi
     if rule.replacement is not None:
         for match in matches:
             start, end = _span(rule, match)
-            # A quote that is escaped in a Python string begins one byte earlier.
-            escaped = rule.header and unit.source.raw[unit.offset + start - 1] == "\\"
             code = _expand(rule.replacement, match, unit)
-            yield Edit(unit.offset + start - bool(escaped), unit.offset + end, code)
+            yield Edit(unit.offset + start, unit.offset + end, code)
     if not rule.includes and not rule.helper:
         return
     present = {include[2] for include in unit.includes if include.start() < matches[0].start()}

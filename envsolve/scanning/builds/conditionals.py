@@ -12,7 +12,7 @@ _DIRECTIVE = re.compile(
 # Authors who test a version have written each branch for the versions that reach it.
 _VERSION_TEST = re.compile(
     r"TORCH_\w*(VERSION|MAJOR|MINOR)|(CUDA|CUDART|CUB|THRUST|CCCL|CUDNN)_\w*VERSION"
-    r"|__CUDACC_VER|VERSION_[GL][ET]|__has_include|(OLD|NEW)_GENERATOR|PYTORCH_\d|TORCH_?\d"
+    r"|(TORCH|AT)_CHECK|__CUDACC_VER|VERSION_[GL][ET]|__has_include|(OLD|NEW)_GENERATOR|PYTORCH_\d|TORCH_?\d"
 )
 _NEVER_DEFINED = re.compile(
     r"\w*(HIP|ROCM|MUSA)(CC)?(?![A-Z])\w*|__APPLE__|\w+_(MLU|NPU|DIOPI)|\w*PARROTS"

@@ -1,6 +1,7 @@
 """Finding each build in a repo, and deciding which of them setup runs."""
 
 import ast
+import itertools
 import posixpath
 import re
 from collections.abc import Iterator
@@ -15,10 +16,10 @@ from envsolve.scanning.builds.jit import read_jit
 from envsolve.scanning.builds.setups import read_setup
 from envsolve.scanning.builds.sources import Repo, Source, folder_of, inside
 
+_TRIAL = re.compile(r"(?i:(?:^|/)(examples?|samples?|tests?|docs?|benchmarks?|tutorials?)(?=/))")
 _ASIDE = re.compile(
-    r"(?:^|/)(third[_-]?party|3rd[_-]?party|extern(al)?s?|submodules?|vendor|deps|dependencies"
-    r"|examples?|samples?|tests?|docs?|benchmarks?|tutorials?)(?=/)",
-    re.IGNORECASE,
+    r"(?i:(?:^|/)(third[_-]?party|3rd[_-]?party|extern(al)?s?|submodules?|vendor|deps|dependencies)"
+    rf"(?=/))|{_TRIAL.pattern}"
 )
 _RUNTIME = re.compile(
     r"\b(RawKernel|RawModule|ElementwiseKernel|ReductionKernel|compile_with_cache|SourceModule)\("
@@ -42,13 +43,15 @@ def find_builds(repo: Repo, needs: Needs, submodules: list[str], rules: Rules) -
     for source in repo.python_with("cupy", "numba", "nvrtc", "pycuda"):
         found += _runtime(source)
     asked = {package.path for package in needs.local_packages}
+    # Packages are judged before what may be their fallbacks, and the root before its extras.
+    first = {".", *asked}
     found.sort(
-        key=lambda one: (not one.extension.package, one.extension.package not in {".", *asked})
+        key=lambda f: (_uses_ffi(f), not f.extension.package, f.extension.package not in first)
     )
-    built: list[Found] = []
+    built: list[Extension] = []
     for one in found:
         if one.extension.built and _wanted(repo, one, asked, submodules, built):
-            built.append(one)
+            built.append(one.extension)
         else:
             one.extension = replace(one.extension, built=False)
     return sorted(found, key=lambda one: one.extension.file)
@@ -72,7 +75,11 @@ def _cmake_builds(repo: Repo, setups: list[Found], rules: Rules) -> Iterator[Fou
 def _attach_driver(repo: Repo, found: Found, setups: list[Found]) -> None:
     """CMake is run only where the nearest pip package runs it."""
     file = found.extension.file
-    around = [setup for setup in setups if inside(file, setup.extension.package)]
+    around = [
+        setup
+        for setup in setups
+        if setup.extension.package and inside(file, setup.extension.package)
+    ]
     setup = max(around, key=lambda one: len(one.extension.package), default=None)
     pyproject = posixpath.join(posixpath.dirname(file), "pyproject.toml")
     if setup and not setup.extension.cuda and _DRIVES_CMAKE.search(repo[setup.extension.file].raw):
@@ -103,43 +110,50 @@ def _runtime(source: Source) -> Iterator[Found]:
 
 
 def _wanted(
-    repo: Repo, one: Found, asked: set[str], submodules: list[str], built: list[Found]
+    repo: Repo, one: Found, asked: set[str], submodules: list[str], built: list[Extension]
 ) -> bool:
     extension = one.extension
-    if _uses_ffi(one):
-        return not built and not _ASIDE.search(extension.file)  # so that the plan is refused
-    if extension.kind == "setup" and posixpath.basename(extension.file) != "setup.py":
-        one.extension = replace(extension, package="")
-        one.warnings.append(
-            f"{extension.file} is not a setup.py, so pip cannot build it: run it yourself"
-        )
+    if _uses_ffi(one):  # wanted, so that the plan is refused, unless newer code has replaced it
+        return not _ASIDE.search(extension.file) and not any(other.cuda for other in built)
+    if extension.kind == "setup" and not extension.package:
+        one.warnings.append(f"pip cannot build {extension.file}: run it in the environment")
         return False
     if extension.package in asked:
         return True
-    for other in (earlier.extension for earlier in built if earlier.extension.package):
-        if extension.package and extension.modules and set(extension.modules) <= set(other.modules):
-            return False  # a second copy
-        shared = not extension.package and set(extension.sources) & set(other.sources)
-        if shared and _imported(repo, {name.rpartition(".")[2] for name in other.modules}, ""):
-            return False  # the fallback for a package that is not installed
-    aside = _ASIDE.search(extension.file)
-    folders = [path for path in submodules if inside(extension.file, path)]
-    if not aside and not folders:
-        # Beside a root package that compiles, another is an optional extra unless it is used.
-        main = any(b.extension.package == "." and b.extension.cuda for b in built)
-        extra = main and extension.package not in ("", ".")
-        return not extra or _imported(repo, one.provides, extension.package)
+    if any(_replaces(repo, other, extension) for other in built if other.package):
+        return False
+    folder = folder_of(extension.file)
+    homes = [path for path in submodules if inside(extension.file, path)]
+    if aside := _ASIDE.search(extension.file):
+        homes.append(extension.file[: aside.end()])
+    if extension.package not in ("", ".") and any(b.package == "." and b.cuda for b in built):
+        homes.append(folder)  # an optional extra beside the main package
+    if not homes:
+        return True
     if not extension.package and any(inside(extension.file, path) for path in asked - {"."}):
         return True
-    home = folders[0] if folders else extension.file[: aside.end()] if aside else ""
-    names = one.provides if extension.package else set(extension.file[:-3].split("/")[-2:])
-    return _imported(repo, names, home)
+    # Vendored code is used under a name that it installs or has on sys.path, or by its path.
+    parts = (folder if extension.package else posixpath.splitext(extension.file)[0]).split("/")
+    paths = {f"{a}.{b}" for a, b in itertools.pairwise(parts[homes[0].count("/") :])}
+    names = one.provides if extension.package else set(parts[homes[0].count("/") + 1 :])
+    if extension.package:
+        paths &= {".".join(parts[-2:])}
+    return _imported(repo, names, homes[0]) or _imported(repo, paths, homes[0], anywhere=True)
 
 
-def _imported(repo: Repo, names: set[str], home: str) -> bool:
-    """Whether code outside the folder `home` imports any of `names`."""
+def _replaces(repo: Repo, package: Extension, other: Extension) -> bool:
+    """Whether `other` is a second copy of `package`, or its fallback if it is not installed."""
+    if other.package:
+        return bool(other.modules) and set(other.modules) <= set(package.modules)
+    names = {name.rpartition(".")[2] for name in package.modules}
+    shared = not set(other.sources).isdisjoint(package.sources)
+    return shared and _imported(repo, names, "", anywhere=True)
+
+
+def _imported(repo: Repo, names: set[str], home: str, *, anywhere: bool = False) -> bool:
+    """Whether code outside `home` imports any of `names`: first in the statement, or anywhere."""
     words = "|".join(map(re.escape, sorted(names)))
-    statement = re.compile(rf"^[ \t]*(?:from|import) [^\n#]{{0,200}}?\b(?:{words})\b", re.MULTILINE)
-    sources = repo.python_with(*names)
-    users = [s for s in sources if not inside(s.path, home) and not _ASIDE.search(s.path)]
-    return any(statement.search(source.raw) for source in users)
+    lead = r"[^\n#]{0,200}?\b" if anywhere else ""
+    statement = re.compile(rf"^[ \t]*(?:from|import) {lead}(?:{words})\b", re.MULTILINE)
+    users = (s for s in repo.python_with(*names) if not inside(s.path, home))
+    return any(statement.search(s.raw) and not _TRIAL.search(s.path) for s in users)

@@ -88,14 +88,18 @@ def merge_archs(hazards: list[Hazard]) -> list[Hazard]:
     return list(dict.fromkeys(merged))
 
 
+def _is_whole(flag: Text) -> bool:
+    """Whether its expression gives this flag alone, and is not a string that gets split."""
+    return not isinstance(flag.place.source.parents.get(flag.place.node), ast.Attribute)
+
+
 def _rewrite(flag: Text, old: str, new: str, arch: str = "") -> list[Edit]:
     """Change `old` where it is written, or else the whole expression that computes the flag."""
-    source, node = flag.place.source, flag.place.node
     start, end = flag.place.span
     written = re.compile(re.escape(old).replace('"', r'\\*"') + r"(?!\w)")
-    if matches := list(written.finditer(source.raw, start, end)):
+    if matches := list(written.finditer(flag.place.source.raw, start, end)):
         return [Edit(match.start(), match.end(), new, arch) for match in matches]
-    if isinstance(source.parents.get(node), ast.Attribute) or "/{" in flag:
+    if not _is_whole(flag) or "/{" in flag:
         return []
     return [Edit(start, end, ascii(flag.replace(old, new)), arch)]
 
@@ -178,7 +182,7 @@ def _host_compiler(flags: list[Text], rules: Rules) -> Iterator[Hazard]:
     for before, flag in zip(["", *flags], flags, strict=False):
         named = re.fullmatch(r"(?:-ccbin|--compiler-bindir)[= ](\S+)", f"{before} {flag}")
         named = named or re.fullmatch(r"(?:-ccbin|--compiler-bindir)[= ](\S+)", flag)
-        if named and re.fullmatch(r"/usr/.*|g(cc|\+\+)-[\d.]+", named[1]):
+        if named and _is_whole(flag) and re.fullmatch(r"/usr/.*|g(cc|\+\+)-[\d.]+", named[1]):
             value = f"{flag.removesuffix(named[1])!a} + " if flag != named[1] else ""
             edits = [Edit(*flag.place.span, value + _from_environment("CC", named[1]))]
             yield _hazard(rules, "host-compiler", flag.place, named[1], edits)
@@ -186,11 +190,9 @@ def _host_compiler(flags: list[Text], rules: Rules) -> Iterator[Hazard]:
 
 def _toolkit_paths(call: Call, rules: Rules) -> Iterator[Hazard]:
     """The machine's own headers and libraries would win over the environment's."""
-    for value in leaves(call.arguments):
-        named = isinstance(value, Text) and _TOOLKIT.fullmatch(value)
-        if named and not isinstance(
-            value.place.source.parents.get(value.place.node), ast.Attribute
-        ):
+    texts: list[Text] = [value for value in leaves(call.arguments) if isinstance(value, Text)]
+    for value in texts:
+        if (named := _TOOLKIT.fullmatch(value)) and _is_whole(value):
             parts = [ascii(named[1]), _from_environment("CUDA_HOME", named[2]), ascii(named[3])]
             edits = [Edit(*value.place.span, " + ".join(part for part in parts if part != "''"))]
             yield _hazard(rules, "toolkit-path", value.place, named[2], edits)

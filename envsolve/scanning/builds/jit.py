@@ -20,7 +20,6 @@ from envsolve.scanning.builds.found import (
     source_paths,
     sources_known,
 )
-from envsolve.scanning.builds.python.interpreter import reach
 from envsolve.scanning.builds.python.model import (
     ROOT,
     Call,
@@ -31,6 +30,7 @@ from envsolve.scanning.builds.python.model import (
     leaves,
     size,
 )
+from envsolve.scanning.builds.python.runs import reach
 from envsolve.scanning.builds.sources import COMPILED, Repo, Source, folder_of
 from envsolve.scanning.builds.survey import Run, survey
 
@@ -49,7 +49,8 @@ def read_jit(repo: Repo, source: Source, rules: Rules) -> list[Found]:
 
 
 def _loader_calls(source: Source) -> list[tuple[str, ast.Call]]:
-    loaders, modules = {}, {"cpp_extension"}
+    loaders: dict[str, str] = {}
+    modules = {"cpp_extension"}
     for node in source.nodes:
         for alias in node.names if isinstance(node, ast.Import | ast.ImportFrom) else ():
             if alias.name.endswith("cpp_extension") and alias.asname:
@@ -87,7 +88,9 @@ def _read(repo: Repo, function: str, places: list[Place], rules: Rules) -> Found
 
             found.hazards += survey(run, world, find)
             if inline:
-                found.code += sorted(p for p in trace.read if p.endswith((".py", ".h", *COMPILED)))
+                found.code += sorted(
+                    p for p in trace.read if p.endswith((".py", ".h", ".cuh", *COMPILED))
+                )
             complete &= bool(_calls(trace, place))
             for number, call in enumerate(_calls(trace, place)):
                 note_arguments(found, trace, call)

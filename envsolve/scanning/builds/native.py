@@ -9,7 +9,7 @@ from functools import cached_property
 from envsolve.scanning.builds.conditionals import hide_unused
 from envsolve.scanning.builds.sources import Source
 
-INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*([<"]([^>"\n]+)[>"])', re.MULTILINE)
+INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*([<"] ?([^>"\n]+?) ?[>"])', re.MULTILINE)
 _NOT_CODE = re.compile(
     r"""(?P<kept>\#[ \t]*include[ \t]*[<"][^>"\n]{1,300}[>"])
       | //(?:\\\r?\n|[^\n])* | /\*.*?(?:\*/|\Z) | \bR"(\w{0,16})\(.*?(?:\)\2"|\Z)
@@ -24,6 +24,7 @@ _LITERAL = re.compile(
 _LOOKS_NATIVE = re.compile(r"# *include *[<\\\"]|__global__|__device__|(torch|at)::Tensor|AT_DISP")
 _MACRO = re.compile(r"#[ \t]*define[ \t]+(\w+)((?:\\\r?\n|[^\n])*)")
 _STAND_IN = re.compile(r" (TH\w+)(?:(?: *<[^<>;]{0,60}>)?\s*\{|\([^(){};]{0,200}\)\s*\{)")
+_ESCAPED_INCLUDE = re.compile(r'(include *)\\"([\w./-]+)\\"')
 _ESCAPES = {"n": " \n", "t": "  ", "\n": "  ", "\r\n": "   ", '"': ' "', "'": " '", "\\": " \\"}
 
 
@@ -88,6 +89,7 @@ def _string(source: Source, pieces: list[re.Match[str]]) -> Unit:
     for piece in pieces:
         body = piece["body"]
         if "r" not in piece["prefix"].lower():
+            body = _ESCAPED_INCLUDE.sub(r'\1" \2 "', body)
             body = re.sub(r"\\(\r\n|.)", lambda m: _ESCAPES.get(m[1], m[0]), body, flags=re.DOTALL)
         text += " " * (piece.start("body") - start - len(text)) + body
     formatted = "f" in pieces[0]["prefix"].lower() or (

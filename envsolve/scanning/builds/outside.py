@@ -66,8 +66,9 @@ def build_requirements(
             parsed = Parsed(text)
         except InvalidRequirement:
             continue
+        name = canonicalize_name(parsed.name)
         # The plan chooses these itself, and an exact pin here is meant for an isolated build.
-        if (name := canonicalize_name(parsed.name)) not in ("torch", "setuptools", "wheel", "pip"):
+        if name not in ("torch", "setuptools", "wheel", "pip") or text in known.values():
             spec = ",".join(sorted(str(s) for s in parsed.specifier if s.operator != "=="))
             marker = str(parsed.marker or "")
             yield Requirement(

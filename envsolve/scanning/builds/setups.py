@@ -19,8 +19,8 @@ from envsolve.scanning.builds.found import (
     source_paths,
     sources_known,
 )
-from envsolve.scanning.builds.python.interpreter import follow
 from envsolve.scanning.builds.python.model import Place, Trace, World, leaves
+from envsolve.scanning.builds.python.runs import follow
 from envsolve.scanning.builds.sources import Repo, Source, folder_of
 from envsolve.scanning.builds.survey import Run, describe, survey, with_other_gpu
 from envsolve.scanning.builds.switches import modules_of, outcome
@@ -47,13 +47,15 @@ def read_setup(repo: Repo, source: Source, rules: Rules) -> Found:
     lenient = dataclasses.replace(starts[0], strict=False)  # it wants what the model lacks
     start = next((world for world in starts if not run(world).stopped), lenient)
     world = switches.follow_architecture(run, switches.switch_on(run, start))
-    found = Found(Extension(kind="setup", file=source.path, package=folder))
+    package = folder if posixpath.basename(source.path) == "setup.py" else ""
+    found = Found(Extension(kind="setup", file=source.path, package=package))
     world = _need_of_gpu(found, run, start, world, rules)
     trace = run(world)
     _describe(found, trace, with_other_gpu(run, trace), source)
     found.hazards += _demands(run, world, rules)
     found.hazards += _backend(repo, folder, rules)
     if ffi := re.search(r"(?m)^(from|import) torch\.utils\.ffi", source.raw):
+        found.extension = replace(found.extension, cuda=True, needs_toolkit=True)
         found.hazards.append(source.hazard(rules["torch-ffi"], ffi.start(), "torch.utils.ffi"))
     if not switches.has_cuda(run(start)) and (full := switches.everything_on(run, world)) != world:
         extra = run(full)

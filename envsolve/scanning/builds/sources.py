@@ -3,6 +3,7 @@
 import ast
 import bisect
 import codecs
+import os
 import posixpath
 import re
 import warnings
@@ -10,6 +11,7 @@ import zlib
 from collections import defaultdict
 from collections.abc import Iterable
 from functools import cached_property
+from pathlib import Path
 
 from msgspec.structs import replace
 
@@ -104,11 +106,23 @@ class Repo:
 
     def __getitem__(self, path: str) -> Source:
         if path not in self._sources:
+            path = self._target(path)
+        if path not in self._sources:
             saved = saved_original(self.tree.root, path)
             small = saved and saved.stat().st_size <= MAX_FILE_BYTES
             data = saved.read_bytes() if saved and small else self.tree.data(path)
             self._sources[path] = Source(path, data)
         return self._sources[path]
+
+    def _target(self, path: str) -> str:
+        """A patch must name the file that a link leads to."""
+        file = self.tree.root / path
+        if path in self and file.is_symlink():
+            target = Path(
+                os.path.relpath(os.path.realpath(file), self.tree.root.resolve())
+            ).as_posix()
+            return target if target in self else path
+        return path
 
     @cached_property
     def _by_name(self) -> dict[str, list[str]]:

@@ -123,6 +123,34 @@ def test_flags_for_other_vendors_and_in_comments_are_no_hazard(read):
     assert read({"setup.py": script, "op.cu": ""}).hazards == ()
 
 
+def test_flags_that_a_build_command_adds(read):
+    script = """
+        class Build(BuildExtension):
+            def build_extensions(self):
+                for extension in self.extensions:
+                    extension.extra_compile_args = {"nvcc": ["-arch=sm_35"]}
+                super().build_extensions()
+        setup(ext_modules=[CUDAExtension("op", ["op.cu"])], cmdclass={"build_ext": Build})
+    """
+    assert only(read({"setup.py": script, "op.cu": ""}).hazards).archs == ("3.5",)
+
+
+def test_ffi_extension_cannot_be_patched(read):
+    script = "from torch.utils.ffi import create_extension\ncreate_extension('e', [], []).build()"
+    hazard = only(read({"build.py": script}).hazards)
+    assert (hazard.rule, hazard.remedy, hazard.active) == ("torch-ffi", "none", True)
+
+
+def test_pkg_resources_holds_setuptools_back(read):
+    builds = read({"setup.py": "import pkg_resources\n" + PLAIN, "op.cu": ""})
+    assert [(r.name, r.spec) for r in builds.requirements] == [("setuptools", "<82")]
+
+
+def test_cython_is_not_read_as_cpp(read):
+    script = 'from setuptools import Extension\nsetup(ext_modules=[Extension("m", ["m.pyx"])])'
+    assert read({"setup.py": script, "m.pyx": "cdef uint8_t n"}).hazards == ()
+
+
 def test_vendored_package_is_built_when_asked_for_or_imported(read):
     files = {"third_party/op/setup.py": PLAIN, "third_party/op/op.cu": "AT_CHECK(x);"}
     unused = read(files)

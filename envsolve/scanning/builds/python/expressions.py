@@ -5,7 +5,6 @@ import operator
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cache
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -47,17 +46,12 @@ _FIELDS = frozenset(
 _SIZED = (str, list, tuple, dict)
 
 
-@cache
-def _handler_name(kind: type) -> str:
-    return f"_{kind.__name__.lower()}"
-
-
 class Exhausted(Exception):
     """The script is too long a computation to follow."""
 
 
 class Expressions:
-    """The half of `Interpreter` that evaluates."""
+    """The part of `Interpreter` that evaluates."""
 
     def __init__(self, trace: Trace) -> None:
         self.trace = trace
@@ -93,7 +87,7 @@ class Expressions:
             raise Exhausted
 
     def evaluate(self, node: ast.expr, scope: Scope) -> Any:
-        handler = getattr(self, _handler_name(type(node)), None)
+        handler = getattr(self, "_" + type(node).__name__.lower(), None)
         value = handler(node, scope) if handler else UNKNOWN
         self.spend(1 + len(value) // 100 if isinstance(value, _SIZED) else 1)
         return self.mark(value, Place(scope.source, node)) if type(value) is str else value
@@ -247,7 +241,7 @@ class Expressions:
         if isinstance(owner, PurePosixPath | Version) and name in _FIELDS:
             value = getattr(owner, name, UNKNOWN)
             return list(owner.parents) if name == "parents" and hasattr(owner, "parents") else value
-        plain = str | list | dict | set | tuple | PurePosixPath | re.Match
+        plain = (*_SIZED, set, PurePosixPath, re.Match)
         return Method(owner, name) if isinstance(owner, plain) else UNKNOWN
 
     def _call(self, node: ast.Call, scope: Scope) -> Any:
@@ -302,6 +296,8 @@ class Expressions:
             return [item for item, result in pairs if truth(result) is not False]
         if name == "getattr" and len(args) > 1 and isinstance(args[1], str):
             return self.attribute(args[0], args[1])
+        if name in ("types.SimpleNamespace", "argparse.Namespace"):
+            return Object(keywords, ())
         if name.endswith(".cythonize") and args:
             return args[0]
         if name in operations.STRUCTURAL:

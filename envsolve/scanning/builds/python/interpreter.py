@@ -1,34 +1,29 @@
 """Following statements. Where a test cannot be decided, both of its branches are followed."""
 
 import ast
-import builtins
-import posixpath
-import sys
 from collections import ChainMap
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
-from envsolve.scanning.builds.python.expressions import Exhausted, Expressions
-from envsolve.scanning.builds.python.machine import ENVIRON, declared
+from envsolve.scanning.builds.python.expressions import Exhausted
+from envsolve.scanning.builds.python.imports import Imports
+from envsolve.scanning.builds.python.machine import ENVIRON
 from envsolve.scanning.builds.python.model import (
     ROOT,
     UNKNOWN,
     Call,
     Function,
-    Module,
     Object,
     Outside,
-    Place,
     Raised,
     Scope,
     Trace,
-    World,
     items,
     truth,
 )
 from envsolve.scanning.builds.python.operations import attempt, operate
-from envsolve.scanning.builds.sources import Repo, Source
+from envsolve.scanning.builds.sources import Source
 
 MAX_CALL_DEPTH = 12
 MAX_ASIDE_STEPS = 1_500  # for a call that may not happen, or is not on the way to a wanted one
@@ -42,62 +37,28 @@ class _Leave(Exception):
         self.value = value
 
 
-def follow(repo: Repo, source: Source, world: World) -> Trace:
-    """What `python FILE` would do."""
-    interpreter = Interpreter(Trace(repo, world))
-    try:
-        interpreter.load(source, "__main__")
-    except Raised as error:
-        interpreter.trace.stopped = error.where
-    except (Exhausted, RecursionError):
-        interpreter.trace.give_up()
-    return interpreter.trace
-
-
-def reach(repo: Repo, source: Source, world: World, path: Sequence[Place]) -> Trace:
-    """What happens if a module is imported and the call at `path[0]` is made.
-
-    Each branch that leads to a place of `path` is taken, whatever its test says.
-    """
-    interpreter = Interpreter(Trace(repo, world))
-    interpreter.wanted = {node for place in path for node in place.source.ancestors(place.node)}
-    try:
-        scope = interpreter.imported(source)
-        if not any(call.place == path[-1] for call in interpreter.trace.calls):
-            _call_owner(interpreter, scope, path[0])
-    except (Exhausted, RecursionError):
-        interpreter.trace.give_up()
-    return interpreter.trace
-
-
-def _call_owner(interpreter: "Interpreter", scope: Scope, place: Place) -> None:
-    """Call the functions around `place`, outermost first, with arguments that are not known."""
-    owner: tuple[Any, ...] = ()
-    for node in reversed(place.source.ancestors(place.node)):
-        if isinstance(node, ast.ClassDef):
-            owner = (scope.names.get(node.name, UNKNOWN),)
-        elif isinstance(node, ast.FunctionDef):
-            with suppress(Raised):
-                interpreter.invoke(Function(node, scope, owner), [], {})
-            if any(call.place == place for call in interpreter.trace.calls):
-                return
-
-
-class Interpreter(Expressions):
+class Interpreter(Imports):
     def __init__(self, trace: Trace) -> None:
         super().__init__(trace)
         self.wanted: set[ast.AST] = set()
         self._too_long: set[ast.AST] = set()
         self._modules: dict[str, Scope] = {}
         self._returns: list[list[Any]] = []  # for each open call, what doubtful branches returned
-        self._optional = 0  # how many `try` blocks are open
 
     def load(self, source: Source, name: str) -> None:
         names = {"__file__": f"{ROOT}/{source.path}", "__name__": name}
         scope = self._modules[source.path] = Scope(source, ChainMap(names))
         self.trace.read.add(source.path)
         with suppress(_Leave):
-            self.run(source.syntax.body if source.syntax else [], scope)
+            self.run(self._top_level(source), scope)
+
+    def _top_level(self, source: Source) -> list[ast.stmt]:
+        """Where the wanted call is made on import, the rest of the program does not matter."""
+        body = source.syntax.body if source.syntax else []
+        wanted = [node for node in body if node in self.wanted]
+        if wanted and not isinstance(wanted[-1], ast.FunctionDef | ast.ClassDef):
+            return body[: body.index(wanted[-1]) + 1]
+        return body
 
     def imported(self, source: Source) -> Scope:
         if source.path not in self._modules:
@@ -106,29 +67,6 @@ class Interpreter(Expressions):
                 self.load(source, source.path)
             self.doubts = doubts
         return self._modules[source.path]
-
-    def member(self, module: Module, name: str) -> Any:
-        repo, inner = self.trace.repo, posixpath.normpath(f"{module.path}/{name}")
-        if f"{inner}.py" in repo or repo.under(inner):
-            return Module(inner)
-        for path in (f"{module.path}.py", posixpath.normpath(f"{module.path}/__init__.py")):
-            if path in repo:
-                return self._settle(self.imported(repo[path]).names.get(name, UNKNOWN))
-        return UNKNOWN
-
-    def _name(self, node: ast.Name, scope: Scope) -> Any:
-        for names in scope.names.maps:
-            if node.id in names:
-                return self._settle(names[node.id])
-        for module in () if hasattr(builtins, node.id) else scope.names.get("*", ()):
-            found = self.attribute(module, node.id)
-            if found is not UNKNOWN and (isinstance(module, Module) or _declares(module, node.id)):
-                return found
-        return Outside(node.id)
-
-    def _settle(self, value: Any) -> Any:
-        """A name imported from the repo is looked up only when it is used."""
-        return self.member(value.module, value.name) if isinstance(value, _Imported) else value
 
     def invoke(self, function: Function, args: list[Any], keywords: dict[str, Any]) -> Any:
         if len(self._returns) >= MAX_CALL_DEPTH or function.node in self._too_long:
@@ -148,7 +86,8 @@ class Interpreter(Expressions):
 
     def _invoke(self, function: Function, args: list[Any], keywords: dict[str, Any]) -> Any:
         scope = self._bind(function, [*function.bound, *args], dict(keywords))
-        self._returns.append(doubtful := [])
+        doubtful: list[Any] = []
+        self._returns.append(doubtful)
         try:
             if isinstance(function.node, ast.Lambda):
                 return self.evaluate(function.node.body, scope)
@@ -332,49 +271,3 @@ class Interpreter(Expressions):
         finally:
             self._optional -= 1
         self.run([*(handler.body if handler else node.orelse), *node.finalbody], scope)
-
-    def _import(self, node: ast.Import | ast.ImportFrom, scope: Scope) -> None:
-        for alias in node.names:
-            if isinstance(node, ast.Import):
-                name = alias.name if alias.asname else alias.name.partition(".")[0]
-                scope.set(alias.asname or name, self._module(name, 0, node, scope))
-                continue
-            module = self._module(node.module or "", node.level, node, scope)
-            if alias.name == "*":
-                scope.set("*", (module, *scope.names.get("*", ())))
-            elif isinstance(module, Module):
-                scope.set(alias.asname or alias.name, _Imported(module, alias.name))
-            else:
-                scope.set(alias.asname or alias.name, self.attribute(module, alias.name))
-
-    def _module(self, name: str, level: int, node: ast.stmt, scope: Scope) -> Module | Outside:
-        repo, path, here = self.trace.repo, name.replace(".", "/"), scope.source.path
-        if level:
-            return Module(posixpath.normpath(posixpath.join(here, *[".."] * level, path)))
-        top = name.partition(".")[0]
-        if top not in _NEVER_LOCAL:
-            for tail in (f"{path}.py", f"{path}/__init__.py"):
-                for found in repo.ending(tail, here):
-                    base = found.removesuffix(tail)
-                    if here.startswith(base) or f"{base}__init__.py" not in repo:
-                        return Module(base + path)
-            for base in (posixpath.dirname(here), ""):
-                if any(f.endswith(".py") for f in repo.under(posixpath.join(base, path))):
-                    return Module(posixpath.join(base, path))
-        if not self._optional and not self.doubts:
-            self.trace.imports.setdefault(top, (here, node.lineno))
-        return Outside(name)
-
-
-def _declares(module: Outside, name: str) -> bool:
-    """Whether `from MODULE import *` gives a name that matters here."""
-    return module.name.endswith("cpp_extension") or bool(declared(f"{module.name}.{name}"))
-
-
-class _Imported:
-    def __init__(self, module: Module, name: str) -> None:
-        self.module = module
-        self.name = name
-
-
-_NEVER_LOCAL = frozenset({"torch", "numpy", "setuptools", "distutils", *sys.stdlib_module_names})

@@ -1,0 +1,76 @@
+"""The two ways to follow a file: as a setup script, and as far as one call in it."""
+
+import ast
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+from envsolve.scanning.builds.python.expressions import Exhausted
+from envsolve.scanning.builds.python.interpreter import Interpreter
+from envsolve.scanning.builds.python.model import (
+    UNKNOWN,
+    Function,
+    Object,
+    Place,
+    Raised,
+    Scope,
+    Trace,
+    World,
+    items,
+)
+from envsolve.scanning.builds.sources import Repo, Source
+
+
+def follow(repo: Repo, source: Source, world: World) -> Trace:
+    """What `python FILE` would do."""
+    interpreter = Interpreter(Trace(repo, world))
+    try:
+        interpreter.load(source, "__main__")
+        _build_command(interpreter)
+    except Raised as error:
+        interpreter.trace.stopped = error.where
+    except (Exhausted, RecursionError):
+        interpreter.trace.give_up()
+    return interpreter.trace
+
+
+def reach(repo: Repo, source: Source, world: World, path: Sequence[Place]) -> Trace:
+    """What happens if a module is imported and the call at `path[0]` is made.
+
+    Each branch that leads to a place of `path` is taken, whatever its test says.
+    """
+    interpreter = Interpreter(Trace(repo, world))
+    interpreter.wanted = {node for place in path for node in place.source.ancestors(place.node)}
+    try:
+        scope = interpreter.imported(source)
+        if not any(call.place == path[-1] for call in interpreter.trace.calls):
+            _call_owner(interpreter, scope, path[0])
+    except (Exhausted, RecursionError):
+        interpreter.trace.give_up()
+    return interpreter.trace
+
+
+def _call_owner(interpreter: Interpreter, scope: Scope, place: Place) -> None:
+    """Call the functions around `place`, outermost first, with arguments that are not known."""
+    owner: tuple[Any, ...] = ()
+    for node in reversed(place.source.ancestors(place.node)):
+        if isinstance(node, ast.ClassDef):
+            owner = (scope.names.get(node.name, UNKNOWN),)
+        elif isinstance(node, ast.FunctionDef):
+            with suppress(Raised):
+                interpreter.invoke(Function(node, scope, owner), [], {})
+            if any(call.place == place for call in interpreter.trace.calls):
+                return
+
+
+def _build_command(interpreter: Interpreter) -> None:
+    """Follow a script's own `build_ext`, which may add flags to its extensions."""
+    for setup in [call for call in interpreter.trace.calls if call.function == "setup"]:
+        commands, modules = setup.arguments.get("cmdclass"), setup.arguments.get("ext_modules")
+        command = commands.get("build_ext") if isinstance(commands, dict) else None
+        if isinstance(command, Object):
+            instance = Object(command.attributes | {"extensions": modules}, ())
+            steps = [("build_extensions", []), *(("build_extension", [m]) for m in items(modules))]
+            for name, args in steps:
+                with suppress(Raised):
+                    interpreter.apply(interpreter.attribute(instance, name), args, {}, setup.place)
