@@ -118,9 +118,8 @@ class Repo:
         """A patch must name the file that a link leads to."""
         file = self.tree.root / path
         if path in self and file.is_symlink():
-            target = Path(
-                os.path.relpath(os.path.realpath(file), self.tree.root.resolve())
-            ).as_posix()
+            real = Path(os.path.realpath(file))
+            target = real.as_posix().removeprefix(f"{self.tree.root.resolve().as_posix()}/")
             return target if target in self else path
         return path
 
