@@ -87,7 +87,7 @@ class Reader:
         cues = (self._lead.rpartition(". ")[2], self._comment) if is_code else (text,)
         optional = place.optional or aside or any(_OPTIONAL.search(cue) for cue in cues)
         here = replace(place, optional=optional)
-        for command in [body] if is_code else re.findall(r"`+([^`]+)`", body) or [body]:
+        for command in [body] if is_code else re.findall(r"`([^`]+)`", body) or [body]:
             self._shell.run(command, here)
         in_table = body.strip("| ").count("|") > 1
         listed = in_setup and (_SUBJECT.match(text) or re.match("#.*tested", text))

@@ -13,7 +13,7 @@ _ONLY_IN_EXPORTS = ("_libgcc_mutex", "ca-certificates", "ld_impl", "vs2015_runti
 def read_file(found: Findings, place: Place) -> None:
     if not found.first_visit(place):
         return
-    text = found.tree.text(place.file).expandtabs(2)
+    text = found.pasted(place.file).expandtabs(2)
     if len(text) > MAX_CHARS or text.count("[") + text.count("{") > _MAX_BRACKETS:
         found.warn(place, "not read: it is too large or too nested for a conda environment file")
         return

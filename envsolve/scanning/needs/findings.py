@@ -117,6 +117,10 @@ class Findings:
         package = LocalPackage(path=path, editable=editable, evidence=place.evidence)
         self.locals.append((package, place.trust))
 
+    def pasted(self, path: str) -> str:
+        """A dependency file's text, without what copying it from a web page leaves in it."""
+        return re.sub(r"(?m)^```.*", "", self.tree.text(path).replace("\xa0", " "))
+
     def first_visit(self, place: Place) -> bool:
         """Each file is read once, or twice if it turns out not to be optional. So cycles end."""
         if {(place.file, False), (place.file, place.optional)} & self.read:

@@ -44,7 +44,7 @@ def third_party(found: Findings) -> dict[str, Import]:
     """The surest import of each top-level module that is neither Python's nor the repo's."""
     files = [path for path in found.tree.files if path.endswith(".py")]
     own = _OwnModules(found, files)
-    uses = []
+    uses: dict[tuple[str, Need, str], int] = {}  # the first line of each
     loaded = set()  # each name in an import that always runs
     for path in files:
         side = found.layout.is_side(path)
@@ -54,10 +54,10 @@ def third_party(found: Findings) -> dict[str, Import]:
             top = ".".join(module.split(".")[: 2 if module.startswith("google.") else 1])
             builds = top in ("setuptools", "wheel") and path.endswith("setup.py")
             if _MODULE.fullmatch(top) and not builds and top not in sys.stdlib_module_names:
-                uses.append((top, Need.OPTIONAL if side else need, path, line))
+                uses.setdefault((top, Need.OPTIONAL if side else need, path), line)
     surest: dict[str, Import] = {}
-    for top, need, path, line in uses:
-        if own.has(top, path):
+    for (top, need, path), line in uses.items():
+        if (top in surest and surest[top].need <= need) or own.has(top, path):
             continue
         if not (_stem(path) in loaded or _ENTRY_POINT.fullmatch(path)):
             need = max(need, Need.SOMETIMES)
@@ -75,7 +75,7 @@ def _imports(text: str) -> Iterator[tuple[int, Need, str, str]]:
     last = text.rfind("import")
     if last < 0:
         return
-    text = "".join([text[:last], text[last:].partition("\n")[0]])
+    text = text[:last] + text[last:].partition("\n")[0]
     text = _STRING_OR_COMMENT.sub(lambda match: "\n" * match[0].count("\n"), text)
     blocks: list[tuple[int, Need]] = []
     line, position = 1, 0

@@ -70,4 +70,4 @@ def inside(base: str, written: str) -> str | None:
 
 
 def folder_of(path: str) -> str:
-    return posixpath.dirname(path) or "."
+    return path.rpartition("/")[0] or "."

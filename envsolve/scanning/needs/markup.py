@@ -8,7 +8,7 @@ from typing import NamedTuple
 from envsolve.scanning.needs.findings import MAX_LINE_CHARS
 from envsolve.scanning.needs.pip import logical_lines
 
-_FENCE = re.compile(r"(?:[>*+-] |\d+\. )?(`{3,}|~{3,})[^`]*")
+_FENCE = re.compile(r"(?:[>*+-] |\d+\. )?(`{3,}(?!`)|~{3,}(?!~))([^`]*)")
 _UNDERLINE = re.compile(r"([=~^-])\1{2,}")
 _TAG = re.compile(r"</?[a-zA-Z][\w-]*(?:\s[^<>]*)?/?>")
 
@@ -28,7 +28,8 @@ def lines(text: str) -> Iterator[Line]:
     fence = ""
     for (number, line), (_, following) in zip(rows, [*rows[1:], (0, "")], strict=False):
         if marks := _FENCE.fullmatch(line):
-            fence = "" if fence and marks[1].startswith(fence) else fence or marks[1]
+            closes = fence and marks[1].startswith(fence) and not marks[2]
+            fence = "" if closes else fence or marks[1]
             if not fence:
                 yield Line(number, "")  # ends the block, and what its introduction said of it
         elif fence or (number in indented and line.startswith("#")):

@@ -117,7 +117,7 @@ def _read_cfg(found: Findings, place: Place) -> None:
     config = configparser.ConfigParser(interpolation=None, strict=False)
     try:
         # configparser's pattern for a key backtracks over a long run of spaces.
-        config.read_string(re.sub(r"(?<=\S)[ \t]+", " ", found.tree.text(place.file)))
+        config.read_string(re.sub(r"(?<=\S)[ \t]+", " ", found.pasted(place.file)))
     except configparser.Error:
         found.warn(place, "not read: it is not a valid setup.cfg")
         return
@@ -144,7 +144,7 @@ def _strings(value: object) -> list[str]:
 
 def _read_toml(found: Findings, place: Place) -> None:
     try:
-        data = msgspec.toml.decode(found.tree.text(place.file))
+        data = msgspec.toml.decode(found.pasted(place.file))
     except (msgspec.MsgspecError, ValueError, RecursionError) as error:
         found.warn(place, f"not read as TOML: {error}")
         return

@@ -44,7 +44,7 @@ def logical_lines(text: str, joiners: str = "\\") -> Iterator[tuple[int, str]]:
 
 def read_file(found: Findings, place: Place, kind: Kind = "install", depth: int = 0) -> None:
     if found.first_visit(place):
-        read_lines(found, logical_lines(found.tree.text(place.file)), place, kind, depth)
+        read_lines(found, logical_lines(found.pasted(place.file)), place, kind, depth)
 
 
 def read_lines(

@@ -25,6 +25,7 @@ _TAKES_VALUE = re.compile(
     r"|config-settings?|(default-)?timeout|retries|cache-dir|proxy|upgrade-strategy|use-feature"
     r"|use-deprecated|platform|python-version|progress-bar|log|solver|clone|branch|depth|jobs)"
 )
+_CONDA_VERBS = {"install", "create", "update"}
 _MAX_SCRIPT_DEPTH = 4
 
 
@@ -163,9 +164,8 @@ class Shell:
             elif flag in ("-e", "--editable"):
                 self._install(value, place, True)
         for target in targets:
-            if not _NOT_A_PACKAGE.search(
-                re.sub(r"\+\$\S*", "", target) if "/" not in target else ""
-            ):
+            # A path may start with a variable, and a version may end with one: torch==1.9+${CUDA}.
+            if "/" in target or not _NOT_A_PACKAGE.search(target.partition("+")[0]):
                 self._install(target.rstrip(","), place, False)
 
     def _conda(self, words: list[str], place: Place) -> None:
@@ -197,15 +197,12 @@ class Shell:
             read_script(self._found, replace(place, file=path), folder, self._depth + 1)
 
 
-_CONDA_VERBS = {"install", "create", "update"}
-
-
 def _split(words: list[str]) -> tuple[list[tuple[str, str]], list[str]]:
     """A command's options with their values, and its other arguments."""
     options, arguments = [], []
     remaining = iter(words)
     for word in filter(None, remaining):
-        if _END_OF_COMMAND.fullmatch(word):
+        if _END_OF_COMMAND.fullmatch(word) or word.isdigit() or not word.isascii():
             break
         flag, assigns, value = word.partition("=")
         if re.fullmatch(r"-[Uvq]+[er]", flag):

@@ -72,6 +72,11 @@ def test_a_conda_file_under_any_name(read, required, stated):
     assert [p.path for p in read(files).local_packages] == ["submodules/knn"]
 
 
+def test_a_file_pasted_from_a_web_page(stated):
+    pasted = "```yaml\ndependencies:\xa0\n\xa0\xa0- python=3.9\n```"
+    assert stated({"environment.yml": pasted}) == {"python": "==3.9.*"}
+
+
 def test_an_export_from_windows_keeps_only_python_packages(read):
     packages = "vs2015_runtime=14.2=h5e5_2 xxhash=0.8.2=hcfcfb64_0 pywin32=305=py39h2_0 six=1.16.0"
     needs = read({"env.yml": "dependencies:\n" + "".join(f"- {p}\n" for p in packages.split())})

@@ -95,6 +95,11 @@ def test_commands_are_followed_through_folders_clones_and_scripts(read):
     assert [(p.path, p.editable) for p in needs.local_packages] == [("ops/a", False), (".", True)]
 
 
+def test_a_fence_left_open_does_not_turn_comments_into_headings(required):
+    usage = "## Models\n```sh\nls\n```sh\n# install this one\npip install timm\n```"
+    assert required({"README.md": guide("pip install rich") + usage}) == {"rich": ""}
+
+
 def test_the_repos_own_name_is_not_fetched(read):
     needs = read({"setup.py": "setup(name='my_op')", "README.md": guide("pip install my-op")})
     assert needs.requirements == ()
