@@ -10,5 +10,5 @@ DEVICE_ROUNDING(round)
 DEVICE_ROUNDING(trunc)
 inline __host__ __device__ float device_copysign(float x, float y) { return copysignf(x, y); }
 template <typename T, typename U>
-__host__ __device__ double device_copysign(T x, U y) { return ::copysign(static_cast<double>(x), static_cast<double>(y)); }
+__host__ __device__ double device_copysign(T x, U y) { return (::copysign)(static_cast<double>(x), static_cast<double>(y)); }
 #endif

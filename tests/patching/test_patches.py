@@ -176,3 +176,10 @@ def test_a_file_changed_since_the_scan_is_refused(make_repo, biting, patches):
     (root / "op.cu").write_text(" AT_CHECK(x);")
     with pytest.raises(InputError, match="has changed"):
         patches(root, hazards)
+
+
+def test_the_maths_cure_is_not_itself_a_hazard(make_repo, biting, apply):
+    root = make_repo({"setup.py": package(), "op.cu": "__device__ void f() { y = round(x); }"})
+    apply(root, platform="win-64", msvc="19.28")
+    assert "y = device_round(x);" in (root / "op.cu").read_text()
+    assert biting(root, platform="win-64", msvc="19.28") == []
