@@ -59,7 +59,9 @@ def mentions(text: str, tested: bool) -> Iterator[Mention]:
             name = "cuda" if match["name"] == "cuda" else name
             versions = [v.lstrip("v") for v in re.findall(r"v?\d[\d.x*]*", match["versions"])]
             versions = [v for v in versions if re.match(_PLAUSIBLE[name], v)]
-            denied = re.match(r" (is|are|does|will|was) ?(not|n't|un|in)", sentence[match.end() :])
+            denied = re.match(
+                r" (is|are|does|will|was) ?(not|n't|un|in|need)", sentence[match.end() :]
+            )
             if not versions or denied or _NOT_A_STATEMENT.search(sentence[: match.start()]):
                 continue
             ran = tested or says_tested(sentence[: match.end()])

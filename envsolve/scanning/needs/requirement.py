@@ -122,7 +122,7 @@ def _holds_on_linux(marker: str) -> bool:
 def _add_folder(found: Findings, written: str, place: Place, base: str, editable: bool) -> bool:
     written = re.sub(r"^file:(//)?|\$\{PROJECT_ROOT\}/|[\[#].*", "", written)
     layout = found.layout
-    for path in (layout.find(base, written), layout.guess(base, written)):
+    for path in (layout.guess(base, written), layout.guess(".", written)):
         if path and layout.is_project(path):
             found.install_folder(path, place, editable=editable)
             return True

@@ -40,6 +40,7 @@ class Shell:
         self._clones: dict[str, str] = {}  # the URL of each other repo, by its folder's name
         self._away: str | None = None  # in a clone: its folder's name, then the path within it
         self._seen_own_clone = False
+        self._own_clone = ""  # its folder, until the commands enter it
 
     def new_section(self) -> None:
         self._away = None
@@ -98,7 +99,7 @@ class Shell:
         name = url.rpartition("/")[2].removesuffix(".git")
         folder = arguments[1] if len(arguments) > 1 else name
         if self._is_this_repo(name):
-            self._seen_own_clone = True
+            self._seen_own_clone, self._own_clone = True, folder
         else:
             ref = next((f"@{value}" for flag, value in options if flag in ("-b", "--branch")), "")
             self._clones[posixpath.basename(folder.rstrip("/"))] = f"git+{url}{ref}"
@@ -121,8 +122,12 @@ class Shell:
         layout = self._found.layout
         away = self._in_clone(path)
         if away and self._must_be_this_repo(away.partition("/")[0]):
-            del self._clones[away.partition("/")[0]]
+            self._own_clone = away.partition("/")[0]
+            del self._clones[self._own_clone]
             self._seen_own_clone, away = True, None
+        first, _, rest = path.removeprefix("./").partition("/")
+        if self._own_clone and first == self._own_clone:  # not the package of the same name
+            self._folder, self._own_clone, path = ".", "", rest or "."
         if away and not (layout.find(self._folder, path) in layout.submodules and not self._away):
             self._away = away
         elif self._away and not path.strip("./"):

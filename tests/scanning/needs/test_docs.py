@@ -28,6 +28,7 @@ def test_sentences(read, sentence, spec, strength):
     [
         "## Install\n<!-- pip install torch==1.4.0 -->",
         "## Install\nIt does not work with PyTorch 2.0.",
+        "## Install\nCUDA 9.2 and 10.0 will need gcc7.",
         "## Install\n| torch 1.11 | yes | no |",
         "## News\n- Now requires PyTorch 1.3",
         "- [ ] use PyTorch 2.0, as required",
@@ -98,6 +99,12 @@ def test_commands_are_followed_through_folders_clones_and_scripts(read):
 def test_a_fence_left_open_does_not_turn_comments_into_headings(required):
     usage = "## Models\n```sh\nls\n```sh\n# install this one\npip install timm\n```"
     assert required({"README.md": guide("pip install rich") + usage}) == {"rich": ""}
+
+
+@pytest.mark.parametrize("clone", ["", "git clone https://h.org/us/Dino.git"])
+def test_the_clone_is_not_the_package_of_the_same_name(read, clone):
+    files = {"README.md": guide(f"{clone}\ncd Dino/\npip install -e ."), "setup.py": ""}
+    assert [p.path for p in read(files | {"dino/__init__.py": ""}).local_packages] == ["."]
 
 
 def test_the_repos_own_name_is_not_fetched(read):
