@@ -1,0 +1,50 @@
+"""From the log of a failed build to its root cause and a fix."""
+
+from pathlib import Path
+from typing import BinaryIO
+
+from envsolve.diagnosis import fixes, reading
+from envsolve.diagnosis.findings import Finding
+from envsolve.diagnosis.remedies import Remedy, remedy
+from envsolve.diagnosis.signatures import load_signatures
+from envsolve.errors import InputError
+from envsolve.plan import Gpu
+from envsolve.project import Project
+from envsolve.solver import Facts
+from envsolve.values import Value
+
+__all__ = ["Diagnosis", "Finding", "Line", "Remedy", "diagnose", "remedy"]
+
+
+class Line(Value, frozen=True):
+    line: int
+    text: str
+
+
+class Diagnosis(Value, frozen=True):
+    findings: tuple[Finding, ...]  # root cause first
+    versions: dict[str, str]  # those that the log names
+    first_error: Line | None  # where to look when no cause is known
+
+
+def diagnose(
+    log: Path | BinaryIO, project: Project | None = None, gpus: tuple[Gpu, ...] = ()
+) -> Diagnosis:
+    """Read a log once, in bounded memory. A project and GPUs make the fixes fit them too."""
+    if isinstance(log, Path):
+        try:
+            stream = log.open("rb")
+        except OSError as error:
+            raise InputError(
+                f"the log {log} cannot be read: {error.strerror}",
+                "Name a file that holds the build's output, or pipe that to `envsolve diagnose -`.",
+            ) from error
+        with stream:
+            return diagnose(stream, project, gpus)
+    causes, versions, fault = reading.read(log, load_signatures())
+    facts = Facts()
+    return Diagnosis(
+        tuple(fixes.finding(*cause, versions, project, gpus, facts) for cause in causes),
+        versions,
+        Line(fault.line, fault.text) if fault else None,
+    )

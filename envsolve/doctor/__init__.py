@@ -1,0 +1,6 @@
+"""What is wrong with the active environment, and the smallest change that mends it."""
+
+from envsolve.doctor.machine import Machine, read_machine
+from envsolve.doctor.verdict import Verdict, judge
+
+__all__ = ["Machine", "Verdict", "judge", "read_machine"]
