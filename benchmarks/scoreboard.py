@@ -18,9 +18,11 @@ import time
 from pathlib import Path
 
 from benchmarks.sdists import SDISTS, Sdist, cuobjdump, judge, unpack
+from envsolve.host import installed
 
 GPUS = {"RTX 3090": 86, "RTX 5090": 120}
 SIDES = ("envsolve", "baseline")
+_ROW = "| {package} | {gpu} | {side} | {toolchain} | {0} | {seconds} | {cpu_seconds} | {1:.1f} |"
 
 
 def run(command: list[str | Path], log: Path, **env: str) -> bool:
@@ -61,9 +63,12 @@ def with_baseline(
         tools = ["torch", "numpy", "ninja", "setuptools", "wheel", "packaging"]
         subprocess.run([*uv, "pip", "install", "-q", "-p", python, *tools], check=True)
         (prefix / "ready").touch()
+    # The nvcc on PATH may be a wrapper, from which torch would guess a wrong CUDA_HOME.
+    toolkit = installed.toolkits()[0]
     enter = log.with_name("enter.sh")
     enter.write_text(
         f"source {shlex.quote(str(prefix / 'bin' / 'activate'))}\n"
+        f"export CUDA_HOME={shlex.quote(toolkit.home)}\n"
         f"export TORCH_CUDA_ARCH_LIST={GPUS[gpu] / 10} MAX_JOBS={os.cpu_count()}\n"
         f"export TORCH_EXTENSIONS_DIR={shlex.quote(str(log.with_name('jit')))}\n"
     )
@@ -72,8 +77,7 @@ def with_baseline(
     command: list[str | Path] = ["bash", "-c", install, "-", enter, repo]
     built = run(command, log, PIP_CONFIG_FILE=os.devnull, **sdist.from_source)
     torch = next(prefix.glob("lib/*/site-packages/torch-*.dist-info")).stem.removeprefix("torch-")
-    nvcc = re.findall(r"release (\S+),", subprocess.check_output(["nvcc", "-V"], text=True))[0]
-    return built, enter, prefix, f"torch {torch}, nvcc {nvcc}"
+    return built, enter, prefix, f"torch {torch}, nvcc {toolkit.version}"
 
 
 def cpu_seconds() -> float:
@@ -117,9 +121,7 @@ def report(results: Path) -> str:
         "|---" * 8 + "|",
     ]
     lines += [
-        "| {package} | {gpu} | {side} | {toolchain} | {0} | {seconds} | {cpu_seconds} | {1:.1f} |".format(
-            row["failure"].replace("|", "/") or "**built**", row["megabytes"] / 1024, **row
-        )
+        _ROW.format(row["failure"].replace("|", "/") or "**built**", row["megabytes"] / 1024, **row)
         for row in rows
     ]
     for side in SIDES:

@@ -6,14 +6,17 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple, TypedDict, cast
 
+from msgspec.structs import replace
 from typing_extensions import Unpack
 
 from envsolve import host, solver
 from envsolve.errors import InputError
 from envsolve.flags import day, source_set, version_spec
+from envsolve.patching import make_patches
 from envsolve.plan import Plan
 from envsolve.project import Project
 from envsolve.scanning import scan
+from envsolve.scanning.builds import patched_jit_calls
 from envsolve.target import Options, Target
 
 Repo = Project | str | os.PathLike[str]
@@ -79,7 +82,10 @@ def request(repo: Repo, flags: Flags, workdir: Path | None = None) -> Request:
 def flags_of(plan: Plan) -> Flags:
     """The flags that gave a plan, for solving it again."""
     words = [word for word in plan.flags if word != "--strict"]
-    pairs = [(flag[2:].replace("-", "_"), value) for flag, value in zip(words[::2], words[1::2], strict=True)]
+    pairs = [
+        (flag[2:].replace("-", "_"), value)
+        for flag, value in zip(words[::2], words[1::2], strict=True)
+    ]
     gpus = [value for name, value in pairs if name == "gpu"]
     return cast(Flags, dict(pairs) | {"gpu": gpus, "strict": "--strict" in plan.flags})
 
@@ -89,4 +95,15 @@ def resolve(repo: Repo = ".", **flags: Unpack[Flags]) -> Plan:
 
     Raises NoSolution when no toolchain fits, and InputError for a bad flag or repo.
     """
-    return solver.solve(*request(repo, flags))
+    return plan_for(request(repo, flags))
+
+
+def plan_for(asked: Request) -> Plan:
+    """Solve; then read JIT arguments again where a patch changes the Python that gives them."""
+    plan = solver.solve(*asked)
+    in_python = [hazard for hazard in plan.recipe.patched if hazard.file.endswith(".py")]
+    if not (plan.recipe.jit and in_python):
+        return plan
+    patches = make_patches(Path(plan.repo), in_python, plan.toolchain)
+    jit = patched_jit_calls(asked.project, {patch.path: patch.result for patch in patches})
+    return replace(plan, recipe=replace(plan.recipe, jit=jit))

@@ -1,9 +1,11 @@
 """What a repo needs, as the scanner read it. Paths are relative to the repo, with `/`."""
 
 import datetime
+import re
 from typing import Literal
 
 from envsolve.values import Value
+from envsolve.versions import admits, admits_minor
 
 ExtensionKind = Literal["setup", "jit", "inline", "cmake", "runtime"]
 HazardKind = Literal[
@@ -40,6 +42,12 @@ class Statement(Value, frozen=True, kw_only=True):
     # tested: what the authors ran, which excludes nothing.
     strength: Literal["enforced", "required", "tested"]
     evidence: Evidence
+
+    def admits(self, version: str) -> bool:
+        """Python and CUDA are chosen by minor, and torch's `+cu113` is a statement of its own."""
+        if self.name == "torch":
+            return admits(re.sub(r"\+[\w.]+", "", self.spec), version)
+        return admits_minor(self.spec, version)
 
 
 class Requirement(Value, frozen=True, kw_only=True):

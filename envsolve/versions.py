@@ -3,7 +3,7 @@
 from functools import cache
 
 from packaging.specifiers import SpecifierSet
-from packaging.version import Version
+from packaging.version import InvalidVersion, Version
 
 
 @cache
@@ -31,3 +31,21 @@ def arch_name(sm: int) -> str:
 def shown(spec: str) -> str:
     """A spec as people say it: `==2.1.*` gives `2.1`."""
     return spec.removeprefix("==").removesuffix(".*") if "," not in spec else spec
+
+
+def named_versions(spec: str) -> list[str]:
+    """The releases that a spec mentions."""
+    found = []
+    for clause in SpecifierSet(spec):
+        try:
+            found.append(parse(clause.version.removesuffix(".*")).base_version)
+        except InvalidVersion:
+            continue
+    return found
+
+
+@cache
+def admits_minor(spec: str, version: str) -> bool:
+    """Whether any release of the minor `version` is inside `spec`."""
+    named = [v for v in named_versions(spec) if minor(v) == version]
+    return any(admits(spec, v) for v in (version, f"{version}.99", *named))

@@ -1,0 +1,77 @@
+"""Building what a plan describes: run setup and, where its failure teaches something, try again."""
+
+import itertools
+import os
+from collections.abc import Callable
+from pathlib import Path
+
+from envsolve import api, diagnosis, output
+from envsolve.build import disk, scripts
+from envsolve.errors import NoSolution
+from envsolve.flags import version_spec
+from envsolve.plan import Plan
+from envsolve.values import Value
+
+
+class Outcome(Value, frozen=True, kw_only=True):
+    ok: bool
+    prefix: str
+    log: str
+    retries: tuple[str, ...] = ()  # what was changed before each further attempt
+    findings: tuple[diagnosis.Finding, ...] = ()  # the diagnosis of the last attempt, if it failed
+
+
+def install(
+    folder: Path,
+    *,
+    prefix: Path | None = None,
+    retries: int = 2,
+    check_disk: bool = True,
+    tell: Callable[[str], None] = lambda line: None,
+) -> Outcome:
+    """Set up the plan in `folder`. `tell` gets each line of output, progress among them."""
+    plan = output.read_plan(folder)
+    prefix = (prefix or Path(os.environ.get("ENVSOLVE_PREFIX") or folder / "env")).absolute()
+    if check_disk:
+        disk.check_room(plan, prefix)
+    if plan.recipe.submodules:
+        tell("==> Fetching submodules, and planning again with their code")
+        scripts.step(folder, "submodules")
+        plan = _plan_again(plan, folder, api.Flags())
+    env = scripts.prefix_variable(prefix)
+    changes: list[str] = []
+    while True:
+        logs = (folder / "logs" / f"install-{n}.log" for n in itertools.count(1))
+        log = next(path for path in logs if not path.exists())
+        if scripts.set_up(plan, folder, log, env, tell):
+            return Outcome(ok=True, prefix=str(prefix), log=str(log), retries=tuple(changes))
+        findings = diagnosis.diagnose(log).findings
+        jobs = int(env.get("MAX_JOBS") or os.environ.get("MAX_JOBS") or os.cpu_count() or 1)
+        remedy = diagnosis.remedy(findings, plan, jobs) if len(changes) < retries else None
+        try:
+            if remedy and remedy.flags:
+                plan = _plan_again(plan, folder, remedy.flags)
+        except NoSolution:
+            remedy = None
+        if remedy is None:
+            return Outcome(
+                ok=False,
+                prefix=str(prefix),
+                log=str(log),
+                retries=tuple(changes),
+                findings=findings,
+            )
+        env |= remedy.env
+        changes.append(remedy.why)
+        tell(f"==> Trying again: {remedy.why}")
+
+
+def _plan_again(plan: Plan, folder: Path, more: api.Flags) -> Plan:
+    """Solve with the plan's own flags and further version limits, and rewrite its files."""
+    flags = api.flags_of(plan)
+    for name in ("python", "torch", "cuda", "compiler"):
+        specs = [version_spec(name, text) for text in (flags.get(name), more.get(name)) if text]
+        flags[name] = ",".join(specs)
+    plan = api.resolve(plan.repo, **flags)
+    output.emit(plan, folder)
+    return plan

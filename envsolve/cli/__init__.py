@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from envsolve.cli import kb, resolve, scan
+from envsolve.cli import diagnose, doctor, install, kb, lock, resolve, scan
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -12,7 +12,16 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for function in (resolve.resolve, scan.scan):
+for function in (
+    resolve.resolve,
+    scan.scan,
+    lock.lock,
+    install.install,
+    install.verify,
+    install.run,
+    diagnose.diagnose,
+    doctor.doctor,
+):
     app.command()(function)
 app.add_typer(kb.app, name="kb")
 

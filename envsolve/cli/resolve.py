@@ -1,13 +1,14 @@
 """`envsolve resolve`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, NoReturn
 
 import msgspec
 import typer
 
 from envsolve.cli import options as o
-from envsolve.cli.common import Json, command, print_json
+from envsolve.cli.common import Json, command, print_json, say
+from envsolve.cli.lock import report
 
 
 @command
@@ -29,6 +30,10 @@ def resolve(
     why_not: Annotated[
         list[str] | None, typer.Option(help="Explain a rejected choice: torch==2.1. Repeatable.")
     ] = None,
+    lock: Annotated[bool, typer.Option("--lock", help="Run `envsolve lock` too.")] = False,
+    check: Annotated[
+        bool, typer.Option("--check", help="Write nothing; fail if the written files are stale.")
+    ] = False,
     as_json: Json = False,
 ) -> None:
     """Choose a toolchain for a repo and a GPU, and write the files that set it up."""
@@ -51,11 +56,27 @@ def resolve(
         as_of=as_of,
     )
     request = api.request(repo, chosen, workdir=out / "source" if out else Path())
-    plan = solver.solve(*request)
+    plan = api.plan_for(request)
+    if check:
+        _check(output.stale(plan, out), as_json)
     folder = output.emit(plan, out)
     answers = {text: solver.why_not(*request, *asked) for text, asked in questions.items()}
     show(plan, answers, err=as_json)
+    if lock:
+        from envsolve import locking
+
+        report(locking.lock(folder))
     typer.echo(f"Next: {next_command(plan, folder)}", err=as_json)
     if as_json:
-        report = msgspec.to_builtins(output.stored(plan, folder))
-        print_json(report | ({"why_not": answers} if answers else {}))
+        written = msgspec.to_builtins(output.stored(plan, folder))
+        print_json(written | ({"why_not": answers} if answers else {}))
+
+
+def _check(stale: list[str], as_json: bool) -> NoReturn:
+    if stale:
+        say(f"Stale: {', '.join(stale)}\nRun the same command without --check.")
+    else:
+        say("The written files are up to date.")
+    if as_json:
+        print_json({"stale": stale})
+    raise typer.Exit(bool(stale))

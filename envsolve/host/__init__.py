@@ -9,7 +9,7 @@ from typing import cast, get_args
 from msgspec.structs import replace
 
 from envsolve.errors import InputError
-from envsolve.host import installed, nvml
+from envsolve.host import installed, nvml, visual_studio
 from envsolve.host.gpu_names import gpu_named
 from envsolve.kb import Knowledge
 from envsolve.plan import Gpu
@@ -60,10 +60,14 @@ def probe(
     # With every source allowed the environment brings its own tools, so none are looked for.
     asked = "system" in sources and sources != ALL_SOURCES
     without_conda = "conda-forge" not in sources
+    if chosen == "win-64":
+        compilers = visual_studio.toolsets()
+    else:
+        compilers = installed.compilers() if asked or without_conda else ()
     return replace(
         target,
         toolkits=installed.toolkits() if asked else (),
-        compilers=installed.compilers() if asked or without_conda or chosen == "win-64" else (),
+        compilers=compilers,
         pythons=installed.pythons() if asked or without_conda else (),
     )
 

@@ -9,12 +9,21 @@ from msgspec.structs import replace
 
 from envsolve.errors import InputError
 from envsolve.files import data_dir, decode, write_atomic
-from envsolve.output import linux, listings
+from envsolve.output import linux, listings, windows
 from envsolve.output.render import MARK
 from envsolve.patching import make_patches
 from envsolve.plan import Plan
 
-__all__ = ["PLAN_FILE", "contents", "emit", "find_plan", "plan_folder", "read_plan", "stored"]
+__all__ = [
+    "PLAN_FILE",
+    "contents",
+    "emit",
+    "find_plan",
+    "plan_folder",
+    "read_plan",
+    "stale",
+    "stored",
+]
 
 PLAN_FILE = "envsolve.json"
 _IGNORED = f"# {MARK}\n/env\n/env.unfinished\n/.prefix\n/logs/\n/source/\n".encode()
@@ -33,11 +42,12 @@ def contents(plan: Plan, out: Path) -> dict[str, bytes]:
     root, out = Path(plan.repo), out.resolve()
     files = {
         ".gitignore": _IGNORED,
+        ".gitattributes": f"# {MARK}: git must leave these line endings alone.\n* -text\n".encode(),
         "environment.yml": listings.environment_yml(plan),
         "requirements.txt": listings.requirements_txt(plan),
     }
     inside = PurePosixPath(out.relative_to(root).as_posix()) if out.is_relative_to(root) else None
-    files |= linux.files(plan, inside)
+    files |= (windows if plan.platform == "win-64" else linux).files(plan, inside)
     for step in sorted((data_dir("templates") / "steps").glob("*.py")):
         files[f"steps/{step.name}"] = step.read_bytes()
     for patch in make_patches(root, plan.recipe.patched, plan.toolchain):
@@ -46,9 +56,33 @@ def contents(plan: Plan, out: Path) -> dict[str, bytes]:
     return {PLAN_FILE: text.encode() + b"\n"} | files
 
 
+def _folder(plan: Plan, out: str | os.PathLike[str] | None) -> Path:
+    return Path(plan.repo, ".envsolve") if out is None else Path(out)
+
+
+def _leftovers(folder: Path, files: dict[str, bytes]) -> list[str]:
+    """Patches of an earlier plan, which setup would otherwise apply."""
+    patches = (f"patches/{path.name}" for path in folder.glob("patches/[0-9][0-9]*-*.patch"))
+    return sorted(name for name in patches if name not in files)
+
+
+def stale(plan: Plan, out: str | os.PathLike[str] | None = None) -> list[str]:
+    """The files in `out` that are not what this plan gives, its locks among them."""
+    folder = _folder(plan, out)
+    files = contents(plan, folder)
+    changed = [
+        name
+        for name, data in files.items()
+        if not (folder / name).is_file() or (folder / name).read_bytes() != data
+    ]
+    locks = sorted([*folder.glob("*.lock"), *folder.glob("conda-lock.yml")])
+    changed += [path.name for path in locks if plan.digest.encode() not in path.read_bytes()]
+    return changed + _leftovers(folder, files)
+
+
 def emit(plan: Plan, out: str | os.PathLike[str] | None = None) -> Path:
     """Write the plan's files to `out` (by default REPO/.envsolve), and return that folder."""
-    folder = Path(plan.repo, ".envsolve") if out is None else Path(out)
+    folder = _folder(plan, out)
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file", "Pass a folder to --out.")
     files = contents(plan, folder)
@@ -61,9 +95,8 @@ def emit(plan: Plan, out: str | os.PathLike[str] | None = None) -> Path:
             )
     for name, data in files.items():
         write_atomic(folder / name, data, executable=name == "setup.sh")
-    for path in (folder / "patches").glob("[0-9][0-9]*-*.patch"):
-        if f"patches/{path.name}" not in files:
-            path.unlink()
+    for name in _leftovers(folder, files):
+        (folder / name).unlink()
     return folder
 
 

@@ -19,6 +19,8 @@ from envsolve.versions import arch_name
 class PatchFile(Value, frozen=True):
     name: str
     diff: bytes
+    path: str  # the file that it changes
+    result: bytes
 
 
 def make_patches(
@@ -37,7 +39,7 @@ def make_patches(
         if after != before:
             slug = re.sub(r"[^A-Za-z0-9_.]+", "-", path)[-120:]
             name = f"{len(patches) + 1:02}-{slug}.patch"
-            patches.append(PatchFile(name, b"".join(_diff(path, before, after))))
+            patches.append(PatchFile(name, b"".join(_diff(path, before, after)), path, after))
     return tuple(patches)
 
 

@@ -6,11 +6,10 @@ from envsolve.errors import NoSolution
 from envsolve.plan import Compiler, Patch, Plan, Toolkit, Torch
 from envsolve.project import Project
 from envsolve.solver import account, conflict, recipe
-from envsolve.solver.order import named_versions
 from envsolve.solver.search import Search
 from envsolve.solver.space import Candidate, Facts, Problem
 from envsolve.target import ALL_SOURCES, Options, Target
-from envsolve.versions import admits, arch_name, parse, shown
+from envsolve.versions import arch_name, named_versions, parse, shown
 
 __all__ = ["Facts", "solve", "why_not"]
 
@@ -37,7 +36,7 @@ def _best(p: Problem) -> Candidate:
     if (
         stated
         and not p.options.torch
-        and not any(admits(stated.spec, version) for version in p.kb.torches)
+        and not any(stated.admits(version) for version in p.kb.torches)
         and all(parse(version) >= parse(newest) for version in named_versions(stated.spec))
     ):
         raise NoSolution(

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from envsolve.plan import Deviation
+from envsolve.project import Statement
 from envsolve.solver.conflict import clashing_facts, describe
 from envsolve.solver.order import LOSES, Order
 from envsolve.solver.rules import RULES
@@ -33,31 +34,32 @@ def deviations(p: Problem, c: Candidate) -> Iterator[Deviation]:
     chosen = {"python": c.python.version, "torch": c.build.version, "cuda": c.build.cuda}
     for name, version in chosen.items():
         stated = p.stated(name)
-        if stated is None or admits(stated.spec, version):
+        if stated is None or stated.admits(version):
             continue
-        if name == "cuda" and c.toolkit and admits(stated.spec, c.toolkit.version):
+        if name == "cuda" and c.toolkit and stated.admits(c.toolkit.version):
             continue
         if flag := getattr(p.options, name):
             why = f"--{name} asks for {shown(flag)}"
         elif p.options.prefer == "latest":
             why = "--prefer latest takes the newest that builds"
         else:
-            why = _in_the_way(p, c, name, stated.spec)
+            why = _in_the_way(p, c, stated)
         yield Deviation(name, stated.spec, version, why)
     for wanted in p.project.needs.requirements:
         version = p.family_version(wanted.name, c) if wanted.name in p.family else ""
-        if version and not admits(wanted.spec, version):
+        if version and not admits(wanted.spec.partition("+")[0], version):
             yield Deviation(
                 wanted.name, wanted.spec, version, f"it goes with torch {c.build.version}"
             )
 
 
-def _in_the_way(p: Problem, c: Candidate, name: str, spec: str) -> str:
+def _in_the_way(p: Problem, c: Candidate, stated: Statement) -> str:
     """The first rule against the stated version, with the rest of the plan as near as can be."""
+    name = stated.name
     if name == "python":
         return f"torch {c.build.version} with the repo's packages cannot be had for it"
     version = "version" if name == "torch" else "cuda"
-    builds = [b for b in p.builds if admits(spec, getattr(b, version))]
+    builds = [b for b in p.builds if stated.admits(getattr(b, version))]
     if name == "cuda":
         builds = [b for b in builds if b.version == c.build.version]
         if not builds:
@@ -110,7 +112,7 @@ def _asked(p: Problem, name: str, version: str) -> str:
     stated = p.stated(name)
     if getattr(p.options, name):
         return f"asked for with --{name}"
-    if stated and admits(stated.spec, version) and stated.spec.startswith("=="):
+    if stated and stated.admits(version) and stated.spec.startswith("=="):
         return f"stated in {stated.evidence}"
     return ""
 
@@ -119,7 +121,7 @@ def _torch_reason(p: Problem, c: Candidate, dated: str) -> str:
     stated = p.stated("torch")
     if c.build.origin == "system":
         return "installed here"
-    if p.options.prefer == "faithful" and stated and not admits(stated.spec, c.build.version):
+    if p.options.prefer == "faithful" and stated and not stated.admits(c.build.version):
         return f"the nearest to {shown(stated.spec)} that can be built for this GPU"
     if p.options.prefer == "faithful" and dated:
         return f"the nearest to {dated} that can be built for this GPU"

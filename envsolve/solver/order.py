@@ -5,11 +5,8 @@ import datetime
 from functools import cached_property
 from typing import NamedTuple
 
-from packaging.specifiers import SpecifierSet
-from packaging.version import InvalidVersion
-
 from envsolve.solver.space import Candidate, CompilerChoice, Problem
-from envsolve.versions import admits, minor, parse
+from envsolve.versions import admits, minor, named_versions, parse
 
 _ORIGINS = ("pypi", "pytorch", "conda-forge", "system")
 _TOOLKIT_ORIGINS = ("conda-forge", "pypi", "nvidia", "system")
@@ -72,16 +69,6 @@ def _steps(version: str) -> int:
     return parse(version).major * 100 + parse(version).minor
 
 
-def named_versions(spec: str) -> list[str]:
-    found = []
-    for clause in SpecifierSet(spec):
-        try:
-            found.append(parse(clause.version.removesuffix(".*")).base_version)
-        except InvalidVersion:
-            continue
-    return found
-
-
 class Order:
     def __init__(self, problem: Problem) -> None:
         self.p = problem
@@ -104,7 +91,7 @@ class Order:
         route = toolkit.route if toolkit else None
         probe = p.probe(c)
         return Rank(
-            python_requires=sum(not admits(s.spec, c.python.version) for s in enforced),
+            python_requires=sum(not s.admits(c.python.version) for s in enforced),
             stated_torch=self._departs("torch", build.version),
             stated_python=self._departs("python", c.python.version),
             stated_cuda=self._departs("cuda", build.cuda),
@@ -134,7 +121,7 @@ class Order:
 
     def _departs(self, name: str, version: str) -> bool:
         stated = self.p.stated(name)
-        return self.faithful and stated is not None and not admits(stated.spec, version)
+        return self.faithful and stated is not None and not stated.admits(version)
 
     def _distance(self, name: str, version: str) -> int:
         """How many minors a version is from what the authors stated."""
@@ -175,6 +162,12 @@ class Order:
         if stated and self._departs("torch", version):
             places = [bisect.bisect_left(steps, _steps(v)) for v in named_versions(stated.spec)]
             return min((abs(place - other) for other in places), default=0)
+        # Inside a bound, a release that the authors say they ran beats one guessed from the date.
+        tried = [s for s in self.p.project.needs.statements if s.name == "torch"]
+        for statement in tried:
+            ran = [v for v in self._releases if statement.admits(v) and tried[0].admits(v)]
+            if statement.spec.startswith("==") and len(set(map(minor, ran))) == 1:
+                return abs(place - steps.index(_steps(ran[0])))
         if self.p.date is None:
             return 0
         dates = [*self._minors.values(), datetime.date.max]

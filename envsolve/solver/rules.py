@@ -45,7 +45,7 @@ def _allowed(p: Problem) -> str:
 def _strictly(p: Problem, name: str, version: str) -> str | None:
     for stated in p.project.needs.statements if p.options.strict else ():
         binds = stated.strength == "enforced" or stated is p.stated(name)
-        if stated.name == name and binds and not admits(stated.spec, version):
+        if stated.name == name and binds and not stated.admits(version):
             return f"{stated.evidence} asks for {name}{stated.spec}, and --strict keeps to it"
     return None
 

@@ -4,6 +4,7 @@ While a file is patched, REPO/.envsolve-originals holds its original, which `env
 reads in its place, and the patch, which is what undoing reverses. Edits made since are kept.
 """
 
+import os
 import re
 import shutil
 from pathlib import Path
@@ -38,7 +39,9 @@ def parse(diff: bytes) -> Tuple[str, List[Hunk]]:
             hunks[-1].new.extend([text] * (line[:1] in b" +"))
         elif line.startswith(b"+++ b/"):
             name = line[6:].rstrip(b"\r\n").split(b"\t")[0]
-    return name.decode(), hunks
+        elif line.startswith(b'+++ "b/'):  # git's quoting, for a name with odd characters
+            name = re.sub(rb"\\(\d{3})", lambda m: bytes([int(m[1], 8)]), line.rstrip()[7:-1])
+    return os.fsdecode(name), hunks
 
 
 def _reversed(hunks: List[Hunk]) -> List[Hunk]:

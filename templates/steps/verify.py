@@ -64,7 +64,7 @@ def _tools(seen: Dict[str, str]) -> Iterator[Check]:
         text = capture(nvcc, "--version").stdout
         version = "".join(re.findall(r"release (\d+\.\d+)", text))
         home = os.path.realpath(RECIPE["system_cuda"] or sys.prefix)
-        ours = os.path.realpath(nvcc).startswith(home)
+        ours = Path(home) in Path(os.path.realpath(nvcc)).parents
         detail = f"{version or _last_line(text)} ({nvcc})"
         yield Check("nvcc", ours and version == toolkit["version"], detail)
         yield _kernel(nvcc, run=bool(seen.get("gpu")))
@@ -140,6 +140,6 @@ def everything(*flags: str) -> None:
         outcome = seen.get("import:" + module, seen["crash"] or "crashed")
         if outcome != "skipped":
             checks.append(Check(f"import {module}", outcome.startswith("ok"), outcome))
-    _report([*_tools(seen), *checks], as_json="--json" in flags)
     if MISSING.exists() and MISSING.read_text(encoding="utf-8"):
         say("warning: not installed: " + ", ".join(MISSING.read_text("utf-8").splitlines()))
+    _report([*_tools(seen), *checks], as_json="--json" in flags)

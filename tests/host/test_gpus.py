@@ -19,7 +19,11 @@ NAMES = {
     **dict.fromkeys(["V100", "Tesla V100-SXM2-32GB", "Titan V"], 70),
     **dict.fromkeys(["GTX 1080 Ti", "Titan Xp", "P40"], 61),
     **dict.fromkeys(["RTX 5090", "sm_120", "12.0", "RTX PRO 6000 Blackwell"], 120),
-    **{"B200": 100, "GTX 980": 52, "980": 52, "P100": 60, "GTX 750 Ti": 50},
+    "B200": 100,
+    "GTX 980": 52,
+    "980": 52,
+    "P100": 60,
+    "GTX 750 Ti": 50,
 }
 
 

@@ -3,12 +3,7 @@ import sys
 
 from envsolve.host import installed
 from envsolve.target import InstalledTorch
-
-
-def program(path, script):
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(f"#!/bin/sh\n{script}\n")
-    path.chmod(0o755)
+from tests.support import program
 
 
 def test_a_toolkit_is_found_behind_a_wrapper_and_a_bare_folder_is_not(

@@ -66,7 +66,11 @@ def torch_is_sound(build, target, asked):
 
 def is_sound(build, python, route, compiler, target, asked):
     kb = facts().knowledge
-    torch, cuda, version = kb.torches[build.version], kb.cudas[route.cuda], Version(compiler.version)
+    torch, cuda, version = (
+        kb.torches[build.version],
+        kb.cudas[route.cuda],
+        Version(compiler.version),
+    )
     usable = [sm for sm in cuda.sms if f"{sm // 10}.{sm % 10}" in torch.archs]
     field = "driver_windows" if target.platform == "win-64" else "driver_linux"
     drivers = [cuda, kb.cudas[build.cuda], *(kb.architectures[gpu.sm] for gpu in target.gpus)]
@@ -79,8 +83,13 @@ def is_sound(build, python, route, compiler, target, asked):
         accepted = cuda.msvc_min <= version.major * 100 + version.minor <= cuda.msvc_max
         accepted &= Version(route.cuda) >= Version(compiler.cuda_min)
     seen = {
-        **{"python": python, "torch": build.version, "torch_cuda": build.cuda, "cuda": route.cuda},
-        **{"torch_origin": build.origin, "platform": target.platform, "glibc": target.glibc},
+        "python": python,
+        "torch": build.version,
+        "torch_cuda": build.cuda,
+        "cuda": route.cuda,
+        "torch_origin": build.origin,
+        "platform": target.platform,
+        "glibc": target.glibc,
         compiler.name: compiler.version,
     }
     label = str(version.major) if compiler.name == "gcc" else compiler.version
@@ -143,7 +152,9 @@ def test_every_plan_obeys_every_rule_and_a_refusal_has_no_candidate(repo, target
         for r in kb.toolkits
         if (r.cuda, r.origin) == (toolkit.version, toolkit.source) and plan.platform in r.platforms
     )
-    (compiler,) = (c for c in kb.compilers if c.version in (plan.toolchain.gcc, plan.toolchain.msvc))
+    (compiler,) = (
+        c for c in kb.compilers if c.version in (plan.toolchain.gcc, plan.toolchain.msvc)
+    )
     assert torch_is_sound(build, target, limits)
     assert is_sound(build, plan.python, route, compiler, target, limits)
     codes = [int(arch.replace(".", "")) for arch in plan.arch_list]

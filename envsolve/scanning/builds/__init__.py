@@ -1,9 +1,12 @@
 """What a repo compiles and what can go wrong when it does, read without running any of it."""
 
+from collections.abc import Mapping
+from pathlib import Path
+
 from msgspec.structs import replace
 
 from envsolve.patching.rules import load_rules
-from envsolve.project import Builds, Evidence, Hazard, Needs, Submodule
+from envsolve.project import Builds, Evidence, Hazard, JitCall, Needs, Project, Submodule
 from envsolve.scanning.builds.code import CodeReader
 from envsolve.scanning.builds.discovery import find_builds
 from envsolve.scanning.builds.found import Found
@@ -12,7 +15,17 @@ from envsolve.scanning.builds.sources import Repo, inside
 from envsolve.scanning.builds.submodules import declared_submodules
 from envsolve.scanning.tree import Tree
 
-__all__ = ["read_builds"]
+__all__ = ["patched_jit_calls", "read_builds"]
+
+
+def patched_jit_calls(project: Project, patched: Mapping[str, bytes]) -> tuple[JitCall, ...]:
+    """The JIT builds once the given files are replaced: flags and source strings are arguments."""
+    repo = Repo(Tree(Path(project.root)), patched)
+    submodules = [submodule.path for submodule, _, _ in declared_submodules(repo)]
+    found = find_builds(repo, project.needs, submodules, load_rules())
+    return tuple(
+        dict.fromkeys(c for one in found if one.extension.built for c in one.extension.jit)
+    )
 
 
 def read_builds(tree: Tree, needs: Needs) -> Builds:

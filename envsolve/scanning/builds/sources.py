@@ -9,7 +9,7 @@ import re
 import warnings
 import zlib
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
 
@@ -96,10 +96,10 @@ class Source:
 
 
 class Repo:
-    def __init__(self, tree: Tree) -> None:
+    def __init__(self, tree: Tree, patched: Mapping[str, bytes] | None = None) -> None:
         self.tree = tree
         self.files = tree.files
-        self._sources: dict[str, Source] = {}
+        self._sources = {path: Source(path, data) for path, data in (patched or {}).items()}
 
     def __contains__(self, path: str) -> bool:
         return path in self.tree

@@ -1,0 +1,50 @@
+"""On a machine with a GPU, a CUDA torch and an nvcc: built kernels give the right numbers."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+pytestmark = [
+    pytest.mark.build,
+    pytest.mark.skipif(not shutil.which("nvidia-smi"), reason="needs an NVIDIA GPU"),
+]
+ROOT = Path(__file__).parents[2]
+PATCHED = sorted((ROOT / "tests" / "fixtures" / "patched").iterdir())
+AXPY = """
+import torch, probe_cuda
+x, y = torch.randn(2, 1000)
+torch.testing.assert_close(probe_cuda.axpy(3.0, x.cuda(), y.cuda()).cpu(), 3 * x + y)
+"""
+
+
+def set_up(repo, gpu, **env):
+    flags = ["--gpu", gpu, "--sources", "system", "--json"]
+    plan = subprocess.check_output([sys.executable, "-m", "envsolve", "resolve", repo, *flags])
+    subprocess.run(["bash", repo / ".envsolve" / "setup.sh"], check=True, env=os.environ | env)
+    return json.loads(plan)
+
+
+def python_in(repo, *arguments):
+    command = ["bash", "-c", 'source .envsolve/env.sh && python "$@"', "-", *arguments]
+    subprocess.run(command, cwd=repo, check=True)
+
+
+def test_auto_with_installed_tools(tmp_path):
+    repo = Path(shutil.copytree(ROOT / "benchmarks" / "probe", tmp_path / "my probe"))
+    assert set_up(repo, "auto")["torch"]["source"] == "system"
+    python_in(repo, "-c", AXPY)
+
+
+@pytest.mark.parametrize("fixture", PATCHED, ids=lambda path: path.name)
+def test_patched_kernels_agree_with_the_cpu(tmp_path, fixture):
+    """Built with the GPU hidden, as on a login node, and then run on it."""
+    repo = Path(shutil.copytree(fixture, tmp_path / "my repo"))
+    query = ["nvidia-smi", "--id=0", "--query-gpu=compute_cap", "--format=csv,noheader"]
+    capability = subprocess.check_output(query, text=True)
+    assert set_up(repo, capability, CUDA_VISIBLE_DEVICES="")["patches"]
+    python_in(repo, "check.py")

@@ -1,0 +1,92 @@
+"""`install`, `verify` and `run` around a stand-in for the script that they drive."""
+
+import json
+import shutil
+
+import pytest
+
+from tests.support import REPO, cli, program, resolved
+
+
+@pytest.fixture
+def out(make_repo, monkeypatch):
+    monkeypatch.delenv("ENVSOLVE_PREFIX", raising=False)
+    repo = make_repo(REPO | {"requirements.txt": "torch>=2.1,<2.5"})
+    resolved(repo, "--sources", "pypi,conda-forge")
+    return repo / ".envsolve"
+
+
+def install(out, *flags):
+    result = cli("install", out, "--json", "--no-disk-check", *flags)
+    return result, json.loads(result.stdout)
+
+
+def test_progress_is_shown_and_the_whole_log_kept(out, tmp_path):
+    script = (
+        'echo "==> Building ."; echo chatter "$ENVSOLVE_PREFIX"; echo "[1/2] c++ -c a/b.cpp -o x"'
+    )
+    program(out / "setup.sh", script)
+    result, report = install(out, "--prefix", tmp_path / "my env")
+    assert result.stderr.splitlines()[:2] == ["==> Building .", "    [1/2] b.cpp"]
+    assert "chatter" not in result.stderr
+    assert f"chatter {tmp_path}/my env" in (out / "logs/install-1.log").read_text()
+    assert (result.exit_code, report["ok"]) == (0, True)
+
+
+def test_too_little_disk_stops_it_before_setup_runs(out, monkeypatch):
+    program(out / "setup.sh", f"touch {out}/ran")
+    usage = shutil.disk_usage(out)._replace(free=2**30)
+    monkeypatch.setattr(shutil, "disk_usage", lambda path: usage)
+    result = cli("install", out)
+    assert (result.exit_code, "1.0 GB free" in result.stderr) == (1, True)
+    assert not (out / "ran").exists()
+
+
+def test_running_out_of_memory_is_retried_with_fewer_jobs_a_bounded_number_of_times(
+    out, monkeypatch
+):
+    monkeypatch.setenv("MAX_JOBS", "32")
+    killed = "echo 'c++: fatal error: Killed signal terminated program cc1plus'; exit 1"
+    program(out / "setup.sh", f'echo "$MAX_JOBS" >>{out}/jobs; {killed}')
+    result, report = install(out)
+    assert (out / "jobs").read_text().split() == ["32", "16", "8"]
+    assert (result.exit_code, report["findings"][0]["cause"]) == (1, "out-of-memory")
+    assert result.stderr.count("Trying again") == 2
+
+
+def test_a_cause_that_limits_the_toolchain_gives_a_new_plan(out, monkeypatch):
+    from envsolve.build import scripts
+
+    compilers = []
+
+    def set_up(plan, folder, log, env, tell):
+        compilers.append(plan.compiler.version)
+        log.parent.mkdir(exist_ok=True)
+        log.write_text(
+            "error: #error -- unsupported GNU version! gcc versions later than 10 are not"
+        )
+        return len(compilers) > 1
+
+    monkeypatch.setattr(scripts, "set_up", set_up)
+    assert install(out)[1]["ok"]
+    assert compilers == ["11", "10"]
+    assert "gxx_linux-64=10" in (out / "setup.sh").read_text()
+
+
+def test_an_unknown_failure_is_shown_and_not_retried(out):
+    program(out / "setup.sh", "echo something odd; exit 1")
+    result, report = install(out)
+    assert (result.exit_code, report["retries"], report["findings"]) == (1, [], [])
+    assert "something odd" in result.stderr
+
+
+def test_verify_without_an_environment_fails_and_says_what_to_run(out):
+    result = cli("verify", out.parent, "--json")
+    assert result.exit_code == 1
+    assert "setup.sh" in json.loads(result.stdout)["checks"][0]["detail"]
+
+
+def test_run_enters_the_environment_and_passes_arguments_as_they_are(out):
+    program(out / "env/bin/python", f'echo "$TORCH_CUDA_ARCH_LIST $1" >{out}/seen; exit 7')
+    assert cli("run", "--out", out, "--", "python", "$(x) --json").exit_code == 7
+    assert (out / "seen").read_text() == "8.6 $(x) --json\n"

@@ -1,0 +1,80 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import yaml
+from msgspec.structs import replace
+from packaging.requirements import Requirement
+
+from envsolve import emit
+from envsolve.output import contents
+from envsolve.project import Extension
+from envsolve.target import InstalledCompiler, InstalledPython, InstalledToolkit, InstalledTorch
+from tests.solver.support import machine, project, solve
+from tests.support import OLD_KERNEL, REPO, resolved
+
+TORCH = InstalledTorch(version="2.11.0", cuda="13.0", sms=(86,), library_headers=True)
+MACHINE = machine(
+    86,
+    pythons=(InstalledPython(version="3.12", executable="/my python/bin/python", torch=TORCH),),
+    compilers=(InstalledCompiler(name="gcc", version="12.2.0", cc="/bin/gcc", cxx="/bin/g++"),),
+    toolkits=(InstalledToolkit(version="13.0", home="/opt/cuda 13"),),
+)
+ROUTES = {
+    "conda-forge": {"torch": "2.4"},
+    "nvidia": {"torch": "1.11", "cuda": "11.3"},
+    "installer": {"torch": "1.8", "cuda": "11.1"},
+    "wheels": {"sources": "pypi"},
+    "system": {"sources": "system"},
+}
+
+
+@pytest.mark.parametrize("flags", [*ROUTES.values(), None], ids=[*ROUTES, "no toolkit"])
+def test_each_route_gives_well_formed_files(tmp_path, flags):
+    repo = project(root=tmp_path, needs=["tqdm"], **({} if flags else {"extension": None}))
+    plan = solve(repo, MACHINE, **flags or {})
+    out = emit(plan)
+    shellcheck = Path(sys.executable).with_name("shellcheck")
+    subprocess.run([shellcheck, out / "setup.sh", out / "env.sh"], check=True)
+    environment = yaml.safe_load((out / "environment.yml").read_text())
+    assert f"python={plan.python}" in environment["dependencies"]
+    assert environment.get("variables", {}).get("TORCH_CUDA_ARCH_LIST") == (flags and "8.6")
+    lines = [line for line in (out / "requirements.txt").read_text().splitlines() if line[0] != "#"]
+    assert environment["dependencies"][-1] == {"pip": lines}
+    names = [Requirement(line).name for line in lines if line[0] != "-"]
+    assert (names[0], "tqdm" in names) == ("torch", True)
+
+
+def test_environment_yml_has_the_headers_that_setup_takes_from_torchs_wheels(tmp_path):
+    files = contents(solve(project(root=tmp_path), MACHINE, torch="2.1"), tmp_path / "out")
+    assert b"libcusparse-dev" in files["environment.yml"]
+    assert b"libcusparse-dev" not in files["setup.sh"]
+    assert b"numpy<2" in files["environment.yml"]
+
+
+def test_the_files_do_not_depend_on_where_the_repo_is(make_repo):
+    def written(name):
+        repo = make_repo(REPO | {"op.cu": OLD_KERNEL}, name)
+        resolved(repo)
+        return {p.relative_to(repo): p.read_bytes() for p in repo.rglob("*") if p.is_file()}
+
+    assert written("one") == written("an other")
+
+
+def test_a_patch_of_an_earlier_plan_is_removed(make_repo):
+    repo = make_repo(REPO | {"op.cu": OLD_KERNEL})
+    resolved(repo)
+    assert list(repo.glob(".envsolve/patches/*.patch"))
+    resolved(repo, "--torch", "1.4", gpu="V100")
+    assert not list(repo.glob(".envsolve/patches/*.patch"))
+
+
+def test_text_from_a_repo_stays_text_in_yaml(tmp_path):
+    value = "a: b\n- '$(touch x)' #\""
+    extension = Extension(kind="setup", file="setup.py", switches=(("ON", value),))
+    plan = solve(project(root=tmp_path, extension=extension), MACHINE)
+    plan = replace(plan, flags=("--gpu", "x\nname: other"))
+    environment = yaml.safe_load(contents(plan, tmp_path / "out")["environment.yml"])
+    assert environment["variables"]["ON"] == value
+    assert b"\nname: other" not in contents(plan, tmp_path / "out")["environment.yml"]

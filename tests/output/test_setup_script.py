@@ -1,0 +1,142 @@
+"""The real setup.sh and env.sh, run against a conda and a Python that record their calls."""
+
+import os
+import subprocess
+
+import pytest
+
+from envsolve import emit
+from envsolve.project import Extension
+from tests.solver.support import machine, project, solve
+from tests.support import program
+
+PYTHON = """
+printf '%s\\n' "python $*" >>"$CALLS"
+case $3 in repo) echo /repo ;; esac
+[[ "$*" != *"${FAIL_ON:-never}"* ]]
+"""
+CONDA = """
+printf '%s\\n' "${0##*/} $*" >>"$CALLS"
+mkdir -p "$4/bin" && touch "$4/half"
+[ "${FAIL_ON:-}" != conda ] && rm "$4/half" && cp "${0%/*}/recorder" "$4/bin/python"
+"""
+
+
+class Setup:
+    def __init__(self, tmp_path, folder="repo", manager="micromamba", repo=None, **flags):
+        self.tmp = tmp_path
+        self.root = tmp_path / folder
+        self.root.mkdir(exist_ok=True)
+        plan = solve(project(root=self.root, **repo or {}), machine(86), **{"torch": "2.1"} | flags)
+        self.out = emit(plan)
+        program(tmp_path / "bin" / manager, CONDA)
+        program(tmp_path / "bin" / "recorder", PYTHON)
+        self.env = {
+            "PATH": f"{tmp_path}/bin:/usr/bin:/bin",
+            "HOME": str(tmp_path),
+            "CALLS": str(tmp_path / "calls"),
+        }
+
+    def run(self, **env):
+        (self.tmp / "calls").write_text("")
+        command = ["bash", self.out / "setup.sh"]
+        done = subprocess.run(command, env=self.env | env, capture_output=True, text=True)
+        return done, (self.tmp / "calls").read_text().splitlines()
+
+    def entered(self, **env):
+        command = ["bash", "-euc", 'source "$0"; source "$0"; env -0', self.out / "env.sh"]
+        text = subprocess.check_output(command, env=self.env | env, text=True)
+        return dict(pair.split("=", 1) for pair in text.split("\0") if pair)
+
+
+@pytest.mark.parametrize("manager", ["conda", "mamba", "micromamba"])
+def test_torch_is_installed_before_a_build_without_isolation(tmp_path, manager):
+    done, calls = Setup(tmp_path, manager=manager).run()
+    assert done.returncode == 0, done.stderr
+    assert calls[0].startswith(f"{manager} create --yes --prefix {tmp_path}/repo/.envsolve/env ")
+    assert calls[1].endswith("torch torch==2.1.2")
+    assert sum("pip install --verbose --no-build-isolation" in call for call in calls[2:]) == 1
+    assert calls[-1].endswith("verify")
+
+
+def test_a_path_with_spaces_gets_an_environment_without_them(tmp_path):
+    setup = Setup(tmp_path, "my répo's")
+    assert setup.run()[0].returncode == 0
+    assert (setup.out / "env/bin/python").exists()
+    assert setup.entered()["CUDA_HOME"].startswith(f"{tmp_path}/.cache/envsolve/envs/")
+    assert not any("create" in call for call in setup.run()[1])
+
+
+def test_an_interrupted_creation_is_redone_and_a_finished_one_is_not(tmp_path):
+    setup = Setup(tmp_path)
+    assert setup.run(FAIL_ON="conda")[0].returncode == 1
+    done, calls = setup.run(FAIL_ON="pip install")
+    assert (done.returncode, calls[0].split()[1]) == (1, "create")
+    assert "did not build: ." in done.stderr
+    done, calls = setup.run()
+    assert (done.returncode, calls[0].split()[0]) == (0, "python")
+
+
+def test_another_toolchain_gets_a_fresh_environment(tmp_path):
+    first = Setup(tmp_path)
+    first.run()
+    (first.out / "env/old").touch()
+    assert "create" in Setup(tmp_path, torch="2.8").run()[1][0]
+    assert not (first.out / "env/old").exists()
+
+
+@pytest.mark.parametrize("name", ["mine", "my own"])
+def test_a_folder_that_setup_did_not_make_is_left_alone(tmp_path, make_repo, name):
+    mine = make_repo({"thesis.tex": "years"}, name)
+    done, calls = Setup(tmp_path).run(ENVSOLVE_PREFIX=str(mine))
+    assert (done.returncode, calls, os.listdir(mine)) == (1, [], ["thesis.tex"])
+    assert "ENVSOLVE_PREFIX" in done.stderr
+
+
+def test_without_conda_it_says_what_to_install(tmp_path):
+    done, _ = Setup(tmp_path, manager="other").run()
+    assert (done.returncode, "micromamba" in done.stderr) == (1, True)
+
+
+def test_a_stale_lock_stops_it(tmp_path):
+    setup = Setup(tmp_path)
+    (setup.out / "conda-explicit.lock").write_text("# envsolve-input: 0\n@EXPLICIT\n")
+    done, calls = setup.run()
+    assert (done.returncode, calls, "envsolve lock" in done.stderr) == (1, [], True)
+
+
+def test_the_environment_wins_over_the_machines_tools(tmp_path, make_repo):
+    setup = Setup(tmp_path)
+    prefix = tmp_path / "elsewhere"
+    setup.run(ENVSOLVE_PREFIX=str(prefix))
+    wrong = make_repo({"include/cuda_runtime.h": "", "lib64/libcudart.so.9": ""}, "cuda-9")
+    driver = make_repo({"libcuda.so.1": "", "libcudadebugger.so.1": ""}, "driver")
+    env = setup.entered(
+        **dict.fromkeys(("CUDA_HOME", "CUDA_PATH", "CC", "CXX", "PYTORCH_NVCC"), str(wrong)),
+        CPATH=f"{wrong}/include:/mine",
+        LD_LIBRARY_PATH=f"{wrong}/lib64:{driver}",
+        TORCH_CUDA_ARCH_LIST="3.5",
+    )
+    assert not [name for name, value in env.items() if str(wrong) in value]
+    assert (env["CUDA_HOME"], env["TORCH_CUDA_ARCH_LIST"]) == (str(prefix), "8.6")
+    assert env["PATH"] == f"{prefix}/envsolve/bin:{prefix}/bin:{setup.env['PATH']}"
+    assert env["CPATH"].endswith(":/mine")
+    assert env["LD_LIBRARY_PATH"].endswith(f":{driver}")
+
+
+def test_jobs_are_bounded_by_memory_unless_the_user_chose(tmp_path):
+    setup = Setup(tmp_path)
+    setup.run()
+    program(tmp_path / "bin/nproc", "echo 100000")
+    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    assert 1 <= int(setup.entered()["MAX_JOBS"]) <= max(1, memory / 4e9)
+    assert setup.entered(MAX_JOBS="64")["MAX_JOBS"] == "64"
+
+
+def test_text_from_a_repo_stays_text(tmp_path):
+    text = f"a'b\"$(touch {tmp_path}/ran)`touch {tmp_path}/ran`;\\"
+    extension = Extension(kind="setup", file="setup.py", package=text, switches=(("X", text),))
+    setup = Setup(tmp_path, repo={"extension": extension})
+    assert any(call.endswith(f"/repo/{text}") for call in setup.run()[1])
+    assert setup.entered()["X"] == text
+    assert not (tmp_path / "ran").exists()
