@@ -61,6 +61,7 @@ function Read-Vcvars($Toolset) {
     $lines = New-Object Collections.ArrayList
     try {
         Clear-Setting $listSettings
+        Clear-Setting @($saved.Keys | Where-Object { $saved[$_] -match '[\r\n]' })  # they would come back cut
         Set-Folders PATH $system
         $env:VSCMD_SKIP_SENDTELEMETRY = '1'
         $env:ENVSOLVE_VCVARS = $Toolset.Vcvars  # through a variable, a % in the path stays a %
