@@ -114,7 +114,7 @@ class Commands:
         """Commands that patch and build the repo in a new environment, with the user's versions."""
         situation, c = self.situation, mend.candidate
         root = situation.project.root if situation.project else "."
-        wanted = {
+        wanted: dict[Part, str] = {
             part: version
             for part in ("torch", "python", "cuda")
             if part in situation.have and part not in mend.changed
@@ -161,7 +161,9 @@ class Commands:
             if build.origin == "pytorch":
                 words += ["--extra-index-url", f"https://download.pytorch.org/whl/{variant}"]
             # pip takes any build of a release for the one that is asked for without a label.
-            if not local and self.situation.have.get("torch", build.version) == build.version:
+            absent = any(python.torch is None for python in self.p.target.pythons)
+            same = self.situation.have.get("torch", build.version) == build.version
+            if same and not local and not absent:
                 yield "python -m pip uninstall -y torch"
             yield self.pip(words)
         if limits := [name + pins[name] for name in ("numpy", "setuptools") if name in pins]:

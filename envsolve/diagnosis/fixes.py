@@ -38,7 +38,7 @@ def finding(
 ) -> Finding:
     known = cures.values({**hit.groups, **versions}, facts.knowledge)
     situation = _situation(known, signature.broken, project, gpus, facts)
-    known |= _for_advice(known, situation)
+    known |= _for_advice(signature, known, situation)
     platform, commands = situation.problem.target.platform, Commands(situation)
 
     def advice(template: str) -> list[str]:
@@ -64,9 +64,11 @@ def finding(
     )
 
 
-def _for_advice(known: Mapping[str, str], situation: Situation) -> dict[str, str]:
+def _for_advice(
+    signature: Signature, known: Mapping[str, str], situation: Situation
+) -> dict[str, str]:
     found = {"arch_list": _ASK_THE_DRIVER, "arch_list_or_example": "8.6"}
-    if situation.knows_gpu:
+    if situation.knows_gpu and "{arch_list" in signature.advice:
         p, nearest = situation.problem, situation.mend() if situation.have else None
         archs = p.toolchain(nearest.candidate).arch_list if nearest else ()
         found = dict.fromkeys(found, ";".join(archs or map(arch_name, p.sms)))

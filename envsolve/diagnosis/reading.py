@@ -1,5 +1,6 @@
 """What a log shows: its causes, root cause first, and the versions that it names."""
 
+import re
 from collections.abc import Iterator, Mapping
 from typing import BinaryIO, NamedTuple
 
@@ -23,6 +24,7 @@ def read(log: BinaryIO, signatures: Mapping[str, Signature]) -> Reading:
         (entry, hits[name])
         for name, entry in signatures.items()
         if name in hits
+        and re.search(entry.text, hits[name].text)
         and all(other in hits for other in entry.needs)
         and not any(other in hits for other in entry.unless)
     ]

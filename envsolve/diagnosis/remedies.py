@@ -44,7 +44,7 @@ def remedy(findings: Iterable[Finding], plan: Plan, jobs: int) -> Remedy | None:
             return Remedy({}, {"MAX_JOBS": str(jobs // 2)}, why)
         seen = found.details | {name: version for name, version in versions.items() if version}
         for cure in cures.cures(signatures[found.signature], cures.values(seen, facts.knowledge)):
-            new = {
+            new: Parts = {
                 part: spec
                 for part, spec in cure.items()
                 if part != "torch_cuda" and planned[part] and not admits(spec, planned[part])

@@ -19,6 +19,7 @@ class Signature(Entry, frozen=True, kw_only=True):
     cause: str = ""
     weight: Literal["error", "symptom", "notice"] = "error"
     patterns: tuple[str, ...] = ()
+    text: str = ""
     like: str = ""
     symbol: str = ""
     needs: tuple[str, ...] = ()
@@ -33,6 +34,12 @@ class Signature(Entry, frozen=True, kw_only=True):
     sets_archs: bool = False
     explains: tuple[str, ...] = ()
 
+    def __post_init__(self) -> None:
+        try:
+            re.compile(self.text)
+        except re.error as error:
+            raise ValueError(f"signature {self.id} has a bad `text`: {error}") from error
+
     @property
     def key(self) -> str:
         return self.id
@@ -43,6 +50,14 @@ class Wording(NamedTuple):
 
     key: bytes
     pattern: bytes
+    signature: str
+
+    def compiled(self) -> re.Pattern[bytes]:
+        """Most are never needed, and compiling them all would take longer than reading a log."""
+        try:
+            return re.compile(self.pattern, re.MULTILINE)
+        except re.error as error:
+            raise _invalid(self.signature, str(error)) from error
 
 
 def load_signatures() -> dict[str, Signature]:
@@ -76,7 +91,7 @@ def _wording(name: str, pattern: str) -> Wording:
     key = bytes(ord(c) % 128 for c in max(runs, key=len))
     if "|" in rest or len(key) < _SHORTEST_KEY:
         raise _invalid(name, f"`{pattern}` has no plain text outside its groups")
-    return Wording(key, squeezed.encode())
+    return Wording(key, squeezed.encode(), name)
 
 
 def _literal(found: re.Match[str]) -> str:

@@ -31,6 +31,8 @@ _PREFIX = re.compile(
     )[ ]){1,4}""",
     re.VERBOSE,
 )
+# A traceback quotes the statement that holds a message before it gives the message itself.
+_RAISE = re.compile(r"\n[ ]{0,40}raise \w[^\n]{0,300}")
 _DROPPED = bytes(range(33)).translate(None, b"\r\n") + b"\"'`\x7f"
 _SAME = bytes.maketrans(b"\\\r", b"/\n")
 
@@ -49,7 +51,7 @@ class Block:
     def __init__(self, text: str, first_line: int) -> None:
         # PowerShell's `>>` appends UTF-16 to a file of any encoding, which leaves NULs.
         text = _ESCAPE.sub("", text.replace("\0", "")).replace("\r\n", "\n")
-        self._text = _PREFIX.sub("\n", "\n" + text)[1:]
+        self._text = _RAISE.sub("\n", _PREFIX.sub("\n", "\n" + text))[1:]
         self._first_line = first_line
         self._cased = _squeeze(self._text)
         self._lines = self._cased.lower()
@@ -63,12 +65,12 @@ class Block:
             self._holds[key] = key in self._joined
         if not self._holds[key]:
             return None
-        pattern = re.compile(wording.pattern, re.MULTILINE)
+        pattern = wording.compiled()
         if found := _near(key, pattern, self._lines):
-            start = found.start() - self._lines.count(b"\n", 0, found.start())
+            start = _start(found) - self._lines.count(b"\n", 0, _start(found))
             return self._hit(start, found, self._cased)
         if found := _near(key, pattern, self._joined):
-            return self._hit(found.start(), found, self._cased.replace(b"\n", b""))
+            return self._hit(_start(found), found, self._cased.replace(b"\n", b""))
         return None
 
     def _hit(self, start: int, found: re.Match[bytes], cased: bytes) -> Hit:
@@ -82,9 +84,13 @@ class Block:
             groups={
                 name: cased[slice(*found.span(name))].decode()
                 for name, value in found.groupdict().items()
-                if value
+                if value and name != "at"
             },
         )
+
+
+def _start(found: re.Match[bytes]) -> int:
+    return found.start("at" if "at" in found.re.groupindex else 0)
 
 
 def _near(key: bytes, pattern: re.Pattern[bytes], text: bytes) -> re.Match[bytes] | None:

@@ -13,9 +13,11 @@ from msgspec.structs import replace
 from envsolve import host
 from envsolve.errors import InputError
 from envsolve.host import installed
+from envsolve.host.visual_studio import toolsets
 from envsolve.kb import Knowledge
 from envsolve.target import InstalledCompiler, InstalledPython, InstalledToolkit, Target
 from envsolve.values import Value
+from envsolve.versions import parse
 
 _DEFAULT_HOME = "/usr/local/cuda"
 _WINDOWS_HOMES = "C:/Program Files/NVIDIA GPU Computing Toolkit/CUDA"
@@ -46,7 +48,7 @@ def read_machine(knowledge: Knowledge, gpus: Sequence[str] = ()) -> Machine:
     windows = target.platform == "win-64"
     program = _which("python") or _which("python3")
     python = installed.python_at(program) if program else None
-    prefix, search = _layout(python)
+    prefix, search = _layout(program) if python else ("", [])
     home, reason = _cuda_home(windows)
     toolkit = _toolkit(Path(home)) if home else None
     includes = _includes(Path(home))
@@ -83,7 +85,7 @@ def _target(knowledge: Knowledge, gpus: Sequence[str]) -> Target:
     except InputError:
         seen = replace(host.probe(knowledge, ["sm_75"]), gpus=())
     wanted = host.probe(knowledge, gpus).gpus if set(gpus) - {"auto"} else seen.gpus
-    compilers = seen.compilers or installed.compilers()
+    compilers = toolsets() if seen.platform == "win-64" else installed.compilers()
     return replace(seen, gpus=wanted, toolkits=installed.toolkits(), compilers=compilers)
 
 
@@ -92,9 +94,9 @@ def _which(name: str) -> str:
     return os.path.abspath(found) if found else ""
 
 
-def _layout(python: InstalledPython | None) -> tuple[str, list[str]]:
-    answer = installed.output_of(python.executable, "-c", _DESCRIBE) if python else ""
-    prefix, search = json.loads(answer.splitlines()[-1]) if answer else ("", [])
+def _layout(program: str) -> tuple[str, list[str]]:
+    """A Python's prefix, and the folders that it imports from."""
+    prefix, search = json.loads(installed.output_of(program, "-c", _DESCRIBE).splitlines()[-1])
     return prefix, search
 
 
@@ -163,5 +165,5 @@ def _msvc(target: Target) -> _Compilers:
     toolset = re.search(r"MSVC[\\/]14(\.\d+\.\d+)", cl, re.IGNORECASE)
     if toolset:
         return InstalledCompiler(name="msvc", version="19" + toolset[1]), None, True
-    newest = max(target.compilers, key=lambda compiler: compiler.version, default=None)
+    newest = max(target.compilers, key=lambda c: parse(c.version), default=None)
     return None if cl else newest, None, bool(cl)

@@ -66,7 +66,9 @@ class _Case:
             m.target,
             pythons=(m.python,) if m.python else (),
             toolkits=tuple(toolkits),
-            compilers=tuple(dict.fromkeys(filter(None, (compiler, *m.target.compilers)))),
+            compilers=tuple(
+                dict.fromkeys(filter(None, (compiler, m.compiler, *m.target.compilers)))
+            ),
         )
         have: Parts = {
             "python": m.python.version if m.python else "",
@@ -75,7 +77,8 @@ class _Case:
             "cuda": m.toolkit.version if m.toolkit and m.runtime_headers else "",
             "compiler": compiler.version if compiler else "",
         }
-        return Situation(project, target, have, facts)
+        near: Parts = {"cuda": m.toolkit.version} if m.toolkit else {}
+        return Situation(project, target, have, facts, near=near)
 
     def toolchain(self) -> Iterator[Finding]:
         """One change mends all of these together, so they share their fix."""
@@ -115,8 +118,8 @@ class _Case:
             fact = f"nvcc {m.toolkit.version} is older than any that envsolve knows"
             mismatch = torch and torch.cuda and torch.cuda != m.toolkit.version
             yield Fault("cuda-torch-mismatch" if mismatch else "nvcc-too-old", fact), "cuda"
-        for fault in faults.objections(self.situation, self.c, self.explains):
-            yield fault, None
+        objections = list(faults.objections(self.situation, self.c, self.explains))
+        yield from ((fault, None) for fault in objections)
         if m.nvcc_compiler and m.compiler and self.known:
             other = faults.candidate(m, self.p, m.compiler)
             for fault in faults.objections(self.situation, other, self.explains, cxx_only=True):
@@ -126,8 +129,13 @@ class _Case:
         if self.needs != "none" and not m.compiler_on_path:
             if m.target.platform != "win-64":
                 yield Fault("compiler-missing", "CC, CXX or gcc names no program"), "compiler"
-            elif not m.compiler or self.jit or "DISTUTILS_USE_SDK" in m.variables:
+            elif self._needs_cl or any(fault.cause.startswith("msvc") for fault in objections):
                 yield Fault("msvc-missing", "cl.exe is not on PATH"), "compiler"
+
+    @property
+    def _needs_cl(self) -> bool:
+        """Otherwise setuptools enters the newest Visual Studio by itself, which may do."""
+        return not self.m.compiler or self.jit or "DISTUTILS_USE_SDK" in self.m.variables
 
     def _ancient(self, cuda: str) -> bool:
         return parse(cuda) < min(map(parse, self.p.kb.cudas))
@@ -189,7 +197,7 @@ class _Case:
                     fact = f"no GPU is in sight and {sources.ARCH_LIST} is not set"
                     yield _finding(Fault("no-gpu-at-build", fact), fix)
         if c.toolkit and m.toolkit and not m.toolkit.library_headers and c.build.library_headers:
-            fact = "torch includes cusparse.h, which its wheels hold but the toolkit lacks"
+            fact = "torch's CUDAContext.h includes cusparse.h, which only NVIDIA's wheels hold here"
             fix = export("CPATH", os.pathsep.join(m.wheel_headers))
             yield _finding(Fault("cuda-headers-missing", fact), fix)
         in_prompt = "VSCMD_ARG_TGT_ARCH" in m.variables and "DISTUTILS_USE_SDK" not in m.variables
