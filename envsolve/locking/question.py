@@ -87,12 +87,15 @@ def _bend(question: Question, proof: str) -> Question | None:
         return None
     pins = [r for r in question.requirements if _mentions(proof, name_of(r)) and _wider(r)]
     needed = [r for r in pins if _mentions(proof, name_of(r), before="depends on ")]
-    for pin in needed or pins:
-        wider = _wider(pin)
-        return replace(
-            question, requirements=tuple(wider if r == pin else r for r in question.requirements)
-        )
-    return None
+    if not pins:
+        return None
+    pin = (needed or pins)[0]
+    return replace(
+        question,
+        requirements=tuple(_wider(r) if r == pin else r for r in question.requirements),
+        # An exact pin is exempt from the date; a range must not be, or it takes the newest.
+        dates=tuple(d for d in question.dates if d != (name_of(pin), None)),
+    )
 
 
 def _mentions(proof: str, name: str, before: str = "") -> bool:

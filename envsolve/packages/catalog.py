@@ -11,6 +11,7 @@ from envsolve.kb.schema import Minor, When
 from envsolve.kb.tables import Entry, table
 from envsolve.packages.specs import between, both
 from envsolve.values import Platform
+from envsolve.versions import parse
 
 Number = Annotated[str, msgspec.Meta(pattern=r"^(\d+(\.\d+)*(\.?(rc|post)\d+)?)?$")]
 
@@ -43,6 +44,8 @@ class Release(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=T
 
     @property
     def spec(self) -> str:
+        if self.version and self.first == self.version:
+            return f"=={self.version}"
         return both(self.first and f">={self.first}", self.version and f"<={self.version}")
 
     @property
@@ -105,7 +108,7 @@ class Span(msgspec.Struct, frozen=True, array_like=True, omit_defaults=True):
 
 
 class Wheels(Entry, frozen=True, kw_only=True):
-    """A compiled package. A Python that is not listed is unknown; one that is null has no wheel."""
+    """A compiled package. A Python that is null has no wheel."""
 
     name: str
     platforms: tuple[Platform, ...] = ("linux-64", "win-64")
@@ -114,6 +117,11 @@ class Wheels(Entry, frozen=True, kw_only=True):
     @property
     def key(self) -> object:
         return self.name, self.platforms
+
+    def lookup(self, python: str) -> Span | None:
+        """A Python newer than the table is served no better than the table's last one."""
+        newest = max(self.pythons, key=parse, default=python)
+        return self.pythons.get(min(python, newest, key=parse), Span(""))
 
 
 class Limit(Entry, frozen=True, kw_only=True):
@@ -124,6 +132,7 @@ class Limit(Entry, frozen=True, kw_only=True):
     why: str
     firm: bool = False  # whether a repo's own pin gives way to it
     when: When = When()
+    always: bool = False  # also where the repo does not name the package
     before: datetime.date | None = None  # only for a repo older than this
     # Only beside one of these packages, held to the releases inside its (since, below) pair.
     beside: dict[str, tuple[Number, Number]] = msgspec.field(default_factory=dict)

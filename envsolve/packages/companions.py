@@ -64,7 +64,10 @@ class Pick(Value, frozen=True, kw_only=True):
 
     @property
     def compiled(self) -> bool:
-        return self.route in ("sdist", "git") and self.release.compiles
+        usual = self.release.route or self.package.route
+        # From the repo's own URL, a package that would compile on first use may do so at once.
+        native = usual in ("sdist", "git") or self.package.toolkit
+        return self.route in ("sdist", "git") and self.release.compiles and native
 
     @property
     def requires(self) -> tuple[str, ...]:
@@ -180,6 +183,7 @@ def to_companion(choice: Pick, toolchain: Toolchain, sources: frozenset[Origin])
         env=tuple((name, value.format_map(places)) for name, value in sorted(env.items())),
         module=package.module,
         options=choice.release.options,
+        with_deps=bool(choice.url) and (choice.release.route or package.route) == "plain",
     )
 
 

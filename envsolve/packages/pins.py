@@ -29,16 +29,17 @@ class Fitting:
 
     def span(self, name: str) -> Span | None:
         wheels = self.catalog.wheels.get((name, self.setting.platform))
-        return wheels.pythons.get(self.setting.python) if wheels else None
+        return wheels.lookup(self.setting.python) if wheels else None
 
     def wheelless(self) -> list[str]:
         """The packages that have no wheel at all for this Python."""
         known = (self.catalog.wheels.get((name, self.setting.platform)) for name in self.asks)
-        return [w.name for w in known if w and w.pythons.get(self.setting.python, ...) is None]
+        return [w.name for w in known if w and w.lookup(self.setting.python) is None]
 
     @cached_property
     def bends(self) -> int:
-        return len(self.deviations()) + len(self.wheelless())
+        # A package that cannot be had at all is worse than any number of bent pins.
+        return len(self.deviations()) + len(self.wheelless()) * (len(self.asks) + 1)
 
     def fit(
         self, pins: Mapping[str, str], date: datetime.date | None, companions: Mapping[str, str]
@@ -66,6 +67,8 @@ class Fitting:
                 return
             self.specs[name] = limits
             self.whys[name] = why
+        elif name in self.whys and self.specs[name] == self.limits.get(name):
+            self.specs[name] = limits
         self.limits[name] = limits
         self.lines.setdefault(name + spec, firm)
 
@@ -82,7 +85,7 @@ class Fitting:
     def _find_wheel(self, name: str) -> None:
         span = self.span(name)
         spec = self.specs[name]
-        if span is None or self.asks[name].url or overlap(spec, span.spec):
+        if not (span and span.first) or self.asks[name].url or overlap(spec, span.spec):
             return
         too_old = overlap(spec, f"<{span.first}") or not span.last
         self.specs[name] = series(span.first if too_old else minor(span.last))
@@ -94,7 +97,7 @@ class Fitting:
         if rule.beside:
             if not any(self._held(name, *bounds) for name, bounds in rule.beside.items()):
                 return False
-        elif rule.package not in self.asks:
+        elif rule.package not in self.asks and not rule.always:
             return False
         return self.setting.fits(rule.when)
 

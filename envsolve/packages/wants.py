@@ -91,9 +91,10 @@ class Wants:
         fitting = Fitting((*wanted.values(), *asks.constraints), setting, self._catalog)
         fitting.fit(pins, as_of, {p.package.name: p.spec for p in picks})
         deviations += fitting.deviations()
-        for name in fitting.wheelless():
-            if wanted.pop(name, None):
-                warnings.append(f"{name} is left out: it has no wheel for Python {setting.python}.")
+        warnings += (
+            f"{name} is not known to have a wheel for Python {setting.python}; try --python."
+            for name in fitting.wheelless()
+        )
 
         plain = [fitting.requirement(name) for name in wanted]
         dating = date_packages(plain, picks, fitting, as_of, earliest)
@@ -104,7 +105,7 @@ class Wants:
             if not companion_named(parse_line(line).name, self._catalog)
             or parse_line(line).name in wanted
         } | dict.fromkeys(dating.constraints, False)
-        extra = (spec for choice in picks if choice.compiled for spec in choice.release.conda)
+        extra = (spec for choice in picks for spec in choice.release.conda)
         conda, conda_warnings = conda_specs(self._project, self._sources, extra)
         used, index_warnings = indexes(self._project, self._sources)
         known = (p for p in picks if p.route not in ("plain", "torch"))

@@ -137,11 +137,12 @@ def dead_url():
 
 
 @pytest.fixture
-def write_plan(tmp_path, registry):
+def write_plan(tmp_path):
     def write(*requirements, python="3.10", recipe=(), flags=(), **packages):
         toolchain = Toolchain(
-            platform="linux-64", python=python, torch="2.1.2", torch_cuda="12.1", torch_origin="pypi",
-            torch_archs=(), cxx_default=17, cxx_min=17, sms=(86,), gpu_visible=False,
+            platform="linux-64", python=python, torch="2.1.2", torch_cuda="12.1",
+            torch_origin="pypi", torch_archs=(), cxx_default=17, cxx_min=17, sms=(86,),
+            gpu_visible=False,
         )  # fmt: skip
         fields = {"channels": ("conda-forge",), "conda": ("lang=3.10",), "torch": ("torch==2.1.2",)}
         chosen = Packages(requirements=requirements, **packages)

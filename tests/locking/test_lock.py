@@ -18,6 +18,8 @@ from envsolve.locking import FILES, Engine, lock
 from envsolve.output import read_plan
 from envsolve.plan import Companion
 
+pytestmark = pytest.mark.usefixtures("registry")
+
 DATE = datetime.date(2021, 1, 1)
 HERE = f"{sys.version_info.major}.{sys.version_info.minor}"
 SAYS_TORCH = "import torch\n"
@@ -105,7 +107,8 @@ def test_only_the_contradicted_pin_bends_and_not_far(registry, write_plan):
     for version in ("1.0", "1.4", "2.0"):
         registry.wheel("base", version)
         registry.wheel("plot", version, ["base>=1.2"])
-    out = write_plan("base==1.0", "plot==1.0")
+    registry.wheel("base", "1.9", date="2024-01-01")
+    out = write_plan("base==1.0", "plot==1.0", as_of=DATE, undated=("base", "plot"))
     locked = lock(out)
     assert [(d.name, d.stated, d.chosen) for d in locked.deviations] == [("base", "==1.0", "1.4")]
     assert pins(out)["plot"] == "1.0"

@@ -67,6 +67,12 @@ def test_a_pin_newer_than_the_python_bends_down():
     )
 
 
+def test_a_python_newer_than_the_tables_is_no_refuge():
+    counts = [wants("open3d==0.11.2").bends(toolchain(python=p)) for p in ("3.8", "3.10", "3.99")]
+    assert counts[0] < counts[1] < counts[2]
+    assert "open3d" in choose("open3d", on=toolchain(python="3.99")).warnings[0]
+
+
 def test_a_limit_of_torch_bends_a_pin():
     chosen = choose("numpy==2.1.0", pins={"numpy": "<2"})
     assert allows(chosen, "numpy", "1.26.4")
@@ -99,6 +105,10 @@ def test_an_old_pin_holds_back_what_would_break_it(line, name, version):
     assert not allows(choose(line), name, version)
     assert allows(choose(Line(line).name), name, version)
     assert allows(choose(line, f"{name}=={version}"), name, version)
+
+
+def test_the_sklearn_that_old_packages_depend_on_installs():
+    assert not allows(choose("open3d==0.11.2"), "sklearn", "0.0.post12")
 
 
 def test_the_date_moves_only_as_far_as_it_must():
@@ -230,6 +240,12 @@ def test_urls():
     assert tied(choose(wheel, sources=ALL)) == ["flash-attn==2.5.8"]
 
 
+def test_a_known_package_from_the_repos_own_url_brings_its_dependencies():
+    line = "torch-geometric @ git+https://example.org/fork.git"
+    (fork,) = choose(line, sources=ALL).packages.companions
+    assert (fork.requirement, fork.with_deps, fork.compiled) == (line, True, False)
+
+
 def test_a_repos_index_is_shown_and_needs_vendor():
     urls = ("https://download.pytorch.org/whl/cu113", "https://example.org/simple")
     named = tuple(
@@ -242,6 +258,7 @@ def test_a_repos_index_is_shown_and_needs_vendor():
 
 
 def test_conda_packages_need_conda_forge():
+    assert choose("pysdf").packages.conda == ("eigen<4",)
     assert choose(builds=("glm",)).packages.conda == ("glm",)
     assert "glm" in choose(builds=("glm",), sources=frozenset({"pypi"})).warnings[0]
 
