@@ -17,8 +17,7 @@ from envsolve.kb.schema import CompilerRelease
 from envsolve.output.linux import toolchain_line
 from envsolve.output.render import MARK, environment, render
 from envsolve.plan import Plan
-from envsolve.solver.order import named_versions
-from envsolve.versions import admits, parse
+from envsolve.versions import admits, named_versions, parse
 
 _NO_LIMIT = "20.0"
 

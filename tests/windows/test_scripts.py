@@ -201,7 +201,7 @@ def test_in_the_users_own_shell(machine, plan_for):
         function Show {{ [Environment]::GetEnvironmentVariables() | ConvertTo-Json -Compress }}
         function Get-CimInstance {{ @{{ FreePhysicalMemory = 9e6 }} }}
         Show; & {out}/setup.ps1; Show
-        . {out}/env.ps1 -Export {out}/changes; Show
+        . {out}/env.ps1; Show
         . {out}/env.ps1; Show
         "$ErrorActionPreference $real" | ConvertTo-Json
     """
@@ -211,8 +211,14 @@ def test_in_the_users_own_shell(machine, plan_for):
     assert entered == again
     assert leaked == "Continue "
     assert entered["MAX_JOBS"] == str(min(2, os.cpu_count()))
+    # As env.bat calls it.
+    machine.pwsh(
+        "-File", out / "env.ps1", "-Export", out / "changes", PYTHONHOME=sys.base_prefix, MAX_JOBS=1
+    )
+    before["MAX_JOBS"] = entered["MAX_JOBS"]
     changes = dict(line.split("=", 1) for line in (out / "changes").read_text("utf-8").splitlines())
     assert {name: value for name, value in (before | changes).items() if value} == entered
+    assert "MAX_JOBS" not in changes  # the user's own is kept
     assert changes["PYTHONHOME"] == ""
 
 
@@ -223,3 +229,11 @@ def test_bad_usage_and_the_wrong_system(machine, plan_for):
     run = machine.setup(plan, OS="")
     assert (run.returncode, run.calls) == (1, [])
     assert "this plan is for win-64" in run.stderr
+
+
+def test_a_repo_with_nothing_to_compile_needs_no_visual_studio(machine, plan_for):
+    machine.touch("plain/requirements.txt").write_text("torch==2.1.2\n")
+    run = machine.setup(plan_for(machine.root / "plain"))
+    assert (run.returncode, run.of("vswhere")) == (0, []), run.stderr
+    assert steps(run) == ["torch", "requirements", "patch", "companions", "verify"]
+    assert run.of("python")[0].words[3:] == ["torch==2.1.2+cu118"]
