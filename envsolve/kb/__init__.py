@@ -16,6 +16,7 @@ from envsolve.kb.schema import (
     ToolkitRoute,
     TorchBuild,
     TorchRelease,
+    Variable,
 )
 from envsolve.kb.tables import table
 
@@ -34,6 +35,7 @@ class Knowledge:
         self.compilers = table("compilers", CompilerRelease, where)
         self.breaks = table("breaks", Break, where)
         self.pins = table("pins", Pin, where)
+        self.variables = table("variables", Variable, where)
         self.probes = {e.key: e for e in table("probes", Probe, where)}
         self._check_references()
 

@@ -204,6 +204,20 @@ class Pin(Entry, frozen=True, kw_only=True):
         return self.id
 
 
+class Variable(Entry, frozen=True, kw_only=True):
+    """An environment variable that some toolchains need."""
+
+    id: str
+    name: str
+    value: str
+    when: When
+    why: str
+
+    @property
+    def key(self) -> object:
+        return self.id
+
+
 class Probe(Entry, frozen=True, kw_only=True):
     """The outcome of compiling and importing the probe extension with one toolchain."""
 

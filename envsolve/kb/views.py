@@ -27,6 +27,7 @@ def tables(kb: Knowledge) -> dict[str, Sequence[Entry]]:
         "gpus": kb.gpus,
         "breaks": kb.breaks,
         "pins": kb.pins,
+        "variables": kb.variables,
         "probes": list(kb.probes.values()),
     }
 

@@ -16,6 +16,8 @@ def pip_lines(plan: Plan) -> list[str]:
     options += [f"{index.option} {index.url}" for index in packages.indexes]
     options += [f"--find-links {c.find_links}" for c in ready if c.find_links]
     torch = [f"torch=={plan.torch.version}"] if plan.torch.source == "system" else recipe.torch
+    if plan.platform == "win-64" and recipe.torch_index and "+" not in torch[0]:
+        torch = [_torch_wheel(plan), *torch[1:]]
     lines = [*torch, *recipe.toolkit, *recipe.tools, *packages.requirements]
     lines += [c.requirement for c in ready]
     # A requirements file holds no constraints, so they join the requirements that they limit.
@@ -27,6 +29,14 @@ def pip_lines(plan: Plan) -> list[str]:
                 requirement.specifier &= limit.specifier
         merged.append(str(requirement))
     return list(dict.fromkeys((*options, *merged)))
+
+
+def _torch_wheel(plan: Plan) -> str:
+    """By its address, since PyPI's wheel for Windows has the same version and no CUDA."""
+    python = "cp" + plan.python.replace(".", "")
+    abi = python + "m" * (plan.python in ("3.6", "3.7"))
+    wheel = f"torch-{plan.torch.version}-{python}-{abi}-win_amd64.whl"
+    return f"torch @ {plan.recipe.torch_index}/{wheel}"
 
 
 def _compiled_later(plan: Plan) -> list[str]:
@@ -49,6 +59,8 @@ def environment_yml(plan: Plan) -> bytes:
         # A variable cannot name the environment's own folder. An empty one hides the machine's
         # setting, and torch then takes the nvcc on PATH, which is the environment's.
         variables |= {"CUDA_HOME": recipe.system_cuda}
+        if plan.platform == "win-64":  # NVIDIA's installer sets this, and torch reads it next
+            variables |= {"CUDA_PATH": recipe.system_cuda}
     if recipe.system_cxx:
         variables |= {"CC": recipe.system_cc, "CXX": recipe.system_cxx}
     lines = [header(plan), *_compiled_later(plan), "name: envsolve", "channels:"]

@@ -2,14 +2,15 @@
 
 from collections.abc import Iterator
 from itertools import combinations
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from msgspec.structs import replace
 
 from envsolve.solver.rules import RULES, Rule
 from envsolve.solver.search import Search
 from envsolve.solver.space import Candidate, Problem
-from envsolve.target import ALL_SOURCES
+from envsolve.values import Origin
+from envsolve.versions import parse
 
 _MOST_WAYS = 4
 
@@ -23,10 +24,10 @@ def describe(c: Candidate) -> str:
 def clashing_facts(p: Problem) -> tuple[str, ...]:
     """Drop rules while there is still no candidate; each one left is needed for the refusal."""
     core = list(RULES)
-    for rule in reversed(RULES):
-        rest = [other for other in core if other is not rule]
-        if not Search(p, rest).exists():
-            core = rest
+    for rule in (None, *reversed(RULES)):
+        search = Search(p, [other for other in core if other is not rule])
+        if (rule is None or rule in core) and not search.exists():
+            core = [other for other in core if other in search.objectors]
     facts = [_objection(p, rule, core) for rule in core]
     return tuple(dict.fromkeys(facts)) or (f"no torch build is known for {p.target.platform}",)
 
@@ -43,7 +44,7 @@ def _objection(p: Problem, rule: Rule, core: list[Rule]) -> str:
 
 
 class _Change(NamedTuple):
-    advice: str  # `{driver}` stands for the least driver of the plan that it leads to
+    advice: str
     part: str  # options, target or project
     fields: dict[str, Any]
 
@@ -52,17 +53,18 @@ def ways_out(p: Problem) -> tuple[str, ...]:
     """The smallest sets of changes after which the solver finds a plan."""
     changes = list(_changes(p))
     for size in (1, 2, 3):
-        ways = []
+        # Changes to one field come mildest first, so the first that works is the one to offer.
+        ways: dict[frozenset[str], str] = {}
         for chosen in combinations(changes, size):
-            changed = _apply(p, chosen)
-            if best := Search(changed).best():
+            fields = [name for change in chosen for name in change.fields]
+            key = frozenset(c.advice if "gpus" in c.fields else str([*c.fields]) for c in chosen)
+            if len(set(fields)) < size or key in ways or len(ways) == _MOST_WAYS:
+                continue
+            if best := Search(_apply(p, chosen)).best():
                 advice = " and ".join(change.advice for change in chosen)
-                advice = advice.replace("{driver}", changed.min_driver(best))
-                ways.append(f"{advice}: that gives {describe(best)}")
-            if len(ways) == _MOST_WAYS:
-                break
+                ways[key] = f"{advice}: that gives {describe(best)}"
         if ways:
-            return tuple(ways)
+            return tuple(ways.values())
     return ()
 
 
@@ -80,15 +82,15 @@ def _changes(p: Problem) -> Iterator[_Change]:
     for flag in ("torch", "python", "cuda", "compiler"):
         if getattr(options, flag):
             yield _Change(f"drop --{flag}", "options", {flag: ""})
-    if missing := sorted(ALL_SOURCES - options.sources - {"system", "vendor"}):
-        for size in (1, 2):
-            for added in combinations(missing, size):
-                sources = options.sources | set(added)
-                if size == 1 or set(added) == {"nvidia", "pytorch"} or "pypi" in added:
-                    advice = f"pass --sources {','.join(sorted(sources))}"
-                    yield _Change(advice, "options", {"sources": sources})
-    if target.driver:
-        yield _Change("update the driver to {driver} or newer", "target", {"driver": ""})
+    for added in (set(), {"pytorch"}, {"nvidia"}, {"pytorch", "nvidia"}):
+        sources = cast(frozenset[Origin], options.sources | {"pypi", "conda-forge"} | added)
+        if sources != options.sources:
+            advice = f"pass --sources {','.join(sorted(sources))}"
+            yield _Change(advice, "options", {"sources": sources})
+    gpus = [p.kb.architectures[sm] for sm in p.sms if sm in p.kb.architectures]
+    for least in sorted({p.driver_for(e) for e in (*p.kb.cudas.values(), *gpus)}, key=parse):
+        if target.driver and parse(least) > parse(target.driver):
+            yield _Change(f"update the driver to {least} or newer", "target", {"driver": least})
     if target.glibc:
         advice = "build in a container with another glibc (see --glibc)"
         yield _Change(advice, "target", {"glibc": ""})

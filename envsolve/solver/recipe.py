@@ -30,7 +30,8 @@ def recipe_for(p: Problem, c: Candidate, packages: Packages, patched: tuple[Haza
     build, python = c.build, c.python.installed
     route = c.toolkit.route if c.toolkit else None
     installed = c.toolkit.installed if c.toolkit else None
-    compiler = c.compiler.installed if c.compiler else None
+    # MSVC has no path in the plan: the scripts find and enter a toolset each time.
+    compiler = c.compiler.installed if c.compiler and c.compiler.release.name == "gcc" else None
     extensions = [e for e in p.project.builds.extensions if e.built]
     libraries = route.libraries if route and route.channel else ()
     # CMake looks for the libraries inside the toolkit, where torch's wheels do not put them.
@@ -74,7 +75,8 @@ def variables(p: Problem, c: Candidate) -> dict[str, str]:
             env[name] = value.replace("{sms}", ";".join(archs).replace(".", ""))
     if c.compiler and c.compiler.release.name == "msvc":
         env["DISTUTILS_USE_SDK"] = "1"
-    return env
+    conditions = p.conditions(c)
+    return env | {v.name: v.value for v in p.kb.variables if v.when.holds(**conditions)}
 
 
 def _variant(c: Candidate) -> str:

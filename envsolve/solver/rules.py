@@ -213,17 +213,24 @@ def torch_knows_arch(p: Problem, c: Candidate) -> str | None:
     return None
 
 
-@rule("toolkit")
+@rule("torch")
 def driver(p: Problem, c: Candidate) -> str | None:
+    return _driver_shortfall(p, Candidate(c.build, c.python))
+
+
+@rule("toolkit")
+def toolkit_driver(p: Problem, c: Candidate) -> str | None:
+    """Before CUDA 11, a newer toolkit of the same major needs a newer driver."""
+    return None if driver(p, c) else _driver_shortfall(p, c)
+
+
+def _driver_shortfall(p: Problem, c: Candidate) -> str | None:
     have = p.target.driver
-    if not have:
-        return None
-    least = p.min_driver(c)
-    # `--driver 525` stands for the whole 525 branch.
-    if parse(have).release >= parse(least).release[: len(parse(have).release)]:
-        return None
-    gpus = " and ".join(map(p.gpu, p.sms))
-    return f"CUDA {c.build.cuda} on {gpus} needs driver {least} or newer, and it is {have}"
+    for what, least in p.driver_needs(c).items() if have else ():
+        # `--driver 525` stands for the whole 525 branch.
+        if parse(have).release < parse(least).release[: len(parse(have).release)]:
+            return f"{what} needs driver {least} or newer, and the driver is {have}"
+    return None
 
 
 @rule("toolkit")

@@ -12,6 +12,7 @@ _Tools = tuple[ToolkitChoice | None, CompilerChoice | None]
 class Search:
     def __init__(self, problem: Problem, rules: Iterable[Rule] = RULES) -> None:
         self.p = problem
+        self.objectors: set[Rule] = set()  # the rules that have rejected something so far
         self._checks: dict[Stage, list[Rule]] = {}
         for rule in rules:
             self._checks.setdefault(rule.stage, []).append(rule)
@@ -44,12 +45,16 @@ class Search:
         return best[1] if best else None
 
     def _obeys(self, stage: Stage, candidate: Candidate) -> bool:
-        return not any(rule.check(self.p, candidate) for rule in self._checks.get(stage, ()))
+        for rule in self._checks.get(stage, ()):
+            if rule.check(self.p, candidate):
+                self.objectors.add(rule)
+                return False
+        return True
 
     def _bases(self) -> Iterator[Candidate]:
         for build in self.p.builds:
-            bases = [Candidate(build, python) for python in self.p.pythons]
-            if self._obeys("torch", bases[0]):
+            if self._obeys("torch", Candidate(build, self.p.pythons[0])):
+                bases = (Candidate(build, python) for python in self.p.pythons)
                 yield from (base for base in bases if self._obeys("python", base))
 
     def _filled(self, base: Candidate) -> Iterator[Candidate]:

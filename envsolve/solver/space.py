@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from envsolve import patching
 from envsolve.kb import Knowledge
-from envsolve.kb.schema import CompilerRelease, Probe, ToolkitRoute, TorchBuild
+from envsolve.kb.schema import Architecture, CompilerRelease, CudaRelease, Probe, ToolkitRoute, TorchBuild
 from envsolve.packages import Wants, load_catalog
 from envsolve.project import Hazard, Project, Statement
 from envsolve.target import InstalledCompiler, InstalledPython, InstalledToolkit, Options, Target
@@ -248,12 +248,21 @@ class Problem:
             )
         )
 
+    def driver_for(self, entry: CudaRelease | Architecture) -> str:
+        return entry.driver_windows if self.target.platform == "win-64" else entry.driver_linux
+
+    def driver_needs(self, candidate: Candidate) -> dict[str, str]:
+        """The least driver that each GPU and each CUDA of the candidate needs."""
+        cudas = [candidate.build.cuda, *([candidate.toolkit.version] if candidate.toolkit else [])]
+        return self._gpu_drivers | {f"CUDA {v}": self.driver_for(self.kb.cudas[v]) for v in cudas}
+
+    @cached_property
+    def _gpu_drivers(self) -> dict[str, str]:
+        known = [self.kb.architectures[sm] for sm in self.sms if sm in self.kb.architectures]
+        return {self.gpu(entry.sm): self.driver_for(entry) for entry in known}
+
     def min_driver(self, candidate: Candidate) -> str:
-        cudas = {candidate.build.cuda, *([candidate.toolkit.version] if candidate.toolkit else [])}
-        field = "driver_windows" if self.target.platform == "win-64" else "driver_linux"
-        entries = [*(self.kb.cudas[v] for v in cudas), *map(self.kb.architectures.get, self.sms)]
-        least: str = max((getattr(entry, field) for entry in entries if entry), key=parse)
-        return least
+        return max(self.driver_needs(candidate).values(), key=parse)
 
     def gpu(self, sm: int) -> str:
         name = next(gpu.name for gpu in self.target.gpus if gpu.sm == sm)

@@ -3,13 +3,13 @@
 import csv
 import json
 import os
-import sys
 from pathlib import Path
 from typing import Any, Dict, List
 from urllib.parse import urlparse
 from urllib.request import url2pathname
 
 from context import (
+    ISOLATED_PYTHON,
     PLAN,
     RECIPE,
     REPO,
@@ -132,5 +132,5 @@ def compile_ahead() -> None:
         function = call.pop("function")
         arguments = STATE / "jit.json"
         arguments.write_text(json.dumps(dict(call, verbose=True)))
-        if not succeeds([sys.executable, "-I", "-c", _LOAD, function, str(arguments)], cwd=REPO):
+        if not succeeds([*ISOLATED_PYTHON, "-c", _LOAD, function, str(arguments)], cwd=REPO):
             raise Failure(f"the JIT extension {call['name']} did not build; see above.")

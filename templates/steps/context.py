@@ -13,6 +13,8 @@ PLAN: Dict[str, Any] = json.loads((OUT / "envsolve.json").read_text(encoding="ut
 RECIPE: Dict[str, Any] = PLAN["recipe"]
 REPO = (OUT / PLAN["repo"]).resolve()
 STATE = Path(sys.prefix) / "envsolve"
+# -I ignores PYTHONUTF8, without which Windows writes pipes and ninja's files in its code page.
+ISOLATED_PYTHON = (sys.executable, "-I", "-X", "utf8")
 
 
 class Failure(Exception):

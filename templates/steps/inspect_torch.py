@@ -3,6 +3,7 @@
 import importlib
 import importlib.util
 import json
+import os
 import re
 import sys
 from pathlib import Path
@@ -35,7 +36,8 @@ def on_gpu() -> str:
 
 
 def has_driver() -> bool:
-    return Path("/dev/nvidiactl").exists()
+    windows = Path(os.environ.get("SYSTEMROOT", "/"), "System32", "nvcuda.dll")
+    return Path("/dev/nvidiactl").exists() or windows.exists()
 
 
 def load(module: str, file: str) -> str:

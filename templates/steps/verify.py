@@ -11,7 +11,7 @@ from typing import Dict, Iterator, List, NamedTuple
 
 import building
 import gpu_code
-from context import OUT, PLAN, RECIPE, Failure, capture, say
+from context import ISOLATED_PYTHON, OUT, PLAN, RECIPE, Failure, capture, say
 from packages import MISSING
 
 _KERNEL = r"""
@@ -41,7 +41,7 @@ def _last_line(text: str) -> str:
 
 def _inspect(modules: Dict[str, str]) -> Dict[str, str]:
     """Ask a fresh Python, since a bad library can take its process down."""
-    done = capture(sys.executable, "-I", OUT / "steps" / "inspect_torch.py", json.dumps(modules))
+    done = capture(*ISOLATED_PYTHON, OUT / "steps" / "inspect_torch.py", json.dumps(modules))
     found = dict(re.findall(r"^envsolve: (\S+) (.*)$", done.stdout, re.MULTILINE))
     return dict(found, crash=_last_line(done.stdout) if done.returncode else "")
 
@@ -58,7 +58,9 @@ def _tools(seen: Dict[str, str]) -> Iterator[Check]:
         text = capture(program, *(["-dumpfullversion", "-dumpversion"] if gcc else [])).stdout
         version = "".join(re.findall(r"\d+\.\d+\.\d+", text)[:1])
         detail = f"{compiler['name']} {version or _last_line(text)} ({shutil.which(program)})"
-        yield Check("compiler", version.startswith(compiler["version"] + "."), detail)
+        # env.ps1 may have entered another toolset that suits the plan as well.
+        entered = "" if gcc else os.environ.get("ENVSOLVE_MSVC", "").rpartition(".")[0]
+        yield Check("compiler", version.startswith((entered or compiler["version"]) + "."), detail)
     if toolkit and "torch" in seen:
         nvcc = os.path.join(seen.get("cuda_home", ""), "bin", "nvcc")
         text = capture(nvcc, "--version").stdout

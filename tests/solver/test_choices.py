@@ -150,7 +150,7 @@ def test_strict_names_the_line_that_it_keeps_to():
 def test_a_way_out_names_the_driver_that_would_do():
     error = refusal(project(), machine(120, driver="535.104"))
     assert "535.104" in " ".join(error.conflict)
-    assert error.ways_out[0].startswith("update the driver to 5")
+    assert error.ways_out[0].startswith("update the driver to 570.")
 
 
 def test_cards_that_no_torch_serves_together_are_offered_apart():
