@@ -79,6 +79,9 @@ class Commands:
             name = "py" + c.python.version.replace(".", "")
             lines += [f"conda create -n {name} -c conda-forge python={c.python.version} pip"]
             lines += [f"conda activate {name}"]
+        # Left to itself, conda brings the newest gcc that nvcc takes, which torch may not.
+        if "cuda" in changed and "compiler" not in have and not self.windows:
+            changed.add("compiler")
         new_torch = bool(changed & {"torch", "torch_cuda"})
         lines += self._torch(c) if new_torch else ()
         if not self.conda and self._needs_conda(c, changed):
@@ -110,7 +113,7 @@ class Commands:
         gpus = map(self.p.gpu, self.p.sms if self.situation.knows_gpu else ())
         return ", ".join([*(text for text, shown in words.items() if shown), *gpus])
 
-    def resolve(self, mend: Mend) -> list[str]:
+    def resolve(self, mend: Mend, *, patched: bool = False) -> list[str]:
         """Commands that patch and build the repo in a new environment, with the user's versions."""
         situation, c = self.situation, mend.candidate
         root = situation.project.root if situation.project else "."
@@ -120,6 +123,8 @@ class Commands:
             if part in situation.have and part not in mend.changed
             if (version := version_of(part, c))
         }
+        if "cuda" in wanted and "torch_cuda" in situation.have:
+            wanted["cuda"] = c.build.cuda
         while wanted and not self._solvable(wanted):
             wanted.popitem()
         words = ["envsolve", "resolve", root]
@@ -128,9 +133,10 @@ class Commands:
         words += ["--platform", "win-64"] if self.windows else []
         words += [word for name, version in wanted.items() for word in (f"--{name}", version)]
         files = list(dict.fromkeys(h.file for h in situation.biting(c) if h.remedy == "patch"))
-        what = ", ".join(files[:3]) + (" and more" if files[3:] else "") or "what needs it"
+        what = ", ".join(files[:3]) + (" and more" if files[3:] else "")
+        does = f"patches {what or 'the sources'}, and builds" if files or patched else "builds"
         return [
-            comment(f"envsolve patches {what}, and builds in an environment of its own:"),
+            comment(f"envsolve {does} in an environment of its own:"),
             " ".join(map(self.quote, words)),
             f"envsolve install {self.quote(root)}",
         ]

@@ -49,7 +49,7 @@ def finding(
         commands.mend(m, archs=signature.sets_archs) for m in _mends(signature, known, situation)
     ]
     nearest = situation.mend() if signature.patched or (project and any(solved)) else None
-    own = commands.resolve(nearest) if nearest else []
+    own = commands.resolve(nearest, patched=signature.patched) if nearest else []
     ways += [own, *solved] if signature.patched else [*solved, own]
     ways += [] if any(solved) else [advice(signature.fallback)]
     fix = one_of(ways) or comment("`envsolve resolve` chooses a toolchain for the repo.")

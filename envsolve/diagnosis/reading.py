@@ -35,6 +35,8 @@ def read(log: BinaryIO, signatures: Mapping[str, Signature]) -> Reading:
     # Where several signatures match one line, the table has the more specific one first.
     by_line: dict[tuple[int, str], tuple[Signature, Hit]] = {}
     for entry, hit in found:
+        if _was_survived(hit, hits):
+            continue
         if entry.cause and entry.when.holds(**versions | {"sm": hit.groups.get("arch", "")}):
             by_line.setdefault((hit.line, hit.text), (entry, hit))
     causes = [pair for pair in by_line.values() if pair[0].weight != "notice"]
@@ -44,6 +46,12 @@ def read(log: BinaryIO, signatures: Mapping[str, Signature]) -> Reading:
     for entry, hit in sorted(causes, key=lambda pair: (pair[0].weight != "error", pair[1].line)):
         first.setdefault(entry.cause, (entry, hit))
     return Reading(list(first.values()), versions, hits.get(_FAULT))
+
+
+def _was_survived(hit: Hit, hits: Mapping[str, Hit]) -> bool:
+    """Build scripts try compiles that may fail. A Python exception is no such trial."""
+    ended_well = _SUCCEEDED in hits and _FAILED not in hits and hit.line < hits[_SUCCEEDED].line
+    return ended_well and "Error" not in hit.text
 
 
 def _first_hits(log: BinaryIO, signatures: Mapping[str, Signature]) -> dict[str, Hit]:

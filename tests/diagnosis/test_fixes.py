@@ -42,6 +42,7 @@ def commands(log, *more):
 def test_the_toolkit_moves_before_torch_does():
     live = "\n".join(commands(MISMATCH))
     assert "cuda-nvcc=12.1" in live
+    assert "gxx_linux-64=11" in live
     assert "torch" not in live
     assert "#   python -m pip install torch==2.1.2+cu118" in findings(MISMATCH)[0].fix
 

@@ -77,20 +77,29 @@ def test_an_error_outranks_an_earlier_symptom_and_a_later_error():
 @pytest.mark.parametrize(
     ("log", "versions"),
     [
-        ("Using /h/.cache/torch_extensions/py310_cu118 as", {"python": "3.10", "torch_cuda": "11.8"}),
+        (
+            "Using /h/.cache/torch_extensions/py310_cu118 as",
+            {"python": "3.10", "torch_cuda": "11.8"},
+        ),
         ("torch.__version__  = 1.12.1+cu113", {"torch": "1.12.1", "torch_cuda": "11.3"}),
         ("Cuda compilation tools, release 11.3, V11.3.58", {"cuda": "11.3"}),
         ("/usr/include/c++/11/bits/x.h", {"gcc": "11"}),
-        ("-gencode=arch=compute_89,code=compute_89 -gencode=arch=compute_89,code=sm_89", {"sm": "89"}),
+        (
+            "-gencode=arch=compute_89,code=compute_89 -gencode=arch=compute_89,code=sm_89",
+            {"sm": "89"},
+        ),
         ("-gencode=arch=compute_70,code=sm_70 -gencode=arch=compute_75,code=sm_75", {}),
         ("torchvision==0.16.2 open-clip-torch==2.20.0", {}),
-        ("| NVIDIA-SMI 535.104.05  Driver Version: 535.104.05  CUDA Version: 12.2 |", {"driver": "535.104.05"}),
+        (
+            "| NVIDIA-SMI 535.104.05  Driver Version: 535.104.05  CUDA Version: 12.2 |",
+            {"driver": "535.104.05"},
+        ),
         (
             r"C:\Program Files\NVIDIA\CUDA\v11.2\bin\nvcc -ID:\VC\Tools\MSVC\14.28.29910\include",
             {"platform": "win-64", "cuda": "11.2", "msvc": "19.28.29910"},
         ),
     ],
-)  # fmt: skip
+)
 def test_versions_are_read(log, versions):
     assert read(io.BytesIO(log.encode()), SIGNATURES).versions == versions
 
