@@ -63,6 +63,8 @@ class Packages(Value, frozen=True, kw_only=True):
     requirements: tuple[str, ...] = ()  # PEP 508 lines
     constraints: tuple[str, ...] = ()  # limits that install nothing
     soft: tuple[str, ...] = ()  # those of `constraints` that are only a precaution
+    # For source packages that are built in isolation: old ones import pkg_resources.
+    build_constraints: tuple[str, ...] = ("setuptools<82",)
     companions: tuple[Companion, ...] = ()  # in the order of installing
     conda: tuple[str, ...] = ()  # match specs for conda-forge
     indexes: tuple[Index, ...] = ()
@@ -76,6 +78,7 @@ class Install(Value, frozen=True, kw_only=True):
     path: str
     editable: bool = False
     cuda: bool = True  # whether the result must hold GPU code
+    includes: tuple[str, ...] = ()  # folders of the repo to put on the include path
     options: tuple[str, ...] = ()
 
 

@@ -70,7 +70,8 @@ def _plan_again(plan: Plan, folder: Path, more: api.Flags) -> Plan:
     """Solve with the plan's own flags and further version limits, and rewrite its files."""
     flags = api.flags_of(plan)
     for name in ("python", "torch", "cuda", "compiler"):
-        specs = [version_spec(name, text) for text in (flags.get(name), more.get(name)) if text]
+        typed = filter(None, (flags.get(name), more.get(name)))
+        specs = [version_spec(name, str(text)) for text in typed]
         flags[name] = ",".join(specs)
     plan = api.resolve(plan.repo, **flags)
     output.emit(plan, folder)

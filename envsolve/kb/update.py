@@ -162,10 +162,10 @@ def write(found: Tables, folder: Path, beneath: tuple[Path, ...]) -> None:
         for key in read_file(written, kind):
             rows.pop(key, None)
         if rows or path.exists():
-            write_atomic(path, _encode(rows))
+            write_atomic(path, encode_table(rows))
 
 
-def _encode(rows: dict[object, Entry]) -> bytes:
+def encode_table(rows: dict[object, Entry]) -> bytes:
     """One entry a line, defaults left out, so that a change is a short diff."""
     lines = []
     for entry in rows.values():

@@ -13,7 +13,7 @@ from envsolve.errors import InputError
 from envsolve.locking.mirrors import uv_environment
 from envsolve.locking.question import Question, relax
 from envsolve.locking.tools import Outcome, failure, find, glibc_minor, run, write_lines
-from envsolve.plan import Plan
+from envsolve.plan import Packages, Plan
 
 ROUNDS = 60
 _NETWORK = "Check the network and the index that pip is configured to use."
@@ -26,7 +26,7 @@ def ask_uv(plan: Plan, question: Question, old: str, scratch: Path, *extra: str)
 
     (scratch / "pins.txt").write_text(old, encoding="utf-8")
     # A source package's metadata may be read, but never by a build that installs torch.
-    builds = write_lines(scratch / "builds.txt", ["setuptools<82", "torch<0"])
+    builds = write_lines(scratch / "builds.txt", [*Packages().build_constraints, "torch<0"])
     command = [find_uv_bin(), "pip", "compile", *_inputs(question, scratch), *extra]
     command += ["--python", sys.executable, "--no-python-downloads", "--build-constraints", builds]
     command += ["--python-version", f"{plan.python}.99", "--python-platform", _target(plan)]

@@ -6,7 +6,7 @@ from envsolve.output.render import render
 from envsolve.plan import Plan
 from envsolve.versions import parse
 
-_MACHINES = {"linux-64": ("x86_64", "x86_64-linux"), "linux-aarch64": ("aarch64", "sbsa-linux")}
+MACHINES = {"linux-64": ("x86_64", "x86_64-linux"), "linux-aarch64": ("aarch64", "sbsa-linux")}
 
 
 def toolchain_line(plan: Plan) -> str:
@@ -20,7 +20,7 @@ def toolchain_line(plan: Plan) -> str:
 
 def files(plan: Plan, inside: PurePosixPath | None) -> dict[str, bytes]:
     """`inside` is where the files lie within the repo, if they do."""
-    machine, target = _MACHINES[plan.platform]
+    machine, target = MACHINES[plan.platform]
     recipe, toolkit = plan.recipe, plan.toolkit
     home = ""
     if toolkit and toolkit.source == "pypi":

@@ -19,7 +19,7 @@ from envsolve.files import write_atomic
 from envsolve.kb.index import Index, Wheel
 from envsolve.kb.schema import PythonRelease
 from envsolve.kb.tables import Entry, read_file, table
-from envsolve.kb.update import _encode
+from envsolve.kb.update import encode_table
 from envsolve.packages.catalog import Span, Wheels
 from envsolve.values import Platform
 from envsolve.versions import parse
@@ -72,7 +72,7 @@ def update(path: Path, names: Sequence[str], index: Index) -> None:
     for name in names:
         entries += derive(name, index.wheels(name), pythons)
     rows: dict[object, Entry] = {e.key: e for e in sorted(entries, key=lambda e: e.name)}
-    write_atomic(path, _encode(rows))
+    write_atomic(path, encode_table(rows))
 
 
 if __name__ == "__main__":

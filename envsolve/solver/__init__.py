@@ -6,6 +6,7 @@ from envsolve.errors import NoSolution
 from envsolve.plan import Compiler, Patch, Plan, Toolkit, Torch
 from envsolve.project import Project
 from envsolve.solver import account, conflict, recipe
+from envsolve.solver.rules import RULES, companions
 from envsolve.solver.search import Search
 from envsolve.solver.space import Candidate, Facts, Problem
 from envsolve.target import ALL_SOURCES, Options, Target
@@ -29,13 +30,16 @@ def why_not(
 
 
 def _best(p: Problem) -> Candidate:
-    best = Search(p).best()
+    best, options = Search(p).best(), p.options
+    if best is None and not (options.strict or options.torch or options.python or options.cuda):
+        # The machine itself rules a companion out. The rest is worth having, with a warning.
+        best = Search(p, [rule for rule in RULES if rule.check is not companions]).best()
     if best is None:
         raise NoSolution(conflict.clashing_facts(p), conflict.ways_out(p))
     stated, newest = p.stated("torch"), max(p.kb.torches, key=parse)
     if (
         stated
-        and not p.options.torch
+        and not options.torch
         and not any(stated.admits(version) for version in p.kb.torches)
         and all(parse(version) >= parse(newest) for version in named_versions(stated.spec))
     ):

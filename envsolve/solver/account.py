@@ -8,7 +8,7 @@ from envsolve.plan import Deviation
 from envsolve.project import Statement
 from envsolve.solver.conflict import clashing_facts, describe
 from envsolve.solver.order import LOSES, Order
-from envsolve.solver.rules import RULES
+from envsolve.solver.rules import RULES, Rule
 from envsolve.solver.search import Search
 from envsolve.solver.space import Candidate, Problem
 from envsolve.versions import admits, arch_name, shown
@@ -69,7 +69,7 @@ def _in_the_way(p: Problem, c: Candidate, stated: Statement) -> str:
     # The build that the rules let furthest is the one that the user would have tried.
     forced = Problem(p.project, p.target, p.options, p.facts)
     forced.builds = builds
-    kept = []
+    kept: list[Rule] = []
     for rule in sorted(RULES, key=lambda rule: rule.name.endswith("_source")):
         if not Search(forced, [*kept, rule]).exists():
             nearest = Search(forced, kept).best()
@@ -136,6 +136,12 @@ def warnings(p: Problem, c: Candidate) -> Iterator[str]:
             "not installed, as nothing says which package provides them: "
             + ", ".join(project.needs.unknown_imports)
         )
+    for extension in project.builds.extensions:
+        if extension.built and extension.kind in ("jit", "inline") and not extension.jit:
+            yield (
+                f"{extension.file}:{extension.line} works out what to compile as it runs, so that "
+                "extension is built when it is first used, not by setup"
+            )
     if absent := [s.path for s in project.builds.submodules if s.needed]:
         yield (
             f"submodule {', '.join(absent)} is not checked out, so its code was not read. Setup "

@@ -87,8 +87,8 @@ def _changes(p: Problem) -> Iterator[_Change]:
         if sources != options.sources:
             advice = f"pass --sources {','.join(sorted(sources))}"
             yield _Change(advice, "options", {"sources": sources})
-    gpus = [p.kb.architectures[sm] for sm in p.sms if sm in p.kb.architectures]
-    for least in sorted({p.driver_for(e) for e in (*p.kb.cudas.values(), *gpus)}, key=parse):
+    drivers = {*map(p.driver_for, p.kb.cudas.values()), *p.gpu_drivers.values()}
+    for least in sorted(drivers, key=parse):
         if target.driver and parse(least) > parse(target.driver):
             yield _Change(f"update the driver to {least} or newer", "target", {"driver": least})
     if target.glibc:

@@ -29,6 +29,7 @@ class Rank(NamedTuple):
     compiler_missing: int
     patches: int
     torch_distance: int
+    compiled_companions: int
     torch_age: int
     cuda_distance: int
     toolkit_distance: int
@@ -51,6 +52,7 @@ LOSES = {
     "compiler_missing": "its compiler is not installed",
     "patches": "it needs more patches",
     "torch_distance": "its torch is further from the repo's own (or, lacking that, from its date)",
+    "compiled_companions": "more of the repo's packages would have to be compiled",
     "torch_age": "a newer torch does as well",
     "cuda_distance": "its CUDA is further from the one that the authors stated",
     "toolkit_distance": "its nvcc is further from the CUDA that its torch was built with",
@@ -78,7 +80,7 @@ class Order:
     def rank(self, c: Candidate) -> Rank:
         """For a candidate with no toolkit or compiler yet, a bound that none of its own beats."""
         p, build, toolkit = self.p, c.build, c.toolkit
-        toolchain = p.toolchain(c)
+        toolchain, bare = p.toolchain(c), p.toolchain(Candidate(build, c.python))
         patches = {
             h.rule
             for h in p.hazards
@@ -95,12 +97,12 @@ class Order:
             stated_torch=self._departs("torch", build.version),
             stated_python=self._departs("python", c.python.version),
             stated_cuda=self._departs("cuda", build.cuda),
-            stated_packages=self.faithful
-            and p.wants.bends(p.toolchain(Candidate(build, c.python))),
+            stated_packages=self.faithful and p.wants.bends(bare),
             flag_cuda=not admits(p.options.cuda, build.cuda),
             compiler_missing=bool(toolchain.msvc and c.compiler and not c.compiler.installed),
             patches=len(patches) if self.faithful else 0,
             torch_distance=self._torch_distance(build.version) if self.faithful else 0,
+            compiled_companions=len(p.wants.compiled(bare)) if self.faithful else 0,
             torch_age=-self._releases.index(build.version),
             cuda_distance=self._distance("cuda", build.cuda),
             toolkit_distance=self._toolkit_distance(c),

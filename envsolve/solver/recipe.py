@@ -10,7 +10,7 @@ from envsolve.versions import parse
 
 _BUILD_TOOLS = ("pip", "setuptools", "wheel", "ninja", "packaging")
 # The compiler's own C library: older than any that clashes with CUDA's maths headers.
-_SYSROOT = "2.28"
+SYSROOT = "2.28"
 
 
 def pins_for(p: Problem, c: Candidate) -> list[Pin]:
@@ -36,7 +36,7 @@ def recipe_for(p: Problem, c: Candidate, packages: Packages, patched: tuple[Haza
     libraries = route.libraries if route and route.channel else ()
     # CMake looks for the libraries inside the toolkit, where torch's wheels do not put them.
     spare = build.library_headers and not any(e.kind == "cmake" for e in extensions)
-    channels = dict.fromkeys(filter(None, (route and route.channel, "conda-forge")))
+    channels = dict.fromkeys(filter(None, (route.channel if route else "", "conda-forge")))
     pins = merged(pins_for(p, c), conda=False)
     return Recipe(
         manager="venv" if python else "conda",
@@ -94,7 +94,7 @@ def _torch(p: Problem, c: Candidate) -> tuple[str, ...]:
 
 def _conda(p: Problem, c: Candidate) -> list[str]:
     specs = [f"python={c.python.version}", "pip"]
-    specs += ["uv>=0.9"] if "pypi" in p.options.sources else ["setuptools", "wheel", "ninja"]
+    specs += ["uv>=0.12"] if "pypi" in p.options.sources else ["setuptools", "wheel", "ninja"]
     if c.build.origin == "conda-forge":
         variant = c.build.cuda.replace(".", "")
         specs.append(f"pytorch={c.build.version}=cuda{variant}*")
@@ -102,7 +102,7 @@ def _conda(p: Problem, c: Candidate) -> list[str]:
     if c.toolkit and c.toolkit.route and c.toolkit.route.channel:
         specs += c.toolkit.route.packages
     if c.compiler and c.compiler.release.name == "gcc" and not c.compiler.installed:
-        sysroot = min(_SYSROOT, p.target.glibc or _SYSROOT, key=parse)
+        sysroot = min(SYSROOT, p.target.glibc or SYSROOT, key=parse)
         platform = p.target.platform
         specs += [f"gxx_{platform}={c.compiler.version}", f"sysroot_{platform}<={sysroot}"]
     return specs + [name + spec for name, spec in merged(pins_for(p, c), conda=True).items()]
@@ -123,6 +123,7 @@ def _installs(p: Problem) -> tuple[Install, ...]:
                 # A JIT build reads its sources where they lie, and a wheel may leave them out.
                 editable=asked.get(folder, False) or (jit and not own),
                 cuda=any(e.cuda for e in own),
+                includes=tuple(dict.fromkeys(path for e in own for path in e.relative_includes)),
                 options=tuple(dict.fromkeys(option for e in own for option in e.options)),
             )
         )

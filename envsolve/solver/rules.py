@@ -354,7 +354,7 @@ def torch_family(p: Problem, c: Candidate) -> str | None:
 
 @rule("whole")
 def companions(p: Problem, c: Candidate) -> str | None:
-    return p.wants.obstacle(p.toolchain(c))
+    return p.wants.obstacle(p.toolchain(c)) if "pypi" in p.options.sources else None
 
 
 @rule("torch")

@@ -8,7 +8,14 @@ from msgspec.structs import replace
 
 from envsolve import patching
 from envsolve.kb import Knowledge
-from envsolve.kb.schema import Architecture, CompilerRelease, CudaRelease, Probe, ToolkitRoute, TorchBuild
+from envsolve.kb.schema import (
+    Architecture,
+    CompilerRelease,
+    CudaRelease,
+    Probe,
+    ToolkitRoute,
+    TorchBuild,
+)
 from envsolve.packages import Wants, load_catalog
 from envsolve.project import Hazard, Project, Statement
 from envsolve.target import InstalledCompiler, InstalledPython, InstalledToolkit, Options, Target
@@ -68,8 +75,8 @@ class Problem:
         self.facts = facts
         self.kb = facts.knowledge
         self.sms = tuple(sorted({gpu.sm for gpu in target.gpus}))
-        self.wants = Wants(project, facts.catalog, options.sources)
         self.date: datetime.date | None = options.as_of or project.date
+        self.wants = Wants(replace(project, date=self.date), facts.catalog, options.sources)
         self._archs: dict[tuple[str, str], dict[int, int | None]] = {}
 
     @cached_property
@@ -254,10 +261,10 @@ class Problem:
     def driver_needs(self, candidate: Candidate) -> dict[str, str]:
         """The least driver that each GPU and each CUDA of the candidate needs."""
         cudas = [candidate.build.cuda, *([candidate.toolkit.version] if candidate.toolkit else [])]
-        return self._gpu_drivers | {f"CUDA {v}": self.driver_for(self.kb.cudas[v]) for v in cudas}
+        return self.gpu_drivers | {f"CUDA {v}": self.driver_for(self.kb.cudas[v]) for v in cudas}
 
     @cached_property
-    def _gpu_drivers(self) -> dict[str, str]:
+    def gpu_drivers(self) -> dict[str, str]:
         known = [self.kb.architectures[sm] for sm in self.sms if sm in self.kb.architectures]
         return {self.gpu(entry.sm): self.driver_for(entry) for entry in known}
 

@@ -51,14 +51,22 @@ def fetch_submodules() -> None:
             raise Failure(f"submodule {path} could not be fetched from {url}; see above.")
 
 
+def _install(folder: str) -> Dict[str, Any]:
+    installs: List[Dict[str, Any]] = RECIPE["installs"]
+    return next(install for install in installs if install["path"] == folder)
+
+
 def print_config(folder: str) -> None:
     """A setuptools configuration that builds inside the environment.
 
     A build/ folder in the repo may hold objects from another torch, which setuptools would reuse.
     """
     base = STATE / "build" / fingerprint(str(REPO / folder), PLAN["toolchain"], PLAN["env"])
-    text = "[build]\nbuild_base = {}\n".format(str(base).replace("%", "%%"))
-    write_atomic(base / "setup.cfg", text.encode())
+    text = f"[build]\nbuild_base = {base}\n"
+    includes = _install(folder)["includes"]
+    if includes and os.name == "nt":  # setup.sh uses CPATH, which old setuptools cannot miss
+        text += f"[build_ext]\ninclude_dirs = {';'.join(str(REPO / p) for p in includes)}\n"
+    write_atomic(base / "setup.cfg", text.replace("%", "%%").encode())
     print(base / "setup.cfg")
 
 
@@ -69,9 +77,9 @@ def libraries(install: Dict[str, Any]) -> Dict[str, Path]:
     if install["editable"]:
         for place, folders, names in os.walk(folder):
             folders[:] = [f for f in folders if _is_source_folder(Path(place, f))]
-            root = Path(place)
-            while (root / "__init__.py").exists() or (root != folder and _in_package(root, folder)):
-                root = root.parent
+            inner = [p for p in (Path(place), *Path(place).parents) if folder in p.parents]
+            packages = [p for p in inner if (p / "__init__.py").exists()]
+            root = packages[-1].parent if packages else folder
             for name in (name for name in names if name.endswith(_LIBRARY)):
                 found[Path(place, name).relative_to(root)] = Path(place, name)
     for site in site_folders():
@@ -93,14 +101,10 @@ def _is_source_folder(path: Path) -> bool:
     )
 
 
-def _in_package(path: Path, top: Path) -> bool:
-    return any((p / "__init__.py").exists() for p in path.parents if top in p.parents)
-
-
 def place(folder: str) -> None:
     """Copy libraries beside their package's sources, which hide the installed package from any
     program that is run in that folder."""
-    install = next(i for i in RECIPE["installs"] if i["path"] == folder)
+    install = _install(folder)
     for module, library in ({} if install["editable"] else libraries(install)).items():
         package = module.split(".")[:-1]
         if package and (REPO / folder / package[0] / "__init__.py").exists():

@@ -11,7 +11,7 @@ from typing import Any, Dict, List, Optional, Sequence
 OUT = Path(__file__).resolve().parent.parent
 PLAN: Dict[str, Any] = json.loads((OUT / "envsolve.json").read_text(encoding="utf-8-sig"))
 RECIPE: Dict[str, Any] = PLAN["recipe"]
-REPO = (OUT / PLAN["repo"]).resolve()
+REPO: Path = (OUT / PLAN["repo"]).resolve()
 STATE = Path(sys.prefix) / "envsolve"
 # -I ignores PYTHONUTF8, without which Windows writes pipes and ninja's files in its code page.
 ISOLATED_PYTHON = (sys.executable, "-I", "-X", "utf8")

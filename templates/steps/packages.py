@@ -80,7 +80,8 @@ def _uv(*arguments: str, constraints: Sequence[str] = (), main_index_only: bool 
     # An empty folder, so that uv takes no settings from the repo's own pyproject.toml.
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "constraints.txt").write_text("\n".join(constraints), encoding="utf-8")
-        limits = ["-c", "constraints.txt"] if constraints else []
+        Path(folder, "build.txt").write_text("\n".join(PACKAGES["build_constraints"]))
+        limits = ["-c", "constraints.txt"] * bool(constraints) + ["-b", "build.txt"]
         command = [uv or "uv", "pip", "install", "--python", sys.executable, *limits, *arguments]
         return succeeds(command, _uv_settings(main_index_only=main_index_only), Path(folder))
 
@@ -188,11 +189,16 @@ def install_companions() -> None:
         options += [f"--config-settings=--build-option={word}" for word in companion["options"]]
         if companion["find_links"]:
             options += ["--no-index", "--find-links", companion["find_links"]]
-        if not succeeds([*_PIP, *options, requirement], dict(companion["env"])):
+        # The name before a URL may be a guess, so the package itself is left to say what it is.
+        url = requirement.partition(" @ ")[2] if companion["with_deps"] else ""
+        before = set(installed())
+        if not succeeds([*_PIP, *options, url or requirement], dict(companion["env"])):
             raise Failure(f"{requirement} could not be installed; see above.")
-        if companion["with_deps"] and not lock:
-            _dated([companion["name"]])
+        if companion["with_deps"] and (companion["compiled"] or not lock):
+            have = set(installed())
+            for name in have - before or have & {companion["name"]}:
+                _dated([name])
         done.touch()
     further = pinned[len(companions) :]
-    if further and not _uv("--no-deps", *further):
+    if further and not _uv("--no-deps", "--no-build-isolation", *further):
         raise Failure("a git dependency could not be installed; see above.")

@@ -80,6 +80,7 @@ def test_pins_that_hold_together_leave_a_release():
     releases = {
         "numpy": ["1.19.5", "1.26.4", "2.2.6"],
         "setuptools": ["59.5.0", "69.5.1", "73.0.1", "79.0.1"],
+        "pip": ["21.3.1", "25.2"],
         "mkl": ["2022.1.0"],
         "libxcrypt": ["4.4.36"],
     }

@@ -1,8 +1,11 @@
 """What each reader of a build hands to `read_builds`."""
 
+import itertools
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 from typing import Any
+
+from msgspec.structs import replace
 
 from envsolve.project import Extension, Hazard
 from envsolve.scanning.builds.python.model import Call, Trace, leaves
@@ -49,8 +52,17 @@ def note_arguments(found: Found, trace: Trace, call: Call) -> None:
         found.paths |= {trace.relative(p) for p in leaves(arguments.get(key)) if is_path(p)}
     found.macros |= {str(m) for m in leaves(arguments.get("define_macros")) if isinstance(m, str)}
     for key in ("extra_compile_args", "extra_cflags", "extra_cuda_cflags"):
-        for flag in leaves(arguments.get(key)):
-            if isinstance(flag, str) and flag.startswith("-I"):
-                found.paths.add(trace.relative(flag[2:]))
-            elif isinstance(flag, str) and flag.startswith("-D"):
+        flags = [flag for flag in leaves(arguments.get(key)) if isinstance(flag, str)]
+        for before, flag in itertools.pairwise(["", *flags]):
+            if before == "-I" or (flag.startswith("-I") and flag != "-I"):
+                _note_include(found, trace, flag.removeprefix("-I").strip())
+            elif flag.startswith("-D"):
                 found.macros.add(flag[2:].partition("=")[0])
+
+
+def _note_include(found: Found, trace: Trace, folder: str) -> None:
+    path = trace.relative(folder)
+    found.paths.add(path)
+    known = found.extension.relative_includes
+    if not folder.startswith("/") and path not in known and trace.repo.under(path):
+        found.extension = replace(found.extension, relative_includes=(*known, path))

@@ -1,0 +1,100 @@
+"""The other ways to the same environment: from a lock, from environment.yml, from a wheel."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from benchmarks.sdists import cuobjdump, judge
+from tests.builds.test_real_builds import CACHE
+from tests.support import SETUP, cli, resolved
+
+pytestmark = pytest.mark.build
+# It leaves out torch's headers, which take minutes to compile.
+KERNEL = """#include <Python.h>
+#include <cusparse.h>
+#include "one.h"
+__global__ void fill(int *x) { *x = ONE; }
+static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "op"};
+PyMODINIT_FUNC PyInit_op() { return PyModule_Create(&definition); }
+"""
+PAPER = {
+    "README.md": "Tested with Python 3.10 and PyTorch 2.1.2.\n\n    pip install ./ops\n",
+    "requirements.txt": "numpy==1.19.2\r\nsklearn\r\ntqdm>=4.50\r\n",
+    "train.py": "import torch, op, sklearn, tqdm, yaml, einops\n",
+    "ops/setup.py": SETUP.replace('["op.cu"]', '["op.cu"], extra_compile_args=["-Iinclude"]'),
+    "ops/op.cu": KERNEL,
+    "ops/include/one.h": "#define ONE 1\n",
+}
+FLAGS = ("--sources", "pypi,conda-forge", "--as-of", "2023-12-20")
+MANAGERS = [name for name in ("conda", "mamba", "micromamba") if shutil.which(name)]
+
+
+def inside(out, *command):
+    return subprocess.check_output(
+        ["bash", "-c", 'source "$0" && "$@"', out / "env.sh", *command], text=True
+    )
+
+
+def test_a_lock_installs_the_same_packages_twice(make_repo, tmp_path):
+    repo = make_repo(PAPER)
+    resolved(repo, *FLAGS, "--lock")
+    out, lists = repo / ".envsolve", []
+    for manager, prefix in ((MANAGERS[0], tmp_path / "one"), (MANAGERS[-1], tmp_path / "two")):
+        env = os.environ | {"ENVSOLVE_PREFIX": str(prefix), "ENVSOLVE_CONDA": manager}
+        subprocess.run(["bash", out / "setup.sh"], env=env, check=True)
+        assert judge(out / "env.sh", "import op", 86, cuobjdump(CACHE / "tools")) == ""
+        inside(out, "python", repo / "train.py")
+        conda = sorted(path.name for path in prefix.glob("conda-meta/*.json"))
+        lists.append((conda, inside(out, "python", "-m", "pip", "list", "--format=freeze")))
+        shutil.rmtree(prefix)
+    assert lists[0] == lists[1]
+    assert "torch==2.1.2" in lists[0][1]
+
+
+@pytest.mark.parametrize("manager", MANAGERS)
+def test_install_then_verify_and_doctor(make_repo, monkeypatch, manager):
+    repo = make_repo(PAPER, "my paper")
+    monkeypatch.setenv("ENVSOLVE_CONDA", manager)
+    resolved(repo, *FLAGS)
+    out = repo / ".envsolve"
+    try:
+        assert cli("install", out).exit_code == 0
+        assert json.loads(cli("verify", out, "--json").stdout)["ok"]
+        inside(out, sys.executable, "-m", "envsolve", "doctor", repo, "--gpu", "3090")
+    finally:
+        shutil.rmtree((out / "env").resolve(), ignore_errors=True)
+
+
+@pytest.mark.skipif("conda" not in MANAGERS, reason="needs conda itself")
+def test_environment_yml_works_alone(make_repo, tmp_path):
+    repo = make_repo(PAPER | {"ops/setup.py": SETUP, "ops/one.h": "#define ONE 1\n"})
+    resolved(repo, *FLAGS)
+    alone = Path(shutil.copy(repo / ".envsolve/environment.yml", tmp_path))
+    prefix, enter = tmp_path / "env", tmp_path / "enter.sh"
+    subprocess.run(["conda", "env", "create", "-q", "-f", alone, "-p", prefix], check=True)
+    enter.write_text(f'eval "$(conda shell.bash hook)" && conda activate {prefix}\n')
+    build = ["bash", "-c", 'source "$0" && pip install --no-build-isolation "$1"', enter]
+    subprocess.run([*build, repo / "ops"], env=os.environ | {"CUDA_HOME": "/wrong"}, check=True)
+    assert judge(enter, "import op", 86, cuobjdump(CACHE / "tools")) == ""
+    shutil.rmtree(prefix)
+
+
+@pytest.mark.parametrize("route", ["wheel", "git"])
+def test_envsolve_runs_when_installed_outside_the_checkout(make_repo, tmp_path, route):
+    root, uv = Path(__file__).parents[2], [sys.executable, "-m", "uv", "-q"]
+    source = f"git+{root.as_uri()}"
+    if route == "wheel":
+        subprocess.run([*uv, "build", "--out-dir", tmp_path, root], check=True)
+        source = next(tmp_path.glob("*.whl"))
+    subprocess.run([*uv, "venv", "-p", sys.executable, tmp_path / "venv"], check=True)
+    subprocess.run([*uv, "pip", "install", "-p", tmp_path / "venv", source], check=True)
+    repo = make_repo(PAPER | {"ops/op.cu": KERNEL + "int n = THCCeilDiv(3, 2);\n"})
+    command = [tmp_path / "venv/bin/envsolve", "resolve", "--gpu", "3090", "--json"]
+    plan = json.loads(subprocess.check_output(command, cwd=repo))
+    assert (plan["torch"]["version"], len(plan["patches"])) == ("2.1.2", 1)
+    assert (repo / ".envsolve/steps/verify.py").exists()
