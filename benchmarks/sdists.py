@@ -80,17 +80,17 @@ def unpack(sdist: Sdist, folder: Path) -> Path:
     return next(folder.iterdir())
 
 
-def cuobjdump(tools: Path) -> Path:
-    """NVIDIA's own reader of GPU code, from conda-forge."""
-    program = tools / "bin" / "cuobjdump"
-    if not program.exists():
+def cuobjdump(tools: Path) -> list[Path]:
+    """NVIDIA's own reader of GPU code, from conda-forge. 13's rejects some of what 12.1 writes."""
+    programs = [tools / major / "bin" / "cuobjdump" for major in ("12", "13")]
+    for prefix in (program.parents[1] for program in programs if not program.exists()):
         manager = next(filter(None, map(shutil.which, ("micromamba", "mamba", "conda"))))
-        create = ["create", "-q", "-y", "-p", str(tools), "-c", "conda-forge", "cuda-cuobjdump=13"]
-        subprocess.run([manager, *create], check=True)
-    return program
+        create = [manager, "create", "-q", "-y", "-p", str(prefix), "--override-channels"]
+        subprocess.run([*create, "-c", "conda-forge", f"cuda-cuobjdump={prefix.name}"], check=True)
+    return programs
 
 
-def judge(enter: Path, load: str, sm: int, reader: Path) -> str:
+def judge(enter: Path, load: str, sm: int, readers: list[Path]) -> str:
     """Why the package is unusable on `sm` once `enter` is sourced; empty when it is usable."""
     run = subprocess.run(
         ["bash", "-c", 'source "$1" && python -c "$2"', "-", enter, _LOADED % load],
@@ -102,8 +102,8 @@ def judge(enter: Path, load: str, sm: int, reader: Path) -> str:
         return "import: " + run.stderr.strip().splitlines()[-1][:200]
     held = []
     for library in re.findall(r"^loaded (.+)$", run.stdout, re.MULTILINE):
-        listing = subprocess.run([reader, "--list-elf", library], capture_output=True, text=True)
-        if found := {int(n) for n in re.findall(r"\.sm_(\d+)", listing.stdout)}:
+        runs = (subprocess.run([r, "--list-elf", library], capture_output=True) for r in readers)
+        if found := {int(n) for done in runs for n in re.findall(rb"\.sm_(\d+)", done.stdout)}:
             held.append(found)
     if not held:
         return "built without its CUDA part"

@@ -86,7 +86,7 @@ def install(
     say(f"The {'log' if outcome.ok else 'build failed. Its log'} is {outcome.log}")
     if as_json:
         print_json(outcome)
-    raise typer.Exit(not outcome.ok)
+    raise typer.Exit(0 if outcome.ok else 1)
 
 
 @command
@@ -101,7 +101,7 @@ def verify(out: o.PlanFolder = Path(), prefix: Prefix = None, as_json: Json = Fa
         typer.echo(f"{mark} {check['name']}: {check['detail']}", err=as_json)
     if as_json:
         print_json(report)
-    raise typer.Exit(not report["ok"])
+    raise typer.Exit(0 if report["ok"] else 1)
 
 
 @command

@@ -79,4 +79,4 @@ def _check(stale: list[str], as_json: bool) -> NoReturn:
         say("The written files are up to date.")
     if as_json:
         print_json({"stale": stale})
-    raise typer.Exit(bool(stale))
+    raise typer.Exit(1 if stale else 0)

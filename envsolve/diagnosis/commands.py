@@ -8,14 +8,13 @@ from msgspec.structs import replace
 
 from envsolve.diagnosis.mending import Mend, Situation, version_of
 from envsolve.diagnosis.signatures import Part
+from envsolve.output.linux import MACHINES
 from envsolve.solver import recipe
 from envsolve.solver.search import Search
 from envsolve.solver.space import Candidate, Problem
 from envsolve.target import Options
 from envsolve.versions import minor, parse
 
-_TRIPLETS = {"linux-64": "x86_64", "linux-aarch64": "aarch64"}
-_CUDA_TARGETS = {"linux-64": "x86_64-linux", "linux-aarch64": "sbsa-linux"}
 _EXPORT = re.compile(r'^export (\w+)="?([^"\n]*)"?$', re.MULTILINE)
 
 
@@ -203,7 +202,7 @@ class Commands:
         elif self.windows:
             yield self._set("CUDA_HOME", f"{self._prefix}/Library")
         else:
-            target = f"{self._prefix}/targets/{_CUDA_TARGETS[self.p.target.platform]}"
+            target = f"{self._prefix}/targets/{MACHINES[self.p.target.platform][1]}"
             yield self._set("CUDA_HOME", self._prefix)
             yield self._set("CPATH", f"{target}/include")
 
@@ -228,9 +227,9 @@ class Commands:
             yield self.export("CXX", compiler.installed.cxx)
         else:
             platform = self.p.target.platform
-            specs = [f"gxx_{platform}={compiler.version}", f"sysroot_{platform}<=2.28"]
+            specs = [f"gxx_{platform}={compiler.version}", f"sysroot_{platform}<={recipe.SYSROOT}"]
             yield self._conda_install(["conda-forge"], specs)
-            programs = f"{self._prefix}/bin/{_TRIPLETS[platform]}-conda-linux-gnu"
+            programs = f"{self._prefix}/bin/{MACHINES[platform][0]}-conda-linux-gnu"
             yield self._set("CC", f"{programs}-gcc")
             yield self._set("CXX", f"{programs}-g++")
 

@@ -64,7 +64,7 @@ def environment_yml(plan: Plan) -> bytes:
     if recipe.system_cxx:
         variables |= {"CC": recipe.system_cc, "CXX": recipe.system_cxx}
     lines = [header(plan), *_compiled_later(plan), "name: envsolve", "channels:"]
-    lines += [f"  - {_scalar(c)}" for c in (*(recipe.channels or ["conda-forge"]), "nodefaults")]
+    lines += [f"  - {_scalar(c)}" for c in recipe.channels or ["conda-forge"]]
     lines += ["dependencies:", *(f"  - {_scalar(spec)}" for spec in conda)]
     lines += ["  - pip:", *(f"      - {_scalar(line)}" for line in pip_lines(plan))]
     if variables:
