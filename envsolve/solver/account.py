@@ -57,7 +57,9 @@ def _in_the_way(p: Problem, c: Candidate, stated: Statement) -> str:
     """The first rule against the stated version, with the rest of the plan as near as can be."""
     name = stated.name
     if name == "python":
-        return f"torch {c.build.version} with the repo's packages cannot be had for it"
+        if not any(map(stated.admits, c.build.pythons)):
+            return f"torch {c.build.version} has no build for it"
+        return "the toolkit or one of the repo's packages cannot be had for it"
     version = "version" if name == "torch" else "cuda"
     builds = [b for b in p.builds if stated.admits(getattr(b, version))]
     if name == "cuda":
@@ -65,7 +67,7 @@ def _in_the_way(p: Problem, c: Candidate, stated: Statement) -> str:
         if not builds:
             return f"torch {c.build.version} has no build for it"
     if not builds:
-        return "the knowledge base has no CUDA build of it"
+        return f"no CUDA build of it is known for {p.target.platform}"
     # The build that the rules let furthest is the one that the user would have tried.
     forced = Problem(p.project, p.target, p.options, p.facts)
     forced.builds = builds
@@ -80,11 +82,12 @@ def _in_the_way(p: Problem, c: Candidate, stated: Statement) -> str:
 
 def reasons(p: Problem, c: Candidate) -> dict[str, str]:
     """A short reason for each part of the plan, by the part's name."""
-    dated = f"the repo's date ({p.date})" if p.date else ""
+    known = p.options.as_of or p.project.date
+    dated = f"the repo's date ({known})" if known else ""
     found = {
         "python": _asked(p, "python", c.python.version)
         or ("installed here" if c.python.installed else "")
-        or f"torch {c.build.version} has a build for it, and it suits {dated or 'that release'}",
+        or f"torch {c.build.version} has a build for it, and it suits {dated or 'its time'}",
         "torch": _asked(p, "torch", c.build.version) or _torch_reason(p, c, dated),
     }
     if c.toolkit:

@@ -22,6 +22,8 @@ from envsolve.target import InstalledCompiler, InstalledPython, InstalledToolkit
 from envsolve.values import Origin, Toolchain, Value
 from envsolve.versions import arch_name, minor, parse
 
+_WRITTEN_AFTER_TORCH = datetime.timedelta(days=365)
+
 
 class Facts:
     """Every table that solving reads, loaded beforehand so that solving touches no disk."""
@@ -75,9 +77,19 @@ class Problem:
         self.facts = facts
         self.kb = facts.knowledge
         self.sms = tuple(sorted({gpu.sm for gpu in target.gpus}))
-        self.date: datetime.date | None = options.as_of or project.date
+        self.date: datetime.date | None = options.as_of or project.date or self._time_of_pin()
         self.wants = Wants(replace(project, date=self.date), facts.catalog, options.sources)
         self._archs: dict[tuple[str, str], dict[int, int | None]] = {}
+
+    def _time_of_pin(self) -> datetime.date | None:
+        """A repo with no history, such as a downloaded ZIP, is dated by the torch that it pins."""
+        stated = self.stated("torch")
+        if stated is None or not stated.spec.startswith("=="):
+            return None
+        dates = [release.date for release in self.kb.torches.values()]
+        pinned = [r.date for r in self.kb.torches.values() if stated.admits(r.version)]
+        day = max(pinned, default=min(dates)) + _WRITTEN_AFTER_TORCH
+        return day if day < max(dates) else None
 
     @cached_property
     def builds(self) -> list[TorchBuild]:

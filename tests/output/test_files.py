@@ -1,6 +1,5 @@
+import shutil
 import subprocess
-import sys
-from pathlib import Path
 
 import pytest
 import yaml
@@ -30,16 +29,25 @@ ROUTES = {
 }
 
 
-@pytest.mark.parametrize("flags", [*ROUTES.values(), None], ids=[*ROUTES, "no toolkit"])
-def test_each_route_gives_well_formed_files(tmp_path, flags):
-    repo = project(root=tmp_path, needs=["tqdm"], **({} if flags else {"extension": None}))
-    plan = solve(repo, MACHINE, **flags or {})
+@pytest.fixture(params=[*ROUTES.values(), None], ids=[*ROUTES, "no toolkit"])
+def plan(request, tmp_path):
+    extension = {} if request.param else {"extension": None}
+    return solve(
+        project(root=tmp_path, needs=["tqdm"], **extension), MACHINE, **request.param or {}
+    )
+
+
+@pytest.mark.skipif(not shutil.which("shellcheck"), reason="needs shellcheck")
+def test_the_scripts_pass_shellcheck(plan):
     out = emit(plan)
-    shellcheck = Path(sys.executable).with_name("shellcheck")
-    subprocess.run([shellcheck, out / "setup.sh", out / "env.sh"], check=True)
+    subprocess.run(["shellcheck", out / "setup.sh", out / "env.sh"], check=True)
+
+
+def test_environment_yml_and_requirements_agree(plan):
+    out = emit(plan)
     environment = yaml.safe_load((out / "environment.yml").read_text())
     assert f"python={plan.python}" in environment["dependencies"]
-    assert environment.get("variables", {}).get("TORCH_CUDA_ARCH_LIST") == (flags and "8.6")
+    assert environment.get("variables", {}).get("TORCH_CUDA_ARCH_LIST") == (plan.toolkit and "8.6")
     lines = [line for line in (out / "requirements.txt").read_text().splitlines() if line[0] != "#"]
     assert environment["dependencies"][-1] == {"pip": lines}
     names = [Requirement(line).name for line in lines if line[0] != "-"]

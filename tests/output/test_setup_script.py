@@ -8,7 +8,7 @@ import pytest
 from envsolve import emit
 from envsolve.project import Extension
 from tests.solver.support import machine, project, solve
-from tests.support import program
+from tests.support import KERNEL, SETUP, program, resolved
 
 PYTHON = """
 printf '%s\\n' "python $*" >>"$CALLS"
@@ -140,3 +140,16 @@ def test_text_from_a_repo_stays_text(tmp_path):
     assert any(call.endswith(f"/repo/{text}") for call in setup.run()[1])
     assert setup.entered()["X"] == text
     assert not (tmp_path / "ran").exists()
+
+
+def test_folders_behind_a_relative_include_flag_are_put_on_the_path(tmp_path, make_repo):
+    flags = '["op.cu"], extra_compile_args={"nvcc": ["-Imy inc", "-I", "more", "-I/usr/x"]}'
+    script = SETUP.replace('["op.cu"]', flags)
+    files = {"setup.py": script, "op.cu": KERNEL, "my inc/a.h": "", "more/b.h": ""}
+    setup = Setup(tmp_path)
+    resolved(make_repo({f"ops/{name}": text for name, text in files.items()}))
+    program(
+        tmp_path / "bin/recorder", PYTHON + f'[[ $* != *pip* ]] || echo "$CPATH" >{tmp_path}/seen'
+    )
+    setup.run()
+    assert (tmp_path / "seen").read_text().startswith("/repo/ops/my inc:/repo/ops/more:")

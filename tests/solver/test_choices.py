@@ -177,3 +177,17 @@ def test_a_torch_or_gpu_newer_than_the_data_is_refused():
 def test_why_not(spec, words):
     request = project(torch="==1.7.0"), machine(90), options(), facts()
     assert words in " ".join(solver.why_not(*request, "torch", spec))
+
+
+def test_a_repo_with_no_history_is_dated_by_its_torch():
+    plan = solve(project(torch="==1.7.1"), machine(70))
+    assert (plan.python, plan.recipe.packages.as_of.year) == ("3.8", 2021)
+    assert solve(project(torch=">=1.7"), machine(70)).recipe.packages.as_of is None
+
+
+def test_a_companion_that_the_gpu_rules_out_is_left_out_unless_a_flag_is_to_blame():
+    repo = project(needs=["torchtext"])
+    plan = solve(repo, machine(120))
+    assert any(warning.startswith("torchtext") for warning in plan.warnings)
+    assert not any("torchtext" in line for line in plan.recipe.packages.requirements)
+    assert "torchtext" in " ".join(refusal(repo, machine(86), torch="2.8").conflict)

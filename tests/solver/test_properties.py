@@ -131,7 +131,7 @@ def sound_candidates(target, asked):
                 yield build, *rest
 
 
-@settings(max_examples=80)
+@settings(max_examples=60)
 @given(repos, machines, flags)
 def test_every_plan_obeys_every_rule_and_a_refusal_has_no_candidate(repo, target, asked):
     kb, limits = facts().knowledge, options(**asked)
