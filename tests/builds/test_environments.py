@@ -70,6 +70,24 @@ def test_install_then_verify_and_doctor(make_repo, monkeypatch, manager):
         shutil.rmtree((out / "env").resolve(), ignore_errors=True)
 
 
+@pytest.mark.parametrize("python", ["3.6", "3.7"])
+def test_an_old_python_builds_in_place(make_repo, python):
+    repo = make_repo(
+        {
+            "README.md": f"Python {python}, PyTorch 1.4.0.\n\n    python setup.py develop\n",
+            "requirements.txt": "tqdm\n",
+            "setup.py": SETUP.replace("CUDAExt", "CppExt").replace("op.cu", "op.cpp"),
+            "op.cpp": "\n".join(KERNEL.splitlines()[i] for i in (0, -2, -1)),
+        }
+    )
+    assert resolved(repo, "--sources", "pypi,conda-forge", gpu="V100")["python"] == python
+    subprocess.run(["bash", repo / ".envsolve/setup.sh"], check=True)
+    where = inside(
+        repo / ".envsolve", "python", "-Ic", "import torch, tqdm, op; print(op.__file__)"
+    )
+    assert where.startswith(str(repo / "op."))
+
+
 @pytest.mark.skipif("conda" not in MANAGERS, reason="needs conda itself")
 def test_environment_yml_works_alone(make_repo, tmp_path):
     repo = make_repo(PAPER | {"ops/setup.py": SETUP, "ops/one.h": "#define ONE 1\n"})
