@@ -209,8 +209,9 @@ class Variable(Entry, frozen=True, kw_only=True):
 
     id: str
     name: str
-    value: str
-    when: When
+    value: str  # {arch_list} becomes "8.6;9.0", and {sms} "86;90"
+    when: When = When()
+    extension: str = ""  # only for a repo that builds this kind of extension: "cmake"
     why: str
 
     @property

@@ -67,16 +67,20 @@ def recipe_for(p: Problem, c: Candidate, packages: Packages, patched: tuple[Haza
 
 def variables(p: Problem, c: Candidate) -> dict[str, str]:
     """The variables of the build that do not depend on where the environment is."""
-    archs = p.toolchain(c).arch_list
-    env = {"TORCH_CUDA_ARCH_LIST": ";".join(archs), "FORCE_CUDA": "1"} if archs else {}
-    for extension in p.project.builds.extensions:
-        for name, value in extension.switches if extension.built else ():
-            value = value.replace("{arch_list}", ";".join(archs))
-            env[name] = value.replace("{sms}", ";".join(archs).replace(".", ""))
+    archs = ";".join(p.toolchain(c).arch_list)
+    built = [e for e in p.project.builds.extensions if e.built]
+    env = {"TORCH_CUDA_ARCH_LIST": archs, "FORCE_CUDA": "1"} if archs else {}
+    env |= dict(switch for extension in built for switch in extension.switches)
     if c.compiler and c.compiler.release.name == "msvc":
         env["DISTUTILS_USE_SDK"] = "1"
-    conditions = p.conditions(c)
-    return env | {v.name: v.value for v in p.kb.variables if v.when.holds(**conditions)}
+    conditions, kinds = p.conditions(c), {"", *(e.kind for e in built)}
+    for variable in p.kb.variables:
+        if variable.extension in kinds and variable.when.holds(**conditions):
+            env[variable.name] = variable.value
+    return {
+        name: value.replace("{arch_list}", archs).replace("{sms}", archs.replace(".", ""))
+        for name, value in env.items()
+    }
 
 
 def _variant(c: Candidate) -> str:

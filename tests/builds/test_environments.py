@@ -116,3 +116,44 @@ def test_envsolve_runs_when_installed_outside_the_checkout(make_repo, tmp_path, 
     plan = json.loads(subprocess.check_output(command, cwd=repo))
     assert (plan["torch"]["version"], len(plan["patches"])) == ("2.1.2", 1)
     assert (repo / ".envsolve/steps/verify.py").exists()
+
+
+CMAKE_SETUP = """import subprocess
+from pathlib import Path
+from setuptools import Extension, setup
+from setuptools.command.build_ext import build_ext
+
+class Build(build_ext):
+    def build_extension(self, ext):
+        out = Path(self.get_ext_fullpath(ext.name)).resolve().parent
+        where = f"-DCMAKE_LIBRARY_OUTPUT_DIRECTORY={out}"
+        subprocess.check_call(["cmake", "-S", ".", "-B", self.build_temp, where])
+        subprocess.check_call(["cmake", "--build", self.build_temp])
+
+setup(name="op", ext_modules=[Extension("op", [])], cmdclass={"build_ext": Build})
+"""
+CMAKE = """cmake_minimum_required(VERSION 3.1)
+project(op LANGUAGES CXX CUDA)
+find_package(Python COMPONENTS Interpreter Development.Module REQUIRED)
+find_package(CUDAToolkit REQUIRED)
+add_library(op MODULE op.cu)
+set_target_properties(op PROPERTIES PREFIX "")
+target_include_directories(op PRIVATE include)
+target_link_libraries(op Python::Module CUDA::cublas)
+"""
+BLAS = KERNEL + (
+    "#include <cublas_v2.h>\n#include <curand_kernel.h>\n"
+    "cublasStatus_t start(cublasHandle_t *handle) { return cublasCreate(handle); }\n"
+)
+LINKING = {
+    "setuptools": {"ops/setup.py": PAPER["ops/setup.py"].replace("])", '], libraries=["cublas"])')},
+    "cmake": {"ops/setup.py": CMAKE_SETUP, "ops/CMakeLists.txt": CMAKE},
+}
+
+
+@pytest.mark.parametrize("files", LINKING.values(), ids=LINKING)
+def test_an_extension_links_cublas(make_repo, files):
+    repo = make_repo(PAPER | {"ops/op.cu": BLAS} | files)
+    resolved(repo, *FLAGS)
+    subprocess.run(["bash", repo / ".envsolve/setup.sh"], check=True)
+    assert judge(repo / ".envsolve/env.sh", "import op", 86, cuobjdump(CACHE / "tools")) == ""

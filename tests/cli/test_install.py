@@ -2,10 +2,12 @@
 
 import json
 import shutil
+import subprocess
 
 import pytest
 
-from tests.support import REPO, cli, program, resolved
+from envsolve.build import scripts
+from tests.support import OLD_KERNEL, REPO, SETUP, cli, program, resolved
 
 
 @pytest.fixture
@@ -55,8 +57,6 @@ def test_running_out_of_memory_is_retried_with_fewer_jobs_a_bounded_number_of_ti
 
 
 def test_a_cause_that_limits_the_toolchain_gives_a_new_plan(out, monkeypatch):
-    from envsolve.build import scripts
-
     compilers = []
 
     def set_up(plan, folder, log, env, tell):
@@ -90,3 +90,23 @@ def test_run_enters_the_environment_and_passes_arguments_as_they_are(out):
     program(out / "env/bin/python", f'echo "$TORCH_CUDA_ARCH_LIST $1" >{out}/seen; exit 7')
     assert cli("run", "--out", out, "--", "python", "$(x) --json").exit_code == 7
     assert (out / "seen").read_text() == "8.6 $(x) --json\n"
+
+
+def test_a_submodule_is_fetched_and_its_code_planned_for(make_repo, tmp_path, monkeypatch):
+    settings = '[user]\nname = a\nemail = a@example.org\n[protocol "file"]\nallow = always\n'
+    monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(make_repo({"config": settings}, "git") / "config"))
+    ops = make_repo({"setup.py": SETUP, "op.cu": OLD_KERNEL}, "ops")
+    paper = make_repo({"README.md": "```\npip install ./ops\n```\n"}, "paper")
+    script = (
+        f"for repo in {ops} {paper}; do cd $repo; git init -q; "
+        f"[ $repo = {ops} ] || git submodule add -q {ops} ops; git add .; git commit -qm a; done; "
+        f"git clone -q {paper} {tmp_path}/clone"
+    )
+    subprocess.run(["bash", "-ec", script], check=True)
+    assert resolved(tmp_path / "clone")["patches"] == []
+    plans = []
+    monkeypatch.setattr(scripts, "set_up", lambda plan, *rest: not plans.append(plan))
+    monkeypatch.chdir(tmp_path)
+    install(tmp_path / "clone")
+    install(paper.as_uri(), "--gpu", "3090", "--out", "from-url")
+    assert [[patch.file for patch in plan.patches] for plan in plans] == [["ops/op.cu"]] * 2

@@ -191,3 +191,10 @@ def test_a_companion_that_the_gpu_rules_out_is_left_out_unless_a_flag_is_to_blam
     assert any(warning.startswith("torchtext") for warning in plan.warnings)
     assert not any("torchtext" in line for line in plan.recipe.packages.requirements)
     assert "torchtext" in " ".join(refusal(repo, machine(86), torch="2.8").conflict)
+
+
+def test_cmake_is_told_the_gpus_and_forgives_an_old_minimum():
+    cmake = Extension(kind="cmake", file="CMakeLists.txt", package=".")
+    env = solve(project(extension=cmake), machine(86, 90)).env
+    assert (env["CUDAARCHS"], env["CMAKE_POLICY_VERSION_MINIMUM"]) == ("86;90", "3.5")
+    assert "CUDAARCHS" not in solve(project(), machine(86)).env
