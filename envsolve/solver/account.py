@@ -134,6 +134,8 @@ def _torch_reason(p: Problem, c: Candidate, dated: str) -> str:
 def warnings(p: Problem, c: Candidate) -> Iterator[str]:
     project, compiler = p.project, c.compiler
     yield from (*project.needs.warnings, *project.builds.warnings)
+    if not (project.needs.uses_torch or project.needs.requirements or project.builds.extensions):
+        yield "no requirement, extension or use of torch was found: is this the repo's folder?"
     if project.needs.unknown_imports:
         yield (
             "not installed, as nothing says which package provides them: "

@@ -29,7 +29,9 @@ def clashing_facts(p: Problem) -> tuple[str, ...]:
         if (rule is None or rule in core) and not search.exists():
             core = [other for other in core if other in search.objectors]
     facts = [_objection(p, rule, core) for rule in core]
-    return tuple(dict.fromkeys(facts)) or (f"no torch build is known for {p.target.platform}",)
+    if len(core) <= 1:
+        facts.append(f"nothing that the knowledge base has for {p.target.platform} gets past that")
+    return tuple(dict.fromkeys(facts))
 
 
 def _objection(p: Problem, rule: Rule, core: list[Rule]) -> str:

@@ -135,3 +135,7 @@ def test_the_api_reads_back_what_it_wrote(make_repo):
 def test_a_plan_that_cannot_be_read_is_a_clear_error(make_repo, text):
     result = cli("verify", make_repo({"envsolve.json": text}))
     assert (result.exit_code, "envsolve.json" in result.stderr) == (2, True)
+
+
+def test_a_folder_with_nothing_in_it_is_pointed_out(make_repo):
+    assert "repo's folder" in resolved(make_repo({}))["warnings"][0]

@@ -198,3 +198,8 @@ def test_cmake_is_told_the_gpus_and_forgives_an_old_minimum():
     env = solve(project(extension=cmake), machine(86, 90)).env
     assert (env["CUDAARCHS"], env["CMAKE_POLICY_VERSION_MINIMUM"]) == ("86;90", "3.5")
     assert "CUDAARCHS" not in solve(project(), machine(86)).env
+
+
+def test_a_demand_that_nothing_meets_says_so():
+    asked, nothing = refusal(project(), machine(86), python="2.7").conflict
+    assert (asked, nothing.split()[0]) == ("Python 2.7 is asked for", "nothing")
