@@ -2,7 +2,7 @@
 
     python -m benchmarks.probes WORK [TORCH ...]
 
-Outcomes go to knowledge/probes.json, where the solver reads them: after a failure it picks another
+Outcomes go to the `probes` table, where the solver reads them: after a failure it picks another
 toolchain, which is tried in turn. Minors that are proven already, or for which no toolchain can be
 had from these sources, are passed over. Set CUDA_HOME to a CUDA 11 toolkit to reach torch 1.x.
 """
@@ -22,8 +22,7 @@ import envsolve
 from benchmarks.sdists import cuobjdump, judge
 from envsolve.files import data_dir, write_atomic
 from envsolve.kb import Knowledge
-from envsolve.kb.schema import Probe
-from envsolve.kb.tables import table
+from envsolve.kb.schema.toolchain import Probe
 from envsolve.versions import minor, parse
 
 ATTEMPTS = 3
@@ -58,10 +57,12 @@ def build(plan: envsolve.Plan, work: Path) -> Probe:
 
 def record(probe: Probe) -> None:
     folder = data_dir("knowledge")
-    probes = {entry.key: entry for entry in (*table("probes", Probe, (folder,)), probe)}
+    probes = {entry.key: entry for entry in (*Knowledge((folder,)).probes.values(), probe)}
     ordered = sorted(probes.values(), key=lambda entry: parse(entry.torch))
     rows = ",\n".join(json.dumps(msgspec.to_builtins(entry)) for entry in ordered)
-    write_atomic(folder / "probes.json", f'{{"format": 1, "entry": [\n{rows}\n]}}\n'.encode())
+    write_atomic(
+        folder / "toolchain/probes.json", f'{{"format": 1, "entry": [\n{rows}\n]}}\n'.encode()
+    )
 
 
 def main() -> None:

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from envsolve.project import Project
     from envsolve.scanning import scan
 
+__version__ = "0.1.0"
 __all__ = [
     "EnvsolveError",
     "InputError",

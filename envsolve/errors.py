@@ -24,3 +24,6 @@ class NoSolution(EnvsolveError):
         super().__init__("no toolchain fits: " + "; ".join(conflict))
         self.conflict = conflict
         self.ways_out = ways_out
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return type(self), (self.conflict, self.ways_out)

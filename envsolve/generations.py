@@ -5,10 +5,11 @@ from typing import Literal
 from msgspec.structs import replace
 
 from envsolve import solver
-from envsolve.api import Flags, Repo, Request, request
+from envsolve.api import Inputs, Repo, gather
 from envsolve.errors import NoSolution
 from envsolve.kb import Knowledge
 from envsolve.plan import Compiler, Deviation, Gpu, Patch, Toolkit, Torch
+from envsolve.request import Request
 from envsolve.values import Value
 
 Status = Literal["as stated", "moved", "patched", "impossible"]
@@ -32,10 +33,9 @@ class Row(Value, frozen=True, kw_only=True):
     conflict: tuple[str, ...] = ()
 
 
-def matrix(repo: Repo, flags: Flags) -> tuple[Row, ...]:
+def matrix(repo: Repo, request: Request) -> tuple[Row, ...]:
     """A row for each GPU of the flags, or else for each architecture that is sold as a card."""
-    gpus = flags.get("gpu") or _architectures()
-    asked = request(repo, flags | {"gpu": gpus})
+    asked = gather(repo, replace(request, gpu=request.gpu or tuple(_architectures())))
     return tuple(_row(asked, gpu) for gpu in asked.target.gpus)
 
 
@@ -45,8 +45,8 @@ def _architectures() -> list[str]:
     return [f"sm_{sm}" for sm in sorted(known) if not known[sm].isolated]
 
 
-def _row(asked: Request, gpu: Gpu) -> Row:
-    known = asked.facts.knowledge.architectures.get(gpu.sm)  # `auto` may find a newer card
+def _row(asked: Inputs, gpu: Gpu) -> Row:
+    known = asked.kb.architectures.get(gpu.sm)  # `auto` may find a newer card
     family = known.family if known else "Unknown"
     row = Row(gpu=gpu.name, sm=gpu.sm, family=family, status="impossible")
     # As on a machine that has the card, where a setup.py that looks for one needs no patch.

@@ -1,12 +1,9 @@
-"""The machine that a plan is for, and what the user asks of the plan."""
+"""The machine that a plan is for."""
 
-import datetime
-from typing import Literal, get_args
+from typing import Literal
 
 from envsolve.plan import Gpu
-from envsolve.values import Origin, Platform, Value
-
-ALL_SOURCES: frozenset[Origin] = frozenset(get_args(Origin))
+from envsolve.values import Platform, Value
 
 
 class InstalledToolkit(Value, frozen=True, kw_only=True):
@@ -42,20 +39,6 @@ class Target(Value, frozen=True, kw_only=True):
     gpu_visible: bool = False
     driver: str = ""  # empty where it is not known, as is glibc
     glibc: str = ""
-    flags: tuple[tuple[str, str], ...] = ()  # what the user named, where the rest was read
     toolkits: tuple[InstalledToolkit, ...] = ()
     compilers: tuple[InstalledCompiler, ...] = ()
     pythons: tuple[InstalledPython, ...] = ()
-
-
-class Options(Value, frozen=True, kw_only=True):
-    """The versions are PEP 440 specs, and hard constraints. An empty one allows any."""
-
-    python: str = ""
-    torch: str = ""
-    cuda: str = ""
-    compiler: str = ""
-    prefer: Literal["faithful", "latest"] = "faithful"
-    strict: bool = False
-    sources: frozenset[Origin] = ALL_SOURCES
-    as_of: datetime.date | None = None

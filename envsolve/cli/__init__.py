@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from envsolve import __version__
 from envsolve.cli import diagnose, doctor, install, kb, lock, matrix, resolve, scan
 
 app = typer.Typer(
@@ -31,9 +32,7 @@ app.add_typer(kb.app, name="kb")
 
 def _print_version(asked: bool) -> None:
     if asked:
-        from importlib.metadata import version
-
-        typer.echo(f"envsolve {version('envsolve')}")
+        typer.echo(f"envsolve {__version__}")
         raise typer.Exit
 
 

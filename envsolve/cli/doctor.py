@@ -7,6 +7,7 @@ import typer
 from envsolve.cli import options as o
 from envsolve.cli.common import Json, command, print_json
 from envsolve.cli.diagnose import echo, worded
+from envsolve.kb import Knowledge
 
 
 @command
@@ -18,12 +19,12 @@ def doctor(
     as_json: Json = False,
 ) -> None:
     """Say what would stop the active environment from building a CUDA extension."""
-    from envsolve import scanning, solver
+    from envsolve import scanning
     from envsolve.doctor import judge, read_machine
 
-    facts = solver.Facts()
+    kb = Knowledge().checked()
     project = None if repo is None else scanning.scan(repo)
-    verdict = judge(read_machine(facts.knowledge, gpu or ()), project, facts)
+    verdict = judge(read_machine(kb, gpu or ()), project, kb)
     if as_json:
         print_json(verdict)
     else:

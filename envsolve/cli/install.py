@@ -1,30 +1,26 @@
 """`envsolve install`, `verify` and `run`: the commands that use an environment."""
 
 from pathlib import Path
-from typing import Annotated, cast
+from typing import Annotated
 
 import typer
 
 from envsolve.cli import options as o
 from envsolve.cli.common import Json, command, print_json, say
+from envsolve.request import Flags, Request
 
 Prefix = Annotated[Path | None, typer.Option(help="The environment's folder. Default: OUT/env.")]
 _TAIL = 25
 
 
+@o.with_request
 @command
 def install(
+    flags: Flags,
     target: Annotated[
         str, typer.Argument(help="The folder that resolve wrote, or anything that resolve takes.")
     ] = ".",
     prefix: Prefix = None,
-    gpu: o.Gpu = None,
-    driver: o.Driver = None,
-    python: o.Python = None,
-    torch: o.Torch = None,
-    cuda: o.Cuda = None,
-    prefer: Annotated[str | None, typer.Option(help="faithful or latest.")] = None,
-    sources: o.Sources = None,
     out: o.Out = None,
     retries: Annotated[
         int, typer.Option(min=0, help="How often to try again after a diagnosed failure.")
@@ -35,16 +31,13 @@ def install(
     ] = False,
     verbose: Annotated[bool, typer.Option("--verbose", "-v", help="Show the whole log.")] = False,
     as_json: Json = False,
-    compiler: o.Compiler = None,
-    strict: o.Strict = False,
-    as_of: o.AsOf = None,
 ) -> None:
     """Make the environment, apply the patches and build. Resolves first if there is no plan."""
     from collections import deque
 
-    from envsolve import api, build, output
-    from envsolve.build import scripts
+    from envsolve import api, installing, output
     from envsolve.cli.summary import show
+    from envsolve.installing import scripts
 
     if undo_patches:
         scripts.step(output.plan_folder(out or Path(target)), "unpatch")
@@ -52,20 +45,15 @@ def install(
         if as_json:
             print_json({"ok": True})
         return
-    typed = {"gpu": gpu, "driver": driver, "python": python, "torch": torch, "cuda": cuda}
-    typed |= {"compiler": compiler, "prefer": prefer, "sources": sources, "as_of": as_of}
-    flags = cast(api.Flags, {name: value for name, value in typed.items() if value})
-    if strict:
-        flags["strict"] = True
     folder = output.find_plan(out or Path(target))
     if folder is None or flags:
         old = output.read_plan(folder) if folder else None
-        request = api.request(
+        inputs = api.gather(
             api.source_of(old) if old else target,
-            api.flags_of(old) | flags if old else flags,
+            (old.request if old else Request()).updated(flags),
             workdir=out / "source" if out else Path(),
         )
-        plan = api.plan_for(request)
+        plan = api.plan_for(inputs)
         folder = output.emit(plan, folder or out)
         show(plan, {}, err=True)
     tail: deque[str] = deque(maxlen=_TAIL)
@@ -79,7 +67,7 @@ def install(
             say(shown)
 
     try:
-        outcome = build.install(
+        outcome = installing.install(
             folder, prefix=prefix, retries=retries, check_disk=disk_check, tell=tell
         )
     except KeyboardInterrupt:
@@ -98,7 +86,7 @@ def install(
 def verify(out: o.PlanFolder = Path(), prefix: Prefix = None, as_json: Json = False) -> None:
     """Check that the planned tools are in use, and that each extension suits each GPU."""
     from envsolve import output
-    from envsolve.build import scripts
+    from envsolve.installing import scripts
 
     report = scripts.verify(output.read_plan(out), output.plan_folder(out), prefix)
     for check in report["checks"]:
@@ -117,7 +105,7 @@ def run(
 ) -> None:
     """Run a command inside the environment, and exit as it does."""
     from envsolve import output
-    from envsolve.build import scripts
+    from envsolve.installing import scripts
 
     plan = output.read_plan(out)
     raise typer.Exit(scripts.run_inside(plan, output.plan_folder(out), prefix, words))

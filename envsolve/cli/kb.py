@@ -32,7 +32,7 @@ def show(
     """Print the compatibility tables. With --json, each entry comes with its source."""
     from envsolve.kb import Knowledge, views
 
-    kb = Knowledge()
+    kb = Knowledge().checked()
     tables = views.tables(kb)
     name = table.strip().lower().replace("-", "_")
     if name and name not in tables:
@@ -83,7 +83,7 @@ def update(
     from envsolve.kb.tables import user_overlay
     from envsolve.kb.update import differences, write
 
-    if out and not (out / "cuda.toml").is_file():
+    if out and not any(out.glob("**/cuda.toml")):
         raise InputError(
             f"{out} is not a knowledge folder: it has no cuda.toml",
             "Name the knowledge/ folder of an envsolve checkout, or leave out --out.",
@@ -106,16 +106,14 @@ def update(
 def _read_packages(index_url: str, timeout: float, where: tuple[Path, ...]) -> "Tables":
     import platformdirs
 
-    from envsolve.kb import mirror
+    from envsolve.kb import Knowledge, mirror
     from envsolve.kb.derive import derive
     from envsolve.kb.index import Index
-    from envsolve.kb.tables import table
     from envsolve.kb.update import entries
-    from envsolve.kb.variants import TorchVariant
 
     cache = platformdirs.user_cache_path("envsolve", appauthor=False) / "wheels"
     index = Index(mirror.index_url(index_url), cache, timeout, cert=mirror.pip_setting("cert"))
-    derived = derive(index, table("torch_variants", TorchVariant, where), _progress)
+    derived = derive(index, Knowledge(where).torch_variants, _progress)
     found = entries(derived, where)
     kept = set(found["torch_builds"])
     for torch, cuda in dict.fromkeys((b.version, b.cuda) for b in derived.builds if b not in kept):

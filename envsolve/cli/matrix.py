@@ -9,6 +9,7 @@ import typer
 
 from envsolve.cli import options as o
 from envsolve.cli.common import Json, command, print_json
+from envsolve.request import Flags, Request
 
 if TYPE_CHECKING:
     from envsolve.generations import Row
@@ -16,45 +17,19 @@ if TYPE_CHECKING:
 _HEAD = ("GPU", "Outcome", "Python", "torch", "nvcc", "Compiler", "Driver", "Why")
 
 
+@o.with_request
 @command
 def matrix(
+    flags: Flags,
     repo: o.Repo = ".",
-    gpu: Annotated[
-        list[str] | None, typer.Option(help="A row for this GPU only. Repeatable.")
-    ] = None,
-    driver: o.Driver = None,
-    platform: o.Platform = None,
-    glibc: o.Glibc = None,
-    python: o.Python = None,
-    torch: o.Torch = None,
-    cuda: o.Cuda = None,
-    compiler: o.Compiler = None,
-    prefer: o.Prefer = "faithful",
-    strict: o.Strict = False,
-    sources: o.Sources = None,
-    as_of: o.AsOf = None,
     markdown: Annotated[bool, typer.Option("--markdown", help="Print it for a README.")] = False,
     as_json: Json = False,
 ) -> None:
     """Show what a repo needs on each GPU generation: as stated, moved, patched or impossible."""
-    from envsolve import api, generations
+    from envsolve import generations
     from envsolve.kb.views import aligned
 
-    flags = api.Flags(
-        gpu=gpu or (),
-        driver=driver,
-        platform=platform,
-        glibc=glibc,
-        python=python,
-        torch=torch,
-        cuda=cuda,
-        compiler=compiler,
-        prefer=prefer,
-        strict=strict,
-        sources=sources,
-        as_of=as_of,
-    )
-    rows = generations.matrix(repo, flags)
+    rows = generations.matrix(repo, Request().updated(flags))
     if as_json:
         print_json({"rows": rows})
     elif markdown:

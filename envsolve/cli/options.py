@@ -1,7 +1,10 @@
-"""The flags that describe the machine and the wanted toolchain, shared by several commands."""
+"""The arguments and flags that several commands share."""
 
+import functools
+import inspect
+from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -12,21 +15,46 @@ Gpu = Annotated[
     list[str] | None,
     typer.Option(help='auto (the default), a name such as "RTX 3090", sm_86 or 8.6. Repeatable.'),
 ]
-Driver = Annotated[str | None, typer.Option(help="The NVIDIA driver's version: 535.104.")]
-Platform = Annotated[str | None, typer.Option(help="linux-64, linux-aarch64 or win-64.")]
-Glibc = Annotated[str | None, typer.Option(help="The target's glibc, if not this machine's.")]
-Python = Annotated[str | None, typer.Option(help="Only this Python: 3.10, '>=3.9'.")]
-Torch = Annotated[str | None, typer.Option(help="Only this torch: 2.1, 2.1.2, '<2.6'.")]
-Cuda = Annotated[str | None, typer.Option(help="Only this CUDA toolkit: 12.1.")]
-Compiler = Annotated[str | None, typer.Option(help="Only this gcc or MSVC: 11, 19.29.")]
-Prefer = Annotated[str, typer.Option(help="faithful (nearest to the authors') or latest.")]
-Strict = Annotated[bool, typer.Option("--strict", help="Refuse rather than bend the repo's pins.")]
-Sources = Annotated[
-    str | None,
-    typer.Option(
-        help="Where packages may come from: pypi,conda-forge,pytorch,nvidia,system,vendor."
-    ),
-]
-AsOf = Annotated[str | None, typer.Option(help="Take this as the repo's date: 2023-10-31.")]
 Out = Annotated[Path | None, typer.Option(help="Where to write. Default: REPO/.envsolve.")]
 PlanFolder = Annotated[Path, typer.Argument(help="The folder that resolve wrote, or its repo.")]
+
+
+def _text(help: str) -> Any:
+    return Annotated[str | None, typer.Option(help=help)]
+
+
+def _switch(name: str, help: str) -> Any:
+    return Annotated[bool | None, typer.Option(f"--{name}/--no-{name}", help=help)]
+
+
+_REQUEST = {
+    "gpu": Gpu,
+    "driver": _text("The NVIDIA driver's version: 535.104."),
+    "platform": _text("linux-64, linux-aarch64 or win-64."),
+    "glibc": _text("The target's glibc, if not this machine's."),
+    "python": _text("Only this Python: 3.10, '>=3.9'."),
+    "torch": _text("Only this torch: 2.1, 2.1.2, '<2.6'."),
+    "cuda": _text("Only this CUDA toolkit: 12.1."),
+    "compiler": _text("Only this gcc or MSVC: 11, 19.29."),
+    "prefer": _text("faithful (nearest to the authors', the default) or latest."),
+    "strict": _switch("strict", "Refuse rather than relax the repo's pins."),
+    "sources": _text(
+        "Where packages may come from: pypi,conda-forge,pytorch,nvidia,system,vendor."
+    ),
+    "as_of": _text("Take this as the repo's date: 2023-10-31."),
+}
+
+
+def with_request(function: Callable[..., None]) -> Callable[..., None]:
+    """Give a command the flags of a request. It receives those that were typed, as `flags`."""
+
+    @functools.wraps(function)
+    def run(**arguments: Any) -> None:
+        typed = {name: arguments.pop(name) for name in _REQUEST}
+        function(flags={n: v for n, v in typed.items() if v not in (None, [])}, **arguments)
+
+    _, target, *own = inspect.signature(function).parameters.values()
+    shared = [target.replace(name=n, annotation=a, default=None) for n, a in _REQUEST.items()]
+    vars(run)["__signature__"] = inspect.Signature([target, *shared, *own])
+    run.__annotations__ = {p.name: p.annotation for p in (target, *shared, *own)}
+    return run

@@ -1,7 +1,8 @@
 """`envsolve resolve`."""
 
+import json
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, NoReturn
+from typing import Annotated, NoReturn
 
 import msgspec
 import typer
@@ -10,26 +11,14 @@ from envsolve.cli import options as o
 from envsolve.cli.common import Json, command, print_json, say
 from envsolve.cli.lock import report
 from envsolve.errors import InputError
-
-if TYPE_CHECKING:
-    from envsolve.api import Flags
+from envsolve.request import Flags, Request, question
 
 
+@o.with_request
 @command
 def resolve(
+    flags: Flags,
     repo: o.Repo = ".",
-    gpu: o.Gpu = None,
-    driver: o.Driver = None,
-    platform: o.Platform = None,
-    glibc: o.Glibc = None,
-    python: o.Python = None,
-    torch: o.Torch = None,
-    cuda: o.Cuda = None,
-    compiler: o.Compiler = None,
-    prefer: o.Prefer = "faithful",
-    strict: o.Strict = False,
-    sources: o.Sources = None,
-    as_of: o.AsOf = None,
     out: o.Out = None,
     why_not: Annotated[
         list[str] | None, typer.Option(help="Explain a rejected choice: torch==2.1. Repeatable.")
@@ -41,31 +30,17 @@ def resolve(
     as_json: Json = False,
 ) -> None:
     """Choose a toolchain for a repo and a GPU, and write the files that set it up."""
-    from envsolve import api, flags, output, solver
+    from envsolve import api, output, solver
     from envsolve.cli.summary import next_command, show
 
-    questions = {text: flags.question(text) for text in why_not or ()}
-    chosen = api.Flags(
-        gpu=gpu or (),
-        driver=driver,
-        platform=platform,
-        glibc=glibc,
-        python=python,
-        torch=torch,
-        cuda=cuda,
-        compiler=compiler,
-        prefer=prefer,
-        strict=strict,
-        sources=sources,
-        as_of=as_of,
-    )
+    questions = {text: question(text) for text in why_not or ()}
     workdir = out / "source" if out else Path()
     if check:
-        _check(_stale(repo, chosen, out, workdir), as_json)
-    request = api.request(repo, chosen, workdir)
-    plan = api.plan_for(request)
+        _check(_stale(repo, flags, out, workdir), as_json)
+    inputs = api.gather(repo, Request().updated(flags), workdir)
+    plan = api.plan_for(inputs)
     folder = output.emit(plan, out)
-    answers = {text: solver.why_not(*request, *asked) for text, asked in questions.items()}
+    answers = {text: solver.why_not(*inputs, *asked) for text, asked in questions.items()}
     show(plan, answers, err=as_json)
     if lock:
         from envsolve import locking
@@ -73,11 +48,11 @@ def resolve(
         report(locking.lock(folder))
     typer.echo(f"Next: {next_command(plan, folder)}", err=as_json)
     if as_json:
-        written = msgspec.to_builtins(output.stored(plan, folder))
+        written = json.loads((folder / output.PLAN_FILE).read_bytes())
         print_json(written | ({"why_not": answers} if answers else {}))
 
 
-def _stale(repo: str, flags: "Flags", out: Path | None, workdir: Path) -> list[str]:
+def _stale(repo: str, flags: Flags, out: Path | None, workdir: Path) -> list[str]:
     """With no flags, those of the written plan are taken."""
     from envsolve import api, output, scanning
 
@@ -86,13 +61,12 @@ def _stale(repo: str, flags: "Flags", out: Path | None, workdir: Path) -> list[s
         old = output.read_plan(out or Path(project.root, ".envsolve"))
     except InputError:
         return output.stale(api.resolve(project, **flags), out)
-    if [value for value in flags.values() if value] == ["faithful"]:
-        flags = api.flags_of(old)
-        if old.named_file and not project.named_file:
-            project = scanning.scan(Path(project.root, old.named_file))
+    request = Request().updated(flags) if flags else old.request
+    if not flags and old.named_file and not project.named_file:
+        project = scanning.scan(api.source_of(old))
     # Committing the files is enough to move the repo's date, and that does not make them stale.
     project = msgspec.structs.replace(project, date=old.repo_date)
-    return output.stale(api.resolve(project, **flags), out)
+    return output.stale(api.plan_for(api.gather(project, request)), out)
 
 
 def _check(stale: list[str], as_json: bool) -> NoReturn:

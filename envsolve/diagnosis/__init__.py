@@ -3,17 +3,16 @@
 from pathlib import Path
 from typing import BinaryIO
 
-from envsolve.diagnosis import fixes, reading
+from envsolve.diagnosis import advice, reading
 from envsolve.diagnosis.findings import Finding
-from envsolve.diagnosis.remedies import Remedy, remedy
 from envsolve.diagnosis.signatures import load_signatures
 from envsolve.errors import InputError
+from envsolve.kb import Knowledge
 from envsolve.plan import Gpu
 from envsolve.project import Project
-from envsolve.solver import Facts
 from envsolve.values import Value
 
-__all__ = ["Diagnosis", "Finding", "Line", "Remedy", "diagnose", "remedy"]
+__all__ = ["Diagnosis", "Finding", "Line", "diagnose"]
 
 
 class Line(Value, frozen=True):
@@ -42,9 +41,9 @@ def diagnose(
         with stream:
             return diagnose(stream, project, gpus)
     causes, versions, fault = reading.read(log, load_signatures())
-    facts = Facts()
+    kb = Knowledge().checked()
     return Diagnosis(
-        tuple(fixes.finding(*cause, versions, project, gpus, facts) for cause in causes),
+        tuple(advice.finding(*cause, versions, project, gpus, kb) for cause in causes),
         versions,
         Line(fault.line, fault.text) if fault else None,
     )

@@ -6,14 +6,14 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from msgspec.structs import replace
 
-from envsolve.diagnosis.mending import Mend, Situation, version_of
-from envsolve.diagnosis.signatures import Part
+from envsolve.diagnosis.repair import Repair, Situation, version_of
+from envsolve.kb.schema.diagnosis import Part
 from envsolve.output import windows
 from envsolve.output.linux import MACHINES
+from envsolve.request import Request
 from envsolve.solver import recipe
 from envsolve.solver.search import Search
 from envsolve.solver.space import Candidate, Problem
-from envsolve.target import Options
 from envsolve.versions import minor, parse
 
 _EXPORT = re.compile(r'^export (\w+)="?([^"\n]*)"?$', re.MULTILINE)
@@ -66,7 +66,7 @@ class Commands:
     def pip(self, words: Iterable[str]) -> str:
         return "python -m pip install " + " ".join(map(self.quote, words))
 
-    def mend(self, mend: Mend, *, archs: bool = False) -> list[str]:
+    def mend(self, mend: Repair, *, archs: bool = False) -> list[str]:
         c, changed, have = mend.candidate, set(mend.changed), self.situation.have
         lines = []
         if "python" in changed:
@@ -108,7 +108,7 @@ class Commands:
         gpus = map(self.p.gpu, self.p.sms if self.situation.knows_gpu else ())
         return ", ".join([*(text for text, shown in words.items() if shown), *gpus])
 
-    def resolve(self, mend: Mend, *, patched: bool = False) -> list[str]:
+    def resolve(self, mend: Repair, *, patched: bool = False) -> list[str]:
         """Commands that patch and build the repo in a new environment, with the user's versions."""
         situation, c = self.situation, mend.candidate
         root = situation.project.root if situation.project else "."
@@ -145,9 +145,9 @@ class Commands:
         )
 
     def _solvable(self, wanted: Mapping[Part, str]) -> bool:
-        options = replace(Options(), **{name: f"=={version}" for name, version in wanted.items()})
+        request = replace(Request(), **{name: f"=={version}" for name, version in wanted.items()})
         bare = replace(self.p.target, toolkits=(), pythons=())
-        return Search(Problem(self.p.project, bare, options, self.p.facts)).exists()
+        return Search(Problem(self.p.project, bare, request, self.p.kb)).exists()
 
     def _torch(self, c: Candidate) -> Iterator[str]:
         build, variant = c.build, "cu" + c.build.cuda.replace(".", "")

@@ -9,5 +9,5 @@ class Finding(Value, frozen=True, kw_only=True, omit_defaults=True):
     text: str = ""  # of that line
     summary: str
     fix: str  # lines to paste; prose is in comments
-    signature: str = ""  # the id of the entry in knowledge/signatures.toml
+    signature: str = ""  # the id of the entry in knowledge/diagnosis/signatures.toml
     details: dict[str, str] = {}  # noqa: RUF012 - what its pattern captured; msgspec copies it

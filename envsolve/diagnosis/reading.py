@@ -4,8 +4,9 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import BinaryIO, NamedTuple
 
-from envsolve.diagnosis.signatures import Signature, wordings
+from envsolve.diagnosis.signatures import wordings
 from envsolve.diagnosis.stream import Hit, blocks
+from envsolve.kb.schema.diagnosis import Signature
 
 _VERSIONS = ("python", "torch", "torch_cuda", "cuda", "gcc", "msvc", "sm", "driver")
 # Marks that the ranking itself reads.

@@ -1,48 +1,16 @@
-"""The entries of knowledge/signatures.toml, whose head explains each field."""
+"""From the signatures of failures to the patterns that a log is searched for."""
 
 import re
 from collections.abc import Mapping
 from functools import cache
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from envsolve.errors import InputError
-from envsolve.kb.schema import When
-from envsolve.kb.tables import Entry, table
+from envsolve.kb import Knowledge
+from envsolve.kb.schema.diagnosis import Signature
 
-Part = Literal["python", "torch", "torch_cuda", "cuda", "compiler"]
 _SYMBOL = "<symbol>"
 _SHORTEST_KEY = 3
-
-
-class Signature(Entry, frozen=True, kw_only=True):
-    id: str
-    cause: str = ""
-    weight: Literal["error", "symptom", "notice"] = "error"
-    patterns: tuple[str, ...] = ()
-    text: str = ""
-    like: str = ""
-    symbol: str = ""
-    needs: tuple[str, ...] = ()
-    unless: tuple[str, ...] = ()
-    when: When = When()
-    summary: str = ""
-    advice: str = ""
-    cures: tuple[dict[Part, str], ...] = ()
-    fallback: str = ""
-    broken: Part | None = None
-    patched: bool = False
-    sets_archs: bool = False
-    explains: tuple[str, ...] = ()
-
-    def __post_init__(self) -> None:
-        try:
-            re.compile(self.text)
-        except re.error as error:
-            raise ValueError(f"signature {self.id} has a bad `text`: {error}") from error
-
-    @property
-    def key(self) -> str:
-        return self.id
 
 
 class Wording(NamedTuple):
@@ -61,7 +29,7 @@ class Wording(NamedTuple):
 
 
 def load_signatures() -> dict[str, Signature]:
-    found = {entry.id: entry for entry in table("signatures", Signature)}
+    found = {entry.id: entry for entry in Knowledge().signatures}
     for entry in found.values():
         if unknown := {*entry.needs, *entry.unless, entry.like or entry.id} - found.keys():
             raise _invalid(entry.id, f"it refers to {', '.join(sorted(unknown))}")

@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from envsolve.diagnosis.mending import Situation
+from envsolve.diagnosis.repair import Situation
 from envsolve.doctor.machine import Machine
 from envsolve.kb import Knowledge
-from envsolve.kb.schema import TorchBuild
+from envsolve.kb.schema.toolchain import TorchBuild
 from envsolve.solver import rules
 from envsolve.solver.space import Candidate, CompilerChoice, Problem, PythonChoice, ToolkitChoice
 from envsolve.target import InstalledCompiler

@@ -15,7 +15,6 @@ from envsolve.errors import InputError
 from envsolve.host import installed
 from envsolve.host.visual_studio import toolsets
 from envsolve.kb import Knowledge
-from envsolve.patching import load_rules
 from envsolve.target import InstalledCompiler, InstalledPython, InstalledToolkit, Target
 from envsolve.values import Value
 from envsolve.versions import admits, parse
@@ -143,7 +142,7 @@ _Compilers = tuple[InstalledCompiler | None, InstalledCompiler | None, bool]
 
 def _gcc(python: InstalledPython | None, toolkit: InstalledToolkit | None) -> _Compilers:
     """torch compiles C++ with CXX and gives nvcc CC. nvcc obeys its last -ccbin, else runs gcc."""
-    env, rules = dict(os.environ), load_rules()
+    env, rules = dict(os.environ), Knowledge().hazards
     if python and python.torch and admits(rules["cc-ignored"].torch, python.torch.version):
         env.pop("CC", None)
     if toolkit and admits(rules["nvcc-ccbin-ignored"].cuda, toolkit.version):

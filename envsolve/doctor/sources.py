@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from envsolve import patching
-from envsolve.diagnosis.mending import Situation
+from envsolve.diagnosis.repair import Situation
 from envsolve.doctor.faults import Fault, arch_cause
 from envsolve.doctor.machine import Machine
 from envsolve.patching.verdicts import accepted, chosen_archs, nvcc_knows, runs, sm_of
@@ -26,7 +26,7 @@ _NAMED = re.compile(r"(?!sm|compute)[A-Z][A-Za-z+]+")  # torch also takes "Amper
 def arch_fault(machine: Machine, situation: Situation, c: Candidate) -> Fault | None:
     """Whether torch, nvcc and the GPUs all take the architectures that torch would ask for."""
     p, toolchain = situation.problem, situation.problem.toolchain(c)
-    rules, setting = p.facts.hazard_rules, machine.variables.get(ARCH_LIST, "")
+    rules, setting = p.kb.hazards, machine.variables.get(ARCH_LIST, "")
     detects = setting == "native" and not admits(rules["arch-list-native"].torch, toolchain.torch)
     asked = re.split("[; ]", setting) if setting and not detects else []
     who = f"{ARCH_LIST} holds"
@@ -65,14 +65,14 @@ def hazard_faults(
             hazard.remedy == "setup" and hazard.symbol in machine.variables
         )
         if cause and not harmless:
-            why = patching.explain(hazard, p.facts.hazard_rules)
+            why = patching.explain(hazard, p.kb.hazards)
             yield hazard, Fault(cause, f"{hazard.file}:{hazard.line}: {why}")
 
 
 def _arch_cause(hazard: Hazard, situation: Situation, c: Candidate) -> str:
     p, toolchain = situation.problem, situation.problem.toolchain(c)
     for arch in chosen_archs(hazard, toolchain):
-        if toolchain.cuda and not nvcc_knows(arch, toolchain, p.facts.hazard_rules):
+        if toolchain.cuda and not nvcc_knows(arch, toolchain, p.kb.hazards):
             return arch_cause(sm_of(arch), toolchain.cuda, p.kb)
         if toolchain.cuda and not accepted(arch, hazard, toolchain):
             return "arch-unknown-to-torch"

@@ -9,14 +9,15 @@ from packaging.version import InvalidVersion
 
 from envsolve.diagnosis.commands import Commands, one_of
 from envsolve.diagnosis.findings import Finding
-from envsolve.diagnosis.mending import Parts, Situation
-from envsolve.diagnosis.signatures import Part, load_signatures
+from envsolve.diagnosis.repair import Parts, Situation
+from envsolve.diagnosis.signatures import load_signatures
 from envsolve.doctor import faults, sources
 from envsolve.doctor.faults import Fault
 from envsolve.doctor.machine import Machine
-from envsolve.kb.schema import Pin
+from envsolve.kb import Knowledge
+from envsolve.kb.schema.diagnosis import Part
+from envsolve.kb.schema.toolchain import Pin
 from envsolve.project import Project
-from envsolve.solver.space import Facts
 from envsolve.target import InstalledCompiler
 from envsolve.values import Value
 from envsolve.versions import admits, parse
@@ -31,9 +32,9 @@ class Verdict(Value, frozen=True, kw_only=True):
     environment: dict[str, str]
 
 
-def judge(machine: Machine, project: Project | None, facts: Facts) -> Verdict:
+def judge(machine: Machine, project: Project | None, kb: Knowledge) -> Verdict:
     """With no project, the machine is judged by whether it can build any CUDA extension."""
-    case = _Case(machine, project, facts)
+    case = _Case(machine, project, kb)
     findings = (*case.toolchain(), *case.repo(), *case.packages(), *case.settings())
     return Verdict(
         ok=not findings, findings=findings, notes=tuple(case.notes()), environment=_shown(machine)
@@ -41,13 +42,13 @@ def judge(machine: Machine, project: Project | None, facts: Facts) -> Verdict:
 
 
 class _Case:
-    def __init__(self, machine: Machine, project: Project | None, facts: Facts) -> None:
+    def __init__(self, machine: Machine, project: Project | None, kb: Knowledge) -> None:
         self.m = machine
         self.torch = machine.python.torch if machine.python else None
         self.explains = {
             name: entry.cause for entry in load_signatures().values() for name in entry.explains
         }
-        self.situation = self._situation(project, facts, machine.nvcc_compiler or machine.compiler)
+        self.situation = self._situation(project, kb, machine.nvcc_compiler or machine.compiler)
         self.p = self.situation.problem
         self.c = faults.candidate(machine, self.p, machine.nvcc_compiler or machine.compiler)
         self.known = faults.is_known(self.c)
@@ -57,7 +58,7 @@ class _Case:
         self.jit = any(e.kind in ("jit", "inline") for e in self.built)
 
     def _situation(
-        self, project: Project | None, facts: Facts, compiler: InstalledCompiler | None
+        self, project: Project | None, kb: Knowledge, compiler: InstalledCompiler | None
     ) -> Situation:
         m, torch = self.m, self.torch
         toolkits = [m.toolkit] if m.toolkit and m.runtime_headers else []
@@ -78,7 +79,7 @@ class _Case:
             "compiler": compiler.version if compiler else "",
         }
         near: Parts = {"cuda": m.toolkit.version} if m.toolkit else {}
-        return Situation(project, target, have, facts, near=near)
+        return Situation(project, target, have, kb, near=near)
 
     def toolchain(self) -> Iterator[Finding]:
         """One change mends all of these together, so they share their fix."""

@@ -13,7 +13,8 @@ from envsolve.host import installed, nvml, visual_studio
 from envsolve.host.gpu_names import gpu_named
 from envsolve.kb import Knowledge
 from envsolve.plan import Gpu
-from envsolve.target import ALL_SOURCES, Target
+from envsolve.request import ALL_SOURCES
+from envsolve.target import Target
 from envsolve.values import Origin, Platform
 
 _PLATFORMS: dict[tuple[str, str], Platform] = {
@@ -25,6 +26,13 @@ _PLATFORMS: dict[tuple[str, str], Platform] = {
 
 def native_platform() -> Platform | None:
     return _PLATFORMS.get((sys.platform, machine.machine().lower()))
+
+
+def gpu_flags(knowledge: Knowledge, gpus: Sequence[str]) -> tuple[str, ...]:
+    """`auto`, or the full name of each card that `gpus` names."""
+    names = (part.strip() for name in gpus or ("auto",) for part in re.split("[,;]", name))
+    full = ("auto" if n.lower() == "auto" else gpu_named(n, knowledge).name for n in names)
+    return tuple(dict.fromkeys(full))
 
 
 def probe(
@@ -39,28 +47,22 @@ def probe(
     """Describe the machine. What is named is taken as given, and needs no hardware."""
     chosen = _platform(platform)
     native = chosen == native_platform()
-    names = [part.strip() for name in gpus or ("auto",) for part in re.split("[,;]", name)]
     cards: list[Gpu] = []
-    flags: list[tuple[str, str]] = []
     seen_driver = ""
-    for name in names:
-        if name.lower() == "auto":
+    for name in gpu_flags(knowledge, gpus):
+        if name == "auto":
             found, seen_driver = nvml.visible_gpus()
             cards += found
-            flags.append(("gpu", "auto"))
         else:
             cards.append(gpu_named(name, knowledge))
-            flags.append(("gpu", cards[-1].name))
     driver = _dotted("--driver", driver, r"\d{3,}", "535.104")
     glibc = _dotted("--glibc", glibc, "2", "2.28")
-    flags += [("platform", chosen), ("driver", driver), ("glibc", glibc)]
     target = Target(
         platform=chosen,
         gpus=tuple(dict.fromkeys(cards)),
         gpu_visible=native and bool(seen_driver),
         driver=driver or seen_driver,
         glibc=glibc or (installed.glibc() if native else ""),
-        flags=tuple(dict.fromkeys(flags)),
     )
     if not native:
         return target

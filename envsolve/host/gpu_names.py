@@ -5,7 +5,7 @@ import re
 
 from envsolve.errors import InputError
 from envsolve.kb import Knowledge
-from envsolve.kb.schema import GpuModel
+from envsolve.kb.schema.toolchain import GpuModel
 from envsolve.plan import Gpu
 
 _CAPABILITY = re.compile(

@@ -1,45 +1,29 @@
 """The knowledge base: compatibility facts, each with its source."""
 
 from collections.abc import Set
-from pathlib import Path
+from typing import Any
 
 from envsolve.errors import InputError
-from envsolve.kb.schema import (
-    Architecture,
-    Break,
-    CompilerRelease,
-    CudaRelease,
-    GpuModel,
-    Pin,
-    Probe,
-    PythonRelease,
-    ToolkitRoute,
-    TorchBuild,
-    TorchRelease,
-    Variable,
-)
-from envsolve.kb.tables import table
+from envsolve.kb.schema.diagnosis import DiagnosisTables
+from envsolve.kb.schema.naming import NamingTables
+from envsolve.kb.schema.packages import PackageTables
+from envsolve.kb.schema.sources import SourceTables
+from envsolve.kb.schema.toolchain import ToolchainTables
+from envsolve.kb.tables import Declared
 
 
-class Knowledge:
-    """The toolchain tables, checked against each other. `where` replaces the usual folders."""
+class Knowledge(ToolchainTables, PackageTables, NamingTables, SourceTables, DiagnosisTables):
+    """Every table in knowledge/, with the overlays on top."""
 
-    def __init__(self, where: tuple[Path, ...] | None = None) -> None:
-        self.pythons = {e.version: e for e in table("python", PythonRelease, where)}
-        self.cudas = {e.version: e for e in table("cuda", CudaRelease, where)}
-        self.toolkits = table("toolkits", ToolkitRoute, where)
-        self.torches = {e.version: e for e in table("torch", TorchRelease, where)}
-        self.torch_builds = table("torch_builds", TorchBuild, where)
-        self.architectures = {e.sm: e for e in table("architectures", Architecture, where)}
-        self.gpus = table("gpus", GpuModel, where)
-        self.compilers = table("compilers", CompilerRelease, where)
-        self.breaks = table("breaks", Break, where)
-        self.pins = table("pins", Pin, where)
-        self.variables = table("variables", Variable, where)
-        self.probes = {e.key: e for e in table("probes", Probe, where)}
-        self._check_references()
+    @classmethod
+    def declared(cls, *subjects: type) -> list[Declared[Any]]:
+        members = (m for subject in subjects or cls.__mro__ for m in vars(subject).values())
+        return [member for member in members if isinstance(member, Declared)]
 
-    def _check_references(self) -> None:
+    def checked(self) -> "Knowledge":
+        """With all that solving reads loaded, so that it touches no disk, and cross-checked."""
+        for table in self.declared(ToolchainTables, PackageTables, SourceTables):
+            getattr(self, table.attribute)
         builds = self.torch_builds
         missing: dict[str, Set[object]] = {
             "torch": {b.version for b in builds} - self.torches.keys(),
@@ -55,3 +39,4 @@ class Knowledge:
                     f"which its `{name}` table lacks",
                     "Add that entry to your overlay; docs/knowledge.md describes the format.",
                 )
+        return self

@@ -12,9 +12,8 @@ from packaging.version import Version
 
 from envsolve.kb import torch_wheels
 from envsolve.kb.index import Excerpt, Index, Wheel
-from envsolve.kb.schema import TorchBuild, TorchRelease
+from envsolve.kb.schema.toolchain import TorchBuild, TorchRelease, TorchVariant
 from envsolve.kb.torch_wheels import need
-from envsolve.kb.variants import TorchVariant
 from envsolve.values import Platform, Value
 from envsolve.versions import minor
 

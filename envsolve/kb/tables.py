@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, Generic, TypeVar
 
 import msgspec
 import platformdirs
@@ -54,9 +54,43 @@ def table(name: str, kind: type[E], where: tuple[Path, ...] | None = None) -> tu
     """The validated entries of `name`.json and `name`.toml in each folder, in their order."""
     merged: dict[object, E] = {}
     for folder in folders() if where is None else where:
-        for path in (folder / f"{name}.json", folder / f"{name}.toml"):
-            merged.update(read_file(path, kind))
+        for suffix in (".json", ".toml"):
+            merged.update(read_file(table_file(folder, name + suffix, kind), kind))
     return tuple(merged.values())
+
+
+def table_file(folder: Path, name: str, kind: type[Entry]) -> Path:
+    """In its subject's folder, which has the name of its schema's module; or else at the top."""
+    subject = folder / kind.__module__.rpartition(".")[2]
+    return (subject if subject.is_dir() and not (folder / name).exists() else folder) / name
+
+
+class Tables:
+    """Tables that load on first use. `where` replaces the usual folders."""
+
+    def __init__(self, where: tuple[Path, ...] | None = None) -> None:
+        self.where = where
+
+
+class Declared(Generic[E]):
+    def __init__(self, name: str, kind: type[E]) -> None:
+        self.name, self.kind = name, kind
+
+    def __set_name__(self, owner: type, attribute: str) -> None:
+        self.attribute = attribute
+
+
+class Table(Declared[E]):
+    def __get__(self, tables: Tables, owner: type) -> tuple[E, ...]:
+        vars(tables)[self.attribute] = entries = table(self.name, self.kind, tables.where)
+        return entries
+
+
+class Keyed(Declared[E]):
+    def __get__(self, tables: Tables, owner: type) -> dict[Any, E]:
+        entries = {entry.key: entry for entry in table(self.name, self.kind, tables.where)}
+        vars(tables)[self.attribute] = entries
+        return entries
 
 
 def read_file(path: Path, kind: type[E]) -> Mapping[object, E]:

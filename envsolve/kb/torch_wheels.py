@@ -9,7 +9,7 @@ from packaging.requirements import Requirement
 
 from envsolve.errors import EnvsolveError
 from envsolve.kb.index import Excerpt, Wheel
-from envsolve.kb.schema import TorchBuild, TorchRelease
+from envsolve.kb.schema.toolchain import TorchBuild, TorchRelease
 from envsolve.values import Platform
 from envsolve.versions import parse
 

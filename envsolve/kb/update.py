@@ -8,7 +8,7 @@ from msgspec.structs import asdict, replace
 
 from envsolve.files import write_atomic
 from envsolve.kb.derive import Derived, Gates
-from envsolve.kb.schema import (
+from envsolve.kb.schema.toolchain import (
     Architecture,
     CudaRelease,
     PythonRelease,
@@ -16,7 +16,7 @@ from envsolve.kb.schema import (
     TorchBuild,
     TorchRelease,
 )
-from envsolve.kb.tables import FORMAT, Entry, read_file, table
+from envsolve.kb.tables import FORMAT, Entry, read_file, table, table_file
 from envsolve.values import Value
 from envsolve.versions import parse
 
@@ -153,7 +153,7 @@ def write(found: Tables, folder: Path, beneath: tuple[Path, ...]) -> None:
     anything that the folder's own TOML tables say.
     """
     for name, kind in KINDS.items():
-        path, written = folder / f"{name}.json", folder / f"{name}.toml"
+        path, written = (table_file(folder, name + end, kind) for end in (".json", ".toml"))
         base = {entry.key: entry for entry in table(name, kind, beneath)}
         rows = {key: entry for key, entry in read_file(path, kind).items() if key not in base}
         for entry in found[name]:

@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 
+from msgspec import Struct
 from msgspec.structs import asdict
 
 from envsolve.kb import Knowledge
-from envsolve.kb.schema import TorchRelease, When
-from envsolve.kb.tables import Entry
+from envsolve.kb.schema.toolchain import TorchRelease, When
+from envsolve.kb.tables import Entry, table
 from envsolve.versions import parse
 
 Row = dict[str, str]
@@ -16,19 +17,14 @@ _INDEXES = ("pypi", "pytorch", "conda-forge")
 
 def tables(kb: Knowledge) -> dict[str, Sequence[Entry]]:
     """Each table under the name of its file."""
-    return {
+    found: dict[str, Sequence[Entry]] = {
+        t.name: table(t.name, t.kind, kb.where) for t in kb.declared()
+    }
+    return found | {
         "torch": sorted(kb.torches.values(), key=lambda e: parse(e.version)),
         "torch_builds": sorted(kb.torch_builds, key=lambda e: (parse(e.version), parse(e.cuda))),
         "cuda": sorted(kb.cudas.values(), key=lambda e: parse(e.version)),
         "toolkits": sorted(kb.toolkits, key=lambda e: parse(e.cuda)),
-        "compilers": kb.compilers,
-        "python": list(kb.pythons.values()),
-        "architectures": list(kb.architectures.values()),
-        "gpus": kb.gpus,
-        "breaks": kb.breaks,
-        "pins": kb.pins,
-        "variables": kb.variables,
-        "probes": list(kb.probes.values()),
     }
 
 
@@ -64,11 +60,15 @@ def text(value: object) -> str:
     if isinstance(value, When):
         terms = value.terms().items()
         return " ".join(f"{name}{'=' * spec[0].isalpha()}{spec}" for name, spec in terms)
+    if isinstance(value, Struct):
+        return " ".join(text(part) for part in asdict(value).values() if part)
+    if isinstance(value, dict):
+        return ", ".join(f"{name}: {text(part)}" for name, part in value.items())
     if isinstance(value, tuple | list):
         return " ".join(map(text, value)) or "none"
     if isinstance(value, bool):
         return "yes" if value else "no"
-    return "" if value is None else str(value)
+    return "" if value is None else " ".join(str(value).split())
 
 
 def aligned(table: list[Row]) -> list[str]:

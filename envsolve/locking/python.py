@@ -9,17 +9,17 @@ from pathlib import Path
 from msgspec.structs import replace
 from packaging.requirements import Requirement
 
+from envsolve.kb import Knowledge
 from envsolve.locking import commits
-from envsolve.locking.question import Question, name_of, renamed
+from envsolve.locking.request import LockRequest, name_of, renamed
 from envsolve.locking.resolvers import ask_uv
 from envsolve.locking.tools import failure, public
-from envsolve.packages import load_catalog
-from envsolve.packages.asks import TORCH_FAMILY
-from envsolve.packages.specs import exact
+from envsolve.packages.requirements import TORCH_FAMILY
 from envsolve.plan import Companion, Deviation, Plan
+from envsolve.specs import exact
 from envsolve.values import Value
 
-Solver = Callable[[Plan, Question, str, Path], tuple[str, Question]]
+Solver = Callable[[Plan, LockRequest, str, Path], tuple[str, LockRequest]]
 _ASKED = "# asked: "
 
 
@@ -101,11 +101,11 @@ def _toolkit_parts(plan: Plan, scratch: Path) -> list[str]:
     """They may be younger than the plan's date. A failure here comes again, worded, later."""
     if not (plan.recipe.toolkit and plan.recipe.packages.as_of):
         return []
-    question = Question(fixed=plan.recipe.toolkit, requirements=())
+    question = LockRequest(fixed=plan.recipe.toolkit, requirements=())
     return ask_uv(plan, question, "", scratch).output.split()
 
 
-def _question(plan: Plan, unknown: list[str], toolkit_parts: list[str]) -> Question:
+def _question(plan: Plan, unknown: list[str], toolkit_parts: list[str]) -> LockRequest:
     recipe, packages = plan.recipe, plan.recipe.packages
     fixed = (*recipe.torch, *recipe.toolkit, *recipe.tools)
     # As pages of links, PyTorch's index serves torch and shadows nothing else on PyPI.
@@ -117,12 +117,12 @@ def _question(plan: Plan, unknown: list[str], toolkit_parts: list[str]) -> Quest
     )
     undated = {*map(name_of, (*fixed, *toolkit_parts)), *packages.undated}
     known = [c.name for c in packages.companions if not (c.with_deps and not c.compiled)]
-    wheels = load_catalog().wheels
-    return Question(
+    wheels = Knowledge().wheels
+    return LockRequest(
         fixed=fixed,
         requirements=(*packages.requirements, *unknown),
         constraints=tuple(c for c in packages.constraints if c not in packages.soft),
-        strict="--strict" in plan.flags,
+        strict=plan.request.strict,
         soft=packages.soft,
         as_of=packages.as_of,
         dates=tuple((name, None) for name in sorted(undated)),
@@ -143,7 +143,7 @@ def _pin(plan: Plan, companion: Companion, scratch: Path) -> str:
     requirement = Requirement(line)
     if requirement.url or exact(str(requirement.specifier)):
         return line
-    question = Question(fixed=(line,), requirements=())
+    question = LockRequest(fixed=(line,), requirements=())
     for as_of in dict.fromkeys((plan.recipe.packages.as_of, None)):
         outcome = ask_uv(plan, replace(question, as_of=as_of), "", scratch, "--no-deps")
         if outcome.ok:
@@ -152,7 +152,7 @@ def _pin(plan: Plan, companion: Companion, scratch: Path) -> str:
 
 
 def _deviations(
-    asked: Question, final: Question, versions: dict[str, str]
+    asked: LockRequest, final: LockRequest, versions: dict[str, str]
 ) -> tuple[Deviation, ...]:
     found = []
     for line in (*asked.requirements, *asked.soft):

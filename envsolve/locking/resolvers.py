@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from envsolve.errors import InputError
 from envsolve.locking.mirrors import uv_environment
-from envsolve.locking.question import Question, relax
+from envsolve.locking.request import LockRequest, relax
 from envsolve.locking.tools import Outcome, failure, find, glibc_minor, machine, run, write_lines
 from envsolve.plan import Packages, Plan
 
@@ -20,7 +20,7 @@ _NETWORK = "Check the network and the index that pip is configured to use."
 _CONFLICT = "Correct that requirement in the repo, then run `envsolve resolve` and lock again."
 
 
-def ask_uv(plan: Plan, question: Question, old: str, scratch: Path, *extra: str) -> Outcome:
+def ask_uv(plan: Plan, question: LockRequest, old: str, scratch: Path, *extra: str) -> Outcome:
     """One try. The pins in `old` are kept wherever the question still admits them."""
     from uv import find_uv_bin
 
@@ -42,7 +42,9 @@ def ask_uv(plan: Plan, question: Question, old: str, scratch: Path, *extra: str)
     return run(command, scratch, uv_environment())
 
 
-def solve_with_uv(plan: Plan, question: Question, old: str, scratch: Path) -> tuple[str, Question]:
+def solve_with_uv(
+    plan: Plan, question: LockRequest, old: str, scratch: Path
+) -> tuple[str, LockRequest]:
     """The list, and the question as it stood when it had an answer."""
     first = ""
     for attempt in range(ROUNDS):
@@ -63,8 +65,8 @@ def solve_with_uv(plan: Plan, question: Question, old: str, scratch: Path) -> tu
 
 
 def solve_with_pip_tools(
-    plan: Plan, question: Question, old: str, scratch: Path
-) -> tuple[str, Question]:
+    plan: Plan, question: LockRequest, old: str, scratch: Path
+) -> tuple[str, LockRequest]:
     """pip-compile knows only its own Python and platform, and one date; nothing bends here."""
     program = find("pip-compile", hint="Install envsolve's `engines` extra, or drop --pip-engine.")
     nothing = write_lines(scratch / "nothing.in", [])
@@ -94,7 +96,7 @@ def solve_with_pip_tools(
     raise failure("pip-compile failed", outcome.messages, _NETWORK)
 
 
-def _inputs(question: Question, scratch: Path) -> Sequence[str]:
+def _inputs(question: LockRequest, scratch: Path) -> Sequence[str]:
     wanted = (*question.links, *question.fixed, *question.requirements)
     limits = write_lines(scratch / "limits.txt", (*question.constraints, *question.soft))
     listed = write_lines(scratch / "wanted.in", wanted)

@@ -69,8 +69,8 @@ def failure(what: str, messages: str, hint: str) -> EnvsolveError:
 def glibc_minor(newest: int, plan: Plan | None = None) -> int:
     """The glibc to lock for: the plan's --glibc, else this machine's; no newer than `newest`."""
     name, version = platform.libc_ver()
-    if plan and "--glibc" in plan.flags:
-        name, version = "glibc", plan.flags[plan.flags.index("--glibc") + 1]
+    if plan and plan.request.glibc:
+        name, version = "glibc", plan.request.glibc
     return min(parse(version).minor, newest) if name == "glibc" else newest
 
 

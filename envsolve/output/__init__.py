@@ -1,18 +1,21 @@
 """Writing a plan as files that work without envsolve, and reading it back."""
 
+import contextlib
 import json
 import os
 from pathlib import Path, PurePosixPath
+from typing import cast
 
 import msgspec
 from msgspec.structs import replace
 
 from envsolve.errors import InputError
-from envsolve.files import data_dir, decode, write_atomic
+from envsolve.files import decode, write_atomic
 from envsolve.output import linux, listings, pixi, windows
 from envsolve.output.render import MARK
 from envsolve.patching import make_patches
 from envsolve.plan import Plan
+from envsolve.request import Flags, Request
 
 __all__ = [
     "PLAN_FILE",
@@ -39,9 +42,17 @@ def stored(plan: Plan, out: Path) -> Plan:
     return replace(plan, repo=Path(os.path.relpath(plan.repo, out)).as_posix())
 
 
+def _with_stored_digest(plan: Plan, out: Path) -> Plan:
+    """While the packages stay the same, so does the digest that their locks were made for."""
+    with contextlib.suppress(InputError):
+        if (old := read_plan(out)).recipe.digest() == plan.recipe.digest():
+            return replace(plan, digest=old.digest)
+    return plan
+
+
 def contents(plan: Plan, out: Path) -> dict[str, bytes]:
     """Every file of the plan, by its path inside `out`."""
-    root, out = Path(plan.repo), out.resolve()
+    root, out, plan = Path(plan.repo), out.resolve(), _with_stored_digest(plan, out)
     files = {
         ".gitignore": _IGNORED,
         ".gitattributes": f"# {MARK}: git must leave these line endings alone.\n* -text\n".encode(),
@@ -51,14 +62,14 @@ def contents(plan: Plan, out: Path) -> dict[str, bytes]:
     }
     inside = PurePosixPath(out.relative_to(root).as_posix()) if out.is_relative_to(root) else None
     files |= (windows if plan.platform == "win-64" else linux).files(plan, inside)
-    for step in sorted((data_dir("templates") / "steps").glob("*.py")):
+    for step in sorted((Path(__file__).parents[1] / "steps").glob("*.py")):
         files[f"steps/{step.name}"] = step.read_bytes()
     for patch in make_patches(root, plan.recipe.patched, plan.toolchain):
         files[f"patches/{patch.name}"] = patch.diff
     for name in _EXTRAS:
         if (out / name).is_file() and MARK not in decode((out / name).read_bytes()):
             files.pop(name, None)
-    text = json.dumps(msgspec.to_builtins(stored(plan, out)), indent=2)
+    text = json.dumps(msgspec.to_builtins(stored(plan, out), order="deterministic"), indent=2)
     return {PLAN_FILE: text.encode() + b"\n"} | files
 
 
@@ -82,7 +93,8 @@ def stale(plan: Plan, out: str | os.PathLike[str] | None = None) -> list[str]:
         if not (folder / name).is_file() or (folder / name).read_bytes() != data
     ]
     locks = sorted([*folder.glob("*.lock"), *folder.glob("conda-lock.yml")])
-    changed += [path.name for path in locks if plan.digest.encode() not in path.read_bytes()]
+    digest = _with_stored_digest(plan, folder).digest.encode()
+    changed += [path.name for path in locks if digest not in path.read_bytes()]
     return changed + _leftovers(folder, files)
 
 
@@ -114,9 +126,19 @@ def read_plan(out: str | os.PathLike[str]) -> Plan:
         if data.get("format", 1) != 1:
             raise InputError(f"{path} has format {data['format']}", "Upgrade envsolve to read it.")
         plan = msgspec.convert(data, Plan)
-    except msgspec.MsgspecError as error:
+        if "request" not in data:
+            plan = replace(plan, request=_request_of(plan.flags))
+    except (msgspec.MsgspecError, TypeError, ValueError) as error:
         raise InputError(f"{path} is damaged: {error}", "Run `envsolve resolve` again.") from error
     return replace(plan, repo=str((path.parent / plan.repo).resolve()))
+
+
+def _request_of(flags: tuple[str, ...]) -> Request:
+    """The first release kept a plan's request only as these words."""
+    words = [word for word in flags if word != "--strict"]
+    pairs = [(f[2:].replace("-", "_"), v) for f, v in zip(words[::2], words[1::2], strict=True)]
+    own = {"gpu": [value for name, value in pairs if name == "gpu"], "strict": "--strict" in flags}
+    return Request().updated(cast(Flags, dict(pairs) | own))
 
 
 def find_plan(place: Path) -> Path | None:

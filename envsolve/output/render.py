@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING
 
 from envsolve.errors import InputError
 from envsolve.files import data_dir
-from envsolve.plan import Install, Plan
-from envsolve.versions import admits
+from envsolve.plan import Plan
 
 if TYPE_CHECKING:
     import jinja2
@@ -22,19 +21,6 @@ def header(plan: Plan) -> str:
     named = [f"./{plan.named_file}"] if plan.named_file else []
     command = " ".join(shlex.join(("envsolve", "resolve", *named, *plan.flags)).split())
     return f"# {MARK}; edits here are lost when it is run again:\n#   {command}"
-
-
-def pip_options(plan: Plan, install: Install) -> list[str]:
-    """What pip needs for this folder in particular. The folder's path goes right after them."""
-    options = [f"--config-settings=--build-option={option}" for option in install.options]
-    if not install.editable:
-        return options
-    # As `setup.py develop` did: the whole folder is importable, not just the declared packages.
-    # A setuptools from before 64 knows no other way, and is given no setting for it.
-    setuptools = next(tool for tool in plan.recipe.tools if tool.startswith("setuptools"))
-    if plan.python != "3.6" and admits(setuptools.removeprefix("setuptools"), "68"):
-        options.append("--config-settings=editable_mode=compat")
-    return [*options, "--editable"]
 
 
 def _identifier(name: str) -> str:
@@ -56,7 +42,6 @@ def environment() -> "jinja2.Environment":
         comment_end_string="##}",
     )
     templates.filters.update(sh=shlex.quote, json=json.dumps, identifier=_identifier)
-    templates.globals.update(pip_options=pip_options)
     return templates
 
 

@@ -9,11 +9,9 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from envsolve import patching
 from envsolve.files import data_dir
-from envsolve.flags import version_spec
 from envsolve.kb import Knowledge
-from envsolve.kb.schema import CompilerRelease
+from envsolve.kb.schema.toolchain import CompilerRelease
 from envsolve.output.linux import toolchain_line
 from envsolve.output.render import MARK, environment, render
 from envsolve.plan import Plan
@@ -87,7 +85,11 @@ def _edges(plan: Plan, knowledge: Knowledge) -> Iterator[str]:
             yield from (release.version, f"19.{parse(release.version).minor + 1}")
     if plan.toolkit:
         yield f"{(knowledge.cudas[plan.toolkit.version].msvc_max + 1) / 100:.2f}"
-    for spec in (_asked(plan), *_unpatched(plan), *(b.when.msvc for b in knowledge.breaks)):
+    for spec in (
+        plan.request.compiler,
+        *_unpatched(plan),
+        *(b.when.msvc for b in knowledge.breaks),
+    ):
         yield from (version for version in named_versions(spec) if version.startswith("19."))
 
 
@@ -102,7 +104,7 @@ def _accepts(plan: Plan, knowledge: Knowledge, version: str) -> bool:
     facts = {name: getattr(chosen, name) for name in names} | {"msvc": version}
     return (
         release.cxx_max >= chosen.cxx_default
-        and admits(_asked(plan), version)
+        and admits(plan.request.compiler, version)
         and not any(admits(spec, version) for spec in _unpatched(plan))
         and not any(
             b.when.holds(**facts, sm=str(sm)) for b in knowledge.breaks for sm in chosen.sms
@@ -116,15 +118,11 @@ def _release(knowledge: Knowledge, version: str) -> CompilerRelease:
     return max(older, key=lambda release: parse(release.version))
 
 
-def _asked(plan: Plan) -> str:
-    return version_spec("compiler", dict(pairwise(plan.flags)).get("--compiler"))
-
-
 def _unpatched(plan: Plan) -> list[str]:
     """Toolsets that need a source patch. Those that the plan was made for have what they need."""
     return [
         spec
-        for rule in patching.load_rules().values()
+        for rule in Knowledge().hazards.values()
         if not any(admits(spec, plan.toolchain.msvc) for spec in rule.msvc)
         for spec in rule.msvc
     ]

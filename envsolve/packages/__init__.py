@@ -1,6 +1,8 @@
 """Everything that pip installs besides torch: companions, dates, and pins that must bend."""
 
-from envsolve.packages.catalog import Catalog, load_catalog
-from envsolve.packages.wants import Chosen, Wants
+from envsolve.packages.planner import Chosen, PackagePlanner
 
-__all__ = ["Catalog", "Chosen", "Wants", "load_catalog"]
+__all__ = [
+    "Chosen",
+    "PackagePlanner",
+]

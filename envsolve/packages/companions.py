@@ -4,11 +4,12 @@ import datetime
 import re
 from functools import cache
 
-from envsolve.kb.schema import When
-from envsolve.packages.catalog import Catalog, CompanionPackage, Release, Route
-from envsolve.packages.specs import both, exact, overlap
+from envsolve.kb import Knowledge
+from envsolve.kb.schema.packages import CompanionPackage, Release, Route
+from envsolve.kb.schema.toolchain import When
 from envsolve.plan import Companion
 from envsolve.project import Requirement
+from envsolve.specs import both, exact, overlap
 from envsolve.values import Origin, Platform, Toolchain, Value
 from envsolve.versions import admits, arch_name, parse
 
@@ -83,7 +84,7 @@ def pick(
     ask: Requirement,
     package: CompanionPackage,
     setting: Setting,
-    catalog: Catalog,
+    kb: Knowledge,
     sources: frozenset[Origin],
     date: datetime.date | None,
 ) -> Pick | Refusal:
@@ -106,9 +107,7 @@ def pick(
         if release.wheel and setting.fits(release.wheel):
             route = "wheel"
         elif "vendor" in sources and setting.torch_origin != "system":
-            page, version = _vendor_wheel(
-                package, spec, spec if bent else ask.spec, setting, catalog
-            )
+            page, version = _vendor_wheel(package, spec, spec if bent else ask.spec, setting, kb)
             if page:
                 route, spec = "wheel", f"=={version}"
     if package.exact_cuda and route != "wheel" and setting.cuda != setting.torch_cuda:
@@ -212,10 +211,10 @@ def _reachable(
 
 
 def _vendor_wheel(
-    package: CompanionPackage, chosen: str, allowed: str, setting: Setting, catalog: Catalog
+    package: CompanionPackage, chosen: str, allowed: str, setting: Setting, kb: Knowledge
 ) -> tuple[str, str]:
     """The page and version of a wheel built against this very torch."""
-    for page in catalog.pages:
+    for page in kb.pages:
         if (
             package.name in page.versions
             and setting.torch_cuda in page.cudas

@@ -4,8 +4,8 @@ import datetime
 
 from envsolve.packages.companions import Pick
 from envsolve.packages.pins import Fitting
-from envsolve.packages.specs import exact, series
 from envsolve.project import Requirement
+from envsolve.specs import exact, series
 from envsolve.values import Value
 
 # A package later than this goes forward alone, rather than take every other one along.

@@ -1,6 +1,6 @@
-"""Derive knowledge/wheels.json from a package index.
+"""Derive knowledge/packages/wheels.json from a package index.
 
-    python -m envsolve.packages.derive knowledge/wheels.json [NAME ...]
+    python -m envsolve.packages.derive knowledge/packages/wheels.json [NAME ...]
 
 reads one listing for each name, by default for each that the file holds.
 """
@@ -13,13 +13,13 @@ from pathlib import Path
 import platformdirs
 
 from envsolve.files import write_atomic
+from envsolve.kb import Knowledge
 from envsolve.kb.index import Index, Wheel
 from envsolve.kb.mirror import index_url, pip_setting
-from envsolve.kb.schema import PythonRelease
-from envsolve.kb.tables import Entry, read_file, table
+from envsolve.kb.schema.packages import Span, Wheels
+from envsolve.kb.tables import Entry, read_file
 from envsolve.kb.torch_wheels import installable
 from envsolve.kb.update import encode_table
-from envsolve.packages.catalog import Span, Wheels
 
 
 def derive(name: str, wheels: Sequence[Wheel], pythons: Iterable[str]) -> list[Wheels]:
@@ -46,7 +46,7 @@ def _span(wheels: list[Wheel], newest: Wheel) -> Span:
 def update(path: Path, names: Sequence[str], index: Index) -> None:
     known = list(read_file(path, Wheels).values())
     names = names or sorted({entry.name for entry in known})
-    pythons = [release.version for release in table("python", PythonRelease)]
+    pythons = [release.version for release in Knowledge().pythons.values()]
     entries = [entry for entry in known if entry.name not in names]
     for name in names:
         entries += derive(name, index.wheels(name), pythons)

@@ -6,21 +6,22 @@ from functools import cached_property
 
 from msgspec.structs import replace
 
-from envsolve.packages.asks import merge
-from envsolve.packages.catalog import Catalog, Limit, Span
+from envsolve.kb import Knowledge
+from envsolve.kb.schema.packages import Limit, Span
 from envsolve.packages.companions import Setting
-from envsolve.packages.specs import both, overlap, series
+from envsolve.packages.requirements import merge
 from envsolve.plan import Deviation
 from envsolve.project import Requirement
+from envsolve.specs import both, overlap, series
 from envsolve.versions import minor
 
 
 class Fitting:
     """The spec of each package, as it narrows and bends."""
 
-    def __init__(self, asks: Iterable[Requirement], setting: Setting, catalog: Catalog) -> None:
+    def __init__(self, asks: Iterable[Requirement], setting: Setting, kb: Knowledge) -> None:
         self.setting = setting
-        self.catalog = catalog
+        self.kb = kb
         self.asks = merge(asks)
         self.specs = {name: ask.spec for name, ask in self.asks.items()}
         self.limits: dict[str, str] = {}
@@ -28,12 +29,12 @@ class Fitting:
         self.whys: dict[str, str] = {}
 
     def span(self, name: str) -> Span | None:
-        wheels = self.catalog.wheels.get((name, self.setting.platform))
+        wheels = self.kb.wheels.get((name, self.setting.platform))
         return wheels.lookup(self.setting.python) if wheels else None
 
     def wheelless(self) -> list[str]:
         """The packages that have no wheel at all for this Python."""
-        known = (self.catalog.wheels.get((name, self.setting.platform)) for name in self.asks)
+        known = (self.kb.wheels.get((name, self.setting.platform)) for name in self.asks)
         return [w.name for w in known if w and w.lookup(self.setting.python) is None]
 
     @cached_property
@@ -52,7 +53,7 @@ class Fitting:
             why = f"torch {self.setting.torch} needs {name}{spec}"
             self.limit(name, spec, why, firm=True)
         # Firm limits go first, as they change the specs that the others look at.
-        for rule in sorted(self.catalog.limits, key=lambda rule: not rule.firm):
+        for rule in sorted(self.kb.limits, key=lambda rule: not rule.firm):
             if self._applies(rule, date):
                 self.limit(rule.package, rule.spec, rule.why, firm=rule.firm)
 

@@ -1,7 +1,7 @@
 """Whether a hazard breaks a toolchain, and the patches that cure it."""
 
+from envsolve.kb.schema.sources import Rules
 from envsolve.patching.diffs import PatchFile, make_patches
-from envsolve.patching.rules import Rules, load_rules
-from envsolve.patching.verdicts import bites, explain
+from envsolve.patching.verdicts import breaks_build, explain
 
-__all__ = ["PatchFile", "Rules", "bites", "explain", "load_rules", "make_patches"]
+__all__ = ["PatchFile", "Rules", "breaks_build", "explain", "make_patches"]

@@ -9,8 +9,8 @@ from difflib import diff_bytes, unified_diff
 from pathlib import Path
 
 from envsolve.errors import InputError
+from envsolve.kb import Knowledge
 from envsolve.patching.originals import saved_original
-from envsolve.patching.rules import load_rules
 from envsolve.patching.verdicts import accepted, chosen_archs, sm_of
 from envsolve.project import Edit, Hazard
 from envsolve.values import Toolchain, Value
@@ -59,7 +59,7 @@ def _needed(hazard: Hazard, toolchain: Toolchain) -> Sequence[Edit]:
     """Of a list of architectures, only what nvcc refuses is replaced, or else the last one."""
     if not any(edit.arch for edit in hazard.edits):
         return hazard.edits
-    chosen, rules = chosen_archs(hazard, toolchain), load_rules()
+    chosen, rules = chosen_archs(hazard, toolchain), Knowledge().hazards
     replaced = [a for a in chosen if not accepted(a, hazard, toolchain, rules)] or chosen[-1:]
     return [edit for edit in hazard.edits if edit.arch in replaced]
 

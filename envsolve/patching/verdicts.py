@@ -3,13 +3,13 @@
 import re
 from collections.abc import Iterable
 
-from envsolve.patching.rules import Rule, Rules
+from envsolve.kb.schema.sources import Rule, Rules
 from envsolve.project import Hazard, Span
 from envsolve.values import Toolchain
 from envsolve.versions import admits, parse
 
 
-def bites(hazard: Hazard, toolchain: Toolchain, rules: Rules) -> bool:
+def breaks_build(hazard: Hazard, toolchain: Toolchain, rules: Rules) -> bool:
     """Whether the build fails, or yields code that the GPUs cannot run."""
     rule = rules[hazard.rule]
     if not toolchain.platform.startswith(hazard.platform) or not _covers(rule, toolchain):

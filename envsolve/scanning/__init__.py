@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from envsolve.project import Project
 from envsolve.scanning.builds import read_builds
-from envsolve.scanning.needs import read_needs
+from envsolve.scanning.dependencies import read_needs
 from envsolve.scanning.source import date_of, is_remote_or_archive, locate
 from envsolve.scanning.tree import Tree
 

@@ -1,37 +1,37 @@
 """Choosing the toolchain. Nothing here touches the disk, the network or another process."""
 
-from collections.abc import Iterator
-
 from envsolve.errors import NoSolution
+from envsolve.kb import Knowledge
 from envsolve.plan import Compiler, Patch, Plan, Toolkit, Torch
 from envsolve.project import Project
-from envsolve.solver import account, conflict, recipe
+from envsolve.request import Request
+from envsolve.solver import conflict, explain, recipe
 from envsolve.solver.rules import RULES, companions
 from envsolve.solver.search import Search
-from envsolve.solver.space import Candidate, Facts, Problem
-from envsolve.target import ALL_SOURCES, Options, Target
-from envsolve.versions import arch_name, named_versions, parse, shown
+from envsolve.solver.space import Candidate, Problem
+from envsolve.target import Target
+from envsolve.versions import arch_name, named_versions, parse
 
-__all__ = ["Facts", "solve", "why_not"]
+__all__ = ["solve", "why_not"]
 
 
-def solve(project: Project, target: Target, options: Options, facts: Facts) -> Plan:
+def solve(project: Project, target: Target, request: Request, kb: Knowledge) -> Plan:
     """The best plan that obeys every rule. Raises NoSolution, with the reason, if none does."""
-    problem = Problem(project, target, options, facts)
+    problem = Problem(project, target, request, kb)
     return _plan(problem, _best(problem))
 
 
 def why_not(
-    project: Project, target: Target, options: Options, facts: Facts, name: str, spec: str
+    project: Project, target: Target, request: Request, kb: Knowledge, name: str, spec: str
 ) -> tuple[str, ...]:
     """Why the plan does not have `name` (python, torch, cuda or compiler) inside `spec`."""
-    problem = Problem(project, target, options, facts)
-    return account.why_not(problem, _best(problem), name, spec)
+    problem = Problem(project, target, request, kb)
+    return explain.why_not(problem, _best(problem), name, spec)
 
 
 def _best(p: Problem) -> Candidate:
-    best, options = Search(p).best(), p.options
-    if best is None and not (options.strict or options.torch or options.python or options.cuda):
+    best, request = Search(p).best(), p.request
+    if best is None and not (request.strict or request.torch or request.python or request.cuda):
         # The machine itself rules a companion out. The rest is worth having, with a warning.
         best = Search(p, [rule for rule in RULES if rule.check is not companions]).best()
     if best is None:
@@ -39,7 +39,7 @@ def _best(p: Problem) -> Candidate:
     stated, newest = p.stated("torch"), max(p.kb.torches, key=parse)
     if (
         stated
-        and not options.torch
+        and not request.torch
         and not any(stated.admits(version) for version in p.kb.torches)
         and all(parse(version) >= parse(newest) for version in named_versions(stated.spec))
     ):
@@ -58,11 +58,11 @@ def _plan(p: Problem, c: Candidate) -> Plan:
     patched = tuple(
         hazard
         for hazard in p.project.builds.hazards
-        if hazard.active and hazard.remedy == "patch" and p.bites(hazard, toolchain)
+        if hazard.active and hazard.remedy == "patch" and p.breaks_build(hazard, toolchain)
     )
-    chosen = p.wants.choose(
+    chosen = p.packages.choose(
         toolchain,
-        as_of=p.date if p.options.prefer == "faithful" else p.options.as_of,
+        as_of=p.date if p.request.prefer == "faithful" else p.request.as_of,
         earliest=max(p.kb.torches[c.build.version].date, p.kb.pythons[c.python.version].date),
         pins=recipe.merged(recipe.pins_for(p, c), conda=False),
     )
@@ -79,12 +79,13 @@ def _plan(p: Problem, c: Candidate) -> Plan:
         min_driver=p.min_driver(c),
         env=recipe.variables(p, c),
         patches=tuple(dict.fromkeys(Patch(hazard.kind, hazard.file) for hazard in patched)),
-        deviations=(*account.deviations(p, c), *chosen.deviations),
-        reasons=tuple(f"{part}: {why}" for part, why in account.reasons(p, c).items()),
-        warnings=tuple(dict.fromkeys((*account.warnings(p, c), *chosen.warnings))),
+        deviations=(*explain.deviations(p, c), *chosen.deviations),
+        reasons=tuple(f"{part}: {why}" for part, why in explain.reasons(p, c).items()),
+        warnings=tuple(dict.fromkeys((*explain.warnings(p, c), *chosen.warnings))),
         evidence="proven" if probe and probe.built else "inferred",
-        flags=tuple(_flags(p)),
-        sources=tuple(sorted(p.options.sources)),
+        request=p.request,
+        flags=tuple(p.request.words()),
+        sources=tuple(sorted(p.request.sources)),
         digest=steps.digest(),
         repo=p.project.root,
         named_file=p.project.named_file,
@@ -92,22 +93,3 @@ def _plan(p: Problem, c: Candidate) -> Plan:
         toolchain=toolchain,
         recipe=steps,
     )
-
-
-def _flags(p: Problem) -> Iterator[str]:
-    options, target = p.options, p.target
-    gpus = ["auto"] if target.gpu_visible else [gpu.name for gpu in target.gpus]
-    machine = target.flags or (  # a target that no flags gave
-        *(("gpu", name) for name in gpus),
-        ("platform", target.platform),
-        ("driver", "" if target.gpu_visible else target.driver),
-    )
-    values = {
-        **{n: shown(getattr(options, n)) for n in ("python", "torch", "cuda", "compiler")},
-        "prefer": options.prefer if options.prefer != "faithful" else "",
-        "sources": ",".join(sorted(options.sources)) if options.sources != ALL_SOURCES else "",
-        "as-of": str(options.as_of or ""),
-    }
-    for name, value in (*machine, *values.items()):
-        yield from (f"--{name}", value) if value else ()
-    yield from ["--strict"] if options.strict else []

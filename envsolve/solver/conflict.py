@@ -47,7 +47,7 @@ def _objection(p: Problem, rule: Rule, core: list[Rule]) -> str:
 
 class _Change(NamedTuple):
     advice: str
-    part: str  # options, target or project
+    part: str  # request, target or project
     fields: dict[str, Any]
 
 
@@ -71,24 +71,24 @@ def ways_out(p: Problem) -> tuple[str, ...]:
 
 
 def _apply(p: Problem, changes: tuple[_Change, ...]) -> Problem:
-    parts: dict[str, Any] = {"project": p.project, "target": p.target, "options": p.options}
+    parts: dict[str, Any] = {"project": p.project, "target": p.target, "request": p.request}
     for change in changes:
         parts[change.part] = replace(parts[change.part], **change.fields)
-    return Problem(facts=p.facts, **parts)
+    return Problem(kb=p.kb, **parts)
 
 
 def _changes(p: Problem) -> Iterator[_Change]:
-    options, target = p.options, p.target
-    if options.strict:
-        yield _Change("drop --strict", "options", {"strict": False})
+    request, target = p.request, p.target
+    if request.strict:
+        yield _Change("drop --strict", "request", {"strict": False})
     for flag in ("torch", "python", "cuda", "compiler"):
-        if getattr(options, flag):
-            yield _Change(f"drop --{flag}", "options", {flag: ""})
+        if getattr(request, flag):
+            yield _Change(f"drop --{flag}", "request", {flag: ""})
     for added in (set(), {"pytorch"}, {"nvidia"}, {"pytorch", "nvidia"}):
-        sources = cast(frozenset[Origin], options.sources | {"pypi", "conda-forge"} | added)
-        if sources != options.sources:
+        sources = cast(frozenset[Origin], request.sources | {"pypi", "conda-forge"} | added)
+        if sources != request.sources:
             advice = f"pass --sources {','.join(sorted(sources))}"
-            yield _Change(advice, "options", {"sources": sources})
+            yield _Change(advice, "request", {"sources": sources})
     drivers = {*map(p.driver_for, p.kb.cudas.values()), *p.gpu_drivers.values()}
     for least in sorted(drivers, key=parse):
         if target.driver and parse(least) > parse(target.driver):

@@ -74,10 +74,10 @@ def _steps(version: str) -> int:
 class Order:
     def __init__(self, problem: Problem) -> None:
         self.p = problem
-        self.faithful = problem.options.prefer == "faithful"
+        self.faithful = problem.request.prefer == "faithful"
         self._distances: dict[str, int] = {}
 
-    def glance(self, c: Candidate) -> tuple[int, ...]:
+    def lower_bound(self, c: Candidate) -> tuple[int, ...]:
         """A bound on the rank that leaves the repo's packages, which take long to weigh, aside."""
         return (
             self._outside_python_requires(c),
@@ -97,7 +97,7 @@ class Order:
         patches = {
             h.rule
             for h in p.hazards
-            if c.compiler and h.remedy == "patch" and p.bites(h, toolchain)
+            if c.compiler and h.remedy == "patch" and p.breaks_build(h, toolchain)
         }
         codes = p.archs(build.version, toolkit.version) if toolkit else {}
         route = toolkit.route if toolkit else None
@@ -107,12 +107,12 @@ class Order:
             stated_torch=self._departs("torch", build.version),
             stated_python=self._departs("python", c.python.version),
             stated_cuda=self._departs("cuda", build.cuda),
-            stated_packages=self.faithful and p.wants.bends(bare),
-            flag_cuda=not admits(p.options.cuda, build.cuda),
+            stated_packages=self.faithful and p.packages.bends(bare),
+            flag_cuda=not admits(p.request.cuda, build.cuda),
             compiler_missing=bool(toolchain.msvc and c.compiler and not c.compiler.installed),
             patches=len(patches) if self.faithful else 0,
             torch_distance=self._torch_distance(build.version),
-            compiled_companions=len(p.wants.compiled(bare)) if self.faithful else 0,
+            compiled_companions=len(p.packages.compiled(bare)) if self.faithful else 0,
             torch_age=-self._releases.index(build.version),
             cuda_distance=self._distance("cuda", build.cuda),
             toolkit_distance=self._toolkit_distance(c),

@@ -2,9 +2,10 @@
 
 from packaging.specifiers import SpecifierSet
 
-from envsolve.kb.schema import Pin
-from envsolve.plan import Install, Packages, Recipe
+from envsolve.kb.schema.toolchain import Pin
+from envsolve.plan import Packages, Recipe
 from envsolve.project import Hazard
+from envsolve.solver.installs import installs_for
 from envsolve.solver.space import Candidate, Problem
 from envsolve.versions import parse
 
@@ -53,13 +54,13 @@ def recipe_for(p: Problem, c: Candidate, packages: Packages, patched: tuple[Haza
         else (),
         tools=tuple(name + pins.get(name, "") for name in _BUILD_TOOLS),
         packages=packages,
-        offline="pypi" not in p.options.sources,
+        offline="pypi" not in p.request.sources,
         system_python=python.executable if python else "",
         system_cuda=installed.home if installed else "",
         system_cc=compiler.cc if compiler else "",
         system_cxx=compiler.cxx if compiler else "",
         submodules=tuple(s for s in p.project.builds.submodules if s.needed),
-        installs=_installs(p),
+        installs=installs_for(p),
         jit=tuple(dict.fromkeys(call for e in extensions for call in e.jit)),
         patched=patched,
         own_archs=any(h.archs for h in p.hazards) or any(c.compiled for c in packages.companions),
@@ -99,7 +100,7 @@ def _torch(p: Problem, c: Candidate) -> tuple[str, ...]:
 
 def _conda(p: Problem, c: Candidate) -> list[str]:
     specs = [f"python={c.python.version}", "pip"]
-    specs += ["uv>=0.12"] if "pypi" in p.options.sources else ["setuptools", "wheel", "ninja"]
+    specs += ["uv>=0.12"] if "pypi" in p.request.sources else ["setuptools", "wheel", "ninja"]
     if c.build.origin == "conda-forge":
         variant = c.build.cuda.replace(".", "")
         specs.append(f"pytorch={c.build.version}=cuda{variant}*")
@@ -111,25 +112,3 @@ def _conda(p: Problem, c: Candidate) -> list[str]:
         platform = p.target.platform
         specs += [f"gxx_{platform}={c.compiler.version}", f"sysroot_{platform}<={sysroot}"]
     return specs + [name + spec for name, spec in merged(pins_for(p, c), conda=True).items()]
-
-
-def _installs(p: Problem) -> tuple[Install, ...]:
-    """What the authors say to install, in their order, then any other folder with an extension."""
-    asked = {package.path: package.editable for package in p.project.needs.local_packages}
-    extensions = [e for e in p.project.builds.extensions if e.built]
-    folders = [*asked, *(e.package for e in extensions if e.package)]
-    jit = any(e.kind in ("jit", "inline") for e in extensions)
-    installs = []
-    for folder in dict.fromkeys(folders):
-        own = [e for e in extensions if e.package == folder]
-        installs.append(
-            Install(
-                path=folder,
-                # A JIT build reads its sources where they lie, and a wheel may leave them out.
-                editable=asked.get(folder, False) or (jit and not own),
-                cuda=any(e.cuda for e in own),
-                includes=tuple(dict.fromkeys(path for e in own for path in e.relative_includes)),
-                options=tuple(dict.fromkeys(option for e in own for option in e.options)),
-            )
-        )
-    return tuple(installs)

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Literal, NamedTuple
 
 from envsolve import patching
-from envsolve.kb.schema import TorchBuild
+from envsolve.kb.schema.toolchain import TorchBuild
 from envsolve.solver.space import Candidate, Problem
 from envsolve.versions import admits, parse, shown
 
@@ -39,11 +39,11 @@ def _torch(build: TorchBuild) -> str:
 
 
 def _allowed(p: Problem) -> str:
-    return f"--sources allows only {', '.join(sorted(p.options.sources))}"
+    return f"--sources allows only {', '.join(sorted(p.request.sources))}"
 
 
 def _strictly(p: Problem, name: str, version: str) -> str | None:
-    for stated in p.project.needs.statements if p.options.strict else ():
+    for stated in p.project.needs.statements if p.request.strict else ():
         binds = stated.strength == "enforced" or stated is p.stated(name)
         if stated.name == name and binds and not stated.admits(version):
             return f"{stated.evidence} asks for {name}{stated.spec}, and --strict keeps to it"
@@ -55,10 +55,10 @@ def _strictly(p: Problem, name: str, version: str) -> str | None:
 
 @rule("torch")
 def torch_flag(p: Problem, c: Candidate) -> str | None:
-    wanted, _, variant = p.options.torch.partition("+cu")
+    wanted, _, variant = p.request.torch.partition("+cu")
     if admits(wanted, c.build.version) and variant in ("", c.build.cuda.replace(".", "")):
         return None
-    fact = f"torch {shown(p.options.torch)} is asked for"
+    fact = f"torch {shown(p.request.torch)} is asked for"
     if any(admits(wanted, version) for version in p.kb.torches):
         return fact
     known = sorted(p.kb.torches, key=parse)
@@ -70,21 +70,21 @@ def torch_flag(p: Problem, c: Candidate) -> str | None:
 
 @rule("python")
 def python_flag(p: Problem, c: Candidate) -> str | None:
-    wanted = p.options.python
+    wanted = p.request.python
     return None if admits(wanted, c.python.version) else f"Python {shown(wanted)} is asked for"
 
 
 @rule("toolkit")
 def cuda_flag(p: Problem, c: Candidate) -> str | None:
     version = c.toolkit.version if c.toolkit else c.build.cuda
-    return None if admits(p.options.cuda, version) else f"CUDA {shown(p.options.cuda)} is asked for"
+    return None if admits(p.request.cuda, version) else f"CUDA {shown(p.request.cuda)} is asked for"
 
 
 @rule("compiler")
 def compiler_flag(p: Problem, c: Candidate) -> str | None:
-    if c.compiler is None or admits(p.options.compiler, c.compiler.version):
+    if c.compiler is None or admits(p.request.compiler, c.compiler.version):
         return None
-    return f"{c.compiler.release.name} {shown(p.options.compiler)} is asked for"
+    return f"{c.compiler.release.name} {shown(p.request.compiler)} is asked for"
 
 
 @rule("torch")
@@ -106,7 +106,7 @@ def strict_cuda(p: Problem, c: Candidate) -> str | None:
 
 @rule("python")
 def strict_packages(p: Problem, c: Candidate) -> str | None:
-    if p.options.strict and p.wants.bends(p.toolchain(c)):
+    if p.request.strict and p.packages.bends(p.toolchain(c)):
         return (
             f"with Python {c.python.version} and torch {c.build.version} a package that the repo "
             "pins would have to move, which --strict forbids"
@@ -119,10 +119,10 @@ def strict_packages(p: Problem, c: Candidate) -> str | None:
 
 @rule("torch")
 def torch_source(p: Problem, c: Candidate) -> str | None:
-    if c.build.origin in p.options.sources:
+    if c.build.origin in p.request.sources:
         return None
     fact = f"{_torch(c.build)} comes from {c.build.origin}, and {_allowed(p)}"
-    if "system" in p.options.sources and not any(b.origin == "system" for b in p.builds):
+    if "system" in p.request.sources and not any(b.origin == "system" for b in p.builds):
         fact += "; no Python on PATH has a CUDA build of torch that the knowledge base knows"
     return fact
 
@@ -130,7 +130,7 @@ def torch_source(p: Problem, c: Candidate) -> str | None:
 @rule("python")
 def python_source(p: Problem, c: Candidate) -> str | None:
     installed = c.python.installed
-    if installed is None and "conda-forge" not in p.options.sources:
+    if installed is None and "conda-forge" not in p.request.sources:
         return f"Python {c.python.version} is not installed here, and {_allowed(p)}"
     if installed and not installed.headers and p.compiles(c) != "none":
         return f"{installed.executable} has no Python.h (install its development package)"
@@ -139,7 +139,7 @@ def python_source(p: Problem, c: Candidate) -> str | None:
 
 @rule("toolkit")
 def toolkit_source(p: Problem, c: Candidate) -> str | None:
-    if c.toolkit is None or c.toolkit.origin in p.options.sources:
+    if c.toolkit is None or c.toolkit.origin in p.request.sources:
         return None
     return f"nvcc {c.toolkit.version} comes from {c.toolkit.origin}, and {_allowed(p)}"
 
@@ -354,7 +354,7 @@ def torch_family(p: Problem, c: Candidate) -> str | None:
 
 @rule("whole")
 def companions(p: Problem, c: Candidate) -> str | None:
-    return p.wants.obstacle(p.toolchain(c)) if "pypi" in p.options.sources else None
+    return p.packages.obstacle(p.toolchain(c)) if "pypi" in p.request.sources else None
 
 
 @rule("torch")
@@ -368,7 +368,7 @@ def torch_headers(p: Problem, c: Candidate) -> str | None:
 @rule("compiler")
 def sources_compile(p: Problem, c: Candidate) -> str | None:
     for hazard in p.hazards:
-        if hazard.remedy == "none" and p.bites(hazard, p.toolchain(c)):
-            why = patching.explain(hazard, p.facts.hazard_rules).rstrip(".")
+        if hazard.remedy == "none" and p.breaks_build(hazard, p.toolchain(c)):
+            why = patching.explain(hazard, p.kb.hazards).rstrip(".")
             return f"{hazard.file}:{hazard.line} cannot be patched: {why}"
     return None

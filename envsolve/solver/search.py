@@ -46,9 +46,9 @@ class Search:
         return best[1] if best else None
 
     def _in_order(self, order: Order) -> Iterator[tuple[Rank, Candidate]]:
-        """The bases by rank, each ranked only once a glance leaves it a chance of being next."""
+        """The bases by rank, each ranked only once its lower bound lets it be next."""
         heap: list[tuple[tuple[object, ...], int, Candidate]]
-        heap = [(order.glance(base), place, base) for place, base in enumerate(self._bases())]
+        heap = [(order.lower_bound(base), place, base) for place, base in enumerate(self._bases())]
         heapq.heapify(heap)
         while heap:
             bound, place, base = heapq.heappop(heap)

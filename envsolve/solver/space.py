@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from envsolve import patching
 from envsolve.kb import Knowledge
-from envsolve.kb.schema import (
+from envsolve.kb.schema.toolchain import (
     Architecture,
     CompilerRelease,
     CudaRelease,
@@ -16,22 +16,14 @@ from envsolve.kb.schema import (
     ToolkitRoute,
     TorchBuild,
 )
-from envsolve.packages import Wants, load_catalog
+from envsolve.packages import PackagePlanner
 from envsolve.project import Hazard, Project, Statement
-from envsolve.target import InstalledCompiler, InstalledPython, InstalledToolkit, Options, Target
+from envsolve.request import Request
+from envsolve.target import InstalledCompiler, InstalledPython, InstalledToolkit, Target
 from envsolve.values import Origin, Toolchain, Value
 from envsolve.versions import arch_name, minor, parse
 
 _WRITTEN_AFTER_TORCH = datetime.timedelta(days=365)
-
-
-class Facts:
-    """Every table that solving reads, loaded beforehand so that solving touches no disk."""
-
-    def __init__(self) -> None:
-        self.knowledge = Knowledge()
-        self.catalog = load_catalog()
-        self.hazard_rules = patching.load_rules()
 
 
 class PythonChoice(Value, frozen=True):
@@ -70,15 +62,14 @@ class Candidate(Value, frozen=True):
 class Problem:
     """A repo, a machine and the user's flags, with what follows from them."""
 
-    def __init__(self, project: Project, target: Target, options: Options, facts: Facts) -> None:
+    def __init__(self, project: Project, target: Target, request: Request, kb: Knowledge) -> None:
         self.project = project
         self.target = target
-        self.options = options
-        self.facts = facts
-        self.kb = facts.knowledge
+        self.request = request
+        self.kb = kb
         self.sms = tuple(sorted({gpu.sm for gpu in target.gpus}))
-        self.date: datetime.date | None = options.as_of or project.date or self._time_of_pin()
-        self.wants = Wants(replace(project, date=self.date), facts.catalog, options.sources)
+        self.date: datetime.date | None = request.as_of or project.date or self._time_of_pin()
+        self.packages = PackagePlanner(replace(project, date=self.date), kb, request.sources)
         self._archs: dict[tuple[str, str], dict[int, int | None]] = {}
 
     def _time_of_pin(self) -> datetime.date | None:
@@ -162,7 +153,7 @@ class Problem:
         return "c++" if any(e.kind != "runtime" for e in built) else "none"
 
     def compiles(self, candidate: Candidate) -> Literal["cuda", "c++", "none"]:
-        if self.own_code != "cuda" and self.wants.compiled(
+        if self.own_code != "cuda" and self.packages.compiled(
             self.toolchain(Candidate(candidate.build, candidate.python))
         ):
             return "cuda"
@@ -191,8 +182,8 @@ class Problem:
                 sorts.setdefault(replace(hazard, file="", line=0), hazard)
         return list(sorts.values())
 
-    def bites(self, hazard: Hazard, toolchain: Toolchain) -> bool:
-        return patching.bites(hazard, toolchain, self.facts.hazard_rules)
+    def breaks_build(self, hazard: Hazard, toolchain: Toolchain) -> bool:
+        return patching.breaks_build(hazard, toolchain, self.kb.hazards)
 
     def stated(self, name: str) -> Statement | None:
         return self.project.needs.stated(name)

@@ -12,12 +12,14 @@ import envsolve
 from envsolve import solver
 from envsolve.diagnosis import diagnose
 from envsolve.doctor import judge
+from envsolve.kb import Knowledge
 from envsolve.plan import Gpu, Patch
-from envsolve.target import Options, Target
+from envsolve.request import Request
+from envsolve.target import Target
 from tests.doctor.machines import commands, compiler, machine, toolkit
 
 CASES = Path(__file__).parent / "fixtures"
-FACTS = solver.Facts()
+FACTS = Knowledge().checked()
 VS_16_9, VS_2019, VS_2022 = "19.28.29910", "19.29.30133", "19.33.31629"
 
 
@@ -42,7 +44,7 @@ def plan(case, sm, platform="linux-64", toolsets=(), **options):
     target = Target(
         platform=platform, gpus=(Gpu(f"sm_{sm}", sm),), compilers=tuple(map(compiler, toolsets))
     )
-    return solver.solve(project(case), target, Options(**options), FACTS)
+    return solver.solve(project(case), target, Request(**options), FACTS)
 
 
 class TestJoinedFlags:

@@ -6,8 +6,8 @@ import subprocess
 
 import pytest
 
-from envsolve.build import scripts
 from envsolve.host import nvml
+from envsolve.installing import scripts
 from envsolve.plan import Gpu
 from tests.support import OLD_KERNEL, REPO, SETUP, cli, program, resolved
 

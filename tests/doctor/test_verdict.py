@@ -4,10 +4,10 @@ from hypothesis import strategies as st
 
 import envsolve
 from envsolve.doctor import judge
-from envsolve.solver import Facts
+from envsolve.kb import Knowledge
 from tests.doctor.machines import commands, compiler, machine, toolkit
 
-FACTS = Facts()
+FACTS = Knowledge().checked()
 ARCHS = "TORCH_CUDA_ARCH_LIST"
 JIT = "from torch.utils.cpp_extension import load\nload(name='op', sources=['op.cu'])\n"
 

@@ -24,7 +24,7 @@ def site(make_repo, monkeypatch):
 def test_a_site_adds_its_own_gpus_and_breaks(site, encoding):
     shipped = len(Knowledge().gpus)
     site({"gpus.toml": GPU.replace("\n", "\r\n").encode(encoding), "breaks.toml": BREAK})
-    kb = Knowledge()
+    kb = Knowledge().checked()
     assert len(kb.gpus) == shipped + 1
     assert (kb.gpus[-1].name, kb.gpus[-1].source) == ("Lab Card", "our lab")
     assert kb.breaks[-1].when.holds(cuda="12.4", sm="86")
@@ -86,7 +86,7 @@ def test_the_later_overlay_wins(site):
 def test_an_invalid_overlay_is_refused_with_its_cause(site, name, content, message):
     site({name: content})
     with pytest.raises(InputError, match=message) as caught:
-        Knowledge()
+        Knowledge().checked()
     assert caught.value.hint
 
 

@@ -10,14 +10,12 @@ from rattler import MatchSpec
 
 from envsolve.files import data_dir
 from envsolve.kb import Knowledge, views
-from envsolve.kb.tables import table
-from envsolve.kb.variants import TorchVariant
 from envsolve.versions import admits, arch_name
 
 SHIPPED = (data_dir("knowledge"),)
 KB = Knowledge(SHIPPED)
 BUILDS = {build.key: build for build in KB.torch_builds}
-VARIANTS = table("torch_variants", TorchVariant, SHIPPED)
+VARIANTS = Knowledge(SHIPPED).torch_variants
 
 
 def test_every_entry_names_a_source_outside_the_project():

@@ -3,8 +3,8 @@ from datetime import date
 from packaging.utils import parse_wheel_filename
 
 from envsolve.kb.index import Wheel
+from envsolve.kb.schema.packages import Span, Wheels
 from envsolve.kb.tables import read_file
-from envsolve.packages.catalog import Span, Wheels
 from envsolve.packages.derive import update
 
 

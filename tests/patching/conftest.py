@@ -3,7 +3,8 @@ import subprocess
 import pytest
 from msgspec.structs import replace
 
-from envsolve.patching import bites, load_rules, make_patches
+from envsolve.kb import Knowledge
+from envsolve.patching import breaks_build, make_patches
 from envsolve.project import Needs
 from envsolve.scanning.builds import read_builds
 from envsolve.scanning.tree import Tree
@@ -32,9 +33,9 @@ def biting():
     """The hazards of a repo that bite on a new toolchain, with any of its fields changed."""
 
     def run(root, **changes):
-        toolchain, rules = replace(NEW, **changes), load_rules()
+        toolchain, rules = replace(NEW, **changes), Knowledge().hazards
         hazards = read_builds(Tree(root), Needs()).hazards
-        return [h for h in hazards if h.active and bites(h, toolchain, rules)]
+        return [h for h in hazards if h.active and breaks_build(h, toolchain, rules)]
 
     return run
 

@@ -5,7 +5,8 @@ from pathlib import Path
 import pytest
 
 from envsolve.errors import InputError
-from envsolve.patching import explain, load_rules
+from envsolve.kb import Knowledge
+from envsolve.patching import explain
 
 FIXTURES = sorted((Path(__file__).parents[1] / "fixtures" / "patched").iterdir())
 OLD = {"torch": "1.10.2", "cuda": "11.3", "cuda_sms": (35, 70, 75, 80, 86), "sms": (86,)}
@@ -30,7 +31,7 @@ def test_nothing_bites_a_patched_fixture(fixture, tmp_path, biting, apply):
     hazards = biting(root)
     assert fixture.name in {hazard.kind for hazard in hazards} | {"inline-source"}
     assert {hazard.remedy for hazard in hazards} == {"patch"}
-    assert all(hazard.symbol in explain(hazard, load_rules()) for hazard in hazards)
+    assert all(hazard.symbol in explain(hazard, Knowledge().hazards) for hazard in hazards)
     apply(root)
     assert biting(root) == []
     assert all(ast.parse(path.read_bytes()).body for path in root.glob("*.py"))

@@ -3,7 +3,7 @@
 import pytest
 from msgspec.structs import replace
 
-from envsolve.patching import load_rules
+from envsolve.kb import Knowledge
 from envsolve.patching.verdicts import nvcc_knows
 from tests.patching.conftest import NEW
 from tests.patching.test_patches import loader, package
@@ -58,7 +58,7 @@ def test_a_jit_build_gets_torchs_own_architectures_until_2_9(make_repo, biting):
 
 
 @pytest.mark.parametrize(
-    ("flag", "cuda", "sm", "bites"),
+    ("flag", "cuda", "sm", "breaks"),
     [
         ("-arch=sm_90a", "11.8", 90, True),
         ("-arch=sm_90a", "12.0", 90, False),
@@ -69,9 +69,9 @@ def test_a_jit_build_gets_torchs_own_architectures_until_2_9(make_repo, biting):
         ("-arch=compute_90a", "13.0", 120, True),
     ],
 )
-def test_a_letter_after_an_architecture(make_repo, biting, flag, cuda, sm, bites):
+def test_a_letter_after_an_architecture(make_repo, biting, flag, cuda, sm, breaks):
     root = make_repo({"setup.py": package(repr([flag])), "op.cu": ""})
-    assert bool(biting(root, cuda=cuda, sms=(sm,))) == bites
+    assert bool(biting(root, cuda=cuda, sms=(sm,))) == breaks
 
 
 def test_the_architecture_whose_letter_nvcc_refuses_is_the_one_replaced(make_repo, apply, biting):
@@ -82,5 +82,7 @@ def test_the_architecture_whose_letter_nvcc_refuses_is_the_one_replaced(make_rep
 
 
 def test_families_came_with_cuda_12_9():
-    known = [nvcc_knows("12.0f", replace(NEW, cuda=v), load_rules()) for v in ("12.8", "12.9")]
+    known = [
+        nvcc_knows("12.0f", replace(NEW, cuda=v), Knowledge().hazards) for v in ("12.8", "12.9")
+    ]
     assert known == [False, True]

@@ -3,14 +3,15 @@
 from functools import cache
 
 from envsolve import solver
-from envsolve.flags import source_set, version_spec
+from envsolve.kb import Knowledge
 from envsolve.plan import Gpu
 from envsolve.project import Builds, Evidence, Extension, Needs, Project, Requirement, Statement
-from envsolve.target import Options, Target
+from envsolve.request import Request, source_set, version_spec
+from envsolve.target import Target
 
 HERE = Evidence("requirements.txt", 1)
 CUDA_EXTENSION = Extension(kind="setup", file="setup.py", package=".")
-facts = cache(solver.Facts)
+facts = cache(lambda: Knowledge().checked())
 
 
 def project(*, extension=CUDA_EXTENSION, date=None, needs=(), hazards=(), root="/repo", **stated):
@@ -34,7 +35,7 @@ def machine(*sms, **fields):
 
 def options(*, sources=None, **flags):
     specs = {n: version_spec(n, flags.pop(n, "")) for n in ("python", "torch", "cuda", "compiler")}
-    return Options(sources=source_set(sources), **specs, **flags)
+    return Request(sources=source_set(sources), **specs, **flags)
 
 
 def solve(repo, target, **flags):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.packages.test_wants import choose, tied, toolchain
+from tests.packages.test_planner import choose, tied, toolchain
 
 
 @pytest.mark.parametrize(

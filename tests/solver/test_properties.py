@@ -66,7 +66,7 @@ def torch_is_sound(build, target, asked):
 
 
 def is_sound(build, python, route, compiler, target, asked):
-    kb = facts().knowledge
+    kb = facts()
     torch, cuda, version = (
         kb.torches[build.version],
         kb.cudas[route.cuda],
@@ -116,7 +116,7 @@ def is_sound(build, python, route, compiler, target, asked):
 
 
 def sound_candidates(target, asked):
-    kb = facts().knowledge
+    kb = facts()
     compilers = [c for c in kb.compilers if target.platform in c.platforms]
     for build in (b for b in kb.torch_builds if torch_is_sound(b, target, asked)):
         routes = [
@@ -135,7 +135,7 @@ def sound_candidates(target, asked):
 @settings(max_examples=60)
 @given(repos, machines, flags)
 def test_every_plan_obeys_every_rule_and_a_refusal_has_no_candidate(repo, target, asked):
-    kb, limits = facts().knowledge, options(**asked)
+    kb, limits = facts(), options(**asked)
     try:
         plan = solve(repo, target, **asked)
     except NoSolution as error:
@@ -196,5 +196,5 @@ def test_a_glance_never_overrates_the_cost_of_a_candidate(repo, target, asked):
     p = Problem(repo, target, options(**asked), facts())
     order = Order(p)
     for candidate in (Candidate(build, python) for build in p.builds[::9] for python in p.pythons):
-        glance = order.glance(candidate)
-        assert all(map(operator.le, glance, order.rank(candidate)[: len(glance)]))
+        lower_bound = order.lower_bound(candidate)
+        assert all(map(operator.le, lower_bound, order.rank(candidate)[: len(lower_bound)]))

@@ -10,9 +10,11 @@ from types import SimpleNamespace
 import pytest
 
 from envsolve import output, solver
+from envsolve.kb import Knowledge
 from envsolve.plan import Gpu
+from envsolve.request import Request
 from envsolve.scanning import scan
-from envsolve.target import InstalledCompiler, Options, Target
+from envsolve.target import InstalledCompiler, Target
 
 SETUP = """from setuptools import setup
 from torch.utils.cpp_extension import BuildExtension, CUDAExtension
@@ -118,11 +120,11 @@ def machine(tmp_path_factory):
 @pytest.fixture(scope="session")
 def plan_for():
     """A plan for an RTX 3090 on Windows, made where the toolsets `msvc` are installed."""
-    facts = solver.Facts()
+    facts = Knowledge().checked()
 
     def plan(repo, msvc=(), **options):
         compilers = tuple(InstalledCompiler(name="msvc", version=version) for version in msvc)
         target = Target(platform="win-64", gpus=(Gpu("sm_86", 86),), compilers=compilers)
-        return solver.solve(scan(repo), target, Options(**options), facts)
+        return solver.solve(scan(repo), target, Request(**options), facts)
 
     return plan

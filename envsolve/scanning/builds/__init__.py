@@ -5,7 +5,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from envsolve.patching.rules import load_rules
+from envsolve.kb import Knowledge
 from envsolve.project import Builds, Evidence, Hazard, JitCall, Needs, Project, Submodule
 from envsolve.scanning.builds.code import CodeReader
 from envsolve.scanning.builds.discovery import find_builds
@@ -22,14 +22,14 @@ def patched_jit_calls(project: Project, patched: Mapping[str, bytes]) -> tuple[J
     """The JIT builds once the given files are replaced: flags and source strings are arguments."""
     repo = Repo(Tree(Path(project.root)), patched)
     submodules = [submodule.path for submodule, _, _ in declared_submodules(repo)]
-    found = find_builds(repo, project.needs, submodules, load_rules())
+    found = find_builds(repo, project.needs, submodules, Knowledge().hazards)
     return tuple(
         dict.fromkeys(c for one in found if one.extension.built for c in one.extension.jit)
     )
 
 
 def read_builds(tree: Tree, needs: Needs) -> Builds:
-    repo, rules = Repo(tree), load_rules()
+    repo, rules = Repo(tree), Knowledge().hazards
     declared = declared_submodules(repo)
     found = find_builds(repo, needs, [submodule.path for submodule, _, _ in declared], rules)
     built = [one for one in found if one.extension.built]

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from envsolve.patching.rules import Rules
+from envsolve.kb.schema.sources import Rules
 from envsolve.project import Edit, Extension, Hazard
 from envsolve.scanning.builds.flags import ARCH, GENCODE, STANDARD, arch_of, merge_archs
 from envsolve.scanning.builds.found import Found, nearby_sources

@@ -1,4 +1,4 @@
-"""Applying the rules of knowledge/hazards.toml to the C++ and CUDA that an extension compiles."""
+"""Applying the rules of hazards.toml to the C++ and CUDA that an extension compiles."""
 
 import posixpath
 import re
@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import cache
 
 from envsolve.files import data_dir
-from envsolve.patching.rules import Rule, Rules
+from envsolve.kb.schema.sources import Rule, Rules
 from envsolve.project import Edit, Evidence, Hazard
 from envsolve.scanning.builds.native import Unit, units
 from envsolve.scanning.builds.sources import COMPILED, Repo
@@ -136,7 +136,9 @@ def _edits(rule: Rule, unit: Unit, matches: list[re.Match[str]]) -> Iterator[Edi
         if header not in present:
             yield edit(at, at, f"#include <{header}>\n")
     if rule.helper:
-        yield edit(at, at, (data_dir("knowledge") / "helpers" / rule.helper).read_text("ascii"))
+        yield edit(
+            at, at, (data_dir("knowledge") / "sources/helpers" / rule.helper).read_text("ascii")
+        )
 
 
 def _expand(template: str, match: re.Match[str], unit: Unit) -> str:

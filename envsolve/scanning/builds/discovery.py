@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from envsolve.patching.rules import Rules
+from envsolve.kb.schema.sources import Rules
 from envsolve.project import Extension, Needs
 from envsolve.scanning.builds.cmake import read_cmake
 from envsolve.scanning.builds.found import Found

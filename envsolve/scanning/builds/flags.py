@@ -7,7 +7,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from envsolve.patching.rules import Rules
+from envsolve.kb.schema.sources import Rules
 from envsolve.patching.verdicts import standard_of
 from envsolve.project import Edit, Hazard
 from envsolve.scanning.builds.python.model import ROOT, Call, Place, Text, Trace, leaves

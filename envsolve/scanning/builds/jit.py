@@ -10,7 +10,7 @@ from functools import cache
 from pathlib import PurePosixPath
 from typing import Any
 
-from envsolve.patching.rules import Rules
+from envsolve.kb.schema.sources import Rules
 from envsolve.project import Extension, JitCall
 from envsolve.scanning.builds.flags import flag_hazards, merge_archs
 from envsolve.scanning.builds.found import (

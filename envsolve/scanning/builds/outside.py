@@ -8,40 +8,19 @@ from packaging.requirements import InvalidRequirement
 from packaging.requirements import Requirement as Parsed
 from packaging.utils import canonicalize_name
 
-from envsolve.kb.tables import Entry, table
+from envsolve.kb import Knowledge
 from envsolve.project import Evidence, Requirement, Statement
 from envsolve.scanning.builds.sources import Repo
 
 
-class Header(Entry, frozen=True, kw_only=True):
-    """Headers that come from a conda-forge package, or that only newer torch has."""
-
-    pattern: str
-    package: str = ""
-    torch: str = ""
-
-    @property
-    def key(self) -> str:
-        return self.pattern
-
-
-class BuildImport(Entry, frozen=True, kw_only=True):
-    module: str
-    package: str
-
-    @property
-    def key(self) -> str:
-        return self.module
-
-
 def header_packages(repo: Repo, headers: dict[str, Evidence]) -> set[str]:
     outside = [name for name in headers if not repo.ending(name)]
-    entries = [entry for entry in table("headers", Header) if entry.package]
+    entries = [entry for entry in Knowledge().headers if entry.package]
     return {e.package for e in entries if any(re.match(e.pattern, name) for name in outside)}
 
 
 def torch_bounds(headers: dict[str, Evidence]) -> Iterator[Statement]:
-    for entry in table("headers", Header):
+    for entry in Knowledge().headers:
         evidence = next((at for name, at in headers.items() if re.match(entry.pattern, name)), None)
         if entry.torch and evidence:
             yield Statement(name="torch", spec=entry.torch, strength="enforced", evidence=evidence)
@@ -51,7 +30,7 @@ def build_requirements(
     repo: Repo, package: str, imports: dict[str, tuple[str, int]]
 ) -> Iterator[Requirement]:
     """`imports` also holds the lines of `setup_requires`. An unknown module is never installed."""
-    known = {entry.module: entry.package for entry in table("build_imports", BuildImport)}
+    known = {entry.module: entry.package for entry in Knowledge().build_imports}
     lines = {}
     for name, (file, line) in imports.items():
         module = re.split(r"[^\w-]", name)[0]

@@ -8,7 +8,7 @@ from functools import cache
 
 from msgspec.structs import replace
 
-from envsolve.patching.rules import Rules
+from envsolve.kb.schema.sources import Rules
 from envsolve.project import Edit, Extension, Hazard
 from envsolve.scanning.builds import switches
 from envsolve.scanning.builds.flags import flag_hazards, merge_archs

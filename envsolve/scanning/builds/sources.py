@@ -15,8 +15,8 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from envsolve.files import decode
+from envsolve.kb.schema.sources import Rule
 from envsolve.patching.originals import saved_original
-from envsolve.patching.rules import Rule
 from envsolve.project import Edit, Hazard
 from envsolve.scanning.tree import MAX_FILE_BYTES, MAX_SYNTAX_CHARS, Tree, parse_python, text_of
 

@@ -3,9 +3,8 @@
 import dataclasses
 import re
 from collections.abc import Iterable, Iterator
-from typing import Literal
 
-from envsolve.kb.tables import Entry, table
+from envsolve.kb import Knowledge
 from envsolve.scanning.builds.found import source_paths
 from envsolve.scanning.builds.python.model import Call, Object, Trace, World, leaves
 from envsolve.scanning.builds.survey import Run, with_other_gpu
@@ -15,19 +14,8 @@ _ON = re.compile(r"""["'](1|true|on|yes|y)["']""", re.IGNORECASE)
 _ARCH_VALUES = ("{sms}", "{arch_list}")
 
 
-class SwitchName(Entry, frozen=True, kw_only=True):
-    """How authors name the switches that have one role. See knowledge/switches.toml."""
-
-    role: Literal["always", "opt-in", "architecture", "never"]
-    pattern: str
-
-    @property
-    def key(self) -> str:
-        return self.role
-
-
 def _roles(names: Iterable[str]) -> dict[str, set[str]]:
-    entries = table("switches", SwitchName)
+    entries = Knowledge().switches
     words = {name: name.upper().replace("-", "_").strip("_") for name in names}
     return {
         name: {entry.role for entry in entries if re.search(entry.pattern, word)}

@@ -1,0 +1,130 @@
+"""Wording a log's causes, each with a fix that the solver has checked for the log's versions."""
+
+import re
+from collections.abc import Mapping
+
+from envsolve.diagnosis import constraints
+from envsolve.diagnosis.commands import Commands, comment, for_platform, one_of
+from envsolve.diagnosis.findings import Finding
+from envsolve.diagnosis.repair import Parts, Repair, Situation
+from envsolve.diagnosis.stream import Hit
+from envsolve.kb import Knowledge
+from envsolve.kb.schema.diagnosis import Part, Signature
+from envsolve.plan import Gpu
+from envsolve.project import Project
+from envsolve.target import InstalledCompiler, InstalledToolkit, Target
+from envsolve.values import Platform
+from envsolve.versions import arch_name, parse
+
+_MOST_MENDS = 2
+_MATCHING_TOOLKIT = """\
+# Install the whole toolkit of the CUDA that torch was built with, and point torch at it:
+conda install -c nvidia "cuda-toolkit=$(python -c 'import torch; print(torch.version.cuda)')"
+export CUDA_HOME="$CONDA_PREFIX"\
+"""
+_ASK_THE_DRIVER = "$(nvidia-smi --id=0 --query-gpu=compute_cap --format=csv,noheader)"
+
+
+def finding(
+    signature: Signature,
+    hit: Hit,
+    versions: Mapping[str, str],
+    project: Project | None,
+    gpus: tuple[Gpu, ...],
+    kb: Knowledge,
+) -> Finding:
+    known = constraints.values({**hit.groups, **versions}, kb)
+    situation = _situation(known, signature.broken, project, gpus, kb)
+    known |= _for_advice(signature, known, situation)
+    platform, commands = situation.problem.target.platform, Commands(situation)
+
+    def advice(template: str) -> list[str]:
+        return for_platform("\n".join(constraints.lines(template, known)), platform).splitlines()
+
+    ways = [advice(signature.advice)]
+    solved = [
+        commands.mend(m, archs=signature.sets_archs) for m in _mends(signature, known, situation)
+    ]
+    nearest = situation.mend() if signature.patched or (project and any(solved)) else None
+    own = commands.resolve(nearest, patched=signature.patched) if nearest else []
+    ways += [own, *solved] if signature.patched else [*solved, own]
+    ways += [] if any(solved) else [advice(signature.fallback)]
+    fix = one_of(ways) or comment("`envsolve resolve` chooses a toolchain for the repo.")
+    return Finding(
+        cause=signature.cause,
+        line=hit.line,
+        text=hit.text,
+        summary=" ".join(constraints.lines(signature.summary, known)),
+        fix=fix,
+        signature=signature.id,
+        details=hit.groups,
+    )
+
+
+def _for_advice(
+    signature: Signature, known: Mapping[str, str], situation: Situation
+) -> dict[str, str]:
+    found = {"arch_list": _ASK_THE_DRIVER, "arch_list_or_example": "8.6"}
+    if situation.knows_gpu and "{arch_list" in signature.advice:
+        p, nearest = situation.problem, situation.mend() if situation.have else None
+        archs = p.toolchain(nearest.candidate).arch_list if nearest else ()
+        found = dict.fromkeys(found, ";".join(archs or map(arch_name, p.sms)))
+    found["matching_toolkit"] = _MATCHING_TOOLKIT
+    for header in Knowledge().headers if "symbol" in known else ():
+        if header.package and re.match(header.pattern, known["symbol"]):
+            found["package"] = header.package
+    return found
+
+
+def _mends(signature: Signature, known: Mapping[str, str], situation: Situation) -> list[Repair]:
+    """The first few that differ in what they change."""
+    mends: dict[tuple[Part, ...], Repair] = {}
+    for cure in constraints.of(signature, known):
+        if len(mends) < _MOST_MENDS and (mend := situation.mend(cure)):
+            mends.setdefault(mend.changed, mend)
+    return list(mends.values())
+
+
+def _situation(
+    known: Mapping[str, str],
+    broken: Part | None,
+    project: Project | None,
+    gpus: tuple[Gpu, ...],
+    kb: Knowledge,
+) -> Situation:
+    platform: Platform = "win-64" if "platform" in known else "linux-64"
+    compiler = known.get("msvc" if platform == "win-64" else "gcc", "")
+    cuda = known.get("cuda") or _gated_cuda(known, kb)
+    guess = cuda or known.get("first_cuda" if "sm" in known else "last_cuda")
+    cuda, compiler = "" if broken == "cuda" else cuda, "" if broken == "compiler" else compiler
+    if not gpus and int(known.get("sm", 0)) in kb.architectures:
+        gpus = (Gpu(f"sm_{known['sm']}", int(known["sm"])),)
+    target = Target(
+        platform=platform,
+        gpus=gpus,
+        gpu_visible=True,
+        driver=known.get("driver", ""),
+        toolkits=(InstalledToolkit(version=cuda, home=""),) if cuda else (),
+        compilers=(
+            (InstalledCompiler(name="msvc" if platform == "win-64" else "gcc", version=compiler),)
+            if compiler
+            else ()
+        ),
+    )
+    have: Parts = {
+        "python": known.get("python", ""),
+        "torch": known.get("torch", ""),
+        "torch_cuda": "" if broken == "torch_cuda" else known.get("torch_cuda", ""),
+        "cuda": cuda,
+        "compiler": compiler,
+    }
+    return Situation(project, target, have, kb, near={"cuda": guess} if guess else {})
+
+
+def _gated_cuda(known: Mapping[str, str], knowledge: Knowledge) -> str:
+    """The newest gcc that an nvcc takes gives its release away, to within a few minors."""
+    limit = parse(known.get("gcc_max", "0")).major
+    releases = [c.version for c in knowledge.cudas.values() if c.gcc_max == limit]
+    if known.get("torch_cuda") in releases:
+        return known["torch_cuda"]
+    return max(releases, key=parse, default="")

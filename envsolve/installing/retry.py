@@ -1,0 +1,56 @@
+"""What a failed build teaches about its plan, so that `install` can solve again and retry."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from envsolve.diagnosis import constraints
+from envsolve.diagnosis.findings import Finding
+from envsolve.diagnosis.repair import Parts, Situation
+from envsolve.diagnosis.signatures import load_signatures
+from envsolve.kb import Knowledge
+from envsolve.plan import Plan
+from envsolve.request import Request
+from envsolve.target import Target
+from envsolve.versions import admits
+
+
+class Retry(NamedTuple):
+    limits: dict[str, str]  # specs to add to the request's own
+    env: dict[str, str]
+    why: str
+
+
+def next_try(findings: Iterable[Finding], plan: Plan, jobs: int) -> Retry | None:
+    """The first constraint that the plan lacks, and that its GPUs and sources allow."""
+    signatures, kb, tools = load_signatures(), Knowledge().checked(), plan.toolchain
+    planned: Parts = {
+        "python": tools.python,
+        "torch": tools.torch,
+        "torch_cuda": tools.torch_cuda,
+        "cuda": tools.cuda,
+        "compiler": tools.gcc or tools.msvc,
+    }
+    versions = {str(part): v for part, v in planned.items()} | {
+        "gcc": tools.gcc,
+        "msvc": tools.msvc,
+    }
+    target = Target(platform=plan.platform, gpus=plan.gpus)
+    # What is installed is not known here, so a plan that may use it is not held to its sources.
+    request = Request() if "system" in plan.sources else Request(sources=frozenset(plan.sources))
+    situation = Situation(None, target, {}, kb, request=request)
+    for found in findings:
+        if found.cause == "out-of-memory" and jobs > 1:
+            why = f"the compiler ran out of memory with {jobs} jobs, so {jobs // 2} will run"
+            return Retry({}, {"MAX_JOBS": str(jobs // 2)}, why)
+        seen = found.details | {name: version for name, version in versions.items() if version}
+        for constraint in constraints.of(signatures[found.signature], constraints.values(seen, kb)):
+            new: Parts = {
+                part: spec
+                for part, spec in constraint.items()
+                if part != "torch_cuda" and planned[part] and not admits(spec, planned[part])
+            }
+            if new and situation.mend(constraint):
+                limits = ", ".join(part + spec for part, spec in new.items())
+                why = f"{found.cause} at line {found.line} of the log, so it needs {limits}"
+                return Retry({str(part): spec for part, spec in new.items()}, {}, why)
+    return None

@@ -1,0 +1,44 @@
+"""The signatures of failures. The head of signatures.toml explains each field."""
+
+import re
+from typing import Literal
+
+from envsolve.kb.schema.toolchain import When
+from envsolve.kb.tables import Entry, Table, Tables
+
+Part = Literal["python", "torch", "torch_cuda", "cuda", "compiler"]
+
+
+class Signature(Entry, frozen=True, kw_only=True):
+    id: str
+    cause: str = ""
+    weight: Literal["error", "symptom", "notice"] = "error"
+    patterns: tuple[str, ...] = ()
+    text: str = ""
+    like: str = ""
+    symbol: str = ""
+    needs: tuple[str, ...] = ()
+    unless: tuple[str, ...] = ()
+    when: When = When()
+    summary: str = ""
+    advice: str = ""
+    cures: tuple[dict[Part, str], ...] = ()
+    fallback: str = ""
+    broken: Part | None = None
+    patched: bool = False
+    sets_archs: bool = False
+    explains: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        try:
+            re.compile(self.text)
+        except re.error as error:
+            raise ValueError(f"signature {self.id} has a bad `text`: {error}") from error
+
+    @property
+    def key(self) -> str:
+        return self.id
+
+
+class DiagnosisTables(Tables):
+    signatures = Table("signatures", Signature)

@@ -1,0 +1,91 @@
+"""The tables that say what to look for in a repo's build scripts and native code."""
+
+import re
+from collections.abc import Mapping
+from typing import Literal
+
+from packaging.specifiers import SpecifierSet
+
+from envsolve.kb.tables import Entry, Keyed, Table, Tables
+from envsolve.project import HazardKind
+
+
+class Rule(Entry, frozen=True, kw_only=True):
+    """One way in which a build breaks. The head of hazards.toml explains each field."""
+
+    id: str
+    kind: HazardKind
+    message: str
+    torch: str = ""
+    cuda: str = ""
+    gcc: str = ""
+    msvc: tuple[str, ...] = ()
+    torch_adds_archs: str = ""
+    min_sm: int = 0
+    platform: Literal["", "linux", "win"] = ""
+    header: str = ""
+    pattern: str = ""
+    device_only: bool = False
+    words: tuple[str, ...] = ()
+    given: str = ""
+    macro: str = ""
+    once: bool = False
+    unless: str = ""
+    replacement: str | None = None
+    includes: tuple[str, ...] = ()
+    helper: str = ""
+
+    def __post_init__(self) -> None:
+        for spec in (self.torch, self.cuda, self.gcc, self.torch_adds_archs, *self.msvc):
+            SpecifierSet(spec)
+        for pattern in (self.header, self.pattern, self.given, self.macro, self.unless):
+            try:
+                re.compile(pattern)
+            except re.error as error:
+                raise ValueError(f"rule {self.id} has a bad pattern: {error}") from error
+
+    @property
+    def key(self) -> str:
+        return self.id
+
+
+Rules = Mapping[str, Rule]
+
+
+class Header(Entry, frozen=True, kw_only=True):
+    """Headers that come from a conda-forge package, or that only newer torch has."""
+
+    pattern: str
+    package: str = ""
+    torch: str = ""
+
+    @property
+    def key(self) -> str:
+        return self.pattern
+
+
+class BuildImport(Entry, frozen=True, kw_only=True):
+    module: str
+    package: str
+
+    @property
+    def key(self) -> str:
+        return self.module
+
+
+class SwitchName(Entry, frozen=True, kw_only=True):
+    """How authors name the switches that have one role. See knowledge/sources/switches.toml."""
+
+    role: Literal["always", "opt-in", "architecture", "never"]
+    pattern: str
+
+    @property
+    def key(self) -> str:
+        return self.role
+
+
+class SourceTables(Tables):
+    hazards = Keyed("hazards", Rule)
+    headers = Table("headers", Header)
+    build_imports = Table("build_imports", BuildImport)
+    switches = Table("switches", SwitchName)

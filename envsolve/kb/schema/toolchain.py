@@ -1,0 +1,306 @@
+"""The shape of the toolchain tables in knowledge/."""
+
+import datetime
+from collections.abc import Iterator
+from typing import Annotated, Literal
+
+import msgspec
+from packaging.specifiers import SpecifierSet
+
+from envsolve.kb.tables import Entry, Keyed, Table, Tables
+from envsolve.values import Origin, Platform
+from envsolve.versions import admits
+
+Dotted = Annotated[str, msgspec.Meta(pattern=r"^\d+(\.\d+)*$")]
+Minor = Annotated[str, msgspec.Meta(pattern=r"^\d+\.\d+$")]
+
+
+class PythonRelease(Entry, frozen=True, kw_only=True):
+    version: Minor
+    date: datetime.date
+    removed: tuple[str, ...] = ()  # modules that left the standard library
+
+    @property
+    def key(self) -> object:
+        return self.version
+
+
+class CudaRelease(Entry, frozen=True, kw_only=True):
+    version: Minor
+    sms: tuple[int, ...]  # what its nvcc compiles for
+    gcc_min: int
+    gcc_max: int  # majors, inclusive
+    msvc_min: int
+    msvc_max: int  # _MSC_VER, inclusive
+    cxx_max: int  # the newest standard that nvcc takes
+    driver_linux: Dotted  # the least driver that runs its native code
+    driver_windows: Dotted
+
+    @property
+    def key(self) -> object:
+        return self.version
+
+
+class ToolkitRoute(Entry, frozen=True, kw_only=True):
+    """One way to get an nvcc."""
+
+    cuda: Minor
+    origin: Origin
+    platforms: tuple[Platform, ...]
+    channel: str = ""  # the conda channel; empty for pip packages
+    packages: tuple[str, ...]  # nvcc, the runtime and their headers
+    libraries: tuple[str, ...] = ()  # cuBLAS, cuSPARSE and cuSOLVER, which torch's headers include
+    gcc_max: int | None = None  # where the packages allow less than nvcc does
+    glibc: Dotted = "2.17"
+    python: str = ""  # a PEP 440 spec, where the packages exist only for some Pythons
+    confirmed: bool = True  # whether its packages were seen in their registry
+
+    def __post_init__(self) -> None:
+        SpecifierSet(self.python)
+
+    @property
+    def key(self) -> object:
+        return self.cuda, self.origin, self.platforms
+
+
+class TorchRelease(Entry, frozen=True, kw_only=True):
+    version: Dotted
+    date: datetime.date
+    archs: tuple[str, ...]  # names that its cpp_extension accepts
+    cxx_default: int
+    cxx_min: int
+    gcc_min: int  # what its headers demand
+    gcc_bounds: tuple[tuple[Minor, str], ...] = ()  # cpp_extension's gcc range for each nvcc
+    torchvision: str = ""
+    torchaudio: str = ""
+
+    def __post_init__(self) -> None:
+        for _, spec in self.gcc_bounds:
+            SpecifierSet(spec)
+
+    @property
+    def key(self) -> object:
+        return self.version
+
+
+class TorchBuild(Entry, frozen=True, kw_only=True):
+    """The CUDA builds of one torch release, from one place, for one platform."""
+
+    version: Dotted
+    cuda: Minor
+    origin: Origin
+    platform: Platform
+    pythons: tuple[Minor, ...]
+    sms: tuple[int, ...]  # the GPUs that it holds native code for
+    glibc: Dotted = "2.17"
+    # Whether it installs NVIDIA's wheels with the cuBLAS, cuSPARSE and cuSOLVER headers.
+    library_headers: bool = False
+    local: bool = True  # on PyTorch's index: whether its version ends in a label such as +cu118
+    # The Pythons that the matching package exists for, where that differs from `pythons`.
+    torchvision_pythons: tuple[Minor, ...] | None = None
+    torchaudio_pythons: tuple[Minor, ...] | None = None
+
+    @property
+    def key(self) -> object:
+        return self.version, self.cuda, self.origin, self.platform
+
+
+class Architecture(Entry, frozen=True, kw_only=True):
+    sm: int
+    family: str
+    isolated: bool = False  # an embedded part: it shares no native code with its neighbours
+    joined_in: Minor | None = None  # the CUDA from which it runs its neighbours' code after all
+    driver_linux: Dotted = "0"  # the first driver that knows the family
+    driver_windows: Dotted = "0"
+
+    @property
+    def key(self) -> object:
+        return self.sm
+
+
+class GpuModel(Entry, frozen=True, kw_only=True):
+    name: str
+    sm: int
+    aliases: tuple[str, ...] = ()
+
+    @property
+    def key(self) -> object:
+        return self.name
+
+
+class CompilerRelease(Entry, frozen=True, kw_only=True):
+    name: Literal["gcc", "msvc"]
+    version: Dotted  # gcc: the release that conda-forge is asked for, "11.4"; MSVC: "19.29"
+    cxx_max: int
+    platforms: tuple[Platform, ...]
+    studio: str = ""  # MSVC: "Visual Studio 2019 16.11"
+    component: str = ""  # MSVC: the installer's id for this toolset
+    cuda_min: Minor = "0.0"  # MSVC: what its STL demands
+
+    @property
+    def key(self) -> object:
+        return self.name, self.version
+
+
+class When(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """A condition: a PEP 440 spec for each thing that matters, all of which must hold."""
+
+    python: str = ""
+    torch: str = ""
+    torch_cuda: str = ""
+    cuda: str = ""
+    gcc: str = ""
+    msvc: str = ""
+    glibc: str = ""  # of the machine that runs the code
+    glibc_headers: str = ""  # that the compiler sees: a conda compiler brings its own
+    sm: str = ""  # as a version: "==86"
+    torch_origin: Origin | None = None
+    platform: Platform | None = None
+
+    def __post_init__(self) -> None:
+        for name in self.__struct_fields__[:-2]:
+            SpecifierSet(getattr(self, name))
+
+    def terms(self) -> dict[str, str]:
+        return {n: getattr(self, n) for n in self.__struct_fields__ if getattr(self, n)}
+
+    def holds(self, **facts: str) -> bool:
+        """A term about something that is absent from `facts`, or empty there, does not hold."""
+        return all(
+            bool(facts.get(name))
+            and (
+                facts[name] == wanted
+                if name in ("torch_origin", "platform")
+                else admits(wanted, facts[name])
+            )
+            for name, wanted in self.terms().items()
+        )
+
+
+class Break(Entry, frozen=True, kw_only=True):
+    """A combination that passes every version gate and still fails."""
+
+    id: str
+    when: When
+    why: str
+
+    @property
+    def key(self) -> object:
+        return self.id
+
+
+class Pin(Entry, frozen=True, kw_only=True):
+    """A limit on another package that some toolchains need."""
+
+    id: str
+    package: str
+    spec: str
+    conda: bool = False
+    when: When
+    why: str
+
+    def __post_init__(self) -> None:
+        SpecifierSet(self.spec)
+
+    @property
+    def key(self) -> object:
+        return self.id
+
+
+class Variable(Entry, frozen=True, kw_only=True):
+    """An environment variable that some toolchains need."""
+
+    id: str
+    name: str
+    value: str  # {arch_list} becomes "8.6;9.0", and {sms} "86;90"
+    when: When = When()
+    extension: str = ""  # only for a repo that builds this kind of extension: "cmake"
+    why: str
+
+    @property
+    def key(self) -> object:
+        return self.id
+
+
+class Probe(Entry, frozen=True, kw_only=True):
+    """The outcome of compiling and importing the probe extension with one toolchain."""
+
+    platform: Platform
+    python: Minor
+    torch: Dotted
+    torch_cuda: Minor
+    torch_origin: Origin
+    cuda: Minor
+    cuda_origin: Origin
+    compiler: Dotted  # gcc's major, or MSVC's version
+    built: bool
+    error: str = ""
+
+    @property
+    def key(self) -> object:
+        return (
+            *(self.platform, self.torch, self.torch_cuda, self.torch_origin),
+            *(self.cuda, self.cuda_origin, self.compiler),
+        )
+
+
+class TorchVariant(Entry, frozen=True, kw_only=True):
+    """One CUDA flavour over a run of releases. What it leaves out is as in PyPI's wheel."""
+
+    torch: str
+    platforms: tuple[Platform, ...]
+    cuda: Minor | None = None
+    sms: tuple[int, ...] = ()
+    python: str = ""  # narrows the Pythons that PyPI has wheels for
+    glibc: Dotted | None = None
+    local: bool = True
+    torchaudio: bool = True  # whether the index has it beside this flavour
+    library_headers: bool = False  # on Linux: Windows wheels bundle the libraries without headers
+
+    def __post_init__(self) -> None:
+        SpecifierSet(self.torch)
+        SpecifierSet(self.python)
+
+    @property
+    def key(self) -> object:
+        return self.torch, self.cuda, self.platforms
+
+    def builds(
+        self, on_pypi: dict[Platform, TorchBuild], pythons: dict[Platform, tuple[str, ...]]
+    ) -> Iterator[TorchBuild]:
+        """This flavour of one release, given its CUDA builds and its Pythons on PyPI."""
+        for platform in self.platforms:
+            twin = on_pypi.get(platform, on_pypi["linux-64"])
+            if not admits(self.torch, twin.version):
+                return
+            linux = platform != "win-64"
+            offered = pythons.get(platform) or twin.pythons
+            yield TorchBuild(
+                source=self.source,
+                version=twin.version,
+                cuda=self.cuda or twin.cuda,
+                origin="pytorch",
+                platform=platform,
+                pythons=tuple(p for p in offered if admits(self.python, p)),
+                sms=self.sms or twin.sms,
+                glibc=(self.glibc or twin.glibc) if linux else "2.17",
+                library_headers=self.library_headers and linux,
+                local=self.local,
+                torchaudio_pythons=None if self.torchaudio else (),
+            )
+
+
+class ToolchainTables(Tables):
+    torches = Keyed("torch", TorchRelease)
+    torch_builds = Table("torch_builds", TorchBuild)
+    torch_variants = Table("torch_variants", TorchVariant)
+    cudas = Keyed("cuda", CudaRelease)
+    toolkits = Table("toolkits", ToolkitRoute)
+    compilers = Table("compilers", CompilerRelease)
+    pythons = Keyed("python", PythonRelease)
+    architectures = Keyed("architectures", Architecture)
+    gpus = Table("gpus", GpuModel)
+    breaks = Table("breaks", Break)
+    pins = Table("pins", Pin)
+    variables = Table("variables", Variable)
+    probes = Keyed("probes", Probe)

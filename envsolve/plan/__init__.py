@@ -1,0 +1,110 @@
+"""The solver's answer. Encoded as JSON, a `Plan` is envsolve.json."""
+
+import datetime
+import hashlib
+from typing import Literal
+
+import msgspec
+
+from envsolve.plan.builds import Install as Install
+from envsolve.plan.companions import Companion as Companion
+from envsolve.plan.packages import Deviation as Deviation
+from envsolve.plan.packages import Packages as Packages
+from envsolve.project import Hazard, JitCall, Submodule
+from envsolve.request import Request
+from envsolve.values import Origin, Platform, Toolchain, Value
+
+
+class Gpu(Value, frozen=True):
+    name: str
+    sm: int
+
+
+class Torch(Value, frozen=True):
+    version: str
+    cuda: str
+    source: Origin
+
+
+class Toolkit(Value, frozen=True):
+    version: str
+    source: Origin
+
+
+class Compiler(Value, frozen=True):
+    name: Literal["gcc", "msvc"]
+    version: str
+
+
+class Patch(Value, frozen=True):
+    kind: str
+    file: str
+
+
+class Recipe(Value, frozen=True, kw_only=True):
+    """How to make the environment. The scripts and the locks are both written from it."""
+
+    manager: Literal["conda", "venv"]
+    channels: tuple[str, ...] = ()
+    conda: tuple[str, ...] = ()  # match specs: Python, toolkit, compiler, tools
+    conda_libraries: tuple[str, ...] = ()  # left out of `conda`, as torch's wheels hold the same
+    cuda_virtual: str = ""  # CONDA_OVERRIDE_CUDA, for conda packages that ask for a driver
+    torch: tuple[str, ...] = ()  # pip requirements, installed first: torch and its family
+    torch_index: str = ""
+    toolkit: tuple[str, ...] = ()  # pip requirements that bring nvcc
+    tools: tuple[str, ...] = ()  # pip requirements that building needs: setuptools, ninja
+    packages: Packages = Packages()
+    offline: bool = False  # no index is allowed: every package must be there already
+    system_python: str = ""
+    system_cuda: str = ""
+    system_cc: str = ""
+    system_cxx: str = ""
+    submodules: tuple[Submodule, ...] = ()
+    installs: tuple[Install, ...] = ()
+    jit: tuple[JitCall, ...] = ()
+    patched: tuple[Hazard, ...] = ()
+    own_archs: bool = False  # a build script may name architectures beyond the plan's
+
+    def digest(self) -> str:
+        """Of what a lock is solved from, and nothing else: not where the repo says it."""
+        packages = self.packages
+        solved_from = {
+            "version": 2,  # of this input. 1 was the structs themselves; `emit` carries it over
+            "conda": (self.channels, self.conda, self.cuda_virtual),
+            "torch": (self.torch, self.torch_index, self.toolkit, self.tools),
+            "requirements": (packages.requirements, packages.constraints, packages.soft),
+            "companions": [(c.requirement, c.compiled, c.with_deps) for c in packages.companions],
+            "indexes": [(index.option, index.url) for index in packages.indexes],
+            "date": (packages.as_of, packages.undated),
+        }
+        return hashlib.sha256(msgspec.json.encode(solved_from)).hexdigest()[:16]
+
+
+class Plan(Value, frozen=True, kw_only=True):
+    format: int = 1
+    platform: Platform
+    gpus: tuple[Gpu, ...]
+    python: str
+    torch: Torch
+    toolkit: Toolkit | None
+    compiler: Compiler | None
+    arch_list: tuple[str, ...]
+    min_driver: str
+    env: dict[str, str]
+    patches: tuple[Patch, ...]
+    deviations: tuple[Deviation, ...]
+    reasons: tuple[str, ...]
+    warnings: tuple[str, ...]
+    evidence: Literal["proven", "inferred"]  # whether the probe was built with this toolchain
+    flags: tuple[str, ...]  # `request`, spelt as the flags of `resolve`
+    sources: tuple[Origin, ...]
+    digest: str  # of what the environment is made from; a lock with another digest is stale
+    repo: str  # absolute; in envsolve.json, relative to that file's folder
+    named_file: str = ""  # the file in `repo` that `resolve` was given, if it was given one
+    repo_date: datetime.date | None = None  # what its history said then
+    toolchain: Toolchain
+    recipe: Recipe
+    request: Request = Request()
+
+    def __hash__(self) -> int:
+        return hash((self.repo, self.toolchain, self.recipe))  # `env` is a dict

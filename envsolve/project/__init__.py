@@ -1,0 +1,36 @@
+"""What a repo needs, as the scanner read it. Paths are relative to the repo, with `/`."""
+
+import datetime
+
+from envsolve.project.builds import Builds as Builds
+from envsolve.project.builds import Edit as Edit
+from envsolve.project.builds import Extension as Extension
+from envsolve.project.builds import ExtensionKind as ExtensionKind
+from envsolve.project.builds import Hazard as Hazard
+from envsolve.project.builds import HazardKind as HazardKind
+from envsolve.project.builds import JitCall as JitCall
+from envsolve.project.builds import Span as Span
+from envsolve.project.builds import Submodule as Submodule
+from envsolve.project.needs import Evidence as Evidence
+from envsolve.project.needs import Index as Index
+from envsolve.project.needs import LocalPackage as LocalPackage
+from envsolve.project.needs import Needs as Needs
+from envsolve.project.needs import Requirement as Requirement
+from envsolve.project.needs import Statement as Statement
+from envsolve.values import Value
+
+
+class Project(Value, frozen=True, kw_only=True):
+    root: str  # the repo's folder on this machine
+    named_file: str = ""  # the dependency file in it that the user chose, if any
+    date: datetime.date | None = None  # when the authors last worked on it
+    needs: Needs = Needs()
+    builds: Builds = Builds()
+
+    @property
+    def builds_cuda(self) -> bool:
+        """Whether it compiles CUDA code, as far as can be seen or absent submodules suggest."""
+        absent = {s.path for s in self.builds.submodules}
+        return any(e.cuda for e in self.builds.extensions) or any(
+            p.path in absent for p in self.needs.local_packages
+        )

@@ -1,0 +1,79 @@
+"""The versions, packages and commands that a repo asks for."""
+
+import re
+from typing import Literal
+
+from envsolve.values import Value
+from envsolve.versions import admits, admits_minor
+
+
+class Evidence(Value, frozen=True):
+    file: str
+    line: int
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}"
+
+
+class Statement(Value, frozen=True, kw_only=True):
+    """Something the authors said about the version of Python, torch or CUDA."""
+
+    name: Literal["python", "torch", "cuda"]
+    spec: str  # PEP 440: "==1.11.0", "==3.8.*", ">=11.0"
+    # enforced: installing fails outside it (python_requires); required: a pin or a bound;
+    # tested: what the authors ran, which excludes nothing.
+    strength: Literal["enforced", "required", "tested"]
+    evidence: Evidence
+
+    def admits(self, version: str) -> bool:
+        """Python and CUDA are chosen by minor, and torch's `+cu113` is a statement of its own."""
+        if self.name == "torch":
+            return admits(re.sub(r"\+[\w.]+", "", self.spec), version)
+        return admits_minor(self.spec, version)
+
+
+class Requirement(Value, frozen=True, kw_only=True):
+    """A Python distribution that the repo needs, under its normalised PyPI name."""
+
+    name: str
+    spec: str = ""
+    extras: tuple[str, ...] = ()
+    marker: str = ""
+    url: str = ""  # a wheel, an archive or git+https://...@ref#subdirectory=...
+    name_from_url: bool = False  # the name is only the repo's: give pip the bare URL
+    found: Literal["declared", "docs", "imported"] = "declared"
+    optional: bool = False  # an extra, a guarded import, or called optional in the docs
+    evidence: Evidence
+
+
+class LocalPackage(Value, frozen=True, kw_only=True):
+    """A folder of the repo that its authors say to install."""
+
+    path: str  # "." for the root
+    editable: bool = False  # `pip install -e`, `setup.py develop`
+    evidence: Evidence
+
+
+class Index(Value, frozen=True, kw_only=True):
+    """A package index that the repo names. Its URL holds no credentials."""
+
+    option: Literal["--index-url", "--extra-index-url", "--find-links"]
+    url: str
+    evidence: Evidence
+
+
+class Needs(Value, frozen=True, kw_only=True):
+    """The versions and packages that a repo asks for."""
+
+    statements: tuple[Statement, ...] = ()  # most trusted first
+    requirements: tuple[Requirement, ...] = ()  # without torch itself
+    constraints: tuple[Requirement, ...] = ()  # from `-c`: limits that install nothing
+    conda_packages: tuple[Requirement, ...] = ()  # asked of conda, with no PyPI counterpart
+    local_packages: tuple[LocalPackage, ...] = ()
+    indexes: tuple[Index, ...] = ()
+    uses_torch: bool = False
+    unknown_imports: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()  # contradictions, and lines that could not be read
+
+    def stated(self, name: str) -> Statement | None:
+        return next((s for s in self.statements if s.name == name), None)

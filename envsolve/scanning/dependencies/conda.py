@@ -1,0 +1,84 @@
+"""One conda package: a version of the toolchain, a Python package, a tool, or a system library."""
+
+import re
+
+from envsolve.project import Requirement
+from envsolve.scanning.dependencies import requirement, specs
+from envsolve.scanning.dependencies.findings import Findings, Form, Place, Want
+from envsolve.scanning.dependencies.names import normal
+
+_MATCH_SPEC = re.compile(
+    r"(?P<name>\w[\w.-]*) ?(?P<version>[<>=!~]{0,2}[\d*][\w.*+!|]*(?:[,|][<>=!~]{0,2}[\w.*]+)*)?"
+    r"(?:[= ](?P<build>[\w.*+]+))?(?:\[(?P<fields>.*)\])?",
+    re.A,
+)
+_FIELD = re.compile(r"""(\w+)=(?:(["'])(.*?)\2|([^"', ]+))""")
+_CUDA = re.compile(
+    r"cudatoolkit(-dev)?|pytorch-cuda|cuda(-toolkit|-version|-nvcc|-cudart|-runtime)?"
+)
+_PYTHON_BUILD = re.compile(r"py(\d|h|_|pi)|.*py[23]\d")
+_NATIVE_BUILD = re.compile(r"h[0-9a-f]{7}_")
+_MAX_CHARS = 300
+
+
+def add(found: Findings, text: str, place: Place, *, exported: bool = False) -> None:
+    """`exported` is for a dump of a whole environment, where most packages only serve others."""
+    written = " ".join(text[:_MAX_CHARS].split())
+    if file := re.fullmatch(
+        r"https?://.*/([^/]+)-([^/-]+)-([^/-]+)\.(?:conda|tar\.bz2).*", written
+    ):
+        written = "=".join(file.groups())
+    channel, _, written = written.rpartition("::")
+    add_channel(found, channel, place)
+    match = _MATCH_SPEC.fullmatch(re.sub(r" ?([<>=!~,|]+) ?", r"\1", written))
+    if not match:
+        found.skip(place, text, "it is not a conda package")
+        return
+    fields = {key: quoted or bare for key, _, quoted, bare in _FIELD.findall(match["fields"] or "")}
+    name, build = normal(match["name"]), fields.get("build") or match["build"] or ""
+    version = fields.get("version") or match["version"] or ""
+    # To conda, `a=1.2` is a series, but `a 1.2` and `a=1.2=build` are that one release.
+    exact = re.fullmatch(r"=?\d[\d.]*", version) and (build or version[0] != "=")
+    spec = specs.loose(f"=={version.lstrip('=')}" if exact and name != "python" else version)
+    names = found.names
+    if _CUDA.fullmatch(name):
+        found.state("cuda", specs.loose(version), place)
+        return
+    if not re.fullmatch(r"[a-z0-9].*(?<!-)", name):
+        return  # conda's own switches, such as _libgcc_mutex
+    pypi = name if build.startswith("pypi") else names.from_conda.get(name, name)
+    if pypi == "torch":
+        found.imply_cuda(build, place)
+        if python := re.match(r"py(\d)\.?(\d+)", build):
+            found.state("python", f"=={python[1]}.{python[2]}.*", place, Form.IMPLIED)
+    wanted = Requirement(
+        name=pypi,
+        # conda's opencv 4.5.1 is PyPI's opencv-python 4.5.1.48.
+        spec=f"{spec}.*"
+        if "opencv" in pypi and re.fullmatch(r"==[\d.]+", spec) and spec.count(".") < 3
+        else spec,
+        found=place.found,
+        optional=place.optional,
+        evidence=place.evidence,
+    )
+    known = pypi in ("python", "torch") or name in names.from_conda or names.knows(pypi)
+    if _NATIVE_BUILD.match(build) and pypi != "python" and name not in names.from_conda:
+        known = False  # the C library or program of the same name, such as xxhash
+    if exported and name in ("setuptools", "wheel", "cmake", "ninja"):
+        wanted = Requirement(name=name, optional=True, evidence=place.evidence)
+    if known or pypi in found.own or build.startswith("pypi"):
+        requirement.record(found, wanted, place)
+    elif names.has_role(name, "tool"):
+        if not exported:
+            found.packages.append(Want(wanted, place.trust, "conda"))
+    elif not names.has_role(name, "system") and not names.has_role(name, "toolchain"):
+        if _PYTHON_BUILD.match(build):
+            requirement.record(found, wanted, place)
+        else:
+            found.packages.append(Want(wanted, place.trust, "exported" if exported else "conda"))
+
+
+def add_channel(found: Findings, channel: str, place: Place) -> None:
+    """NVIDIA keeps each toolkit under its own label: `nvidia/label/cuda-11.8.0`."""
+    if "label/cuda-" in channel:
+        found.imply_cuda(channel, place)

@@ -1,0 +1,147 @@
+"""What the readers find, before it is ranked and merged."""
+
+import re
+from enum import IntEnum
+from typing import Literal
+
+from msgspec.structs import replace
+
+from envsolve.project import Evidence, Index, LocalPackage, Requirement, Statement
+from envsolve.scanning.dependencies.layout import Layout
+from envsolve.scanning.dependencies.names import Names, normal
+from envsolve.scanning.tree import Tree
+from envsolve.values import Value
+
+Subject = Literal["python", "torch", "cuda"]
+Extra = tuple[str, str]  # a package's folder, and the name of one of its extras
+MAX_LINE_CHARS = 4_000
+
+# `cu113` in a local version, an index URL or a wheel's name; `cuda11.3` in a tag or a conda build.
+_CUDA_TAG = re.compile(r"(?<![a-z])cu(?:da)?[-_]?(1\d|[89])\.?(\d)(?![\dx])")
+
+
+class Trust(IntEnum):
+    """How far a file speaks for the repo. Lower is better."""
+
+    NAMED = 0  # the file that the user named
+    FILE = 1  # the dependency files in use
+    DOCS = 2  # the install instructions, and scripts that they run
+    SPARE = 3  # Dockerfiles, extras, and dependency files that the instructions pass over
+    ASIDE = 4  # subfolders and vendored packages
+
+
+class Form(IntEnum):
+    """How a version was given, to rank statements of equal trust. Lower is better."""
+
+    RULE = 0  # a bound in prose: the commands under it are only examples
+    DECLARED = 1
+    PROSE = 2
+    TESTED = 3
+    IMPLIED = 4  # by a wheel's tag, an index URL or a torchvision pin
+
+
+class Place(Value, frozen=True):
+    """Where a reader is, and how much what it reads there counts."""
+
+    file: str
+    trust: Trust
+    optional: bool = False
+    line: int = 1
+    found: Literal["declared", "docs"] = "declared"
+    extra: Extra | None = None  # the one whose requirements are being read
+
+    def at(self, line: int) -> "Place":
+        return replace(self, line=line)
+
+    @property
+    def evidence(self) -> Evidence:
+        return Evidence(self.file, self.line)
+
+
+class Claim(Value, frozen=True):
+    statement: Statement
+    trust: Trust
+    form: Form
+
+
+class Want(Value, frozen=True):
+    requirement: Requirement
+    trust: Trust
+    # constraint: from `-c`; frozen: pins what others ask for; conda: no known PyPI counterpart;
+    # exported: the same, in a dump of a whole environment.
+    kind: Literal["install", "constraint", "frozen", "conda", "exported"] = "install"
+    extra: Extra | None = None
+
+
+class Findings:
+    def __init__(self, tree: Tree) -> None:
+        self.tree = tree
+        self.layout = Layout(tree)
+        self.names = Names()
+        self.claims: list[Claim] = []
+        self.packages: list[Want] = []
+        self.locals: list[tuple[LocalPackage, Trust]] = []
+        self.extras: list[tuple[Extra, Place]] = []  # as in `pip install .[a]`; "" for none
+        self.indexes: list[Index] = []
+        self.warnings: list[str] = []
+        self.own: dict[str, str] = {}  # the folder of each distribution that the repo holds
+        self.mentioned: list[tuple[str, Place]] = []  # dependency files that commands name
+        self.read: set[tuple[str, bool]] = set()  # each file read, and whether as optional
+        self.uses_torch = False
+
+    def state(
+        self,
+        name: Subject,
+        spec: str,
+        place: Place,
+        form: Form = Form.DECLARED,
+        *,
+        enforced: bool = False,
+    ) -> None:
+        if name == "cuda":
+            spec = re.sub(r"^==(\d+\.\d+)(\.\d+)*(\.\*)?$", r"==\1.*", spec)
+        if spec:
+            strength: Literal["required", "tested"] = (
+                "tested" if form == Form.TESTED else "required"
+            )
+            statement = Statement(
+                name=name,
+                spec=spec,
+                strength="enforced" if enforced else strength,
+                evidence=place.evidence,
+            )
+            trust = max(place.trust, Trust.SPARE) if place.optional else place.trust
+            self.claims.append(Claim(statement, trust, form))
+
+    def imply_cuda(self, text: str, place: Place) -> None:
+        if tag := _CUDA_TAG.search(text):
+            self.state("cuda", f"=={tag[1]}.{tag[2]}.*", place, Form.IMPLIED)
+
+    def install_folder(self, path: str, place: Place, *, editable: bool = False) -> None:
+        package = LocalPackage(path=path, editable=editable, evidence=place.evidence)
+        self.locals.append((package, place.trust))
+
+    def ask_extras(self, path: str, written: str, place: Place) -> None:
+        """Note the extras in `written`, such as `.[train,eval]`, of the package in `path`."""
+        names = re.findall(r"[\w.-]+", written.partition("[")[2].partition("]")[0])
+        self.extras += [((path, normal(name)), place) for name in names or [""]]
+
+    def pasted(self, path: str) -> str:
+        """A dependency file's text, without what copying it from a web page leaves in it."""
+        return re.sub(r"(?m)^```.*", "", self.tree.text(path).replace("\xa0", " "))
+
+    def first_visit(self, place: Place) -> bool:
+        """Each file is read once, or twice if it turns out not to be optional. So cycles end."""
+        if {(place.file, False), (place.file, place.optional)} & self.read:
+            return False
+        self.read.add((place.file, place.optional))
+        return True
+
+    def warn(self, place: Place, problem: str) -> None:
+        self.warnings.append(f"{place.evidence}: {problem}")
+
+    def skip(self, place: Place, text: str, why: str = "it is not a requirement") -> None:
+        """Docs are full of placeholders, so only a dependency file's bad line is worth a word."""
+        if place.found == "declared":
+            shown = re.sub(r"(?<=://)\S*@|\?\S*", "", text[:MAX_LINE_CHARS])[:60]
+            self.warn(place, f"skipped {shown!r}: {why}")

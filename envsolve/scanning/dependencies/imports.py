@@ -1,0 +1,170 @@
+"""The third-party modules that a repo imports. Lines are matched, not parsed: it is many times
+faster, and reads Python 2 and broken files too."""
+
+import re
+import sys
+from collections.abc import Iterator
+from enum import IntEnum
+from typing import NamedTuple
+
+from envsolve.kb import Knowledge
+from envsolve.project import Evidence
+from envsolve.scanning.dependencies.findings import Findings, Form, Place, Trust
+from envsolve.scanning.dependencies.layout import folder_of
+from envsolve.scanning.dependencies.names import letters
+from envsolve.specs import overlap
+
+_STRING_OR_COMMENT = re.compile(
+    r"""#.*|\"\"\"[\s\S]*?(?:\"\"\"|\Z)|'''[\s\S]*?(?:'''|\Z)"""
+    r"""|"[^"\\\n]*(?:\\.[^"\\\n]*)*"?|'[^'\\\n]*(?:\\.[^'\\\n]*)*'?"""
+)
+_STATEMENT = re.compile(
+    r"^([ \t]*)(try|except|if|elif|else|finally|def|async|class|with|for|while|import|from)\b(.*)",
+    re.M,
+)
+_IMPORT = re.compile(r"(?:^|[;:])\s?(?:from ([\w.]+) import\b([^;]*)|import ([^;]+))")
+_BUILT_NAME = re.compile(r"""(?:name ?= ?|Extension\(\s{0,80}|_module\()["']?([A-Za-z_][\w-]*)""")
+_MODULE = re.compile(r"[A-Za-z_][\w.]*")
+_PATH_EDIT = re.compile(r"sys\.path\.(?:append|insert)(.*)")
+_ENTRY_POINT = re.compile(r"[^/]*|.*/(__init__|(train|main|run)[^/]*)\.py")
+
+
+class Need(IntEnum):
+    """How surely the code needs an import. Lower is surer."""
+
+    ALWAYS = 0
+    SOMETIMES = 1  # in a function, under an `if`, or in a script that nothing imports
+    OPTIONAL = 2  # guarded by `try`, or in tests, examples or vendored code
+
+
+class Import(NamedTuple):
+    need: Need
+    evidence: Evidence
+
+
+def third_party(found: Findings) -> dict[str, Import]:
+    """The surest import of each top-level module that is neither Python's nor the repo's.
+
+    One that Python has since dropped is added to `found` as a limit on its version.
+    """
+    dropped = {m: e.version for e in Knowledge().pythons.values() for m in e.removed}
+    standard = sys.stdlib_module_names.difference(dropped)
+    files = [path for path in found.tree.files if path.endswith(".py")]
+    own = _OwnModules(found, files)
+    uses: dict[tuple[str, Need, str], int] = {}  # the first line of each
+    loaded = set()  # each name in an import that always runs
+    for path in files:
+        side = found.layout.is_side(path)
+        for line, need, module, names in _imports(found.tree.text(path)):
+            if need == Need.ALWAYS and not side:
+                loaded.update(re.findall(r"\w+", f"{module} {names}"))
+            top = ".".join(module.split(".")[: 2 if module.startswith("google.") else 1])
+            builds = top in ("setuptools", "wheel") and path.endswith("setup.py")
+            if _MODULE.fullmatch(top) and not builds and top not in standard:
+                uses.setdefault((top, Need.OPTIONAL if side else need, path), line)
+    surest: dict[str, Import] = {}
+    for (top, need, path), line in uses.items():
+        if (top in surest and surest[top].need <= need) or own.has(top, path):
+            continue
+        if not (_stem(path) in loaded or _ENTRY_POINT.fullmatch(path)):
+            need = max(need, Need.SOMETIMES)
+        if top not in surest or need < surest[top].need:
+            surest[top] = Import(need, Evidence(path, line))
+    for module, version in dropped.items():
+        if (use := surest.pop(module, None)) and use.need == Need.ALWAYS:
+            _limit_python(found, f"<{version}", use.evidence)
+    return {m: use for m, use in surest.items() if not found.names.has_role(m.lower(), "stdlib")}
+
+
+def _limit_python(found: Findings, spec: str, at: Evidence) -> None:
+    """Authors who ask for a later Python have a stand-in for the module, or never load it."""
+    stated = (c.statement.spec for c in found.claims if c.statement.name == "python")
+    if all(overlap(spec, other) for other in stated):
+        place = Place(at.file, Trust.ASIDE, line=at.line)
+        found.state("python", spec, place, Form.IMPLIED, enforced=True)
+
+
+def _stem(path: str) -> str:
+    return path.rpartition("/")[2].partition(".")[0]
+
+
+def _imports(text: str) -> Iterator[tuple[int, Need, str, str]]:
+    """The line, need, module and imported names of each import statement."""
+    last = text.rfind("import")
+    if last < 0:
+        return
+    text = text[:last] + text[last:].partition("\n")[0]
+    text = _STRING_OR_COMMENT.sub(lambda match: "\n" * match[0].count("\n"), text)
+    blocks: list[tuple[int, Need]] = []
+    line, position = 1, 0
+    for statement in _STATEMENT.finditer(text):
+        indent, keyword, rest = len(statement[1]), statement[2], statement[3]
+        while blocks and blocks[-1][0] >= indent:
+            blocks.pop()
+        need = blocks[-1][1] if blocks else Need.ALWAYS
+        if keyword not in ("import", "from"):
+            need = max(need, _need_within(keyword, rest))
+            blocks.append((indent, need))
+        if keyword == "import" or "import" in rest:
+            line += text.count("\n", position, statement.start())
+            position = statement.start()
+            for module, names, listed in _IMPORT.findall(" ".join(statement[0].split())):
+                for item in [module] if module else listed.split(","):
+                    yield line, need, item.strip().partition(" ")[0], names
+
+
+def _need_within(keyword: str, rest: str) -> Need:
+    if keyword in ("try", "except") or re.search(r"TYPE_CHECKING|suppress|(?i:available)", rest):
+        return Need.OPTIONAL
+    return Need.ALWAYS if keyword in ("class", "with") else Need.SOMETIMES
+
+
+class _OwnModules:
+    """Scripts edit `sys.path` freely, so any file or folder of the repo may be a module."""
+
+    def __init__(self, found: Findings, files: list[str]) -> None:
+        self._found = found
+        self._parents: dict[str, set[str]] = {}
+        self._anywhere = {letters(name) for name in found.own}
+        folders = set()
+        for path in (*files, *(p for p in found.tree.files if p.endswith(".pyx"))):
+            self._parents.setdefault(_stem(path), set()).add(folder_of(path))
+            while (path := folder_of(path)) != "." and path not in folders:
+                folders.add(path)
+                self._parents.setdefault(_stem(path), set()).add(folder_of(path))
+                if f"{path}/__init__.py" in found.tree and not self._is_package(folder_of(path)):
+                    self._anywhere.add(letters(_stem(path)))
+        builders = [p for p in found.tree.files if p.endswith(("setup.py", "CMakeLists.txt"))]
+        self._built = {
+            letters(n) for p in builders for n in _BUILT_NAME.findall(found.tree.text(p))
+        }
+        edits = " ".join(e for path in files for e in _PATH_EDIT.findall(found.tree.text(path)))
+        on_path = {".", "src", "lib", *re.findall(r"(\w+)/?[\"']", edits)}
+        self._reachable = {
+            module
+            for module, parents in self._parents.items()
+            if any(parent.rpartition("/")[2] in on_path for parent in parents)
+        }
+        absent = (*found.layout.submodules, *(package.path for package, _ in found.locals))
+        self._fetched = {letters(path.rpartition("/")[2]) for path in absent}
+
+    def _is_package(self, folder: str) -> bool:
+        return folder != "." and f"{folder}/__init__.py" in self._found.tree
+
+    def has(self, module: str, importer: str) -> bool:
+        plain = letters(module)
+        if module == "torch":
+            return False
+        if plain in self._anywhere or plain in self._fetched:
+            return True
+        if module not in self._found.names.by_module:
+            fetched = len(plain) > 5 and any(name.endswith(plain) for name in self._fetched)
+            return module in self._parents or plain in self._built or fetched
+        # `utils/wandb.py` does not hide the published package, unless it lies on the path.
+        parents = self._parents.get(module, set())
+        if not parents or _stem(importer) == module:
+            return False
+        folder, near = importer, {folder_of(importer)}
+        while (folder := folder_of(folder)) != ".":
+            near |= set() if self._is_package(folder) else {folder}
+        return bool(near & parents) or module in self._reachable

@@ -1,0 +1,51 @@
+"""Markdown, reStructuredText, HTML and plain text as the same lines: heading, code or prose."""
+
+import html
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from envsolve.scanning.dependencies.findings import MAX_LINE_CHARS
+from envsolve.scanning.dependencies.pip import logical_lines
+
+_FENCE = re.compile(r"(?:[>*+-] |\d+\. )?(`{3,}(?!`)|~{3,}(?!~))([^`]*)")
+_UNDERLINE = re.compile(r"([=~^-])\1{2,}")
+_TAG = re.compile(r"</?[a-zA-Z][\w-]*(?:\s[^<>]*)?/?>")
+
+
+class Line(NamedTuple):
+    number: int
+    text: str
+    code: bool = False
+    heading: int = 0  # its level
+
+
+def lines(text: str) -> Iterator[Line]:
+    """What a reader sees: comments are left out, and continued commands joined."""
+    text = re.sub(r"(?s)<!--.*?(?:-->|\Z)", lambda m: "\n" * m[0].count("\n"), text)
+    rows = [(n, line) for n, line in logical_lines(text) if len(line) <= MAX_LINE_CHARS]
+    indented = {n for n, line in enumerate(text.split("\n"), 1) if line.startswith(("    ", "\t"))}
+    fence = ""
+    for (number, line), (_, following) in zip(rows, [*rows[1:], (0, "")], strict=False):
+        if marks := _FENCE.fullmatch(line):
+            closes = fence and marks[1].startswith(fence) and not marks[2]
+            fence = "" if closes else fence or marks[1]
+            if not fence:
+                yield Line(number, "")  # ends the block, and what its introduction said of it
+        elif fence or (number in indented and line.startswith("#")):
+            yield Line(number, line, code=True)
+        elif hashes := re.match(r"#{1,6}(?!#)", line):
+            yield Line(number, _visible(line.strip("# ")), heading=len(hashes[0]))
+        elif tag := re.match(r"<h([1-6])\b", line):
+            yield Line(number, _visible(line), heading=int(tag[1]))
+        elif line and _UNDERLINE.fullmatch(following) and len(line) < 80:
+            yield Line(number, line, heading="=-~^".index(following[0]) + 1)
+        elif line and not _UNDERLINE.fullmatch(line):
+            visible = _visible(line)
+            yield Line(number, visible, code=visible.startswith("#"))  # a comment within <pre>
+
+
+def _visible(line: str) -> str:
+    if "<" in line:
+        line = _TAG.sub("", re.sub(r"</?code\b[^<>]*>", "`", line))
+    return html.unescape(line).strip() if "&" in line and "://" not in line else line.strip()

@@ -1,0 +1,158 @@
+"""From every mention of a package to one requirement for it."""
+
+import re
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from envsolve.project import Requirement
+from envsolve.scanning.dependencies import specs
+from envsolve.scanning.dependencies.findings import Extra, Findings, Trust, Want
+from envsolve.scanning.dependencies.imports import Import, Need
+from envsolve.scanning.dependencies.names import letters, normal
+from envsolve.specs import overlap
+
+_MAX_MENTIONS = 20  # of one package
+_FOR_DEVELOPERS = re.compile(r"dev(elop\w*)?|test(s|ing)?|docs?|lint\w*|style|quality|ci")
+
+
+class Packages(NamedTuple):
+    requirements: tuple[Requirement, ...]
+    constraints: tuple[Requirement, ...]
+    conda: tuple[Requirement, ...]
+    unknown_imports: tuple[str, ...]
+
+
+def merge(found: Findings, imports: dict[str, Import]) -> Packages:
+    extras = _asked_extras(found)
+    wants = [
+        replace(w, requirement=replace(w.requirement, optional=False)) if w.extra in extras else w
+        for w in found.packages
+        if w.requirement.name not in found.own
+    ]
+    wants.sort(key=lambda want: (want.requirement.optional, want.trust))
+    imported = {normal(module) for module in imports}
+    # What conda installs and the code imports by the same name is a Python package.
+    wants = [
+        replace(w, kind="install")
+        if w.kind in ("conda", "exported") and w.requirement.name in imported
+        else w
+        for w in wants
+    ]
+    requirements = _merged(found, [want for want in wants if want.kind == "install"])
+    requirements, unknown = _with_imports(found, requirements, imports)
+    frozen = {w.requirement.name: w.requirement.spec for w in wants if w.kind == "frozen"}
+    requirements = [_completed(found, r, frozen.get(r.name, "")) for r in requirements]
+    conda = [
+        # A name that is in no table may come from a channel that the plan does not use.
+        r if found.names.has_role(r.name, "tool") else replace(r, optional=True)
+        for r in _merged(found, [want for want in wants if want.kind == "conda"])
+    ]
+    constraints = _merged(found, [want for want in wants if want.kind == "constraint"])
+    return Packages(tuple(requirements), tuple(constraints), tuple(conda), unknown)
+
+
+def _asked_extras(found: Findings) -> set[Extra]:
+    """The extras that the instructions install, with those that these name in turn.
+
+    Docs that also install the package without any extra offer them as a choice.
+    """
+    plain = {folder for (folder, name), place in found.extras if not (name or place.optional)}
+    within: dict[Extra | None, list[Extra]] = {}
+    for (folder, name), place in found.extras:
+        choice = place.optional or (place.found == "docs" and folder in plain)
+        if (place.extra or not choice) and not _FOR_DEVELOPERS.fullmatch(name):
+            within.setdefault(place.extra, []).append((folder, name))
+    asked = within.pop(None, [])
+    for extra in asked:  # it grows meanwhile
+        asked += within.pop(extra, [])
+    return set(asked)
+
+
+def _merged(found: Findings, wants: list[Want]) -> list[Requirement]:
+    groups: dict[tuple[str, str], list[Want]] = {}
+    builds: dict[str, str] = {}
+    needed = {want.requirement.name for want in wants if not want.requirement.optional}
+    for want in wants:
+        name, marker = want.requirement.name, want.requirement.marker
+        family = found.names.family(name)
+        # spconv-cu113 and spconv-cu118 are two builds of one package: the first will do.
+        if name.startswith(f"{family}-cu") and builds.setdefault(family, name) != name:
+            continue
+        if (name, marker) in groups or not (want.requirement.optional and name in needed):
+            groups.setdefault((name, marker), []).append(want)
+    return [_combined(found, group[:_MAX_MENTIONS]) for group in groups.values()]
+
+
+def _combined(found: Findings, group: list[Want]) -> Requirement:
+    result = group[0].requirement
+    for want in group[1:]:
+        other = want.requirement
+        counts = result.optional or not other.optional
+        if counts and other.url and not result.url and not specs.pinned(result.spec):
+            result = replace(result, spec="", url=other.url, name_from_url=other.name_from_url)
+        if other.optional or result.url:
+            continue
+        result = replace(result, extras=tuple(sorted({*result.extras, *other.extras})))
+        if not overlap(result.spec, other.spec):
+            if want.trust < Trust.ASIDE:
+                found.warnings.append(
+                    f"the repo contradicts itself on {result.name}: following {result.spec} "
+                    f"({result.evidence}), though {other.evidence} says {other.spec}"
+                )
+        elif other.spec and not specs.pinned(result.spec):
+            clauses = dict.fromkeys(filter(None, f"{result.spec},{other.spec}".split(",")))
+            spec = other.spec if specs.pinned(other.spec) else ",".join(clauses)
+            result = replace(result, spec=spec, evidence=other.evidence)
+    return result
+
+
+def _with_imports(
+    found: Findings, declared: list[Requirement], imports: dict[str, Import]
+) -> tuple[list[Requirement], tuple[str, ...]]:
+    names = found.names
+    requirements = list(declared)
+    providers: dict[str, int] = {}  # the first requirement of each family; optional ones are last
+    prefixes = {r.name.partition("-")[0] for r in declared}  # `taming` of taming-transformers
+    for index, r in enumerate(declared):
+        plain = letters(r.name)
+        for key in (names.family(r.name), plain, plain.removeprefix("python").removeprefix("py")):
+            providers.setdefault(key, index)
+    unknown = []
+    for module, use in sorted(imports.items()):
+        known = names.by_module.get(module)
+        at = providers.get(known.name if known else letters(module))
+        needed = use.need <= (Need.SOMETIMES if known and not known.heavy else Need.ALWAYS)
+        if module == "torch":
+            found.uses_torch = True
+        elif at is not None:
+            if needed:
+                requirements[at] = replace(requirements[at], optional=False)
+        elif known is None:
+            unknown += [] if module in prefixes else [module]
+        elif known.name not in found.own:
+            providers[known.name] = len(requirements)
+            requirements.append(
+                Requirement(
+                    name=known.name, found="imported", optional=not needed, evidence=use.evidence
+                )
+            )
+    return requirements, tuple(m for m in unknown if not names.has_role(normal(m), "toolchain"))
+
+
+def _completed(found: Findings, requirement: Requirement, frozen: str) -> Requirement:
+    """With its pin from a lock file, or its repo where PyPI does not have it."""
+    known = found.names.distributions.get(requirement.name)
+    if requirement.url:
+        return requirement
+    if known and known.url:
+        return replace(requirement, spec="", url=known.url)
+    if requirement.spec == "==0.0.0":
+        found.warnings.append(
+            f"{requirement.evidence}: {requirement.name}==0.0.0 was built on the authors' "
+            "machine, so it is not asked of PyPI"
+        )
+        return replace(requirement, optional=True)
+    if frozen and not specs.pinned(requirement.spec) and overlap(requirement.spec, frozen):
+        return replace(requirement, spec=frozen)
+    return requirement

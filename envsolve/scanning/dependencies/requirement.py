@@ -1,0 +1,197 @@
+"""One thing to install, as pip would be given it. What is recorded here is safe in a script."""
+
+import re
+from typing import Literal
+from urllib.parse import parse_qs, quote, unquote, urlsplit
+
+from msgspec.structs import replace
+from packaging.markers import Marker
+from packaging.requirements import Requirement as Parsed
+
+from envsolve.project import Index, Requirement
+from envsolve.scanning.dependencies import specs
+from envsolve.scanning.dependencies.findings import Findings, Form, Place, Trust, Want
+from envsolve.scanning.dependencies.layout import inside
+from envsolve.scanning.dependencies.names import normal
+
+Kind = Literal["install", "constraint", "frozen"]
+IndexOption = Literal["--index-url", "--extra-index-url", "--find-links"]
+
+_NAME = re.compile(r"[a-z0-9]+(-[a-z0-9]+)*")
+_URL = re.compile(r"(git\+)?(https?|ssh|git)://|git\+git@", re.I)
+_SAFE_URL = re.compile(r"(git\+)?(https?|ssh)://\w[\w.:@%/+=&#~,-]*", re.A)
+_NAMED = re.compile(r"(\w[\w.-]*)(\[[^\]]*\])?\s*@\s*(\S+)")
+_ARCHIVE = re.compile(r"\.(whl|zip|tar(\.(gz|bz2|xz))?|t[gbx]z)$", re.I)
+_BINDINGS = ("bindings/torch", "python", "pythonapi")  # folders that hold their repo's package
+_LINUX = {"sys_platform": "linux", "platform_system": "Linux", "os_name": "posix", "extra": ""}
+_MAX_CHARS = 600
+
+
+def add(
+    found: Findings,
+    text: str,
+    place: Place,
+    base: str = ".",
+    *,
+    editable: bool = False,
+    kind: Kind = "install",
+) -> None:
+    """Record a name with its versions, a URL, or a folder relative to `base`."""
+    target, _, marker = (part.strip() for part in text.partition(";"))
+    named = _NAMED.fullmatch(target) if len(text) <= _MAX_CHARS else None
+    location = named[3] if named else target
+    try:
+        if len(text) > _MAX_CHARS or not text.replace("\t", " ").isprintable():
+            raise ValueError
+        if _URL.match(location):
+            name = named[1] + (named[2] or "") if named else ""
+            _add_url(found, name, location, marker, place)
+        elif named:  # a folder of the repo, or one that `pip freeze` saw on another machine
+            if not _add_folder(found, location + (named[2] or ""), place, base, editable):
+                record(found, _parse(named[1], marker, place), place, kind)
+        elif _ARCHIVE.search(target):
+            found.skip(place, text, "it is a file on the authors' machine")
+        elif editable or re.match(r"\.|file:|[^=<>]*[/\\]", target):
+            if not _add_folder(found, target, place, base, editable):
+                found.skip(place, text, "the repo has no such package folder")
+        else:
+            requirement = _parse(target, marker, place)
+            if "+" in target and requirement.name.startswith("torch"):
+                found.imply_cuda(target.partition("+")[2], place)
+            record(found, requirement, place, kind)
+    except (ValueError, RecursionError):
+        found.skip(place, text)
+
+
+def _parse(text: str, marker: str, place: Place) -> Requirement:
+    text = re.sub(r"(?<=[\w\]])\s*=\s*(?=\d)", "==", text)  # conda's spelling, a common slip
+    parsed = Parsed(re.sub(r"\+[\w.${}]*|(?<=\d)\.\*(?=\.\*)", "", _without_bound_stars(text)))
+    clauses = sorted(map(str, parsed.specifier), key=lambda c: ("><!".find(c[0]), c))
+    spec = specs.valid(",".join(clauses))
+    if spec is None or parsed.url or not re.fullmatch(r"[\w .,'\"()<>=!~*-]*", marker, re.A):
+        raise ValueError
+    return Requirement(
+        name=normal(parsed.name),
+        spec=spec,
+        extras=tuple(sorted(map(normal, parsed.extras))),
+        marker=str(Marker(marker)) if marker else "",
+        found=place.found,
+        optional=place.optional,
+        evidence=place.evidence,
+    )
+
+
+def _without_bound_stars(text: str) -> str:
+    """Old pip took `>=1.7.*` for `>=1.7`."""
+    return re.sub(r"([<>]=?\s*[\d.]*\d)\.\*", r"\1", text)
+
+
+def record(found: Findings, requirement: Requirement, place: Place, kind: Kind = "install") -> None:
+    """File it as a statement about the toolchain, as a package of the repo, or as it is."""
+    names, marker = found.names, requirement.marker
+    name = names.renamed.get(requirement.name, requirement.name)
+    if not _NAME.fullmatch(name):
+        raise ValueError
+    if name != requirement.name and name != "torch":
+        requirement = replace(requirement, name=name, spec="")  # the old name's own versions
+    if name == "torch" or name == "python":
+        found.uses_torch |= name == "torch"
+        if re.search("platform|os_name", marker) and not _holds_on_linux(marker):
+            place = replace(place, trust=Trust.ASIDE)
+        found.state("torch" if name == "torch" else "python", requirement.spec, place)
+    elif names.has_role(name, "toolchain"):
+        if re.match("nvidia-cuda-(runtime|nvcc)", name) and specs.pinned(requirement.spec):
+            found.state("cuda", requirement.spec, place, Form.IMPLIED)
+    elif name in found.own:
+        if kind == "install" and found.layout.is_project(found.own[name]):
+            found.install_folder(found.own[name], place)
+            found.ask_extras(found.own[name], f"[{','.join(requirement.extras)}]", place)
+    elif not names.has_role(name, "stdlib"):
+        if names.has_role(name, "windows"):
+            requirement = replace(requirement, marker='sys_platform == "win32"')
+        if not names.has_role(name, "macos"):
+            found.packages.append(Want(requirement, place.trust, kind, place.extra))
+
+
+def _holds_on_linux(marker: str) -> bool:
+    try:
+        return Marker(marker).evaluate({**_LINUX, "platform_machine": "x86_64"})
+    except (ValueError, KeyError):
+        return False
+
+
+def _add_folder(found: Findings, written: str, place: Place, base: str, editable: bool) -> bool:
+    folder = re.sub(r"^file:(//)?|\$\{PROJECT_ROOT\}/|[\[#].*", "", written)
+    layout = found.layout
+    for path in (layout.guess(base, folder), layout.guess(".", folder)):
+        if path and layout.is_project(path):
+            found.install_folder(path, place, editable=editable)
+            found.ask_extras(path, written, place)
+            return True
+    # A download of the repo may keep neither a submodule's files nor .gitmodules.
+    path = inside(base, folder)
+    if not path or path in layout.folders or not layout.is_vendored(path):
+        return False
+    found.install_folder(path, place, editable=editable)
+    return True
+
+
+def clean_url(url: str) -> str:
+    """`url` without credentials or query, over a protocol that still works. Else ValueError."""
+    url = re.sub(r"^git\+git@([^:/]+)[:/]", r"git+ssh://git@\1/", url)
+    parts = urlsplit(url)
+    scheme, host = parts.scheme, parts.netloc.rpartition("@")[2]
+    if scheme in ("git", "git+git") or (scheme == "git+ssh" and host == "github.com"):
+        scheme = "git+https"  # GitHub no longer serves git://, and ssh needs an account
+    elif scheme == "git+ssh":
+        host = f"git@{host}"
+    fields = parse_qs(parts.fragment)
+    kept = [f"{key}={quote(fields[key][0])}" for key in ("subdirectory", "sha256") if key in fields]
+    path = parts.path.rstrip("/") if scheme.startswith("git") else parts.path
+    url = f"{scheme}://{host}{path}" + ("#" + "&".join(kept) if kept else "")
+    if not _SAFE_URL.fullmatch(url):
+        raise ValueError
+    return url
+
+
+def _add_url(found: Findings, name: str, written: str, marker: str, place: Place) -> None:
+    url = clean_url(written)
+    name = name or parse_qs(urlsplit(written).fragment).get("egg", [""])[0]
+    file = unquote(urlsplit(url).path).rpartition("/")[2]
+    if release := re.match(r"([\w.-]+?)-(\d[\w.]*?)(\+[\w.]+)?(-.*\.whl|\.tar\.gz)$", file):
+        name = name or release[1]
+        if normal(name) in ("torch", "torchvision", "torchaudio"):  # the plan picks their builds
+            found.imply_cuda(unquote(url), place)
+            record(found, _parse(f"{name}=={release[2]}", marker, place), place)
+            return
+    guessed = False
+    if not name:
+        name = _repo_name(url)
+        guessed = name not in found.names.from_git and not found.names.knows(name)
+        name = found.names.from_git.get(name, name)
+    requirement = replace(_parse(name, marker, place), spec="", url=url, name_from_url=guessed)
+    record(found, requirement, place)
+
+
+def _repo_name(url: str) -> str:
+    parts = urlsplit(url)
+    folder = parse_qs(parts.fragment).get("subdirectory", [""])[0].strip("/")
+    if folder and folder.lower() not in _BINDINGS:
+        return normal(folder.rpartition("/")[2])
+    path = re.split(r"@|/archive/|/zipball/|/tarball/", parts.path)[0]
+    return normal(_ARCHIVE.sub("", path.rstrip("/").rpartition("/")[2]).removesuffix(".git"))
+
+
+def add_index(found: Findings, option: IndexOption, written: str, place: Place) -> None:
+    """Record an index. Those of torch, PyG and mmcv name the versions that they serve."""
+    try:
+        url = clean_url(written)
+    except ValueError:
+        found.skip(place, written, "it is not the URL of an index")
+        return
+    found.indexes.append(Index(option=option, url=url, evidence=place.evidence))
+    if "torch" in url:
+        found.imply_cuda(unquote(urlsplit(url).path), place)
+        # These pages serve a whole minor series under the name of its first release.
+        if torch := re.search(r"torch-?(\d\.\d{1,2})\b", url):
+            found.state("torch", specs.series(torch[1]), place, Form.IMPLIED)

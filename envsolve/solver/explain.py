@@ -1,0 +1,164 @@
+"""The words of a plan: why each part was chosen, where it departs from the repo, what to know."""
+
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from envsolve.plan import Deviation
+from envsolve.project import Statement
+from envsolve.solver.conflict import clashing_facts, describe
+from envsolve.solver.order import LOSES, Order
+from envsolve.solver.rules import RULES, Rule
+from envsolve.solver.search import Search
+from envsolve.solver.space import Candidate, Problem
+from envsolve.versions import admits, arch_name, shown
+
+
+def why_not(p: Problem, chosen: Candidate, name: str, spec: str) -> tuple[str, ...]:
+    """Why no plan has `name` (python, torch, cuda or compiler) inside `spec`, or why it lost."""
+    flag = getattr(p.request, name)
+    both = f"{spec},{flag}" if flag else spec
+    forced = Problem(p.project, p.target, replace(p.request, **{name: both}), p.kb)
+    other = Search(forced).best()
+    if other is None:
+        return clashing_facts(forced)
+    if other == chosen:
+        return ("that is what was chosen",)
+    order = Order(p)
+    fields = zip(LOSES.values(), order.rank(chosen), order.rank(other), strict=True)
+    loss = next((words for words, ours, theirs in fields if ours != theirs), "it is no better")
+    return (f"{describe(other)} would work, but {loss}; --{name} {shown(spec)} chooses it",)
+
+
+def deviations(p: Problem, c: Candidate) -> Iterator[Deviation]:
+    chosen = {"python": c.python.version, "torch": c.build.version, "cuda": c.build.cuda}
+    for name, version in chosen.items():
+        stated = p.stated(name)
+        if stated is None or stated.admits(version):
+            continue
+        if name == "cuda" and c.toolkit and stated.admits(c.toolkit.version):
+            continue
+        if flag := getattr(p.request, name):
+            why = f"--{name} asks for {shown(flag)}"
+        elif p.request.prefer == "latest":
+            why = "--prefer latest takes the newest that builds"
+        else:
+            why = _in_the_way(p, c, stated)
+        yield Deviation(name, stated.spec, version, why)
+    for wanted in p.project.needs.requirements:
+        version = p.family_version(wanted.name, c) if wanted.name in p.family else ""
+        if version and not admits(wanted.spec.partition("+")[0], version):
+            yield Deviation(
+                wanted.name, wanted.spec, version, f"it goes with torch {c.build.version}"
+            )
+
+
+def _in_the_way(p: Problem, c: Candidate, stated: Statement) -> str:
+    """The first rule against the stated version, with the rest of the plan as near as can be."""
+    name = stated.name
+    if name == "python":
+        if not any(map(stated.admits, c.build.pythons)):
+            return f"torch {c.build.version} has no build for it"
+        return "the toolkit or one of the repo's packages cannot be had for it"
+    version = "version" if name == "torch" else "cuda"
+    builds = [b for b in p.builds if stated.admits(getattr(b, version))]
+    if name == "cuda":
+        builds = [b for b in builds if b.version == c.build.version]
+        if not builds:
+            return f"torch {c.build.version} has no build for it"
+    if not builds:
+        return f"no CUDA build of it is known for {p.target.platform}"
+    # The build that the rules let furthest is the one that the user would have tried.
+    forced = Problem(p.project, p.target, p.request, p.kb)
+    forced.builds = builds
+    kept: list[Rule] = []
+    for rule in sorted(RULES, key=lambda rule: rule.name.endswith("_source")):
+        if not Search(forced, [*kept, rule]).exists():
+            nearest = Search(forced, kept).best()
+            return (nearest and rule.check(forced, nearest)) or rule.name
+        kept.append(rule)
+    return "it does not go with the rest of what the repo states"
+
+
+def reasons(p: Problem, c: Candidate) -> dict[str, str]:
+    """A short reason for each part of the plan, by the part's name."""
+    known = p.request.as_of or p.project.date
+    dated = f"the repo's date ({known})" if known else ""
+    found = {
+        "python": _asked(p, "python", c.python.version)
+        or ("installed here" if c.python.installed else "")
+        or f"torch {c.build.version} has a build for it, and it suits {dated or 'its time'}",
+        "torch": _asked(p, "torch", c.build.version) or _torch_reason(p, c, dated),
+    }
+    if c.toolkit:
+        same = c.toolkit.version == c.build.cuda
+        found["toolkit"] = _asked(p, "cuda", c.toolkit.version) or (
+            "the CUDA that this torch was built with"
+            if same
+            else f"the nearest to torch's CUDA {c.build.cuda} that can be used"
+        )
+        if p.own_code != "cuda":
+            names = p.packages.compiled(p.toolchain(Candidate(c.build, c.python)))
+            found["toolkit"] += f"; needed by {', '.join(names)}"
+    if c.compiler:
+        judges = "nvcc and torch accept" if c.toolkit else "torch accepts"
+        found["compiler"] = f"{judges} it, and no known fault applies"
+    if c.toolkit:
+        found["archs"] = "; ".join(
+            f"for {p.gpu(sm)}" if code == sm else f"{arch_name(code or 0)} code runs on {p.gpu(sm)}"
+            for sm, code in p.archs(c.build.version, c.toolkit.version).items()
+        )
+    return found
+
+
+def _asked(p: Problem, name: str, version: str) -> str:
+    stated = p.stated(name)
+    if getattr(p.request, name):
+        return f"asked for with --{name}"
+    if stated and stated.admits(version) and stated.spec.startswith("=="):
+        return f"stated in {stated.evidence}"
+    return ""
+
+
+def _torch_reason(p: Problem, c: Candidate, dated: str) -> str:
+    stated = p.stated("torch")
+    if c.build.origin == "system":
+        return "installed here"
+    if p.request.prefer == "faithful" and stated and not stated.admits(c.build.version):
+        return f"the nearest to {shown(stated.spec)} that can be built for this GPU"
+    if p.request.prefer == "faithful" and dated:
+        return f"the nearest to {dated} that can be built for this GPU"
+    return "the newest that can be built for this GPU"
+
+
+def warnings(p: Problem, c: Candidate) -> Iterator[str]:
+    project, compiler = p.project, c.compiler
+    yield from (*project.needs.warnings, *project.builds.warnings)
+    if not (project.needs.uses_torch or project.needs.requirements or project.builds.extensions):
+        yield "no requirement, extension or use of torch was found: is this the repo's folder?"
+    if project.needs.unknown_imports:
+        yield (
+            "not installed, as nothing says which package provides them: "
+            + ", ".join(project.needs.unknown_imports)
+        )
+    for extension in project.builds.extensions:
+        if extension.built and extension.kind in ("jit", "inline") and not extension.jit:
+            yield (
+                f"{extension.file}:{extension.line} works out what to compile as it runs, so that "
+                "extension is built when it is first used, not by setup"
+            )
+    if absent := [s.path for s in project.builds.submodules if s.needed]:
+        yield (
+            f"submodule {', '.join(absent)} is not checked out, so its code was not read. Setup "
+            "fetches it; for a plan that allows for it, run "
+            "`git submodule update --init --recursive` and resolve again"
+        )
+    if compiler and compiler.release.name == "msvc" and not compiler.installed:
+        yield (
+            f"the build needs {compiler} ({compiler.release.studio}): in the Visual Studio "
+            f"Installer, add the component {compiler.release.component}"
+        )
+    if "pypi" not in p.request.sources:
+        yield "--sources leaves out pypi, so the repo's requirements must be installed already"
+    if c.python.installed and project.builds.conda_packages:
+        yield f"the system must also provide: {', '.join(project.builds.conda_packages)}"

@@ -1,0 +1,64 @@
+"""The order of setup's steps. Written by envsolve."""
+
+import sys
+from collections.abc import Callable
+from typing import NamedTuple
+
+from . import building, companions, jit, links, packages, patches, submodules, verify
+from .context import OUT, PLAN, RECIPE
+from .tools import Failure, say
+
+_ENTER = "env.ps1" if PLAN["platform"] == "win-64" else "env.sh"
+
+
+class Step(NamedTuple):
+    name: str
+    run: Callable[[], None]
+    title: str = ""
+    needed: object = True
+
+
+_PACKAGES = (
+    Step("torch", packages.install_torch, "Installing torch"),
+    Step("requirements", packages.install_requirements, "Installing the requirements"),
+)
+_BUILD = (
+    Step("link", links.link, needed=PLAN["platform"] != "win-64"),
+    Step("toolchain", verify.toolchain, "Checking the toolchain", PLAN["compiler"]),
+    Step("submodules", submodules.fetch_submodules, "Fetching submodules", RECIPE["submodules"]),
+    Step("patch", patches.apply_all, "Patching the sources" * bool(PLAN["patches"])),
+    Step(
+        "companions",
+        companions.install_companions,
+        "Installing the packages that are tied to torch" * bool(RECIPE["packages"]["companions"]),
+    ),
+    Step("build", building.build_all),
+    Step("jit", jit.compile_ahead, "Compiling the JIT extensions", RECIPE["jit"]),
+)
+
+
+def _run(command: str, *flags: str) -> None:
+    if command == "unpatch":
+        patches.undo_all()
+    elif command == "verify":
+        verify.everything(*flags)
+    elif command == "setup":
+        for step in (() if "--active" in flags else _PACKAGES) + _BUILD:
+            if step.needed:
+                if step.title:
+                    say(f"==> {step.title}")
+                step.run()
+        say("==> Verifying")
+        verify.everything()
+        say(f"==> Done. To enter the environment, source {OUT / _ENTER}")
+    else:
+        next(step for step in _PACKAGES + _BUILD if step.name == command).run()
+
+
+def main(arguments: list[str]) -> None:
+    try:
+        _run(*arguments)
+    except (Failure, OSError) as error:
+        sys.exit(f"error: {error}")
+    except KeyboardInterrupt:
+        sys.exit(130)

@@ -1,0 +1,25 @@
+"""Filling the empty submodules that a plan needs. Written by envsolve."""
+
+from .context import PLAN, RECIPE, REPO, capture, succeeds
+from .tools import Failure, say
+
+
+def fetch_submodules() -> None:
+    for submodule in RECIPE["submodules"]:
+        path, url = submodule["path"], submodule["url"]
+        if (REPO / path).is_dir() and any((REPO / path).iterdir()):
+            continue
+        if "vendor" not in PLAN["sources"] and ("://" in url or "@" in url):
+            raise Failure(
+                f"submodule {path} is empty, and --sources does not allow fetching {url}. Run "
+                "`git submodule update --init --recursive` yourself, then `envsolve resolve`."
+            )
+        # A repo that was downloaded as an archive has no record of the submodule's commit.
+        tracked = capture("git", "ls-files", "--stage", "--", path, cwd=REPO).stdout
+        if tracked.startswith("160000"):
+            command = ["git", "submodule", "update", "--init", "--recursive", "--", path]
+        else:
+            say(f"warning: the commit of {path} is not recorded here, so its newest is taken")
+            command = ["git", "clone", "--recursive", "--", url, path]
+        if not succeeds(command, cwd=REPO):
+            raise Failure(f"submodule {path} could not be fetched from {url}; see above.")

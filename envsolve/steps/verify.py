@@ -1,0 +1,155 @@
+"""Proving that the tools are the planned ones and that their work is good. Written by envsolve."""
+
+import json
+import os
+import re
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import NamedTuple
+
+from . import building, gpu_code, jit
+from .context import ISOLATED_PYTHON, OUT, PLAN, RECIPE, capture
+from .packages import MISSING
+from .tools import Failure, say
+
+_KERNEL = r"""
+#include <cstdio>
+__global__ void square(int *x) { x[threadIdx.x] = threadIdx.x * threadIdx.x; }
+int main() {
+  int *device, host[8] = {0};
+  cudaMalloc(&device, sizeof host);
+  square<<<1, 8>>>(device);
+  cudaError_t error = cudaGetLastError();
+  cudaMemcpy(host, device, sizeof host, cudaMemcpyDeviceToHost);
+  printf("%s\n", cudaGetErrorString(error));
+  return host[7] != 49;
+}
+"""
+
+
+class Check(NamedTuple):
+    name: str
+    ok: bool
+    detail: str
+
+
+def _last_line(text: str) -> str:
+    return "".join(text.strip().splitlines()[-1:])
+
+
+def _inspect(modules: dict[str, str]) -> dict[str, str]:
+    """Ask a fresh Python, since a bad library can take its process down."""
+    done = capture(*ISOLATED_PYTHON, OUT / "steps" / "inspect_torch.py", json.dumps(modules))
+    found = dict(re.findall(r"^envsolve: (\S+) (.*)$", done.stdout, re.MULTILINE))
+    return dict(found, crash=_last_line(done.stdout) if done.returncode else "")
+
+
+def _tools(seen: dict[str, str]) -> Iterator[Check]:
+    torch = PLAN["torch"]
+    planned = f"{torch['version']} for CUDA {torch['cuda']}"
+    used = seen.get("torch") or seen["crash"]
+    yield Check("torch", used == planned, used if used == planned else f"{used}, not {planned}")
+    compiler, toolkit = PLAN["compiler"], PLAN["toolkit"]
+    if compiler:
+        gcc = compiler["name"] == "gcc"
+        program = os.environ.get("CXX", "c++") if gcc else "cl"
+        text = capture(program, *(["-dumpfullversion", "-dumpversion"] if gcc else [])).stdout
+        version = "".join(re.findall(r"\d+\.\d+\.\d+", text)[:1])
+        detail = f"{compiler['name']} {version or _last_line(text)} ({shutil.which(program)})"
+        # env.ps1 may have entered another toolset that suits the plan as well.
+        entered = "" if gcc else os.environ.get("ENVSOLVE_MSVC", "").rpartition(".")[0]
+        yield Check("compiler", version.startswith((entered or compiler["version"]) + "."), detail)
+    if toolkit and "torch" in seen:
+        nvcc = os.path.join(seen.get("cuda_home", ""), "bin", "nvcc")
+        text = capture(nvcc, "--version").stdout
+        version = "".join(re.findall(r"release (\d+\.\d+)", text))
+        home = os.path.realpath(RECIPE["system_cuda"] or sys.prefix)
+        ours = Path(home) in Path(os.path.realpath(nvcc)).parents
+        detail = f"{version or _last_line(text)} ({nvcc})"
+        yield Check("nvcc", ours and version == toolkit["version"], detail)
+    if seen.get("gpu"):
+        yield Check("torch on the GPU", seen["gpu"] == "ok", seen["gpu"])
+
+
+def _kernel(*, run: bool) -> Iterator[Check]:
+    if not PLAN["toolkit"]:
+        return
+    nvcc = os.path.join(os.environ["CUDA_HOME"], "bin", "nvcc")
+    sms = [arch.replace(".", "") for arch in PLAN["arch_list"]]
+    flags = [f"-gencode=arch=compute_{sm},code=sm_{sm}" for sm in sms]
+    flags += ["-ccbin", os.environ["CC"]] if PLAN["compiler"]["name"] == "gcc" else []
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "kernel.cu").write_text(_KERNEL)
+        flags += ["--cudart=shared", "-lstdc++"] if run and os.name != "nt" else []
+        target = ["-o", "kernel.exe"] if run else ["-c"]
+        done = capture(nvcc, *flags, "kernel.cu", *target, cwd=Path(folder))
+        if run and not done.returncode:
+            library = os.pathsep.join(str(p) for p in Path(nvcc).parent.parent.glob("lib*"))
+            os.environ["LD_LIBRARY_PATH"] = os.pathsep.join(
+                filter(None, (os.environ.get("LD_LIBRARY_PATH"), library))
+            )
+            done = capture(Path(folder, "kernel.exe"))
+    worked = "compiled and ran" if run else "compiled (the last check runs it on a planned GPU)"
+    yield Check(
+        "test kernel", not done.returncode, done.stdout.strip() if done.returncode else worked
+    )
+
+
+def _code(name: str, files: list[Path], *, cuda: bool) -> Iterator[Check]:
+    held = [(file, gpu_code.read(file.read_bytes())) for file in files]
+    held = [(file, code) for file, code in held if code.native or code.ptx]
+    if cuda and not held:
+        yield Check(name, False, "was built without its CUDA part" if files else "is not built")
+    for file, code in held:
+        lacking = [gpu["name"] for gpu in PLAN["gpus"] if not code.runs_on(gpu["sm"])]
+        detail = f"holds {code}" + (
+            f", which cannot run on {', '.join(lacking)}" if lacking else ""
+        )
+        yield Check(file.name, not lacking, detail)
+
+
+def _report(checks: list[Check], as_json: bool) -> None:
+    for check in checks:
+        say(f"  {'ok  ' if check.ok else 'FAIL'} {check.name}: {check.detail}")
+    failed = [check.name for check in checks if not check.ok]
+    if as_json:
+        print(json.dumps({"ok": not failed, "checks": [check._asdict() for check in checks]}))
+    if failed:
+        raise Failure(f"verification failed: {', '.join(failed)}")
+
+
+def toolchain() -> None:
+    """A check of seconds, before a build of minutes."""
+    with ThreadPoolExecutor() as pool:  # torch's first import is slow
+        seen = pool.submit(_inspect, {})
+        kernel = list(_kernel(run=False))
+    _report([*_tools(seen.result()), *kernel], as_json=False)
+
+
+def everything(*flags: str) -> None:
+    checks: list[Check] = []
+    modules: dict[str, str] = {}
+    for install in RECIPE["installs"]:
+        found = building.libraries(install)
+        checks += _code(install["path"], list(found.values()), cuda=install["cuda"])
+        modules.update((module, str(file)) for module, file in found.items())
+    for call in jit.jit_calls():
+        files = [f for f in jit.jit_folder(call).glob("*") if f.suffix in (".so", ".pyd")]
+        cuda = call.get("cuda_sources") or any(s.endswith(".cu") for s in call.get("sources", ()))
+        checks += _code(call["name"], files, cuda=bool(cuda))
+        modules.update((file.stem, str(file)) for file in files)
+    companions = [] if RECIPE["offline"] else RECIPE["packages"]["companions"]
+    modules.update((c["module"], "") for c in companions if c["module"])
+    seen = _inspect(modules)
+    for module in modules:
+        outcome = seen.get("import:" + module, seen["crash"] or "crashed")
+        if outcome != "skipped":
+            checks.append(Check(f"import {module}", outcome.startswith("ok"), outcome))
+    if MISSING.exists() and MISSING.read_text(encoding="utf-8"):
+        say("warning: not installed: " + ", ".join(MISSING.read_text("utf-8").splitlines()))
+    kernel = _kernel(run=bool(seen.get("gpu")))
+    _report([*_tools(seen), *kernel, *checks], as_json="--json" in flags)

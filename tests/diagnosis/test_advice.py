@@ -1,0 +1,163 @@
+import io
+import json
+import re
+import shutil
+import subprocess
+
+import pytest
+import typer
+from msgspec.structs import replace
+from typer.testing import CliRunner
+
+import envsolve
+from envsolve.cli.diagnose import diagnose as command
+from envsolve.diagnosis import cures, diagnose, fixes, remedy
+from envsolve.diagnosis.signatures import load_signatures
+from envsolve.diagnosis.stream import Hit
+from envsolve.kb import Knowledge
+from envsolve.plan import Gpu
+
+MISMATCH = """\
+torch.__version__ = 2.1.2+cu121
+The detected CUDA version (11.8) mismatches the version that was used to compile
+PyTorch (12.1). Please make sure to use the same CUDA versions.
+"""
+GATE = "host_config.h:132:2: error: #error -- unsupported GNU version! gcc versions later than 10"
+THC = "op.cu:1:10: fatal error: THC/THC.h: No such file or directory"
+KILLED = "c++: fatal error: Killed signal terminated program cc1plus"
+SETUP = """\
+from setuptools import setup
+from torch.utils.cpp_extension import CUDAExtension
+setup(name="op", ext_modules=[CUDAExtension("op", ["op.cu"])])
+"""
+
+
+def findings(log, *more):
+    return diagnose(io.BytesIO(log.encode()), *more).findings
+
+
+def commands(log, *more):
+    return [line for line in findings(log, *more)[0].fix.splitlines() if not line.startswith("#")]
+
+
+def test_the_toolkit_moves_before_torch_does():
+    live = "\n".join(commands(MISMATCH))
+    assert "cuda-nvcc=12.1" in live
+    assert "gxx_linux-64=11" in live
+    assert "torch" not in live
+    assert "#   python -m pip install torch==2.1.2+cu118" in findings(MISMATCH)[0].fix
+
+
+@pytest.mark.parametrize(("arch", "least"), [("90a", (12, 0)), ("120f", (12, 9))])
+def test_a_letter_after_an_architecture_needs_a_later_nvcc(arch, least):
+    log = f"nvcc fatal   : Unsupported gpu architecture 'compute_{arch}'"
+    major, minor = re.search(r"Solved for .*nvcc (\d+)\.(\d+)", findings(log)[0].fix).groups()
+    assert (int(major), int(minor)) >= least
+
+
+def test_the_compiler_obeys_torch_as_well_as_nvcc():
+    """nvcc 11.3 takes gcc 10, but torch 1.12 refuses it."""
+    log = "/usr/local/cuda-11.3/bin/nvcc\ntorch=={}+cu113\n" + GATE
+    assert "gxx_linux-64=10." in commands(log.format("1.11.0"))[0]
+    assert "gxx_linux-64=9." in commands(log.format("1.12.1"))[0]
+
+
+def test_an_arch_list_is_enough_where_older_code_runs_on_the_gpu():
+    log = "torch==1.13.1+cu117\nValueError: Unknown CUDA arch ({}) or GPU not supported"
+    assert commands(log.format("8.9")) == ["export TORCH_CUDA_ARCH_LIST=8.6"]
+    assert any("pip install torch==2.0" in line for line in commands(log.format("9.0")))
+
+
+def test_an_old_torch_is_offered_only_where_the_gpu_allows():
+    assert "torch==1.10" in findings(THC, None, (Gpu("A100", 80),))[0].fix
+    assert "torch==1." not in findings(THC, None, (Gpu("H100", 90),))[0].fix
+
+
+def test_a_torch_that_the_log_does_not_show_is_left_alone():
+    live = commands("OSError: CUDA_HOME environment variable is not set.")
+    assert "torch.version.cuda" in live[0]
+    assert not any("pip" in line for line in live)
+
+
+def test_windows_gets_powershell():
+    log = "D:\\env\\Lib\\site-packages\\torch\n" + MISMATCH
+    assert '$env:CUDA_HOME = "$env:CONDA_PREFIX/Library"' in commands(log)
+
+
+def test_the_repo_is_named_and_stays_text(make_repo):
+    repo = make_repo({"setup.py": SETUP, "op.cu": "#include <THC/THC.h>\n"}, name="a b; $(c)")
+    log, project = "torch==2.1.2+cu121\n" + THC, envsolve.scan(repo)
+    assert "patches op.cu" in findings(log, project)[0].fix
+    assert commands(log, project)[0] == f"envsolve resolve '{repo}' --torch 2.1.2"
+
+
+@pytest.mark.skipif(not shutil.which("bash"), reason="needs bash")
+def test_every_fix_is_valid_bash_with_no_field_left():
+    versions = {"python": "3.10", "torch": "2.1.2", "torch_cuda": "12.1", "cuda": "12.1"}
+    hit = Hit(1, "", {"symbol": "glm/glm.hpp", "arch": "86", "standard": "17", "sm": "86"})
+    facts, script = Knowledge().checked(), ""
+    for entry in (entry for entry in load_signatures().values() if entry.cause):
+        # Solving each would take seconds; the solver's commands are those of the tests above.
+        found = fixes.finding(
+            replace(entry, cures=(), patched=False), hit, versions, None, (), facts
+        )
+        assert found.summary
+        assert cures.filled(found.fix + found.summary, {}) is not None
+        script += found.fix + "\n"
+    script += findings(MISMATCH)[0].fix + "\n" + findings(GATE)[0].fix
+    assert subprocess.run(["bash", "-n"], input=script.encode()).returncode == 0
+
+
+@pytest.fixture
+def plan(make_repo):
+    repo = make_repo({"setup.py": SETUP, "op.cu": ""})
+    return lambda **flags: envsolve.resolve(repo, platform="linux-64", glibc="2.31", **flags)
+
+
+def test_memory_halves_the_jobs_down_to_one(plan):
+    chosen = plan(gpu="sm_86", torch="2.1")
+    assert remedy(findings(KILLED), chosen, 6).env == {"MAX_JOBS": "3"}
+    assert remedy(findings(KILLED), chosen, 1) is None
+
+
+def test_a_remedy_solves_to_a_plan_that_needs_it_no_more(plan):
+    first = plan(gpu="sm_86", torch="2.1")
+    cure = remedy(findings(GATE), first, 4)
+    assert (first.compiler.version, cure.flags) == ("11", {"compiler": "<11"})
+    second = plan(gpu="sm_86", torch="2.1", **cure.flags)
+    assert second.compiler.version == "10"
+    assert remedy(findings(GATE), second, 4) is None
+
+
+def test_no_remedy_that_the_gpu_rules_out(plan):
+    assert remedy(findings(THC), plan(gpu="sm_86", torch="2.1"), 4).flags == {"torch": "<1.11"}
+    assert remedy(findings(THC), plan(gpu="sm_90", torch="2.1"), 4) is None
+
+
+def run(*arguments, stdin=None):
+    app = typer.Typer()
+    app.command()(command)
+    return CliRunner().invoke(app, arguments, input=stdin)
+
+
+def test_json_from_stdin():
+    result = run("-", "--json", stdin=MISMATCH.encode("utf-16"))
+    report = json.loads(result.stdout)
+    assert result.exit_code == 0
+    assert [(f["cause"], f["line"]) for f in report["findings"]] == [("cuda-torch-mismatch", 2)]
+    assert report["versions"] == {"cuda": "11.8", "torch_cuda": "12.1", "torch": "2.1.2"}
+
+
+def test_an_unknown_log_shows_its_first_error(tmp_path):
+    (tmp_path / "log").write_text("compiling\nop.cu(7): error: expected a semicolon\n")
+    result = run(str(tmp_path / "log"))
+    assert result.exit_code == 0
+    assert "line 2:\n  op.cu(7): error: expected a semicolon" in result.stdout
+    assert json.loads(run(str(tmp_path / "log"), "--json").stdout)["findings"] == []
+
+
+@pytest.mark.parametrize("name", ["absent.log", "."])
+def test_a_log_that_cannot_be_read_is_bad_input(tmp_path, name):
+    result = run(str(tmp_path / name))
+    assert result.exit_code == 2
+    assert "cannot be read" in result.stderr

@@ -1,0 +1,300 @@
+from datetime import date
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from msgspec.structs import replace
+from packaging.requirements import Requirement as Line
+from packaging.specifiers import SpecifierSet
+
+from envsolve.kb import Knowledge
+from envsolve.packages import PackagePlanner
+from envsolve.packages.requirements import parse_line
+from envsolve.project import Builds, Evidence, Index, Needs, Project
+from envsolve.specs import both, overlap
+from envsolve.values import Toolchain
+from envsolve.versions import parse
+
+OPEN = frozenset({"pypi", "conda-forge"})
+ALL = OPEN | {"pytorch", "vendor"}
+CATALOG = Knowledge()
+
+
+def toolchain(torch="2.1.2", cuda="12.1", python="3.10", sm=86, **fields):
+    least = 20 if parse(torch) >= parse("2.14") else 17 if parse(torch) >= parse("2.1") else 14
+    base = Toolchain(
+        platform="linux-64", python=python, torch=torch, torch_cuda=cuda, torch_origin="pypi",
+        torch_archs=(), cxx_default=17, cxx_min=least, sms=(sm,), gpu_visible=False,
+    )  # fmt: skip
+    return replace(base, **fields)
+
+
+def ask(line):
+    return replace(parse_line(line), url=Line(line).url or "") if isinstance(line, str) else line
+
+
+def wants(*lines, when=None, sources=OPEN, builds=(), **needs):
+    needs = Needs(requirements=tuple(map(ask, lines)), uses_torch=True, **needs)
+    project = Project(root=".", date=when, needs=needs, builds=Builds(conda_packages=builds))
+    return PackagePlanner(project, CATALOG, sources)
+
+
+def choose(*lines, on=None, when=None, earliest=date(2020, 1, 1), pins=(), **options):
+    asked = wants(*lines, when=when, **options)
+    return asked.choose(on or toolchain(), as_of=when, earliest=earliest, pins=dict(pins))
+
+
+def tied(chosen):
+    return [companion.requirement for companion in chosen.packages.companions]
+
+
+def allows(chosen, name, version):
+    lines = map(Line, chosen.packages.requirements + chosen.packages.constraints)
+    return all(line.specifier.contains(version) for line in lines if line.name == name)
+
+
+def test_a_pin_bends_only_where_it_has_no_wheel():
+    old = wants("numpy==1.19.2")
+    assert [old.bends(toolchain(python=p)) for p in ("3.8", "3.10")] == [0, 1]
+    chosen = choose("numpy==1.19.2")
+    assert chosen.packages.requirements == ("numpy>=1.21.2,<1.22",)
+    assert [(d.name, d.stated) for d in chosen.deviations] == [("numpy", "==1.19.2")]
+
+
+def test_a_pin_newer_than_the_python_bends_down():
+    assert (
+        "scipy>=1.10,<1.11"
+        in choose("scipy==1.13.0", on=toolchain(python="3.8")).packages.requirements
+    )
+
+
+def test_a_python_newer_than_the_tables_is_no_refuge():
+    counts = [wants("open3d==0.11.2").bends(toolchain(python=p)) for p in ("3.8", "3.10", "3.99")]
+    assert counts[0] < counts[1] < counts[2]
+    assert "open3d" in choose("open3d", on=toolchain(python="3.99")).warnings[0]
+
+
+def test_a_limit_of_torch_bends_a_pin():
+    chosen = choose("numpy==2.1.0", pins={"numpy": "<2"})
+    assert allows(chosen, "numpy", "1.26.4")
+    assert not allows(chosen, "numpy", "2.1.0")
+    assert "torch 2.1.2" in chosen.deviations[0].why
+
+
+def test_a_frozen_environment_follows_the_new_torch():
+    frozen = (
+        "typing-extensions==4.1.1",
+        "nvidia-cublas-cu11==11.10.3.66",
+        "triton==2.0.0",
+        "mkl-fft==1.3",
+    )
+    chosen = choose(*frozen, "torchvision==0.15.2", on=toolchain("2.8.0", "12.8"))
+    assert [Line(r).name for r in chosen.packages.requirements] == ["numpy", "typing-extensions"]
+    assert allows(chosen, "typing-extensions", "4.14")
+    assert {(d.name, d.chosen) for d in chosen.deviations} >= {("triton", "3.4.0")}
+
+
+@pytest.mark.parametrize(
+    ("line", "name", "version"),
+    [
+        ("opencv-python==4.7.0.72", "numpy", "2.0.0"),
+        ("tensorboardx==2.4", "protobuf", "4.21.0"),
+        ("diffusers==0.20.0", "huggingface-hub", "0.26.0"),
+    ],
+)
+def test_an_old_pin_holds_back_what_would_break_it(line, name, version):
+    assert not allows(choose(line), name, version)
+    assert allows(choose(Line(line).name), name, version)
+    assert allows(choose(line, f"{name}=={version}"), name, version)
+
+
+def test_the_sklearn_that_old_packages_depend_on_installs():
+    assert not allows(choose("open3d==0.11.2"), "sklearn", "0.0.post12")
+
+
+def test_the_date_moves_only_as_far_as_it_must():
+    assert choose(when=date(2024, 5, 1)).packages.as_of == date(2024, 5, 1)
+    assert choose(when=date(2019, 5, 1), earliest=date(2023, 12, 14)).packages.as_of == date(
+        2023, 12, 14
+    )
+    # Python 3.10 came in October 2021, and Matplotlib's wheels for it in the middle of November.
+    assert choose(when=date(2019, 5, 1), earliest=date(2021, 10, 4)).packages.as_of == date(
+        2021, 11, 23
+    )
+    assert choose().packages.as_of is None
+
+
+def test_a_wheel_that_came_years_later_goes_forward_alone():
+    chosen = choose("pycocotools", when=date(2020, 12, 7), on=toolchain("1.7.1", "11.0", "3.8"))
+    assert (chosen.packages.as_of, chosen.packages.undated) == (date(2020, 12, 7), ("pycocotools",))
+
+
+def test_an_old_repo_keeps_clear_of_later_breaks_where_wheels_allow():
+    old = {"when": date(2021, 1, 1), "earliest": date(2025, 4, 23)}
+    assert not allows(choose(**old), "numpy", "1.24.0")
+    newer = choose(on=toolchain("2.7.0", python="3.12"), **old)
+    assert (allows(newer, "numpy", "1.26.4"), allows(newer, "numpy", "2.0.0")) == (True, False)
+
+
+def test_names_markers_and_optional_requirements():
+    lines = (
+        "sklearn==0.0",
+        "uvloop",
+        "colorama; sys_platform == 'win32'",
+        "six; python_version < '3.9'",
+    )
+    optional = replace(ask("flash-attn"), optional=True)
+    linux = choose(*lines, optional)
+    assert linux.packages.requirements == ("numpy", "scikit-learn", "uvloop")
+    assert not linux.packages.companions
+    windows = choose(*lines, on=toolchain(platform="win-64"))
+    assert windows.packages.requirements == ("colorama", "numpy", "scikit-learn")
+    assert "uvloop" in windows.warnings[0]
+
+
+def test_triton_is_replaced_on_windows_or_reported():
+    new = choose("triton", on=toolchain("2.7.1", "12.8", platform="win-64"))
+    assert allows(new, "triton-windows", "3.3.1.post19")
+    assert not allows(new, "triton-windows", "3.4.0")
+    assert wants("triton").obstacle(toolchain(platform="win-64")) is None
+    assert "triton" in choose("triton", on=toolchain(platform="win-64")).warnings[0]
+
+
+def test_mmcv_goes_by_the_repos_date():
+    assert wants("mmcv", when=date(2022, 6, 1)).compiled(toolchain()) == ()
+    assert tied(choose("mmcv", when=date(2022, 6, 1)))[0].startswith("mmcv==1.")
+    assert wants("mmcv", when=date(2024, 6, 1)).compiled(toolchain()) == ("mmcv",)
+    assert tied(choose("mmcv", "mmdet", when=date(2024, 6, 1))) == ["mmcv==2.1.0"]
+
+
+def test_mmcv_full_bounds_torch():
+    pinned = wants("mmcv-full==1.6.0", "mmcv")
+    assert [pinned.bends(toolchain(t, "11.8")) for t in ("2.0.1", "2.1.2")] == [0, 1]
+    assert tied(choose("mmcv-full==1.6.0", "mmcv")) == ["mmcv-full==1.7.2"]
+    assert "C++17" in pinned.obstacle(toolchain("2.14.1", "13.0"))
+
+
+def test_companions_come_after_those_they_need():
+    chosen = choose("torch-geometric==2.0.4", "pytorch-sparse")
+    assert tied(chosen) == ["torch-scatter==2.1.2", "torch-sparse==0.6.18"]
+    assert {"scipy", "torch-geometric==2.0.4"} <= set(chosen.packages.requirements)
+
+
+def test_a_vendors_wheel_needs_vendor_and_pytorchs_own_build():
+    (wheel,) = choose("torch-scatter", sources=ALL).packages.companions
+    assert (wheel.compiled, wheel.find_links) == (
+        False,
+        "https://data.pyg.org/whl/torch-2.1.0+cu121.html",
+    )
+    assert wants("torch-scatter").compiled(toolchain()) == ("torch-scatter",)
+    conda = toolchain(torch_origin="conda-forge")
+    assert wants("torch-scatter", sources=ALL).compiled(conda) == ("torch-scatter",)
+
+
+def test_xformers_matches_torch():
+    chosen = choose("xformers==0.0.16")
+    assert tied(chosen) == ["xformers==0.0.23.post1"]
+    assert not chosen.packages.companions[0].compiled
+    assert wants("xformers").compiled(toolchain(cuda="11.8")) == ("xformers",)
+
+
+def test_flash_attn_builds_for_the_gpus_family_without_downloading():
+    (flash,) = choose("flash-attn", on=toolchain("2.8.0", "12.8", sm=89)).packages.companions
+    assert dict(flash.env) == {"FLASH_ATTN_CUDA_ARCHS": "80", "FLASH_ATTENTION_FORCE_BUILD": "TRUE"}
+
+
+@pytest.mark.parametrize(
+    ("line", "on"),
+    [
+        ("apex", toolchain()),
+        ("pytorch3d", toolchain()),
+        ("tool @ git+https://example.org/tool.git", toolchain()),
+        ("flash-attn", toolchain(sm=70)),
+        ("deepspeed", toolchain(platform="win-64")),
+    ],
+)
+def test_what_no_toolchain_could_serve_is_left_out(line, on):
+    assert (wants(line).obstacle(on), wants(line).compiled(on)) == (None, ())
+    chosen = choose(line, on=on)
+    assert (chosen.packages.requirements, tied(chosen)) == (("numpy",), [])
+    assert Line(line).name in chosen.warnings[0]
+
+
+def test_apex_is_nvidias_and_demands_torchs_own_cuda():
+    assert tied(choose("apex", sources=ALL)) == [
+        "apex @ git+https://github.com/NVIDIA/apex.git@23.05"
+    ]
+    other = replace(toolchain(), cuda="12.4")
+    assert "nvcc 12.1" in wants("apex", sources=ALL).obstacle(other)
+
+
+def test_cupy_follows_cuda_and_needs_a_toolkit():
+    assert "cupy-cuda12x>=12" in choose("cupy-cuda102").packages.requirements
+    assert wants("cupy").compiled(toolchain()) == ("cupy",)
+
+
+def test_urls():
+    lines = ("simple-knn @ git+https://example.org/a.git", "tool @ git+https://example.org/b.git")
+    assert wants(*lines, sources=ALL).compiled(toolchain()) == ("simple-knn",)
+    assert all(c.with_deps for c in choose(*lines, sources=ALL).packages.companions)
+    wheel = "flash-attn @ https://example.org/flash_attn-2.5.8%2Bcu118torch2.0-cp39-cp39-linux_x86_64.whl"
+    assert tied(choose(wheel, sources=ALL)) == ["flash-attn==2.5.8"]
+
+
+def test_a_known_package_from_the_repos_own_url_brings_its_dependencies():
+    line = "torch-geometric @ git+https://example.org/fork.git"
+    (fork,) = choose(line, sources=ALL).packages.companions
+    assert (fork.requirement, fork.with_deps, fork.compiled) == (line, True, False)
+
+
+def test_a_repos_index_is_shown_and_needs_vendor():
+    urls = ("https://download.pytorch.org/whl/cu113", "https://example.org/simple")
+    named = tuple(
+        Index(option="--extra-index-url", url=u, evidence=Evidence("r.txt", 1)) for u in urls
+    )
+    for sources, used in ((OPEN, ()), (ALL, named[1:])):
+        chosen = choose(indexes=named, sources=sources)
+        assert chosen.packages.indexes == used
+        assert [urls[1] in warning for warning in chosen.warnings] == [True]
+
+
+def test_conda_packages_need_conda_forge():
+    assert choose("pysdf").packages.conda == ("eigen<4",)
+    assert choose(builds=("glm",)).packages.conda == ("glm",)
+    assert "glm" in choose(builds=("glm",), sources=frozenset({"pypi"})).warnings[0]
+
+
+VERSIONS = st.lists(st.integers(0, 3), min_size=1, max_size=3).map(lambda n: ".".join(map(str, n)))
+OPERATORS = st.sampled_from(
+    ["=={}", "=={}.*", "!={}", "!={}.*", "<{}", "<={}", ">{}", ">={}", "~={}.0"]
+)
+SPECS = st.lists(st.builds(str.format, OPERATORS, VERSIONS), max_size=3).map(",".join)
+NAMES = sorted({c.name for c in CATALOG.companions} | {rule.package for rule in CATALOG.limits})
+
+
+@given(SPECS, SPECS, VERSIONS)
+def test_specs_that_share_a_version_overlap(a, b, version):
+    assert overlap(a, b) or not SpecifierSet(both(a, b)).contains(version)
+    assert not overlap(f"<{version}", f">={version}")
+
+
+@given(
+    st.dictionaries(st.sampled_from(NAMES), SPECS.filter(overlap), max_size=8),
+    st.sampled_from([("1.7.1", "11.0"), ("1.13.1", "11.7"), ("2.4.1", "12.1"), ("2.14.1", "13.0")]),
+    st.sampled_from(["3.8", "3.10", "3.13"]),
+    st.none() | st.dates(date(2019, 1, 1), date(2026, 12, 1)),
+    st.sampled_from([OPEN, ALL]),
+)
+def test_no_choice_contradicts_itself(specs, torch, python, when, sources):
+    lines = [name + spec for name, spec in specs.items()]
+    on = toolchain(*torch, python)
+    packages = choose(
+        *lines, on=on, when=when, sources=sources, pins={"setuptools": "<80"}
+    ).packages
+    merged = {}
+    built = tuple(companion.requirement for companion in packages.companions)
+    for line in map(Line, packages.requirements + packages.constraints + built):
+        merged[line.name] = both(merged.get(line.name, ""), str(line.specifier))
+    assert [name for name, spec in merged.items() if not overlap(spec)] == []
+    toolkit = wants(*lines, when=when, sources=sources).compiled(on)
+    assert {c.name for c in packages.companions if c.compiled} <= set(toolkit)

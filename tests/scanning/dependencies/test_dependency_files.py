@@ -1,0 +1,141 @@
+import pytest
+
+from envsolve.scanning.dependencies.pip import MAX_INCLUDE_DEPTH
+
+LIST = "NumPy >= 1.20  # arrays\n\ntorch==1.11.0+cu113\nsklearn\ntqdm==4.1 \\\n  --hash=sha256:ab\n"
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
+def test_a_list_however_it_was_saved(required, stated, encoding, newline):
+    files = {"Requirements.TXT": LIST.replace("\n", newline).encode(encoding)}
+    assert required(files) == {"numpy": ">=1.20", "scikit-learn": "", "tqdm": "==4.1"}
+    assert stated(files) == {"torch": "==1.11.0", "cuda": "==11.3.*"}
+
+
+@pytest.mark.parametrize(
+    ("line", "expected"),
+    [
+        ("numpy @ file:///tmp/build/80754af9/numpy_1/work", {"numpy": ""}),
+        ("scipy=1.7.3", {"scipy": "==1.7.3"}),
+        ("scipy    1.7.3", {"scipy": "==1.7.3"}),
+        ("scipy>=1.7.*", {"scipy": ">=1.7"}),
+        ("scipy=1.7.3=py38h1_0\nlibgcc-ng=9.3=h51_17\nvc=14.2=h21_1", {"scipy": "==1.7.3"}),
+        ("timm  0.5.4  pypi_0  pypi\nzlib  1.2.11  h7f8727e_4", {"timm": "==0.5.4"}),
+        ("pip==21\nnvidia-cublas-cu12==12.1\nmkl-fft==1.3\nargparse", {}),
+        ("git+https://u:secret@h.org/a/b.git@v1#egg=c", {"c": "git+https://h.org/a/b.git@v1"}),
+        (
+            "-e git://h.org/a/pytorch_scatter",
+            {"torch-scatter": "git+https://h.org/a/pytorch_scatter"},
+        ),
+        (
+            "https://h.org/k_n-0.2-py3-none-any.whl",
+            {"k-n": "https://h.org/k_n-0.2-py3-none-any.whl"},
+        ),
+        ("x @ https://h.org/$(reboot).zip", {}),
+        ("https://h.org/kit.tar.xz", {"kit": "https://h.org/kit.tar.xz"}),
+        ("rich==1\\\n3.0 \\\n# --hash=sha256:ab\ntqdm", {"rich": "==13.0", "tqdm": ""}),
+        ("rich -Cfast=1", {"rich": ""}),
+        ("https://h.org/c/noarch/six-1.16-py_0.conda#sha256:ab", {"six": "==1.16"}),
+    ],
+)
+def test_lines(required, line, expected):
+    assert required({"requirements.txt": line}) == expected
+
+
+def test_options_and_includes(read):
+    needs = read(
+        {
+            "requirements.txt": "-r more/a.txt\n-c limits.txt\n-f https://u:pw@h.org/w?token=1\n?",
+            "more/a.txt": "-r ../requirements.txt\n-r ../../outside.txt\nrich",
+            "limits.txt": "rich<13",
+        }
+    )
+    assert [(r.name, str(r.evidence)) for r in needs.requirements] == [("rich", "more/a.txt:3")]
+    assert [(c.name, c.spec) for c in needs.constraints] == [("rich", "<13")]
+    assert [index.url for index in needs.indexes] == ["https://h.org/w"]
+    assert [w.split(": ")[0] for w in needs.warnings] == ["more/a.txt:2", "requirements.txt:4"]
+
+
+def test_includes_stop_at_the_limit(read):
+    chain = {f"{n}.txt": f"p{n}\n-r {n + 1}.txt" for n in range(50)}
+    needs = read({"requirements.txt": "-r 0.txt", **chain})
+    assert len(needs.requirements) == MAX_INCLUDE_DEPTH
+    assert "deep" in needs.warnings[0]
+
+
+def test_a_conda_file_under_any_name(read, required, stated):
+    files = {
+        "paper.yaml": "dependencies:\n- python=3.10\n- pytorch::pytorch=1.12.1=py3.10_cuda11.6_0\n"
+        "- pytorch-scatter\n- ffmpeg\n- scipy=1.9\n- pip:\n  - lpips\n  - submodules/knn\n",
+        ".gitmodules": '[submodule "k"]\n\tpath = submodules/knn\n',
+    }
+    assert stated(files) == {"python": "==3.10.*", "torch": "==1.12.1", "cuda": "==11.6.*"}
+    assert required(files) == {"torch-scatter": "", "scipy": "==1.9.*", "lpips": ""}
+    assert [p.name for p in read(files).conda_packages] == ["ffmpeg"]
+    assert [p.path for p in read(files).local_packages] == ["submodules/knn"]
+
+
+def test_a_file_pasted_from_a_web_page(stated):
+    pasted = "```yaml\ndependencies:\xa0\n\xa0\xa0- python=3.9\n```"
+    assert stated({"environment.yml": pasted}) == {"python": "==3.9.*"}
+
+
+def test_an_export_from_windows_keeps_only_python_packages(read):
+    packages = "vs2015_runtime=14.2=h5e5_2 xxhash=0.8.2=hcfcfb64_0 pywin32=305=py39h2_0 six=1.16.0"
+    needs = read({"env.yml": "dependencies:\n" + "".join(f"- {p}\n" for p in packages.split())})
+    assert {r.name: r.marker for r in needs.requirements} == {
+        "pywin32": 'sys_platform == "win32"',
+        "six": "",
+    }
+    assert needs.conda_packages == ()
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {
+            "setup.py": "base = ['torch>=1.8']\nbase.append('rich')\nraise SystemExit\n"
+            "setup(python_requires='>=3.7', install_requires=base, "
+            "extras_require={'t': ['pytest']})"
+        },
+        {
+            "setup.py": "with open('needs.txt') as f:\n  r = f.read().splitlines()\n"
+            "kw = dict(python_requires='>=3.7', install_requires=r)\nsetuptools.setup(**kw)",
+            "needs.txt": "torch>=1.8\nrich",
+        },
+        {"setup.cfg": "[options]\npython_requires = >=3.7\ninstall_requires =\n torch>=1.8\n rich"},
+        {
+            "pyproject.toml": '[project]\nrequires-python=">=3.7"\n'
+            'dependencies=["torch>=1.8","rich"]'
+        },
+        {"pyproject.toml": '[tool.poetry.dependencies]\npython=">=3.7"\ntorch=">=1.8"\nrich="*"'},
+        {
+            "PKG-INFO": "Name: a\nRequires-Python: >=3.7\n",
+            "a.egg-info/requires.txt": "torch>=1.8\nrich\n\n[test]\npytest\n",
+        },
+    ],
+)
+def test_package_metadata(read, required, stated, files):
+    assert stated(files) == {"python": ">=3.7", "torch": ">=1.8"}
+    assert read(files).stated("python").strength == "enforced"
+    assert required(files) == {"rich": ""}
+
+
+def test_poetry_ranges(required):
+    files = {"pyproject.toml": '[tool.poetry.dependencies]\na="^0.11.3"\nb="~1.2.3"\nc="1.2"'}
+    assert required(files) == {"a": ">=0.11.3,<0.12.0", "b": ">=1.2.3,<1.3.0", "c": "==1.2"}
+
+
+def test_a_lock_file_pins_but_does_not_add(required):
+    files = {
+        "requirements.txt": "rich",
+        "requirements-frozen.txt": "rich==13.0\nidna==3.4",
+        "requirements-dev.txt": "pytest",
+    }
+    assert required(files) == {"rich": "==13.0"}
+
+
+def test_a_dockerfile(stated):
+    files = {"Dockerfile": 'ARG T="1.9.0"\nFROM pytorch/pytorch:${T}-cuda11.1-cudnn8-devel'}
+    assert stated(files) == {"torch": "==1.9.0", "cuda": "==11.1.*"}
