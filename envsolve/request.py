@@ -38,6 +38,10 @@ class Flags(TypedDict, total=False):
     strict: bool
     sources: str | Iterable[str] | None
     as_of: str | datetime.date | None
+    entry: str | Sequence[str]
+    extra: str | Sequence[str]
+    skip: str | Sequence[str]
+    trust_checkpoints: bool
 
 
 class Request(Value, frozen=True, kw_only=True):
@@ -55,6 +59,10 @@ class Request(Value, frozen=True, kw_only=True):
     sources: frozenset[Origin] = ALL_SOURCES
     as_of: datetime.date | None = None
     strict: bool = False
+    entry: tuple[str, ...] = ()
+    extra: tuple[str, ...] = ()
+    skip: tuple[str, ...] = ()
+    trust_checkpoints: bool = False
 
     def updated(self, flags: Flags) -> "Request":
         """With each flag that is given in place of its own."""

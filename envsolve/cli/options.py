@@ -23,6 +23,10 @@ def _text(help: str) -> Any:
     return Annotated[str | None, typer.Option(help=help)]
 
 
+def _texts(help: str) -> Any:
+    return Annotated[list[str] | None, typer.Option(help=f"{help} Repeatable.")]
+
+
 def _switch(name: str, help: str) -> Any:
     return Annotated[bool | None, typer.Option(f"--{name}/--no-{name}", help=help)]
 
@@ -42,6 +46,10 @@ _REQUEST = {
         "Where packages may come from: pypi,conda-forge,pytorch,nvidia,system,vendor."
     ),
     "as_of": _text("Take this as the repo's date: 2023-10-31."),
+    "entry": _texts("A script that must start, in place of those that the docs run."),
+    "extra": _texts("Also install this optional package, extra or build."),
+    "skip": _texts("Leave out this package or path."),
+    "trust_checkpoints": _switch("trust-checkpoints", "Let torch.load unpickle anything."),
 }
 
 

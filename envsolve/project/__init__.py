@@ -17,6 +17,7 @@ from envsolve.project.needs import LocalPackage as LocalPackage
 from envsolve.project.needs import Needs as Needs
 from envsolve.project.needs import Requirement as Requirement
 from envsolve.project.needs import Statement as Statement
+from envsolve.project.reach import Reach
 from envsolve.values import Value
 
 
@@ -26,6 +27,7 @@ class Project(Value, frozen=True, kw_only=True):
     date: datetime.date | None = None  # when the authors last worked on it
     needs: Needs = Needs()
     builds: Builds = Builds()
+    reach: Reach = Reach()
 
     @property
     def builds_cuda(self) -> bool:

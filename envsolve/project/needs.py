@@ -62,6 +62,21 @@ class Index(Value, frozen=True, kw_only=True):
     evidence: Evidence
 
 
+class Command(Value, frozen=True, kw_only=True):
+    """One step of the authors' procedure."""
+
+    # pip installs the folder `path`; script runs the file; make and cmake build in the folder.
+    # A run starts one of the paper's own scripts. Setup runs no step of the kind other.
+    kind: Literal["pip", "script", "make", "cmake", "run", "other"]
+    path: str = ""
+    folder: str = "."  # where it is run
+    arguments: tuple[str, ...] = ()  # those after the script, or after `make`
+    env: tuple[tuple[str, str], ...] = ()  # in the values, `{repo}` stands for the repo's folder
+    optional: bool = False
+    text: str = ""  # as the authors wrote it
+    evidence: Evidence
+
+
 class Needs(Value, frozen=True, kw_only=True):
     """The versions and packages that a repo asks for."""
 
@@ -71,6 +86,8 @@ class Needs(Value, frozen=True, kw_only=True):
     conda_packages: tuple[Requirement, ...] = ()  # asked of conda, with no PyPI counterpart
     local_packages: tuple[LocalPackage, ...] = ()
     indexes: tuple[Index, ...] = ()
+    commands: tuple[Command, ...] = ()  # in the authors' order
+    python_path: tuple[str, ...] = ()  # the folders that they put on PYTHONPATH
     uses_torch: bool = False
     unknown_imports: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()  # contradictions, and lines that could not be read
