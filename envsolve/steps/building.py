@@ -39,7 +39,7 @@ def build(install: dict[str, Any]) -> bool:
 
 
 def _has_pep_660() -> bool:
-    """A setuptools from before 64 is editable only as `setup.py develop` is, and takes no setting."""
+    """Before 64, setuptools is editable only as `setup.py develop` is, and takes no setting."""
     return int(installed().get("setuptools", "64").split(".")[0]) >= 64
 
 

@@ -11,9 +11,10 @@ from typer.testing import CliRunner
 
 import envsolve
 from envsolve.cli.diagnose import diagnose as command
-from envsolve.diagnosis import cures, diagnose, fixes, remedy
+from envsolve.diagnosis import advice, constraints, diagnose
 from envsolve.diagnosis.signatures import load_signatures
 from envsolve.diagnosis.stream import Hit
+from envsolve.installing.retry import next_try
 from envsolve.kb import Knowledge
 from envsolve.plan import Gpu
 
@@ -98,11 +99,11 @@ def test_every_fix_is_valid_bash_with_no_field_left():
     facts, script = Knowledge().checked(), ""
     for entry in (entry for entry in load_signatures().values() if entry.cause):
         # Solving each would take seconds; the solver's commands are those of the tests above.
-        found = fixes.finding(
+        found = advice.finding(
             replace(entry, cures=(), patched=False), hit, versions, None, (), facts
         )
         assert found.summary
-        assert cures.filled(found.fix + found.summary, {}) is not None
+        assert constraints.filled(found.fix + found.summary, {}) is not None
         script += found.fix + "\n"
     script += findings(MISMATCH)[0].fix + "\n" + findings(GATE)[0].fix
     assert subprocess.run(["bash", "-n"], input=script.encode()).returncode == 0
@@ -116,22 +117,22 @@ def plan(make_repo):
 
 def test_memory_halves_the_jobs_down_to_one(plan):
     chosen = plan(gpu="sm_86", torch="2.1")
-    assert remedy(findings(KILLED), chosen, 6).env == {"MAX_JOBS": "3"}
-    assert remedy(findings(KILLED), chosen, 1) is None
+    assert next_try(findings(KILLED), chosen, 6).env == {"MAX_JOBS": "3"}
+    assert next_try(findings(KILLED), chosen, 1) is None
 
 
-def test_a_remedy_solves_to_a_plan_that_needs_it_no_more(plan):
+def test_a_retry_solves_to_a_plan_that_needs_it_no_more(plan):
     first = plan(gpu="sm_86", torch="2.1")
-    cure = remedy(findings(GATE), first, 4)
-    assert (first.compiler.version, cure.flags) == ("11", {"compiler": "<11"})
-    second = plan(gpu="sm_86", torch="2.1", **cure.flags)
+    cure = next_try(findings(GATE), first, 4)
+    assert (first.compiler.version, cure.limits) == ("11", {"compiler": "<11"})
+    second = plan(gpu="sm_86", torch="2.1", **cure.limits)
     assert second.compiler.version == "10"
-    assert remedy(findings(GATE), second, 4) is None
+    assert next_try(findings(GATE), second, 4) is None
 
 
-def test_no_remedy_that_the_gpu_rules_out(plan):
-    assert remedy(findings(THC), plan(gpu="sm_86", torch="2.1"), 4).flags == {"torch": "<1.11"}
-    assert remedy(findings(THC), plan(gpu="sm_90", torch="2.1"), 4) is None
+def test_no_retry_that_the_gpu_rules_out(plan):
+    assert next_try(findings(THC), plan(gpu="sm_86", torch="2.1"), 4).limits == {"torch": "<1.11"}
+    assert next_try(findings(THC), plan(gpu="sm_90", torch="2.1"), 4) is None
 
 
 def run(*arguments, stdin=None):

@@ -22,4 +22,4 @@ def within(old, new):
 def test_a_stored_plan_opens_whole_and_its_locks_stay_valid(folder):
     written, plan = json.loads((folder / "envsolve.json").read_text()), read_plan(folder)
     assert within(written, json.loads(msgspec.json.encode(stored(plan, folder))))
-    assert plan.recipe.digest() == written["digest"]
+    assert plan.digest == written["digest"]

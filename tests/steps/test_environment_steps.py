@@ -7,10 +7,11 @@ import struct
 import subprocess
 import sys
 import venv
+from pathlib import Path
 
 import pytest
 
-from envsolve.files import data_dir
+from envsolve import steps
 from tests.support import REPO, program, resolved
 
 SITE = "lib/python{}.{}/site-packages".format(*sys.version_info)
@@ -126,7 +127,7 @@ def test_torchs_wheels_become_linkable(env, make_repo):
 
 
 def test_the_steps_are_python_3_6():
-    for path in (data_dir("templates") / "steps").glob("*.py"):
+    for path in Path(steps.__file__).parent.glob("*.py"):
         assert ast.parse(path.read_text(), feature_version=(3, 6))
 
 
