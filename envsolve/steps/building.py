@@ -4,7 +4,7 @@ import csv
 import json
 import os
 from pathlib import Path
-from typing import Any
+from typing import Any, Dict
 from urllib.parse import urlparse
 from urllib.request import url2pathname
 
@@ -23,7 +23,7 @@ def build_all() -> None:
         raise Failure(f"did not build: {' '.join(unbuilt)}; see above.")
 
 
-def build(install: dict[str, Any]) -> bool:
+def build(install: Dict[str, Any]) -> bool:
     say(f"==> Building {install['path']}")
     folder = REPO / install["path"]
     env = {"DIST_EXTRA_CONFIG": _config(install), **_pretend_version(folder.resolve())}
@@ -43,7 +43,7 @@ def _has_pep_660() -> bool:
     return int(installed().get("setuptools", "64").split(".")[0]) >= 64
 
 
-def _config(install: dict[str, Any]) -> str:
+def _config(install: Dict[str, Any]) -> str:
     """A setuptools configuration that builds inside the environment.
 
     A build/ folder in the repo may hold objects from another torch, which setuptools would reuse.
@@ -59,7 +59,7 @@ def _config(install: dict[str, Any]) -> str:
     return str(base / "setup.cfg")
 
 
-def _pretend_version(folder: Path) -> dict[str, str]:
+def _pretend_version(folder: Path) -> Dict[str, str]:
     """setuptools-scm fails where neither git nor an sdist can tell it a version."""
     marks = (above / name for above in (folder, *folder.parents) for name in (".git", "PKG-INFO"))
     name = "SETUPTOOLS_SCM_PRETEND_VERSION"
@@ -67,10 +67,10 @@ def _pretend_version(folder: Path) -> dict[str, str]:
     return {} if known else {name: "0.0.0"}
 
 
-def libraries(install: dict[str, Any]) -> dict[str, Path]:
+def libraries(install: Dict[str, Any]) -> Dict[str, Path]:
     """The compiled libraries that installing a folder gave, by module name."""
     folder = (REPO / install["path"]).resolve()
-    found: dict[Path, Path] = {}
+    found: Dict[Path, Path] = {}
     if install["editable"]:
         for place, folders, names in os.walk(folder):
             folders[:] = [f for f in folders if _is_source_folder(Path(place, f))]
@@ -98,7 +98,7 @@ def _is_source_folder(path: Path) -> bool:
     )
 
 
-def place(install: dict[str, Any]) -> None:
+def place(install: Dict[str, Any]) -> None:
     """Copy libraries beside their package's sources, which hide the installed package from any
     program that is run in that folder."""
     folder = install["path"]

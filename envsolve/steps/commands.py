@@ -1,10 +1,9 @@
 """The command that builds a folder. `diagnose` prints it too. Written by envsolve."""
 
-from collections.abc import Mapping
-from typing import Any
+from typing import Any, List, Mapping
 
 
-def pip_build(install: Mapping[str, Any], pep_660: bool = True) -> list[str]:
+def pip_build(install: Mapping[str, Any], pep_660: bool = True) -> List[str]:
     """The folder's path goes right after these words."""
     words = ["pip", "install", "--verbose", "--no-build-isolation", "--no-deps", "--no-index"]
     words += ["--use-pep517", "--ignore-requires-python"]

@@ -4,15 +4,14 @@ import json
 import os
 import subprocess
 import sys
-from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Dict, List, Optional, Sequence
 
 from .tools import Failure, fingerprint
 
 OUT = Path(__file__).resolve().parent.parent
-PLAN: dict[str, Any] = json.loads((OUT / "envsolve.json").read_text(encoding="utf-8-sig"))
-RECIPE: dict[str, Any] = PLAN["recipe"]
+PLAN: Dict[str, Any] = json.loads((OUT / "envsolve.json").read_text(encoding="utf-8-sig"))
+RECIPE: Dict[str, Any] = PLAN["recipe"]
 REPO: Path = (OUT / PLAN["repo"]).resolve()
 STATE = Path(sys.prefix) / "envsolve"
 # -I ignores PYTHONUTF8, without which Windows writes pipes and ninja's files in its code page.
@@ -25,7 +24,9 @@ def stamp(*values: object) -> Path:
     return STATE / "done" / fingerprint(*values)
 
 
-def succeeds(command: Sequence[str], env: dict[str, str] | None = None, cwd: Path = STATE) -> bool:
+def succeeds(
+    command: Sequence[str], env: Optional[Dict[str, str]] = None, cwd: Path = STATE
+) -> bool:
     return subprocess.call(command, env={**os.environ, **(env or {})}, cwd=str(cwd)) == 0
 
 
@@ -45,11 +46,11 @@ def capture(*command: object, cwd: Path = STATE) -> "subprocess.CompletedProcess
         return subprocess.CompletedProcess(words, 127, f"{words[0]}: {error.strerror}")
 
 
-def site_folders() -> list[Path]:
+def site_folders() -> List[Path]:
     return [Path(entry) for entry in sys.path if entry.endswith("-packages")]
 
 
-def locked(name: str) -> Path | None:
+def locked(name: str) -> Optional[Path]:
     """The lock file of that name, if it is there and was made from this plan."""
     path = OUT / name
     if not path.exists():

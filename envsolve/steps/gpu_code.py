@@ -5,15 +5,15 @@ NVIDIA does not document the layout; envsolve's real builds hold this reader aga
 
 import re
 import struct
-from typing import NamedTuple
+from typing import NamedTuple, Set
 
 _HEADER = re.compile(rb"\x50\xed\x55\xba\x01\x00\x10\x00")  # magic, version 1, 16 bytes long
 _PTX, _NATIVE = 1, 2
 
 
 class Code(NamedTuple):
-    native: set[int]
-    ptx: set[int]
+    native: Set[int]
+    ptx: Set[int]
 
     def runs_on(self, sm: int) -> bool:
         return any(n // 10 == sm // 10 and n <= sm for n in self.native) or any(

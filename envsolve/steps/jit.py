@@ -3,7 +3,7 @@
 import json
 import os
 from pathlib import Path
-from typing import Any
+from typing import Any, Dict, List
 
 from .context import ISOLATED_PYTHON, RECIPE, REPO, STATE, succeeds
 from .tools import Failure, say
@@ -14,7 +14,7 @@ _LOAD = (
 )
 
 
-def jit_calls() -> list[dict[str, Any]]:
+def jit_calls() -> List[Dict[str, Any]]:
     """The arguments of each JIT build, with the name of torch's function under `function`."""
     repo = json.dumps(REPO.as_posix())[1:-1]
     calls = []
@@ -24,7 +24,7 @@ def jit_calls() -> list[dict[str, Any]]:
     return calls
 
 
-def jit_folder(call: dict[str, Any]) -> Path:
+def jit_folder(call: Dict[str, Any]) -> Path:
     default = Path(os.environ["TORCH_EXTENSIONS_DIR"], call["name"])
     return Path(REPO, call.get("build_directory") or default)
 

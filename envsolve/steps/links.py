@@ -10,12 +10,13 @@ import shlex
 import shutil
 import sys
 from pathlib import Path
+from typing import List
 
 from .context import OUT, PLAN, RECIPE, STATE, site_folders
 from .tools import write_atomic
 
 
-def _in_site(pattern: str) -> list[Path]:
+def _in_site(pattern: str) -> List[Path]:
     return [path for site in site_folders() for path in sorted(site.glob(pattern))]
 
 

@@ -8,12 +8,13 @@ A build script that lists nine architectures compiles each kernel nine times.
 import os
 import re
 import sys
+from typing import List
 
 _OPTIONS = ("-gencode", "--generate-code")
 _NATIVE = re.compile(r"arch=compute_\w+,code=sm_(\d+)[af]?")
 
 
-def narrowed(words: list[str], sms: list[int]) -> list[str]:
+def narrowed(words: List[str], sms: List[int]) -> List[str]:
     """Only plain native targets are left out, and only if one of them serves a GPU."""
     targets = {}
     for place, word in enumerate(words):

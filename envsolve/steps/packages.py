@@ -8,9 +8,9 @@ import shutil
 import sys
 import sysconfig
 import tempfile
-from collections.abc import Sequence
-from functools import cache
+from functools import lru_cache
 from pathlib import Path
+from typing import Dict, List, Sequence
 
 from .context import PLAN, RECIPE, STATE, capture, locked, site_folders, stamp, succeeds
 from .tools import Failure, say
@@ -25,8 +25,8 @@ def name_of(requirement: str) -> str:
     return re.sub(r"[-_.]+", "-", re.split(r"[^\w.-]", requirement)[0]).lower()
 
 
-def installed() -> dict[str, str]:
-    found: dict[str, str] = {}
+def installed() -> Dict[str, str]:
+    found: Dict[str, str] = {}
     for site in site_folders():
         for info in site.glob("*-*.*-info"):
             name, version = info.stem.split("-")[:2]
@@ -34,8 +34,8 @@ def installed() -> dict[str, str]:
     return found
 
 
-@cache
-def _pip_settings() -> dict[str, str]:
+@lru_cache(maxsize=None)
+def _pip_settings() -> Dict[str, str]:
     lines = capture(sys.executable, "-m", "pip", "config", "list").stdout
     found = {}
     for section in ("global", "install", ":env:"):
@@ -44,7 +44,7 @@ def _pip_settings() -> dict[str, str]:
     return found
 
 
-def _uv_settings(*, main_index_only: bool) -> dict[str, str]:
+def _uv_settings(*, main_index_only: bool) -> Dict[str, str]:
     """uv does not read pip's configuration, so the user's mirrors are handed to it."""
     pip = _pip_settings()
     extra = [url for url in pip.get("extra-index-url", "").split() if url.startswith("http")]
@@ -91,7 +91,7 @@ def _forget_broken() -> None:
             shutil.rmtree(info)
 
 
-def _held() -> list[str]:
+def _held() -> List[str]:
     """Constraints that keep the torch that is there, whatever another package asks for."""
     have = installed()
     return [*PACKAGES["constraints"], *(f"{n}=={have[n]}" for n in _FAMILY if n in have)]
@@ -140,7 +140,7 @@ def install_requirements() -> None:
         done.touch()
 
 
-def install_dated(lines: list[str]) -> bool:
+def install_dated(lines: List[str]) -> bool:
     indexes = [word for index in PACKAGES["indexes"] for word in _index_option(index)]
     if PACKAGES["as_of"]:
         dates = ["--exclude-newer", PACKAGES["as_of"]]
@@ -151,7 +151,7 @@ def install_dated(lines: list[str]) -> bool:
     return uv(*indexes, *lines, constraints=_held())
 
 
-def _index_option(index: dict[str, str]) -> list[str]:
+def _index_option(index: Dict[str, str]) -> List[str]:
     return [index["option"].replace("--index-url", "--extra-index-url"), index["url"]]
 
 

@@ -8,7 +8,7 @@ import os
 import re
 import shutil
 from pathlib import Path
-from typing import NamedTuple
+from typing import List, NamedTuple, Optional, Tuple
 
 from .context import OUT, REPO
 from .tools import Failure, say, write_atomic
@@ -19,18 +19,18 @@ _APPLIED = ".envsolve-applied"
 
 class Hunk(NamedTuple):
     line: int
-    old: list[bytes]
-    new: list[bytes]
+    old: List[bytes]
+    new: List[bytes]
 
 
-def _lines(data: bytes) -> list[bytes]:
+def _lines(data: bytes) -> List[bytes]:
     return re.findall(rb"[^\n]*\n|[^\n]+", data)
 
 
-def parse(diff: bytes) -> tuple[str, list[Hunk]]:
+def parse(diff: bytes) -> Tuple[str, List[Hunk]]:
     """The file that a unified diff changes, and its hunks."""
     name = b""
-    hunks: list[Hunk] = []
+    hunks: List[Hunk] = []
     for line in _lines(re.sub(rb"\n\\ No newline[^\n]*", b"\0\n", diff)):
         text = re.sub(rb"\0\n", b"", line[1:])
         if line.startswith(b"@@ -"):
@@ -45,15 +45,15 @@ def parse(diff: bytes) -> tuple[str, list[Hunk]]:
     return os.fsdecode(name), hunks
 
 
-def _reversed(hunks: list[Hunk]) -> list[Hunk]:
+def _reversed(hunks: List[Hunk]) -> List[Hunk]:
     return [Hunk(hunk.line, hunk.new, hunk.old) for hunk in hunks]
 
 
-def _bare(lines: list[bytes]) -> list[bytes]:
+def _bare(lines: List[bytes]) -> List[bytes]:
     return [line.rstrip(b"\r\n") for line in lines]
 
 
-def patched(data: bytes, hunks: list[Hunk]) -> bytes | None:
+def patched(data: bytes, hunks: List[Hunk]) -> Optional[bytes]:
     """`data` with the hunks applied, each where it fits nearest; None if one fits nowhere."""
     lines = _lines(data)
     for hunk in reversed(hunks):
@@ -70,7 +70,7 @@ def patched(data: bytes, hunks: list[Hunk]) -> bytes | None:
     return b"".join(lines)
 
 
-def _holds(data: bytes, hunks: list[Hunk]) -> bool:
+def _holds(data: bytes, hunks: List[Hunk]) -> bool:
     """Whether the patch is in already. Where both of its sides fit, the longer match decides."""
     if patched(data, _reversed(hunks)) is None:
         return False
@@ -85,7 +85,7 @@ def _target(name: str) -> Path:
     return path
 
 
-def _records() -> list[Path]:
+def _records() -> List[Path]:
     return sorted(ORIGINALS.rglob("*" + _APPLIED))
 
 

@@ -1,8 +1,7 @@
 """The order of setup's steps. Written by envsolve."""
 
 import sys
-from collections.abc import Callable
-from typing import NamedTuple
+from typing import Callable, List, NamedTuple
 
 from . import building, companions, jit, links, packages, patches, submodules, verify
 from .context import OUT, PLAN, RECIPE
@@ -55,7 +54,7 @@ def _run(command: str, *flags: str) -> None:
         next(step for step in _PACKAGES + _BUILD if step.name == command).run()
 
 
-def main(arguments: list[str]) -> None:
+def main(arguments: List[str]) -> None:
     try:
         _run(*arguments)
     except (Failure, OSError) as error:

@@ -6,10 +6,9 @@ import re
 import shutil
 import sys
 import tempfile
-from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import NamedTuple
+from typing import Dict, Iterator, List, NamedTuple
 
 from . import building, gpu_code, jit
 from .context import ISOLATED_PYTHON, OUT, PLAN, RECIPE, capture
@@ -41,14 +40,14 @@ def _last_line(text: str) -> str:
     return "".join(text.strip().splitlines()[-1:])
 
 
-def _inspect(modules: dict[str, str]) -> dict[str, str]:
+def _inspect(modules: Dict[str, str]) -> Dict[str, str]:
     """Ask a fresh Python, since a bad library can take its process down."""
     done = capture(*ISOLATED_PYTHON, OUT / "steps" / "inspect_torch.py", json.dumps(modules))
     found = dict(re.findall(r"^envsolve: (\S+) (.*)$", done.stdout, re.MULTILINE))
     return dict(found, crash=_last_line(done.stdout) if done.returncode else "")
 
 
-def _tools(seen: dict[str, str]) -> Iterator[Check]:
+def _tools(seen: Dict[str, str]) -> Iterator[Check]:
     torch = PLAN["torch"]
     planned = f"{torch['version']} for CUDA {torch['cuda']}"
     used = seen.get("torch") or seen["crash"]
@@ -99,7 +98,7 @@ def _kernel(*, run: bool) -> Iterator[Check]:
     )
 
 
-def _code(name: str, files: list[Path], *, cuda: bool) -> Iterator[Check]:
+def _code(name: str, files: List[Path], *, cuda: bool) -> Iterator[Check]:
     held = [(file, gpu_code.read(file.read_bytes())) for file in files]
     held = [(file, code) for file, code in held if code.native or code.ptx]
     if cuda and not held:
@@ -112,7 +111,7 @@ def _code(name: str, files: list[Path], *, cuda: bool) -> Iterator[Check]:
         yield Check(file.name, not lacking, detail)
 
 
-def _report(checks: list[Check], as_json: bool) -> None:
+def _report(checks: List[Check], as_json: bool) -> None:
     for check in checks:
         say(f"  {'ok  ' if check.ok else 'FAIL'} {check.name}: {check.detail}")
     failed = [check.name for check in checks if not check.ok]
@@ -131,8 +130,8 @@ def toolchain() -> None:
 
 
 def everything(*flags: str) -> None:
-    checks: list[Check] = []
-    modules: dict[str, str] = {}
+    checks: List[Check] = []
+    modules: Dict[str, str] = {}
     for install in RECIPE["installs"]:
         found = building.libraries(install)
         checks += _code(install["path"], list(found.values()), cuda=install["cuda"])
