@@ -44,6 +44,14 @@ class Flags(TypedDict, total=False):
     trust_checkpoints: bool
 
 
+class Repair(Value, frozen=True):
+    """What a failed start showed that the environment needs."""
+
+    requirement: str
+    why: str
+    conda: bool = False
+
+
 class Request(Value, frozen=True, kw_only=True):
     """The flags, checked. The versions are PEP 440 specs, and an empty one allows any."""
 
@@ -63,6 +71,9 @@ class Request(Value, frozen=True, kw_only=True):
     extra: tuple[str, ...] = ()
     skip: tuple[str, ...] = ()
     trust_checkpoints: bool = False
+    # No flag gives these two.
+    added: tuple[str, ...] = ()  # by `envsolve add`
+    repairs: tuple[Repair, ...] = ()
 
     def updated(self, flags: Flags) -> "Request":
         """With each flag that is given in place of its own."""
@@ -81,7 +92,7 @@ class Request(Value, frozen=True, kw_only=True):
             flag = "--" + name.replace("_", "-")
             if value is True:
                 yield flag
-            elif value != getattr(Request(), name):
+            elif name in Flags.__annotations__ and value != getattr(Request(), name):
                 text = ",".join(sorted(value)) if name == "sources" else shown(str(value))
                 for word in value if isinstance(value, tuple) else (text,):
                     yield from (flag, word)

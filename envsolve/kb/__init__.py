@@ -5,6 +5,7 @@ from typing import Any
 
 from envsolve.errors import InputError
 from envsolve.kb.schema.diagnosis import DiagnosisTables
+from envsolve.kb.schema.layouts import LayoutTables
 from envsolve.kb.schema.naming import NamingTables
 from envsolve.kb.schema.packages import PackageTables
 from envsolve.kb.schema.sources import SourceTables
@@ -12,7 +13,9 @@ from envsolve.kb.schema.toolchain import ToolchainTables
 from envsolve.kb.tables import Declared
 
 
-class Knowledge(ToolchainTables, PackageTables, NamingTables, SourceTables, DiagnosisTables):
+class Knowledge(
+    ToolchainTables, PackageTables, NamingTables, SourceTables, DiagnosisTables, LayoutTables
+):
     """Every table in knowledge/, with the overlays on top."""
 
     @classmethod

@@ -60,9 +60,14 @@ def table(name: str, kind: type[E], where: tuple[Path, ...] | None = None) -> tu
 
 
 def table_file(folder: Path, name: str, kind: type[Entry]) -> Path:
-    """In its subject's folder, which has the name of its schema's module; or else at the top."""
-    subject = folder / kind.__module__.rpartition(".")[2]
+    """In the folder of its subject, as it is shipped; or else at the top."""
+    subject = folder / _subjects().get(Path(name).stem, "")
     return (subject if subject.is_dir() and not (folder / name).exists() else folder) / name
+
+
+@cache
+def _subjects() -> dict[str, str]:
+    return {path.stem: path.parent.name for path in data_dir("knowledge").glob("*/*.*")}
 
 
 class Tables:

@@ -4,9 +4,9 @@ import re
 import shlex
 from pathlib import PurePosixPath
 
+from envsolve import layout
 from envsolve.output.render import render
 from envsolve.plan import Plan
-from envsolve.versions import parse
 
 MACHINES = {"linux-64": ("x86_64", "x86_64-linux"), "linux-aarch64": ("aarch64", "sbsa-linux")}
 
@@ -22,13 +22,7 @@ def toolchain_line(plan: Plan) -> str:
 
 def files(plan: Plan, inside: PurePosixPath | None) -> dict[str, bytes]:
     """`inside` is where the files lie within the repo, if they do."""
-    machine, target = MACHINES[plan.platform]
-    recipe, toolkit = plan.recipe, plan.toolkit
-    home = ""
-    if toolkit and toolkit.source == "pypi":
-        home = f"/lib/python{plan.python}/site-packages/nvidia/cu{parse(toolkit.version).major}"
-    elif any(spec.startswith("cudatoolkit-dev") for spec in recipe.conda):
-        home = "/pkgs/cuda-toolkit"
+    recipe = plan.recipe
     conda = recipe.manager == "conda"
     folder = inside or PurePosixPath(".envsolve")
     image = {
@@ -38,15 +32,12 @@ def files(plan: Plan, inside: PurePosixPath | None) -> dict[str, bytes]:
     }
     return {
         "setup.sh": render(
-            "setup.sh", plan, uname=f"Linux {machine}", toolchain=toolchain_line(plan)
-        ),
-        "env.sh": render(
-            "env.sh",
+            "setup.sh",
             plan,
-            triplet=f"{machine}-conda-linux-gnu",
-            cuda_home=home,
-            cuda_target=f"/targets/{target}" if toolkit and toolkit.source == "conda-forge" else "",
+            uname=f"Linux {layout.MACHINES[plan.platform]}",
+            toolchain=toolchain_line(plan),
         ),
+        "env.sh": render("env.sh", plan, compilers=layout.compilers(plan.platform)),
         "Dockerfile": render("Dockerfile", plan, inside=f"/repo/{folder}", **image),
         "Dockerfile.dockerignore": f"{folder}/env\n{folder}/.pixi\n".encode(),
         "apptainer.def": render("apptainer.def", plan, folder=_quoted(str(folder)), **image),

@@ -6,6 +6,7 @@ import shlex
 from functools import cache
 from typing import TYPE_CHECKING
 
+from envsolve import layout
 from envsolve.errors import InputError
 from envsolve.files import data_dir
 from envsolve.plan import Plan
@@ -47,4 +48,7 @@ def environment() -> "jinja2.Environment":
 
 def render(name: str, plan: Plan, **values: object) -> bytes:
     template = environment().get_template(f"{name}.j2")
-    return template.render(plan=plan, recipe=plan.recipe, header=header(plan), **values).encode()
+    cuda = plan.toolkit and layout.of(plan.toolkit, plan.platform, plan.python, plan.recipe.conda)
+    return template.render(
+        cuda=cuda, plan=plan, recipe=plan.recipe, header=header(plan), **values
+    ).encode()

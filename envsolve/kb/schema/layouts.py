@@ -1,0 +1,23 @@
+"""Where a toolkit's files lie."""
+
+from envsolve.kb.tables import Entry, Table, Tables
+
+
+class Layout(Entry, frozen=True, kw_only=True):
+    id: str
+    origin: str = ""
+    platform: str = ""
+    package: str = ""
+    home: str = ""
+    root: str = ""
+    bin: tuple[str, ...] = ("bin",)
+    include: tuple[str, ...] = ("include", "include/cccl")
+    lib: tuple[str, ...] = ("lib", "lib/stubs")
+
+    @property
+    def key(self) -> object:
+        return self.id
+
+
+class LayoutTables(Tables):
+    layouts = Table("layouts", Layout)
