@@ -6,6 +6,8 @@ from typing import Literal
 from envsolve.values import Value
 from envsolve.versions import admits, admits_minor
 
+Variables = tuple[tuple[str, str], ...]  # in the values, `{repo}` stands for the repo's folder
+
 
 class Evidence(Value, frozen=True):
     file: str
@@ -23,6 +25,7 @@ class Statement(Value, frozen=True, kw_only=True):
     # enforced: installing fails outside it (python_requires); required: a pin or a bound;
     # tested: what the authors ran, which excludes nothing.
     strength: Literal["enforced", "required", "tested"]
+    marker: str = ""  # PEP 508: it is said only of some platforms, or of some Pythons
     evidence: Evidence
 
     def admits(self, version: str) -> bool:
@@ -43,6 +46,14 @@ class Requirement(Value, frozen=True, kw_only=True):
     name_from_url: bool = False  # the name is only the repo's: give pip the bare URL
     found: Literal["declared", "docs", "imported"] = "declared"
     optional: bool = False  # an extra, a guarded import, or called optional in the docs
+    in_extras: tuple[str, ...] = ()  # the repo's extras that list it
+    channel: str = ""  # the conda channel that it was asked of
+    conda_name: str = ""  # as conda spells it, where it was asked of conda: "dgl-cuda11.1"
+    # How the authors install it.
+    editable: bool = False
+    env: Variables = ()
+    options: tuple[str, ...] = ()  # for its setup.py: ("--cpp_ext", "--cuda_ext")
+    find_links: tuple[str, ...] = ()  # the `-f` pages given with it
     evidence: Evidence
 
 
@@ -65,16 +76,27 @@ class Index(Value, frozen=True, kw_only=True):
 class Command(Value, frozen=True, kw_only=True):
     """One step of the authors' procedure."""
 
-    # pip installs the folder `path`; script runs the file; make and cmake build in the folder.
-    # A run starts one of the paper's own scripts. Setup runs no step of the kind other.
+    # pip installs the folder `path`; script runs that Python file to build or install something;
+    # make and cmake build in the folder `path`. A run starts one of the paper's own scripts, the
+    # file `path`. Setup runs no step of the kind other.
     kind: Literal["pip", "script", "make", "cmake", "run", "other"]
     path: str = ""
     folder: str = "."  # where it is run
-    arguments: tuple[str, ...] = ()  # those after the script, or after `make`
-    env: tuple[tuple[str, str], ...] = ()  # in the values, `{repo}` stands for the repo's folder
+    # Those after the script, `make` or `cmake`. For pip, the options that it passes to setup.py.
+    arguments: tuple[str, ...] = ()
+    env: Variables = ()
+    editable: bool = False  # `pip install -e`
+    module: str = ""  # the name after `python -m`, for a run that is started so
     optional: bool = False
+    platform: Literal["", "linux", "windows"] = ""  # where the docs give one for each
+    # Why setup leaves a step of the kind other to the user.
+    reason: Literal["", "system", "download", "outside", "unknown"] = ""
     text: str = ""  # as the authors wrote it
     evidence: Evidence
+
+    def applies(self, platform: str) -> bool:
+        """`platform` is conda's name for it, such as `win-64`."""
+        return not self.platform or self.platform[:3] == platform[:3]
 
 
 class Needs(Value, frozen=True, kw_only=True):
@@ -88,6 +110,8 @@ class Needs(Value, frozen=True, kw_only=True):
     indexes: tuple[Index, ...] = ()
     commands: tuple[Command, ...] = ()  # in the authors' order
     python_path: tuple[str, ...] = ()  # the folders that they put on PYTHONPATH
+    extras: tuple[str, ...] = ()  # those that the repo's packages offer
+    subprojects: tuple[str, ...] = ()  # folders with dependencies of their own, which are left out
     uses_torch: bool = False
     unknown_imports: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()  # contradictions, and lines that could not be read
