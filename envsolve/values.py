@@ -31,3 +31,4 @@ class Toolchain(Value, frozen=True, kw_only=True):
     arch_list: tuple[str, ...] = ()  # what the plan compiles for: ("8.6",)
     gcc: str = ""  # "11.4"
     msvc: str = ""  # "19.29"; with its build number for an installed one: "19.28.29910"
+    isolated: tuple[int, ...] = ()  # embedded parts, which share no native code with other GPUs

@@ -64,6 +64,7 @@ class Recipe(Value, frozen=True, kw_only=True):
     jit: tuple[JitCall, ...] = ()
     patched: tuple[Hazard, ...] = ()
     own_archs: bool = False  # a build script may name architectures beyond the plan's
+    msvc_spans: tuple[tuple[str, str], ...] = ()  # the versions of cl that will do: first, stop
 
     def digest(self) -> str:
         """Of what a lock is solved from, and nothing else: not where the repo says it."""
