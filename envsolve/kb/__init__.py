@@ -4,6 +4,7 @@ from collections.abc import Set
 from typing import Any
 
 from envsolve.errors import InputError
+from envsolve.kb.schema.companions import CompanionTables
 from envsolve.kb.schema.diagnosis import DiagnosisTables
 from envsolve.kb.schema.layouts import LayoutTables
 from envsolve.kb.schema.naming import NamingTables
@@ -14,7 +15,13 @@ from envsolve.kb.tables import Declared
 
 
 class Knowledge(
-    ToolchainTables, PackageTables, NamingTables, SourceTables, DiagnosisTables, LayoutTables
+    ToolchainTables,
+    PackageTables,
+    CompanionTables,
+    NamingTables,
+    SourceTables,
+    DiagnosisTables,
+    LayoutTables,
 ):
     """Every table in knowledge/, with the overlays on top."""
 
@@ -25,7 +32,7 @@ class Knowledge(
 
     def checked(self) -> "Knowledge":
         """With all that solving reads loaded, so that it touches no disk, and cross-checked."""
-        for table in self.declared(ToolchainTables, PackageTables, SourceTables):
+        for table in self.declared(ToolchainTables, PackageTables, CompanionTables, SourceTables):
             getattr(self, table.attribute)
         builds = self.torch_builds
         missing: dict[str, Set[object]] = {

@@ -5,7 +5,7 @@ import re
 from functools import cache
 
 from envsolve.kb import Knowledge
-from envsolve.kb.schema.packages import CompanionPackage, Release, Route
+from envsolve.kb.schema.companions import CompanionPackage, Release, Route
 from envsolve.kb.schema.toolchain import When
 from envsolve.plan import Companion
 from envsolve.project import Requirement

@@ -16,7 +16,7 @@ from envsolve.files import write_atomic
 from envsolve.kb import Knowledge
 from envsolve.kb.index import Index, Wheel
 from envsolve.kb.mirror import index_url, pip_setting
-from envsolve.kb.schema.packages import Span, Wheels
+from envsolve.kb.schema.companions import Span, Wheels
 from envsolve.kb.tables import Entry, read_file
 from envsolve.kb.torch_wheels import installable
 from envsolve.kb.update import encode_table

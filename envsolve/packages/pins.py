@@ -7,7 +7,8 @@ from functools import cached_property
 from msgspec.structs import replace
 
 from envsolve.kb import Knowledge
-from envsolve.kb.schema.packages import Limit, Span
+from envsolve.kb.schema.companions import Span
+from envsolve.kb.schema.packages import Limit
 from envsolve.packages.companions import Setting
 from envsolve.packages.requirements import merge
 from envsolve.plan import Deviation

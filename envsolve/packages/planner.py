@@ -7,7 +7,7 @@ from functools import cache
 from msgspec.structs import replace
 
 from envsolve.kb import Knowledge
-from envsolve.kb.schema.packages import CompanionPackage
+from envsolve.kb.schema.companions import CompanionPackage
 from envsolve.packages import companions
 from envsolve.packages.companions import Pick, Refusal, Setting
 from envsolve.packages.dating import date_packages

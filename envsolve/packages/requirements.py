@@ -12,7 +12,7 @@ from packaging.requirements import Requirement as Line
 from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel_filename
 
 from envsolve.kb import Knowledge
-from envsolve.kb.schema.packages import CompanionPackage
+from envsolve.kb.schema.companions import CompanionPackage
 from envsolve.plan import Deviation
 from envsolve.project import Evidence, Project, Requirement
 from envsolve.specs import both, overlap

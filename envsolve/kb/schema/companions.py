@@ -1,0 +1,132 @@
+"""The shape of the tables of companions and of wheels."""
+
+import datetime
+from functools import cached_property
+from typing import Literal
+
+import msgspec
+from packaging.specifiers import SpecifierSet
+
+from envsolve.kb.schema.packages import Number
+from envsolve.kb.schema.toolchain import Minor, When
+from envsolve.kb.tables import Entry, Table, Tables
+from envsolve.specs import between, both
+from envsolve.values import Platform
+from envsolve.versions import parse
+
+# sdist, git: compiled here. pure: an sdist that compiles nothing, but cannot build in isolation.
+# wheel: built for this torch. plain: an ordinary requirement. torch: torch installs it.
+Route = Literal["sdist", "git", "pure", "wheel", "plain", "torch"]
+
+
+class Release(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """A run of a companion's releases that fit the same toolchains."""
+
+    since: Number = ""  # its oldest; by default `version`
+    version: Number = ""  # its newest known; empty where the date or a git branch decides
+    date: datetime.date | None = None  # of `since`
+    when: When = When()
+    tested: str = ""  # the torch that upstream built it with: preferred where nothing is pinned
+    cxx: int = 99  # the C++ standard that its build hard-codes
+    wheel: When | None = None  # where PyPI holds a ready wheel
+    distribution: str = ""  # where that is not the companion's name: "cupy-cuda12x"
+    ref: str = ""  # a git ref, where the companion's pattern does not give it
+    requires: tuple[str, ...] = ()
+    conda: tuple[str, ...] = ()  # what its build needs from conda-forge
+    options: tuple[str, ...] = ()  # setup.py arguments that turn its CUDA build on
+    compiles: bool = True  # false for a git package that builds nothing at install
+    route: Route | None = None  # where it differs from the companion's
+
+    def __post_init__(self) -> None:
+        SpecifierSet(self.tested)
+
+    @property
+    def spec(self) -> str:
+        if self.version and self.first == self.version:
+            return f"=={self.version}"
+        return both(self.first and f">={self.first}", self.version and f"<={self.version}")
+
+    @property
+    def first(self) -> str:
+        return self.since or self.version
+
+
+class CompanionPackage(Entry, frozen=True, kw_only=True):
+    name: str
+    aliases: tuple[str, ...] = ()  # patterns: "cupy-cuda*"
+    module: str = ""
+    route: Route
+    releases: tuple[Release, ...] = (Release(),)  # oldest first
+    when: When = When()  # for every release
+    platforms: tuple[Platform, ...] = ("linux-64", "linux-aarch64", "win-64")
+    git: str = ""  # "https://host/repo.git@{ref}#subdirectory=..."
+    ref: str = "v{version}"
+    toolkit: bool = False  # it compiles at run time
+    exact_cuda: bool = False  # its build demands that nvcc's minor is torch's
+    dispensable: bool = False  # left out where it does not fit, rather than move torch
+    replaces: str = ""  # the companion whose modules it holds too
+    # "{sms}" stands for "86;120", and "{families}" for "80;120".
+    env: dict[str, str] = msgspec.field(default_factory=dict)
+    no_download: tuple[str, ...] = ()  # switches that stop its build from fetching a wheel
+    requires: tuple[str, ...] = ()  # to build and to run; other companions too
+
+    @property
+    def key(self) -> object:
+        return self.name
+
+
+class WheelPage(Entry, frozen=True, kw_only=True):
+    """A vendor's page of ready wheels for one torch."""
+
+    url: str  # "{cuda}" stands for "cu118"
+    torch: str
+    cudas: tuple[Minor, ...]
+    python: str
+    platforms: tuple[Platform, ...] = ("linux-64", "win-64")
+    versions: dict[str, tuple[Number, Number]]  # the first and last of each companion on it
+
+    def __post_init__(self) -> None:
+        SpecifierSet(f"{self.torch},{self.python}")
+
+    @property
+    def key(self) -> object:
+        return self.url, self.cudas, self.platforms
+
+
+class Span(msgspec.Struct, frozen=True, array_like=True, omit_defaults=True):
+    """The releases that have a wheel for one Python."""
+
+    first: Number
+    last: Number = ""  # empty while new releases still have one
+    date: datetime.date | None = None  # when the first wheel came
+
+    @property
+    def spec(self) -> str:
+        return between(self.first, self.last)
+
+
+class Wheels(Entry, frozen=True, kw_only=True):
+    """A compiled package. A Python that is null has no wheel."""
+
+    name: str
+    platforms: tuple[Platform, ...] = ("linux-64", "win-64")
+    pythons: dict[Minor, Span | None]
+
+    @property
+    def key(self) -> object:
+        return self.name, self.platforms
+
+    def lookup(self, python: str) -> Span | None:
+        """A Python newer than the table is served no better than the table's last one."""
+        newest = max(self.pythons, key=parse, default=python)
+        return self.pythons.get(min(python, newest, key=parse), Span(""))
+
+
+class CompanionTables(Tables):
+    companions = Table("companions", CompanionPackage)
+    pages = Table("wheel_pages", WheelPage)
+    wheel_entries = Table("wheels", Wheels)
+
+    @cached_property
+    def wheels(self) -> dict[tuple[str, Platform], Wheels]:
+        return {(e.name, platform): e for e in self.wheel_entries for platform in e.platforms}
