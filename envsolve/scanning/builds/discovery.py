@@ -33,9 +33,7 @@ def find_builds(repo: Repo, needs: Needs, submodules: list[str], rules: Rules) -
     others = repo.python_with("CUDAExtension", "torch.utils.ffi")
     scripts += [s for s in others if s not in scripts and re.search(r"setup\(|\.build\(", s.raw)]
     setups = [read_setup(repo, script, rules) for script in scripts]
-    found = [
-        setup for setup in setups if setup.code or setup.extension.needs_toolkit or _uses_ffi(setup)
-    ]
+    found = [setup for setup in setups if setup.code or setup.extension.needs_toolkit]
     found += _cmake_builds(repo, setups, rules)
     for source in repo.python_with("cpp_extension"):
         if source not in scripts:  # what a setup.py loads, it loads by itself
@@ -75,11 +73,7 @@ def _cmake_builds(repo: Repo, setups: list[Found], rules: Rules) -> Iterator[Fou
 def _attach_driver(repo: Repo, found: Found, setups: list[Found]) -> None:
     """CMake is run only where the nearest pip package runs it."""
     file = found.extension.file
-    around = [
-        setup
-        for setup in setups
-        if setup.extension.package and inside(file, setup.extension.package)
-    ]
+    around = [s for s in setups if s.extension.package and inside(file, s.extension.package)]
     setup = max(around, key=lambda one: len(one.extension.package), default=None)
     pyproject = posixpath.join(posixpath.dirname(file), "pyproject.toml")
     if setup and not setup.extension.cuda and _DRIVES_CMAKE.search(repo[setup.extension.file].raw):

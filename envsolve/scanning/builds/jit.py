@@ -32,7 +32,7 @@ from envsolve.scanning.builds.python.model import (
 )
 from envsolve.scanning.builds.python.runs import reach
 from envsolve.scanning.builds.sources import COMPILED, Repo, Source, folder_of
-from envsolve.scanning.builds.survey import Run, survey
+from envsolve.scanning.builds.survey import Run, releases, survey
 
 MAX_WRAPPERS = 2
 MAX_CALLERS = 20
@@ -178,8 +178,8 @@ def _ahead(run: Run, world: World, place: Place, number: int) -> JitCall | None:
     if usual is None or "sm" in trace.asked:
         return None
     if trace.asked & {"torch", "cuda"}:
-        others = arguments(torch="1.4", cuda="10.1"), arguments(torch="2.20", cuda="13.9")
-        if others != (usual, usual):
+        ends = (arguments(torch=releases("torch")[i], cuda=releases("cuda")[i]) for i in (0, -1))
+        if any(other != usual for other in ends):
             return None
     windows = arguments(windows=True) if "windows" in trace.asked else None
     return JitCall(

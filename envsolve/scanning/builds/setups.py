@@ -22,11 +22,9 @@ from envsolve.scanning.builds.found import (
 from envsolve.scanning.builds.python.model import Place, Trace, World, leaves
 from envsolve.scanning.builds.python.runs import follow
 from envsolve.scanning.builds.sources import Repo, Source, folder_of
-from envsolve.scanning.builds.survey import Run, describe, survey, with_other_gpu
+from envsolve.scanning.builds.survey import Run, accepted, describe, survey, with_other_gpu
 from envsolve.scanning.builds.switches import modules_of, outcome
 
-# Pairs of torch and CUDA, tried in turn until the script accepts one.
-_STARTS = (("2.4", "12.4"), ("1.13", "11.7"), ("2.9", "13.0"), ("1.8", "11.1"), ("1.4", "10.1"))
 _ANSWERS = {
     "is_available": "True",
     "device_count": "1",
@@ -43,9 +41,7 @@ def read_setup(repo: Repo, source: Source, rules: Rules) -> Found:
     """The extension has no sources where the script compiles nothing by itself."""
     folder = folder_of(source.path)
     run: Run = cache(lambda world: follow(repo, source, world))
-    starts = [World(cwd=folder, torch=torch, cuda=cuda) for torch, cuda in _STARTS]
-    lenient = dataclasses.replace(starts[0], strict=False)  # it wants what the model lacks
-    start = next((world for world in starts if not run(world).stopped), lenient)
+    start = accepted(run, World(cwd=folder))
     world = switches.follow_architecture(run, switches.switch_on(run, start))
     package = folder if posixpath.basename(source.path) == "setup.py" else ""
     found = Found(Extension(kind="setup", file=source.path, package=package))

@@ -4,22 +4,36 @@ import dataclasses
 import itertools
 from collections.abc import Callable, Iterator
 from functools import cache, partial
-from typing import Literal
+from typing import Any, Literal, get_args
 
 from msgspec.structs import replace
 
+from envsolve.kb import Knowledge
 from envsolve.project import Hazard, Span
 from envsolve.scanning.builds.python.model import Trace, World
+from envsolve.versions import minor, parse
 
-# The points at which a script is tried. They need not all be releases.
-_VERSIONS: dict[Literal["torch", "cuda"], list[str]] = {
-    "torch": [f"1.{n}" for n in range(4, 14)] + [f"2.{n}" for n in range(21)],
-    "cuda": ["10.1", "10.2"] + [f"{major}.{n}" for major in (11, 12, 13) for n in range(10)],
-}
-_STRIDE = 8  # between two points this close that agree, nothing is taken to change
+_STRIDE = 8  # between two releases this close that agree, nothing is taken to change
 
+Axis = Literal["torch", "cuda"]
 Run = Callable[[World], Trace]
 Finder = Callable[[Trace], list[Hazard]]
+
+
+def releases(name: Axis) -> list[str]:
+    """The known minors of torch or CUDA, oldest first."""
+    known = Knowledge().torches if name == "torch" else Knowledge().cudas
+    return sorted(set(map(minor, known)), key=parse)
+
+
+def accepted(run: Run, usual: World) -> World:
+    """A world in which the script gets to its end. Failing that, it wants what the model lacks."""
+    if not run(usual).stopped:
+        return usual
+    pairs = {minor(build.version): build.cuda for build in Knowledge().torch_builds}
+    others = (dataclasses.replace(usual, torch=t, cuda=c) for t, c in [*pairs.items()][::-3])
+    lenient = dataclasses.replace(usual, strict=False)
+    return next((world for world in others if not run(world).stopped), lenient)
 
 
 def survey(run: Run, world: World, find: Finder) -> list[Hazard]:
@@ -47,10 +61,9 @@ def _whatever_the_gpu(run: Run, find: Finder, trace: Trace) -> list[Hazard]:
 
 
 def _by_version(run: Run, world: World, find: Finder) -> list[Hazard]:
-    asked = [name for name in _VERSIONS if name in run(world).asked]
-    if not asked:
+    axes = [_spans(run, world, find, name) for name in get_args(Axis) if name in run(world).asked]
+    if not axes:
         return find(run(world))
-    axes = [_spans(run, world, find, name) for name in asked]
     found = []
     for hazard in dict.fromkeys(hazard for axis in axes for hazard in axis):
         for spans in itertools.product(*(axis[hazard] for axis in axes if hazard in axis)):
@@ -59,16 +72,13 @@ def _by_version(run: Run, world: World, find: Finder) -> list[Hazard]:
     return found
 
 
-def _spans(
-    run: Run, world: World, find: Finder, name: Literal["torch", "cuda"]
-) -> dict[Hazard, list[Span]]:
-    versions = _VERSIONS[name]
+def _spans(run: Run, world: World, find: Finder, name: Axis) -> dict[Hazard, list[Span]]:
+    versions = releases(name)
 
     @cache
     def at(index: int) -> list[Hazard]:
-        if name == "torch":
-            return find(run(dataclasses.replace(world, torch=versions[index])))
-        return find(run(dataclasses.replace(world, cuda=versions[index])))
+        change: dict[str, Any] = {name: versions[index]}
+        return find(run(dataclasses.replace(world, **change)))
 
     def changes(low: int, high: int) -> Iterator[int]:
         if high - low > _STRIDE or at(low) != at(high):
@@ -96,10 +106,7 @@ def describe(spans: tuple[Span, ...]) -> str:
     words = []
     for span in spans:
         name = "CUDA" if span.name == "cuda" else "torch"
-        if span.first and span.stop:
-            words.append(f"{name} from {span.first} and before {span.stop}")
-        else:
-            words.append(
-                f"{name} {span.first} or later" if span.first else f"{name} before {span.stop}"
-            )
+        open_ended = f"{span.first} or later" if span.first else f"before {span.stop}"
+        closed = span.first and span.stop and f"from {span.first} and before {span.stop}"
+        words.append(f"{name} {closed or open_ended}")
     return " with ".join(words)
