@@ -11,13 +11,17 @@ from envsolve.project.builds import HazardKind as HazardKind
 from envsolve.project.builds import JitCall as JitCall
 from envsolve.project.builds import Span as Span
 from envsolve.project.builds import Submodule as Submodule
+from envsolve.project.needs import Command as Command
 from envsolve.project.needs import Evidence as Evidence
 from envsolve.project.needs import Index as Index
 from envsolve.project.needs import LocalPackage as LocalPackage
 from envsolve.project.needs import Needs as Needs
 from envsolve.project.needs import Requirement as Requirement
 from envsolve.project.needs import Statement as Statement
-from envsolve.project.reach import Reach
+from envsolve.project.reach import LeftOut as LeftOut
+from envsolve.project.reach import Reach as Reach
+from envsolve.project.reach import Start as Start
+from envsolve.project.reach import Use as Use
 from envsolve.values import Value
 
 

@@ -1,7 +1,13 @@
-"""The paper's own scripts, and what their imports reach."""
+"""The paper's own scripts, what their imports reach, and what is left out for that reason."""
+
+from typing import Literal
 
 from envsolve.project.needs import Evidence
 from envsolve.values import Value
+
+# always: whenever the code around it runs. sometimes: under a condition, or an import inside a
+# function. guarded: the code is ready for its absence, by a `try` or a test of the version.
+Certainty = Literal["always", "sometimes", "guarded"]
 
 
 class Use(Value, frozen=True):
@@ -9,9 +15,35 @@ class Use(Value, frozen=True):
 
     name: str
     evidence: Evidence
+    certainty: Certainty = "always"
+
+
+class Start(Value, frozen=True, kw_only=True):
+    """How an entry is started."""
+
+    entry: str
+    folder: str = "."  # where it is run
+    module: str = ""  # its name, where it is run with `python -m` or only imported
+    python_path: tuple[str, ...] = ()  # folders that its command puts on PYTHONPATH
+
+
+class LeftOut(Value, frozen=True):
+    """A package, build, submodule, script or step that the repo names and setup passes over."""
+
+    name: str  # a normalised distribution name, or a path in the repo
+    why: str
+    required: bool = False  # whether the entries or the authors' procedure need it
+    # optional: nothing needs it. manual: a step of the procedure that setup does not run.
+    # skip, sources: the user's flag. unavailable: it cannot be had for this machine.
+    cause: Literal["optional", "manual", "skip", "sources", "unavailable"] = "optional"
+    modules: tuple[str, ...] = ()  # the names that it would be imported by
 
 
 class Reach(Value, frozen=True, kw_only=True):
     entries: tuple[str, ...] = ()
     files: tuple[str, ...] = ()  # the repo's Python files that the entries import
     uses: tuple[Use, ...] = ()
+    starts: tuple[Start, ...] = ()  # one for each entry; for a library, one for each package
+    imported: tuple[str, ...] = ()  # the distributions without which an entry cannot start
+    left_out: tuple[LeftOut, ...] = ()
+    flags: tuple[tuple[str, ...], ...] = ((), (), ())  # the --entry, --extra and --skip applied
