@@ -7,32 +7,30 @@ import os
 import re
 import sys
 from pathlib import Path
+from typing import Optional, Tuple
 
 import torch
 from torch.utils import cpp_extension
 
 
 def tell(key: str, value: object) -> None:
-    print(f"\nenvsolve: {key} {' '.join(str(value).split())}", flush=True)
+    print("\nenvsolve:", json.dumps([key, value]), flush=True)
 
 
-def on_gpu() -> str:
-    """Empty where none of the planned GPUs is here, as on a login node."""
+def on_gpu() -> Optional[Tuple[bool, str]]:
+    """None where none of the planned GPUs is here, as on a login node."""
     plan = json.loads((Path(__file__).parent.parent / "envsolve.json").read_text("utf-8-sig"))
     planned = [divmod(gpu["sm"], 10) for gpu in plan["gpus"]]
     count = torch.cuda.device_count() if torch.cuda.is_available() else 0
     devices = [n for n in range(count) if torch.cuda.get_device_capability(n) in planned]
     if not devices:
-        return (
-            "torch sees no GPU"
-            if plan["toolchain"]["gpu_visible"] and not count and has_driver()
-            else ""
-        )
+        lost = plan["toolchain"]["gpu_visible"] and not count and has_driver()
+        return (False, "torch sees no GPU") if lost else None
     try:
         sums = {(torch.arange(4, device=n) * 2).sum().item() for n in devices}
     except RuntimeError as error:
-        return str(error)
-    return "ok" if sums == {12} else "gave wrong numbers"
+        return False, str(error)
+    return (True, "ok") if sums == {12} else (False, "gave wrong numbers")
 
 
 def has_driver() -> bool:
@@ -45,7 +43,7 @@ def load(module: str, file: str) -> str:
     if file and b"PyInit_" + module.split(".")[-1].encode() not in data:
         # A library of torch operators. Its CPU twin would register the same names again.
         if b".nv_fatb" not in data:
-            return "skipped"
+            return "not loaded, as it is a library for the CPU"
         torch.ops.load_library(file)
         return "ok"
     try:
@@ -65,6 +63,6 @@ tell("cuda_home", cpp_extension.CUDA_HOME)
 tell("gpu", on_gpu())
 for name, path in json.loads(sys.argv[1]).items():
     try:
-        tell(f"import:{name}", load(name, path))
+        tell(f"import:{name}", (True, load(name, path)))
     except Exception as problem:
-        tell(f"import:{name}", repr(problem))
+        tell(f"import:{name}", (False, repr(problem)))

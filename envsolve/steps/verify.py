@@ -8,7 +8,7 @@ import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Dict, Iterator, List, NamedTuple
+from typing import Any, Dict, Iterator, List, NamedTuple
 
 from . import building, gpu_code, jit
 from .context import ISOLATED_PYTHON, OUT, PLAN, RECIPE, capture
@@ -40,14 +40,14 @@ def _last_line(text: str) -> str:
     return "".join(text.strip().splitlines()[-1:])
 
 
-def _inspect(modules: Dict[str, str]) -> Dict[str, str]:
+def _inspect(modules: Dict[str, str]) -> Dict[str, Any]:
     """Ask a fresh Python, since a bad library can take its process down."""
     done = capture(*ISOLATED_PYTHON, OUT / "steps" / "inspect_torch.py", json.dumps(modules))
-    found = dict(re.findall(r"^envsolve: (\S+) (.*)$", done.stdout, re.MULTILINE))
+    found = dict(map(json.loads, re.findall(r"^envsolve: (.*)$", done.stdout, re.MULTILINE)))
     return dict(found, crash=_last_line(done.stdout) if done.returncode else "")
 
 
-def _tools(seen: Dict[str, str]) -> Iterator[Check]:
+def _tools(seen: Dict[str, Any]) -> Iterator[Check]:
     torch = PLAN["torch"]
     planned = f"{torch['version']} for CUDA {torch['cuda']}"
     used = seen.get("torch") or seen["crash"]
@@ -63,7 +63,7 @@ def _tools(seen: Dict[str, str]) -> Iterator[Check]:
         entered = "" if gcc else os.environ.get("ENVSOLVE_MSVC", "").rpartition(".")[0]
         yield Check("compiler", version.startswith((entered or compiler["version"]) + "."), detail)
     if toolkit and "torch" in seen:
-        nvcc = os.path.join(seen.get("cuda_home", ""), "bin", "nvcc")
+        nvcc = os.path.join(seen.get("cuda_home") or "", "bin", "nvcc")
         text = capture(nvcc, "--version").stdout
         version = "".join(re.findall(r"release (\d+\.\d+)", text))
         home = os.path.realpath(RECIPE["system_cuda"] or sys.prefix)
@@ -71,7 +71,7 @@ def _tools(seen: Dict[str, str]) -> Iterator[Check]:
         detail = f"{version or _last_line(text)} ({nvcc})"
         yield Check("nvcc", ours and version == toolkit["version"], detail)
     if seen.get("gpu"):
-        yield Check("torch on the GPU", seen["gpu"] == "ok", seen["gpu"])
+        yield Check("torch on the GPU", *seen["gpu"])
 
 
 def _kernel(*, run: bool) -> Iterator[Check]:
@@ -144,10 +144,8 @@ def everything(*flags: str) -> None:
     companions = [] if RECIPE["offline"] else RECIPE["packages"]["companions"]
     modules.update((c["module"], "") for c in companions if c["module"])
     seen = _inspect(modules)
-    for module in modules:
-        outcome = seen.get("import:" + module, seen["crash"] or "crashed")
-        if outcome != "skipped":
-            checks.append(Check(f"import {module}", outcome.startswith("ok"), outcome))
+    crashed = (False, seen["crash"] or "crashed")
+    checks += (Check(f"import {m}", *seen.get("import:" + m, crashed)) for m in modules)
     if MISSING.exists() and MISSING.read_text(encoding="utf-8"):
         say("warning: not installed: " + ", ".join(MISSING.read_text("utf-8").splitlines()))
     kernel = _kernel(run=bool(seen.get("gpu")))
