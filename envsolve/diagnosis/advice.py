@@ -2,27 +2,25 @@
 
 import re
 from collections.abc import Mapping
+from typing import Literal
 
 from envsolve.diagnosis import constraints
 from envsolve.diagnosis.commands import Commands, comment, for_platform, one_of
 from envsolve.diagnosis.findings import Finding
-from envsolve.diagnosis.repair import Parts, Repair, Situation
+from envsolve.diagnosis.repair import Change, Parts, Situation
+from envsolve.diagnosis.signatures import load_signatures
 from envsolve.diagnosis.stream import Hit
 from envsolve.kb import Knowledge
 from envsolve.kb.schema.diagnosis import Part, Signature
 from envsolve.plan import Gpu
 from envsolve.project import Project
+from envsolve.steps.commands import pip_build
 from envsolve.target import InstalledCompiler, InstalledToolkit, Target
 from envsolve.values import Platform
 from envsolve.versions import arch_name, parse
 
-_MOST_MENDS = 2
-_MATCHING_TOOLKIT = """\
-# Install the whole toolkit of the CUDA that torch was built with, and point torch at it:
-conda install -c nvidia "cuda-toolkit=$(python -c 'import torch; print(torch.version.cuda)')"
-export CUDA_HOME="$CONDA_PREFIX"\
-"""
-_ASK_THE_DRIVER = "$(nvidia-smi --id=0 --query-gpu=compute_cap --format=csv,noheader)"
+_MOST_CHANGES = 2
+_DRIVERS_ARCH = "$(nvidia-smi --id=0 --query-gpu=compute_cap --format=csv,noheader)"
 
 
 def finding(
@@ -42,10 +40,9 @@ def finding(
         return for_platform("\n".join(constraints.lines(template, known)), platform).splitlines()
 
     ways = [advice(signature.advice)]
-    solved = [
-        commands.mend(m, archs=signature.sets_archs) for m in _mends(signature, known, situation)
-    ]
-    nearest = situation.mend() if signature.patched or (project and any(solved)) else None
+    changes = _changes(signature, known, situation)
+    solved = [commands.change(change, archs=signature.sets_archs) for change in changes]
+    nearest = situation.repair() if signature.patched or (project and any(solved)) else None
     own = commands.resolve(nearest, patched=signature.patched) if nearest else []
     ways += [own, *solved] if signature.patched else [*solved, own]
     ways += [] if any(solved) else [advice(signature.fallback)]
@@ -64,25 +61,26 @@ def finding(
 def _for_advice(
     signature: Signature, known: Mapping[str, str], situation: Situation
 ) -> dict[str, str]:
-    found = {"arch_list": _ASK_THE_DRIVER, "arch_list_or_example": "8.6"}
+    found = {"arch_list": _DRIVERS_ARCH, "arch_list_or_example": "8.6"}
     if situation.knows_gpu and "{arch_list" in signature.advice:
-        p, nearest = situation.problem, situation.mend() if situation.have else None
+        p, nearest = situation.problem, situation.repair() if situation.have else None
         archs = p.toolchain(nearest.candidate).arch_list if nearest else ()
         found = dict.fromkeys(found, ";".join(archs or map(arch_name, p.sms)))
-    found["matching_toolkit"] = _MATCHING_TOOLKIT
+    found["matching_toolkit"] = load_signatures()["matching-toolkit"].advice
+    found["build"] = " ".join(["python", "-m", *pip_build({"options": (), "editable": False})])
     for header in Knowledge().headers if "symbol" in known else ():
         if header.package and re.match(header.pattern, known["symbol"]):
             found["package"] = header.package
     return found
 
 
-def _mends(signature: Signature, known: Mapping[str, str], situation: Situation) -> list[Repair]:
+def _changes(signature: Signature, known: Mapping[str, str], situation: Situation) -> list[Change]:
     """The first few that differ in what they change."""
-    mends: dict[tuple[Part, ...], Repair] = {}
-    for cure in constraints.of(signature, known):
-        if len(mends) < _MOST_MENDS and (mend := situation.mend(cure)):
-            mends.setdefault(mend.changed, mend)
-    return list(mends.values())
+    changes: dict[tuple[Part, ...], Change] = {}
+    for constraint in constraints.of(signature, known):
+        if len(changes) < _MOST_CHANGES and (change := situation.repair(constraint)):
+            changes.setdefault(change.changed, change)
+    return list(changes.values())
 
 
 def _situation(
@@ -93,10 +91,11 @@ def _situation(
     kb: Knowledge,
 ) -> Situation:
     platform: Platform = "win-64" if "platform" in known else "linux-64"
-    compiler = known.get("msvc" if platform == "win-64" else "gcc", "")
+    name: Literal["gcc", "msvc"] = "msvc" if platform == "win-64" else "gcc"
     cuda = known.get("cuda") or _gated_cuda(known, kb)
     guess = cuda or known.get("first_cuda" if "sm" in known else "last_cuda")
-    cuda, compiler = "" if broken == "cuda" else cuda, "" if broken == "compiler" else compiler
+    cuda = "" if broken == "cuda" else cuda
+    compiler = "" if broken == "compiler" else known.get(name, "")
     if not gpus and int(known.get("sm", 0)) in kb.architectures:
         gpus = (Gpu(f"sm_{known['sm']}", int(known["sm"])),)
     target = Target(
@@ -105,11 +104,7 @@ def _situation(
         gpu_visible=True,
         driver=known.get("driver", ""),
         toolkits=(InstalledToolkit(version=cuda, home=""),) if cuda else (),
-        compilers=(
-            (InstalledCompiler(name="msvc" if platform == "win-64" else "gcc", version=compiler),)
-            if compiler
-            else ()
-        ),
+        compilers=(InstalledCompiler(name=name, version=compiler),) if compiler else (),
     )
     have: Parts = {
         "python": known.get("python", ""),

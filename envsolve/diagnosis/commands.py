@@ -1,22 +1,24 @@
-"""A mend as lines to paste, into bash or, for Windows, PowerShell. Prose goes into comments."""
+"""A toolchain's Recipe as lines to paste into bash or PowerShell. Prose goes into comments."""
 
 import re
 import shlex
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Set
 
 from msgspec.structs import replace
 
-from envsolve.diagnosis.repair import Repair, Situation, version_of
+from envsolve import layout
+from envsolve.diagnosis.repair import Change, Situation, version_of
 from envsolve.kb.schema.diagnosis import Part
 from envsolve.output import windows
-from envsolve.output.linux import MACHINES
+from envsolve.plan import Packages, Recipe, Toolkit
 from envsolve.request import Request
-from envsolve.solver import recipe
+from envsolve.solver.recipe import merged, pins_for, recipe_for
 from envsolve.solver.search import Search
-from envsolve.solver.space import Candidate, Problem
+from envsolve.solver.space import Candidate, CompilerChoice, Problem, PythonChoice
 from envsolve.versions import minor, parse
 
 _EXPORT = re.compile(r'^export (\w+)="?([^"\n]*)"?$', re.MULTILINE)
+_SITE = "$(python -c 'import site; print(site.getsitepackages()[-1])')"
 
 
 def comment(text: str) -> str:
@@ -66,8 +68,8 @@ class Commands:
     def pip(self, words: Iterable[str]) -> str:
         return "python -m pip install " + " ".join(map(self.quote, words))
 
-    def mend(self, mend: Repair, *, archs: bool = False) -> list[str]:
-        c, changed, have = mend.candidate, set(mend.changed), self.situation.have
+    def change(self, change: Change, *, archs: bool = False) -> list[str]:
+        c, changed, have = change.candidate, set(change.changed), self.situation.have
         lines = []
         if "python" in changed:
             changed |= {"torch", "cuda", "compiler"} if self.conda else {"torch"}
@@ -79,10 +81,7 @@ class Commands:
             changed.add("compiler")
         new_torch = bool(changed & {"torch", "torch_cuda"})
         lines += self._torch(c) if new_torch else ()
-        if not self.conda and self._needs_conda(c, changed):
-            lines += [f'conda create -p "{self._prefix}"']
-        lines += self._toolkit(c) if "cuda" in changed else ()
-        lines += self._compiler(c) if "compiler" in changed else ()
+        lines += self._tools(c, changed)
         if archs and self.situation.knows_gpu and c.toolkit:
             lines += [self.export("TORCH_CUDA_ARCH_LIST", ";".join(self.p.toolchain(c).arch_list))]
         if not lines:
@@ -93,7 +92,7 @@ class Commands:
             lines += _muted(self._torch(c))
         elif new_torch and c.toolkit and "cuda" not in {*changed, *have}:
             lines += [f"# nvcc must be of CUDA {major} too. If it is not:"]
-            lines += _muted(self._toolkit(c))
+            lines += _muted(self._tools(c, {"cuda"}))
         return [*lines, comment(f"Solved for {self._solved_for(c, {*changed, *have})}.")]
 
     def _solved_for(self, c: Candidate, parts: set[Part]) -> str:
@@ -108,26 +107,26 @@ class Commands:
         gpus = map(self.p.gpu, self.p.sms if self.situation.knows_gpu else ())
         return ", ".join([*(text for text, shown in words.items() if shown), *gpus])
 
-    def resolve(self, mend: Repair, *, patched: bool = False) -> list[str]:
+    def resolve(self, change: Change, *, patched: bool = False) -> list[str]:
         """Commands that patch and build the repo in a new environment, with the user's versions."""
-        situation, c = self.situation, mend.candidate
+        situation, c = self.situation, change.candidate
         root = situation.project.root if situation.project else "."
-        wanted: dict[Part, str] = {
+        kept: dict[Part, str] = {
             part: version
             for part in ("torch", "python", "cuda")
-            if part in situation.have and part not in mend.changed
+            if part in situation.have and part not in change.changed
             if (version := version_of(part, c))
         }
-        if "cuda" in wanted and "torch_cuda" in situation.have:
-            wanted["cuda"] = c.build.cuda
-        while wanted and not self._solvable(wanted):
-            wanted.popitem()
+        if "cuda" in kept and "torch_cuda" in situation.have:
+            kept["cuda"] = c.build.cuda
+        while kept and not self._solvable(kept):
+            kept.popitem()
         words = ["envsolve", "resolve", root]
         for sm in self.p.sms if situation.knows_gpu else ():
             words += ["--gpu", f"sm_{sm}"]
         words += ["--platform", "win-64"] if self.windows else []
-        words += [word for name, version in wanted.items() for word in (f"--{name}", version)]
-        files = list(dict.fromkeys(h.file for h in situation.biting(c) if h.remedy == "patch"))
+        words += [word for name, version in kept.items() for word in (f"--{name}", version)]
+        files = list(dict.fromkeys(h.file for h in situation.breaking(c) if h.remedy == "patch"))
         what = ", ".join(files[:3]) + (" and more" if files[3:] else "")
         does = f"patches {what or 'the sources'}, and builds" if files or patched else "builds"
         return [
@@ -136,107 +135,79 @@ class Commands:
             f"envsolve install {self.quote(root)}",
         ]
 
-    @staticmethod
-    def _needs_conda(c: Candidate, changed: set[Part]) -> bool:
-        route, compiler = c.toolkit and c.toolkit.route, c.compiler
-        new_gcc = compiler and compiler.release.name == "gcc" and not compiler.installed
-        return bool("cuda" in changed and route and route.channel) or bool(
-            "compiler" in changed and new_gcc
-        )
-
-    def _solvable(self, wanted: Mapping[Part, str]) -> bool:
-        request = replace(Request(), **{name: f"=={version}" for name, version in wanted.items()})
+    def _solvable(self, kept: Mapping[Part, str]) -> bool:
+        request = replace(Request(), **{name: f"=={version}" for name, version in kept.items()})
         bare = replace(self.p.target, toolkits=(), pythons=())
         return Search(Problem(self.p.project, bare, request, self.p.kb)).exists()
 
+    def _recipe(self, c: Candidate, parts: Set[Part] = frozenset()) -> Recipe:
+        """For a conda environment with the candidate's torch, and only these of its tools."""
+        tools = c.toolkit if "cuda" in parts else None, c.compiler if "compiler" in parts else None
+        bare = Candidate(c.build, PythonChoice(c.python.version), *tools)
+        return recipe_for(self.p, bare, Packages(), ())
+
     def _torch(self, c: Candidate) -> Iterator[str]:
-        build, variant = c.build, "cu" + c.build.cuda.replace(".", "")
-        pins = recipe.merged(recipe.pins_for(self.p, c), conda=False)
-        family = {name: self.p.family_version(name, c) for name in self.p.family}
-        if build.origin == "conda-forge":
-            specs = [f"pytorch={build.version}=cuda{variant[2:]}*", *family]
-            yield self._conda_install(["conda-forge"], specs)
-        elif build.origin != "system":
-            local = f"+{variant}" if build.origin == "pytorch" and build.local else ""
-            words = [f"torch=={build.version}{local}", *(f"{n}=={v}" for n, v in family.items())]
-            if build.origin == "pytorch":
-                words += ["--extra-index-url", f"https://download.pytorch.org/whl/{variant}"]
-            # pip takes any build of a release for the one that is asked for without a label.
+        recipe, version = self._recipe(c), c.build.version
+        if c.build.origin == "conda-forge":
+            yield self._conda("install", recipe.channels, recipe.conda)
+        elif recipe.torch:
+            # pip takes any build of a release for the one that is required without a label.
             absent = any(python.torch is None for python in self.p.target.pythons)
-            same = self.situation.have.get("torch", build.version) == build.version
-            if same and not local and not absent:
+            same = self.situation.have.get("torch", version) == version
+            if same and "+" not in recipe.torch[0] and not absent:
                 yield "python -m pip uninstall -y torch"
-            yield self.pip(words)
+            index = ["--extra-index-url", recipe.torch_index] if recipe.torch_index else []
+            yield self.pip([*recipe.torch, *index])
+        pins = merged(pins_for(self.p, c), conda=False)
         if limits := [name + pins[name] for name in ("numpy", "setuptools") if name in pins]:
             yield self.pip(limits)
 
-    def _toolkit(self, c: Candidate) -> Iterator[str]:
-        if c.toolkit is None:
-            return
-        route = c.toolkit.route
-        if c.toolkit.installed:
-            yield self.export("CUDA_HOME", c.toolkit.installed.home)
-        elif route and route.channel:
-            channels = list(dict.fromkeys((route.channel, "conda-forge")))
-            yield self._conda_install(channels, [*route.packages, *route.libraries])
-            yield from self._conda_toolkit(route.channel, route.packages[0])
-        elif route:
-            packages = [*route.packages, *(() if c.build.library_headers else route.libraries)]
-            yield self.pip(packages)
-            site = "$(python -c 'import site; print(site.getsitepackages()[-1])')"
-            major = parse(route.cuda).major
-            yield self._set("CUDA_HOME", f"{site}/nvidia/cu{major}")
-            if not self.windows:
+    def _tools(self, c: Candidate, parts: Set[Part]) -> Iterator[str]:
+        """Install the toolkit, the compiler or both, and point the build at them."""
+        recipe, without = self._recipe(c, parts), self._recipe(c).conda
+        prefix = "$CONDA_PREFIX" if self.conda else "$HOME/cuda-tools"
+        platform = self.p.target.platform
+        if specs := [s for s in (*recipe.conda, *recipe.conda_libraries) if s not in without]:
+            action = "install" if self.conda else f'create -p "{prefix}"'
+            yield self._conda(action, recipe.channels, specs)
+        if recipe.toolkit:
+            yield self.pip(recipe.toolkit)
+        if recipe.system_cuda:
+            yield self.export("CUDA_HOME", recipe.system_cuda)
+        elif c.toolkit and "cuda" in parts:
+            toolkit = Toolkit(c.toolkit.version, c.toolkit.origin)
+            folders = layout.of(toolkit, platform, c.python.version, recipe.conda)
+            in_site = folders.home.partition("site-packages")[2]
+            home = _SITE + in_site if in_site else f"{prefix}/{folders.home}".rstrip("/")
+            yield self._set("CUDA_HOME", home)
+            if folders.root:
+                yield self._set("CPATH", f"{home}/{folders.root}/{folders.include[0]}")
+            if in_site and not self.windows:
+                major = parse(toolkit.version).major
                 yield f'ln -sf libcudart.so.{major} "$CUDA_HOME/lib/libcudart.so"'
+        if recipe.system_cxx:
+            yield from map(self.export, ("CC", "CXX"), (recipe.system_cc, recipe.system_cxx))
+        elif c.compiler and "compiler" in parts and self.windows:
+            yield from self._msvc(c.compiler)
+        elif c.compiler and "compiler" in parts:
+            for name, path in zip(("CC", "CXX"), layout.compilers(platform), strict=True):
+                yield self._set(name, f"{prefix}/{path}")
 
-    def _conda_toolkit(self, channel: str, package: str) -> Iterator[str]:
-        """Each family of packages lays the toolkit out in its own way."""
-        if package.startswith("cudatoolkit-dev"):
-            yield self._set("CUDA_HOME", f"{self._prefix}/pkgs/cuda-toolkit")
-        elif channel != "conda-forge":
-            yield self._set("CUDA_HOME", self._prefix)
-        elif self.windows:
-            yield self._set("CUDA_HOME", f"{self._prefix}/Library")
-        else:
-            target = f"{self._prefix}/targets/{MACHINES[self.p.target.platform][1]}"
-            yield self._set("CUDA_HOME", self._prefix)
-            yield self._set("CPATH", f"{target}/include")
-
-    def _compiler(self, c: Candidate) -> Iterator[str]:
-        compiler = c.compiler
-        if compiler is None:
-            return
-        if compiler.release.name == "msvc":
-            release = compiler.release
-            if not compiler.installed:
-                yield comment(
-                    f"In the Visual Studio Installer, add {release.component} "
-                    f"({compiler}, {release.studio})."
-                )
-            toolset = "14" + minor(compiler.version).removeprefix("19")
+    def _msvc(self, compiler: CompilerChoice) -> Iterator[str]:
+        release, toolset = compiler.release, "14" + minor(compiler.version).removeprefix("19")
+        if not compiler.installed:
             yield comment(
-                f"Build in a cmd.exe that has run `vcvars64.bat -vcvars_ver={toolset}` "
-                f"(in VC\\Auxiliary\\Build of {release.studio}) and `set DISTUTILS_USE_SDK=1`."
+                f"In the Visual Studio Installer, add {release.component} "
+                f"({compiler}, {release.studio})."
             )
-        elif compiler.installed:
-            yield self.export("CC", compiler.installed.cc)
-            yield self.export("CXX", compiler.installed.cxx)
-        else:
-            platform = self.p.target.platform
-            specs = [f"gxx_{platform}={compiler.version}", f"sysroot_{platform}<={recipe.SYSROOT}"]
-            yield self._conda_install(["conda-forge"], specs)
-            programs = f"{self._prefix}/bin/{MACHINES[platform][0]}-conda-linux-gnu"
-            yield self._set("CC", f"{programs}-gcc")
-            yield self._set("CXX", f"{programs}-g++")
+        yield comment(
+            f"Build in a cmd.exe that has run `vcvars64.bat -vcvars_ver={toolset}` "
+            f"(in VC\\Auxiliary\\Build of {release.studio}) and `set DISTUTILS_USE_SDK=1`."
+        )
 
-    @property
-    def _prefix(self) -> str:
-        return "$CONDA_PREFIX" if self.conda else "$HOME/cuda-tools"
-
-    def _conda_install(self, channels: list[str], specs: list[str]) -> str:
+    def _conda(self, action: str, channels: Iterable[str], specs: Iterable[str]) -> str:
         words = [*(word for channel in channels for word in ("-c", channel)), *specs]
-        where = "" if self.conda else f'-p "{self._prefix}" '
-        return f"conda install {where}" + " ".join(map(self.quote, words))
+        return f"conda {action} " + " ".join(map(self.quote, words))
 
     def _set(self, name: str, expanded: str) -> str:
         """Set a variable to our own text, whose `$` the shell is to expand."""

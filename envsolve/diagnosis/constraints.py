@@ -1,4 +1,4 @@
-"""From a signature's cures, which may name values of the log, to limits on the toolchain."""
+"""From a signature's constraints, which may name values of the log, to limits on the toolchain."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -59,7 +59,7 @@ def lines(template: str, known: Mapping[str, str]) -> list[str]:
 
 
 def of(signature: Signature, known: Mapping[str, str]) -> Iterator[Parts]:
-    for cure in signature.cures:
-        specs = {part: filled(spec, known) for part, spec in cure.items()}
+    for constraint in signature.constraints or signature.cures:
+        specs = {part: filled(spec, known) for part, spec in constraint.items()}
         if None not in specs.values():
             yield {part: spec or "" for part, spec in specs.items()}

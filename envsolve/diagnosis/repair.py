@@ -18,7 +18,7 @@ from envsolve.target import Target
 from envsolve.versions import admits, minor
 
 Parts = Mapping[Part, str]
-PARTS: tuple[Part, ...] = get_args(Part)  # the dearest to replace comes first
+PARTS: tuple[Part, ...] = get_args(Part)  # the most costly to replace comes first
 _STAGES: dict[Part, Stage] = {
     "python": "python",
     "torch": "torch",
@@ -30,7 +30,7 @@ _GPU_RULES = (rules.torch_kernels, rules.toolkit_targets, rules.torch_knows_arch
 _ANY_EXTENSION = Project(root="", builds=Builds(extensions=(Extension(kind="setup", file=""),)))
 
 
-class Repair(NamedTuple):
+class Change(NamedTuple):
     candidate: Candidate
     changed: tuple[Part, ...]
 
@@ -76,26 +76,26 @@ class Situation:
         waived = (rules.one_environment, *(() if self.knows_gpu else _GPU_RULES))
         self.rules = [rule for rule in RULES if rule.check not in waived]
 
-    def mend(self, cure: Parts | None = None, *, unpatched: bool = False) -> Repair | None:
-        """Keep each part if it can be, dearest first. `cure` holds specs that must be met."""
-        cure = cure or {}
-        chosen = [*self.rules, *(_inside(part, spec) for part, spec in cure.items())]
+    def repair(self, constraint: Parts | None = None, *, unpatched: bool = False) -> Change | None:
+        """Keep each part if it can be, most costly first, and meet the specs of `constraint`."""
+        constraint = constraint or {}
+        chosen = [*self.rules, *(_inside(part, spec) for part, spec in constraint.items())]
         chosen += [Rule("unpatched", "compiler", _needs_patch)] if unpatched else []
         if not Search(self.problem, chosen).exists():
             return None
         changed = []
         for part in PARTS:
-            wishes = [self._keeps(part)] if part in self.have else []
-            wishes += [_installed(part)] if part in ("cuda", "compiler") else []
-            granted = next((w for w in wishes if Search(self.problem, [*chosen, w]).exists()), None)
-            chosen += [granted] if granted else []
-            if granted is not wishes[0] if part in self.have else part in cure:
+            options = [self._keeps(part)] if part in self.have else []
+            options += [_installed(part)] if part in ("cuda", "compiler") else []
+            kept = next((o for o in options if Search(self.problem, [*chosen, o]).exists()), None)
+            chosen += [kept] if kept else []
+            if kept is not options[0] if part in self.have else part in constraint:
                 changed.append(part)
         best = Search(self.problem, chosen).best()
         assert best
-        return Repair(best, tuple(part for part in changed if version_of(part, best)))
+        return Change(best, tuple(part for part in changed if version_of(part, best)))
 
-    def biting(self, c: Candidate) -> list[Hazard]:
+    def breaking(self, c: Candidate) -> list[Hazard]:
         """The repo's hazards that break its build with this toolchain."""
         p, toolchain = self.problem, self.problem.toolchain(c)
         return [h for h in p.project.builds.hazards if h.active and p.breaks_build(h, toolchain)]
@@ -143,7 +143,7 @@ def _stating(project: Project, versions: Parts) -> Project:
 
 
 def _any_gpu(knowledge: Knowledge) -> Gpu:
-    """Some rules are asked once for each GPU. The one that most toolkits know stands in."""
+    """Some rules are checked once for each GPU. The one that most toolkits know stands in."""
     sms = [sm for release in knowledge.cudas.values() for sm in release.sms]
     sm = max(knowledge.architectures, key=sms.count)
     return Gpu(f"sm_{sm}", sm)

@@ -1,4 +1,4 @@
-"""What is wrong with the active environment, and the smallest change that mends it."""
+"""What is wrong with the active environment, and the smallest change that repairs it."""
 
 from envsolve.doctor.machine import Machine, read_machine
 from envsolve.doctor.verdict import Verdict, judge

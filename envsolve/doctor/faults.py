@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from envsolve.diagnosis.repair import Situation
 from envsolve.doctor.machine import Machine
 from envsolve.kb import Knowledge
@@ -27,7 +29,7 @@ _CAUSES: dict[rules.Check, str] = {
 # The rules that read nothing of torch, and the one that reads only what torch says of itself.
 _OF_TOOLS = (rules.toolkit_targets, rules.nvcc_accepts_compiler, rules.compiler_accepts_nvcc)
 _OF_CXX = (rules.torch_accepts_compiler, rules.cxx_standard)
-# The repo's hazards are reported one by one, with those that a patch cures.
+# The repo's hazards are reported one by one, with those that a patch repairs.
 _ELSEWHERE = (rules.sources_compile,)
 
 
@@ -83,25 +85,25 @@ def objections(
         check = rule.check
         if check in _ELSEWHERE or (cxx_only and check not in _OF_CXX):
             continue
-        asked = is_known(c) or check in _OF_TOOLS
-        asked = asked or (check is rules.toolkit_matches_torch and bool(c.build.cuda))
+        applies = is_known(c) or check in _OF_TOOLS
+        applies = applies or (check is rules.toolkit_matches_torch and bool(c.build.cuda))
         if check is rules.torch_kernels and not c.build.sms:
-            asked = False
-        if asked and (fact := check(p, c)):
-            yield Fault(_CAUSES.get(check) or _cause(rule, fact, p, c, explains), fact)
+            applies = False
+        if applies and (fact := check(p, c)):
+            yield Fault(_CAUSES.get(check) or _cause(rule, p, c, explains), fact)
 
 
-def _cause(
-    rule: rules.Rule, fact: str, p: Problem, c: Candidate, explains: Mapping[str, str]
-) -> str:
+def _cause(rule: rules.Rule, p: Problem, c: Candidate, explains: Mapping[str, str]) -> str:
     """For the rules that can object from either side."""
     cuda = p.kb.cudas[c.toolkit.version] if c.toolkit else None
     if rule.check is rules.toolkit_targets and cuda:
         lacking = (sm for sm in p.sms if not any(p.runs_on(code, sm) for code in cuda.sms))
         return arch_cause(next(lacking), cuda.version, p.kb)
     if rule.check is rules.known_breaks:
-        return next((explains.get(b.id, b.id) for b in p.kb.breaks if b.why == fact), "known-break")
-    if rule.check is rules.cxx_standard and "nvcc" in fact:
+        cases = [p.conditions(c) | {"sm": str(sm)} for sm in p.sms]
+        holding = (b.id for b in p.kb.breaks if any(b.when.holds(**case) for case in cases))
+        return next((explains.get(name, name) for name in holding), "known-break")
+    if rule.check is rules.cxx_standard and not rule.check(p, replace(c, toolkit=None)):
         return "nvcc-too-old"
     if rule.stage == "compiler" and c.compiler:
         name, version = c.compiler.release.name, parse(c.compiler.version)

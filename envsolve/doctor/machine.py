@@ -83,9 +83,9 @@ def _target(knowledge: Knowledge, gpus: Sequence[str]) -> Target:
         seen = host.probe(knowledge)
     except InputError:
         seen = replace(host.probe(knowledge, ["sm_75"]), gpus=())
-    wanted = host.probe(knowledge, gpus).gpus if set(gpus) - {"auto"} else seen.gpus
+    named = host.probe(knowledge, gpus).gpus if set(gpus) - {"auto"} else seen.gpus
     compilers = toolsets() if seen.platform == "win-64" else installed.compilers()
-    return replace(seen, gpus=wanted, toolkits=installed.toolkits(), compilers=compilers)
+    return replace(seen, gpus=named, toolkits=installed.toolkits(), compilers=compilers)
 
 
 def _which(name: str) -> str:

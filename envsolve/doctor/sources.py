@@ -1,4 +1,4 @@
-"""What the build would ask the toolchain for: architectures, and the repo's own code."""
+"""What the build needs of the toolchain: architectures, and the repo's own code."""
 
 import re
 from collections.abc import Iterator
@@ -24,29 +24,29 @@ _NAMED = re.compile(r"(?!sm|compute)[A-Z][A-Za-z+]+")  # torch also takes "Amper
 
 
 def arch_fault(machine: Machine, situation: Situation, c: Candidate) -> Fault | None:
-    """Whether torch, nvcc and the GPUs all take the architectures that torch would ask for."""
+    """Whether torch, nvcc and the GPUs all take the architectures that torch would compile for."""
     p, toolchain = situation.problem, situation.problem.toolchain(c)
     rules, setting = p.kb.hazards, machine.variables.get(ARCH_LIST, "")
     detects = setting == "native" and not admits(rules["arch-list-native"].torch, toolchain.torch)
-    asked = re.split("[; ]", setting) if setting and not detects else []
+    archs = re.split("[; ]", setting) if setting and not detects else []
     who = f"{ARCH_LIST} holds"
-    if "" in asked:
+    if "" in archs:
         return Fault("arch-unknown-to-torch", f"{who} a spare `;` or space, which torch refuses")
-    if not asked and machine.target.gpu_visible and c.build.sms:
-        # torch asks for each GPU's own architecture, but for none beyond its own kernels.
-        asked = [arch_name(min(sm, max(c.build.sms))) for sm in p.sms]
-        who = f"with {ARCH_LIST} {setting or 'unset'}, torch asks for"
-    for arch in (arch for arch in asked if not _NAMED.fullmatch(arch)):
+    if not archs and machine.target.gpu_visible and c.build.sms:
+        # torch compiles for each GPU's own architecture, but for none beyond its own kernels.
+        archs = [arch_name(min(sm, max(c.build.sms))) for sm in p.sms]
+        who = f"with {ARCH_LIST} {setting or 'unset'}, torch compiles for"
+    for arch in (arch for arch in archs if not _NAMED.fullmatch(arch)):
         if not _NUMBERED.fullmatch(arch) or arch.removesuffix("+PTX") not in toolchain.torch_archs:
             fact = f"{who} {arch}, which torch {toolchain.torch} does not know"
             return Fault("arch-unknown-to-torch", fact)
         if not nvcc_knows(arch, toolchain, rules):
             fact = f"{who} {arch}, which nvcc {toolchain.cuda} cannot compile for"
             return Fault(arch_cause(sm_of(arch), toolchain.cuda, p.kb), fact)
-    if situation.knows_gpu and asked and all(map(_NUMBERED.fullmatch, asked)):
+    if situation.knows_gpu and archs and all(map(_NUMBERED.fullmatch, archs)):
         for sm in p.sms:
             if not any(
-                runs(a, sm, ptx=True) and ("PTX" in a or p.runs_on(sm_of(a), sm)) for a in asked
+                runs(a, sm, ptx=True) and ("PTX" in a or p.runs_on(sm_of(a), sm)) for a in archs
             ):
                 return Fault("no-kernel-image", f"{who} nothing that runs on {p.gpu(sm)}")
     return None
@@ -56,7 +56,7 @@ def hazard_faults(
     machine: Machine, situation: Situation, c: Candidate
 ) -> Iterator[tuple[Hazard, Fault]]:
     p = situation.problem
-    for hazard in situation.biting(c):
+    for hazard in situation.breaking(c):
         cause = _CAUSES.get(hazard.kind, hazard.kind)
         if hazard.kind == "hardcoded-arch":
             cause = _arch_cause(hazard, situation, c)

@@ -82,14 +82,14 @@ class _Case:
         return Situation(project, target, have, kb, near=near)
 
     def toolchain(self) -> Iterator[Finding]:
-        """One change mends all of these together, so they share their fix."""
+        """One change repairs all of these together, so they share their fix."""
         found = list(self._toolchain_faults())
         if not found:
             return
-        cure = dict.fromkeys((part for _, part in found if part), "")
-        mend = self.situation.mend(cure)
+        unusable = dict.fromkeys((part for _, part in found if part), "")
+        change = self.situation.repair(unusable)
         driver = any(fault.cause == "driver-too-old" for fault, _ in found)
-        ways = [self.commands.mend(mend, archs=True)] if mend else []
+        ways = [self.commands.change(change, archs=True)] if change else []
         ways += (
             [[f"# Update the driver to {self.p.min_driver(self.c)} or newer."]] if driver else []
         )
@@ -98,7 +98,7 @@ class _Case:
             yield _finding(fault, fix or "# `envsolve resolve` says what stands in the way.")
 
     def _own_fix(self, fault: Fault) -> str:
-        """For what no other choice of versions would mend."""
+        """For what no other choice of versions would repair."""
         if fault.cause != "python-headers-missing":
             return ""
         return f"sudo apt-get install python{self.c.python.version}-dev"
@@ -151,16 +151,16 @@ class _Case:
                     fault, fix if submodule else self.commands.export(hazard.symbol, "1")
                 )
         if rest := [fault for hazard, fault in found if hazard.remedy != "setup"]:
-            patched, plain = self.situation.mend(), self.situation.mend(unpatched=True)
-            ways = [self.commands.mend(plain, archs=True)] if plain else []
+            patched, plain = self.situation.repair(), self.situation.repair(unpatched=True)
+            ways = [self.commands.change(plain, archs=True)] if plain else []
             if patched and any(
-                h.remedy == "patch" for h in self.situation.biting(patched.candidate)
+                h.remedy == "patch" for h in self.situation.breaking(patched.candidate)
             ):
                 # A patch is a smaller change than another torch.
-                dear = plain and {"python", "torch", "torch_cuda"} & set(plain.changed)
-                ways.insert(0 if dear else len(ways), self.commands.resolve(patched))
+                costly = plain and {"python", "torch", "torch_cuda"} & set(plain.changed)
+                ways.insert(0 if costly else len(ways), self.commands.resolve(patched))
             for fault in _merged(rest):
-                yield _finding(fault, one_of(ways) or "# No toolchain or patch cures it.")
+                yield _finding(fault, one_of(ways) or "# No toolchain or patch repairs it.")
 
     def _broken_pins(self) -> Iterator[Pin]:
         conditions = self.p.conditions(self.c) if self.torch else {}
@@ -175,10 +175,10 @@ class _Case:
     def packages(self) -> Iterator[Finding]:
         for pin in self._broken_pins():
             if pin.id in self.explains:
-                wanted = pin.package + pin.spec
-                conda = f"conda install {self.commands.quote(wanted)}"
+                spec = pin.package + pin.spec
+                conda = f"conda install {self.commands.quote(spec)}"
                 fact = f"{pin.package} is {self.m.packages[pin.package]}, and {pin.why}"
-                fix = conda if pin.conda else self.commands.pip([wanted])
+                fix = conda if pin.conda else self.commands.pip([spec])
                 yield _finding(Fault(self.explains[pin.id], fact), fix)
         if self.jit and not self.m.ninja:
             fault = Fault("ninja-missing", "the repo's JIT build needs ninja on PATH")
@@ -237,8 +237,8 @@ class _Case:
         yield from (pin.why for pin in self._broken_pins() if pin.id not in self.explains)
         for extension in self.built:
             unset = [name for name, _ in extension.switches if name not in m.variables]
-            if asked := [*extension.options, *unset]:
-                yield f"{extension.file} may leave out its CUDA code without {', '.join(asked)}"
+            if switches := [*extension.options, *unset]:
+                yield f"{extension.file} may leave out its CUDA code without {', '.join(switches)}"
 
 
 def _merged(found: Iterable[Fault]) -> list[Fault]:

@@ -30,10 +30,7 @@ def next_try(findings: Iterable[Finding], plan: Plan, jobs: int) -> Retry | None
         "cuda": tools.cuda,
         "compiler": tools.gcc or tools.msvc,
     }
-    versions = {str(part): v for part, v in planned.items()} | {
-        "gcc": tools.gcc,
-        "msvc": tools.msvc,
-    }
+    versions = {"gcc": tools.gcc, "msvc": tools.msvc, **{str(p): v for p, v in planned.items()}}
     target = Target(platform=plan.platform, gpus=plan.gpus)
     # What is installed is not known here, so a plan that may use it is not held to its sources.
     request = Request() if "system" in plan.sources else Request(sources=frozenset(plan.sources))
@@ -49,7 +46,7 @@ def next_try(findings: Iterable[Finding], plan: Plan, jobs: int) -> Retry | None
                 for part, spec in constraint.items()
                 if part != "torch_cuda" and planned[part] and not admits(spec, planned[part])
             }
-            if new and situation.mend(constraint):
+            if new and situation.repair(constraint):
                 limits = ", ".join(part + spec for part, spec in new.items())
                 why = f"{found.cause} at line {found.line} of the log, so it needs {limits}"
                 return Retry({str(part): spec for part, spec in new.items()}, {}, why)

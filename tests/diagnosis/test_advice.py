@@ -100,7 +100,7 @@ def test_every_fix_is_valid_bash_with_no_field_left():
     for entry in (entry for entry in load_signatures().values() if entry.cause):
         # Solving each would take seconds; the solver's commands are those of the tests above.
         found = advice.finding(
-            replace(entry, cures=(), patched=False), hit, versions, None, (), facts
+            replace(entry, constraints=(), patched=False), hit, versions, None, (), facts
         )
         assert found.summary
         assert constraints.filled(found.fix + found.summary, {}) is not None
@@ -123,9 +123,9 @@ def test_memory_halves_the_jobs_down_to_one(plan):
 
 def test_a_retry_solves_to_a_plan_that_needs_it_no_more(plan):
     first = plan(gpu="sm_86", torch="2.1")
-    cure = next_try(findings(GATE), first, 4)
-    assert (first.compiler.version, cure.limits) == ("11", {"compiler": "<11"})
-    second = plan(gpu="sm_86", torch="2.1", **cure.limits)
+    retry = next_try(findings(GATE), first, 4)
+    assert (first.compiler.version, retry.limits) == ("11", {"compiler": "<11"})
+    second = plan(gpu="sm_86", torch="2.1", **retry.limits)
     assert second.compiler.version == "10"
     assert next_try(findings(GATE), second, 4) is None
 
@@ -162,3 +162,11 @@ def test_a_log_that_cannot_be_read_is_bad_input(tmp_path, name):
     result = run(str(tmp_path / name))
     assert result.exit_code == 2
     assert "cannot be read" in result.stderr
+
+
+def test_an_overlay_may_call_its_constraints_cures(tmp_path, monkeypatch):
+    entry = "id = 'ours'\ncause = 'ours'\npatterns = ['site fault']\nsource = 'us'\n"
+    text = f"format = 1\n[[entry]]\n{entry}cures = [{{ compiler = '<10' }}]\n"
+    (tmp_path / "signatures.toml").write_text(text)
+    monkeypatch.setenv("ENVSOLVE_KNOWLEDGE", str(tmp_path))
+    assert "gxx_linux-64=9." in commands("site fault")[0]

@@ -107,7 +107,9 @@ def test_versions_are_read(log, versions):
 def test_every_pattern_compiles_and_every_cause_is_worded():
     for entry in SIGNATURES.values():
         assert all(wording.compiled() for wording in wordings(entry, SIGNATURES))
-        assert not entry.cause or (entry.summary and (entry.advice or entry.cures or entry.patched))
+        assert not entry.cause or (
+            entry.summary and (entry.advice or entry.constraints or entry.patched)
+        )
 
 
 def test_what_a_signature_explains_exists():

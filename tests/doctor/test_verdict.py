@@ -69,7 +69,7 @@ def test_a_sound_machine_has_no_finding():
         ),
     ],
 )
-def test_each_fault_is_named_and_mended(described, cause, fix):
+def test_each_fault_is_named_and_repaired(described, cause, fix):
     first = findings(**described)[0]
     assert first.cause == cause
     assert fix in first.fix
@@ -95,7 +95,7 @@ def test_what_is_installed_comes_before_a_download():
 
 def test_tools_go_beside_an_environment_that_is_not_conda_s():
     live = commands(findings(nvcc="", conda=False)[0])
-    assert live[0] == 'conda create -p "$HOME/cuda-tools"'
+    assert live[0].startswith('conda create -p "$HOME/cuda-tools" -c conda-forge')
     assert 'export CUDA_HOME="$HOME/cuda-tools"' in live
 
 

@@ -22,7 +22,8 @@ class Signature(Entry, frozen=True, kw_only=True):
     when: When = When()
     summary: str = ""
     advice: str = ""
-    cures: tuple[dict[Part, str], ...] = ()
+    constraints: tuple[dict[Part, str], ...] = ()
+    cures: tuple[dict[Part, str], ...] = ()  # what older overlays call `constraints`
     fallback: str = ""
     broken: Part | None = None
     patched: bool = False
