@@ -1,6 +1,5 @@
 """Which package index the user has configured, for pip or for uv."""
 
-import configparser
 import os
 import re
 import sys
@@ -13,6 +12,8 @@ import platformdirs
 
 from envsolve.errors import InputError
 from envsolve.files import decode
+from envsolve.steps.pip_config import pip_settings
+from envsolve.steps.tools import Failure
 from envsolve.values import Value
 
 PYPI = "https://pypi.org/simple"
@@ -28,11 +29,6 @@ class _UvSettings(Value, frozen=True, rename="kebab"):
     index: tuple[_UvIndex, ...] = ()
     index_url: str = ""
     pip: "_UvSettings | None" = None
-
-
-class _PipFiles(configparser.RawConfigParser):
-    def optionxform(self, optionstr: str) -> str:
-        return optionstr.lower().replace("_", "-").removeprefix("--")
 
 
 def index_url(given: str = "") -> str:
@@ -57,33 +53,15 @@ def index_url(given: str = "") -> str:
     return url
 
 
+def pip_options() -> dict[str, str]:
+    try:
+        return pip_settings()
+    except Failure as failure:
+        raise InputError(str(failure), _HINT) from None
+
+
 def pip_setting(name: str) -> str:
-    """What `pip install` would take for the option `name`."""
-    if value := os.environ.get("PIP_" + name.upper().replace("-", "_")):
-        return value
-    config = _PipFiles(strict=False)
-    for path in filter(os.path.isfile, _pip_files()):
-        try:
-            config.read_string(decode(path.read_bytes()))
-        except configparser.Error:  # its text quotes the file, which may hold a password
-            raise InputError(f"{path} is not a valid pip configuration", _HINT) from None
-    return config.get("install", name, fallback="") or config.get("global", name, fallback="")
-
-
-def _pip_files() -> list[Path]:
-    """In pip's own order: a later file wins."""
-    named = os.environ.get("PIP_CONFIG_FILE", "")
-    if named == os.devnull:
-        return []
-    windows = sys.platform == "win32"
-    folders = _system_folders("pip", "/etc")
-    if not os.path.exists(named):
-        folders.append(Path.home() / ("pip" if windows else ".pip"))
-        folders.append(platformdirs.user_config_path("pip", appauthor=False, roaming=True))
-    files = [
-        folder / ("pip.ini" if windows else "pip.conf") for folder in (*folders, Path(sys.prefix))
-    ]
-    return [*files, Path(named)] if named else files
+    return pip_options().get(name, "")
 
 
 def _uv_indexes() -> Iterator[str]:
@@ -105,10 +83,6 @@ def _uv_files() -> list[Path]:
     if os.environ.get("UV_NO_CONFIG", "").lower() in ("1", "true", "yes", "on"):
         return []
     user = platformdirs.user_config_path("uv", appauthor=False, roaming=True)
-    system = (folder / "uv.toml" for folder in _system_folders("uv", "/etc/uv"))
+    shared = platformdirs.site_config_dir("uv", appauthor=False, multipath=True).split(os.pathsep)
+    system = (Path(f, "uv.toml") for f in (*shared, *["/etc/uv"] * (sys.platform != "win32")))
     return [user / "uv.toml", *list(filter(os.path.isfile, system))[:1]]
-
-
-def _system_folders(program: str, fixed: str) -> list[Path]:
-    shared = platformdirs.site_config_dir(program, appauthor=False, multipath=True)
-    return [*map(Path, shared.split(os.pathsep)), *[Path(fixed)] * (sys.platform != "win32")]

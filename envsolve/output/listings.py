@@ -1,7 +1,5 @@
 """environment.yml and requirements.txt, for those who would rather not run the setup script."""
 
-import json
-
 from packaging.requirements import Requirement
 
 from envsolve.output.render import header
@@ -83,17 +81,13 @@ def requirements_txt(plan: Plan) -> bytes:
 
 
 def environment_yml(plan: Plan) -> bytes:
-    lines = [header(plan), *compiled_later(plan), "name: envsolve", "channels:"]
-    lines += [f"  - {_scalar(c)}" for c in plan.recipe.channels or ["conda-forge"]]
-    lines += ["dependencies:", *(f"  - {_scalar(spec)}" for spec in conda_specs(plan))]
-    lines += ["  - pip:", *(f"      - {_scalar(line)}" for line in pip_lines(plan))]
-    if env := variables(plan):
-        lines += ["variables:", *(f"  {_scalar(k)}: {json.dumps(v)}" for k, v in env.items())]
-    return "\n".join([*lines, ""]).encode()
+    import yaml
 
-
-def _scalar(text: str) -> str:
-    """Bare where YAML cannot misread it; else as JSON, which is YAML too."""
-    words = ("y", "n", "yes", "no", "on", "off", "true", "false", "null")
-    bare = text[:1].isalpha() and all(c.isalnum() or c in "-_.=<>,*/+" for c in text)
-    return text if bare and text.lower() not in words else json.dumps(text)
+    content = {
+        "name": "envsolve",
+        "channels": list(plan.recipe.channels or ["conda-forge"]),
+        "dependencies": [*conda_specs(plan), {"pip": pip_lines(plan)}],
+        "variables": variables(plan),
+    }
+    text = yaml.safe_dump({k: v for k, v in content.items() if v}, sort_keys=False, width=1000)
+    return "\n".join([header(plan), *compiled_later(plan), text]).encode()

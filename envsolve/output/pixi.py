@@ -1,20 +1,15 @@
 """pixi.toml: the packages of environment.yml, and a task that builds with them."""
 
-import re
 from urllib.parse import parse_qs, urlsplit
 
 import msgspec
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
+from envsolve.kb import Knowledge
 from envsolve.output import listings
 from envsolve.output.render import header
 from envsolve.plan import Plan
-
-_CONDA_SPEC = re.compile(r"([\w.+-]+) ?(.*?)(?:(?<=[\w*])=([\w*]+))?")
-# pip replaces what conda installed, but pixi holds to it, so these take their limits as conda's.
-_WITH_PYTHON = ("pip", "setuptools", "wheel", "packaging")
-_WITH_TORCH = ("numpy", "pillow")
 
 
 def manifest(plan: Plan) -> bytes:
@@ -22,7 +17,9 @@ def manifest(plan: Plan) -> bytes:
     channels = recipe.channels or ("conda-forge",)
     workspace = {"name": "envsolve", "channels": channels, "platforms": [plan.platform]}
     pypi = _merged(listings.pip_requirements(plan))
-    shared = _WITH_PYTHON + (_WITH_TORCH if plan.torch.source == "conda-forge" else ())
+    defaults = Knowledge().defaults
+    shared = defaults["conda-python-brings"].value.split()
+    shared += defaults["conda-torch-brings"].value.split() * (plan.torch.source == "conda-forge")
     moved = [f"{n}{pypi.pop(n).specifier}" for n in shared if n in pypi and not pypi[n].url]
     tables: dict[str, object] = {
         # Under pixi's strict priority, NVIDIA's channel would hide conda-forge's packages.
@@ -44,18 +41,14 @@ def manifest(plan: Plan) -> bytes:
 
 
 def _conda(specs: list[str]) -> dict[str, object]:
-    versions: dict[str, list[str]] = {}
-    builds: dict[str, str] = {}
-    for spec in specs:
-        parts = _CONDA_SPEC.fullmatch(spec)
-        name, version, build = parts.groups("") if parts else (spec, "", "")
-        builds[name] = build or builds.get(name, "")
-        # To conda, `=3.10` is any 3.10.x; but before a build string it is exact.
-        if re.fullmatch(r"=[\w.]+", version):
-            version = f"={version}" if build else f"{version[1:]}.*"
-        versions.setdefault(name, []).extend(filter(None, [version]))
-    joined = {name: ",".join(bounds) or "*" for name, bounds in versions.items()}
-    return {n: {"version": v, "build": builds[n]} if builds[n] else v for n, v in joined.items()}
+    from rattler import MatchSpec
+
+    tables: dict[str, dict[str, str]] = {}
+    for spec in map(MatchSpec, specs):
+        table = tables.setdefault(spec.name.normalized, {"version": ""})
+        table["version"] = ",".join(filter(None, (table["version"], spec.version)))
+        table |= {"build": spec.build} if spec.build else {}
+    return {name: t if "build" in t else t["version"] or "*" for name, t in tables.items()}
 
 
 def _indexes(plan: Plan) -> dict[str, object]:

@@ -10,11 +10,6 @@ from envsolve.versions import admits, minor, named_versions, parse
 
 _ORIGINS = ("pypi", "pytorch", "conda-forge", "system")
 _TOOLKIT_ORIGINS = ("conda-forge", "pypi", "nvidia", "system")
-# New enough for any torch, and old enough to forgive the includes that old code leaves out.
-_USUAL_GCC = 11
-# Authors rarely use a Python, and packages rarely all have wheels for it, before it is this old.
-_PYTHON_LAG = datetime.timedelta(days=540)
-_OLDEST_UNASKED_PYTHON = "3.8"
 
 
 class Rank(NamedTuple):
@@ -194,17 +189,19 @@ class Order:
     def _python(self, c: Candidate) -> tuple[int, ...]:
         released = self.p.kb.torches[c.build.version].date
         day = (self.p.date or released) if self.faithful else released
+        defaults = self.p.kb.defaults
+        day -= datetime.timedelta(int(defaults["python-lag-days"].value))
         usual = max(
             _steps(version)
             for version, release in self.p.kb.pythons.items()
-            if release.date + _PYTHON_LAG <= day or version == _OLDEST_UNASKED_PYTHON
+            if release.date <= day or version == defaults["oldest-python"].value
         )
         own = _steps(c.python.version)
         return self._distance("python", c.python.version), abs(own - usual), own
 
-    @staticmethod
-    def _compiler(compiler: CompilerChoice) -> tuple[int, ...]:
+    def _compiler(self, compiler: CompilerChoice) -> tuple[int, ...]:
         version = parse(compiler.version)
         if compiler.release.name == "msvc":
             return tuple(-part for part in version.release)
-        return compiler.installed is not None, abs(version.major - _USUAL_GCC), -version.major
+        usual = int(self.p.kb.defaults["gcc"].value)
+        return compiler.installed is not None, abs(version.major - usual), -version.major

@@ -6,12 +6,9 @@ from envsolve.kb.schema.toolchain import Pin
 from envsolve.plan import Packages, Recipe
 from envsolve.project import Hazard
 from envsolve.solver.installs import installs_for
+from envsolve.solver.msvc import msvc_spans
 from envsolve.solver.space import Candidate, Problem
 from envsolve.versions import parse
-
-_BUILD_TOOLS = ("pip", "setuptools", "wheel", "ninja", "packaging")
-# The compiler's own C library: older than any that clashes with CUDA's maths headers.
-SYSROOT = "2.28"
 
 
 def pins_for(p: Problem, c: Candidate) -> list[Pin]:
@@ -46,13 +43,13 @@ def recipe_for(p: Problem, c: Candidate, packages: Packages, patched: tuple[Haza
         conda_libraries=libraries if spare else (),
         cuda_virtual=build.cuda if build.origin == "conda-forge" else "",
         torch=_torch(p, c),
-        torch_index=f"https://download.pytorch.org/whl/{_variant(c)}"
+        torch_index=f"{p.kb.defaults['torch-index'].value}/{_variant(c)}"
         if build.origin == "pytorch"
         else "",
         toolkit=(*route.packages, *(() if build.library_headers else route.libraries))
         if route and not route.channel
         else (),
-        tools=tuple(name + pins.get(name, "") for name in _BUILD_TOOLS),
+        tools=tuple(n + pins.get(n, "") for n in p.kb.defaults["build-tools"].value.split()),
         packages=packages,
         offline="pypi" not in p.request.sources,
         system_python=python.executable if python else "",
@@ -63,6 +60,7 @@ def recipe_for(p: Problem, c: Candidate, packages: Packages, patched: tuple[Haza
         installs=installs_for(p),
         jit=tuple(dict.fromkeys(call for e in extensions for call in e.jit)),
         patched=patched,
+        msvc_spans=msvc_spans(p, c),
         own_archs=any(h.archs for h in p.hazards) or any(c.compiled for c in packages.companions),
     )
 
@@ -100,7 +98,7 @@ def _torch(p: Problem, c: Candidate) -> tuple[str, ...]:
 
 def _conda(p: Problem, c: Candidate) -> list[str]:
     specs = [f"python={c.python.version}", "pip"]
-    specs += ["uv>=0.12"] if "pypi" in p.request.sources else ["setuptools", "wheel", "ninja"]
+    specs += p.kb.defaults["uv" if "pypi" in p.request.sources else "offline-tools"].value.split()
     if c.build.origin == "conda-forge":
         variant = c.build.cuda.replace(".", "")
         specs.append(f"pytorch={c.build.version}=cuda{variant}*")
@@ -108,7 +106,7 @@ def _conda(p: Problem, c: Candidate) -> list[str]:
     if c.toolkit and c.toolkit.route and c.toolkit.route.channel:
         specs += c.toolkit.route.packages
     if c.compiler and c.compiler.release.name == "gcc" and not c.compiler.installed:
-        sysroot = min(SYSROOT, p.target.glibc or SYSROOT, key=parse)
+        sysroot = min(filter(None, (p.kb.defaults["sysroot"].value, p.target.glibc)), key=parse)
         platform = p.target.platform
         specs += [f"gxx_{platform}={c.compiler.version}", f"sysroot_{platform}<={sysroot}"]
     return specs + [name + spec for name, spec in merged(pins_for(p, c), conda=True).items()]

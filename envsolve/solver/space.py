@@ -19,11 +19,10 @@ from envsolve.kb.schema.toolchain import (
 from envsolve.packages import PackagePlanner
 from envsolve.project import Hazard, Project, Statement
 from envsolve.request import Request
+from envsolve.steps.gpu_code import runs
 from envsolve.target import InstalledCompiler, InstalledPython, InstalledToolkit, Target
 from envsolve.values import Origin, Toolchain, Value
 from envsolve.versions import arch_name, minor, parse
-
-_WRITTEN_AFTER_TORCH = datetime.timedelta(days=365)
 
 
 class PythonChoice(Value, frozen=True):
@@ -70,6 +69,7 @@ class Problem:
         self.sms = tuple(sorted({gpu.sm for gpu in target.gpus}))
         self.date: datetime.date | None = request.as_of or project.date or self._time_of_pin()
         self.packages = PackagePlanner(replace(project, date=self.date), kb, request.sources)
+        self._isolated = tuple(sm for sm, entry in kb.architectures.items() if entry.isolated)
         self._archs: dict[tuple[str, str], dict[int, int | None]] = {}
 
     def _time_of_pin(self) -> datetime.date | None:
@@ -79,7 +79,8 @@ class Problem:
             return None
         dates = [release.date for release in self.kb.torches.values()]
         pinned = [r.date for r in self.kb.torches.values() if stated.admits(r.version)]
-        day = max(pinned, default=min(dates)) + _WRITTEN_AFTER_TORCH
+        lag = datetime.timedelta(int(self.kb.defaults["torch-lag-days"].value))
+        day = max(pinned, default=min(dates)) + lag
         return day if day < max(dates) else None
 
     @cached_property
@@ -126,19 +127,8 @@ class Problem:
         releases.sort(key=lambda release: parse(release.version))
         choices = [CompilerChoice(release.version, release) for release in releases]
         for compiler in self.target.compilers:
-            version = parse(compiler.version)
-            # gcc is described by major; an MSVC by the last toolset that is not newer.
-            known = [
-                release
-                for release in releases
-                if (
-                    parse(release.version).major == version.major
-                    if compiler.name == "gcc"
-                    else parse(release.version) <= version
-                )
-            ]
-            if known:
-                choices.append(CompilerChoice(compiler.version, known[-1], compiler))
+            if release := self.kb.compiler(compiler.name, compiler.version):
+                choices.append(CompilerChoice(compiler.version, release, compiler))
         return choices
 
     @cached_property
@@ -175,7 +165,7 @@ class Problem:
 
     @cached_property
     def hazards(self) -> list[Hazard]:
-        """One of each sort: where it stands does not change whether it bites."""
+        """One of each sort: where it stands does not change whether it breaks the build."""
         sorts: dict[Hazard, Hazard] = {}
         for hazard in self.project.builds.hazards:
             if hazard.active and hazard.remedy != "setup":
@@ -189,11 +179,10 @@ class Problem:
         return self.project.needs.stated(name)
 
     def runs_on(self, code: int, sm: int, cuda: str = "0") -> bool:
-        """Native code from that CUDA runs on the GPUs of its major that are at least as new."""
-        built, gpu = self.kb.architectures.get(code), self.kb.architectures.get(sm)
+        """Whether native code from that CUDA runs on the GPU."""
+        gpu = self.kb.architectures.get(sm)
         joined = gpu and gpu.joined_in and parse(cuda) >= parse(gpu.joined_in)
-        isolated = (built and built.isolated) or (gpu and gpu.isolated and not joined)
-        return code == sm or (code // 10 == sm // 10 and code < sm and not isolated)
+        return runs(code, sm, isolated=() if joined else self._isolated)
 
     def archs(self, torch: str, cuda: str) -> dict[int, int | None]:
         """For each GPU, the best target that both nvcc and torch's cpp_extension know."""
@@ -227,6 +216,7 @@ class Problem:
             arch_list=tuple(map(arch_name, sorted(set(filter(None, codes))))),
             gcc=versions.get("gcc", ""),
             msvc=versions.get("msvc", ""),
+            isolated=self._isolated,
         )
 
     def conditions(self, candidate: Candidate) -> dict[str, str]:

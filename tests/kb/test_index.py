@@ -154,7 +154,7 @@ def pip_config(tmp_path, monkeypatch):
 
 
 def test_the_flag_beats_the_variable_which_beats_pips_file(pip_config, monkeypatch):
-    pip_config.write_bytes("[global]\r\nindex-url = https://file.test/a%20b\r\n".encode("utf-16"))
+    pip_config.write_bytes(b"[global]\r\nindex-url = https://file.test/a%20b\r\n")
     assert mirror.index_url() == "https://file.test/a%20b"
     monkeypatch.setenv("PIP_INDEX_URL", "https://variable.test")
     assert mirror.index_url() == "https://variable.test"

@@ -1,10 +1,14 @@
 import json
 import os
+from pathlib import Path
 
+import msgspec
 import pytest
 
 from envsolve import InputError, NoSolution, resolve
-from envsolve.kb import Knowledge
+from envsolve.files import data_dir
+from envsolve.kb import Knowledge, views
+from tests.support import REPO
 
 HEAD = 'format = 1\nsource = "our lab"\n[[entry]]\n'
 GPU = HEAD + 'name = "Lab Card"\nsm = 86\n'
@@ -116,3 +120,20 @@ def test_show_prints_every_table_and_names_them_for_a_wrong_one(kb_command):
     for name, entries in json.loads(kb_command("show", "--json").stdout).items():
         assert name in wrong.stderr
         assert len(kb_command("show", name).stdout.splitlines()) == len(entries) + 1
+
+
+def test_a_flat_overlay_that_the_first_release_wrote_is_used_whole(monkeypatch, make_repo):
+    folder = Path(__file__).with_name("fixtures") / "flat-overlay"
+    monkeypatch.setenv("ENVSOLVE_KNOWLEDGE", str(folder))
+    loaded = views.tables(Knowledge().checked())
+    for path in folder.iterdir():
+        written = json.loads(path.read_text())["entry"]
+        held = json.loads(msgspec.json.encode(loaded[path.stem]))
+        assert all(any(row.items() <= entry.items() for entry in held) for row in written), path
+    plan = resolve(make_repo(REPO), gpu="sm_86", platform="linux-64", torch="9.1")
+    assert (plan.python, plan.toolkit.version) == ("3.99", "13.99")
+
+
+def test_show_knows_every_file_of_the_knowledge(kb_command):
+    files = {path.stem for path in data_dir("knowledge").glob("*/*.*")}
+    assert json.loads(kb_command("show", "--json").stdout).keys() == files

@@ -170,9 +170,9 @@ def older_data(tmp_path):
     folder = shutil.copytree(data_dir("knowledge"), tmp_path / "knowledge")
     newest = max(Knowledge().torches, key=parse)
     for name in ("torch.json", "torch_builds.json"):
-        table = json.loads((folder / name).read_text())
+        table = json.loads((folder / "toolchain" / name).read_text())
         table["entry"] = [entry for entry in table["entry"] if entry["version"] != newest]
-        (folder / name).write_text(json.dumps(table))
+        (folder / "toolchain" / name).write_text(json.dumps(table))
     return folder, newest
 
 
@@ -207,9 +207,9 @@ def test_out_brings_back_a_removed_release_and_keeps_every_other_line(index, run
     index.torch(newest)
     assert run("update", "--out", folder).exit_code == 0
     assert builds(Knowledge((folder,)), newest)["pypi", "linux-64"].sms == (86, 120)
-    shipped = (data_dir("knowledge") / "torch.json").read_text().splitlines()
+    shipped = (data_dir("knowledge") / "toolchain/torch.json").read_text().splitlines()
     assert {line for line in shipped if f'"{newest}"' not in line} <= set(
-        (folder / "torch.json").read_text().splitlines()
+        (folder / "toolchain/torch.json").read_text().splitlines()
     )
     assert not user_overlay().exists()
 
@@ -219,7 +219,7 @@ def test_out_reports_a_written_table_that_disagrees(index, run, tmp_path):
     index.cuda("13.0.88", gcc=20)
     result = run("update", "--out", folder)
     assert "cuda.toml overrules the packages: cuda 13.0: gcc_max is 15" in result.stderr
-    assert not (folder / "cuda.json").exists()
+    assert not (folder / "toolchain/cuda.json").exists()
 
 
 def test_out_must_be_a_knowledge_folder(index, run, tmp_path):

@@ -4,9 +4,9 @@ import codecs
 from pathlib import Path, PurePosixPath
 
 import pytest
+from msgspec.structs import replace
 
 from envsolve.host import visual_studio
-from envsolve.kb import Knowledge
 from envsolve.output import windows
 from envsolve.versions import parse
 
@@ -14,8 +14,7 @@ PROBE = Path(__file__).parents[2] / "benchmarks/probe"
 
 
 def accepts(plan, version):
-    spans = windows.accepted_msvc(plan, Knowledge())
-    return any(parse(span.first) <= parse(version) < parse(span.stop) for span in spans)
+    return any(parse(a) <= parse(version) < parse(b) for a, b in plan.recipe.msvc_spans)
 
 
 @pytest.mark.parametrize(
@@ -39,7 +38,13 @@ def test_the_16_9_toolset_is_accepted_only_by_a_plan_made_for_it(plan_for):
 
 def test_the_compiler_flag_binds_the_scripts(plan_for):
     plan = plan_for(PROBE, torch="==2.1.2", compiler="==19.38.*")
-    assert windows.accepted_msvc(plan, Knowledge()) == [("19.38", "19.39")]
+    assert plan.recipe.msvc_spans == (("19.38", "19.39"),)
+
+
+def test_a_plan_without_spans_takes_its_own_toolset(plan_for):
+    plan = plan_for(PROBE, torch="==2.1.2", compiler="==19.38.*")
+    old = replace(plan, recipe=replace(plan.recipe, msvc_spans=()))
+    assert windows.files(old, None)["env.ps1"] == windows.files(plan, None)["env.ps1"]
 
 
 def test_each_file_is_in_the_form_that_its_reader_needs(plan_for):

@@ -9,7 +9,7 @@ from packaging.specifiers import SpecifierSet
 
 from envsolve.kb.tables import Entry, Keyed, Table, Tables
 from envsolve.values import Origin, Platform
-from envsolve.versions import admits
+from envsolve.versions import admits, parse
 
 Dotted = Annotated[str, msgspec.Meta(pattern=r"^\d+(\.\d+)*$")]
 Minor = Annotated[str, msgspec.Meta(pattern=r"^\d+\.\d+$")]
@@ -222,6 +222,18 @@ class Variable(Entry, frozen=True, kw_only=True):
         return self.id
 
 
+class Default(Entry, frozen=True, kw_only=True):
+    """What a plan takes where nothing else decides."""
+
+    id: str
+    value: str  # a list has spaces between its words
+    why: str
+
+    @property
+    def key(self) -> object:
+        return self.id
+
+
 class Probe(Entry, frozen=True, kw_only=True):
     """The outcome of compiling and importing the probe extension with one toolchain."""
 
@@ -304,3 +316,11 @@ class ToolchainTables(Tables):
     pins = Table("pins", Pin)
     variables = Table("variables", Variable)
     probes = Keyed("probes", Probe)
+    defaults = Keyed("defaults", Default)
+
+    def compiler(self, name: str, version: str) -> CompilerRelease | None:
+        """gcc is described by its major; an MSVC by the last toolset that is not newer."""
+        own = parse(version)
+        known = {parse(c.version): c for c in self.compilers if c.name == name}
+        fits = [v for v in known if (v.major == own.major if name == "gcc" else v <= own)]
+        return known[max(fits)] if fits else None
