@@ -1,4 +1,4 @@
-"""Whether a hazard breaks a toolchain, and the patches that cure it."""
+"""Whether a hazard breaks a toolchain, and the patches that fix it."""
 
 from envsolve.kb.schema.sources import Rules
 from envsolve.patching.diffs import PatchFile, make_patches

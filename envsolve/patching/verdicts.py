@@ -1,10 +1,11 @@
-"""Whether a hazard breaks the build with a toolchain. Pure: the solver asks thousands of times."""
+"""Whether a hazard breaks the build with a toolchain. Pure: the solver calls it very often."""
 
 import re
 from collections.abc import Iterable
 
 from envsolve.kb.schema.sources import Rule, Rules
 from envsolve.project import Hazard, Span
+from envsolve.steps.gpu_code import runs
 from envsolve.values import Toolchain
 from envsolve.versions import admits, parse
 
@@ -55,14 +56,6 @@ def nvcc_knows(arch: str, toolchain: Toolchain, rules: Rules) -> bool:
     """The number, and any letter after it: `9.0a` came a release later than `9.0`."""
     too_old = rules.get(f"arch-suffix-{arch.removesuffix('+PTX')[-1]}")
     return sm_of(arch) in toolchain.cuda_sms and not (too_old and _covers(too_old, toolchain))
-
-
-def runs(arch: str, sm: int, *, ptx: bool = False) -> bool:
-    """Code for `9.0a` runs on that GPU alone, and only plain PTX runs beyond its own major."""
-    built = sm_of(arch)
-    if "a" in arch:
-        return built == sm
-    return built <= sm and (built // 10 == sm // 10 or (ptx and "f" not in arch))
 
 
 def _within(spans: Iterable[Span], toolchain: Toolchain) -> bool:

@@ -29,8 +29,8 @@ NEW = Toolchain(
 
 
 @pytest.fixture
-def biting():
-    """The hazards of a repo that bite on a new toolchain, with any of its fields changed."""
+def breaking():
+    """The hazards that break a repo with a new toolchain, with any of its fields changed."""
 
     def run(root, **changes):
         toolchain, rules = replace(NEW, **changes), Knowledge().hazards
@@ -41,9 +41,9 @@ def biting():
 
 
 @pytest.fixture
-def patches(biting):
+def patches(breaking):
     def run(root, hazards=None, **changes):
-        return make_patches(root, hazards or biting(root, **changes), replace(NEW, **changes))
+        return make_patches(root, hazards or breaking(root, **changes), replace(NEW, **changes))
 
     return run
 

@@ -26,14 +26,14 @@ def loader(flags):
 
 
 @pytest.mark.parametrize("fixture", FIXTURES, ids=lambda path: path.name)
-def test_nothing_bites_a_patched_fixture(fixture, tmp_path, biting, apply):
+def test_nothing_breaks_a_patched_fixture(fixture, tmp_path, breaking, apply):
     root = shutil.copytree(fixture, tmp_path / "repo")
-    hazards = biting(root)
+    hazards = breaking(root)
     assert fixture.name in {hazard.kind for hazard in hazards} | {"inline-source"}
     assert {hazard.remedy for hazard in hazards} == {"patch"}
     assert all(hazard.symbol in explain(hazard, Knowledge().hazards) for hazard in hazards)
     apply(root)
-    assert biting(root) == []
+    assert breaking(root) == []
     assert all(ast.parse(path.read_bytes()).body for path in root.glob("*.py"))
 
 
@@ -51,9 +51,9 @@ def test_every_other_byte_survives(make_repo, apply, tool, name):
     )
 
 
-def test_utf16_source_is_read_but_not_patched(make_repo, biting):
+def test_utf16_source_is_read_but_not_patched(make_repo, breaking):
     root = make_repo({"setup.py": package(), "op.cu": "\nAT_CHECK(x);".encode("utf-16")})
-    assert [(h.line, h.remedy) for h in biting(root)] == [(2, "none")]
+    assert [(h.line, h.remedy) for h in breaking(root)] == [(2, "none")]
 
 
 @pytest.mark.parametrize(
@@ -97,11 +97,11 @@ def test_any_kind_of_python_string_gives_the_same_code(make_repo, apply, literal
         ('["-I/usr/local/cuda/include"]', '[\'-I\' + __import__("os").environ.get("CUDA_HOME"'),
     ],
 )
-def test_flags(make_repo, apply, biting, flags, patched):
+def test_flags(make_repo, apply, breaking, flags, patched):
     root = make_repo({"setup.py": package(flags), "op.cu": ""})
     apply(root)
     assert f"flags = {patched}" in (root / "setup.py").read_text()
-    assert biting(root) == []
+    assert breaking(root) == []
 
 
 def test_one_flag_serves_several_gpus(make_repo, apply):
@@ -133,18 +133,18 @@ def test_one_flag_serves_several_gpus(make_repo, apply):
         ),
     ],
 )
-def test_bites(make_repo, biting, script, changes, expected):
+def test_breaks_build(make_repo, breaking, script, changes, expected):
     root = make_repo({"setup.py" if "setup(" in script else "op.py": script, "op.cu": ""})
-    assert bool(biting(root, **changes)) is expected
+    assert bool(breaking(root, **changes)) is expected
 
 
 @pytest.mark.parametrize(
     ("msvc", "expected"),
     [("19.28", True), ("19.28.29910", True), ("19.28.29333", False), ("19.29", False), ("", False)],
 )
-def test_only_visual_studio_16_9_has_the_maths_fault(make_repo, biting, msvc, expected):
+def test_only_visual_studio_16_9_has_the_maths_fault(make_repo, breaking, msvc, expected):
     root = make_repo({"setup.py": package(), "op.cu": "__device__ void f() { y = round(x); }"})
-    assert bool(biting(root, platform="win-64", msvc=msvc)) is expected
+    assert bool(breaking(root, platform="win-64", msvc=msvc)) is expected
 
 
 def test_a_linked_source_is_patched_where_it_lies(make_repo, apply):
@@ -154,7 +154,7 @@ def test_a_linked_source_is_patched_where_it_lies(make_repo, apply):
     assert (root / "shared/op.cu").read_text() == "TORCH_CHECK(x);"
 
 
-def test_only_what_bites_is_patched(make_repo, apply):
+def test_only_what_breaks_is_patched(make_repo, apply):
     code = 'AT_CHECK(x); AT_DISPATCH_ALL_TYPES(x.type(), "f", f);'
     root = make_repo({"setup.py": package(), "op.cu": code})
     apply(root, **OLD)
@@ -171,16 +171,16 @@ def test_saved_originals_give_the_same_patches(make_repo, patches, apply):
     assert first[0].name == "01-op.cu.patch"
 
 
-def test_a_file_changed_since_the_scan_is_refused(make_repo, biting, patches):
+def test_a_file_changed_since_the_scan_is_refused(make_repo, breaking, patches):
     root = make_repo({"setup.py": package(), "op.cu": "AT_CHECK(x);"})
-    hazards = biting(root)
+    hazards = breaking(root)
     (root / "op.cu").write_text(" AT_CHECK(x);")
     with pytest.raises(InputError, match="has changed"):
         patches(root, hazards)
 
 
-def test_the_maths_cure_is_not_itself_a_hazard(make_repo, biting, apply):
+def test_the_maths_fix_is_not_itself_a_hazard(make_repo, breaking, apply):
     root = make_repo({"setup.py": package(), "op.cu": "__device__ void f() { y = round(x); }"})
     apply(root, platform="win-64", msvc="19.28")
     assert "y = device_round(x);" in (root / "op.cu").read_text()
-    assert biting(root, platform="win-64", msvc="19.28") == []
+    assert breaking(root, platform="win-64", msvc="19.28") == []

@@ -33,28 +33,28 @@ HALF = "AT_DISPATCH_ALL_TYPES_AND(at::ScalarType::Half, x.scalar_type(), n, f);"
         ("cub::DiscardOutputIterator<int> d;", "cuda", "12.9", "13.0", "discard_iterator<> d;"),
     ],
 )
-def test_a_removal_bites_from_its_release(
-    make_repo, biting, apply, code, part, last, first, patched
+def test_a_removal_breaks_from_its_release(
+    make_repo, breaking, apply, code, part, last, first, patched
 ):
     root = make_repo({"setup.py": package(), "op.cu": code})
-    assert not biting(root, **{part: last})
+    assert not breaking(root, **{part: last})
     apply(root, **{part: first})
     assert (root / "op.cu").read_text().endswith(patched)
-    assert not biting(root)
+    assert not breaking(root)
 
 
 @pytest.mark.parametrize(
     "code", ["THCState_getCurrentBlasHandle(s);", 'torch::jit::RegisterOperators().op("a", &f);']
 )
-def test_what_the_oldest_torch_lacks_already(make_repo, biting, code):
+def test_what_the_oldest_torch_lacks_already(make_repo, breaking, code):
     root = make_repo({"setup.py": package(), "op.cu": code})
-    assert [hazard.remedy for hazard in biting(root, torch="1.4.0")] == ["patch"]
+    assert [hazard.remedy for hazard in breaking(root, torch="1.4.0")] == ["patch"]
 
 
-def test_a_jit_build_gets_torchs_own_architectures_until_2_9(make_repo, biting):
+def test_a_jit_build_gets_torchs_own_architectures_until_2_9(make_repo, breaking):
     root = make_repo({"op.py": loader('["-arch=sm_80"]'), "op.cu": ""})
-    assert not biting(root, torch="2.8.0")
-    assert biting(root, torch="2.9.0")
+    assert not breaking(root, torch="2.8.0")
+    assert breaking(root, torch="2.9.0")
 
 
 @pytest.mark.parametrize(
@@ -69,12 +69,12 @@ def test_a_jit_build_gets_torchs_own_architectures_until_2_9(make_repo, biting):
         ("-arch=compute_90a", "13.0", 120, True),
     ],
 )
-def test_a_letter_after_an_architecture(make_repo, biting, flag, cuda, sm, breaks):
+def test_a_letter_after_an_architecture(make_repo, breaking, flag, cuda, sm, breaks):
     root = make_repo({"setup.py": package(repr([flag])), "op.cu": ""})
-    assert bool(biting(root, cuda=cuda, sms=(sm,))) == breaks
+    assert bool(breaking(root, cuda=cuda, sms=(sm,))) == breaks
 
 
-def test_the_architecture_whose_letter_nvcc_refuses_is_the_one_replaced(make_repo, apply, biting):
+def test_the_architecture_whose_letter_nvcc_refuses_is_the_one_replaced(make_repo, apply, breaking):
     flags = '["-gencode=arch=compute_90a,code=sm_90a", "-gencode=arch=compute_80,code=sm_80"]'
     root = make_repo({"setup.py": package(flags), "op.cu": ""})
     apply(root, cuda="11.8")
