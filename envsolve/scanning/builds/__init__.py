@@ -11,7 +11,7 @@ from envsolve.scanning.builds.code import CodeReader
 from envsolve.scanning.builds.discovery import find_builds
 from envsolve.scanning.builds.found import Found
 from envsolve.scanning.builds.outside import build_requirements, header_packages, torch_bounds
-from envsolve.scanning.builds.sources import Repo, inside
+from envsolve.scanning.builds.sources import Repo, inside, repo_of
 from envsolve.scanning.builds.submodules import declared_submodules
 from envsolve.scanning.tree import Tree
 
@@ -29,7 +29,7 @@ def patched_jit_calls(project: Project, patched: Mapping[str, bytes]) -> tuple[J
 
 
 def read_builds(tree: Tree, needs: Needs) -> Builds:
-    repo, rules = Repo(tree), Knowledge().hazards
+    repo, rules = repo_of(tree), Knowledge().hazards
     declared = declared_submodules(repo)
     found = find_builds(repo, needs, [submodule.path for submodule, _, _ in declared], rules)
     built = [one for one in found if one.extension.built]

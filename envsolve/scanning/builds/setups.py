@@ -4,7 +4,7 @@ import dataclasses
 import posixpath
 import re
 from collections.abc import Iterator
-from functools import cache
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -20,9 +20,9 @@ from envsolve.scanning.builds.found import (
     sources_known,
 )
 from envsolve.scanning.builds.python.model import Place, Trace, World, leaves
-from envsolve.scanning.builds.python.runs import follow
+from envsolve.scanning.builds.python.runs import first_world, follow
 from envsolve.scanning.builds.sources import Repo, Source, folder_of
-from envsolve.scanning.builds.survey import Run, accepted, describe, survey, with_other_gpu
+from envsolve.scanning.builds.survey import Run, describe, survey, with_other_gpu
 from envsolve.scanning.builds.switches import modules_of, outcome
 
 _ANSWERS = {
@@ -40,8 +40,8 @@ _DECLARES = re.compile(r"^[^#\n]*?(\bCUDAExtension *\(|= *CUDAExtension\b)", re.
 def read_setup(repo: Repo, source: Source, rules: Rules) -> Found:
     """The extension has no sources where the script compiles nothing by itself."""
     folder = folder_of(source.path)
-    run: Run = cache(lambda world: follow(repo, source, world))
-    start = accepted(run, World(cwd=folder))
+    run: Run = partial(follow, repo, source)
+    start = first_world(repo, source)
     world = switches.follow_architecture(run, switches.switch_on(run, start))
     package = folder if posixpath.basename(source.path) == "setup.py" else ""
     found = Found(Extension(kind="setup", file=source.path, package=package))

@@ -8,9 +8,10 @@ import posixpath
 import re
 import zlib
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
-from functools import cached_property
+from collections.abc import Hashable, Iterable, Mapping
+from functools import cached_property, lru_cache
 from pathlib import Path
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -91,6 +92,7 @@ class Repo:
     def __init__(self, tree: Tree, patched: Mapping[str, bytes] | None = None) -> None:
         self.tree = tree
         self.files = tree.files
+        self.traces: dict[tuple[str, Hashable], Any] = {}  # of each script, in each world
         self._sources = {path: Source(path, data) for path, data in (patched or {}).items()}
 
     def __contains__(self, path: str) -> bool:
@@ -139,6 +141,12 @@ class Repo:
         """The Python files that hold any of `words`."""
         sources = (self[path] for path in self.files if path.endswith(".py"))
         return [source for source in sources if any(word in source.raw for word in words)]
+
+
+@lru_cache(maxsize=1)
+def repo_of(tree: Tree) -> Repo:
+    """The one `Repo` of a scan, so that each script is followed once."""
+    return Repo(tree)
 
 
 def _shared(one: list[str], other: list[str]) -> int:

@@ -26,16 +26,6 @@ def releases(name: Axis) -> list[str]:
     return sorted(set(map(minor, known)), key=parse)
 
 
-def accepted(run: Run, usual: World) -> World:
-    """A world in which the script gets to its end. Failing that, it wants what the model lacks."""
-    if not run(usual).stopped:
-        return usual
-    pairs = {minor(build.version): build.cuda for build in Knowledge().torch_builds}
-    others = (dataclasses.replace(usual, torch=t, cuda=c) for t, c in [*pairs.items()][::-3])
-    lenient = dataclasses.replace(usual, strict=False)
-    return next((world for world in others if not run(world).stopped), lenient)
-
-
 def survey(run: Run, world: World, find: Finder) -> list[Hazard]:
     """The hazards that `find` sees in any world, each with the versions and system it needs."""
     find = partial(_whatever_the_gpu, run, find)

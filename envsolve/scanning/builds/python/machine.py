@@ -34,7 +34,8 @@ DECLARATIONS = {
     "setup": (),
 }
 _DECLARING = re.compile(
-    r"torch\.utils\.(cpp_extension|ffi)\.|(setuptools|distutils|skbuild|pybind11|Cython)\."
+    r"torch\.utils\.(cpp_extension|ffi)\.|setup$"
+    r"|(setuptools|(numpy\.)?distutils|skbuild|pybind11|Cython)\."
 )
 ENVIRON = Outside("os.environ")
 

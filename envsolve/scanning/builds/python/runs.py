@@ -3,8 +3,10 @@
 import ast
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
+from envsolve.kb import Knowledge
 from envsolve.scanning.builds.python.expressions import Exhausted
 from envsolve.scanning.builds.python.interpreter import Interpreter
 from envsolve.scanning.builds.python.model import (
@@ -18,20 +20,34 @@ from envsolve.scanning.builds.python.model import (
     World,
     items,
 )
-from envsolve.scanning.builds.sources import Repo, Source
+from envsolve.scanning.builds.sources import Repo, Source, folder_of
+from envsolve.versions import minor
 
 
 def follow(repo: Repo, source: Source, world: World) -> Trace:
     """What `python FILE` would do."""
-    interpreter = Interpreter(Trace(repo, world))
-    try:
-        interpreter.load(source, "__main__")
-        _build_command(interpreter)
-    except Raised as error:
-        interpreter.trace.stopped = error.where
-    except (Exhausted, RecursionError):
-        interpreter.trace.give_up()
-    return interpreter.trace
+    trace: Trace = repo.traces.setdefault((source.path, world), Trace(repo, world))
+    if not trace.read:
+        interpreter = Interpreter(trace)
+        try:
+            interpreter.load(source, "__main__")
+            _build_command(interpreter)
+        except Raised as error:
+            trace.stopped = error.where
+        except (Exhausted, RecursionError):
+            trace.give_up()
+    return trace
+
+
+def first_world(repo: Repo, source: Source) -> World:
+    """A machine on which the script runs to its end. Failing that, one that ignores its checks."""
+    usual = World(cwd=folder_of(source.path))
+    if not follow(repo, source, usual).stopped:
+        return usual
+    pairs = {minor(build.version): build.cuda for build in Knowledge().torch_builds}
+    others = (replace(usual, torch=torch, cuda=cuda) for torch, cuda in [*pairs.items()][::-3])
+    lenient = replace(usual, strict=False)
+    return next((world for world in others if not follow(repo, source, world).stopped), lenient)
 
 
 def reach(repo: Repo, source: Source, world: World, path: Sequence[Place]) -> Trace:
