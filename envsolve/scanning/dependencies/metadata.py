@@ -1,5 +1,6 @@
 """What a package declares: in setup.py, setup.cfg, pyproject.toml, a Pipfile or PKG-INFO."""
 
+import ast
 import configparser
 import re
 from collections.abc import Iterator
@@ -8,13 +9,16 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
+from envsolve.scanning.builds.python.model import Text, Trace, leaves
+from envsolve.scanning.builds.python.runs import first_world, follow
+from envsolve.scanning.builds.sources import repo_of
 from envsolve.scanning.dependencies import pip, requirement, specs
 from envsolve.scanning.dependencies.findings import Findings, Place
 from envsolve.scanning.dependencies.layout import PROJECT_FILES, folder_of, inside
 from envsolve.scanning.dependencies.names import normal
-from envsolve.scanning.dependencies.setup_script import SetupScript
 
 MAX_CONFIG_CHARS = 100_000
+_LIST = re.compile(r"(?![\w./-]*(?i:version|readme|licen|cmake))[\w./-]{1,100}\.(?:txt|in)")
 _ALWAYS_THERE = ("setuptools", "wheel", "pytest-runner", "oldest-supported-numpy")
 
 
@@ -25,8 +29,7 @@ def distribution_name(found: Findings, folder: str) -> str | None:
             continue
         text = found.tree.text(path)
         if file == "setup.py":
-            module = found.tree.syntax(path)
-            names = [t.value for t in SetupScript(module).texts("name")] if module else []
+            names = _strings(_arguments(_followed(found, path)).get("name"))
         else:
             section = re.split(r"(?m)^\[(?:project|tool\.poetry|metadata)\]", text)[1:2]
             head = text if file == "PKG-INFO" else "".join(section).partition("\n[")[0]
@@ -101,28 +104,69 @@ def _requires_python(found: Findings, text: str, place: Place) -> None:
     found.state("python", specs.loose(text), place, enforced=not place.optional)
 
 
+def _followed(found: Findings, path: str) -> Trace:
+    repo = repo_of(found.tree)
+    return follow(repo, repo[path], first_world(repo, repo[path]))
+
+
+def _arguments(trace: Trace) -> dict[str, Any]:
+    """Those of `setup()`, with the line of that call."""
+    calls = [call for call in trace.calls if call.function == "setup"]
+    return calls[-1].arguments | {"line": calls[-1].place.node.lineno} if calls else {}
+
+
 def _read_script(found: Findings, place: Place) -> None:
-    if not (module := found.tree.syntax(place.file)):
-        found.warn(place, "not read: it is not valid Python 3")
+    trace = _followed(found, place.file)
+    if not (arguments := _arguments(trace)):
+        if found.tree.text(place.file).strip():
+            found.warn(place, "not read: it could not be followed as far as a call of setup()")
         return
-    script = SetupScript(module)
-    for text in script.texts("python_requires")[:1]:
-        _requires_python(found, text.value, place.at(text.line))
-    for text in script.texts("install_requires"):
-        here = place.at(text.line)
-        _add(found, text.value, _optional(here) if text.conditional else here)
-    for text in script.texts("setup_requires"):
-        if not text.conditional:
-            _add_for_build(found, text.value, place.at(text.line))
-    for key, texts in script.texts_by_key("extras_require").items():
+
+    def lines(key: str, value: object, where: Place) -> Iterator[tuple[str, Place]]:
+        return _lines(found, trace, key, value, where.at(arguments["line"]))
+
+    for key, add in (
+        ("python_requires", _requires_python),
+        ("install_requires", _add),
+        ("setup_requires", _add_for_build),
+    ):
+        for text, here in lines(key, arguments.get(key), place):
+            add(found, text, here)
+    for key, value in _table(arguments, "extras_require").items():
         # setuptools' `name:marker`. With no name, it is a requirement wherever the marker holds.
-        name, _, marker = key.partition(":")
-        for text in (text for text in texts if not text.conditional):
-            here = place.at(text.line)
-            line = f"{text.value} ; {marker}" if marker else text.value
-            _add(found, line, _in_extra(here, name) if name else here)
-    for text in (*script.texts("extras_require"), *script.texts("tests_require")):
-        _add(found, text.value, _optional(place.at(text.line)))
+        name, _, marker = str(key).partition(":")
+        for text, here in lines(str(key), value, _in_extra(place, name) if name else place):
+            _add(found, f"{text} ; {marker}" if marker else text, here)
+
+
+def _lines(
+    found: Findings, trace: Trace, key: str, value: object, place: Place
+) -> Iterator[tuple[str, Place]]:
+    """The strings in one argument of `setup()`, each at the place where it was written."""
+    source = trace.repo[place.file]
+    listed = {
+        line.strip(): replace(place, file=file, line=number)
+        for file in sorted(filter(_LIST.fullmatch, trace.read))
+        for number, line in enumerate(found.tree.text(file).split("\n"), 1)
+    }
+    for item in leaves(value):
+        if isinstance(item, str):
+            node = item.place.node if isinstance(item, Text) else None
+            text, here = str(item), place.at(node.lineno) if node else place
+            if not isinstance(node, ast.Constant):
+                here = listed.get(text.strip(), here)
+                if "torch" in trace.asked and here.file == place.file:  # the model's own version
+                    text = re.sub(rf"[<>=~]=? ?{trace.world.torch}\b.*", "", text)
+            yield text, _optional(here) if getattr(item, "doubts", ()) else here
+        elif item is not None:
+            # The script parses a list in a way of its own: take the list that it names.
+            named = re.findall(rf"\b{re.escape(key)}\W.*?['\"]({_LIST.pattern})['\"]", source.text)
+            if key == "install_requires":
+                named = named or re.findall(rf"['\"]({_LIST.pattern})['\"]", source.text)
+            if named:
+                yield named[0], place
+            elif not place.optional:
+                found.warn(place, f"part of {key} is computed, and could not be read")
 
 
 def _read_cfg(found: Findings, place: Place) -> None:

@@ -139,3 +139,49 @@ def test_a_lock_file_pins_but_does_not_add(required):
 def test_a_dockerfile(stated):
     files = {"Dockerfile": 'ARG T="1.9.0"\nFROM pytorch/pytorch:${T}-cuda11.1-cudnn8-devel'}
     assert stated(files) == {"torch": "==1.9.0", "cuda": "==11.1.*"}
+
+
+PARSER = """
+def parse(name='requirements/runtime.txt'):
+    with open(name) as f:
+        for line in f:
+            yield line.strip()
+"""
+
+
+@pytest.mark.parametrize(
+    ("script", "torch", "where"),
+    [
+        ("V = '2.1.2'\nsetup(install_requires=[f'torch=={V}', 'rich'])", "==2.1.2", "setup.py:3"),
+        ("setup(install_requires=['torch==%d.%d.0' % (1, 9), 'rich'])", "==1.9.0", "setup.py:2"),
+        (
+            "setup(install_requires=open('requirements/runtime.txt').read().splitlines())",
+            ">=1.8",
+            "requirements/runtime.txt:2",
+        ),
+        (PARSER + "setup(install_requires=list(parse()))", ">=1.8", "requirements/runtime.txt:2"),
+    ],
+)
+def test_a_setup_script_is_followed(read, script, torch, where):
+    files = {
+        "setup.py": f"from setuptools import setup\n{script}",
+        "requirements/runtime.txt": "rich\ntorch>=1.8",
+    }
+    needs = read(files)
+    assert (needs.stated("torch").spec, str(needs.stated("torch").evidence)) == (torch, where)
+    assert [r.name for r in needs.requirements if not r.optional] == ["rich"]
+
+
+def test_a_pin_of_the_installed_torch_states_nothing(read):
+    needs = read(
+        {"setup.py": "import torch\nsetup(install_requires=[f'torch=={torch.__version__}'])"}
+    )
+    assert (needs.statements, needs.uses_torch) == ((), True)
+
+
+def test_what_a_setup_script_computes_elsewhere_is_named(read):
+    needs = read({"setup.py": "import tool\nsetup(install_requires=['rich', *tool.needs()])"})
+    assert [r.name for r in needs.requirements] == ["rich"]
+    assert needs.warnings == (
+        "setup.py:2: part of install_requires is computed, and could not be read",
+    )
