@@ -17,8 +17,7 @@ def read_needs(tree: Tree, named: str = "") -> Needs:
     indexes: dict[str, Index] = {}
     for index in found.indexes:
         indexes.setdefault(index.url, index)
-    # Contradictions are found last and matter most.
-    warnings = sorted(dict.fromkeys(found.warnings), key=lambda w: not w.startswith("the repo"))
+    warnings = list(dict.fromkeys([*found.contradictions, *found.warnings]))
     if len(warnings) > MAX_WARNINGS:
         warnings[MAX_WARNINGS:] = [f"and {len(warnings) - MAX_WARNINGS} more like these"]
     return Needs(

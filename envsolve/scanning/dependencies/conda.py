@@ -4,7 +4,7 @@ import re
 
 from envsolve.project import Requirement
 from envsolve.scanning.dependencies import requirement, specs
-from envsolve.scanning.dependencies.findings import Findings, Form, Place, Want
+from envsolve.scanning.dependencies.findings import Findings, Form, Mention, Place
 from envsolve.scanning.dependencies.names import normal
 
 _MATCH_SPEC = re.compile(
@@ -51,7 +51,7 @@ def add(found: Findings, text: str, place: Place, *, exported: bool = False) -> 
         found.imply_cuda(build, place)
         if python := re.match(r"py(\d)\.?(\d+)", build):
             found.state("python", f"=={python[1]}.{python[2]}.*", place, Form.IMPLIED)
-    wanted = Requirement(
+    package = Requirement(
         name=pypi,
         # conda's opencv 4.5.1 is PyPI's opencv-python 4.5.1.48.
         spec=f"{spec}.*"
@@ -65,17 +65,19 @@ def add(found: Findings, text: str, place: Place, *, exported: bool = False) -> 
     if _NATIVE_BUILD.match(build) and pypi != "python" and name not in names.from_conda:
         known = False  # the C library or program of the same name, such as xxhash
     if exported and name in ("setuptools", "wheel", "cmake", "ninja"):
-        wanted = Requirement(name=name, optional=True, evidence=place.evidence)
+        package = Requirement(name=name, optional=True, evidence=place.evidence)
     if known or pypi in found.own or build.startswith("pypi"):
-        requirement.record(found, wanted, place)
+        requirement.record(found, package, place)
     elif names.has_role(name, "tool"):
         if not exported:
-            found.packages.append(Want(wanted, place.trust, "conda"))
+            found.packages.append(Mention(package, place.trust, "conda"))
     elif not names.has_role(name, "system") and not names.has_role(name, "toolchain"):
         if _PYTHON_BUILD.match(build):
-            requirement.record(found, wanted, place)
+            requirement.record(found, package, place)
         else:
-            found.packages.append(Want(wanted, place.trust, "exported" if exported else "conda"))
+            found.packages.append(
+                Mention(package, place.trust, "exported" if exported else "conda")
+            )
 
 
 def add_channel(found: Findings, channel: str, place: Place) -> None:

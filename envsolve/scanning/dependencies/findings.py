@@ -64,7 +64,7 @@ class Claim(Value, frozen=True):
     form: Form
 
 
-class Want(Value, frozen=True):
+class Mention(Value, frozen=True):
     requirement: Requirement
     trust: Trust
     # constraint: from `-c`; frozen: pins what others ask for; conda: no known PyPI counterpart;
@@ -79,11 +79,12 @@ class Findings:
         self.layout = Layout(tree)
         self.names = Names()
         self.claims: list[Claim] = []
-        self.packages: list[Want] = []
+        self.packages: list[Mention] = []
         self.locals: list[tuple[LocalPackage, Trust]] = []
         self.extras: list[tuple[Extra, Place]] = []  # as in `pip install .[a]`; "" for none
         self.indexes: list[Index] = []
         self.warnings: list[str] = []
+        self.contradictions: list[str] = []  # the warnings that matter most
         self.own: dict[str, str] = {}  # the folder of each distribution that the repo holds
         self.mentioned: list[tuple[str, Place]] = []  # dependency files that commands name
         self.read: set[tuple[str, bool]] = set()  # each file read, and whether as optional
@@ -121,7 +122,7 @@ class Findings:
         package = LocalPackage(path=path, editable=editable, evidence=place.evidence)
         self.locals.append((package, place.trust))
 
-    def ask_extras(self, path: str, written: str, place: Place) -> None:
+    def select_extras(self, path: str, written: str, place: Place) -> None:
         """Note the extras in `written`, such as `.[train,eval]`, of the package in `path`."""
         names = re.findall(r"[\w.-]+", written.partition("[")[2].partition("]")[0])
         self.extras += [((path, normal(name)), place) for name in names or [""]]

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from envsolve.project import Requirement
 from envsolve.scanning.dependencies import specs
-from envsolve.scanning.dependencies.findings import Extra, Findings, Trust, Want
+from envsolve.scanning.dependencies.findings import Extra, Findings, Mention, Trust
 from envsolve.scanning.dependencies.imports import Import, Need
 from envsolve.scanning.dependencies.names import letters, normal
 from envsolve.specs import overlap
@@ -24,35 +24,35 @@ class Packages(NamedTuple):
 
 
 def merge(found: Findings, imports: dict[str, Import]) -> Packages:
-    extras = _asked_extras(found)
-    wants = [
+    extras = _selected_extras(found)
+    mentions = [
         replace(w, requirement=replace(w.requirement, optional=False)) if w.extra in extras else w
         for w in found.packages
         if w.requirement.name not in found.own
     ]
-    wants.sort(key=lambda want: (want.requirement.optional, want.trust))
+    mentions.sort(key=lambda mention: (mention.requirement.optional, mention.trust))
     imported = {normal(module) for module in imports}
     # What conda installs and the code imports by the same name is a Python package.
-    wants = [
+    mentions = [
         replace(w, kind="install")
         if w.kind in ("conda", "exported") and w.requirement.name in imported
         else w
-        for w in wants
+        for w in mentions
     ]
-    requirements = _merged(found, [want for want in wants if want.kind == "install"])
+    requirements = _merged(found, [mention for mention in mentions if mention.kind == "install"])
     requirements, unknown = _with_imports(found, requirements, imports)
-    frozen = {w.requirement.name: w.requirement.spec for w in wants if w.kind == "frozen"}
+    frozen = {w.requirement.name: w.requirement.spec for w in mentions if w.kind == "frozen"}
     requirements = [_completed(found, r, frozen.get(r.name, "")) for r in requirements]
     conda = [
         # A name that is in no table may come from a channel that the plan does not use.
         r if found.names.has_role(r.name, "tool") else replace(r, optional=True)
-        for r in _merged(found, [want for want in wants if want.kind == "conda"])
+        for r in _merged(found, [mention for mention in mentions if mention.kind == "conda"])
     ]
-    constraints = _merged(found, [want for want in wants if want.kind == "constraint"])
+    constraints = _merged(found, [mention for mention in mentions if mention.kind == "constraint"])
     return Packages(tuple(requirements), tuple(constraints), tuple(conda), unknown)
 
 
-def _asked_extras(found: Findings) -> set[Extra]:
+def _selected_extras(found: Findings) -> set[Extra]:
     """The extras that the instructions install, with those that these name in turn.
 
     Docs that also install the package without any extra offer them as a choice.
@@ -63,31 +63,31 @@ def _asked_extras(found: Findings) -> set[Extra]:
         choice = place.optional or (place.found == "docs" and folder in plain)
         if (place.extra or not choice) and not _FOR_DEVELOPERS.fullmatch(name):
             within.setdefault(place.extra, []).append((folder, name))
-    asked = within.pop(None, [])
-    for extra in asked:  # it grows meanwhile
-        asked += within.pop(extra, [])
-    return set(asked)
+    selected = within.pop(None, [])
+    for extra in selected:  # it grows meanwhile
+        selected += within.pop(extra, [])
+    return set(selected)
 
 
-def _merged(found: Findings, wants: list[Want]) -> list[Requirement]:
-    groups: dict[tuple[str, str], list[Want]] = {}
+def _merged(found: Findings, mentions: list[Mention]) -> list[Requirement]:
+    groups: dict[tuple[str, str], list[Mention]] = {}
     builds: dict[str, str] = {}
-    needed = {want.requirement.name for want in wants if not want.requirement.optional}
-    for want in wants:
-        name, marker = want.requirement.name, want.requirement.marker
+    needed = {mention.requirement.name for mention in mentions if not mention.requirement.optional}
+    for mention in mentions:
+        name, marker = mention.requirement.name, mention.requirement.marker
         family = found.names.family(name)
         # spconv-cu113 and spconv-cu118 are two builds of one package: the first will do.
         if name.startswith(f"{family}-cu") and builds.setdefault(family, name) != name:
             continue
-        if (name, marker) in groups or not (want.requirement.optional and name in needed):
-            groups.setdefault((name, marker), []).append(want)
+        if (name, marker) in groups or not (mention.requirement.optional and name in needed):
+            groups.setdefault((name, marker), []).append(mention)
     return [_combined(found, group[:_MAX_MENTIONS]) for group in groups.values()]
 
 
-def _combined(found: Findings, group: list[Want]) -> Requirement:
+def _combined(found: Findings, group: list[Mention]) -> Requirement:
     result = group[0].requirement
-    for want in group[1:]:
-        other = want.requirement
+    for mention in group[1:]:
+        other = mention.requirement
         counts = result.optional or not other.optional
         if counts and other.url and not result.url and not specs.pinned(result.spec):
             result = replace(result, spec="", url=other.url, name_from_url=other.name_from_url)
@@ -95,8 +95,8 @@ def _combined(found: Findings, group: list[Want]) -> Requirement:
             continue
         result = replace(result, extras=tuple(sorted({*result.extras, *other.extras})))
         if not overlap(result.spec, other.spec):
-            if want.trust < Trust.ASIDE:
-                found.warnings.append(
+            if mention.trust < Trust.ASIDE:
+                found.contradictions.append(
                     f"the repo contradicts itself on {result.name}: following {result.spec} "
                     f"({result.evidence}), though {other.evidence} says {other.spec}"
                 )

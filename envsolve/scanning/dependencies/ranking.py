@@ -53,7 +53,7 @@ def _report_contradictions(found: Findings, best: Claim, claims: list[Claim]) ->
     clashing = [s for s in reversed(others.values()) if not overlap(s.spec, chosen.spec)]
     if clashing:
         listed = ", ".join(f"{s.evidence} says {s.spec}" for s in clashing[:3])
-        found.warnings.append(
+        found.contradictions.append(
             f"the repo contradicts itself on {chosen.name}: "
             f"following {chosen.spec} ({chosen.evidence}), though {listed}"
         )
@@ -62,17 +62,17 @@ def _report_contradictions(found: Findings, best: Claim, claims: list[Claim]) ->
 def _imply_torch(found: Findings) -> None:
     """Each release of torchvision and torchaudio works with one release of torch."""
     pins = [
-        want
-        for want in found.packages
-        if want.requirement.name in ("torchvision", "torchaudio")
-        and specs.pinned(want.requirement.spec)
+        mention
+        for mention in found.packages
+        if mention.requirement.name in ("torchvision", "torchaudio")
+        and specs.pinned(mention.requirement.spec)
     ]
     releases = Knowledge().torches.values() if pins else ()
-    for want in pins[:_MAX_CLAIMS]:
-        pin = want.requirement
+    for mention in pins[:_MAX_CLAIMS]:
+        pin = mention.requirement
         paired = [
             r.version for r in releases if (v := getattr(r, pin.name)) and admits(pin.spec, v)
         ]
         if paired:
-            place = Place(pin.evidence.file, want.trust, pin.optional, pin.evidence.line)
+            place = Place(pin.evidence.file, mention.trust, pin.optional, pin.evidence.line)
             found.state("torch", specs.any_of(paired), place, Form.IMPLIED)

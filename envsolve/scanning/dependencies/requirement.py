@@ -10,7 +10,7 @@ from packaging.requirements import Requirement as Parsed
 
 from envsolve.project import Index, Requirement
 from envsolve.scanning.dependencies import specs
-from envsolve.scanning.dependencies.findings import Findings, Form, Place, Trust, Want
+from envsolve.scanning.dependencies.findings import Findings, Form, Mention, Place, Trust
 from envsolve.scanning.dependencies.layout import inside
 from envsolve.scanning.dependencies.names import normal
 
@@ -105,12 +105,12 @@ def record(found: Findings, requirement: Requirement, place: Place, kind: Kind =
     elif name in found.own:
         if kind == "install" and found.layout.is_project(found.own[name]):
             found.install_folder(found.own[name], place)
-            found.ask_extras(found.own[name], f"[{','.join(requirement.extras)}]", place)
+            found.select_extras(found.own[name], f"[{','.join(requirement.extras)}]", place)
     elif not names.has_role(name, "stdlib"):
         if names.has_role(name, "windows"):
             requirement = replace(requirement, marker='sys_platform == "win32"')
         if not names.has_role(name, "macos"):
-            found.packages.append(Want(requirement, place.trust, kind, place.extra))
+            found.packages.append(Mention(requirement, place.trust, kind, place.extra))
 
 
 def _holds_on_linux(marker: str) -> bool:
@@ -126,7 +126,7 @@ def _add_folder(found: Findings, written: str, place: Place, base: str, editable
     for path in (layout.guess(base, folder), layout.guess(".", folder)):
         if path and layout.is_project(path):
             found.install_folder(path, place, editable=editable)
-            found.ask_extras(path, written, place)
+            found.select_extras(path, written, place)
             return True
     # A download of the repo may keep neither a submodule's files nor .gitmodules.
     path = inside(base, folder)

@@ -157,7 +157,7 @@ class Shell:
         is_path = editable or path.startswith(".") or "/" in path
         if here and layout.is_project(here) and (is_path or here in layout.submodules):
             found.install_folder(here, place, editable=editable)
-            found.ask_extras(here, target, place)
+            found.select_extras(here, target, place)
         elif is_path and "://" not in target and (away := self._in_clone(path)):
             clone, _, folder = away.partition("/")
             fragment = f"#subdirectory={folder}" if folder else ""
