@@ -77,9 +77,10 @@ class Command(Value, frozen=True, kw_only=True):
     """One step of the authors' procedure."""
 
     # pip installs the folder `path`; script runs that Python file to build or install something;
-    # make and cmake build in the folder `path`. A run starts one of the paper's own scripts, the
+    # make and cmake build in the folder `path`; compile calls the compiler that `arguments` starts
+    # with, from the script `path`. A run starts one of the paper's own scripts, the
     # file `path`. Setup runs no step of the kind other.
-    kind: Literal["pip", "script", "make", "cmake", "run", "other"]
+    kind: Literal["pip", "script", "make", "cmake", "compile", "run", "other"]
     path: str = ""
     folder: str = "."  # where it is run
     # Those after the script, `make` or `cmake`. For pip, the options that it passes to setup.py.

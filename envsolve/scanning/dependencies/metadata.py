@@ -118,7 +118,7 @@ def _arguments(trace: Trace) -> dict[str, Any]:
 def _read_script(found: Findings, place: Place) -> None:
     trace = _followed(found, place.file)
     if not (arguments := _arguments(trace)):
-        if found.tree.text(place.file).strip():
+        if found.tree.text(place.file).strip() and not place.optional:
             found.warn(place, "not read: it could not be followed as far as a call of setup()")
         return
 

@@ -21,7 +21,7 @@ def valid(spec: str) -> str | None:
 
 def series(version: str) -> str:
     """`1.11` means any 1.11.x; `1.11.0` means itself."""
-    version = re.sub(r"\.?[*xX]$", "", version)
+    version = re.sub(r"\.?[*xX].*", "", version)
     return f"=={version}" if version.count(".") >= 2 else f"=={version}.*"
 
 

@@ -10,6 +10,7 @@ def guide(commands):
     [
         ("tested with PyTorch ≥ 1.9", ">=1.9", "tested"),
         ("- [PyTorch](https://pytorch.org/) v1.1", "==1.1.*", "required"),
+        ("- PyTorch 1.x.0", "==1.*", "required"),
         ("- **PyTorch** 1.12+", ">=1.12", "required"),
         ('<li><a href="x">PyTorch</a> 2.7 or later</li>', ">=2.7", "required"),
         ("PyTorch 1.5~1.10", ">=1.5,<1.11", "required"),
