@@ -1,11 +1,14 @@
+import importlib.metadata
 import json
 import os
+import pickle
 import subprocess
 import tarfile
 
 import pytest
 
 import envsolve
+from envsolve import api
 from tests.support import OLD_KERNEL, REPO, cli, resolved
 
 
@@ -130,7 +133,30 @@ def test_the_api_reads_back_what_it_wrote(make_repo):
     project = envsolve.scan(make_repo(REPO | {"op.cu": OLD_KERNEL}))
     plan = envsolve.resolve(project, gpu=["A100", "3090"], strict=True, driver="535.104")
     assert envsolve.read_plan(envsolve.emit(plan)) == plan
-    assert envsolve.resolve(project, **envsolve.api.flags_of(plan)) == plan
+
+
+def test_plans_and_errors_can_be_hashed_and_pickled(make_repo):
+    repo = make_repo(REPO)
+    plan = envsolve.resolve(repo, gpu="3090", torch=2.1)
+    assert plan.torch.version == "2.1.2"
+    assert len({plan, pickle.loads(pickle.dumps(plan))}) == 1
+    with pytest.raises(envsolve.NoSolution) as refused:
+        envsolve.resolve(repo, gpu="5090", strict=True)
+    assert pickle.loads(pickle.dumps(refused.value)).ways_out == refused.value.ways_out != ()
+    assert envsolve.__version__ == importlib.metadata.version("envsolve")
+
+
+def test_a_comment_does_not_make_the_locks_stale(make_repo):
+    lines = "--extra-index-url https://example.org/simple\ntorch==2.1.2\n"
+    texts = (lines, "# why\n" + lines, lines + "einops")
+    first, commented, other = (resolved(make_repo({"requirements.txt": t})) for t in texts)
+    assert first["digest"] == commented["digest"] != other["digest"]
+
+
+def test_a_further_limit_keeps_the_rest_of_a_request(make_repo):
+    plan = envsolve.resolve(make_repo(REPO), gpu="3090", torch="2.1.2+cu118", glibc="2.17")
+    again = api.plan_for(api.gather(plan.repo, plan.request.narrowed({"torch": "<2.6"})))
+    assert (again.torch, again.request.glibc) == (plan.torch, "2.17")
 
 
 @pytest.mark.parametrize("text", ["", "[]", '{"format": 2}', '{"format": 1}'])

@@ -8,11 +8,10 @@ import pytest
 from envsolve import emit
 from envsolve.project import Extension
 from tests.solver.support import machine, project, solve
-from tests.support import KERNEL, SETUP, program, resolved
+from tests.support import program
 
 PYTHON = """
 printf '%s\\n' "python $*" >>"$CALLS"
-case $3 in repo) echo /repo ;; esac
 [[ "$*" != *"${FAIL_ON:-never}"* ]]
 """
 CONDA = """
@@ -50,13 +49,11 @@ class Setup:
 
 
 @pytest.mark.parametrize("manager", ["conda", "mamba", "micromamba"])
-def test_torch_is_installed_before_a_build_without_isolation(tmp_path, manager):
+def test_the_environment_is_made_and_the_runner_called(tmp_path, manager):
     done, calls = Setup(tmp_path, manager=manager).run()
     assert done.returncode == 0, done.stderr
     assert calls[0].startswith(f"{manager} create --yes --prefix {tmp_path}/repo/.envsolve/env ")
-    assert calls[1].endswith("torch torch==2.1.2")
-    assert sum("pip install --verbose --no-build-isolation" in call for call in calls[2:]) == 1
-    assert calls[-1].endswith("verify")
+    assert calls[1:] == [f"python -B {tmp_path}/repo/.envsolve/steps setup"]
 
 
 def test_a_path_with_spaces_gets_an_environment_without_them(tmp_path):
@@ -70,9 +67,8 @@ def test_a_path_with_spaces_gets_an_environment_without_them(tmp_path):
 def test_an_interrupted_creation_is_redone_and_a_finished_one_is_not(tmp_path):
     setup = Setup(tmp_path)
     assert setup.run(FAIL_ON="conda")[0].returncode == 1
-    done, calls = setup.run(FAIL_ON="pip install")
+    done, calls = setup.run(FAIL_ON="steps setup")
     assert (done.returncode, calls[0].split()[1]) == (1, "create")
-    assert "did not build: ." in done.stderr
     done, calls = setup.run()
     assert (done.returncode, calls[0].split()[0]) == (0, "python")
 
@@ -137,30 +133,9 @@ def test_text_from_a_repo_stays_text(tmp_path):
     text = f"a'b\"$(touch {tmp_path}/ran)`touch {tmp_path}/ran`;\\"
     extension = Extension(kind="setup", file="setup.py", package=text, switches=(("X", text),))
     setup = Setup(tmp_path, repo={"extension": extension})
-    assert any(call.endswith(f"/repo/{text}") for call in setup.run()[1])
+    setup.run()
     assert setup.entered()["X"] == text
     assert not (tmp_path / "ran").exists()
-
-
-@pytest.mark.parametrize(
-    "argument",
-    [
-        'extra_compile_args={"nvcc": ["-Imy inc", "-I", "more", "-I/usr/x"]}',
-        'include_dirs=["my inc", Path("more"), Path(__file__).resolve().parent, "/usr/x"]',
-    ],
-)
-def test_folders_behind_a_relative_include_are_put_on_the_path(tmp_path, make_repo, argument):
-    script = "from pathlib import Path\n" + SETUP.replace('["op.cu"]', f'["op.cu"], {argument}')
-    files = {"setup.py": script, "op.cu": KERNEL, "my inc/a.h": "", "more/b.h": ""}
-    setup = Setup(tmp_path)
-    resolved(make_repo({f"ops/{name}": text for name, text in files.items()}))
-    program(
-        tmp_path / "bin/recorder", PYTHON + f'[[ $* != *pip* ]] || echo "$CPATH" >{tmp_path}/seen'
-    )
-    setup.run()
-    assert (
-        (tmp_path / "seen").read_text().startswith(f"/repo/ops/my inc:/repo/ops/more:{setup.out}")
-    )
 
 
 def test_active_builds_in_the_active_environment_and_installs_nothing(tmp_path):
@@ -168,7 +143,7 @@ def test_active_builds_in_the_active_environment_and_installs_nothing(tmp_path):
     program(active / "bin/python", PYTHON)
     done, calls = setup.run("--active", CONDA_PREFIX=str(active))
     assert done.returncode == 0, done.stderr
-    assert (calls[0].split()[-1], calls[-1].split()[-1]) == ("link", "verify")
+    assert calls == [f"python -B {setup.out}/steps setup --active"]
     assert setup.entered()["CUDA_HOME"] == str(active)
     assert setup.run(ENVSOLVE_PREFIX=str(active))[0].returncode == 1
     assert "no conda environment is active" in setup.run("--active")[0].stderr
@@ -181,15 +156,3 @@ def test_under_pixi_its_environment_is_entered(tmp_path):
     for root, expected in ((setup.out, active), (tmp_path, setup.out / "env")):
         env = setup.entered(PIXI_PROJECT_ROOT=str(root), CONDA_PREFIX=str(active))
         assert env["CUDA_HOME"] == str(expected)
-
-
-def test_nvcc_is_narrowed_only_where_a_script_names_architectures(tmp_path, make_repo):
-    flags = [f"-gencode=arch=compute_{sm},code=sm_{sm}" for sm in (80, 90)]
-    script = SETUP.replace('["op.cu"]', f'["op.cu"], extra_compile_args={{"nvcc": {flags}}}')
-    setup = Setup(tmp_path)
-    setup.run()
-    env = setup.out / "env"
-    (env / "envsolve/nvcc_for.py").touch()
-    assert "PYTORCH_NVCC" not in setup.entered()
-    assert resolved(make_repo({"setup.py": script, "op.cu": KERNEL}))["patches"] == []
-    assert setup.entered()["PYTORCH_NVCC"].split()[-2:] == ["86", f"{env}/bin/nvcc"]

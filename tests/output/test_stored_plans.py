@@ -1,13 +1,17 @@
 """Plans that released versions wrote keep opening. The fixtures are never written again."""
 
 import json
+import shutil
 from pathlib import Path
 
 import msgspec
 import pytest
 
-from envsolve import read_plan
+from envsolve import emit, read_plan
 from envsolve.output import stored
+from tests.support import OLD_KERNEL, SETUP, cli
+
+FIXTURES = Path(__file__).with_name("fixtures")
 
 
 def within(old, new):
@@ -18,8 +22,41 @@ def within(old, new):
     return old == new
 
 
-@pytest.mark.parametrize("folder", sorted(Path(__file__).with_name("fixtures").iterdir()))
+@pytest.mark.parametrize("folder", sorted(FIXTURES.glob("format-*")))
 def test_a_stored_plan_opens_whole_and_its_locks_stay_valid(folder):
     written, plan = json.loads((folder / "envsolve.json").read_text()), read_plan(folder)
     assert within(written, json.loads(msgspec.json.encode(stored(plan, folder))))
     assert plan.digest == written["digest"]
+
+
+@pytest.fixture(params=["linux-64", "win-64"])
+def repo(request, make_repo):
+    """A repo as the first release left it: planned, locked and patched."""
+    root = make_repo({"setup.py": SETUP})
+    shutil.copytree(FIXTURES / f"format-1-{request.param}", root / ".envsolve")
+    (root / ".envsolve/repo/originals").rename(root / ".envsolve-originals")
+    for path in (root / ".envsolve/repo").iterdir():
+        path.rename(root / path.name)
+    return root
+
+
+def test_its_flags_become_a_request(repo):
+    request = read_plan(repo).request
+    assert (request.gpu, request.glibc) == (("NVIDIA GeForce RTX 3090",), "2.28")
+    assert str(request.as_of) == "2024-03-01"
+
+
+def test_written_again_it_keeps_its_patch_and_its_locks(repo):
+    out, plan = repo / ".envsolve", read_plan(repo)
+    kept = {path: path.read_bytes() for path in (*out.glob("*.lock"), *out.glob("patches/*"))}
+    emit(plan)
+    assert {path: path.read_bytes() for path in kept} == kept
+    assert read_plan(repo) == plan
+    assert plan.digest in next(out.glob("setup.[sp][hs]*")).read_text()
+
+
+def test_its_patches_are_undone(repo):
+    assert "TORCH_CHECK" in (repo / "op.cu").read_text()
+    emit(read_plan(repo))
+    assert cli("install", repo, "--undo-patches").exit_code == 0
+    assert (repo / "op.cu").read_text() == OLD_KERNEL

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from envsolve import steps
-from tests.support import REPO, program, resolved
+from tests.support import REPO, SETUP, program, resolved
 
 SITE = "lib/python{}.{}/site-packages".format(*sys.version_info)
 TORCH = {
@@ -95,29 +95,6 @@ def test_verify_fails_for_the_machines_own_tools(env, tmp_path):
     assert list(failures(done)) == ["compiler", "nvcc"]
 
 
-def test_requirements_are_dated_and_installed_once(env):
-    env("requirements")
-    env("requirements")
-    (call,) = env.calls()
-    assert "--exclude-newer 2024-03-01" in call
-
-
-def test_one_impossible_requirement_does_not_cost_the_others(env):
-    done = env("requirements", BAD="tqdm==4.66.1")
-    assert done.returncode == 0
-    assert "tqdm==4.66.1 cannot be installed" in done.stderr
-    assert {"einops", "tqdm"} <= {call.split()[-1] for call in env.calls()}
-    (env.prefix / "envsolve/done").rename(env.prefix / "old")
-    env("requirements", BAD="einops")
-    assert "not installed: einops" in env("verify").stderr
-
-
-def test_a_half_installed_package_is_installed_again(env, make_repo):
-    site = make_repo({"x-1.dist-info/RECORD": "x.py,,\n"}, f"env/{SITE}")
-    env("torch", "torch==2.1.2")
-    assert [path.name for path in site.glob("*.dist-info")] == ["torch-2.1.2.dist-info"]
-
-
 def test_torchs_wheels_become_linkable(env, make_repo):
     wheel = {"nvidia/cublas/lib/libcublas.so.12": "blas", "nvidia/cublas/include/cublas_v2.h": "h"}
     make_repo(wheel | {"nvidia/cuda_runtime/include/cuda_runtime.h": ""}, f"env/{SITE}")
@@ -131,13 +108,21 @@ def test_the_steps_are_python_3_6():
         assert ast.parse(path.read_text(), feature_version=(3, 6))
 
 
-def test_the_users_uv_settings_cannot_swap_torchs_build(env):
-    program(env.prefix / "bin/uv", f'echo "${{UV_TORCH_BACKEND:-unset}}" >>{env.prefix}/calls')
-    env("torch", "torch==2.1.2", UV_TORCH_BACKEND="cpu")
-    assert set(env.calls()) == {"unset"}
+def test_setup_runs_each_step_in_order_and_stops_at_a_failure(env, make_repo):
+    program(env.prefix / "bin/nvcc", "echo 'release 9.0, V9.0.176'")
+    done = env("setup", "--active")
+    assert (env.prefix / "envsolve/bin/g++").exists()
+    assert (done.returncode, "Building" in done.stderr, "Done" in done.stderr) == (1, False, False)
+    assert done.stderr.splitlines()[-1] == "error: verification failed: nvcc"
 
 
-@pytest.mark.parametrize(("mark", "version"), [("x", "0.0.0"), (".git/HEAD", ""), ("PKG-INFO", "")])
-def test_a_version_is_made_up_only_where_none_can_be_found(env, make_repo, mark, version):
-    make_repo({mark: ""})
-    assert env("build-version", ".").stdout == f"{version}\n"
+def test_nvcc_is_narrowed_only_where_a_script_names_architectures(env, make_repo):
+    narrowed = env.prefix / "envsolve/bin/torch-nvcc"
+    env("link")
+    assert not narrowed.exists()
+    flags = [f"-gencode=arch=compute_{sm},code=sm_{sm}" for sm in (80, 90)]
+    script = SETUP.replace('["op.cu"]', f'["op.cu"], extra_compile_args={{"nvcc": {flags}}}')
+    resolved(make_repo({"setup.py": script}))
+    env("link")
+    program(env.prefix / "bin/nvcc", 'echo "$@"')
+    assert subprocess.check_output([narrowed, *flags], text=True).split() == flags[:1]

@@ -6,6 +6,7 @@ Each call is added to $CALLS. A call whose words contain $FAIL fails.
 import json
 import os
 import re
+import subprocess
 import sys
 from pathlib import Path
 
@@ -64,12 +65,10 @@ def conda():
 
 
 def python():
-    """The steps that need no environment are the real ones."""
+    """Patches are really applied and undone, as that needs no environment."""
     step = WORDS[2] if WORDS[0] == "-B" else ""
-    if step in ("repo", "patch", "unpatch", "build-version"):
-        os.execv(sys.executable, [sys.executable, *WORDS])
-    elif step == "build-config":
-        print("C:/env/setup.cfg")
+    if step in ("setup", "unpatch"):
+        subprocess.run([sys.executable, *WORDS[:2], step.replace("setup", "patch")], check=True)
     elif "--json" in WORDS:
         print('{"ok": true}')
     elif "venv" in WORDS:

@@ -8,7 +8,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from envsolve import output
-from envsolve.plan import Install, Toolkit
+from envsolve.plan import Toolkit
 
 VS2019, VS2022, BROKEN = "14.29.30133", "14.44.35207", "14.28.29910"
 APEX = {"torch": "==1.12.1", "cuda": "==11.3.*"}
@@ -20,11 +20,11 @@ def folders(env, name):
 
 
 def steps(run):
-    return [call.words[2] if call.words[0] == "-B" else "pip" for call in run.of("python")]
+    return [call.words[2] for call in run.of("python") if call.words[0] == "-B"]
 
 
 def build(run):
-    return next(call for call in run.of("python") if "pip" in call.words)
+    return run.of("python")[-1]
 
 
 def test_a_build_enters_the_fitting_toolset_from_a_wrong_developer_prompt(machine, plan_for):
@@ -45,14 +45,8 @@ def test_a_build_enters_the_fitting_toolset_from_a_wrong_developer_prompt(machin
     assert run.returncode == 0, run.stderr
     assert run.stdout == ""
     assert "==> Using MSVC 19.29.30133\n" in run.stderr
-    assert steps(run) == [
-        *("torch", "requirements", "toolchain", "patch", "companions"),
-        *("repo", "build-config", "build-version", "pip", "place", "verify"),
-    ]
+    assert steps(run) == ["setup"]
     prefix, env = repo / ".envsolve/env", build(run).env
-    assert build(run).words[-1] == str(repo)
-    assert env["SETUPTOOLS_SCM_PRETEND_VERSION"] == "0.0.0"
-    assert "--no-build-isolation" in build(run).words
     assert folders(env, "PATH")[:2] == [
         f"{old}/VC/Tools/MSVC/{VS2019}/bin/Hostx64/x64",
         str(prefix),
@@ -60,7 +54,6 @@ def test_a_build_enters_the_fitting_toolset_from_a_wrong_developer_prompt(machin
     assert env["CUDA_HOME"] == env["CUDA_PATH"] == str(prefix)  # NVIDIA's layout
     assert {f"{prefix}/lib", f"{prefix}/lib/x64"} <= set(folders(env, "LIB"))
     assert (env["DISTUTILS_USE_SDK"], env["TORCH_CUDA_ARCH_LIST"]) == ("1", "8.6")
-    assert env["DIST_EXTRA_CONFIG"] == "C:/env/setup.cfg"
     assert "/mine" in folders(env, "INCLUDE")
     assert str(new) not in env["INCLUDE"] and str(rival) not in env["INCLUDE"]
     assert not {"NVCC_PREPEND_FLAGS", "PYTHONPATH", "lines"} & env.keys()
@@ -99,10 +92,8 @@ def test_setup_stops_at_a_failure_and_goes_on_from_there(machine, plan_for):
     assert "could not make the environment" in run.stderr
     (prefix / "half").touch()
 
-    both = replace(plan.recipe, installs=(Install(path="broken"), Install(path=".")))
-    run = machine.setup(replace(plan, recipe=both), FAIL="repo/broken")
-    assert (run.returncode, steps(run)[-1], steps(run).count("pip")) == (1, "place", 2)
-    assert run.stderr.endswith("error: did not build: broken; see above.\n")
+    run = machine.setup(plan, FAIL="steps setup")
+    assert (run.returncode, steps(run)) == (1, ["setup"])
     assert run.of("conda")[0].words[0] == "create" and not (prefix / "half").exists()
 
     run = machine.setup(plan)
@@ -124,7 +115,6 @@ def test_odd_paths_hostile_text_and_crlf_sources(machine, plan_for):
     recipe = replace(
         plan.recipe,
         conda=("python=3.8", "mkl<2024.1", HOSTILE),
-        installs=(Install(path="a b'$c", editable=True, options=(HOSTILE, "--cuda_ext")),),
     )
     plan = replace(plan, recipe=recipe, env={"SWITCH": HOSTILE + "\nmore"})
     user = {"LOCALAPPDATA": machine.root / "石头/Local", "TEMP": machine.root / "石头/Temp"}
@@ -135,13 +125,6 @@ def test_odd_paths_hostile_text_and_crlf_sources(machine, plan_for):
     assert made[-2:] == ["mkl<2024.1", HOSTILE]
     real = Path(made[made.index("--prefix") + 1])
     assert real.is_relative_to(machine.root / "Data") and str(real).isascii()
-    assert build(run).words[-5:] == [
-        f"--config-settings=--build-option={HOSTILE}",
-        "--config-settings=--build-option=--cuda_ext",
-        "--config-settings=editable_mode=compat",
-        "--editable",
-        f"{repo}/a b'$c",
-    ]
     assert build(run).env["SWITCH"] == HOSTILE + "\nmore"
     assert Path(build(run).env["TEMP"]).is_relative_to(real)
     patched = (repo / "op.cu").read_bytes()
@@ -236,5 +219,4 @@ def test_a_repo_with_nothing_to_compile_needs_no_visual_studio(machine, plan_for
     machine.touch("plain/requirements.txt").write_text("torch==2.1.2\n")
     run = machine.setup(plan_for(machine.root / "plain"))
     assert (run.returncode, run.of("vswhere")) == (0, []), run.stderr
-    assert steps(run) == ["torch", "requirements", "patch", "companions", "verify"]
-    assert run.of("python")[0].words[3:] == ["torch==2.1.2+cu118"]
+    assert steps(run) == ["setup"]
