@@ -8,8 +8,6 @@ from envsolve import layout
 from envsolve.output.render import render
 from envsolve.plan import Plan
 
-MACHINES = {"linux-64": ("x86_64", "x86_64-linux"), "linux-aarch64": ("aarch64", "sbsa-linux")}
-
 
 def toolchain_line(plan: Plan) -> str:
     """What an environment cannot change without being made again."""
