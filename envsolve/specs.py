@@ -41,12 +41,6 @@ def between(first: str, last: str) -> str:
     return both(first and f">={first}", ceiling)
 
 
-def series(version: str) -> str:
-    """`version` and the later patches of its minor release."""
-    parsed = parse(version)
-    return f">={version},<{parsed.major}.{parsed.minor + 1}"
-
-
 def exact(spec: str) -> str:
     """The one version that `spec` pins, or the empty string."""
     pins = (c.version for c in SpecifierSet(spec) if c.operator in ("==", "==="))

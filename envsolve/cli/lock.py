@@ -37,8 +37,8 @@ def lock(
 
 
 def report(locked: "Locked") -> None:
-    for bend in locked.deviations:
-        say(f"{bend.name} {bend.stated} became {bend.chosen}: {bend.why}.")
+    for change in locked.deviations:
+        say(f"{change.name} {change.stated} became {change.chosen}: {change.why}.")
     for warning in locked.warnings:
         say(f"warning: {warning}")
     say(

@@ -10,7 +10,7 @@ import yaml
 
 from envsolve.errors import InputError
 from envsolve.files import decode
-from envsolve.kb.mirror import pip_setting
+from envsolve.kb.mirror import pip_options
 from envsolve.values import Value
 
 _CONDARC = (".condarc", "condarc", "condarc.d")
@@ -34,7 +34,8 @@ def uv_environment() -> dict[str, str]:
         "UV_INSECURE_HOST": "trusted-host",
         "SSL_CERT_FILE": "cert",
     }
-    values = {name: pip_setting(key) for name, key in names.items() if name not in os.environ}
+    pip = pip_options()
+    values = {name: pip.get(key) for name, key in names.items() if name not in os.environ}
     return {name: value.replace("\n", " ").strip() for name, value in values.items() if value}
 
 

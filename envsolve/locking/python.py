@@ -6,21 +6,20 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from msgspec.structs import replace
+import msgspec
 from packaging.requirements import Requirement
 
 from envsolve.kb import Knowledge
 from envsolve.locking import commits
-from envsolve.locking.request import LockRequest, name_of, renamed
-from envsolve.locking.resolvers import ask_uv
+from envsolve.locking.resolvers import run_uv
 from envsolve.locking.tools import failure, public
-from envsolve.packages.requirements import TORCH_FAMILY
 from envsolve.plan import Companion, Deviation, Plan
 from envsolve.specs import exact
+from envsolve.steps.relax import FAMILY, Request, name_of, renamed, request_for
 from envsolve.values import Value
 
-Solver = Callable[[Plan, LockRequest, str, Path], tuple[str, LockRequest]]
-_ASKED = "# asked: "
+Solver = Callable[[Plan, Request, str, Path], tuple[str, Request]]
+_STATED = "# asked: "
 
 
 class PythonLock(Value, frozen=True):
@@ -35,21 +34,20 @@ def lock_python(
     plan: Plan, solve: Solver, old: str, old_companions: str, scratch: Path
 ) -> PythonLock:
     companions = plan.recipe.packages.companions
-    kept = dict(re.findall(rf"^{_ASKED}(.+?)\r?\n(.+?)\r?$", old_companions, re.M))
+    kept = dict(re.findall(rf"^{_STATED}(.+?)\r?\n(.+?)\r?$", old_companions, re.M))
 
     def pin(companion: Companion) -> str:
         folder = Path(tempfile.mkdtemp(dir=scratch))
         return kept.get(public(companion.requirement)) or _pin(plan, companion, folder)
 
     with ThreadPoolExecutor() as pool:
-        parts = pool.submit(_toolkit_parts, plan, scratch)
         pinned = list(pool.map(pin, companions))
     # The dependencies of a package that no table knows are read from it, unless it compiles.
     unknown = [p for c, p in zip(companions, pinned, strict=True) if c.with_deps and not c.compiled]
-    question = _question(plan, unknown, parts.result())
+    request = _request(plan, unknown)
     # A git line among the old pins is how uv keeps that commit.
     gits = [line for line in old_companions.splitlines() if " @ git+" in line and line[0] != "#"]
-    answer, final = solve(plan, question, "\n".join([*_entries(old).values(), *gits]), scratch)
+    answer, final = solve(plan, request, "\n".join([*_entries(old).values(), *gits]), scratch)
 
     entries = _entries(answer)
     pinned = _named_as(pinned, (*final.requirements, *final.deferred, *entries.values()))
@@ -58,7 +56,7 @@ def lock_python(
     hashed = [entry for entry in others.values() if "--hash" in entry]
     further = [entry for entry in others.values() if "--hash" not in entry]
     further += [line for line in final.deferred if name_of(line) not in own]
-    lines = [f"{_ASKED}{c.requirement}\n{p}" for c, p in zip(companions, pinned, strict=True)]
+    lines = [f"{_STATED}{c.requirement}\n{p}" for c, p in zip(companions, pinned, strict=True)]
 
     unread = [
         *map(name_of, final.deferred),
@@ -67,16 +65,16 @@ def lock_python(
     warnings = [
         f"The dependencies of {n} are not locked: reading them needs a build." for n in unread
     ]
-    if question.as_of and not final.as_of:
+    if request.as_of and not final.as_of:
         warnings.append(
-            f"Packages are the newest: this index or engine cannot keep to {question.as_of}."
+            f"Packages are the newest: this index or engine cannot keep to {request.as_of}."
         )
     versions = {n: m[1] for n, e in entries.items() if (m := re.match(r"\S+==(\S+)", e))}
     return PythonLock(
-        public("".join(f"{line}\n" for line in (*question.links, *hashed))),
+        public("".join(f"{line}\n" for line in (*request.links, *hashed))),
         public("".join(f"{line}\n" for line in (*lines, *further))),
         len(hashed) + len(pinned) + len(further),
-        _deviations(question, final, versions),
+        _deviations(request, final, versions),
         tuple(warnings),
     )
 
@@ -97,42 +95,16 @@ def _named_as(lines: list[str], solved: Iterable[str]) -> list[str]:
     return [renamed(line, names[url(line)]) if url(line) in names else line for line in lines]
 
 
-def _toolkit_parts(plan: Plan, scratch: Path) -> list[str]:
-    """They may be younger than the plan's date. A failure here comes again, worded, later."""
-    if not (plan.recipe.toolkit and plan.recipe.packages.as_of):
-        return []
-    question = LockRequest(fixed=plan.recipe.toolkit, requirements=())
-    return ask_uv(plan, question, "", scratch).output.split()
-
-
-def _question(plan: Plan, unknown: list[str], toolkit_parts: list[str]) -> LockRequest:
-    recipe, packages = plan.recipe, plan.recipe.packages
-    fixed = (*recipe.torch, *recipe.toolkit, *recipe.tools)
+def _request(plan: Plan, unknown: list[str]) -> Request:
+    recipe, request = plan.recipe, request_for(msgspec.to_builtins(plan))
     # As pages of links, PyTorch's index serves torch and shadows nothing else on PyPI.
     pages = [f"{recipe.torch_index}/{name_of(r)}/" for r in recipe.torch if recipe.torch_index]
-    extra = {"--index-url": "--extra-index-url"}
-    links = (
-        *(f"--find-links {page}" for page in pages),
-        *(f"{extra.get(i.option, i.option)} {i.url}" for i in packages.indexes),
-    )
-    undated = {*map(name_of, (*fixed, *toolkit_parts)), *packages.undated}
-    known = [c.name for c in packages.companions if not (c.with_deps and not c.compiled)]
-    wheels = Knowledge().wheels
-    return LockRequest(
-        fixed=fixed,
-        requirements=(*packages.requirements, *unknown),
-        constraints=tuple(c for c in packages.constraints if c not in packages.soft),
-        strict=plan.request.strict,
-        soft=packages.soft,
-        as_of=packages.as_of,
-        dates=tuple((name, None) for name in sorted(undated)),
-        binary=tuple(
-            name
-            for (name, platform), entry in wheels.items()
-            if platform == plan.platform and entry.pythons.get(plan.python)
-        ),
-        absent=(*known, *(() if recipe.torch else sorted(TORCH_FAMILY))),
-        links=links,
+    wheels = Knowledge().wheels.items()
+    return request._replace(
+        requirements=(*request.requirements, *unknown),
+        binary=[n for (n, on), w in wheels if on == plan.platform and w.pythons.get(plan.python)],
+        absent=(*request.absent, *(() if recipe.torch else FAMILY)),
+        links=(*(f"--find-links {page}" for page in pages), *request.links),
     )
 
 
@@ -143,25 +115,23 @@ def _pin(plan: Plan, companion: Companion, scratch: Path) -> str:
     requirement = Requirement(line)
     if requirement.url or exact(str(requirement.specifier)):
         return line
-    question = LockRequest(fixed=(line,), requirements=())
-    for as_of in dict.fromkeys((plan.recipe.packages.as_of, None)):
-        outcome = ask_uv(plan, replace(question, as_of=as_of), "", scratch, "--no-deps")
+    date = plan.recipe.packages.as_of
+    for as_of in (str(date), None) if date else (None,):
+        outcome = run_uv(plan, Request((line,), as_of=as_of), "", scratch, "--no-deps")
         if outcome.ok:
             return outcome.output.strip()
     raise failure(f"cannot find a release of {line}", outcome.messages, "Check the index.")
 
 
-def _deviations(
-    asked: LockRequest, final: LockRequest, versions: dict[str, str]
-) -> tuple[Deviation, ...]:
+def _deviations(stated: Request, final: Request, versions: dict[str, str]) -> tuple[Deviation, ...]:
     found = []
-    for line in (*asked.requirements, *asked.soft):
+    for line in (*stated.requirements, *stated.soft):
         name, spec = name_of(line), Requirement(line).specifier
         if name in versions and not spec.contains(versions[name], prereleases=True):
             why = "the resolver found no way to keep that beside the other requirements"
             found.append(Deviation(name, str(spec), versions[name], why))
-    for name, date in final.dates:
+    for name, date in final.dates.items():
         if date and final.as_of and name in versions:
             why = "no release of that time fits"
-            found.append(Deviation(name, f"as of {asked.as_of}", versions[name], why))
+            found.append(Deviation(name, f"as of {stated.as_of}", versions[name], why))
     return tuple(found)

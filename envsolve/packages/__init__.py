@@ -1,4 +1,4 @@
-"""Everything that pip installs besides torch: companions, dates, and pins that must bend."""
+"""Everything that pip installs besides torch: companions, dates, and pins that must be relaxed."""
 
 from envsolve.packages.planner import Chosen, PackagePlanner
 

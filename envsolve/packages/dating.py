@@ -5,15 +5,14 @@ import datetime
 from envsolve.packages.companions import Pick
 from envsolve.packages.pins import Fitting
 from envsolve.project import Requirement
-from envsolve.specs import exact, series
+from envsolve.specs import exact
+from envsolve.steps.relax import series
 from envsolve.values import Value
 
 # A package later than this goes forward alone, rather than take every other one along.
 PATIENCE = datetime.timedelta(days=365)
 # The wheels of one release are uploaded over some days.
 UPLOAD = datetime.timedelta(days=7)
-# Nearly every environment holds these, asked for or not.
-STAPLES = ("numpy", "scipy", "pillow", "matplotlib", "pandas")
 
 
 class Dating(Value, frozen=True):
@@ -31,10 +30,9 @@ def date_packages(
 ) -> Dating:
     if as_of is None:
         return Dating(None)
-    staples = filter(None, map(fitting.span, STAPLES))
     # What a companion needs may be as young as the companion.
     needed = (p.release.date for p in picks if p.requires or p.route == "plain")
-    demands = filter(None, (*needed, *(span.date for span in staples)))
+    demands = filter(None, needed)
     base = max([as_of, earliest, *(date + UPLOAD for date in demands if date > as_of)])
 
     # When each package first had something to install here, and which release that was.
@@ -42,7 +40,7 @@ def date_packages(
     dates = [date for date, _ in firsts.values() if date]
     moved = max([base, *(date + UPLOAD for date in dates if base < date <= base + PATIENCE)])
 
-    undated = {ask.name for ask in plain if exact(ask.spec) or ask.name in fitting.whys}
+    undated = {need.name for need in plain if exact(need.spec) or need.name in fitting.whys}
     constraints = []
     for name, (date, first) in firsts.items():
         if date and date > moved:

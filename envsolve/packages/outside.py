@@ -1,22 +1,11 @@
-"""What the repo wants from places other than PyPI: conda packages, and its own indexes."""
+"""What the repo needs from places other than PyPI: conda packages, and its own indexes."""
 
 from collections.abc import Iterable
 from urllib.parse import urlsplit
 
+from envsolve.kb import Knowledge
 from envsolve.project import Index, Project
 from envsolve.values import Origin
-
-# Pages of wheels for one torch: the plan names the ones for its own.
-REPLACED = (
-    "download.pytorch.org",
-    "data.pyg.org",
-    "pytorch-geometric.com",
-    "download.openmmlab.com",
-    "dl.fbaipublicfiles.com",
-    "nvidia-kaolin.s3.us-east-2.amazonaws.com",
-    "pypi.org",
-    "pypi.python.org",
-)
 
 
 def conda_specs(
@@ -26,16 +15,19 @@ def conda_specs(
 
     The repo's versions are left off: they were solved against another channel's libraries.
     """
-    asked = (ask.name for ask in project.needs.conda_packages if not ask.optional)
-    names = tuple(sorted({*asked, *project.builds.conda_packages, *extra}))
+    listed = (need.name for need in project.needs.conda_packages if not need.optional)
+    names = tuple(sorted({*listed, *project.builds.conda_packages, *extra}))
     if names and "conda-forge" not in sources:
         return (), [f"Install {', '.join(names)} yourself: --sources lacks `conda-forge`."]
     return names, []
 
 
-def indexes(project: Project, sources: frozenset[Origin]) -> tuple[tuple[Index, ...], list[str]]:
+def indexes(
+    project: Project, kb: Knowledge, sources: frozenset[Origin]
+) -> tuple[tuple[Index, ...], list[str]]:
     """The repo's indexes that are used, and a warning that shows each."""
-    named = {i.url: i for i in project.needs.indexes if urlsplit(i.url).hostname not in REPLACED}
+    replaced = {host for entry in kb.replaced_indexes for host in entry.names}
+    named = {i.url: i for i in project.needs.indexes if urlsplit(i.url).hostname not in replaced}
     used = "vendor" in sources
     fate = (
         "Setup will install from it; leave `vendor` out of --sources to prevent that."

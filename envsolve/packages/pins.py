@@ -1,4 +1,4 @@
-"""Fitting plain requirements to a toolchain: old pins bend, and known limits apply."""
+"""Fitting plain requirements to a toolchain: old pins are relaxed, and known limits apply."""
 
 import datetime
 from collections.abc import Iterable, Mapping
@@ -13,18 +13,19 @@ from envsolve.packages.companions import Setting
 from envsolve.packages.requirements import merge
 from envsolve.plan import Deviation
 from envsolve.project import Requirement
-from envsolve.specs import both, overlap, series
+from envsolve.specs import both, overlap
+from envsolve.steps.relax import series
 from envsolve.versions import minor
 
 
 class Fitting:
-    """The spec of each package, as it narrows and bends."""
+    """The spec of each package, as it narrows and is relaxed."""
 
-    def __init__(self, asks: Iterable[Requirement], setting: Setting, kb: Knowledge) -> None:
+    def __init__(self, stated: Iterable[Requirement], setting: Setting, kb: Knowledge) -> None:
         self.setting = setting
         self.kb = kb
-        self.asks = merge(asks)
-        self.specs = {name: ask.spec for name, ask in self.asks.items()}
+        self.stated = merge(stated)
+        self.specs = {name: need.spec for name, need in self.stated.items()}
         self.limits: dict[str, str] = {}
         self.lines: dict[str, bool] = {}  # each limit as a constraint, and whether it is firm
         self.whys: dict[str, str] = {}
@@ -35,20 +36,20 @@ class Fitting:
 
     def wheelless(self) -> list[str]:
         """The packages that have no wheel at all for this Python."""
-        known = (self.kb.wheels.get((name, self.setting.platform)) for name in self.asks)
+        known = (self.kb.wheels.get((name, self.setting.platform)) for name in self.stated)
         return [w.name for w in known if w and w.lookup(self.setting.python) is None]
 
     @cached_property
-    def bends(self) -> int:
-        # A package that cannot be had at all is worse than any number of bent pins.
-        return len(self.deviations()) + len(self.wheelless()) * (len(self.asks) + 1)
+    def relaxed(self) -> int:
+        # A package that cannot be had at all is worse than any number of relaxed pins.
+        return len(self.deviations()) + len(self.wheelless()) * (len(self.stated) + 1)
 
     def fit(
         self, pins: Mapping[str, str], date: datetime.date | None, companions: Mapping[str, str]
     ) -> None:
         """`pins` are torch's limits. The specs of `companions` only set off other limits."""
         self.specs = {**companions, **self.specs}
-        for name in self.asks:
+        for name in self.stated:
             self._find_wheel(name)
         for name, spec in pins.items():
             why = f"torch {self.setting.torch} needs {name}{spec}"
@@ -75,19 +76,19 @@ class Fitting:
         self.lines.setdefault(name + spec, firm)
 
     def requirement(self, name: str) -> Requirement:
-        return replace(self.asks[name], spec=self.specs[name])
+        return replace(self.stated[name], spec=self.specs[name])
 
     def deviations(self) -> list[Deviation]:
         return [
-            Deviation(name, self.asks[name].spec, self.specs[name], why)
+            Deviation(name, self.stated[name].spec, self.specs[name], why)
             for name, why in self.whys.items()
-            if name in self.asks and self.asks[name].spec
+            if name in self.stated and self.stated[name].spec
         ]
 
     def _find_wheel(self, name: str) -> None:
         span = self.span(name)
         spec = self.specs[name]
-        if not (span and span.first) or self.asks[name].url or overlap(spec, span.spec):
+        if not (span and span.first) or self.stated[name].url or overlap(spec, span.spec):
             return
         too_old = overlap(spec, f"<{span.first}") or not span.last
         self.specs[name] = series(span.first if too_old else minor(span.last))
@@ -99,7 +100,7 @@ class Fitting:
         if rule.beside:
             if not any(self._held(name, *bounds) for name, bounds in rule.beside.items()):
                 return False
-        elif rule.package not in self.asks and not rule.always:
+        elif rule.package not in self.stated and not rule.always:
             return False
         return self.setting.fits(rule.when)
 

@@ -1,4 +1,4 @@
-"""The repo's packages, as the solver asks about them."""
+"""The repo's packages, for each toolchain that the solver tries."""
 
 import datetime
 from collections.abc import Mapping
@@ -14,7 +14,7 @@ from envsolve.packages.dating import date_packages
 from envsolve.packages.outside import conda_specs, indexes
 from envsolve.packages.pins import Fitting
 from envsolve.packages.requirements import (
-    Asks,
+    Gathered,
     applies,
     companion_named,
     gather,
@@ -44,9 +44,9 @@ class PackagePlanner:
         self._project = project
         self._kb = kb
         self._sources = sources
-        self._asks = cache(self._gather)
+        self._gathered = cache(self._gather)
         self._picks = cache(self._pick_all)
-        self._fitted = cache(self._fit_asks)
+        self._fitted = cache(self._fit_stated)
 
     def compiled(self, toolchain: Toolchain) -> tuple[str, ...]:
         """The companions that need a toolkit, at install or at run time."""
@@ -55,7 +55,7 @@ class PackagePlanner:
             for name, (_, choice) in self._choices(toolchain).items()
             if isinstance(choice, Pick) and (choice.compiled or choice.package.toolkit)
         )
-        remote = self._asks(toolchain.platform, toolchain.python).remote
+        remote = self._gathered(toolchain.platform, toolchain.python).remote
         return (*known, *(a.name for a in remote if self._compiles(a)))
 
     def obstacle(self, toolchain: Toolchain) -> str | None:
@@ -63,11 +63,13 @@ class PackagePlanner:
         refusals = (c for _, c in self._choices(toolchain).values() if isinstance(c, Refusal))
         return next((refusal.why for refusal in refusals if not refusal.final), None)
 
-    def bends(self, toolchain: Toolchain) -> int:
+    def relaxed(self, toolchain: Toolchain) -> int:
         """How many of the repo's pins cannot hold."""
         tied = sum(isinstance(c, Pick) and c.bent for _, c in self._choices(toolchain).values())
         fitting = self._fitted(toolchain.platform, toolchain.python, toolchain.torch)
-        return tied + fitting.bends
+        return tied + fitting.relaxed
+
+    bends = relaxed
 
     def choose(
         self,
@@ -78,18 +80,18 @@ class PackagePlanner:
         pins: Mapping[str, str],
     ) -> Chosen:
         setting = Setting.of(toolchain)
-        asks = self._asks(setting.platform, setting.python)
-        deviations, warnings = list(asks.deviations), list(asks.warnings)
+        stated = self._gathered(setting.platform, setting.python)
+        deviations, warnings = list(stated.deviations), list(stated.warnings)
         picks = []
-        for name, (ask, choice) in self._picks(setting).items():
+        for name, (need, choice) in self._picks(setting).items():
             if isinstance(choice, Refusal):
-                warnings.append(f"{name} ({ask.evidence}) is left out: {choice.why}.")
+                warnings.append(f"{name} ({need.evidence}) is left out: {choice.why}.")
                 continue
             picks.append(choice)
-            deviations += _deviation(ask, choice, setting)
+            deviations += _deviation(need, choice, setting)
 
-        wanted = merge((*asks.plain, *self._brought(picks, setting)))
-        fitting = Fitting((*wanted.values(), *asks.constraints), setting, self._kb)
+        required = merge((*stated.plain, *self._brought(picks, setting)))
+        fitting = Fitting((*required.values(), *stated.constraints), setting, self._kb)
         fitting.fit(pins, as_of, {p.package.name: p.spec for p in picks})
         deviations += fitting.deviations()
         warnings += (
@@ -97,26 +99,29 @@ class PackagePlanner:
             for name in fitting.wheelless()
         )
 
-        plain = [fitting.requirement(name) for name in wanted]
+        plain = [fitting.requirement(name) for name in required]
         dating = date_packages(plain, picks, fitting, as_of, earliest)
-        unlisted = (fitting.requirement(c.name) for c in asks.constraints if c.name not in wanted)
+        unlisted = (
+            fitting.requirement(c.name) for c in stated.constraints if c.name not in required
+        )
         limits = {
             line: firm
             for line, firm in fitting.lines.items()
             if not companion_named(parse_line(line).name, self._kb)
-            or parse_line(line).name in wanted
+            or parse_line(line).name in required
         } | dict.fromkeys(dating.constraints, False)
         extra = (spec for choice in picks for spec in choice.release.conda)
         conda, conda_warnings = conda_specs(self._project, self._sources, extra)
-        used, index_warnings = indexes(self._project, self._sources)
+        used, index_warnings = indexes(self._project, self._kb, self._sources)
         known = (p for p in picks if p.route not in ("plain", "torch"))
         packages = Packages(
             requirements=tuple(sorted(map(to_line, plain))),
             constraints=tuple(sorted({*map(to_line, unlisted), *limits})),
             soft=tuple(sorted(line for line, firm in limits.items() if not firm)),
+            build_constraints=self._kb.build_tools[0].names,
             companions=(
                 *(companions.to_companion(choice, toolchain, self._sources) for choice in known),
-                *map(self._remote, asks.remote),
+                *map(self._remote, stated.remote),
             ),
             conda=conda,
             indexes=used,
@@ -125,54 +130,54 @@ class PackagePlanner:
         )
         return Chosen(packages, tuple(deviations), (*warnings, *conda_warnings, *index_warnings))
 
-    def _remote(self, ask: Requirement) -> Companion:
+    def _remote(self, need: Requirement) -> Companion:
         """The setup.py behind a URL may import torch, so it is built once torch is there."""
-        compiled = self._compiles(ask)
+        compiled = self._compiles(need)
         return Companion(
-            name=ask.name,
-            requirement=to_line(ask),
+            name=need.name,
+            requirement=to_line(need),
             compiled=compiled,
             env=(("FORCE_CUDA", "1"),) if compiled else (),
             with_deps=True,
         )
 
-    def _compiles(self, ask: Requirement) -> bool:
-        return any(matches(ask.name, entry.names) for entry in self._kb.cuda_names)
+    def _compiles(self, need: Requirement) -> bool:
+        return any(matches(need.name, entry.names) for entry in self._kb.cuda_names)
 
-    def _gather(self, platform: Platform, python: str) -> Asks:
+    def _gather(self, platform: Platform, python: str) -> Gathered:
         return gather(self._project, self._kb, self._sources, platform, python)
 
     def _choices(self, toolchain: Toolchain) -> Picks:
-        if not self._asks(toolchain.platform, toolchain.python).tied:
+        if not self._gathered(toolchain.platform, toolchain.python).tied:
             return {}
         return self._picks(Setting.of(toolchain))
 
     def _pick_all(self, setting: Setting) -> Picks:
         """Each companion, after those that it needs."""
-        tied = {p.name: ask for ask, p in self._asks(setting.platform, setting.python).tied}
+        tied = {p.name: need for need, p in self._gathered(setting.platform, setting.python).tied}
         limits = self._fitted(setting.platform, setting.python, setting.torch).limits
         picks: Picks = {}
         seen = set()
 
-        def visit(ask: Requirement, package: CompanionPackage) -> None:
+        def visit(need: Requirement, package: CompanionPackage) -> None:
             if package.name in seen:
                 return
             seen.add(package.name)
             # Other packages may accept only some of its releases: keep to those where one fits.
-            for spec in dict.fromkeys((both(ask.spec, limits.get(package.name, "")), ask.spec)):
-                narrowed = replace(ask, spec=spec if overlap(spec) else ask.spec)
+            for spec in dict.fromkeys((both(need.spec, limits.get(package.name, "")), need.spec)):
+                narrowed = replace(need, spec=spec if overlap(spec) else need.spec)
                 choice = companions.pick(
                     narrowed, package, setting, self._kb, self._sources, self._project.date
                 )
                 if isinstance(choice, Refusal) or not choice.bent:
                     break
-            for need in _needs(choice, setting):
-                if other := companion_named(need.name, self._kb):
-                    visit(tied.get(other.name, replace(need, evidence=ask.evidence)), other)
-            picks[package.name] = ask, choice
+            for extra in _needs(choice, setting):
+                if other := companion_named(extra.name, self._kb):
+                    visit(tied.get(other.name, replace(extra, evidence=need.evidence)), other)
+            picks[package.name] = need, choice
 
-        for ask, package in self._asks(setting.platform, setting.python).tied:
-            visit(ask, package)
+        for need, package in self._gathered(setting.platform, setting.python).tied:
+            visit(need, package)
         return picks
 
     def _brought(self, picks: list[Pick], setting: Setting) -> list[Requirement]:
@@ -185,12 +190,12 @@ class PackagePlanner:
             brought += (n for n in needs if not companion_named(n.name, self._kb))
         return brought
 
-    def _fit_asks(self, platform: Platform, python: str, torch: str) -> Fitting:
+    def _fit_stated(self, platform: Platform, python: str, torch: str) -> Fitting:
         """The repo's own pins, before any companion is chosen."""
-        asks = self._asks(platform, python)
+        stated = self._gathered(platform, python)
         setting = Setting(platform, python, torch, "0", "pypi", "0", (), 0)
-        fitting = Fitting((*asks.plain, *asks.constraints), setting, self._kb)
-        fitting.fit({}, self._project.date, {p.name: ask.spec for ask, p in asks.tied})
+        fitting = Fitting((*stated.plain, *stated.constraints), setting, self._kb)
+        fitting.fit({}, self._project.date, {p.name: need.spec for need, p in stated.tied})
         return fitting
 
 
@@ -199,11 +204,15 @@ def _needs(choice: Pick | Refusal, setting: Setting) -> list[Requirement]:
     return [need for need in needs if applies(need, setting.platform, setting.python)]
 
 
-def _deviation(ask: Requirement, choice: Pick, setting: Setting) -> list[Deviation]:
+def _deviation(need: Requirement, choice: Pick, setting: Setting) -> list[Deviation]:
     toolchain = f"torch {setting.torch}, CUDA {setting.torch_cuda} and Python {setting.python}"
     if choice.bent:
         chosen = exact(choice.spec) or choice.spec or "the one that torch brings"
-        return [Deviation(ask.name, ask.spec, chosen, f"{to_line(ask)} does not fit {toolchain}")]
-    if choice.release.distribution and ask.name != choice.name:
-        return [Deviation(ask.name, to_line(ask), choice.name, f"it is the build for {toolchain}")]
+        return [
+            Deviation(need.name, need.spec, chosen, f"{to_line(need)} does not fit {toolchain}")
+        ]
+    if choice.release.distribution and need.name != choice.name:
+        return [
+            Deviation(need.name, to_line(need), choice.name, f"it is the build for {toolchain}")
+        ]
     return []

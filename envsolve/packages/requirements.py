@@ -1,4 +1,4 @@
-"""What the repo asks for on one platform and Python: markers applied, names put right."""
+"""What the repo requires on one platform and Python: markers applied, names put right."""
 
 import re
 from collections.abc import Iterable
@@ -16,13 +16,13 @@ from envsolve.kb.schema.companions import CompanionPackage
 from envsolve.plan import Deviation
 from envsolve.project import Evidence, Project, Requirement
 from envsolve.specs import both, overlap
+from envsolve.steps.relax import FAMILY
 from envsolve.values import Origin, Platform, Value
 
-TORCH_FAMILY = frozenset({"torch", "torchvision", "torchaudio"})
 OURS = Evidence("envsolve", 0)
 
 
-class Asks(Value, frozen=True):
+class Gathered(Value, frozen=True):
     plain: tuple[Requirement, ...]
     remote: tuple[Requirement, ...]  # source trees behind a URL, of which nothing is known
     tied: tuple[tuple[Requirement, CompanionPackage], ...]
@@ -53,13 +53,13 @@ def parse_line(line: str) -> Requirement:
     )
 
 
-def to_line(ask: Requirement) -> str:
-    extras = f"[{','.join(ask.extras)}]" if ask.extras else ""
-    return f"{ask.name}{extras}" + (f" @ {ask.url}" if ask.url else ask.spec)
+def to_line(need: Requirement) -> str:
+    extras = f"[{','.join(need.extras)}]" if need.extras else ""
+    return f"{need.name}{extras}" + (f" @ {need.url}" if need.url else need.spec)
 
 
-def applies(ask: Requirement, platform: Platform, python: str) -> bool:
-    if not ask.marker:
+def applies(need: Requirement, platform: Platform, python: str) -> bool:
+    if not need.marker:
         return True
     windows = platform == "win-64"
     machine = {"linux-64": "x86_64", "linux-aarch64": "aarch64", "win-64": "AMD64"}[platform]
@@ -78,78 +78,78 @@ def applies(ask: Requirement, platform: Platform, python: str) -> bool:
         "implementation_version": f"{python}.99",
     }
     try:
-        return Marker(ask.marker).evaluate(environment)
+        return Marker(need.marker).evaluate(environment)
     except (UndefinedComparison, UndefinedEnvironmentName):
         return True
 
 
-def merge(asks: Iterable[Requirement]) -> dict[str, Requirement]:
+def merge(stated: Iterable[Requirement]) -> dict[str, Requirement]:
     """One requirement for each name. Of two that contradict each other, the first stands."""
     merged: dict[str, Requirement] = {}
-    for ask in asks:
-        first = merged.setdefault(ask.name, ask)
-        if first is not ask:
-            merged[ask.name] = replace(
+    for need in stated:
+        first = merged.setdefault(need.name, need)
+        if first is not need:
+            merged[need.name] = replace(
                 first,
-                spec=both(first.spec, ask.spec) if overlap(first.spec, ask.spec) else first.spec,
-                extras=tuple(sorted({*first.extras, *ask.extras})),
-                url=first.url or ask.url,
+                spec=both(first.spec, need.spec) if overlap(first.spec, need.spec) else first.spec,
+                extras=tuple(sorted({*first.extras, *need.extras})),
+                url=first.url or need.url,
             )
     return merged
 
 
 def gather(
     project: Project, kb: Knowledge, sources: frozenset[Origin], platform: Platform, python: str
-) -> Asks:
+) -> Gathered:
     needs = project.needs
     own = {canonicalize_name(p.path.rpartition("/")[2]) for p in needs.local_packages}
     constraints = merge(_public(c) for c in needs.constraints if applies(c, platform, python))
     deviations: list[Deviation] = []
     warnings: list[str] = []
     kept = []
-    for ask in (*needs.requirements, *project.builds.requirements):
-        if ask.optional or ask.name in TORCH_FAMILY or ask.name in own:
+    for need in (*needs.requirements, *project.builds.requirements):
+        if need.optional or need.name in FAMILY or need.name in own:
             continue
-        if not applies(ask, platform, python):
+        if not applies(need, platform, python):
             continue
-        ask = _public(ask)
-        if ask.name in constraints:
-            ask = merge((ask, constraints[ask.name]))[ask.name]
+        need = _public(need)
+        if need.name in constraints:
+            need = merge((need, constraints[need.name]))[need.name]
         rules = (s for s in kb.substitutes if platform in s.platforms)
-        rule = next((s for s in rules if matches(ask.name, s.names)), None)
-        if rule is None or (ask.url and rule.by):
-            kept.append(ask)
+        rule = next((s for s in rules if matches(need.name, s.names)), None)
+        if rule is None or (need.url and rule.by):
+            kept.append(need)
         elif rule.by:
-            kept.append(replace(ask, name=rule.by, spec=ask.spec if rule.keep_spec else ""))
-            deviations.append(Deviation(ask.name, to_line(ask), to_line(kept[-1]), rule.why))
+            kept.append(replace(need, name=rule.by, spec=need.spec if rule.keep_spec else ""))
+            deviations.append(Deviation(need.name, to_line(need), to_line(kept[-1]), rule.why))
         elif not rule.quiet:
-            warnings.append(f"{ask.name} ({ask.evidence}) is left out: {rule.why}.")
+            warnings.append(f"{need.name} ({need.evidence}) is left out: {rule.why}.")
 
     plain, remote = [], []
     tied: dict[str, tuple[Requirement, CompanionPackage]] = {}
-    for ask in merge(kept).values():
-        known = companion_named(ask.name, kb)
-        allowed = "vendor" in sources or ask.url.startswith(("file:", "git+file:"))
+    for need in merge(kept).values():
+        known = companion_named(need.name, kb)
+        allowed = "vendor" in sources or need.url.startswith(("file:", "git+file:"))
         if known:
-            if ask.url and (is_wheel(ask.url) or not allowed):
+            if need.url and (is_wheel(need.url) or not allowed):
                 # Such a wheel was built for the authors' torch: only its version carries over.
-                ask = replace(ask, url="", spec=_wheel_pin(ask.url))
+                need = replace(need, url="", spec=_wheel_pin(need.url))
             if known.name not in tied or not tied[known.name][0].spec:
-                tied[known.name] = ask, known
-        elif ask.url and not allowed:
+                tied[known.name] = need, known
+        elif need.url and not allowed:
             warnings.append(
-                f"{ask.name} ({ask.evidence}) is left out: it comes from {ask.url}, "
+                f"{need.name} ({need.evidence}) is left out: it comes from {need.url}, "
                 "and --sources lacks `vendor`."
             )
-        elif ask.url and not is_wheel(ask.url):
-            remote.append(ask)
+        elif need.url and not is_wheel(need.url):
+            remote.append(need)
         else:
-            plain.append(ask)
+            plain.append(need)
     for _, package in list(tied.values()):
         tied.pop(package.replaces, None)
-    limits = (c for c in constraints.values() if c.name not in TORCH_FAMILY and not c.url)
+    limits = (c for c in constraints.values() if c.name not in FAMILY and not c.url)
     dropped = [n for s in kb.substitutes for n in s.names]
-    return Asks(
+    return Gathered(
         tuple(plain),
         tuple(remote),
         tuple(tied.values()),
@@ -170,6 +170,6 @@ def _wheel_pin(url: str) -> str:
         return ""
 
 
-def _public(ask: Requirement) -> Requirement:
+def _public(need: Requirement) -> Requirement:
     """Without a local version such as `+cu113`, which PyPI never holds."""
-    return replace(ask, spec=re.sub(r"\+[\w.]+", "", ask.spec).replace(" ", ""))
+    return replace(need, spec=re.sub(r"\+[\w.]+", "", need.spec).replace(" ", ""))

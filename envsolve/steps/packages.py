@@ -1,10 +1,9 @@
 """Installing packages: torch first, then the rest as of the repo's date. Written by envsolve."""
 
-import ast
 import csv
 import os
-import re
 import shutil
+import subprocess
 import sys
 import sysconfig
 import tempfile
@@ -12,17 +11,15 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Dict, List, Sequence
 
-from .context import PLAN, RECIPE, STATE, capture, locked, site_folders, stamp, succeeds
+from .context import PLAN, RECIPE, STATE, locked, site_folders, stamp, succeeds
+from .pip_config import pip_settings
+from .relax import FAMILY, Request, name_of, request_for, solve
 from .tools import Failure, say
 
 PACKAGES = RECIPE["packages"]
 MISSING = STATE / "missing.txt"
 PIP = [sys.executable, "-m", "pip", "install"]
-_FAMILY = ("torch", "torchvision", "torchaudio")
-
-
-def name_of(requirement: str) -> str:
-    return re.sub(r"[-_.]+", "-", re.split(r"[^\w.-]", requirement)[0]).lower()
+_pip_settings = lru_cache()(pip_settings)
 
 
 def installed() -> Dict[str, str]:
@@ -31,16 +28,6 @@ def installed() -> Dict[str, str]:
         for info in site.glob("*-*.*-info"):
             name, version = info.stem.split("-")[:2]
             found.setdefault(name_of(name), version)
-    return found
-
-
-@lru_cache(maxsize=None)
-def _pip_settings() -> Dict[str, str]:
-    lines = capture(sys.executable, "-m", "pip", "config", "list").stdout
-    found = {}
-    for section in ("global", "install", ":env:"):
-        for key, value in re.findall(rf"^{section}\.([\w-]+)=(.+)$", lines, re.MULTILINE):
-            found[key] = ast.literal_eval(value)
     return found
 
 
@@ -59,22 +46,30 @@ def _uv_settings(*, main_index_only: bool) -> Dict[str, str]:
         "UV_HTTP_TIMEOUT": "300",
         "SSL_CERT_FILE": pip.get("cert", ""),
     }
-    os.environ.pop("UV_TORCH_BACKEND", None)  # it would swap the planned torch for another build
     return {name: value for name, value in settings.items() if value and name not in os.environ}
 
 
 def uv(*arguments: str, constraints: Sequence[str] = (), main_index_only: bool = False) -> bool:
+    refusal = _uv(arguments, constraints, main_index_only)
+    say(refusal)
+    return not refusal
+
+
+def _uv(arguments: Sequence[str], constraints: Sequence[str], main_index_only: bool = False) -> str:
     """uv links each file from its cache, so a second environment costs seconds and little disk."""
     own = shutil.which("uv", path=os.pathsep.join(p for p in os.get_exec_path() if sys.prefix in p))
     if own is None and not succeeds([*PIP, "-q", "uv"]):
         raise Failure("pip could not install uv. Check the network, then run setup again.")
+    os.environ.pop("UV_TORCH_BACKEND", None)  # it would swap the planned torch for another build
     # An empty folder, so that uv takes no settings from the repo's own pyproject.toml.
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "constraints.txt").write_text("\n".join(constraints), encoding="utf-8")
         Path(folder, "build.txt").write_text("\n".join(PACKAGES["build_constraints"]))
         limits = ["-c", "constraints.txt"] * bool(constraints) + ["-b", "build.txt"]
         command = [own or "uv", "pip", "install", "--python", sys.executable, *limits, *arguments]
-        return succeeds(command, _uv_settings(main_index_only=main_index_only), Path(folder))
+        env = {**os.environ, **_uv_settings(main_index_only=main_index_only), "UV_NO_WRAP": "1"}
+        done = subprocess.run(command, env=env, cwd=folder, stderr=subprocess.PIPE)
+        return done.stderr.decode(errors="replace") if done.returncode else ""
 
 
 def _forget_broken() -> None:
@@ -94,7 +89,7 @@ def _forget_broken() -> None:
 def _held() -> List[str]:
     """Constraints that keep the torch that is there, whatever another package asks for."""
     have = installed()
-    return [*PACKAGES["constraints"], *(f"{n}=={have[n]}" for n in _FAMILY if n in have)]
+    return [*request_for(PLAN).constraints, *(f"{n}=={have[n]}" for n in FAMILY if n in have)]
 
 
 def install_torch() -> None:
@@ -125,40 +120,23 @@ def install_requirements() -> None:
     if done.exists() or locked("requirements.lock"):
         return
     _forget_broken()
-    if RECIPE["offline"]:
-        have = installed()
-        missing = [line for line in wanted if name_of(line) not in have and ";" not in line]
-    elif not wanted or install_dated(wanted):
-        missing = []
-    elif PLAN["request"]["strict"]:
-        raise Failure("the requirements cannot be installed as stated, and --strict relaxes none.")
-    else:
-        say("The requirements cannot be installed together; taking them one at a time.")
-        missing = [line for line in wanted if not _alone(line)]
+    have = installed()
+    missing = [line for line in wanted if RECIPE["offline"] and name_of(line) not in have]
+    if wanted and not RECIPE["offline"]:
+        install_dated(wanted)
     MISSING.write_text("\n".join(missing), encoding="utf-8")
     if not missing:
         done.touch()
 
 
-def install_dated(lines: List[str]) -> bool:
-    indexes = [word for index in PACKAGES["indexes"] for word in _index_option(index)]
-    if PACKAGES["as_of"]:
-        dates = ["--exclude-newer", PACKAGES["as_of"]]
-        dates += [f"--exclude-newer-package={name}=false" for name in PACKAGES["undated"]]
-        if uv(*indexes, *dates, *lines, constraints=_held()):
-            return True
-        say(f"That did not work as of {PACKAGES['as_of']}; trying with today's packages.")
-    return uv(*indexes, *lines, constraints=_held())
+def install_dated(lines: List[str]) -> None:
+    def attempt(request: Request) -> str:
+        options = [word for link in request.links for word in link.split(" ", 1)]
+        options += [*request.date_options(), *(f"--only-binary={n}" for n in request.binary)]
+        return _uv([*options, *request.requirements], [*_held(), *request.soft])
 
-
-def _index_option(index: Dict[str, str]) -> List[str]:
-    return [index["option"].replace("--index-url", "--extra-index-url"), index["url"]]
-
-
-def _alone(line: str) -> bool:
-    if install_dated([line]):
-        return True
-    if "@" in line or name_of(line) == line or not install_dated([name_of(line)]):
-        return False
-    say(f"warning: {line} cannot be installed; took {installed().get(name_of(line))} instead")
-    return True
+    request, refusal = solve(request_for(PLAN)._replace(requirements=lines), attempt)
+    if refusal or (request.deferred and not uv("--no-build-isolation", *request.deferred)):
+        raise Failure(f"the requirements cannot be installed as stated.\n{refusal}")
+    for line in set(request.requirements) - set(lines):
+        say(f"warning: relaxed a pin to {line}, and took {installed().get(name_of(line))}")

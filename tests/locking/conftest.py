@@ -15,6 +15,7 @@ import msgspec
 import pytest
 
 from envsolve.plan import Packages, Plan, Recipe, Torch
+from envsolve.request import Request
 from envsolve.values import Toolchain
 
 
@@ -143,7 +144,7 @@ def dead_url():
 
 @pytest.fixture
 def write_plan(tmp_path):
-    def write(*requirements, python="3.10", recipe=(), flags=(), **packages):
+    def write(*requirements, python="3.10", recipe=(), request=(), **packages):
         toolchain = Toolchain(
             platform="linux-64", python=python, torch="2.1.2", torch_cuda="12.1",
             torch_origin="pypi", torch_archs=(), cxx_default=17, cxx_min=17, sms=(86,),
@@ -155,8 +156,8 @@ def write_plan(tmp_path):
         plan = Plan(
             platform="linux-64", gpus=(), python=python, torch=Torch("2.1.2", "12.1", "pypi"),
             toolkit=None, compiler=None, arch_list=(), min_driver="", env={}, patches=(),
-            deviations=(), reasons=(), warnings=(), evidence="inferred", flags=flags, repo="..",
-            toolchain=toolchain,
+            deviations=(), reasons=(), warnings=(), evidence="inferred", flags=(), repo="..",
+            toolchain=toolchain, request=Request(**dict(request)),
             sources=("pypi", "conda-forge"), digest=made.digest(), recipe=made,
         )  # fmt: skip
         out = tmp_path / "out dir"

@@ -112,7 +112,7 @@ def test_a_mirror_without_upload_times_is_used_undated(registry, write_plan):
     assert "2021-01-01" in locked.warnings[0]
 
 
-def test_only_the_contradicted_pin_bends_and_not_far(registry, write_plan):
+def test_only_the_contradicted_pin_is_relaxed_and_not_far(registry, write_plan):
     for version in ("1.0", "1.4", "2.0"):
         registry.wheel("base", version)
         registry.wheel("plot", version, ["base>=1.2"])
@@ -122,7 +122,7 @@ def test_only_the_contradicted_pin_bends_and_not_far(registry, write_plan):
     assert [(d.name, d.stated, d.chosen) for d in locked.deviations] == [("base", "==1.0", "1.4")]
     assert pins(out)["plot"] == "1.0"
     with pytest.raises(EnvsolveError, match="cannot be solved"):
-        lock(write_plan("base==1.0", "plot==1.0", flags=("--strict",)))
+        lock(write_plan("base==1.0", "plot==1.0", request={"strict": True}))
 
 
 def test_a_precaution_gives_way_to_a_pin_and_a_firm_limit_does_not(registry, write_plan):
@@ -231,7 +231,7 @@ def test_the_plans_glibc_chooses_the_wheels_and_conda_packages(registry, write_p
     registry.wheel("plot", "2.0", tag="py3-none-manylinux_2_28_x86_64")
     registry.conda("zlib", "1.3", ["__glibc >=2.28"])
     for glibc, chosen in (("2.17", ("1.0", "1.2")), ("2.31", ("2.0", "1.3"))):
-        lock(out := write_plan("plot", flags=("--glibc", glibc)), upgrade=True)
+        lock(out := write_plan("plot", request={"glibc": glibc}), upgrade=True)
         assert (pins(out)["plot"], conda_pins(out)["zlib"]) == chosen
 
 
@@ -313,7 +313,7 @@ def test_a_failed_write_restores_the_old_lock(registry, write_plan, monkeypatch)
 @pytest.mark.parametrize(
     "plan", [{"recipe": {"conda": ("nosuch",)}}, {"constraints": ("torch<1",)}]
 )
-def test_what_cannot_bend_is_named(write_plan, plan):
+def test_what_cannot_be_relaxed_is_named(write_plan, plan):
     with pytest.raises(EnvsolveError, match=r"(?s)cannot be solved.*(nosuch|torch<1)"):
         lock(out := write_plan(**plan))
     assert contents(out).keys() == {"envsolve.json"}

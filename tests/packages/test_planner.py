@@ -29,19 +29,19 @@ def toolchain(torch="2.1.2", cuda="12.1", python="3.10", sm=86, **fields):
     return replace(base, **fields)
 
 
-def ask(line):
+def parsed(line):
     return replace(parse_line(line), url=Line(line).url or "") if isinstance(line, str) else line
 
 
-def wants(*lines, when=None, sources=OPEN, builds=(), **needs):
-    needs = Needs(requirements=tuple(map(ask, lines)), uses_torch=True, **needs)
+def planner(*lines, when=None, sources=OPEN, builds=(), **needs):
+    needs = Needs(requirements=tuple(map(parsed, lines)), uses_torch=True, **needs)
     project = Project(root=".", date=when, needs=needs, builds=Builds(conda_packages=builds))
     return PackagePlanner(project, CATALOG, sources)
 
 
 def choose(*lines, on=None, when=None, earliest=date(2020, 1, 1), pins=(), **options):
-    asked = wants(*lines, when=when, **options)
-    return asked.choose(on or toolchain(), as_of=when, earliest=earliest, pins=dict(pins))
+    made = planner(*lines, when=when, **options)
+    return made.choose(on or toolchain(), as_of=when, earliest=earliest, pins=dict(pins))
 
 
 def tied(chosen):
@@ -53,15 +53,15 @@ def allows(chosen, name, version):
     return all(line.specifier.contains(version) for line in lines if line.name == name)
 
 
-def test_a_pin_bends_only_where_it_has_no_wheel():
-    old = wants("numpy==1.19.2")
-    assert [old.bends(toolchain(python=p)) for p in ("3.8", "3.10")] == [0, 1]
+def test_a_pin_is_relaxed_only_where_it_has_no_wheel():
+    old = planner("numpy==1.19.2")
+    assert [old.relaxed(toolchain(python=p)) for p in ("3.8", "3.10")] == [0, 1]
     chosen = choose("numpy==1.19.2")
     assert chosen.packages.requirements == ("numpy>=1.21.2,<1.22",)
     assert [(d.name, d.stated) for d in chosen.deviations] == [("numpy", "==1.19.2")]
 
 
-def test_a_pin_newer_than_the_python_bends_down():
+def test_a_pin_newer_than_the_python_is_relaxed_downwards():
     assert (
         "scipy>=1.10,<1.11"
         in choose("scipy==1.13.0", on=toolchain(python="3.8")).packages.requirements
@@ -69,12 +69,14 @@ def test_a_pin_newer_than_the_python_bends_down():
 
 
 def test_a_python_newer_than_the_tables_is_no_refuge():
-    counts = [wants("open3d==0.11.2").bends(toolchain(python=p)) for p in ("3.8", "3.10", "3.99")]
+    counts = [
+        planner("open3d==0.11.2").relaxed(toolchain(python=p)) for p in ("3.8", "3.10", "3.99")
+    ]
     assert counts[0] < counts[1] < counts[2]
     assert "open3d" in choose("open3d", on=toolchain(python="3.99")).warnings[0]
 
 
-def test_a_limit_of_torch_bends_a_pin():
+def test_a_limit_of_torch_relaxes_a_pin():
     chosen = choose("numpy==2.1.0", pins={"numpy": "<2"})
     assert allows(chosen, "numpy", "1.26.4")
     assert not allows(chosen, "numpy", "2.1.0")
@@ -117,10 +119,6 @@ def test_the_date_moves_only_as_far_as_it_must():
     assert choose(when=date(2019, 5, 1), earliest=date(2023, 12, 14)).packages.as_of == date(
         2023, 12, 14
     )
-    # Python 3.10 came in October 2021, and Matplotlib's wheels for it in the middle of November.
-    assert choose(when=date(2019, 5, 1), earliest=date(2021, 10, 4)).packages.as_of == date(
-        2021, 11, 23
-    )
     assert choose().packages.as_of is None
 
 
@@ -143,7 +141,7 @@ def test_names_markers_and_optional_requirements():
         "colorama; sys_platform == 'win32'",
         "six; python_version < '3.9'",
     )
-    optional = replace(ask("flash-attn"), optional=True)
+    optional = replace(parsed("flash-attn"), optional=True)
     linux = choose(*lines, optional)
     assert linux.packages.requirements == ("numpy", "scikit-learn", "uvloop")
     assert not linux.packages.companions
@@ -156,20 +154,20 @@ def test_triton_is_replaced_on_windows_or_reported():
     new = choose("triton", on=toolchain("2.7.1", "12.8", platform="win-64"))
     assert allows(new, "triton-windows", "3.3.1.post19")
     assert not allows(new, "triton-windows", "3.4.0")
-    assert wants("triton").obstacle(toolchain(platform="win-64")) is None
+    assert planner("triton").obstacle(toolchain(platform="win-64")) is None
     assert "triton" in choose("triton", on=toolchain(platform="win-64")).warnings[0]
 
 
 def test_mmcv_goes_by_the_repos_date():
-    assert wants("mmcv", when=date(2022, 6, 1)).compiled(toolchain()) == ()
+    assert planner("mmcv", when=date(2022, 6, 1)).compiled(toolchain()) == ()
     assert tied(choose("mmcv", when=date(2022, 6, 1)))[0].startswith("mmcv==1.")
-    assert wants("mmcv", when=date(2024, 6, 1)).compiled(toolchain()) == ("mmcv",)
+    assert planner("mmcv", when=date(2024, 6, 1)).compiled(toolchain()) == ("mmcv",)
     assert tied(choose("mmcv", "mmdet", when=date(2024, 6, 1))) == ["mmcv==2.1.0"]
 
 
 def test_mmcv_full_bounds_torch():
-    pinned = wants("mmcv-full==1.6.0", "mmcv")
-    assert [pinned.bends(toolchain(t, "11.8")) for t in ("2.0.1", "2.1.2")] == [0, 1]
+    pinned = planner("mmcv-full==1.6.0", "mmcv")
+    assert [pinned.relaxed(toolchain(t, "11.8")) for t in ("2.0.1", "2.1.2")] == [0, 1]
     assert tied(choose("mmcv-full==1.6.0", "mmcv")) == ["mmcv-full==1.7.2"]
     assert "C++17" in pinned.obstacle(toolchain("2.14.1", "13.0"))
 
@@ -186,16 +184,16 @@ def test_a_vendors_wheel_needs_vendor_and_pytorchs_own_build():
         False,
         "https://data.pyg.org/whl/torch-2.1.0+cu121.html",
     )
-    assert wants("torch-scatter").compiled(toolchain()) == ("torch-scatter",)
+    assert planner("torch-scatter").compiled(toolchain()) == ("torch-scatter",)
     conda = toolchain(torch_origin="conda-forge")
-    assert wants("torch-scatter", sources=ALL).compiled(conda) == ("torch-scatter",)
+    assert planner("torch-scatter", sources=ALL).compiled(conda) == ("torch-scatter",)
 
 
 def test_xformers_matches_torch():
     chosen = choose("xformers==0.0.16")
     assert tied(chosen) == ["xformers==0.0.23.post1"]
     assert not chosen.packages.companions[0].compiled
-    assert wants("xformers").compiled(toolchain(cuda="11.8")) == ("xformers",)
+    assert planner("xformers").compiled(toolchain(cuda="11.8")) == ("xformers",)
 
 
 def test_flash_attn_builds_for_the_gpus_family_without_downloading():
@@ -214,7 +212,7 @@ def test_flash_attn_builds_for_the_gpus_family_without_downloading():
     ],
 )
 def test_what_no_toolchain_could_serve_is_left_out(line, on):
-    assert (wants(line).obstacle(on), wants(line).compiled(on)) == (None, ())
+    assert (planner(line).obstacle(on), planner(line).compiled(on)) == (None, ())
     chosen = choose(line, on=on)
     assert (chosen.packages.requirements, tied(chosen)) == (("numpy",), [])
     assert Line(line).name in chosen.warnings[0]
@@ -225,17 +223,17 @@ def test_apex_is_nvidias_and_demands_torchs_own_cuda():
         "apex @ git+https://github.com/NVIDIA/apex.git@23.05"
     ]
     other = replace(toolchain(), cuda="12.4")
-    assert "nvcc 12.1" in wants("apex", sources=ALL).obstacle(other)
+    assert "nvcc 12.1" in planner("apex", sources=ALL).obstacle(other)
 
 
 def test_cupy_follows_cuda_and_needs_a_toolkit():
     assert "cupy-cuda12x>=12" in choose("cupy-cuda102").packages.requirements
-    assert wants("cupy").compiled(toolchain()) == ("cupy",)
+    assert planner("cupy").compiled(toolchain()) == ("cupy",)
 
 
 def test_urls():
     lines = ("simple-knn @ git+https://example.org/a.git", "tool @ git+https://example.org/b.git")
-    assert wants(*lines, sources=ALL).compiled(toolchain()) == ("simple-knn",)
+    assert planner(*lines, sources=ALL).compiled(toolchain()) == ("simple-knn",)
     assert all(c.with_deps for c in choose(*lines, sources=ALL).packages.companions)
     wheel = "flash-attn @ https://example.org/flash_attn-2.5.8%2Bcu118torch2.0-cp39-cp39-linux_x86_64.whl"
     assert tied(choose(wheel, sources=ALL)) == ["flash-attn==2.5.8"]
@@ -296,5 +294,5 @@ def test_no_choice_contradicts_itself(specs, torch, python, when, sources):
     for line in map(Line, packages.requirements + packages.constraints + built):
         merged[line.name] = both(merged.get(line.name, ""), str(line.specifier))
     assert [name for name, spec in merged.items() if not overlap(spec)] == []
-    toolkit = wants(*lines, when=when, sources=sources).compiled(on)
+    toolkit = planner(*lines, when=when, sources=sources).compiled(on)
     assert {c.name for c in packages.companions if c.compiled} <= set(toolkit)

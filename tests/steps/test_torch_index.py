@@ -10,6 +10,7 @@ import threading
 import venv
 import zipfile
 
+import pip
 import pytest
 import uv
 
@@ -52,7 +53,9 @@ def test_torch_comes_from_its_index_and_no_requirement_replaces_it(make_repo, tm
     prefix = tmp_path / "env"
     venv.create(prefix, symlinks=True)
     (prefix / "bin/uv").symlink_to(uv.find_uv_bin())
-    env = os.environ | {"PATH": f"{prefix}/bin:/usr/bin:/bin", "UV_INDEX_URL": f"{server}/pypi"}
+    (prefix / "pip").symlink_to(pip.__path__[0])
+    env = os.environ | {"PYTHONPATH": str(prefix)}
+    env |= {"PATH": f"{prefix}/bin:/usr/bin:/bin", "UV_INDEX_URL": f"{server}/pypi"}
     for step in (["torch", *plan["recipe"]["torch"]], ["requirements"]):
         subprocess.run(
             [prefix / "bin/python", repo / ".envsolve/steps", *step], env=env, check=True

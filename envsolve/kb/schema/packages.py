@@ -49,10 +49,10 @@ class Substitute(Entry, frozen=True, kw_only=True):
         return self.names
 
 
-class CudaNames(Entry, frozen=True, kw_only=True):
-    """How to tell that the package behind a URL, which cannot be read offline, compiles CUDA."""
+class Names(Entry, frozen=True, kw_only=True):
+    """A list. The table that holds it says what of."""
 
-    names: tuple[str, ...]  # patterns
+    names: tuple[str, ...]
 
     @property
     def key(self) -> object:
@@ -62,4 +62,6 @@ class CudaNames(Entry, frozen=True, kw_only=True):
 class PackageTables(Tables):
     limits = Table("limits", Limit)
     substitutes = Table("substitutes", Substitute)
-    cuda_names = Table("cuda_names", CudaNames)
+    cuda_names = Table("cuda_names", Names)
+    replaced_indexes = Table("replaced_indexes", Names)
+    build_tools = Table("build_tools", Names)
