@@ -32,3 +32,5 @@ class Toolchain(Value, frozen=True, kw_only=True):
     gcc: str = ""  # "11.4"
     msvc: str = ""  # "19.29"; with its build number for an installed one: "19.28.29910"
     isolated: tuple[int, ...] = ()  # embedded parts, which share no native code with other GPUs
+    glibc: str = ""  # of the machine that runs it; empty where it is not known, as is the driver
+    driver: str = ""

@@ -22,7 +22,8 @@ class Entry(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
 
     @property
     def key(self) -> object:
-        raise NotImplementedError
+        """By default, the first field that the table declares."""
+        return getattr(self, next(name for name in self.__struct_fields__ if name != "source"))
 
 
 class _File(msgspec.Struct, forbid_unknown_fields=True):

@@ -14,10 +14,6 @@ class Layout(Entry, frozen=True, kw_only=True):
     include: tuple[str, ...] = ("include", "include/cccl")
     lib: tuple[str, ...] = ("lib", "lib/stubs")
 
-    @property
-    def key(self) -> object:
-        return self.id
-
 
 class LayoutTables(Tables):
     layouts = Table("layouts", Layout)
