@@ -20,10 +20,6 @@ class PythonRelease(Entry, frozen=True, kw_only=True):
     date: datetime.date
     removed: tuple[str, ...] = ()  # modules that left the standard library
 
-    @property
-    def key(self) -> object:
-        return self.version
-
 
 class CudaRelease(Entry, frozen=True, kw_only=True):
     version: Minor
@@ -35,10 +31,6 @@ class CudaRelease(Entry, frozen=True, kw_only=True):
     cxx_max: int  # the newest standard that nvcc takes
     driver_linux: Dotted  # the least driver that runs its native code
     driver_windows: Dotted
-
-    @property
-    def key(self) -> object:
-        return self.version
 
 
 class ToolkitRoute(Entry, frozen=True, kw_only=True):
@@ -78,10 +70,6 @@ class TorchRelease(Entry, frozen=True, kw_only=True):
         for _, spec in self.gcc_bounds:
             SpecifierSet(spec)
 
-    @property
-    def key(self) -> object:
-        return self.version
-
 
 class TorchBuild(Entry, frozen=True, kw_only=True):
     """The CUDA builds of one torch release, from one place, for one platform."""
@@ -113,19 +101,11 @@ class Architecture(Entry, frozen=True, kw_only=True):
     driver_linux: Dotted = "0"  # the first driver that knows the family
     driver_windows: Dotted = "0"
 
-    @property
-    def key(self) -> object:
-        return self.sm
-
 
 class GpuModel(Entry, frozen=True, kw_only=True):
     name: str
     sm: int
     aliases: tuple[str, ...] = ()
-
-    @property
-    def key(self) -> object:
-        return self.name
 
 
 class CompilerRelease(Entry, frozen=True, kw_only=True):
@@ -184,10 +164,6 @@ class Break(Entry, frozen=True, kw_only=True):
     when: When
     why: str
 
-    @property
-    def key(self) -> object:
-        return self.id
-
 
 class Pin(Entry, frozen=True, kw_only=True):
     """A limit on another package that some toolchains need."""
@@ -202,10 +178,6 @@ class Pin(Entry, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         SpecifierSet(self.spec)
 
-    @property
-    def key(self) -> object:
-        return self.id
-
 
 class Variable(Entry, frozen=True, kw_only=True):
     """An environment variable that some toolchains need."""
@@ -217,10 +189,6 @@ class Variable(Entry, frozen=True, kw_only=True):
     extension: str = ""  # only for a repo that builds this kind of extension: "cmake"
     why: str
 
-    @property
-    def key(self) -> object:
-        return self.id
-
 
 class Default(Entry, frozen=True, kw_only=True):
     """What a plan takes where nothing else decides."""
@@ -228,10 +196,6 @@ class Default(Entry, frozen=True, kw_only=True):
     id: str
     value: str  # a list has spaces between its words
     why: str
-
-    @property
-    def key(self) -> object:
-        return self.id
 
 
 class Probe(Entry, frozen=True, kw_only=True):
