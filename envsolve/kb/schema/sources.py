@@ -44,10 +44,6 @@ class Rule(Entry, frozen=True, kw_only=True):
             except re.error as error:
                 raise ValueError(f"rule {self.id} has a bad pattern: {error}") from error
 
-    @property
-    def key(self) -> str:
-        return self.id
-
 
 Rules = Mapping[str, Rule]
 
@@ -59,18 +55,10 @@ class Header(Entry, frozen=True, kw_only=True):
     package: str = ""
     torch: str = ""
 
-    @property
-    def key(self) -> str:
-        return self.pattern
-
 
 class BuildImport(Entry, frozen=True, kw_only=True):
     module: str
     package: str
-
-    @property
-    def key(self) -> str:
-        return self.module
 
 
 class SwitchName(Entry, frozen=True, kw_only=True):
@@ -78,10 +66,6 @@ class SwitchName(Entry, frozen=True, kw_only=True):
 
     role: Literal["always", "opt-in", "architecture", "never"]
     pattern: str
-
-    @property
-    def key(self) -> str:
-        return self.role
 
 
 class SourceTables(Tables):
