@@ -19,10 +19,6 @@ class Distribution(Entry, frozen=True, kw_only=True):
     url: Annotated[str, msgspec.Meta(pattern=r"^(git\+https://[\w./#=@-]+)?\Z")] = ""  # not on PyPI
     heavy: bool = False  # compiled or huge: an import in a side script does not demand it
 
-    @property
-    def key(self) -> object:
-        return self.name
-
 
 class Alias(Entry, frozen=True, kw_only=True):
     """Other names for a distribution, or names that are no distribution at all."""
