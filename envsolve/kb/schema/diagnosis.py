@@ -36,10 +36,6 @@ class Signature(Entry, frozen=True, kw_only=True):
         except re.error as error:
             raise ValueError(f"signature {self.id} has a bad `text`: {error}") from error
 
-    @property
-    def key(self) -> str:
-        return self.id
-
 
 class DiagnosisTables(Tables):
     signatures = Table("signatures", Signature)
