@@ -96,7 +96,10 @@ def _wrong_archs(hazard: Hazard, toolchain: Toolchain, rules: Rules) -> bool:
         return False
     # PTX needs a driver as new as the toolkit, so it counts only where the authors chose it alone.
     ptx = hazard.rule == "arch-ptx"
-    return not all(any(runs(arch, sm, ptx=ptx) for arch in archs) for sm in toolchain.sms)
+    return not all(
+        any(runs(arch, sm, ptx=ptx, isolated=toolchain.isolated) for arch in archs)
+        for sm in toolchain.sms
+    )
 
 
 def standard_of(flag: str) -> int:

@@ -1,0 +1,128 @@
+"""What old code means for a plan: the versions to prefer, what to restore, what to warn of."""
+
+import json
+import sys
+
+from msgspec.structs import replace
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.specifiers import SpecifierSet
+from packaging.utils import canonicalize_name
+
+from envsolve.compat.lookup import Removed, removed_uses
+from envsolve.kb import Knowledge
+from envsolve.kb.schema.removals import Removal
+from envsolve.plan import Plan
+from envsolve.plan.compat import Compat, Restored
+from envsolve.project import Evidence, Project
+from envsolve.specs import exact, overlap
+from envsolve.values import Value
+from envsolve.versions import parse
+
+
+class Limit(Value, frozen=True):
+    package: str
+    spec: str
+    why: str
+    restored: bool  # whether the code runs beyond the limit all the same
+
+
+def preferred(project: Project, kb: Knowledge) -> tuple[Limit, ...]:
+    """The versions on which the repo's code needs no change, loosest first. Each may yield."""
+    limits: dict[tuple[str, str], Limit] = {}
+    for removed, evidence in sorted(removed_uses(project, kb), key=lambda use: use[0].restored):
+        if removed.changed and project.date and project.date > removed.date:
+            continue  # a call that only may fail, by authors who had the release
+        package, version = removed.package, removed.version
+        why = f"{evidence} uses {removed.name}, which {package} {version} removed"
+        if package == "torchvision":
+            package, version = "torch", _torch_beside(version, kb)
+        limits.setdefault((package, version), Limit(package, f"<{version}", why, removed.restored))
+    return tuple(limits[key] for key in sorted(limits, key=lambda k: parse(k[1]), reverse=True))
+
+
+def with_compat(plan: Plan, project: Project, kb: Knowledge) -> Plan:
+    """The plan with what setup restores, and a warning for each use that it cannot serve."""
+    trusted = plan.request.trust_checkpoints
+    restored, warnings = [], []
+    for removed, evidence in removed_uses(project, kb):
+        if not _may_lack(plan, removed, kb):
+            continue
+        if removed.restored and (trusted or not removed.unsafe):
+            restored.append(Restored(removed.name, _release(removed), evidence))
+        else:
+            warnings.append(_warning(removed, evidence))
+    used = {call.removal for call in project.old_calls}  # by any script, not the entries alone
+    enabled = tuple(
+        removal.key
+        for removal in kb.removals
+        if (trusted if removal.unsafe else removal.only_if_used and removal.key in used)
+    )
+    recipe = replace(plan.recipe, compat=Compat(restored=tuple(restored), enabled=enabled))
+    return replace(plan, recipe=recipe, warnings=(*plan.warnings, *warnings))
+
+
+def table(compat: Compat, kb: Knowledge) -> bytes:
+    """restored.json: the rows that the compatibility module in the environment works from."""
+    rows = [
+        [r.module, r.kind, _since(r), names, r.keywords, r.shown_to_probes]
+        for r in kb.removals
+        if (names := {name: target for name, target in r.names.items() if target})
+        and (r.key in compat.enabled or not (r.only_if_used or r.unsafe))
+    ]
+    return ("[\n" + ",\n".join(map(json.dumps, rows)) + "\n]\n").encode()
+
+
+def _since(removal: Removal) -> tuple[bool, tuple[int, ...]]:
+    """Whether the version to compare is Python's, and the least one that needs the entry."""
+    if removal.package == "python":
+        return True, parse(removal.version).release
+    # A package may be answered in a module of Python's, which does not tell its version.
+    standard = removal.module in sys.stdlib_module_names
+    return standard, () if standard else parse(removal.version).release
+
+
+def _release(removed: Removed) -> str:
+    return f"{'Python' if removed.package == 'python' else removed.package} {removed.version}"
+
+
+def _warning(removed: Removed, evidence: Evidence) -> str:
+    fact = f"{evidence} uses {removed.name}"
+    if removed.unsafe:
+        return (
+            f"{fact}. From {_release(removed)} that refuses files that hold other objects than "
+            f"arrays, as they can run code. If you trust yours, pass --trust-checkpoints, or "
+            f"{removed.advice}."
+        )
+    return f"{fact}, which {_release(removed)} removed and setup cannot restore: {removed.advice}."
+
+
+def _torch_beside(torchvision: str, kb: Knowledge) -> str:
+    """The first torch whose torchvision is that one or later."""
+    later = (t.version for t in kb.torches.values() if parse(t.torchvision) >= parse(torchvision))
+    return min(later, key=parse).removesuffix(".0")
+
+
+def _may_lack(plan: Plan, removed: Removed, kb: Knowledge) -> bool:
+    """Whether the plan admits a release of the package from after the removal."""
+    if removed.package == "torchvision":
+        return parse(plan.torch.version) >= parse(_torch_beside(removed.version, kb))
+    if version := {"python": plan.python, "torch": plan.torch.version}.get(removed.package):
+        return parse(version) >= parse(removed.version)
+    packages = plan.recipe.packages
+    spec = _spec_of(removed.package, (*packages.requirements, *packages.constraints))
+    dated = packages.as_of and removed.package not in packages.undated and not exact(spec)
+    if dated and packages.as_of and packages.as_of < removed.date:
+        return False
+    return overlap(f"{spec},>={removed.version}".lstrip(","))
+
+
+def _spec_of(package: str, lines: tuple[str, ...]) -> str:
+    spec = SpecifierSet()
+    for line in lines:
+        try:
+            requirement = Requirement(line)
+        except InvalidRequirement:
+            continue
+        if canonicalize_name(requirement.name) == package:
+            spec &= requirement.specifier
+    return str(spec)

@@ -1,0 +1,10 @@
+"""Old ways of calling a library, which a dotted name alone does not show."""
+
+from envsolve.project.needs import Evidence
+from envsolve.values import Value
+
+
+class OldCall(Value, frozen=True):
+    removal: str  # the key of its entry in removals.toml
+    name: str  # which of that entry's names
+    evidence: Evidence

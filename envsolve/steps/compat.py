@@ -1,0 +1,24 @@
+"""Putting the compatibility module into the environment. Written by envsolve."""
+
+import json
+import sysconfig
+from pathlib import Path
+from typing import Optional
+
+from .tools import write_atomic
+
+PACKAGE = "_envsolve_compat"
+_STEPS = Path(__file__).resolve().parent
+
+
+def install(table: Path = _STEPS.parent / "restored.json", site: Optional[Path] = None) -> None:
+    """The .pth file comes last, so that Python never starts with half of the module."""
+    site = site or Path(sysconfig.get_path("purelib"))
+    rows = json.loads(table.read_text(encoding="utf-8-sig"))
+    for module in _STEPS.glob("restored/*.py"):
+        write_atomic(site / PACKAGE / module.name, module.read_bytes())
+    write_atomic(site / PACKAGE / "table.py", f"ROWS = {rows!a}\n".encode())
+    for compiled in site.glob(f"{PACKAGE}/__pycache__/*.pyc"):  # their dates count whole seconds
+        compiled.unlink()
+    start = f"import {PACKAGE}.table; {PACKAGE}.start({PACKAGE}.table.ROWS)\n"
+    write_atomic(site / f"{PACKAGE}.pth", start.encode())

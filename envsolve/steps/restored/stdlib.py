@@ -1,0 +1,37 @@
+"""Old functions and constants that need only the standard library. Written by envsolve."""
+
+import importlib.machinery
+import importlib.util
+import inspect
+import math
+import sys
+from collections import namedtuple
+from typing import Any, List
+
+YES, NO = True, False
+FROM_PYTHON_3_7 = sys.version_info >= (3, 7)
+NEGATIVE_INFINITY = -math.inf
+STRING_CLASSES = (str, bytes)
+NO_FOLDERS: List[str] = []
+ArgSpec = namedtuple("ArgSpec", "args varargs keywords defaults")
+
+
+def gcd(a: Any, b: Any) -> Any:
+    """Unlike math.gcd, it takes fractions and floats, and has the sign of `b`."""
+    return gcd(b, a % b) if b else a
+
+
+def getargspec(func: Any) -> ArgSpec:
+    return ArgSpec(*inspect.getfullargspec(func)[:4])
+
+
+def load_source(name: str, pathname: str, file: Any = None) -> Any:
+    loader = importlib.machinery.SourceFileLoader(name, pathname)
+    spec: Any = importlib.util.spec_from_file_location(name, pathname, loader=loader)
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    loader.exec_module(module)
+    return module
+
+
+def next_item(iterator: Any) -> Any:
+    return next(iterator)
