@@ -11,6 +11,7 @@ from envsolve.project.builds import HazardKind as HazardKind
 from envsolve.project.builds import JitCall as JitCall
 from envsolve.project.builds import Span as Span
 from envsolve.project.builds import Submodule as Submodule
+from envsolve.project.compat import OldCall
 from envsolve.project.needs import Command as Command
 from envsolve.project.needs import Evidence as Evidence
 from envsolve.project.needs import Index as Index
@@ -32,6 +33,7 @@ class Project(Value, frozen=True, kw_only=True):
     needs: Needs = Needs()
     builds: Builds = Builds()
     reach: Reach = Reach()
+    old_calls: tuple[OldCall, ...] = ()
 
     @property
     def builds_cuda(self) -> bool:
