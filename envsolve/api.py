@@ -7,7 +7,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 from typing_extensions import Unpack
 
-from envsolve import host, solver
+from envsolve import compat, host, solver
 from envsolve.kb import Knowledge
 from envsolve.patching import make_patches
 from envsolve.plan import Plan
@@ -60,7 +60,7 @@ def resolve(repo: Repo = ".", **flags: Unpack[Flags]) -> Plan:
 
 def plan_for(asked: Inputs) -> Plan:
     """Solve; then read JIT arguments again where a patch changes the Python that gives them."""
-    plan = solver.solve(*asked)
+    plan = compat.with_compat(solver.solve(*asked), asked.project, asked.kb)
     in_python = [hazard for hazard in plan.recipe.patched if hazard.file.endswith(".py")]
     if not (plan.recipe.jit and in_python):
         return plan

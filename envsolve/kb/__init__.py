@@ -9,6 +9,7 @@ from envsolve.kb.schema.diagnosis import DiagnosisTables
 from envsolve.kb.schema.layouts import LayoutTables
 from envsolve.kb.schema.naming import NamingTables
 from envsolve.kb.schema.packages import PackageTables
+from envsolve.kb.schema.removals import RemovalTables
 from envsolve.kb.schema.sources import SourceTables
 from envsolve.kb.schema.toolchain import ToolchainTables
 from envsolve.kb.tables import Declared
@@ -20,6 +21,7 @@ class Knowledge(
     CompanionTables,
     NamingTables,
     SourceTables,
+    RemovalTables,
     DiagnosisTables,
     LayoutTables,
 ):
@@ -32,7 +34,9 @@ class Knowledge(
 
     def checked(self) -> "Knowledge":
         """With all that solving reads loaded, so that it touches no disk, and cross-checked."""
-        for table in self.declared(ToolchainTables, PackageTables, CompanionTables, SourceTables):
+        for table in self.declared(
+            ToolchainTables, PackageTables, CompanionTables, SourceTables, RemovalTables
+        ):
             getattr(self, table.attribute)
         builds = self.torch_builds
         missing: dict[str, Set[object]] = {

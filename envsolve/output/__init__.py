@@ -9,8 +9,10 @@ from typing import cast
 import msgspec
 from msgspec.structs import replace
 
+from envsolve import compat
 from envsolve.errors import InputError
 from envsolve.files import decode, write_atomic
+from envsolve.kb import Knowledge
 from envsolve.output import linux, listings, pixi, windows
 from envsolve.output.render import MARK
 from envsolve.patching import make_patches
@@ -62,8 +64,10 @@ def contents(plan: Plan, out: Path) -> dict[str, bytes]:
     }
     inside = PurePosixPath(out.relative_to(root).as_posix()) if out.is_relative_to(root) else None
     files |= (windows if plan.platform == "win-64" else linux).files(plan, inside)
-    for step in sorted((Path(__file__).parents[1] / "steps").glob("*.py")):
-        files[f"steps/{step.name}"] = step.read_bytes()
+    files["restored.json"] = compat.table(plan.recipe.compat, Knowledge())
+    package = Path(__file__).parents[1]
+    for step in sorted(package.glob("steps/**/*.py")):
+        files[step.relative_to(package).as_posix()] = step.read_bytes()
     for patch in make_patches(root, plan.recipe.patched, plan.toolchain):
         files[f"patches/{patch.name}"] = patch.diff
     for name in _EXTRAS:

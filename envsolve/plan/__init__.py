@@ -8,6 +8,7 @@ import msgspec
 
 from envsolve.plan.builds import Install as Install
 from envsolve.plan.companions import Companion as Companion
+from envsolve.plan.compat import Compat
 from envsolve.plan.packages import Deviation as Deviation
 from envsolve.plan.packages import Packages as Packages
 from envsolve.project import Hazard, JitCall, Submodule
@@ -63,6 +64,7 @@ class Recipe(Value, frozen=True, kw_only=True):
     installs: tuple[Install, ...] = ()
     jit: tuple[JitCall, ...] = ()
     patched: tuple[Hazard, ...] = ()
+    compat: Compat = Compat()
     own_archs: bool = False  # a build script may name architectures beyond the plan's
     msvc_spans: tuple[tuple[str, str], ...] = ()  # the versions of cl that will do: first, stop
 

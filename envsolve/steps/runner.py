@@ -3,7 +3,7 @@
 import sys
 from typing import Callable, List, NamedTuple
 
-from . import building, companions, jit, links, packages, patches, submodules, verify
+from . import building, companions, compat, jit, links, packages, patches, submodules, verify
 from .context import OUT, PLAN, RECIPE
 from .tools import Failure, say
 
@@ -22,6 +22,7 @@ _PACKAGES = (
     Step("requirements", packages.install_requirements, "Installing the requirements"),
 )
 _BUILD = (
+    Step("compat", compat.install),
     Step("link", links.link, needed=PLAN["platform"] != "win-64"),
     Step("toolchain", verify.toolchain, "Checking the toolchain", PLAN["compiler"]),
     Step("submodules", submodules.fetch_submodules, "Fetching submodules", RECIPE["submodules"]),
