@@ -11,7 +11,9 @@ from envsolve.plan.companions import Companion as Companion
 from envsolve.plan.compat import Compat
 from envsolve.plan.packages import Deviation as Deviation
 from envsolve.plan.packages import Packages as Packages
-from envsolve.project import Hazard, JitCall, Submodule
+from envsolve.plan.parts import PlannedBuild as PlannedBuild
+from envsolve.plan.parts import PlannedPackage as PlannedPackage
+from envsolve.project import Hazard, JitCall, LeftOut, Start, Submodule
 from envsolve.request import Request
 from envsolve.values import Origin, Platform, Toolchain, Value
 
@@ -65,6 +67,8 @@ class Recipe(Value, frozen=True, kw_only=True):
     jit: tuple[JitCall, ...] = ()
     patched: tuple[Hazard, ...] = ()
     compat: Compat = Compat()
+    starts: tuple[Start, ...] = ()
+    python_path: tuple[str, ...] = ()  # folders of the repo
     own_archs: bool = False  # a build script may name architectures beyond the plan's
     msvc_spans: tuple[tuple[str, str], ...] = ()  # the versions of cl that will do: first, stop
 
@@ -97,8 +101,13 @@ class Plan(Value, frozen=True, kw_only=True):
     patches: tuple[Patch, ...]
     deviations: tuple[Deviation, ...]
     reasons: tuple[str, ...]
+    why: dict[str, str] = msgspec.field(default_factory=dict)  # `reasons`, by part
     warnings: tuple[str, ...]
     evidence: Literal["proven", "inferred"]  # whether the probe was built with this toolchain
+    entries: tuple[str, ...] = ()
+    builds: tuple[PlannedBuild, ...] = ()
+    packages: tuple[PlannedPackage, ...] = ()
+    left_out: tuple[LeftOut, ...] = ()
     flags: tuple[str, ...]  # `request`, spelt as the flags of `resolve`
     sources: tuple[Origin, ...]
     digest: str  # of what the environment is made from; a lock with another digest is stale
@@ -108,6 +117,7 @@ class Plan(Value, frozen=True, kw_only=True):
     toolchain: Toolchain
     recipe: Recipe
     request: Request = Request()
+    sources_read: bool = False  # whether the sources of compiled dependencies have been scanned
 
     def __hash__(self) -> int:
         return hash((self.repo, self.toolchain, self.recipe))  # `env` is a dict
