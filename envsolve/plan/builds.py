@@ -1,13 +1,29 @@
 """What a plan builds in the repo."""
 
+from typing import Literal
+
+from envsolve.project.builds import CompilerLine, Placement
+from envsolve.project.needs import Variables
 from envsolve.values import Value
 
 
 class Install(Value, frozen=True, kw_only=True):
-    """A folder of the repo that pip builds and installs."""
+    """One build. Paths are relative to its sources' root, which `{repo}` stands for in words."""
 
-    path: str
+    path: str  # the folder that is built; the file, for a script not named setup.py
+    # pip installs the folder; setup runs the setuptools script `file`; compile runs `lines`.
+    kind: Literal["pip", "setup", "make", "cmake", "compile"] = "pip"
+    file: str = ""
+    folder: str = ""  # where it runs, if not in `path`
     editable: bool = False
+    inplace: bool = False  # the modules are built beside their sources, and nothing is installed
     cuda: bool = True  # whether the result must hold GPU code
-    includes: tuple[str, ...] = ()  # folders of the repo to put on the include path
-    options: tuple[str, ...] = ()
+    modules: tuple[str, ...] = ()  # what it gives, as far as that could be read
+    includes: tuple[str, ...] = ()  # folders to put on the include path
+    python_path: tuple[str, ...] = ()  # folders that its script imports from
+    options: tuple[str, ...] = ()  # for the script, make or CMake
+    env: Variables = ()
+    lines: tuple[CompilerLine, ...] = ()
+    generated: tuple[str, ...] = ()  # C files to make anew from the .pyx of the same name
+    placements: tuple[Placement, ...] = ()
+    after: tuple[str, ...] = ()  # the paths of the earlier builds that must have finished

@@ -1,12 +1,26 @@
 """What a repo compiles, and what can go wrong when it does."""
 
+import posixpath
+import re
 from typing import Literal
 
-from envsolve.project.needs import Requirement, Statement
+from envsolve.project.needs import Command, Requirement, Statement, Variables
 from envsolve.values import Value
 
-ExtensionKind = Literal["setup", "jit", "inline", "cmake", "runtime"]
+ExtensionKind = Literal["setup", "jit", "inline", "cmake", "make", "runtime"]
+Placement = tuple[str, str]  # a module's last name, and a folder that code imports it from
+CompilerLine = tuple[str, tuple[str, ...]]  # a folder, and the words that are run there
 
+# Variables that the plan sets for itself, whatever the authors did.
+_PLANNED = re.compile(
+    r"CC|CXX|NVCC|CUDA(HOSTCXX|CXX|_?HOME|_PATH|_ROOT|_DIR)|(LD_LIBRARY_|LIBRARY_|C)?PATH"
+    r"|MAX_JOBS|CUDA_VISIBLE_DEVICES|.*((CUDA|GPU|SM)_?ARCH|COMPUTE_CAP).*"
+)
+_SETUPTOOLS_OPTION = re.compile(
+    r"--(user|prefix|home|root|record|force|inplace|verbose|quiet|parallel|debug|all|compiler"
+    r"|no-deps|uninstall|single-version-externally-managed|old-and-unmanageable|skip-build"
+    r"|(build|install|dist|script)-(base|lib|temp|dir|purelib|platlib|scripts))"
+)
 
 HazardKind = Literal[
     "removed-torch-api",
@@ -49,6 +63,58 @@ class Extension(Value, frozen=True, kw_only=True):
     # Folders that -I or include_dirs gives as relative paths, which fail as ninja runs elsewhere.
     relative_includes: tuple[str, ...] = ()
     package: str = ""  # the folder that pip installs to build it: "." for the root
+    provides: tuple[str, ...] = ()  # the top-level names that it installs
+    spare: str = ""  # why it is not built unless the user names it
+    asked: Literal["", "yes", "optional"] = ""  # whether the authors' procedure builds it
+    folder: str = ""  # where it is run, if not in the folder of `file`
+    python_path: tuple[str, ...] = ()  # other folders that its script imports from
+    generated: tuple[str, ...] = ()  # sources that Cython makes from the .pyx of the same name
+    placements: tuple[Placement, ...] = ()
+    lines: tuple[CompilerLine, ...] = ()  # where `file` is a shell script or a page of the docs
+    needs: tuple[str, ...] = ()  # the files of the builds whose results it uses
+
+    @property
+    def path(self) -> str:
+        """The folder that is built; the file for a JIT call, or a script not named setup.py."""
+        if self.package or self.kind not in ("make", "cmake") or self.lines:
+            return self.package or self.file
+        return posixpath.dirname(self.file) or "."
+
+    def is_built_by(self, command: Command) -> bool:
+        if self.package or self.kind == "setup":
+            return command.kind in ("pip", "script") and path_of(command) == self.path
+        return command.kind == ("compile" if self.lines else self.kind) and (
+            command.path == self.path
+        )
+
+
+def path_of(command: Command) -> str:
+    """What a command builds, in the terms of `Extension.path`."""
+    folder, name = posixpath.split(command.path)
+    return (folder or ".") if name == "setup.py" else command.path
+
+
+def is_goal(target: str) -> bool:
+    """Setup gives make no target that builds nothing, or that would write outside the repo."""
+    return not re.fullmatch(r"(dist|real)?clean\w*|(un)?install|tests?|check|docs?", target)
+
+
+def own_variables(command: Command) -> Variables:
+    """Those of the authors' variables that do not choose the toolchain."""
+    return tuple(
+        (name, value)
+        for name, value in command.env
+        if not _PLANNED.fullmatch(name) and "/usr/local/cuda" not in value
+    )
+
+
+def own_options(command: Command) -> tuple[str, ...]:
+    """The options that a setup script reads itself, and setuptools does not know."""
+    return tuple(
+        word
+        for word in command.arguments
+        if word.startswith("--") and not _SETUPTOOLS_OPTION.fullmatch(word.partition("=")[0])
+    )
 
 
 class Span(Value, frozen=True, order=True):

@@ -118,7 +118,7 @@ class Listing:
         if len(self.files) > MAX_FILES:
             raise InputError(
                 f"{self._root} holds more than {MAX_FILES:,} source and text files",
-                "Name the repo's own folder, or list its data folders in .gitignore.",
+                "Name the repo's own folder, or move its data elsewhere and link to it.",
             )
 
     def _gitignore(self, folder: str, entry: os.DirEntry[str]) -> list[Ignore]:
@@ -137,6 +137,9 @@ class Listing:
 
     def _ignored(self, path: str, checkout: str, ignores: tuple[Ignore, ...]) -> bool:
         if not ignores or self._is_tracked(path, checkout):
+            return False
+        # An archive holds what was tracked, whatever .gitignore says. A clone in it came later.
+        if not self._tracked[checkout] and not os.path.exists(f"{self._root}/{path}.git"):
             return False
         verdicts = (verdict(path[len(folder) :]) for folder, verdict in ignores)
         return next((verdict for verdict in verdicts if verdict is not None), False)

@@ -2,11 +2,14 @@
 
 import json
 import os
+import subprocess
 from pathlib import Path
-from typing import Any, Dict, List
+from typing import IO, Any, Dict, List, Optional
 
-from .context import ISOLATED_PYTHON, RECIPE, REPO, STATE, succeeds
-from .tools import Failure, say
+from . import leftovers
+from .building import GUARD
+from .context import ISOLATED_PYTHON, RECIPE, REPO, STATE
+from .tools import Failure, fingerprint, say, write_atomic
 
 _LOAD = (
     "import json, sys, torch.utils.cpp_extension as e; "
@@ -32,12 +35,25 @@ def jit_folder(call: Dict[str, Any]) -> Path:
 def compile_ahead() -> None:
     for call in jit_calls():
         say(f"compiling {call['name']}")
-        folder = jit_folder(call)
-        folder.mkdir(parents=True, exist_ok=True)
-        if (folder / "lock").exists():  # left by an interrupted build; torch would wait for ever
-            (folder / "lock").unlink()
-        function = call.pop("function")
-        arguments = STATE / "jit.json"
-        arguments.write_text(json.dumps(dict(call, verbose=True)))
-        if not succeeds([*ISOLATED_PYTHON, "-c", _LOAD, function, str(arguments)], cwd=REPO):
+        if not compile_one(call):
             raise Failure(f"the JIT extension {call['name']} did not build; see above.")
+
+
+def compile_one(
+    call: Dict[str, Any], output: Optional[IO[bytes]] = None, env: Optional[Dict[str, str]] = None
+) -> bool:
+    """Threads may call it at once."""
+    folder = jit_folder(call)
+    folder.mkdir(parents=True, exist_ok=True)
+    if (folder / "lock").exists():  # left by an interrupted build; torch would wait for ever
+        (folder / "lock").unlink()
+    keywords = {name: value for name, value in call.items() if name != "function"}
+    arguments = STATE / "jit-calls" / fingerprint(call)
+    write_atomic(arguments, json.dumps(dict(keywords, verbose=True)).encode())
+    others = set(folder.iterdir()).difference(leftovers.removable(STATE))
+    command = [*ISOLATED_PYTHON, "-c", _LOAD, call["function"], str(arguments)]
+    errors, env = output and subprocess.STDOUT, dict(os.environ, **env or {})
+    failed = subprocess.call(command, cwd=str(REPO), env=env, stdout=output, stderr=errors)
+    if call.get("build_directory"):
+        GUARD.note(file for file in set(folder.iterdir()) - others if file.is_file())
+    return not failed

@@ -1,6 +1,6 @@
 """What a repo compiles and what can go wrong when it does, read without running any of it."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -10,6 +10,7 @@ from envsolve.project import Builds, Evidence, Hazard, JitCall, Needs, Project, 
 from envsolve.scanning.builds.code import CodeReader
 from envsolve.scanning.builds.discovery import find_builds
 from envsolve.scanning.builds.found import Found
+from envsolve.scanning.builds.jit import read_jit
 from envsolve.scanning.builds.outside import build_requirements, header_packages, torch_bounds
 from envsolve.scanning.builds.sources import Repo, inside, repo_of
 from envsolve.scanning.builds.submodules import declared_submodules
@@ -17,21 +18,38 @@ from envsolve.scanning.tree import Tree
 
 __all__ = ["patched_jit_calls", "read_builds"]
 
+_BUILDING = ("pip", "script", "make", "cmake")
+_JIT = ("jit", "inline")
+
 
 def patched_jit_calls(project: Project, patched: Mapping[str, bytes]) -> tuple[JitCall, ...]:
     """The JIT builds once the given files are replaced: flags and source strings are arguments."""
     repo = Repo(Tree(Path(project.root)), patched)
-    submodules = [submodule.path for submodule, _, _ in declared_submodules(repo)]
-    found = find_builds(repo, project.needs, submodules, Knowledge().hazards)
-    return tuple(
-        dict.fromkeys(c for one in found if one.extension.built for c in one.extension.jit)
-    )
+    built = {(e.file, e.kind) for e in project.builds.extensions if e.built and e.kind in _JIT}
+    rules = Knowledge().hazards
+    found = [
+        one.extension for file, _ in sorted(built) for one in read_jit(repo, repo[file], rules)
+    ]
+    return tuple(dict.fromkeys(c for e in found if (e.file, e.kind) in built for c in e.jit))
 
 
-def read_builds(tree: Tree, needs: Needs) -> Builds:
+def _all_but_spares(builds: Builds) -> Builds:
+    extensions = tuple(replace(e, built=not e.spare) for e in builds.extensions)
+    return replace(builds, extensions=extensions)
+
+
+def read_builds(
+    tree: Tree, needs: Needs, choose: Callable[[Builds], Builds] = _all_but_spares
+) -> Builds:
+    """`choose` sets `built` in each extension, and `needed` in each empty submodule."""
     repo, rules = repo_of(tree), Knowledge().hazards
-    declared = declared_submodules(repo)
-    found = find_builds(repo, needs, [submodule.path for submodule, _, _ in declared], rules)
+    declared = [entry for entry in declared_submodules(repo) if not repo.under(entry[0].path)]
+    found = find_builds(repo, needs, rules)
+    empty = tuple(replace(submodule, needed=False) for submodule, _, _ in declared)
+    chosen = choose(Builds(extensions=tuple(one.extension for one in found), submodules=empty))
+    needed_files = {file for e in chosen.extensions if e.built for file in e.needs}
+    for one, e in zip(found, chosen.extensions, strict=True):
+        one.extension = replace(e, built=True, spare="") if e.file in needed_files else e
     built = [one for one in found if one.extension.built]
 
     reader = CodeReader(repo, rules)
@@ -41,10 +59,10 @@ def read_builds(tree: Tree, needs: Needs) -> Builds:
         hazards += _code_hazards(reader, one, headers)
 
     submodules = []
-    for submodule, file, offset in declared:
-        needed = _is_needed(submodule, built, headers, needs)
+    for submodule, (_, file, offset) in zip(chosen.submodules, declared, strict=True):
+        needed = submodule.needed or _is_needed(submodule, built, headers, needs)
         # git makes an empty folder for a submodule, so an entry with none is a leftover.
-        if not repo.under(submodule.path) and (needed or (tree.root / submodule.path).is_dir()):
+        if needed or (tree.root / submodule.path).is_dir():
             submodules.append(replace(submodule, needed=needed))
             hazard = repo[file].hazard(rules["submodule"], offset, submodule.path)
             hazards.append(replace(hazard, remedy="setup", active=needed))
@@ -53,7 +71,6 @@ def read_builds(tree: Tree, needs: Needs) -> Builds:
     requirements = {
         requirement.name: requirement
         for one in built
-        if one.extension.package
         for requirement in build_requirements(repo, one.extension.package, one.imports)
     }
     return Builds(
@@ -85,7 +102,7 @@ def _strays(repo: Repo, found: list[Found]) -> list[str]:
     stray = next((path for path in repo.files if path.endswith(".cu")), None)
     if stray is None or any(one.extension.cuda for one in found):
         return []
-    return [f"{stray} is CUDA code, but no setup.py, torch load() call or CMake file builds it"]
+    return [f"{stray} is CUDA code, but no script, load() call, Makefile or CMake file builds it"]
 
 
 def _distinct(hazards: list[Hazard]) -> tuple[Hazard, ...]:
@@ -99,6 +116,7 @@ def _is_needed(
     submodule: Submodule, built: list[Found], headers: dict[str, Evidence], needs: Needs
 ) -> bool:
     paths = [package.path for package in needs.local_packages]
+    paths += [c.path for c in needs.commands if c.kind in _BUILDING and not c.optional]
     paths += [path for one in built for path in one.paths]
     if any(inside(path, submodule.path) for path in paths):
         return True

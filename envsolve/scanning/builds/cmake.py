@@ -1,4 +1,4 @@
-"""Reading CMake files for CUDA targets, hard-coded architectures and standards."""
+"""Reading CMake files for their libraries, hard-coded architectures and standards."""
 
 import posixpath
 import re
@@ -12,6 +12,7 @@ from envsolve.scanning.builds.flags import ARCH, GENCODE, STANDARD, arch_of, mer
 from envsolve.scanning.builds.found import Found, nearby_sources
 from envsolve.scanning.builds.native import blank
 from envsolve.scanning.builds.sources import Repo, Source, folder_of
+from envsolve.steps.wrappers import TOOLKIT
 
 _COMMENT = re.compile(r'("(?:\\.|[^"\\])*"?)|#\[\[.*?(?:\]\]|\Z)|#[^\n]*', re.DOTALL)
 _USES_CUDA = re.compile(
@@ -19,32 +20,69 @@ _USES_CUDA = re.compile(
     r"|(?i:cuda_add_(library|executable))"
 )
 _ARCH_PROPERTY = re.compile(r'CUDA_ARCHITECTURES\s+("[\d; a-z-]+"|\d[\w;-]*(?:[ \t]+\d[\w-]*)*)')
+_LIBRARY = re.compile(
+    r"(?i:(?P<python>(?:pybind11|nanobind)_add_module|python3?_add_library)|add_library)"
+    r"\s*\(\s*(?P<name>[\w${}-]+)(?P<shared>\s+(?:SHARED|MODULE))?"
+)
 _STANDARD_PROPERTY = re.compile(r"(?:CXX|CUDA)_STANDARD\s+\"?(98|11|14|17)\b")
 
 
-def read_cmake(repo: Repo, source: Source, rules: Rules) -> Found | None:
-    """The CUDA build of a top CMakeLists.txt and the files under it, if it has one."""
+def read_cmake(repo: Repo, source: Source, rules: Rules) -> Found:
+    """The build of a top CMakeLists.txt and the files under it."""
     folder = folder_of(source.path)
     codes = {script: _uncommented(script) for script in _scripts(repo, source)}
     uses = {script: m for script, code in codes.items() if (m := _USES_CUDA.search(code))}
-    if not uses:
-        return None
     line = source.line(uses[source].start()) if source in uses else 1
-    found = Found(Extension(kind="cmake", file=source.path, line=line, built=False))
-    with_torch = any(re.search(r"(?i)find_package\s*\(\s*Torch", code) for code in codes.values())
+    found = Found(Extension(kind="cmake", file=source.path, line=line))
+    text = "\n".join(codes.values())
+    with_torch = bool(re.search(r"(?i)find_package\s*\(\s*Torch", text))
     for script, code in codes.items():
         found.hazards += _architectures(script, code, rules)
-        found.hazards += _standards(script, code, rules, with_torch)
+        found.hazards += _standards(script, code, rules, with_torch) if uses or with_torch else ()
+        found.hazards += _toolkit_paths(script, code, rules)
+        found.paths.add(script.path)
         for word in re.findall(r"[\w./-]+", re.sub(r"\$\{\w+\}/?", "", code)):
             found.paths.add(posixpath.normpath(f"{folder_of(script.path)}/{word}"))
     nearby = nearby_sources(repo, source.path)
-    globbed = any(re.search(r"\bGLOB", code) for code in codes.values())
+    globbed = re.search(r"\bGLOB|(?i:aux_source_directory)", text)
     found.code = [path for path in nearby if globbed or path in found.paths]
     found.paths.discard(folder)
     found.hazards = merge_archs(found.hazards)
-    found.extension = replace(found.extension, sources=tuple(found.code))
+    modules = [name for code in codes.values() for name in _libraries(code)]
+    # The old FindCUDA reads none of the variables that choose a toolkit and architectures.
+    old = re.search(r"(?i)cuda_add_(library|executable)", text) and not with_torch
+    found.extension = replace(
+        found.extension,
+        sources=tuple(found.code),
+        modules=tuple(dict.fromkeys(modules)),
+        cuda=bool(uses),
+        needs_toolkit=bool(uses) or with_torch,
+        options=("-DCUDA_TOOLKIT_ROOT_DIR={cuda}",) if old else (),
+    )
+    found.products = set(modules)
+    found.python_module = bool(re.search(r"(?i)_add_module|find_package\s*\(\s*Python", text))
+    if re.search(r"(?i)find_package\s*\(\s*pybind11", text):
+        found.imports["pybind11"] = (source.path, 1)
     found.conda_packages = {"cmake", "make"}
     return found
+
+
+def _libraries(code: str) -> Iterator[str]:
+    """The stems of the shared libraries and Python modules that a script adds."""
+    values = dict(re.findall(r"(?i:set)\s*\(\s*(\w+)\s+\"?([\w-]+)\"?\s*\)", code))
+    if project := re.search(r"(?i:project)\s*\(\s*\"?([\w-]+)", code):
+        values["PROJECT_NAME"] = project[1]
+    for match in _LIBRARY.finditer(code):
+        name = re.sub(r"\$\{(\w+)\}", lambda m: values.get(m[1], m[0]), match["name"])
+        if "$" not in name and (match["python"] or match["shared"]):
+            plain = match["python"] or re.search(r'PREFIX\s+""', code)
+            yield name if plain else f"lib{name}"
+
+
+def _toolkit_paths(script: Source, code: str, rules: Rules) -> Iterator[Hazard]:
+    for match in TOOLKIT.finditer(code):
+        edits = [Edit(*match.span(), "$ENV{CUDA_HOME}")]
+        yield script.hazard(rules["toolkit-path"], match.start(), match[0], edits)
 
 
 def _scripts(repo: Repo, source: Source) -> list[Source]:

@@ -1,4 +1,4 @@
-"""Finding each build in a repo, and deciding which of them setup runs."""
+"""Finding each build in a repo, and how the builds depend on each other."""
 
 import ast
 import itertools
@@ -10,68 +10,98 @@ from msgspec.structs import replace
 
 from envsolve.kb.schema.sources import Rules
 from envsolve.project import Extension, Needs
+from envsolve.project.builds import path_of
+from envsolve.project.needs import Command
+from envsolve.scanning.builds import make
 from envsolve.scanning.builds.cmake import read_cmake
 from envsolve.scanning.builds.found import Found
 from envsolve.scanning.builds.jit import read_jit
 from envsolve.scanning.builds.setups import read_setup
 from envsolve.scanning.builds.sources import Repo, Source, folder_of, inside
 
-_TRIAL = re.compile(r"(?i:(?:^|/)(examples?|samples?|tests?|docs?|benchmarks?|tutorials?)(?=/))")
-_ASIDE = re.compile(
-    r"(?i:(?:^|/)(third[_-]?party|3rd[_-]?party|extern(al)?s?|submodules?|vendor|deps|dependencies)"
-    rf"(?=/))|{_TRIAL.pattern}"
-)
 _RUNTIME = re.compile(
     r"\b(RawKernel|RawModule|ElementwiseKernel|ReductionKernel|compile_with_cache|SourceModule)\("
     r"|\bcuda\.jit\b|\bpynvrtc\b|\bnvrtcCompileProgram\b"
 )
 _DRIVES_CMAKE = re.compile(r"""["']cmake["' ]|skbuild|scikit.build|cmake_build_extension""")
+_DRIVES_MAKE = re.compile(r"""(system|call|run|Popen|spawn)\( *\[? *["']make["' ]""")
+_BUILDS = re.compile(r"^[^#\n]{0,80}?(\bsetup\(|\.build\()", re.MULTILINE)
 
 
-def find_builds(repo: Repo, needs: Needs, submodules: list[str], rules: Rules) -> list[Found]:
-    scripts = [repo[path] for path in repo.ending("setup.py")]
-    others = repo.python_with("CUDAExtension", "torch.utils.ffi")
-    scripts += [s for s in others if s not in scripts and re.search(r"setup\(|\.build\(", s.raw)]
-    setups = [read_setup(repo, script, rules) for script in scripts]
+def find_builds(repo: Repo, needs: Needs, rules: Rules) -> list[Found]:
+    """Every build. Which of them the paper needs is decided later."""
+    commands = [c for c in needs.commands if c.kind not in ("run", "other")]
+    # The docs' variant for Windows is taken only where it is all that they give.
+    commands = [c for c in commands if c.applies("linux-64")] or commands
+    commands.sort(key=lambda command: command.optional)
+    scripts = _scripts(repo)
+    setups = [read_setup(repo, script, rules, _running(commands, script)) for script in scripts]
     found = [setup for setup in setups if setup.code or setup.extension.needs_toolkit]
-    found += _cmake_builds(repo, setups, rules)
+    found += _cmake_builds(repo, setups, commands, rules)
+    found += _make_builds(repo, commands)
     for source in repo.python_with("cpp_extension"):
         if source not in scripts:  # what a setup.py loads, it loads by itself
             found += read_jit(repo, source, rules)
     for source in repo.python_with("cupy", "numba", "nvrtc", "pycuda"):
         found += _runtime(source)
-    asked = {package.path for package in needs.local_packages}
-    # Packages are judged before what may be their fallbacks, and the root before its extras.
-    first = {".", *asked}
-    found.sort(
-        key=lambda f: (_uses_ffi(f), not f.extension.package, f.extension.package not in first)
-    )
-    built: list[Extension] = []
     for one in found:
-        if one.extension.built and _wanted(repo, one, asked, submodules, built):
-            built.append(one.extension)
-        else:
-            one.extension = replace(one.extension, built=False)
+        _note_asked(one, needs, commands)
+    natives = [one for one in found if _is_native(one.extension)]
+    for native, setup in itertools.product(natives, setups):
+        _connect(repo, native, setup, found)
+    for one in found:
+        one.extension = replace(
+            one.extension, spare=one.extension.spare or _spare(repo, one, found)
+        )
     return sorted(found, key=lambda one: one.extension.file)
 
 
-def _uses_ffi(one: Found) -> bool:
-    return any(hazard.rule == "torch-ffi" for hazard in one.hazards)
+def _scripts(repo: Repo) -> list[Source]:
+    scripts = [repo[path] for path in repo.ending("setup.py")]
+    others = repo.python_with("ext_modules", "CUDAExtension", "torch.utils.ffi")
+    return scripts + [s for s in others if s not in scripts and _BUILDS.search(s.raw)]
 
 
-def _cmake_builds(repo: Repo, setups: list[Found], rules: Rules) -> Iterator[Found]:
-    tops: list[str] = []
+def _running(commands: list[Command], script: Source) -> Command | None:
+    path = folder_of(script.path) if script.path.endswith("/setup.py") else script.path
+    path = "." if path == "setup.py" else path
+    return next((c for c in commands if c.kind in ("pip", "script") and path_of(c) == path), None)
+
+
+def _is_native(extension: Extension) -> bool:
+    return extension.kind in ("make", "cmake") and not extension.package
+
+
+def _note_asked(one: Found, needs: Needs, commands: list[Command]) -> None:
+    given = next(filter(one.extension.is_built_by, commands), None)
+    listed = any(package.path == one.extension.package for package in needs.local_packages)
+    if given and not one.opt_in:
+        one.extension = replace(one.extension, asked="optional" if given.optional else "yes")
+    elif listed and not given:
+        one.extension = replace(one.extension, asked="yes")
+
+
+def _cmake_builds(
+    repo: Repo, setups: list[Found], commands: list[Command], rules: Rules
+) -> Iterator[Found]:
+    asked = {command.path for command in commands if command.kind == "cmake"}
+    tops: list[Found] = []
     for path in repo.ending("CMakeLists.txt"):
-        if any(inside(path, top) for top in tops):
-            continue
-        if found := read_cmake(repo, repo[path], rules):
-            tops.append(folder_of(path))
-            _attach_driver(repo, found, setups)
-            yield found
+        folder = folder_of(path)
+        if folder in asked or not any(
+            path in top.paths or (top.extension.cuda and inside(path, top.extension.path))
+            for top in tops
+        ):
+            found = read_cmake(repo, repo[path], rules)
+            if folder not in asked:
+                _attach_driver(repo, found, setups)
+            if folder in asked or found.extension.cuda or found.python_module:
+                tops.append(found)
+                yield found
 
 
 def _attach_driver(repo: Repo, found: Found, setups: list[Found]) -> None:
-    """CMake is run only where the nearest pip package runs it."""
+    """The nearest pip package may run CMake itself."""
     file = found.extension.file
     around = [s for s in setups if s.extension.package and inside(file, s.extension.package)]
     setup = max(around, key=lambda one: len(one.extension.package), default=None)
@@ -80,15 +110,59 @@ def _attach_driver(repo: Repo, found: Found, setups: list[Found]) -> None:
         driver = setup.extension
         found.extension = replace(
             found.extension,
-            built=True,
             package=driver.package,
             switches=driver.switches,
             options=driver.options,
+            provides=driver.provides,
         )
         found.hazards += setup.hazards
-        found.imports, found.provides = setup.imports, setup.provides
+        found.imports = setup.imports
     elif pyproject in repo and "scikit_build_core" in repo[pyproject].raw:
-        found.extension = replace(found.extension, built=True, package=folder_of(file))
+        found.extension = replace(found.extension, package=folder_of(file), options=())
+
+
+def _make_builds(repo: Repo, commands: list[Command]) -> Iterator[Found]:
+    for folder in dict.fromkeys(folder_of(p) for name in make.NAMES for p in repo.ending(name)):
+        given = [c for c in commands if c.kind == "make" and c.path == folder]
+        source = repo[make.makefile_in(repo, folder) or ""]
+        if "CMAKE generated" not in source.raw[:100] and (
+            one := make.read_make(repo, source, given)
+        ):
+            yield from [one] if given or one.extension.cuda or one.extension.modules else ()
+    lines = [command for command in commands if command.kind == "compile"]
+    for path in dict.fromkeys(command.path for command in lines):
+        yield make.read_compiler_lines(repo, [c for c in lines if c.path == path])
+
+
+def _connect(repo: Repo, native: Found, setup: Found, found: list[Found]) -> None:
+    """A Makefile may run a setup script, or be run by one, or give a library that one links."""
+    maker, script = native.extension, setup.extension
+    name = re.escape(posixpath.basename(script.file))
+    run = re.search(rf"python[^\n;&]*\b{name}([^\n;&]*)", native.recipes)
+    below = inside(script.file, maker.path) and (
+        folder_of(script.file) == maker.path
+        or posixpath.basename(folder_of(script.file)) in native.recipes
+    )
+    if run and below and setup in found and not script.asked and "install" not in run[1]:
+        found.remove(setup)
+        native.code += setup.code
+        native.hazards += setup.hazards
+        native.imports |= setup.imports
+        native.extension = replace(
+            maker,
+            modules=(*maker.modules, *script.modules),
+            sources=tuple(dict.fromkeys(native.code)),
+            cuda=maker.cuda or script.cuda,
+            needs_toolkit=maker.needs_toolkit or script.needs_toolkit,
+            relative_includes=(*maker.relative_includes, *script.relative_includes),
+            generated=(*maker.generated, *script.generated),
+        )
+    elif setup.links & native.products or (run and below):
+        setup.extension = replace(script, needs=(*script.needs, maker.file))
+    elif inside(maker.file, folder_of(script.file)) and _DRIVES_MAKE.search(repo[script.file].raw):
+        # Made beforehand with the plan's tools, it is up to date when the script gets to it.
+        setup.extension = replace(script, needs=(*script.needs, maker.file))
+        found += [setup] * (setup not in found)
 
 
 def _runtime(source: Source) -> Iterator[Found]:
@@ -103,51 +177,29 @@ def _runtime(source: Source) -> Iterator[Found]:
                     return
 
 
-def _wanted(
-    repo: Repo, one: Found, asked: set[str], submodules: list[str], built: list[Extension]
-) -> bool:
+def _uses_ffi(one: Found) -> bool:
+    return any(hazard.rule == "torch-ffi" for hazard in one.hazards)
+
+
+def _spare(repo: Repo, one: Found, found: list[Found]) -> str:
     extension = one.extension
-    if _uses_ffi(one):  # wanted, so that the plan is refused, unless newer code has replaced it
-        return not _ASIDE.search(extension.file) and not any(other.cuda for other in built)
-    if extension.kind == "setup" and not extension.package:
-        one.warnings.append(f"pip cannot build {extension.file}: run it in the environment")
-        return False
-    if extension.package in asked:
-        return True
-    if any(_replaces(repo, other, extension) for other in built if other.package):
-        return False
-    folder = folder_of(extension.file)
-    homes = [path for path in submodules if inside(extension.file, path)]
-    if aside := _ASIDE.search(extension.file):
-        homes.append(extension.file[: aside.end()])
-    if extension.package not in ("", ".") and any(b.package == "." and b.cuda for b in built):
-        homes.append(folder)  # an optional extra beside the main package
-    if not homes:
-        return True
-    if not extension.package and any(inside(extension.file, path) for path in asked - {"."}):
-        return True
-    # Vendored code is used under a name that it installs or has on sys.path, or by its path.
-    parts = (folder if extension.package else posixpath.splitext(extension.file)[0]).split("/")
-    paths = {f"{a}.{b}" for a, b in itertools.pairwise(parts[homes[0].count("/") :])}
-    names = one.provides if extension.package else set(parts[homes[0].count("/") + 1 :])
-    if extension.package:
-        paths &= {".".join(parts[-2:])}
-    return _imported(repo, names, homes[0]) or _imported(repo, paths, homes[0], anywhere=True)
+    others = [other.extension for other in found if other is not one and not _uses_ffi(other)]
+    if _uses_ffi(one):
+        newer = next((e for e in others if e.cuda and e.kind in ("setup", "jit", "inline")), None)
+        return f"torch.utils.ffi code, replaced by {newer.path}" if newer else ""
+    if _is_native(extension) and not extension.asked:
+        if not repo.python_with(*extension.modules):
+            return "neither the docs nor any Python file name what it builds"
+        same = (e for e in others if e.kind == "setup" and set(e.sources) & set(extension.sources))
+        return next((f"{e.file} builds the same sources" for e in same), "")
+    for other in others if extension.kind in ("jit", "inline") else ():
+        names = {name.rpartition(".")[2] for name in other.modules}
+        if other.package and set(other.sources) & set(extension.sources) and _imported(repo, names):
+            return f"a fallback for {other.path}"
+    return ""
 
 
-def _replaces(repo: Repo, package: Extension, other: Extension) -> bool:
-    """Whether `other` is a second copy of `package`, or its fallback if it is not installed."""
-    if other.package:
-        return bool(other.modules) and set(other.modules) <= set(package.modules)
-    names = {name.rpartition(".")[2] for name in package.modules}
-    shared = not set(other.sources).isdisjoint(package.sources)
-    return shared and _imported(repo, names, "", anywhere=True)
-
-
-def _imported(repo: Repo, names: set[str], home: str, *, anywhere: bool = False) -> bool:
-    """Whether code outside `home` imports any of `names`: first in the statement, or anywhere."""
+def _imported(repo: Repo, names: set[str]) -> bool:
     words = "|".join(map(re.escape, sorted(names)))
-    lead = r"[^\n#]{0,200}?\b" if anywhere else ""
-    statement = re.compile(rf"^[ \t]*(?:from|import) {lead}(?:{words})\b", re.MULTILINE)
-    users = (s for s in repo.python_with(*names) if not inside(s.path, home))
-    return any(statement.search(s.raw) and not _TRIAL.search(s.path) for s in users)
+    statement = re.compile(rf"^[ \t]*(?:from|import) [^\n#]{{0,200}}?\b(?:{words})\b", re.MULTILINE)
+    return any(statement.search(source.raw) for source in repo.python_with(*names))

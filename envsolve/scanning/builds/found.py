@@ -1,6 +1,7 @@
 """What each reader of a build hands to `read_builds`."""
 
 import itertools
+import re
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 from typing import Any
@@ -12,7 +13,7 @@ from envsolve.scanning.builds.python.model import Call, Trace, leaves
 from envsolve.scanning.builds.sources import COMPILED, Repo, folder_of
 
 
-@dataclass
+@dataclass(eq=False)
 class Found:
     extension: Extension
     hazards: list[Hazard] = field(default_factory=list)  # in the build script itself
@@ -22,9 +23,18 @@ class Found:
     paths: set[str] = field(default_factory=set)  # other folders and files that it names
     macros: set[str] = field(default_factory=set)  # defined on the command line
     imports: dict[str, tuple[str, int]] = field(default_factory=dict)
-    provides: set[str] = field(default_factory=set)  # top-level names that it installs
+    products: set[str] = field(default_factory=set)  # the stems of the files that it makes
+    links: set[str] = field(default_factory=set)  # and of those that it links
+    recipes: str = ""  # the shell commands that a Makefile runs
+    opt_in: bool = False  # as the authors run it, it compiles nothing
+    python_module: bool = False  # whether a CMake project gives one
     conda_packages: set[str] = field(default_factory=set)
     warnings: list[str] = field(default_factory=list)
+
+
+def stem_of(path: str) -> str:
+    """`build/libop.so.1` gives `libop`."""
+    return re.split(r"[.$`]", re.sub(r"\$\(.*|`.*", "", path).rpartition("/")[2])[0]
 
 
 def is_path(value: Any) -> bool:
@@ -52,6 +62,9 @@ def note_arguments(found: Found, trace: Trace, call: Call) -> None:
         _note_include(found, trace, str(folder))
     for key in ("extra_include_paths", "sources"):
         found.paths |= {trace.relative(p) for p in leaves(arguments.get(key)) if is_path(p)}
+    for key in ("extra_objects", "libraries", "extra_link_args", "extra_ldflags"):
+        stems = [stem_of(str(name)) for name in leaves(arguments.get(key)) if is_path(name)]
+        found.links |= {*stems, *(f"lib{stem.removeprefix('-l')}" for stem in stems)}
     found.macros |= {str(m) for m in leaves(arguments.get("define_macros")) if isinstance(m, str)}
     for key in ("extra_compile_args", "extra_cflags", "extra_cuda_cflags"):
         flags = [flag for flag in leaves(arguments.get(key)) if isinstance(flag, str)]

@@ -1,6 +1,10 @@
 import pytest
+from msgspec.structs import replace
 
-from envsolve.project import Evidence, LocalPackage, Needs, Span
+from envsolve.project import Needs, Span
+from envsolve.scanning.builds import read_builds
+from envsolve.scanning.tree import Tree
+from tests.scanning.builds.conftest import IMPORTS
 
 PLAIN = 'setup(name="op", ext_modules=[CUDAExtension("op", ["op.cu"])])\n'
 NVCC = """
@@ -151,14 +155,15 @@ def test_cython_is_not_read_as_cpp(read):
     assert read({"setup.py": script, "m.pyx": "cdef uint8_t n"}).hazards == ()
 
 
-def test_vendored_package_is_built_when_asked_for_or_imported(read):
-    files = {"third_party/op/setup.py": PLAIN, "third_party/op/op.cu": "AT_CHECK(x);"}
-    unused = read(files)
-    assert not only(unused.extensions).built
-    assert not only(unused.hazards).active
-    asked = LocalPackage(path="third_party/op", evidence=Evidence("README.md", 1))
-    assert only(read(files, Needs(local_packages=(asked,))).extensions).built
-    assert only(read(files | {"train.py": "import op"}).extensions).built
+def test_hazards_count_only_in_what_is_chosen(make_repo):
+    files = {"op/setup.py": IMPORTS + PLAIN, "op/op.cu": "AT_CHECK(x);"}
+    tree = Tree(make_repo(files))
+
+    def nothing(builds):
+        return replace(builds, extensions=tuple(replace(e, built=False) for e in builds.extensions))
+
+    assert only(read_builds(tree, Needs()).hazards).active
+    assert not only(read_builds(tree, Needs(), nothing).hazards).active
 
 
 def test_cmake_is_built_only_through_a_setup_script(read):

@@ -32,6 +32,7 @@ from envsolve.scanning.builds.python.model import (
     Text,
     Trace,
     items,
+    leaves,
     size,
     truth,
 )
@@ -299,13 +300,25 @@ class Expressions:
         if name in ("types.SimpleNamespace", "argparse.Namespace"):
             return Object(keywords, ())
         if name.endswith(".cythonize") and args:
-            return args[0]
+            return [made for given in leaves(args[0]) for made in self._cythonized(given, place)]
         if name in operations.STRUCTURAL:
             return attempt(operations.STRUCTURAL[name], *args, **keywords)
         if name in operations.PURE:
             return pure(operations.PURE[name], *args, **keywords)
         self.spend(100 if name.startswith(("glob.", "os.listdir", "os.walk")) else 0)
         return self.machine.call(name, args, keywords, place)
+
+    def _cythonized(self, given: Any, place: Place) -> list[Any]:
+        """A pattern stands for a module for each file that it matches, named by its package."""
+        if not isinstance(given, str | PurePosixPath):
+            return [given]
+        made = []
+        for path in items(self.machine.call("glob.glob", [given], {}, place)):
+            module = PurePosixPath(self.trace.relative(path)).with_suffix("")
+            tops = (p for p in module.parents if f"{p}/__init__.py" not in self.trace.repo)
+            name = ".".join(module.relative_to(next(tops, ".")).parts)
+            made.append(self._outside("setuptools.Extension", [name, [path]], {}, place))
+        return made
 
 
 def _takes_self(node: ast.FunctionDef | ast.Lambda) -> bool:

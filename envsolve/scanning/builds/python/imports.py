@@ -80,10 +80,16 @@ class Imports(Expressions):
                 for found in repo.ending(tail, here):
                     base = found.removesuffix(tail)
                     if here.startswith(base) or f"{base}__init__.py" not in repo:
-                        return Module(base + path)
+                        return self._local(base, path, here)
             for base in (posixpath.dirname(here), ""):
                 if any(f.endswith(".py") for f in repo.under(posixpath.join(base, path))):
-                    return Module(posixpath.join(base, path))
+                    return self._local(base, path, here)
         if not self._optional and not self.doubts:
             self.trace.imports.setdefault(top, (here, node.lineno))
         return Outside(name)
+
+    def _local(self, base: str, path: str, importer: str) -> Module:
+        near = importer.startswith(posixpath.dirname(base.rstrip("/")))
+        if near and not self._optional and not self.doubts:
+            self.trace.roots.add(posixpath.normpath(base))
+        return Module(posixpath.join(base, path))

@@ -39,9 +39,9 @@ def follow(repo: Repo, source: Source, world: World) -> Trace:
     return trace
 
 
-def first_world(repo: Repo, source: Source) -> World:
+def first_world(repo: Repo, source: Source, usual: World | None = None) -> World:
     """A machine on which the script runs to its end. Failing that, one that ignores its checks."""
-    usual = World(cwd=folder_of(source.path))
+    usual = usual or World(cwd=folder_of(source.path))
     if not follow(repo, source, usual).stopped:
         return usual
     pairs = {minor(build.version): build.cuda for build in Knowledge().torch_builds}

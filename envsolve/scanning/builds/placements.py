@@ -1,0 +1,49 @@
+"""Where the repo's code expects a compiled module to lie."""
+
+import ast
+import posixpath
+from collections.abc import Iterator
+
+from envsolve.project import Extension
+from envsolve.project.builds import Placement
+from envsolve.scanning.builds.sources import Repo, Source, folder_of, inside
+
+
+def placements(repo: Repo, extension: Extension) -> tuple[Placement, ...]:
+    """The folders at or under its script's from which code imports a module as if it were there.
+
+    Authors build in place, or copy the library by hand, and then write `from . import ops`.
+    """
+    home = folder_of(extension.file)
+    found = set()
+    for module in extension.modules:
+        package, _, name = module.rpartition(".")
+        for source in repo.python_with(name):
+            for folder in _folders(repo, source, name):
+                near = inside(folder, home) or folder == folder_of(home)
+                taken = posixpath.normpath(f"{folder}/{name}")
+                fits = f"/{folder}".endswith(f"/{package.replace('.', '/')}") or not package
+                if near and fits and f"{taken}.py" not in repo and not _is_package(repo, taken):
+                    found.add((name, folder))
+    return tuple(sorted(found))
+
+
+def _is_package(repo: Repo, folder: str) -> bool:
+    return any(path.endswith(".py") for path in repo.under(folder))
+
+
+def _folders(repo: Repo, source: Source, name: str) -> Iterator[str]:
+    for node in source.nodes:
+        for alias in node.names if isinstance(node, ast.Import | ast.ImportFrom) else ():
+            module = getattr(node, "module", None) or ""
+            parts = [*filter(None, module.split(".")), *alias.name.split(".")]
+            if name not in parts[-2:]:
+                continue
+            above = parts[: len(parts) - 1 - parts[::-1].index(name)]
+            if level := getattr(node, "level", 0):
+                yield posixpath.normpath(posixpath.join(source.path, *[".."] * level, *above))
+            elif above:
+                bases = source.path.split("/")[:-1]
+                starts = (bases[:depth] for depth in range(len(bases), -1, -1))
+                start = next((s for s in starts if repo.under("/".join([*s, above[0]]))), None)
+                yield from () if start is None else ("/".join([*start, *above]),)

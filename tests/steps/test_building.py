@@ -1,0 +1,276 @@
+"""Each kind of build, from the scan to the import, in a real venv with gcc. nvcc is a stand-in."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import sysconfig
+import venv
+
+import msgspec
+import pytest
+
+from envsolve.project import Evidence, LocalPackage, Needs, Project
+from envsolve.project.needs import Command
+from envsolve.scanning.builds import read_builds
+from envsolve.scanning.tree import Tree
+from envsolve.solver.installs import installs_of
+from envsolve.steps import leftovers
+from tests.support import REPO, program, resolved
+
+pytestmark = pytest.mark.skipif(not shutil.which("gcc"), reason="needs gcc")
+
+SUFFIX = sysconfig.get_config_var("EXT_SUFFIX")
+SITE = "lib/python{}.{}/site-packages".format(*sys.version_info)
+HEAD = "from setuptools import Extension, setup\n"
+SETUP = HEAD + "setup(name='op', ext_modules=[Extension('op', ['op.c'])])\n"
+ANSWER = "int answer(void) { return 42; }\n"
+# Compiles CUDA as C, and leaves out the options that gcc does not know.
+NVCC = """echo "$*" >>"${0%/*}/calls"; words=()
+while [ $# != 0 ]; do
+  case $1 in -ccbin) shift ;; -gencode=* | -std=* | -Xcompiler) ;;
+    *.cu) words+=(-x c "$1" -x none) ;; *) words+=("$1") ;; esac; shift
+done; exec /usr/bin/env gcc "${words[@]}"
+"""
+TORCH = """import json, os, pathlib
+def load(name, build_directory=None, **more):
+    folder = build_directory or os.path.join(os.environ["TORCH_EXTENSIONS_DIR"], name)
+    assert not os.path.exists(os.path.join(folder, "lock"))
+    pathlib.Path(folder, name + ".so").write_text(json.dumps(more["sources"]))
+"""
+
+
+def module(value="42", head="", name="op"):
+    return f"""#include <Python.h>
+{head}
+static struct PyModuleDef def = {{PyModuleDef_HEAD_INIT, "{name}"}};
+PyMODINIT_FUNC PyInit_{name}(void) {{
+  PyObject *m = PyModule_Create(&def);
+  PyModule_AddIntConstant(m, "value", {value});
+  return m;
+}}
+"""
+
+
+def command(kind, path, *arguments, **more):
+    return Command(kind=kind, path=path, arguments=arguments, evidence=Evidence("R", 1), **more)
+
+
+class Built:
+    def __init__(self, tmp_path, make_repo):
+        self.make_repo, self.prefix = make_repo, tmp_path / "env"
+        self.repo, self.state = make_repo(REPO), self.prefix / "envsolve"
+        resolved(self.repo, "--sources", "pypi,conda-forge")
+        for name in REPO:
+            (self.repo / name).unlink()
+        venv.create(self.prefix, symlinks=True)
+        self.state.mkdir()
+        (self.prefix / SITE / "tools.pth").write_text(sysconfig.get_path("purelib"))
+        (self.prefix / "cuda/include").mkdir(parents=True)
+        program(self.prefix / "cuda/bin/nvcc", NVCC)
+        self.env = {
+            "PATH": f"{self.prefix}/bin:{os.environ['PATH']}",
+            "CUDA_HOME": str(self.prefix / "cuda"),
+            "TORCH_EXTENSIONS_DIR": str(self.state / "jit"),
+            "CFLAGS": "-O0",
+        }
+
+    def plan(self, files, *commands, packages=()):
+        local = tuple(LocalPackage(path=p, evidence=Evidence("R", 1)) for p in packages)
+        needs = Needs(commands=commands, local_packages=local)
+        builds = read_builds(Tree(self.make_repo(files)), needs)
+        installs = installs_of(Project(root="", needs=needs, builds=builds), "linux-64")
+        jit = [call for e in builds.extensions for call in e.jit]
+        file = self.repo / ".envsolve/envsolve.json"
+        plan = json.loads(file.read_text())
+        plan["recipe"] |= msgspec.to_builtins({"installs": installs, "jit": jit})
+        file.write_text(json.dumps(plan))
+        return installs
+
+    def python(self, *words, folder=".", ok=True, **env):
+        words = [self.prefix / "bin/python", *words]
+        done = subprocess.run(
+            words, cwd=self.repo / folder, env=self.env | env, capture_output=True, text=True
+        )
+        assert (done.returncode == 0) == ok, done.stdout + done.stderr
+        return done
+
+    def step(self, name="build", **more):
+        return self.python(self.repo / ".envsolve/steps", name, **more)
+
+    def __call__(self, files, *commands, **more):
+        self.plan(files, *commands, **more)
+        return self.step()
+
+    def value(self, name="op", folder="."):
+        code = f"import {name} as m; print(m.value)"
+        return int(self.python("-c", code, folder=folder).stdout)
+
+    def libraries(self):
+        code = "from steps.building import *; print(*(n for i in RECIPE['installs'] for n in libraries(i)))"  # noqa: E501
+        return self.python("-c", code, folder=".envsolve").stdout.split()
+
+    def nvcc_calls(self):
+        return (self.prefix / "cuda/bin/calls").read_text().splitlines()
+
+
+@pytest.fixture
+def built(tmp_path, make_repo):
+    return Built(tmp_path, make_repo)
+
+
+def test_pip_installs_a_folder_and_the_library_is_placed_in_its_package(built):
+    script = "setup(name='p', packages=['p'], ext_modules=[Extension('p.op', ['op.c'])])"
+    built({"setup.py": HEAD + script, "op.c": module(), "p/__init__.py": ""})
+    assert (built.value("p.op", folder="p/.."), built.value("p.op", folder="..")) == (42, 42)
+    assert built.libraries() == ["p.op"]
+    left = {path.relative_to(built.repo).parts[0] for path in leftovers.removable(built.state)}
+    assert left == {"p", "p.egg-info"}
+
+
+def test_another_script_from_another_folder_with_the_authors_options_and_variables(built):
+    script = """import os, sys
+from distutils.core import Extension, setup
+from settings import NAME
+sys.argv.remove("--fast")
+macros = [("V", os.environ["V"])]
+setup(name="op", ext_modules=[Extension(NAME, ["lib/op.c"], define_macros=macros)])
+"""
+    files = {"lib/make_op.py": script, "lib/op.c": module("V"), "settings.py": "NAME = 'op'"}
+    run = command("script", "lib/make_op.py", "install", "--user", "--fast", env=(("V", "7"),))
+    built(files, run)
+    assert (built.value(folder=".."), built.libraries()) == (7, ["op"])
+
+
+def test_with_no_instructions_the_folder_and_the_place_are_inferred(built):
+    script = SETUP.replace("op.c", "ops/op.c")
+    built({"ops/build_op.py": script, "ops/op.c": module(), "ops/use.py": "from .op import value"})
+    assert built.value("ops.use") == 42
+
+
+def test_develop_makes_the_folder_importable(built):
+    files = {"lib/make.py": SETUP, "lib/op.c": module(), "lib/plain.py": "from op import value"}
+    built(files, command("script", "lib/make.py", "develop", folder="lib"))
+    assert built.value("plain") == 42
+
+
+def test_in_place_a_committed_module_is_kept_and_the_new_one_is_loaded(built):
+    files = {"setup.py": SETUP, "op.c": module(), f"op{SUFFIX}": "PyInit_op, for another torch"}
+    built(files, command("script", "setup.py", "build_ext", "--inplace"))
+    assert (built.value(), built.libraries()) == (42, ["op"])
+    assert (built.repo / f"op{SUFFIX}").read_text() == files[f"op{SUFFIX}"]
+    assert not list((built.prefix / SITE).glob("op*"))
+
+    (built.repo / f"op{SUFFIX}").unlink()
+    built({"op.c": module("43")}, command("script", "setup.py", "build_ext", "--inplace"))
+    assert built.value() == 43
+    assert leftovers.removable(built.state) == [built.repo / f"op{SUFFIX}"]
+
+
+@pytest.mark.parametrize(
+    "modules", ["cythonize('*.pyx')", "[Extension('op', ['op.c'])]"], ids=["pattern", "c-file"]
+)
+def test_stale_cython_output_is_made_anew_and_put_back(built, modules):
+    script = f"from Cython.Build import cythonize\nsetup(name='op', ext_modules={modules})"
+    pyx = 'cdef extern from "numpy/numpyconfig.h":\n    int NPY_SIZEOF_INT\nvalue = NPY_SIZEOF_INT'
+    stale = "/* Generated by Cython 0.25.2 */\n#error for Python 3.6\n"
+    files = {"setup.py": HEAD + script, "op.pyx": pyx, "op.c": stale}
+    built(files, command("script", "setup.py", "build_ext", "-i"))
+    assert (built.value(), (built.repo / "op.c").read_text()) == (4, stale)
+
+
+MAKEFILE = """CUDA_PATH := /usr/local/cuda-9.0
+ARCH = -gencode arch=compute_35,code=sm_35 -arch=sm_30
+libk.a: k.o
+\tar rcs $@ $^
+%.o: %.cu
+\t$(CUDA_PATH)/bin/nvcc -std=c++11 $(ARCH) -ccbin=g++-4.9 -Xcompiler -fPIC -c $< -o $@
+"""
+
+
+@pytest.mark.skipif(not shutil.which("make"), reason="needs make")
+def test_a_makefile_gets_the_plans_tools_and_its_library_is_linked(built):
+    script = SETUP.replace("['op.c']", "['op.c'], extra_objects=['src/libk.a']")
+    files = {"setup.py": script, "op.c": module("answer()", "int answer(void);")}
+    files |= {"src/Makefile": MAKEFILE, "src/k.cu": ANSWER, "src/k.o": "for sm_35"}
+    installs = built.plan(files)
+    assert [(i.kind, i.after) for i in installs] == [("make", ()), ("pip", ("src",))]
+    built.step()
+    assert (built.value(), (built.repo / "src/k.o").read_text()) == (42, "for sm_35")
+    words = built.nvcc_calls()[0].split()
+    assert [w for w in words if "sm_" in w] == ["-gencode=arch=compute_86,code=sm_86"]
+    assert words[-2:] == ["-ccbin", shutil.which("g++")] and "-std=c++17" in words
+
+
+@pytest.mark.skipif(not shutil.which("make"), reason="needs make")
+def test_a_makefile_runs_its_script_and_deletes_nothing_for_good(built):
+    recipe = "gcc-4.8 -shared k.c -o libk.so; python3.5 setup.py build_ext --inplace; rm -r build"
+    files = {"Makefile": f"all:\n\t{recipe}\n", "k.c": ANSWER, "setup.py": SETUP}
+    files |= {"op.c": module(), "build/notes.txt": "mine"}
+    assert [i.kind for i in built.plan(files, command("make", ".", "clean", "-j8"))] == ["make"]
+    built.step()
+    assert (built.value(), sorted(built.libraries())) == (42, ["libk", "op"])
+    assert (built.repo / "build/notes.txt").read_text() == "mine"
+
+
+@pytest.mark.skipif(not shutil.which("make"), reason="needs make")
+def test_a_recipe_that_needs_root_is_not_run_and_later_builds_still_are(built):
+    program(built.prefix / "bin/sudo", f"touch {built.repo}/ran")
+    files = {"a/Makefile": "all:\n\tgcc -c k.c && sudo cp k.o here\n", "a/k.c": ANSWER}
+    built.plan(files | {"b/make.py": SETUP, "b/op.c": module()}, command("make", "a"))
+    errors = built.step(ok=False).stderr
+    assert "does not run sudo" in errors and "did not build: a;" in errors
+    assert built.value() == 42 and not (built.repo / "ran").exists()
+
+
+def test_bare_compiler_lines(built):
+    nvcc = ("/usr/local/cuda-8.0/bin/nvcc", "-c", "*.cu", "-o", "out/k.o", "-arch", "sm_52")
+    link = ("g++", "-shared", "out/k.o", "-o", "k.so", "-L/usr/local/cuda-8.0/lib64")
+    lines = [command("compile", "ops/make.sh", *words, folder="ops") for words in (nvcc, link)]
+    built({"ops/k.cu": ANSWER}, *lines)
+    code = "import ctypes; print(ctypes.CDLL('ops/k.so').answer())"
+    assert (built.python("-c", code).stdout, built.libraries()) == ("42\n", ["k"])
+    assert "sm_52" not in built.nvcc_calls()[0] and "sm_86" in built.nvcc_calls()[0]
+
+
+@pytest.mark.skipif(not shutil.which("cmake"), reason="needs CMake")
+def test_cmake_builds_in_the_authors_folder_despite_their_cache(built):
+    lists = "cmake_minimum_required(VERSION 3.10)\nproject(k C)\nadd_library(k SHARED k.c)\n"
+    cache = "CMAKE_HOME_DIRECTORY:INTERNAL=/home/author/k\n"
+    files = {"k/CMakeLists.txt": lists + "add_definitions(-DV=${V})", "k/out/CMakeCache.txt": cache}
+    built(
+        files | {"k/k.c": ANSWER.replace("42", "V")}, command("cmake", "k", "-DV=5", folder="k/out")
+    )
+    code = "import ctypes; print(ctypes.CDLL('k/out/libk.so').answer())"
+    assert (built.python("-c", code).stdout, built.libraries()) == ("5\n", ["libk"])
+    assert (built.repo / "k/out/CMakeCache.txt").read_text() == cache
+
+
+def test_a_relative_include_is_found_from_any_folder(built):
+    script = """import os, subprocess, sys
+Extension("op", ["op.c"], include_dirs=["my inc"])
+sys.exit(subprocess.call(["gcc", "-fsyntax-only", os.path.abspath("op.c")], cwd="/"))"""
+    built({"ops/make.py": HEAD + script, "ops/op.c": "#include <a.h>\n", "ops/my inc/a.h": ""})
+    (built.repo / "ops/my inc/a.h").unlink()
+    assert "a.h" in built.step(ok=False).stderr
+
+
+def test_a_version_is_made_up_only_where_nothing_tells_one(built):
+    script = HEAD + "import os\nprint('version', os.getenv('SETUPTOOLS_SCM_PRETEND_VERSION'))"
+    built.plan({"setup.py": script}, command("script", "setup.py", "--x"), packages=["."])
+    assert "version 0.0.0" in built.step().stdout
+    assert "version 3" in built.step(SETUPTOOLS_SCM_PRETEND_VERSION="3").stdout
+    (built.repo / "PKG-INFO").touch()
+    assert "version None" in built.step().stdout
+
+
+def test_jit_calls_are_compiled_ahead_despite_an_old_lock(built, make_repo):
+    make_repo(
+        {"torch/utils/cpp_extension.py": TORCH, "../../../envsolve/jit/a/lock": ""}, f"env/{SITE}"
+    )
+    calls = "load('a', ['k.cu'])\nload('b', ['k.cu'], build_directory='out')"
+    built.plan({"op.py": f"from torch.utils.cpp_extension import load\n{calls}", "k.cu": ""})
+    built.step("jit")
+    assert json.loads((built.state / "jit/a/a.so").read_text()) == [str(built.repo / "k.cu")]
+    assert leftovers.removable(built.state) == [built.repo / "out/b.so"]
