@@ -248,9 +248,9 @@ def test_cmake_builds_in_the_authors_folder_despite_their_cache(built):
 
 
 def test_a_relative_include_is_found_from_any_folder(built):
-    script = """import os, subprocess, sys
-Extension("op", ["op.c"], include_dirs=["my inc"])
-sys.exit(subprocess.call(["gcc", "-fsyntax-only", os.path.abspath("op.c")], cwd="/"))"""
+    script = """import os, subprocess
+subprocess.check_call(["gcc", "-fsyntax-only", os.path.abspath("op.c")], cwd="/")  # as ninja does
+setup(name="op", ext_modules=[Extension("op", ["op.c"], include_dirs=["my inc"])])"""
     built({"ops/make.py": HEAD + script, "ops/op.c": "#include <a.h>\n", "ops/my inc/a.h": ""})
     (built.repo / "ops/my inc/a.h").unlink()
     assert "a.h" in built.step(ok=False).stderr
