@@ -36,6 +36,7 @@ HazardKind = Literal[
     "removed-cuda-api",
     "hardcoded-toolchain",
     "version-check",
+    "old-cython",
 ]
 
 
