@@ -2,23 +2,26 @@
 
 import re
 import tempfile
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import msgspec
-from packaging.requirements import Requirement
 
 from envsolve.kb import Knowledge
 from envsolve.locking import commits
-from envsolve.locking.resolvers import run_uv
+from envsolve.locking.mirrors import uv_environment
+from envsolve.locking.resolvers import torch_pages, uv_for
 from envsolve.locking.tools import failure, public
+from envsolve.packages.pins import compiled
 from envsolve.plan import Companion, Deviation, Plan
 from envsolve.specs import exact
-from envsolve.steps.relax import FAMILY, Request, name_of, renamed, request_for
+from envsolve.steps.pins import FAMILY, name_of, renamed, spec_of
+from envsolve.steps.relax import Refusal, Request, request_for
+from envsolve.steps.resolver import PLAIN, Solution, deviations
 from envsolve.values import Value
 
-Solver = Callable[[Plan, Request, str, Path], tuple[str, Request]]
+Solver = Callable[[Plan, Request, Mapping[str, str], str, Path], tuple[str, Solution]]
 _STATED = "# asked: "
 
 
@@ -33,12 +36,12 @@ class PythonLock(Value, frozen=True):
 def lock_python(
     plan: Plan, solve: Solver, old: str, old_companions: str, scratch: Path
 ) -> PythonLock:
-    companions = plan.recipe.packages.companions
+    companions, mirrors = plan.recipe.packages.companions, uv_environment()
     kept = dict(re.findall(rf"^{_STATED}(.+?)\r?\n(.+?)\r?$", old_companions, re.M))
 
     def pin(companion: Companion) -> str:
         folder = Path(tempfile.mkdtemp(dir=scratch))
-        return kept.get(public(companion.requirement)) or _pin(plan, companion, folder)
+        return kept.get(public(companion.requirement)) or _pin(plan, companion, mirrors, folder)
 
     with ThreadPoolExecutor() as pool:
         pinned = list(pool.map(pin, companions))
@@ -47,9 +50,9 @@ def lock_python(
     request = _request(plan, unknown)
     # A git line among the old pins is how uv keeps that commit.
     gits = [line for line in old_companions.splitlines() if " @ git+" in line and line[0] != "#"]
-    answer, final = solve(plan, request, "\n".join([*_entries(old).values(), *gits]), scratch)
-
-    entries = _entries(answer)
+    old_pins = "\n".join([*_entries(old).values(), *gits])
+    answer, solution = solve(plan, request, mirrors, old_pins, scratch)
+    final, entries = solution.request, _entries(answer)
     pinned = _named_as(pinned, (*final.requirements, *final.deferred, *entries.values()))
     own = {name_of(line) for line in pinned}
     others = {name: entry for name, entry in entries.items() if name not in own}
@@ -65,16 +68,17 @@ def lock_python(
     warnings = [
         f"The dependencies of {n} are not locked: reading them needs a build." for n in unread
     ]
+    warnings += (f"{name} cannot be had, and is left out." for name in final.left_out)
     if request.as_of and not final.as_of:
         warnings.append(
             f"Packages are the newest: this index or engine cannot keep to {request.as_of}."
         )
-    versions = {n: m[1] for n, e in entries.items() if (m := re.match(r"\S+==(\S+)", e))}
+    bare = {name: entry.partition(" \\")[0] for name, entry in entries.items()}
     return PythonLock(
-        public("".join(f"{line}\n" for line in (*request.links, *hashed))),
+        public("".join(f"{line}\n" for line in (*final.links, *hashed))),
         public("".join(f"{line}\n" for line in (*lines, *further))),
         len(hashed) + len(pinned) + len(further),
-        _deviations(request, final, versions),
+        tuple(Deviation(*found) for found in deviations(request, solution._replace(pins=bare))),
         tuple(warnings),
     )
 
@@ -96,42 +100,26 @@ def _named_as(lines: list[str], solved: Iterable[str]) -> list[str]:
 
 
 def _request(plan: Plan, unknown: list[str]) -> Request:
-    recipe, request = plan.recipe, request_for(msgspec.to_builtins(plan))
-    # As pages of links, PyTorch's index serves torch and shadows nothing else on PyPI.
-    pages = [f"{recipe.torch_index}/{name_of(r)}/" for r in recipe.torch if recipe.torch_index]
-    wheels = Knowledge().wheels.items()
+    request = request_for(msgspec.to_builtins(plan))
     return request._replace(
         requirements=(*request.requirements, *unknown),
-        binary=[n for (n, on), w in wheels if on == plan.platform and w.pythons.get(plan.python)],
-        absent=(*request.absent, *(() if recipe.torch else FAMILY)),
-        links=(*(f"--find-links {page}" for page in pages), *request.links),
+        binary=request.binary or compiled(Knowledge(), plan.platform, plan.python),  # older plans
+        absent=(*request.absent, *(() if plan.recipe.torch else FAMILY)),
+        links=(*torch_pages(plan, plan.recipe.torch), *request.links),
     )
 
 
-def _pin(plan: Plan, companion: Companion, scratch: Path) -> str:
+def _pin(plan: Plan, companion: Companion, mirrors: Mapping[str, str], scratch: Path) -> str:
     line = companion.requirement
     if " @ git+" in line:
         return commits.pin(line, scratch)
-    requirement = Requirement(line)
-    if requirement.url or exact(str(requirement.specifier)):
+    if " @ " in line or exact(spec_of(line)):
         return line
-    date = plan.recipe.packages.as_of
+    uv, date = uv_for(plan, mirrors, "", scratch), plan.recipe.packages.as_of
     for as_of in (str(date), None) if date else (None,):
-        outcome = run_uv(plan, Request((line,), as_of=as_of), "", scratch, "--no-deps")
-        if outcome.ok:
-            return outcome.output.strip()
-    raise failure(f"cannot find a release of {line}", outcome.messages, "Check the index.")
-
-
-def _deviations(stated: Request, final: Request, versions: dict[str, str]) -> tuple[Deviation, ...]:
-    found = []
-    for line in (*stated.requirements, *stated.soft):
-        name, spec = name_of(line), Requirement(line).specifier
-        if name in versions and not spec.contains(versions[name], prereleases=True):
-            why = "the resolver found no way to keep that beside the other requirements"
-            found.append(Deviation(name, str(spec), versions[name], why))
-    for name, date in final.dates.items():
-        if date and final.as_of and name in versions:
-            why = "no release of that time fits"
-            found.append(Deviation(name, f"as of {stated.as_of}", versions[name], why))
-    return tuple(found)
+        try:
+            request = Request((line,), as_of=as_of)
+            return uv.run(request, "compile", "--no-deps", "--no-annotate", *PLAIN).strip()
+        except Refusal as refusal:
+            messages = refusal.text
+    raise failure(f"cannot find a release of {line}", messages, "Check the index.")

@@ -3,68 +3,67 @@
 import platform
 import re
 import sys
-from collections.abc import Sequence
-from functools import lru_cache
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from envsolve.errors import InputError
-from envsolve.locking.mirrors import uv_environment
-from envsolve.locking.tools import Outcome, failure, find, glibc_minor, machine, run, write_lines
+from envsolve.locking.tools import failure, find, glibc_minor, machine, run, write_lines
 from envsolve.plan import Plan
-from envsolve.steps.relax import Request, solve
+from envsolve.steps.pins import FAMILY, name_of
+from envsolve.steps.relax import Refusal, Request
+from envsolve.steps.resolver import PLAIN, Resolver, Solution
 
 _NETWORK = "Check the network and the index that pip is configured to use."
 _CONFLICT = "Correct that requirement in the repo, then run `envsolve resolve` and lock again."
 
 
-@lru_cache(1)
-def _mirrors(scratch: Path) -> dict[str, str]:
-    """Read once for each lock."""
-    return uv_environment()
-
-
-def run_uv(plan: Plan, request: Request, old: str, scratch: Path, *extra: str) -> Outcome:
-    """One try. The pins in `old` are kept wherever the request still admits them."""
+def uv_for(plan: Plan, mirrors: Mapping[str, str], old: str, scratch: Path) -> Resolver:
+    """This Python's uv, resolving for the plan's Python and platform."""
     from uv import find_uv_bin
 
-    (scratch / "pins.txt").write_text(old, encoding="utf-8")
-    # A source package's metadata may be read, but never by a build that installs torch.
-    builds = write_lines(
-        scratch / "builds.txt", [*plan.recipe.packages.build_constraints, "torch<0"]
-    )
-    command = [find_uv_bin(), "pip", "compile", *_inputs(request, scratch), *extra]
-    command += ["--python", sys.executable, "--no-python-downloads", "--build-constraints", builds]
-    command += ["--python-version", f"{plan.python}.99", "--python-platform", _target(plan)]
-    # Whatever uv.toml says, each line of the answer is a bare name and its version.
-    command += ["--no-universal", "--strip-extras", "--strip-markers"]
-    command += ["--excludes", write_lines(scratch / "absent.txt", request.absent)]
-    command += ["--index-strategy", "unsafe-best-match"] if request.links else []
-    command += [f"--only-binary={name}" for name in request.binary]
-    command += request.date_options()
-    return run(command, scratch, _mirrors(scratch))
+    target = ["--python", sys.executable, "--no-python-downloads"]
+    target += ["--python-version", f"{plan.python}.99", "--python-platform", _target(plan)]
+    # With no pins to keep, listings that uv has cached may hide the newest releases.
+    target += [] if old else ["--upgrade"]
+
+    def uv(words: Sequence[str]) -> str:
+        outcome = run([find_uv_bin(), "pip", *words, *target], scratch, mirrors)
+        if not outcome.ok:
+            raise Refusal(outcome.messages)
+        return outcome.output
+
+    return Resolver(uv, scratch, old)
 
 
-def solve_with_uv(plan: Plan, request: Request, old: str, scratch: Path) -> tuple[str, Request]:
-    """The list, and the request as it stood when it had an answer."""
-    outcomes: list[Outcome] = []
+def torch_pages(plan: Plan, lines: Sequence[str]) -> list[str]:
+    """As pages of links, PyTorch's index serves torch and shadows nothing else on PyPI."""
+    index, names = plan.recipe.torch_index, set(map(name_of, lines))
+    return [f"--find-links {index}/{name}/" for name in FAMILY if index and name in names]
 
-    def attempt(request: Request) -> str:
-        # With no pins to keep, listings that uv has cached may hide the newest releases.
-        fresh = () if old or outcomes else ("--upgrade",)
-        outcomes.append(run_uv(plan, request, old, scratch, "--generate-hashes", *fresh))
-        return "" if outcomes[-1].ok else outcomes[-1].messages
 
-    final, refusal = solve(request, attempt)
-    if not refusal:
-        return outcomes[-1].output, final
-    if re.search("No solution found|Failed to (download and )?build", refusal):
-        raise failure("the Python packages cannot be solved", refusal, _CONFLICT)
-    raise failure("cannot read the package index", refusal, _NETWORK)
+def solve_with_uv(
+    plan: Plan, request: Request, mirrors: Mapping[str, str], old: str, scratch: Path
+) -> tuple[str, Solution]:
+    """The list with its hashes, and the solution."""
+    uv = uv_for(plan, mirrors, old, scratch)
+    try:
+        solution = uv.resolve(request)
+        pins = list(solution.pins.values())
+        links = list(dict.fromkeys((*torch_pages(plan, pins), *request.links)))
+        listed = Request(pins, links=links, build_tools=request.build_tools)
+        hashed = uv.run(
+            listed, "compile", "--no-deps", "--generate-hashes", *PLAIN, "--no-annotate"
+        )
+    except Refusal as refusal:
+        if refusal.names or refusal.unbuilt:
+            raise failure("the Python packages cannot be solved", refusal.text, _CONFLICT) from None
+        raise failure("cannot read the package index", refusal.text, _NETWORK) from None
+    return hashed, solution._replace(request=solution.request._replace(links=links))
 
 
 def solve_with_pip_tools(
-    plan: Plan, request: Request, old: str, scratch: Path
-) -> tuple[str, Request]:
+    plan: Plan, request: Request, mirrors: Mapping[str, str], old: str, scratch: Path
+) -> tuple[str, Solution]:
     """pip-compile knows only its own Python and platform, and one date; it relaxes nothing."""
     program = find("pip-compile", hint="Install envsolve's `engines` extra, or drop --pip-engine.")
     nothing = write_lines(scratch / "nothing.in", [])
@@ -90,7 +89,7 @@ def solve_with_pip_tools(
         outcome = run([*command, *dated], scratch)
         if outcome.ok:
             pins = (scratch / "pins.txt").read_text(encoding="utf-8")
-            return pins, request._replace(as_of=as_of)
+            return pins, Solution(request._replace(as_of=as_of), {})
     raise failure("pip-compile failed", outcome.messages, _NETWORK)
 
 

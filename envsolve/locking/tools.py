@@ -11,6 +11,7 @@ from pathlib import Path
 from envsolve.errors import EnvsolveError, InputError
 from envsolve.files import decode
 from envsolve.plan import Plan
+from envsolve.steps.resolver import UV_IGNORED
 from envsolve.values import Value
 from envsolve.versions import parse
 
@@ -39,8 +40,7 @@ def find(*names: str, hint: str) -> str:
 
 def run(command: Sequence[str], folder: Path, env: Mapping[str, str] | None = None) -> Outcome:
     quiet = {"GIT_TERMINAL_PROMPT": "0", "NO_COLOR": "1", "PYTHONUTF8": "1", "UV_NO_WRAP": "1"}
-    # With UV_TORCH_BACKEND, uv would take torch from another index than the plan's.
-    inherited = {name: value for name, value in os.environ.items() if name != "UV_TORCH_BACKEND"}
+    inherited = {name: value for name, value in os.environ.items() if name not in UV_IGNORED}
     try:
         done = subprocess.run(
             command,

@@ -6,7 +6,7 @@ from envsolve.packages.companions import Pick
 from envsolve.packages.pins import Fitting
 from envsolve.project import Requirement
 from envsolve.specs import exact
-from envsolve.steps.relax import series
+from envsolve.steps.pins import series
 from envsolve.values import Value
 
 # A package later than this goes forward alone, rather than take every other one along.

@@ -14,8 +14,16 @@ from envsolve.packages.requirements import merge
 from envsolve.plan import Deviation
 from envsolve.project import Requirement
 from envsolve.specs import both, overlap
-from envsolve.steps.relax import series
+from envsolve.steps.pins import series
+from envsolve.values import Platform
 from envsolve.versions import minor
+
+
+def compiled(kb: Knowledge, platform: Platform, python: str) -> list[str]:
+    """The packages that are too hard to build, and have wheels for this Python."""
+    return [
+        n for (n, on), known in kb.wheels.items() if on == platform and known.pythons.get(python)
+    ]
 
 
 class Fitting:

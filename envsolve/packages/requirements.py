@@ -16,7 +16,7 @@ from envsolve.kb.schema.companions import CompanionPackage
 from envsolve.plan import Deviation
 from envsolve.project import Evidence, Project, Requirement
 from envsolve.specs import both, overlap
-from envsolve.steps.relax import FAMILY
+from envsolve.steps.pins import FAMILY
 from envsolve.values import Origin, Platform, Value
 
 OURS = Evidence("envsolve", 0)

@@ -1,142 +1,244 @@
-"""Installing packages: torch first, then the rest as of the repo's date. Written by envsolve."""
+"""Installing torch, then all other packages as one resolved set. Written by envsolve."""
 
-import csv
-import os
-import shutil
-import subprocess
+import json
 import sys
-import sysconfig
-import tempfile
-from functools import lru_cache
+import zipfile
 from pathlib import Path
-from typing import Dict, List, Sequence
+from typing import Any, Dict, List, Mapping, Sequence
 
-from .context import PLAN, RECIPE, STATE, locked, site_folders, stamp, succeeds
-from .pip_config import pip_settings
-from .relax import FAMILY, Request, name_of, request_for, solve
-from .tools import Failure, say
+from . import links
+from .context import PLAN, RECIPE, STATE, locked, succeeds
+from .installer import PIP as PIP
+from .installer import forget_broken, metadata_folders, resolver
+from .installer import installed as installed
+from .pins import FAMILY, admits, name_of, spec_of, violates
+from .relax import Refusal, Request, request_for
+from .resolver import Resolver, Solution, deviations, limits_on, versions_of
+from .tools import Failure, fingerprint, say, write_atomic
 
 PACKAGES = RECIPE["packages"]
-MISSING = STATE / "missing.txt"
-PIP = [sys.executable, "-m", "pip", "install"]
-_pip_settings = lru_cache()(pip_settings)
+MISSING = STATE / "missing.txt"  # requirements that are absent, where no index is allowed
+CONSTRAINTS = STATE / "constraints.txt"  # what plain pip and uv are held to
+RECORD = STATE / "packages.json"
+_STATED = request_for(PLAN)
 
 
-def installed() -> Dict[str, str]:
-    found: Dict[str, str] = {}
-    for site in site_folders():
-        for info in site.glob("*-*.*-info"):
-            name, version = info.stem.split("-")[:2]
-            found.setdefault(name_of(name), version)
-    return found
+def recorded() -> Dict[str, Any]:
+    """What the last run installed: its `pins`, `deviations` and `left_out`."""
+    try:
+        return dict(json.loads(RECORD.read_text(encoding="utf-8")))
+    except (OSError, ValueError):
+        return {"input": "", "pins": [], "deviations": [], "left_out": []}
 
 
-def _uv_settings(*, main_index_only: bool) -> Dict[str, str]:
-    """uv does not read pip's configuration, so the user's mirrors are handed to it."""
-    pip = _pip_settings()
-    extra = [url for url in pip.get("extra-index-url", "").split() if url.startswith("http")]
-    links = [x for x in pip.get("find-links", "").split() if "://" in x or os.path.isdir(x)]
-    settings = {
-        "UV_INDEX_URL": pip.get("index-url", ""),
-        "UV_EXTRA_INDEX_URL": "" if main_index_only else " ".join(extra),
-        "UV_FIND_LINKS": "" if main_index_only else ",".join(links),
-        "UV_INSECURE_HOST": " ".join(pip.get("trusted-host", "").split()),
-        "UV_INDEX_STRATEGY": "unsafe-best-match",  # as pip chooses
-        "UV_PYTHON_DOWNLOADS": "never",
-        "UV_HTTP_TIMEOUT": "300",
-        "SSL_CERT_FILE": pip.get("cert", ""),
-    }
-    return {name: value for name, value in settings.items() if value and name not in os.environ}
-
-
-def uv(*arguments: str, constraints: Sequence[str] = (), main_index_only: bool = False) -> bool:
-    refusal = _uv(arguments, constraints, main_index_only)
-    say(refusal)
-    return not refusal
-
-
-def _uv(arguments: Sequence[str], constraints: Sequence[str], main_index_only: bool = False) -> str:
-    """uv links each file from its cache, so a second environment costs seconds and little disk."""
-    own = shutil.which("uv", path=os.pathsep.join(p for p in os.get_exec_path() if sys.prefix in p))
-    if own is None and not succeeds([*PIP, "-q", "uv"]):
-        raise Failure("pip could not install uv. Check the network, then run setup again.")
-    os.environ.pop("UV_TORCH_BACKEND", None)  # it would swap the planned torch for another build
-    # An empty folder, so that uv takes no settings from the repo's own pyproject.toml.
-    with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "constraints.txt").write_text("\n".join(constraints), encoding="utf-8")
-        Path(folder, "build.txt").write_text("\n".join(PACKAGES["build_constraints"]))
-        limits = ["-c", "constraints.txt"] * bool(constraints) + ["-b", "build.txt"]
-        command = [own or "uv", "pip", "install", "--python", sys.executable, *limits, *arguments]
-        env = {**os.environ, **_uv_settings(main_index_only=main_index_only), "UV_NO_WRAP": "1"}
-        done = subprocess.run(command, env=env, cwd=folder, stderr=subprocess.PIPE)
-        return done.stderr.decode(errors="replace") if done.returncode else ""
-
-
-def _forget_broken() -> None:
-    """An interrupted install can leave a package that claims files it lacks. Have it redone."""
-    for info in Path(sysconfig.get_paths()["purelib"]).glob("*.dist-info"):
-        record = info / "RECORD"
-        if record.exists():
-            rows = csv.reader(record.read_text(encoding="utf-8").splitlines())
-            whole = all(os.path.lexists(info.parent / row[0]) for row in rows if row)
-        else:
-            whole = False
-        installer = info / "INSTALLER"
-        if not whole and (not installer.exists() or installer.read_text().strip() == "uv"):
-            shutil.rmtree(info)
-
-
-def _held() -> List[str]:
-    """Constraints that keep the torch that is there, whatever another package asks for."""
-    have = installed()
-    return [*request_for(PLAN).constraints, *(f"{n}=={have[n]}" for n in FAMILY if n in have)]
+def drifted() -> List[str]:
+    """The installed set's pins whose packages are gone, or now outside the plan's limits."""
+    pins, have = recorded()["pins"], installed()
+    versions = versions_of(pins)
+    lines = [*_STATED.fixed, *_STATED.requirements, *_limits(versions)]
+    outside = {name_of(line) for line in lines if violates(line, have)}
+    gone = (pin for pin in pins if name_of(pin) not in have)
+    return sorted({*gone, *(p for p in pins if name_of(p) in outside and violates(p, have))})
 
 
 def install_torch() -> None:
-    """torch with what building needs; or, where there is a lock, everything in it."""
-    family, lock = RECIPE["torch"], locked("requirements.lock")
-    done = stamp(family, RECIPE["toolkit"], RECIPE["tools"], lock and lock.read_text("utf-8"))
-    if done.exists():
+    """Alone, and from one index: another may hold a CPU build of the same version."""
+    if not CONSTRAINTS.exists():
+        write_atomic(CONSTRAINTS, b"")
+    if not recorded()["input"]:
+        forget_broken()
+    have = installed()
+    family = [line for line in RECIPE["torch"] if not _is_installed(line, have)]
+    if not family or locked("requirements.lock"):
         return
-    _forget_broken()
-    index = ["--index-url", RECIPE["torch_index"]] if RECIPE["torch_index"] else []
     if RECIPE["offline"]:
-        worked = not family or succeeds([*PIP, *index, *family])
-    elif lock:
-        worked = uv("--no-deps", "-r", str(lock), main_index_only=True)
+        write_atomic(CONSTRAINTS, b"")  # they may hold the torch of an earlier plan
+        if not succeeds([*PIP, *_torch_index(), *family]):
+            raise Failure("torch could not be installed; see above. Run setup again to go on.")
     else:
-        # Another index or a wheel folder may hold a CPU build with the same version.
-        worked = not family or uv("--no-deps", *index, *family, main_index_only=True)
-        rest = [*family[:1], *RECIPE["toolkit"], *RECIPE["tools"]]
-        worked = worked and uv(*rest, constraints=_held())
-    if not worked:
-        raise Failure("torch could not be installed; see above. Run setup again to go on.")
-    done.touch()
+        _install_family(family)
 
 
 def install_requirements() -> None:
-    wanted = [*RECIPE["torch"], *PACKAGES["requirements"]]
-    done = stamp(wanted, PACKAGES)
-    if done.exists() or locked("requirements.lock"):
+    if RECIPE["offline"]:
+        have, lines = installed(), [*RECIPE["torch"], *PACKAGES["requirements"]]
+        write_atomic(MISSING, "\n".join(n for n in lines if name_of(n) not in have).encode())
         return
-    _forget_broken()
+    lock, record = locked("requirements.lock"), recorded()
+    text = lock.read_text(encoding="utf-8-sig") if lock else ""
+    inputs = fingerprint(_STATED, text)
+    if record["input"] == inputs and not drifted():
+        return
+    write_atomic(RECORD, json.dumps({**record, "input": ""}).encode())  # until this run ends
+    forget_broken()
+    try:
+        solution = _install_lock(text) if lock else _install_resolved(record["pins"])
+    except Refusal as refusal:
+        hint = "--strict relaxes no pin" if _STATED.strict else "`--skip NAME` leaves a package out"
+        raise Failure(f"the requirements cannot be installed ({hint}):\n{refusal}") from None
+    _record(inputs, solution)
+
+
+def install_dated(lines: Sequence[str]) -> None:
+    """Add packages to the installed set, with their dependencies, within the plan's limits."""
+    own = set(map(name_of, lines))
+    request = _STATED._replace(
+        fixed=(),
+        requirements=lines,
+        constraints=CONSTRAINTS.read_text("utf-8").splitlines() if CONSTRAINTS.exists() else (),
+        soft=(),
+        absent=[name for name in _STATED.absent if name not in own],
+        optional=(),
+    )
+    try:
+        with resolver() as uv:
+            _build_deferred(uv, uv.install(request))
+    except Refusal as refusal:
+        raise Failure(f"{', '.join(lines)} cannot be installed:\n{refusal}") from None
+
+
+def uv(*arguments: str) -> bool:
+    """`uv pip install`, with the user's mirrors."""
+    try:
+        with resolver() as running:
+            running.run(Request(()), "install", *arguments)
+    except Refusal as refusal:
+        say(refusal.text)
+        return False
+    return True
+
+
+def _is_installed(line: str, have: Mapping[str, str]) -> bool:
+    """`admits` passes over a label such as +cu118, which tells torch's builds apart."""
+    version, label = have.get(name_of(line), ""), line.partition("+")[2]
+    same_build = version.endswith(label) and (RECIPE["torch_index"] or "+cpu" not in version)
+    return bool(version and same_build and admits(spec_of(line), version))
+
+
+def _torch_index() -> List[str]:
+    return ["--index-url", RECIPE["torch_index"]] if RECIPE["torch_index"] else []
+
+
+def _install_family(lines: Sequence[str]) -> None:
+    try:
+        with resolver(main_index_only=True) as uv:
+            uv.run(Request(lines), "install", "--no-deps", "--reinstall", *_torch_index())
+    except Refusal as refusal:
+        raise Failure(
+            f"torch could not be installed. Run setup again to go on.\n{refusal}"
+        ) from None
+
+
+def _install_lock(text: str) -> Solution:
+    entries = text.splitlines()
+    pins = {name_of(line): line.rstrip(" \\") for line in entries if line[:1].isalnum()}
+    with resolver(main_index_only=True) as uv:
+        request = _to_build(_STATED, versions_of(pins.values()))._replace(fixed=entries, links=())
+        uv.run(request, "install", "--no-deps")
+    return Solution(_STATED, pins)
+
+
+def _install_resolved(kept: Sequence[str]) -> Solution:
+    with resolver("\n".join(kept)) as uv:
+        family = _stand_ins(uv.folder)
+        others = [line for line in _STATED.fixed if name_of(line) not in FAMILY]
+        limits = [line for line in _STATED.constraints if name_of(line) not in family]
+        stated = _STATED._replace(fixed=[*family.values(), *others], constraints=limits)
+        while True:
+            solution = uv.resolve(stated)
+            pins = {name: line for name, line in solution.pins.items() if name not in family}
+            rest = [line for name, line in pins.items() if name not in FAMILY]
+            try:
+                request = _to_build(solution.request, solution.versions)._replace(fixed=rest)
+                uv.run(request, "install", "--no-deps")
+                break
+            except Refusal as refusal:  # an sdist whose metadata could be read does not compile
+                if not refusal.unbuilt:
+                    raise
+                stated = uv.relax(stated, refusal)
+        if len(rest) < len(pins):  # a dependency needs a torchvision that the repo does not name
+            _install_family([pins[name] for name in FAMILY if name in pins])
+        solution = solution._replace(pins=pins)
+        _write_constraints(solution.versions)
+        return solution._replace(request=_build_deferred(uv, solution.request))
+
+
+def _stand_ins(folder: Path) -> Dict[str, str]:
+    """A wheel with only the metadata of each installed member of torch's family.
+
+    The resolver then sees this very build, whether it came from an index, conda or the system.
+    """
+    lines = {}
+    for name, info in metadata_folders().items():
+        source = next(filter(Path.exists, (info / "METADATA", info / "PKG-INFO")), None)
+        if name in FAMILY and source:
+            text = source.read_text(encoding="utf-8", errors="replace")
+            stem = name + "-" + text.partition("\nVersion: ")[2].split()[0]
+            path = folder / f"{stem}-py3-none-any.whl"
+            with zipfile.ZipFile(str(path), "w") as wheel:
+                wheel.writestr(f"{stem}.dist-info/METADATA", text)
+            lines[name] = f"{name} @ {path.as_uri()}"
+    return lines
+
+
+def _to_build(request: Request, versions: Mapping[str, str]) -> Request:
+    """For installing resolved pins. What is compiled against a later NumPy would not import."""
+    caps = [f"{name}<={versions[name]}" for name in request.build_helpers if versions.get(name)]
+    *dated, last = request.build_tools
+    return request._replace(
+        requirements=(),
+        constraints=(),
+        soft=(),
+        dates={**request.dates, **dict.fromkeys(versions)},
+        build_tools=[*([*tools, *caps] for tools in dated), last],
+        built_against=" ".join(caps),
+    )
+
+
+def _build_deferred(uv: Resolver, request: Request) -> Request:
+    """Sources whose setup script imports torch, or another package that it does not declare."""
+    for line in request.deferred:
+        name = name_of(line)
+        say(f"Building {line} beside the installed packages.")
+        if sys.platform != "win32":
+            links.link()  # for the headers of torch's own libraries
+        try:
+            alone = Request([line], links=request.links)
+            uv.run(alone, "install", "--no-deps", "--no-build-isolation")
+            install_dated([name])
+        except (Refusal, Failure):
+            if name not in request.optional:
+                raise
+            request = request._replace(left_out=[*request.left_out, name])
+    return request
+
+
+def _limits(versions: Mapping[str, str]) -> List[str]:
+    """The plan's limits, but for those that had to give way."""
+    lines = [*_STATED.constraints, *_STATED.soft, *limits_on(_STATED, versions)]
+    return sorted({line for line in lines if not violates(line, versions)})
+
+
+def _write_constraints(versions: Mapping[str, str]) -> None:
     have = installed()
-    missing = [line for line in wanted if RECIPE["offline"] and name_of(line) not in have]
-    if wanted and not RECIPE["offline"]:
-        install_dated(wanted)
-    MISSING.write_text("\n".join(missing), encoding="utf-8")
-    if not missing:
-        done.touch()
+    family = [f"{name}=={have[name]}" for name in FAMILY if name in have]
+    others = [line for line in _limits(versions) if name_of(line) not in set(FAMILY) & set(have)]
+    tools = [line for line in (*RECIPE["toolkit"], *RECIPE["tools"]) if spec_of(line)]
+    lines = {name_of(line) + spec_of(line) for line in (*family, *tools, *others)}  # no extras
+    write_atomic(CONSTRAINTS, "".join(f"{line}\n" for line in sorted(lines)).encode())
 
 
-def install_dated(lines: List[str]) -> None:
-    def attempt(request: Request) -> str:
-        options = [word for link in request.links for word in link.split(" ", 1)]
-        options += [*request.date_options(), *(f"--only-binary={n}" for n in request.binary)]
-        return _uv([*options, *request.requirements], [*_held(), *request.soft])
-
-    request, refusal = solve(request_for(PLAN)._replace(requirements=lines), attempt)
-    if refusal or (request.deferred and not uv("--no-build-isolation", *request.deferred)):
-        raise Failure(f"the requirements cannot be installed as stated.\n{refusal}")
-    for line in set(request.requirements) - set(lines):
-        say(f"warning: relaxed a pin to {line}, and took {installed().get(name_of(line))}")
+def _record(inputs: str, solution: Solution) -> None:
+    _write_constraints(solution.versions)
+    changes, left_out = deviations(_STATED, solution), solution.request.left_out
+    for change in changes:
+        say("warning: {} {} became {}: {}.".format(*change))
+    for name in left_out:
+        say(f"warning: {name} cannot be installed. It is left out, as the scripts do not use it.")
+    record = {
+        "input": inputs,
+        "pins": sorted(solution.pins.values()),
+        "deviations": [change._asdict() for change in changes],
+        "left_out": left_out,
+    }
+    write_atomic(RECORD, json.dumps(record, indent=2).encode())

@@ -1,147 +1,174 @@
-"""What uv is asked to resolve, and the one policy for relaxing it. Written by envsolve."""
+"""What is asked of the resolver, and the one policy for relaxing it. Written by envsolve.
+
+After a refusal the first of these gives way, for the packages that the refusal names: the date,
+a precaution, one of the repo's pins, and last a requirement that the repo's scripts do not use.
+"""
 
 import datetime
 import re
-from typing import Any, Callable, Dict, List, Mapping, NamedTuple, Optional, Sequence, Tuple
+from typing import Any, Dict, List, Mapping, NamedTuple, Optional, Sequence
 
-FAMILY = ("torch", "torchvision", "torchaudio")
-STEP = datetime.timedelta(days=365)
-ROUNDS = 200
+from .pins import anchor, name_of, renamed, spec_of, with_spec
+
+_YEAR = datetime.timedelta(days=365)
 
 
 class Request(NamedTuple):
-    fixed: Sequence[str]  # torch and the toolkit, which are never relaxed
+    fixed: Sequence[str]  # torch, the toolkit and the build tools, which are never relaxed
     requirements: Sequence[str] = ()
     constraints: Sequence[str] = ()
     strict: bool = False  # whether `requirements` are never relaxed either
-    soft: Sequence[str] = ()  # constraints that give way to anything else
+    soft: Sequence[str] = ()  # constraints that give way to a requirement, in that order
+    limits: Sequence[Mapping[str, Any]] = ()  # soft too, once the resolved set calls for them
     as_of: Optional[str] = None
     dates: Mapping[str, Optional[str]] = {}  # a package's own; None for no limit
     binary: Sequence[str] = ()  # packages that must come as wheels
     absent: Sequence[str] = ()  # packages that another step installs
-    deferred: Sequence[str] = ()  # requirements that cannot be built before torch is there
     links: Sequence[str] = ()  # index options, as a requirements file spells them
+    optional: Sequence[str] = ()  # requirements that may be left out
+    build_tools: Sequence[Sequence[str]] = ((),)  # sets of constraints on a build, tried in turn
+    build_helpers: Sequence[str] = ()  # what old setup scripts import without declaring it
+    built_against: str = ""  # uv's cache tells builds apart by it
+    # What relaxing has done so far.
+    anchors: Mapping[str, str] = {}  # the version that each relaxed pin stays nearest to
+    deferred: Sequence[str] = ()  # sources that build only beside the installed packages
+    left_out: Sequence[str] = ()
 
-    def date_options(self) -> List[str]:
-        """In UTC, as a bare date would be read in the machine's time zone."""
-        options = [f"--exclude-newer={self.as_of}T23:59:59Z"]
-        for name, date in self.dates.items():
-            end = f"{date}T23:59:59Z" if date else "false"
-            options.append(f"--exclude-newer-package={name}={end}")
-        return options if self.as_of else []
+    def date_of(self, name: str) -> Optional[str]:
+        return self.as_of and self.dates.get(name, self.as_of)
 
 
 def request_for(plan: Mapping[str, Any]) -> Request:
     recipe, packages = plan["recipe"], plan["recipe"]["packages"]
     fixed = (*recipe["torch"], *recipe["toolkit"], *recipe["tools"])
     links = (f"{index['option']} {index['url']}" for index in packages["indexes"])
+    firm = [line for line in packages["constraints"] if line not in packages["soft"]]
+    undated = (*map(name_of, (*fixed, *packages["family"])), *packages["undated"])
     return Request(
         fixed=fixed,
         requirements=packages["requirements"],
-        constraints=[c for c in packages["constraints"] if c not in packages["soft"]],
+        constraints=(*firm, *packages["family"]),
         strict=plan["request"]["strict"],
         soft=packages["soft"],
+        limits=packages["limits"],
         as_of=packages["as_of"],
-        dates=dict.fromkeys((*map(name_of, fixed), *packages["undated"])),
+        dates={**dict(packages["dates"]), **dict.fromkeys(undated)},
+        binary=packages["binary"],
         absent=[c["name"] for c in packages["companions"] if c["compiled"] or not c["with_deps"]],
         links=[re.sub("^--index-url", "--extra-index-url", link) for link in links],
+        optional=packages["optional"],
+        build_tools=(packages["build_constraints"], *packages["build_retries"]),
+        build_helpers=packages["build_helpers"],
     )
 
 
-def name_of(line: str) -> str:
-    return re.sub(r"[-_.]+", "-", re.split(r"[^\w.-]", line)[0]).lower()
+class Refusal(Exception):
+    """What uv said when it failed. It reports only in prose, and nothing else reads that."""
+
+    def __init__(self, text: str) -> None:
+        super().__init__(text)
+        self.text = text
+        unbuilt = re.search(r"Failed to (?:download and )?build `([^`]+)`", text)
+        self.unbuilt = unbuilt[1] if unbuilt else ""
+        self.needs_torch = bool(re.search(r"named ['\"]?torch|\btorch<0", text))
+        self.needs_module = "No module named" in text
+        self.lacks_dates = "missing an upload date" in text
+        misnamed = re.search(r"name `([\w.-]+)` does not match given name `(.+?)`", text)
+        self.real_names = {misnamed[2]: misnamed[1]} if misnamed else {}
+        proof = "" if unbuilt else text.partition("No solution found")[2].partition("hint:")[0]
+        name = r"(?!one of)([a-z\d][\w.-]*(?<![.]))"
+        self.dependencies = re.findall(rf"depends? on {name}", proof)
+        found = re.findall(rf"\b(?:of|on|require) {name}|(?<![\w.,=<>-]){name}[=<>!\[]", proof)
+        self.names = sorted({"".join(pair) for pair in found})
 
 
-def renamed(line: str, name: str) -> str:
-    return re.sub(r"^[\w.-]+", name, line)
+def looser(spec: str) -> str:
+    """A pin moves up if that is enough, since newer releases add names; else down."""
+    upward = ">=" + anchor(spec)
+    return upward if spec != upward else ""
 
 
-def series(version: str) -> str:
-    """`version` and the later patches of its minor release."""
-    major, minor, *_ = map(int, re.findall(r"\d+", version + ".0"))
-    return f">={version},<{major}.{minor + 1}"
-
-
-def wider(spec: str) -> List[str]:
-    """What a pin is relaxed to, in turn: its minor release, its major, then any."""
-    floor = re.search(r"[=>~]=(\d+)((?:\.\d+)*)", spec)
-    steps = [series(floor[0][2:]), f">={floor[0][2:]},<{int(floor[1]) + 1}"] if floor else []
-    steps = (
-        steps[len(steps) - steps[::-1].index(spec) :] if spec in steps else steps * ("==" in spec)
-    )
-    return [*steps, ""] if spec else []
-
-
-def solve(request: Request, attempt: Callable[[Request], str]) -> Tuple[Request, str]:
-    """Relax until `attempt` has no refusal to return. The last request, and the refusal if any."""
-    failed_build = ""  # after one, a later refusal says only that there is no wheel
-    for _ in range(ROUNDS):
-        refusal = attempt(request)
-        relaxed = _relax(request, refusal) if refusal else None
-        if relaxed is None:
-            break
-        failed_build = failed_build or refusal * ("Failed to" in refusal)
-        request = relaxed
-    return request, refusal and failed_build + refusal
-
-
-def _relax(request: Request, refusal: str) -> Optional[Request]:
-    wrong = re.search(r"metadata name `([\w.-]+)` does not match given name `(.+?)`", refusal)
-    if wrong:  # the name before a URL may be only that of its repo
-        lines = [
-            renamed(r, wrong[1]) if name_of(r) == wrong[2] else r for r in request.requirements
-        ]
-        if lines != list(request.requirements):
-            return request._replace(requirements=lines)
-    built = re.search(r"Failed to (?:download and )?build `([^`]+)`", refusal)
-    if built:
-        return _avoid_build(request, built[1], refusal)
-    proof = refusal.partition("No solution found")[2].partition("hint:")[0]
-    if proof and request.as_of and "missing an upload date" in refusal:
+def relax(request: Request, refusal: Refusal) -> Optional[Request]:
+    """A request that may have an answer; None when nothing may give way."""
+    # The name before a URL may be only that of its repo.
+    names = refusal.real_names
+    lines = [
+        renamed(r, names[name_of(r)]) if name_of(r) in names else r for r in request.requirements
+    ]
+    if lines != list(request.requirements):
+        return request._replace(requirements=lines)
+    if refusal.unbuilt:
+        return _avoid_build(request, refusal)
+    # The repo's own pages may well lack upload times. A whole index without them cannot be dated.
+    if request.as_of and refusal.names and refusal.lacks_dates and not request.links:
         return request._replace(as_of=None)
-    names = re.findall(r"(?<![\w.-])[a-z][\w.-]*\w", proof)
-    hidden = re.findall(r"`([\w.-]+)` was filtered by|Wheels are required for `([\w.-]+)`", refusal)
-    soft = [line for line in request.soft if name_of(line) in names]
-    later = _later(request, ["".join(found) for found in hidden])
-    if soft and not later:
-        return request._replace(soft=[line for line in request.soft if line != soft[0]])
-    return later or _widen(request, names, proof)
+    return (
+        _later(request, refusal)
+        or _drop_precaution(request, refusal)
+        or _loosen_pin(request, refusal)
+        or _leave_out(request, refusal)
+    )
 
 
-def _avoid_build(request: Request, line: str, refusal: str) -> Optional[Request]:
-    name = name_of(line)
+def _avoid_build(request: Request, refusal: Refusal) -> Optional[Request]:
+    line, name = refusal.unbuilt, name_of(refusal.unbuilt)
     if name in (*request.absent, *request.binary):
         return None
-    if " @ " not in line and not re.search(r"named ['\"]?torch|\btorch<0", refusal):
+    if not (" @ " in line or refusal.needs_torch or refusal.needs_module):
         return request._replace(binary=[*request.binary, name])
     return request._replace(
-        requirements=[r for r in request.requirements if name_of(r) != name],
+        requirements=_without(request.requirements, name),
         absent=[*request.absent, name],
         deferred=[*request.deferred, line],
     )
 
 
-def _later(request: Request, names: Sequence[str]) -> Optional[Request]:
-    """Move on the date of each package that the refusal names."""
-    dates: Dict[str, Optional[str]] = dict(request.dates)
-    for name in set(names):
-        date = dates.get(name, request.as_of)
-        if date:
-            day = datetime.datetime.strptime(date, "%Y-%m-%d") + STEP
-            dates[name] = str(day.date()) if day < datetime.datetime.now() else None
-    return request._replace(dates=dates) if dates != request.dates else None
+def _later(request: Request, refusal: Refusal) -> Optional[Request]:
+    """Each step doubles a package's distance from the repo's date."""
+    dates: Dict[str, Optional[str]] = {}
+    for name in refusal.names:
+        date = request.date_of(name)
+        if date and request.as_of:
+            day = _day(date) + max(_YEAR, _day(date) - _day(request.as_of))
+            dates[name] = str(day) if day < datetime.date.today() else None
+    return request._replace(dates={**request.dates, **dates}) if dates else None
 
 
-def _widen(request: Request, names: Sequence[str], proof: str) -> Optional[Request]:
-    """Widen one pin. That of a dependency gives way before that of the package which needs it."""
-    found = (re.match(r"([\w.-]+(?:\[.*\])?)([=<>~!].*)", line) for line in request.requirements)
-    pins = [pin for pin in found if pin and name_of(pin[0]) in names]
+def _drop_precaution(request: Request, refusal: Refusal) -> Optional[Request]:
+    named = [line for line in request.soft if name_of(line) in refusal.names]
+    return request._replace(soft=[s for s in request.soft if s != named[0]]) if named else None
+
+
+def _loosen_pin(request: Request, refusal: Refusal) -> Optional[Request]:
+    """The pin of a dependency gives way before that of the package which needs it."""
+    pins = [r for r in request.requirements if spec_of(r) and name_of(r) in refusal.names]
     if request.strict or not pins:
         return None
-    pin = max(pins, key=lambda pin: f"depends on {name_of(pin[0])}" in proof)
-    line = pin[1] + wider(pin[2])[0]
+    pin = max(pins, key=lambda line: name_of(line) in refusal.dependencies)
+    name, spec = name_of(pin), spec_of(pin)
+    dates = dict(request.dates)
+    if name not in request.anchors:  # a pin is exempt from the date, but a range takes the newest
+        dates.pop(name, None)
     return request._replace(
-        requirements=[line if r == pin[0] else r for r in request.requirements],
-        # An exact pin is exempt from the date; a range must not be, or it takes the newest.
-        dates={name: date for name, date in request.dates.items() if name != name_of(line)},
+        requirements=[with_spec(r, looser(spec)) if r == pin else r for r in request.requirements],
+        anchors={name: anchor(spec), **request.anchors},
+        dates=dates,
     )
+
+
+def _leave_out(request: Request, refusal: Refusal) -> Optional[Request]:
+    present = [name for name in map(name_of, request.requirements) if name in request.optional]
+    name = next((name for name in present if name in refusal.names), "")
+    if request.strict or not name:
+        return None
+    return request._replace(
+        requirements=_without(request.requirements, name), left_out=[*request.left_out, name]
+    )
+
+
+def _without(lines: Sequence[str], name: str) -> List[str]:
+    return [line for line in lines if name_of(line) != name]
+
+
+def _day(date: str) -> datetime.date:
+    return datetime.date(*map(int, date.split("-")))

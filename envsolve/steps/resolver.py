@@ -1,0 +1,268 @@
+"""Resolving a whole request with uv, for setup and for `lock` alike. Written by envsolve.
+
+The request is relaxed until it has an answer, and then all that moved is pulled back to the
+nearest release that still fits.
+"""
+
+import json
+import re
+from pathlib import Path
+from typing import Callable, Dict, Iterable, List, Mapping, NamedTuple, Sequence, Set, Tuple
+
+from .pins import admits, name_of, order, series, spec_of, violates
+from .relax import Refusal, Request, relax
+
+ROUNDS = 400
+_ENDLESS = f"There is no solution after {ROUNDS} changes to the requirements."
+# The first would swap the planned torch; the others hold the limits of an earlier install.
+UV_IGNORED = ("UV_TORCH_BACKEND", "UV_CONSTRAINT", "PIP_CONSTRAINT")
+# Whatever uv.toml says, each line of an answer is a bare name and its version.
+PLAIN = ("--no-header", "--no-universal", "--strip-extras", "--strip-markers")
+# Runs `uv pip` in the resolver's folder. It returns what uv printed, or raises Refusal.
+Uv = Callable[[Sequence[str]], str]
+
+
+class Solution(NamedTuple):
+    request: Request  # as it was relaxed
+    pins: Dict[str, str]  # each package's line: `name==version`, or `name @ URL`
+    parents: Mapping[str, Set[str]] = {}
+    later: Sequence[str] = ()  # requirements with no release of the repo's date that fits
+
+    @property
+    def versions(self) -> Dict[str, str]:
+        return versions_of(self.pins.values())
+
+
+class Deviation(NamedTuple):
+    name: str
+    stated: str
+    chosen: str
+    why: str
+
+
+def versions_of(lines: Iterable[str]) -> Dict[str, str]:
+    return {name_of(line): spec_of(line).lstrip("=") for line in lines}
+
+
+def limits_on(request: Request, versions: Mapping[str, str]) -> List[str]:
+    """The known limits that hold beside these packages."""
+
+    def holds(line: str) -> bool:
+        return bool(versions.get(name_of(line))) and not violates(line, versions)
+
+    rules = (r for r in request.limits if not r["beside"] or any(map(holds, r["beside"])))
+    return [rule["constraint"] for rule in rules]
+
+
+def deviations(stated: Request, solution: Solution) -> List[Deviation]:
+    versions, why = solution.versions, "it cannot be had beside the other requirements"
+    found = [
+        Deviation(name_of(line), spec_of(line), versions[name_of(line)], why)
+        for line in (*stated.requirements, *stated.soft)
+        if violates(line, versions)
+    ]
+    why, told = "no release of that time fits", {deviation.name for deviation in found}
+    later = (name for name in solution.later if name not in told)
+    return found + [Deviation(name, f"as of {stated.as_of}", versions[name], why) for name in later]
+
+
+class Resolver:
+    def __init__(self, uv: Uv, folder: Path, kept: str = "") -> None:
+        """The pins in `kept` stay wherever the request still admits them."""
+        self._uv, self.folder, self._kept = uv, folder, kept
+        self._retried: Set[Tuple[str, str]] = set()  # each command and source whose build failed
+        self._torchs: Set[str] = set()  # torch's and the tools' own dependencies
+        self._failed_build = ""  # after one, a later refusal says only that there is no wheel
+
+    def resolve(self, stated: Request) -> Solution:
+        self._torchs = set()
+        floors = self._floors(stated, stated.requirements)
+        # Without these, uv would take an ancient release rather than report a conflict.
+        guards = [f"{n}>={'.'.join(map(str, order(v)[0][:2]))}" for n, v in floors.items()]
+        precautions = [*stated.soft, *limits_on(stated, {})]
+        request = stated._replace(soft=[*guards, *precautions])
+        while True:
+            solution = self._restored(self._relaxed(request), precautions)
+            solution = self._nearest(stated, solution, floors)
+            versions = solution.versions
+            new = [line for line in limits_on(stated, versions) if line not in precautions]
+            if not any(violates(line, versions) for line in new):
+                return solution
+            precautions += new
+            request = solution.request._replace(soft=[*solution.request.soft, *new])
+
+    def install(self, request: Request) -> Request:
+        """Relaxed as far as it must be. Whatever is installed and fits stays as it is."""
+        for _ in range(ROUNDS):
+            try:
+                self.run(request, "install")
+                return request
+            except Refusal as refusal:
+                request = self.relax(request, refusal)
+        raise Refusal(_ENDLESS)
+
+    def relax(self, request: Request, refusal: Refusal) -> Request:
+        relaxed = relax(request, refusal)
+        if relaxed is None:
+            raise Refusal(self._failed_build + refusal.text)
+        if relaxed.binary != request.binary:
+            self._failed_build = refusal.text
+        return relaxed
+
+    def run(self, request: Request, *words: str) -> str:
+        """A source that fails to build is built alone with other tools; uv's cache keeps that."""
+        try:
+            return self._uv([*words, *self._arguments(request, words[0])])
+        except Refusal as refusal:
+            line, key = refusal.unbuilt, (words[0], refusal.unbuilt)
+            if not line or refusal.needs_torch or refusal.real_names or key in self._retried:
+                raise
+            last = refusal
+        self._retried.add(key)
+        for tools in request.build_tools[1:]:
+            alone = request._replace(fixed=[line], requirements=(), as_of=None, build_tools=[tools])
+            try:
+                self._uv([*words, *self._arguments(alone, words[0])])
+            except Refusal as refusal:
+                if refusal.unbuilt == line:
+                    last = refusal if refusal.needs_module or not last.needs_module else last
+                    continue
+            return self.run(request, *words)
+        raise last
+
+    def _compile(self, request: Request, *options: str) -> Solution:
+        options += ("--output-file=pins.txt", "--annotate", "--annotation-style=line", *PLAIN)
+        listing = self.run(request, "compile", *options)
+        rows = re.findall(r"^(\w.*?)(?:\s+# via (.*?))?\s*$", listing, re.MULTILINE)
+        pins = {name_of(line): line for line, _ in rows}
+        parents = {name_of(line): set(via.split(", ")) & set(pins) for line, via in rows}
+        return Solution(request, pins, parents)
+
+    def _relaxed(self, request: Request, *options: str) -> Solution:
+        for _ in range(ROUNDS):
+            try:
+                return self._compile(request, *options)
+            except Refusal as refusal:
+                fixed = set(map(name_of, request.fixed))
+                if request.as_of and not self._torchs and fixed & set(refusal.names):
+                    request = self._undate_torchs(request)
+                else:
+                    request = self.relax(request, refusal)
+        raise Refusal(_ENDLESS)
+
+    def _undate_torchs(self, request: Request) -> Request:
+        """A torch from after the date needs a dozen packages as young: they move in one step."""
+        own = [line for line in request.fixed if name_of(line) not in ("torchvision", "torchaudio")]
+        alone = request._replace(fixed=own, requirements=(), soft=(), as_of=None)
+        self._torchs = set(self._compile(alone).pins)
+        return request._replace(dates={**request.dates, **dict.fromkeys(self._torchs)})
+
+    def _floors(self, request: Request, lines: Sequence[str]) -> Dict[str, str]:
+        """The release that each dated package had at the repo's date, if it had one."""
+        lines = [line for line in lines if " @ " not in line and request.date_of(name_of(line))]
+        dated = request._replace(fixed=(), dates={}, binary=())
+        while lines:
+            try:
+                return self._compile(dated._replace(requirements=lines), "--no-deps").versions
+            except Refusal as refusal:
+                rest = [line for line in lines if name_of(line) not in refusal.names]
+                lines = [] if rest == lines or refusal.lacks_dates else rest
+        return {}
+
+    def _restored(self, solution: Solution, precautions: Sequence[str]) -> Solution:
+        """With each dropped precaution that turns out not to have been in the way."""
+        for line in precautions:
+            if violates(line, solution.versions):
+                request = solution.request
+                try:
+                    solution = self._compile(request._replace(soft=[*request.soft, line]))
+                except Refusal:
+                    continue
+        return solution
+
+    def _nearest(self, stated: Request, solution: Solution, known: Dict[str, str]) -> Solution:
+        request, versions = solution.request, solution.versions
+        direct = set(map(name_of, request.requirements)) & set(versions)
+        moved = {n for n in _needed(solution, self._torchs) if stated.date_of(n) and versions[n]}
+        moved = {name for name in moved if request.date_of(name) != request.as_of}
+        free = stated._replace(constraints=(), soft=())
+        floors = {**self._floors(free, sorted(moved - set(known))), **known, **request.anchors}
+        pulled = {
+            name: floor
+            for name, floor in floors.items()
+            if name in moved | set(request.anchors) & direct
+            and order(versions[name]) > order(floor)
+        }
+        if pulled:
+            held = {*direct, *map(name_of, request.fixed)} - set(pulled)
+            lowest = request._replace(
+                fixed=[*request.fixed, *(f"{name}>={floor}" for name, floor in pulled.items())],
+                constraints=[
+                    *request.constraints,
+                    *(f"{name}=={versions[name]}" for name in held if versions.get(name)),
+                    *(f"{name}<={versions[name]}" for name in pulled),
+                ],
+            )
+            found = self._relaxed(lowest, "--resolution=lowest-direct")
+            request = request._replace(binary=found.request.binary)
+            specs = (_settled(name, floor, found.versions) for name, floor in pulled.items())
+            final = request._replace(
+                constraints=[*request.constraints, *specs],
+                dates={**request.dates, **dict.fromkeys(pulled)},
+            )
+            solution = self._relaxed(final)._replace(request=request)
+        versions = solution.versions
+        later = (n for n in moved & direct if order(versions[n]) > order(floors.get(n, "0")))
+        return solution._replace(later=sorted(later))
+
+    def _arguments(self, request: Request, command: str) -> List[str]:
+        self._write("requirements.in", [*request.links, *request.fixed, *request.requirements])
+        self._write("constraints.txt", [*request.constraints, *request.soft])
+        self._write("pins.txt", [self._kept])
+        self._write("absent.txt", request.absent)
+        # No isolated build may install a torch of its own.
+        self._write("build.txt", [*request.build_tools[0], "torch<0"])
+        self._write("uv.toml", self._build_settings(request))
+        words = ["-r"] * (command == "install") + ["requirements.in", "-c", "constraints.txt"]
+        words += ["--excludes", "absent.txt", "--build-constraints", "build.txt"]
+        words += ["--index-strategy=unsafe-best-match"] if request.links else []
+        words += [f"--only-binary={name}" for name in request.binary]
+        if request.as_of:
+            words.append(f"--exclude-newer={_end_of(request.as_of)}")
+            for name, date in request.dates.items():
+                words.append(f"--exclude-newer-package={name}={_end_of(date) if date else 'false'}")
+        return words
+
+    def _build_settings(self, request: Request) -> List[str]:
+        helpers = json.dumps(list(request.build_helpers))
+        helped = {f"{name_of(line)} = {helpers}" for _, line in self._retried}
+        names = {name_of(line) for line in request.fixed if line[:1].isalnum()}
+        key = f'{{ ENVSOLVE_BUILT_AGAINST = "{request.built_against}" }}'
+        keyed = (f"{name} = {key}" for name in names if request.built_against)
+        return ["[extra-build-dependencies]", *helped, "[extra-build-variables]", *keyed]
+
+    def _write(self, name: str, lines: Sequence[str]) -> None:
+        (self.folder / name).write_text("".join(f"{line}\n" for line in lines), encoding="utf-8")
+
+
+def _needed(solution: Solution, torchs: Set[str]) -> Set[str]:
+    """The packages that something other than torch and the build tools needs."""
+    request = solution.request
+    fixed = set(map(name_of, request.fixed))
+    needed = (set(solution.pins) - torchs) | set(map(name_of, request.requirements))
+    while True:
+        more = {name for name, parents in solution.parents.items() if parents & needed} - fixed
+        if more <= needed:
+            return needed & set(solution.pins)
+        needed |= more
+
+
+def _settled(name: str, floor: str, lowest: Mapping[str, str]) -> str:
+    """Back at its floor, or else at the last patch of the nearest minor release that fits."""
+    version = lowest.get(name, floor)
+    return name + (f"=={version}" if admits(f"=={floor}", version) else series(version))
+
+
+def _end_of(date: str) -> str:
+    """In UTC, as a bare date would be read in the machine's time zone."""
+    return f"{date}T23:59:59Z"
