@@ -52,16 +52,17 @@ class Excerpt(Value, frozen=True):
         return next((text for name, text in self.files.items() if name.endswith(ending)), "")
 
 
-class _Link(msgspec.Struct, rename="kebab"):
+class Link(msgspec.Struct, rename="kebab"):
     filename: str
     url: str
     hashes: dict[str, str] = {}
     yanked: bool | str | None = False
     upload_time: datetime.datetime | None = None
+    requires_python: str | None = None
 
 
 class _Page(msgspec.Struct):
-    files: list[_Link]
+    files: list[Link]
     meta: dict[str, object] = {}
 
 
@@ -70,7 +71,7 @@ class _Anchors(HTMLParser):
 
     def __init__(self, page: str) -> None:
         super().__init__()
-        self.links: list[_Link] = []
+        self.links: list[Link] = []
         self.base = ""
         self.version = "1.0"
         self.feed(page)
@@ -85,7 +86,8 @@ class _Anchors(HTMLParser):
             url, fragment = urldefrag(values.get("href") or "")
             kind, _, digest = fragment.partition("=")
             name = unquote(urlsplit(url).path.rpartition("/")[2])
-            self.links.append(_Link(name, url, {kind: digest}, "data-yanked" in values))
+            yanked, python = "data-yanked" in values, values.get("data-requires-python")
+            self.links.append(Link(name, url, {kind: digest}, yanked, requires_python=python))
 
 
 class Index:
@@ -104,8 +106,8 @@ class Index:
         for scheme in ("http://", "https://"):
             self._session.mount(scheme, HTTPAdapter(max_retries=retry))
 
-    def wheels(self, project: str) -> list[Wheel]:
-        """The wheels of its final releases that are not yanked, oldest release first."""
+    def links(self, project: str) -> list[Link]:
+        """Every file that the index lists for it, each with an absolute URL."""
         url = f"{self._url}{canonicalize_name(project)}/"
         with self.get(url, {"Accept": _ACCEPT}) as response:
             if response.headers.get("Content-Type", "").lower().startswith(_JSON):
@@ -119,9 +121,14 @@ class Index:
                 f"{_public(url)} speaks version {version} of the index API, and envsolve reads 1",
                 "Upgrade envsolve, or name another index with --index-url.",
             )
-        wheels = [w for link in links if (w := _wheel(link, urljoin(response.url, base)))]
+        base = urljoin(response.url, base)
+        return [msgspec.structs.replace(link, url=urljoin(base, link.url)) for link in links]
+
+    def wheels(self, project: str) -> list[Wheel]:
+        """The wheels of its final releases that are not yanked, oldest release first."""
+        wheels = list(filter(None, map(_wheel, self.links(project))))
         if not wheels:
-            raise EnvsolveError(f"{_public(url)} lists no wheels", _HINT)
+            raise EnvsolveError(f"{_public(self._url)}{project}/ lists no wheels", _HINT)
         return sorted(wheels, key=lambda wheel: (wheel.version, wheel.filename))
 
     def read(self, wheel: Wheel, members: str) -> Excerpt:
@@ -137,7 +144,7 @@ class Index:
 
     def _download(self, wheel: Wheel, members: str) -> Excerpt:
         try:
-            with zipfile.ZipFile(_RemoteFile(self, wheel.url)) as archive:
+            with zipfile.ZipFile(RemoteFile(self, wheel.url)) as archive:
                 chosen = [m for m in archive.infolist() if re.fullmatch(members, m.filename)]
                 if not chosen or sum(m.file_size for m in chosen) > _MAX_READ:
                     raise zipfile.BadZipFile("it does not hold the expected files")
@@ -168,7 +175,7 @@ class Index:
             raise EnvsolveError(f"cannot read {_public(url)}: {_public(error)}", _HINT) from None
 
 
-class _RemoteFile(io.RawIOBase):
+class RemoteFile(io.RawIOBase):
     """A file on a server, read by HTTP ranges. It starts from the end, as zipfile does."""
 
     def __init__(self, index: Index, url: str) -> None:
@@ -211,7 +218,7 @@ class _RemoteFile(io.RawIOBase):
         return self._block[first - self._start : end - self._start]
 
 
-def _wheel(link: _Link, page: str) -> Wheel | None:
+def _wheel(link: Link) -> Wheel | None:
     try:
         _, version, _, tags = parse_wheel_filename(link.filename)
     except (InvalidWheelFilename, InvalidVersion):
@@ -220,7 +227,7 @@ def _wheel(link: _Link, page: str) -> Wheel | None:
         return None
     return Wheel(
         filename=link.filename,
-        url=urljoin(page, link.url),
+        url=link.url,
         version=version,
         tags=tags,
         sha256=link.hashes.get("sha256", ""),
