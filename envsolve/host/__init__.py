@@ -4,13 +4,13 @@ import platform as machine
 import re
 import sys
 from collections.abc import Sequence
-from typing import cast, get_args
+from typing import get_args
 
 from msgspec.structs import replace
 
 from envsolve.errors import InputError
 from envsolve.host import installed, nvml, visual_studio
-from envsolve.host.gpu_names import gpu_named
+from envsolve.host.gpu_names import ONLY_NVIDIA, gpu_named, gpus_named
 from envsolve.kb import Knowledge
 from envsolve.plan import Gpu
 from envsolve.request import ALL_SOURCES
@@ -22,6 +22,12 @@ _PLATFORMS: dict[tuple[str, str], Platform] = {
     ("linux", "aarch64"): "linux-aarch64",
     ("win32", "amd64"): "win-64",
 }
+# A platform as people, Docker, wheel tags and Rust spell it, in lower case without separators.
+_SPELLINGS: dict[Platform, str] = {
+    "win-64": "win(dows)?(1[01]|32|64)?(x64|x8664|amd64)?|x8664pcwindowsmsvc",
+    "linux-64": "(linux|ubuntu|wsl2?)(64|x64|x8664|amd64)?|x8664(unknownlinuxgnu)?|amd64",
+    "linux-aarch64": "(linux)?(aarch64|arm(64)?|sbsa)(unknownlinuxgnu)?|jetson",
+}
 
 
 def native_platform() -> Platform | None:
@@ -31,8 +37,11 @@ def native_platform() -> Platform | None:
 def gpu_flags(knowledge: Knowledge, gpus: Sequence[str]) -> tuple[str, ...]:
     """`auto`, or the full name of each card that `gpus` names."""
     names = (part.strip() for name in gpus or ("auto",) for part in re.split("[,;]", name))
-    full = ("auto" if n.lower() == "auto" else gpu_named(n, knowledge).name for n in names)
-    return tuple(dict.fromkeys(full))
+    full = (
+        ["auto"] if name.lower() == "auto" else [gpu.name for gpu in gpus_named(name, knowledge)]
+        for name in names
+    )
+    return tuple(dict.fromkeys(name for names in full for name in names))
 
 
 def probe(
@@ -45,8 +54,6 @@ def probe(
     sources: frozenset[Origin] = ALL_SOURCES,
 ) -> Target:
     """Describe the machine. What is named is taken as given, and needs no hardware."""
-    chosen = _platform(platform)
-    native = chosen == native_platform()
     cards: list[Gpu] = []
     seen_driver = ""
     for name in gpu_flags(knowledge, gpus):
@@ -55,6 +62,8 @@ def probe(
             cards += found
         else:
             cards.append(gpu_named(name, knowledge))
+    chosen = _platform_for(cards, platform, knowledge)
+    native = chosen == native_platform()
     driver = _dotted("--driver", driver, r"\d{3,}", "535.104")
     glibc = _dotted("--glibc", glibc, "2", "2.28")
     target = Target(
@@ -81,15 +90,35 @@ def probe(
     )
 
 
-def _platform(name: str | None) -> Platform:
-    known = get_args(Platform)
-    chosen = native_platform() if name is None else name.strip().lower()
-    if chosen not in known:
+def platform_named(name: str | None) -> Platform:
+    """By default, this machine's."""
+    typed = re.sub(r"[\s/_-]", "", (name or "").lower())
+    spelt = (platform for platform, names in _SPELLINGS.items() if re.fullmatch(names, typed))
+    chosen = native_platform() if name is None else next(spelt, None)
+    if chosen is None:
         raise InputError(
-            f"CUDA extensions are not built on {name or machine.platform(terse=True)}",
-            f"Pass --platform with one of: {', '.join(known)}.",
+            f"there is no CUDA for {name or machine.platform(terse=True)}, and {ONLY_NVIDIA}",
+            f"To plan for another machine, pass --platform: {', '.join(get_args(Platform))}.",
         )
-    return cast(Platform, chosen)
+    return chosen
+
+
+def _platform_for(cards: list[Gpu], name: str | None, knowledge: Knowledge) -> Platform:
+    """A GPU that is built into an ARM chip brings its platform with it."""
+    for gpu in cards:
+        entries = (
+            *(m for m in knowledge.gpus if m.name == gpu.name),
+            knowledge.architectures.get(gpu.sm),
+        )
+        only = next((entry.platform for entry in entries if entry and entry.platform), None)
+        if only and name and platform_named(name) != only:
+            raise InputError(
+                f"{gpu.name} comes only with an ARM processor, and the platform is {name}",
+                f"Pass --platform {only}, or name another GPU.",
+            )
+        if only:
+            return only
+    return platform_named(name)
 
 
 def _dotted(flag: str, text: str | None, major: str, example: str) -> str:

@@ -8,21 +8,44 @@ from envsolve.kb import Knowledge
 from envsolve.kb.schema.toolchain import GpuModel
 from envsolve.plan import Gpu
 
+ONLY_NVIDIA = "envsolve serves NVIDIA GPUs only"
 _CAPABILITY = re.compile(
-    r"(?:sm|compute)[_ -]?(\d{1,2})\.?(\d)[af]?|(\d{1,2})\.(\d)[af]?|(\d\d?)(\d)"
+    r"(?:(?:sm|compute|cc)[_ -]?(\d\d?)\.?(\d)[af]?|(\d\d?)\.(\d)[af]?|(\d\d?)(\d))"
+    r"(?: ?\+ ?ptx|-real|-virtual)?"
+)
+_OTHER_MAKERS = re.compile(
+    r"\b(amd|radeon|instinct|rocm|mi[ -]?\d\d+[ax]?|rx[ -]?\d{3,4}\w*|\d{4} ?xtx?|gfx\d\w+"
+    r"|apple|mac(book|os)?|mps|metal|intel|arc|gaudi\d?|[xtnc]pu|ascend)\b"
+    r"|^m[1-5]( ?(pro|max|ultra))?$"
 )
 _PACKAGING = re.compile(r"(?<![a-z0-9])\d+ ?g(i?b)?\b|sxm\d?|pci-?e|hbm\de?|max-?q|\((r|tm)\)")
+# What stands around a name: in `nvidia-smi -L`, a MIG slice, a vGPU, Slurm's --gres, and a count.
+_SURROUNDINGS = re.compile(
+    r"^gpu \d+:|\((?!pascal|maxwell).*?\)|\b(mig[ -]?)?(\dc\.)?\dg\.\d+gb([+.-][\w.]+)*"
+    r"|\bgrid\b|(?<=\d)d?x?-(\d-)?\d\d?[abcq]$|^(gres/)?gpu:|:\d+$"
+    r"|^\d{1,4} ?[x\u00d7*] ?(?=[a-z]|\d{3})|[x\u00d7*] ?\d{1,2}$|^\d\d? (?=[a-z])"
+)
 _NOISE = {"nvidia", "geforce", "tesla", "hgx", "gpu", "generation", "edition", "with", "design"}
 _BRANDS = {"rtx", "gtx", "quadro"}
 _VARIANTS = {
-    *("laptop", "mobile", "notebook", "embedded", "ti", "super"),
-    *("nvl", "oem", "v2", "dgxs", "ls", "fhhl", "active"),
+    *("laptop", "mobile", "notebook", "embedded", "ti", "super", "s", "gpus", "fe", "founders"),
+    *("nvl", "oem", "v2", "dgx", "dgxs", "ls", "fhhl", "active", "mega", "mig"),
 }
+# NVIDIA gives one number to a workstation card in each generation, and tells them apart by these.
+_SERIES = re.compile(r"Quadro (?=RTX)|(?<=RTX )(A(?=\d)|PRO )| Ada\b.*| Blackwell\b.*")
+
+
+def gpus_named(text: str, knowledge: Knowledge) -> list[Gpu]:
+    """One GPU, or several capabilities with spaces between them, as in TORCH_CUDA_ARCH_LIST."""
+    words = text.lower().split()
+    several = len(words) > 1 and all(map(_CAPABILITY.fullmatch, words))
+    return [gpu_named(name, knowledge) for name in (words if several else [text])]
 
 
 def gpu_named(text: str, knowledge: Knowledge) -> Gpu:
-    """A model (`RTX 3090`, `a100-sxm4-80gb`) or a capability (`sm_86`, `8.6`)."""
-    if found := _CAPABILITY.fullmatch(text.strip().lower()):
+    """A model (`RTX 3090`, `8x a100-sxm4-80gb`), a capability (`sm_86`, `8.6`) or a family."""
+    typed = " ".join(text[:200].lower().split())
+    if found := _CAPABILITY.fullmatch(typed):
         sm = int("".join(filter(None, found.groups())))
         if sm in knowledge.architectures:
             return Gpu(f"sm_{sm}", sm)
@@ -32,18 +55,19 @@ def gpu_named(text: str, knowledge: Knowledge) -> Gpu:
                 f"the knowledge base has no architecture sm_{sm}",
                 f"It has {known}. For a newer one, run `envsolve kb update`.",
             )
-    # Each pass forgets more words, so `Quadro RTX 6000` is matched before `6000` is tried.
-    for ignored in (_NOISE, _NOISE | _VARIANTS, _NOISE | _BRANDS, _NOISE | _BRANDS | _VARIANTS):
-        wanted = _key(text, ignored)
-        models = [
-            model
-            for model in knowledge.gpus
-            if wanted and any(_key(n, ignored) == wanted for n in (model.name, *model.aliases))
-        ]
-        if models:
-            return _only(text, models)
+    if _OTHER_MAKERS.search(typed):
+        raise InputError(
+            f"{text!r} is not an NVIDIA GPU, and {ONLY_NVIDIA}",
+            "To plan for another machine, name its NVIDIA card, such as --gpu A100.",
+        )
+    family = [a for a in knowledge.architectures.values() if a.family.lower() == typed and a.cards]
+    if family:
+        return _only(text, {f"sm_{a.sm}": a.sm for a in family})
+    for name in (typed, _SURROUNDINGS.sub(" ", typed.replace("_", " "))):
+        if models := _models(name, knowledge):
+            return _only(text, {model.name: model.sm for model in models})
     names = {_key(model.name, _NOISE): model.name for model in knowledge.gpus}
-    near = [names[key] for key in difflib.get_close_matches(_key(text, _NOISE), names, cutoff=0.7)]
+    near = [names[key] for key in difflib.get_close_matches(_key(typed, _NOISE), names, cutoff=0.7)]
     raise InputError(
         f"unknown GPU {text!r}" + (f"; the nearest known: {', '.join(near)}" if near else ""),
         "Give its compute capability instead, such as --gpu sm_86 "
@@ -51,12 +75,41 @@ def gpu_named(text: str, knowledge: Knowledge) -> Gpu:
     )
 
 
-def _only(text: str, models: list[GpuModel]) -> Gpu:
-    if len({model.sm for model in models}) > 1:
-        choices = ", ".join(f"{model.name} (sm_{model.sm})" for model in models)
-        raise InputError(f"GPU {text!r} could be any of: {choices}", "Pass one of these to --gpu.")
-    model = min(models, key=lambda m: len(m.name))
-    return Gpu(model.name, model.sm)
+def _models(name: str, knowledge: Knowledge) -> list[GpuModel]:
+    number = _key(name, _NOISE | _VARIANTS | {"rtx"})
+    namesakes = [
+        model
+        for model in knowledge.gpus
+        if number.isdecimal()
+        and number in model.name
+        and _key(_SERIES.sub("", model.name), _NOISE | {"rtx"}) == number
+    ]
+    if len({model.sm for model in namesakes}) > 1:
+        return namesakes
+    # Each pass forgets more words, so `Quadro RTX 6000` is matched before `6000` is tried.
+    digits = set(re.findall(r"\d+", name))
+    likely = [
+        (model, spelling)
+        for model in knowledge.gpus
+        for spelling in (model.name, *model.aliases)
+        if set(re.findall(r"\d+", spelling)[:1]) <= digits
+    ]
+    for ignored in (_NOISE, _NOISE | _VARIANTS, _NOISE | _BRANDS, _NOISE | _BRANDS | _VARIANTS):
+        wanted = _key(name, ignored)
+        if models := [model for model, own in likely if wanted and _key(own, ignored) == wanted]:
+            return models
+    return []
+
+
+def _only(text: str, sms: dict[str, int]) -> Gpu:
+    if len(set(sms.values())) > 1:
+        cards = {sm: min((n for n in sms if sms[n] == sm), key=len) for sm in sorted(sms.values())}
+        choices = (n if n == f"sm_{sm}" else f"{n} (sm_{sm})" for sm, n in cards.items())
+        raise InputError(
+            f"GPU {text!r} could be any of: {', '.join(choices)}", "Pass one of these to --gpu."
+        )
+    name = min(sms, key=len)
+    return Gpu(name, sms[name])
 
 
 def _key(name: str, ignored: set[str]) -> str:

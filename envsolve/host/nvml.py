@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 from envsolve.errors import InputError
+from envsolve.host.gpu_names import ONLY_NVIDIA
 from envsolve.plan import Gpu
 
 _NAME_IT = 'Name the GPU that the code will run on, such as --gpu "RTX 3090" or --gpu sm_86.'
@@ -42,7 +43,8 @@ def visible_gpus() -> tuple[list[Gpu], str]:
         finally:
             pynvml.nvmlShutdown()
     except pynvml.NVMLError as error:
-        raise InputError(f"--gpu auto found no NVIDIA GPU (NVML: {error})", _NAME_IT) from error
+        message = f"--gpu auto found no NVIDIA GPU (NVML: {error}), and {ONLY_NVIDIA}"
+        raise InputError(message, _NAME_IT) from error
     if not cards:
         raise InputError("--gpu auto found an NVIDIA driver, but no GPU", _NAME_IT)
     setting = os.environ.get("CUDA_VISIBLE_DEVICES")

@@ -1,3 +1,4 @@
+import re
 import sys
 from types import SimpleNamespace
 
@@ -22,7 +23,18 @@ NAMES = {
     **dict.fromkeys(["NVIDIA RTX 6000D", "RTX PRO 6000D", "5090D", "RTX 5090 D V2"], 120),
     **dict.fromkeys(["RTX 3050 A Laptop GPU", "RTX 5000 Ada Embedded", "RTX 4090D"], 89),
     "RTX 3050 Laptop GPU": 86,
-    "RTX 6000": 75,
+    **dict.fromkeys(["8xA100", "8 x A100 80GB", "A100 x8", "8\u00d7A100", "4 A100s", "8*A100"], 80),
+    **dict.fromkeys(["2x4090", "4090x2", "RTX 4090 (24GB)", "4070S", "8.9+PTX", "89-real"], 89),
+    **dict.fromkeys(["NVIDIA A100-SXM4-40GB MIG 1g.5gb", "a100_3g.20gb", "gpu:a100:4"], 80),
+    **dict.fromkeys(["GRID A100D-40C", "GRID A100-1-5C", "DGX A100", "A30 MIG 1g.6gb+me"], 80),
+    **dict.fromkeys(["GPU 0: NVIDIA H100 PCIe (UUID: GPU-5c89)", "Hopper", "9.0a+PTX"], 90),
+    **dict.fromkeys(["nvidia-h100-mega-80gb", "NVIDIA GH200 144G HBM3e"], 90),
+    **dict.fromkeys(["NVIDIA A10-24Q", "8.6+PTX", "Quadro RTX A4000", "cc 8.6"], 86),
+    **dict.fromkeys(["Orin (nvgpu)", "Jetson Orin Nano 8GB"], 87),
+    **dict.fromkeys(["RTX 8000", "nvidia-tesla-t4", "GRID T4-16Q"], 75),
+    "NVIDIA Tegra X1 (nvgpu)": 53,
+    "Titan X (Pascal) x2": 61,
+    "Tesla M4": 52,
     "GeForce GTX TITAN": 35,
     "HGX B200": 100,
     "B200": 100,
@@ -49,6 +61,53 @@ def test_every_known_name_leads_to_its_own_architecture():
 def test_a_name_is_never_guessed(name, words):
     with pytest.raises(InputError, match=words):
         gpu_named(name, KB)
+
+
+@pytest.mark.parametrize("name", ["RTX 6000", "rtx5000", "NVIDIA RTX 4000", "4x RTX 6000 48GB"])
+def test_a_number_that_four_generations_share_is_refused_with_each_card(name):
+    number = re.search(r"\d000", name)[0]
+    with pytest.raises(InputError) as caught:
+        gpu_named(name, KB)
+    for card in ("Quadro RTX {}", "RTX A{}", "RTX {} Ada", "RTX PRO {}"):
+        assert card.format(number) in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    "name", ["MI300X", "AMD Radeon RX 7900 XTX", "7900xtx", "M4", "Apple M2 Max", "Arc A770", "cpu"]
+)
+def test_other_makers_are_told_that_only_nvidia_is_served(name):
+    with pytest.raises(InputError, match="NVIDIA GPUs only"):
+        gpu_named(name, KB)
+
+
+def test_an_arch_list_names_each_of_its_gpus():
+    assert host.gpu_flags(KB, ["7.5 8.6+PTX", "8.0;9.0"]) == ("sm_75", "sm_86", "sm_80", "sm_90")
+
+
+@pytest.mark.parametrize(
+    ("platform", "names"),
+    [
+        ("win-64", "windows Win64 win win_amd64 windows-x64 Windows11"),
+        ("linux-64", "linux linux64 linux/amd64 linux_x86_64 x86_64 wsl2"),
+        ("linux-aarch64", "aarch64 arm64 linux/arm64 linux-aarch64"),
+    ],
+)
+def test_platforms_as_people_type_them(platform, names):
+    assert {host.probe(KB, ["H100"], platform=n).platform for n in names.split()} == {platform}
+
+
+@pytest.mark.parametrize("name", ["osx-arm64", "macos", "win-arm64", ""])
+def test_a_platform_without_cuda_is_refused(name):
+    with pytest.raises(InputError, match="NVIDIA GPUs only"):
+        host.probe(KB, ["H100"], platform=name)
+
+
+@pytest.mark.parametrize("name", ["GH200", "GB200", "DGX Spark", "Orin (nvgpu)", "sm_110"])
+def test_a_gpu_in_an_arm_chip_gets_no_x86_plan(name):
+    assert host.probe(KB, [name]).platform == "linux-aarch64"
+    with pytest.raises(InputError, match="ARM") as caught:
+        host.probe(KB, [name], platform="linux-64")
+    assert "--platform linux-aarch64" in caught.value.hint
 
 
 class NVMLError(Exception):

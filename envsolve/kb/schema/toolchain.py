@@ -84,6 +84,7 @@ class TorchBuild(Entry, frozen=True, kw_only=True):
     # Whether it installs NVIDIA's wheels with the cuBLAS, cuSPARSE and cuSOLVER headers.
     library_headers: bool = False
     local: bool = True  # on PyTorch's index: whether its version ends in a label such as +cu118
+    torchvision_local: bool = True  # whether torchvision has that label too
     # The Pythons that the matching package exists for, where that differs from `pythons`.
     torchvision_pythons: tuple[Minor, ...] | None = None
     torchaudio_pythons: tuple[Minor, ...] | None = None
@@ -98,6 +99,8 @@ class Architecture(Entry, frozen=True, kw_only=True):
     family: str
     isolated: bool = False  # an embedded part: it shares no native code with its neighbours
     joined_in: Minor | None = None  # the CUDA from which it runs its neighbours' code after all
+    platform: Platform | None = None  # the only one that has it: it is built into an ARM chip
+    cards: tuple[str, ...] = ()  # the best known, for people to find their own by
     driver_linux: Dotted = "0"  # the first driver that knows the family
     driver_windows: Dotted = "0"
 
@@ -106,6 +109,7 @@ class GpuModel(Entry, frozen=True, kw_only=True):
     name: str
     sm: int
     aliases: tuple[str, ...] = ()
+    platform: Platform | None = None  # as in Architecture
 
 
 class CompilerRelease(Entry, frozen=True, kw_only=True):
@@ -163,6 +167,7 @@ class Break(Entry, frozen=True, kw_only=True):
     id: str
     when: When
     why: str
+    uses: tuple[str, ...] = ()  # if any, it builds, and only these names of torch fail as they run
 
 
 class Pin(Entry, frozen=True, kw_only=True):
@@ -230,11 +235,13 @@ class TorchVariant(Entry, frozen=True, kw_only=True):
     python: str = ""  # narrows the Pythons that PyPI has wheels for
     glibc: Dotted | None = None
     local: bool = True
+    torchvision_local: str = ""  # the torch releases whose torchvision has the label too
     torchaudio: bool = True  # whether the index has it beside this flavour
     library_headers: bool = False  # on Linux: Windows wheels bundle the libraries without headers
 
     def __post_init__(self) -> None:
         SpecifierSet(self.torch)
+        SpecifierSet(self.torchvision_local)
         SpecifierSet(self.python)
 
     @property
@@ -262,6 +269,7 @@ class TorchVariant(Entry, frozen=True, kw_only=True):
                 glibc=(self.glibc or twin.glibc) if linux else "2.17",
                 library_headers=self.library_headers and linux,
                 local=self.local,
+                torchvision_local=admits(self.torchvision_local, twin.version),
                 torchaudio_pythons=None if self.torchaudio else (),
             )
 
