@@ -33,6 +33,10 @@ _MAX_READ = 32 << 20  # far above torch's zip directory, the largest thing that 
 _HINT = "Check the network and the index (--index-url), then run the command again."
 
 
+class NotFound(EnvsolveError):
+    """The server answered, and has nothing at that address."""
+
+
 class Wheel(Value, frozen=True, kw_only=True):
     filename: str
     url: str
@@ -108,7 +112,17 @@ class Index:
 
     def links(self, project: str) -> list[Link]:
         """Every file that the index lists for it, each with an absolute URL."""
-        url = f"{self._url}{canonicalize_name(project)}/"
+        return self.page(f"{self._url}{canonicalize_name(project)}/")
+
+    def files(self, project: str) -> list[Link]:
+        """As `links`; but none, where the index has no such project."""
+        try:
+            return self.links(project)
+        except NotFound:
+            return []
+
+    def page(self, url: str) -> list[Link]:
+        """The files on any page of links, such as one given to --find-links."""
         with self.get(url, {"Accept": _ACCEPT}) as response:
             if response.headers.get("Content-Type", "").lower().startswith(_JSON):
                 page = msgspec.json.decode(response.content, type=_Page)
@@ -169,7 +183,8 @@ class Index:
                 stream=True,
             ) as got:
                 if not got.ok:
-                    raise EnvsolveError(f"{_public(url)} answered HTTP {got.status_code}", _HINT)
+                    kind = NotFound if got.status_code == 404 else EnvsolveError
+                    raise kind(f"{_public(url)} answered HTTP {got.status_code}", _HINT)
                 yield got
         except (OSError, msgspec.DecodeError) as error:
             raise EnvsolveError(f"cannot read {_public(url)}: {_public(error)}", _HINT) from None
