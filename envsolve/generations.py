@@ -1,10 +1,11 @@
 """What a repo needs on each generation of GPU."""
 
+import re
 from typing import Literal
 
 from msgspec.structs import replace
 
-from envsolve import solver
+from envsolve import host, solver
 from envsolve.api import Inputs, Repo, gather
 from envsolve.errors import NoSolution
 from envsolve.kb import Knowledge
@@ -31,24 +32,28 @@ class Row(Value, frozen=True, kw_only=True):
     deviations: tuple[Deviation, ...] = ()
     patches: tuple[Patch, ...] = ()
     conflict: tuple[str, ...] = ()
+    cards: tuple[str, ...] = ()  # the one that was named, or the best known of the architecture
 
 
 def matrix(repo: Repo, request: Request) -> tuple[Row, ...]:
     """A row for each GPU of the flags, or else for each architecture that is sold as a card."""
-    asked = gather(repo, replace(request, gpu=request.gpu or tuple(_architectures())))
+    asked = gather(repo, replace(request, gpu=request.gpu or tuple(_architectures(request))))
     return tuple(_row(asked, gpu) for gpu in asked.target.gpus)
 
 
-def _architectures() -> list[str]:
+def _architectures(request: Request) -> list[str]:
     """The isolated ones are Jetson's, which need NVIDIA's own builds of torch."""
-    known = Knowledge().architectures
-    return [f"sm_{sm}" for sm in sorted(known) if not known[sm].isolated]
+    platforms = (None, host.platform_named(request.platform or None))
+    known = sorted(Knowledge().architectures.items())
+    return [f"sm_{sm}" for sm, a in known if not a.isolated and a.platform in platforms]
 
 
 def _row(asked: Inputs, gpu: Gpu) -> Row:
     known = asked.kb.architectures.get(gpu.sm)  # `auto` may find a newer card
     family = known.family if known else "Unknown"
     row = Row(gpu=gpu.name, sm=gpu.sm, family=family, status="impossible")
+    cards = known.cards if known and gpu.name == f"sm_{gpu.sm}" else (gpu.name,)
+    row = replace(row, cards=tuple(re.sub(r"^(NVIDIA )?(GeForce )?", "", card) for card in cards))
     # As on a machine that has the card, where a setup.py that looks for one needs no patch.
     target = replace(asked.target, gpus=(gpu,), gpu_visible=True)
     try:

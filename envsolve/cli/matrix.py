@@ -6,10 +6,12 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Annotated
 
 import typer
+from msgspec.structs import replace
 
 from envsolve.cli import options as o
 from envsolve.cli.common import Json, command, print_json
 from envsolve.request import Flags, Request
+from envsolve.versions import parse, shown
 
 if TYPE_CHECKING:
     from envsolve.generations import Row
@@ -33,7 +35,8 @@ def matrix(
     if as_json:
         print_json({"rows": rows})
     elif markdown:
-        typer.echo("\n".join(map(_markdown, (_HEAD, ("---",) * len(_HEAD), *_lines(rows)))))
+        owned = rows if flags.get("gpu") else [row for row in rows if row.cards]
+        typer.echo("\n".join(map(_markdown, (_HEAD, ("---",) * len(_HEAD), *_merged(owned)))))
     else:
         table = [dict(zip(_HEAD, line, strict=True)) for line in _lines(rows)]
         typer.echo("\n".join(aligned(table)))
@@ -45,8 +48,18 @@ def _lines(rows: "Sequence[Row]") -> Iterator[tuple[str, ...]]:
         yield (f"{family} ({', '.join(row.gpu for row in alike)})", *cells)
 
 
+def _merged(rows: "Sequence[Row]") -> Iterator[tuple[str, ...]]:
+    """All cards that get the same plan share a line, with a driver that serves them all."""
+    alike: dict[tuple[str, ...], list[Row]] = {}
+    for row in rows:
+        alike.setdefault(_cells(replace(row, min_driver=None)), []).append(row)
+    for group in alike.values():
+        cards = ", ".join(card for row in group for card in row.cards or (row.gpu,))
+        yield (cards, *_cells(max(group, key=lambda row: parse(row.min_driver or "0"))))
+
+
 def _cells(row: "Row") -> tuple[str, ...]:
-    why = [f"{d.name} {d.stated} -> {d.chosen}" for d in row.deviations]
+    why = [f"{d.name} {shown(d.stated)} -> {d.chosen}" for d in row.deviations]
     why += dict.fromkeys(patch.kind for patch in row.patches)
     return (
         row.status,

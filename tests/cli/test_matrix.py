@@ -72,3 +72,11 @@ def test_a_card_newer_than_the_knowledge_gets_a_row(make_repo, monkeypatch):
     monkeypatch.setattr(nvml, "visible_gpus", lambda: ([Gpu("Future", 200)], "999.1"))
     row = rows(make_repo(REPO), "--gpu", "auto")[200]
     assert (row["family"], row["status"]) == ("Unknown", "impossible")
+
+
+def test_markdown_has_a_line_for_each_plan_and_names_cards(make_repo):
+    text = cli("matrix", make_repo(REPO), "--markdown", "--sources", "pypi,conda-forge").stdout
+    kept, moved = (line.split(" | ") for line in text.splitlines()[2:])
+    assert all(card in kept[0] for card in ("GTX 10 series", "V100", "RTX 40 series", "H100"))
+    assert (kept[1], moved[1], moved[7]) == ("as stated", "moved", "torch 2.1.2 -> 2.8.0 |")
+    assert "RTX 50 series" in moved[0] and "sm_" not in text
