@@ -8,7 +8,7 @@ from envsolve.plan import Deviation
 from envsolve.project import Statement
 from envsolve.solver.conflict import clashing_facts, describe
 from envsolve.solver.order import LOSES, Order
-from envsolve.solver.rules import RULES, Rule
+from envsolve.solver.rules import RULES, Rule, python_source, toolkit_source, torch_source
 from envsolve.solver.search import Search
 from envsolve.solver.space import Candidate, Problem
 from envsolve.versions import admits, arch_name, shown
@@ -24,16 +24,25 @@ def why_not(p: Problem, chosen: Candidate, name: str, spec: str) -> tuple[str, .
         return clashing_facts(forced)
     if other == chosen:
         return ("that is what was chosen",)
+    loss = _loss(p, chosen, other)
+    return (f"{describe(other)} would work, but {loss}; --{name} {shown(spec)} chooses it",)
+
+
+def _loss(p: Problem, chosen: Candidate, other: Candidate) -> str:
+    """Why a candidate that obeys every rule ranks after the chosen one."""
+    if not any(p.broken_uses(chosen).values()):
+        for entry, use in p.broken_uses(other).items():
+            if use:
+                return f"{use.evidence} uses {use.name}. {entry.why.rstrip('.')}"
     order = Order(p)
     fields = zip(LOSES.values(), order.rank(chosen), order.rank(other), strict=True)
-    loss = next((words for words, ours, theirs in fields if ours != theirs), "it is no better")
-    return (f"{describe(other)} would work, but {loss}; --{name} {shown(spec)} chooses it",)
+    return next((words for words, ours, theirs in fields if ours != theirs), "it is no better")
 
 
 def deviations(p: Problem, c: Candidate) -> Iterator[Deviation]:
     chosen = {"python": c.python.version, "torch": c.build.version, "cuda": c.build.cuda}
     for name, version in chosen.items():
-        stated = p.stated(name)
+        stated = p.stated(name, c.python.version)
         if stated is None or stated.admits(version):
             continue
         if name == "cuda" and c.toolkit and stated.admits(c.toolkit.version):
@@ -43,7 +52,7 @@ def deviations(p: Problem, c: Candidate) -> Iterator[Deviation]:
         elif p.request.prefer == "latest":
             why = "--prefer latest takes the newest that builds"
         else:
-            why = _in_the_way(p, c, stated)
+            why = _obstacle(p, c, stated)
         yield Deviation(name, stated.spec, version, why)
     for wanted in p.project.needs.requirements:
         version = p.family_version(wanted.name, c) if wanted.name in p.family else ""
@@ -53,31 +62,44 @@ def deviations(p: Problem, c: Candidate) -> Iterator[Deviation]:
             )
 
 
-def _in_the_way(p: Problem, c: Candidate, stated: Statement) -> str:
-    """The first rule against the stated version, with the rest of the plan as near as can be."""
-    name = stated.name
-    if name == "python":
-        if not any(map(stated.admits, c.build.pythons)):
-            return f"torch {c.build.version} has no build for it"
-        return "the toolkit or one of the repo's packages cannot be had for it"
-    version = "version" if name == "torch" else "cuda"
-    builds = [b for b in p.builds if stated.admits(getattr(b, version))]
-    if name == "cuda":
-        builds = [b for b in builds if b.version == c.build.version]
-        if not builds:
-            return f"torch {c.build.version} has no build for it"
-    if not builds:
-        return f"no CUDA build of it is known for {p.target.platform}"
-    # The build that the rules let furthest is the one that the user would have tried.
+def _obstacle(p: Problem, c: Candidate, stated: Statement) -> str:
+    """What keeps the stated version out.
+
+    Python and CUDA give way to torch, so their reasons may cite it. Its own never cites them.
+    """
     forced = Problem(p.project, p.target, p.request, p.kb)
-    forced.builds = builds
+    if stated.name == "torch":
+        forced.builds = [b for b in p.builds if stated.admits(b.version)]
+        if not forced.builds:
+            return f"no CUDA build of it is known for {p.target.platform}"
+    else:
+        forced.builds = [b for b in p.builds if b.version == c.build.version]
+        if stated.name == "cuda":
+            forced.builds = [b for b in forced.builds if stated.admits(b.cuda)]
+        else:
+            forced.pythons = [python for python in p.pythons if stated.admits(python.version)]
+            absent = [python_source(p, Candidate(c.build, python)) for python in forced.pythons]
+            if absent and all(absent):
+                return str(absent[-1])
+        versions = {python.version for python in forced.pythons}
+        if not any(versions.intersection(build.pythons) for build in forced.builds):
+            return f"torch {c.build.version} has no build for it"
+    if other := Search(forced).best():
+        return _loss(p, c, other)
+    # The build that the rules let furthest is the one that the user would have tried.
     kept: list[Rule] = []
-    for rule in sorted(RULES, key=lambda rule: rule.name.endswith("_source")):
+    for rule in sorted(
+        RULES, key=lambda r: r.check in (torch_source, python_source, toolkit_source)
+    ):
         if not Search(forced, [*kept, rule]).exists():
-            nearest = Search(forced, kept).best()
-            return (nearest and rule.check(forced, nearest)) or rule.name
+            break
         kept.append(rule)
-    return "it does not go with the rest of what the repo states"
+    nearest = Search(forced, kept).best()
+    assert nearest
+    fact = rule.check(forced, nearest) or rule.name
+    if rule.check is python_source:
+        return f"it is built for Python {', '.join(nearest.build.pythons)}; {fact}"
+    return fact
 
 
 def reasons(p: Problem, c: Candidate) -> dict[str, str]:
@@ -85,14 +107,14 @@ def reasons(p: Problem, c: Candidate) -> dict[str, str]:
     known = p.request.as_of or p.project.date
     dated = f"the repo's date ({known})" if known else ""
     found = {
-        "python": _asked(p, "python", c.python.version)
+        "python": _asked(p, c, "python", c.python.version)
         or ("installed here" if c.python.installed else "")
         or f"torch {c.build.version} has a build for it, and it suits {dated or 'its time'}",
-        "torch": _asked(p, "torch", c.build.version) or _torch_reason(p, c, dated),
+        "torch": _asked(p, c, "torch", c.build.version) or _torch_reason(p, c, dated),
     }
     if c.toolkit:
         same = c.toolkit.version == c.build.cuda
-        found["toolkit"] = _asked(p, "cuda", c.toolkit.version) or (
+        found["toolkit"] = _asked(p, c, "cuda", c.toolkit.version) or (
             "the CUDA that this torch was built with"
             if same
             else f"the nearest to torch's CUDA {c.build.cuda} that can be used"
@@ -111,8 +133,8 @@ def reasons(p: Problem, c: Candidate) -> dict[str, str]:
     return found
 
 
-def _asked(p: Problem, name: str, version: str) -> str:
-    stated = p.stated(name)
+def _asked(p: Problem, c: Candidate, name: str, version: str) -> str:
+    stated = p.stated(name, c.python.version)
     if getattr(p.request, name):
         return f"asked for with --{name}"
     if stated and stated.admits(version) and stated.spec.startswith("=="):
@@ -121,13 +143,16 @@ def _asked(p: Problem, name: str, version: str) -> str:
 
 
 def _torch_reason(p: Problem, c: Candidate, dated: str) -> str:
-    stated = p.stated("torch")
+    stated = p.stated("torch", c.python.version)
+    nearest = "the nearest to {} that can be built for this GPU"
+    if p.proven(c) and Order(p).rank(c).torch_distance:
+        nearest = "the nearest to {} that has a proven toolchain and serves this GPU"
     if c.build.origin == "system":
         return "installed here"
     if p.request.prefer == "faithful" and stated and not stated.admits(c.build.version):
-        return f"the nearest to {shown(stated.spec)} that can be built for this GPU"
+        return nearest.format(shown(stated.spec))
     if p.request.prefer == "faithful" and dated:
-        return f"the nearest to {dated} that can be built for this GPU"
+        return nearest.format(dated)
     return "the newest that can be built for this GPU"
 
 
@@ -158,6 +183,9 @@ def warnings(p: Problem, c: Candidate) -> Iterator[str]:
             f"the build needs {compiler} ({compiler.release.studio}): in the Visual Studio "
             f"Installer, add the component {compiler.release.component}"
         )
+    for entry, use in p.broken_uses(c).items():
+        where = f"{use.evidence} uses {use.name}" if use else "No such use was found in the repo"
+        yield f"{entry.why} {where}."
     if "pypi" not in p.request.sources:
         yield "--sources leaves out pypi, so the repo's requirements must be installed already"
     if c.python.installed and project.builds.conda_packages:

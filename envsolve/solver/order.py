@@ -5,17 +5,20 @@ import datetime
 from functools import cached_property
 from typing import NamedTuple
 
+from envsolve.project import Statement
 from envsolve.solver.space import Candidate, CompilerChoice, Problem
 from envsolve.versions import admits, minor, named_versions, parse
 
 _ORIGINS = ("pypi", "pytorch", "conda-forge", "system")
 _TOOLKIT_ORIGINS = ("conda-forge", "pypi", "nvidia", "system")
+_UNPROVEN = 1.5  # minors: a torch that must move goes one further to reach a proven toolchain
 
 
 class Rank(NamedTuple):
     """Compared field by field. `LOSES` words each field for `--why-not`."""
 
     python_requires: int
+    fails_when_run: int
     stated_torch: int
     stated_python: int
     stated_cuda: int
@@ -23,9 +26,10 @@ class Rank(NamedTuple):
     flag_cuda: int
     compiler_missing: int
     patches: int
-    torch_distance: int
+    torch_distance: float
     compiled_companions: int
     torch_age: int
+    may_fail_when_run: int
     cuda_distance: int
     toolkit_distance: int
     toolkit_route: int
@@ -39,6 +43,7 @@ class Rank(NamedTuple):
 
 LOSES = {
     "python_requires": "its Python is outside what the package declares",
+    "fails_when_run": "the repo uses a part of torch that fails with it on this GPU",
     "stated_torch": "its torch is not the one that the authors stated",
     "stated_python": "its Python is not the one that the authors stated",
     "stated_cuda": "its CUDA is not the one that the authors stated",
@@ -46,9 +51,10 @@ LOSES = {
     "flag_cuda": "its torch was built with another CUDA than the one asked for",
     "compiler_missing": "its compiler is not installed",
     "patches": "it needs more patches",
-    "torch_distance": "its torch is further from the repo's own (or, lacking that, from its date)",
+    "torch_distance": "its torch is further from the repo's own or from its date, or is not proven",
     "compiled_companions": "more of the repo's packages would have to be compiled",
     "torch_age": "a newer torch does as well",
+    "may_fail_when_run": "a part of torch fails with it on this GPU",
     "cuda_distance": "its CUDA is further from the one that the authors stated",
     "toolkit_distance": "its nvcc is further from the CUDA that its torch was built with",
     "toolkit_route": "its toolkit is harder to come by",
@@ -70,17 +76,18 @@ class Order:
     def __init__(self, problem: Problem) -> None:
         self.p = problem
         self.faithful = problem.request.prefer == "faithful"
-        self._distances: dict[str, int] = {}
+        self._distances: dict[tuple[str, Statement | None], int] = {}
 
-    def lower_bound(self, c: Candidate) -> tuple[int, ...]:
+    def lower_bound(self, c: Candidate) -> tuple[float, ...]:
         """A bound on the rank that leaves the repo's packages, which take long to weigh, aside."""
         return (
             self._outside_python_requires(c),
-            self._departs("torch", c.build.version),
+            any(self.p.broken_uses(c).values()),
+            self._departs("torch", c.build.version, c.python.version),
             self._departs("python", c.python.version),
             self._departs("cuda", c.build.cuda),
             *(0, 0, 0, 0),
-            self._torch_distance(c.build.version),
+            self._torch_distance(c),
             0,
             -self._releases.index(c.build.version),
         )
@@ -96,26 +103,27 @@ class Order:
         }
         codes = p.archs(build.version, toolkit.version) if toolkit else {}
         route = toolkit.route if toolkit else None
-        probe = p.probe(c)
         return Rank(
             python_requires=self._outside_python_requires(c),
-            stated_torch=self._departs("torch", build.version),
+            fails_when_run=any(p.broken_uses(c).values()),
+            stated_torch=self._departs("torch", build.version, c.python.version),
             stated_python=self._departs("python", c.python.version),
             stated_cuda=self._departs("cuda", build.cuda),
             stated_packages=self.faithful and p.packages.bends(bare),
             flag_cuda=not admits(p.request.cuda, build.cuda),
             compiler_missing=bool(toolchain.msvc and c.compiler and not c.compiler.installed),
             patches=len(patches) if self.faithful else 0,
-            torch_distance=self._torch_distance(build.version),
+            torch_distance=self._torch_distance(c),
             compiled_companions=len(p.packages.compiled(bare)) if self.faithful else 0,
             torch_age=-self._releases.index(build.version),
+            may_fail_when_run=len(p.broken_uses(c)),
             cuda_distance=self._distance("cuda", build.cuda),
             toolkit_distance=self._toolkit_distance(c),
             toolkit_route=(not route.confirmed) + (route.origin != route.channel.split("/")[0])
             if route and route.channel
             else int(toolkit is not None),
             arch_gap=sum(sm - (code or 0) for sm, code in codes.items()),
-            unproven=bool(toolkit) and not (probe and probe.built),
+            unproven=bool(toolkit) and not p.proven(c),
             origins=(
                 _ORIGINS.index(build.origin),
                 c.python.installed is not None,
@@ -128,12 +136,12 @@ class Order:
 
     def _outside_python_requires(self, c: Candidate) -> int:
         return sum(
-            (s.name, s.strength) == ("python", "enforced") and not s.admits(c.python.version)
-            for s in self.p.project.needs.statements
+            s.strength == "enforced" and not s.admits(c.python.version)
+            for s in self.p.statements("python")
         )
 
-    def _departs(self, name: str, version: str) -> bool:
-        stated = self.p.stated(name)
+    def _departs(self, name: str, version: str, python: str = "") -> bool:
+        stated = self.p.stated(name, python)
         return self.faithful and stated is not None and not stated.admits(version)
 
     def _distance(self, name: str, version: str) -> int:
@@ -162,29 +170,36 @@ class Order:
             found.setdefault(minor(version), self.p.kb.torches[version].date)
         return found
 
-    def _torch_distance(self, version: str) -> int:
-        """Minors from the stated torch; within the statement, days from the repo's date."""
-        if version not in self._distances:
-            self._distances[version] = self._measure(version) if self.faithful else 0
-        return self._distances[version]
-
-    def _measure(self, version: str) -> int:
-        steps = list(map(_steps, self._minors))
-        place = steps.index(_steps(version))
-        stated = self.p.stated("torch")
-        if stated and self._departs("torch", version):
-            places = [bisect.bisect_left(steps, _steps(v)) for v in named_versions(stated.spec)]
-            return min((abs(place - other) for other in places), default=0)
-        # Inside a bound, a release that the authors say they ran beats one guessed from the date.
-        tried = [s for s in self.p.project.needs.statements if s.name == "torch"]
-        for statement in tried:
-            ran = [v for v in self._releases if statement.admits(v) and tried[0].admits(v)]
-            if statement.spec.startswith("==") and len(set(map(minor, ran))) == 1:
-                return abs(place - steps.index(_steps(ran[0])))
-        if self.p.date is None:
+    def _torch_distance(self, c: Candidate) -> float:
+        """Minors from the stated torch; within the statement, from that of the repo's date."""
+        if not self.faithful:
             return 0
-        dates = [*self._minors.values(), datetime.date.max]
-        return max(0, (dates[place] - self.p.date).days, (self.p.date - dates[place + 1]).days)
+        version, statements = c.build.version, self.p.statements("torch", c.python.version)
+        key = version, next(iter(statements), None)
+        if key not in self._distances:
+            place = list(self._minors).index(minor(version))
+            targets = self._targets(version, statements)
+            self._distances[key] = min((abs(place - other) for other in targets), default=0)
+        distance = self._distances[key]
+        return distance + _UNPROVEN if distance and not self.p.proven(c) else distance
+
+    def _targets(self, version: str, statements: list[Statement]) -> list[int]:
+        """The places among the minors that a torch should be near to."""
+        steps = list(map(_steps, self._minors))
+        if statements and not statements[0].admits(version):
+            named = named_versions(statements[0].spec)
+            return [bisect.bisect_left(steps, _steps(v)) for v in named]
+        # Inside a bound, a release that the authors say they ran beats one guessed from the date.
+        allowed = [v for v in self._releases if not statements or statements[0].admits(v)]
+        for statement in statements:
+            ran = {_steps(v) for v in allowed if statement.admits(v)}
+            if statement.spec.startswith("==") and len(ran) == 1:
+                return [steps.index(ran.pop())]
+        if self.p.date is None:
+            return []
+        of_date = bisect.bisect_right(list(self._minors.values()), self.p.date) - 1
+        places = (steps.index(_steps(v)) for v in allowed)
+        return [min(places, key=lambda place: abs(place - of_date))]
 
     def _python(self, c: Candidate) -> tuple[int, ...]:
         released = self.p.kb.torches[c.build.version].date

@@ -93,7 +93,8 @@ def _torch(p: Problem, c: Candidate) -> tuple[str, ...]:
     local = f"+{_variant(c)}" if c.build.origin == "pytorch" and c.build.local else ""
     versions = {"torch": c.build.version} | {n: p.family_version(n, c) for n in p.family}
     # Old torchaudio wheels have no label. Without one, the index's own still beats PyPI's.
-    return tuple(f"{n}=={v}{'' if n == 'torchaudio' else local}" for n, v in versions.items())
+    labels = {"torch": local, "torchvision": local if c.build.torchvision_local else ""}
+    return tuple(f"{n}=={v}{labels.get(n, '')}" for n, v in versions.items())
 
 
 def _conda(p: Problem, c: Candidate) -> list[str]:

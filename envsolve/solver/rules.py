@@ -42,10 +42,10 @@ def _allowed(p: Problem) -> str:
     return f"--sources allows only {', '.join(sorted(p.request.sources))}"
 
 
-def _strictly(p: Problem, name: str, version: str) -> str | None:
-    for stated in p.project.needs.statements if p.request.strict else ():
-        binds = stated.strength == "enforced" or stated is p.stated(name)
-        if stated.name == name and binds and not stated.admits(version):
+def _strictly(p: Problem, c: Candidate, name: str, version: str) -> str | None:
+    python = c.python.version if name == "torch" else ""
+    for place, stated in enumerate(p.statements(name, python) if p.request.strict else ()):
+        if (place == 0 or stated.strength == "enforced") and not stated.admits(version):
             return f"{stated.evidence} asks for {name}{stated.spec}, and --strict keeps to it"
     return None
 
@@ -87,21 +87,21 @@ def compiler_flag(p: Problem, c: Candidate) -> str | None:
     return f"{c.compiler.release.name} {shown(p.request.compiler)} is asked for"
 
 
-@rule("torch")
+@rule("python")
 def strict_torch(p: Problem, c: Candidate) -> str | None:
-    return _strictly(p, "torch", c.build.version)
+    return _strictly(p, c, "torch", c.build.version)
 
 
 @rule("python")
 def strict_python(p: Problem, c: Candidate) -> str | None:
-    return _strictly(p, "python", c.python.version)
+    return _strictly(p, c, "python", c.python.version)
 
 
 @rule("toolkit")
 def strict_cuda(p: Problem, c: Candidate) -> str | None:
-    if c.toolkit and not _strictly(p, "cuda", c.toolkit.version):
+    if c.toolkit and not _strictly(p, c, "cuda", c.toolkit.version):
         return None
-    return _strictly(p, "cuda", c.build.cuda)
+    return _strictly(p, c, "cuda", c.build.cuda)
 
 
 @rule("python")
@@ -329,7 +329,7 @@ def cxx_standard(p: Problem, c: Candidate) -> str | None:
 def known_breaks(p: Problem, c: Candidate) -> str | None:
     conditions = p.conditions(c)
     for entry in p.kb.breaks:
-        if any(entry.when.holds(**conditions, sm=str(sm)) for sm in p.sms):
+        if not entry.uses and any(entry.when.holds(**conditions, sm=str(sm)) for sm in p.sms):
             return entry.why
     probe = p.probe(c)
     if probe and not probe.built:

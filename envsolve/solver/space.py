@@ -10,6 +10,7 @@ from envsolve import patching
 from envsolve.kb import Knowledge
 from envsolve.kb.schema.toolchain import (
     Architecture,
+    Break,
     CompilerRelease,
     CudaRelease,
     Probe,
@@ -17,7 +18,8 @@ from envsolve.kb.schema.toolchain import (
     TorchBuild,
 )
 from envsolve.packages import PackagePlanner
-from envsolve.project import Hazard, Project, Statement
+from envsolve.packages.requirements import applies
+from envsolve.project import Hazard, Project, Requirement, Statement, Use
 from envsolve.request import Request
 from envsolve.steps.gpu_code import runs
 from envsolve.target import InstalledCompiler, InstalledPython, InstalledToolkit, Target
@@ -67,6 +69,8 @@ class Problem:
         self.request = request
         self.kb = kb
         self.sms = tuple(sorted({gpu.sm for gpu in target.gpus}))
+        self._statements: dict[tuple[str, str], list[Statement]] = {}
+        self._broken: dict[int, dict[Break, Use | None]] = {}
         self.date: datetime.date | None = request.as_of or project.date or self._time_of_pin()
         self.packages = PackagePlanner(replace(project, date=self.date), kb, request.sources)
         self._isolated = tuple(sm for sm, entry in kb.architectures.items() if entry.isolated)
@@ -175,8 +179,46 @@ class Problem:
     def breaks_build(self, hazard: Hazard, toolchain: Toolchain) -> bool:
         return patching.breaks_build(hazard, toolchain, self.kb.hazards)
 
-    def stated(self, name: str) -> Statement | None:
-        return self.project.needs.stated(name)
+    def statements(self, name: str, python: str = "") -> list[Statement]:
+        """Those whose markers hold on the platform, and for that Python; the most trusted first."""
+        if (name, python) not in self._statements:
+            pythons = [python] if python else list(self.kb.pythons)
+            named = (s for s in self.project.needs.statements if s.name == name)
+            held = [s for s in named if any(self._holds(s, version) for version in pythons)]
+            # A Python that no marker allows for is no way around the authors' versions.
+            held = held or (self.statements(name) if python else [])
+            # What is said of this platform alone beats what is said of all.
+            self._statements[name, python] = sorted(held, key=lambda s: "platform" not in s.marker)
+        return self._statements[name, python]
+
+    def _holds(self, statement: Statement, python: str) -> bool:
+        line = Requirement(name="torch", marker=statement.marker, evidence=statement.evidence)
+        return applies(line, self.target.platform, python)
+
+    def stated(self, name: str, python: str = "") -> Statement | None:
+        return next(iter(self.statements(name, python)), None)
+
+    def broken_uses(self, candidate: Candidate) -> dict[Break, Use | None]:
+        """The known faults at run time, each with a place where the repo's code would meet it."""
+        build = candidate.build
+        if id(build) not in self._broken:
+            conditions = self.conditions(Candidate(build, candidate.python))
+            self._broken[id(build)] = {
+                entry: use
+                for entry, use in self._run_time_breaks.items()
+                if any(entry.when.holds(**conditions, sm=str(sm)) for sm in self.sms)
+            }
+        return self._broken[id(build)]
+
+    @cached_property
+    def _run_time_breaks(self) -> dict[Break, Use | None]:
+        uses = [use for use in self.project.reach.uses if use.certainty != "guarded"]
+        below = {entry: tuple(f"{name}." for name in entry.uses) for entry in self.kb.breaks}
+        return {
+            entry: next((use for use in uses if f"{use.name}.".startswith(names)), None)
+            for entry, names in below.items()
+            if names
+        }
 
     def runs_on(self, code: int, sm: int, cuda: str = "0") -> bool:
         """Whether native code from that CUDA runs on the GPU."""
@@ -247,6 +289,18 @@ class Problem:
                 *(toolkit.version, toolkit.origin, compiler.label),
             )
         )
+
+    def proven(self, candidate: Candidate) -> bool:
+        """With no toolkit, whether the probe was built with its torch and any toolkit."""
+        if candidate.toolkit is None:
+            return candidate.build.key in self._proven_builds
+        probe = self.probe(candidate)
+        return probe is not None and probe.built
+
+    @cached_property
+    def _proven_builds(self) -> set[object]:
+        built = (probe for probe in self.kb.probes.values() if probe.built)
+        return {(p.torch, p.torch_cuda, p.torch_origin, p.platform) for p in built}
 
     def driver_for(self, entry: CudaRelease | Architecture) -> str:
         return entry.driver_windows if self.target.platform == "win-64" else entry.driver_linux

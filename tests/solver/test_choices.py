@@ -1,10 +1,12 @@
 from datetime import date
 
 import pytest
+from msgspec.structs import replace
 
 from envsolve import NoSolution, solver
-from envsolve.project import Extension
+from envsolve.project import Extension, Statement
 from envsolve.target import InstalledCompiler, InstalledPython, InstalledToolkit, InstalledTorch
+from tests.solver.support import HERE as HERE_LINE
 from tests.solver.support import facts, machine, options, project, solve
 
 HERE = "pypi,conda-forge"
@@ -37,13 +39,63 @@ def test_cuda_12_4_on_aarch64_avoids_gcc_13_2():
     assert solve(project(), target, cuda="12.6", compiler="13.2").toolchain.gcc == "13.2.0"
 
 
-@pytest.mark.parametrize(("sm", "torch", "cuda"), [(90, "2.0.1", "11.8"), (120, "2.7.1", "12.8")])
-def test_torch_moves_as_little_as_the_gpu_demands(sm, torch, cuda):
+@pytest.mark.parametrize(("sm", "torch", "cuda"), [(90, "2.1.2", "12.1"), (120, "2.8.0", "12.8")])
+def test_a_torch_that_must_move_lands_on_the_nearest_proven_toolchain(sm, torch, cuda):
     plan = solve(project(torch="==1.7.0"), machine(sm))
     assert (plan.torch.version, plan.torch.cuda, plan.toolkit.version) == (torch, cuda, cuda)
     (deviation,) = plan.deviations
     assert (deviation.name, deviation.stated, deviation.chosen) == ("torch", "==1.7.0", torch)
     assert f"sm_{sm}" in deviation.why
+    assert plan.evidence == "proven"
+    undeclared = project(extension=None, date=date(2021, 1, 1))
+    assert solve(undeclared, machine(sm)).torch.version == torch
+
+
+def test_proof_moves_no_torch_that_can_stay_nor_any_by_years():
+    assert solve(project(torch="==2.7.1"), machine(120)).torch.version == "2.7.1"
+    assert solve(project(torch="==1.4.0"), machine(80)).torch.version == "1.7.1"
+    assert solve(project(torch="==1.7.0"), machine(120, platform="win-64")).torch.version == "2.7.1"
+
+
+def marked(*pins, **stated):
+    repo = project(**stated)
+    statements = [
+        Statement(name="torch", spec=spec, marker=marker, strength="required", evidence=HERE_LINE)
+        for spec, marker in pins
+    ]
+    return replace(
+        repo, needs=replace(repo.needs, statements=(*statements, *repo.needs.statements))
+    )
+
+
+@pytest.mark.parametrize("strict", [False, True])
+@pytest.mark.parametrize("python", ["3.8", "3.9", "3.10", "3.11", ""])
+def test_torch_pins_with_exclusive_markers_give_a_pair_that_the_file_allows(python, strict):
+    repo = marked(("==1.13.1", 'python_version < "3.10"'), ("==2.1.2", 'python_version >= "3.10"'))
+    plan = solve(repo, machine(86), python=python, strict=strict)
+    assert plan.torch.version == ("1.13.1" if plan.python in ("3.8", "3.9") else "2.1.2")
+    assert plan.deviations == ()
+
+
+def test_a_pin_for_one_platform_holds_there_alone():
+    repo = marked(("==2.4.1", ""), ("==2.1.2", 'sys_platform == "win32"'))
+    found = [solve(repo, machine(86, platform=p)).torch.version for p in ("linux-64", "win-64")]
+    assert found == ["2.4.1", "2.1.2"]
+
+
+def test_a_python_outside_every_marker_is_no_way_around_the_pin():
+    plan = solve(marked(("==1.13.1", 'python_version < "3.11"')), machine(120))
+    assert [deviation.name for deviation in plan.deviations] == ["torch"]
+
+
+def test_no_two_deviations_cite_each_other():
+    target = machine(86, pythons=(InstalledPython(version="3.12", executable="/bin/python3"),))
+    repo = project(extension=None, torch="==1.13.1", python="==3.8.*")
+    why = {d.name: d.why for d in solve(repo, target, sources="pypi").deviations}
+    assert why["python"].startswith("Python 3.8 is not installed")
+    assert why["torch"].startswith("it is built for Python 3.7, 3.8")
+    why = {d.name: d.why for d in solve(repo, machine(120)).deviations}
+    assert "sm_120" in why["torch"] and why["python"] == "torch 2.8.0 has no build for it"
 
 
 def test_a_deviation_names_the_sources_when_they_are_the_cause():
@@ -185,7 +237,7 @@ def test_a_torch_or_gpu_newer_than_the_data_is_refused():
 
 @pytest.mark.parametrize(
     ("spec", "words"),
-    [("==1.13.*", "no kernels"), ("==2.4.*", "would work, but"), ("==2.0.*", "was chosen")],
+    [("==1.13.*", "no kernels"), ("==2.4.*", "would work, but"), ("==2.1.*", "was chosen")],
 )
 def test_why_not(spec, words):
     request = project(torch="==1.7.0"), machine(90), options(), facts()
