@@ -1,15 +1,18 @@
 """`envsolve kb`: showing, checking and updating the knowledge base."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
+from msgspec.structs import asdict
 
 from envsolve.cli.common import Json, command, print_json, say
 from envsolve.errors import InputError
 
 if TYPE_CHECKING:
+    from envsolve.kb.availability import Named
+    from envsolve.kb.index import Index
     from envsolve.kb.update import Difference, Tables
 
 app = typer.Typer(help="Show, check and update the knowledge base.", no_args_is_help=True)
@@ -48,22 +51,52 @@ def show(
 
 @app.command()
 @command
-def check(index_url: IndexUrl = "", timeout: Timeout = 30, as_json: Json = False) -> None:
-    """List where the knowledge base and the packages disagree. Exits 1 if they do."""
+def check(
+    table: Annotated[
+        list[str] | None, typer.Argument(help="Look only for the packages that these tables name.")
+    ] = None,
+    sources: Annotated[
+        str | None, typer.Option(help="Ask only these, such as pypi,conda-forge.")
+    ] = None,
+    strict: Annotated[
+        bool, typer.Option("--strict", help="Fail too for packages marked as unconfirmed.")
+    ] = False,
+    index_url: IndexUrl = "",
+    timeout: Timeout = 30,
+    as_json: Json = False,
+) -> None:
+    """List where the knowledge base and the packages disagree, and those that do not exist."""
+    from envsolve.kb import Knowledge, availability
     from envsolve.kb.tables import folders
     from envsolve.kb.update import differences
+    from envsolve.locking.mirrors import channel_url
+    from envsolve.request import source_set
 
-    found = _read_packages(index_url, timeout, folders())
+    allowed, index = source_set(sources), _indexes(index_url, timeout)
+    named = set(availability.named(Knowledge().checked()))
+    tables = sorted({package.table for package in named})
+    if unknown := set(table or ()) - set(tables):
+        message = f"there is no table {min(unknown)!r} that names packages"
+        raise InputError(message, f"Choose from: {', '.join(tables)}.")
+    found = _read_packages(index(""), folders()) if "pypi" in allowed and not table else {}
     changes = differences(found, folders())
     checked = sum(map(len, found.values()))
+    named = {p for p in named if p.source in allowed and p.table in (table or tables)}
+    say(f"Looking for {len(named)} packages that plans can name")
+    report = availability.check(named, index, channel_url)
     if as_json:
-        print_json({"checked": checked, "differences": changes})
+        print_json({"checked": checked, "differences": changes} | asdict(report))
     else:
-        _list(
-            changes, f"Checked {checked} entries against the packages: {len(changes)} differences."
+        summary = (
+            f"Checked {checked} entries against the packages: {len(changes)} differences. "
+            f"Found {report.found} packages that plans name; {len(report.missing)} are missing."
         )
+        typer.echo("\n".join([*map(_absence, report.missing), *map(_line, changes), summary]))
+    if report.unreached:
+        say(f"warning: not checked, as they cannot be read here: {', '.join(report.unreached)}")
     if changes:
         say("`envsolve kb update` takes the packages' side, unless a site overlay overrules it.")
+    if changes or any(package.confirmed or strict for package in report.missing):
         raise typer.Exit(1)
 
 
@@ -90,7 +123,7 @@ def update(
         )
     folder, beneath = (out, ()) if out else (user_overlay(), (data_dir("knowledge"),))
     where = (*beneath, folder)
-    found = _read_packages(index_url, timeout, where)
+    found = _read_packages(_indexes(index_url, timeout)(""), where)
     before = differences(found, where)
     write(found, folder, beneath)
     overruled = differences(found, where)
@@ -103,16 +136,23 @@ def update(
         say(f"warning: {change.table}.toml overrules the packages: {_line(change)}")
 
 
-def _read_packages(index_url: str, timeout: float, where: tuple[Path, ...]) -> "Tables":
+def _indexes(index_url: str, timeout: float) -> Callable[[str], "Index"]:
+    """Opens the index at a URL; for an empty one, the user's own."""
     import platformdirs
 
-    from envsolve.kb import Knowledge, mirror
-    from envsolve.kb.derive import derive
+    from envsolve.kb import mirror
     from envsolve.kb.index import Index
-    from envsolve.kb.update import entries
 
     cache = platformdirs.user_cache_path("envsolve", appauthor=False) / "wheels"
-    index = Index(mirror.index_url(index_url), cache, timeout, cert=mirror.pip_setting("cert"))
+    own, cert = mirror.index_url(index_url), mirror.pip_setting("cert")
+    return lambda url: Index(url or own, cache, timeout, cert=cert)
+
+
+def _read_packages(index: "Index", where: tuple[Path, ...]) -> "Tables":
+    from envsolve.kb import Knowledge
+    from envsolve.kb.derive import derive
+    from envsolve.kb.update import entries
+
     derived = derive(index, Knowledge(where).torch_variants, _progress)
     found = entries(derived, where)
     kept = set(found["torch_builds"])
@@ -128,6 +168,13 @@ def _progress(what: str, done: int, total: int) -> None:
 
 def _list(changes: Sequence["Difference"], summary: str) -> None:
     typer.echo("\n".join([*map(_line, changes), summary]))
+
+
+def _absence(package: "Named") -> str:
+    needs = (package.platform, package.python and f"Python {package.python}")
+    where = " for ".join(filter(None, (package.place or "PyPI", ", ".join(filter(None, needs)))))
+    known = "" if package.confirmed else " (marked as unconfirmed)"
+    return f"{package.table} {package.spec}: not on {where}{known}"
 
 
 def _line(change: "Difference") -> str:

@@ -64,6 +64,15 @@ class Link(msgspec.Struct, rename="kebab"):
     upload_time: datetime.datetime | None = None
     requires_python: str | None = None
 
+    def version(self, project: str) -> Version | None:
+        """Of a wheel or an sdist of that project."""
+        name = re.sub(r"[-_.]+", "[-_.]+", project)
+        found = re.match(rf"{name}-(\d[^-]*?)(-|\.(tar|zip|tgz))", self.filename, re.IGNORECASE)
+        try:
+            return Version(found[1]) if found else None
+        except InvalidVersion:
+            return None
+
 
 class _Page(msgspec.Struct):
     files: list[Link]
@@ -120,6 +129,14 @@ class Index:
             return self.links(project)
         except NotFound:
             return []
+
+    def has(self, project: str) -> bool:
+        """Without reading its listing, which may run to megabytes."""
+        try:
+            with self.get(f"{self._url}{canonicalize_name(project)}/", {"Accept": _ACCEPT}):
+                return True
+        except NotFound:
+            return False
 
     def page(self, url: str) -> list[Link]:
         """The files on any page of links, such as one given to --find-links."""

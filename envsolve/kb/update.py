@@ -126,7 +126,7 @@ def differences(found: Tables, where: tuple[Path, ...]) -> list[Difference]:
     result = []
     for name, kind in KINDS.items():
         known = {entry.key: entry for entry in table(name, kind, where)}
-        for entry in found[name]:
+        for entry in found.get(name, ()):
             if entry.key not in known:
                 result.append(Difference(table=name, entry=_label(entry.key)))
                 continue

@@ -17,13 +17,13 @@ def manifest(plan: Plan) -> bytes:
     channels = recipe.channels or ("conda-forge",)
     workspace = {"name": "envsolve", "channels": channels, "platforms": [plan.platform]}
     pypi = _merged(listings.pip_requirements(plan))
-    defaults = Knowledge().defaults
-    shared = defaults["conda-python-brings"].value.split()
-    shared += defaults["conda-torch-brings"].value.split() * (plan.torch.source == "conda-forge")
+    kb = Knowledge()
+    shared = kb.default("conda-python-brings").split()
+    shared += kb.default("conda-torch-brings").split() * (plan.torch.source == "conda-forge")
     moved = [f"{n}{pypi.pop(n).specifier}" for n in shared if n in pypi and not pypi[n].url]
     tables: dict[str, object] = {
-        # Under pixi's strict priority, NVIDIA's channel would hide conda-forge's packages.
-        "workspace": workspace | ({"channel-priority": "disabled"} if channels[1:] else {}),
+        # pixi's priority is strict, so all of the toolkit comes from the first channel.
+        "workspace": workspace,
         "system-requirements": recipe.cuda_virtual and {"cuda": recipe.cuda_virtual},
         "dependencies": _conda([*listings.conda_specs(plan), *moved]),
         "pypi-options": _indexes(plan),
@@ -33,7 +33,10 @@ def manifest(plan: Plan) -> bytes:
         later = listings.compiled_later(plan)
         tables["activation"] = {"env": listings.variables(plan)}
     else:
-        later = ["# Patch and build with:  pixi run --manifest-path THIS_FILE build"]
+        # pixi runs no post-link script unless it is told to.
+        scripts = any(r.post_link and r.packages[0] in recipe.conda for r in kb.toolkits)
+        run = "pixi run" + " --run-post-link-scripts" * scripts
+        later = [f"# Patch and build with:  {run} --manifest-path THIS_FILE build"]
         tables["activation"] = {"scripts": ["env.sh"]}
         tables["tasks"] = {"build": "bash setup.sh --active"}
     text = msgspec.toml.encode({name: table for name, table in tables.items() if table})

@@ -109,7 +109,7 @@ class Order:
             stated_torch=self._departs("torch", build.version, c.python.version),
             stated_python=self._departs("python", c.python.version),
             stated_cuda=self._departs("cuda", build.cuda),
-            stated_packages=self.faithful and p.packages.bends(bare),
+            stated_packages=self.faithful and p.packages.relaxed(bare),
             flag_cuda=not admits(p.request.cuda, build.cuda),
             compiler_missing=bool(toolchain.msvc and c.compiler and not c.compiler.installed),
             patches=len(patches) if self.faithful else 0,
@@ -204,12 +204,11 @@ class Order:
     def _python(self, c: Candidate) -> tuple[int, ...]:
         released = self.p.kb.torches[c.build.version].date
         day = (self.p.date or released) if self.faithful else released
-        defaults = self.p.kb.defaults
-        day -= datetime.timedelta(int(defaults["python-lag-days"].value))
+        day -= datetime.timedelta(int(self.p.kb.default("python-lag-days")))
         usual = max(
             _steps(version)
             for version, release in self.p.kb.pythons.items()
-            if release.date <= day or version == defaults["oldest-python"].value
+            if release.date <= day or version == self.p.kb.default("oldest-python")
         )
         own = _steps(c.python.version)
         return self._distance("python", c.python.version), abs(own - usual), own
@@ -218,5 +217,5 @@ class Order:
         version = parse(compiler.version)
         if compiler.release.name == "msvc":
             return tuple(-part for part in version.release)
-        usual = int(self.p.kb.defaults["gcc"].value)
+        usual = int(self.p.kb.default("gcc"))
         return compiler.installed is not None, abs(version.major - usual), -version.major

@@ -42,14 +42,14 @@ def recipe_for(p: Problem, c: Candidate, packages: Packages, patched: tuple[Haza
         conda=() if python else (*_conda(p, c), *(() if spare else libraries), *packages.conda),
         conda_libraries=libraries if spare else (),
         cuda_virtual=build.cuda if build.origin == "conda-forge" else "",
-        torch=_torch(p, c),
-        torch_index=f"{p.kb.defaults['torch-index'].value}/{_variant(c)}"
+        torch=_torch(p, c) if build.origin in ("pypi", "pytorch") else (),
+        torch_index=f"{p.kb.default('torch-index')}/{build.variant}"
         if build.origin == "pytorch"
         else "",
         toolkit=(*route.packages, *(() if build.library_headers else route.libraries))
         if route and not route.channel
         else (),
-        tools=tuple(n + pins.get(n, "") for n in p.kb.defaults["build-tools"].value.split()),
+        tools=tuple(n + pins.get(n, "") for n in p.kb.default("build-tools").split()),
         packages=packages,
         offline="pypi" not in p.request.sources,
         system_python=python.executable if python else "",
@@ -83,31 +83,20 @@ def variables(p: Problem, c: Candidate) -> dict[str, str]:
     }
 
 
-def _variant(c: Candidate) -> str:
-    return "cu" + c.build.cuda.replace(".", "")
-
-
 def _torch(p: Problem, c: Candidate) -> tuple[str, ...]:
-    if c.build.origin not in ("pypi", "pytorch"):
-        return ()
-    local = f"+{_variant(c)}" if c.build.origin == "pytorch" and c.build.local else ""
     versions = {"torch": c.build.version} | {n: p.family_version(n, c) for n in p.family}
-    # Old torchaudio wheels have no label. Without one, the index's own still beats PyPI's.
-    labels = {"torch": local, "torchvision": local if c.build.torchvision_local else ""}
-    return tuple(f"{n}=={v}{labels.get(n, '')}" for n, v in versions.items())
+    return tuple(c.build.spec(name, version) for name, version in versions.items())
 
 
 def _conda(p: Problem, c: Candidate) -> list[str]:
     specs = [f"python={c.python.version}", "pip"]
-    specs += p.kb.defaults["uv" if "pypi" in p.request.sources else "offline-tools"].value.split()
+    specs += p.kb.default("uv" if "pypi" in p.request.sources else "offline-tools").split()
     if c.build.origin == "conda-forge":
-        variant = c.build.cuda.replace(".", "")
-        specs.append(f"pytorch={c.build.version}=cuda{variant}*")
-        specs += [f"{name}={p.family_version(name, c)}=*cuda{variant}*" for name in p.family]
+        specs += _torch(p, c)
     if c.toolkit and c.toolkit.route and c.toolkit.route.channel:
         specs += c.toolkit.route.packages
     if c.compiler and c.compiler.release.name == "gcc" and not c.compiler.installed:
-        sysroot = min(filter(None, (p.kb.defaults["sysroot"].value, p.target.glibc)), key=parse)
+        sysroot = min(filter(None, (p.kb.default("sysroot"), p.target.glibc)), key=parse)
         platform = p.target.platform
         specs += [f"gxx_{platform}={c.compiler.version}", f"sysroot_{platform}<={sysroot}"]
     return specs + [name + spec for name, spec in merged(pins_for(p, c), conda=True).items()]

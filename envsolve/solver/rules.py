@@ -55,8 +55,8 @@ def _strictly(p: Problem, c: Candidate, name: str, version: str) -> str | None:
 
 @rule("torch")
 def torch_flag(p: Problem, c: Candidate) -> str | None:
-    wanted, _, variant = p.request.torch.partition("+cu")
-    if admits(wanted, c.build.version) and variant in ("", c.build.cuda.replace(".", "")):
+    wanted, _, variant = p.request.torch.partition("+")
+    if admits(wanted, c.build.version) and variant in ("", c.build.variant):
         return None
     fact = f"torch {shown(p.request.torch)} is asked for"
     if any(admits(wanted, version) for version in p.kb.torches):
@@ -106,7 +106,7 @@ def strict_cuda(p: Problem, c: Candidate) -> str | None:
 
 @rule("python")
 def strict_packages(p: Problem, c: Candidate) -> str | None:
-    if p.request.strict and p.packages.bends(p.toolchain(c)):
+    if p.request.strict and p.packages.relaxed(p.toolchain(c)):
         return (
             f"with Python {c.python.version} and torch {c.build.version} a package that the repo "
             "pins would have to move, which --strict forbids"

@@ -83,7 +83,7 @@ class Problem:
             return None
         dates = [release.date for release in self.kb.torches.values()]
         pinned = [r.date for r in self.kb.torches.values() if stated.admits(r.version)]
-        lag = datetime.timedelta(int(self.kb.defaults["torch-lag-days"].value))
+        lag = datetime.timedelta(int(self.kb.default("torch-lag-days")))
         day = max(pinned, default=min(dates)) + lag
         return day if day < max(dates) else None
 
@@ -161,11 +161,7 @@ class Problem:
 
     def family_version(self, name: str, candidate: Candidate) -> str:
         """The torchvision or torchaudio that goes with the candidate; empty where none does."""
-        pythons = getattr(candidate.build, f"{name}_pythons")
-        if pythons is not None and candidate.python.version not in pythons:
-            return ""
-        version: str = getattr(self.kb.torches[candidate.build.version], name)
-        return version
+        return self.kb.version_with(name, candidate.build, candidate.python.version)
 
     @cached_property
     def hazards(self) -> list[Hazard]:
@@ -259,6 +255,8 @@ class Problem:
             gcc=versions.get("gcc", ""),
             msvc=versions.get("msvc", ""),
             isolated=self._isolated,
+            glibc=self.target.glibc,
+            driver=self.target.driver,
         )
 
     def conditions(self, candidate: Candidate) -> dict[str, str]:

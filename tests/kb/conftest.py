@@ -142,4 +142,10 @@ def index(monkeypatch):
 
 @pytest.fixture
 def kb_command():
-    return lambda *args: CliRunner().invoke(app, list(map(str, args)), catch_exceptions=False)
+    """`check` asks the loopback index alone, unless the test names other sources."""
+
+    def run(*args):
+        own = ["--sources", "pypi"] * (args[0] == "check" and "--sources" not in args)
+        return CliRunner().invoke(app, [*map(str, args), *own], catch_exceptions=False)
+
+    return run

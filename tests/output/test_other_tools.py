@@ -41,6 +41,18 @@ def test_pixi_takes_torch_and_numpy_from_conda_together(tmp_path):
     assert found["system-requirements"] == {"cuda": "11.2"}
 
 
+@pytest.mark.parametrize(("torch", "told"), [("1.9.1", True), ("2.1.2", False)])
+def test_pixi_is_told_to_run_the_script_that_fetches_an_old_nvcc(tmp_path, torch, told):
+    text = (emit(planned(tmp_path, torch=torch)) / "pixi.toml").read_text()
+    assert ("cudatoolkit-dev" in text, "pixi run --run-post-link-scripts" in text) == (told, told)
+
+
+def test_pixi_takes_an_old_toolkit_from_nvidias_label_alone(tmp_path):
+    workspace = manifest(planned(tmp_path, platform="win-64", cuda="11.8"))["workspace"]
+    assert workspace["channels"] == ["nvidia/label/cuda-11.8.0", "conda-forge"]
+    assert workspace.get("channel-priority", "strict") == "strict"
+
+
 def test_pixi_on_windows_gets_torchs_index_and_the_variables(tmp_path):
     found = manifest(planned(tmp_path, platform="win-64", torch="2.1.2", cuda="12.1"))
     assert found["pypi-options"]["extra-index-urls"] == ["https://download.pytorch.org/whl/cu121"]

@@ -45,6 +45,7 @@ class ToolkitRoute(Entry, frozen=True, kw_only=True):
     gcc_max: int | None = None  # where the packages allow less than nvcc does
     glibc: Dotted = "2.17"
     python: str = ""  # a PEP 440 spec, where the packages exist only for some Pythons
+    post_link: bool = False  # nvcc comes from a script that runs once the packages are linked
     confirmed: bool = True  # whether its packages were seen in their registry
 
     def __post_init__(self) -> None:
@@ -92,6 +93,20 @@ class TorchBuild(Entry, frozen=True, kw_only=True):
     @property
     def key(self) -> object:
         return self.version, self.cuda, self.origin, self.platform
+
+    @property
+    def variant(self) -> str:
+        return "cu" + self.cuda.replace(".", "")
+
+    def spec(self, name: str, version: str) -> str:
+        """How pip or conda is asked for this torch, or for the torchvision or torchaudio of it."""
+        if self.origin == "conda-forge":
+            build = f"cuda{self.cuda.replace('.', '')}*"
+            return f"pytorch={version}={build}" if name == "torch" else f"{name}={version}=*{build}"
+        # Old torchaudio wheels have no label. Without one, the index's own still beats PyPI's.
+        labelled = name == "torch" or (name == "torchvision" and self.torchvision_local)
+        label = f"+{self.variant}" if self.origin == "pytorch" and self.local and labelled else ""
+        return f"{name}=={version}{label}"
 
 
 class Architecture(Entry, frozen=True, kw_only=True):
@@ -289,6 +304,17 @@ class ToolchainTables(Tables):
     variables = Table("variables", Variable)
     probes = Keyed("probes", Probe)
     defaults = Keyed("defaults", Default)
+
+    def default(self, name: str) -> str:
+        return self.defaults[name].value
+
+    def version_with(self, name: str, build: TorchBuild, python: str) -> str:
+        """The torch, torchvision or torchaudio of a build; empty where that Python has none."""
+        if name == "torch":
+            return build.version
+        pythons = getattr(build, f"{name}_pythons")
+        version: str = getattr(self.torches[build.version], name)
+        return version if pythons is None or python in pythons else ""
 
     def compiler(self, name: str, version: str) -> CompilerRelease | None:
         """gcc is described by its major; an MSVC by the last toolset that is not newer."""
