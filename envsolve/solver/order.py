@@ -6,12 +6,14 @@ from functools import cached_property
 from typing import NamedTuple
 
 from envsolve.project import Statement
+from envsolve.solver.rules import torch_kernels
 from envsolve.solver.space import Candidate, CompilerChoice, Problem
 from envsolve.versions import admits, minor, named_versions, parse
 
 _ORIGINS = ("pypi", "pytorch", "conda-forge", "system")
 _TOOLKIT_ORIGINS = ("conda-forge", "pypi", "nvidia", "system")
-_UNPROVEN = 1.5  # minors: a torch that must move goes one further to reach a proven toolchain
+# In minors: how much further a torch that must move anyway goes, to reach a proven toolchain.
+_ONE_FURTHER, _ANY_DISTANCE = 1.5, 100
 
 
 class Rank(NamedTuple):
@@ -76,7 +78,7 @@ class Order:
     def __init__(self, problem: Problem) -> None:
         self.p = problem
         self.faithful = problem.request.prefer == "faithful"
-        self._distances: dict[tuple[str, Statement | None], int] = {}
+        self._distances: dict[tuple[str, Statement | None], tuple[int, bool]] = {}
 
     def lower_bound(self, c: Candidate) -> tuple[float, ...]:
         """A bound on the rank that leaves the repo's packages, which take long to weigh, aside."""
@@ -171,35 +173,56 @@ class Order:
         return found
 
     def _torch_distance(self, c: Candidate) -> float:
-        """Minors from the stated torch; within the statement, from that of the repo's date."""
+        """Minors from the stated torch; within the statement, from that of the repo's date.
+
+        Where torch has to leave that minor, a proven toolchain counts as nearer than the rest.
+        """
         if not self.faithful:
             return 0
         version, statements = c.build.version, self.p.statements("torch", c.python.version)
         key = version, next(iter(statements), None)
         if key not in self._distances:
-            place = list(self._minors).index(minor(version))
-            targets = self._targets(version, statements)
-            self._distances[key] = min((abs(place - other) for other in targets), default=0)
-        distance = self._distances[key]
-        return distance + _UNPROVEN if distance and not self.p.proven(c) else distance
+            self._distances[key] = self._measure(version, statements)
+        distance, must_move = self._distances[key]
+        if not must_move or (c.build.origin == "pypi" and self.p.proven(c)):
+            return distance
+        return distance + (_ANY_DISTANCE if distance and c.toolkit else _ONE_FURTHER)
 
-    def _targets(self, version: str, statements: list[Statement]) -> list[int]:
-        """The places among the minors that a torch should be near to."""
+    def _measure(self, version: str, statements: list[Statement]) -> tuple[int, bool]:
         steps = list(map(_steps, self._minors))
+        place = steps.index(_steps(version))
         if statements and not statements[0].admits(version):
-            named = named_versions(statements[0].spec)
-            return [bisect.bisect_left(steps, _steps(v)) for v in named]
+            named = (
+                bisect.bisect_left(steps, _steps(v)) for v in named_versions(statements[0].spec)
+            )
+            return min((abs(place - other) for other in named), default=0), True
         # Inside a bound, a release that the authors say they ran beats one guessed from the date.
         allowed = [v for v in self._releases if not statements or statements[0].admits(v)]
-        for statement in statements:
-            ran = {_steps(v) for v in allowed if statement.admits(v)}
-            if statement.spec.startswith("==") and len(ran) == 1:
-                return [steps.index(ran.pop())]
+        if ran := self._ran(statements, allowed):
+            return abs(place - steps.index(_steps(ran))), minor(version) != minor(ran)
         if self.p.date is None:
-            return []
+            return 0, False
         of_date = bisect.bisect_right(list(self._minors.values()), self.p.date) - 1
-        places = (steps.index(_steps(v)) for v in allowed)
-        return [min(places, key=lambda place: abs(place - of_date))]
+        nearest = min((steps.index(_steps(v)) for v in allowed), key=lambda n: abs(n - of_date))
+        # A guess from the date is not worth a wheel from another index than PyPI.
+        return abs(place - nearest), place != nearest or version not in self._on_pypi
+
+    @staticmethod
+    def _ran(statements: list[Statement], releases: list[str]) -> str:
+        """A release of the one minor that the authors pin or say they tested."""
+        for statement in statements:
+            ran = {minor(v): v for v in releases if statement.admits(v)}
+            if statement.spec.startswith("==") and len(ran) == 1:
+                return ran.popitem()[1]
+        return ""
+
+    @cached_property
+    def _on_pypi(self) -> set[str]:
+        """The releases whose wheel there serves the GPUs."""
+        builds = (b for b in self.p.builds if b.origin == "pypi")
+        return {
+            b.version for b in builds if not torch_kernels(self.p, Candidate(b, self.p.pythons[0]))
+        }
 
     def _python(self, c: Candidate) -> tuple[int, ...]:
         released = self.p.kb.torches[c.build.version].date

@@ -51,9 +51,12 @@ def test_a_torch_that_must_move_lands_on_the_nearest_proven_toolchain(sm, torch,
     assert solve(undeclared, machine(sm)).torch.version == torch
 
 
-def test_proof_moves_no_torch_that_can_stay_nor_any_by_years():
+def test_proof_moves_no_torch_that_can_stay_nor_far_where_nothing_is_compiled():
     assert solve(project(torch="==2.7.1"), machine(120)).torch.version == "2.7.1"
-    assert solve(project(torch="==1.4.0"), machine(80)).torch.version == "1.7.1"
+    assert solve(project(date=date(2025, 5, 14)), machine(120)).torch.version == "2.8.0"
+    assert solve(project(date=date(2023, 5, 14)), machine(86)).torch.version == "2.0.1"
+    assert solve(project(torch="==1.4.0"), machine(80)).evidence == "proven"
+    assert solve(project(torch="==1.4.0", extension=None), machine(80)).torch.version == "1.7.1"
     assert solve(project(torch="==1.7.0"), machine(120, platform="win-64")).torch.version == "2.7.1"
 
 
