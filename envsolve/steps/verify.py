@@ -8,11 +8,12 @@ import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any, Dict, Iterator, List, NamedTuple
+from typing import Any, Dict, Iterator, List, Tuple
 
-from . import building, gpu_code, jit
+from . import building, gpu_code, jit, report, starts
 from .context import ISOLATED_PYTHON, OUT, PLAN, RECIPE, capture
 from .packages import MISSING
+from .report import Check
 from .tools import Failure, say
 
 _KERNEL = r"""
@@ -28,12 +29,6 @@ int main() {
   return host[7] != 49;
 }
 """
-
-
-class Check(NamedTuple):
-    name: str
-    ok: bool
-    detail: str
 
 
 def _last_line(text: str) -> str:
@@ -80,7 +75,9 @@ def _kernel(*, run: bool) -> Iterator[Check]:
     nvcc = os.path.join(os.environ["CUDA_HOME"], "bin", "nvcc")
     sms = [arch.replace(".", "") for arch in PLAN["arch_list"]]
     flags = [f"-gencode=arch=compute_{sm},code=sm_{sm}" for sm in sms]
-    flags += ["-ccbin", os.environ["CC"]] if PLAN["compiler"]["name"] == "gcc" else []
+    # On Windows nvcc would otherwise enter MSVC's environment a second time.
+    gcc = PLAN["compiler"]["name"] == "gcc"
+    flags += ["-ccbin", os.environ["CC"]] if gcc else ["--use-local-env"]
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "kernel.cu").write_text(_KERNEL)
         flags += ["--cudart=shared", "-lstdc++"] if run and os.name != "nt" else []
@@ -104,21 +101,12 @@ def _code(name: str, files: List[Path], *, cuda: bool) -> Iterator[Check]:
     if cuda and not held:
         yield Check(name, False, "was built without its CUDA part" if files else "is not built")
     for file, code in held:
-        lacking = [gpu["name"] for gpu in PLAN["gpus"] if not code.runs_on(gpu["sm"])]
+        isolated = PLAN["toolchain"].get("isolated", ())
+        lacking = [gpu["name"] for gpu in PLAN["gpus"] if not code.runs_on(gpu["sm"], isolated)]
         detail = f"holds {code}" + (
             f", which cannot run on {', '.join(lacking)}" if lacking else ""
         )
         yield Check(file.name, not lacking, detail)
-
-
-def _report(checks: List[Check], as_json: bool) -> None:
-    for check in checks:
-        say(f"  {'ok  ' if check.ok else 'FAIL'} {check.name}: {check.detail}")
-    failed = [check.name for check in checks if not check.ok]
-    if as_json:
-        print(json.dumps({"ok": not failed, "checks": [check._asdict() for check in checks]}))
-    if failed:
-        raise Failure(f"verification failed: {', '.join(failed)}")
 
 
 def toolchain() -> None:
@@ -126,27 +114,49 @@ def toolchain() -> None:
     with ThreadPoolExecutor() as pool:  # torch's first import is slow
         seen = pool.submit(_inspect, {})
         kernel = list(_kernel(run=False))
-    _report([*_tools(seen.result()), *kernel], as_json=False)
+    checks = [*_tools(seen.result()), *kernel]
+    report.show(checks)
+    failed = [check.name for check in checks if not check.ok]
+    if failed:
+        raise Failure(f"verification failed: {', '.join(failed)}")
 
 
-def everything(*flags: str) -> None:
-    checks: List[Check] = []
-    modules: Dict[str, str] = {}
+def _parts() -> Iterator[Tuple[str, List[Check], Dict[str, str]]]:
+    """Each thing that setup builds: its name, the checks of its files, and its modules' files."""
     for install in RECIPE["installs"]:
         found = building.libraries(install)
-        checks += _code(install["path"], list(found.values()), cuda=install["cuda"])
-        modules.update((module, str(file)) for module, file in found.items())
+        checks = list(_code(install["path"], list(found.values()), cuda=install["cuda"]))
+        yield install["path"], checks, {module: str(file) for module, file in found.items()}
     for call in jit.jit_calls():
         files = [f for f in jit.jit_folder(call).glob("*") if f.suffix in (".so", ".pyd")]
         cuda = call.get("cuda_sources") or any(s.endswith(".cu") for s in call.get("sources", ()))
-        checks += _code(call["name"], files, cuda=bool(cuda))
-        modules.update((file.stem, str(file)) for file in files)
-    companions = [] if RECIPE["offline"] else RECIPE["packages"]["companions"]
-    modules.update((c["module"], "") for c in companions if c["module"])
-    seen = _inspect(modules)
+        checks = list(_code(call["name"], files, cuda=bool(cuda)))
+        yield call["name"], checks, {file.stem: str(file) for file in files}
+    for companion in [] if RECIPE["offline"] else RECIPE["packages"]["companions"]:
+        yield companion["name"], [], {companion["module"]: ""} if companion["module"] else {}
+
+
+def everything(*flags: str) -> Dict[str, Any]:
+    """Check the tools, what was built and the entries. After --no-build or --only, a part that is
+    not there yet is no failure."""
+    if report.REPORT.exists():
+        report.REPORT.unlink()
+    partial = next((name for name in ("no-build", "only") if f"--{name}" in flags), "")
+    parts = list(_parts())
+    with ThreadPoolExecutor() as pool:
+        inspected = pool.submit(_inspect, {m: f for part in parts for m, f in part[2].items()})
+        # An entry would compile its JIT extensions as it is imported.
+        waiting = partial == "no-build" and not all(c.ok for part in parts for c in part[1])
+        outcomes = starts.try_entries(untried=waiting and bool(RECIPE["jit"]))
+    seen = inspected.result()
+    checks, unbuilt = [*_tools(seen), *_kernel(run=bool(seen.get("gpu")))], []
     crashed = (False, seen["crash"] or "crashed")
-    checks += (Check(f"import {m}", *seen.get("import:" + m, crashed)) for m in modules)
+    for name, own, modules in parts:
+        own += (Check(f"import {m}", *seen.get("import:" + m, crashed)) for m in modules)
+        if partial and not all(check.ok for check in own):
+            unbuilt.append({"name": name, "required": True, "cause": partial, "modules": ()})
+        else:
+            checks += own
     if MISSING.exists() and MISSING.read_text(encoding="utf-8"):
         say("warning: not installed: " + ", ".join(MISSING.read_text("utf-8").splitlines()))
-    kernel = _kernel(run=bool(seen.get("gpu")))
-    _report([*_tools(seen), *kernel, *checks], as_json="--json" in flags)
+    return report.conclude(checks, outcomes, unbuilt, as_json="--json" in flags)

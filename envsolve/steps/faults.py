@@ -1,0 +1,112 @@
+"""What an error that an import raised means. Written by envsolve.
+
+Python and the GPU libraries give some of these facts in the words of the error alone.
+"""
+
+import os
+import re
+import socket
+import traceback
+from pathlib import Path
+from typing import Any, Callable, Dict, List
+from urllib.error import URLError
+
+_NO_NAME = (
+    re.compile(r"cannot import name '(?P<name>\w+)'(?: from [\w ]*'(?P<module>[\w.]+)')?"),
+    re.compile(r"module '(?P<module>[\w.]+)' has no attribute '(?P<name>\w+)'"),
+)
+_NO_GPU = re.compile(
+    r"no NVIDIA driver|No CUDA GPUs|CUDA (?:driver|unavailable)|lib(?:cuda\.so|nvidia-)|nvcuda"
+    r"|InsufficientDriver|NO_DEVICE|NoDevice|no CUDA-capable|NVML|0 active drivers|nvidia-smi"
+    r"|Unknown compute capability|cuda\.is_available\(\) is False|only supported with GPUs"
+)
+_ASKS_FOR_GPU = re.compile(r"cuda\.(?:is_available|device_count|get_device_\w+)")
+_ASKS_FOR_INPUT = re.compile(r"\b(?:exists|isfile|isdir|is_file|is_dir|argv|environ|getenv)\b")
+_PARSERS = re.compile(
+    r"[/\\](?:(?:config)?argparse\.py|optparse\.py|(?:click|absl|tyro|fire)[/\\])"
+)
+_BUILDERS = re.compile(r"cpp_extension|subprocess|ctypes|distutils|importlib[/\\_]metadata")
+_DOWNLOADERS = re.compile(r"[/\\](?:huggingface_hub|requests|urllib3|hub\.py)")
+_CODE = re.compile(r"\.(?:so|pyd|dll|py|pyx|cu|cuh|c|cc|cpp|h)\b")
+
+
+def problem(kind: str, detail: str, **known: object) -> Dict[str, Any]:
+    """One item of the report's `problems`."""
+    texts = ("excused", "entry", "module", "name", "file", "importer", "owner", "version")
+    blank = dict.fromkeys((*texts, "requirement", "traceback"), "")
+    return {"kind": kind, "detail": detail, "fatal": True, "line": 0, **blank, **known}
+
+
+def has_driver() -> bool:
+    windows = Path(os.environ.get("SYSTEMROOT", "/"), "System32", "nvcuda.dll")
+    return any(path.exists() for path in (Path("/dev/nvidiactl"), Path("/dev/dxg"), windows))
+
+
+def chain(error: BaseException) -> List[BaseException]:
+    """The error, then each one that led to it."""
+    errors = [error]
+    while len(errors) < 20:
+        cause = errors[-1].__cause__ or errors[-1].__context__
+        if cause is None:
+            break
+        errors.append(cause)
+    return errors
+
+
+def frames(error: BaseException) -> List[traceback.FrameSummary]:
+    """Without those of the import system and of this package."""
+    ours = (os.path.dirname(__file__) + os.sep, "<frozen importlib")
+    found = traceback.extract_tb(error.__traceback__)
+    return [frame for frame in found if not frame.filename.startswith(ours)]
+
+
+def describe(error: BaseException) -> Dict[str, Any]:
+    """A missing module or name counts for more than the error that it was turned into."""
+    text = "".join(traceback.format_exception(type(error), error, error.__traceback__))
+    for cause in [*chain(error), error]:
+        where = [f for f in frames(cause) if f.name not in ("__getattr__", "import_module")]
+        file, line = (where[-1].filename, where[-1].lineno) if where else ("", 0)
+        first = "".join(str(cause).strip().splitlines()[:1])
+        found = problem("error", f"{type(cause).__name__}: {first}"[:500], file=file, line=line)
+        found["traceback"] = text[-8000:]
+        if isinstance(cause, ModuleNotFoundError) and cause.name:
+            return dict(found, kind="missing-module", module=cause.name)
+        if isinstance(cause, (ImportError, AttributeError)):
+            for match in filter(None, (pattern.search(first) for pattern in _NO_NAME)):
+                module = match.group("module") or getattr(cause, "name", "")
+                return dict(found, kind="missing-name", module=module, name=match.group("name"))
+    return found
+
+
+def excuse(error: BaseException, is_own: Callable[[str], bool]) -> str:
+    """What the code waits for that is no part of an environment, if that is why it stopped."""
+    errors, stack = chain(error), frames(error)
+    if not has_driver() and any(_NO_GPU.search(str(cause)) for cause in errors):
+        return "a GPU"
+    if not stack or any(isinstance(cause, (ImportError, SyntaxError)) for cause in errors):
+        return ""
+    files = " ".join(frame.filename for frame in stack)
+    if _BUILDERS.search(files):
+        return ""
+    if isinstance(error, EOFError) or _PARSERS.search(stack[-1].filename):
+        return "its arguments"
+    if any(map(_is_absent_data, errors)) or (
+        isinstance(error, OSError) and _DOWNLOADERS.search(files)
+    ):
+        return "a dataset or a checkpoint"
+    raised = [f for f in stack if f.name != "__getitem__" and "_sitebuiltins" not in f.filename][-1]
+    lines = Path(raised.filename).read_bytes().splitlines() if is_own(raised.filename) else []
+    near = b"\n".join(lines[: raised.lineno][-3:]).decode(errors="replace")
+    if not has_driver() and _ASKS_FOR_GPU.search(near):
+        return "a GPU"
+    checks = (AssertionError, IndexError, KeyError, OSError, RuntimeError, ValueError, SystemExit)
+    by_hand = type(error) is Exception or isinstance(error, checks)
+    if by_hand and _ASKS_FOR_INPUT.search(near) and not _CODE.search(f"{near} {error}"):
+        return "its data or its arguments"
+    return ""
+
+
+def _is_absent_data(error: BaseException) -> bool:
+    if isinstance(error, (FileNotFoundError, NotADirectoryError)):
+        return not _CODE.search(str(error))
+    return isinstance(error, (URLError, ConnectionError, socket.gaierror, socket.timeout))

@@ -1,0 +1,112 @@
+"""The verdict on an environment, from all of its checks. Written by envsolve."""
+
+import json
+import os
+from pathlib import Path
+from typing import Any, Dict, List, NamedTuple, Sequence
+
+from .consistency import Installed
+from .context import PLAN, RECIPE, REPO, STATE, site_folders
+from .starts import Outcome
+from .tools import Failure, say, write_atomic
+
+REPORT = STATE / "report.json"
+_FLAGS = ("skip", "sources", "no-build", "only")  # causes that are the user's own choice
+
+
+class Check(NamedTuple):
+    name: str
+    ok: bool
+    detail: str
+
+
+def show(checks: Sequence[Check]) -> None:
+    for check in checks:
+        say(f"  {'ok  ' if check.ok else 'FAIL'} {check.name}: {check.detail}")
+
+
+def conclude(
+    checks: List[Check], outcomes: List[Outcome], unbuilt: List[Dict[str, Any]], *, as_json: bool
+) -> Dict[str, Any]:
+    """`unbuilt` is what a flag of this run left out, in the form of the plan's `left_out`."""
+    left_out = [*PLAN.get("left_out", ()), *unbuilt]
+    installed = Installed(PLAN, site_folders(), STATE)
+    problems = installed.problems()
+    broken = [found["detail"] for found in problems if found["fatal"]]
+    checks = [*checks, Check("packages", not broken, "; ".join(broken) or "no conflict was found")]
+    starts = []
+    for outcome in outcomes:
+        own = [_attributed(p, outcome.entry, installed, left_out) for p in outcome.problems]
+        stops = [_worded(found) for found in own if found["fatal"]]
+        waits = " and ".join(dict.fromkeys(outcome.waits_for))
+        fine = "its imports work" + f", as far as they go without {waits}" * bool(waits)
+        starts.append(Check(outcome.entry, not stops, "; ".join(stops) or fine))
+        problems += own
+    show([*checks, *starts])
+    for text in dict.fromkeys(_worded(found) for found in problems if not found["fatal"]):
+        say(f"warning: {text}")
+
+    absent = [item for item in left_out if item["required"]]
+    fatal = [found for found in problems if found["fatal"] and found["entry"]]
+    stopped = dict.fromkeys(found["entry"] for found in fatal if not found["excused"])
+    failed = [check.name for check in checks if not check.ok]
+    faults = [f"verification failed: {', '.join(failed)}"] * bool(failed)
+    faults += [f"{', '.join(stopped)} cannot start"] * bool(stopped)
+    faults += (f"{i['name']} is missing: {i['why']}" for i in absent if i["cause"] not in _FLAGS)
+    choices = []
+    for flag in _FLAGS:
+        names = [item["name"] for item in absent if item["cause"] == flag]
+        names = names or [found["module"] for found in fatal if found["excused"] == flag]
+        choices += [f"--{flag} leaves out {', '.join(dict.fromkeys(names))}"] * bool(names)
+    ready = not (faults or choices)
+    report = {
+        "ok": not faults,
+        "ready": ready,
+        "summary": "Ready." if ready else f"Not ready: {'; '.join(faults or choices)}.",
+        "digest": PLAN["digest"],
+        "checks": [check._asdict() for check in checks],
+        "starts": [{"entry": s.name, "ok": s.ok, "detail": s.detail} for s in starts],
+        "problems": problems,
+    }
+    write_atomic(REPORT, json.dumps(report, indent=1).encode())
+    if as_json:
+        print(json.dumps(report))
+    if faults:
+        raise Failure(report["summary"])
+    if choices:
+        say(report["summary"])
+    return report
+
+
+def _worded(found: Dict[str, Any]) -> str:
+    place = f" ({found['file']}:{found['line']})" if found["file"] else ""
+    return str(found["detail"] + place)
+
+
+def _attributed(
+    found: Dict[str, Any], entry: str, installed: Installed, left_out: List[Dict[str, Any]]
+) -> Dict[str, Any]:
+    """With the distributions at both ends of the import, and the flag that caused it, if any."""
+    file, importer = Path(found["file"]), installed.owner(found["file"])
+    owner = installed.provider(found["module"]) if found["module"] else ""
+    found = dict(found, entry=entry, importer=importer, owner=owner)
+    if owner:
+        found["version"] = installed.distributions[owner].version
+    if REPO in file.parents and not importer and STATE.parent not in file.parents:
+        found["file"] = os.path.relpath(file, REPO).replace(os.sep, "/")
+    return dict(found, excused=_excuse(found, [i for i in left_out if i["cause"] in _FLAGS]))
+
+
+def _excuse(found: Dict[str, Any], left_out: List[Dict[str, Any]]) -> str:
+    if found["kind"] not in ("missing-module", "missing-name"):
+        return str(found["excused"])
+    name = f".{found['module']}.{found['name']}.".lower()
+    for item in left_out:
+        like_it = item["name"].rpartition("/")[2].replace("-", "_")
+        if any(f".{module.lower()}." in name for module in (*item["modules"], like_it)):
+            return str(item["cause"])
+    if found["kind"] == "missing-name":
+        return ""
+    # What was never fetched or built may not have told the names of its modules.
+    unnamed = [item["cause"] for item in left_out if item["required"] and not item["modules"]]
+    return str(next(iter(unnamed), "sources" if RECIPE["offline"] else ""))
