@@ -41,6 +41,8 @@ def report(project: Project) -> dict[str, object]:
         "stated": stated,
         "requirements": list(dict.fromkeys(r.name for r in needs.requirements)),
         "hazards": [_without_empty(h) for h in builds.hazards],
+        "entries": project.reach.entries,
+        "left_out": project.reach.left_out,
         "root": project.root,
         "date": project.date,
         "statements": needs.statements,
@@ -66,6 +68,7 @@ def _lines(project: Project) -> Iterator[str]:
         yield _row(name, f"{s.spec}  ({s.strength}, {s.evidence})" if s else "not stated")
     if project.date:
         yield _row("date", str(project.date))
+    yield _row("entries", ", ".join(project.reach.entries) or "none found")
     for e in builds.extensions:
         note = "" if e.built else "  (not built)"
         yield _row("extension", f"{e.kind}  {e.file}:{e.line}{note}")

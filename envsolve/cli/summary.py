@@ -1,7 +1,8 @@
 """A plan, as a person reads it."""
 
 import shlex
-from collections.abc import Iterator, Mapping
+import textwrap
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 import typer
@@ -13,10 +14,19 @@ from envsolve.plan import Plan
 def show(plan: Plan, answers: Mapping[str, tuple[str, ...]], *, err: bool) -> None:
     lines = list(_table(plan))
     sections = {
+        "Entries": _wrapped(plan.entries),
+        "Setup will build": [f"{build.path} ({build.kind})" for build in plan.builds],
+        "Setup will install from source": _from_source(plan),
         "Differs from what the repo states": [
             f"{d.name} {d.stated} -> {d.chosen}: {d.why}" for d in plan.deviations
         ],
         "Setup will patch": _patches(plan),
+        "Setup will restore": [str(one) for one in plan.recipe.compat.restored],
+        "Left out, so the environment will not be ready": _left_out(plan, required=True),
+        "Left out (--extra NAME adds a package or a build)": _left_out(plan, required=False),
+        "Setup does not run": [
+            f"{i.name}  ({i.why})" for i in plan.left_out if i.cause == "manual"
+        ],
         **{f"Why not {text}": list(facts) for text, facts in answers.items()},
     }
     for title, items in sections.items():
@@ -36,7 +46,7 @@ def next_command(plan: Plan, folder: Path) -> str:
 
 def _table(plan: Plan) -> Iterator[str]:
     torch, toolkit, compiler = plan.torch, plan.toolkit, plan.compiler
-    why = dict(reason.split(": ", 1) for reason in plan.reasons)
+    why = {"toolkit": "there is no CUDA code to compile"} | plan.why
     chosen = {
         "python": plan.python,
         "torch": f"{torch.version}, CUDA {torch.cuda} ({torch.source})",
@@ -45,7 +55,6 @@ def _table(plan: Plan) -> Iterator[str]:
         "archs": ";".join(plan.arch_list) if toolkit else "",
         "driver": f"{plan.min_driver} or newer",
     }
-    why.setdefault("toolkit", "there is no CUDA code to compile")
     width = max(map(len, chosen.values()))
     for part, value in chosen.items():
         if value:
@@ -54,6 +63,30 @@ def _table(plan: Plan) -> Iterator[str]:
         yield "This toolchain is proven: a probe extension was built with it."
     elif toolkit:
         yield "This toolchain is inferred: it obeys every rule, but no build of it is on record."
+
+
+def _wrapped(names: Iterable[str], why: str = "") -> list[str]:
+    text = ", ".join(names) + (f": {why}" if why else "")
+    return textwrap.wrap(
+        text, 98, subsequent_indent="  ", break_long_words=False, break_on_hyphens=False
+    )
+
+
+def _from_source(plan: Plan) -> list[str]:
+    compiled = {c.name for c in plan.recipe.packages.companions if c.compiled}
+    return _wrapped(
+        package.name + " (compiled)" * (package.name in compiled)
+        for package in plan.packages
+        if package.route in ("source", "git")
+    )
+
+
+def _left_out(plan: Plan, *, required: bool) -> list[str]:
+    names: dict[str, list[str]] = {}
+    for item in plan.left_out:
+        if item.required == required and item.cause != "manual":
+            names.setdefault(item.why, []).append(item.name)
+    return [line for why, some in names.items() for line in _wrapped(some, why)]
 
 
 def _patches(plan: Plan) -> list[str]:

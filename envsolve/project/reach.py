@@ -44,6 +44,11 @@ class Reach(Value, frozen=True, kw_only=True):
     files: tuple[str, ...] = ()  # the repo's Python files that the entries import
     uses: tuple[Use, ...] = ()
     starts: tuple[Start, ...] = ()  # one for each entry; for a library, one for each package
-    imported: tuple[str, ...] = ()  # the distributions without which an entry cannot start
+    providers: tuple[tuple[str, Use], ...] = ()  # each distribution, and its surest import
     left_out: tuple[LeftOut, ...] = ()
     flags: tuple[tuple[str, ...], ...] = ((), (), ())  # the --entry, --extra and --skip applied
+
+    @property
+    def imported(self) -> tuple[str, ...]:
+        """The distributions without which an entry cannot start."""
+        return tuple(name for name, use in self.providers if use.certainty == "always")

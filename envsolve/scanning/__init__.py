@@ -1,32 +1,57 @@
 """Reading a repo, without running any of it."""
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from envsolve.project import Project
+from envsolve.request import Request
 from envsolve.scanning.builds import read_builds
 from envsolve.scanning.dependencies import read_needs
+from envsolve.scanning.old_calls import read_old_calls
+from envsolve.scanning.reach import Modules, Selection
 from envsolve.scanning.source import date_of, is_remote_or_archive, locate
 from envsolve.scanning.tree import Tree
 
-__all__ = ["is_remote_or_archive", "scan"]
+__all__ = ["is_remote_or_archive", "scan", "select"]
 
 
-def scan(source: str | os.PathLike[str], *, workdir: Path | None = None) -> Project:
+def scan(
+    source: str | os.PathLike[str],
+    *,
+    workdir: Path | None = None,
+    entry: Sequence[str] = (),
+    extra: Sequence[str] = (),
+    skip: Sequence[str] = (),
+) -> Project:
     """What a folder, a dependency file, an sdist or a git URL needs, with evidence.
 
     An sdist or a URL is first unpacked or cloned under `workdir`, by default the user's cache.
+    `entry`, `extra` and `skip` are the values of the flags with those names.
     """
     root, named = locate(source, workdir)
     tree = Tree(root, named)
     needs = read_needs(tree, named)
-    builds = read_builds(tree, needs)
-    built = {module.partition(".")[0] for e in builds.extensions for module in e.modules}
-    needs = replace(
-        needs,
-        unknown_imports=tuple(m for m in needs.unknown_imports if m not in built),
-        warnings=tuple(dict.fromkeys([*tree.warnings, *needs.warnings])),
+    selection = Selection(Modules(tree, needs), needs, entry, extra, skip)
+    needs, builds, reach = selection.finish(read_builds(tree, needs, selection.choose))
+    needs = replace(needs, warnings=tuple(dict.fromkeys([*tree.warnings, *needs.warnings])))
+    return Project(
+        root=str(root),
+        named_file=named,
+        date=date_of(root),
+        needs=needs,
+        builds=builds,
+        reach=reach,
+        old_calls=read_old_calls(tree),
     )
-    return Project(root=str(root), named_file=named, date=date_of(root), needs=needs, builds=builds)
+
+
+def select(project: Project, request: Request) -> Project:
+    """The project as the request's --entry, --extra and --skip have it, if it gives any."""
+    flags = (request.entry, request.extra, request.skip)
+    if not any(flags) or flags == project.reach.flags:
+        return project
+    source = Path(project.root, project.named_file)
+    return scan(source, entry=request.entry, extra=request.extra, skip=request.skip)

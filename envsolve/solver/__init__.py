@@ -1,11 +1,13 @@
 """Choosing the toolchain. Nothing here touches the disk, the network or another process."""
 
+from msgspec.structs import replace
+
 from envsolve.errors import NoSolution
 from envsolve.kb import Knowledge
 from envsolve.plan import Compiler, Patch, Plan, Toolkit, Torch
 from envsolve.project import Project
 from envsolve.request import Request
-from envsolve.solver import conflict, explain, recipe
+from envsolve.solver import conflict, explain, parts, recipe
 from envsolve.solver.rules import RULES, companions
 from envsolve.solver.search import Search
 from envsolve.solver.space import Candidate, Problem
@@ -32,10 +34,12 @@ def why_not(
 def _best(p: Problem) -> Candidate:
     best, request = Search(p).best(), p.request
     if best is None and not (request.strict or request.torch or request.python or request.cuda):
-        # The machine itself rules a companion out. The rest is worth having, with a warning.
+        # The machine itself rules a companion out. That is a refusal only if an entry needs it.
         best = Search(p, [rule for rule in RULES if rule.check is not companions]).best()
     if best is None:
-        raise NoSolution(conflict.clashing_facts(p), conflict.ways_out(p))
+        raise NoSolution(
+            conflict.clashing_facts(p), (*conflict.ways_out(p), *parts.builds_to_skip(p))
+        )
     stated, newest = p.stated("torch"), max(p.kb.torches, key=parse)
     if (
         stated
@@ -68,6 +72,8 @@ def _plan(p: Problem, c: Candidate) -> Plan:
     )
     probe = p.probe(c)
     steps = recipe.recipe_for(p, c, chosen.packages, patched)
+    steps = replace(steps, starts=p.project.reach.starts, python_path=p.project.needs.python_path)
+    why = explain.reasons(p, c)
     return Plan(
         platform=p.target.platform,
         gpus=p.target.gpus,
@@ -80,7 +86,12 @@ def _plan(p: Problem, c: Candidate) -> Plan:
         env=recipe.variables(p, c),
         patches=tuple(dict.fromkeys(Patch(hazard.kind, hazard.file) for hazard in patched)),
         deviations=(*explain.deviations(p, c), *chosen.deviations),
-        reasons=tuple(f"{part}: {why}" for part, why in explain.reasons(p, c).items()),
+        reasons=tuple(f"{part}: {reason}" for part, reason in why.items()),
+        why=why,
+        entries=p.project.reach.entries,
+        builds=parts.builds(p.project, steps),
+        packages=parts.packages(steps),
+        left_out=parts.left_out(p, steps, ()),
         warnings=tuple(dict.fromkeys((*explain.warnings(p, c), *chosen.warnings))),
         evidence="proven" if probe and probe.built else "inferred",
         request=p.request,

@@ -55,7 +55,7 @@ def third_party(found: Findings) -> dict[str, Import]:
     loaded = set()  # each name in an import that always runs
     for path in files:
         side = found.layout.is_side(path)
-        for line, need, module, names in _imports(found.tree.text(path)):
+        for line, need, module, names in matched_imports(found.tree.text(path)):
             if need == Need.ALWAYS and not side:
                 loaded.update(re.findall(r"\w+", f"{module} {names}"))
             top = ".".join(module.split(".")[: 2 if module.startswith("google.") else 1])
@@ -73,7 +73,9 @@ def third_party(found: Findings) -> dict[str, Import]:
     for module, version in dropped.items():
         if (use := surest.pop(module, None)) and use.need == Need.ALWAYS:
             _limit_python(found, f"<{version}", use.evidence)
-    return {m: use for m, use in surest.items() if not found.names.has_role(m.lower(), "stdlib")}
+    # Which of them are required depends on what the entries reach.
+    modules = (module for module in surest if not found.names.has_role(module.lower(), "stdlib"))
+    return {module: surest[module]._replace(need=Need.OPTIONAL) for module in modules}
 
 
 def _limit_python(found: Findings, spec: str, at: Evidence) -> None:
@@ -88,7 +90,7 @@ def _stem(path: str) -> str:
     return path.rpartition("/")[2].partition(".")[0]
 
 
-def _imports(text: str) -> Iterator[tuple[int, Need, str, str]]:
+def matched_imports(text: str) -> Iterator[tuple[int, Need, str, str]]:
     """The line, need, module and imported names of each import statement."""
     last = text.rfind("import")
     if last < 0:

@@ -1,0 +1,110 @@
+"""Which of the repo's builds and submodules the entries need."""
+
+import re
+from collections.abc import Iterator
+
+from envsolve.project import Evidence, Extension, Submodule
+from envsolve.scanning.dependencies.layout import folder_of
+from envsolve.scanning.dependencies.names import letters
+from envsolve.scanning.reach.modules import is_under, shared
+from envsolve.scanning.reach.survey import Survey, surest
+from envsolve.scanning.reach.walk import Hit
+from envsolve.steps.uses import ALWAYS, SOMETIMES
+
+IN_PYTHON = ("jit", "inline", "runtime")  # the kinds that a file builds when it is run
+_LOADS_LIBRARY = re.compile(r"load_library|CDLL|LoadLibrary|dlopen|load_dynamic|find_spec")
+
+
+def home(extension: Extension) -> str:
+    return extension.package or folder_of(extension.file)
+
+
+def reached(survey: Survey, extensions: tuple[Extension, ...]) -> dict[Extension, Hit]:
+    """The surest import of each. Of two copies of one module, an import means the nearer."""
+    compiled = [e for e in extensions if e.kind not in IN_PYTHON]
+    hits = {extension: list(_by_file(survey, extension)) for extension in extensions}
+    for found, gives in ((survey.outside, _installs), (survey.absent, _builds_in_place)):
+        for hit in found:
+            copies = [extension for extension in compiled if gives(extension, hit.name)]
+            if copies:
+                nearest = max(copies, key=lambda e: _nearness(e, hit))
+                hits[nearest].append(hit)
+                # One package may have several builds, as a setup.py that runs CMake has.
+                for other in copies:
+                    hits[other] += [hit] * (other is not nearest and home(other) == home(nearest))
+    return {extension: best for extension in hits if (best := surest(hits[extension]))}
+
+
+def _nearness(extension: Extension, hit: Hit) -> tuple[object, ...]:
+    place = hit.name if "/" in hit.name else hit.evidence.file
+    return extension.asked == "yes", shared(extension.file, place), -extension.file.count("/")
+
+
+def _installs(extension: Extension, name: str) -> bool:
+    names = (*extension.modules, *extension.provides)
+    return any(f"{name}.".startswith(f"{module}.") for module in names)
+
+
+def _builds_in_place(extension: Extension, path: str) -> bool:
+    """Whether it makes the module that is absent at `path`, or a package of that name."""
+    if not extension.modules:
+        return is_under(path, home(extension)) or folder_of(path) == folder_of(home(extension))
+    name = path.rpartition("/")[2]
+    near = is_under(path, folder_of(home(extension)))
+    return any(
+        f"/{path}".endswith("/" + module.replace(".", "/")) or (near and name in module.split("."))
+        for module in extension.modules
+    ) or any(source == f"{path}.pyx" for source in extension.sources)
+
+
+def _by_file(survey: Survey, extension: Extension) -> Iterator[Hit]:
+    """A reached file that compiles it, or that loads its library by a path."""
+    if extension.kind in IN_PYTHON:
+        if (certainty := survey.files.get(extension.file)) is not None:
+            yield Hit(extension.file, certainty, Evidence(extension.file, extension.line))
+        return
+    stems = [name.rpartition(".")[2].removeprefix("lib") for name in extension.modules]
+    for file, certainty in survey.files.items():
+        text = survey.modules.tree.text(file)
+        if loads := ("load" in text or "CDLL" in text or "_spec" in text or "dlopen" in text) and (
+            _LOADS_LIBRARY.search(text)
+        ):
+            beside = is_under(file, home(extension)) and "find_spec" not in loads[0]
+            if beside or any(len(stem) > 3 and stem in text for stem in stems):
+                yield Hit(file, certainty, Evidence(file, text.count("\n", 0, loads.start()) + 1))
+
+
+def wanted(survey: Survey, extension: Extension, hits: dict[Extension, Hit]) -> bool:
+    hit = hits.get(extension)
+    if extension.spare:
+        return False
+    if extension.asked == "yes" or (hit and hit.certainty == ALWAYS):
+        return True
+    if any(o.spare and set(o.sources) & set(extension.sources) for o in hits):
+        return True  # its fallback is reached, and would compile the same code at the first run
+    if hit and hit.certainty == SOMETIMES:
+        return extension.asked != "optional"
+    if not survey.entries:
+        aside = survey.modules.layout.is_side(f"{home(extension)}/")
+        return not aside and extension.asked != "optional" and extension.kind not in IN_PYTHON
+    # The repo is this package, and a script that merely looks like an entry may not use it all.
+    return survey.guessed and home(extension) == "." and extension.kind not in IN_PYTHON
+
+
+def submodule_import(survey: Survey, submodule: Submodule) -> Hit | None:
+    """An import of something in the submodule, by its path or by a name like its own."""
+    inside = (hit for hit in survey.absent if is_under(hit.name, submodule.path))
+    by_name = (
+        hit
+        for top, hit in survey.imported.items()
+        if _is_named(submodule.path, top) and not survey.modules.is_declared(top)
+    )
+    return surest((*inside, *by_name))
+
+
+def is_in_submodule(survey: Survey, module: str) -> bool:
+    return any(_is_named(path, module) for path in survey.modules.empty)
+
+
+def _is_named(submodule: str, module: str) -> bool:
+    return letters(submodule.rpartition("/")[2]) == letters(module)

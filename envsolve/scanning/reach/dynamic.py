@@ -1,0 +1,68 @@
+"""Imports that are made by a name in a string: importlib, plugin folders and config files."""
+
+import ast
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from envsolve.project import Evidence, Start
+from envsolve.scanning.reach.modules import Modules, is_under
+from envsolve.steps.uses import dotted
+
+# Libraries that import what a config file names.
+REGISTRIES = ("hydra", "mmcv", "mmengine", "gin", "jsonargparse")
+_IMPORTERS = ("import_module", "__import__")
+_SCANNERS = ("iter_modules", "walk_packages")
+_CONFIG = re.compile(r"(?:^|.*/)(?:configs?|confs?|cfgs?|options)/.*\.py|.*\.ya?ml")
+_DOTTED = r"[A-Za-z_]\w{0,80}(?:\.[A-Za-z_]\w{0,80}){1,12}"
+_IN_YAML = re.compile(rf"(?m)(?:(target_?|class_path)|\w): {{1,9}}[\"']?({_DOTTED})[\"']? *$")
+_IN_PYTHON = re.compile(rf"()[\"']({_DOTTED}|(?:\w{{1,80}}/){{2,6}})[\"']")
+_MAX_CONFIGS = 2_000
+
+
+class Request(NamedTuple):
+    text: str  # the module's name, or as much of its start as is written out
+    whole: bool
+
+
+def request(call: ast.Call) -> Request | None:
+    function = dotted(call.func).rpartition(".")[2]
+    if function in _SCANNERS:
+        return Request("", False)
+    if function not in _IMPORTERS or not call.args:
+        return None
+    found = _start_of(call.args[0])
+    if found.text.startswith(".") and len(call.args) + len(call.keywords) > 1:
+        package = _start_of([*call.args, *(word.value for word in call.keywords)][1])
+        found = Request(package.text + found.text, found.whole) if package.whole else found
+    return found if re.fullmatch(r"[\w.]+", found.text) else Request("", False)
+
+
+def _start_of(node: ast.expr) -> Request:
+    match node:
+        case ast.Constant(str(text)):
+            return Request(text, True)
+        case (
+            ast.JoinedStr([first, *_]) | ast.BinOp(first) | ast.Call(ast.Attribute(first, "format"))
+        ):
+            return Request(re.split(r"[%{]", _start_of(first).text)[0], False)
+    return Request("", False)
+
+
+def named(modules: Modules, start: Start) -> Iterator[tuple[str, Evidence, bool]]:
+    """Each dotted name in the entry and in config files, and whether it is surely an import's."""
+    configs = [
+        path
+        for path in modules.tree.files
+        if _CONFIG.fullmatch(path)
+        and is_under(path, start.folder)
+        and not modules.layout.is_vendored(path)
+    ]
+    seen = set()
+    for path in (start.entry, *configs[:_MAX_CONFIGS]):
+        text, line, position = modules.tree.text(path), 1, 0
+        for match in (_IN_PYTHON if path.endswith(".py") else _IN_YAML).finditer(text):
+            line, position = line + text.count("\n", position, match.start()), match.start()
+            if (name := match[2].strip("/").replace("/", ".")) not in seen:
+                seen.add(name)
+                yield name, Evidence(path, line), bool(match[1])

@@ -1,0 +1,146 @@
+"""The paper's own scripts: those that the docs run, else the evident ones."""
+
+import difflib
+import re
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from envsolve.errors import InputError
+from envsolve.project import Command, Needs, Start
+from envsolve.scanning.dependencies.layout import folder_of, inside
+from envsolve.scanning.reach.modules import Modules, is_under
+
+_MAIN = (
+    "train|training|pretrain|finetune|main|test|testing|eval|evaluate|evaluation|demo|infer"
+    "|inference|predict|run|launch|sample|generate|render|example"
+)
+_EVIDENT = re.compile(rf"(?i)(?:.*[_-])?(?:{_MAIN})\d*(?:[_-].*)?\.py")
+_PREPARES = re.compile(r"(?i)download|prepar|process|convert|install|setup|(?:^|[/_])data|build")
+_TOOL_FOLDER = re.compile(r"(?i)tools?|scripts?|bin|apps?|demos?|examples?|experiments?|exps?")
+_UNIT_TEST = re.compile(r"(?m)^\s*(?:import|from) (?:unittest|pytest)\b")
+_RUNS = re.compile(r"__main__|\bparse_(?:known_)?args\(")
+_NO_LIBRARY = re.compile(r"(?i)tests?|testing|docs?|examples?|benchmarks?|tools|scripts|configs?")
+
+
+def is_evident(path: str) -> bool:
+    """Whether its name says that it trains, tests or shows the model."""
+    return bool(_EVIDENT.fullmatch(path.rpartition("/")[2])) and not prepares(path)
+
+
+def prepares(path: str) -> bool:
+    """Whether its name says that it gets data or the environment ready."""
+    return bool(_PREPARES.search(path))
+
+
+def documented(modules: Modules, needs: Needs) -> list[Start]:
+    runs = [c for c in needs.commands if c.kind == "run" and c.path in modules.tree]
+    runs = [c for c in runs if not _UNIT_TEST.search(modules.tree.text(c.path))]
+    starts: dict[str, Start] = {}
+    for command in [c for c in runs if not c.optional] or runs:
+        starts.setdefault(command.path, _as_run(command))
+    return list(starts.values())
+
+
+def evident(modules: Modules) -> list[Start]:
+    """The train, test and demo scripts nearest to the root."""
+    tiers: dict[tuple[bool, int], list[str]] = {}
+    for path in filter(is_evident, modules.files):
+        folder = folder_of(path)
+        in_tools = "/" not in folder and bool(_TOOL_FOLDER.fullmatch(folder))
+        if modules.layout.is_vendored(path) or path.count("/") > 2:
+            continue
+        if not in_tools and modules.layout.is_side(f"{folder}/"):
+            continue
+        text = modules.tree.text(path)
+        if not _UNIT_TEST.search(text) and (_RUNS.search(text) or not modules.is_package(folder)):
+            depth = path.count("/") - (folder in ("tools", "scripts"))
+            tiers.setdefault((modules.layout.is_side(f"{folder}/"), depth), []).append(path)
+    return [_guessed(modules, path) for path in tiers[min(tiers)]] if tiers else []
+
+
+def other_scripts(modules: Modules) -> list[Start]:
+    """The scripts in the root, whatever they are called."""
+    paths = (p for p in modules.children.get(".", ()) if p.endswith(".py"))
+    paths = (p for p in paths if not prepares(p) and not modules.layout.is_side(p))
+    return [Start(entry=path) for path in paths if _RUNS.search(modules.tree.text(path))]
+
+
+def libraries(modules: Modules) -> list[Start]:
+    """The packages that installing the repo gives."""
+    if not modules.layout.is_project("."):
+        return []
+    files = (re.fullmatch(r"(?:src/|python/)?(\w+)/__init__\.py", path) for path in modules.files)
+    found = [Start(entry=m[0], module=m[1]) for m in files if m and not _NO_LIBRARY.fullmatch(m[1])]
+    found = [start for start in found if not modules.layout.is_vendored(start.entry)]
+    metadata = [
+        name for name in ("setup.py", "setup.cfg", "pyproject.toml") if name in modules.tree
+    ]
+    words = set(re.findall(r"\w+", " ".join(map(modules.tree.text, metadata)).replace("-", "_")))
+    return [start for start in found if start.module in words] or found
+
+
+def chosen(modules: Modules, needs: Needs, written: Sequence[str]) -> list[Start]:
+    """What --entry names: a Python file, a module, or a shell script that the docs run."""
+    runs = [command for command in needs.commands if command.kind == "run"]
+    starts: dict[str, Start] = {}
+    for text in written:
+        forms = (text, f"{text}.py", text.replace(".", "/") + ".py", f"{text}/__main__.py")
+        paths = [path_in(modules, form) for form in forms]
+        path = next((p for p in paths if p and p.endswith(".py") and p in modules.tree), "")
+        found = [_as_run(c) for c in runs if path == c.path or paths[0] == c.evidence.file]
+        if not (path or found):
+            problem = "is not a Python script" if paths[0] else "is not in the repo"
+            raise unmatched("--entry", text, problem, modules.files)
+        for start in found or [_guessed(modules, path)]:
+            starts.setdefault(start.entry, start)
+    return list(starts.values())
+
+
+def path_in(modules: Modules, text: str) -> str | None:
+    """The repo's file or folder that the user means: by its path there, or from where they are."""
+    found = modules.layout.find(".", text)
+    if found is None and "\0" not in text:
+        full, root = Path(text).expanduser().absolute(), modules.tree.root
+        if full.is_relative_to(root):
+            return modules.layout.find(".", full.relative_to(root).as_posix())
+    return found
+
+
+def unmatched(flag: str, text: str, problem: str, known: Iterable[str]) -> InputError:
+    names = sorted(set(known))
+    tail = text.replace("\\", "/").rstrip("/").rpartition("/")[2].lower()
+    near = [name for name in names if name.lower().rpartition("/")[2] == tail]
+    near = list(dict.fromkeys([*near, *difflib.get_close_matches(text, names[:5_000])]))[:4]
+    hint = f"Did you mean {' or '.join(near)}?" if near else ""
+    if names and not near:
+        hint = f"Choose from: {', '.join(names[:12])}{', ...' * (len(names) > 12)}"
+    return InputError(f"{flag} {text!r} {problem}", hint or f"This repo has nothing for {flag}.")
+
+
+def _as_run(command: Command) -> Start:
+    written = dict(command.env).get("PYTHONPATH", "").split(":")
+    folders = (
+        inside(".", part.replace("{repo}", "."))
+        if "{repo}" in part
+        else inside(command.folder, part)
+        for part in filter(None, written)
+    )
+    return Start(
+        entry=command.path,
+        folder=command.folder,
+        module=command.module,
+        python_path=tuple(filter(None, folders)),
+    )
+
+
+def _guessed(modules: Modules, path: str) -> Start:
+    """A script is run where it lies, unless that is a package or a folder of tools."""
+    folder, text = folder_of(path), modules.tree.text(path)
+    if re.search(r"sys\.path\.\w+\((?:\d+, *)?[\"']\.\.", text) and folder != ".":
+        return Start(entry=path, folder=folder)
+    while modules.is_package(folder) or _TOOL_FOLDER.fullmatch(folder.rpartition("/")[2]):
+        folder = folder_of(folder)
+    if re.search(r"(?m)^from \.", text) and is_under(path, folder) and "/" in path:
+        name = path.removeprefix(f"{folder}/").removesuffix(".py")
+        return Start(entry=path, folder=folder, module=name.replace("/", "."))
+    return Start(entry=path, folder=folder)

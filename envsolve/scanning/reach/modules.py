@@ -1,0 +1,143 @@
+"""Which file of the repo an import means."""
+
+import re
+import sys
+from collections.abc import Iterable
+from functools import cache
+from typing import NamedTuple
+
+from envsolve.project import Needs
+from envsolve.scanning.dependencies.imports import matched_imports
+from envsolve.scanning.dependencies.layout import Layout, folder_of
+from envsolve.scanning.dependencies.names import Names, letters
+from envsolve.scanning.tree import MAX_SYNTAX_CHARS, Tree
+from envsolve.steps.uses import Code, Import
+
+_MAX_PARSED_CHARS = 12_000_000  # past it, imports are matched by line and names are not read
+
+
+class Found(NamedTuple):
+    files: list[str]  # those that the import runs: each package's __init__.py, then the module
+    folder: str = ""  # the package that it ends in, if it ends in one
+    absent: str = ""  # the path of a module that is not there: it is compiled, or in a submodule
+
+
+def join(folder: str, name: str) -> str:
+    return name if folder == "." else f"{folder}/{name}"
+
+
+def is_under(path: str, folder: str) -> bool:
+    return folder == "." or f"{path}/".startswith(f"{folder}/")
+
+
+class Modules:
+    """The repo's Python modules, and the distributions that hold the others."""
+
+    def __init__(self, tree: Tree, needs: Needs) -> None:
+        self.tree, self.layout, self.names = tree, Layout(tree), Names()
+        self.files = [path for path in tree.files if path.endswith(".py")]
+        self.children: dict[str, list[str]] = {}  # the Python files in each folder
+        self._holders: dict[str, set[str]] = {}  # the folders that hold each module or package
+        for path in (*self.files, *(p for p in tree.files if p.endswith(".pyx"))):
+            self.children.setdefault(folder_of(path), []).append(path)
+            while path != ".":
+                name, path = path.rpartition("/")[2].partition(".")[0], folder_of(path)
+                self._holders.setdefault(name, set()).add(path)
+        held = {folder for folders in self._holders.values() for folder in folders}
+        self.empty = tuple(path for path in self.layout.submodules if path not in held)
+        self._providers: dict[str, str] = {}
+        for r in sorted(needs.requirements, key=lambda r: r.optional):
+            plain = letters(r.name)
+            bare = plain.removeprefix("python").removeprefix("py")
+            for key in (self.names.family(r.name), plain, bare):
+                self._providers.setdefault(key, r.name)
+        self._prefixes = {r.name.partition("-")[0]: r.name for r in needs.requirements}
+        self._declared = {
+            r.name for r in needs.requirements if r.found != "imported" and not r.optional
+        }
+        self._parsed = 0
+        self.code = cache(self._read)
+
+    def provider(self, module: str) -> str:
+        """The distribution that holds a top-level module, where that is known."""
+        if known := self.names.by_module.get(module):
+            return self._providers.get(known.name, known.name)
+        return self._providers.get(letters(module)) or self._prefixes.get(module, "")
+
+    def is_declared(self, module: str) -> bool:
+        return self.provider(module) in self._declared
+
+    def is_heavy(self, module: str) -> bool:
+        known = self.names.by_module.get(module)
+        return known is None or known.heavy
+
+    def is_standard(self, module: str) -> bool:
+        return module in sys.stdlib_module_names or self.names.has_role(module.lower(), "stdlib")
+
+    def is_package(self, folder: str) -> bool:
+        return folder != "." and f"{folder}/__init__.py" in self.tree
+
+    def below(self, root: str, parts: Iterable[str]) -> Found:
+        found = Found([], root)
+        for part in parts:
+            path = join(found.folder, part)
+            if self.is_package(path):
+                found = Found([*found.files, f"{path}/__init__.py"], path)
+            elif f"{path}.py" in self.tree:
+                return Found([*found.files, f"{path}.py"])
+            elif path in self.layout.folders and path not in self.empty:
+                found = Found(found.files, path)
+            else:
+                return Found(found.files, absent=path)
+        return found
+
+    def holds(self, root: str, item: Import) -> bool:
+        """Whether the import is of a module in `root`. A bare folder hides no installed package."""
+        top, *rest = item.module.split(".")
+        path = join(root, top)
+        if self.is_package(path) or f"{path}.py" in self.tree or f"{path}.pyx" in self.tree:
+            return True
+        if path not in self.layout.folders or self.is_standard(top):
+            return False
+        if not self.provider(top):
+            return root in self._holders.get(top, ()) or any(is_under(s, path) for s in self.empty)
+        return any(not self.below(path, [name]).absent for name in rest[:1] or item.names)
+
+    def elsewhere(self, item: Import, importer: str) -> str | None:
+        """The folder off the known path that holds the module, the nearest to its importer."""
+        top = item.module.partition(".")[0]
+        if top == "torch" or self.is_standard(top) or self.is_declared(top):
+            return None
+        roots = [root for root in self._holders.get(top, ()) if self.holds(root, item)]
+        if top in self.names.by_module:  # `utils/wandb.py` does not hide the published package
+            roots = [r for r in roots if r in (".", "src", "lib") or self.layout.is_project(r)]
+            roots = [r for r in roots if join(r, f"{top}.py") != importer]
+        rest = item.module.split(".")
+
+        def rank(root: str) -> tuple[object, ...]:
+            whole = not self.below(root, rest).absent
+            return not whole, -shared(root, importer), self.is_package(root), root.count("/"), root
+
+        return min(roots, key=rank, default=None)
+
+    def _read(self, path: str, main: bool) -> Code | list[Import]:
+        """A file that does not parse, as Python 2 may not, gives its imports alone."""
+        text = self.tree.text(path)
+        self._parsed += len(text)
+        small = len(text) <= MAX_SYNTAX_CHARS and self._parsed <= _MAX_PARSED_CHARS
+        if small and "import" in text and (syntax := self.tree.syntax(path)):
+            try:
+                return Code(syntax, main=main)
+            except RecursionError:
+                pass
+        return [
+            Import(name := module.lstrip("."), len(module) - len(name), words, line, need, "")
+            for line, need, module, names in matched_imports(text)
+            for words in [tuple(re.findall(r"\w+", names))]
+        ]
+
+
+def shared(one: str, other: str) -> int:
+    """How many leading folders two paths have in common."""
+    pairs = zip(one.split("/"), other.split("/"), strict=False)
+    return next((n for n, (a, b) in enumerate([*pairs, ("", "/")]) if a != b), 0)

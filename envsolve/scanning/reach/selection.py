@@ -1,0 +1,256 @@
+"""What is required and what is left out, by what the entries reach and by the user's flags."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from msgspec.structs import replace
+
+from envsolve.project import (
+    Builds,
+    Evidence,
+    Extension,
+    LeftOut,
+    LocalPackage,
+    Needs,
+    Reach,
+    Requirement,
+    Submodule,
+    Use,
+)
+from envsolve.project.reach import Certainty
+from envsolve.scanning.dependencies.names import normal
+from envsolve.scanning.reach import compiled
+from envsolve.scanning.reach.entries import path_in, unmatched
+from envsolve.scanning.reach.modules import Modules, is_under
+from envsolve.scanning.reach.survey import Survey
+from envsolve.scanning.reach.walk import Hit
+from envsolve.steps.uses import ALWAYS, GUARDED, SOMETIMES
+
+_CERTAINTIES: tuple[Certainty, ...] = ("always", "sometimes", "guarded")
+
+
+class Flag:
+    """The values of --extra or --skip. Each must match something."""
+
+    def __init__(self, name: str, values: Sequence[str], modules: Modules) -> None:
+        self.name, self.values = name, tuple(values)
+        self._paths = {value: path for value in values if (path := path_in(modules, value))}
+        self._offered: set[str] = set()
+        self._matched: set[str] = set()
+
+    @property
+    def paths(self) -> set[str]:
+        """The root stands for the package that is built there, not for all that is below it."""
+        return set(self._paths.values()) - {"."}
+
+    def matches(self, names: Iterable[str], paths: Sequence[str] = ()) -> bool:
+        """Whether a part with these names, or at these paths, is meant. The first is shown."""
+        names = list(filter(None, names))
+        self._offered.update([*paths, *names][:1])
+        found = {value for value in self.values if normal(value) in map(normal, names)}
+        for value, folder in self._paths.items():
+            if any(path == folder or (folder != "." and is_under(path, folder)) for path in paths):
+                found.add(value)
+        self._matched |= found
+        return bool(found)
+
+    def check(self, problem: str) -> None:
+        for value in self.values:
+            if value not in self._matched:
+                raise unmatched(self.name, value, problem, self._offered)
+
+
+class Selection:
+    def __init__(
+        self,
+        modules: Modules,
+        needs: Needs,
+        entry: Sequence[str],
+        extra: Sequence[str],
+        skip: Sequence[str],
+    ) -> None:
+        self._modules, self._needs, self._entry = modules, needs, tuple(entry)
+        self._extra, self._skip = Flag("--extra", extra, modules), Flag("--skip", skip, modules)
+        self.survey = Survey(modules, needs, entry, self._skip.paths)
+        self._left_out = list(self.survey.left_out)
+        self._providers: dict[str, tuple[str, Hit]] = {}  # by distribution; the surest is first
+        for top, hit in self.survey.imported.items():
+            if name := modules.provider(top):
+                self._providers.setdefault(name, (top, hit))
+
+    def choose(self, builds: Builds) -> Builds:
+        """With `built` and `needed` set."""
+        hits = compiled.reached(self.survey, builds.extensions)
+        return replace(
+            builds,
+            extensions=tuple(replace(e, built=self._builds(e, hits)) for e in builds.extensions),
+            submodules=tuple(replace(s, needed=self._fetches(s)) for s in builds.submodules),
+        )
+
+    def _builds(self, extension: Extension, hits: dict[Extension, Hit]) -> bool:
+        names, paths = _names(extension), (extension.path, extension.file)
+        wanted = self._extra.matches(names, paths) or compiled.wanted(self.survey, extension, hits)
+        hit = hits.get(extension)
+        if self._skip.matches(names, paths):
+            self._skipped(extension.path, hit, names, wanted=wanted)
+            return False
+        if wanted and not extension.built and hit and hit.certainty < GUARDED:
+            why = f"{hit.evidence} needs it, but setup cannot tell how it is built"
+            self._left_out.append(LeftOut(extension.path, why, cause="manual", modules=names))
+        elif not wanted and extension.kind != "runtime":
+            why = extension.spare or _why_optional(hit, optional=extension.asked == "optional")
+            self._left_out.append(LeftOut(extension.path, why, modules=names))
+        return wanted and extension.built
+
+    def _fetches(self, submodule: Submodule) -> bool:
+        hit = compiled.submodule_import(self.survey, submodule)
+        names = (submodule.path.rpartition("/")[2],)
+        wanted = self._extra.matches(names, [submodule.path])
+        return wanted or bool(hit and hit.certainty < GUARDED)
+
+    def _skipped(self, name: str, hit: Hit | None, modules: Sequence[str], *, wanted: bool) -> None:
+        needed = hit.certainty < GUARDED if hit else wanted and not self.survey.entries
+        why = f"--skip names it, though {hit.evidence} needs it" if hit and needed else ""
+        self._left_out.append(LeftOut(name, why or "--skip names it", needed, "skip", (*modules,)))
+
+    def finish(self, builds: Builds) -> tuple[Needs, Builds, Reach]:
+        """`builds` is what the reader made of `choose`."""
+        survey, needs = self.survey, self._needs
+        built = {n.partition(".")[0] for e in builds.extensions for n in (*e.modules, *e.provides)}
+        unknown = (
+            top
+            for top in needs.unknown_imports
+            if top not in built
+            and top in survey.imported
+            and survey.imported[top].certainty < GUARDED
+        )
+        local_packages = tuple(self._local_packages(builds))
+        needs = replace(
+            needs,
+            requirements=tuple(self._requirements(built)),
+            conda_packages=tuple(filter(self._is_kept, needs.conda_packages)),
+            local_packages=local_packages,
+            python_path=(*needs.python_path, *self._python_path(builds, local_packages)),
+            unknown_imports=tuple(unknown),
+            uses_torch=needs.uses_torch or any("torch" in name for name in self._providers),
+        )
+        builds = replace(
+            builds,
+            submodules=tuple(map(self._submodule, builds.submodules)),
+            requirements=tuple(filter(self._is_kept, builds.requirements)),
+        )
+        for name in (*needs.extras, *needs.subprojects):
+            self._extra.matches([name], [name] * (name in needs.subprojects))
+        self._skip.matches((), [*survey.entries, *sorted(self._skip.paths)])
+        self._extra.check("is no extra, optional package or build of this repo")
+        self._skip.check("is no package, build or path of this repo")
+        return needs, builds, self._reach()
+
+    def _requirements(self, built: set[str]) -> Iterator[Requirement]:
+        listed = {r.name for r in self._needs.requirements}
+        # A folder of the repo hides a package of its name only from a script that can import it.
+        further = (
+            Requirement(name=name, url=known.url, found="imported", optional=True, evidence=hit[2])
+            for name, (top, hit) in self._providers.items()
+            if name not in listed and top != "torch" and top not in built
+            if (known := self._modules.names.distributions.get(name))
+            and not compiled.is_in_submodule(self.survey, top)
+        )
+        needed = {r.name for r in self._needs.requirements if not r.optional}
+        for r in (*self._needs.requirements, *further):
+            top, hit = self._providers.get(r.name, ("", None))
+            names = (r.name, top, self._modules.names.family(r.name))
+            asked = r.optional and self._extra.matches((*names, *r.in_extras))
+            if not r.optional:
+                self._extra.matches(names)
+            wanted = asked or not r.optional or self._is_needed(r, top, hit)
+            if self._skip.matches(names):
+                self._skipped(r.name, hit, [top] if top else [], wanted=wanted)
+                continue
+            if not (wanted or r.name in needed):
+                why = _why_optional(hit, optional=r.found != "imported", extras=r.in_extras)
+                self._left_out.append(LeftOut(r.name, why, modules=(top,) if top else ()))
+            yield replace(r, optional=not wanted)
+
+    def _is_needed(self, r: Requirement, top: str, hit: Hit | None) -> bool:
+        """A small package is cheaper to install than to miss, even if it is imported late."""
+        if hit is None or r.spec == "==0.0.0":
+            return False
+        small = not (self._modules.is_heavy(top) or r.url)
+        return hit.certainty <= (SOMETIMES if small else ALWAYS)
+
+    def _is_kept(self, requirement: Requirement) -> bool:
+        if skipped := self._skip.matches([requirement.name, requirement.conda_name]):
+            self._skipped(requirement.name, None, (), wanted=False)
+        return not skipped
+
+    def _local_packages(self, builds: Builds) -> Iterator[LocalPackage]:
+        packages = {package.path: package for package in self._needs.local_packages}
+        if self.survey.libraries:
+            at = Evidence(self.survey.libraries[0].entry, 1)
+            packages.setdefault(".", LocalPackage(path=".", evidence=at))
+        for path, package in packages.items():
+            own = [e for e in builds.extensions if e.package == path]
+            names = [path.rpartition("/")[2], *(name for e in own for name in e.provides)]
+            if not self._skip.matches(names, [path]):
+                yield package
+            elif not own:
+                hits = (h for top, h in self.survey.imported.items() if top in names)
+                self._skipped(path, next(hits, None), names, wanted=True)
+
+    def _python_path(self, builds: Builds, installed: Iterable[LocalPackage]) -> Iterator[str]:
+        """The folders in which an entry's imports lie, and which nothing puts on its path."""
+        served = {e.package for e in builds.extensions if e.built and e.provides}
+        served |= {package.path for package in installed}
+        for folder in dict.fromkeys(f for walk in self.survey.walks for f in walk.lacking):
+            inside = self._modules.is_package(folder)
+            if not (inside or folder in served - {"."} or folder in self._needs.python_path):
+                yield folder
+
+    def _submodule(self, submodule: Submodule) -> Submodule:
+        hit = compiled.submodule_import(self.survey, submodule)
+        names = (submodule.path.rpartition("/")[2].replace("-", "_"),)
+        if self._skip.matches(names, [submodule.path]):
+            self._skipped(submodule.path, hit, names, wanted=submodule.needed)
+            return replace(submodule, needed=False)
+        if not submodule.needed:
+            self._left_out.append(LeftOut(submodule.path, _why_optional(hit), modules=names))
+        return submodule
+
+    def _reach(self) -> Reach:
+        survey = self.survey
+        uses: dict[tuple[str, str], Hit] = {}
+        every = (*survey.outside, *(hit for walk in survey.walks for hit in walk.uses))
+        for hit in sorted(every, key=lambda hit: hit.certainty):
+            uses.setdefault((hit.name, hit.evidence.file), hit)
+        left_out: dict[str, LeftOut] = {}
+        for item in sorted(self._left_out, key=lambda item: not item.required):
+            left_out.setdefault(item.name, item)
+        return Reach(
+            entries=survey.entries,
+            files=tuple(sorted(survey.files)),
+            uses=tuple(map(_use, uses.values())),
+            starts=survey.starts,
+            providers=tuple(
+                (name, _use(hit._replace(name=top))) for name, (top, hit) in self._providers.items()
+            ),
+            left_out=tuple(left_out.values()),
+            flags=(self._entry, self._extra.values, self._skip.values),
+        )
+
+
+def _use(hit: Hit) -> Use:
+    return Use(hit.name, hit.evidence, _CERTAINTIES[hit.certainty])
+
+
+def _names(extension: Extension) -> tuple[str, ...]:
+    return tuple(dict.fromkeys((*extension.provides, *extension.modules)))
+
+
+def _why_optional(hit: Hit | None, *, optional: bool = False, extras: Sequence[str] = ()) -> str:
+    if hit and hit.certainty == GUARDED:
+        return f"{hit.evidence} runs without it"
+    if hit:
+        return f"{hit.evidence} imports it only in some runs"
+    if extras:
+        return f"it is in the extra {', '.join(extras)}"
+    return "no entry imports it" + ", and the repo lists it as optional" * optional

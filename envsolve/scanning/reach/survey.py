@@ -1,0 +1,118 @@
+"""The entries of a repo, and all that they reach between them."""
+
+from collections.abc import Iterable, Sequence
+
+from envsolve.project import LeftOut, Needs, Start
+from envsolve.scanning.dependencies.layout import folder_of
+from envsolve.scanning.reach import entries
+from envsolve.scanning.reach.modules import Modules, is_under, join
+from envsolve.scanning.reach.walk import Hit, Walk
+from envsolve.steps.uses import ALWAYS, GUARDED, SOMETIMES
+
+MAX_ENTRIES = 16
+
+
+def top_of(name: str) -> str:
+    return ".".join(name.split(".")[: 2 if name.startswith("google.") else 1])
+
+
+def surest(hits: Iterable[Hit]) -> Hit | None:
+    return min(hits, key=lambda hit: hit.certainty, default=None)
+
+
+class Survey:
+    def __init__(self, modules: Modules, needs: Needs, entry: Sequence[str], skip: set[str]):
+        """`skip` holds the paths that the user leaves out."""
+        self.modules, self._needs, self._skip = modules, needs, skip
+        self.left_out: list[LeftOut] = []
+        self.guessed = False  # neither the user nor the docs name an entry
+        installed = [package.path for package in needs.local_packages]
+        self._roots = [*needs.python_path, *installed, *(join(path, "src") for path in installed)]
+        if entry:
+            walks = list(map(self._walk, self._kept(entries.chosen(modules, needs, entry))))
+        else:
+            walks = self._main_walks()
+        self.entries = tuple(walk.start.entry for walk in walks)
+        self.libraries = [] if walks else entries.libraries(modules)
+        self.starts = (*(walk.start for walk in walks), *self.libraries)
+        self.walks = walks or [self._everything()]
+        self.files: dict[str, int] = {}
+        for walk in self.walks:
+            for file, certainty in walk.files.items():
+                self.files[file] = min(certainty, self.files.get(file, GUARDED))
+        self.outside = list(dict.fromkeys(hit for walk in self.walks for hit in walk.outside))
+        self.absent = list(dict.fromkeys(hit for walk in self.walks for hit in walk.absent))
+        self.imported: dict[str, Hit] = {}  # the surest import of each third-party module
+        for hit in sorted(self.outside, key=lambda hit: hit.certainty):
+            if not modules.is_standard(top := top_of(hit.name)):
+                self.imported.setdefault(top, hit)
+
+    def _walk(self, start: Start) -> Walk:
+        walk = Walk(self.modules, start, self._roots, self._skip)
+        parts = start.module.split(".")[:-1]
+        return walk.follow([*self.modules.below(start.folder, parts).files, start.entry])
+
+    def _kept(self, starts: list[Start]) -> list[Start]:
+        skipped = [s for s in starts if any(is_under(s.entry, path) for path in self._skip)]
+        self.left_out += (LeftOut(s.entry, "--skip names it", cause="skip") for s in skipped)
+        return [start for start in starts if start not in skipped]
+
+    def _main_walks(self) -> list[Walk]:
+        modules = self.modules
+        starts = self._kept(entries.documented(modules, self._needs))
+        self.guessed = not starts
+        if all(entries.prepares(start.entry) for start in starts):
+            starts = list(dict.fromkeys([*self._kept(entries.evident(modules)), *starts]))
+        if not (starts or entries.libraries(modules)):
+            starts = self._kept(entries.other_scripts(modules))
+        starts.sort(key=lambda start: not entries.is_evident(start.entry))
+        starts = self._of_one_project(starts)
+        for start in starts[MAX_ENTRIES:]:
+            self._pass_over(start, f"only the first {MAX_ENTRIES} scripts are followed")
+        walks = list(map(self._walk, starts[:MAX_ENTRIES]))
+        main = [walk for walk in walks if entries.is_evident(walk.start.entry)] or walks[:1]
+        common = {top_of(hit.name) for walk in main for hit in walk.outside if not hit.certainty}
+        return [walk for walk in walks if walk in main or self._is_served(walk, common)]
+
+    def _of_one_project(self, starts: list[Start]) -> list[Start]:
+        """A folder with dependencies of its own is another environment."""
+
+        def home(start: Start) -> str:
+            homes = (path for path in self._needs.subprojects if is_under(start.entry, path))
+            return min(homes, key=len, default="")
+
+        main = [start for start in starts if entries.is_evident(start.entry)] or starts
+        homes = {"", "" if not all(map(home, main)) else next(map(home, main), "")}
+        for start in starts:
+            if home(start) not in homes:
+                self._pass_over(start, f"{home(start)} has dependencies of its own")
+        return [start for start in starts if home(start) in homes]
+
+    def _is_served(self, walk: Walk, common: set[str]) -> bool:
+        """A side script does not bring in a large or unknown package that nothing else needs."""
+        needs = self._needs
+        optional = {r.name for r in needs.requirements} - {
+            r.name for r in needs.requirements if not r.optional
+        }
+        for top in dict.fromkeys(top_of(h.name) for h in walk.outside if h.certainty == ALWAYS):
+            large = self.modules.provider(top) in optional and self.modules.is_heavy(top)
+            if top not in common and (large or top in needs.unknown_imports):
+                self._pass_over(walk.start, f"it needs {top}, which the main scripts do not")
+                return False
+        return True
+
+    def _pass_over(self, start: Start, why: str) -> None:
+        self.left_out.append(LeftOut(start.entry, f"{why}; --entry {start.entry} includes it"))
+
+    def _everything(self) -> Walk:
+        """With no entry, any of the repo's own modules may be wanted."""
+        modules = self.modules
+        roots = [folder_of(folder_of(start.entry)) for start in self.libraries]
+        walk = Walk(modules, Start(entry=""), [*self._roots, *roots], self._skip)
+        own = [
+            p for p in modules.files if not (modules.layout.is_side(p) or p.endswith("setup.py"))
+        ]
+        first = [start.entry for start in self.libraries] or [p for p in own if "/" not in p]
+        walk.follow(first).follow(own, SOMETIMES)
+        walk.lacking.clear()
+        return walk

@@ -1,0 +1,198 @@
+"""Following imports from one entry."""
+
+import ast
+import re
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from envsolve.project import Evidence, Start
+from envsolve.scanning.dependencies.layout import folder_of
+from envsolve.scanning.reach import dynamic
+from envsolve.scanning.reach.modules import Found, Modules, is_under, join
+from envsolve.scanning.reach.paths import path_edits
+from envsolve.steps.uses import ALWAYS, GUARDED, SOMETIMES, Code, Import, running
+
+_EDITS_PATH = re.compile(r"sys\.path|addsitedir|from sys import .*\bpath")
+
+
+class Hit(NamedTuple):
+    """An import that ends outside the repo's Python files."""
+
+    name: str  # a dotted name, or the path in the repo where a module is absent
+    certainty: int
+    evidence: Evidence
+
+
+class Walk:
+    def __init__(self, modules: Modules, start: Start, roots: Iterable[str], skip: set[str]):
+        """`roots` are the folders that setup puts on the path; nothing in `skip` is entered."""
+        self.start = start
+        self.files: dict[str, int] = {}  # each with how surely it is imported
+        self.outside: list[Hit] = []
+        self.absent: list[Hit] = []
+        self.uses: list[Hit] = []  # names in modules from outside
+        self.lacking: dict[str, None] = {}  # folders that must be on the path, and are not
+        self.path = [start.folder if start.module else folder_of(start.entry)]
+        self.path += [*start.python_path, *roots]
+        self._modules, self._skip = modules, skip
+        self._edited: list[str] = []
+        self._path_known = True
+        self._configs_read = False
+        self._later: list[tuple[str, int]] = []
+
+    def follow(self, files: Iterable[str], certainty: int = ALWAYS) -> "Walk":
+        """In Python's order, so that an edit of the path counts for what is imported after it."""
+        self._later += ((file, certainty) for file in files)
+        for level in (ALWAYS, SOMETIMES, GUARDED):
+            for first, _ in (pair for pair in self._later if pair[1] == level):  # it grows
+                stack = [iter([(first, level)])]
+                while stack:
+                    file, sure = next(stack[-1], ("", level))
+                    if not file:
+                        stack.pop()
+                    elif sure > level:
+                        self._later.append((file, sure))
+                    elif self.files.get(file, GUARDED + 1) > level:
+                        self.files[file] = level
+                        if not any(is_under(file, path) for path in self._skip):
+                            stack.append(self._enter(file, level))
+        self._later = []
+        return self
+
+    def _enter(self, file: str, level: int) -> Iterator[tuple[str, int]]:
+        """The files that `file` imports."""
+        main = file == self.start.entry
+        code = self._modules.code(file, main)
+        imports = code.imports if isinstance(code, Code) else code
+        surely = running([code]) if main and isinstance(code, Code) else {""}
+        edits, foreign = self._edits(file), set()
+        for item in imports:
+            while edits and edits[0][0] < item.line:
+                self._add_to_path(edits.pop(0)[1])
+            sure = max(level, item.certainty, ALWAYS if item.scope in surely else SOMETIMES)
+            reached = self._resolve(item, file, sure)
+            if reached is None:
+                foreign.add(item.module.partition(".")[0])
+            yield from ((other, sure) for other in reached or ())
+        for _, folder in edits:
+            self._add_to_path(folder)
+        if isinstance(code, Code):
+            self.uses += (
+                Hit(use.name, max(level, use.certainty), Evidence(file, use.line))
+                for use in code.uses
+                if use.name.partition(".")[0] in foreign
+            )
+            yield from self._dynamic(file, code, level, foreign)
+
+    def _edits(self, file: str) -> list[tuple[int, str | None]]:
+        tree = self._modules.tree
+        syntax = tree.syntax(file) if _EDITS_PATH.search(tree.text(file)) else None
+        try:
+            return list(path_edits(syntax, file, self.start.folder)) if syntax else []
+        except RecursionError:
+            return [(0, None)]
+
+    def _add_to_path(self, folder: str | None) -> None:
+        if folder is None:
+            self._path_known = False
+        elif folder not in self.path:
+            self.path.append(folder)
+            self._edited.append(folder)
+
+    def _resolve(self, item: Import, file: str, sure: int) -> list[str] | None:
+        """The repo's files that an import runs. None where it is of a module from outside."""
+        modules, at = self._modules, Evidence(file, item.line)
+        root = self._root(item, file, sure)
+        if root is None:
+            names = [f"{item.module}.{name}" for name in item.names if name != "*"]
+            self.outside += (Hit(name, sure, at) for name in names or [item.module])
+            return None
+        found = modules.below(root, filter(None, item.module.split(".")))
+        if item.level and modules.is_package(root):
+            found.files.insert(0, f"{root}/__init__.py")
+        inner = [modules.below(found.folder, [name]) for name in item.names if found.folder]
+        self.absent += (Hit(f.absent, sure, at) for f in (found, *inner) if f.absent)
+        return [path for f in (found, *inner) for path in f.files]
+
+    def _root(self, item: Import, file: str, sure: int) -> str | None:
+        modules = self._modules
+        if item.level:
+            for _ in range(item.level):
+                file = folder_of(file)
+            return file
+        if (root := self._on_path(item)) is not None:
+            return root
+        root = modules.elsewhere(item, file)
+        if root is not None:
+            self.path.append(root)
+            # An edit that could not be read may be what puts the folder there.
+            if sure < GUARDED and (self._path_known or root == "."):
+                self.lacking[root] = None
+        elif not modules.provider(top := item.module.partition(".")[0]):
+            unread = (r for r in self.path if any(is_under(r, s) for s in modules.empty))
+            if not modules.is_standard(top):
+                self.absent += (Hit(join(r, top), sure, Evidence(file, item.line)) for r in unread)
+        return root
+
+    def _on_path(self, item: Import) -> str | None:
+        """Of several folders with a `utils`, the first that has the module which is meant."""
+        roots = [root for root in self.path if self._modules.holds(root, item)]
+        parts = item.module.split(".")
+        whole = (root for root in roots if not self._modules.below(root, parts).absent)
+        return next(whole, roots[0]) if len(roots) > 1 else next(iter(roots), None)
+
+    def _dynamic(
+        self, file: str, code: Code, level: int, foreign: set[str]
+    ) -> Iterator[tuple[str, int]]:
+        """What the file imports by a name that it holds as text."""
+        modules, lazily = self._modules, max(level, SOMETIMES)
+        by_name = not foreign.isdisjoint(dynamic.REGISTRIES)
+        for call, certainty in code.calls:
+            request = dynamic.request(call)
+            if request is None:
+                continue
+            sure = max(level, certainty)
+            item = _import_of(request.text, call)
+            if request.whole:
+                yield from ((other, sure) for other in self._resolve(item, file, sure) or ())
+                continue
+            package, _, stem = request.text.rpartition(".")
+            by_name = by_name or not package
+            if package or item.level:
+                found = self._known(_import_of(package or ".", call), file)
+                folders = [found.folder] if found and found.folder else []
+                yield from ((other, max(sure, lazily)) for other in (found.files if found else ()))
+            else:  # a plugin beside the file, or in a folder that was put on the path for it
+                stem, folders = "", [folder for folder in self._edited if folder != "."]
+                folders += [folder_of(file)] * file.endswith("__init__.py")
+            for other in modules.files if folders else ():
+                if any(other.startswith(join(folder, stem)) for folder in folders):
+                    direct = folder_of(other) in folders or other.endswith("__init__.py")
+                    if direct or package:
+                        yield other, max(sure, lazily)
+        if by_name and not self._configs_read:
+            self._configs_read = True
+            yield from ((other, lazily) for other in self._configured(file, lazily))
+
+    def _known(self, item: Import, file: str) -> Found | None:
+        root = folder_of(file) if item.level else self._on_path(item)
+        parts = filter(None, item.module.split("."))
+        return None if root is None else self._modules.below(root, parts)
+
+    def _configured(self, file: str, sure: int) -> Iterator[str]:
+        """The modules that config files and the entry name, as in `target: models.net.Net`."""
+        modules = self._modules
+        for name, at, is_target in dynamic.named(modules, self.start):
+            item = Import(name, 0, (), at.line, sure, "")
+            root = self._on_path(item)
+            if root is None and modules.holds(self.start.folder, item):
+                root = self.start.folder
+            if root is not None:
+                yield from modules.below(root, name.split(".")).files
+            elif is_target and modules.provider(name.partition(".")[0]):
+                self.outside.append(Hit(name, sure, at))
+
+
+def _import_of(text: str, call: ast.Call) -> Import:
+    name = text.lstrip(".")
+    return Import(name, len(text) - len(name), (), call.lineno, ALWAYS, "")

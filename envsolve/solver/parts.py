@@ -1,0 +1,120 @@
+"""A plan's builds and packages by name, what it leaves out, and what it cannot do without."""
+
+import re
+from collections.abc import Iterable, Iterator
+
+from msgspec.structs import replace
+from packaging.utils import canonicalize_name
+
+from envsolve.errors import NoSolution
+from envsolve.plan import Recipe
+from envsolve.plan.parts import PlannedBuild, PlannedPackage, Route
+from envsolve.project import LeftOut, Project, Use
+from envsolve.solver.search import Search
+from envsolve.solver.space import Problem
+
+_STEPS = {
+    "system": "it changes the system",
+    "download": "it downloads",
+    "outside": "it works outside the repo",
+}
+
+
+def builds(project: Project, recipe: Recipe) -> tuple[PlannedBuild, ...]:
+    kinds: dict[str, str] = {}
+    for extension in project.builds.extensions:
+        if extension.built:
+            kinds.setdefault(extension.path, extension.kind)
+    ordered = {install.path: kinds.get(install.path, "setup") for install in recipe.installs}
+    return tuple(PlannedBuild(path, kind) for path, kind in (ordered | kinds).items())
+
+
+def packages(recipe: Recipe) -> tuple[PlannedPackage, ...]:
+    routes: dict[str, Route] = {}
+    for spec in recipe.conda:
+        name = _name(spec.rpartition("::")[2])
+        routes["torch" if name == "pytorch" else name] = "conda"
+    for line in (*recipe.torch, *recipe.toolkit, *recipe.tools, *recipe.packages.requirements):
+        routes[_name(line)] = _route(line, compiled=False)
+    for companion in recipe.packages.companions:
+        routes[companion.name] = _route(companion.requirement, compiled=companion.compiled)
+    return tuple(PlannedPackage(name, route) for name, route in sorted(routes.items()))
+
+
+def _name(line: str) -> str:
+    return canonicalize_name(re.split(r"[^\w.-]", line)[0])
+
+
+def _route(line: str, *, compiled: bool) -> Route:
+    url = line.partition(" @ ")[2].partition("#")[0]
+    if url.startswith("git+"):
+        return "git"
+    return "source" if compiled or (url and not url.endswith(".whl")) else "wheel"
+
+
+def left_out(p: Problem, recipe: Recipe, dropped: Iterable[LeftOut]) -> tuple[LeftOut, ...]:
+    """`dropped` are the packages that could not be planned. Raises if an entry needs one."""
+    project = p.project
+    dropped = [_judged(project, item) for item in dropped]
+    if lacking := [item for item in dropped if item.required and item.cause == "unavailable"]:
+        skip = " ".join(f"--skip {item.name}" for item in lacking)
+        raise NoSolution(
+            tuple(
+                f"{use.evidence} imports {use.name}, but {item.name} cannot be had: {item.why}"
+                for item in lacking
+                if (use := _import_of(project, item))
+            ),
+            (f"pass {skip}: that sets up the rest, and what imports it will not start",),
+        )
+    planned = {package.name for package in packages(recipe)}
+    planned |= {build.path for build in builds(project, recipe)}
+    found: dict[str, LeftOut] = {}
+    for item in (*dropped, *project.reach.left_out, *_steps(p)):
+        if item.name not in planned or item.cause == "skip":
+            found.setdefault(item.name, item)
+    return tuple(sorted(found.values(), key=lambda item: not item.required))
+
+
+def _import_of(project: Project, item: LeftOut) -> Use | None:
+    names = (item.name, *item.modules)
+    uses = (use for name, use in project.reach.providers if name in names or use.name in names)
+    return next(uses, None)
+
+
+def _judged(project: Project, item: LeftOut) -> LeftOut:
+    """A package that the repo lists counts as required only if the entries get to it."""
+    use = _import_of(project, item)
+    if item.cause == "unavailable":
+        required = bool(use and use.certainty == "always")
+    else:
+        required = item.required and bool(
+            use.certainty != "guarded" if use else not project.reach.starts
+        )
+    return replace(item, required=required, modules=item.modules or ((use.name,) if use else ()))
+
+
+def _steps(p: Problem) -> Iterator[LeftOut]:
+    for command in p.project.needs.commands:
+        if command.kind == "other" and command.applies(p.target.platform):
+            reason = _STEPS.get(command.reason, "it is no build that setup knows")
+            yield LeftOut(command.text, f"{command.evidence}; {reason}", cause="manual")
+
+
+def builds_to_skip(p: Problem) -> Iterator[str]:
+    """The way out where the builds that no patch can help are all that stands in the way."""
+    found = p.project.builds
+    stuck = [hazard for hazard in found.hazards if hazard.active and hazard.remedy == "none"]
+    built = [extension for extension in found.extensions if extension.built]
+    owners = {
+        hazard: [e.path for e in built if hazard.file in (e.file, *e.sources)]
+        or [e.path for e in built if f"./{hazard.file}".startswith(f"./{e.path}/") or e.path == "."]
+        for hazard in stuck
+    }
+    paths = list(dict.fromkeys(path for some in owners.values() for path in some))
+    for skipped in [*([path] for path in paths[:8]), *[paths] * (len(paths) > 1)]:
+        kept = (h for h in found.hazards if not set(owners.get(h, ())) & set(skipped))
+        project = replace(p.project, builds=replace(found, hazards=tuple(kept)))
+        if Search(Problem(project, p.target, p.request, p.kb)).exists():
+            flags = " ".join(f"--skip {path}" for path in skipped)
+            yield f"pass {flags}: that sets up the rest, and what imports it will not start"
+            return

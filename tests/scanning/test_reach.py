@@ -1,0 +1,223 @@
+"""Entries, what they reach, and what that makes required."""
+
+import pytest
+
+from envsolve.errors import InputError
+from envsolve.scanning import scan
+
+
+def extension(folder, module, package=""):
+    setup = f"""from setuptools import setup
+from torch.utils.cpp_extension import BuildExtension, CUDAExtension
+setup(name="x", packages={[package] if package else []},
+      ext_modules=[CUDAExtension("{module}", ["op.cu"])], cmdclass={{"build_ext": BuildExtension}})
+"""
+    return {f"{folder}/setup.py": setup, f"{folder}/op.cu": "__global__ void nothing() {}\n"}
+
+
+def readme(*lines):
+    return {"README.md": "# Paper\n## Usage\n```bash\n" + "\n".join(lines) + "\n```\n"}
+
+
+@pytest.fixture
+def read(make_repo):
+    return lambda files, **flags: scan(make_repo(files), **flags)
+
+
+def required(project):
+    return {r.name for r in project.needs.requirements if not r.optional}
+
+
+def built(project):
+    return {e.path for e in project.builds.extensions if e.built}
+
+
+def left_out(project):
+    return {item.name: item for item in project.reach.left_out}
+
+
+def test_the_docs_name_the_entries(read):
+    files = {"go.py": "import tqdm", "train.py": "import einops"} | readme("python go.py --fast")
+    project = read(files)
+    assert project.reach.entries == ("go.py",)
+    assert required(project) == {"tqdm"}
+    assert not left_out(project)["einops"].required
+    assert required(read(files, entry=["./Train.py"])) == {"einops"}
+
+
+def test_without_docs_the_evident_scripts_are_the_entries(read):
+    names = ("tools/train.py", "demo.py", "util.py", "tests/test_a.py", "other/deep/train.py")
+    assert read(dict.fromkeys(names, "")).reach.entries == ("demo.py", "tools/train.py")
+
+
+def test_docs_that_only_prepare_data_do_not_hide_the_main_script(read):
+    files = {"prepare_data.py": "", "train.py": ""} | readme("python prepare_data.py")
+    assert read(files).reach.entries == ("train.py", "prepare_data.py")
+
+
+def test_a_side_script_brings_in_no_large_package(read):
+    files = {"train.py": "import tqdm", "export.py": "import tensorflow"}
+    project = read(files | readme("python train.py", "python export.py"))
+    assert project.reach.entries == ("train.py",)
+    assert required(project) == {"tqdm"}
+    assert "--entry export.py" in left_out(project)["export.py"].why
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        "sys.path.append('vendored/code')",
+        "sys.path.insert(0, os.path.join(os.path.dirname(__file__), '..', 'vendored', 'code'))",
+        "ROOT = Path(__file__).resolve().parents[1]\nsys.path += [str(ROOT / 'vendored/code')]",
+        "sys.path = [f'{os.getcwd()}/vendored/code'] + sys.path",
+        "import _init_paths",
+    ],
+)
+def test_edits_of_the_path_are_followed(read, edit):
+    paths = """import os.path as osp, sys
+def add_path(path):
+    if path not in sys.path:
+        sys.path.insert(0, path)
+here = osp.dirname(__file__)
+add_path(osp.join(here, '..', 'vendored', 'code'))
+"""
+    project = read(
+        {
+            "tools/train.py": f"import os, sys\n{edit}\nimport datasets",
+            "tools/_init_paths.py": paths,
+            "vendored/code/datasets.py": "import einops",
+        }
+    )
+    assert required(project) == {"einops"}
+    assert project.needs.python_path == ()
+
+
+def test_a_folder_that_the_entry_needs_on_its_path_is_put_there(read):
+    project = read({"tools/train.py": "from net.a import b", "net/__init__.py": "", "net/a.py": ""})
+    assert project.needs.python_path == (".",)
+    assert project.reach.files == ("net/__init__.py", "net/a.py", "tools/train.py")
+
+
+@pytest.mark.parametrize(
+    ("code", "needed"),
+    [
+        ("import open3d", True),
+        ("try:\n import open3d\nexcept ImportError:\n raise SystemExit('get it')", True),
+        ("try:\n import open3d\nexcept ImportError:\n print('get it')\n sys.exit(1)", True),
+        ("try:\n import open3d\nexcept KeyError:\n pass", True),
+        ("def main():\n import open3d\nif __name__ == '__main__':\n main()", True),
+        ("importlib.import_module('open3d')", True),
+        ("try:\n import open3d\nexcept ImportError:\n open3d = None", False),
+        ("def show():\n import open3d", False),
+        ("if TYPE_CHECKING:\n import open3d", False),
+        ("import helper", False),
+        ("import open3d\nprint 'Python 2'", True),
+    ],
+)
+def test_how_surely_an_import_runs(read, code, needed):
+    helper = "if __name__ == '__main__':\n import open3d"
+    assert ("open3d" in required(read({"train.py": code, "helper.py": helper}))) == needed
+
+
+def test_a_small_package_is_installed_even_if_it_is_imported_late(read):
+    assert required(read({"train.py": "def show():\n import lpips"})) == {"lpips"}
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "import importlib\ndef get(name):\n importlib.import_module('nets.' + name)",
+        "import importlib\ndef get(name):\n importlib.import_module(f'nets.{name}_net')",
+        "import importlib\ndef get(target):\n importlib.import_module(target.rsplit('.')[0])",
+        "import sys\nsys.path.append('nets')\ndef get(name):\n __import__(name)",
+    ],
+)
+def test_imports_by_name_are_followed(read, code):
+    files = {"nets/__init__.py": "", "nets/big_net.py": "import einops", "old.py": "import lpips"}
+    config = {"configs/a.yaml": "model:\n  target: nets.big_net.Net\n"}
+    assert required(read({"train.py": code} | files | config)) == {"einops"}
+
+
+def test_only_the_builds_that_are_reached_are_built(read):
+    files = extension("third_party/ops", "fast") | extension("old", "dead")
+    files |= extension("lib/nms", "nms_cuda") | extension("maybe", "faster")
+    files["lib/nms/__init__.py"] = "from . import nms_cuda"
+    files["train.py"] = "import fast, lib.nms\ntry:\n import faster\nexcept ImportError:\n pass"
+    project = read(files)
+    assert built(project) == {"third_party/ops", "lib/nms"}
+    assert left_out(project)["maybe"].why == "train.py:3 runs without it"
+    assert built(read(files, extra=["maybe/"], skip=["fast"])) == {"lib/nms", "maybe"}
+
+
+def test_of_two_copies_of_a_module_the_nearer_is_built(read):
+    files = extension("det/ops", "attention") | extension("seg/ops", "attention")
+    files |= {"det/train.py": "import attention", "seg/train.py": "import attention"}
+    assert built(read(files, entry=["seg/train.py"])) == {"seg/ops"}
+
+
+def test_an_empty_submodule_is_fetched_if_an_entry_imports_from_it(make_repo):
+    paths = ("net/cubes", "viewer")
+    listed = "".join(
+        f'[submodule "{p}"]\npath = {p}\nurl = https://example.org/{p}\n' for p in paths
+    )
+    root = make_repo(
+        {".gitmodules": listed, "train.py": "import net.a", "net/a.py": "from .cubes.b import c"}
+    )
+    for path in paths:
+        (root / path).mkdir()
+    project = scan(root)
+    assert [s.path for s in project.builds.submodules if s.needed] == ["net/cubes"]
+    assert "viewer" in left_out(project)
+
+
+def test_a_library_is_installed_and_imported(read):
+    project = read({"setup.py": "setup(name='lib')", "lib/__init__.py": "import einops"})
+    assert project.reach.entries == ()
+    assert [start.module for start in project.reach.starts] == ["lib"]
+    assert [package.path for package in project.needs.local_packages] == ["."]
+    assert required(project) == {"einops"}
+
+
+def test_skip_says_whether_an_entry_needed_it(read):
+    files = {"train.py": "import cv2", "requirements.txt": "opencv-python\nlpips\ntqdm"}
+    project = read(files, skip=["OpenCV_Python", "lpips"])
+    assert required(project) == {"tqdm"}
+    assert {n: i.required for n, i in left_out(project).items()} == {
+        "opencv-python": True,
+        "lpips": False,
+    }
+
+
+def test_extra_takes_the_name_of_one_of_the_repo_s_extras(read):
+    files = {"setup.py": "setup(name='a', extras_require={'vis': ['rich']})", "train.py": ""}
+    assert required(read(files)) == set()
+    assert required(read(files, extra=["vis"])) == {"rich"}
+
+
+@pytest.mark.parametrize(
+    ("flag", "value", "near"),
+    [("entry", "trian.py", "train.py"), ("extra", "open3", "open3d"), ("skip", "tqmd", "tqdm")],
+)
+def test_a_flag_that_matches_nothing_names_what_is_near(read, flag, value, near):
+    with pytest.raises(InputError, match=value) as caught:
+        read({"train.py": "import tqdm", "show.py": "import open3d"}, **{flag: [value]})
+    assert near in caught.value.hint
+
+
+def test_uses_are_given_by_their_full_names(read):
+    code = """import numpy as np, time
+from torch._six import inf
+def f(time):
+    return np.float, time.clock
+if np.__version__ < "1.24":
+    np.int
+"""
+    uses = {use.name: use.certainty for use in read({"train.py": code}).reach.uses}
+    assert uses["numpy.float"] == uses["torch._six.inf"] == "always"
+    assert uses["numpy.int"] == "guarded"
+    assert "time.clock" not in uses
+
+
+def test_a_long_chain_of_imports_is_followed_to_its_end(read):
+    files = {f"m{n}.py": f"import m{n + 1}" for n in range(1200)}
+    assert required(read(files | {"train.py": "import m0", "m1200.py": "import tqdm"})) == {"tqdm"}
