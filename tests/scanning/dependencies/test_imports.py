@@ -1,3 +1,7 @@
+import pytest
+
+from envsolve.scanning import scan
+
 TRAIN = '''"""import wandb"""
 import os, cv2, urllib2, mystery
 from PIL import Image
@@ -11,6 +15,11 @@ def show():
     import lpips
 print "Python 2"
 '''
+
+
+@pytest.fixture
+def read(make_repo):
+    return lambda files, name="repo": scan(make_repo(files, name)).needs
 
 
 def test_imports_are_mapped_and_never_guessed(read):
@@ -42,7 +51,7 @@ def test_another_build_of_a_package_satisfies_its_import(required):
 def test_an_own_module_hides_a_package_only_from_the_path(required):
     files = {"a.py": "import datasets", "core/datasets.py": "", "core/__init__.py": ""}
     assert required(files) == {"datasets": ""}
-    assert required(files | {"b.py": "sys.path.append('core')"}) == {}
+    assert required(files | {"a.py": "sys.path.append('core')\nimport datasets"}) == {}
 
 
 def test_an_extra_that_the_code_always_imports_is_required(required):
