@@ -71,6 +71,7 @@ class Resolver:
         """The pins in `kept` stay wherever the request still admits them."""
         self._uv, self.folder, self._kept = uv, folder, kept
         self._retried: Set[Tuple[str, str]] = set()  # each command and source whose build failed
+        self._tools: Dict[str, Sequence[str]] = {}  # for each command, the last that served
         self._torchs: Set[str] = set()  # torch's and the tools' own dependencies
         self._failed_build = ""  # after one, a later refusal says only that there is no wheel
 
@@ -110,23 +111,27 @@ class Resolver:
         return relaxed
 
     def run(self, request: Request, *words: str) -> str:
-        """A source that fails to build is built alone with other tools; uv's cache keeps that."""
+        """`uv pip`. A source that fails to build is tried alone with each other set of tools."""
+        command = words[0]
+        tools = self._tools.get(command, request.build_tools[0])
         try:
-            return self._uv([*words, *self._arguments(request, words[0])])
+            return self._uv([*words, *self._arguments(request, command, tools)])
         except Refusal as refusal:
-            line, key = refusal.unbuilt, (words[0], refusal.unbuilt)
+            line, key = refusal.unbuilt, (command, refusal.unbuilt)
             if not line or refusal.needs_torch or refusal.real_names or key in self._retried:
                 raise
             last = refusal
         self._retried.add(key)
+        alone = request._replace(fixed=[line], requirements=(), as_of=None)
         for tools in request.build_tools[1:]:
-            alone = request._replace(fixed=[line], requirements=(), as_of=None, build_tools=[tools])
             try:
-                self._uv([*words, *self._arguments(alone, words[0])])
+                self._uv([*words, *self._arguments(alone, command, tools)])
             except Refusal as refusal:
                 if refusal.unbuilt == line:
-                    last = refusal if refusal.needs_module or not last.needs_module else last
+                    last = refusal
                     continue
+            # What other tools have built stays in uv's cache, so these can serve from now on.
+            self._tools[command] = tools
             return self.run(request, *words)
         raise last
 
@@ -215,13 +220,13 @@ class Resolver:
         later = (n for n in moved & direct if order(versions[n]) > order(floors.get(n, "0")))
         return solution._replace(later=sorted(later))
 
-    def _arguments(self, request: Request, command: str) -> List[str]:
+    def _arguments(self, request: Request, command: str, tools: Sequence[str]) -> List[str]:
         self._write("requirements.in", [*request.links, *request.fixed, *request.requirements])
         self._write("constraints.txt", [*request.constraints, *request.soft])
         self._write("pins.txt", [self._kept])
         self._write("absent.txt", request.absent)
         # No isolated build may install a torch of its own.
-        self._write("build.txt", [*request.build_tools[0], "torch<0"])
+        self._write("build.txt", [*tools, "torch<0"])
         self._write("uv.toml", self._build_settings(request))
         words = ["-r"] * (command == "install") + ["requirements.in", "-c", "constraints.txt"]
         words += ["--excludes", "absent.txt", "--build-constraints", "build.txt"]
