@@ -60,7 +60,7 @@ def _table(plan: Plan) -> Iterator[str]:
         if value:
             yield f"{part:9} {value:{width}}  {why.get(part, '')}".rstrip()
     if toolkit and plan.evidence == "proven":
-        yield "This toolchain is proven: a probe extension was built with it."
+        yield "This toolchain is proven: a probe extension, not the repo, was built with it."
     elif toolkit:
         yield "This toolchain is inferred: it obeys every rule, but no build of it is on record."
 

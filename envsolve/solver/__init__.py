@@ -101,6 +101,7 @@ def _plan(p: Problem, c: Candidate) -> Plan:
         repo=p.project.root,
         named_file=p.project.named_file,
         repo_date=p.project.date,
-        toolchain=toolchain,
+        # What was only read from this machine would make the plan differ on the next.
+        toolchain=replace(toolchain, glibc=p.request.glibc, driver=p.request.driver),
         recipe=steps,
     )
