@@ -21,6 +21,8 @@ class Install(Value, frozen=True, kw_only=True):
     modules: tuple[str, ...] = ()  # what it gives, as far as that could be read
     includes: tuple[str, ...] = ()  # folders to put on the include path
     python_path: tuple[str, ...] = ()  # folders that its script imports from
+    library_folders: tuple[str, ...] = ()  # where its modules find libraries when loaded
+    shells_out: bool = False  # its script runs a compiler or make by itself
     options: tuple[str, ...] = ()  # for the script, make or CMake
     env: Variables = ()
     lines: tuple[CompilerLine, ...] = ()

@@ -72,6 +72,9 @@ class Extension(Value, frozen=True, kw_only=True):
     generated: tuple[str, ...] = ()  # sources that Cython makes from the .pyx of the same name
     placements: tuple[Placement, ...] = ()
     lines: tuple[CompilerLine, ...] = ()  # where `file` is a shell script or a page of the docs
+    inplace: bool = False  # its script builds beside the sources, whatever it is told
+    shells_out: bool = False  # its script runs a compiler or make by itself
+    library_folders: tuple[str, ...] = ()  # where it links the repo's own libraries from
     needs: tuple[str, ...] = ()  # the files of the builds whose results it uses
 
     @property

@@ -59,6 +59,8 @@ def _described(path: str, own: list[Extension], given: list[Command]) -> Install
         modules=joined("modules"),
         includes=joined("relative_includes"),
         python_path=joined("python_path"),
+        library_folders=joined("library_folders"),
+        shells_out=any(e.shells_out for e in own),
         options=joined("options"),
         env=own_variables(given[0]) if given else (),
         generated=joined("generated"),
@@ -71,16 +73,16 @@ def _python(install: Install, subject: Extension, given: list[Command]) -> Insta
     versions of it and of setuptools lose a script's options."""
     scripts = [command for command in given if command.kind == "script"]
     words = {word for command in scripts for word in command.arguments}
-    inplace = not words.isdisjoint(("--inplace", "-i"))
+    inplace = subject.inplace or not words.isdisjoint(("--inplace", "-i"))
     installed = len(given) > len(scripts) or not words.isdisjoint(("install", "develop"))
-    editable = install.editable or "develop" in words or (inplace and installed)
+    editable = installed if inplace else install.editable or "develop" in words
     options = (*install.options, *(own_options(given[0]) if given else ()))
     install = replace(install, editable=editable, options=tuple(dict.fromkeys(options)))
     file = posixpath.normpath(f"{subject.package}/setup.py") if subject.package else subject.file
     home = posixpath.dirname(file) or "."
     folder = subject.folder or (scripts[0].folder if scripts else home)
     inplace = inplace and not editable
-    if subject.package and folder == home and not inplace and not install.options:
+    if subject.package and folder == home and not (inplace or subject.inplace or install.options):
         return install
     return replace(install, kind="setup", file=file, folder=folder, inplace=inplace)
 

@@ -3,6 +3,7 @@
 import csv
 import json
 import os
+import shlex
 import shutil
 import subprocess
 import sys
@@ -93,6 +94,9 @@ class _Job:
         value = os.pathsep.join(filter(None, (*map(str, folders), self.env.get(name))))
         self.env.update({name: value} if value else {})
 
+    def append(self, name: str, flags: List[str]) -> None:
+        self.env[name] = " ".join([self.env.get(name, ""), *flags]).strip()
+
     def run(self, *words: object, folder: Optional[Path] = None) -> None:
         command, errors = list(map(str, words)), self.output and subprocess.STDOUT
         if not shutil.which(command[0], path=self.env.get("PATH")):
@@ -120,6 +124,13 @@ class _Job:
         text = f"[build]\nbuild_base = {self.work}\n[build_ext]\nbuild_temp = {self.work}/objects\n"
         write_atomic(self.work / "setup.cfg", text.replace("%", "%%").encode())
         self.env["DIST_EXTRA_CONFIG"] = str(self.work / "setup.cfg")
+        if not _WINDOWS and self.install["library_folders"]:
+            folders = (shlex.quote(str(self.root / f)) for f in self.install["library_folders"])
+            self.append("LDFLAGS", [f"-Wl,-rpath,{folder}" for folder in folders])
+        if self.install["shells_out"]:
+            self._prepare_compilers()
+        for _, folder in self.install["placements"]:  # building in place makes no folder
+            (self.root / folder).mkdir(parents=True, exist_ok=True)
         # setuptools-scm fails where neither git nor an sdist can tell it a version.
         above = [f for f in (self.folder, *self.folder.parents) if self.root in (f, *f.parents)]
         if not any((f / name).exists() for f in above for name in (".git", "PKG-INFO")):
@@ -153,22 +164,17 @@ class _Job:
         includes = [sysconfig.get_path("include"), *build_tools.in_site(*torch)]
         self.prepend("INCLUDE" if _WINDOWS else "CPATH", includes)
         self.prepend("LIB" if _WINDOWS else "LIBRARY_PATH", build_tools.in_site("torch/lib"))
+        # pip reads the first as the value of build_isolation.
+        self.env.update(PIP_NO_BUILD_ISOLATION="0", PIP_NO_DEPS="1", PIP_NO_INDEX="1")
         if not _WINDOWS:
             self.prepend("PATH", [self.toolkit / "bin"])
-            self.env.update(CC="gcc", CXX="g++")
+            self.env.update(CC="gcc", CXX="g++", MAKEFLAGS=f"SHELL={self.toolkit / 'sh'}")
+        elif self.install["kind"] != "compile":  # with no wrappers, the plan's can only be added
+            self.append("NVCC_APPEND_FLAGS", wrappers.nvcc_words([], PLAN["arch_list"], ""))
 
     def make(self) -> None:
         self._prepare_compilers()
-        # pip reads the first as the value of build_isolation.
-        self.env.update(PIP_NO_BUILD_ISOLATION="0", PIP_NO_DEPS="1", PIP_NO_INDEX="1")
         words = [f"-j{self.env.get('MAX_JOBS', '1')}" if w == "-j" else w for w in self.options]
-        if _WINDOWS:  # there is no shell to stand in for
-            flags = wrappers.nvcc_words([], PLAN["arch_list"], "")
-            self.env["NVCC_APPEND_FLAGS"] = " ".join(
-                [*flags, self.env.get("NVCC_APPEND_FLAGS", "")]
-            )
-        else:
-            words.append(f"SHELL={self.toolkit / 'sh'}")
         self.run("make", "-f", self.root / self.install["file"], *words)
 
     def compile(self) -> None:
@@ -253,15 +259,19 @@ def _libraries_in_place(install: Install, root: Path) -> Dict[Path, Path]:
 
 
 def place(install: Install, root: Path = REPO) -> None:
-    """Copy installed libraries to where the repo's code imports them from.
+    """Copy libraries to where the repo's code imports them from.
 
     A package's sources hide the installed package from any program that is run in their folder.
     """
     folder = _folder(install, root)
-    for path, library in _installed_libraries(install, root).items():
+    found = _installed_libraries(install, root)
+    for module in install["modules"] if install["inplace"] or install["editable"] else ():
+        path = Path(module.replace(".", "/") + sysconfig.get_config_var("EXT_SUFFIX"))
+        found.update({path: folder / path} if (folder / path).exists() else {})
+    for path, library in found.items():
         stem = path.name.split(".")[0]
         targets = {root / f / path.name for name, f in install["placements"] if name == stem}
         if (folder / path.parts[0] / "__init__.py").exists() or (folder / path).exists():
             targets.add(folder / path)
-        for target in targets:
+        for target in targets - {library}:
             write_atomic(target, library.read_bytes())

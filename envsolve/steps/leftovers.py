@@ -173,8 +173,12 @@ class Guard:
         if (aside / "stamps.json").exists():
             stamps = json.loads((aside / "stamps.json").read_text(encoding="utf-8"))
             record = read_record(self._state)
-            for path in () if resumed else _files(root):
-                if str(path) not in stamps and _is_product(path, root):
+            files = [] if resumed else [p for p in _files(root) if str(p) not in stamps]
+            # A build may move a whole package into place, its Python files too.
+            old = {Path(name).parent for name in stamps}
+            new = {path.parent for path in files if path.suffix in (".so", ".pyd")} - old
+            for path in files:
+                if _is_product(path, root) or (path.parent in new and path.suffix == ".py"):
                     record["made"][str(path)] = _stamp(path)
                     record["rebuilt"].pop(str(path), None)
             for name, stamp in stamps.items():

@@ -274,3 +274,19 @@ def test_jit_calls_are_compiled_ahead_despite_an_old_lock(built, make_repo):
     built.step("jit")
     assert json.loads((built.state / "jit/a/a.so").read_text()) == [str(built.repo / "k.cu")]
     assert leftovers.removable(built.state) == [built.repo / "out/b.so"]
+
+
+def test_a_script_that_runs_nvcc_itself_gets_the_plans(built):
+    script = "import os\nos.system('nvcc -shared k.cu -o k.so -arch=sm_52')"
+    built({"setup.py": script, "k.cu": ANSWER})
+    assert built.libraries() == ["k"]
+    assert "sm_52" not in built.nvcc_calls()[0] and "sm_86" in built.nvcc_calls()[0]
+
+
+@pytest.mark.skipif(not shutil.which("make"), reason="needs make")
+def test_a_shared_library_of_the_repo_is_found_when_its_user_is_loaded(built):
+    script = SETUP.replace("['op.c']", "['op.c'], libraries=['k'], library_dirs=['k']")
+    files = {"setup.py": script, "op.c": module("answer()", "int answer(void);"), "k/k.c": ANSWER}
+    makefile = "SHELL = /bin/sh\nlibk.so:\n\tgcc-4.8 -shared k.c -o libk.so"
+    built(files | {"k/Makefile": makefile}, command("script", "setup.py", "build_ext", "-i"))
+    assert built.value() == 42

@@ -14,7 +14,7 @@ from envsolve.project.builds import path_of
 from envsolve.project.needs import Command
 from envsolve.scanning.builds import make
 from envsolve.scanning.builds.cmake import read_cmake
-from envsolve.scanning.builds.found import Found
+from envsolve.scanning.builds.found import Found, stem_of
 from envsolve.scanning.builds.jit import read_jit
 from envsolve.scanning.builds.setups import read_setup
 from envsolve.scanning.builds.sources import Repo, Source, folder_of, inside
@@ -24,8 +24,7 @@ _RUNTIME = re.compile(
     r"|\bcuda\.jit\b|\bpynvrtc\b|\bnvrtcCompileProgram\b"
 )
 _DRIVES_CMAKE = re.compile(r"""["']cmake["' ]|skbuild|scikit.build|cmake_build_extension""")
-_DRIVES_MAKE = re.compile(r"""(system|call|run|Popen|spawn)\( *\[? *["']make["' ]""")
-_BUILDS = re.compile(r"^[^#\n]{0,80}?(\bsetup\(|\.build\()", re.MULTILINE)
+_BUILDS = re.compile(r"^[^#\n]{0,80}?(\bsetup\(|\.(build|set_source)\()", re.MULTILINE)
 
 
 def find_builds(repo: Repo, needs: Needs, rules: Rules) -> list[Found]:
@@ -36,7 +35,7 @@ def find_builds(repo: Repo, needs: Needs, rules: Rules) -> list[Found]:
     commands.sort(key=lambda command: command.optional)
     scripts = _scripts(repo)
     setups = [read_setup(repo, script, rules, _running(commands, script)) for script in scripts]
-    found = [setup for setup in setups if setup.code or setup.extension.needs_toolkit]
+    found = [s for s in setups if s.code or s.extension.needs_toolkit or s.extension.modules]
     found += _cmake_builds(repo, setups, commands, rules)
     found += _make_builds(repo, commands)
     for source in repo.python_with("cpp_extension"):
@@ -48,7 +47,7 @@ def find_builds(repo: Repo, needs: Needs, rules: Rules) -> list[Found]:
         _note_asked(one, needs, commands)
     natives = [one for one in found if _is_native(one.extension)]
     for native, setup in itertools.product(natives, setups):
-        _connect(repo, native, setup, found)
+        _connect(native, setup, found)
     for one in found:
         one.extension = replace(
             one.extension, spare=one.extension.spare or _spare(repo, one, found)
@@ -58,7 +57,7 @@ def find_builds(repo: Repo, needs: Needs, rules: Rules) -> list[Found]:
 
 def _scripts(repo: Repo) -> list[Source]:
     scripts = [repo[path] for path in repo.ending("setup.py")]
-    others = repo.python_with("ext_modules", "CUDAExtension", "torch.utils.ffi")
+    others = repo.python_with("ext_modules", "CUDAExtension", "torch.utils.ffi", ".set_source(")
     return scripts + [s for s in others if s not in scripts and _BUILDS.search(s.raw)]
 
 
@@ -134,7 +133,7 @@ def _make_builds(repo: Repo, commands: list[Command]) -> Iterator[Found]:
         yield make.read_compiler_lines(repo, [c for c in lines if c.path == path])
 
 
-def _connect(repo: Repo, native: Found, setup: Found, found: list[Found]) -> None:
+def _connect(native: Found, setup: Found, found: list[Found]) -> None:
     """A Makefile may run a setup script, or be run by one, or give a library that one links."""
     maker, script = native.extension, setup.extension
     name = re.escape(posixpath.basename(script.file))
@@ -151,6 +150,7 @@ def _connect(repo: Repo, native: Found, setup: Found, found: list[Found]) -> Non
         native.extension = replace(
             maker,
             modules=(*maker.modules, *script.modules),
+            provides=(*maker.provides, *script.provides),
             sources=tuple(dict.fromkeys(native.code)),
             cuda=maker.cuda or script.cuda,
             needs_toolkit=maker.needs_toolkit or script.needs_toolkit,
@@ -159,7 +159,7 @@ def _connect(repo: Repo, native: Found, setup: Found, found: list[Found]) -> Non
         )
     elif setup.links & native.products or (run and below):
         setup.extension = replace(script, needs=(*script.needs, maker.file))
-    elif inside(maker.file, folder_of(script.file)) and _DRIVES_MAKE.search(repo[script.file].raw):
+    elif inside(maker.file, folder_of(script.file)) and script.shells_out:
         # Made beforehand with the plan's tools, it is up to date when the script gets to it.
         setup.extension = replace(script, needs=(*script.needs, maker.file))
         found += [setup] * (setup not in found)
@@ -185,7 +185,9 @@ def _spare(repo: Repo, one: Found, found: list[Found]) -> str:
     extension = one.extension
     others = [other.extension for other in found if other is not one and not _uses_ffi(other)]
     if _uses_ffi(one):
-        newer = next((e for e in others if e.cuda and e.kind in ("setup", "jit", "inline")), None)
+        others = [e for e in others if not _is_native(e)]
+        stems = set(map(stem_of, (*extension.sources, *one.links))) - {""}
+        newer = next((e for e in others if e.cuda and stems & set(map(stem_of, e.sources))), None)
         return f"torch.utils.ffi code, replaced by {newer.path}" if newer else ""
     if _is_native(extension) and not extension.asked:
         if not repo.python_with(*extension.modules):

@@ -193,7 +193,9 @@ def _toolkit_paths(call: Call, rules: Rules) -> Iterator[Hazard]:
     texts: list[Text] = [value for value in leaves(call.arguments) if isinstance(value, Text)]
     for value in texts:
         if (named := _TOOLKIT.fullmatch(value)) and _is_whole(value):
-            parts = [ascii(named[1]), _from_environment("CUDA_HOME", named[2]), ascii(named[3])]
+            # Only the toolkit that setup shows as CUDAHOME is sure to have a lib64.
+            home = "CUDAHOME" if re.match(r"/lib64/.", named[3]) else "CUDA_HOME"
+            parts = [ascii(named[1]), _from_environment(home, named[2]), ascii(named[3])]
             edits = [Edit(*value.place.span, " + ".join(part for part in parts if part != "''"))]
             yield _hazard(rules, "toolkit-path", value.place, named[2], edits)
 

@@ -65,6 +65,10 @@ def note_arguments(found: Found, trace: Trace, call: Call) -> None:
     for key in ("extra_objects", "libraries", "extra_link_args", "extra_ldflags"):
         stems = [stem_of(str(name)) for name in leaves(arguments.get(key)) if is_path(name)]
         found.links |= {*stems, *(f"lib{stem.removeprefix('-l')}" for stem in stems)}
+    for folder in map(trace.relative, filter(is_path, leaves(arguments.get("library_dirs")))):
+        known = found.extension.library_folders
+        if not folder.startswith("..") and folder not in known:
+            found.extension = replace(found.extension, library_folders=(*known, folder))
     found.macros |= {str(m) for m in leaves(arguments.get("define_macros")) if isinstance(m, str)}
     for key in ("extra_compile_args", "extra_cflags", "extra_cuda_cflags"):
         flags = [flag for flag in leaves(arguments.get(key)) if isinstance(flag, str)]

@@ -23,9 +23,10 @@ def placements(repo: Repo, extension: Extension) -> tuple[Placement, ...]:
                 near = inside(folder, home) or folder == folder_of(home)
                 taken = posixpath.normpath(f"{folder}/{name}")
                 fits = f"/{folder}".endswith(f"/{package.replace('.', '/')}") or not package
+                fits = fits and f"{folder}.py" not in repo
                 if near and fits and f"{taken}.py" not in repo and not _is_package(repo, taken):
                     found.add((name, folder))
-    return tuple(sorted(found))
+    return tuple(sorted(p for p in found if (p[0], folder_of(p[1])) not in found))
 
 
 def _is_package(repo: Repo, folder: str) -> bool:
@@ -37,13 +38,17 @@ def _folders(repo: Repo, source: Source, name: str) -> Iterator[str]:
         for alias in node.names if isinstance(node, ast.Import | ast.ImportFrom) else ():
             module = getattr(node, "module", None) or ""
             parts = [*filter(None, module.split(".")), *alias.name.split(".")]
-            if name not in parts[-2:]:
-                continue
-            above = parts[: len(parts) - 1 - parts[::-1].index(name)]
-            if level := getattr(node, "level", 0):
-                yield posixpath.normpath(posixpath.join(source.path, *[".."] * level, *above))
-            elif above:
-                bases = source.path.split("/")[:-1]
-                starts = (bases[:depth] for depth in range(len(bases), -1, -1))
-                start = next((s for s in starts if repo.under("/".join([*s, above[0]]))), None)
-                yield from () if start is None else ("/".join([*start, *above]),)
+            # In `from .a import a`, the first may be the module or its package.
+            for cut in (-1, -2)[: len(parts)]:
+                if parts[cut] == name:
+                    yield from _folder(repo, source, getattr(node, "level", 0), parts[:cut])
+
+
+def _folder(repo: Repo, source: Source, level: int, above: list[str]) -> Iterator[str]:
+    if level:
+        yield posixpath.normpath(posixpath.join(source.path, *[".."] * level, *above))
+    elif above:
+        bases = source.path.split("/")[:-1]
+        starts = (bases[:depth] for depth in range(len(bases), -1, -1))
+        start = next((s for s in starts if repo.under("/".join([*s, above[0]]))), None)
+        yield from () if start is None else ("/".join([*start, *above]),)

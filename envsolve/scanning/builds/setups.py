@@ -25,7 +25,7 @@ from envsolve.scanning.builds.found import (
 from envsolve.scanning.builds.placements import placements
 from envsolve.scanning.builds.python.model import ROOT, Place, Trace, World, leaves
 from envsolve.scanning.builds.python.runs import first_world, follow
-from envsolve.scanning.builds.sources import Repo, Source, folder_of
+from envsolve.scanning.builds.sources import COMPILED, Repo, Source, folder_of
 from envsolve.scanning.builds.survey import Run, describe, survey, with_other_gpu
 from envsolve.scanning.builds.switches import modules_of, outcome
 
@@ -38,6 +38,7 @@ _ANSWERS = {
     "get_device_properties": '__import__("types").SimpleNamespace(major=@MAJOR@, minor=@MINOR@)',
 }
 _BACKEND = re.compile(r"""(?m)^build-backend *= *["']((?:poetry|flit|hatchling)[\w.]*)""")
+_COMPILES = re.compile(r"(cd \S+ *(&&|;) *)?(\S*/)?(nvcc|gcc|g\+\+|make)(?!\S| +-(-version|dump))")
 _DECLARES = re.compile(r"^[^#\n]*?(\bCUDAExtension *\(|= *CUDAExtension\b)", re.MULTILINE)
 
 
@@ -122,9 +123,20 @@ def _backend(repo: Repo, folder: str, rules: Rules) -> Iterator[Hazard]:
         yield repo[path].hazard(rules["build-backend"], named.start(), named[1], edits)
 
 
+def _builds_by_itself(trace: Trace, compiles: bool) -> bool:
+    """cffi's scripts have no setup(), and some others give it its command line themselves."""
+    setups = [call for call in trace.calls if call.function == "setup"]
+    if setups:
+        return any("script_args" in call.arguments for call in setups)
+    return compiles or any(call.function == "set_source" for call in trace.calls)
+
+
 def _describe(found: Found, trace: Trace, other: Trace, source: Source) -> None:
     repo, calls = trace.repo, modules_of(trace)
     sources = [path for call in calls for path in source_paths(trace, call)]
+    compiling = [words.split() for words in trace.commands if _COMPILES.match(words)]
+    named = [trace.relative(word) for words in compiling for word in words]
+    sources += [path for path in named if path in repo and path.endswith(COMPILED)]
     toolkit = any(call.function == "CUDAExtension" for call in calls)
     line = next((c.place.node.lineno for c in calls if c.place.source is source), 1)
     if trace.exhausted:
@@ -151,14 +163,16 @@ def _describe(found: Found, trace: Trace, other: Trace, source: Source) -> None:
         cuda=cuda,
         needs_toolkit=toolkit or cuda,
         options=trace.world.argv,
+        shells_out=bool(compiling),
+        inplace=_builds_by_itself(trace, bool(compiling)),
     )
     provides = {module.partition(".")[0] for module in found.extension.modules}
     for call in calls:
         note_arguments(found, trace, call)
     for call in trace.calls:
         if call.function == "setup":
-            named = leaves([call.arguments.get("name"), call.arguments.get("packages")])
-            provides |= {n.replace("-", "_") for n in named if isinstance(n, str)}
+            given = leaves([call.arguments.get("name"), call.arguments.get("packages")])
+            provides |= {n.replace("-", "_") for n in given if isinstance(n, str)}
             for name in leaves(call.arguments.get("setup_requires")):
                 if isinstance(name, str):
                     found.imports[str(name)] = (source.path, call.place.node.lineno)

@@ -31,11 +31,12 @@ DECLARATIONS = {
     "create_extension": ("name", "headers", "sources"),
     "load": ("name", "sources", *_JIT, "build_directory", "verbose"),
     "load_inline": ("name", "cpp_sources", "cuda_sources", "functions", *_JIT, "build_directory"),
+    "set_source": ("name", "source"),
     "setup": (),
 }
 _DECLARING = re.compile(
     r"torch\.utils\.(cpp_extension|ffi)\.|setup$"
-    r"|(setuptools|(numpy\.)?distutils|skbuild|pybind11|Cython)\."
+    r"|(setuptools|(numpy\.)?distutils|skbuild|pybind11|Cython|cffi)\."
 )
 ENVIRON = Outside("os.environ")
 
@@ -101,7 +102,7 @@ class Machine:
             raise Raised
         if name.startswith("torch.cuda."):
             return self._gpu(name.removeprefix("torch.cuda."), place)
-        if name.startswith(("subprocess.", "os.popen")):
+        if name.startswith(("subprocess.", "os.popen", "os.system")):
             return self._command(name, first)
         if name == "platform.system":
             self.trace.asked.add("windows")
@@ -150,6 +151,7 @@ class Machine:
     def _command(self, name: str, command: Any) -> Any:
         words = " ".join(str(w) for w in leaves(command) if isinstance(w, str | PurePosixPath))
         if not re.search(r"nvcc(\.exe)? (-V|--version)$", words):
+            self.trace.commands.append(words)
             return UNKNOWN
         self.trace.asked.add("cuda")
         output = f"Cuda compilation tools, release {self.world.cuda}, V{self.world.cuda}.0\n"
@@ -254,6 +256,7 @@ _CONSTANTS = {
     "sys.path": (ROOT,),
 }
 _RESULTS = {
+    "cffi.FFI": Outside("cffi.FFI"),
     "platform.machine": "x86_64",
     "torch.backends.mps.is_available": False,
     "torch.backends.cuda.is_built": True,

@@ -127,6 +127,7 @@ class Trace:
     gpu_questions: dict[Place, str] = field(default_factory=dict)
     imports: dict[str, tuple[str, int]] = field(default_factory=dict)  # with file and line
     read: set[str] = field(default_factory=set)  # the repo's files that it imported or opened
+    commands: list[str] = field(default_factory=list)  # the programs that it runs, with words
     roots: set[str] = field(default_factory=set)  # the folders that it needs on sys.path
     exhausted: bool = False  # it was too long a computation to follow to its end
     stopped: tuple[Source, ast.stmt] | None = None  # where it raised or exited
