@@ -1,8 +1,8 @@
 """The date that packages are resolved as of, and the packages that it must not hold back."""
 
 import datetime
+from collections.abc import Mapping
 
-from envsolve.packages.companions import Pick
 from envsolve.packages.pins import Fitting
 from envsolve.project import Requirement
 from envsolve.specs import exact
@@ -23,7 +23,7 @@ class Dating(Value, frozen=True):
 
 def date_packages(
     plain: list[Requirement],
-    picks: list[Pick],
+    companions: Mapping[str, datetime.date],
     fitting: Fitting,
     as_of: datetime.date | None,
     earliest: datetime.date,
@@ -31,8 +31,7 @@ def date_packages(
     if as_of is None:
         return Dating(None)
     # What a companion needs may be as young as the companion.
-    needed = (p.release.date for p in picks if p.requires or p.route == "plain")
-    demands = filter(None, needed)
+    demands = companions.values()
     base = max([as_of, earliest, *(date + UPLOAD for date in demands if date > as_of)])
 
     # When each package first had something to install here, and which release that was.

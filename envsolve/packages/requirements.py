@@ -4,12 +4,12 @@ import re
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
 from functools import cache
-from urllib.parse import unquote, urlsplit
+from urllib.parse import urlsplit
 
 from msgspec.structs import replace
 from packaging.markers import Marker, UndefinedComparison, UndefinedEnvironmentName
 from packaging.requirements import Requirement as Line
-from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel_filename
+from packaging.utils import canonicalize_name
 
 from envsolve.kb import Knowledge
 from envsolve.kb.schema.companions import CompanionPackage
@@ -17,15 +17,13 @@ from envsolve.plan import Deviation
 from envsolve.project import Evidence, Project, Requirement
 from envsolve.specs import both, overlap
 from envsolve.steps.pins import FAMILY
-from envsolve.values import Origin, Platform, Value
+from envsolve.values import Platform, Value
 
 OURS = Evidence("envsolve", 0)
 
 
 class Gathered(Value, frozen=True):
-    plain: tuple[Requirement, ...]
-    remote: tuple[Requirement, ...]  # source trees behind a URL, of which nothing is known
-    tied: tuple[tuple[Requirement, CompanionPackage], ...]
+    required: dict[str, Requirement]
     constraints: tuple[Requirement, ...]
     deviations: tuple[Deviation, ...]
     warnings: tuple[str, ...]
@@ -49,6 +47,7 @@ def parse_line(line: str) -> Requirement:
         spec=str(parsed.specifier),
         extras=tuple(sorted(parsed.extras)),
         marker=str(parsed.marker or ""),
+        url=parsed.url or "",
         evidence=OURS,
     )
 
@@ -98,9 +97,7 @@ def merge(stated: Iterable[Requirement]) -> dict[str, Requirement]:
     return merged
 
 
-def gather(
-    project: Project, kb: Knowledge, sources: frozenset[Origin], platform: Platform, python: str
-) -> Gathered:
+def gather(project: Project, kb: Knowledge, platform: Platform, python: str) -> Gathered:
     needs = project.needs
     own = {canonicalize_name(p.path.rpartition("/")[2]) for p in needs.local_packages}
     constraints = merge(_public(c) for c in needs.constraints if applies(c, platform, python))
@@ -125,34 +122,10 @@ def gather(
         elif not rule.quiet:
             warnings.append(f"{need.name} ({need.evidence}) is left out: {rule.why}.")
 
-    plain, remote = [], []
-    tied: dict[str, tuple[Requirement, CompanionPackage]] = {}
-    for need in merge(kept).values():
-        known = companion_named(need.name, kb)
-        allowed = "vendor" in sources or need.url.startswith(("file:", "git+file:"))
-        if known:
-            if need.url and (is_wheel(need.url) or not allowed):
-                # Such a wheel was built for the authors' torch: only its version carries over.
-                need = replace(need, url="", spec=_wheel_pin(need.url))
-            if known.name not in tied or not tied[known.name][0].spec:
-                tied[known.name] = need, known
-        elif need.url and not allowed:
-            warnings.append(
-                f"{need.name} ({need.evidence}) is left out: it comes from {need.url}, "
-                "and --sources lacks `vendor`."
-            )
-        elif need.url and not is_wheel(need.url):
-            remote.append(need)
-        else:
-            plain.append(need)
-    for _, package in list(tied.values()):
-        tied.pop(package.replaces, None)
     limits = (c for c in constraints.values() if c.name not in FAMILY and not c.url)
     dropped = [n for s in kb.substitutes for n in s.names]
     return Gathered(
-        tuple(plain),
-        tuple(remote),
-        tuple(tied.values()),
+        merge(kept),
         tuple(c for c in limits if not (matches(c.name, dropped) or companion_named(c.name, kb))),
         tuple(dict.fromkeys(deviations)),
         tuple(dict.fromkeys(warnings)),
@@ -161,13 +134,6 @@ def gather(
 
 def is_wheel(url: str) -> bool:
     return urlsplit(url).path.endswith(".whl")
-
-
-def _wheel_pin(url: str) -> str:
-    try:
-        return f"=={parse_wheel_filename(unquote(urlsplit(url).path.rpartition('/')[2]))[1].public}"
-    except InvalidWheelFilename:
-        return ""
 
 
 def _public(need: Requirement) -> Requirement:

@@ -1,36 +1,256 @@
-"""Installing the packages that are tied to torch. Written by envsolve."""
+"""Installing the packages that are tied to torch: fetch all, then build. Written by envsolve."""
 
-from .context import PLAN, RECIPE, locked, stamp, succeeds
+import ast
+import functools
+import os
+import re
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+from typing import IO, Any, Callable, Dict, List, NamedTuple, Optional, Sequence
+
+from . import building, sources
+from .context import OUT, PLAN, RECIPE, STATE, locked, site_folders
 from .packages import PACKAGES, PIP, install_dated, installed, uv
-from .tools import Failure
+from .patches import parse, patched
+from .pins import FAMILY, name_of
+from .pip_config import pip_settings
+from .tools import Failure, fingerprint, say, write_atomic
+
+Companion = Dict[str, Any]
+Output = Optional[IO[bytes]]
+
+
+class Unit(NamedTuple):
+    """One companion's build. It needs no network once `fetch_companions` has run."""
+
+    name: str
+    after: Sequence[str]
+    run: Callable[[Output], bool]
+
+
+def _locked_lines() -> List[str]:
+    lock = locked("companions.lock")
+    lines = lock.read_text(encoding="utf-8-sig").splitlines() if lock else []
+    return [line for line in lines if line.strip() and not line.startswith("#")]
+
+
+def planned() -> List[Companion]:
+    """The plan's companions. Where there is a lock, it has the last word on which code that is."""
+    companions = [] if RECIPE["offline"] else [dict(c) for c in PACKAGES["companions"]]
+    for companion, line in zip(companions, _locked_lines()):
+        source = companion["source"]
+        if source and _code_of(source["pinned"]) != _code_of(line):
+            companion["source"] = None
+        companion["requirement"] = line
+    return companions
+
+
+def _code_of(line: str) -> str:
+    url = line.partition(" @ ")[2]
+    return sources.split_git(url)[1] if url.startswith("git+") else url or line.partition("==")[2]
+
+
+def _url(companion: Companion) -> str:
+    return str(companion["requirement"].partition(" @ ")[2])
+
+
+def _installs(companion: Companion) -> List[Dict[str, Any]]:
+    """What to build in its source. Nothing, where pip both fetches and installs it."""
+    if companion["source"]:
+        return list(companion["source"]["installs"])
+    return [companion["install"]] if companion["install"] and _url(companion) else []
+
+
+def _patches(companion: Companion) -> List[bytes]:
+    paths = sorted((OUT / "companions" / companion["name"]).glob("*.patch"))
+    return [path.read_bytes() for path in paths if companion["source"]]
+
+
+def _root(companion: Companion) -> Path:
+    """Other code or other patches get another folder, so no edit made in one is ever lost."""
+    source, patches = companion["source"], [diff.hex() for diff in _patches(companion)]
+    code = source["pinned"] if source else (companion["requirement"], companion["as_of"])
+    return STATE / "src" / f"{companion['name']}-{fingerprint(code, patches)[:8]}"
+
+
+def _record(companion: Companion) -> Path:
+    return STATE / "companions" / str(companion["name"])
+
+
+def _state(companion: Companion) -> bytes:
+    what = [companion[key] for key in ("find_links", "env", "options")]
+    return fingerprint(_root(companion).name, _installs(companion), what, PLAN["env"]).encode()
+
+
+def _is_done(companion: Companion) -> bool:
+    return _record(companion).exists() and _record(companion).read_bytes() == _state(companion)
+
+
+def fetch_companions() -> None:
+    """Install the wheels, and get each source ready. What fails is tried again by its unit."""
+    for companion in planned():
+        try:
+            if companion["wheel"]:
+                _install(companion, None)
+            elif _installs(companion) and not _is_done(companion):
+                _fetch(companion)
+        except Failure as failure:
+            say(f"warning: {companion['name']}: {failure}")
+
+
+def _fetch(companion: Companion) -> None:
+    root, source, url = _root(companion), companion["source"], _url(companion)
+    if root.exists():
+        return
+    say(f"fetching {sources.public(source['pinned'] if source else companion['requirement'])}")
+    root.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".fetch-", dir=str(root.parent)) as scratch:
+        draft = Path(scratch, "source")
+        if source["commit"] if source else url.startswith("git+"):
+            remote, ref, _ = sources.split_git(url)
+            with sources.Clone(remote) as clone:
+                commit = source["commit"] if source else clone.commit(ref, companion["as_of"] or "")
+                files = clone.checkout(commit)
+            for path, why in sources.fill_submodules(files).items():
+                say(f"warning: the submodule {path} of {companion['name']} is empty: {why}")
+            shutil.copytree(str(files), str(draft), symlinks=True)
+        else:
+            known = source or {"url": url.partition("#")[0], "sha256": ""}
+            archive = sources.download(known["url"], known["sha256"], pip_settings())
+            shutil.unpack_archive(str(archive), str(draft))
+            draft = sources.top_folder(draft)
+        for diff in _patches(companion):
+            _patch(draft, diff, companion["name"])
+        if not source:
+            _install_backend(draft / companion["install"]["path"] / "pyproject.toml")
+        draft.rename(root)
+
+
+def _patch(root: Path, diff: bytes, package: str) -> None:
+    name, hunks = parse(diff)
+    path = (root / name).resolve()
+    inside = root.resolve() in path.parents and path.is_file()
+    result = patched(path.read_bytes(), hunks) if inside else None
+    if result is None:
+        raise Failure(f"a patch in {OUT / 'companions' / package} does not fit {name}.")
+    write_atomic(path, result)
+    say(f"patched {package}/{name}")
+
+
+def _install_backend(pyproject: Path) -> None:
+    """What an unread source says that its build needs. Old Pythons have no reader of TOML."""
+    text = pyproject.read_text(encoding="utf-8", errors="replace") if pyproject.is_file() else ""
+    table = text.partition("[build-system]")[2]
+    found = re.search(r"""(?m)^requires\s*=\s*(\[(?:"[^"]*"|'[^']*'|#.*|[\s,])*\])""", table)
+    lines = ast.literal_eval(found[1]) if found else []
+    have = {*installed(), *FAMILY}
+    lacking = [line for line in lines if name_of(line) not in have]
+    if lacking:
+        install_dated(lacking)
+
+
+def _pip(companion: Companion, output: Output) -> bool:
+    """pip's cache is off: it would reuse a build for another torch."""
+    options = ["--no-build-isolation", "--no-cache-dir", "--force-reinstall", "--no-deps"]
+    options += ["--verbose", f"--no-binary={companion['name']}"] * companion["compiled"]
+    options += [f"--config-settings=--build-option={word}" for word in companion["options"]]
+    page = companion["find_links"]
+    options += ["--no-index", "--find-links", page] * bool(page)
+    # The name before a URL may be a guess, so the package itself is left to say what it is.
+    wanted = page if page.endswith(".whl") else _url(companion) or companion["requirement"]
+    env = dict(os.environ, **dict(companion["env"]))
+    errors = output and subprocess.STDOUT
+    command = [*PIP, *options, wanted]
+    return not subprocess.call(command, env=env, cwd=str(STATE), stdout=output, stderr=errors)
+
+
+def _install(companion: Companion, output: Output) -> None:
+    if _is_done(companion):
+        return
+    STATE.mkdir(exist_ok=True)
+    before, installs = set(installed()), _installs(companion)
+    if installs:
+        _fetch(companion)
+        env, root = dict(companion["env"]), _root(companion)
+        worked = all(building.build(install, root, output, env) for install in installs)
+    else:
+        worked = _pip(companion, output)
+    if not worked:
+        unread = " `envsolve install` reads its source first, and patches it."
+        hint = "" if companion["source"] or companion["wheel"] else unread
+        line = sources.public(companion["requirement"])
+        raise Failure(f"{line} could not be installed; see above.{hint}")
+    if companion["with_deps"] and not companion["source"]:
+        have = set(installed())  # only the build could tell its name and its dependencies
+        install_dated(sorted(have & {companion["name"]} or have - before))
+    write_atomic(_record(companion), _state(companion))
+
+
+def _run(companion: Companion, output: Output = None) -> bool:
+    try:
+        _install(companion, output)
+    except Failure as failure:
+        say(f"error: {failure}")
+        return False
+    return True
+
+
+def units() -> List[Unit]:
+    """Those that are still to be installed, each after those that it requires."""
+    waiting = [companion for companion in planned() if not _is_done(companion)]
+    names = [companion["name"] for companion in waiting]
+    return [
+        Unit(c["name"], [n for n in c["after"] if n in names], functools.partial(_run, c))
+        for c in waiting
+    ]
+
+
+def finish() -> None:
+    """Install what a lock adds to the companions, and edit the files that are known to fail."""
+    companions = planned()
+    further = _locked_lines()[len(companions) :]
+    done = STATE / "companions" / f".{fingerprint(further)}"
+    if further and not done.exists():
+        if not uv("--no-deps", "--no-build-isolation", *further):
+            raise Failure("a git dependency could not be installed; see above.")
+        write_atomic(done, b"")
+    for companion in companions:
+        for fix in companion["fixes"]:
+            paths = [folder / fix["file"] for folder in (*_own_sites(), _root(companion))]
+            for path in filter(Path.is_file, paths):
+                data = path.read_bytes()
+                result = re.sub(fix["pattern"].encode(), fix["replacement"].encode(), data)
+                if result != data:
+                    write_atomic(path, result)  # a new file: the old one is a link to uv's cache
+                    say(f"patched {fix['file']}: {fix['why']}")
+
+
+def _own_sites() -> List[Path]:
+    return [site for site in site_folders() if STATE.parent in site.parents]
 
 
 def install_companions() -> None:
-    """pip's cache is off: it would reuse a build for another."""
-    lock = locked("companions.lock")
-    lines = lock.read_text(encoding="utf-8-sig").splitlines() if lock else []
-    pinned = [line for line in lines if line.strip() and not line.startswith("#")]
-    companions = [] if RECIPE["offline"] else PACKAGES["companions"]
-    for place, companion in enumerate(companions):
-        requirement = pinned[place] if pinned else companion["requirement"]
-        done = stamp(companion, requirement, PLAN["env"])
-        if done.exists():
-            continue
-        options = ["--no-build-isolation", "--no-cache-dir", "--force-reinstall", "--no-deps"]
-        options += ["--verbose", f"--no-binary={companion['name']}"] * companion["compiled"]
-        options += [f"--config-settings=--build-option={word}" for word in companion["options"]]
-        if companion["find_links"]:
-            options += ["--no-index", "--find-links", companion["find_links"]]
-        # The name before a URL may be a guess, so the package itself is left to say what it is.
-        url = requirement.partition(" @ ")[2] if companion["with_deps"] else ""
-        before = set(installed())
-        if not succeeds([*PIP, *options, url or requirement], dict(companion["env"])):
-            raise Failure(f"{requirement} could not be installed; see above.")
-        if companion["with_deps"]:  # a lock lacks those that only a build can tell
-            have = set(installed())
-            for name in have - before or have & {companion["name"]}:
-                install_dated([name])
-        done.touch()
-    further = pinned[len(companions) :]
-    if further and not uv("--no-deps", "--no-build-isolation", *further):
-        raise Failure("a git dependency could not be installed; see above.")
+    """After a failure the others are still built."""
+    fetch_companions()
+    failed = []
+    for unit in units():
+        say(f"==> Building {unit.name}")
+        if not unit.run(None):
+            failed.append(unit.name)
+    finish()
+    if failed:
+        raise Failure(f"could not be installed: {', '.join(failed)}; see above.")
+
+
+def missing() -> List[str]:
+    return [unit.name for unit in units()]
+
+
+def libraries(companion: Companion) -> Dict[str, Path]:
+    """The compiled libraries that building its source gave, by module name."""
+    found: Dict[str, Path] = {}
+    for install in _installs(companion):
+        found.update(building.libraries(install, _root(companion)))
+    return found

@@ -1,6 +1,7 @@
 """The shape of the tables of companions and of wheels."""
 
 import datetime
+import re
 from functools import cached_property
 from typing import Literal
 
@@ -9,7 +10,7 @@ from packaging.specifiers import SpecifierSet
 
 from envsolve.kb.schema.packages import Number
 from envsolve.kb.schema.toolchain import Minor, When
-from envsolve.kb.tables import Entry, Table, Tables
+from envsolve.kb.tables import Entry, Keyed, Table, Tables
 from envsolve.specs import between, both
 from envsolve.values import Platform
 from envsolve.versions import parse
@@ -28,6 +29,7 @@ class Release(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=T
     when: When = When()
     tested: str = ""  # the torch that upstream built it with: preferred where nothing is pinned
     cxx: int = 99  # the C++ standard that its build hard-codes
+    patched: When | None = None  # where else it builds, once its source is patched
     wheel: When | None = None  # where PyPI holds a ready wheel
     distribution: str = ""  # where that is not the companion's name: "cupy-cuda12x"
     ref: str = ""  # a git ref, where the companion's pattern does not give it
@@ -51,6 +53,13 @@ class Release(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=T
         return self.since or self.version
 
 
+class Needed(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """What a build needs from conda-forge with some toolchains."""
+
+    conda: tuple[str, ...]
+    when: When = When()
+
+
 class CompanionPackage(Entry, frozen=True, kw_only=True):
     name: str
     aliases: tuple[str, ...] = ()  # patterns: "cupy-cuda*"
@@ -65,10 +74,12 @@ class CompanionPackage(Entry, frozen=True, kw_only=True):
     exact_cuda: bool = False  # its build demands that nvcc's minor is torch's
     dispensable: bool = False  # left out where it does not fit, rather than move torch
     replaces: str = ""  # the companion whose modules it holds too
-    # "{sms}" stands for "86;120", and "{families}" for "80;120".
+    cpu_on_pypi: bool = False  # only its makers' pages hold a build for CUDA
+    # "{sms}" stands for "86;120", "{families}" for "80;120", and "{archs}" for "8.6;12.0".
     env: dict[str, str] = msgspec.field(default_factory=dict)
     no_download: tuple[str, ...] = ()  # switches that stop its build from fetching a wheel
     requires: tuple[str, ...] = ()  # to build and to run; other companions too
+    needs: tuple[Needed, ...] = ()
 
     @property
     def key(self) -> object:
@@ -78,19 +89,85 @@ class CompanionPackage(Entry, frozen=True, kw_only=True):
 class WheelPage(Entry, frozen=True, kw_only=True):
     """A vendor's page of ready wheels for one torch."""
 
-    url: str  # "{cuda}" stands for "cu118"
+    url: str  # "{cuda}" stands for "cu118", and "{torch}" for "2.1.2"
     torch: str
     cudas: tuple[Minor, ...]
     python: str
     platforms: tuple[Platform, ...] = ("linux-64", "win-64")
     versions: dict[str, tuple[Number, Number]]  # the first and last of each companion on it
+    distribution: str = ""  # where that is not the companion's name: "dgl-{cuda}"
+    glibc: str = ""  # the least that its Linux wheels load with
+    ptx_only: tuple[Platform, ...] = ()  # where they hold no native code
 
     def __post_init__(self) -> None:
         SpecifierSet(f"{self.torch},{self.python}")
 
     @property
     def key(self) -> object:
-        return self.url, self.cudas, self.platforms
+        return self.url, self.torch, self.cudas, self.platforms, tuple(self.versions)
+
+
+class PtxDriver(Entry, frozen=True, kw_only=True):
+    """The first branch of the driver that can compile the PTX of a CUDA release."""
+
+    cuda: Minor
+    branch: int
+
+    @property
+    def key(self) -> object:
+        return self.cuda
+
+
+class FileFix(Entry, frozen=True, kw_only=True):
+    """A fault in the Python code of some releases of a companion, and the edit that repairs it."""
+
+    package: str
+    versions: str = ""
+    when: When = When()
+    file: str
+    pattern: str
+    replacement: str
+    why: str
+
+    def __post_init__(self) -> None:
+        SpecifierSet(self.versions)
+        try:
+            re.compile(self.pattern)
+        except re.error as error:
+            raise ValueError(f"its pattern is not valid: {error}") from None
+
+    @property
+    def key(self) -> object:
+        return self.package, self.file, self.pattern
+
+
+class Member(Entry, frozen=True, kw_only=True):
+    """One of OpenMMLab's packages, which check each other's versions when they are imported."""
+
+    name: str
+    module: str
+    repo: str  # its name on GitHub
+    ops: str | None = None  # the releases that import mmcv's compiled operators
+    asserts: bool = True  # false for those that the others stand on
+    # Modules of mmcv that only some of its releases have, with those releases.
+    only_in: dict[str, str] = msgspec.field(default_factory=dict)
+    harmless: Number = ""  # a release that the others refuse for no other reason than its age
+
+    @property
+    def key(self) -> object:
+        return self.name
+
+
+class MemberRelease(Entry, frozen=True, kw_only=True):
+    name: str
+    version: str
+    date: datetime.date
+    wheel: bool = True  # whether PyPI holds one
+    asserts: dict[str, str]  # the versions of other members that it accepts
+
+    @property
+    def key(self) -> object:
+        return self.name, self.version
 
 
 class Span(msgspec.Struct, frozen=True, array_like=True, omit_defaults=True):
@@ -125,6 +202,10 @@ class Wheels(Entry, frozen=True, kw_only=True):
 class CompanionTables(Tables):
     companions = Table("companions", CompanionPackage)
     pages = Table("wheel_pages", WheelPage)
+    ptx_drivers = Keyed("ptx_drivers", PtxDriver)
+    fixes = Table("fixes", FileFix)
+    members = Keyed("family", Member)
+    member_releases = Table("family_releases", MemberRelease)
     wheel_entries = Table("wheels", Wheels)
 
     @cached_property
