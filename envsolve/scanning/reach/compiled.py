@@ -23,7 +23,11 @@ def reached(survey: Survey, extensions: tuple[Extension, ...]) -> dict[Extension
     """The surest import of each. Of two copies of one module, an import means the nearer."""
     compiled = [e for e in extensions if e.kind not in IN_PYTHON]
     hits = {extension: list(_by_file(survey, extension)) for extension in extensions}
-    for found, gives in ((survey.outside, _installs), (survey.absent, _builds_in_place)):
+    for found, gives in (
+        (survey.outside, _installs),
+        (survey.installable, _is_module),
+        (survey.absent, _builds_in_place),
+    ):
         for hit in found:
             copies = [extension for extension in compiled if gives(extension, hit.name)]
             if copies:
@@ -43,6 +47,11 @@ def _nearness(extension: Extension, hit: Hit) -> tuple[object, ...]:
 def _installs(extension: Extension, name: str) -> bool:
     names = (*extension.modules, *extension.provides)
     return any(f"{name}.".startswith(f"{module}.") for module in names)
+
+
+def _is_module(extension: Extension, name: str) -> bool:
+    """A folder of sources may have the name of the module that is compiled from it."""
+    return name in extension.modules
 
 
 def _builds_in_place(extension: Extension, path: str) -> bool:

@@ -12,10 +12,13 @@ from envsolve.scanning.reach.modules import Modules, is_under
 
 _MAIN = (
     "train|training|pretrain|finetune|main|test|testing|eval|evaluate|evaluation|demo|infer"
-    "|inference|predict|run|launch|sample|generate|render|example"
+    "|inference|predict|run|launch|sample|generate|gen|render|example"
 )
 _EVIDENT = re.compile(rf"(?i)(?:.*[_-])?(?:{_MAIN})\d*(?:[_-].*)?\.py")
-_PREPARES = re.compile(r"(?i)download|prepar|process|convert|install|setup|(?:^|[/_])data|build")
+_PRINCIPAL = re.compile(rf"(?i)(?:{_MAIN})(?:_net)?\.py")
+_PREPARES = re.compile(
+    r"(?i)download|prepar|process|convert|install|setup|(?:^|[/_])data|build|util"
+)
 _TOOL_FOLDER = re.compile(r"(?i)tools?|scripts?|bin|apps?|demos?|examples?|experiments?|exps?")
 _UNIT_TEST = re.compile(r"(?m)^\s*(?:import|from) (?:unittest|pytest)\b")
 _RUNS = re.compile(r"__main__|\bparse_(?:known_)?args\(")
@@ -25,6 +28,11 @@ _NO_LIBRARY = re.compile(r"(?i)tests?|testing|docs?|examples?|benchmarks?|tools|
 def is_evident(path: str) -> bool:
     """Whether its name says that it trains, tests or shows the model."""
     return bool(_EVIDENT.fullmatch(path.rpartition("/")[2])) and not prepares(path)
+
+
+def is_principal(path: str) -> bool:
+    """Whether its name says that and nothing more: `train.py`, but not `train_searcher.py`."""
+    return bool(_PRINCIPAL.fullmatch(path.rpartition("/")[2]))
 
 
 def prepares(path: str) -> bool:

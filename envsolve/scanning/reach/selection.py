@@ -199,11 +199,12 @@ class Selection:
 
     def _python_path(self, builds: Builds, installed: Iterable[LocalPackage]) -> Iterator[str]:
         """The folders in which an entry's imports lie, and which nothing puts on its path."""
-        served = {e.package for e in builds.extensions if e.built and e.provides}
-        served |= {package.path for package in installed}
-        for folder in dict.fromkeys(f for walk in self.survey.walks for f in walk.lacking):
+        served = {name for e in builds.extensions if e.built for name in _names(e)}
+        roots = {package.path for package in installed} - {"."}
+        lacking = (pair for walk in self.survey.walks for pair in walk.lacking.items())
+        for folder in dict.fromkeys(folder for module, folder in lacking if module not in served):
             inside = self._modules.is_package(folder)
-            if not (inside or folder in served - {"."} or folder in self._needs.python_path):
+            if not (inside or folder in roots or folder in self._needs.python_path):
                 yield folder
 
     def _submodule(self, submodule: Submodule) -> Submodule:

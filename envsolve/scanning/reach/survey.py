@@ -42,6 +42,7 @@ class Survey:
                 self.files[file] = min(certainty, self.files.get(file, GUARDED))
         self.outside = list(dict.fromkeys(hit for walk in self.walks for hit in walk.outside))
         self.absent = list(dict.fromkeys(hit for walk in self.walks for hit in walk.absent))
+        self.installable = [hit for walk in self.walks for hit in walk.installable]
         self.imported: dict[str, Hit] = {}  # the surest import of each third-party module
         for hit in sorted(self.outside, key=lambda hit: hit.certainty):
             if not modules.is_standard(top := top_of(hit.name)):
@@ -65,12 +66,14 @@ class Survey:
             starts = list(dict.fromkeys([*self._kept(entries.evident(modules)), *starts]))
         if not (starts or entries.libraries(modules)):
             starts = self._kept(entries.other_scripts(modules))
-        starts.sort(key=lambda start: not entries.is_evident(start.entry))
+        starts.sort(
+            key=lambda s: (not entries.is_principal(s.entry), not entries.is_evident(s.entry))
+        )
         starts = self._of_one_project(starts)
         for start in starts[MAX_ENTRIES:]:
             self._pass_over(start, f"only the first {MAX_ENTRIES} scripts are followed")
         walks = list(map(self._walk, starts[:MAX_ENTRIES]))
-        main = [walk for walk in walks if entries.is_evident(walk.start.entry)] or walks[:1]
+        main = [walk for walk in walks if entries.is_principal(walk.start.entry)] or walks[:1]
         common = {top_of(hit.name) for walk in main for hit in walk.outside if not hit.certainty}
         return [walk for walk in walks if walk in main or self._is_served(walk, common)]
 
@@ -91,9 +94,10 @@ class Survey:
     def _is_served(self, walk: Walk, common: set[str]) -> bool:
         """A side script does not bring in a large or unknown package that nothing else needs."""
         needs = self._needs
-        optional = {r.name for r in needs.requirements} - {
-            r.name for r in needs.requirements if not r.optional
-        }
+        optional = {r.name for r in needs.requirements if r.optional}
+        optional -= {r.name for r in needs.requirements if not r.optional}
+        if entries.is_evident(walk.start.entry) and not self.guessed:  # unless the docs say so
+            optional -= {r.name for r in needs.requirements if r.found == "imported"}
         for top in dict.fromkeys(top_of(h.name) for h in walk.outside if h.certainty == ALWAYS):
             large = self.modules.provider(top) in optional and self.modules.is_heavy(top)
             if top not in common and (large or top in needs.unknown_imports):

@@ -31,7 +31,8 @@ class Walk:
         self.outside: list[Hit] = []
         self.absent: list[Hit] = []
         self.uses: list[Hit] = []  # names in modules from outside
-        self.lacking: dict[str, None] = {}  # folders that must be on the path, and are not
+        self.installable: list[Hit] = []  # modules of the repo that lie off the path
+        self.lacking: dict[str, str] = {}  # the folder of each that nothing is seen to put there
         self.path = [start.folder if start.module else folder_of(start.entry)]
         self.path += [*start.python_path, *roots]
         self._modules, self._skip = modules, skip
@@ -125,9 +126,10 @@ class Walk:
         root = modules.elsewhere(item, file)
         if root is not None:
             self.path.append(root)
+            self.installable.append(Hit(item.module, sure, Evidence(file, item.line)))
             # An edit that could not be read may be what puts the folder there.
             if sure < GUARDED and (self._path_known or root == "."):
-                self.lacking[root] = None
+                self.lacking[item.module.partition(".")[0]] = root
         elif not modules.provider(top := item.module.partition(".")[0]):
             unread = (r for r in self.path if any(is_under(r, s) for s in modules.empty))
             if not modules.is_standard(top):
