@@ -2,6 +2,7 @@
 
 from typing import Literal
 
+from envsolve.project.builds import Extension
 from envsolve.project.needs import Evidence
 from envsolve.values import Value
 
@@ -47,6 +48,12 @@ class Reach(Value, frozen=True, kw_only=True):
     providers: tuple[tuple[str, Use], ...] = ()  # each distribution, and its surest import
     left_out: tuple[LeftOut, ...] = ()
     flags: tuple[tuple[str, ...], ...] = ((), (), ())  # the --entry, --extra and --skip applied
+
+    def callers(self, extension: Extension) -> list[str]:
+        """Where one helper compiles several JIT modules, the file beside each one's sources."""
+        several = extension.kind == "jit" and len(extension.modules) > 1
+        beside = {source.rpartition(".")[0] + ".py" for source in extension.sources if several}
+        return sorted(beside.intersection(self.files))
 
     @property
     def imported(self) -> tuple[str, ...]:

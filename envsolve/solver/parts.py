@@ -24,7 +24,8 @@ def builds(project: Project, recipe: Recipe) -> tuple[PlannedBuild, ...]:
     kinds: dict[str, str] = {}
     for extension in project.builds.extensions:
         if extension.built:
-            kinds.setdefault(extension.path, extension.kind)
+            for path in (extension.path, *project.reach.callers(extension)):
+                kinds.setdefault(path, extension.kind)
     ordered = {install.path: kinds.get(install.path, "setup") for install in recipe.installs}
     return tuple(PlannedBuild(path, kind) for path, kind in (ordered | kinds).items())
 

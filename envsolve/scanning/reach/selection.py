@@ -87,7 +87,8 @@ class Selection:
         )
 
     def _builds(self, extension: Extension, hits: dict[Extension, Hit]) -> bool:
-        names, paths = _names(extension), (extension.path, extension.file)
+        callers = Reach(files=tuple(self.survey.files)).callers(extension)
+        names, paths = _names(extension), (extension.path, extension.file, *callers)
         wanted = self._extra.matches(names, paths) or compiled.wanted(self.survey, extension, hits)
         hit = hits.get(extension)
         if self._skip.matches(names, paths):
