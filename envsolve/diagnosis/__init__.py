@@ -1,4 +1,4 @@
-"""From the log of a failed build to its root cause and a fix."""
+"""From the log of a failed install, build or start to its root cause and a fix."""
 
 from pathlib import Path
 from typing import BinaryIO
@@ -40,10 +40,10 @@ def diagnose(
             ) from error
         with stream:
             return diagnose(stream, project, gpus)
-    causes, versions, fault = reading.read(log, load_signatures())
+    causes, versions, fault, installs = reading.read(log, load_signatures())
     kb = Knowledge().checked()
     return Diagnosis(
-        tuple(advice.finding(*cause, versions, project, gpus, kb) for cause in causes),
+        tuple(advice.finding(*cause, versions, project, gpus, kb, installs) for cause in causes),
         versions,
         Line(fault.line, fault.text) if fault else None,
     )

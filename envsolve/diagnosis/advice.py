@@ -1,20 +1,19 @@
 """Wording a log's causes, each with a fix that the solver has checked for the log's versions."""
 
-import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Literal
 
-from envsolve.diagnosis import constraints
+from envsolve.diagnosis import constraints, rebuilding
 from envsolve.diagnosis.commands import Commands, comment, for_platform, one_of
 from envsolve.diagnosis.findings import Finding
+from envsolve.diagnosis.packages import Installs
 from envsolve.diagnosis.repair import Change, Parts, Situation
 from envsolve.diagnosis.signatures import load_signatures
 from envsolve.diagnosis.stream import Hit
 from envsolve.kb import Knowledge
 from envsolve.kb.schema.diagnosis import Part, Signature
 from envsolve.plan import Gpu
-from envsolve.project import Project
-from envsolve.steps.commands import pip_build
+from envsolve.project import Evidence, Needs, Project, Requirement
 from envsolve.target import InstalledCompiler, InstalledToolkit, Target
 from envsolve.values import Platform
 from envsolve.versions import arch_name, parse
@@ -30,16 +29,23 @@ def finding(
     project: Project | None,
     gpus: tuple[Gpu, ...],
     kb: Knowledge,
+    installs: Installs,
 ) -> Finding:
     known = constraints.values({**hit.groups, **versions}, kb)
-    situation = _situation(known, signature.broken, project, gpus, kb)
+    situation = _situation(known, signature.broken, project or _implied(signature, hit), gpus, kb)
     known |= _for_advice(signature, known, situation)
     platform, commands = situation.problem.target.platform, Commands(situation)
+    known |= rebuilding.fields(hit, known, installs, commands, kb)
+    known["repo"] = commands.quote(project.root if project else ".")
+    requirements = _filled(signature.requires, known)
+    conda = _filled(signature.conda, known)
 
     def advice(template: str) -> list[str]:
         return for_platform("\n".join(constraints.lines(template, known)), platform).splitlines()
 
-    ways = [advice(signature.advice)]
+    install = [commands.pip(requirements)] if requirements else []
+    install += [commands.conda_line("install", ["conda-forge"], conda)] if conda else []
+    ways = [install + advice(signature.advice)]
     changes = _changes(signature, known, situation)
     solved = [commands.change(change, archs=signature.sets_archs) for change in changes]
     nearest = situation.repair() if signature.patched or (project and any(solved)) else None
@@ -55,7 +61,22 @@ def finding(
         fix=fix,
         signature=signature.id,
         details=hit.groups,
+        requirements=requirements,
+        conda=conda,
     )
+
+
+def _implied(signature: Signature, hit: Hit) -> Project | None:
+    """What stands in for a repo that was not named, where the fault is no build's."""
+    if not signature.compiles:
+        named = [name for name in ("torchvision", "torchaudio") if name in hit.before + hit.text]
+        family = tuple(Requirement(name=name, evidence=Evidence("", 0)) for name in named)
+        return Project(root=".", needs=Needs(requirements=family))
+    return None
+
+
+def _filled(templates: Iterable[str], known: Mapping[str, str]) -> tuple[str, ...]:
+    return tuple(filter(None, (constraints.filled(template, known) for template in templates)))
 
 
 def _for_advice(
@@ -67,10 +88,6 @@ def _for_advice(
         archs = p.toolchain(nearest.candidate).arch_list if nearest else ()
         found = dict.fromkeys(found, ";".join(archs or map(arch_name, p.sms)))
     found["matching_toolkit"] = load_signatures()["matching-toolkit"].advice
-    found["build"] = " ".join(["python", "-m", *pip_build({"options": (), "editable": False})])
-    for header in Knowledge().headers if "symbol" in known else ():
-        if header.package and re.match(header.pattern, known["symbol"]):
-            found["package"] = header.package
     return found
 
 

@@ -80,7 +80,7 @@ class Commands:
         if "cuda" in changed and "compiler" not in have and not self.windows:
             changed.add("compiler")
         new_torch = bool(changed & {"torch", "torch_cuda"})
-        lines += self._torch(c) if new_torch else ()
+        lines += self._torch(c, absent="python" in changed) if new_torch else ()
         lines += self._tools(c, changed)
         if archs and self.situation.knows_gpu and c.toolkit:
             lines += [self.export("TORCH_CUDA_ARCH_LIST", ";".join(self.p.toolchain(c).arch_list))]
@@ -146,13 +146,13 @@ class Commands:
         bare = Candidate(c.build, PythonChoice(c.python.version), *tools)
         return recipe_for(self.p, bare, Packages(), ())
 
-    def _torch(self, c: Candidate) -> Iterator[str]:
+    def _torch(self, c: Candidate, *, absent: bool = False) -> Iterator[str]:
         recipe, version = self._recipe(c), c.build.version
         if c.build.origin == "conda-forge":
-            yield self._conda("install", recipe.channels, recipe.conda)
+            yield self.conda_line("install", recipe.channels, recipe.conda)
         elif recipe.torch:
             # pip takes any build of a release for the one that is required without a label.
-            absent = any(python.torch is None for python in self.p.target.pythons)
+            absent = absent or any(python.torch is None for python in self.p.target.pythons)
             same = self.situation.have.get("torch", version) == version
             if same and "+" not in recipe.torch[0] and not absent:
                 yield "python -m pip uninstall -y torch"
@@ -169,7 +169,7 @@ class Commands:
         platform = self.p.target.platform
         if specs := [s for s in (*recipe.conda, *recipe.conda_libraries) if s not in without]:
             action = "install" if self.conda else f'create -p "{prefix}"'
-            yield self._conda(action, recipe.channels, specs)
+            yield self.conda_line(action, recipe.channels, specs)
         if recipe.toolkit:
             yield self.pip(recipe.toolkit)
         if recipe.system_cuda:
@@ -205,7 +205,7 @@ class Commands:
             f"(in VC\\Auxiliary\\Build of {release.studio}) and `set DISTUTILS_USE_SDK=1`."
         )
 
-    def _conda(self, action: str, channels: Iterable[str], specs: Iterable[str]) -> str:
+    def conda_line(self, action: str, channels: Iterable[str], specs: Iterable[str]) -> str:
         words = [*(word for channel in channels for word in ("-c", channel)), *specs]
         return f"conda {action} " + " ".join(map(self.quote, words))
 

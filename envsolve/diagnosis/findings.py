@@ -11,3 +11,6 @@ class Finding(Value, frozen=True, kw_only=True, omit_defaults=True):
     fix: str  # lines to paste; prose is in comments
     signature: str = ""  # the id of the entry in knowledge/diagnosis/signatures.toml
     details: dict[str, str] = {}  # noqa: RUF012 - what its pattern captured; msgspec copies it
+    # The part of the fix that is only packages to install, which `install` can do by itself.
+    requirements: tuple[str, ...] = ()
+    conda: tuple[str, ...] = ()

@@ -4,28 +4,34 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import BinaryIO, NamedTuple
 
+from envsolve.diagnosis import exceptions, lookups
+from envsolve.diagnosis.packages import Installs
 from envsolve.diagnosis.signatures import wordings
 from envsolve.diagnosis.stream import Hit, blocks
+from envsolve.kb import Knowledge
 from envsolve.kb.schema.diagnosis import Signature
 
 _VERSIONS = ("python", "torch", "torch_cuda", "cuda", "gcc", "msvc", "sm", "driver")
 # Marks that the ranking itself reads.
 _FAULT, _FAILED, _SUCCEEDED, _WINDOWS = "fault", "failed", "succeeded", "windows"
+_RANKS = {"error": 0, "symptom": 1, "outcome": 2, "notice": 3}
+_MOST_RAISED = 16
 
 
 class Reading(NamedTuple):
     causes: list[tuple[Signature, Hit]]
     versions: dict[str, str]  # by the names in _VERSIONS, and `platform`
     fault: Hit | None  # the first specific error, known or not
+    installs: Installs
 
 
 def read(log: BinaryIO, signatures: Mapping[str, Signature]) -> Reading:
-    hits = _first_hits(log, signatures)
+    hits, raised, installs = _gather(log, signatures)
     found = [
-        (entry, hits[name])
+        (entry, hit)
         for name, entry in signatures.items()
         if name in hits
-        and re.search(entry.text, hits[name].text)
+        and (hit := _as_written(entry, hits[name]))
         and all(other in hits for other in entry.needs)
         and not any(other in hits for other in entry.unless)
     ]
@@ -39,14 +45,29 @@ def read(log: BinaryIO, signatures: Mapping[str, Signature]) -> Reading:
         if _was_survived(hit, hits):
             continue
         if entry.cause and entry.when.holds(**versions | {"sm": hit.groups.get("arch", "")}):
-            by_line.setdefault((hit.line, hit.text), (entry, hit))
-    causes = [pair for pair in by_line.values() if pair[0].weight != "notice"]
+            case = lookups.Case(hit, hit.groups | versions, installs, Knowledge())
+            if refined := lookups.refined(entry, case):
+                by_line.setdefault((hit.line, hit.text), (refined, hit))
+    for hit in raised:
+        known = by_line.get((hit.line, hit.text))
+        explained = exceptions.signature(hit)
+        if explained and (not known or _RANKS[explained.weight] < _RANKS[known[0].weight]):
+            by_line[hit.line, hit.text] = explained, hit
+    causes = [pair for pair in by_line.values() if pair[0].weight in ("error", "symptom")]
+    causes = causes or [pair for pair in by_line.values() if pair[0].weight == "outcome"][:1]
     if not causes and _FAULT not in hits and (_FAILED in hits or _SUCCEEDED not in hits):
         causes = list(by_line.values())[:1]
     first: dict[str, tuple[Signature, Hit]] = {}
-    for entry, hit in sorted(causes, key=lambda pair: (pair[0].weight != "error", pair[1].line)):
+    for entry, hit in sorted(causes, key=lambda pair: (_RANKS[pair[0].weight], pair[1].line)):
         first.setdefault(entry.cause, (entry, hit))
-    return Reading(list(first.values()), versions, hits.get(_FAULT))
+    return Reading(list(first.values()), versions, hits.get(_FAULT), installs)
+
+
+def _as_written(entry: Signature, hit: Hit) -> Hit | None:
+    """The hit, with the groups of the entry's `text`, if its line matches that too."""
+    found = re.search(entry.text, hit.text)
+    groups = {name: value for name, value in found.groupdict().items() if value} if found else {}
+    return found and hit._replace(groups=hit.groups | groups)
 
 
 def _was_survived(hit: Hit, hits: Mapping[str, Hit]) -> bool:
@@ -55,15 +76,23 @@ def _was_survived(hit: Hit, hits: Mapping[str, Hit]) -> bool:
     return ended_well and "Error" not in hit.text
 
 
-def _first_hits(log: BinaryIO, signatures: Mapping[str, Signature]) -> dict[str, Hit]:
+def _gather(
+    log: BinaryIO, signatures: Mapping[str, Signature]
+) -> tuple[dict[str, Hit], list[Hit], Installs]:
+    """In one pass: the first hit of each signature, the exceptions, and the packages."""
     sought = {name: wordings(entry, signatures) for name, entry in signatures.items()}
     hits: dict[str, Hit] = {}
+    raised: list[Hit] = []
+    installs = Installs()
     for block in blocks(log):
+        installs.feed(block.text)
+        raised += block.raised()
+        del raised[_MOST_RAISED // 2 : -_MOST_RAISED // 2]
         for name, forms in list(sought.items()):
             if seen := [hit for form in forms if (hit := block.search(form))]:
                 hits[name] = min(seen, key=lambda hit: hit.line)
                 del sought[name]
-    return hits
+    return hits, raised, installs
 
 
 def _versions(groups: Mapping[str, str]) -> Iterator[tuple[str, str]]:

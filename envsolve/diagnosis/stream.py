@@ -6,7 +6,7 @@ searched in a squeezed form: lower-case ASCII with no spaces or quotes, and `/` 
 
 import re
 from bisect import bisect_right
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import accumulate
 from typing import BinaryIO, NamedTuple
 
@@ -18,6 +18,9 @@ BLOCK = 1 << 18
 _OVERLAP = 4096
 _REACH = 1000  # no pattern matches this many characters
 _SHOWN = 400
+_AROUND = 4000
+_MOST_RAISED = 4
+_EXCEPTION = re.compile(r"\W{0,40}(?:E +)?[\w.]{0,80}(?:Error|Exception|Conflict|\.py: error): ")
 
 _ESCAPE = re.compile(r"\x1b(?:\[[0-9;?]{0,40}[A-Za-z]|\][^\x07\x1b\n]{0,400}(?:\x07|\x1b\\)|\(B)")
 _PREFIX = re.compile(
@@ -41,19 +44,32 @@ def _squeeze(text: str) -> bytes:
     return text.encode("ascii", "ignore").translate(_SAME, _DROPPED)
 
 
+def lines_with(words: Iterable[str], text: str) -> list[tuple[int, str]]:
+    """The start and the first characters of each line that holds one of the words."""
+    starts = set()
+    for word in words:
+        end = 0
+        while (at := text.find(word, end)) >= 0:
+            starts.add(text.rfind("\n", end, at) + 1)
+            end = text.find("\n", at) % (len(text) + 1)
+    return [(at, text[at : at + _REACH].partition("\n")[0]) for at in sorted(starts)]
+
+
 class Hit(NamedTuple):
     line: int
     text: str  # of that line, or the part of it around the match
     groups: dict[str, str]
+    before: str = ""  # the text up to that line, and from it on
+    after: str = ""
 
 
 class Block:
     def __init__(self, text: str, first_line: int) -> None:
         # PowerShell's `>>` appends UTF-16 to a file of any encoding, which leaves NULs.
         text = _ESCAPE.sub("", text.replace("\0", "")).replace("\r\n", "\n")
-        self._text = _RAISE.sub("\n", _PREFIX.sub("\n", "\n" + text))[1:]
+        self.text = _RAISE.sub("\n", _PREFIX.sub("\n", "\n" + text))[1:]
         self._first_line = first_line
-        self._cased = _squeeze(self._text)
+        self._cased = _squeeze(self.text)
         self._lines = self._cased.lower()
         self._joined = self._lines.replace(b"\n", b"")
         self._holds: dict[bytes, bool] = {}
@@ -73,12 +89,26 @@ class Block:
             return self._hit(_start(found), found, self._cased.replace(b"\n", b""))
         return None
 
+    def raised(self) -> Iterator[Hit]:
+        """The last lines of its first and its last few tracebacks."""
+        lines = lines_with(("Error: ", "Exception: ", "Conflict: ", ".py: error: "), self.text)
+        found = [(at, line) for at, line in lines if _EXCEPTION.match(line)]
+        for at, line in dict.fromkeys(found[:_MOST_RAISED] + found[-_MOST_RAISED:]):
+            number = self._first_line + self.text.count("\n", 0, at)
+            yield Hit(number, _excerpt(line, 0), {}, *self._around(at))
+
+    def _around(self, at: int) -> tuple[str, str]:
+        return self.text[max(0, at - _AROUND) : at], self.text[at : at + _AROUND]
+
     def _hit(self, start: int, found: re.Match[bytes], cased: bytes) -> Hit:
         ends = list(accumulate(map(len, self._lines.split(b"\n"))))
         index = bisect_right(ends, start)
         # A progress bar's `\r` starts a new row, but not a new line of the file.
-        rows = re.split("([\r\n])", self._text)
+        rows = re.split("([\r\n])", self.text)
+        before, after = self._around(sum(map(len, rows[: 2 * index])))
         return Hit(
+            before=before,
+            after=after,
             line=self._first_line + rows[: 2 * index].count("\n"),
             text=_excerpt(rows[2 * index], start - (ends[index - 1] if index else 0)),
             groups={

@@ -7,9 +7,10 @@ from envsolve import patching
 from envsolve.diagnosis.repair import Situation
 from envsolve.doctor.faults import Fault, arch_cause
 from envsolve.doctor.machine import Machine
-from envsolve.patching.verdicts import accepted, chosen_archs, nvcc_knows, runs, sm_of
+from envsolve.patching.verdicts import accepted, chosen_archs, nvcc_knows, sm_of
 from envsolve.project import Hazard
 from envsolve.solver.space import Candidate
+from envsolve.steps.gpu_code import runs
 from envsolve.versions import admits, arch_name
 
 ARCH_LIST = "TORCH_CUDA_ARCH_LIST"
@@ -45,9 +46,7 @@ def arch_fault(machine: Machine, situation: Situation, c: Candidate) -> Fault | 
             return Fault(arch_cause(sm_of(arch), toolchain.cuda, p.kb), fact)
     if situation.knows_gpu and archs and all(map(_NUMBERED.fullmatch, archs)):
         for sm in p.sms:
-            if not any(
-                runs(a, sm, ptx=True) and ("PTX" in a or p.runs_on(sm_of(a), sm)) for a in archs
-            ):
+            if not any(runs(a, sm, ptx="PTX" in a, isolated=toolchain.isolated) for a in archs):
                 return Fault("no-kernel-image", f"{who} nothing that runs on {p.gpu(sm)}")
     return None
 

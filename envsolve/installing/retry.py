@@ -1,15 +1,19 @@
-"""What a failed build teaches about its plan, so that `install` can solve again and retry."""
+"""What a failed setup teaches about its plan, so that `install` can solve again and retry."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
 from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from envsolve.diagnosis import constraints
 from envsolve.diagnosis.findings import Finding
 from envsolve.diagnosis.repair import Parts, Situation
 from envsolve.diagnosis.signatures import load_signatures
+from envsolve.installing import repair
 from envsolve.kb import Knowledge
 from envsolve.plan import Plan
-from envsolve.request import Request
+from envsolve.request import Repair, Request
 from envsolve.target import Target
 from envsolve.versions import admits
 
@@ -18,6 +22,23 @@ class Retry(NamedTuple):
     limits: dict[str, str]  # specs to add to the request's own
     env: dict[str, str]
     why: str
+    repairs: tuple[Repair, ...] = ()
+
+    def applied_to(self, request: Request) -> Request:
+        """A repair takes the place of an earlier one of the same package."""
+        repairs = {repair.name_of(r): r for r in (*request.repairs, *self.repairs)}
+        return replace(request.narrowed(self.limits), repairs=tuple(repairs.values()))
+
+
+def after(
+    plan: Plan, prefix: Path, findings: Sequence[Finding], jobs: int, tell: Callable[[str], None]
+) -> Retry | None:
+    """What to change after a run of setup. `findings` are those of its log, if it failed."""
+    repairs = repair.for_setup(plan, prefix, findings[:1], tell)
+    if repairs:
+        why = "; ".join(f"with {r.requirement}, as {r.why}" for r in repairs)
+        return Retry({}, {}, why, tuple(repairs))
+    return next_try(findings, plan, jobs)
 
 
 def next_try(findings: Iterable[Finding], plan: Plan, jobs: int) -> Retry | None:
@@ -40,7 +61,8 @@ def next_try(findings: Iterable[Finding], plan: Plan, jobs: int) -> Retry | None
             why = f"the compiler ran out of memory with {jobs} jobs, so {jobs // 2} will run"
             return Retry({}, {"MAX_JOBS": str(jobs // 2)}, why)
         seen = found.details | {name: version for name, version in versions.items() if version}
-        for constraint in constraints.of(signatures[found.signature], constraints.values(seen, kb)):
+        known, entry = constraints.values(seen, kb), signatures.get(found.signature)
+        for constraint in constraints.of(entry, known) if entry else ():
             new: Parts = {
                 part: spec
                 for part, spec in constraint.items()

@@ -12,6 +12,7 @@ from typer.testing import CliRunner
 import envsolve
 from envsolve.cli.diagnose import diagnose as command
 from envsolve.diagnosis import advice, constraints, diagnose
+from envsolve.diagnosis.packages import Installs
 from envsolve.diagnosis.signatures import load_signatures
 from envsolve.diagnosis.stream import Hit
 from envsolve.installing.retry import next_try
@@ -66,7 +67,7 @@ def test_the_compiler_obeys_torch_as_well_as_nvcc():
 def test_an_arch_list_is_enough_where_older_code_runs_on_the_gpu():
     log = "torch==1.13.1+cu117\nValueError: Unknown CUDA arch ({}) or GPU not supported"
     assert commands(log.format("8.9")) == ["export TORCH_CUDA_ARCH_LIST=8.6"]
-    assert any("pip install torch==2.0" in line for line in commands(log.format("9.0")))
+    assert any("pip install torch==2." in line for line in commands(log.format("9.0")))
 
 
 def test_an_old_torch_is_offered_only_where_the_gpu_allows():
@@ -95,12 +96,19 @@ def test_the_repo_is_named_and_stays_text(make_repo):
 @pytest.mark.skipif(not shutil.which("bash"), reason="needs bash")
 def test_every_fix_is_valid_bash_with_no_field_left():
     versions = {"python": "3.10", "torch": "2.1.2", "torch_cuda": "12.1", "cuda": "12.1"}
-    hit = Hit(1, "", {"symbol": "glm/glm.hpp", "arch": "86", "standard": "17", "sm": "86"})
+    named = {"name": "op", "requirement": "op>=1", "system": "win_amd64"}
+    hit = Hit(1, "", {"symbol": "glm/glm.hpp", "arch": "86", "standard": "17", "sm": "86"} | named)
     facts, script = Knowledge().checked(), ""
     for entry in (entry for entry in load_signatures().values() if entry.cause):
         # Solving each would take seconds; the solver's commands are those of the tests above.
         found = advice.finding(
-            replace(entry, constraints=(), patched=False), hit, versions, None, (), facts
+            replace(entry, constraints=(), patched=False),
+            hit,
+            versions,
+            None,
+            (),
+            facts,
+            Installs(),
         )
         assert found.summary
         assert constraints.filled(found.fix + found.summary, {}) is not None

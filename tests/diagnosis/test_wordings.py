@@ -108,7 +108,10 @@ def test_every_pattern_compiles_and_every_cause_is_worded():
     for entry in SIGNATURES.values():
         assert all(wording.compiled() for wording in wordings(entry, SIGNATURES))
         assert not entry.cause or (
-            entry.summary and (entry.advice or entry.constraints or entry.patched)
+            entry.summary
+            and (
+                entry.advice or entry.requires or entry.lookup or entry.constraints or entry.patched
+            )
         )
 
 

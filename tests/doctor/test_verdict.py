@@ -35,7 +35,7 @@ def test_a_sound_machine_has_no_finding():
         ({"cxx": "12.2.0"}, "nvcc-too-old", "gxx_linux-64=11"),
         ({"nvcc_compiler": compiler("13.2.0")}, "gcc-too-new", "export CC=/usr/bin/gcc-11"),
         ({"cxx": "19.40.33807"}, "msvc-too-new", "-vcvars_ver=14.39"),
-        ({"sm": 120}, "no-kernel-image", "torch==2.7"),
+        ({"sm": 120}, "no-kernel-image", "for CUDA 12.8"),
         ({"driver": "470.82"}, "driver-too-old", "torch==2.1.2+cu118"),
         ({"packages": {"numpy": "2.0.1"}}, "numpy-abi", "'numpy<2'"),
         ({"packages": {"setuptools": "70.0.0"}}, "setuptools-too-new", "'setuptools<70'"),

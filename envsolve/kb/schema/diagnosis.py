@@ -12,7 +12,7 @@ Part = Literal["python", "torch", "torch_cuda", "cuda", "compiler"]
 class Signature(Entry, frozen=True, kw_only=True):
     id: str
     cause: str = ""
-    weight: Literal["error", "symptom", "notice"] = "error"
+    weight: Literal["error", "symptom", "outcome", "notice"] = "error"
     patterns: tuple[str, ...] = ()
     text: str = ""
     like: str = ""
@@ -24,8 +24,12 @@ class Signature(Entry, frozen=True, kw_only=True):
     advice: str = ""
     constraints: tuple[dict[Part, str], ...] = ()
     cures: tuple[dict[Part, str], ...] = ()  # what older overlays call `constraints`
+    requires: tuple[str, ...] = ()
+    conda: tuple[str, ...] = ()
+    lookup: Literal["", "conda", "conflict", "distribution", "header", "library", "wheel"] = ""
     fallback: str = ""
     broken: Part | None = None
+    compiles: bool = True
     patched: bool = False
     sets_archs: bool = False
     explains: tuple[str, ...] = ()
@@ -37,5 +41,17 @@ class Signature(Entry, frozen=True, kw_only=True):
             raise ValueError(f"signature {self.id} has a bad `text`: {error}") from error
 
 
+class Library(Entry, frozen=True, kw_only=True):
+    pattern: str
+    conda: str
+    apt: str
+
+
+class LocalModules(Entry, frozen=True, kw_only=True):
+    names: tuple[str, ...]
+
+
 class DiagnosisTables(Tables):
+    libraries = Table("libraries", Library)
+    local_modules = Table("local_modules", LocalModules)
     signatures = Table("signatures", Signature)

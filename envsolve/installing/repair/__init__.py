@@ -1,0 +1,137 @@
+"""From what the start check found to the packages that would repair it."""
+
+import io
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+
+import platformdirs
+from msgspec.structs import replace
+
+from envsolve import diagnosis
+from envsolve.files import decode
+from envsolve.installing.repair import report
+from envsolve.installing.repair.code import Need
+from envsolve.installing.repair.environment import TORCH_FAMILY, Environment, requirements
+from envsolve.installing.repair.moves import Moves
+from envsolve.installing.repair.providers import Providers
+from envsolve.installing.repair.releases import UNREADABLE, Releases
+from envsolve.installing.repair.report import Problem
+from envsolve.installing.repair.uses import Uses
+from envsolve.kb import mirror
+from envsolve.kb.index import Index
+from envsolve.plan import Plan
+from envsolve.request import Repair
+from envsolve.specs import both, overlap
+from envsolve.versions import admits
+
+_KEYWORD = re.compile(r"TypeError: .* got an unexpected keyword argument '(\w+)'")
+
+
+def for_setup(
+    plan: Plan, prefix: Path, findings: Iterable[diagnosis.Finding], tell: Callable[[str], None]
+) -> list[Repair]:
+    """New repairs for the start check in `prefix` or, if setup never got there, for its log."""
+    if plan.recipe.offline:
+        return []
+    env, problems = Environment(plan, prefix), report.problems(prefix, plan.digest)
+    found = _for_start(problems, env, tell) if problems else _for_findings(findings, env)
+    tried = {repair.requirement for repair in plan.request.repairs}
+    return [repair for repair in found if repair.requirement not in tried]
+
+
+def _for_start(
+    problems: Sequence[Problem], env: Environment, tell: Callable[[str], None]
+) -> Iterable[Repair]:
+    cache = platformdirs.user_cache_path("envsolve", appauthor=False) / "wheels"
+    index = Index(mirror.index_url(), cache, cert=mirror.pip_setting("cert"))
+    search = _Search(env, Releases(index, env.plan.python, env.plan.platform))
+    problems = [search.with_owner(problem) for problem in problems]
+    found: dict[str, Repair] = {}
+    seen = set()
+    for problem in problems:
+        key = (problem.module, problem.name, problem.requirement, problem.module or problem.detail)
+        # What a package does once it has moved is for the next check to show.
+        if key in seen or {problem.owner, problem.importer} & found.keys():
+            continue
+        seen.add(key)
+        try:
+            for repair in search.repairs(problem, problems):
+                found.setdefault(name_of(repair), repair)
+        except UNREADABLE as error:
+            tell(f"warning: not repaired: {problem.detail}: {error}")
+    return found.values()
+
+
+def _for_findings(findings: Iterable[diagnosis.Finding], env: Environment) -> Iterator[Repair]:
+    """The packages that a log's causes call for, as far as the plan can take them."""
+    plan = env.plan
+    for found in findings:
+        for line in found.conda if plan.recipe.manager == "conda" else ():
+            if line not in plan.recipe.conda:
+                yield Repair(line, found.summary, conda=True)
+        for r in requirements(found.requirements):
+            spec, have = str(r.specifier), env.installed.get(r.name)
+            stated = env.pinned(r.name) if plan.request.strict else ""
+            is_met = have and admits(spec, str(have.version))
+            if not (is_met or r.name in TORCH_FAMILY) and overlap(spec, env.firm(r.name), stated):
+                yield Repair(str(r), found.summary)
+
+
+def name_of(repair: Repair) -> str:
+    name = re.split(r"[^\w.-]", repair.requirement)[0]
+    return f"conda {name}" if repair.conda else name
+
+
+class _Search:
+    def __init__(self, env: Environment, releases: Releases) -> None:
+        self._env, self._releases = env, releases
+        self._moves, self._providers = Moves(env, releases), Providers(env, releases)
+
+    def with_owner(self, problem: Problem) -> Problem:
+        """A release may have dropped a whole module, as setuptools did pkg_resources."""
+        known = self._providers.known(problem.module) if not problem.owner else None
+        is_there = known and known.name in self._env.installed
+        return replace(problem, owner=known.name) if known and is_there else problem
+
+    def repairs(self, problem: Problem, others: Sequence[Problem]) -> list[Repair]:
+        found = None
+        if problem.kind == "missing-module":
+            found = self._providers.repair(problem, self._uses(problem))
+        if problem.kind in ("missing-module", "missing-name") and not found:
+            alike = (p for p in others if p.owner == problem.owner and p.module and p.fatal)
+            needs = [Need(p.module, p.name) for p in (problem, *alike)]
+            # A module may outlive its names as an empty shell.
+            needs += () if problem.name else sorted(self._uses(problem).names_in(problem.module))
+            found = self._moves.repair(problem, needs)
+        elif problem.kind == "conflict" and problem.fatal:
+            found = self._conflict(problem)
+        elif problem.kind == "error":
+            found = self._keyword(problem)
+        if found or not problem.fatal:
+            return [found] if found else []
+        log = io.BytesIO((problem.traceback or problem.detail).encode(errors="replace"))
+        return list(_for_findings(diagnosis.diagnose(log).findings[:1], self._env))
+
+    def _uses(self, problem: Problem) -> Uses:
+        path = Path(self._env.plan.repo, problem.file)
+        return Uses(decode(path.read_bytes()) if path.is_file() else "")
+
+    def _conflict(self, problem: Problem) -> Repair | None:
+        env = self._env
+        for r in requirements([problem.requirement]):
+            stated = env.pinned(r.name) if env.plan.request.strict else ""
+            others = env.required(r.name) if r.name in env.installed else ""
+            spec = both(str(r.specifier), env.firm(r.name), stated, others)
+            releases = [] if r.name in TORCH_FAMILY else self._releases.of(r.name)
+            if any(admits(spec, str(release.version)) for release in releases):
+                return Repair(f"{r.name}{r.specifier}", f"{problem.user} requires it")
+        return None
+
+    def _keyword(self, problem: Problem) -> Repair | None:
+        keyword = _KEYWORD.search(problem.traceback or problem.detail)
+        need = keyword and self._uses(problem).call_with(keyword[1], problem.line)
+        for name, installed in self._env.installed.items() if need else ():
+            if need and installed.code().has(Need(need.module)):
+                return self._moves.repair(replace(problem, owner=name), [need])
+        return None

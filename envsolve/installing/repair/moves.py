@@ -1,0 +1,115 @@
+"""For a missing name or submodule: another release of its owner, or of what imports it."""
+
+import datetime
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+
+from envsolve.installing.repair.code import Code, Need
+from envsolve.installing.repair.environment import TORCH_FAMILY, Environment
+from envsolve.installing.repair.nearest import nearest
+from envsolve.installing.repair.releases import UNREADABLE, Release, Releases
+from envsolve.installing.repair.report import Problem
+from envsolve.installing.repair.uses import Uses
+from envsolve.request import Repair
+from envsolve.specs import both
+from envsolve.versions import admits
+
+
+class Moves:
+    def __init__(self, env: Environment, releases: Releases) -> None:
+        self._env, self._releases = env, releases
+        self._date = env.plan.repo_date or env.plan.request.as_of
+
+    def repair(self, problem: Problem, needs: Sequence[Need]) -> Repair | None:
+        """The least upsetting move. `needs` are all that the owner lacks, the problem's first."""
+        return next(filter(None, self._candidates(problem, needs)), None)
+
+    def _candidates(self, problem: Problem, needs: Sequence[Need]) -> Iterator[Repair | None]:
+        env, owner, importer = self._env, problem.owner, problem.importer
+        owned, imported = self._movable(owner), self._movable(importer) and importer != owner
+        if owned:
+            yield self._owner(problem, needs, both(env.pinned(owner), env.required(owner)))
+        if not problem.fatal:
+            return
+        if imported:
+            limit = both(env.pinned(importer), env.required(importer))
+            yield self._importer(problem, needs[0], limit)
+        if owned:  # the resolver may move what stands in the way
+            yield self._owner(problem, needs[:1], env.pinned(owner))
+        if imported and not env.plan.request.strict:
+            yield self._importer(problem, needs[0], env.required(importer))
+        if owned and not env.plan.request.strict:
+            yield self._owner(problem, needs[:1], "")
+
+    def _movable(self, name: str) -> bool:
+        found = self._env.installed.get(name)
+        return bool(found and found.from_index) and name not in TORCH_FAMILY
+
+    def _owner(self, problem: Problem, needs: Sequence[Need], limit: str) -> Repair | None:
+        name, installed = problem.owner, self._env.installed[problem.owner]
+        here = installed.code()
+        if here.has(needs[0], lazy=False):
+            return None  # the files have it, so the release is not why it is missing
+        # A release that has dropped a name may still list it, to word its error.
+        lacking = {n: not here.has(n) for n in needs if not here.has(n, lazy=False)}
+        found = self._nearest(
+            name, limit, lambda code: all(code.has(n, lazy=lazy) for n, lazy in lacking.items())
+        )
+        # A use that may never run is no reason to move past the authors' own release.
+        if not found or not (problem.fatal or self._is_toward_date(found, name)):
+            return None
+        why = f"{problem.user} needs {needs[0]}, which {name} {installed.version} lacks"
+        return self._moved(name, found, f"{why} and {found.version} has")
+
+    def _is_toward_date(self, release: Release, name: str) -> bool:
+        if not (self._date and release.date):
+            return False
+        if release.version > self._env.installed[name].version:
+            return release.date <= self._date
+        later = (r.date for r in self._releases.of(name) if r.version > release.version)
+        return all(date and date > self._date for date in later)
+
+    def _importer(self, problem: Problem, need: Need, limit: str) -> Repair | None:
+        name, installed = problem.importer, self._env.installed[problem.importer]
+        file, site = Path(problem.file).resolve(), installed.site.resolve()
+        path = file.relative_to(site).as_posix() if file.is_relative_to(site) else ""
+        here = Uses(installed.code().text(path))
+        if not here.depends_on(need, guarded=True):
+            return None
+        guarded = not here.depends_on(need, guarded=False)
+        top = Need(path.partition("/")[0].removesuffix(".py"))
+
+        def is_free(code: Code) -> bool:
+            return code.has(top) and not Uses(code.text(path)).depends_on(need, guarded=guarded)
+
+        # It is to move toward the time of the owner's release.
+        own, other = self._released(name), self._released(problem.owner)
+        side = f"{'<' if own > other else '>'}{installed.version.public}" if own and other else ""
+        found = self._nearest(name, both(limit, side), is_free)
+        why = f"{name} {installed.version} needs {need}, which is not there"
+        return found and self._moved(name, found, f"{why}, and {found.version} does without it")
+
+    def _released(self, name: str) -> datetime.date | None:
+        installed = self._env.installed.get(name)
+        if not (installed and installed.from_index):
+            return None
+        same = (r for r in self._releases.of(name) if r.version.public == installed.version.public)
+        return next((release.date for release in same), None)
+
+    def _nearest(self, name: str, limit: str, test: Callable[[Code], bool]) -> Release | None:
+        def passes(release: Release) -> bool:
+            try:
+                return test(self._releases.read(release))
+            except UNREADABLE:
+                return False
+
+        spec = both(limit, self._env.firm(name))
+        allowed = [r for r in self._releases.of(name) if admits(spec, str(r.version))]
+        found = nearest(allowed, self._env.installed[name].version, passes, self._date)
+        return found if found and self._env.keeps_torch(self._releases.read(found)) else None
+
+    def _moved(self, name: str, release: Release, why: str) -> Repair:
+        version = release.version
+        if version < self._env.installed[name].version:
+            return Repair(f"{name}<={version}", why)
+        return Repair(f"{name}>={version},<{version.major}.{version.minor + 1}", why)

@@ -1,0 +1,222 @@
+"""Repairs for a failed start, found on a loopback index of tiny real wheels."""
+
+import io
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from msgspec.structs import replace
+from packaging.version import Version
+
+from envsolve.installing.repair.code import Code, Need
+from envsolve.installing.repair.nearest import nearest
+from envsolve.installing.repair.releases import Release
+from envsolve.kb.index import Link
+from tests.diagnosis.environments import World
+
+OLD, NEW = "def old(): pass\n", "def new(): pass\n"
+
+
+@pytest.fixture
+def world(tmp_path, monkeypatch):
+    made = World(tmp_path)
+    monkeypatch.setenv("UV_DEFAULT_INDEX", made.url)
+    with made.server:
+        yield made
+        made.server.shutdown()
+
+
+def no_name(name, module="hub", **more):
+    return {"kind": "missing-name", "module": module, "name": name, "owner": "hub", **more}
+
+
+def no_module(module, **more):
+    return {"kind": "missing-module", "module": module, **more}
+
+
+def inside(world, name):
+    return {"importer": name, "file": str(world.site / name / "__init__.py")}
+
+
+def test_a_removed_name_gets_the_last_release_with_it_in_few_reads(world):
+    for minor in range(60):
+        world.publish("hub", f"0.{minor}", OLD if 9 <= minor <= 25 else NEW, date=None)
+    world.install("hub", "1.0", NEW)
+    found = world.retry(world.plan(), no_name("old"))
+    assert [repair.requirement for repair in found.repairs] == ["hub<=0.25"]
+    assert "train.py:1 needs hub.old, which hub 1.0 lacks and 0.25 has" in found.why
+    assert sum(path.endswith(".whl") for path in world.server.paths) < 20
+
+
+def test_a_newer_name_gets_the_first_release_with_all_that_are_missing(world):
+    world.install("hub", "1.0", OLD)
+    for version, code in (("1.1", NEW), ("1.2.3", NEW + "more = 1"), ("2.0", NEW + "more = 1")):
+        world.publish("hub", version, code)
+    assert world.repairs(world.plan(), no_name("new"), no_name("more")) == ["hub>=1.2.3,<1.3"]
+
+
+def test_a_submodule_is_found_in_an_sdist(world):
+    world.publish("hub", "0.5", {"src/hub/__init__.py": "", "src/hub/gone.py": ""}, sdist=True)
+    world.install("hub", "1.0", "")
+    assert world.repairs(world.plan(), no_module("hub.gone", owner="hub")) == ["hub<=0.5"]
+
+
+def test_only_releases_for_the_plan_s_python_count(world):
+    world.publish("hub", "0.1", OLD, tag="cp38-abi3-manylinux2014_x86_64")
+    world.publish("hub", "0.2", OLD, python="<3.9")
+    world.publish("hub", "0.3", OLD, tag="cp37-cp37m-manylinux1_x86_64")
+    world.publish("hub", "0.3", OLD, sdist=True)
+    world.publish("hub", "0.4", OLD, tag="cp310-cp310-win_amd64")
+    world.install("hub", "1.0", NEW)
+    assert world.repairs(world.plan(), no_name("old")) == ["hub<=0.1"]
+
+
+def test_a_release_that_would_move_torch_is_no_repair(world):
+    world.install("torch", "2.1.2", "")
+    world.install("hub", "1.0", OLD)
+    world.publish("hub", "2.0", NEW, "torch>=2.4")
+    assert world.repairs(world.plan(), no_name("new")) == []
+
+
+def test_the_importer_moves_where_the_owner_is_pinned(world):
+    world.publish("hub", "0.5", OLD)
+    world.install("hub", "1.0", NEW, date="2021-06-01")
+    world.publish("user", "0.1", "", date="2019-01-01")
+    world.install("user", "1.0", "from hub import old", date="2020-01-01")
+    world.publish("user", "1.1", "import hub\nx = hub.old", date="2021-01-01")
+    world.publish("user", "1.2", "try:\n  from hub import old\nexcept ImportError: pass")
+    problem = no_name("old", **inside(world, "user"))
+    assert world.repairs(world.plan(), problem) == ["hub<=0.5"]
+    assert world.repairs(world.plan("", "hub==1.0"), problem) == ["user>=1.2,<1.3"]
+
+
+def test_torch_stays_and_its_importer_goes_back(world):
+    world.publish("torch", "2.4.0", NEW, date="2024-07-01")
+    world.install("torch", "2.1.2", "", date="2023-12-01")
+    world.publish("user", "1.0", "import torch", date="2024-01-01")
+    world.install("user", "2.0", "import torch\n@torch.new\ndef f(): pass", date="2025-01-01")
+    problem = no_name("new", "torch", owner="torch", **inside(world, "user"))
+    assert world.repairs(world.plan(), problem) == ["user<=1.0"]
+
+
+def test_a_pin_gives_way_last_and_never_under_strict(world):
+    world.publish("hub", "0.5", OLD)
+    world.install("hub", "1.0", NEW)
+    assert world.repairs(world.plan("", "hub==1.0"), no_name("old")) == ["hub<=0.5"]
+    assert world.repairs(world.plan("", "hub==1.0", strict=True), no_name("old")) == []
+
+
+def test_a_later_repair_does_not_undo_an_earlier_one(world):
+    world.publish("hub", "0.5", OLD)
+    world.install("hub", "1.0", "")
+    world.publish("hub", "2.0", NEW)
+    plan = world.plan()
+    again = replace(plan, request=world.retry(plan, no_name("old")).applied_to(plan.request))
+    assert world.repairs(plan, no_name("new")) == ["hub>=2.0,<2.1"]
+    assert world.repairs(again, no_name("new")) == world.repairs(again, no_name("old")) == []
+
+
+def test_a_use_that_may_not_run_moves_only_toward_the_authors_release(world):
+    world.publish("hub", "0.1", "ancient = 1", date="2015-01-01")
+    world.publish("hub", "0.5", OLD, date="2021-01-01")
+    world.install("hub", "1.0", NEW, date="2024-01-01")
+    assert world.repairs(world.plan(), no_name("old", fatal=False)) == ["hub<=0.5"]
+    assert world.repairs(world.plan(), no_name("ancient", fatal=False)) == []
+
+
+def test_a_keyword_argument_that_is_gone(world):
+    for version, arguments in (("0.4", "verify=False"), ("0.5", "*, verify"), ("1.0", "")):
+        code = {"hub/__init__.py": "from .api import run", "hub/api.py": f"def run({arguments}): 0"}
+        (world.install if version == "1.0" else world.publish)("hub", version, code)
+    plan = world.plan("import hub as h\nh.run(verify=True)\n")
+    detail = "TypeError: run() got an unexpected keyword argument 'verify'"
+    assert world.repairs(plan, {"kind": "error", "line": 2, "detail": detail}) == ["hub<=0.5"]
+
+
+def test_a_module_comes_from_the_extra_whose_files_hold_it(world):
+    extras = ('runtime; extra == "a"', 'engine>=2; extra == "b"', 'absent; extra == "c"')
+    world.install("user", "1.0", "import runtime", *extras)
+    world.publish("runtime", "1.0", {"other.py": ""})
+    world.publish("engine", "2.0", {"runtime/__init__.py": ""})
+    assert world.repairs(world.plan(), no_module("runtime", **inside(world, "user"))) == [
+        "engine>=2"
+    ]
+
+
+def test_a_known_module_needs_no_look_up(world):
+    assert world.repairs(world.plan(), no_module("yaml")) == ["pyyaml"]
+    assert world.repairs(world.plan(), no_module("yaml", excused="skip")) == []
+    assert world.server.paths == []
+
+
+@pytest.mark.parametrize(
+    ("module", "source", "date", "expected"),
+    [
+        ("rare", "from rare import old", "2020-01-01", ["rare"]),
+        ("rare", "import rare", "2020-01-01", []),
+        ("rare", "import rare\nrare.old(rare.other)", "2020-01-01", []),
+        ("rare", "from rare import old", "2023-01-01", []),
+        ("rare", "from rare import old", None, []),
+        ("utils", "from utils import old", "2020-01-01", []),
+        ("train", "from train import old", "2020-01-01", []),
+    ],
+)
+def test_a_name_alone_is_no_evidence(world, module, source, date, expected):
+    for version in ("1.0", "1.1"):
+        world.publish(module, version, OLD, date=date)
+    assert world.repairs(world.plan(source), no_module(module)) == expected
+
+
+def test_the_repo_s_own_module_is_never_fetched(world):
+    for version in ("1.0", "1.1"):
+        world.publish("rare", version, OLD)
+    (world.repo / "third_party/rare").mkdir(parents=True)
+    (world.repo / "third_party/rare/a.py").write_text("")
+    assert world.repairs(world.plan("from rare import old"), no_module("rare")) == []
+
+
+def test_a_conflict_is_repaired_only_inside_the_plan_s_limits(world):
+    for version in ("1.20.0", "2.0.0"):
+        world.publish("numpy", version, "")
+    world.install("numpy", "1.26.0", "")
+    conflict = {"kind": "conflict", "importer": "user", "owner": "numpy"}
+    assert world.repairs(world.plan(), conflict | {"requirement": "numpy<1.21"}) == ["numpy<1.21"]
+    assert world.repairs(world.plan(), conflict | {"requirement": "numpy>=2"}) == []
+
+
+def test_an_index_that_fails_is_a_warning(world):
+    world.install("hub", "1.0", NEW)
+    (world.root / "hub").rename(world.root / "elsewhere")
+    assert world.repairs(world.plan(), no_name("old")) == []
+    assert "HTTP 404" in world.said[0]
+
+
+@pytest.mark.parametrize(
+    ("files", "has"),
+    [
+        ({"p/__init__.py": "from .a import *", "p/a.py": "from p.b import *", "p/b.py": "x=1"}, 1),
+        ({"p/__init__.py": "from .a import *", "p/a.py": "__all__ = ['y']\nx = y = 1"}, 0),
+        ({"p/__init__.py": "from .a import *", "p/a.py": "from . import *"}, 0),
+        ({"p/__init__.py": "try:\n  from q import y as x\nexcept: pass"}, 1),
+        ({"p/__init__.py": "LAZY = {'a': ['x']}"}, 1),
+        ({"p/__init__.py": "", "p/__init__.pyi": "from .a import x"}, 1),
+        ({"p/__init__.py": "def f():\n  x = 'x'\n# x"}, 0),
+        ({"p/__init__.py": "from ._c import *", "p/_c.abi3.so": "\0x\0"}, 1),
+        ({"p/__init__.py": "from ._c import *", "p/_c.abi3.so": "\0max\0"}, 0),
+        ({"p/x/y.py": ""}, 1),
+        ({"p.py": "print 'x'"}, 0),
+    ],
+)
+def test_what_files_define(files, has):
+    code = Code({path: lambda text=text: io.BytesIO(text.encode()) for path, text in files.items()})
+    assert code.has(Need("p", "x")) == has
+
+
+@given(st.lists(st.integers(0, 19), min_size=3, max_size=3))
+def test_the_near_end_of_any_run_of_releases_is_found(numbers):
+    installed, (first, last) = numbers[0], sorted(numbers[1:])
+    releases = [Release(Version(str(n)), Link("", "")) for n in range(20)]
+    inside = lambda release: first <= release.version.major <= last  # noqa: E731
+    if not first <= installed <= last:
+        found = nearest(releases, Version(str(installed)), inside, None)
+        assert found.version.major == (last if last < installed else first)
