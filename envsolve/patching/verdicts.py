@@ -73,6 +73,7 @@ def _covers(rule: Rule, toolchain: Toolchain) -> bool:
         (rule.torch, toolchain.torch),
         (rule.cuda, toolchain.cuda),
         (rule.gcc, toolchain.gcc),
+        (rule.python, toolchain.python),
     )
     if rule.msvc and not (toolchain.msvc and any(admits(s, toolchain.msvc) for s in rule.msvc)):
         return False

@@ -19,10 +19,12 @@ class Rule(Entry, frozen=True, kw_only=True):
     torch: str = ""
     cuda: str = ""
     gcc: str = ""
+    python: str = ""
     msvc: tuple[str, ...] = ()
     torch_adds_archs: str = ""
     min_sm: int = 0
     platform: Literal["", "linux", "win"] = ""
+    language: Literal["native", "python", "cython"] = "native"
     header: str = ""
     pattern: str = ""
     device_only: bool = False
@@ -30,15 +32,24 @@ class Rule(Entry, frozen=True, kw_only=True):
     given: str = ""
     macro: str = ""
     once: bool = False
+    after: str = ""
     unless: str = ""
     replacement: str | None = None
     includes: tuple[str, ...] = ()
     helper: str = ""
+    first_line: str = ""
 
     def __post_init__(self) -> None:
-        for spec in (self.torch, self.cuda, self.gcc, self.torch_adds_archs, *self.msvc):
+        for spec in (
+            self.torch,
+            self.cuda,
+            self.gcc,
+            self.python,
+            self.torch_adds_archs,
+            *self.msvc,
+        ):
             SpecifierSet(spec)
-        for pattern in (self.header, self.pattern, self.given, self.macro, self.unless):
+        for pattern in (self.header, self.pattern, self.given, self.macro, self.after, self.unless):
             try:
                 re.compile(pattern)
             except re.error as error:

@@ -33,7 +33,9 @@ class Reading:
 class CodeReader:
     def __init__(self, repo: Repo, rules: Rules) -> None:
         self.repo = repo
-        self.rules = [rule for rule in rules.values() if rule.header or rule.pattern]
+        self.rules = [
+            r for r in rules.values() if r.language == "native" and (r.header or r.pattern)
+        ]
         self._units = cache(lambda path: units(repo[path]))
         self._resolve = cache(self._find_header)
         self._matches = cache(self._match)
@@ -55,7 +57,9 @@ class CodeReader:
                     applies = bool(re.search(rule.macro, defined.get(hazard.symbol, "")))
                 else:
                     applies = hazard.symbol not in defined
-                if rule.unless and any(re.fullmatch(rule.unless, name) for name in headers):
+                if (rule.unless and _any_of(rule.unless, headers)) or (
+                    rule.after and not _any_of(rule.after, headers)
+                ):
                     applies = False
                 if applies and rule.id in given and (reading.device or not rule.device_only):
                     yield hazard
@@ -95,7 +99,8 @@ class CodeReader:
             for match in _occurrences(rule, unit):
                 if rule.header and self._resolve(match[2], unit.source.path, False):
                     continue  # the repo carries its own copy
-                span = () if rule.macro else range(*_span(rule, match))
+                shares = rule.macro or (rule.includes and rule.replacement is None)
+                span = () if shares else range(*_span(rule, match))
                 if claimed.isdisjoint(span):
                     claimed.update(span)
                     symbol = match[2] if rule.header else match.groupdict().get("symbol")
@@ -105,6 +110,10 @@ class CodeReader:
                 edits = _edits(rule, unit, matches)
                 found.append((rule, unit.source.hazard(rule, offset, symbol, edits)))
         return found
+
+
+def _any_of(pattern: str, headers: tuple[str, ...]) -> bool:
+    return any(re.fullmatch(pattern, name) for name in headers)
 
 
 def _occurrences(rule: Rule, unit: Unit) -> list[re.Match[str]]:

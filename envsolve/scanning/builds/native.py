@@ -23,7 +23,9 @@ _LITERAL = re.compile(
 )
 _LOOKS_NATIVE = re.compile(r"# *include *[<\\\"]|__global__|__device__|(torch|at)::Tensor|AT_DISP")
 _MACRO = re.compile(r"#[ \t]*define[ \t]+(\w+)((?:\\\r?\n|[^\n])*)")
-_STAND_IN = re.compile(r" (TH\w+)(?:(?: *<[^<>;]{0,60}>)?\s*\{|\([^(){};]{0,200}\)\s*\{)")
+_STAND_IN = re.compile(
+    r" (TH\w+|ScalarConvert)(?:(?: *<[^<>;]{0,60}>)?\s*\{|\([^(){};]{0,200}\)\s*\{)"
+)
 _ESCAPED_INCLUDE = re.compile(r'(include *)\\"([\w./-]+)\\"')
 _ESCAPES = {"n": " \n", "t": "  ", "\n": "  ", "\r\n": "   ", '"': ' "', "'": " '", "\\": " \\"}
 

@@ -40,6 +40,10 @@ def sqrtm(new: Any, **_: str) -> Any:
     return call
 
 
+def include_folders() -> Any:
+    return [np.get_include()]
+
+
 sctypes = {
     "int": [np.int8, np.int16, np.int32, np.int64],
     "uint": [np.uint8, np.uint16, np.uint32, np.uint64],

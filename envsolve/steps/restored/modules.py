@@ -10,7 +10,9 @@ from .probes import is_probe
 
 
 def stand_in(name: str, rows: List[Any]) -> Optional[ModuleSpec]:
-    return None if is_probe(name.rpartition(".")[2]) else ModuleSpec(name, _StandIn(rows))
+    if is_probe(name.rpartition(".")[2]):
+        return None
+    return ModuleSpec(name, _StandIn(rows), is_package=True)
 
 
 class _StandIn(Loader):

@@ -27,15 +27,18 @@ def restore(module: "Any", rows: "List[Any]", gone: "List[str]") -> None:
         installed = list(sys.version_info[:2]) if of_python else _version(module.__name__)
         for path, target in names.items() if installed >= since else ():
             owner, _, name = path.rpartition(".")
-            holder = getattr(module, owner, None) if owner else module
-            if kind == "call":
-                _wrap(holder, name, target, keywords)
-            elif kind == "stub":
-                setattr(holder, name, resolve(target))
-            elif not owner:
-                missing[name] = _Missing(name, target, shown=shown)
-            elif holder is not None and not hasattr(holder, name):
-                setattr(holder, name, _Missing(name, target, shown=shown))
+            try:
+                holder = getattr(module, owner) if owner else module
+                if kind == "call":
+                    _wrap(holder, name, target, keywords)
+                elif kind == "stub" and name in vars(holder):
+                    setattr(holder, name, resolve(target))
+                elif not owner:
+                    missing[name] = _Missing(name, target, shown=shown)
+                elif not hasattr(holder, name):
+                    setattr(holder, name, _Missing(name, target, shown=shown))
+            except (AttributeError, ImportError, TypeError):
+                continue  # a release that the table does not foresee must still import
     if missing:
         _fall_back(module, missing)
 
@@ -47,13 +50,12 @@ def _version(module: str) -> "List[int]":
 
 
 def _wrap(holder: "Any", name: str, target: str, keywords: "Dict[str, str]") -> None:
-    new = getattr(holder, name, None)
-    if new is not None:
-        wrapped = resolve(target)(new, **keywords)
-        setattr(holder, name, wrapped)
-        home = sys.modules.get(getattr(wrapped, "__module__", ""))
-        if home and vars(home).get(name) is new:  # where pickle looks for it
-            setattr(home, name, wrapped)
+    new = getattr(holder, name)
+    wrapped = resolve(target)(new, **keywords)
+    setattr(holder, name, wrapped)
+    home = sys.modules.get(getattr(wrapped, "__module__", ""))
+    if home and vars(home).get(name) is new:  # where pickle looks for it
+        setattr(home, name, wrapped)
 
 
 class _Missing:

@@ -45,7 +45,8 @@ def irfft(
     signal_sizes: Sequence[int] = (),
 ) -> Any:
     values = _complex(input)
-    sizes = tuple(signal_sizes or ()) or (None if onesided else values.shape[-signal_ndim:])
+    *leading, last = values.shape[-signal_ndim:]
+    sizes = tuple(signal_sizes or (*leading, 2 * last - 1 if onesided else last))
     return torch.fft.irfftn(values, s=sizes, **_transform(signal_ndim, normalized))
 
 

@@ -1,0 +1,44 @@
+"""Applying the rules of hazards.toml to Python and Cython, where only an edit can help."""
+
+import re
+from collections.abc import Collection, Iterator
+
+from envsolve.kb.schema.sources import Rule, Rules
+from envsolve.project import Edit, Hazard
+from envsolve.scanning.builds.native import blank
+from envsolve.scanning.builds.sources import Repo, Source
+
+_NOT_CODE = re.compile(
+    r"""\#.* | (?P<long>\"\"\"|''')(?s:.*?)(?:(?P=long)|\Z)
+      | "(?:\\.|[^"\\\n])*"? | '(?:\\.|[^'\\\n])*'?""",
+    re.VERBOSE,
+)
+
+
+def script_hazards(repo: Repo, rules: Rules, built: Collection[str]) -> Iterator[Hazard]:
+    """`built` holds the sources that the plan compiles."""
+    cython = [path for path in repo.files if path.endswith(".pyx") and path in built]
+    cython += [path for path in repo.files if cython and path.endswith((".pxd", ".pxi"))]
+    for rule in rules.values():
+        if rule.language != "native":
+            python = rule.language == "python"
+            for source in repo.python_with(*rule.words) if python else (repo[p] for p in cython):
+                yield from _hazard(rule, source)
+
+
+def _hazard(rule: Rule, source: Source) -> Iterator[Hazard]:
+    if not re.search(rule.given, source.raw):
+        return
+    code = _NOT_CODE.sub(_emptied, source.raw)
+    if not (matches := list(re.finditer(rule.pattern, code))):
+        return
+    if rule.replacement is None:
+        edits = [Edit(source.start, source.start, rule.first_line + source.newline)]
+    else:
+        edits = [Edit(*match.span("at"), match.expand(rule.replacement)) for match in matches]
+    yield source.hazard(rule, matches[0].start("at"), matches[0]["symbol"], edits)
+
+
+def _emptied(match: re.Match[str]) -> str:
+    """A string keeps its first quote, and so can still be seen to be one."""
+    return match[0][0].replace("#", " ") + blank(match[0][1:])

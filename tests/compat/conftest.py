@@ -1,0 +1,33 @@
+import subprocess
+import sys
+
+import pytest
+
+from envsolve import compat
+from envsolve.kb import Knowledge
+from envsolve.plan.compat import Compat
+from envsolve.steps.compat import install
+
+
+def install_all(site, kb=None):
+    """The compatibility module, with the entries too that a plan must enable."""
+    kb = kb or Knowledge()
+    table = site / "restored.json"
+    table.write_bytes(compat.table(Compat(enabled=tuple(r.key for r in kb.removals)), kb))
+    install(table, site)
+
+
+@pytest.fixture
+def run(make_repo):
+    """Run a script, in a fresh Python whose only packages are the given files."""
+
+    def run_script(script, packages, *arguments, env=None):
+        site = make_repo(packages, "site-packages")
+        install_all(site)
+        path = make_repo({"main.py": script}) / "main.py"
+        start = f"import site, runpy; site.addsitedir({str(site)!r}); runpy.run_path({str(path)!r})"
+        command = [sys.executable, "-S", "-c", start, *arguments]
+        done = subprocess.run(command, capture_output=True, text=True, env=env)
+        return done.stdout.split() if done.returncode == 0 else done.stderr.splitlines()[-1]
+
+    return run_script

@@ -1,0 +1,110 @@
+"""The compatibility module in a real Python, beside stand-ins for the packages."""
+
+import pytest
+
+NUMPY = {"numpy/__init__.py": "__version__ = '1.26.4'\nown = 1"}
+TORCH = {"torch/__init__.py": "__version__ = '2.8.0+cu128'\ndef load(f, **kwargs): return kwargs"}
+YAML = "__version__ = {!r}\nFullLoader = 'full'\ndef load(stream, Loader=None): return Loader"
+
+
+def test_a_dependency_gets_a_removed_module(run):
+    packages = {
+        "torchvision/__init__.py": "__version__ = '0.23.0'",
+        "torchvision/transforms/__init__.py": "",
+        "torchvision/transforms/_functional_tensor.py": "grey = 5",
+        "basicsr.py": "from torchvision.transforms.functional_tensor import grey",
+    }
+    assert run("import basicsr; print(basicsr.grey)", packages) == ["5"]
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        "from torch._six import inf; print(inf)",
+        "from torch import _six; print(_six.inf)",
+        "import torch; print(torch._six.inf)",
+        "import numpy as np; print(np.float('inf'))",
+        "from numpy import float as real; print(real('inf'))",
+        "import numpy; print(getattr(numpy, 'float')('inf'))",
+        "import pickle; print(pickle.loads(b'cnumpy\\nfloat\\n.')('inf'))",
+        "try:\n from torch._six import inf\nexcept ImportError:\n inf = None\nprint(inf)",
+    ],
+)
+def test_any_way_to_use_a_name_works(run, script):
+    assert run(script, NUMPY | TORCH) == ["inf"]
+
+
+@pytest.mark.parametrize(
+    "probe",
+    [
+        "import numpy\nold = hasattr(numpy, 'float')",
+        "import numpy\nold = any(getattr(numpy, name, False) for name in ['int'])",
+        "import numpy\nold = 'float' in dir(numpy)",
+        "import importlib.util\nold = bool(importlib.util.find_spec('torch._six'))",
+        "try:\n import torch._six\n old = True\nexcept ImportError:\n old = False",
+        "try:\n from numpy import int\n old = True\nexcept ImportError:\n old = False",
+        "import numpy\ntry:\n old = numpy.int\nexcept AttributeError:\n old = False",
+        "import threading\nold = hasattr(threading.Thread, 'isAlive')",
+    ],
+)
+def test_a_library_that_probes_sees_the_new_release(run, probe):
+    packages = NUMPY | TORCH | {"library.py": probe}
+    script = "import library, numpy; print(library.old, numpy.int(2))"
+    assert run(script, packages) == ["False", "2"]
+
+
+def test_a_try_around_another_import_is_no_probe(run):
+    packages = NUMPY | {
+        "optional.py": "import numpy; one = numpy.int(1)",
+        "library.py": "try:\n from optional import one\nexcept ImportError:\n one = 0",
+    }
+    assert run("import library; print(library.one)", packages) == ["1"]
+
+
+def test_other_names_fail_as_before(run):
+    own = "__version__ = '2.0.0'\ndef __getattr__(name): raise AttributeError('its own words')"
+    assert run("import numpy; numpy.cast", {"numpy.py": own}) == "AttributeError: its own words"
+    assert run("import imp.nothing, numpy", {}).startswith("ModuleNotFoundError")
+    assert run("import torch._six", {}) == "ModuleNotFoundError: No module named 'torch'"
+
+
+def test_nothing_is_imported_early_and_loaders_stay_their_own(run):
+    script = """import sys
+print(sorted(m for m in sys.modules if m.startswith(('_envsolve_compat.', 'numpy'))) == [
+    '_envsolve_compat.names', '_envsolve_compat.table'])
+import numpy
+print(type(numpy.__loader__).__name__, type(numpy.__spec__.loader).__name__)"""
+    assert run(script, NUMPY) == ["True", "SourceFileLoader", "SourceFileLoader"]
+
+
+@pytest.mark.parametrize(("version", "loader"), [("5.4.1", "None"), ("6.0rc1", "full")])
+def test_a_call_is_wrapped_only_from_its_release(run, version, loader):
+    script = "import pickle, yaml; pickle.dumps(yaml.load); print(yaml.load(0), yaml.load(0, 1))"
+    assert run(script, {"yaml.py": YAML.format(version)}) == [loader, "1"]
+
+
+def test_an_explicit_weights_only_is_kept(run):
+    script = "import torch\nfor given in ({}, {'weights_only': True}):\n"
+    script += " print(*torch.load(0, **given).values())"
+    assert run(script, TORCH) == ["False", "True"]
+
+
+@pytest.mark.parametrize("words", [["--local-rank=3"], ["--local-rank", "3"], ["--local_rank=3"]])
+def test_the_launchers_flag_in_either_spelling(run, words):
+    script = """import argparse
+parser = argparse.ArgumentParser()
+parser.add_argument('--local_rank')
+print(parser.parse_args().local_rank)"""
+    assert run(script, {}, *words) == ["3"]
+
+
+def test_the_standard_library(run):
+    script = """import collections, fractions, threading, time
+print(isinstance([], collections.Sequence), fractions.gcd(12, -8), time.clock() > 0)
+print(threading.current_thread().isAlive())"""
+    assert run(script, {}) == ["True", "-4", "True", "True"]
+
+
+def test_it_can_be_turned_off(run):
+    error = run("import numpy; numpy.float", NUMPY, env={"ENVSOLVE_COMPAT": "0"})
+    assert error.startswith("AttributeError")
