@@ -1,18 +1,25 @@
 """The versions and packages that a repo asks for, from wherever its authors wrote them."""
 
-from envsolve.project import Index, LocalPackage, Needs
-from envsolve.scanning.dependencies import discovery, imports, merging, ranking
-from envsolve.scanning.dependencies.findings import Findings, Trust
+from collections.abc import Sequence
+
+from envsolve.project import Index, Needs, Requirement
+from envsolve.scanning.dependencies import discovery, imports, merging, metadata, procedure, ranking
+from envsolve.scanning.dependencies.findings import Findings, Place, Trust
 from envsolve.scanning.tree import Tree
 
 MAX_WARNINGS = 30
 
 
-def read_needs(tree: Tree, named: str = "") -> Needs:
-    """`named` is the dependency file that the user chose, if any."""
+def read_needs(
+    tree: Tree, named: str = "", entries: Sequence[str] = (), extras: Sequence[str] = ()
+) -> Needs:
+    """`named` is the dependency file that the user chose, if any.
+
+    The subprojects that hold one of `entries` count as the repo's own, and `extras` as required.
+    """
     found = Findings(tree)
-    discovery.read_all(found, named)
-    packages = merging.merge(found, imports.third_party(found))
+    discovery.read_all(found, named, entries)
+    packages = merging.merge(found, imports.third_party(found), extras)
     statements = ranking.ranked(found)
     indexes: dict[str, Index] = {}
     for index in found.indexes:
@@ -25,8 +32,12 @@ def read_needs(tree: Tree, named: str = "") -> Needs:
         requirements=packages.requirements,
         constraints=packages.constraints,
         conda_packages=packages.conda,
-        local_packages=_local_packages(found),
+        local_packages=procedure.local_packages(found),
         indexes=tuple(indexes.values()),
+        commands=procedure.commands(found),
+        python_path=tuple(dict.fromkeys(found.python_path)),
+        extras=tuple(sorted({name for _, name in found.offered})),
+        subprojects=tuple(found.subprojects),
         uses_torch=found.uses_torch
         or any(s.name == "torch" for s in statements)
         or any("torch" in r.name and not r.optional for r in packages.requirements),
@@ -35,10 +46,9 @@ def read_needs(tree: Tree, named: str = "") -> Needs:
     )
 
 
-def _local_packages(found: Findings) -> tuple[LocalPackage, ...]:
-    """In the order of installing: dependency files, then docs. A Dockerfile's only if alone."""
-    told = [entry for entry in found.locals if entry[1] <= Trust.DOCS] or found.locals
-    packages: dict[str, LocalPackage] = {}
-    for package, _ in sorted(told, key=lambda entry: entry[1]):
-        packages.setdefault(package.path, package)
-    return tuple(packages.values())
+def read_package(tree: Tree, folder: str) -> tuple[str, tuple[Requirement, ...]]:
+    """The name of the distribution in `folder`, and what pip would install with it but torch."""
+    found = Findings(tree)
+    metadata.read_folder(found, folder, Place("", Trust.FILE))
+    required = (r for r in merging.merge(found, {}).requirements if not r.optional)
+    return metadata.distribution_name(found, folder) or "", tuple(required)

@@ -1,10 +1,11 @@
 """One conda package: a version of the toolchain, a Python package, a tool, or a system library."""
 
 import re
+from collections.abc import Sequence
 
 from envsolve.project import Requirement
 from envsolve.scanning.dependencies import requirement, specs
-from envsolve.scanning.dependencies.findings import Findings, Form, Mention, Place
+from envsolve.scanning.dependencies.findings import Findings, Form, Place
 from envsolve.scanning.dependencies.names import normal
 
 _MATCH_SPEC = re.compile(
@@ -18,10 +19,18 @@ _CUDA = re.compile(
 )
 _PYTHON_BUILD = re.compile(r"py(\d|h|_|pi)|.*py[23]\d")
 _NATIVE_BUILD = re.compile(r"h[0-9a-f]{7}_")
+_CHANNEL = re.compile(r"(https?://)?[\w./-]+", re.A)  # not one with a login
 _MAX_CHARS = 300
 
 
-def add(found: Findings, text: str, place: Place, *, exported: bool = False) -> None:
+def add(
+    found: Findings,
+    text: str,
+    place: Place,
+    *,
+    exported: bool = False,
+    channels: Sequence[str] = (),
+) -> None:
     """`exported` is for a dump of a whole environment, where most packages only serve others."""
     written = " ".join(text[:_MAX_CHARS].split())
     if file := re.fullmatch(
@@ -59,6 +68,8 @@ def add(found: Findings, text: str, place: Place, *, exported: bool = False) -> 
         else spec,
         found=place.found,
         optional=place.optional,
+        channel=",".join(filter(_CHANNEL.fullmatch, [channel] if channel else channels)),
+        conda_name="" if build.startswith("pypi") else match["name"].lower(),
         evidence=place.evidence,
     )
     known = pypi in ("python", "torch") or name in names.from_conda or names.knows(pypi)
@@ -70,14 +81,12 @@ def add(found: Findings, text: str, place: Place, *, exported: bool = False) -> 
         requirement.record(found, package, place)
     elif names.has_role(name, "tool"):
         if not exported:
-            found.packages.append(Mention(package, place.trust, "conda"))
+            found.mention(package, place, "conda")
     elif not names.has_role(name, "system") and not names.has_role(name, "toolchain"):
         if _PYTHON_BUILD.match(build):
             requirement.record(found, package, place)
         else:
-            found.packages.append(
-                Mention(package, place.trust, "exported" if exported else "conda")
-            )
+            found.mention(package, place, "exported" if exported else "conda")
 
 
 def add_channel(found: Findings, channel: str, place: Place) -> None:

@@ -1,16 +1,16 @@
 """Which files to read, in which order, and how far to trust each."""
 
 import re
+from collections.abc import Sequence
 
 from msgspec.structs import replace
 
 from envsolve.errors import InputError
-from envsolve.scanning.dependencies import docker, docs, metadata, pip, shell, specs
+from envsolve.scanning.dependencies import cues, docker, docs, instructions, metadata, pip, specs
 from envsolve.scanning.dependencies.findings import Findings, Form, Place, Trust
-from envsolve.scanning.dependencies.layout import PROJECT_FILES, folder_of
+from envsolve.scanning.dependencies.layout import PROJECT_FILES, folder_of, name_of, nearest
 from envsolve.scanning.dependencies.requirement import Kind
-
-MAX_FILES_OF_A_KIND = 40
+from envsolve.scanning.dependencies.shell import Shell
 
 _REQUIREMENTS = re.compile(
     r"(.*/)?([^/]*(requ?ire?ment|\breqs?\b|dependenc|\bdeps\b|freeze|pip[_-]|conda|spec-?file"
@@ -24,45 +24,51 @@ _FOR_DEVELOPERS = re.compile(
 )
 _FROZEN = re.compile(r"frozen|freeze|lock|pinned")
 _USUAL = re.compile(r"(requirements?|environment|env|base|runtime|main|common|build)\.\w+")
-_DOCUMENT = re.compile(r".*\.(md|markdown|rst|html?)|(.*/)?(readme|install)(\.txt)?", re.I)
-_GUIDE = re.compile(r"install|setup|set_up|environment|requirements|build")
-_NOT_INSTRUCTIONS = re.compile(r"licen[cs]e|change|history|news|contribut|conduct|release|faq|log")
-_SCRIPT = re.compile(
-    r".*(install|setup|env|prepare|build|make|compile)[^/]*\.(sh|bash|bat|cmd|ps1)"
-)
+# Folders that hold their parent's dependency files.
+_HOLDER = re.compile(r"(^|/)(requirements?|reqs|envs?|environments?|conda)$", re.I)
 
 
-def read_all(found: Findings, named: str) -> None:
-    """Fill `found`. With a `named` file, other dependency files are left out."""
+def read_all(found: Findings, named: str, entries: Sequence[str] = ()) -> None:
+    """Fill `found`. With a `named` file, other dependency files are left out.
+
+    A subproject that holds one of `entries` is read as the repo's own.
+    """
     _find_own_names(found)
     if named:
         _read_named(found, named)
+    lists = _dependency_files(found)
+    homes = list(dict.fromkeys(map(_home, lists)))
+    projects = [
+        ".",
+        *(f for f in homes if f != "." and any(e.startswith(f"{f}/") for e in entries)),
+    ]
+    found.subprojects = [f for f in homes if not any(f"{p}/".startswith(f"{f}/") for p in projects)]
     before = len(found.packages)
-    _read_instructions(found)
+    instructions.read_all(found, projects)
     if named:
         # The instructions may describe another way to install, so they only fill gaps.
         found.packages[before:] = [
-            replace(w, requirement=replace(w.requirement, optional=True))
-            for w in found.packages[before:]
+            replace(m, requirement=replace(m.requirement, optional=True))
+            for m in found.packages[before:]
         ]
     else:
-        metadata.read_folder(found, ".", Place("", Trust.FILE))
-        _read_dependency_files(found)
+        for folder in projects:
+            metadata.read_folder(found, folder, Place("", Trust.FILE))
+        _read_dependency_files(found, lists, projects)
         _read_hints(found)
     _read_local_packages(found, every=not named)
+    used = {_home(path) for path, optional in found.read if not optional}
+    found.subprojects = [folder for folder in found.subprojects if folder not in used]
 
 
-def _name(path: str) -> str:
-    return path.rpartition("/")[2].lower()
-
-
-def _nearest(paths: list[str]) -> list[str]:
-    return sorted(paths, key=lambda p: (p.count("/"), len(p), p))[:MAX_FILES_OF_A_KIND]
+def _home(path: str) -> str:
+    """The folder of the project that a dependency file is for."""
+    return _HOLDER.sub("", folder_of(path)) or "."
 
 
 def _projects(found: Findings) -> list[str]:
     files = [p for p in found.tree.files if p.rpartition("/")[2] in PROJECT_FILES[:2]]
-    return list(dict.fromkeys(map(folder_of, _nearest(files))))
+    return list(dict.fromkeys(map(folder_of, nearest(files))))
 
 
 def _find_own_names(found: Findings) -> None:
@@ -72,20 +78,23 @@ def _find_own_names(found: Findings) -> None:
         # A vendored copy of a published package may not be the one that is asked for.
         if name and not (layout.is_side(f"{folder}/") and found.names.knows(name)):
             found.own.setdefault(name, folder)
+    found.console_scripts = metadata.console_scripts(found)
+    hosted = re.findall(r"github\.com[/:][\w.-]+/([\w-]+)", found.readme)
+    found.knows_its_url = any(map(found.is_named, hosted))
 
 
 def _read_named(found: Findings, file: str) -> None:
     place = Place(file, Trust.NAMED)
     if not found.tree.text(file).strip() and not found.tree.warnings:
         return
-    if _name(file).endswith((".py", ".toml", ".cfg")) or _name(file) in ("pipfile", "pkg-info"):
+    if name_of(file).endswith((".py", ".toml", ".cfg")) or name_of(file) in ("pipfile", "pkg-info"):
         metadata.read_file(found, place)
-    elif _DOCUMENT.fullmatch(file):
+    elif instructions.DOCUMENT.fullmatch(file):
         docs.Reader(found, replace(place, found="docs"), guide=False, main=True).read()
-    elif "dockerfile" in _name(file):
+    elif "dockerfile" in name_of(file):
         docker.read_file(found, place)
-    elif _name(file).endswith((".sh", ".bat", ".ps1")):
-        shell.read_script(found, place, ".")
+    elif name_of(file).endswith((".sh", ".bat", ".ps1")):
+        Shell(found).run_file(replace(place, installing=True))
     else:
         _read_list(found, place)
     for path, _ in tuple(found.mentioned):
@@ -102,7 +111,7 @@ def _is_environment(found: Findings, path: str) -> bool:
 
 
 def _read_list(found: Findings, place: Place, kind: Kind = "install") -> None:
-    if _name(place.file).endswith((".yml", ".yaml")) or _is_environment(found, place.file):
+    if _is_yaml(place.file) or _is_environment(found, place.file):
         from envsolve.scanning.dependencies import environment  # PyYAML is slow to import
 
         environment.read_file(found, place)
@@ -110,79 +119,78 @@ def _read_list(found: Findings, place: Place, kind: Kind = "install") -> None:
         pip.read_file(found, place, kind)
 
 
-def _read_instructions(found: Findings) -> None:
-    layout = found.layout
-    own = [p for p in found.tree.files if not layout.is_vendored(p)]
-    documents = [
-        p for p in own if _DOCUMENT.fullmatch(p) and not _NOT_INSTRUCTIONS.search(_name(p))
-    ]
-    has_readme = any(re.fullmatch(r"readme(\.\w+)?", p.lower()) for p in documents)
-    for path in sorted(_nearest(documents), key=lambda p: not p.lower().startswith("readme.")):
-        name, folder = _name(path), folder_of(path)
-        readme, guide = name.startswith("readme"), bool(_GUIDE.search(name))
-        of_a_project = layout.is_project(folder) or (path.count("/") == 1 and not has_readme)
-        if folder == "." or re.match(r"docs?(/|$)", folder.lower()):
-            if re.match(r"readme[._-].*\.", name) and has_readme:
-                continue  # a translation
-            place = Place(path, Trust.DOCS, found="docs")
-            docs.Reader(found, place, guide=guide, main=readme and folder == ".").read()
-        elif (readme or guide) and of_a_project and not layout.is_side(path):
-            place = Place(path, Trust.ASIDE, optional=has_readme, found="docs")
-            docs.Reader(found, place, guide=guide, main=True).read()
-    for path in _nearest([p for p in own if _SCRIPT.fullmatch(p.lower())]):
-        if re.fullmatch(r"((scripts?|tools)/)?[^/]+", path) and (path, True) not in found.read:
-            main = (
-                bool(re.match(r"(install|setup|create_env|env)", _name(path))) and "/" not in path
-            )
-            place = Place(path, Trust.DOCS if main else Trust.SPARE, not main, found="docs")
-            shell.read_script(found, place, ".")
-
-
 def _dependency_files(found: Findings) -> list[str]:
     """The usual names first, so that `environment.yml` comes before `environment_novis.yml`."""
-    shallow = [p for p in found.tree.files if p.count("/") <= 2 and not found.layout.is_side(p)]
-    yaml = [p for p in shallow if _name(p).endswith((".yml", ".yaml"))]
+    own = [p for p in found.tree.files if p.count("/") <= 3 and not found.layout.is_vendored(p)]
+    own = [p for p in own if not re.search(r"(^|/)(docs?|tests?)/|\.egg-info/", p.lower())]
+    yaml = [p for p in own if _is_yaml(p)]
     likely = [p for p in yaml if "/" not in p or re.search(r"env|conda|requ|install", p.lower())]
-    files = [p for p in shallow if _REQUIREMENTS.fullmatch(p) and ".egg-info/" not in p]
-    files += [p for p in _nearest(likely) if _is_environment(found, p)]
-    return sorted(_nearest(files), key=lambda p: (p.count("/"), not _USUAL.fullmatch(_name(p))))
+    files = [p for p in own if _REQUIREMENTS.fullmatch(p)]
+    files += [p for p in nearest(likely) if _is_environment(found, p)]
+    return sorted(nearest(files), key=lambda p: (p.count("/"), not _USUAL.fullmatch(name_of(p))))
 
 
-def _read_dependency_files(found: Findings) -> None:
-    files = _dependency_files(found)
-    told = [path for path, place in found.mentioned if not place.optional]
-    told = told or [path for path, _ in found.mentioned if _USUAL.fullmatch(path.lower())]
+def _is_yaml(path: str) -> bool:
+    return name_of(path).endswith((".yml", ".yaml"))
+
+
+def _is_for_windows(path: str) -> bool:
+    return cues.platform_named(re.sub(r"[\W_]", " ", name_of(path))) == "windows"
+
+
+def _read_dependency_files(found: Findings, files: list[str], projects: list[str]) -> None:
+    named = [
+        (p, at)
+        for p, at in found.mentioned
+        if not at.platform or found.is_for_any_platform(at.file)
+    ]
+    told = [path for path, place in named if not place.optional]
+    told = told or [path for path, _ in named if _USUAL.fullmatch(path.lower())]
     if any(package.path == "." for package, _ in found.locals):
         told += [path for path in files if (path, False) in found.read]  # setup.py reads them
-    told = [path for path in told if not _FOR_DEVELOPERS.search(_name(path))]
-    usable = [path for path in files if not _FOR_DEVELOPERS.search(path.lower())]
-    top = [
-        p for p in usable if re.fullmatch(r"((requirements?|reqs|envs?|conda)/)?[^/]+", p.lower())
-    ]
-    if not (top or told or found.layout.is_project(".")):
-        top = usable[:1]  # the whole project lives in a subfolder
-    lists = [p for p in top if not _name(p).endswith((".yml", ".yaml"))]
-    usual = [p for p in lists if _USUAL.fullmatch(_name(p))]
-    chosen = (
-        [*told, *usual] if told else [*(usual or lists[:1]), *(p for p in top if p not in lists)]
-    )
+    told = [path for path in told if not _FOR_DEVELOPERS.search(name_of(path))]
+    usable = [p for p in files if not (_FOR_DEVELOPERS.search(name_of(p)) or _is_for_windows(p))]
+    if not (told or projects[1:] or found.layout.is_project(".") or "." in map(_home, usable)):
+        # The whole project lives in a subfolder.
+        mains = (p for p in usable if not (found.layout.is_side(p) or _FOR_DEVELOPERS.search(p)))
+        projects = [".", _home(next(mains, "."))]
+    chosen = list(told)
+    for folder in projects:
+        top = [path for path in usable if _home(path) == folder]
+        lists = [path for path in top if not _is_yaml(path)]
+        usual = [path for path in lists if _USUAL.fullmatch(name_of(path))]
+        covered = told and (folder == "." or folder in map(_home, told))
+        chosen += usual if covered else [*(usual or lists[:1]), *filter(_is_yaml, top)]
     # Of several conda files, each is a whole environment: they are alternatives.
-    environments = [p for p in chosen if _name(p).endswith((".yml", ".yaml"))]
-    chosen = [p for p in chosen if p not in environments or p == environments[0]]
-    for path in chosen:
+    environments = [path for path in chosen if _is_yaml(path)]
+    for path in (path for path in chosen if path not in environments or path == environments[0]):
         _read_list(found, Place(path, Trust.FILE))
+    for_windows = [p for p, at in found.mentioned if at.platform and not at.optional]
+    for path in [*for_windows, *(p for p in files if _is_for_windows(p) and _home(p) in projects)][
+        :2
+    ]:
+        # Where there is no other, it is the only word on what Linux needs too.
+        _read_list(
+            found, Place(path, Trust.FILE, platform="windows" if chosen or found.installs else "")
+        )
+    homes = {*projects, *map(_home, chosen)}
     for path in [*(path for path, _ in found.mentioned), *files]:
-        if _FROZEN.search(_name(path)) and path in top:
+        if _home(path) not in homes:
+            if not found.layout.is_side(path):
+                with found.only_versions():
+                    _read_list(found, Place(path, Trust.ASIDE, True))
+        elif _FROZEN.search(name_of(path)) and path in usable:
             _read_list(found, Place(path, Trust.FILE), "frozen")
         else:
-            _read_list(found, Place(path, Trust.SPARE if path in top else Trust.ASIDE, True))
+            _read_list(found, Place(path, Trust.SPARE if path in usable else Trust.ASIDE, True))
 
 
 def _read_hints(found: Findings) -> None:
     tree = found.tree
-    dockerfiles = [p for p in tree.files if re.search("dockerfile|containerfile", _name(p))]
-    for path in _nearest([p for p in dockerfiles if not found.layout.is_side(p)]):
-        docker.read_file(found, Place(path, Trust.SPARE, optional=True, found="docs"))
+    dockerfiles = [p for p in tree.files if re.search("dockerfile|containerfile", name_of(p))]
+    for path in nearest([p for p in dockerfiles if not found.layout.is_side(p)]):
+        if not found.in_other_subproject(path) and cues.platform_named(path.lower()) != "other":
+            docker.read_file(found, Place(path, Trust.SPARE, optional=True, found="docs"))
     if ".python-version" in tree:
         version = re.match(r"\s*(3\.\d{1,2})\b", tree.text(".python-version"))
         if version:
@@ -206,4 +214,5 @@ def _read_local_packages(found: Findings, *, every: bool) -> None:
                 found.own.setdefault(name, package.path)
     for folder in _projects(found) if every else ():
         if not found.layout.is_side(f"{folder}/"):
-            metadata.read_folder(found, folder, Place("", Trust.ASIDE, optional=True))
+            with found.only_versions():
+                metadata.read_folder(found, folder, Place("", Trust.ASIDE, optional=True))

@@ -3,7 +3,8 @@
 import re
 
 from envsolve.scanning.dependencies import specs
-from envsolve.scanning.dependencies.findings import Findings, Form, Place
+from envsolve.scanning.dependencies.findings import MAX_LINE_CHARS, Findings, Form, Place
+from envsolve.scanning.dependencies.layout import folder_of
 from envsolve.scanning.dependencies.pip import logical_lines
 from envsolve.scanning.dependencies.shell import Shell
 
@@ -11,20 +12,21 @@ _VERSION = r"(\d{1,2}\.\d{1,2}(?:\.\d{1,2})?)\b"
 
 
 def read_file(found: Findings, place: Place) -> None:
-    shell = Shell(found, ".", depth=1)
+    shell = Shell(found, ".", folder_of(place.file))
+    folders = shell.state.folders
     for number, line in logical_lines(found.tree.text(place.file)):
-        instruction, rest = [*line.split(None, 1), "", ""][:2]
+        instruction, rest = [*line[:MAX_LINE_CHARS].split(None, 1), "", ""][:2]
         here = place.at(number)
         match instruction.upper():
             case "FROM":
-                _read_image(found, shell.expand(rest[:300]).lower(), here)
-            case "ARG" | "ENV":
-                shell.run(rest if "=" in rest else rest.replace(" ", "=", 1), here)
+                _read_image(found, shell.state.text(rest[:300]).lower(), here)
+            case "ARG" | "ENV" as keyword:
+                assignment = rest if "=" in rest else rest.replace(" ", "=", 1)
+                shell.run([(f"{'export' if keyword == 'ENV' else 'local'} {assignment}", here)])
             case "WORKDIR":
-                shell.run(f"cd {rest}", here)
+                folders.change(shell.state.text(rest))
             case "RUN":
-                shell.run(re.sub(r"^(--\S+\s+)+", "", rest), here)
-                shell.new_section()
+                shell.run([("( " + re.sub(r"^(--\S+\s+)+", "", rest) + " )", here)])
 
 
 def _read_image(found: Findings, image: str, place: Place) -> None:

@@ -1,5 +1,7 @@
 """Conda environment files. YAML is composed, not loaded: that keeps `3.10` and line numbers."""
 
+import re
+
 import yaml
 
 from envsolve.scanning.dependencies import conda, pip
@@ -13,7 +15,10 @@ _ONLY_IN_EXPORTS = ("_libgcc_mutex", "ca-certificates", "ld_impl", "vs2015_runti
 def read_file(found: Findings, place: Place) -> None:
     if not found.first_visit(place):
         return
-    text = found.pasted(place.file).expandtabs(2)
+    # Without its space, `-python=3.8` is no item of a list.
+    text = re.sub(
+        r"(?m)^( *)-(?=[A-Za-z_])(?![ercfi] )", r"\1- ", found.pasted(place.file).expandtabs(2)
+    )
     if len(text) > MAX_CHARS or text.count("[") + text.count("{") > _MAX_BRACKETS:
         found.warn(place, "not read: it is too large or too nested for a conda environment file")
         return
@@ -24,18 +29,43 @@ def read_file(found: Findings, place: Place) -> None:
         problem = getattr(error, "problem", None) or "it cannot be parsed"
         found.warn(place.at(mark.line + 1 if mark else 1), f"not read as YAML: {problem}")
         return
-    for line, channel in _scalars(_items(document, "channels")):
+    channels = _scalars(_items(document, "channels"))
+    for line, channel in channels:
         conda.add_channel(found, channel, place.at(line))
     dependencies = _items(document, "dependencies")
-    # mamba's selectors, as in `- sel(linux): triton`.
-    selected = [v for n in dependencies for k in ("sel(linux)", "sel(unix)") for v in _values(n, k)]
-    packages = _scalars([*dependencies, *selected])
+    packages = _scalars(dependencies)
+    for node in dependencies:
+        packages += _mapped(found, node, place)
     exported = any(spec.startswith(_ONLY_IN_EXPORTS) and "=" in spec for _, spec in packages)
     # pip runs after conda and replaces what it installed, so its lines count first.
-    for_pip = [item for node in dependencies for item in _items(node, "pip")]
+    for_pip = [item for node in (*dependencies, document) for item in _items(node, "pip")]
     pip.read_lines(found, _scalars(for_pip), place)
+    for node in for_pip:
+        if isinstance(node, yaml.MappingNode):
+            found.skip(place.at(node.start_mark.line + 1), _line_of(text, node))
     for line, spec in packages:
-        conda.add(found, spec, place.at(line), exported=exported)
+        names = [channel for _, channel in channels]
+        conda.add(found, spec, place.at(line), exported=exported, channels=names)
+
+
+def _mapped(found: Findings, node: yaml.Node, place: Place) -> list[tuple[int, str]]:
+    """mamba's selectors, as in `- sel(linux): triton`, and the slip `- python: 3.10`."""
+    packages = []
+    for key, value in node.value if isinstance(node, yaml.MappingNode) else ():
+        line, name = key.start_mark.line + 1, str(key.value).lower()
+        if name == "pip" and not isinstance(value, yaml.MappingNode):
+            continue
+        if not isinstance(value, yaml.ScalarNode) or not isinstance(key, yaml.ScalarNode):
+            found.warn(place.at(line), "skipped: it is neither a conda package nor pip's list")
+        elif name in ("sel(linux)", "sel(unix)"):
+            packages.append((line, value.value))
+        elif not name.startswith("sel("):
+            packages.append((line, name + "=" * value.value[:1].isdigit() + value.value))
+    return packages
+
+
+def _line_of(text: str, node: yaml.Node) -> str:
+    return text[node.start_mark.index :][:100].partition("\n")[0]
 
 
 def _values(node: yaml.Node | None, key: str) -> list[yaml.Node]:

@@ -1,19 +1,27 @@
 """What the readers find, before it is ranked and merged."""
 
 import re
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 from enum import IntEnum
-from typing import Literal
+from functools import cached_property
+from typing import Any, Literal
 
 from msgspec.structs import replace
 
-from envsolve.project import Evidence, Index, LocalPackage, Requirement, Statement
+from envsolve.project import Command, Evidence, Index, LocalPackage, Requirement, Statement
 from envsolve.scanning.dependencies.layout import Layout
-from envsolve.scanning.dependencies.names import Names, normal
+from envsolve.scanning.dependencies.names import Names, letters, normal
 from envsolve.scanning.tree import Tree
 from envsolve.values import Value
 
 Subject = Literal["python", "torch", "cuda"]
 Extra = tuple[str, str]  # a package's folder, and the name of one of its extras
+# constraint: from `-c`; frozen: pins what others ask for; conda: no known PyPI counterpart;
+# exported: the same, in a dump of a whole environment.
+MentionKind = Literal["install", "constraint", "frozen", "conda", "exported"]
+WINDOWS = 'sys_platform == "win32"'
 MAX_LINE_CHARS = 4_000
 
 # `cu113` in a local version, an index URL or a wheel's name; `cuda11.3` in a tag or a conda build.
@@ -49,6 +57,10 @@ class Place(Value, frozen=True):
     line: int = 1
     found: Literal["declared", "docs"] = "declared"
     extra: Extra | None = None  # the one whose requirements are being read
+    platform: Literal["", "windows", "other"] = ""  # other: macOS, ROCm, or no GPU
+    installing: bool = False  # the text is about installing
+    usage: bool = False  # a script that it starts is one of the paper's
+    lasting: bool = False  # what it exports stays in the user's shell
 
     def at(self, line: int) -> "Place":
         return replace(self, line=line)
@@ -62,15 +74,15 @@ class Claim(Value, frozen=True):
     statement: Statement
     trust: Trust
     form: Form
+    windows: bool = False  # from instructions for Windows
 
 
 class Mention(Value, frozen=True):
     requirement: Requirement
     trust: Trust
-    # constraint: from `-c`; frozen: pins what others ask for; conda: no known PyPI counterpart;
-    # exported: the same, in a dump of a whole environment.
-    kind: Literal["install", "constraint", "frozen", "conda", "exported"] = "install"
+    kind: MentionKind = "install"
     extra: Extra | None = None
+    windows: bool = False  # from instructions for Windows
 
 
 class Findings:
@@ -89,6 +101,57 @@ class Findings:
         self.mentioned: list[tuple[str, Place]] = []  # dependency files that commands name
         self.read: set[tuple[str, bool]] = set()  # each file read, and whether as optional
         self.uses_torch = False
+        self.offered: set[Extra] = set()
+        self.subprojects: list[str] = []  # the folders whose dependencies are not the repo's
+        self.commands: list[Command] = []
+        self.python_path: list[str] = []
+        self.installs = 0  # how many commands have installed something that Linux requires
+        self.script_reads: Counter[tuple[str, bool]] = Counter()  # by path, and whether optional
+        self.console_scripts: dict[str, str] = {}  # the module of each of the repo's commands
+        self.configured: set[str] = set()  # CMake's build folders
+        self.knows_its_url = False  # whether the docs give the URL of the repo itself
+
+    @cached_property
+    def readme(self) -> str:
+        paths = (self.layout.find(".", f"README{end}") for end in (".md", ".rst", ".txt", ""))
+        return next((self.tree.text(path) for path in paths if path and path in self.tree), "")
+
+    @cached_property
+    def _repo_names(self) -> set[str]:
+        folder = re.sub(r"-(main|master)$", "", self.tree.root.name.rpartition("+")[2])
+        title = re.search(r"(?m)^# +\W*(\w[^:\n(\[]*)", self.readme[:5000])
+        titled = [title[1], title[1].split()[0]] if title else []
+        names = [folder, *(name for name, path in self.own.items() if path == ".")]
+        names += [name for name in titled if not self.is_package(name)]
+        return set(map(letters, names)) - {""}
+
+    def is_named(self, name: str) -> bool:
+        """Whether that is what the repo is called, by its folder, its package or its title."""
+        return letters(name) in self._repo_names
+
+    def is_package(self, url: str) -> bool:
+        """Whether a git repo of that name holds a well-known package."""
+        name = normal(url.rpartition("/")[2].removesuffix(".git"))
+        return name in self.names.from_git or self.names.knows(name)
+
+    def count_install(self, place: Place) -> None:
+        self.installs += not (place.optional or place.platform)
+
+    def is_for_any_platform(self, file: str) -> bool:
+        """A README whose only instructions are for Windows has no better ones for Linux."""
+        return not self.installs and file.lower().startswith("readme")
+
+    def in_other_subproject(self, path: str) -> bool:
+        return path.startswith(tuple(f"{folder}/" for folder in self.subprojects))
+
+    @contextmanager
+    def only_versions(self, active: bool = True) -> Iterator[None]:
+        """Forget the packages of what is read meanwhile: they are another project's."""
+        lists: list[list[Any]] = [self.packages, self.indexes, self.warnings, self.mentioned]
+        lengths = [len(items) for items in lists]
+        yield
+        for items, length in zip(lists, lengths, strict=True):
+            del items[length if active else len(items) :]
 
     def state(
         self,
@@ -98,6 +161,7 @@ class Findings:
         form: Form = Form.DECLARED,
         *,
         enforced: bool = False,
+        marker: str = "",
     ) -> None:
         if name == "cuda":
             spec = re.sub(r"^==(\d+\.\d+)(\.\d+)*(\.\*)?$", r"==\1.*", spec)
@@ -109,10 +173,11 @@ class Findings:
                 name=name,
                 spec=spec,
                 strength="enforced" if enforced else strength,
+                marker=marker,
                 evidence=place.evidence,
             )
             trust = max(place.trust, Trust.SPARE) if place.optional else place.trust
-            self.claims.append(Claim(statement, trust, form))
+            self.claims.append(Claim(statement, trust, form, place.platform == "windows"))
 
     def imply_cuda(self, text: str, place: Place) -> None:
         if tag := _CUDA_TAG.search(text):
@@ -120,7 +185,13 @@ class Findings:
 
     def install_folder(self, path: str, place: Place, *, editable: bool = False) -> None:
         package = LocalPackage(path=path, editable=editable, evidence=place.evidence)
-        self.locals.append((package, place.trust))
+        # Wherever the docs install the repo itself, that is how it is used.
+        spare = place.trust <= Trust.DOCS and (place.optional or place.platform) and path != "."
+        self.locals.append((package, Trust.ASIDE if spare else place.trust))
+
+    def mention(self, requirement: Requirement, place: Place, kind: MentionKind) -> None:
+        windows = place.platform == "windows"
+        self.packages.append(Mention(requirement, place.trust, kind, place.extra, windows))
 
     def select_extras(self, path: str, written: str, place: Place) -> None:
         """Note the extras in `written`, such as `.[train,eval]`, of the package in `path`."""

@@ -2,6 +2,7 @@
 
 import posixpath
 import re
+from functools import cached_property
 
 from envsolve.scanning.tree import Tree
 
@@ -16,12 +17,14 @@ _SIDE = re.compile(
     r"|(^|/)(test_[^/]*|[^/]*_test|conftest|noxfile)\.py$",
     re.I,
 )
+MAX_FILES_OF_A_KIND = 40
 PROJECT_FILES = ("setup.py", "pyproject.toml", "setup.cfg")
 
 
 class Layout:
     def __init__(self, tree: Tree) -> None:
         self._tree = tree
+        self.files = tree.files
         modules = tree.text(".gitmodules") if ".gitmodules" in tree else ""
         paths = re.findall(r"^[ \t]*path[ \t]*=(.*)", modules, re.M)
         self.submodules = tuple(p for path in paths if (p := inside("", path.strip())))
@@ -34,6 +37,28 @@ class Layout:
 
     def is_vendored(self, path: str) -> bool:
         return path.startswith(self._borrowed) or bool(_VENDORED.search(path))
+
+    def is_absent(self, path: str) -> bool:
+        """Whether it lies in a submodule that has not been fetched."""
+        return path.startswith(self._empty)
+
+    @cached_property
+    def _empty(self) -> tuple[str, ...]:
+        fetched = {s for path in self.files for s in self._borrowed if path.startswith(s)}
+        return tuple(s for s in self._borrowed if s not in fetched)
+
+    @cached_property
+    def _by_name(self) -> dict[str, list[str]]:
+        paths: dict[str, list[str]] = {}
+        for path in (*self.folders, *self.files):
+            paths.setdefault(path.rpartition("/")[2], []).append(path)
+        return paths
+
+    def ending(self, tail: str) -> str | None:
+        """The one file or folder of the authors' own whose path ends in `tail`."""
+        named = self._by_name.get(tail.rpartition("/")[2], [])[:200]
+        paths = [p for p in named if f"/{p}".endswith(f"/{tail}") and not self.is_vendored(p)]
+        return paths[0] if len(paths) == 1 else None
 
     def is_side(self, path: str) -> bool:
         """Whether the repo's main code runs without this file."""
@@ -71,3 +96,11 @@ def inside(base: str, written: str) -> str | None:
 
 def folder_of(path: str) -> str:
     return path.rpartition("/")[0] or "."
+
+
+def name_of(path: str) -> str:
+    return path.rpartition("/")[2].lower()
+
+
+def nearest(paths: list[str], limit: int = MAX_FILES_OF_A_KIND) -> list[str]:
+    return sorted(paths, key=lambda p: (p.count("/"), len(p), p))[:limit]

@@ -18,13 +18,15 @@ class Line(NamedTuple):
     text: str
     code: bool = False
     heading: int = 0  # its level
+    indent: int = 0
+    source: str = ""  # with its markup
 
 
 def lines(text: str) -> Iterator[Line]:
     """What a reader sees: comments are left out, and continued commands joined."""
     text = re.sub(r"(?s)<!--.*?(?:-->|\Z)", lambda m: "\n" * m[0].count("\n"), text)
     rows = [(n, line) for n, line in logical_lines(text) if len(line) <= MAX_LINE_CHARS]
-    indented = {n for n, line in enumerate(text.split("\n"), 1) if line.startswith(("    ", "\t"))}
+    indents = [0, *(len(row) - len(row.lstrip()) for row in text.expandtabs(4).split("\n")), 0]
     fence = ""
     for (number, line), (_, following) in zip(rows, [*rows[1:], (0, "")], strict=False):
         if marks := _FENCE.fullmatch(line):
@@ -32,7 +34,9 @@ def lines(text: str) -> Iterator[Line]:
             fence = "" if closes else fence or marks[1]
             if not fence:
                 yield Line(number, "")  # ends the block, and what its introduction said of it
-        elif fence or (number in indented and line.startswith("#")):
+            else:
+                yield Line(number, "", code=True, indent=indents[number], source=line)
+        elif fence or (indents[number] >= 4 and line.startswith("#")):
             yield Line(number, line, code=True)
         elif hashes := re.match(r"#{1,6}(?!#)", line):
             yield Line(number, _visible(line.strip("# ")), heading=len(hashes[0]))
@@ -42,7 +46,8 @@ def lines(text: str) -> Iterator[Line]:
             yield Line(number, line, heading="=-~^".index(following[0]) + 1)
         elif line and not _UNDERLINE.fullmatch(line):
             visible = _visible(line)
-            yield Line(number, visible, code=visible.startswith("#"))  # a comment within <pre>
+            comment = visible.startswith("#")  # within <pre>
+            yield Line(number, visible, comment, indent=indents[number], source=line)
 
 
 def _visible(line: str) -> str:

@@ -1,18 +1,20 @@
 """From every mention of a package to one requirement for it."""
 
 import re
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from envsolve.project import Requirement
 from envsolve.scanning.dependencies import specs
-from envsolve.scanning.dependencies.findings import Extra, Findings, Mention, Trust
+from envsolve.scanning.dependencies.findings import WINDOWS, Extra, Findings, Mention, Trust
 from envsolve.scanning.dependencies.imports import Import, Need
 from envsolve.scanning.dependencies.names import letters, normal
 from envsolve.specs import overlap
 
 _MAX_MENTIONS = 20  # of one package
+_HOW = ("env", "options", "find_links")  # often told in the docs, for a package in a list
 _FOR_DEVELOPERS = re.compile(r"dev(elop\w*)?|test(s|ing)?|docs?|lint\w*|style|quality|ci")
 
 
@@ -23,13 +25,20 @@ class Packages(NamedTuple):
     unknown_imports: tuple[str, ...]
 
 
-def merge(found: Findings, imports: dict[str, Import]) -> Packages:
-    extras = _selected_extras(found)
-    mentions = [
-        replace(w, requirement=replace(w.requirement, optional=False)) if w.extra in extras else w
-        for w in found.packages
-        if w.requirement.name not in found.own
-    ]
+def merge(found: Findings, imports: dict[str, Import], extras: Sequence[str] = ()) -> Packages:
+    """`extras` are those that the user asks for."""
+    selected = _selected_extras(found, extras)
+    mentions: list[Mention] = []
+    for_windows: list[Mention] = []
+    for mention in (m for m in found.packages if m.requirement.name not in found.own):
+        if mention.extra:
+            optional = mention.extra not in selected
+            listed = replace(mention.requirement, optional=optional, in_extras=mention.extra[1:])
+            mention = replace(mention, requirement=listed)
+        general = not mention.windows or found.is_for_any_platform(
+            mention.requirement.evidence.file
+        )
+        (mentions if general else for_windows).append(mention)
     mentions.sort(key=lambda mention: (mention.requirement.optional, mention.trust))
     imported = {normal(module) for module in imports}
     # What conda installs and the code imports by the same name is a Python package.
@@ -43,6 +52,8 @@ def merge(found: Findings, imports: dict[str, Import]) -> Packages:
     requirements, unknown = _with_imports(found, requirements, imports)
     frozen = {w.requirement.name: w.requirement.spec for w in mentions if w.kind == "frozen"}
     requirements = [_completed(found, r, frozen.get(r.name, "")) for r in requirements]
+    on_windows = [m for m in for_windows if m.kind == "install" and not m.requirement.optional]
+    requirements = _with_windows(requirements, _merged(found, on_windows))
     conda = [
         # A name that is in no table may come from a channel that the plan does not use.
         r if found.names.has_role(r.name, "tool") else replace(r, optional=True)
@@ -52,7 +63,23 @@ def merge(found: Findings, imports: dict[str, Import]) -> Packages:
     return Packages(tuple(requirements), tuple(constraints), tuple(conda), unknown)
 
 
-def _selected_extras(found: Findings) -> set[Extra]:
+def _with_windows(general: list[Requirement], for_windows: list[Requirement]) -> list[Requirement]:
+    """Where the instructions for Windows differ, each platform gets its own."""
+    said = {(r.name, spec, r.url) for r in general if not r.optional for spec in (r.spec, "")}
+    differing = [r for r in for_windows if (r.name, r.spec, r.url) not in said]
+    names = {r.name for r in differing}
+    return [
+        *(_marked(r, 'sys_platform != "win32"') if r.name in names else r for r in general),
+        *(_marked(r, WINDOWS) for r in differing),
+    ]
+
+
+def _marked(requirement: Requirement, marker: str) -> Requirement:
+    both = f"({requirement.marker}) and {marker}"
+    return replace(requirement, marker=both if requirement.marker not in ("", marker) else marker)
+
+
+def _selected_extras(found: Findings, chosen: Sequence[str]) -> set[Extra]:
     """The extras that the instructions install, with those that these name in turn.
 
     Docs that also install the package without any extra offer them as a choice.
@@ -63,7 +90,7 @@ def _selected_extras(found: Findings) -> set[Extra]:
         choice = place.optional or (place.found == "docs" and folder in plain)
         if (place.extra or not choice) and not _FOR_DEVELOPERS.fullmatch(name):
             within.setdefault(place.extra, []).append((folder, name))
-    selected = within.pop(None, [])
+    selected = within.pop(None, []) + [e for e in found.offered if e[1] in map(normal, chosen)]
     for extra in selected:  # it grows meanwhile
         selected += within.pop(extra, [])
     return set(selected)
@@ -91,6 +118,10 @@ def _combined(found: Findings, group: list[Mention]) -> Requirement:
         counts = result.optional or not other.optional
         if counts and other.url and not result.url and not specs.pinned(result.spec):
             result = replace(result, spec="", url=other.url, name_from_url=other.name_from_url)
+            result = replace(result, editable=other.editable, evidence=other.evidence)
+        result = replace(result, in_extras=tuple(sorted({*result.in_extras, *other.in_extras})))
+        if counts and other.url in ("", result.url):
+            result = replace(result, **{f: getattr(result, f) or getattr(other, f) for f in _HOW})
         if other.optional or result.url:
             continue
         result = replace(result, extras=tuple(sorted({*result.extras, *other.extras})))

@@ -19,6 +19,7 @@ from envsolve.scanning.dependencies.names import normal
 
 MAX_CONFIG_CHARS = 100_000
 _LIST = re.compile(r"(?![\w./-]*(?i:version|readme|licen|cmake))[\w./-]{1,100}\.(?:txt|in)")
+_ENTRY_POINT = re.compile(r"""(?<![\w-])([\w-]{1,60})["']? ?= ?["']?([\w.]{1,100}):\w""")
 _ALWAYS_THERE = ("setuptools", "wheel", "pytest-runner", "oldest-supported-numpy")
 
 
@@ -37,6 +38,14 @@ def distribution_name(found: Findings, folder: str) -> str | None:
         if names:
             return normal(names[0])
     return None
+
+
+def console_scripts(found: Findings) -> dict[str, str]:
+    """The module behind each command that installing the repo makes."""
+    texts = (
+        found.tree.text(file)[:MAX_CONFIG_CHARS] for file in PROJECT_FILES if file in found.tree
+    )
+    return {name: module for text in texts for name, module in _ENTRY_POINT.findall(text)}
 
 
 def read_folder(found: Findings, folder: str, place: Place) -> None:
@@ -66,8 +75,10 @@ def _optional(place: Place) -> Place:
     return replace(place, optional=True)
 
 
-def _in_extra(place: Place, name: str) -> Place:
-    return replace(place, optional=True, extra=(folder_of(place.file), normal(name)))
+def _in_extra(found: Findings, place: Place, name: str) -> Place:
+    extra = (folder_of(place.file), normal(name))
+    found.offered |= set() if place.optional else {extra}
+    return replace(place, optional=True, extra=extra)
 
 
 def _locate(found: Findings, place: Place, text: str) -> Place:
@@ -135,7 +146,7 @@ def _read_script(found: Findings, place: Place) -> None:
     for key, value in _table(arguments, "extras_require").items():
         # setuptools' `name:marker`. With no name, it is a requirement wherever the marker holds.
         name, _, marker = str(key).partition(":")
-        for text, here in lines(str(key), value, _in_extra(place, name) if name else place):
+        for text, here in lines(str(key), value, _in_extra(found, place, name) if name else place):
             _add(found, f"{text} ; {marker}" if marker else text, here)
 
 
@@ -184,7 +195,7 @@ def _read_cfg(found: Findings, place: Place) -> None:
     lists = [(options.get("install_requires", ""), place)]
     if "options.extras_require" in config:
         extras = config["options.extras_require"].items()
-        lists += [(value, _in_extra(place, name)) for name, value in extras]
+        lists += [(value, _in_extra(found, place, name)) for name, value in extras]
     for value, where in lists:
         for line in _cfg_list(value):
             _add(found, line, _locate(found, where, line))
@@ -224,7 +235,7 @@ def _read_toml(found: Findings, place: Place) -> None:
     for text in _strings(_table(data, "requires").get("python_version")):
         found.state("python", specs.loose(text), _locate(found, place, text))
     sources = {normal(name): s for name, s in _table(data, "tool", "uv", "sources").items()}
-    for value, where in _requirement_lists(data, place):
+    for value, where in _requirement_lists(found, data, place):
         for text in _strings(value):
             _add(found, _from_source(text, sources), _locate(found, where, text))
     for text in _strings(_table(data, "tool", "uv").get("constraint-dependencies")):
@@ -241,14 +252,16 @@ def _read_toml(found: Findings, place: Place) -> None:
                 _add_poetry(found, name, choice, _locate(found, where, name))
 
 
-def _requirement_lists(data: object, place: Place) -> Iterator[tuple[object, Place]]:
+def _requirement_lists(
+    found: Findings, data: object, place: Place
+) -> Iterator[tuple[object, Place]]:
     project, dynamic = _table(data, "project"), _table(data, "tool", "setuptools", "dynamic")
     yield project.get("dependencies"), place
     yield _table(dynamic, "dependencies").get("file"), place
     for name, value in _table(project, "optional-dependencies").items():
-        yield value, _in_extra(place, name)
+        yield value, _in_extra(found, place, name)
     for name, value in _table(dynamic, "optional-dependencies").items():
-        yield _table(value).get("file"), _in_extra(place, name)
+        yield _table(value).get("file"), _in_extra(found, place, name)
     for value in _table(data, "dependency-groups").values():
         yield value, _optional(place)
 

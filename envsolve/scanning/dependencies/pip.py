@@ -25,7 +25,10 @@ INDEX_OPTIONS: dict[str, IndexOption] = {
     "--find-link": "--find-links",
 }
 _OPTION = re.compile(r"(--[\w-]+|-\w)[=\s]*(.*)")
-_END = re.compile(r"(?:^| )#| -C| --(?:hash|global-option|install-option|config-s)")
+_END = re.compile(
+    r"(?:^| )#|(?<=[\w*])#(?!egg=|subdirectory=|sha256|md5)"
+    r"| -C| --(?:hash|global-option|install-option|config-s)"
+)
 _CONDA_LINE = re.compile(r"[\w.-]+=[\w.*+!]+=[\w.*]+|https?://\S+\.(conda|tar\.bz2)(#[\w:]+)?")
 _TABLE_ROW = re.compile(r"(\w[\w.-]*)\s+(\d[\w.+!]*)(?:\s+([\w.]+)(?:\s+\S+)?|\s+\S*[/\\]\S*)?")
 _HEADER = re.compile(r"@EXPLICIT|package\s+version.*|[-\s]+", re.I)
@@ -83,6 +86,9 @@ def read_lines(
         here = place.at(number)
         line = " ".join(written[:MAX_LINE_CHARS].split())
         line = _END.split(line)[0]
+        # What is left of a list copied from a README, or from a setup.py.
+        line = re.sub(r"^(?:[-*+•]|\d{1,3}[.)]) (?=\S)", "", line)
+        line = re.sub(r"""^(["'`])(.*)\1,?$|,$""", lambda quoted: quoted[2] or "", line)
         line = re.sub(r"^pip3? install ", "", line)
         if not line or _HEADER.fullmatch(line):
             continue

@@ -1,13 +1,25 @@
 """Which of the authors' statements about Python, torch and CUDA to believe."""
 
+import re
+
+from msgspec.structs import replace
+from packaging.markers import Marker
+
 from envsolve.kb import Knowledge
 from envsolve.project import Statement
 from envsolve.scanning.dependencies import specs
-from envsolve.scanning.dependencies.findings import Claim, Findings, Form, Place, Trust
+from envsolve.scanning.dependencies.findings import WINDOWS, Claim, Findings, Form, Place, Trust
 from envsolve.specs import overlap
 from envsolve.versions import admits
 
 _MAX_CLAIMS = 200
+_LINUX = {
+    "sys_platform": "linux",
+    "platform_system": "Linux",
+    "os_name": "posix",
+    "platform_machine": "x86_64",
+    "extra": "",
+}
 
 
 def ranked(found: Findings) -> tuple[Statement, ...]:
@@ -15,20 +27,35 @@ def ranked(found: Findings) -> tuple[Statement, ...]:
     _imply_torch(found)
     statements: list[Statement] = []
     for name in ("python", "torch", "cuda"):
-        claims = sorted((c for c in found.claims if c.statement.name == name), key=_order)
-        claims = claims[:_MAX_CLAIMS]
+        named = (_marked(found, c) for c in found.claims if c.statement.name == name)
+        claims = sorted(named, key=_order)[:_MAX_CLAIMS]
         if claims:
-            best = _best(claims)
-            _report_contradictions(found, best, claims)
-            distinct: dict[tuple[str, str, str], Statement] = {}
+            rivals = [c for c in claims if _on_linux(c) == _on_linux(claims[0])]
+            best = _best(rivals)
+            _report_contradictions(found, best, rivals)
+            distinct: dict[tuple[str, ...], Statement] = {}
             for s in (claim.statement for claim in (best, *claims)):
-                distinct.setdefault((s.spec, s.strength, s.evidence.file), s)
+                distinct.setdefault((s.spec, s.strength, s.marker, s.evidence.file), s)
             statements += distinct.values()
     return tuple(statements)
 
 
+def _marked(found: Findings, claim: Claim) -> Claim:
+    if not claim.windows or found.is_for_any_platform(claim.statement.evidence.file):
+        return claim
+    return replace(claim, statement=replace(claim.statement, marker=WINDOWS))
+
+
+def _on_linux(claim: Claim) -> bool:
+    marker = claim.statement.marker
+    try:
+        return not re.search("platform|os_name", marker) or Marker(marker).evaluate(_LINUX)
+    except (ValueError, KeyError):
+        return False
+
+
 def _order(claim: Claim) -> tuple[int, ...]:
-    return claim.trust, claim.form, specs.pinned(claim.statement.spec) is None
+    return not _on_linux(claim), claim.trust, claim.form, specs.pinned(claim.statement.spec) is None
 
 
 def _best(claims: list[Claim]) -> Claim:
@@ -50,7 +77,9 @@ def _best(claims: list[Claim]) -> Claim:
 def _report_contradictions(found: Findings, best: Claim, claims: list[Claim]) -> None:
     chosen = best.statement
     others = {c.statement.spec: c.statement for c in reversed(claims) if c.trust < Trust.ASIDE}
-    clashing = [s for s in reversed(others.values()) if not overlap(s.spec, chosen.spec)]
+    # Two pins with markers of their own are for different machines.
+    rivals = (s for s in reversed(others.values()) if not (s.marker and chosen.marker))
+    clashing = [s for s in rivals if not overlap(s.spec, chosen.spec)]
     if clashing:
         listed = ", ".join(f"{s.evidence} says {s.spec}" for s in clashing[:3])
         found.contradictions.append(
@@ -75,4 +104,5 @@ def _imply_torch(found: Findings) -> None:
         ]
         if paired:
             place = Place(pin.evidence.file, mention.trust, pin.optional, pin.evidence.line)
-            found.state("torch", specs.any_of(paired), place, Form.IMPLIED)
+            place = replace(place, platform="windows" if mention.windows else "")
+            found.state("torch", specs.any_of(paired), place, Form.IMPLIED, marker=pin.marker)

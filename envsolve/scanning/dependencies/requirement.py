@@ -10,7 +10,14 @@ from packaging.requirements import Requirement as Parsed
 
 from envsolve.project import Index, Requirement
 from envsolve.scanning.dependencies import specs
-from envsolve.scanning.dependencies.findings import Findings, Form, Mention, Place, Trust
+from envsolve.scanning.dependencies.findings import (
+    WINDOWS,
+    Findings,
+    Form,
+    Place,
+    Subject,
+    Trust,
+)
 from envsolve.scanning.dependencies.layout import inside
 from envsolve.scanning.dependencies.names import normal
 
@@ -23,7 +30,6 @@ _SAFE_URL = re.compile(r"(git\+)?(https?|ssh)://\w[\w.:@%/+=&#~,-]*", re.A)
 _NAMED = re.compile(r"(\w[\w.-]*)(\[[^\]]*\])?\s*@\s*(\S+)")
 _ARCHIVE = re.compile(r"\.(whl|zip|tar(\.(gz|bz2|xz))?|t[gbx]z)$", re.I)
 _BINDINGS = ("bindings/torch", "python", "pythonapi")  # folders that hold their repo's package
-_LINUX = {"sys_platform": "linux", "platform_system": "Linux", "os_name": "posix", "extra": ""}
 _MAX_CHARS = 600
 
 
@@ -45,7 +51,7 @@ def add(
             raise ValueError
         if _URL.match(location):
             name = named[1] + (named[2] or "") if named else ""
-            _add_url(found, name, location, marker, place)
+            _add_url(found, name, location, marker, place, editable)
         elif named:  # a folder of the repo, or one that `pip freeze` saw on another machine
             if not _add_folder(found, location + (named[2] or ""), place, base, editable):
                 record(found, _parse(named[1], marker, place), place, kind)
@@ -96,9 +102,8 @@ def record(found: Findings, requirement: Requirement, place: Place, kind: Kind =
         requirement = replace(requirement, name=name, spec="")  # the old name's own versions
     if name == "torch" or name == "python":
         found.uses_torch |= name == "torch"
-        if re.search("platform|os_name", marker) and not _holds_on_linux(marker):
-            place = replace(place, trust=Trust.ASIDE)
-        found.state("torch" if name == "torch" else "python", requirement.spec, place)
+        subject: Subject = "torch" if name == "torch" else "python"
+        found.state(subject, requirement.spec, place, marker=marker)
     elif names.has_role(name, "toolchain"):
         if re.match("nvidia-cuda-(runtime|nvcc)", name) and specs.pinned(requirement.spec):
             found.state("cuda", requirement.spec, place, Form.IMPLIED)
@@ -108,16 +113,9 @@ def record(found: Findings, requirement: Requirement, place: Place, kind: Kind =
             found.select_extras(found.own[name], f"[{','.join(requirement.extras)}]", place)
     elif not names.has_role(name, "stdlib"):
         if names.has_role(name, "windows"):
-            requirement = replace(requirement, marker='sys_platform == "win32"')
+            requirement = replace(requirement, marker=WINDOWS)
         if not names.has_role(name, "macos"):
-            found.packages.append(Mention(requirement, place.trust, kind, place.extra))
-
-
-def _holds_on_linux(marker: str) -> bool:
-    try:
-        return Marker(marker).evaluate({**_LINUX, "platform_machine": "x86_64"})
-    except (ValueError, KeyError):
-        return False
+            found.mention(requirement, place, kind)
 
 
 def _add_folder(found: Findings, written: str, place: Place, base: str, editable: bool) -> bool:
@@ -154,7 +152,9 @@ def clean_url(url: str) -> str:
     return url
 
 
-def _add_url(found: Findings, name: str, written: str, marker: str, place: Place) -> None:
+def _add_url(
+    found: Findings, name: str, written: str, marker: str, place: Place, editable: bool
+) -> None:
     url = clean_url(written)
     name = name or parse_qs(urlsplit(written).fragment).get("egg", [""])[0]
     file = unquote(urlsplit(url).path).rpartition("/")[2]
@@ -170,7 +170,7 @@ def _add_url(found: Findings, name: str, written: str, marker: str, place: Place
         guessed = name not in found.names.from_git and not found.names.knows(name)
         name = found.names.from_git.get(name, name)
     requirement = replace(_parse(name, marker, place), spec="", url=url, name_from_url=guessed)
-    record(found, requirement, place)
+    record(found, replace(requirement, editable=editable), place)
 
 
 def _repo_name(url: str) -> str:
@@ -182,16 +182,18 @@ def _repo_name(url: str) -> str:
     return normal(_ARCHIVE.sub("", path.rstrip("/").rpartition("/")[2]).removesuffix(".git"))
 
 
-def add_index(found: Findings, option: IndexOption, written: str, place: Place) -> None:
-    """Record an index. Those of torch, PyG and mmcv name the versions that they serve."""
+def add_index(found: Findings, option: IndexOption, written: str, place: Place) -> str | None:
+    """Record an index, and return its URL. Those of torch, PyG and mmcv name their versions."""
     try:
         url = clean_url(written)
     except ValueError:
         found.skip(place, written, "it is not the URL of an index")
-        return
-    found.indexes.append(Index(option=option, url=url, evidence=place.evidence))
+        return None
+    if not (place.optional and place.trust == Trust.ASIDE):
+        found.indexes.append(Index(option=option, url=url, evidence=place.evidence))
     if "torch" in url:
         found.imply_cuda(unquote(urlsplit(url).path), place)
         # These pages serve a whole minor series under the name of its first release.
         if torch := re.search(r"torch-?(\d\.\d{1,2})\b", url):
             found.state("torch", specs.series(torch[1]), place, Form.IMPLIED)
+    return url

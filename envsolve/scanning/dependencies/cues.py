@@ -1,0 +1,84 @@
+"""What the words around a command say of it: that it is optional, or for another machine.
+
+All take text in lower case, without markup.
+"""
+
+import re
+from typing import Literal
+
+Platform = Literal["", "linux", "windows", "other"]
+
+_LINUX = re.compile(r"linux|ubuntu|centos|debian|unix|\bwsl")
+_WINDOWS = re.compile(r"windows|\bwin(32|64|1[01])?\b|msys|mingw|cygwin")
+_APPLE = re.compile(r"\bmac(s|os|book)?\b|\bos ?x\b|darwin|apple|\bmps\b")
+_OTHER_GPU = re.compile(
+    r"rocm|\b(amd|hip|npus?|xpu|tpus?|mlu|musa|ascend|directml|intel (arc|gpus?))\b"
+)
+_NO_GPU = re.compile(r"\bcpu\b|\b(no|without|non)[ -](a )?(cuda|gpu)")
+_NVIDIA = re.compile(r"cuda|nvidia|\bcu\d")
+# A sentence is about one platform if it starts so. Elsewhere, it may only remark on it.
+_ADDRESSED = re.compile(
+    r"\W*(\d+\W+)?((or|and|note|but)\W+)?(for|on|if you( are|'re)? ?(on|use|using|have|run\w*))"
+    r" [^,:]{1,50}|.{0,80}\bon \w+( \w+)?:$"
+)
+_MAX_LABEL_WORDS = 5
+
+_OPTIONAL = re.compile(
+    r"optional|(^|[.,;:(] ?)\W*(if (you|your|the|it|there|using|needed)\b|to use)"
+    r"|\bif you (also )?(want|need|wish|plan|intend|would|'d|encounter|meet|face|get|see|run into)"
+    r"|^\W*(or\b|alternatively|otherwise)|in case|\bfor (develop\w+|visuali[sz]ation|testing)"
+    r"|only (needed|required|necessary|for)|可选"
+)
+_SIDE_SECTION = re.compile(
+    r"optional|可选|viewer|visuali[sz]|\bgui\b|tensorrt|\bonnx|deploy|\bweb ?ui|jetson|colab"
+)
+_OPTION = re.compile(
+    r"^\W*(?:\d+\W+)?(?:option|method|way|approach|choice|alternative|方[法式案])"
+    r" ?#?([1-9a-f一二三])\b"
+)
+_DOWNLOADS = re.compile(r"download|fetch|(get|prepare)[_-]\w*(data|model|weight|ckpt|pretrain)")
+
+
+def platform_named(text: str) -> Platform:
+    """The one kind of machine that `text` names, if it names one."""
+    if _NO_GPU.search(text) and "gpu" not in _NO_GPU.sub("", text):
+        return "" if _NVIDIA.search(_NO_GPU.sub("", text)) else "other"
+    if _OTHER_GPU.search(text):
+        return "" if _NVIDIA.search(text) else "other"
+    if _WINDOWS.search(text) and not re.search(r"\bwsl", text):
+        return "" if _LINUX.search(text) else "windows"
+    if _APPLE.search(text) and not _LINUX.search(text):
+        return "other"
+    return (
+        "linux"
+        if _LINUX.search(text) or re.fullmatch(r"\W*(cuda|gpu|nvidia|x86_64)\W*", text)
+        else ""
+    )
+
+
+def platform_addressed(text: str, *, label: bool = False) -> Platform:
+    """The machine that a heading (a `label`), a comment or an introduction is meant for."""
+    if label or len(text.split()) <= _MAX_LABEL_WORDS:
+        return "" if "tested" in text else platform_named(text)
+    addressed = _ADDRESSED.match(text)
+    return platform_named(addressed[0]) if addressed else ""
+
+
+def says_optional(text: str) -> bool:
+    return bool(_OPTIONAL.search(text))
+
+
+def is_side_section(title: str) -> bool:
+    """Whether a part of the instructions is for something that the paper's scripts do without."""
+    in_container = "docker" in title and not re.search(r"conda|pip|source|without|local", title)
+    return in_container or bool(_SIDE_SECTION.search(title))
+
+
+def option_number(text: str) -> int:
+    """1 for "Option A" or "Method 1", 2 for any later one, and 0 for other text."""
+    option = _OPTION.match(text)
+    return 0 if not option else 1 if option[1] in "1a一" else 2
+
+
+def downloads(name: str) -> bool:
+    return bool(_DOWNLOADS.search(name.lower()))

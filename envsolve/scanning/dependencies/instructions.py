@@ -1,0 +1,139 @@
+"""Which documents and scripts are the authors' instructions, and how far to trust each."""
+
+import re
+
+from msgspec.structs import replace
+
+from envsolve.scanning.dependencies import cues, docs
+from envsolve.scanning.dependencies.findings import Findings, Place, Trust
+from envsolve.scanning.dependencies.layout import folder_of, name_of, nearest
+from envsolve.scanning.dependencies.shell import Shell
+
+DOCUMENT = re.compile(r".*\.(md|markdown|rst|html?)|(.*/)?(readme|install)(\.txt)?", re.I)
+_GUIDE = re.compile(r"install|setup|set_up|environment|requirements|build(?!_data)|windows|linux")
+_NOT_INSTRUCTIONS = re.compile(r"licen[cs]e|change|history|news|contribut|conduct|release|faq|log")
+_TRANSLATION = re.compile(r"(^|[/._-])(zh|cn|ch|ja|jp|ko|kr|ru|chinese)([/._-]|$)")
+_SCRIPT = re.compile(
+    r".*(install|setup|env|prepare|build|make|compile)[^/]*\.(sh|bash|bat|cmd|ps1)"
+)
+_MAX_DOCUMENTS = 40
+
+
+def read_all(found: Findings, projects: list[str]) -> None:
+    """`projects` are the root, and the subprojects that count as the repo's own."""
+    own = [path for path in found.tree.files if not found.layout.is_vendored(path)]
+    documents = [
+        p for p in own if DOCUMENT.fullmatch(p) and not _NOT_INSTRUCTIONS.search(name_of(p))
+    ]
+    documents = [p for p in documents if not _TRANSLATION.search(p.lower())] or documents
+    reader = _Documents(found, documents, projects)
+    for folder in projects:
+        readmes = [
+            p for p in documents if folder_of(p) == folder and name_of(p).startswith("readme")
+        ]
+        for path in nearest(readmes)[:1]:
+            reader.read(path, trusted=True, usage=True)
+    reader.read_linked()
+    reader.read_the_rest()
+    _read_scripts(found, own, projects, reader.done)
+
+
+class _Documents:
+    def __init__(self, found: Findings, documents: list[str], projects: list[str]) -> None:
+        self.done: list[str] = []
+        self._found, self._documents, self._projects = found, set(documents), projects
+        self._links: list[tuple[str, Place]] = []
+        self._pages = {name_of(p).partition(".")[0]: p for p in reversed(nearest(documents, 500))}
+
+    def read(self, path: str, *, trusted: bool, usage: bool) -> None:
+        """The commands of a document that is not `trusted` are optional."""
+        found, folder = self._found, folder_of(path)
+        if path in self.done or len(self.done) >= _MAX_DOCUMENTS:
+            return
+        self.done.append(path)
+        readme = name_of(path).startswith("readme")
+        platform = cues.platform_named(re.sub(r"[\W_]", " ", name_of(path)))
+        foreign = found.in_other_subproject(path)
+        place = Place(
+            path,
+            Trust.ASIDE if foreign or (readme and not trusted) else Trust.DOCS,
+            optional=foreign or not trusted,
+            found="docs",
+            platform="" if platform == "linux" else platform,
+            usage=usage and not foreign,
+            lasting=trusted or not (readme or foreign),
+        )
+        reader = docs.Reader(found, place, guide=_is_guide(path), main=readme)
+        with found.only_versions(foreign):
+            reader.read()
+        if not foreign:
+            targets = ((self._target(folder, link), where) for link, where in reader.links)
+            self._links += [(target, where) for target, where in targets if target]
+
+    def _target(self, folder: str, link: str) -> str | None:
+        """The document that a link leads to: by its path, on the repo's page, or on its site."""
+        if page := re.search(r"readthedocs.*/([\w-]+)\.html", link):
+            named = self._found.is_named(link.partition("//")[2].partition(".")[0])
+            return self._pages.get(page[1].lower()) if named else None
+        if hosted := re.search(r"/([\w.-]+)/(?:blob|tree)/[^/]+/(.*)", link):
+            folder, link = ".", hosted[2] if self._found.is_named(hosted[1]) else ":"
+        layout = self._found.layout
+        paths = (
+            layout.find(b, link.lstrip("/") + end)
+            for b in (folder, ".")
+            for end in ("", "/README.md")
+        )
+        return next((path for path in paths if path in self._documents), None)
+
+    def read_linked(self) -> None:
+        while self._links:
+            links, self._links = self._links, []
+            for path, where in sorted(links, key=lambda link: not _is_guide(link[0])):
+                readme = name_of(path).startswith("readme")
+                told = where.installing and not where.optional
+                alone = not self._found.installs and not readme
+                guide = _is_guide(path) and where.file == self.done[0]
+                self.read(path, trusted=told or alone or guide, usage=True)
+
+    def read_the_rest(self) -> None:
+        """What nothing links to may be left over from another project. It only fills a gap."""
+        found, layout = self._found, self._found.layout
+        alone, idle = not found.installs, not any(c.kind == "run" for c in found.commands)
+        has_readme = bool(self.done)
+        for path in sorted(nearest(list(self._documents)), key=lambda p: not _is_guide(p)):
+            folder, readme = folder_of(path), name_of(path).startswith("readme")
+            if folder in self._projects or re.match(r"docs?(/|$)", folder.lower()):
+                if not (readme and has_readme):
+                    beside = folder in self._projects and _is_guide(path)
+                    self.read(path, trusted=alone or beside, usage=idle)
+                continue
+            of_a_project = layout.is_project(folder) or (path.count("/") == 1 and not has_readme)
+            if of_a_project and (readme or _is_guide(path)) and not layout.is_side(path):
+                self.read(path, trusted=not has_readme, usage=not has_readme)
+
+
+def _is_guide(path: str) -> bool:
+    parts = path.lower().split("/")
+    return bool(_GUIDE.search(parts[-2 if parts[1:] and parts[-1][:6] == "readme" else -1]))
+
+
+def _read_scripts(
+    found: Findings, own: list[str], projects: list[str], documents: list[str]
+) -> None:
+    """Those that no command calls. They count if the docs name them, or tell nothing else."""
+    alone = not found.installs
+    for path in nearest([path for path in own if _SCRIPT.fullmatch(path.lower())]):
+        folder = folder_of(path)
+        if found.script_reads[path, False] or found.script_reads[path, True]:
+            continue
+        if found.layout.is_side(path) or found.in_other_subproject(path):
+            continue
+        place = Place(path, Trust.ASIDE, optional=True, found="docs")
+        if folder in projects and re.match(r"install|setup|create_env|env", name_of(path)):
+            if alone or any(name_of(path) in found.tree.text(d).lower() for d in documents[:1]):
+                place = replace(place, trust=Trust.DOCS, optional=False, installing=True)
+            else:
+                place = replace(place, trust=Trust.SPARE)
+        if cues.platform_named(re.sub(r"[\W_]", " ", name_of(path))) != "other":
+            start = "." if re.fullmatch(r"scripts?|tools", folder) else folder
+            Shell(found, start, folder).run_file(place)

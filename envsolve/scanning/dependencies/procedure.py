@@ -1,0 +1,57 @@
+"""From every command that was read to the authors' procedure: each step once, in their order."""
+
+from msgspec.structs import replace
+
+from envsolve.project import Command, LocalPackage
+from envsolve.scanning.dependencies.findings import Findings, Trust
+
+MAX_RUNS = 200
+MAX_LEFT = 40  # steps that setup leaves to the user
+_RUNS_OF_A_SCRIPT = 5
+
+
+def commands(found: Findings) -> tuple[Command, ...]:
+    steps = [
+        replace(c, platform="") if found.is_for_any_platform(c.evidence.file) else c
+        for c in found.commands
+    ]
+    # Of the commands that build one thing, the first that is not optional stands.
+    chosen: dict[object, Command] = {}
+    for step in sorted(steps, key=lambda step: (bool(step.platform), step.optional)):
+        general = chosen.get((_subject(step), ""))
+        if not (general and (step.arguments, step.env) == (general.arguments, general.env)):
+            chosen.setdefault((_subject(step), step.platform), step)
+    kept = set(map(id, chosen.values()))
+    result: list[Command] = []
+    for step in (step for step in steps if id(step) in kept):
+        replaced = not step.platform and (_subject(step), "windows") in chosen
+        if _has_room(result, step):
+            result.append(replace(step, platform="linux") if replaced else step)
+    return tuple(result)
+
+
+def _subject(step: Command) -> object:
+    if step.kind == "other":
+        return step.text
+    if step.kind in ("pip", "cmake"):
+        return step.kind, step.path
+    if step.kind == "script":  # `build` and then `install` are two steps
+        return step.kind, step.path, tuple(a for a in step.arguments if not a.startswith("-"))
+    return step.kind, step.path, step.folder, step.arguments
+
+
+def _has_room(steps: list[Command], step: Command) -> bool:
+    alike = [other for other in steps if other.kind == step.kind]
+    if step.kind == "run" and sum(other.path == step.path for other in alike) >= _RUNS_OF_A_SCRIPT:
+        return False
+    return len(alike) < (MAX_LEFT if step.kind == "other" else MAX_RUNS)
+
+
+def local_packages(found: Findings) -> tuple[LocalPackage, ...]:
+    """In the order of installing: dependency files, then docs. A Dockerfile's only if alone."""
+    told = [entry for entry in found.locals if entry[1] <= Trust.DOCS]
+    told = told or [entry for entry in found.locals if entry[1] == Trust.SPARE]
+    packages: dict[str, LocalPackage] = {}
+    for package, _ in sorted(told, key=lambda entry: entry[1]):
+        packages.setdefault(package.path, package)
+    return tuple(packages.values())

@@ -1,0 +1,201 @@
+"""What pip, conda, `setup.py` and `git clone` would install."""
+
+import posixpath
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from msgspec.structs import replace
+
+from envsolve.scanning.dependencies import conda, pip, requirement
+from envsolve.scanning.dependencies.names import normal
+from envsolve.scanning.dependencies.shell.folders import Clone, relative
+from envsolve.scanning.dependencies.shell.invocation import Invocation, split
+from envsolve.scanning.dependencies.shell.state import portable
+
+_NOT_A_PACKAGE = re.compile(
+    r"[${}…]|\.\.\.|^<|xxx|your[_-]|path[/_-]to|^(packages?|dependenc(y|ies))([_-]?names?)?$", re.I
+)
+_LIST = re.compile(r"[^:]*\.(txt|ya?ml)|requirements?", re.I)
+_FOR_SETUP_PY = ("--global-option", "--install-option", "--build-option")
+# The options of setuptools' own commands, which say where to install and not what to build.
+_NOT_A_SWITCH = re.compile(r"--(user|inplace|force|prefix|record|home|verbose|no-deps|parallel)\b")
+
+
+@contextmanager
+def _described(call: Invocation, **fields: Any) -> Iterator[None]:
+    """Give `fields` to each package that is recorded meanwhile."""
+    found = call.state.found
+    before = len(found.packages)
+    yield
+    found.packages[before:] = [
+        replace(mention, requirement=replace(mention.requirement, **fields))
+        for mention in found.packages[before:]
+    ]
+
+
+def pip_install(call: Invocation, words: list[str]) -> None:
+    found, place = call.state.found, call.place
+    options, targets = split(words)
+    # A page of the repo's own wheels says nothing about building it.
+    prebuilt = bool(targets) and all(normal(target) in found.own for target in targets)
+    pages, switches, editable = [], [], []
+    for flag, value in options:
+        if flag in pip.INDEX_OPTIONS and not prebuilt:
+            url = requirement.add_index(found, pip.INDEX_OPTIONS[flag], value, place)
+            pages += [url] if url and pip.INDEX_OPTIONS[flag] == "--find-links" else []
+        elif flag in ("-r", "--requirement", "--requirements"):
+            _name_list(call, value)
+        elif flag in ("-c", "--constraint", "--constraints") and (file := call.find_file(value)):
+            pip.read_constraints(found, replace(place, file=file.path, found="declared"))
+        elif flag == "--torch-backend":
+            found.imply_cuda(value, place)
+        elif flag in ("-e", "--editable"):
+            editable.append(value)
+        elif flag in _FOR_SETUP_PY:
+            switches += value.split()
+        elif flag.startswith(("-C", "--config-setting")) and value.startswith(_FOR_SETUP_PY):
+            switches += value.partition("=")[2].split()
+    switches = list(filter(None, map(portable, switches)))
+    env = call.state.environment(place)
+    with _described(call, env=env, options=tuple(switches), find_links=tuple(pages)):
+        for target in (*editable, *targets):
+            # A path may start with a variable, and a version may end with one: torch==1.9+${CUDA}.
+            if _LIST.fullmatch(target):
+                _name_list(call, target)  # its -r was forgotten
+            elif "/" in target or not _NOT_A_PACKAGE.search(target.partition("+")[0]):
+                _install(call, target.rstrip(","), target in editable, switches)
+            elif versioned := re.match(r"([a-z][\w.-]*)[<>=~]=", target):
+                requirement.add(found, versioned[1], place)  # its version is a placeholder
+            elif target.startswith(("$", "{")):
+                _install(call, target, target in editable, switches)
+    found.count_install(place)
+
+
+def _install(call: Invocation, target: str, editable: bool, switches: list[str]) -> None:
+    found, place, folders = call.state.found, call.place, call.state.folders
+    written = re.sub(r"\[.*|[<>=]=.*", "", target)
+    remote = "://" in target or "@" in target
+    is_path = not remote and (editable or bool(re.search(r"^[.$]|[/\\]", written)))
+    local = None if remote else folders.find(written, found.layout.is_project)
+    before, folder = len(found.locals), "."
+    if local and (is_path or local.path in found.layout.submodules):
+        found.install_folder(local.path, place, editable=editable)
+        found.select_extras(local.path, target, place)
+        folder = local.folder
+    elif not (is_path and not written.endswith(".whl") and from_clone(call, written, editable)):
+        base = relative(folders.cwd) or "."
+        requirement.add(found, target, place, base, editable=editable)
+    for package, _ in found.locals[before:]:
+        call.add(
+            kind="pip", path=package.path, folder=folder, editable=editable, arguments=switches
+        )
+
+
+def from_clone(call: Invocation, written: str, editable: bool) -> bool:
+    """Record the package in that folder of a clone. False if the folder is in none."""
+    if not (inside := call.state.folders.clone_at(written)):
+        return False
+    found, (clone, folder) = call.state.found, inside
+    clone.used = True
+    if not clone.url:
+        call.leave("outside")
+        return True
+    if clone.step in found.commands:
+        found.commands.remove(clone.step)
+    fragment = f"#subdirectory={folder}" if folder else ""
+    url = f"git+{clone.url}{clone.ref and '@'}{clone.ref}{fragment}"
+    requirement.add(found, url, call.place, editable=editable)
+    found.count_install(call.place)
+    return True
+
+
+def setup_script(call: Invocation, written: str, arguments: list[str]) -> None:
+    """`python setup.py install`, or a script of another name that builds something."""
+    found = call.state.found
+    editable = "install" not in arguments and "bdist_wheel" not in arguments
+    script = call.state.folders.find(
+        written, lambda path: path in found.tree or found.layout.is_absent(path)
+    )
+    if script is None:
+        switches = (a for a in arguments if a.startswith("--") and not _NOT_A_SWITCH.match(a))
+        options = tuple(filter(None, map(portable, switches)))
+        with _described(call, env=call.state.environment(call.place), options=options):
+            if not from_clone(call, posixpath.dirname(written) or ".", "develop" in arguments):
+                call.leave("outside")
+        return
+    kept = filter(None, map(portable, arguments))
+    call.add(kind="script", path=script.path, folder=script.folder, arguments=kept)
+    folder, _, name = script.path.rpartition("/")
+    if name == "setup.py" and {"install", "develop", "--inplace", "bdist_wheel"} & set(arguments):
+        found.install_folder(folder or ".", call.place, editable=editable)
+        found.select_extras(folder or ".", "", call.place)
+
+
+def conda_install(call: Invocation, words: list[str]) -> None:
+    found = call.state.found
+    options, packages = split(words)
+    channels = [value for flag, value in options if flag in ("-c", "--channel")]
+    for channel in channels:
+        conda.add_channel(found, channel, call.place)
+    for flag, value in options:
+        if flag in ("-f", "--file"):
+            _name_list(call, value)
+    if "cpuonly" not in packages:
+        for package in packages:
+            if not _NOT_A_PACKAGE.search(package):
+                conda.add(found, package, call.place, channels=channels)
+        found.count_install(call.place)
+
+
+def _name_list(call: Invocation, written: str) -> None:
+    inside = call.state.folders.clone_at(written)
+    file = call.find_file(written)
+    if not file and inside and inside[0].used:  # the docs went back to the repo without a word
+        file = call.find_file(f"/{written}")
+    if file:
+        call.state.found.mentioned.append((file.path, call.place))
+
+
+def git(call: Invocation, words: list[str]) -> None:
+    folders, where = call.state.folders, "."
+    if words[:1] == ["-C"] and words[1:]:
+        where, words = words[1], words[2:]
+    match words:
+        case ["clone", *rest]:
+            _clone(call, rest)
+        case ["lfs", "pull" | "clone" | "fetch", *_]:
+            call.leave("download")
+        case ["checkout" | "switch" | "reset", *rest]:
+            refs = [word for word in rest if not word.startswith("-")]
+            refs = refs[-1:] if {"-b", "-c"} & set(rest[:1]) else refs[:1]
+            inside = folders.clone_at(where)
+            if inside and refs and "--" not in rest and re.fullmatch(r"\w[\w./+-]*", refs[0]):
+                inside[0].ref = re.sub(r"^(refs/)?tags/|^origin/", "", refs[0])
+        case ["apply" | "am" | "cherry-pick", *_]:
+            call.leave("unknown")
+
+
+def _clone(call: Invocation, words: list[str]) -> None:
+    found, folders, layout = call.state.found, call.state.folders, call.state.found.layout
+    options, arguments = split(words)
+    if not arguments:
+        return
+    url = arguments[0].rstrip("/")
+    name = re.split("[/:]", url)[-1].removesuffix(".git")
+    target = arguments[1] if arguments[1:] else name
+    inside = relative(folders.exact(target))
+    if inside in layout.submodules or (inside != name and inside and layout.is_project(inside)):
+        return  # the repo holds it already
+    if found.is_named(name) or not re.match(r"\w[\w+]*://|git@", url):
+        folders.own_clone, found.knows_its_url = posixpath.basename(target.rstrip("/")), True
+        return
+    # Instructions start by cloning their own repo, whatever its folder is called here.
+    first = not (found.knows_its_url or folders.clones or found.locals or call.state.script != "$0")
+    ref = next((value for flag, value in options if flag in ("-b", "--branch")), "")
+    clone = Clone(
+        url, ref, maybe_own=first and not found.is_package(url) and "/" not in (inside or "")
+    )
+    clone.step = None if clone.maybe_own else call.leave("outside")
+    folders.add_clone(target, clone)

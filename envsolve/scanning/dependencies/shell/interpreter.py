@@ -1,0 +1,327 @@
+"""The control flow of a user who types the commands of one file in order.
+
+A branch that would not be taken still tells what the authors offer: it is followed too, in a
+subshell, and what it installs is optional.
+"""
+
+import posixpath
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from fnmatch import fnmatchcase
+from typing import Any
+
+from msgspec.structs import replace
+
+from envsolve.scanning.dependencies import cues
+from envsolve.scanning.dependencies.findings import Findings, Place, Trust
+from envsolve.scanning.dependencies.layout import folder_of
+from envsolve.scanning.dependencies.shell import makefile, programs, syntax
+from envsolve.scanning.dependencies.shell.conditions import Verdict, both, either, judge
+from envsolve.scanning.dependencies.shell.folders import Folders, absolute, relative
+from envsolve.scanning.dependencies.shell.invocation import Invocation, unwrapped
+from envsolve.scanning.dependencies.shell.state import State
+from envsolve.scanning.dependencies.shell.syntax import Branches, Chain, Group, Loop, Node, Simple
+
+MAX_STEPS = 20_000  # for one file with all that it calls
+_MAX_DEPTH = 4  # of scripts and functions
+_MAX_ROUNDS = 50
+_MAX_READS = 3  # of one script: docs call a wrapper once for each experiment
+_ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)(\+?)=(.*)", re.S)
+_DECLARING = ("export", "set", "SET", "local", "declare", "readonly")
+_SHELLS = ("bash", "sh", "zsh", "source", ".")
+_SCRIPT = re.compile(r".*\.(sh|bash|slurm|sbatch|bat|cmd|ps1)", re.I)
+_INSTALLS = re.compile(r"\b(pip3?|conda|mamba) (install|create|env)|setup\.py")
+
+
+class _Break(Exception):
+    pass
+
+
+class _TooLong(Exception):
+    pass
+
+
+class Shell:
+    def __init__(self, found: Findings, start: str = ".", home: str = ".") -> None:
+        """`start` is the working folder, and `home` that of the file which holds the commands."""
+        self._found = found
+        self.state = State(found, Folders(found.layout, start, home))
+        self._functions: dict[str, Group] = {}
+        self._overrides: dict[str, Any] = {}  # what the enclosing branches change in each place
+        self._seen: set[Group] = set()
+        self._steps = self._depth = 0
+        self._only_commands = False  # whether a line that is not understood is one too
+
+    def run(self, lines: list[tuple[str, Place]]) -> None:
+        """One block of commands."""
+        self.state.folders.new_block()
+        self._only_commands = len(lines) > 1 and any(_INSTALLS.search(t) for t, _ in lines)
+        with self._limited(lines[0][1]):
+            self._node(syntax.parse(lines))
+
+    def run_file(self, place: Place) -> None:
+        """A script that nothing is known to call."""
+        with self._limited(place):
+            self._script(place, None)
+
+    @contextmanager
+    def _limited(self, place: Place) -> Iterator[None]:
+        warned = self._steps > MAX_STEPS
+        try:
+            with suppress(_Break):
+                yield
+        except (_TooLong, RecursionError):
+            if not warned:
+                self._found.warn(place, f"not read to its end: it takes over {MAX_STEPS:,} steps")
+
+    @contextmanager
+    def _scope(self, *, subshell: bool = False, **overrides: Any) -> Iterator[None]:
+        before = self.state, self._overrides, self._only_commands
+        self.state = self.state.fork() if subshell else self.state
+        self._overrides = self._overrides | overrides
+        try:
+            yield
+        finally:
+            self.state, self._overrides, self._only_commands = before
+
+    def _node(self, node: Node) -> Verdict:
+        self._steps += 1
+        if self._steps > MAX_STEPS:
+            raise _TooLong
+        verdict = Verdict.MAYBE
+        match node:
+            case Simple():
+                verdict = self._simple(node)
+            case Chain():
+                verdict = self._chain(node)
+            case Branches():
+                self._branches(node)
+            case Loop():
+                with suppress(_Break):
+                    for _ in self._rounds(node.head):
+                        self._node(node.body)
+            case Group(function=""):
+                with self._scope(subshell=node.subshell):
+                    for inner in node.nodes:
+                        verdict = self._node(inner)
+            case Group():
+                self._functions[node.function] = Group(node.nodes)
+        return verdict
+
+    def _aside(self, node: Node, verdict: Verdict) -> None:
+        """Follow what is not taken on Linux with the authors' own choices."""
+        if verdict == Verdict.NEVER or node in self._seen:
+            return
+        self._seen |= {node} if isinstance(node, Group) else set()
+        spare: dict[str, Any] = {"optional": True, "trust": Trust.ASIDE, "installing": False}
+        overrides = {"platform": "windows"} if verdict == Verdict.WINDOWS else spare
+        with self._scope(subshell=True, **overrides), suppress(_Break):
+            self._node(node)
+
+    def _chain(self, chain: Chain) -> Verdict:
+        steps = [node for _, node in chain.links if isinstance(node, Simple) and node.words]
+        if any(op == "|" for op, _ in chain.links) and steps and self._is_piped_script(steps):
+            text = " | ".join(" ".join(step.words) for step in steps)
+            Invocation(self.state, [], self._place(steps[0]), text).leave("download")
+            return Verdict.MAYBE
+        verdict, before = Verdict.YES, self._found.installs
+        for operator, node in chain.links:
+            gate = verdict
+            if operator == "||":  # after a step, it is that step's fallback
+                gate = Verdict.NO if self._found.installs > before else verdict.negated()
+            if operator == "|":
+                verdict = Verdict.MAYBE
+            elif gate in (Verdict.YES, Verdict.MAYBE):
+                verdict = (either if operator == "||" else both)([verdict, self._node(node)])
+            else:
+                self._aside(node, gate)
+        return verdict
+
+    @staticmethod
+    def _is_piped_script(steps: list[Simple]) -> bool:
+        programs = [word for step in steps for word in step.words[:2]]
+        return programs[0] in ("curl", "wget") and not {"sh", "bash", "python"}.isdisjoint(programs)
+
+    def _branches(self, node: Branches) -> None:
+        """Where no test decides, the first branch that installs something is the authors'."""
+        verdicts = [self._node(test) if test else None for test, _ in node.arms]
+        undecided = Verdict.MAYBE in verdicts and Verdict.YES not in verdicts
+        taken = False
+        for verdict, (_, body) in zip(verdicts, node.arms, strict=True):
+            verdict = verdict or (Verdict.MAYBE if undecided else Verdict.YES)
+            if verdict == Verdict.YES and not taken:
+                taken = True
+                self._node(body)
+            elif verdict == Verdict.MAYBE and undecided and not taken:
+                before, state = self._found.installs, self.state
+                self.state = state.fork()
+                with suppress(_Break):
+                    self._node(body)
+                if taken := self._found.installs > before:
+                    vars(state).update(vars(self.state))
+                self.state = state
+            else:
+                self._aside(body, verdict)
+
+    def _rounds(self, head: Simple) -> Iterator[None]:
+        keyword, *rest = head.words
+        if keyword == "for" and rest:
+            words = [w for word in rest[2:] for w in self.state.expand(word)]
+            for value in [m for w in words for m in self._matches(w)][:_MAX_ROUNDS] or ["$_"]:
+                self.state.assign(rest[0], value, None)
+                yield
+            return
+        for _ in range(_MAX_ROUNDS):  # these loops read a script's arguments, until none is left
+            arguments = self.state.arguments
+            if keyword == "while" and judge(self.state, rest) == Verdict.NO:
+                return
+            yield
+            if self.state.arguments == arguments:
+                return
+
+    def _matches(self, word: str) -> list[str]:
+        """The repo's files and folders that a pattern stands for."""
+        pattern = relative(self.state.folders.exact(word))
+        if not pattern or not 0 < pattern.count("*") < 4:
+            return [word]
+        layout = self._found.layout
+        paths = sorted(layout.folders if word.endswith("/") else {*layout.folders, *layout.files})
+        level = (p for p in paths if p.count("/") == pattern.count("/") and p != ".")
+        found = (absolute(path) for path in level if fnmatchcase(path, pattern))
+        cwd = self.state.folders.cwd
+        return [path if word[0] == "/" else posixpath.relpath(path, cwd) for path in found] or [
+            word
+        ]
+
+    def _place(self, node: Simple) -> Place:
+        return replace(node.place, **self._overrides)
+
+    def _simple(self, node: Simple) -> Verdict:
+        place, written = self._place(node), list(node.words)
+        if place.platform == "other" or not written:
+            return Verdict.MAYBE
+        if verdict := judge(self.state, written):
+            return verdict
+        keyword = written.pop(0) if written[0] in _DECLARING and written[1:2] != ["--"] else ""
+        count = next((i for i, w in enumerate(written) if not _ASSIGNMENT.fullmatch(w)), None)
+        if keyword or count is None:
+            self._assign(written, place, exported=keyword.lower() in ("export", "set"))
+            return Verdict.MAYBE
+        words = [field for word in written[count:] for field in self.state.expand(word)]
+        inline, words = unwrapped(words)
+        if words and not self._builtin(words, place):
+            with self._scope(subshell=bool(count or inline)):
+                self._assign([*written[:count], *inline], place, exported=True, inline=True)
+                self._program(Invocation(self.state, words, place, " ".join(node.words)))
+        return Verdict.MAYBE
+
+    def _assign(
+        self, written: Iterable[str], place: Place, *, exported: bool, inline: bool = False
+    ) -> None:
+        state = self.state
+        for word in written:
+            name, value = word, state.variables.get(word)
+            if match := _ASSIGNMENT.fullmatch(word):
+                name, listed = match[1], re.fullmatch(r"\((.*)\)", match[3], re.S)
+                value = " ".join(state.expand_line(listed[1])) if listed else state.text(match[3])
+                if match[2]:
+                    value = state.variables.get(name, "") + " " * bool(listed) + value
+            if value is not None:
+                state.assign(name, value, place if exported or name == "PYTHONPATH" else None)
+                if name == "PYTHONPATH" and not inline and place.lasting:
+                    self._found.python_path += state.python_path(value)
+
+    def _builtin(self, words: list[str], place: Place) -> bool:
+        state = self.state
+        match words:
+            case ["cd" | "pushd", *rest]:
+                paths = [word for word in rest if word == "-" or not re.match("-|/d$", word)]
+                state.folders.change(paths[0] if paths else "~", push=words[0] == "pushd")
+            case ["popd", *_]:
+                state.folders.pop()
+            case ["break", *_]:
+                raise _Break
+            case ["shift", *count] if state.arguments:
+                state.arguments = state.arguments[2 if count == ["2"] else 1 :]
+            case ["eval", "set", "--", *_] if state.arguments is not None:
+                state.arguments = [*state.arguments, "--"]  # as getopt leaves them
+            case ["unset", *names]:
+                state.exported = {n: p for n, p in state.exported.items() if n not in names}
+            case ["echo", line] if line.startswith("export PYTHONPATH="):  # into ~/.bashrc
+                self._assign([line.removeprefix("export ")], place, exported=True)
+            case [name, *arguments] if name in self._functions and self._depth < _MAX_DEPTH:
+                with self._called(arguments):
+                    self._node(self._functions[name])
+            case _:
+                return False
+        return True
+
+    @contextmanager
+    def _called(self, arguments: list[str] | None) -> Iterator[None]:
+        state = self.state
+        before = state.arguments, state.script, state.folders.home, self._depth
+        state.arguments, self._depth = arguments, self._depth + 1
+        try:
+            yield
+        finally:
+            state.arguments, state.script, state.folders.home, self._depth = before
+
+    def _program(self, call: Invocation) -> None:
+        first, *rest = call.words
+        if first in _SHELLS and rest[:1] == ["-c"]:
+            self._lines([(call.place.line, " ".join(rest[1:2]))], call.place, subshell=True)
+        elif first in _SHELLS or _SCRIPT.fullmatch(first):
+            at = next((i for i, w in enumerate(rest) if w[0] != "-"), 0) if first in _SHELLS else -1
+            self._call_script(call, call.words[at + 1 :], sourced=first in ("source", "."))
+        elif call.program in ("make", "gmake"):
+            recipe = makefile.read(call)
+            if recipe and self._depth < _MAX_DEPTH:
+                for number, line in recipe.lines:
+                    with self._scope(subshell=True), self._called([]):
+                        self.state.folders.cwd = absolute(recipe.folder)
+                        self._lines(
+                            [(number, line)], replace(call.place, file=recipe.file, lasting=False)
+                        )
+        else:
+            programs.record(call, is_command=self._only_commands)
+
+    def _call_script(self, call: Invocation, words: list[str], *, sourced: bool) -> None:
+        script = call.find_file(words[0]) if words else None
+        if words and cues.downloads(posixpath.basename(words[0])):
+            call.leave("download")
+        elif script and self._depth < _MAX_DEPTH:
+            with self._scope(subshell=not sourced):
+                self.state.folders.cwd = absolute(script.folder)
+                # What a script exports stays with the user only if it is sourced.
+                lasting = call.place.lasting and sourced
+                self._script(replace(call.place, file=script.path, lasting=lasting), words[1:])
+        elif words and _SCRIPT.fullmatch(words[0]) and "conda" not in words[0].lower():
+            call.leave("unknown")
+
+    def _script(self, place: Place, arguments: list[str] | None) -> None:
+        reads = self._found.script_reads
+        reads[place.file, place.optional] += 1
+        if reads[place.file, place.optional] > _MAX_READS:
+            return
+        if place.file.lower().endswith((".bat", ".cmd", ".ps1")):
+            place = replace(place, platform="windows")
+        lines = syntax.script_lines(self._found.tree.text(place.file))
+        with self._called(arguments), self._scope():
+            self.state.script, self.state.folders.home = absolute(place.file), folder_of(place.file)
+            self._only_commands = True
+            self._lines(lines, place)
+
+    def _lines(
+        self, lines: Iterable[tuple[int, str]], place: Place, *, subshell: bool = False
+    ) -> None:
+        placed, optional = [], False
+        for number, line in lines:
+            if not line or line.startswith("#"):
+                optional = bool(line) and "optional" in line.lower()
+            else:
+                placed.append(
+                    (line, replace(place, line=number, optional=place.optional or optional))
+                )
+        with self._scope(subshell=subshell), suppress(_Break):
+            self._node(syntax.parse(placed))

@@ -1,0 +1,113 @@
+"""One command with its words expanded, and how it becomes a step of the procedure."""
+
+import posixpath
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from envsolve.project import Command
+from envsolve.scanning.dependencies.findings import Place
+from envsolve.scanning.dependencies.shell.folders import REPO, Found
+from envsolve.scanning.dependencies.shell.state import State
+
+# Programs that only start another one, whose own options are skipped.
+_WRAPPER = re.compile(
+    r"sudo|time|env|nohup|exec|call|then|do|else|[-*$]|xvfb-run|srun|sbatch|mpirun|mpiexec"
+    r"|horovodrun|taskset|numactl"
+)
+_RUNNERS = ("uv", "poetry", "pixi", "pdm", "pipenv", "conda")  # as in `uv run`
+_STARTED = re.compile(
+    r"(.*/)?(python[\d.]*|pip3?|conda|bash|sh|torchrun|deepspeed|accelerate|mim)|.*\.(py|sh|slurm)"
+)
+_END_OF_COMMAND = re.compile(r"#.*|\(.*|and|or|to|then|if|with|for|in|is|from|will|the|all|as|via")
+# The options of pip, uv, conda, mamba and `git clone` whose value must not be taken for a package.
+_TAKES_VALUE = re.compile(
+    r"-[rcefinptbCPjo]|--(requirements?|(build-)?constraints?|editable|find-links?|name|prefix"
+    r"|(extra-|default-)?index(-url)?|channel(-priority|-alias)?|file|target|root(-prefix)?|src"
+    r"|trusted-host|(no|only)-binary|(global|install|build)-option|python(-version|-platform)?"
+    r"|config-settings?(-package)?|(default-)?timeout|(resume-)?retries|cache-dir|proxy|platform"
+    r"|(upgrade|index|fork)-strategy|use-(feature|deprecated)|progress-bar|log(-level)?|abi"
+    r"|implementation|(client-)?cert|(exists|root-user)-action|report|group|keyring-provider"
+    r"|uploaded-prior-to|all-releases|only-final|torch-backend|extra|overrides?|excludes|resolution"
+    r"|prerelease|link-mode|exclude-newer|allow-insecure-host|directory|project|config-file"
+    r"|(upgrade|reinstall|refresh|no-build-isolation|exclude-newer)-package|solver|clone|subdir"
+    r"|revision|repodata-fn|experimental|rc-file|ssl-verify|branch|depth|jobs|origin|filter)"
+)
+_MAX_TEXT_CHARS = 200
+
+
+@dataclass
+class Invocation:
+    state: State
+    words: list[str]
+    place: Place
+    text: str
+
+    @property
+    def program(self) -> str:
+        """Without its folder and version: `pip` for `/usr/bin/pip3.8`."""
+        name = posixpath.basename(self.words[0].replace("\\", "/"))[:40].lower()
+        name = re.sub(r"^\$(python|pip)\w*$|^py$", lambda m: m[1] or "python", name)
+        return re.sub(r"-?[\d.]*(\.exe)?$", "", name)
+
+    def find_file(self, written: str) -> Found | None:
+        return self.state.folders.find(written, self.state.found.tree.__contains__)
+
+    def add(self, **fields: Any) -> Command:
+        """Record it as a step."""
+        found, place = self.state.found, self.place
+        text = re.sub(r"(?<=://)[^/\s]*@|(?<=\w)\?\S+", "", self.text)[:_MAX_TEXT_CHARS]
+        arguments = (word.replace(REPO, "{repo}") for word in fields.pop("arguments", ()))
+        fields.setdefault("optional", place.optional)
+        command = Command(
+            **fields,
+            arguments=tuple(word for word in arguments if word.isprintable()),
+            env=self.state.environment(place),
+            platform="windows" if place.platform == "windows" else "",
+            text="".join(filter(str.isprintable, text)),
+            evidence=place.evidence,
+        )
+        found.commands.append(command)
+        if command.kind not in ("run", "other"):
+            found.count_install(place)
+        return command
+
+    def leave(self, reason: str) -> Command | None:
+        """Record a step that setup leaves to the user, if it is one of installing."""
+        return self.add(kind="other", reason=reason) if self.place.installing else None
+
+
+def unwrapped(words: list[str]) -> tuple[list[str], list[str]]:
+    """The variables given to `env` and its like, and the command that they start."""
+    inline = []
+    while words:
+        if re.match(r"\w+=", words[0]):
+            inline.append(f"{words[0].partition('=')[0]}='{words[0].partition('=')[2]}'")
+            words = words[1:]
+        elif _WRAPPER.fullmatch(words[0]) or (words[1:2] == ["run"] and words[0] in _RUNNERS):
+            at = next((i for i, w in enumerate(words) if i and _STARTED.fullmatch(w)), 0)
+            if words[0] == "sudo" and not at:
+                break
+            inline += [word for word in words[1:at] if re.fullmatch(r"\w+=[\w.,/]+", word)]
+            words = words[at or 1 :]
+        else:
+            break
+    return inline, words
+
+
+def split(words: list[str]) -> tuple[list[tuple[str, str]], list[str]]:
+    """A command's options with their values, and its other arguments."""
+    options, arguments = [], []
+    remaining = iter(words)
+    for word in remaining:
+        if _END_OF_COMMAND.fullmatch(word) or word.isdigit() or not word.isascii():
+            break
+        flag, assigns, value = word.partition("=")
+        # Short options may be run together, and the last one's value with them: `-Ue.`
+        if short := re.fullmatch(r"-[UIvqy]*([cefinr])=?(.*)", word):
+            flag, assigns, value = f"-{short[1]}", short[2], short[2]
+        if not word.startswith("-"):
+            arguments.append(word)
+        elif _TAKES_VALUE.fullmatch(flag):
+            options.append((flag, value if assigns else next(remaining, "")))
+    return options, arguments

@@ -1,0 +1,204 @@
+"""What kind of step a command is: it installs, it builds, it starts a script, or it is left."""
+
+import posixpath
+import re
+from itertools import pairwise
+
+from envsolve.scanning.dependencies import cues
+from envsolve.scanning.dependencies.shell import installers
+from envsolve.scanning.dependencies.shell.folders import REPO, relative
+from envsolve.scanning.dependencies.shell.invocation import Invocation
+from envsolve.scanning.dependencies.shell.state import portable
+
+_CONDA_VERBS = {"install", "create", "update"}
+_SETUP_VERBS = {"install", "develop", "build", "build_ext", "bdist_wheel"}
+_BUILD_SCRIPT = re.compile(r"\b(setup|create_extension|cythonize) ?\(")
+_LAUNCHER = re.compile(
+    r"torchrun|deepspeed|accelerate|colossalai|streamlit|gradio|ipython|torchpack|fabric"
+    r"|(torch\.distributed|accelerate|deepspeed|multiproc|pdb|ipdb|cProfile)\b.*"
+)
+_COMPILERS = ("nvcc", "g++", "gcc", "cc", "c++", "$nvcc", "$cxx", "$cc")
+_SYSTEM = re.compile(r"sudo|apt(-get)?|yum|dnf|dpkg|pacman|zypper|choco|winget|snap|module")
+_UNPACK = ("tar", "unzip", "7z", "unrar")
+_DOWNLOAD = re.compile(r"wget|curl|gdown|aria2c|huggingface-cli|hf|kaggle|aws|gsutil|modelscope")
+# These leave nothing that the paper's code needs, or setup has its own way to do them.
+_HARMLESS = re.compile(
+    r"echo|printf|ls|cat|pwd|rm|which|command|type|set|exit|return|read|sleep|wait|trap|shift|eval"
+    r"|chmod|clear|date|true|false|continue|activate|deactivate|virtualenv|pyenv|workon|brew|open"
+    r"|(nvidia-|rocm-)\w+|docker.*|singularity|apptainer|pytest|jupyter|tensorboard|wandb|pre-commit"
+    r"|fi|done|esac|grep|ulimit|rem|pause|getopts|tree|alias|touch|find|usage|ninja|pipenv|pixi"
+)
+_ENGLISH = re.compile(
+    r"an?|the|to|and|or|is|are|you|we|of|for|if|in|on|with|.*[,:]|[<>=]=?|\d[\d.]*\+?"
+)
+
+
+def record(call: Invocation, *, is_command: bool) -> None:
+    """`is_command` says that the line is surely no prose, even if its program is unknown."""
+    program, rest = call.program, call.words[1:]
+    match [program, *rest]:
+        case ["python", *_]:
+            _python(call, rest)
+        case ["pip" | "mim" | "uv" | "poetry" | "pdm", *_]:
+            _installer(call, program, rest)
+        case ["conda", "develop", path]:
+            call.state.found.python_path += call.state.python_path(path)
+        case ["conda" | "mamba" | "micromamba", *_]:
+            if _CONDA_VERBS & set(rest[:2]):
+                installers.conda_install(call, rest[1 if rest[0] in _CONDA_VERBS else 2 :])
+        case ["git", *_]:
+            installers.git(call, rest)
+        case ["cmake", *_]:
+            _cmake(call, rest)
+        case ["mkdir", *_]:
+            call.state.folders.made.update(map(call.state.folders.exact, rest))
+        case ["cp" | "mv" | "ln", *_]:
+            _copy(call, [word for word in rest if not word.startswith("-")])
+        case _ if program in _COMPILERS:
+            _compile(call)
+        case _ if program.endswith(".py") and (
+            call.words[0][:2] == "./" or any(w[0] == "-" for w in rest)
+        ):
+            _script(call, call.words[0], rest)
+        case _ if _LAUNCHER.fullmatch(program):
+            _launch(call, rest)
+        case _ if _SYSTEM.fullmatch(program):
+            call.leave("system")
+        case _ if _DOWNLOAD.fullmatch(program) or program in _UNPACK:
+            call.state.folders.unpacked |= program in _UNPACK
+            call.leave("download")
+        case _ if call.words[0] in call.state.found.console_scripts:
+            _module(call, call.state.found.console_scripts[call.words[0]], rest)
+        case _ if is_command and rest and not _HARMLESS.fullmatch(program):
+            if re.fullmatch(r"[a-z./][\w./-]*", call.words[0]) and not _is_prose(call):
+                call.leave("unknown")
+
+
+def _is_prose(call: Invocation) -> bool:
+    return not call.find_file(call.words[0]) and any(map(_ENGLISH.fullmatch, call.words[:4]))
+
+
+def _installer(call: Invocation, program: str, words: list[str]) -> None:
+    if program in ("poetry", "pdm", "uv") and words[:1] in (["install"], ["sync"]):
+        extras = [b for a, b in pairwise(words) if a in ("--extra", "-E")]
+        installers.pip_install(call, ["-e", f".[{','.join(extras)}]"])
+    elif verb := next((word for word in words[:3] if word in ("install", "add")), None):
+        installers.pip_install(call, words[words.index(verb) + 1 :])
+
+
+def _python(call: Invocation, words: list[str]) -> None:
+    while words and words[0].startswith("-") and words[0][:2] not in ("-m", "-c"):
+        words = words[2 if words[0] in ("-W", "-X") else 1 :]
+    match words:
+        case ["-m", "pip" | "mim" | "uv" as program, *rest]:
+            _installer(call, program, rest)
+        case ["-m", module, *rest] if _LAUNCHER.fullmatch(module):
+            _launch(call, rest)
+        case ["-m", module, *rest]:
+            _module(call, module, rest)
+        case [file, *rest] if file.endswith(".py"):
+            _script(call, file, rest)
+
+
+def _launch(call: Invocation, words: list[str]) -> None:
+    for at, word in enumerate(words):
+        if word.endswith(".py") and not word.startswith("-"):
+            return _script(call, word, words[at + 1 :])
+        if word in ("-m", "--module") and words[at + 1 :]:
+            return _module(call, words[at + 1], words[at + 2 :])
+    return None
+
+
+def _module(call: Invocation, module: str, arguments: list[str]) -> None:
+    stem = module.removesuffix(".py").replace(".", "/")
+    for written in (f"{stem}.py", f"{stem}/__main__.py"):
+        file = call.find_file(written)
+        if file and f"/{file.path}".endswith(f"/{written}"):
+            return _run(call, file.path, file.folder, arguments, module)
+    if "download" in arguments[:1] or cues.downloads(module):
+        call.leave("download")
+    return None
+
+
+def _script(call: Invocation, written: str, arguments: list[str]) -> None:
+    file, name = call.find_file(written), posixpath.basename(written)
+    text = call.state.found.tree.text(file.path) if file else ""
+    builds = re.search("setup|build|compile|install", name) and _BUILD_SCRIPT.search(text)
+    if (
+        _SETUP_VERBS & set(arguments) and (name.startswith("setup") or _BUILD_SCRIPT.search(text))
+    ) or (builds and name != "setup.py"):
+        installers.setup_script(call, written, arguments)
+    elif cues.downloads(name):
+        call.leave("download")
+    elif file and name != "setup.py":
+        _run(call, file.path, file.folder, arguments)
+    elif not file:
+        call.leave("outside")
+
+
+def _run(call: Invocation, path: str, folder: str, arguments: list[str], module: str = "") -> None:
+    optional = not call.place.usage
+    call.add(
+        kind="run", path=path, folder=folder, arguments=arguments, module=module, optional=optional
+    )
+
+
+def _cmake(call: Invocation, words: list[str]) -> None:
+    folders, found = call.state.folders, call.state.found
+    if not words or words[0] in ("--build", "--install", "--version", "-E"):
+        return
+    joined = re.sub(r"(^|\0)(-[SBDGAT])\0", r"\1\2", "\0".join(words)).split("\0")
+    given = {word[:2]: word[2:] for word in joined if word.startswith(("-S", "-B"))}
+    source = given.get("-S") or next((word for word in joined if not word.startswith("-")), ".")
+    build = folders.exact(given.get("-B", "."))
+    found.configured.add(build)
+    top = folders.find(
+        f"{source}/CMakeLists.txt", lambda p: p in found.tree or found.layout.is_absent(p)
+    )
+    if top:
+        options = filter(None, (portable(word) for word in joined if word.startswith("-D")))
+        path, folder = posixpath.dirname(top.path) or ".", relative(build)
+        inside = folder and top.path == relative(folders.exact(f"{source}/CMakeLists.txt"))
+        folder = folder if folder and inside else posixpath.normpath(f"{path}/build")
+        call.add(kind="cmake", path=path, folder=folder, arguments=options)
+    else:
+        leave_outside(call)
+
+
+def leave_outside(call: Invocation) -> None:
+    """A build in another repo's clone, or in a folder that the repo does not have."""
+    if inside := call.state.folders.clone_at("."):
+        inside[0].used = True
+    call.leave("outside")
+
+
+def _compile(call: Invocation) -> None:
+    sources = [word for word in call.words[1:] if re.search(r"\.(cu|c|cc|cpp|o)$", word)]
+    folder = relative(call.state.folders.cwd)
+    if not sources:
+        return  # it asks for the version
+    if (file := call.find_file(sources[-1])) and REPO not in sources[-1]:
+        folder = file.folder
+    if folder and not any("$" in word for word in call.words[1:]):
+        arguments = [call.program.lstrip("$").replace("cxx", "c++"), *call.words[1:]]
+        call.add(kind="compile", path=call.place.file, folder=folder, arguments=arguments)
+    else:
+        call.leave("unknown")
+
+
+def _copy(call: Invocation, paths: list[str]) -> None:
+    """A copy of the repo's code, made to build or to run in, stands for that code."""
+    folders = call.state.folders
+    if len(paths) < 2:
+        return
+    *sources, target = paths
+    source = relative(folders.exact(sources[0]))
+    layout = call.state.found.layout
+    is_new = not folders.clone_at(target) and relative(folders.exact(target)) not in layout.folders
+    if call.program == "cp" and source and is_new and sources[1:]:
+        folders.add_copy(target, posixpath.dirname(source) or ".")
+    elif call.program == "cp" and source in layout.folders and is_new:
+        within = target.endswith("/") or folders.exact(target) in folders.made
+        folders.add_copy(f"{target}/{posixpath.basename(source)}" if within else target, source)
+    else:
+        call.leave("unknown")
