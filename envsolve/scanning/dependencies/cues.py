@@ -26,6 +26,7 @@ _MAX_LABEL_WORDS = 5
 _OPTIONAL = re.compile(
     r"optional|(^|[.,;:(] ?)\W*(if (you|your|the|it|there|using|needed)\b|to use)"
     r"|\bif you (also )?(want|need|wish|plan|intend|would|'d|encounter|meet|face|get|see|run into)"
+    r"\b(?! and|\W*$)"
     r"|^\W*(or\b|alternatively|otherwise)|in case|\bfor (develop\w+|visuali[sz]ation|testing)"
     r"|only (needed|required|necessary|for)|可选"
 )

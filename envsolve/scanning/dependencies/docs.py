@@ -60,7 +60,9 @@ class Reader:
         self._found, self._place = found, place
         self._guide, self._main = guide, main
         folder = folder_of(place.file)
-        self._shell = Shell(found, folder if main else ".", folder)
+        self._shell = Shell(
+            found, folder if main else ".", "." if re.match("docs?\\b", folder) else folder
+        )
         self._headings: list[_Scope] = []
         self._items: list[_Scope] = []  # those that the present line is indented under
         self._lead = _Scope()  # the sentence that introduces the present list or block

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from envsolve.project import Requirement
 from envsolve.scanning.dependencies import specs
 from envsolve.scanning.dependencies.findings import WINDOWS, Extra, Findings, Mention, Trust
-from envsolve.scanning.dependencies.imports import Import, Need
+from envsolve.scanning.dependencies.imports import Import
 from envsolve.scanning.dependencies.names import letters, normal
 from envsolve.specs import overlap
 
@@ -153,20 +153,14 @@ def _with_imports(
     for module, use in sorted(imports.items()):
         known = names.by_module.get(module)
         at = providers.get(known.name if known else letters(module))
-        needed = use.need <= (Need.SOMETIMES if known and not known.heavy else Need.ALWAYS)
         if module == "torch":
             found.uses_torch = True
-        elif at is not None:
-            if needed:
-                requirements[at] = replace(requirements[at], optional=False)
-        elif known is None:
+        elif at is None and known is None:
             unknown += [] if module in prefixes else [module]
-        elif known.name not in found.own:
+        elif at is None and known and known.name not in found.own:
             providers[known.name] = len(requirements)
             requirements.append(
-                Requirement(
-                    name=known.name, found="imported", optional=not needed, evidence=use.evidence
-                )
+                Requirement(name=known.name, found="imported", optional=True, evidence=use.evidence)
             )
     return requirements, tuple(m for m in unknown if not names.has_role(normal(m), "toolchain"))
 

@@ -31,6 +31,7 @@ _END = re.compile(
 )
 _CONDA_LINE = re.compile(r"[\w.-]+=[\w.*+!]+=[\w.*]+|https?://\S+\.(conda|tar\.bz2)(#[\w:]+)?")
 _TABLE_ROW = re.compile(r"(\w[\w.-]*)\s+(\d[\w.+!]*)(?:\s+([\w.]+)(?:\s+\S+)?|\s+\S*[/\\]\S*)?")
+_NOT_FOR_USERS = re.compile(r"(?<![a-z])(dev|tests?|docs?|lint|optional)(?![a-z])")
 _HEADER = re.compile(r"@EXPLICIT|package\s+version.*|[-\s]+", re.I)
 
 
@@ -124,4 +125,5 @@ def _read_part(found: Findings, part: str, place: Place, base: str, kind: Kind, 
                 kind = "constraint"
             elif kind == "constraint":
                 kind = "install"  # pip installs what a constraints file includes with -r
-            read_file(found, replace(place, file=path), kind, depth + 1)
+            optional = place.optional or bool(_NOT_FOR_USERS.search(path.rpartition("/")[2]))
+            read_file(found, replace(place, file=path, optional=optional), kind, depth + 1)

@@ -86,7 +86,12 @@ def _install(call: Invocation, target: str, editable: bool, switches: list[str])
         folder = local.folder
     elif not (is_path and not written.endswith(".whl") and from_clone(call, written, editable)):
         base = relative(folders.cwd) or "."
-        requirement.add(found, target, place, base, editable=editable)
+        by_name = (
+            not remote
+            and bool(re.fullmatch(r"\w[\w.-]*", written))
+            and normal(written) in found.own
+        )
+        requirement.add(found, target, place, base, editable=editable and not by_name)
     for package, _ in found.locals[before:]:
         call.add(
             kind="pip", path=package.path, folder=folder, editable=editable, arguments=switches

@@ -296,7 +296,7 @@ class Shell:
                 # What a script exports stays with the user only if it is sourced.
                 lasting = call.place.lasting and sourced
                 self._script(replace(call.place, file=script.path, lasting=lasting), words[1:])
-        elif words and _SCRIPT.fullmatch(words[0]) and "conda" not in words[0].lower():
+        elif words and re.search("[ /]", call.text) and _SCRIPT.fullmatch(words[0]):
             call.leave("unknown")
 
     def _script(self, place: Place, arguments: list[str] | None) -> None:

@@ -9,7 +9,13 @@ import re
 
 from envsolve.project.needs import Variables
 from envsolve.scanning.dependencies.findings import MAX_LINE_CHARS, Findings, Place
-from envsolve.scanning.dependencies.shell.folders import PLACEHOLDER, REPO, Folders, relative
+from envsolve.scanning.dependencies.shell.folders import (
+    PLACEHOLDER,
+    REPO,
+    Folders,
+    absolute,
+    relative,
+)
 from envsolve.scanning.dependencies.shell.syntax import MAX_NESTING, end_of
 
 _PART = re.compile(r"""\\[\s"'$`()<>]|\$[({]|["'`]|\$(?:[A-Za-z_]\w*|[\d@*#])""")
@@ -37,6 +43,8 @@ class State:
         return other
 
     def assign(self, name: str, value: str, exported: Place | None) -> None:
+        if name == "PYTHONPATH":  # it must hold after a `cd` too
+            value = ":".join(map(absolute, self.python_path(value))) or "$_"
         if len(self.variables) < _MAX_VARIABLES:
             self.variables[name] = f"${name}" if value == "$_" else value[:MAX_LINE_CHARS]
             if exported:
@@ -124,10 +132,8 @@ class State:
         for name, where in self.exported.items():
             if where.platform in ("", place.platform) and (place.optional or not where.optional):
                 value = self.variables[name]
-                if name == "PYTHONPATH":
-                    parts = [posixpath.normpath(f"{REPO}/{p}") for p in self.python_path(value)]
-                else:
-                    parts = value.split(":") if name.endswith("PATH") else [value]
+                listed = [part for part in value.split(":") if REPO in part]
+                parts = listed if name.endswith("PATH") else [value]
                 if value := ":".join(filter(None, map(portable, parts))):
                     kept[name] = value
         return tuple((k, v) for k, v in kept.items() if not _NOT_PASSED_ON.fullmatch(k))
