@@ -37,7 +37,7 @@ _OPTION = re.compile(
     r"^\W*(?:\d+\W+)?(?:option|method|way|approach|choice|alternative|方[法式案])"
     r" ?#?([1-9a-f一二三])\b"
 )
-_DOWNLOADS = re.compile(r"download|fetch|(get|prepare)[_-]\w*(data|model|weight|ckpt|pretrain)")
+_DOWNLOADS = re.compile(r"download|fetch|get[_-]\w*(data|model|weight|ckpt|pretrain)")
 
 
 def platform_named(text: str) -> Platform:

@@ -69,12 +69,14 @@ class Reader:
         self._said = _Scope()  # the present sentence
         self._comment = _Scope()  # the comment above the present command
         self._block: list[tuple[str, Place]] = []
+        self._listed: list[tuple[str, str, Place]] = []  # packages in a list, with their versions
         self._chapter: str | None = None  # the one in which the first thing is installed
         self._before_options = found.installs
         self._versions: dict[tuple[Subject, Form, str], list[tuple[Place, prose.Mention]]] = {}
 
     def read(self) -> None:
         lines = list(markup.lines(self._found.tree.text(self._place.file)))
+        start = len(self._found.packages)
         has_setup = any(line.heading and _SETUP.search(line.text.lower()) for line in lines)
         aside = not self._guide and (has_setup or not self._main)
         optional = self._place.optional or aside
@@ -86,6 +88,7 @@ class Reader:
             if section:
                 self._read_line(line, section)
         self._run_block()
+        self._add_listed(start)
         self._state_versions()
 
     def _scope(self, depth: int, text: str, *, optional: bool, label: bool = False) -> _Scope:
@@ -197,8 +200,9 @@ class Reader:
                 scope = self._scope(0, remark, optional=cues.says_optional(remark))
                 runs_on = bool(body and self._block) and self._block[-1][0].startswith("#")
                 self._comment = self._comment if runs_on and scope[2:] == (False, "") else scope
-        remark = prose.plain(body.partition(" #")[2])
-        beside = self._scope(0, remark, optional="optional" in remark) if remark else _Scope()
+        remark = prose.plain("".join(re.split(r" [#(]", body, maxsplit=1)[1:]))
+        optional = "optional" in remark or remark.startswith("only ")
+        beside = self._scope(0, remark, optional=optional) if remark else _Scope()
         here = self._qualified(place, self._lead, self._comment, beside)
         self._block.append((body, here))
         return here
@@ -236,7 +240,15 @@ class Reader:
             name = self._found.names.from_conda.get(name, name)
             if self._found.names.knows(name):
                 spec = specs.loose(version) if "opencv" not in name else ""
-                requirement.add(self._found, name + spec, place)
+                self._listed.append((name, spec, place))
+
+    def _add_listed(self, start: int) -> None:
+        """A list names all that may be of use. The commands say which of it is optional."""
+        told = (mention.requirement for mention in self._found.packages[start:])
+        optional = {package.name for package in told if package.optional}
+        for name, spec, place in self._listed:
+            here = replace(place, optional=place.optional or name in optional)
+            requirement.add(self._found, name + spec, here)
 
     def _read_versions(self, line: markup.Line, text: str, place: Place, *, item: bool) -> None:
         title = self._headings[-1].text if self._headings else ""

@@ -104,7 +104,8 @@ class Folders:
         for path, folder in self._readings(written):
             found = self._layout.find(".", path) if path else None
             if found and test(found):
-                return Found(found, folder if folder in self._layout.folders else ".")
+                there = folder in self._layout.folders or self._layout.is_absent(f"{folder}/")
+                return Found(found, folder if folder and there else ".")
         return None
 
     def _readings(self, written: str) -> Iterator[tuple[str | None, str | None]]:

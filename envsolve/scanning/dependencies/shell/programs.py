@@ -12,7 +12,7 @@ from envsolve.scanning.dependencies.shell.state import portable
 
 _CONDA_VERBS = {"install", "create", "update"}
 _SETUP_VERBS = {"install", "develop", "build", "build_ext", "bdist_wheel"}
-_BUILD_SCRIPT = re.compile(r"\b(setup|create_extension|cythonize) ?\(")
+_BUILD_SCRIPT = re.compile(r"\b(setup|create_extension|cythonize|set_source) ?\(")
 _LAUNCHER = re.compile(
     r"torchrun|deepspeed|accelerate|colossalai|streamlit|gradio|ipython|torchpack|fabric"
     r"|(torch\.distributed|accelerate|deepspeed|multiproc|pdb|ipdb|cProfile)\b.*"
