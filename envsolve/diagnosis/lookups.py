@@ -61,7 +61,7 @@ def _header(signature: Signature, case: Case) -> Signature | None:
 
 
 def _library(signature: Signature, case: Case) -> Signature | None:
-    for library in case.kb.libraries:
+    for library in case.kb.sonames:
         if re.fullmatch(library.pattern, case.known["symbol"]):
             advice = 'export LD_LIBRARY_PATH="$CONDA_PREFIX/lib"\n'
             advice += f"# Or, as root: apt-get install {library.apt}"

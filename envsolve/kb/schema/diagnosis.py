@@ -41,7 +41,7 @@ class Signature(Entry, frozen=True, kw_only=True):
             raise ValueError(f"signature {self.id} has a bad `text`: {error}") from error
 
 
-class Library(Entry, frozen=True, kw_only=True):
+class Soname(Entry, frozen=True, kw_only=True):
     pattern: str
     conda: str
     apt: str
@@ -52,6 +52,6 @@ class LocalModules(Entry, frozen=True, kw_only=True):
 
 
 class DiagnosisTables(Tables):
-    libraries = Table("libraries", Library)
+    sonames = Table("sonames", Soname)
     local_modules = Table("local_modules", LocalModules)
     signatures = Table("signatures", Signature)
