@@ -13,7 +13,7 @@ from envsolve.patching import make_patches
 from envsolve.plan import Plan
 from envsolve.project import Project
 from envsolve.request import Flags, Request
-from envsolve.scanning import scan
+from envsolve.scanning import scan, select
 from envsolve.scanning.builds import patched_jit_calls
 from envsolve.target import Target
 
@@ -40,7 +40,12 @@ def gather(repo: Repo, request: Request, workdir: Path | None = None) -> Inputs:
         glibc=request.glibc or None,
         sources=request.sources,
     )
-    project = repo if isinstance(repo, Project) else scan(repo, workdir=workdir)
+    if isinstance(repo, Project):
+        project = select(repo, request)
+    else:
+        project = scan(
+            repo, workdir=workdir, entry=request.entry, extra=request.extra, skip=request.skip
+        )
     request = replace(request, gpu=host.gpu_flags(kb, request.gpu), platform=target.platform)
     return Inputs(project, target, request, kb)
 

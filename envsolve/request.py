@@ -9,6 +9,7 @@ from msgspec.structs import asdict, replace
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from envsolve.errors import InputError
+from envsolve.project.readings import Reading
 from envsolve.values import Origin, Value
 from envsolve.versions import shown
 
@@ -71,9 +72,10 @@ class Request(Value, frozen=True, kw_only=True):
     extra: tuple[str, ...] = ()
     skip: tuple[str, ...] = ()
     trust_checkpoints: bool = False
-    # No flag gives these two.
+    # No flag gives these.
     added: tuple[str, ...] = ()  # by `envsolve add`
     repairs: tuple[Repair, ...] = ()
+    readings: tuple[Reading, ...] = ()
 
     def updated(self, flags: Flags) -> "Request":
         """With each flag that is given in place of its own."""

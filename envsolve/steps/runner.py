@@ -49,8 +49,8 @@ def _run(command: str, *flags: str) -> None:
                     say(f"==> {step.title}")
                 step.run()
         say("==> Verifying")
-        verify.everything()
-        say(f"==> Done. To enter the environment, source {OUT / _ENTER}")
+        if verify.everything(*flags)["ready"]:
+            say(f"==> Done. To enter the environment, source {OUT / _ENTER}")
     else:
         next(step for step in _PACKAGES + _BUILD if step.name == command).run()
 
