@@ -13,7 +13,7 @@ CompilerLine = tuple[str, tuple[str, ...]]  # a folder, and the words that are r
 
 # Variables that the plan sets for itself, whatever the authors did.
 _PLANNED = re.compile(
-    r"CC|CXX|NVCC|CUDA(HOSTCXX|CXX|_?HOME|_PATH|_ROOT|_DIR)|(LD_LIBRARY_|LIBRARY_|C)?PATH"
+    r"CC|CXX|NVCC|CUDA(HOSTCXX|CXX|_?HOME|_PATH|_ROOT|_DIR)|PATH"
     r"|MAX_JOBS|CUDA_VISIBLE_DEVICES|.*((CUDA|GPU|SM)_?ARCH|COMPUTE_CAP).*"
 )
 _SETUPTOOLS_OPTION = re.compile(

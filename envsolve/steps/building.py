@@ -75,7 +75,11 @@ class _Job:
         self.toolkit = Path(os.environ.get("CUDA_HOME", "")) if _WINDOWS else self.work / "cuda"
         self.options = self.expand(install["options"])
         self.env = dict(os.environ, **env)
-        self.env.update((name, self.expand([value])[0]) for name, value in install["env"])
+        for name, value in map(self.expand, install["env"]):
+            if name.endswith("PATH"):
+                self.prepend(name, [value])
+            else:
+                self.env[name] = value
         self.prepend("PYTHONPATH", [root / path for path in install["python_path"]])
         includes = [root / path for path in install["includes"]]
         includes += map(Path, build_tools.in_site("numpy/_core/include", "numpy/core/include"))

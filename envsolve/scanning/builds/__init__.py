@@ -12,6 +12,7 @@ from envsolve.scanning.builds.discovery import find_builds
 from envsolve.scanning.builds.found import Found
 from envsolve.scanning.builds.jit import read_jit
 from envsolve.scanning.builds.outside import build_requirements, header_packages, torch_bounds
+from envsolve.scanning.builds.scripts import script_hazards
 from envsolve.scanning.builds.sources import Repo, inside, repo_of
 from envsolve.scanning.builds.submodules import declared_submodules
 from envsolve.scanning.tree import Tree
@@ -57,6 +58,8 @@ def read_builds(
     headers: dict[str, Evidence] = {}
     for one in found:
         hazards += _code_hazards(reader, one, headers)
+
+    hazards += script_hazards(repo, rules, {path for one in built for path in one.code})
 
     submodules = []
     for submodule, (_, file, offset) in zip(chosen.submodules, declared, strict=True):
