@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, cast
 from msgspec.structs import replace
 
 from envsolve.solver.rules import RULES, Rule
-from envsolve.solver.search import Search
+from envsolve.solver.search import Search, tightened
 from envsolve.solver.space import Candidate, Problem
 from envsolve.values import Origin
 from envsolve.versions import parse
@@ -37,9 +37,7 @@ def clashing_facts(p: Problem) -> tuple[str, ...]:
 def _objection(p: Problem, rule: Rule, core: list[Rule]) -> str:
     """What the rule says of the most sensible candidate that the rest of the core allows."""
     kept = [other for other in core if other is not rule]
-    for other in RULES:
-        if other not in core and Search(p, [*kept, other]).exists():
-            kept.append(other)
+    list(tightened(p, kept, (other for other in RULES if other not in core)))
     nearest = Search(p, kept).best()
     assert nearest
     return rule.check(p, nearest) or rule.name

@@ -9,7 +9,7 @@ from envsolve.project import Statement
 from envsolve.solver.conflict import clashing_facts, describe
 from envsolve.solver.order import LOSES, Order
 from envsolve.solver.rules import RULES, Rule, python_source, toolkit_source, torch_source
-from envsolve.solver.search import Search
+from envsolve.solver.search import Search, tightened
 from envsolve.solver.space import Candidate, Problem
 from envsolve.versions import admits, arch_name, shown
 
@@ -88,12 +88,8 @@ def _obstacle(p: Problem, c: Candidate, stated: Statement) -> str:
         return _loss(p, c, other)
     # The build that the rules let furthest is the one that the user would have tried.
     kept: list[Rule] = []
-    for rule in sorted(
-        RULES, key=lambda r: r.check in (torch_source, python_source, toolkit_source)
-    ):
-        if not Search(forced, [*kept, rule]).exists():
-            break
-        kept.append(rule)
+    sources = (torch_source, python_source, toolkit_source)
+    rule = next(tightened(forced, kept, sorted(RULES, key=lambda rule: rule.check in sources)))
     nearest = Search(forced, kept).best()
     assert nearest
     fact = rule.check(forced, nearest) or rule.name

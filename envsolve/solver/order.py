@@ -2,9 +2,10 @@
 
 import bisect
 import datetime
-from functools import cached_property
+from functools import cache, cached_property
 from typing import NamedTuple
 
+from envsolve import compat
 from envsolve.project import Statement
 from envsolve.solver.rules import torch_kernels
 from envsolve.solver.space import Candidate, CompilerChoice, Problem
@@ -27,7 +28,9 @@ class Rank(NamedTuple):
     stated_packages: int
     flag_cuda: int
     compiler_missing: int
+    removed_names: int
     patches: int
+    restored_names: int
     torch_distance: float
     compiled_companions: int
     torch_age: int
@@ -52,7 +55,9 @@ LOSES = {
     "stated_packages": "more of the repo's package pins would have to move",
     "flag_cuda": "its torch was built with another CUDA than the one asked for",
     "compiler_missing": "its compiler is not installed",
+    "removed_names": "its Python or torch has removed something that the repo's code uses",
     "patches": "it needs more patches",
+    "restored_names": "the repo's code would need names restored that its torch has removed",
     "torch_distance": "its torch is further from the repo's own or from its date, or is not proven",
     "compiled_companions": "more of the repo's packages would have to be compiled",
     "torch_age": "a newer torch does as well",
@@ -69,6 +74,7 @@ LOSES = {
 }
 
 
+@cache
 def _steps(version: str) -> int:
     """A number line for minor versions, on which a major is a long step."""
     return parse(version).major * 100 + parse(version).minor
@@ -78,6 +84,7 @@ class Order:
     def __init__(self, problem: Problem) -> None:
         self.p = problem
         self.faithful = problem.request.prefer == "faithful"
+        self._patched: dict[tuple[int, ...], int] = {}
         self._distances: dict[tuple[str, Statement | None], tuple[int, bool]] = {}
 
     def lower_bound(self, c: Candidate) -> tuple[float, ...]:
@@ -88,21 +95,19 @@ class Order:
             self._departs("torch", c.build.version, c.python.version),
             self._departs("python", c.python.version),
             self._departs("cuda", c.build.cuda),
-            *(0, 0, 0, 0),
+            *(0, 0, 0),
+            self._removed(c, "python", "torch", restored=False),
+            0,
+            self._removed(c, "torch", restored=True),
             self._torch_distance(c),
             0,
             -self._releases.index(c.build.version),
         )
 
     def rank(self, c: Candidate) -> Rank:
-        """For a candidate with no toolkit or compiler yet, a bound that none of its own beats."""
+        """With a tool yet to be chosen, a bound that no choice of it beats."""
         p, build, toolkit = self.p, c.build, c.toolkit
-        toolchain, bare = p.toolchain(c), p.toolchain(Candidate(build, c.python))
-        patches = {
-            h.rule
-            for h in p.hazards
-            if c.compiler and h.remedy == "patch" and p.breaks_build(h, toolchain)
-        }
+        bare, patches = p.toolchain(Candidate(build, c.python)), self._patches(c)
         codes = p.archs(build.version, toolkit.version) if toolkit else {}
         route = toolkit.route if toolkit else None
         return Rank(
@@ -113,8 +118,10 @@ class Order:
             stated_cuda=self._departs("cuda", build.cuda),
             stated_packages=self.faithful and p.packages.relaxed(bare),
             flag_cuda=not admits(p.request.cuda, build.cuda),
-            compiler_missing=bool(toolchain.msvc and c.compiler and not c.compiler.installed),
-            patches=len(patches) if self.faithful else 0,
+            compiler_missing=p.target.platform == "win-64" and self._lacks_compiler(c),
+            removed_names=self._removed(c, "python", "torch", restored=False),
+            patches=patches if self.faithful else 0,
+            restored_names=self._removed(c, "torch", restored=True),
             torch_distance=self._torch_distance(c),
             compiled_companions=len(p.packages.compiled(bare)) if self.faithful else 0,
             torch_age=-self._releases.index(build.version),
@@ -133,8 +140,52 @@ class Order:
             ),
             cuda=(_steps(build.cuda) * (1 if self.faithful else -1),),
             python=self._python(c),
-            compiler=(len(patches), *self._compiler(c.compiler)) if c.compiler else (),
+            compiler=(patches, *self._compiler(c.compiler)) if c.compiler else (),
         )
+
+    def _lacks_compiler(self, c: Candidate) -> bool:
+        if c.compiler:
+            return not c.compiler.installed
+        return not self.p.target.compilers and self.p.compiles(c) != "none"
+
+    def _patches(self, c: Candidate) -> int:
+        """How many kinds. A tool that is yet to be chosen adds none."""
+        p, key = self.p, (id(c.build), id(c.toolkit), id(c.compiler))
+        if p.own_code == "none" and p.compiles(c) == "none":
+            return 0
+        if key not in self._patched:
+            toolchain = p.toolchain(c)
+            hazards = (h for h in p.hazards if c.toolkit or h.kind != "exact-cuda-match")
+            broken = (h for h in hazards if h.remedy == "patch" and p.breaks_build(h, toolchain))
+            self._patched[key] = len({hazard.rule for hazard in broken})
+        return self._patched[key]
+
+    def _removed(self, c: Candidate, *packages: str, restored: bool) -> int:
+        """How many of their releases, up to the candidate's, removed what the repo's code uses."""
+        versions = {"python": c.python.version, "torch": c.build.version}
+        return sum(
+            not admits(limit.spec, versions[limit.package])
+            for limit in self._limits
+            if limit.package in packages and limit.restored == restored
+        )
+
+    @cached_property
+    def _limits(self) -> list[compat.Limit]:
+        """A name that setup restores holds no torch back to long before the repo's time."""
+        limits = compat.preferred(self.p.project, self.p.kb) if self.faithful else ()
+        then = (self.p.date or datetime.date.min + self._torch_lag) - self._torch_lag
+        oldest = max(
+            (v for v in self._releases if self.p.kb.torches[v].date <= then), key=parse, default="0"
+        )
+        return [
+            limit
+            for limit in limits
+            if limit.package != "torch" or not limit.restored or admits(limit.spec, oldest)
+        ]
+
+    @cached_property
+    def _torch_lag(self) -> datetime.timedelta:
+        return datetime.timedelta(int(self.p.kb.default("torch-lag-days")))
 
     def _outside_python_requires(self, c: Candidate) -> int:
         return sum(
@@ -226,15 +277,25 @@ class Order:
 
     def _python(self, c: Candidate) -> tuple[int, ...]:
         released = self.p.kb.torches[c.build.version].date
-        day = (self.p.date or released) if self.faithful else released
+        day = (self._written or released) if self.faithful else released
         day -= datetime.timedelta(int(self.p.kb.default("python-lag-days")))
         usual = max(
             _steps(version)
             for version, release in self.p.kb.pythons.items()
             if release.date <= day or version == self.p.kb.default("oldest-python")
         )
-        own = _steps(c.python.version)
-        return self._distance("python", c.python.version), abs(own - usual), own
+        own, restored = _steps(c.python.version), self._removed(c, "python", restored=True)
+        return self._distance("python", c.python.version), restored, abs(own - usual), own
+
+    @cached_property
+    def _written(self) -> datetime.date | None:
+        """The repo's date; but code that pins a torch is no newer than that torch's time."""
+        stated = self.p.stated("torch")
+        dates = {version: release.date for version, release in self.p.kb.torches.items()}
+        if not (self.p.date and stated) or stated.admits(self._releases[-1]):
+            return self.p.date
+        pinned = max((dates[v] for v in dates if stated.admits(v)), default=min(dates.values()))
+        return min(self.p.date, pinned + self._torch_lag)
 
     def _compiler(self, compiler: CompilerChoice) -> tuple[int, ...]:
         version = parse(compiler.version)

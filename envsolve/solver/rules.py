@@ -325,12 +325,24 @@ def cxx_standard(p: Problem, c: Candidate) -> str | None:
     return None
 
 
-@rule("whole")
-def known_breaks(p: Problem, c: Candidate) -> str | None:
+def _break(p: Problem, c: Candidate, *, of_python: bool) -> str | None:
     conditions = p.conditions(c)
-    for entry in p.kb.breaks:
-        if not entry.uses and any(entry.when.holds(**conditions, sm=str(sm)) for sm in p.sms):
+    for entry in p.breaks(c.build):
+        of_kind = not entry.uses and bool(entry.when.python) == of_python
+        if of_kind and entry.when.holds(**conditions):
             return entry.why
+    return None
+
+
+@rule("whole")
+def python_breaks(p: Problem, c: Candidate) -> str | None:
+    return _break(p, c, of_python=True)
+
+
+@rule("compiler")
+def known_breaks(p: Problem, c: Candidate) -> str | None:
+    if why := _break(p, c, of_python=False):
+        return why
     probe = p.probe(c)
     if probe and not probe.built:
         return (

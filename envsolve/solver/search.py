@@ -1,61 +1,54 @@
 """Finding the best candidate that a set of rules leaves, without listing them all."""
 
 import heapq
+import itertools
 from collections.abc import Iterable, Iterator
 
-from envsolve.solver.order import Order, Rank
+from envsolve.solver.order import Order
 from envsolve.solver.rules import RULES, Rule, Stage
 from envsolve.solver.space import Candidate, CompilerChoice, Problem, ToolkitChoice
 
-_Tools = tuple[ToolkitChoice | None, CompilerChoice | None]
-
 
 class Search:
+    """A candidate grows in stages: a torch build and a Python, then a toolkit, then a compiler."""
+
     def __init__(self, problem: Problem, rules: Iterable[Rule] = RULES) -> None:
         self.p = problem
         self.objectors: set[Rule] = set()  # the rules that have rejected something so far
         self._checks: dict[Stage, list[Rule]] = {}
         for rule in rules:
             self._checks.setdefault(rule.stage, []).append(rule)
-        self._tools: dict[tuple[int, str], list[_Tools]] = {}
+        # The tools that the rules allow for a build are the same for each of its Pythons.
+        self._toolkits: dict[tuple[int, str], list[ToolkitChoice | None]] = {}
+        self._compilers: dict[tuple[int, str, int], list[CompilerChoice | None]] = {}
 
     def exists(self) -> bool:
-        return any(self._obeys("whole", c) for base in self._bases() for c in self._filled(base))
+        return self.any() is not None
+
+    def any(self) -> Candidate | None:
+        wholes = (
+            whole
+            for base in self._bases()
+            for partial in self._with_toolkit(base)
+            for whole in self._with_compiler(partial)
+        )
+        return next((whole for whole in wholes if self._obeys("whole", whole)), None)
 
     def best(self) -> Candidate | None:
-        order = Order(self.p)
-        best: tuple[Rank, Candidate] | None = None
-        # Bases come best first, so once a build's best tools are taken or beaten with one Python,
-        # its later Pythons can do no better.
-        settled: set[tuple[int, str]] = set()
-        for bound, base in self._in_order(order):
-            if best and best[0] <= bound:
-                break
-            key = id(base.build), self.p.compiles(base)
-            if key in settled:
-                continue
-            ranked = sorted(((order.rank(c), c) for c in self._filled(base)), key=lambda x: x[0])
-            for rank, candidate in ranked:
-                if best and best[0] <= rank:
-                    break
-                if self._obeys("whole", candidate):
-                    best = rank, candidate
-                    break
-            if ranked and best and best[0] <= ranked[0][0]:
-                settled.add(key)
-        return best[1] if best else None
-
-    def _in_order(self, order: Order) -> Iterator[tuple[Rank, Candidate]]:
-        """The bases by rank, each ranked only once its lower bound lets it be next."""
-        heap: list[tuple[tuple[object, ...], int, Candidate]]
-        heap = [(order.lower_bound(base), place, base) for place, base in enumerate(self._bases())]
+        """Best first. No candidate ranks before the one that it grew from."""
+        order, places = Order(self.p), itertools.count()
+        stages = (lambda base: [base], self._with_toolkit, self._with_compiler)
+        heap: list[tuple[tuple[object, ...], int, int, Candidate]]
+        heap = [(order.lower_bound(base), next(places), 0, base) for base in self._bases()]
         heapq.heapify(heap)
         while heap:
-            bound, place, base = heapq.heappop(heap)
-            if isinstance(bound, Rank):
-                yield bound, base
-            else:
-                heapq.heappush(heap, (order.rank(base), place, base))
+            _, _, stage, candidate = heapq.heappop(heap)
+            if stage < len(stages):
+                for grown in stages[stage](candidate):
+                    heapq.heappush(heap, (order.rank(grown), next(places), stage + 1, grown))
+            elif self._obeys("whole", candidate):
+                return candidate
+        return None
 
     def _obeys(self, stage: Stage, candidate: Candidate) -> bool:
         for rule in self._checks.get(stage, ()):
@@ -70,16 +63,38 @@ class Search:
                 bases = (Candidate(build, python) for python in self.p.pythons)
                 yield from (base for base in bases if self._obeys("python", base))
 
-    def _filled(self, base: Candidate) -> Iterator[Candidate]:
-        """The base with each toolkit and compiler that the rules allow for its torch."""
-        compiles = self.p.compiles(base)
-        key = id(base.build), compiles
-        if key not in self._tools:
-            self._tools[key] = [
-                (toolkit, compiler)
+    def _with_toolkit(self, c: Candidate) -> list[Candidate]:
+        compiles = self.p.compiles(c)
+        key = id(c.build), compiles
+        if key not in self._toolkits:
+            self._toolkits[key] = [
+                toolkit
                 for toolkit in (self.p.toolkits if compiles == "cuda" else [None])
-                if self._obeys("toolkit", Candidate(base.build, base.python, toolkit))
-                for compiler in (self.p.compilers if compiles != "none" else [None])
-                if self._obeys("compiler", Candidate(base.build, base.python, toolkit, compiler))
+                if self._obeys("toolkit", Candidate(c.build, c.python, toolkit))
             ]
-        return (Candidate(base.build, base.python, *tools) for tools in self._tools[key])
+        return [Candidate(c.build, c.python, toolkit) for toolkit in self._toolkits[key]]
+
+    def _with_compiler(self, c: Candidate) -> list[Candidate]:
+        compiles = self.p.compiles(c)
+        key = id(c.build), compiles, id(c.toolkit)
+        if key not in self._compilers:
+            self._compilers[key] = [
+                compiler
+                for compiler in (self.p.compilers if compiles != "none" else [None])
+                if self._obeys("compiler", Candidate(c.build, c.python, c.toolkit, compiler))
+            ]
+        return [Candidate(c.build, c.python, c.toolkit, one) for one in self._compilers[key]]
+
+
+def tightened(p: Problem, rules: list[Rule], more: Iterable[Rule]) -> Iterator[Rule]:
+    """Add to `rules`, in turn, each of `more` that leaves a candidate. Yields those that do not."""
+    witness = Search(p, rules).any()
+    for rule in more:
+        found = (
+            witness if witness and not rule.check(p, witness) else Search(p, [*rules, rule]).any()
+        )
+        if found:
+            witness = found
+            rules.append(rule)
+        else:
+            yield rule

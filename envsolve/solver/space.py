@@ -70,7 +70,7 @@ class Problem:
         self.kb = kb
         self.sms = tuple(sorted({gpu.sm for gpu in target.gpus}))
         self._statements: dict[tuple[str, str], list[Statement]] = {}
-        self._broken: dict[int, dict[Break, Use | None]] = {}
+        self._breaks: dict[int, list[Break]] = {}
         self.date: datetime.date | None = request.as_of or project.date or self._time_of_pin()
         self.packages = PackagePlanner(replace(project, date=self.date), kb, request.sources)
         self._isolated = tuple(sm for sm, entry in kb.architectures.items() if entry.isolated)
@@ -194,22 +194,28 @@ class Problem:
     def stated(self, name: str, python: str = "") -> Statement | None:
         return next(iter(self.statements(name, python)), None)
 
+    def breaks(self, build: TorchBuild) -> list[Break]:
+        """The known faults that this build has on this machine, given some Python and tools."""
+        if id(build) not in self._breaks:
+            facts = self.conditions(Candidate(build, self.pythons[0]))
+            unknown = dict.fromkeys(("python", "cuda", "gcc", "msvc", "glibc_headers"), "")
+            self._breaks[id(build)] = [
+                replace(entry, when=replace(entry.when, sm=""))
+                for entry in self.kb.breaks
+                for settled in [replace(entry.when, **unknown)]
+                if any(settled.holds(**facts, sm=str(sm)) for sm in self.sms)
+            ]
+        return self._breaks[id(build)]
+
     def broken_uses(self, candidate: Candidate) -> dict[Break, Use | None]:
         """The known faults at run time, each with a place where the repo's code would meet it."""
-        build = candidate.build
-        if id(build) not in self._broken:
-            conditions = self.conditions(Candidate(build, candidate.python))
-            self._broken[id(build)] = {
-                entry: use
-                for entry, use in self._run_time_breaks.items()
-                if any(entry.when.holds(**conditions, sm=str(sm)) for sm in self.sms)
-            }
-        return self._broken[id(build)]
+        entries = (entry for entry in self.breaks(candidate.build) if entry.uses)
+        return {entry: self._uses[entry.id] for entry in entries}
 
     @cached_property
-    def _run_time_breaks(self) -> dict[Break, Use | None]:
+    def _uses(self) -> dict[str, Use | None]:
         uses = [use for use in self.project.reach.uses if use.certainty != "guarded"]
-        below = {entry: tuple(f"{name}." for name in entry.uses) for entry in self.kb.breaks}
+        below = {entry.id: tuple(f"{name}." for name in entry.uses) for entry in self.kb.breaks}
         return {
             entry: next((use for use in uses if f"{use.name}.".startswith(names)), None)
             for entry, names in below.items()
@@ -289,16 +295,23 @@ class Problem:
         )
 
     def proven(self, candidate: Candidate) -> bool:
-        """With no toolkit, whether the probe was built with its torch and any toolkit."""
-        if candidate.toolkit is None:
-            return candidate.build.key in self._proven_builds
-        probe = self.probe(candidate)
-        return probe is not None and probe.built
+        """Whether the probe was built with it; any tool that it lacks may be any."""
+        toolkit, compiler = candidate.toolkit, candidate.compiler
+        return any(
+            toolkit is None
+            or (
+                (probe.cuda, probe.cuda_origin) == (toolkit.version, toolkit.origin)
+                and (compiler is None or probe.compiler == compiler.label)
+            )
+            for probe in self._built.get(candidate.build.key, ())
+        )
 
     @cached_property
-    def _proven_builds(self) -> set[object]:
-        built = (probe for probe in self.kb.probes.values() if probe.built)
-        return {(p.torch, p.torch_cuda, p.torch_origin, p.platform) for p in built}
+    def _built(self) -> dict[object, list[Probe]]:
+        found: dict[object, list[Probe]] = {}
+        for p in (probe for probe in self.kb.probes.values() if probe.built):
+            found.setdefault((p.torch, p.torch_cuda, p.torch_origin, p.platform), []).append(p)
+        return found
 
     def driver_for(self, entry: CudaRelease | Architecture) -> str:
         return entry.driver_windows if self.target.platform == "win-64" else entry.driver_linux

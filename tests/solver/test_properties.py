@@ -93,6 +93,7 @@ def is_sound(build, python, route, compiler, target, asked):
         "glibc": target.glibc,
         compiler.name: compiler.version,
     }
+    breaks = [entry for entry in kb.breaks if not entry.uses]
     label = str(version.major) if compiler.name == "gcc" else compiler.version
     probe = kb.probes.get((build.platform, *build.key[:3], route.cuda, route.origin, label))
     return (
@@ -110,7 +111,7 @@ def is_sound(build, python, route, compiler, target, asked):
         and all(Version(target.driver or "999") >= Version(getattr(d, field)) for d in drivers)
         and Version(target.glibc or "99") >= Version(route.glibc)
         and torch.cxx_default <= min(cuda.cxx_max, compiler.cxx_max)
-        and not any(b.when.holds(**seen, sm=str(g.sm)) for b in kb.breaks for g in target.gpus)
+        and not any(b.when.holds(**seen, sm=str(g.sm)) for b in breaks for g in target.gpus)
         and (probe is None or probe.built)
     )
 
@@ -192,7 +193,7 @@ def test_pruning_finds_the_best_of_all_candidates(repo, target, torch):
 
 @settings(max_examples=15)
 @given(repos, machines, flags)
-def test_a_glance_never_overrates_the_cost_of_a_candidate(repo, target, asked):
+def test_a_lower_bound_is_one(repo, target, asked):
     p = Problem(repo, target, options(**asked), facts())
     order = Order(p)
     for candidate in (Candidate(build, python) for build in p.builds[::9] for python in p.pythons):

@@ -43,8 +43,8 @@ def using(name, torch, certainty="always"):
 @pytest.mark.parametrize(
     ("name", "stated", "torch", "error"),
     [
-        ("torch.jit.script", "1.10.2", "1.13.1", "nvrtc"),
-        ("torch.prod", "1.12.1", "1.13.1", "nvrtc"),
+        ("torch.jit.script", "1.10.2", "2.1.2", "nvrtc"),
+        ("torch.prod", "1.12.1", "2.1.2", "nvrtc"),
         ("torch.fft.rfft2", "1.13.1", "2.1.2", "CUFFT"),
     ],
 )

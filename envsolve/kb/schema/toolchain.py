@@ -2,6 +2,7 @@
 
 import datetime
 from collections.abc import Iterator
+from functools import cache
 from typing import Annotated, Literal
 
 import msgspec
@@ -13,6 +14,7 @@ from envsolve.versions import admits, parse
 
 Dotted = Annotated[str, msgspec.Meta(pattern=r"^\d+(\.\d+)*$")]
 Minor = Annotated[str, msgspec.Meta(pattern=r"^\d+\.\d+$")]
+_OF_A_BUILD = ("torch", "torch_cuda", "torch_origin", "platform", "glibc", "sm")
 
 
 class PythonRelease(Entry, frozen=True, kw_only=True):
@@ -165,15 +167,17 @@ class When(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True
 
     def holds(self, **facts: str) -> bool:
         """A term about something that is absent from `facts`, or empty there, does not hold."""
-        return all(
-            bool(facts.get(name))
-            and (
-                facts[name] == wanted
-                if name in ("torch_origin", "platform")
-                else admits(wanted, facts[name])
-            )
-            for name, wanted in self.terms().items()
-        )
+        for name, wanted in _terms(self):
+            fact = facts.get(name)
+            exact = name in ("torch_origin", "platform")
+            if not fact or not (fact == wanted if exact else admits(wanted, fact)):
+                return False
+        return True
+
+
+@cache
+def _terms(when: When) -> tuple[tuple[str, str], ...]:
+    return tuple(when.terms().items())
 
 
 class Break(Entry, frozen=True, kw_only=True):
@@ -183,6 +187,10 @@ class Break(Entry, frozen=True, kw_only=True):
     when: When
     why: str
     uses: tuple[str, ...] = ()  # if any, it builds, and only these names of torch fail as they run
+
+    def __post_init__(self) -> None:
+        if self.uses and self.when.terms().keys() - _OF_A_BUILD:
+            raise ValueError(f"with `uses`, `when` takes only {', '.join(_OF_A_BUILD)}")
 
 
 class Pin(Entry, frozen=True, kw_only=True):
