@@ -58,11 +58,12 @@ def _toolchain(kb: Knowledge) -> Iterator[Named]:
             table, spec, "conda-forge", "conda-forge", platform, "", platform == "linux-64"
         )
 
+    parts = {part.name for part in kb.toolkit_parts}
     for route in kb.toolkits:
         source: Origin = "conda-forge" if route.channel == "conda-forge" else route.origin
         for platform in route.platforms:
             own = platform if route.channel else None  # pip's is a metapackage
-            for spec in (*route.packages, *route.libraries):
+            for spec in (*route.packages, *route.libraries, *kb.parts(parts, route, platform)):
                 yield Named("toolkits", spec, source, route.channel, own, "", route.confirmed)
     for build in kb.torch_builds:
         yield from (forge("python", f"python={v}", build.platform) for v in build.pythons)

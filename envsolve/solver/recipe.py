@@ -1,8 +1,9 @@
 """From a chosen toolchain to the packages and steps that make its environment."""
 
+from msgspec.structs import replace
 from packaging.specifiers import SpecifierSet
 
-from envsolve.kb.schema.toolchain import Pin
+from envsolve.kb.schema.toolchain import Pin, ToolkitRoute
 from envsolve.plan import Packages, Recipe
 from envsolve.project import Hazard
 from envsolve.solver.installs import installs_for
@@ -36,10 +37,18 @@ def recipe_for(p: Problem, c: Candidate, packages: Packages, patched: tuple[Haza
     spare = build.library_headers and not any(e.kind == "cmake" for e in extensions)
     channels = dict.fromkeys(filter(None, (route.channel if route else "", "conda-forge")))
     pins = merged(pins_for(p, c), conda=False)
+    named = {*packages.conda, *p.project.builds.conda_packages}
+    if route:
+        parts = p.kb.parts(named, route, p.target.platform)
+        route = replace(route, packages=tuple(dict.fromkeys((*route.packages, *parts))))
+    all_parts = {part.name for part in p.kb.toolkit_parts}
+    packages = replace(packages, conda=tuple(s for s in packages.conda if s not in all_parts))
     return Recipe(
         manager="venv" if python else "conda",
         channels=() if python else tuple(channels),
-        conda=() if python else (*_conda(p, c), *(() if spare else libraries), *packages.conda),
+        conda=()
+        if python
+        else (*_conda(p, c, route), *(() if spare else libraries), *packages.conda),
         conda_libraries=libraries if spare else (),
         cuda_virtual=build.cuda if build.origin == "conda-forge" else "",
         torch=_torch(p, c) if build.origin in ("pypi", "pytorch") else (),
@@ -88,13 +97,13 @@ def _torch(p: Problem, c: Candidate) -> tuple[str, ...]:
     return tuple(c.build.spec(name, version) for name, version in versions.items())
 
 
-def _conda(p: Problem, c: Candidate) -> list[str]:
+def _conda(p: Problem, c: Candidate, route: ToolkitRoute | None) -> list[str]:
     specs = [f"python={c.python.version}", "pip"]
     specs += p.kb.default("uv" if "pypi" in p.request.sources else "offline-tools").split()
     if c.build.origin == "conda-forge":
         specs += _torch(p, c)
-    if c.toolkit and c.toolkit.route and c.toolkit.route.channel:
-        specs += c.toolkit.route.packages
+    if route and route.channel:
+        specs += route.packages
     if c.compiler and c.compiler.release.name == "gcc" and not c.compiler.installed:
         sysroot = min(filter(None, (p.kb.default("sysroot"), p.target.glibc)), key=parse)
         platform = p.target.platform

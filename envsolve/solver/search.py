@@ -26,13 +26,8 @@ class Search:
         return self.any() is not None
 
     def any(self) -> Candidate | None:
-        wholes = (
-            whole
-            for base in self._bases()
-            for partial in self._with_toolkit(base)
-            for whole in self._with_compiler(partial)
-        )
-        return next((whole for whole in wholes if self._obeys("whole", whole)), None)
+        partials = (partial for base in self._bases() for partial in self._with_toolkit(base))
+        return next((whole for partial in partials for whole in self._with_compiler(partial)), None)
 
     def best(self) -> Candidate | None:
         """Best first. No candidate ranks before the one that it grew from."""
@@ -43,11 +38,10 @@ class Search:
         heapq.heapify(heap)
         while heap:
             _, _, stage, candidate = heapq.heappop(heap)
-            if stage < len(stages):
-                for grown in stages[stage](candidate):
-                    heapq.heappush(heap, (order.rank(grown), next(places), stage + 1, grown))
-            elif self._obeys("whole", candidate):
+            if stage == len(stages):
                 return candidate
+            for grown in stages[stage](candidate):
+                heapq.heappush(heap, (order.rank(grown), next(places), stage + 1, grown))
         return None
 
     def _obeys(self, stage: Stage, candidate: Candidate) -> bool:
@@ -74,7 +68,7 @@ class Search:
             ]
         return [Candidate(c.build, c.python, toolkit) for toolkit in self._toolkits[key]]
 
-    def _with_compiler(self, c: Candidate) -> list[Candidate]:
+    def _with_compiler(self, c: Candidate) -> Iterator[Candidate]:
         compiles = self.p.compiles(c)
         key = id(c.build), compiles, id(c.toolkit)
         if key not in self._compilers:
@@ -83,7 +77,8 @@ class Search:
                 for compiler in (self.p.compilers if compiles != "none" else [None])
                 if self._obeys("compiler", Candidate(c.build, c.python, c.toolkit, compiler))
             ]
-        return [Candidate(c.build, c.python, c.toolkit, one) for one in self._compilers[key]]
+        wholes = (Candidate(c.build, c.python, c.toolkit, one) for one in self._compilers[key])
+        return (whole for whole in wholes if self._obeys("whole", whole))
 
 
 def tightened(p: Problem, rules: list[Rule], more: Iterable[Rule]) -> Iterator[Rule]:

@@ -93,6 +93,7 @@ def test_a_name_that_the_index_lacks_fails(check, index):
 def test_what_was_never_confirmed_fails_only_with_strict(check):
     routes = [route for route in Knowledge().toolkits if route.confirmed and route.channel]
     specs = {spec for route in routes for spec in (*route.packages, *route.libraries)}
+    specs |= {part.name for part in Knowledge().toolkit_parts}
     served = [(name, version or "1", "0") for name, _, version in (s.partition("=") for s in specs)]
     flags = "toolkits", "--sources", "conda-forge"
     code, report = check(*flags, conda=served)

@@ -65,3 +65,20 @@ def test_on_ada_torch_moves_for_code_that_would_fail_as_it_runs(name, stated, to
 def test_on_ada_the_same_torch_is_taken_with_the_cuda_whose_cufft_works():
     plan = solve(project(torch="==2.0.1"), machine(89))
     assert (plan.torch.cuda, plan.warnings) == ("11.8", ())
+
+
+@pytest.mark.parametrize(
+    ("torch", "cuda", "specs"),
+    [
+        ("2.1.2", "12.1", ["cuda-profiler-api"]),
+        ("2.1.2", "11.8", ["cuda-profiler-api=11.8"]),
+        ("1.12.1", "11.3", ["cuda-nvprof=11.3"]),
+        ("1.9.1", "11.1", []),
+    ],
+)
+def test_the_profilers_header_comes_from_where_each_toolkit_has_it(torch, cuda, specs):
+    repo = project()
+    repo = replace(repo, builds=replace(repo.builds, conda_packages=("cuda-profiler-api", "glm")))
+    conda = solve(repo, machine(86), torch=torch, cuda=cuda).recipe.conda
+    assert [spec for spec in conda if "prof" in spec] == specs
+    assert "glm" in conda

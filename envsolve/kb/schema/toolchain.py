@@ -1,7 +1,7 @@
 """The shape of the toolchain tables in knowledge/."""
 
 import datetime
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from functools import cache
 from typing import Annotated, Literal
 
@@ -180,6 +180,19 @@ def _terms(when: When) -> tuple[tuple[str, str], ...]:
     return tuple(when.terms().items())
 
 
+class ToolkitPart(Entry, frozen=True, kw_only=True):
+    """Where one kind of toolkit has a part that only some code needs."""
+
+    name: str  # conda-forge's
+    origin: Origin
+    when: When = When()
+    packages: tuple[str, ...]  # {cuda} becomes "11.8"
+
+    @property
+    def key(self) -> object:
+        return self.name, self.origin, self.when
+
+
 class Break(Entry, frozen=True, kw_only=True):
     """A combination that passes every version gate and still fails."""
 
@@ -303,6 +316,7 @@ class ToolchainTables(Tables):
     torch_variants = Table("torch_variants", TorchVariant)
     cudas = Keyed("cuda", CudaRelease)
     toolkits = Table("toolkits", ToolkitRoute)
+    toolkit_parts = Table("toolkit_parts", ToolkitPart)
     compilers = Table("compilers", CompilerRelease)
     pythons = Keyed("python", PythonRelease)
     architectures = Keyed("architectures", Architecture)
@@ -315,6 +329,17 @@ class ToolchainTables(Tables):
 
     def default(self, name: str) -> str:
         return self.defaults[name].value
+
+    def parts(self, names: Container[str], route: ToolkitRoute, platform: str) -> list[str]:
+        """The packages that add those parts to a toolkit."""
+        return [
+            spec.replace("{cuda}", route.cuda)
+            for part in self.toolkit_parts
+            if part.name in names
+            and part.origin == route.origin
+            and part.when.holds(cuda=route.cuda, platform=platform)
+            for spec in part.packages
+        ]
 
     def version_with(self, name: str, build: TorchBuild, python: str) -> str:
         """The torch, torchvision or torchaudio of a build; empty where that Python has none."""
