@@ -13,7 +13,9 @@ from rattler.networking import AuthenticationMiddleware
 from envsolve.errors import EnvsolveError
 from envsolve.kb import Knowledge
 from envsolve.kb.index import Index, Link
+from envsolve.specs import between
 from envsolve.values import Origin, Platform, Value
+from envsolve.versions import admits
 
 _WHEEL_PLATFORMS = {
     "linux-64": ("linux", "x86_64"),
@@ -107,10 +109,14 @@ def _packages(kb: Knowledge) -> Iterator[Named]:
         if spec:
             yield Named(table, spec, "conda-forge", "conda-forge", "linux-64")
     for page in kb.pages:
-        for cuda in page.cudas:
-            url = page.url.replace("{cuda}", "cu" + cuda.replace(".", ""))
-            for name, (first, last) in page.versions.items():
-                yield Named("wheel_pages", f"{name}>={first},<={last}", "vendor", url)
+        builds = (
+            b for b in kb.torch_builds if b.cuda in page.cudas and admits(page.torch, b.version)
+        )
+        for build in builds:
+            places = {"cuda": build.variant, "torch": build.version}
+            for name, versions in page.versions.items():
+                spec = (page.distribution.format_map(places) or name) + between(*versions)
+                yield Named("wheel_pages", spec, "vendor", page.url.format_map(places))
 
 
 def check(

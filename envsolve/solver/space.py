@@ -19,12 +19,15 @@ from envsolve.kb.schema.toolchain import (
 )
 from envsolve.packages import PackagePlanner
 from envsolve.packages.requirements import applies
+from envsolve.packages.selection import torch_family
 from envsolve.project import Hazard, Project, Requirement, Statement, Use
 from envsolve.request import Request
 from envsolve.steps.gpu_code import runs
 from envsolve.target import InstalledCompiler, InstalledPython, InstalledToolkit, Target
 from envsolve.values import Origin, Toolchain, Value
 from envsolve.versions import arch_name, minor, parse
+
+Compiles = Literal["cuda", "c++", "none"]
 
 
 class PythonChoice(Value, frozen=True):
@@ -74,6 +77,7 @@ class Problem:
         self.date: datetime.date | None = request.as_of or project.date or self._time_of_pin()
         self.packages = PackagePlanner(replace(project, date=self.date), kb, request.sources)
         self._isolated = tuple(sm for sm, entry in kb.architectures.items() if entry.isolated)
+        self._compiles: dict[tuple[int, str], Compiles] = {}
         self._archs: dict[tuple[str, str], dict[int, int | None]] = {}
 
     def _time_of_pin(self) -> datetime.date | None:
@@ -136,7 +140,7 @@ class Problem:
         return choices
 
     @cached_property
-    def own_code(self) -> Literal["cuda", "c++", "none"]:
+    def own_code(self) -> Compiles:
         """What the repo itself compiles."""
         built = [e for e in self.project.builds.extensions if e.built]
         absent = {s.path for s in self.project.builds.submodules}
@@ -146,17 +150,21 @@ class Problem:
             return "cuda"
         return "c++" if any(e.kind != "runtime" for e in built) else "none"
 
-    def compiles(self, candidate: Candidate) -> Literal["cuda", "c++", "none"]:
-        if self.own_code != "cuda" and self.packages.compiled(
-            self.toolchain(Candidate(candidate.build, candidate.python))
-        ):
+    def compiles(self, candidate: Candidate) -> Compiles:
+        if self.own_code == "cuda":
             return "cuda"
-        return self.own_code
+        key = id(candidate.build), candidate.python.version
+        if key not in self._compiles:
+            bare = self.toolchain(Candidate(candidate.build, candidate.python))
+            own = "c++" if self.packages.needs_compiler(bare) else self.own_code
+            self._compiles[key] = "cuda" if self.packages.compiled(bare) else own
+        return self._compiles[key]
 
     @cached_property
     def family(self) -> list[str]:
         """Which of torchvision and torchaudio the repo needs."""
         named = {r.name for r in self.project.needs.requirements if not r.optional}
+        named |= torch_family(self.project, self.kb)
         return [name for name in ("torchvision", "torchaudio") if name in named]
 
     def family_version(self, name: str, candidate: Candidate) -> str:

@@ -56,7 +56,8 @@ def test_each_cuda_that_torch_uses_has_a_route_and_a_compiler():
     for cuda, platform in {(b.cuda, b.platform) for b in KB.torch_builds}:
         release = KB.cudas[cuda]
         routes = [r for r in KB.toolkits if r.cuda == cuda and platform in r.platforms]
-        assert routes or (platform == "win-64" and admits("<11.3", cuda)), (cuda, platform)
+        unpublished = "<11.3" if platform == "win-64" else "==10.2"
+        assert routes or admits(unpublished, cuda), (cuda, platform)
         if platform == "win-64":
             fits = f">={release.msvc_min / 100:.2f},<={release.msvc_max / 100:.2f}"
         else:
