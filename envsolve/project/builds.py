@@ -16,6 +16,7 @@ _PLANNED = re.compile(
     r"CC|CXX|NVCC|CUDA(HOSTCXX|CXX|_?HOME|_PATH|_ROOT|_DIR)|PATH"
     r"|MAX_JOBS|CUDA_VISIBLE_DEVICES|.*((CUDA|GPU|SM)_?ARCH|COMPUTE_CAP).*"
 )
+_PLANNED_VALUE = re.compile(r"/usr/local/cuda|-std=|compute_\d|sm_\d|_GLIBCXX_USE")
 _SETUPTOOLS_OPTION = re.compile(
     r"--(user|prefix|home|root|record|force|inplace|verbose|quiet|parallel|debug|all|compiler"
     r"|no-deps|uninstall|single-version-externally-managed|old-and-unmanageable|skip-build"
@@ -84,6 +85,16 @@ class Extension(Value, frozen=True, kw_only=True):
             return self.package or self.file
         return posixpath.dirname(self.file) or "."
 
+    @property
+    def for_windows(self) -> bool:
+        return bool(re.search(r"(?i)(^|[_-])win", posixpath.basename(self.file)))
+
+    def is_variant_of(self, other: "Extension") -> bool:
+        """Such as setup_linux.py and setup_windows.py."""
+        beside = posixpath.dirname(self.file) == posixpath.dirname(other.file)
+        same = bool(self.modules) and set(self.modules) == set(other.modules)
+        return beside and same and self.kind == other.kind == "setup"
+
     def is_built_by(self, command: Command) -> bool:
         if self.package or self.kind == "setup":
             return command.kind in ("pip", "script") and path_of(command) == self.path
@@ -108,7 +119,7 @@ def own_variables(command: Command) -> Variables:
     return tuple(
         (name, value)
         for name, value in command.env
-        if not _PLANNED.fullmatch(name) and "/usr/local/cuda" not in value
+        if not _PLANNED.fullmatch(name) and not _PLANNED_VALUE.search(value)
     )
 
 

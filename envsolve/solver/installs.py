@@ -22,6 +22,9 @@ def installs_of(project: Project, platform: str) -> tuple[Install, ...]:
     """What the authors say to build, in their order, then any other required extension."""
     commands = [command for command in project.needs.commands if command.applies(platform)]
     extensions = [e for e in project.builds.extensions if e.built]
+    if platform == "win-64":
+        variants = [e for e in project.builds.extensions if e.for_windows]
+        extensions = [next((w for w in variants if w.is_variant_of(e)), e) for e in extensions]
     jit = any(e.kind in ("jit", "inline") for e in extensions)
     editable = {package.path: package.editable for package in project.needs.local_packages}
     groups: dict[tuple[str, str], list[Extension]] = {("python", path): [] for path in editable}

@@ -46,6 +46,7 @@ def find_builds(repo: Repo, needs: Needs, rules: Rules) -> list[Found]:
     for one in found:
         _note_asked(one, needs, commands)
     natives = [one for one in found if _is_native(one.extension)]
+    natives.sort(key=lambda one: one.extension.asked != "yes")
     for native, setup in itertools.product(natives, setups):
         _connect(native, setup, found)
     for one in found:
@@ -74,10 +75,9 @@ def _is_native(extension: Extension) -> bool:
 def _note_asked(one: Found, needs: Needs, commands: list[Command]) -> None:
     given = next(filter(one.extension.is_built_by, commands), None)
     listed = any(package.path == one.extension.package for package in needs.local_packages)
-    if given and not one.opt_in:
-        one.extension = replace(one.extension, asked="optional" if given.optional else "yes")
-    elif listed and not given:
-        one.extension = replace(one.extension, asked="yes")
+    if (given or listed) and not (given and one.opt_in):
+        optional = given and given.optional and not listed
+        one.extension = replace(one.extension, asked="optional" if optional else "yes")
 
 
 def _cmake_builds(
@@ -159,6 +159,7 @@ def _connect(native: Found, setup: Found, found: list[Found]) -> None:
         )
     elif setup.links & native.products or (run and below):
         setup.extension = replace(script, needs=(*script.needs, maker.file))
+        setup.links -= native.products
     elif inside(maker.file, folder_of(script.file)) and script.shells_out:
         # Made beforehand with the plan's tools, it is up to date when the script gets to it.
         setup.extension = replace(script, needs=(*script.needs, maker.file))
@@ -194,6 +195,10 @@ def _spare(repo: Repo, one: Found, found: list[Found]) -> str:
             return "neither the docs nor any Python file name what it builds"
         same = (e for e in others if e.kind == "setup" and set(e.sources) & set(extension.sources))
         return next((f"{e.file} builds the same sources" for e in same), "")
+    twins = [e for e in (extension, *others) if e.is_variant_of(extension)]
+    best = min(twins, key=lambda e: (e.asked != "yes", e.for_windows, e.file), default=extension)
+    if best != extension:
+        return f"a variant of {best.file}"
     for other in others if extension.kind in ("jit", "inline") else ():
         names = {name.rpartition(".")[2] for name in other.modules}
         if other.package and set(other.sources) & set(extension.sources) and _imported(repo, names):

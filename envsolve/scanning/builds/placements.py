@@ -19,7 +19,7 @@ def placements(repo: Repo, extension: Extension) -> tuple[Placement, ...]:
     for module in extension.modules:
         package, _, name = module.rpartition(".")
         for source in repo.python_with(name):
-            for folder in _folders(repo, source, name):
+            for folder in _folders(repo, source, name, home):
                 near = inside(folder, home) or folder == folder_of(home)
                 taken = posixpath.normpath(f"{folder}/{name}")
                 fits = f"/{folder}".endswith(f"/{package.replace('.', '/')}") or not package
@@ -33,7 +33,7 @@ def _is_package(repo: Repo, folder: str) -> bool:
     return any(path.endswith(".py") for path in repo.under(folder))
 
 
-def _folders(repo: Repo, source: Source, name: str) -> Iterator[str]:
+def _folders(repo: Repo, source: Source, name: str, home: str) -> Iterator[str]:
     for node in source.nodes:
         for alias in node.names if isinstance(node, ast.Import | ast.ImportFrom) else ():
             module = getattr(node, "module", None) or ""
@@ -41,14 +41,17 @@ def _folders(repo: Repo, source: Source, name: str) -> Iterator[str]:
             # In `from .a import a`, the first may be the module or its package.
             for cut in (-1, -2)[: len(parts)]:
                 if parts[cut] == name:
-                    yield from _folder(repo, source, getattr(node, "level", 0), parts[:cut])
+                    level = getattr(node, "level", 0)
+                    yield from _folder(repo, source.path, level, parts[:cut])
+                    # sys.path may hold any folder on the way to the script.
+                    yield from () if level else _folder(repo, f"{home}/", 0, parts[:cut])
 
 
-def _folder(repo: Repo, source: Source, level: int, above: list[str]) -> Iterator[str]:
+def _folder(repo: Repo, importer: str, level: int, above: list[str]) -> Iterator[str]:
     if level:
-        yield posixpath.normpath(posixpath.join(source.path, *[".."] * level, *above))
+        yield posixpath.normpath(posixpath.join(importer, *[".."] * level, *above))
     elif above:
-        bases = source.path.split("/")[:-1]
+        bases = importer.removeprefix("./").split("/")[:-1]
         starts = (bases[:depth] for depth in range(len(bases), -1, -1))
         start = next((s for s in starts if repo.under("/".join([*s, above[0]]))), None)
         yield from () if start is None else ("/".join([*start, *above]),)
