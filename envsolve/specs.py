@@ -15,21 +15,35 @@ def both(*specs: str) -> str:
 
 @cache
 def overlap(*specs: str) -> bool:
-    """Whether some version is inside all of `specs`.
-
-    If one is, then so is a version that they name, or one just after it.
-    """
+    """Whether some version is inside all of `specs`."""
     spec = both(*specs)
+    return any(admits(spec, probe) for probe in _probes(spec))
+
+
+@cache
+def simplified(spec: str) -> str:
+    """Without the clauses that the others imply: `<1.20,<2,>=1.19` gives `<1.20,>=1.19`."""
+    clauses = both(spec).split(",")
+    for clause in clauses[::-1] if len(clauses) > 1 and overlap(spec) else ():
+        rest = both(*(other for other in clauses if other != clause))
+        if all(admits(clause, probe) for probe in _probes(spec) if admits(rest, probe)):
+            clauses.remove(clause)
+    return both(*clauses) or both(spec)
+
+
+def _probes(spec: str) -> list[str]:
+    """If two specs made of these clauses differ, they do at a version named, or just after it."""
     probes = ["0.0.0.1"]
     for clause in SpecifierSet(spec):
         try:
             named = Version(clause.version.removesuffix(".*"))
         except InvalidVersion:
             continue
-        *head, last = named.release
-        following = ".".join(map(str, (*head, last + 1)))
-        probes += [str(named), f"{named.base_version}.0.0.1", following]
-    return any(admits(spec, probe) for probe in probes)
+        probes += [str(named), f"{named.base_version}.0.0.1"]
+        for length in range(1, len(named.release) + 1):
+            *head, last = named.release[:length]
+            probes.append(".".join(map(str, (*head, last + 1))))
+    return probes
 
 
 def between(first: str, last: str) -> str:

@@ -50,7 +50,7 @@ def solve_with_rattler(plan: Plan, old: Sequence[Record], scratch: Path) -> list
     from rattler.exceptions import GatewayError, SolverError
     from rattler.networking import AuthenticationMiddleware
 
-    channels = channel_urls(plan.recipe.channels)
+    channels = channel_urls(_channels(plan))
     platforms = [rattler.Subdir(plan.platform), rattler.Subdir("noarch")]
     virtual = [
         rattler.GenericVirtualPackage(
@@ -101,7 +101,7 @@ def solve_with_conda_lock(plan: Plan, old: Sequence[Record], scratch: Path) -> l
     (scratch / "names.json").write_text("{}")
     virtual = {"subdirs": {plan.platform: {"packages": _virtual_packages(plan)}}}
     (scratch / "virtual.yml").write_text(yaml.safe_dump(virtual))
-    channels = [*channel_urls(plan.recipe.channels), "nodefaults"]
+    channels = [*channel_urls(_channels(plan)), "nodefaults"]
     command = [program, "lock", "--file", "wanted.yml", "--platform", plan.platform]
     command += ["--conda", conda, "--virtual-package-spec", "virtual.yml"]
     command += ["--pypi_to_conda_lookup_file", (scratch / "names.json").as_uri()]
@@ -122,7 +122,7 @@ def render(plan: Plan, records: Iterable[Record]) -> tuple[str, str]:
     ordered = [by_name[name] for name in _install_order(by_name)]
     metadata = {
         "content_hash": {plan.platform: plan.digest},
-        "channels": [{"url": public(c), "used_env_vars": []} for c in plan.recipe.channels],
+        "channels": [{"url": public(c), "used_env_vars": []} for c in _channels(plan)],
         "platforms": [plan.platform],
         "sources": ["environment.yml"],
     }
@@ -185,3 +185,9 @@ def _reachable(records: Sequence[Record], specs: Iterable[str]) -> list[Record]:
             kept.append(record)
             names += record.dependencies
     return kept
+
+
+def _channels(plan: Plan) -> tuple[str, ...]:
+    """The plan's, then those that a spec such as `aihabitat::habitat-sim` names."""
+    own = (spec.partition("::")[0] for spec in plan.recipe.conda if "::" in spec)
+    return tuple(dict.fromkeys((*plan.recipe.channels, *own)))

@@ -1,51 +1,30 @@
-"""The date that packages are resolved as of, and the packages that it must not hold back."""
+"""The packages that the repo's date must not hold back. All others stay at that date."""
 
 import datetime
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from envsolve.packages.pins import Fitting
-from envsolve.project import Requirement
-from envsolve.specs import exact
-from envsolve.steps.pins import series
-from envsolve.values import Value
 
-# A package later than this goes forward alone, rather than take every other one along.
-PATIENCE = datetime.timedelta(days=365)
 # The wheels of one release are uploaded over some days.
 UPLOAD = datetime.timedelta(days=7)
+# Most compiled packages have a wheel by this long after a Python's release.
+CATCH_UP = datetime.timedelta(days=365)
 
 
-class Dating(Value, frozen=True):
-    as_of: datetime.date | None
-    undated: tuple[str, ...] = ()
-    constraints: tuple[str, ...] = ()
-
-
-def date_packages(
-    plain: list[Requirement],
-    companions: Mapping[str, datetime.date],
-    fitting: Fitting,
+def later_dates(
     as_of: datetime.date | None,
-    earliest: datetime.date,
-) -> Dating:
-    if as_of is None:
-        return Dating(None)
-    # What a companion needs may be as young as the companion.
-    demands = companions.values()
-    base = max([as_of, earliest, *(date + UPLOAD for date in demands if date > as_of)])
+    compiled: Iterable[str],
+    brought: Mapping[str, datetime.date],
+    fitting: Fitting,
+) -> tuple[tuple[str, datetime.date], ...]:
+    """Where the resolver starts to look for each. It pulls them back as far as it can.
 
-    # When each package first had something to install here, and which release that was.
-    firsts = {a.name: (s.date, s.first) for a in plain if (s := fitting.span(a.name))}
-    dates = [date for date, _ in firsts.values() if date]
-    moved = max([base, *(date + UPLOAD for date in dates if base < date <= base + PATIENCE)])
-
-    undated = {need.name for need in plain if exact(need.spec) or need.name in fitting.whys}
-    constraints = []
-    for name, (date, first) in firsts.items():
-        if date and date > moved:
-            undated.add(name)
-            if first and not (
-                fitting.specs[name].replace(f">={first}", "") or name in fitting.limits
-            ):
-                constraints.append(name + series(first))
-    return Dating(moved, tuple(sorted(undated)), tuple(constraints))
+    `brought` are the requirements of companions, which may be as young as those are.
+    """
+    python = fitting.kb.pythons.get(fitting.setting.python)
+    dates = {name: date for name, date in brought.items() if fitting.specs.get(name)}
+    for name in compiled:
+        span = fitting.span(name)
+        if date := (span and span.date) or (python and python.date + CATCH_UP):
+            dates[name] = max(date, dates.get(name, date))
+    return tuple(sorted((n, date + UPLOAD) for n, date in dates.items() if as_of and date > as_of))

@@ -1,7 +1,8 @@
 """Fitting plain requirements to a toolchain: old pins are relaxed, and known limits apply."""
 
 import datetime
-from collections.abc import Iterable, Mapping
+import re
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 
 from msgspec.structs import replace
@@ -9,14 +10,16 @@ from msgspec.structs import replace
 from envsolve.kb import Knowledge
 from envsolve.kb.schema.companions import Span
 from envsolve.kb.schema.packages import Limit
-from envsolve.packages.companions import Setting
 from envsolve.packages.requirements import merge
+from envsolve.packages.setting import Setting
 from envsolve.plan import Deviation
+from envsolve.plan.packages import Limit as PlannedLimit
 from envsolve.project import Requirement
-from envsolve.specs import both, overlap
-from envsolve.steps.pins import series
+from envsolve.specs import both, overlap, simplified
+from envsolve.steps.pins import anchor, series
+from envsolve.steps.relax import looser
 from envsolve.values import Platform
-from envsolve.versions import minor
+from envsolve.versions import minor, parse
 
 
 def compiled(kb: Knowledge, platform: Platform, python: str) -> list[str]:
@@ -57,8 +60,11 @@ class Fitting:
     ) -> None:
         """`pins` are torch's limits. The specs of `companions` only set off other limits."""
         self.specs = {**companions, **self.specs}
-        for name in self.stated:
-            self._find_wheel(name)
+        for name, need in self.stated.items():
+            if not need.url:
+                self._relax(
+                    name, f"{name}{need.spec} has no wheel for Python {self.setting.python}"
+                )
         for name, spec in pins.items():
             why = f"torch {self.setting.torch} needs {name}{spec}"
             self.limit(name, spec, why, firm=True)
@@ -69,22 +75,22 @@ class Fitting:
 
     def limit(self, name: str, spec: str, why: str, *, firm: bool) -> None:
         """Add a limit, unless an earlier one or the lack of a wheel rules it out."""
-        span = self.span(name)
-        limits = both(self.limits.get(name, ""), spec)
-        if not overlap(limits, span.spec if span else ""):
-            return
-        if not overlap(self.specs.get(name, ""), limits, span.spec if span else ""):
-            if not firm:
-                return
-            self.specs[name] = limits
-            self.whys[name] = why
-        elif name in self.whys and self.specs[name] == self.limits.get(name):
-            self.specs[name] = limits
-        self.limits[name] = limits
-        self.lines.setdefault(name + spec, firm)
+        if overlap(self._allowed(name), spec, "" if firm else self.specs.get(name, "")):
+            self.limits[name] = both(self.limits.get(name, ""), spec)
+            self.lines.setdefault(name + spec, firm)
+            self._relax(name, why)
+
+    def unsettled(self, date: datetime.date | None) -> Iterator[PlannedLimit]:
+        """The limits that only the resolved set can call for, and that nothing rules out."""
+        for rule in self.kb.limits:
+            name, spec = rule.package, rule.spec
+            free = overlap(self._allowed(name), self.specs.get(name, ""), spec)
+            if free and name + spec not in self.lines and self._is_timely(rule, date):
+                beside = (n + _range(*bounds) for n, bounds in rule.beside.items())
+                yield PlannedLimit(name + spec, tuple(beside))
 
     def requirement(self, name: str) -> Requirement:
-        return replace(self.stated[name], spec=self.specs[name])
+        return replace(self.stated[name], spec=simplified(self.specs[name]))
 
     def deviations(self) -> list[Deviation]:
         return [
@@ -93,28 +99,41 @@ class Fitting:
             if name in self.stated and self.stated[name].spec
         ]
 
-    def _find_wheel(self, name: str) -> None:
+    def _allowed(self, name: str) -> str:
         span = self.span(name)
-        spec = self.specs[name]
-        if not (span and span.first) or self.stated[name].url or overlap(spec, span.spec):
+        return both(self.limits.get(name, ""), span.spec if span else "")
+
+    def _relax(self, name: str, why: str) -> None:
+        """To the nearest minor release that is allowed: a later one, if any will do."""
+        allowed = self._allowed(name)
+        if overlap(self.specs.get(name, ""), allowed):
             return
-        too_old = overlap(spec, f"<{span.first}") or not span.last
-        self.specs[name] = series(span.first if too_old else minor(span.last))
-        self.whys[name] = f"{name}{spec} has no wheel for Python {self.setting.python}"
+        stated = self.stated[name].spec if name in self.stated else self.specs[name]
+        lowest = max((anchor(stated), *re.findall(r"[>=]=([\d.]+\d|\d)", allowed)), key=parse)
+        span, limits = self.span(name), self.limits.get(name, "")
+        last = series(minor(span.last)) if span and span.last else allowed
+        choices = (series(lowest), looser(stated), last, limits)
+        self.specs[name] = next((c for c in choices if c and overlap(c, allowed)), allowed)
+        self.whys[name] = why
+
+    def _is_timely(self, rule: Limit, date: datetime.date | None) -> bool:
+        old_enough = not rule.before or bool(date and date < rule.before)
+        return old_enough and self.setting.fits(rule.when)
 
     def _applies(self, rule: Limit, date: datetime.date | None) -> bool:
-        if rule.before and not (date and date < rule.before):
-            return False
         if rule.beside:
-            if not any(self._held(name, *bounds) for name, bounds in rule.beside.items()):
-                return False
-        elif rule.package not in self.stated and not rule.always:
-            return False
-        return self.setting.fits(rule.when)
+            present = any(self._held(name, *bounds) for name, bounds in rule.beside.items())
+        else:
+            present = rule.always or rule.package in self.stated
+        return present and self._is_timely(rule, date)
 
     def _held(self, name: str, since: str, below: str) -> bool:
         """Whether the newest release of `name` that may be installed lies in the range."""
         if name not in self.specs:
             return False
         spec = both(self.specs[name], self.limits.get(name, ""))
-        return overlap(spec, since and f">={since}") and not (below and overlap(spec, f">={below}"))
+        return overlap(spec, _range(since, "")) and not (below and overlap(spec, f">={below}"))
+
+
+def _range(since: str, below: str) -> str:
+    return both(since and f">={since}", below and f"<{below}")

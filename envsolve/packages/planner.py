@@ -1,27 +1,33 @@
 """The repo's packages, for each toolchain that the solver tries."""
 
 import datetime
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 
+from msgspec.structs import replace
+
+from envsolve import compat
 from envsolve.kb import Knowledge
-from envsolve.packages.dating import date_packages
-from envsolve.packages.outside import conda_specs, indexes
-from envsolve.packages.pins import Fitting
+from envsolve.packages import outside
+from envsolve.packages.dating import later_dates
+from envsolve.packages.pins import Fitting, compiled
 from envsolve.packages.requirements import (
     Gathered,
     companion_named,
     gather,
     merge,
     parse_line,
+    substituted,
     to_line,
 )
 from envsolve.packages.selection import CompanionPlanner, Selection, Split
 from envsolve.packages.setting import Setting
 from envsolve.plan import Deviation, Packages
-from envsolve.project import Project
+from envsolve.project import LeftOut, Project, Requirement
 from envsolve.project.readings import Reading
-from envsolve.steps.pins import FAMILY
+from envsolve.request import Repair
+from envsolve.specs import exact, overlap
+from envsolve.steps.pins import FAMILY, name_of
 from envsolve.values import Origin, Platform, Toolchain, Value
 
 
@@ -29,6 +35,7 @@ class Chosen(Value, frozen=True):
     packages: Packages
     deviations: tuple[Deviation, ...]
     warnings: tuple[str, ...]
+    left_out: tuple[LeftOut, ...] = ()
 
 
 class PackagePlanner:
@@ -40,10 +47,18 @@ class PackagePlanner:
         kb: Knowledge,
         sources: frozenset[Origin],
         readings: Iterable[Reading] = (),
+        added: Sequence[str] = (),
+        repairs: Sequence[Repair] = (),
     ) -> None:
-        self._project = project
+        needs = project.needs.requirements
+        self._channelled = [n for n in needs if not n.optional and outside.own_channel(n, kb)]
+        of_pypi = tuple(need for need in needs if need not in self._channelled)
+        self._project = replace(project, needs=replace(project.needs, requirements=of_pypi))
         self._kb = kb
         self._sources = sources
+        self._added, self._repairs = added, repairs
+        self._demands = {repair.requirement: repair.why for repair in repairs if not repair.conda}
+        self._demands |= dict.fromkeys(added, "it was asked for with `envsolve add`")
         self._companions = CompanionPlanner(project, kb, sources, readings)
         self._gathered = cache(self._gather)
         self._selected = cache(self._select)
@@ -73,55 +88,110 @@ class PackagePlanner:
         toolchain: Toolchain,
         *,
         as_of: datetime.date | None,
-        earliest: datetime.date,
         pins: Mapping[str, str],
+        earliest: datetime.date | None = None,
     ) -> Chosen:
-        setting = Setting.of(toolchain)
+        """`pins` are torch's own limits on other packages."""
+        setting, kb = Setting.of(toolchain), self._kb
         stated, split = self._gathered(setting.platform, setting.python)
         tied = self._selected(setting)
-        deviations = [*stated.deviations, *tied.deviations]
-        warnings = [*stated.warnings, *tied.warnings]
-        warnings += (f"{part.name} is left out: {part.why}." for part in tied.left_out)
-
         numpy = [parse_line("numpy")] if self._project.needs.uses_torch or tied.specs else []
         brought = (need for need in tied.requires if need.name not in FAMILY)
-        required = merge((*split.plain, *numpy, *brought))
-        fitting = Fitting((*required.values(), *stated.constraints), setting, self._kb)
+        indirect = merge((*numpy, *substituted(brought, kb, setting.platform)[0]))
+        required = merge((*split.plain, *indirect.values()))
+        fitting = Fitting((*required.values(), *stated.constraints), setting, kb)
         fitting.fit(pins, as_of, tied.specs)
-        deviations += fitting.deviations()
-        warnings += (
-            f"{name} is not known to have a wheel for Python {setting.python}; try --python."
-            for name in fitting.wheelless()
-        )
+        for limit in compat.preferred(self._project, kb):
+            if limit.package not in ("python", *FAMILY):
+                fitting.limit(limit.package, limit.spec, limit.why, firm=False)
 
         plain = [fitting.requirement(name) for name in required]
-        dating = date_packages(plain, tied.dates, fitting, as_of, earliest)
-        unlisted = (
-            fitting.requirement(c.name) for c in stated.constraints if c.name not in required
-        )
-        limits = {
-            line: firm
-            for line, firm in fitting.lines.items()
-            if not companion_named(parse_line(line).name, self._kb)
-            or parse_line(line).name in required
-        } | dict.fromkeys(dating.constraints, False)
-        conda, conda_warnings = conda_specs(self._project, self._sources, tied.conda)
-        used, index_warnings = indexes(self._project, self._kb, self._sources)
-        packages = Packages(
-            requirements=tuple(sorted(map(to_line, plain))),
-            constraints=tuple(sorted({*map(to_line, unlisted), *limits})),
-            soft=tuple(sorted(line for line, firm in limits.items() if not firm)),
-            build_constraints=self._kb.build_tools[0].names,
+        binary = compiled(kb, setting.platform, setting.python)
+        conda, lacking, conda_warnings = self._conda([*required, *tied.specs], tied, setting)
+        used, index_warnings = outside.indexes(self._project, kb, self._sources)
+        packages = replace(
+            self._limited(fitting, plain, as_of),
             companions=tied.companions(toolchain),
             conda=conda,
             indexes=used,
-            as_of=dating.as_of,
-            undated=dating.undated,
+            dates=later_dates(as_of, binary, tied.dates, fitting),
+            binary=tuple(binary),
+            optional=self._optional(required.keys() - indirect.keys()),
         )
-        return Chosen(packages, tuple(deviations), (*warnings, *conda_warnings, *index_warnings))
+        wheelless = (
+            f"{name} is not known to have a wheel for Python {setting.python}; try --python."
+            for name in fitting.wheelless()
+        )
+        return Chosen(
+            self._with_build_tools(packages, setting),
+            (*stated.deviations, *tied.deviations, *fitting.deviations()),
+            (*tied.warnings, *wheelless, *conda_warnings, *index_warnings),
+            (*tied.left_out, *stated.left_out, *lacking),
+        )
+
+    def _limited(
+        self, fitting: Fitting, plain: list[Requirement], as_of: datetime.date | None
+    ) -> Packages:
+        """The requirements, with all that limits their versions."""
+        required = {need.name for need in plain}
+
+        def is_plain(line: str) -> bool:
+            return name_of(line) in required or not companion_named(name_of(line), self._kb)
+
+        unlisted = (fitting.requirement(name) for name in fitting.stated if name not in required)
+        limits = {line: firm for line, firm in fitting.lines.items() if is_plain(line)}
+        # As a constraint, what the user or a repair demands is never relaxed.
+        demands = (need for need in map(parse_line, self._demands) if need.name in required)
+        held = (n for n in demands if n.spec and overlap(n.spec, fitting.specs[n.name]))
+        limits |= {need.name + need.spec: True for need in held}
+        undated = {need.name for need in plain if exact(need.spec) or need.name in fitting.whys}
+        undated |= {name_of(line) for line in self._demands if ">" in line or line in self._added}
+        torch = self._kb.torches.get(fitting.setting.torch)
+        family = {name: getattr(torch, name, "") for name in FAMILY[1:]}
+        return Packages(
+            requirements=tuple(sorted(map(to_line, plain))),
+            constraints=tuple(sorted({*map(to_line, unlisted), *limits})),
+            soft=tuple(sorted(line for line, firm in limits.items() if not firm)),
+            as_of=as_of,
+            undated=tuple(sorted(undated)) if as_of else (),
+            family=tuple(f"{name}=={version}" for name, version in family.items() if version),
+            limits=tuple(x for x in fitting.unsettled(as_of) if is_plain(x.constraint)),
+        )
+
+    def _with_build_tools(self, packages: Packages, setting: Setting) -> Packages:
+        usual, *retries = (tools for tools in self._kb.build_tools if setting.fits(tools.when))
+        return replace(
+            packages,
+            build_constraints=usual.constraints,
+            build_retries=tuple(tools.constraints for tools in retries),
+            build_helpers=tuple(name for tools in (usual, *retries) for name in tools.helpers),
+        )
+
+    def _optional(self, names: set[str]) -> tuple[str, ...]:
+        """Those that the repo lists, but that neither its scripts nor its builds import."""
+        reach, builds = self._project.reach, self._project.builds
+        used = {name for name, use in reach.providers if use.certainty != "guarded"}
+        used |= {*map(name_of, self._demands), *(need.name for need in builds.requirements)}
+        return tuple(sorted(names - used)) if reach.starts else ()
+
+    def _conda(
+        self, packages: list[str], tied: Selection, setting: Setting
+    ) -> tuple[tuple[str, ...], list[LeftOut], list[str]]:
+        """Match specs, what is left out, and warnings."""
+        project, kb = self._project, self._kb
+        listed, unneeded = outside.conda_packages(project, kb)
+        channelled, barred = outside.from_channels(self._channelled, kb, self._sources)
+        listed += (*tied.conda, *(repair.requirement for repair in self._repairs if repair.conda))
+        libraries = outside.system_libraries(project, packages, setting.platform, kb)
+        if "conda-forge" in self._sources:
+            return outside.one_each((*listed, *libraries, *channelled)), unneeded + barred, []
+        # The toolkit's parts come with the toolkit, and a machine may well have the libraries.
+        names = ", ".join(spec for spec in outside.one_each(listed) if not spec.startswith("cuda-"))
+        warning = f"Install {names} yourself: --sources lacks `conda-forge`."
+        return (), unneeded + barred, [warning] if names else []
 
     def _gather(self, platform: Platform, python: str) -> tuple[Gathered, Split]:
-        stated = gather(self._project, self._kb, platform, python)
+        stated = gather(self._project, self._kb, platform, python, self._demands)
         limits = {limit.name: limit.spec for limit in self._project.needs.constraints}
         return stated, self._companions.split(stated.required, limits)
 

@@ -1,7 +1,7 @@
 """What the repo requires on one platform and Python: markers applied, names put right."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from fnmatch import fnmatchcase
 from functools import cache
 from urllib.parse import urlsplit
@@ -14,7 +14,7 @@ from packaging.utils import canonicalize_name
 from envsolve.kb import Knowledge
 from envsolve.kb.schema.companions import CompanionPackage
 from envsolve.plan import Deviation
-from envsolve.project import Evidence, Project, Requirement
+from envsolve.project import Evidence, LeftOut, Project, Requirement
 from envsolve.specs import both, overlap
 from envsolve.steps.pins import FAMILY
 from envsolve.values import Platform, Value
@@ -26,7 +26,7 @@ class Gathered(Value, frozen=True):
     required: dict[str, Requirement]
     constraints: tuple[Requirement, ...]
     deviations: tuple[Deviation, ...]
-    warnings: tuple[str, ...]
+    left_out: tuple[LeftOut, ...]
 
 
 def matches(name: str, patterns: Iterable[str]) -> bool:
@@ -97,38 +97,57 @@ def merge(stated: Iterable[Requirement]) -> dict[str, Requirement]:
     return merged
 
 
-def gather(project: Project, kb: Knowledge, platform: Platform, python: str) -> Gathered:
-    needs = project.needs
-    own = {canonicalize_name(p.path.rpartition("/")[2]) for p in needs.local_packages}
-    constraints = merge(_public(c) for c in needs.constraints if applies(c, platform, python))
-    deviations: list[Deviation] = []
-    warnings: list[str] = []
-    kept = []
-    for need in (*needs.requirements, *project.builds.requirements):
-        if need.optional or need.name in FAMILY or need.name in own:
-            continue
-        if not applies(need, platform, python):
-            continue
-        need = _public(need)
-        if need.name in constraints:
-            need = merge((need, constraints[need.name]))[need.name]
-        rules = (s for s in kb.substitutes if platform in s.platforms)
-        rule = next((s for s in rules if matches(need.name, s.names)), None)
+def substituted(
+    needs: Iterable[Requirement], kb: Knowledge, platform: Platform
+) -> tuple[list[Requirement], list[Deviation], list[LeftOut]]:
+    """With each name that cannot be installed as written replaced, or left out."""
+    kept, deviations, left_out = [], [], []
+    rules = [rule for rule in kb.substitutes if platform in rule.platforms]
+    for need in needs:
+        rule = next((rule for rule in rules if matches(need.name, rule.names)), None)
         if rule is None or (need.url and rule.by):
             kept.append(need)
         elif rule.by:
             kept.append(replace(need, name=rule.by, spec=need.spec if rule.keep_spec else ""))
             deviations.append(Deviation(need.name, to_line(need), to_line(kept[-1]), rule.why))
-        elif not rule.quiet:
-            warnings.append(f"{need.name} ({need.evidence}) is left out: {rule.why}.")
+        elif rule.quiet:
+            left_out.append(LeftOut(need.name, rule.why))
+        else:
+            left_out.append(LeftOut(need.name, rule.why, True, "unavailable"))
+    return kept, deviations, left_out
 
+
+def gather(
+    project: Project, kb: Knowledge, platform: Platform, python: str, demands: Mapping[str, str]
+) -> Gathered:
+    """`demands` are the user's lines and the repairs, each with its reason. They come first."""
+    needs = project.needs
+    own = {canonicalize_name(p.path.rpartition("/")[2]) for p in needs.local_packages}
+    constraints = merge(_public(c) for c in needs.constraints if applies(c, platform, python))
+    demanded = {parse_line(line): why for line, why in [*demands.items()][::-1]}
+    listed = (*needs.requirements, *project.builds.requirements)
+    stated = [n for n in listed if not n.optional and n.name not in own]
+    lines = [
+        _public(need)
+        for need in (*demanded, *stated)
+        if need.name not in FAMILY and applies(need, platform, python)
+    ]
+    names = {need.name for need in lines}
+    lines += [limit for limit in constraints.values() if limit.name in names]
+    kept, deviations, left_out = substituted(lines, kb, platform)
+    deviations += [
+        Deviation(need.name, need.spec, demand.spec, why)
+        for demand, why in demanded.items()
+        for need in map(_public, stated)
+        if need.name == demand.name and not overlap(need.spec, demand.spec)
+    ]
     limits = (c for c in constraints.values() if c.name not in FAMILY and not c.url)
     dropped = [n for s in kb.substitutes for n in s.names]
     return Gathered(
         merge(kept),
         tuple(c for c in limits if not (matches(c.name, dropped) or companion_named(c.name, kb))),
         tuple(dict.fromkeys(deviations)),
-        tuple(dict.fromkeys(warnings)),
+        tuple(dict.fromkeys(left_out)),
     )
 
 

@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any, Dict, List, Mapping, Sequence
 
 from . import links
-from .context import PLAN, RECIPE, STATE, locked, succeeds
+from .consistency import Installed
+from .context import PLAN, RECIPE, STATE, locked, site_folders, succeeds
 from .installer import PIP as PIP
 from .installer import forget_broken, metadata_folders, resolver
 from .installer import installed as installed
@@ -31,14 +32,18 @@ def recorded() -> Dict[str, Any]:
         return {"input": "", "pins": [], "deviations": [], "left_out": []}
 
 
-def drifted() -> List[str]:
-    """The installed set's pins whose packages are gone, or now outside the plan's limits."""
-    pins, have = recorded()["pins"], installed()
-    versions = versions_of(pins)
-    lines = [*_STATED.fixed, *_STATED.requirements, *_limits(versions)]
-    outside = {name_of(line) for line in lines if violates(line, have)}
-    gone = (pin for pin in pins if name_of(pin) not in have)
-    return sorted({*gone, *(p for p in pins if name_of(p) in outside and violates(p, have))})
+def _has_drifted(pins: Sequence[str]) -> bool:
+    """Whether a package is gone, or was changed to a release outside the limits."""
+    have = installed()
+    return (
+        any(name_of(pin) not in have for pin in pins)
+        or any(violates(line, have) for line in _limits(versions_of(pins)))
+        or any(problem["fatal"] for problem in _state().problems())
+    )
+
+
+def _state() -> Installed:
+    return Installed(PLAN, site_folders(), STATE)
 
 
 def install_torch() -> None:
@@ -67,7 +72,7 @@ def install_requirements() -> None:
     lock, record = locked("requirements.lock"), recorded()
     text = lock.read_text(encoding="utf-8-sig") if lock else ""
     inputs = fingerprint(_STATED, text)
-    if record["input"] == inputs and not drifted():
+    if record["input"] == inputs and not _has_drifted(record["pins"]):
         return
     write_atomic(RECORD, json.dumps({**record, "input": ""}).encode())  # until this run ends
     forget_broken()
@@ -95,6 +100,7 @@ def install_dated(lines: Sequence[str]) -> None:
             _build_deferred(uv, uv.install(request))
     except Refusal as refusal:
         raise Failure(f"{', '.join(lines)} cannot be installed:\n{refusal}") from None
+    _state().settle()
 
 
 def uv(*arguments: str) -> bool:
@@ -230,6 +236,7 @@ def _write_constraints(versions: Mapping[str, str]) -> None:
 
 def _record(inputs: str, solution: Solution) -> None:
     _write_constraints(solution.versions)
+    _state().settle()
     changes, left_out = deviations(_STATED, solution), solution.request.left_out
     for change in changes:
         say("warning: {} {} became {}: {}.".format(*change))

@@ -10,8 +10,10 @@ from packaging.specifiers import SpecifierSet
 from envsolve.kb import Knowledge
 from envsolve.packages import PackagePlanner
 from envsolve.packages.requirements import parse_line
-from envsolve.project import Builds, Evidence, Index, Needs, Project
-from envsolve.specs import both, overlap
+from envsolve.plan.packages import Limit
+from envsolve.project import Builds, Command, Evidence, Index, Needs, Project, Reach, Start, Use
+from envsolve.request import Repair
+from envsolve.specs import both, overlap, simplified
 from envsolve.values import Toolchain
 from envsolve.versions import parse
 
@@ -33,15 +35,16 @@ def parsed(line):
     return replace(parse_line(line), url=Line(line).url or "") if isinstance(line, str) else line
 
 
-def planner(*lines, when=None, sources=OPEN, builds=(), **needs):
+def planner(*lines, when=None, sources=OPEN, builds=(), reach=None, user=(), **needs):
     needs = Needs(requirements=tuple(map(parsed, lines)), uses_torch=True, **needs)
     project = Project(root=".", date=when, needs=needs, builds=Builds(conda_packages=builds))
-    return PackagePlanner(project, CATALOG, sources)
+    project = replace(project, reach=reach or Reach())
+    return PackagePlanner(project, CATALOG, sources, **dict(user))
 
 
-def choose(*lines, on=None, when=None, earliest=date(2020, 1, 1), pins=(), **options):
+def choose(*lines, on=None, when=None, pins=(), **options):
     made = planner(*lines, when=when, **options)
-    return made.choose(on or toolchain(), as_of=when, earliest=earliest, pins=dict(pins))
+    return made.choose(on or toolchain(), as_of=when, pins=dict(pins))
 
 
 def tied(chosen):
@@ -92,7 +95,7 @@ def test_a_frozen_environment_follows_the_new_torch():
     )
     chosen = choose(*frozen, "torchvision==0.15.2", on=toolchain("2.8.0", "12.8"))
     assert [Line(r).name for r in chosen.packages.requirements] == ["numpy", "typing-extensions"]
-    assert allows(chosen, "typing-extensions", "4.14")
+    assert allows(chosen, "typing-extensions", "4.10")
     assert {(d.name, d.chosen) for d in chosen.deviations} >= {("triton", "3.4.0")}
 
 
@@ -114,21 +117,76 @@ def test_the_sklearn_that_old_packages_depend_on_installs():
     assert not allows(choose("open3d==0.11.2"), "sklearn", "0.0.post12")
 
 
-def test_the_date_moves_only_as_far_as_it_must():
-    assert choose(when=date(2024, 5, 1)).packages.as_of == date(2024, 5, 1)
-    assert choose(when=date(2019, 5, 1), earliest=date(2023, 12, 14)).packages.as_of == date(
-        2023, 12, 14
-    )
-    assert choose().packages.as_of is None
+def test_only_compiled_packages_start_later_than_the_repos_date():
+    packages = choose("yapf", when=date(2019, 5, 1), on=toolchain("2.8.0", "12.8", "3.9")).packages
+    assert (packages.as_of, packages.undated) == (date(2019, 5, 1), ())
+    assert dict(packages.dates)["numpy"] == date(2020, 11, 5)
+    assert dict(packages.dates).keys() <= set(packages.binary)
+    assert packages.family == ("torchvision==0.23.0", "torchaudio==2.8.0")
+    assert "numpy" not in dict(choose(when=date(2024, 5, 1)).packages.dates)
+    assert (choose().packages.as_of, choose().packages.dates) == (None, ())
 
 
-def test_a_wheel_that_came_years_later_goes_forward_alone():
-    chosen = choose("pycocotools", when=date(2020, 12, 7), on=toolchain("1.7.1", "11.0", "3.8"))
-    assert (chosen.packages.as_of, chosen.packages.undated) == (date(2020, 12, 7), ("pycocotools",))
+def test_limits_wait_for_the_resolved_set_unless_a_pin_rules_them_out():
+    limit = Limit("fsspec<2023.10", ("datasets<2.14.6",))
+    assert limit in choose("trainer").packages.limits
+    assert limit not in choose("fsspec==2024.2.0").packages.limits
+
+
+def test_a_pin_of_a_build_tool_leaves_one_that_builds():
+    chosen = choose("setuptools==20.7.0", pins={"setuptools": "<70"})
+    assert "setuptools>=59.5,<59.6" in chosen.packages.requirements
+    assert "cannot build" in chosen.deviations[0].why
+    assert not choose("setuptools==65.5.0").deviations
+
+
+def test_the_users_lines_win_over_a_pin_a_precaution_and_the_date():
+    user = {"added": ["pillow>=10", "rich"], "repairs": [Repair("timm>=0.9,<0.10", "it lacks x")]}
+    chosen = choose("timm==0.4.12", "pillow", when=date(2022, 1, 1), user=user)
+    packages = chosen.packages
+    assert {"pillow>=10", "rich"} <= set(packages.requirements)
+    assert [allows(chosen, *pair) for pair in (("pillow", "11"), ("timm", "0.9.2"))] == [True, True]
+    assert packages.undated == ("pillow", "rich", "timm")
+    assert "pillow>=10" in set(packages.constraints) - set(packages.soft)
+    assert [(d.name, d.why) for d in chosen.deviations] == [("timm", "it lacks x")]
+    assert choose(user={"repairs": [Repair("libgl", "", conda=True)]}).packages.conda == ("libgl",)
+
+
+def test_what_the_scripts_do_not_import_is_optional():
+    use = Use("yaml", Evidence("train.py", 1), "sometimes")
+    reach = Reach(starts=(Start(entry="train.py"),), providers=(("pyyaml", use),))
+    assert choose("pyyaml", "jupyter", reach=reach).packages.optional == ("jupyter",)
+    assert choose("pyyaml", "jupyter").packages.optional == ()
+
+
+def test_versions_that_keep_a_used_name_are_preferred():
+    reach = Reach(uses=(Use("numpy.float", Evidence("a.py", 3)),))
+    assert "numpy<1.24" in choose(reach=reach).packages.soft
+    assert allows(choose("numpy==1.26.4", reach=reach), "numpy", "1.26.4")
+
+
+def test_system_libraries_follow_wheels_and_apt_lines():
+    text = "sudo apt-get install -y libsparsehash-dev libeigen3-dev vim"
+    apt = (Command(kind="other", reason="system", text=text, evidence=Evidence("README.md", 1)),)
+    assert choose(commands=apt).packages.conda == ("eigen<4", "sparsehash")
+    assert {"libgl", "libglib"} <= set(choose("opencv-python").packages.conda)
+    assert choose("opencv-python-headless").packages.conda == ()
+    assert choose("opencv-python", on=toolchain(platform="win-64")).packages.conda == ()
+
+
+def test_a_name_from_another_channel_is_mapped_taken_from_there_or_listed():
+    sim = replace(parsed("habitat-sim"), channel="conda-forge,aihabitat")
+    listed = (parsed("google-sparsehash"), replace(parsed("nosuch"), optional=True))
+    chosen = choose(sim, conda_packages=listed, sources=ALL)
+    assert chosen.packages.conda == ("aihabitat::habitat-sim", "sparsehash")
+    assert [item.name for item in chosen.left_out] == ["nosuch"]
+    barred = choose(sim)
+    assert barred.packages.requirements == chosen.packages.requirements == ("numpy",)
+    assert [(item.name, item.cause) for item in barred.left_out] == [("habitat-sim", "sources")]
 
 
 def test_an_old_repo_keeps_clear_of_later_breaks_where_wheels_allow():
-    old = {"when": date(2021, 1, 1), "earliest": date(2025, 4, 23)}
+    old = {"when": date(2021, 1, 1)}
     assert not allows(choose(**old), "numpy", "1.24.0")
     newer = choose(on=toolchain("2.7.0", python="3.12"), **old)
     assert (allows(newer, "numpy", "1.26.4"), allows(newer, "numpy", "2.0.0")) == (True, False)
@@ -147,7 +205,7 @@ def test_names_markers_and_optional_requirements():
     assert not linux.packages.companions
     windows = choose(*lines, on=toolchain(platform="win-64"))
     assert windows.packages.requirements == ("colorama", "numpy", "scikit-learn")
-    assert "uvloop" in windows.warnings[0]
+    assert windows.left_out[0].name == "uvloop"
 
 
 def test_triton_is_replaced_on_windows_or_reported():
@@ -155,7 +213,7 @@ def test_triton_is_replaced_on_windows_or_reported():
     assert allows(new, "triton-windows", "3.3.1.post19")
     assert not allows(new, "triton-windows", "3.4.0")
     assert planner("triton").obstacle(toolchain(platform="win-64")) is None
-    assert "triton" in choose("triton", on=toolchain(platform="win-64")).warnings[0]
+    assert choose("triton", on=toolchain(platform="win-64")).left_out[0].name == "triton"
 
 
 def test_mmcv_goes_by_the_repos_date():
@@ -215,7 +273,7 @@ def test_what_no_toolchain_could_serve_is_left_out(line, on):
     assert (planner(line).obstacle(on), planner(line).compiled(on)) == (None, ())
     chosen = choose(line, on=on)
     assert (chosen.packages.requirements, tied(chosen)) == (("numpy",), [])
-    assert Line(line).name in chosen.warnings[0]
+    assert Line(line).name == chosen.left_out[0].name
 
 
 def test_apex_is_nvidias_and_demands_torchs_own_cuda():
@@ -274,6 +332,12 @@ NAMES = sorted({c.name for c in CATALOG.companions} | {rule.package for rule in 
 def test_specs_that_share_a_version_overlap(a, b, version):
     assert overlap(a, b) or not SpecifierSet(both(a, b)).contains(version)
     assert not overlap(f"<{version}", f">={version}")
+
+
+@given(SPECS, VERSIONS)
+def test_a_simplified_spec_admits_the_same(spec, version):
+    assert SpecifierSet(simplified(spec)).contains(version) == SpecifierSet(spec).contains(version)
+    assert simplified("<1.20,<1.24,<2,>=1.19.3") == "<1.20,>=1.19.3"
 
 
 @given(

@@ -4,6 +4,7 @@ import datetime
 from typing import Annotated
 
 import msgspec
+from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 
 from envsolve.kb.schema.toolchain import When
@@ -25,6 +26,7 @@ class Limit(Entry, frozen=True, kw_only=True):
     before: datetime.date | None = None  # only for a repo older than this
     # Only beside one of these packages, held to the releases inside its (since, below) pair.
     beside: dict[str, tuple[Number, Number]] = msgspec.field(default_factory=dict)
+    error: str = ""  # a regex for the exception which shows that it was broken
 
     def __post_init__(self) -> None:
         SpecifierSet(self.spec)
@@ -54,9 +56,36 @@ class Names(Entry, frozen=True, kw_only=True):
 
     names: tuple[str, ...]
 
+
+class BuildTools(Entry, frozen=True, kw_only=True):
+    """One set of tools to build an sdist with. The first is the usual one; the rest are retries."""
+
+    constraints: tuple[str, ...]
+    why: str
+    when: When = When()
+    helpers: tuple[str, ...] = ()  # added to every retry, as old scripts import them undeclared
+    error: str = ""  # a regex for the failure that it prevents
+
+    def __post_init__(self) -> None:
+        for line in self.constraints:
+            Requirement(line)
+
     @property
     def key(self) -> object:
-        return self.names
+        return self.why
+
+
+class Library(Entry, frozen=True, kw_only=True):
+    """A system library or program, and what calls for it."""
+
+    conda: tuple[str, ...]  # match specs for conda-forge
+    packages: tuple[str, ...] = ()  # patterns of distributions that need it on Linux
+    apt: tuple[str, ...] = ()  # patterns of its names on Debian and Ubuntu
+    aliases: tuple[str, ...] = ()  # its names on conda's channels
+
+    @property
+    def key(self) -> object:
+        return self.conda, self.packages
 
 
 class PackageTables(Tables):
@@ -64,4 +93,6 @@ class PackageTables(Tables):
     substitutes = Table("substitutes", Substitute)
     cuda_names = Table("cuda_names", Names)
     replaced_indexes = Table("replaced_indexes", Names)
-    build_tools = Table("build_tools", Names)
+    general_channels = Table("general_channels", Names)
+    build_tools = Table("build_tools", BuildTools)
+    libraries = Table("libraries", Library)
