@@ -1,0 +1,149 @@
+"""Fetching the source of one requirement, at the revision that suits the plan."""
+
+import datetime
+from collections.abc import Callable, Iterator, Mapping
+from functools import cache
+from typing import NamedTuple
+from urllib.parse import parse_qs, urldefrag
+
+from msgspec.structs import replace
+from packaging.requirements import Requirement as Line
+
+from envsolve.errors import EnvsolveError
+from envsolve.fetching.releases import Releases
+from envsolve.fetching.trees import Dependency
+from envsolve.kb import Knowledge
+from envsolve.kb.index import Link
+from envsolve.packages import refs
+from envsolve.plan import Companion, Plan
+from envsolve.plan.companions import Source
+from envsolve.project.readings import Reading
+from envsolve.scanning.source import locate
+from envsolve.specs import both, exact
+from envsolve.steps import sources
+from envsolve.steps.pins import name_of
+from envsolve.steps.tools import Failure
+
+_LATER_COMMITS = 6  # how many are tried, at growing distances, where the planned one cannot build
+
+
+class Fetched(NamedTuple):
+    reading: Reading | None = None
+    source: Source | None = None
+
+
+class Reader:
+    """Each source is fetched and scanned once, however often the plan is made again."""
+
+    def __init__(self, plan: Plan, pins: Mapping[str, str], tell: Callable[[str], None]) -> None:
+        """`pins` are a lock's lines, by the requirement that each stands for."""
+        self._releases, self._pins, self._tell = Releases(plan), pins, tell
+        self._best = cache(self._releases.best)
+        self._has_wheel = cache(self._releases.has_wheel)
+        self._scanned = cache(Dependency)
+        self._commits: dict[tuple[object, ...], tuple[Dependency, str, str]] = {}
+
+    def plain(self, line: str, plan: Plan) -> Fetched:
+        """A reading only where it comes as an sdist whose build needs something of the plan."""
+        wanted, name = Line(line), name_of(line)
+        known = Knowledge().wheels.get((name, plan.platform))
+        if wanted.url or (known and known.lookup(plan.python)):
+            return Fetched()
+        link = self._release(name, str(wanted.specifier), plan)
+        if link is None or link.filename.endswith(".whl"):
+            return Fetched()
+        tree, _ = self._unpacked(link.url, link.hashes.get("sha256", ""), ".")
+        if tree.isolated and tree.compiles == "none":
+            return Fetched()
+        return Fetched(tree.reading(name, "", str(link.version(name))))
+
+    def companion(self, companion: Companion, plan: Plan) -> Fetched:
+        planned = Line(companion.requirement)
+        wanted = Line(self._pins.get(sources.public(companion.requirement), companion.requirement))
+        name, url, spec = companion.name, wanted.url or "", str(wanted.specifier)
+        if companion.wheel:
+            return Fetched(self._lacking_wheel(companion, spec))
+        version = note = ""
+        if url.startswith("git+"):
+            key = url, companion.default_ref, plan.toolchain
+            if key not in self._commits:
+                self._commits[key] = self._revision(companion, url, plan, locked=wanted != planned)
+            tree, commit, note = self._commits[key]
+            pinned, remote = f"{name} @ {refs.with_ref(url, commit)}", sources.split_git(url)[0]
+            source = Source(pinned=pinned, url=sources.public(remote), commit=commit)
+        else:
+            pinned, (address, fragment) = f"{name} @ {url}", urldefrag(url)
+            sha256 = parse_qs(fragment).get("sha256", [""])[0]
+            if not url:
+                link = self._release(name, spec, plan, sdist=True)
+                if link is None:
+                    raise EnvsolveError(f"no index has an sdist of {companion.requirement}")
+                version = str(link.version(name))
+                pinned, address = f"{name}=={version}", link.url
+                sha256 = link.hashes.get("sha256", "")
+            tree, sha256 = self._unpacked(address, sha256, sources.split_git(url)[2])
+            source = Source(pinned=pinned, url=sources.public(address), sha256=sha256)
+        if obstacle := tree.obstacle(plan):
+            note = f"{name} is not expected to build: its {obstacle}."
+        source = replace(
+            source, installs=tree.installs(companion, plan), patches=tree.patches(plan)
+        )
+        return Fetched(tree.reading(name, planned.url or "", version, note), source)
+
+    def _release(self, name: str, spec: str, plan: Plan, *, sdist: bool = False) -> Link | None:
+        packages = plan.recipe.packages
+        limits = (str(Line(c).specifier) for c in packages.constraints if name_of(c) == name)
+        as_of = None if name in packages.undated or exact(spec) else packages.as_of
+        return self._best(name, spec if exact(spec) else both(spec, *limits), as_of, sdist)
+
+    def _lacking_wheel(self, companion: Companion, spec: str) -> Reading | None:
+        """A reading that sends the planner to the source, where a page lacks the planned wheel."""
+        page = companion.find_links
+        try:
+            if not page or page.endswith(".whl") or self._has_wheel(page, companion.name, spec):
+                return None
+            why = f"{page} has no wheel of {companion.requirement} for this Python"
+        except EnvsolveError as error:
+            why = str(error)
+        self._tell(f"warning: not using the wheel of {companion.name}: {why}")
+        return Reading(name=companion.name, url=page, lacks_wheel=True)
+
+    def _unpacked(self, url: str, sha256: str, folder: str) -> tuple[Dependency, str]:
+        archive = sources.download(url, sha256, self._releases.pip)
+        return self._scanned(locate(archive, archive.parent)[0], folder), archive.parent.name
+
+    def _revision(
+        self, companion: Companion, url: str, plan: Plan, *, locked: bool
+    ) -> tuple[Dependency, str, str]:
+        """The first candidate that nothing is known to stop, with a note if it is a later one."""
+        remote, ref, folder = sources.split_git(url)
+        tried: list[tuple[Dependency, str]] = []
+        with sources.Clone(remote) as clone:
+            for commit in _candidates(clone, ref, companion, plan):
+                root = clone.checkout(commit)
+                empty = sources.fill_submodules(root)
+                if not (root / folder).is_dir():
+                    raise Failure(f"its commit {commit[:10]} has no folder {folder}")
+                tree = self._scanned(root, folder)
+                for path in empty.keys() & {s.path for s in tree.builds.submodules if s.needed}:
+                    raise Failure(f"its submodule {path} could not be fetched: {empty[path]}")
+                tried.append((tree, commit))
+                if locked or plan.request.strict or not tree.obstacle(plan):
+                    why = tried[0][0].obstacle(plan) if len(tried) > 1 else ""
+                    moved = f"{companion.name} is taken at {commit[:10]}, not {tried[0][1][:10]}"
+                    return tree, commit, why and f"{moved}, whose {why}."
+        return *tried[0], ""
+
+
+def _candidates(clone: sources.Clone, ref: str, companion: Companion, plan: Plan) -> Iterator[str]:
+    as_of = companion.as_of.isoformat() if companion.as_of else ""
+    released = Knowledge().torches[plan.torch.version].date
+    # A commit from before the plan's torch is less sure than the release that the knowledge names.
+    if companion.default_ref and released <= (companion.as_of or datetime.date.min):
+        yield clone.commit("", as_of)
+    yield (commit := clone.commit(ref, as_of))
+    if companion.fallback_ref:
+        yield clone.commit(companion.fallback_ref)
+    later = clone.later(commit)
+    places = {(len(later) - 1) >> shift for shift in range(_LATER_COMMITS)} if later else ()
+    yield from (later[place] for place in sorted(places))
