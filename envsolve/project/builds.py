@@ -2,6 +2,7 @@
 
 import posixpath
 import re
+from itertools import pairwise
 from typing import Literal
 
 from envsolve.project.needs import Command, Requirement, Statement, Variables
@@ -98,9 +99,11 @@ class Extension(Value, frozen=True, kw_only=True):
     def is_built_by(self, command: Command) -> bool:
         if self.package or self.kind == "setup":
             return command.kind in ("pip", "script") and path_of(command) == self.path
-        return command.kind == ("compile" if self.lines else self.kind) and (
-            command.path == self.path
-        )
+        named = [word for before, word in pairwise(command.arguments) if before == "-f"]
+        if command.kind == "make" and named and posixpath.basename(self.file) not in named:
+            return False
+        kind = "compile" if self.lines else self.kind
+        return (command.kind, command.path) == (kind, self.path)
 
 
 def path_of(command: Command) -> str:

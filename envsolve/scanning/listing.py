@@ -18,7 +18,7 @@ DATA_ENTRIES, DATA_FOLDERS = 5_000, 8
 
 _CODE = re.compile(
     r".*\.(py|pyx|c|cc|cpp|cxx|c\+\+|cu|cuh|h|hh|hpp|hxx|inl|inc|tpp|ipp|cmake|mk)"
-    r"|cmakelists\.txt|(gnu)?makefile",
+    r"|cmakelists\.txt|(gnu)?makefile([._-].*)?",
     re.I | re.S,
 )
 _TEXT = re.compile(

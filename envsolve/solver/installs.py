@@ -99,6 +99,7 @@ def _native(install: Install, subject: Extension, given: list[Command]) -> Insta
     if subject.kind == "make":
         jobs = ["-j"] * any(word.startswith(("-j", "--jobs")) for word in words)
         words = [w for w in words if not w.startswith("-") and not w.isdigit() and is_goal(w)]
+        words = [word for word in words if word != posixpath.basename(subject.file)]
         options = dict.fromkeys((*jobs, *words, *install.options))
         return replace(install, kind="make", options=tuple(options))
     words = [w for w in words if w == "install" or (w.startswith("-D") and "CUDA_ARCH" not in w)]

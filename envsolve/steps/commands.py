@@ -5,6 +5,7 @@ from typing import Any, List, Mapping, Sequence
 # Like `python SCRIPT`, but setuptools comes first, so that a distutils script has its commands.
 LAUNCH = (
     "import os, runpy, sys; del sys.path[0], sys.argv[0]; import setuptools; "
+    "setuptools._install_setup_requires = lambda attrs: None; "  # as under pip: no downloads
     "sys.path.insert(0, os.path.dirname(sys.argv[0])); "
     "runpy.run_path(sys.argv[0], run_name='__main__')"
 )

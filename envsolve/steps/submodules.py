@@ -1,5 +1,7 @@
 """Filling the empty submodules that a plan needs. Written by envsolve."""
 
+import re
+
 from .context import PLAN, RECIPE, REPO, capture, succeeds
 from .tools import Failure, say
 
@@ -17,9 +19,12 @@ def fetch_submodules() -> None:
         # A repo that was downloaded as an archive has no record of the submodule's commit.
         tracked = capture("git", "ls-files", "--stage", "--", path, cwd=REPO).stdout
         if tracked.startswith("160000"):
-            command = ["git", "submodule", "update", "--init", "--recursive", "--", path]
+            command = ["submodule", "update", "--init", "--recursive", "--", path]
         else:
             say(f"warning: the commit of {path} is not recorded here, so its newest is taken")
-            command = ["git", "clone", "--recursive", "--", url, path]
-        if not succeeds(command, cwd=REPO):
+            command = ["clone", "--recursive", "--", url, path]
+        # Authors who push write git@host:path, which needs a key even for a public repo.
+        ssh = re.match(r"git@([\w.-]+):", url)
+        tries = [[], ["-c", f"url.https://{ssh[1]}/.insteadOf={ssh[0]}"]] if ssh else [[]]
+        if not any(succeeds(["git", *options, *command], cwd=REPO) for options in tries):
             raise Failure(f"submodule {path} could not be fetched from {url}; see above.")

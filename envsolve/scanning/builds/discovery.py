@@ -121,13 +121,18 @@ def _attach_driver(repo: Repo, found: Found, setups: list[Found]) -> None:
 
 
 def _make_builds(repo: Repo, commands: list[Command]) -> Iterator[Found]:
-    for folder in dict.fromkeys(folder_of(p) for name in make.NAMES for p in repo.ending(name)):
-        given = [c for c in commands if c.kind == "make" and c.path == folder]
-        source = repo[make.makefile_in(repo, folder) or ""]
-        if "CMAKE generated" not in source.raw[:100] and (
-            one := make.read_make(repo, source, given)
-        ):
-            yield from [one] if given or one.extension.cuda or one.extension.modules else ()
+    given: dict[str | None, list[Command]] = {
+        make.makefile_in(repo, folder_of(path)): [] for n in make.NAMES for path in repo.ending(n)
+    }
+    for command in (command for command in commands if command.kind == "make"):
+        given.setdefault(make.makefile_in(repo, command.path, command.arguments), []).append(
+            command
+        )
+    for source in (repo[path] for path in given if path):
+        own = given.get(source.path, [])
+        one = None if "CMAKE generated" in source.raw[:100] else make.read_make(repo, source, own)
+        if one and (own or one.extension.cuda or one.extension.modules):
+            yield one
     lines = [command for command in commands if command.kind == "compile"]
     for path in dict.fromkeys(command.path for command in lines):
         yield make.read_compiler_lines(repo, [c for c in lines if c.path == path])

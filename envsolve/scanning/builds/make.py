@@ -110,8 +110,9 @@ def read_make(repo: Repo, source: Source, commands: Sequence[Command]) -> Found 
     return found
 
 
-def makefile_in(repo: Repo, folder: str) -> str | None:
-    paths = (posixpath.normpath(f"{folder}/{name}") for name in NAMES)
+def makefile_in(repo: Repo, folder: str, arguments: Sequence[str] = ()) -> str | None:
+    named = [word for before, word in itertools.pairwise(arguments) if before == "-f"]
+    paths = (posixpath.normpath(f"{folder}/{name}") for name in named or NAMES)
     return next((path for path in paths if path in repo), None)
 
 
