@@ -8,10 +8,11 @@ from msgspec.structs import replace
 
 from envsolve.project import Project
 from envsolve.request import Request
+from envsolve.scanning.assertions import asserted_limits
 from envsolve.scanning.builds import read_builds
 from envsolve.scanning.dependencies import read_needs
 from envsolve.scanning.old_calls import read_old_calls
-from envsolve.scanning.reach import Modules, Selection
+from envsolve.scanning.reach import Modules, Selection, is_under
 from envsolve.scanning.source import date_of, is_remote_or_archive, locate
 from envsolve.scanning.tree import Tree
 
@@ -35,8 +36,17 @@ def scan(
     tree = Tree(root, named)
     needs = read_needs(tree, named)
     selection = Selection(Modules(tree, needs), needs, entry, extra, skip)
+    entries = selection.survey.entries
+    if extra or any(is_under(path, home) for path in entries for home in needs.subprojects):
+        homes = [path.strip("/") + "/" for path in extra if path.strip("/") in needs.subprojects]
+        needs = read_needs(tree, named, (*entries, *homes), extra)
+        selection = Selection(Modules(tree, needs), needs, entry, extra, skip)
     needs, builds, reach = selection.finish(read_builds(tree, needs, selection.choose))
-    needs = replace(needs, warnings=tuple(dict.fromkeys([*tree.warnings, *needs.warnings])))
+    needs = replace(
+        needs,
+        constraints=(*needs.constraints, *asserted_limits(tree)),
+        warnings=tuple(dict.fromkeys([*tree.warnings, *needs.warnings])),
+    )
     return Project(
         root=str(root),
         named_file=named,

@@ -91,7 +91,7 @@ def _plan(p: Problem, c: Candidate) -> Plan:
         entries=p.project.reach.entries,
         builds=parts.builds(p.project, steps),
         packages=parts.packages(steps),
-        left_out=parts.left_out(p, steps, ()),
+        left_out=parts.left_out(p, steps, chosen.left_out),
         warnings=tuple(dict.fromkeys((*explain.warnings(p, c), *chosen.warnings))),
         evidence="proven" if probe and probe.built else "inferred",
         request=p.request,

@@ -38,7 +38,7 @@ def packages(recipe: Recipe) -> tuple[PlannedPackage, ...]:
     for line in (*recipe.torch, *recipe.toolkit, *recipe.tools, *recipe.packages.requirements):
         routes[_name(line)] = _route(line, compiled=False)
     for companion in recipe.packages.companions:
-        routes[companion.name] = _route(companion.requirement, compiled=companion.compiled)
+        routes[companion.name] = _route(companion.requirement, compiled=not companion.wheel)
     return tuple(PlannedPackage(name, route) for name, route in sorted(routes.items()))
 
 

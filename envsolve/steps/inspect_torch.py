@@ -3,14 +3,14 @@
 import importlib
 import importlib.util
 import json
-import os
 import re
-import sys
 from pathlib import Path
 from typing import Optional, Tuple
 
 import torch
 from torch.utils import cpp_extension
+
+from .faults import excuse, has_driver
 
 
 def tell(key: str, value: object) -> None:
@@ -33,11 +33,6 @@ def on_gpu() -> Optional[Tuple[bool, str]]:
     return (True, "ok") if sums == {12} else (False, "gave wrong numbers")
 
 
-def has_driver() -> bool:
-    windows = Path(os.environ.get("SYSTEMROOT", "/"), "System32", "nvcuda.dll")
-    return Path("/dev/nvidiactl").exists() or windows.exists()
-
-
 def load(module: str, file: str) -> str:
     data = Path(file).read_bytes() if file else b""
     if file and b"PyInit_" + module.split(".")[-1].encode() not in data:
@@ -58,11 +53,15 @@ def load(module: str, file: str) -> str:
     return "ok"
 
 
-tell("torch", f"{re.split(r'[^0-9.]|[.]post', torch.__version__)[0]} for CUDA {torch.version.cuda}")
-tell("cuda_home", cpp_extension.CUDA_HOME)
-tell("gpu", on_gpu())
-for name, path in json.loads(sys.argv[1]).items():
-    try:
-        tell(f"import:{name}", (True, load(name, path)))
-    except Exception as problem:
-        tell(f"import:{name}", (False, repr(problem)))
+def main(modules: str) -> None:
+    version = re.split(r"[^0-9.]|[.]post", torch.__version__)[0]
+    tell("torch", f"{version} for CUDA {torch.version.cuda}")
+    tell("cuda_home", cpp_extension.CUDA_HOME)
+    tell("gpu", on_gpu())
+    for name, path in json.loads(modules).items():
+        try:
+            outcome = True, load(name, path)
+        except Exception as error:
+            lacks = excuse(error, lambda file: False)
+            outcome = bool(lacks), f"not tried, as it needs {lacks}" if lacks else repr(error)
+        tell(f"import:{name}", outcome)

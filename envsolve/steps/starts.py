@@ -16,10 +16,16 @@ from .tools import Failure
 _LIMIT = "ENVSOLVE_START_TIMEOUT"
 # The steps go by a name, and from a place, that can hide no module of the repo.
 _LAUNCH = (
-    "import sys; del sys.path[:sys.path[0] == '']; import types; "
+    "import sys; del sys.path[:sys.path[0] == '']; import importlib, types; "
     "steps = sys.modules['_envsolve_steps'] = types.ModuleType('_envsolve_steps'); "
-    "steps.__path__ = [sys.argv[1]]; from _envsolve_steps.trial import main; main(*sys.argv[2:])"
+    "steps.__path__ = [sys.argv[1]]; "
+    "importlib.import_module('_envsolve_steps.' + sys.argv[2]).main(*sys.argv[3:])"
 )
+
+
+def launching(step: str) -> List[str]:
+    """The words after `python` that call a step's `main` with the words after these."""
+    return ["-c", _LAUNCH, str(OUT / "steps"), step]
 
 
 class Outcome(NamedTuple):
@@ -54,7 +60,7 @@ def _time_limit() -> float:
 
 
 def _launch(files: List[Path], limit: float) -> None:
-    command = [sys.executable, "-c", _LAUNCH, OUT / "steps", REPO, limit, *files]
+    command = [sys.executable, *launching("trial"), REPO, limit, *files]
     with files[0].with_suffix(".log").open("w") as log:
         subprocess.call(
             list(map(str, command)),

@@ -10,8 +10,8 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, Dict, Iterator, List, Tuple
 
-from . import building, gpu_code, jit, report, starts
-from .context import ISOLATED_PYTHON, OUT, PLAN, RECIPE, capture
+from . import building, companions, gpu_code, jit, report, starts
+from .context import ISOLATED_PYTHON, PLAN, RECIPE, capture
 from .packages import MISSING
 from .report import Check
 from .tools import Failure, say
@@ -37,7 +37,7 @@ def _last_line(text: str) -> str:
 
 def _inspect(modules: Dict[str, str]) -> Dict[str, Any]:
     """Ask a fresh Python, since a bad library can take its process down."""
-    done = capture(*ISOLATED_PYTHON, OUT / "steps" / "inspect_torch.py", json.dumps(modules))
+    done = capture(*ISOLATED_PYTHON, *starts.launching("inspect_torch"), json.dumps(modules))
     found = dict(map(json.loads, re.findall(r"^envsolve: (.*)$", done.stdout, re.MULTILINE)))
     return dict(found, crash=_last_line(done.stdout) if done.returncode else "")
 
@@ -132,8 +132,15 @@ def _parts() -> Iterator[Tuple[str, List[Check], Dict[str, str]]]:
         cuda = call.get("cuda_sources") or any(s.endswith(".cu") for s in call.get("sources", ()))
         checks = list(_code(call["name"], files, cuda=bool(cuda)))
         yield call["name"], checks, {file.stem: str(file) for file in files}
-    for companion in [] if RECIPE["offline"] else RECIPE["packages"]["companions"]:
-        yield companion["name"], [], {companion["module"]: ""} if companion["module"] else {}
+    missing = companions.missing()
+    for companion in companions.planned():
+        name, module = companion["name"], companion["module"]
+        cuda = any(install["cuda"] for install in (companion["source"] or {}).get("installs", ()))
+        checks = list(_code(name, list(companions.libraries(companion).values()), cuda=cuda))
+        if name in missing:
+            yield name, [Check(name, False, "is not installed")], {}
+        else:
+            yield name, checks, {module: ""} if module else {}
 
 
 def everything(*flags: str) -> Dict[str, Any]:

@@ -4,15 +4,14 @@ faster, and reads Python 2 and broken files too."""
 import re
 import sys
 from collections.abc import Iterator
-from enum import IntEnum
 from typing import NamedTuple
 
 from envsolve.kb import Knowledge
 from envsolve.project import Evidence
-from envsolve.scanning.dependencies.findings import Findings, Form, Place, Trust
+from envsolve.scanning.dependencies.findings import Findings
 from envsolve.scanning.dependencies.layout import folder_of
-from envsolve.scanning.dependencies.names import letters
-from envsolve.specs import overlap
+from envsolve.scanning.dependencies.names import Names, letters
+from envsolve.steps.uses import ALWAYS, GUARDED, SOMETIMES
 
 _STRING_OR_COMMENT = re.compile(
     r"""#.*|\"\"\"[\s\S]*?(?:\"\"\"|\Z)|'''[\s\S]*?(?:'''|\Z)"""
@@ -26,84 +25,65 @@ _IMPORT = re.compile(r"(?:^|[;:])\s?(?:from ([\w.]+) import\b([^;]*)|import ([^;
 _BUILT_NAME = re.compile(r"""(?:name ?= ?|Extension\(\s{0,80}|_module\()["']?([A-Za-z_][\w-]*)""")
 _MODULE = re.compile(r"[A-Za-z_][\w.]*")
 _PATH_EDIT = re.compile(r"sys\.path\.(?:append|insert)(.*)")
-_ENTRY_POINT = re.compile(r"[^/]*|.*/(__init__|(train|main|run)[^/]*)\.py")
-
-
-class Need(IntEnum):
-    """How surely the code needs an import. Lower is surer."""
-
-    ALWAYS = 0
-    SOMETIMES = 1  # in a function, under an `if`, or in a script that nothing imports
-    OPTIONAL = 2  # guarded by `try`, or in tests, examples or vendored code
 
 
 class Import(NamedTuple):
-    need: Need
     evidence: Evidence
 
 
 def third_party(found: Findings) -> dict[str, Import]:
-    """The surest import of each top-level module that is neither Python's nor the repo's.
+    """An import of each top-level module that is neither Python's nor the repo's.
 
-    One that Python has since dropped is added to `found` as a limit on its version.
+    Whether it is required is for `scanning.reach` to say.
     """
-    dropped = {m: e.version for e in Knowledge().pythons.values() for m in e.removed}
-    standard = sys.stdlib_module_names.difference(dropped)
     files = [path for path in found.tree.files if path.endswith(".py")]
     own = _OwnModules(found, files)
-    uses: dict[tuple[str, Need, str], int] = {}  # the first line of each
-    loaded = set()  # each name in an import that always runs
-    for path in files:
-        side = found.layout.is_side(path)
-        for line, need, module, names in matched_imports(found.tree.text(path)):
-            if need == Need.ALWAYS and not side:
-                loaded.update(re.findall(r"\w+", f"{module} {names}"))
-            top = ".".join(module.split(".")[: 2 if module.startswith("google.") else 1])
+    first: dict[str, Import] = {}
+    for path in sorted(files, key=found.layout.is_side):
+        for line, _, module, _ in matched_imports(found.tree.text(path)):
+            top = top_of(module)
             builds = top in ("setuptools", "wheel") and path.endswith("setup.py")
-            if _MODULE.fullmatch(top) and not builds and top not in standard:
-                uses.setdefault((top, Need.OPTIONAL if side else need, path), line)
-    surest: dict[str, Import] = {}
-    for (top, need, path), line in uses.items():
-        if (top in surest and surest[top].need <= need) or own.has(top, path):
-            continue
-        if not (_stem(path) in loaded or _ENTRY_POINT.fullmatch(path)):
-            need = max(need, Need.SOMETIMES)
-        if top not in surest or need < surest[top].need:
-            surest[top] = Import(need, Evidence(path, line))
-    for module, version in dropped.items():
-        if (use := surest.pop(module, None)) and use.need == Need.ALWAYS:
-            _limit_python(found, f"<{version}", use.evidence)
-    # Which of them are required depends on what the entries reach.
-    modules = (module for module in surest if not found.names.has_role(module.lower(), "stdlib"))
-    return {module: surest[module]._replace(need=Need.OPTIONAL) for module in modules}
+            if top in first or top in sys.stdlib_module_names or builds:
+                continue
+            if _MODULE.fullmatch(top) and not own.has(top, path):
+                first[top] = Import(Evidence(path, line))
+    return {top: use for top, use in first.items() if not is_standard(top, found.names)}
 
 
-def _limit_python(found: Findings, spec: str, at: Evidence) -> None:
-    """Authors who ask for a later Python have a stand-in for the module, or never load it."""
-    stated = (c.statement.spec for c in found.claims if c.statement.name == "python")
-    if all(overlap(spec, other) for other in stated):
-        place = Place(at.file, Trust.ASIDE, line=at.line)
-        found.state("python", spec, place, Form.IMPLIED, enforced=True)
+def top_of(module: str) -> str:
+    return ".".join(module.split(".")[: 2 if module.startswith("google.") else 1])
+
+
+def is_standard(module: str, names: Names) -> bool:
+    """Whether some release of Python has it."""
+    if module in sys.stdlib_module_names or module in removed_modules():
+        return True
+    return names.has_role(module.lower(), "stdlib")
+
+
+def removed_modules() -> dict[str, str]:
+    """The first Python without each."""
+    return {module: e.version for e in Knowledge().pythons.values() for module in e.removed}
 
 
 def _stem(path: str) -> str:
     return path.rpartition("/")[2].partition(".")[0]
 
 
-def matched_imports(text: str) -> Iterator[tuple[int, Need, str, str]]:
-    """The line, need, module and imported names of each import statement."""
+def matched_imports(text: str) -> Iterator[tuple[int, int, str, str]]:
+    """The line, certainty, module and imported names of each import statement."""
     last = text.rfind("import")
     if last < 0:
         return
     text = text[:last] + text[last:].partition("\n")[0]
     text = _STRING_OR_COMMENT.sub(lambda match: "\n" * match[0].count("\n"), text)
-    blocks: list[tuple[int, Need]] = []
+    blocks: list[tuple[int, int]] = []
     line, position = 1, 0
     for statement in _STATEMENT.finditer(text):
         indent, keyword, rest = len(statement[1]), statement[2], statement[3]
         while blocks and blocks[-1][0] >= indent:
             blocks.pop()
-        need = blocks[-1][1] if blocks else Need.ALWAYS
+        need = blocks[-1][1] if blocks else ALWAYS
         if keyword not in ("import", "from"):
             need = max(need, _need_within(keyword, rest))
             blocks.append((indent, need))
@@ -115,10 +95,10 @@ def matched_imports(text: str) -> Iterator[tuple[int, Need, str, str]]:
                     yield line, need, item.strip().partition(" ")[0], names
 
 
-def _need_within(keyword: str, rest: str) -> Need:
+def _need_within(keyword: str, rest: str) -> int:
     if keyword in ("try", "except") or re.search(r"TYPE_CHECKING|suppress|(?i:available)", rest):
-        return Need.OPTIONAL
-    return Need.ALWAYS if keyword in ("class", "with") else Need.SOMETIMES
+        return GUARDED
+    return ALWAYS if keyword in ("class", "with") else SOMETIMES
 
 
 class _OwnModules:

@@ -41,12 +41,16 @@ def prepares(path: str) -> bool:
 
 
 def documented(modules: Modules, needs: Needs) -> list[Start]:
-    runs = [c for c in needs.commands if c.kind == "run" and c.path in modules.tree]
-    runs = [c for c in runs if not _UNIT_TEST.search(modules.tree.text(c.path))]
+    """Those that the docs run, and the evident ones that the README links to as examples."""
     starts: dict[str, Start] = {}
-    for command in [c for c in runs if not c.optional] or runs:
-        starts.setdefault(command.path, _as_run(command))
-    return list(starts.values())
+    for command in needs.commands:
+        if command.kind == "run" and not command.optional and command.path in modules.tree:
+            starts.setdefault(command.path, _as_run(command))
+    if starts and (readme := modules.layout.find(".", "README.md")):
+        for path in re.findall(r"\]\((?:\./)?([\w-]{1,80}\.py)\)", modules.tree.text(readme)):
+            if path in modules.tree and is_evident(path):
+                starts.setdefault(path, Start(entry=path))
+    return [s for path, s in starts.items() if not _UNIT_TEST.search(modules.tree.text(path))]
 
 
 def evident(modules: Modules) -> list[Start]:

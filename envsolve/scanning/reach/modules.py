@@ -1,13 +1,12 @@
 """Which file of the repo an import means."""
 
 import re
-import sys
 from collections.abc import Iterable
 from functools import cache
 from typing import NamedTuple
 
 from envsolve.project import Needs
-from envsolve.scanning.dependencies.imports import matched_imports
+from envsolve.scanning.dependencies.imports import is_standard, matched_imports
 from envsolve.scanning.dependencies.layout import Layout, folder_of
 from envsolve.scanning.dependencies.names import Names, letters
 from envsolve.scanning.tree import MAX_SYNTAX_CHARS, Tree
@@ -56,6 +55,7 @@ class Modules:
             r.name for r in needs.requirements if r.found != "imported" and not r.optional
         }
         self._parsed = 0
+        self.is_standard = cache(lambda module: is_standard(module, self.names))
         self.code = cache(self._read)
 
     def provider(self, module: str) -> str:
@@ -70,9 +70,6 @@ class Modules:
     def is_heavy(self, module: str) -> bool:
         known = self.names.by_module.get(module)
         return known is None or known.heavy
-
-    def is_standard(self, module: str) -> bool:
-        return module in sys.stdlib_module_names or self.names.has_role(module.lower(), "stdlib")
 
     def is_package(self, folder: str) -> bool:
         return folder != "." and f"{folder}/__init__.py" in self.tree

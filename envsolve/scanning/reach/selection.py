@@ -13,16 +13,19 @@ from envsolve.project import (
     Needs,
     Reach,
     Requirement,
+    Statement,
     Submodule,
     Use,
 )
 from envsolve.project.reach import Certainty
+from envsolve.scanning.dependencies.imports import removed_modules, top_of
 from envsolve.scanning.dependencies.names import normal
 from envsolve.scanning.reach import compiled
 from envsolve.scanning.reach.entries import path_in, unmatched
 from envsolve.scanning.reach.modules import Modules, is_under
 from envsolve.scanning.reach.survey import Survey
 from envsolve.scanning.reach.walk import Hit
+from envsolve.specs import overlap
 from envsolve.steps.uses import ALWAYS, GUARDED, SOMETIMES
 
 _CERTAINTIES: tuple[Certainty, ...] = ("always", "sometimes", "guarded")
@@ -129,6 +132,7 @@ class Selection:
             needs,
             requirements=tuple(self._requirements(built)),
             conda_packages=tuple(filter(self._is_kept, needs.conda_packages)),
+            statements=(*needs.statements, *self._python_limits()),
             local_packages=local_packages,
             python_path=(*needs.python_path, *self._python_path(builds, local_packages)),
             unknown_imports=tuple(unknown),
@@ -145,6 +149,17 @@ class Selection:
         self._extra.check("is no extra, optional package or build of this repo")
         self._skip.check("is no package, build or path of this repo")
         return needs, builds, self._reach()
+
+    def _python_limits(self) -> Iterator[Statement]:
+        """For modules that Python has dropped. Authors who ask for a later one have a stand-in."""
+        stated = [s.spec for s in self._needs.statements if s.name == "python"]
+        removed = removed_modules()
+        for hit in self.survey.outside:
+            version = hit.certainty == ALWAYS and removed.pop(top_of(hit.name), "")
+            if version and all(overlap(f"<{version}", other) for other in stated):
+                yield Statement(
+                    name="python", spec=f"<{version}", strength="enforced", evidence=hit.evidence
+                )
 
     def _requirements(self, built: set[str]) -> Iterator[Requirement]:
         listed = {r.name for r in self._needs.requirements}

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from envsolve.project import LeftOut, Needs, Start
+from envsolve.scanning.dependencies.imports import top_of
 from envsolve.scanning.dependencies.layout import folder_of
 from envsolve.scanning.reach import entries
 from envsolve.scanning.reach.modules import Modules, is_under, join
@@ -10,10 +11,6 @@ from envsolve.scanning.reach.walk import Hit, Walk
 from envsolve.steps.uses import ALWAYS, GUARDED, SOMETIMES
 
 MAX_ENTRIES = 16
-
-
-def top_of(name: str) -> str:
-    return ".".join(name.split(".")[: 2 if name.startswith("google.") else 1])
 
 
 def surest(hits: Iterable[Hit]) -> Hit | None:

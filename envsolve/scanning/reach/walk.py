@@ -128,7 +128,7 @@ class Walk:
             self.path.append(root)
             self.installable.append(Hit(item.module, sure, Evidence(file, item.line)))
             # An edit that could not be read may be what puts the folder there.
-            if sure < GUARDED and (self._path_known or root == "."):
+            if (sure == ALWAYS and self._path_known) or (sure < GUARDED and root == "."):
                 self.lacking[item.module.partition(".")[0]] = root
         elif not modules.provider(top := item.module.partition(".")[0]):
             unread = (r for r in self.path if any(is_under(r, s) for s in modules.empty))
