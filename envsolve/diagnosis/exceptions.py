@@ -23,7 +23,7 @@ _NO_NAME = (
 )
 _KEYWORD = re.compile(r"(?P<name>[\w.]+)\(\) got an unexpected keyword argument '(?P<keyword>\w+)'")
 _COMPILED = re.compile(r"(?:^|\.)(?:_C|_ext|_backend|csrc)$|(?i:[a-z]_?cuda|_cpp|_ext|_kernels?)$")
-_BUILDING = re.compile(r"build_meta\.py|_in_process\.py|<string>|\bsetup\.py")
+_BUILDING = re.compile(r"build_meta\.py|_in_process\.py|pip-setuptools-caller|\bsetup\.py")
 _SEARCH = "envsolve install {repo}"
 
 

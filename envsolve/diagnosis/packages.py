@@ -28,7 +28,9 @@ _FAILED = re.compile(
 _SOURCE = re.compile(
     r"(Processing (?![^\n]*\.(?:whl|gz|zip))|Obtaining file:)|Collecting (?:git\+|https?:)"
 )
-_FRAME = re.compile(r'^\W*(?:File "?|(?=[/~]|[A-Z]:\\))([^"\n]*?\.py\b|<string>)', re.MULTILINE)
+_FRAME = re.compile(
+    r'^\W*(?:File "?|(?=[/~]|[A-Z]:\\))([^"\n]*?\.py\b|<pip-setuptools-caller>)', re.MULTILINE
+)
 _IN_SITE = re.compile(r"(?:site|dist)-packages[/\\]+(?:[^/\\]+\.egg[/\\]+)?(\w+)")
 
 Origin = Literal["index", "git", "folder"]

@@ -133,6 +133,31 @@ def test_a_keyword_argument_that_is_gone(world):
     assert world.repairs(plan, {"kind": "error", "line": 2, "detail": detail}) == ["hub<=0.5"]
 
 
+def test_an_error_in_a_dependency_moves_it_past_the_statement_that_raised(world):
+    world.install("torch", "2.1.2", "def f(a): raise ValueError", date="2023-12-01")
+    world.publish("user", "0.9", "", date="2019-01-01")
+    world.install("user", "1.0", "import torch\ntorch.f(1)")
+    world.publish("user", "1.1", "import os, torch\nif os:\n  torch.f( 1 )")
+    world.publish("user", "1.2", "import torch\ntorch.f(2)")
+    stack = "".join(f'File "{world.site}/{n}/__init__.py", line 2\n' for n in ("user", "torch"))
+    problem = {"kind": "error", "detail": "ValueError: no", "traceback": stack}
+    assert world.repairs(world.plan(), problem) == ["user>=1.2,<1.3"]
+    assert world.repairs(world.plan(), problem | {"detail": "OSError: no"}) == []
+
+
+@pytest.mark.parametrize(
+    ("detail", "expected"),
+    [
+        ("ImportError: libusb-1.0.so.0: cannot open shared object file", ["libusb"]),
+        ("TypeError: Descriptors cannot be created directly.", ["protobuf<3.21"]),
+        ("ImportError: numpy.core.multiarray failed to import", []),  # it is below 2 already
+    ],
+)
+def test_an_error_that_the_knowledge_explains(world, detail, expected):
+    world.install("numpy", "1.26.0", "")
+    assert world.repairs(world.plan(), {"kind": "error", "detail": detail}) == expected
+
+
 def test_a_module_comes_from_the_extra_whose_files_hold_it(world):
     extras = ('runtime; extra == "a"', 'engine>=2; extra == "b"', 'absent; extra == "c"')
     world.install("user", "1.0", "import runtime", *extras)

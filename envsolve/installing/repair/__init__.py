@@ -25,6 +25,7 @@ from envsolve.request import Repair
 from envsolve.specs import both, overlap
 from envsolve.versions import admits
 
+_IN_CODE = re.compile(r"(Attribute|Key|Name|Runtime|Syntax|Type|Value)Error:")
 _KEYWORD = re.compile(r"TypeError: .* got an unexpected keyword argument '(\w+)'")
 
 
@@ -111,7 +112,12 @@ class _Search:
         if found or not problem.fatal:
             return [found] if found else []
         log = io.BytesIO((problem.traceback or problem.detail).encode(errors="replace"))
-        return list(_for_findings(diagnosis.diagnose(log).findings[:1], self._env))
+        findings = diagnosis.diagnose(log).findings[:1]
+        if known := list(_for_findings(findings, self._env)):
+            return known
+        is_in_code = problem.kind == "error" and _IN_CODE.match(problem.detail)
+        found = self._moves.past_error(problem) if is_in_code else None
+        return [found] if found else []
 
     def _uses(self, problem: Problem) -> Uses:
         path = Path(self._env.plan.repo, problem.file)

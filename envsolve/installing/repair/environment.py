@@ -48,6 +48,11 @@ class Installed(NamedTuple):
     def requires(self) -> list[Requirement]:
         return list(requirements(self.distribution.requires or ()))
 
+    def path_of(self, file: str) -> str:
+        """A file's path inside site-packages; empty for one outside."""
+        path, site = Path(file).resolve(), self.site.resolve()
+        return path.relative_to(site).as_posix() if path.is_relative_to(site) else ""
+
     def code(self) -> Code:
         paths = (path.as_posix() for path in self.distribution.files or ())
         return Code({path: partial(io.FileIO, self.site / path) for path in paths})
@@ -62,6 +67,14 @@ class Environment:
                 with contextlib.suppress(InvalidVersion, KeyError, TypeError):
                     entry = Installed(Version(found.version), found, site)
                     self.installed.setdefault(canonicalize_name(found.metadata["Name"]), entry)
+
+    def holder(self, file: str) -> str:
+        """The distribution that installed a file."""
+        for name, installed in self.installed.items():
+            path, record = installed.path_of(file), installed.distribution.read_text("RECORD")
+            if path and f"\n{path}," in f"\n{record}":
+                return name
+        return ""
 
     def applies(self, requirement: Requirement) -> bool:
         """Whether it holds on the plan's Python and platform, with no extra."""

@@ -1,8 +1,9 @@
-"""For a missing name or submodule: another release of its owner, or of what imports it."""
+"""For a missing name or submodule, or an error: another release of a package that is there."""
 
 import datetime
+import re
 from collections.abc import Callable, Iterator, Sequence
-from pathlib import Path
+from operator import methodcaller
 
 from envsolve.installing.repair.code import Code, Need
 from envsolve.installing.repair.environment import TORCH_FAMILY, Environment
@@ -13,6 +14,8 @@ from envsolve.installing.repair.uses import Uses
 from envsolve.request import Repair
 from envsolve.specs import both
 from envsolve.versions import admits
+
+_FRAME = re.compile(r'File "(.*)", line (\d+)')
 
 
 class Moves:
@@ -71,23 +74,52 @@ class Moves:
 
     def _importer(self, problem: Problem, need: Need, limit: str) -> Repair | None:
         name, installed = problem.importer, self._env.installed[problem.importer]
-        file, site = Path(problem.file).resolve(), installed.site.resolve()
-        path = file.relative_to(site).as_posix() if file.is_relative_to(site) else ""
+        path = installed.path_of(problem.file)
         here = Uses(installed.code().text(path))
         if not here.depends_on(need, guarded=True):
             return None
         guarded = not here.depends_on(need, guarded=False)
-        top = Need(path.partition("/")[0].removesuffix(".py"))
-
-        def is_free(code: Code) -> bool:
-            return code.has(top) and not Uses(code.text(path)).depends_on(need, guarded=guarded)
-
-        # It is to move toward the time of the owner's release.
-        own, other = self._released(name), self._released(problem.owner)
-        side = f"{'<' if own > other else '>'}{installed.version.public}" if own and other else ""
-        found = self._nearest(name, both(limit, side), is_free)
+        found = self._without(
+            name,
+            path,
+            both(limit, self._toward(name, problem.owner)),
+            lambda uses: uses.depends_on(need, guarded=guarded),
+        )
         why = f"{name} {installed.version} needs {need}, which is not there"
         return found and self._moved(name, found, f"{why}, and {found.version} does without it")
+
+    def past_error(self, problem: Problem) -> Repair | None:
+        """For an error that names nothing: a release without the statement that raised it."""
+        env = self._env
+        for file, line in reversed(_FRAME.findall(problem.traceback)):
+            name = env.holder(file)
+            if self._movable(name):
+                path = env.installed[name].path_of(file)
+                statement = Uses(env.installed[name].code().text(path)).statement_at(int(line))
+                stated = env.pinned(name) if env.plan.request.strict else ""
+                limit = both(stated, self._toward(name, "torch"))
+                found = statement and self._without(
+                    name, path, limit, methodcaller("has", statement)
+                )
+                if not found:
+                    return None
+                why = f"{path}:{line} fails with {problem.detail}, and {found.version} rewrote it"
+                return self._moved(name, found, why)
+        return None
+
+    def _without(
+        self, name: str, path: str, limit: str, has_fault: Callable[[Uses], bool]
+    ) -> Release | None:
+        top = Need(path.partition("/")[0].removesuffix(".py"))
+        return self._nearest(
+            name, limit, lambda code: code.has(top) and not has_fault(Uses(code.text(path)))
+        )
+
+    def _toward(self, name: str, other: str) -> str:
+        """The side of its installed release on which the time of the other's lies."""
+        own, its = self._released(name), self._released(other) or self._released("torch")
+        version = self._env.installed[name].version.public
+        return f"{'<' if own > its else '>'}{version}" if own and its else ""
 
     def _released(self, name: str) -> datetime.date | None:
         installed = self._env.installed.get(name)

@@ -47,6 +47,16 @@ class Uses:
             return any(given.arg == need.keyword for call in calls for given in call.keywords)
         return any(_within(used, dotted) for node in nodes for used in self._used(node))
 
+    def statement_at(self, line: int) -> str:
+        """The innermost one there, whatever its layout. An import is only the way to a fault."""
+        statements = (n for n in ast.walk(self._tree) if isinstance(n, ast.stmt))
+        around = [n for n in statements if _first_line(n) <= line <= (n.end_lineno or 0)]
+        is_import = not around or isinstance(around[-1], ast.Import | ast.ImportFrom)
+        return "" if is_import else ast.dump(around[-1])
+
+    def has(self, statement: str) -> bool:
+        return statement in ast.dump(self._tree)
+
     def _used(self, node: ast.AST) -> list[str]:
         if isinstance(node, ast.Import):
             return [alias.name for alias in node.names]
@@ -62,6 +72,10 @@ class Uses:
             node = node.value
         start = self._aliases.get(node.id) if isinstance(node, ast.Name) else None
         return ".".join((start, *reversed(names))) if start else ""
+
+
+def _first_line(node: ast.stmt) -> int:
+    return min(n.lineno for n in (node, *getattr(node, "decorator_list", ())))
 
 
 def _within(dotted: str, parent: str) -> bool:
