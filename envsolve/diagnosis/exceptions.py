@@ -22,7 +22,7 @@ _NO_NAME = (
     re.compile(r"`(?P<module>np)\.(?P<name>\w+)` was removed in the NumPy"),
 )
 _KEYWORD = re.compile(r"(?P<name>[\w.]+)\(\) got an unexpected keyword argument '(?P<keyword>\w+)'")
-_COMPILED = re.compile(r"(?:^|\.)(?:_C|_ext|_backend|csrc)$|(?i:[a-z]_?cuda|_cpp|_ext|_kernels?)$")
+_COMPILED = re.compile(r"(?:^|\.)(?:_C|_ext|_backend|csrc)$|(?i:_cuda|_cpp|_ext|_kernels?)$")
 _BUILDING = re.compile(r"build_meta\.py|_in_process\.py|pip-setuptools-caller|\bsetup\.py")
 _SEARCH = "envsolve install {repo}"
 
@@ -32,9 +32,7 @@ def signature(hit: Hit) -> Signature | None:
     forms = (form.search(error) for form in (_NO_MODULE, *_NO_NAME))
     missing = next((form.groupdict() for form in forms if form), {})
     module, name = re.sub(r"^np$", "numpy", missing.get("module", "")), missing.get("name", "")
-    if limits := [
-        limit for limit in kb.limits if re.search(getattr(limit, "error", "") or "(?!)", error)
-    ]:
+    if limits := [limit for limit in kb.limits if limit.error and re.search(limit.error, error)]:
         return _limit(limits, hit)
     if removed := compat.find(f"{module}.{name}".rstrip("."), kb) or compat.explain(error, kb):
         return _removed(removed, hit, kb)

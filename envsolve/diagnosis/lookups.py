@@ -1,6 +1,7 @@
 """Signatures whose fix depends on a table of the knowledge, or on more lines of the log."""
 
 import re
+import shlex
 import sys
 from collections.abc import Callable, Mapping
 from itertools import combinations
@@ -69,6 +70,14 @@ def _library(signature: Signature, case: Case) -> Signature | None:
                 advice += "\n# Or, for no windows, take opencv-python-headless for opencv-python."
             return replace(signature, conda=(library.conda,), advice=advice, weight="error")
     return None
+
+
+def _build_tools(signature: Signature, case: Case) -> Signature | None:
+    """The set of tools with which setup builds an sdist that fails so."""
+    sets = [tools for tools in case.kb.build_tools if tools.error]
+    tools = next((tools for tools in sets if re.search(tools.error, case.hit.text)), sets[0])
+    advice = signature.advice.replace("{tools}", shlex.join(tools.constraints))
+    return replace(signature, summary=f"{signature.summary}\n{tools.why}.", advice=advice)
 
 
 def _conflict(signature: Signature, case: Case) -> Signature | None:
@@ -214,6 +223,7 @@ def _conda(signature: Signature, case: Case) -> Signature | None:
 
 
 _LOOKUPS: dict[str, Callable[[Signature, Case], Signature | None]] = {
+    "build-tools": _build_tools,
     "conda": _conda,
     "conflict": _conflict,
     "distribution": _distribution,

@@ -119,18 +119,18 @@ CASES = [
         "python=3.11",
     ),
     (
-        "Collecting gym==0.21.0\n  × python setup.py egg_info did not run successfully.\n"
+        "Collecting gym==0.21.0\n  python setup.py egg_info did not run successfully.\n"
         "  error in gym setup command: 'extras_require' must be a dictionary whose values\n",
         "build-tools-too-new",
-        "--no-build-isolation gym==0.21.0",
+        "'cython<3' 'pip<24.1'\npython -m pip install --no-build-isolation gym==0.21.0",
     ),
     (
         "ERROR: Package 'op' requires a different Python: 3.8.10 not in '>=3.10'",
         "python-mismatch",
-        "python=3.10",
+        "conda create -n py31",
     ),
     (
-        "OSError: [Errno 2] No such file or directory: '/tmp/build/80754af9/six_1644875935023/work'",
+        "OSError: [Errno 2] No such file or directory: '/tmp/build/0/six_1644875935023/work'",
         "frozen-paths",
         "s/ @ file:",
     ),
@@ -190,9 +190,10 @@ def test_only_the_repo_s_own_build_is_told_to_fetch_submodules():
     "log",
     [
         "The conflict is caused by:\n  The user requested numpy==1.22.0\n"
-        "  librosa 0.8.1 depends on numpy>=1.15.0\n  numba 0.54.1 depends on numpy<1.21 and >=1.17\n",
-        "× No solution found when resolving dependencies:\n╰─▶ Because numba==0.54.1 depends on\n"
-        "    numpy>=1.17,<1.21 and you require numpy==1.22.0, your requirements are unsatisfiable.\n",
+        "  librosa 0.8.1 depends on numpy>=1.15.0\n"
+        "  numba 0.54.1 depends on numpy<1.21 and >=1.17\n",
+        "No solution found when resolving dependencies:\n╰─▶ Because numba==0.54.1 depends on\n"
+        "    numpy>=1.17,<1.21 and you require numpy==1.22.0, they are unsatisfiable.\n",
     ],
 )
 def test_a_conflict_names_the_pin_to_change(log):

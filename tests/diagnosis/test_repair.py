@@ -11,6 +11,7 @@ from packaging.version import Version
 from envsolve.installing.repair.code import Code, Need
 from envsolve.installing.repair.nearest import nearest
 from envsolve.installing.repair.releases import Release
+from envsolve.kb import mirror
 from envsolve.kb.index import Link
 from tests.diagnosis.environments import World
 
@@ -21,6 +22,7 @@ OLD, NEW = "def old(): pass\n", "def new(): pass\n"
 def world(tmp_path, monkeypatch):
     made = World(tmp_path)
     monkeypatch.setenv("UV_DEFAULT_INDEX", made.url)
+    monkeypatch.setattr(mirror, "pip_setting", lambda name: "")  # it would start pip each time
     with made.server:
         yield made
         made.server.shutdown()

@@ -7,6 +7,9 @@ from envsolve.kb.schema.toolchain import When
 from envsolve.kb.tables import Entry, Table, Tables
 
 Part = Literal["python", "torch", "torch_cuda", "cuda", "compiler"]
+Lookup = Literal[
+    "", "build-tools", "conda", "conflict", "distribution", "header", "library", "wheel"
+]
 
 
 class Signature(Entry, frozen=True, kw_only=True):
@@ -26,7 +29,7 @@ class Signature(Entry, frozen=True, kw_only=True):
     cures: tuple[dict[Part, str], ...] = ()  # what older overlays call `constraints`
     requires: tuple[str, ...] = ()
     conda: tuple[str, ...] = ()
-    lookup: Literal["", "conda", "conflict", "distribution", "header", "library", "wheel"] = ""
+    lookup: Lookup = ""
     fallback: str = ""
     broken: Part | None = None
     compiles: bool = True
