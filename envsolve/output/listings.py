@@ -1,9 +1,11 @@
 """environment.yml and requirements.txt, for those who would rather not run the setup script."""
 
 from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
 
 from envsolve.output.render import header
 from envsolve.plan import Plan
+from envsolve.specs import simplified
 
 
 def pip_lines(plan: Plan) -> list[str]:
@@ -38,6 +40,7 @@ def pip_requirements(plan: Plan) -> list[Requirement]:
         for limit in limits:
             if limit.name == requirement.name and not requirement.url and not limit.marker:
                 requirement.specifier &= limit.specifier
+        requirement.specifier = SpecifierSet(simplified(str(requirement.specifier)))
         merged.append(requirement)
     return merged
 

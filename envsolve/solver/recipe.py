@@ -9,6 +9,7 @@ from envsolve.project import Hazard
 from envsolve.solver.installs import installs_for
 from envsolve.solver.msvc import msvc_spans
 from envsolve.solver.space import Candidate, Problem
+from envsolve.specs import simplified
 from envsolve.versions import parse
 
 
@@ -22,7 +23,7 @@ def merged(pins: list[Pin], *, conda: bool) -> dict[str, str]:
     for pin in pins:
         if pin.conda == conda:
             specs[pin.package] = specs.get(pin.package, SpecifierSet()) & pin.spec
-    return {name: str(spec) for name, spec in specs.items()}
+    return {name: simplified(str(spec)) for name, spec in specs.items()}
 
 
 def recipe_for(p: Problem, c: Candidate, packages: Packages, patched: tuple[Hazard, ...]) -> Recipe:

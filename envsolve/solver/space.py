@@ -23,6 +23,7 @@ from envsolve.packages.selection import torch_family
 from envsolve.project import Hazard, Project, Requirement, Statement, Use
 from envsolve.request import Request
 from envsolve.steps.gpu_code import runs
+from envsolve.steps.pins import name_of
 from envsolve.target import InstalledCompiler, InstalledPython, InstalledToolkit, Target
 from envsolve.values import Origin, Toolchain, Value
 from envsolve.versions import arch_name, minor, parse
@@ -75,7 +76,9 @@ class Problem:
         self._statements: dict[tuple[str, str], list[Statement]] = {}
         self._breaks: dict[int, list[Break]] = {}
         self.date: datetime.date | None = request.as_of or project.date or self._time_of_pin()
-        self.packages = PackagePlanner(replace(project, date=self.date), kb, request.sources)
+        self.packages = PackagePlanner(
+            replace(project, date=self.date), kb, request.sources, request.readings, request.added
+        )
         self._isolated = tuple(sm for sm, entry in kb.architectures.items() if entry.isolated)
         self._compiles: dict[tuple[int, str], Compiles] = {}
         self._archs: dict[tuple[str, str], dict[int, int | None]] = {}
@@ -164,7 +167,8 @@ class Problem:
     def family(self) -> list[str]:
         """Which of torchvision and torchaudio the repo needs."""
         named = {r.name for r in self.project.needs.requirements if not r.optional}
-        named |= torch_family(self.project, self.kb)
+        named |= torch_family(self.project, self.kb, self.request.readings)
+        named |= set(map(name_of, self.request.added))
         return [name for name in ("torchvision", "torchaudio") if name in named]
 
     def family_version(self, name: str, candidate: Candidate) -> str:

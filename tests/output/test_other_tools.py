@@ -53,6 +53,15 @@ def test_pixi_takes_an_old_toolkit_from_nvidias_label_alone(tmp_path):
     assert workspace.get("channel-priority", "strict") == "strict"
 
 
+def test_a_requirement_and_its_limits_make_one_short_line(tmp_path):
+    plan = planned(tmp_path)
+    packages = replace(
+        plan.recipe.packages, requirements=("numpy>=1.19.3,<1.24",), constraints=("numpy<2,<1.20",)
+    )
+    files = contents(replace(plan, recipe=replace(plan.recipe, packages=packages)), tmp_path)
+    assert b"numpy<1.20,>=1.19.3" in files["requirements.txt"].splitlines()
+
+
 def test_pixi_on_windows_gets_torchs_index_and_the_variables(tmp_path):
     found = manifest(planned(tmp_path, platform="win-64", torch="2.1.2", cuda="12.1"))
     assert found["pypi-options"]["extra-index-urls"] == ["https://download.pytorch.org/whl/cu121"]
