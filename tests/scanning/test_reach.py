@@ -221,3 +221,19 @@ if np.__version__ < "1.24":
 def test_a_long_chain_of_imports_is_followed_to_its_end(read):
     files = {f"m{n}.py": f"import m{n + 1}" for n in range(1200)}
     assert required(read(files | {"train.py": "import m0", "m1200.py": "import tqdm"})) == {"tqdm"}
+
+
+@pytest.mark.parametrize(
+    ("test", "builds"), [("os.getenv('JIT') == '1'", set()), ("sys.platform == 'linux'", {"op.py"})]
+)
+def test_a_jit_build_behind_a_variable_is_left_out(read, test, builds):
+    op = "import os, sys\nfrom torch.utils.cpp_extension import load\n"
+    op += f"if {test}:\n load('op', ['op.cu'])"
+    assert built(read({"train.py": "import op", "op.py": op, "op.cu": ""})) == builds
+
+
+def test_a_large_package_that_only_a_subproject_imports_is_left_out(read):
+    files = {"train.py": "", "requirements.txt": "open3d\ntqdm"}
+    files |= {"seg/requirements.txt": "open3d", "seg/train.py": "import open3d, tqdm"}
+    assert required(read(files)) == {"tqdm"}
+    assert required(read(files, entry=["seg/train.py"])) == {"open3d", "tqdm"}

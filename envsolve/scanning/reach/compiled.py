@@ -1,5 +1,6 @@
 """Which of the repo's builds and submodules the entries need."""
 
+import ast
 import re
 from collections.abc import Iterator
 
@@ -9,7 +10,7 @@ from envsolve.scanning.dependencies.names import letters
 from envsolve.scanning.reach.modules import is_under, shared
 from envsolve.scanning.reach.survey import Survey, surest
 from envsolve.scanning.reach.walk import Hit
-from envsolve.steps.uses import ALWAYS, SOMETIMES
+from envsolve.steps.uses import ALWAYS, GUARDED, SOMETIMES, dotted
 
 IN_PYTHON = ("jit", "inline", "runtime")  # the kinds that a file builds when it is run
 _LOADS_LIBRARY = re.compile(r"load_library|CDLL|LoadLibrary|dlopen|load_dynamic|find_spec")
@@ -70,6 +71,7 @@ def _by_file(survey: Survey, extension: Extension) -> Iterator[Hit]:
     """A reached file that compiles it, or that loads its library by a path."""
     if extension.kind in IN_PYTHON:
         if (certainty := survey.files.get(extension.file)) is not None:
+            certainty = GUARDED if _is_opt_in(survey, extension) else certainty
             yield Hit(extension.file, certainty, Evidence(extension.file, extension.line))
         return
     stems = [name.rpartition(".")[2].removeprefix("lib") for name in extension.modules]
@@ -81,6 +83,23 @@ def _by_file(survey: Survey, extension: Extension) -> Iterator[Hit]:
             beside = is_under(file, home(extension)) and "find_spec" not in loads[0]
             if beside or any(len(stem) > 3 and stem in text for stem in stems):
                 yield Hit(file, certainty, Evidence(file, text.count("\n", 0, loads.start()) + 1))
+
+
+def _is_opt_in(survey: Survey, extension: Extension) -> bool:
+    """Whether it is compiled only where an environment variable is set."""
+    syntax = survey.modules.tree.syntax(extension.file)
+    nodes = list(ast.walk(syntax)) if syntax else []
+    values = {dotted(n.targets[0]): n.value for n in nodes if isinstance(n, ast.Assign)}
+    for node in (node for node in nodes if isinstance(node, ast.If)):
+        if node.body[0].lineno <= extension.line <= (node.body[-1].end_lineno or 0):
+            equals = isinstance(node.test, ast.Compare) and isinstance(node.test.ops[0], ast.Eq)
+            tested = node.test.left if isinstance(node.test, ast.Compare) and equals else node.test
+            match values.get(dotted(tested), tested):
+                case ast.Call(function, [_]) if dotted(function).endswith(
+                    ("getenv", "environ.get")
+                ):
+                    return True
+    return False
 
 
 def wanted(survey: Survey, extension: Extension, hits: dict[Extension, Hit]) -> bool:

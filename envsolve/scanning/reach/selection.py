@@ -1,5 +1,6 @@
 """What is required and what is left out, by what the entries reach and by the user's flags."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from msgspec.structs import replace
@@ -171,28 +172,47 @@ class Selection:
             if (known := self._modules.names.distributions.get(name))
             and not compiled.is_in_submodule(self.survey, top)
         )
-        needed = {r.name for r in self._needs.requirements if not r.optional}
-        for r in (*self._needs.requirements, *further):
+        requirements = (*self._needs.requirements, *further)
+        needed = {r.name for r in requirements if not r.optional}
+        # One command of the docs may install a package along with the pins that it needs.
+        lines = {r.evidence for r in requirements if r.found == "docs" and self._is_needed(r)}
+        for r in requirements:
             top, hit = self._providers.get(r.name, ("", None))
             names = (r.name, top, self._modules.names.family(r.name))
-            asked = r.optional and self._extra.matches((*names, *r.in_extras))
-            if not r.optional:
-                self._extra.matches(names)
-            wanted = asked or not r.optional or self._is_needed(r, top, hit)
+            other = "" if hit or r.optional else self._subproject_of(r)
+            wanted = self._extra.matches((*names, *r.in_extras)) or not (r.optional or other)
+            wanted = (
+                wanted or self._is_needed(r) or bool(r.spec and r.evidence in lines and not hit)
+            )
             if self._skip.matches(names):
                 self._skipped(r.name, hit, [top] if top else [], wanted=wanted)
                 continue
-            if not (wanted or r.name in needed):
+            if other and not wanted:
+                self._left_out.append(LeftOut(r.name, f"only {other} imports it"))
+            elif not (wanted or r.name in needed):
                 why = _why_optional(hit, optional=r.found != "imported", extras=r.in_extras)
                 self._left_out.append(LeftOut(r.name, why, modules=(top,) if top else ()))
             yield replace(r, optional=not wanted)
 
-    def _is_needed(self, r: Requirement, top: str, hit: Hit | None) -> bool:
+    def _is_needed(self, r: Requirement) -> bool:
         """A small package is cheaper to install than to miss, even if it is imported late."""
+        top, hit = self._providers.get(r.name, ("", None))
         if hit is None or r.spec == "==0.0.0":
             return False
         small = not (self._modules.is_heavy(top) or r.url)
         return hit.certainty <= (SOMETIMES if small else ALWAYS)
+
+    def _subproject_of(self, r: Requirement) -> str:
+        """The folder with an environment of its own that is alone in importing a large package."""
+        modules, homes = self._modules, self._needs.subprojects
+        known = modules.names.distributions.get(modules.names.family(r.name))
+        if not (homes and known and known.heavy):
+            return ""
+        names = "|".join(known.modules or [known.name.replace("-", "_")])
+        statement = re.compile(rf"(?m)^[ \t]*(?:import|from) (?:{names})\b")
+        users = (file for file in modules.files if statement.search(modules.tree.text(file)))
+        found = [next((home for home in homes if is_under(file, home)), "") for file in users]
+        return found[0] if found and all(found) else ""
 
     def _is_kept(self, requirement: Requirement) -> bool:
         if skipped := self._skip.matches([requirement.name, requirement.conda_name]):

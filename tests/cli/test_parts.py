@@ -1,0 +1,50 @@
+"""What a plan says of its parts, and its refusals."""
+
+from tests.support import KERNEL, SETUP, cli, resolved
+
+FFI = "from torch.utils.ffi import create_extension\n"
+FFI += "create_extension('_ext.nms', sources=['a.c']).build()"
+
+
+def test_the_plan_names_its_parts(make_repo):
+    readme = "## Install\n```\nsudo apt install libgl1-mesa-dev\nbash get.sh\n```\n"
+    files = {"ops/setup.py": SETUP, "ops/op.cu": KERNEL, "requirements.txt": "torch==2.1.2\nTqdm"}
+    files |= {"train.py": "import op, torchvision", "show.py": "import open3d", "README.md": readme}
+    repo = make_repo(files | {"get.sh": "wget https://example.org/data.zip"})
+    plan = resolved(repo)
+    assert plan["entries"] == ["train.py"]
+    assert plan["builds"] == [{"path": "ops", "kind": "setup", "required": True}]
+    routes = {package["name"]: package["route"] for package in plan["packages"]}
+    assert routes["torch"] == routes["torchvision"] == routes["tqdm"] == "wheel"
+    assert "open3d" not in routes
+    assert [i["name"] for i in plan["left_out"] if i["cause"] == "optional"] == ["open3d"]
+    text = cli("resolve", repo, "--gpu", "RTX 3090").stdout
+    assert all(
+        words in text for words in ("ops (setup)", "open3d: no entry imports it", "get.sh:1")
+    )
+
+
+def test_what_is_optional_does_not_move_torch(make_repo):
+    files = {
+        "requirements.txt": "torch==2.5.1",
+        "train.py": "try:\n import MinkowskiEngine\nexcept:\n pass",
+    }
+    assert resolved(make_repo(files | {"old/build.py": FFI}))["torch"]["version"] == "2.5.1"
+
+
+def test_a_required_build_that_cannot_be_had_is_refused_with_a_way_out(make_repo):
+    repo = make_repo({"train.py": "from nms._ext import nms", "nms/build.py": FFI, "nms/a.c": ""})
+    refused = cli("resolve", repo, "--gpu", "RTX 3090")
+    assert refused.exit_code == 1
+    assert "--skip nms/build.py" in refused.stderr
+    (item,) = resolved(repo, "--skip", "nms/build.py")["left_out"]
+    assert (item["name"], item["required"]) == ("nms/build.py", True)
+
+
+def test_a_package_with_no_build_is_refused_only_if_an_entry_imports_it(make_repo):
+    repo = make_repo({"requirements.txt": "torch\nvllm", "train.py": "import torch"})
+    windows = ("--platform", "win-64")
+    assert not any(item["required"] for item in resolved(repo, *windows)["left_out"])
+    (repo / "train.py").write_text("import vllm")
+    refused = cli("resolve", repo, "--gpu", "RTX 3090", *windows)
+    assert (refused.exit_code, "--skip vllm" in refused.stderr) == (1, True)
