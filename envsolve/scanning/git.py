@@ -4,10 +4,19 @@ import datetime
 import os
 import subprocess
 from pathlib import Path
+from typing import NamedTuple
 
 _NO_PROGRAMS = ("-c", "core.fsmonitor=", "-c", f"core.hooksPath={os.devnull}")
 _OTHER_CHECKOUT = {"GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR"}
 _QUERY_SECONDS = 20
+_MAX_COMMITS = 1_000
+
+
+class Commit(NamedTuple):
+    id: str
+    time: int  # when it was written: a rebase keeps that
+    names: list[str]  # its author's name and address
+    files: list[str]
 
 
 def run(
@@ -37,6 +46,34 @@ def _query(folder: Path, *arguments: str) -> bytes:
 def tracked(folder: Path) -> list[str]:
     """The files under `folder` that git tracks, relative to it."""
     return os.fsdecode(_query(folder, "ls-files", "-z")).split("\0")[:-1]
+
+
+def commits(folder: Path) -> list[Commit]:
+    """The latest commits that changed something under `folder`, oldest first."""
+    log = _query(
+        folder,
+        *("log", f"--max-count={_MAX_COMMITS}", "--no-merges", "--no-renames", "--relative"),
+        *("--no-show-signature", "--root", "--name-only", "-z"),
+        *("--format=%x01%H%x02%at%x02%ct%x02%an%x02%ae", "HEAD", "--", "."),
+    )
+    found = []
+    for record in os.fsdecode(log).split("\x01"):
+        head, *files = record.split("\0")
+        match head.split("\x02"):
+            case [id, written, committed, *names] if written.isdecimal() and committed.isdecimal():
+                paths = [file.lstrip("\n") for file in files if file]
+                found.append(Commit(id, min(int(written), int(committed)), names, paths))
+    found.reverse()  # within one second too
+    return sorted(found, key=lambda commit: commit.time)
+
+
+def published(folder: Path) -> set[str]:
+    """The latest commits that a remote has."""
+    return set(_query(folder, "rev-list", "--max-count=50000", "--remotes").decode().split())
+
+
+def is_shallow(folder: Path) -> bool:
+    return _query(folder, "rev-parse", "--is-shallow-repository").strip() == b"true"
 
 
 def last_commit_date(folder: Path) -> datetime.date | None:
