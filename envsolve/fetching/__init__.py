@@ -28,7 +28,7 @@ def read_sources(
 
     What cannot be fetched is told and stays as it was planned. Locks in `folder` stay valid.
     """
-    if plan.sources_read or plan.recipe.offline:
+    if plan.sources_read:
         return plan
     from concurrent.futures import ThreadPoolExecutor
 
@@ -52,7 +52,8 @@ def read_sources(
     for turn in range(_ROUNDS):
         packages = plan.recipe.packages
         jobs = {c.requirement: partial(reader.companion, c, plan) for c in packages.companions}
-        jobs |= {r: partial(reader.plain, r, plan) for r in packages.requirements if not locked}
+        plain = () if locked or plan.recipe.offline else packages.requirements
+        jobs |= {line: partial(reader.plain, line, plan) for line in plain}
         with ThreadPoolExecutor(_THREADS) as pool:
             fetched = dict(zip(jobs, pool.map(attempt, jobs, jobs.values()), strict=True))
         new = [one.reading for one in fetched.values() if one.reading]

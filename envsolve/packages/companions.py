@@ -82,9 +82,10 @@ def pick(
     fitting = [r for r in accepted if setting.fits(r.when) and r.cxx >= setting.cxx_min]
     patchable = [r for r in accepted if r.patched and setting.fits(r.patched)]
     official = refs.same_repo(wanted.url, package.git)
-    # A patch comes before another release where the authors name a tag, or the family one range.
+    tag = official and refs.version_of(split_git(wanted.url)[1])
+    # A patch comes before another release where the authors name a tag, or the family needs one.
     pool = [r for r in accepted if r in fitting or r in patchable]
-    if not (wanted.url and wanted.spec):
+    if not tag:
         pool = fitting or pool
     if wanted.url and not official:  # a fork may fit what no release does
         pool = pool or releases
@@ -96,11 +97,14 @@ def pick(
         )
         return Refusal(why, final=package.dispensable)
     release, spec, relaxed = _release(wanted.spec, tied.within, pool, package, setting, date)
-    url = "" if official and relaxed else wanted.url
+    usual = release.route or package.route
+    # Of a tag that is a release, PyPI's copy is the smaller download.
+    published = tag and usual != "git" and "pypi" in sources
+    url = "" if official and (relaxed or published) else wanted.url
     choice = Pick(
         package=package,
         release=release,
-        route="git" if url else release.route or package.route,
+        route="git" if url else usual,
         spec=spec,
         relaxed=relaxed and not url,
         patched=release in patchable and release not in fitting,

@@ -87,7 +87,8 @@ class CompanionPlanner:
             links = (wanted.url,) * (package is None)
             wanted = replace(wanted, url="", spec=_wheel_pin(wanted.url))
         if package and wanted.url:
-            wanted = _from_makers(wanted, package, allowed=allowed)
+            wanted = _from_makers(wanted, package, self.sources)
+            wanted = wanted if allowed else replace(wanted, url="")
         elif wanted.url and not allowed:
             why = f"it comes from {wanted.url}, and --sources lacks `vendor`"
             return LeftOut(wanted.name, why, required=True, cause="sources")
@@ -396,17 +397,17 @@ def _own_options(wanted: Requirement, package: CompanionPackage) -> tuple[str, .
     return tuple(own)
 
 
-def _from_makers(wanted: Requirement, package: CompanionPackage, *, allowed: bool) -> Requirement:
+def _from_makers(
+    wanted: Requirement, package: CompanionPackage, sources: frozenset[Origin]
+) -> Requirement:
     """A tag of the makers' repo is a release, which PyPI may hold too."""
-    official, ref = refs.same_repo(wanted.url, package.git), split_git(wanted.url)[1]
-    if official and (version := refs.version_of(ref)):
-        wanted = replace(wanted, spec=f"=={version}")
-    published = official and (
-        ref == "stable" or (package.route != "git" and not refs.is_commit(ref))
-    )
-    compiled = any(overlap(wanted.spec, r.spec) and r.route == "sdist" for r in package.releases)
-    kept = allowed and (not published or (wanted.spec and compiled and package.route == "plain"))
-    return wanted if kept else replace(wanted, url="")
+    if not refs.same_repo(wanted.url, package.git):
+        return wanted
+    ref = split_git(wanted.url)[1]
+    if version := refs.version_of(ref):
+        return replace(wanted, spec=f"=={version}")
+    published = package.route != "git" and "pypi" in sources and not refs.is_commit(ref)
+    return replace(wanted, url="") if published or ref == "stable" else wanted
 
 
 def _wheel_pin(url: str) -> str:

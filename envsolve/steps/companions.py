@@ -38,7 +38,7 @@ def _locked_lines() -> List[str]:
 
 def planned() -> List[Companion]:
     """The plan's companions. Where there is a lock, it has the last word on which code that is."""
-    companions = [] if RECIPE["offline"] else [dict(c) for c in PACKAGES["companions"]]
+    companions = [dict(c) for c in PACKAGES["companions"]]
     for companion, line in zip(companions, _locked_lines()):
         source = companion["source"]
         if source and _code_of(source["pinned"]) != _code_of(line):
@@ -147,7 +147,7 @@ def _install_backend(pyproject: Path) -> None:
     lines = ast.literal_eval(found[1]) if found else []
     have = {*installed(), *FAMILY}
     lacking = [line for line in lines if name_of(line) not in have]
-    if lacking:
+    if lacking and not RECIPE["offline"]:
         install_dated(lacking)
 
 
@@ -182,7 +182,7 @@ def _install(companion: Companion, output: Output) -> None:
         hint = "" if companion["source"] or companion["wheel"] else unread
         line = sources.public(companion["requirement"])
         raise Failure(f"{line} could not be installed; see above.{hint}")
-    if companion["with_deps"] and not companion["source"]:
+    if companion["with_deps"] and not (companion["source"] or RECIPE["offline"]):
         have = set(installed())  # only the build could tell its name and its dependencies
         install_dated(sorted(have & {companion["name"]} or have - before))
     write_atomic(_record(companion), _state(companion))
