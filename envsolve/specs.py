@@ -5,6 +5,7 @@ from functools import cache
 from packaging.specifiers import SpecifierSet
 from packaging.version import InvalidVersion, Version
 
+from envsolve.steps.pins import spec_of, with_spec
 from envsolve.versions import admits, parse
 
 
@@ -29,6 +30,10 @@ def simplified(spec: str) -> str:
         if all(admits(clause, probe) for probe in _probes(spec) if admits(rest, probe)):
             clauses.remove(clause)
     return both(*clauses) or both(spec)
+
+
+def simplified_line(line: str) -> str:
+    return line if " @ " in line else with_spec(line, simplified(spec_of(line)))
 
 
 def _probes(spec: str) -> list[str]:

@@ -81,8 +81,6 @@ class PackagePlanner:
         fitting = self._fitted(toolchain.platform, toolchain.python, toolchain.torch)
         return self._selected(Setting.of(toolchain)).relaxed + fitting.relaxed
 
-    bends = relaxed
-
     def choose(
         self,
         toolchain: Toolchain,
@@ -186,7 +184,8 @@ class PackagePlanner:
         if "conda-forge" in self._sources:
             return outside.one_each((*listed, *libraries, *channelled)), unneeded + barred, []
         # The toolkit's parts come with the toolkit, and a machine may well have the libraries.
-        names = ", ".join(spec for spec in outside.one_each(listed) if not spec.startswith("cuda-"))
+        parts = {part.name for part in kb.toolkit_parts}
+        names = ", ".join(spec for spec in outside.one_each(listed) if spec not in parts)
         warning = f"Install {names} yourself: --sources lacks `conda-forge`."
         return (), unneeded + barred, [warning] if names else []
 

@@ -1,0 +1,40 @@
+"""Making wheels find the environment's system libraries, on Linux. Written by envsolve.
+
+Conda's Python has an RPATH to the environment's lib/, which serves all that it loads. But the
+loader ignores that for a library with a RUNPATH of its own, such as Open3D's.
+"""
+
+import json
+import re
+import sys
+import sysconfig
+from pathlib import Path
+from typing import Iterator
+
+from .context import RECIPE, capture
+from .pins import name_of
+from .tools import write_atomic
+
+_PREFIX = Path(sys.prefix)
+_PRELOAD = (
+    "import os, sys; p = os.path.join(sys.prefix, 'lib', 'libstdc++.so.6'); "
+    "os.path.exists(p) and __import__('_ctypes').dlopen(p)\n"
+)
+
+
+def preload_cxx() -> None:
+    """Only one libstdc++ is loaded in a process, and the system's may be too old for conda's."""
+    if (_PREFIX / "conda-meta").is_dir():
+        site = Path(sysconfig.get_paths()["purelib"])
+        write_atomic(site / "00-envsolve-libstdcxx.pth", _PRELOAD.encode())
+
+
+def lacking() -> Iterator[Path]:
+    """The planned libraries that the system has not, so that no program of its own changes."""
+    planned = set(map(name_of, RECIPE["packages"]["conda"]))
+    system = set(capture("/sbin/ldconfig", "-p", cwd=_PREFIX).stdout.split()) if planned else ()
+    for record in sorted(_PREFIX.glob("conda-meta/*.json")):
+        if name_of(record.stem.rsplit("-", 2)[0]) in planned:
+            for file in json.loads(record.read_text(encoding="utf-8"))["files"]:
+                if re.fullmatch(r"lib/lib[^/]+\.so\.\d+", file) and file[4:] not in system:
+                    yield _PREFIX / file
