@@ -54,14 +54,14 @@ class Planned:
 def test_the_authors_family_is_kept_and_patched_for_a_new_gpu():
     planned = Planned("mmcv-full==1.4.0", "mmdet==2.14.0", "mmsegmentation==0.14.1", MMDET3D)
     assert {"mmcv-full==1.4.0", "mmdet==2.14.0", "mmsegmentation==0.14.1"} <= planned.lines
-    assert "mmdet3d==0.17.1" in planned.lines
+    assert planned.companions["mmdet3d"].requirement.endswith("mmdetection3d.git@v0.17.1")
     assert "the patches that it needs" in planned.warnings
     assert not planned.deviations
 
 
-def test_a_member_brings_those_that_it_asserts_from_pypi_without_vendor():
-    planned = Planned(MMDET3D, when=date(2021, 10, 20), sources=frozenset({"pypi"}))
-    expected = {"mmdet3d==0.17.1", "mmdet==2.17.0", "mmsegmentation==0.18.0", "mmcv-full==1.3.18"}
+def test_a_member_brings_those_that_it_asserts():
+    planned = Planned(MMDET3D, when=date(2021, 10, 20))
+    expected = {"mmdet==2.17.0", "mmsegmentation==0.18.0", "mmcv-full==1.3.18"}
     assert expected <= planned.lines
 
 
