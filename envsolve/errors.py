@@ -27,3 +27,7 @@ class NoSolution(EnvsolveError):
 
     def __reduce__(self) -> tuple[object, ...]:
         return type(self), (self.conflict, self.ways_out)
+
+
+class Terminated(KeyboardInterrupt):
+    """SIGTERM or SIGHUP. Everything is tidied as it is after Ctrl-C."""

@@ -1,9 +1,19 @@
-"""Reading text, writing atomically, and finding the data that ships with envsolve."""
+"""Reading text, writing atomically, locking, and finding the data that ships with envsolve."""
 
 import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import webencodings
+
+from envsolve.errors import EnvsolveError
+
+if sys.platform == "win32":
+    import msvcrt
+else:
+    import fcntl
 
 
 def decode(data: bytes) -> str:
@@ -29,3 +39,23 @@ def data_dir(name: str) -> Path:
     package = Path(__file__).parent
     installed = package / "_data" / name
     return installed if installed.is_dir() else package.parent / name
+
+
+@contextmanager
+def locked(path: Path) -> Iterator[None]:
+    """Hold the lock file that setup takes too."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("ab") as file:
+        try:
+            if sys.platform == "win32":
+                msvcrt.locking(file.fileno(), msvcrt.LK_NBLCK, 1)
+            else:
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except (BlockingIOError, PermissionError):
+            raise EnvsolveError(
+                f"another envsolve or setup is at work on {path.parent}",
+                "Let it finish, then run this again.",
+            ) from None
+        except OSError:  # some cluster file systems have no locks
+            pass
+        yield

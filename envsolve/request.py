@@ -88,13 +88,15 @@ class Request(Value, frozen=True, kw_only=True):
         """With further specs on its versions."""
         return replace(self, **{n: f"{s},{getattr(self, n)}".strip(",") for n, s in limits.items()})
 
-    def words(self) -> Iterator[str]:
-        """As a command line."""
+    def words(self, but: "Request | None" = None) -> Iterator[str]:
+        """As a command line, without what is the default or the same in `but`."""
         for name, value in asdict(self).items():
             flag = "--" + name.replace("_", "-")
+            if name not in Flags.__annotations__ or value == getattr(but or Request(), name):
+                continue
             if value is True:
                 yield flag
-            elif name in Flags.__annotations__ and value != getattr(Request(), name):
+            elif value != getattr(Request(), name):
                 text = ",".join(sorted(value)) if name == "sources" else shown(str(value))
                 for word in value if isinstance(value, tuple) else (text,):
                     yield from (flag, word)

@@ -13,6 +13,8 @@ def private_folders(tmp_path_factory, monkeypatch, request):
     monkeypatch.delenv("ENVSOLVE_KNOWLEDGE", raising=False)
     if not request.node.get_closest_marker("build"):
         monkeypatch.setenv("XDG_CACHE_HOME", str(home / "cache"))
+    for name in ("ENVSOLVE_PREFIX", "ENVSOLVE_CACHE", "JUPYTER_DATA_DIR"):
+        monkeypatch.delenv(name, raising=False)
 
 
 @pytest.fixture

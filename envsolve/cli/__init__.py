@@ -2,14 +2,35 @@
 
 import atexit
 import gc
-from typing import Annotated
+import io
+import itertools
+import signal
+import sys
+from typing import Annotated, Any, NoReturn
 
 import typer
+import typer.core
 
 from envsolve import __version__
-from envsolve.cli import diagnose, doctor, install, kb, lock, matrix, resolve, scan
+from envsolve.cli import diagnose, doctor, environment, install, kb, lock, matrix, resolve, scan
+from envsolve.cli.common import print_json
+from envsolve.errors import Terminated
+
+
+class _Commands(typer.core.TyperGroup):
+    def invoke(self, ctx: Any) -> Any:
+        """A mistake in the command line is a JSON object too, where one was asked for."""
+        as_json = "--json" in itertools.takewhile(lambda word: word != "--", ctx.args)
+        try:
+            return super().invoke(ctx)
+        except Exception as error:
+            if as_json and hasattr(error, "format_message"):  # typer does not export its class
+                print_json({"error": error.format_message(), "hint": "See --help."})
+            raise
+
 
 app = typer.Typer(
+    cls=_Commands,
     no_args_is_help=True,
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
@@ -21,8 +42,12 @@ for function in (
     matrix.matrix,
     lock.lock,
     install.install,
-    install.verify,
-    install.run,
+    environment.verify,
+    environment.run,
+    environment.status,
+    environment.add,
+    environment.clean,
+    environment.kernel,
     diagnose.diagnose,
     doctor.doctor,
 ):
@@ -45,9 +70,18 @@ def _root(
     """Pick a Python, torch, CUDA toolkit and compiler with which a repo's extension builds."""
 
 
+def _terminate(number: int, frame: object) -> NoReturn:
+    raise Terminated
+
+
 def main() -> None:
     # Most objects are modules and tables that live to the end: searching them for cycles, on the
     # way and again at exit, would take a fifth of the time of `resolve`.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
+    for name in ("SIGTERM", "SIGHUP"):
+        if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) != signal.SIG_IGN:
+            signal.signal(getattr(signal, name), _terminate)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a path may hold what the console cannot show
+        sys.stdout.reconfigure(errors="backslashreplace")
     app(prog_name="envsolve")

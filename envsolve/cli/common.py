@@ -9,6 +9,7 @@ import msgspec
 import typer
 
 from envsolve.errors import EnvsolveError, NoSolution
+from envsolve.steps.tools import Failure
 
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object; all else on stderr.")]
 
@@ -24,6 +25,10 @@ def say(text: str) -> None:
     typer.echo(text, err=True)
 
 
+def size(count: int) -> str:
+    return f"{count / 1e9:.1f} GB" if count >= 1e9 else f"{count / 1e6:.1f} MB"
+
+
 def command(function: Callable[P, None]) -> Callable[P, None]:
     """Turn errors into a message and an exit code. The command names its flag `as_json`."""
 
@@ -31,11 +36,16 @@ def command(function: Callable[P, None]) -> Callable[P, None]:
     def run(*args: P.args, **kwargs: P.kwargs) -> None:
         try:
             function(*args, **kwargs)
+        except KeyboardInterrupt:
+            stopped = EnvsolveError("interrupted", "Run the same command again to go on.")
+            _fail(stopped, 130, bool(kwargs.get("as_json")))
         except BrokenPipeError:
             raise
         except OSError as error:
             hint = "Check that the path exists, that you may use it and that the disk has room."
             _fail(EnvsolveError(str(error), hint), 2, bool(kwargs.get("as_json")))
+        except Failure as error:
+            _fail(EnvsolveError(str(error)), 1, bool(kwargs.get("as_json")))
         except EnvsolveError as error:
             _fail(error, error.exit_code, bool(kwargs.get("as_json")))
 
@@ -49,6 +59,7 @@ def _fail(error: EnvsolveError, code: int, as_json: bool) -> None:
         lines = ["No toolchain fits, because:", *(f"  - {fact}" for fact in error.conflict)]
         if error.ways_out:
             lines += ["", "Ways out:", *(f"  - {way}" for way in error.ways_out)]
+        lines += [error.hint] if error.hint else []
     else:
         report = {"error": str(error), "hint": error.hint}
         lines = [f"error: {error}", *([error.hint] if error.hint else [])]

@@ -1,16 +1,55 @@
-"""`envsolve install`, `verify` and `run`: the commands that use an environment."""
+"""`envsolve install`."""
 
+import sys
+from collections import deque
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, NoReturn
 
 import typer
 
 from envsolve.cli import options as o
 from envsolve.cli.common import Json, command, print_json, say
-from envsolve.request import Flags, Request
+from envsolve.cli.resolve import compare, plan_at, store
+from envsolve.errors import InputError
+from envsolve.request import Flags
 
-Prefix = Annotated[Path | None, typer.Option(help="The environment's folder. Default: OUT/env.")]
+if TYPE_CHECKING:
+    from envsolve.installing.installer import Outcome
+
+Verbose = Annotated[bool, typer.Option("--verbose", "-v", help="Show the whole log.")]
+RETRIES = 4
 _TAIL = 25
+
+
+class Progress:
+    """Shows the lines of setup that tell how far it is, and keeps the last ones for a failure."""
+
+    def __init__(self, verbose: bool) -> None:
+        self.verbose = verbose
+        self.tail: deque[str] = deque(maxlen=_TAIL)
+
+    def __call__(self, line: str) -> None:
+        from envsolve.installing import scripts
+
+        if shown := line.rstrip() if self.verbose else scripts.progress(line):
+            say(shown)
+        else:
+            self.tail.append(line.rstrip()[:300])
+        if line.startswith("==> Trying again"):
+            self.tail.clear()
+
+    def finish(self, outcome: "Outcome", as_json: bool) -> NoReturn:
+        if not outcome.ok:
+            causes = [f"{f.cause} (line {f.line}): {f.fix}" for f in outcome.findings[:1]]
+            tail: Sequence[str] = () if outcome.summary else self.tail
+            say("\n".join(["", *tail, "", *causes]))
+        say(f"The log is {outcome.log}")
+        if not outcome.ready:
+            say(outcome.summary or ("Not ready." if outcome.ok else "Not ready: setup failed."))
+        if as_json:
+            print_json(outcome)
+        raise typer.Exit(0 if outcome.ok else 1)
 
 
 @o.with_request
@@ -18,94 +57,88 @@ _TAIL = 25
 def install(
     flags: Flags,
     target: Annotated[
-        str, typer.Argument(help="The folder that resolve wrote, or anything that resolve takes.")
-    ] = ".",
-    prefix: Prefix = None,
+        str | None,
+        typer.Argument(help="The folder that resolve wrote, or anything that resolve takes."),
+    ] = None,
+    prefix: o.Prefix = None,
     out: o.Out = None,
+    env: o.Env = None,
+    fresh: o.Fresh = False,
+    recreate: Annotated[
+        bool, typer.Option("--recreate", help="Replace the environment, even a finished one.")
+    ] = False,
+    only: Annotated[
+        list[str] | None, typer.Option(help="Build this part alone. Repeatable.")
+    ] = None,
+    no_build: Annotated[bool, typer.Option("--no-build", help="Stop before compiling.")] = False,
     retries: Annotated[
         int, typer.Option(min=0, help="How often to try again after a diagnosed failure.")
-    ] = 2,
+    ] = RETRIES,
     disk_check: Annotated[bool, typer.Option(help="Check for free space first.")] = True,
     undo_patches: Annotated[
         bool, typer.Option("--undo-patches", help="Only put the repo's sources back.")
     ] = False,
-    verbose: Annotated[bool, typer.Option("--verbose", "-v", help="Show the whole log.")] = False,
+    verbose: Verbose = False,
     as_json: Json = False,
 ) -> None:
-    """Make the environment, apply the patches and build. Resolves first if there is no plan."""
-    from collections import deque
-
-    from envsolve import api, installing, output
+    """Make the environment, build, and check that the paper's scripts start. Resolves if needed."""
+    from envsolve import output, replanning
     from envsolve.cli.summary import show
-    from envsolve.installing import scripts
+    from envsolve.installing.installer import Installer
 
+    if target is None and out and output.find_plan(out):
+        target, out = str(output.find_plan(out)), None
     if undo_patches:
-        scripts.step(output.plan_folder(out or Path(target)), "unpatch")
-        say("The sources are as they were.")
-        if as_json:
-            print_json({"ok": True})
+        _undo(target, out, env, as_json)
         return
-    folder = output.find_plan(out or Path(target))
-    if folder is None or flags:
-        old = output.read_plan(folder) if folder else None
-        inputs = api.gather(
-            api.source_of(old) if old else target,
-            (old.request if old else Request()).updated(flags),
-            workdir=out / "source" if out else Path(),
+    place = replanning.place_of(target, out, env)
+    if place.foreign:
+        raise InputError(
+            f"{place.folder} holds the plan of {place.foreign}", "Pass another folder to --out."
         )
-        plan = api.plan_for(inputs)
-        folder = output.emit(plan, folder or out)
+    if place.damage and not flags:
+        raise place.damage
+    renamed = place.old and place.source != Path(place.old.repo, place.old.named_file)
+    if place.old is None or fresh or renamed or place.request(flags) != place.old.request:
+        plan = plan_at(place, flags, fresh=fresh)[1]
+        store(plan, place)
         show(plan, {}, err=True)
-    tail: deque[str] = deque(maxlen=_TAIL)
-
-    def tell(line: str) -> None:
-        if line.startswith("==> "):
-            tail.clear()
-        else:
-            tail.append(line.rstrip()[:300])
-        if shown := line.rstrip() if verbose else scripts.progress(line):
-            say(shown)
-
-    try:
-        outcome = installing.install(
-            folder, prefix=prefix, retries=retries, check_disk=disk_check, tell=tell
+        compare(plan, place, err=True)
+    progress = Progress(verbose)
+    with output.busy(place.folder):
+        installer = Installer(place.folder, prefix, progress)
+        installer.refresh()
+        words = [*installer.parts(only or ()), *["--no-build"] * no_build]
+        environment = installer.environment
+        unfit = environment.finished and not recreate and environment.unfit(installer.plan)
+        if unfit and sys.stdin.isatty():
+            asking = f"The environment at {environment.prefix} {unfit}. Replace it?"
+            recreate = typer.confirm(asking, err=True)
+        outcome = installer.run(
+            retries=retries, recreate=recreate, check_disk=disk_check, flags=words
         )
-    except KeyboardInterrupt:
-        say("Interrupted. Run the same command again to go on.")
-        raise typer.Exit(130) from None
-    if not outcome.ok:
-        causes = [f"{f.cause} (line {f.line}): {f.fix}" for f in outcome.findings[:1]]
-        say("\n".join(["", *([] if verbose else tail), "", *causes]))
-    say(f"The {'log' if outcome.ok else 'build failed. Its log'} is {outcome.log}")
-    if as_json:
-        print_json(outcome)
-    raise typer.Exit(0 if outcome.ok else 1)
+    progress.finish(outcome, as_json)
 
 
-@command
-def verify(out: o.PlanFolder = Path(), prefix: Prefix = None, as_json: Json = False) -> None:
-    """Check that the planned tools are in use, and that each extension suits each GPU."""
+def _undo(target: str | None, out: Path | None, env: str | None, as_json: bool) -> None:
+    """What was applied is on record in the repo, so this needs no plan that can be read."""
+    import contextlib
+
     from envsolve import output
-    from envsolve.installing import scripts
+    from envsolve.output import plans
+    from envsolve.steps import patches
 
-    report = scripts.verify(output.read_plan(out), output.plan_folder(out), prefix)
-    for check in report["checks"]:
-        mark = "ok  " if check["ok"] else "FAIL"
-        typer.echo(f"{mark} {check['name']}: {check['detail']}", err=as_json)
+    place = Path(target).expanduser().resolve() if target else plans.nearest(Path())
+    folder = output.find_plan(out or place, env)
+    near = (folder for folder in (place, *place.parents) if (folder / patches.FOLDER).is_dir())
+    try:
+        repo = Path(output.read_plan(folder or place).repo)
+    except InputError:
+        repo = next(near, place)
+    if not repo.is_dir():
+        raise InputError(f"{repo} is not a folder", "Name the repo whose sources to put back.")
+    with output.busy(folder) if folder else contextlib.nullcontext():
+        restored = patches.undo_all(repo)
+    say("\n".join(f"restored {name}" for name in restored) or "No patch is applied.")
     if as_json:
-        print_json(report)
-    raise typer.Exit(0 if report["ok"] else 1)
-
-
-@command
-def run(
-    words: Annotated[list[str], typer.Argument(metavar="-- COMMAND...")],
-    out: Annotated[Path, typer.Option(help="The folder that resolve wrote, or its repo.")] = Path(),
-    prefix: Prefix = None,
-) -> None:
-    """Run a command inside the environment, and exit as it does."""
-    from envsolve import output
-    from envsolve.installing import scripts
-
-    plan = output.read_plan(out)
-    raise typer.Exit(scripts.run_inside(plan, output.plan_folder(out), prefix, words))
+        print_json({"ok": True})

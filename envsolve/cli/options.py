@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
@@ -15,8 +16,27 @@ Gpu = Annotated[
     list[str] | None,
     typer.Option(help='auto (the default), a name such as "RTX 3090", sm_86 or 8.6. Repeatable.'),
 ]
-Out = Annotated[Path | None, typer.Option(help="Where to write. Default: REPO/.envsolve.")]
-PlanFolder = Annotated[Path, typer.Argument(help="The folder that resolve wrote, or its repo.")]
+
+
+def _at_home(path: Path | None) -> Path | None:
+    """A shell leaves the ~ of `--out=~/o` as it is."""
+    return path and Path(os.path.expanduser(path))
+
+
+_PLAN = "The folder that resolve wrote, or any folder of its repo."
+Out = Annotated[
+    Path | None, typer.Option(callback=_at_home, help="Where to write. Default: REPO/.envsolve.")
+]
+PlanFolder = Annotated[Path, typer.Argument(callback=_at_home, help=_PLAN)]
+PlanOption = Annotated[Path, typer.Option("--out", callback=_at_home, help=_PLAN)]
+Env = Annotated[
+    str | None, typer.Option("--env", help="A named plan and environment, beside the default.")
+]
+Prefix = Annotated[
+    Path | None,
+    typer.Option(callback=_at_home, help="The environment. Default: the last one, or OUT/env."),
+]
+Fresh = Annotated[bool, typer.Option("--fresh", help="Drop the stored plan's flags and date.")]
 
 
 def _text(help: str) -> Any:

@@ -1,25 +1,38 @@
 """`envsolve resolve`."""
 
+import contextlib
 import json
+import shlex
+import tempfile
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated, NoReturn
+from typing import TYPE_CHECKING, Annotated, NoReturn
 
-import msgspec
 import typer
 
 from envsolve.cli import options as o
 from envsolve.cli.common import Json, command, print_json, say
 from envsolve.cli.lock import report
-from envsolve.errors import InputError
+from envsolve.errors import NoSolution
 from envsolve.request import Flags, Request, question
+
+if TYPE_CHECKING:
+    from envsolve.api import Inputs
+    from envsolve.plan import Plan
+    from envsolve.replanning import Place
 
 
 @o.with_request
 @command
 def resolve(
     flags: Flags,
-    repo: o.Repo = ".",
+    repo: Annotated[
+        str | None,
+        typer.Argument(help="A folder, a requirements or environment file, an sdist or a git URL."),
+    ] = None,
     out: o.Out = None,
+    env: o.Env = None,
+    fresh: o.Fresh = False,
     why_not: Annotated[
         list[str] | None, typer.Option(help="Explain a rejected choice: torch==2.1. Repeatable.")
     ] = None,
@@ -27,52 +40,102 @@ def resolve(
     check: Annotated[
         bool, typer.Option("--check", help="Write nothing; fail if the written files are stale.")
     ] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only print the plan.")] = False,
     as_json: Json = False,
 ) -> None:
     """Choose a toolchain for a repo and a GPU, and write the files that set it up."""
-    from envsolve import api, output, solver
+    from envsolve import output, solver
     from envsolve.cli.summary import next_command, show
 
     questions = {text: question(text) for text in why_not or ()}
-    workdir = out / "source" if out else Path()
-    if check:
-        _check(_stale(repo, flags, out, workdir), as_json)
-    inputs = api.gather(repo, Request().updated(flags), workdir)
-    plan = api.plan_for(inputs)
-    folder = output.emit(plan, out)
+    with _place(repo, out, env, untouched=check or dry_run) as place:
+        inputs, plan = plan_at(place, flags, fresh=fresh)
+        if check:
+            _check(output.stale(plan, place.folder), as_json)
+        if not dry_run:
+            store(plan, place)
+        written = json.loads(output.plan_text(plan, place.folder))
     answers = {text: solver.why_not(*inputs, *asked) for text, asked in questions.items()}
     show(plan, answers, err=as_json)
-    if lock:
+    compare(plan, place, err=as_json)
+    if lock and not dry_run:
         from envsolve import locking
 
-        report(locking.lock(folder))
-    typer.echo(f"Next: {next_command(plan, folder)}", err=as_json)
+        report(locking.lock(place.folder))
+    last = "Nothing was written." if dry_run else f"Next: {next_command(plan, place.folder)}"
+    typer.echo(last, err=as_json)
     if as_json:
-        written = json.loads((folder / output.PLAN_FILE).read_bytes())
         print_json(written | ({"why_not": answers} if answers else {}))
 
 
-def _stale(repo: str, flags: Flags, out: Path | None, workdir: Path) -> list[str]:
-    """With no flags, those of the written plan are taken."""
-    from envsolve import api, output, scanning
+@contextlib.contextmanager
+def _place(
+    repo: str | None, out: Path | None, env: str | None, untouched: bool
+) -> "Iterator[Place]":
+    """Where nothing may be written, an sdist or a URL is unpacked only for the time being."""
+    from envsolve import replanning, scanning
 
-    project = scanning.scan(repo, workdir=workdir)
+    if not (untouched and repo and scanning.is_remote_or_archive(repo)):
+        yield replanning.place_of(repo, out, env)
+        return
+    with tempfile.TemporaryDirectory(prefix="envsolve-") as scratch:
+        place = replanning.place_of(repo, out, env, Path(scratch))
+        usual = (out / "source" if out else Path()) / place.source.relative_to(
+            Path(scratch).resolve()
+        )
+        yield replanning.place_of(str(usual), out, env) if usual.is_dir() else place
+
+
+def plan_at(place: "Place", flags: Flags, *, fresh: bool) -> "tuple[Inputs, Plan]":
+    from envsolve import replanning
+
+    start = place._replace(old=None) if fresh else place
+    request = start.request(flags)
+    kept = shlex.join(request.words(but=Request(platform=request.platform).updated(flags)))
+    note = f"Kept from the stored plan: {kept}. To drop that, pass --fresh." if kept else ""
+    inputs = replanning.inputs_for(start, request)
     try:
-        old = output.read_plan(out or Path(project.root, ".envsolve"))
-    except InputError:
-        return output.stale(api.resolve(project, **flags), out)
-    request = Request().updated(flags) if flags else old.request
-    if not flags and old.named_file and not project.named_file:
-        project = scanning.scan(api.source_of(old))
-    # Committing the files is enough to move the repo's date, and that does not make them stale.
-    project = msgspec.structs.replace(project, date=old.repo_date)
-    return output.stale(api.plan_for(api.gather(project, request)), out)
+        plan = replanning.solve(inputs)
+    except NoSolution as error:
+        error.hint = note
+        raise
+    if note and flags:
+        say(note)
+    return inputs, plan
+
+
+def store(plan: "Plan", place: "Place") -> None:
+    from envsolve import output
+    from envsolve.output import record
+
+    with output.busy(place.folder) if record.is_written(place.folder) else contextlib.nullcontext():
+        if place.foreign:
+            copy = record.keep(place.folder, output.PLAN_FILE)
+            say(f"warning: {place.folder} held the plan of {place.foreign}, which is now {copy}")
+        for copy in output.write(plan, place.folder):
+            say(f"warning: a file that was edited or damaged is replaced; it is kept as {copy}")
+
+
+def compare(plan: "Plan", place: "Place", *, err: bool) -> None:
+    """Say how the plan differs from the last one, and from the environment."""
+    if place.old is None:
+        return
+    from envsolve import output, replanning
+    from envsolve.installing.environment import Environment, environment_of
+
+    if lines := [f"  {line}" for line in replanning.differences(place.old, plan)]:
+        typer.echo("\n".join(["Differs from the last plan:", *lines, ""]), err=err)
+    environment = Environment(environment_of(place.folder))
+    if mismatch := environment.mismatch(output.as_stored(plan, place.folder)):
+        flag = " --recreate" if environment.unfit(plan) and environment.finished else ""
+        say(f"warning: the environment at {environment.prefix} {mismatch}.")
+        say(f"It stays as it is until `envsolve install{flag}`. --env NAME gives a second one.")
 
 
 def _check(stale: list[str], as_json: bool) -> NoReturn:
     if stale:
         say(f"Stale: {', '.join(stale)}")
-        say("Run `envsolve resolve` again; the head of each file gives its flags.")
+        say("Run `envsolve resolve` again.")
     else:
         say("The written files are up to date.")
     if as_json:

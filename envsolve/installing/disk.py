@@ -12,15 +12,15 @@ _TOOLCHAIN_GB = 3
 _BUILD_GB = 1
 
 
-def needed_gb(plan: Plan, prefix: Path) -> int:
-    if (prefix / "envsolve" / "done").is_dir() or plan.torch.source == "system":
+def needed_gb(plan: Plan, prefix: Path, *, anew: bool = False) -> int:
+    if (not anew and (prefix / "envsolve" / "done").is_dir()) or plan.torch.source == "system":
         return _BUILD_GB
     return _BUILD_GB + _TORCH_GB + (_TOOLCHAIN_GB if plan.compiler else 0)
 
 
-def check_room(plan: Plan, prefix: Path) -> None:
+def check_room(plan: Plan, prefix: Path, *, anew: bool = False) -> None:
     place = next(path for path in (prefix, *prefix.absolute().parents) if path.exists())
-    free, needed = shutil.disk_usage(place).free / 2**30, needed_gb(plan, prefix)
+    free, needed = shutil.disk_usage(place).free / 2**30, needed_gb(plan, prefix, anew=anew)
     if free < needed:
         raise EnvsolveError(
             f"the environment needs about {needed} GB, and {place} has {free:.1f} GB free",

@@ -1,4 +1,4 @@
-"""Running the scripts that `resolve` wrote. They are the only copy of the steps."""
+"""Running the scripts that `resolve` wrote. They alone make and enter an environment."""
 
 import json
 import os
@@ -6,26 +6,33 @@ import re
 import shutil
 import subprocess
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from envsolve.errors import EnvsolveError, InputError
+from envsolve.errors import EnvsolveError, InputError, Terminated
 from envsolve.files import decode
 from envsolve.host import native_platform
 from envsolve.plan import Plan
 
-_PROGRESS = re.compile(r"==> .*|(?:patched|restored|compiling|warning: not) .*|  (?:ok  |FAIL) .*")
+_PROGRESS = re.compile(
+    r"==> .*|(?:patched|restored|compiling|fetching|warning:) .*|  (?:ok  |FAIL) .*"
+)
 _COMPILING = re.compile(r"(\[\d+/\d+\] )?.* -c (?:'([^']+)'|(\S+\.(?:cu|cpp|cc|c)))\s")
 _POWERSHELL = ("powershell", "-NoProfile", "-ExecutionPolicy", "Bypass")
 
 
-def _script(plan: Plan, folder: Path, name: str) -> Path:
+def check_platform(plan: Plan, folder: Path) -> None:
     if plan.platform != native_platform():
         raise InputError(
             f"the plan in {folder} is for {plan.platform}, which this machine is not",
-            "Run `envsolve resolve` here, without --platform.",
+            "Run `envsolve resolve --fresh` here, or with --env for a second plan.",
         )
+
+
+def _script(plan: Plan, folder: Path, name: str) -> Path:
+    check_platform(plan, folder)
     script = folder.resolve() / (name + (".ps1" if plan.platform == "win-64" else ".sh"))
     if not script.is_file():
         raise InputError(f"{script} is missing", "Run `envsolve resolve` again.")
@@ -35,12 +42,14 @@ def _script(plan: Plan, folder: Path, name: str) -> Path:
 def _setup(plan: Plan, folder: Path, *flags: str) -> list[str]:
     script = str(_script(plan, folder, "setup"))
     if plan.platform == "win-64":
-        return [*_POWERSHELL, "-File", script, *(flag[1:] for flag in flags)]
+        only = ";".join(flag.removeprefix("--only=") for flag in flags if "=" in flag)
+        switches = ["-" + flag.replace("-", "") for flag in flags if "=" not in flag]
+        return [*_POWERSHELL, "-File", script, *switches, *["-Only", only] * bool(only)]
     return ["bash", script, *flags]
 
 
 def prefix_variable(prefix: Path | None) -> dict[str, str]:
-    return {"ENVSOLVE_PREFIX": str(prefix.absolute())} if prefix else {}
+    return {"ENVSOLVE_PREFIX": os.path.abspath(prefix)} if prefix else {}
 
 
 def progress(line: str) -> str:
@@ -51,21 +60,38 @@ def progress(line: str) -> str:
     return f"    {found[1] or ''}{Path(found[2] or found[3]).name}" if found else ""
 
 
+@contextmanager
+def _running(command: Sequence[str], **options: Any) -> Iterator["subprocess.Popen[bytes]"]:
+    """A program that is stopped, and waited for, when envsolve is."""
+    with subprocess.Popen(command, **options) as process:
+        try:
+            yield process
+            process.wait()
+        except BaseException:
+            if sys.platform == "win32":
+                subprocess.run(
+                    ["taskkill", "/T", "/F", "/PID", str(process.pid)], capture_output=True
+                )
+            process.terminate()
+            process.communicate()
+            raise
+
+
 def set_up(
-    plan: Plan, folder: Path, log: Path, env: Mapping[str, str], tell: Callable[[str], None]
+    plan: Plan,
+    folder: Path,
+    log: Path,
+    env: Mapping[str, str],
+    tell: Callable[[str], None],
+    flags: Sequence[str] = (),
 ) -> bool:
     """Run setup, keeping its output in `log` and handing each line to `tell`."""
-    command = _setup(plan, folder)
+    command = _setup(plan, folder, *flags)
     log.parent.mkdir(exist_ok=True)
+    pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
     with (
-        log.open("wb", buffering=0) as kept,
-        subprocess.Popen(
-            command,
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            env={**os.environ, **env},
-        ) as process,
+        log.open("xb", buffering=0) as kept,
+        _running(command, env={**os.environ, **env}, **pipes) as process,
     ):
         assert process.stdout
         for line in process.stdout:
@@ -82,6 +108,19 @@ def step(folder: Path, name: str) -> None:
         raise EnvsolveError(decode(done.stdout).strip().removeprefix("error: "))
 
 
+def _call(command: Sequence[str], env: Mapping[str, str]) -> int:
+    """Ctrl-C is the program's to answer: it may be a shell, or save a checkpoint."""
+    with _running(command, env=env) as process:
+        while process.returncode is None:
+            try:
+                process.wait()
+            except Terminated:
+                raise
+            except KeyboardInterrupt:
+                continue
+    return process.returncode if process.returncode >= 0 else 128 - process.returncode
+
+
 def verify(plan: Plan, folder: Path, prefix: Path | None) -> dict[str, Any]:
     """`{"ok": ..., "checks": [{"name": ..., "ok": ..., "detail": ...}]}`."""
     done = subprocess.run(
@@ -93,29 +132,35 @@ def verify(plan: Plan, folder: Path, prefix: Path | None) -> dict[str, Any]:
         report: dict[str, Any] = json.loads(decode(done.stdout))
     except ValueError:
         detail = "".join(decode(done.stderr).strip().splitlines()[-1:])
-        return {"ok": False, "checks": [{"name": "environment", "ok": False, "detail": detail}]}
+        checks = [{"name": "environment", "ok": False, "detail": detail}]
+        return {"ok": False, "ready": False, "checks": checks, "starts": []}
     return report
 
 
 def run_inside(plan: Plan, folder: Path, prefix: Path | None, command: Sequence[str]) -> int:
     """Run a command in the environment, with its arguments untouched by any shell."""
-    script = str(_script(plan, folder, "env"))
-    env = os.environ | prefix_variable(prefix)
     if plan.platform != "win-64":
-        return subprocess.call(
-            ["bash", "-c", 'source "$0" && exec "$@"', script, *command], env=env
-        )
+        words = ["bash", "-c", 'source "$0" && exec "$@"', str(_script(plan, folder, "env"))]
+        return _call([*words, *command], os.environ | prefix_variable(prefix))
+    env = entered(plan, folder, prefix)
+    return _call([shutil.which(command[0], path=env["PATH"]) or command[0], *command[1:]], env)
+
+
+def entered(plan: Plan, folder: Path, prefix: Path | None) -> dict[str, str]:
+    """The variables of a shell that has entered the environment."""
+    script, windows = str(_script(plan, folder, "env")), plan.platform == "win-64"
     dump = (
         ". $env:ENVSOLVE_SCRIPT | Out-Null; [Console]::OutputEncoding = [Text.Encoding]::UTF8; "
         "[Environment]::GetEnvironmentVariables() | ConvertTo-Json"
     )
-    entered = subprocess.run(
-        [*_POWERSHELL, "-Command", dump],
+    bash = ["bash", "-c", 'source "$ENVSOLVE_SCRIPT" >&2 && exec env -0']
+    done = subprocess.run(
+        [*_POWERSHELL, "-Command", dump] if windows else bash,
         stdout=subprocess.PIPE,
-        env=env | {"ENVSOLVE_SCRIPT": script},
+        env=os.environ | prefix_variable(prefix) | {"ENVSOLVE_SCRIPT": script},
     )
-    if entered.returncode:
-        return entered.returncode
-    env = {name.upper(): value for name, value in json.loads(decode(entered.stdout)).items()}
-    program = shutil.which(command[0], path=env["PATH"]) or command[0]
-    return subprocess.call([program, *command[1:]], env=env)
+    if done.returncode:
+        raise EnvsolveError(f"{script} could not enter the environment", "Run `envsolve install`.")
+    if windows:
+        return {name.upper(): value for name, value in json.loads(decode(done.stdout)).items()}
+    return dict(pair.split("=", 1) for pair in os.fsdecode(done.stdout).split("\0") if pair)

@@ -5,6 +5,7 @@ from typing import Any
 
 from envsolve.errors import InputError
 from envsolve.kb.schema.companions import CompanionTables
+from envsolve.kb.schema.dating import DatingTables
 from envsolve.kb.schema.diagnosis import DiagnosisTables
 from envsolve.kb.schema.layouts import LayoutTables
 from envsolve.kb.schema.naming import NamingTables
@@ -23,6 +24,7 @@ class Knowledge(
     SourceTables,
     RemovalTables,
     DiagnosisTables,
+    DatingTables,
     LayoutTables,
 ):
     """Every table in knowledge/, with the overlays on top."""

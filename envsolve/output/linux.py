@@ -2,23 +2,19 @@
 
 import re
 import shlex
+from collections.abc import Mapping
 from pathlib import PurePosixPath
 
 from envsolve import layout
 from envsolve.output.render import render
 from envsolve.plan import Plan
 
-
-def toolchain_line(plan: Plan) -> str:
-    """What an environment cannot change without being made again."""
-    parts = [plan.recipe.manager, "python", plan.python, "torch", plan.torch.version]
-    parts += [plan.torch.cuda, plan.torch.source]
-    parts += ["nvcc", plan.toolkit.version, plan.toolkit.source] if plan.toolkit else []
-    parts += [plan.compiler.name, plan.compiler.version] if plan.compiler else []
-    return " ".join(parts)
+_UNCOPIED = ("env", "env.previous", ".prefix", ".pixi", "envs/*/env")
 
 
-def files(plan: Plan, inside: PurePosixPath | None) -> dict[str, bytes]:
+def files(
+    plan: Plan, inside: PurePosixPath | None, shared: Mapping[str, object]
+) -> dict[str, bytes]:
     """`inside` is where the files lie within the repo, if they do."""
     recipe = plan.recipe
     conda = recipe.manager == "conda"
@@ -30,14 +26,11 @@ def files(plan: Plan, inside: PurePosixPath | None) -> dict[str, bytes]:
     }
     return {
         "setup.sh": render(
-            "setup.sh",
-            plan,
-            uname=f"Linux {layout.MACHINES[plan.platform]}",
-            toolchain=toolchain_line(plan),
+            "setup.sh", plan, uname=f"Linux {layout.MACHINES[plan.platform]}", **shared
         ),
-        "env.sh": render("env.sh", plan, compilers=layout.compilers(plan.platform)),
+        "env.sh": render("env.sh", plan, compilers=layout.compilers(plan.platform), **shared),
         "Dockerfile": render("Dockerfile", plan, inside=f"/repo/{folder}", **image),
-        "Dockerfile.dockerignore": f"{folder}/env\n{folder}/.pixi\n".encode(),
+        "Dockerfile.dockerignore": "".join(f"{folder}/{name}\n" for name in _UNCOPIED).encode(),
         "apptainer.def": render("apptainer.def", plan, folder=_quoted(str(folder)), **image),
     }
 

@@ -9,12 +9,11 @@ from typing import TYPE_CHECKING
 from envsolve import layout
 from envsolve.errors import InputError
 from envsolve.files import data_dir
+from envsolve.output.record import MARK as MARK
 from envsolve.plan import Plan
 
 if TYPE_CHECKING:
     import jinja2
-
-MARK = "Written by envsolve"
 
 
 def header(plan: Plan) -> str:

@@ -2,13 +2,11 @@
 
 import codecs
 import re
+from collections.abc import Mapping
 from pathlib import PurePosixPath
-
-from msgspec.structs import replace
 
 from envsolve.files import data_dir
 from envsolve.kb import Knowledge
-from envsolve.output.linux import toolchain_line
 from envsolve.output.render import MARK, environment, render
 from envsolve.plan import Plan
 from envsolve.versions import minor, parse
@@ -19,7 +17,9 @@ def quote(text: str) -> str:
     return "'" + re.sub("['\u2018-\u201b]", r"\g<0>\g<0>", text) + "'"
 
 
-def files(plan: Plan, inside: PurePosixPath | None) -> dict[str, bytes]:
+def files(
+    plan: Plan, inside: PurePosixPath | None, shared: Mapping[str, object]
+) -> dict[str, bytes]:
     """`inside` is where the files lie within the repo, if they do."""
     environment().filters["ps"] = quote
     msvc = plan.toolchain.msvc or "0"
@@ -27,10 +27,9 @@ def files(plan: Plan, inside: PurePosixPath | None) -> dict[str, bytes]:
     # A plan of the first release names no spans, and so takes its own toolset alone.
     spans = plan.recipe.msvc_spans or [(minor(msvc), f"19.{parse(msvc).minor + 1}")]
     values = {
+        **shared,
         "release": release,
         "spans": [{"first": first, "stop": stop} for first, stop in spans],
-        # The toolset is not part of the environment, which therefore outlives a change of it.
-        "toolchain": toolchain_line(replace(plan, compiler=None)),
         "python": "python.exe" if plan.recipe.manager == "conda" else "Scripts/python.exe",
         "mark": MARK,
     }

@@ -1,11 +1,36 @@
-"""Sources as their authors wrote them, whether or not setup has patched them since."""
+"""The working tree's files as they are without envsolve's own patches."""
 
+import contextlib
 from pathlib import Path
 
-FOLDER = ".envsolve-originals"
+from envsolve.steps import diffs, patches
+from envsolve.steps.tools import Failure
+
+FOLDER = patches.FOLDER
+
+
+class Originals:
+    def __init__(self, root: Path) -> None:
+        self.root = root.resolve()
+        self._applied = set(patches.recorded(self.root))
+        plans = [*root.glob("*/envsolve.json"), *root.glob(".envsolve/envs/*/envsolve.json")]
+        files = sorted(f for plan in plans for f in plan.parent.glob("patches/[0-9][0-9]-*.patch"))
+        self._stored = [diffs.parse(file.read_bytes()) for file in files if file.is_file()]
+
+    def before_setup(self, path: str, data: bytes) -> bytes:
+        """What setup will patch. Where patched lines were edited, they are the user's."""
+        with contextlib.suppress(Failure):
+            if path in self._applied:
+                return patches.unpatched(self.root, path, data) or data
+        return data
+
+    def of(self, path: str, data: bytes) -> bytes:
+        """What is scanned. A clone may hold patched sources, with only a stored plan to tell."""
+        data = self.before_setup(path, data)
+        earlier = (diffs.before_patch(data, hunks) for name, hunks in self._stored if name == path)
+        return next(filter(None, earlier), data)
 
 
 def saved_original(root: Path, path: str) -> Path | None:
-    """The copy of `path` that setup keeps while it is patched."""
     saved = root / FOLDER / path
     return saved if saved.is_file() and saved.resolve().is_relative_to(root.resolve()) else None

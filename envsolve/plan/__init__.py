@@ -15,6 +15,7 @@ from envsolve.plan.parts import PlannedBuild as PlannedBuild
 from envsolve.plan.parts import PlannedPackage as PlannedPackage
 from envsolve.project import Hazard, JitCall, LeftOut, Start, Submodule
 from envsolve.request import Request
+from envsolve.specs import simplified_line
 from envsolve.values import Origin, Platform, Toolchain, Value
 
 
@@ -79,7 +80,11 @@ class Recipe(Value, frozen=True, kw_only=True):
             "version": 2,  # of this input. 1 was the structs themselves; `emit` carries it over
             "conda": (self.channels, self.conda, self.cuda_virtual),
             "torch": (self.torch, self.torch_index, self.toolkit, self.tools),
-            "requirements": (packages.requirements, packages.constraints, packages.soft),
+            "requirements": (
+                tuple(map(simplified_line, packages.requirements)),
+                packages.constraints,
+                packages.soft,
+            ),
             "companions": [(c.requirement, c.compiled, c.with_deps) for c in packages.companions],
             "indexes": [(index.option, index.url) for index in packages.indexes],
             "date": (packages.as_of, packages.undated),
@@ -118,6 +123,7 @@ class Plan(Value, frozen=True, kw_only=True):
     recipe: Recipe
     request: Request = Request()
     sources_read: bool = False  # whether the sources of compiled dependencies have been scanned
+    scanned: str = ""  # a digest of the repo's needs, by which `install` sees that they changed
 
     def __hash__(self) -> int:
         return hash((self.repo, self.toolchain, self.recipe))  # `env` is a dict

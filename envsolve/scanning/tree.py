@@ -6,6 +6,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from envsolve.files import decode
+from envsolve.patching.originals import Originals
 from envsolve.scanning.listing import Listing
 
 MAX_FILE_BYTES = 2_000_000
@@ -19,6 +20,7 @@ class Tree:
         """`also` is a file that the user named: it is listed whatever it is called."""
         listing = Listing(root)
         self.root = root
+        self._originals = Originals(root)
         self.warnings: list[str] = listing.warnings
         self._known = frozenset([*listing.files, also] if also else listing.files)
         self.files: tuple[str, ...] = tuple(sorted(self._known))
@@ -36,7 +38,7 @@ class Tree:
             try:
                 file = self.root / path
                 if file.stat().st_size <= MAX_FILE_BYTES:
-                    return file.read_bytes()
+                    return self._originals.of(path, file.read_bytes())
                 problem = f"it is larger than {MAX_FILE_BYTES // 1_000_000} MB"
             except OSError as error:
                 problem = str(error.strerror)

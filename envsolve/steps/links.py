@@ -12,6 +12,7 @@ import sys
 from pathlib import Path
 from typing import List
 
+from . import libraries
 from .context import OUT, PLAN, RECIPE, STATE, site_folders
 from .tools import write_atomic
 
@@ -37,6 +38,9 @@ def _script(name: str, *words: object) -> Path:
 def link() -> None:
     for folder in ("bin", "include", "lib"):
         shutil.rmtree(STATE / folder, ignore_errors=True)
+    libraries.preload_cxx()
+    for library in libraries.lacking():
+        _link("lib", library.name, library)
     # For build scripts that call the compiler by its plain name.
     for variable, names in (("CC", ("gcc", "cc")), ("CXX", ("g++", "c++"))):
         for name in names if PLAN["compiler"] else ():

@@ -1,138 +1,137 @@
-"""Applying the plan's patches once, and undoing them. Written by envsolve.
+"""Applying a plan's patches and the user's own, and undoing them. Written by envsolve.
 
-While a file is patched, REPO/.envsolve-originals holds its original, which `envsolve resolve`
-reads in its place, and the patch, which is what undoing reverses. Edits made since are kept.
+While a file is patched, REPO/.envsolve-originals holds its original and the change that was made.
+They only tell which lines are the patch's: the file in the working tree is the truth.
 """
 
-import os
+import contextlib
 import re
-import shutil
 from pathlib import Path
-from typing import List, NamedTuple, Optional, Tuple
+from typing import Dict, List, Optional, Tuple
 
-from .context import OUT, REPO
-from .tools import Failure, say, write_atomic
+from . import diffs
+from .diffs import parse as parse
+from .diffs import patched as patched
+from .tools import Failure, fingerprint, say, write_atomic
 
-ORIGINALS = REPO / ".envsolve-originals"
+FOLDER = ".envsolve-originals"
 _APPLIED = ".envsolve-applied"
+_Patch = Tuple[Path, List[diffs.Hunk]]
 
 
-class Hunk(NamedTuple):
-    line: int
-    old: List[bytes]
-    new: List[bytes]
+def _inside(folder: Path, name: str) -> Path:
+    path = folder / name
+    if folder not in path.resolve().parents:
+        raise Failure(f"{path} leads out of {folder}, so it is not written. Remove that link.")
+    return path.resolve()
 
 
-def _lines(data: bytes) -> List[bytes]:
-    return re.findall(rb"[^\n]*\n|[^\n]+", data)
+def _read(path: Path) -> bytes:
+    return path.read_bytes() if path.is_file() else b""
 
 
-def parse(diff: bytes) -> Tuple[str, List[Hunk]]:
-    """The file that a unified diff changes, and its hunks."""
-    name = b""
-    hunks: List[Hunk] = []
-    for line in _lines(re.sub(rb"\n\\ No newline[^\n]*", b"\0\n", diff)):
-        text = re.sub(rb"\0\n", b"", line[1:])
-        if line.startswith(b"@@ -"):
-            hunks.append(Hunk(int(re.findall(rb"\d+", line)[0]) - 1, [], []))
-        elif hunks:
-            hunks[-1].old.extend([text] * (line[:1] in b" -"))
-            hunks[-1].new.extend([text] * (line[:1] in b" +"))
-        elif line.startswith(b"+++ b/"):
-            name = line[6:].rstrip(b"\r\n").split(b"\t")[0]
-        elif line.startswith(b'+++ "b/'):  # git's quoting, for a name with odd characters
-            name = re.sub(rb"\\(\d{3})", lambda m: bytes([int(m[1], 8)]), line.rstrip()[7:-1])
-    return os.fsdecode(name), hunks
+def recorded(repo: Path) -> List[str]:
+    records = sorted((repo / FOLDER).rglob("*" + _APPLIED))
+    return [record.relative_to(repo / FOLDER).as_posix()[: -len(_APPLIED)] for record in records]
 
 
-def _reversed(hunks: List[Hunk]) -> List[Hunk]:
-    return [Hunk(hunk.line, hunk.new, hunk.old) for hunk in hunks]
+def unpatched(repo: Path, name: str, data: bytes) -> Optional[bytes]:
+    """A file's `data` without what setup changed in it; None if those lines were edited."""
+    record = repo / FOLDER / (name + _APPLIED)
+    if not record.is_file():
+        return data
+    original = _read(_inside(repo / FOLDER, name))
+    result = patched(original, parse(record.read_bytes())[1])
+    return None if result is None else diffs.taken_back(data, original, result)
 
 
-def _bare(lines: List[bytes]) -> List[bytes]:
-    return [line.rstrip(b"\r\n") for line in lines]
+def _undo(repo: Path, name: str) -> str:
+    """Returns why the file cannot be put back, if it cannot. Its original is then kept for good."""
+    path, saved = _inside(repo, name), _inside(repo / FOLDER, name)
+    data, problem = _read(path), ""
+    original = unpatched(repo, name, data) if path.is_file() else None
+    if original is None:
+        what = "was edited where it is patched" if path.is_file() else "was moved or deleted"
+        kept = saved.with_name(f"{saved.name}.{fingerprint(_read(saved).hex())[:8]}.orig")
+        write_atomic(kept, _read(saved))
+        problem = f"{name} {what}, so its patch cannot be taken back. Its original is {kept}"
+    elif not original and not saved.exists():  # a patch made the file
+        path.unlink()
+    elif original != data:
+        write_atomic(path, original)
+    _inside(repo / FOLDER, name + _APPLIED).unlink()
+    if saved.exists():
+        saved.unlink()
+    return problem
 
 
-def patched(data: bytes, hunks: List[Hunk]) -> Optional[bytes]:
-    """`data` with the hunks applied, each where it fits nearest; None if one fits nowhere."""
-    lines = _lines(data)
-    for hunk in reversed(hunks):
-        bare, old, size = _bare(lines), _bare(hunk.old), len(hunk.old)
-        places = [n for n in range(len(lines) - size + 1) if bare[n : n + size] == old]
-        if not places:
-            return None
-        place = min((abs(n - hunk.line), n) for n in places)[1]
-        new = hunk.new
-        if lines[place : place + size] != hunk.old:  # git changed the line endings on checkout
-            ending = b"\r\n" if lines[place].endswith(b"\r\n") else b"\n"
-            new = [re.sub(rb"\r*\n", ending, line) for line in new]
-        lines[place : place + size] = new
-    return b"".join(lines)
+def _with_all(data: bytes, patches: List[_Patch]) -> bytes:
+    """The plan's patches go first. But the user may have made theirs before those, or over them."""
+    for order in (patches, patches[::-1]):
+        result = data
+        for file, hunks in order:
+            step = patched(result, hunks)
+            if step is None:
+                unfit = file
+                break
+            result = step
+        else:
+            return result
+    raise Failure(
+        f"{unfit} no longer fits the sources. Run `envsolve install`, which makes the plan's "
+        "patches anew. If you wrote or edited this one, update it or delete it."
+    )
 
 
-def _holds(data: bytes, hunks: List[Hunk]) -> bool:
-    """Whether the patch is in already. Where both of its sides fit, the longer match decides."""
-    if patched(data, _reversed(hunks)) is None:
-        return False
-    grows = sum(len(hunk.new) - len(hunk.old) for hunk in hunks) > 0
-    return grows or patched(data, hunks) is None
-
-
-def _target(name: str) -> Path:
-    path = (REPO / name).resolve()
-    if REPO not in path.parents or not path.is_file():
-        raise Failure(f"a patch is for {name}, which is not in {REPO}. Run `envsolve resolve`.")
-    return path
-
-
-def _records() -> List[Path]:
-    return sorted(ORIGINALS.rglob("*" + _APPLIED))
-
-
-def apply_all() -> None:
-    diffs = [path.read_bytes() for path in sorted((OUT / "patches").glob("*.patch"))]
-    for record in _records():
-        if record.read_bytes() not in diffs:
-            _undo(record)
-    for diff in diffs:
-        name, hunks = parse(diff)
-        path = _target(name)
-        data = path.read_bytes()
-        if _holds(data, hunks):
-            say(f"{name} is patched already")
-            continue
-        result = patched(data, hunks)
-        if result is None:
-            raise Failure(f"{name} has changed since its patch was made. Run `envsolve resolve`.")
-        write_atomic(ORIGINALS / ".gitignore", b"*\n")
-        write_atomic(ORIGINALS / (name + _APPLIED), diff)
-        write_atomic(ORIGINALS / name, data)
-        write_atomic(path, result)
-        say(f"patched {name}")
-
-
-def _undo(record: Path) -> None:
-    name, hunks = parse(record.read_bytes())
-    path, original = _target(name), ORIGINALS / name
-    data = path.read_bytes()
-    if original.exists() and data != original.read_bytes():
-        exact = patched(original.read_bytes(), hunks) == data
-        result = original.read_bytes() if exact else patched(data, _reversed(hunks))
-        if result is None:
-            raise Failure(
-                f"{name} was edited where it is patched, so it is left as it is. Its original is "
-                f"{original}; once you have what you want, delete that and {record.name} beside it."
+def apply_all(repo: Path, folder: Path) -> None:
+    """Leave the repo with the patches in `folder`, and with no others."""
+    by_name: Dict[str, List[_Patch]] = {name: [] for name in recorded(repo)}
+    files = [file for file in folder.glob("*") if file.suffix.lower() in (".patch", ".diff")]
+    for file in sorted(files, key=lambda f: (not re.match(r"\d\d\d?-", f.name), f.name)):
+        changes = diffs.changes(file.read_bytes())
+        if not changes or "/dev/null" in changes:
+            raise Failure(f"{file} is no UTF-8 diff that edits or adds files. Use `git apply`.")
+        for name, hunks in changes.items():
+            by_name.setdefault(name, []).append((file, hunks))
+    for name, patches in by_name.items():
+        path = _inside(repo, name)
+        data = _read(path)
+        original = unpatched(repo, name, data) if path.is_file() else None
+        result = _with_all(data if original is None else original, patches)
+        if original is not None and result == data:
+            say(f"{name} is patched already" if patches else f"{name} needs no patch")
+            if patches:
+                continue
+        problem = name in recorded(repo) and _undo(repo, name)
+        if problem:
+            say(f"warning: {problem}")
+        if result != _read(path):
+            write_atomic(_inside(repo / FOLDER, ".gitignore"), b"*\n")
+            if path.exists():
+                write_atomic(_inside(repo / FOLDER, name), _read(path))
+            write_atomic(
+                _inside(repo / FOLDER, name + _APPLIED), diffs.between(_read(path), result)
             )
-        write_atomic(path, result)
-        say(f"restored {name}")
-    if original.exists():
-        original.unlink()
-    record.unlink()
+            write_atomic(path, result)
+            say(f"patched {name}")
+    _tidy(repo / FOLDER)
 
 
-def undo_all() -> None:
-    if not _records():
-        say("no patch is applied")
-    for record in _records():
-        _undo(record)
-    shutil.rmtree(ORIGINALS, ignore_errors=True)
+def undo_all(repo: Path) -> List[str]:
+    """Returns the files that were put back."""
+    outcomes = {name: _undo(repo, name) for name in recorded(repo)}
+    _tidy(repo / FOLDER)
+    if any(outcomes.values()):
+        raise Failure("\n".join(filter(None, outcomes.values())))
+    return list(outcomes)
+
+
+def _tidy(folder: Path) -> None:
+    if folder.is_symlink():
+        return
+    for path in sorted(folder.rglob("*"), reverse=True):
+        with contextlib.suppress(OSError):
+            path.rmdir()
+    if [path.name for path in folder.glob("*")] == [".gitignore"]:
+        (folder / ".gitignore").unlink()
+        folder.rmdir()

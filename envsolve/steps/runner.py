@@ -3,8 +3,20 @@
 import sys
 from typing import Callable, List, NamedTuple
 
-from . import building, companions, compat, jit, links, packages, patches, submodules, verify
-from .context import OUT, PLAN, RECIPE
+from . import (
+    bare_python,
+    building,
+    companions,
+    compat,
+    jit,
+    links,
+    packages,
+    patches,
+    submodules,
+    verify,
+)
+from .context import OUT, PLAN, RECIPE, REPO, STATE
+from .report import REPORT
 from .tools import Failure, say
 
 _ENTER = "env.ps1" if PLAN["platform"] == "win-64" else "env.sh"
@@ -17,16 +29,28 @@ class Step(NamedTuple):
     needed: object = True
 
 
+def _patch() -> None:
+    patches.apply_all(REPO, OUT / "patches")
+
+
+def _keep() -> None:
+    """With its packages in, the environment is of use, and setup no longer removes it unasked."""
+    if (STATE / "unfinished").exists():
+        (STATE / "unfinished").unlink()
+
+
 _PACKAGES = (
     Step("torch", packages.install_torch, "Installing torch"),
     Step("requirements", packages.install_requirements, "Installing the requirements"),
+    Step("keep", _keep),
 )
 _BUILD = (
     Step("compat", compat.install),
     Step("link", links.link, needed=PLAN["platform"] != "win-64"),
+    Step("bare-python", bare_python.install),
     Step("toolchain", verify.toolchain, "Checking the toolchain", PLAN["compiler"]),
     Step("submodules", submodules.fetch_submodules, "Fetching submodules", RECIPE["submodules"]),
-    Step("patch", patches.apply_all, "Patching the sources" * bool(PLAN["patches"])),
+    Step("patch", _patch, "Patching the sources" * bool(PLAN["patches"])),
     Step(
         "companions",
         companions.install_companions,
@@ -39,10 +63,15 @@ _BUILD = (
 
 def _run(command: str, *flags: str) -> None:
     if command == "unpatch":
-        patches.undo_all()
+        say(
+            "\n".join(f"restored {name}" for name in patches.undo_all(REPO))
+            or "no patch is applied"
+        )
     elif command == "verify":
         verify.everything(*flags)
     elif command == "setup":
+        if REPORT.exists():
+            REPORT.unlink()
         for step in (() if "--active" in flags else _PACKAGES) + _BUILD:
             if step.needed:
                 if step.title:

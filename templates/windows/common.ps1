@@ -126,10 +126,13 @@ function Get-RealPrefix([string]$Prefix) {
     Get-Path (Read-Text $record) $name
 }
 
-# The folder that the last setup used, unless $env:ENVSOLVE_PREFIX names another.
-function Find-Environment([string]$Out) {
-    $last = Read-Text "$Out/.prefix"
-    Get-RealPrefix (Get-Prefix $(if ($last) { $last } else { "$Out/env" }))
+# The folder that the last setup used, unless $env:ENVSOLVE_PREFIX names another. .prefix also says
+# for whom it was, since a repo may have been copied.
+function Find-Prefix([string]$Out) {
+    $last, $for = (Read-Text "$Out/.prefix") -split '\r?\n'
+    if ($last -and -not $for) { $for = [IO.Path]::GetDirectoryName($last) }
+    $moved = -not [IO.File]::Exists("$for/envsolve.json") -and [IO.Directory]::Exists("$last/envsolve")
+    Get-Prefix $(if ($last -and ($for -eq $Out -or $moved)) { $last } else { "$Out/env" })
 }
 
 # conda.bat would hand the specs to cmd.exe, for which < and > are redirections, so only an .exe will do.

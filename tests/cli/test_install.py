@@ -12,9 +12,14 @@ from envsolve.plan import Gpu
 from tests.support import OLD_KERNEL, REPO, SETUP, cli, program, resolved
 
 
+@pytest.fixture(autouse=True)
+def _offline(monkeypatch):
+    monkeypatch.setenv("PIP_NO_INDEX", "1")
+    monkeypatch.setenv("ENVSOLVE_CONDA", "false")
+
+
 @pytest.fixture
-def out(make_repo, monkeypatch):
-    monkeypatch.delenv("ENVSOLVE_PREFIX", raising=False)
+def out(make_repo):
     repo = make_repo(REPO | {"requirements.txt": "torch>=2.1,<2.5"})
     resolved(repo, "--sources", "pypi,conda-forge")
     return repo / ".envsolve"
@@ -53,15 +58,15 @@ def test_running_out_of_memory_is_retried_with_fewer_jobs_a_bounded_number_of_ti
     killed = "echo 'c++: fatal error: Killed signal terminated program cc1plus'; exit 1"
     program(out / "setup.sh", f'echo "$MAX_JOBS" >>{out}/jobs; {killed}')
     result, report = install(out)
-    assert (out / "jobs").read_text().split() == ["32", "16", "8"]
+    assert (out / "jobs").read_text().split() == ["32", "16", "8", "4", "2"]
     assert (result.exit_code, report["findings"][0]["cause"]) == (1, "out-of-memory")
-    assert result.stderr.count("Trying again") == 2
+    assert result.stderr.count("Trying again") == 4
 
 
 def test_a_cause_that_limits_the_toolchain_gives_a_new_plan(out, monkeypatch):
     compilers = []
 
-    def set_up(plan, folder, log, env, tell):
+    def set_up(plan, folder, log, *rest):
         compilers.append(plan.compiler.version)
         log.parent.mkdir(exist_ok=True)
         log.write_text(
@@ -130,7 +135,7 @@ def test_planning_again_keeps_the_named_file_and_all_that_was_said_of_the_machin
     monkeypatch.setattr(scripts, "set_up", lambda *arguments: True)
     install(repo, "--prefer", "faithful")
     again = json.loads((repo / ".envsolve/envsolve.json").read_text())
-    assert again == first
+    assert again == first | {"sources_read": True}
     assert (again["torch"]["version"], again["arch_list"]) == ("2.4.1", ["8.0", "8.6"])
     assert {"2.17", "550.54", "auto"} <= set(again["flags"])
 

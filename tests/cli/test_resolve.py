@@ -35,7 +35,7 @@ def test_json_is_the_plan_file_and_keeps_the_contract(make_repo):
 def test_the_table_shows_choices_deviations_patches_and_the_next_command(make_repo, monkeypatch):
     monkeypatch.chdir(make_repo(REPO | {"requirements.txt": "torch==1.4.0", "op.cu": OLD_KERNEL}))
     text = cli("resolve", "--gpu", "h100", "--why-not", "torch==1.13").stdout
-    assert "torch ==1.4.0 -> 2.0.1" in text
+    assert "torch ==1.4.0 -> 2.1.2" in text
     assert "op.cu (removed-torch-api)" in text
     assert "Why not torch==1.13:" in text
     assert text.endswith("Next: bash .envsolve/setup.sh\n")

@@ -1,6 +1,7 @@
 """The real setup.sh and env.sh, run against a conda and a Python that record their calls."""
 
 import os
+import re
 import subprocess
 
 import pytest
@@ -39,7 +40,7 @@ class Setup:
     def run(self, *flags, **env):
         (self.tmp / "calls").write_text("")
         command = ["bash", self.out / "setup.sh", *flags]
-        done = subprocess.run(command, env=self.env | env, capture_output=True, text=True)
+        done = subprocess.run(command, env=self.env | env, capture_output=True, text=True, input="")
         return done, (self.tmp / "calls").read_text().splitlines()
 
     def entered(self, **env):
@@ -73,18 +74,54 @@ def test_an_interrupted_creation_is_redone_and_a_finished_one_is_not(tmp_path):
     assert (done.returncode, calls[0].split()[0]) == (0, "python")
 
 
-def test_another_toolchain_gets_a_fresh_environment(tmp_path):
+def test_a_finished_environment_goes_only_when_asked_and_only_for_a_whole_one(tmp_path):
     first = Setup(tmp_path)
     first.run()
-    (first.out / "env/old").touch()
-    assert "create" in Setup(tmp_path, torch="2.8").run()[1][0]
-    assert not (first.out / "env/old").exists()
+    (old := first.out / "env/old").touch()
+    second = Setup(tmp_path, torch="2.8")
+    done, calls = second.run()
+    assert (done.returncode, calls, "--recreate" in done.stderr) == (1, [], True)
+    for fault in ({"FAIL_ON": "conda"}, {"FAIL_ON": "steps setup"}, {"PATH": "/usr/bin:/bin"}):
+        assert second.run("--recreate", **fault)[0].returncode == 1
+        assert old.exists()
+    assert second.run("--recreate")[0].returncode == 0
+    assert (old.exists(), list(first.out.glob("env.previous"))) == (False, [])
+
+
+def test_yes_at_the_prompt_replaces_it(tmp_path):
+    Setup(tmp_path).run()
+    setup = Setup(tmp_path, torch="2.8")
+    for answer, code in ((b"\n", 1), (b"y\n", 0)):
+        keyboard, terminal = os.openpty()
+        os.write(keyboard, answer)
+        done = subprocess.run(["bash", setup.out / "setup.sh"], env=setup.env, stdin=terminal)
+        assert done.returncode == code
+
+
+def test_entering_can_be_seen_and_undone(tmp_path):
+    setup = Setup(tmp_path)
+    setup.run()
+    script = (
+        'PS1="$ "; env; echo; source "$0"; source "$0"; echo "$PS1"; envsolve_leave; echo; env; :'
+    )
+    env = setup.env | {"CC": "my cc", "PYTHONHOME": "'$(x)"}
+    text = subprocess.check_output(["bash", "-euc", script, setup.out / "env.sh"], env=env)
+    before, prompt, after = text.decode().split("\n\n")
+    assert (prompt, sorted(before.split())) == ("(envsolve) $ ", sorted(after.split()))
+
+
+def test_leaving_knows_every_variable_that_entering_touches(tmp_path):
+    text = (Setup(tmp_path).out / "env.sh").read_text()
+    lines = re.findall(r"(?m)\b(?:export|unset) ([A-Z].*)", text)
+    touched = set(re.findall(r"(?:^| )([A-Z]\w+)(?==| |$)", " ".join(lines)))
+    known = re.search('ENVSOLVE_VARIABLES="(.*)"', text)[1].split()
+    assert {name for name in touched - set(known) if "ENVSOLVE" not in name} == set()
 
 
 @pytest.mark.parametrize("name", ["mine", "my own"])
 def test_a_folder_that_setup_did_not_make_is_left_alone(tmp_path, make_repo, name):
     mine = make_repo({"thesis.tex": "years"}, name)
-    done, calls = Setup(tmp_path).run(ENVSOLVE_PREFIX=str(mine))
+    done, calls = Setup(tmp_path).run("--recreate", ENVSOLVE_PREFIX=str(mine))
     assert (done.returncode, calls, os.listdir(mine)) == (1, [], ["thesis.tex"])
     assert "ENVSOLVE_PREFIX" in done.stderr
 

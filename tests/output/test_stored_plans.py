@@ -57,6 +57,5 @@ def test_written_again_it_keeps_its_patch_and_its_locks(repo):
 
 def test_its_patches_are_undone(repo):
     assert "TORCH_CHECK" in (repo / "op.cu").read_text()
-    emit(read_plan(repo))
     assert cli("install", repo, "--undo-patches").exit_code == 0
     assert (repo / "op.cu").read_text() == OLD_KERNEL

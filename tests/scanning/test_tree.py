@@ -13,6 +13,9 @@ def test_leftovers_and_ignored_files_are_not_listed(make_repo):
     unwanted += "v/a.py node_modules/a.py a.png logs/a.txt gen_a.py"
     files = dict.fromkeys([*unwanted.split(), "a.cu", "build/make.py", "gen_kept.py"], "")
     root = make_repo(files | {".gitignore": "logs/\ngen_*\n!gen_kept.py"})
+    assert "gen_a.py" in Tree(root).files  # as in a ZIP, which holds only what was tracked
+    for arguments in (["init", "-q"], ["add", "a.cu"]):
+        subprocess.run(["git", "-C", root, *arguments], check=True)
     assert Tree(root).files == ("a.cu", "build/make.py", "gen_kept.py")
 
 

@@ -4,7 +4,10 @@ import subprocess
 import sys
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
+from envsolve.steps import diffs
 from tests.support import OLD_KERNEL, REPO, cli, resolved
 
 SOURCES = {
@@ -53,10 +56,33 @@ def test_undoing_keeps_later_edits(repo):
 def test_an_edit_of_the_patched_line_is_never_lost(repo):
     step(repo, "patch")
     (repo / "op.cu").write_text("rewritten\n")
-    for name in ("unpatch", "patch"):
+    for name in ("patch", "unpatch"):
         done = step(repo, name)
-        assert (done.returncode, done.stderr.startswith("error: op.cu")) == (1, True)
+        assert (done.returncode, "op.cu" in done.stderr) == (1, True)
     assert (repo / "op.cu").read_text() == "rewritten\n"
+    assert [path.read_text() for path in repo.glob(".envsolve-originals/*.orig")] == [OLD_KERNEL]
+    assert step(repo, "unpatch").returncode == 0
+
+
+LINES = st.lists(st.sampled_from([b"}\n", b"\n", *(b"%d\n" % n for n in range(30))]), max_size=25)
+
+
+@given(LINES, LINES)
+def test_a_diff_applies_and_comes_back_out(old, new):
+    old, new = b"first\n" + b"".join(old), b"first\nnew\n" + b"".join(new)
+    hunks = diffs.parse(diffs.between(old, new))[1]
+    assert diffs.patched(old, hunks) == new
+    assert diffs.taken_back(b"mine\n" + new, old, new) in (None, b"mine\n" + old)
+
+
+@pytest.mark.parametrize("change", [b"", b"c\nnew\n", b"C\n"], ids=["delete", "insert", "replace"])
+@pytest.mark.parametrize("edit", [(b"b\n", b"B\n"), (b"d\n", b"D\n"), (b"a\n", b"a\nx\n")])
+def test_a_hunk_fits_once_beside_an_edit(change, edit):
+    old = b"a\nb\nc\nd\ne\n"
+    new = old.replace(b"c\n", change)
+    hunks = diffs.parse(diffs.between(old, new))[1]
+    assert diffs.patched(old.replace(*edit), hunks) == new.replace(*edit)
+    assert diffs.patched(new.replace(*edit), hunks) == new.replace(*edit)
 
 
 def test_a_checkout_with_other_line_endings_keeps_them(repo):

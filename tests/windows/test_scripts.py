@@ -90,11 +90,11 @@ def test_setup_stops_at_a_failure_and_goes_on_from_there(machine, plan_for):
     run = machine.setup(plan, FAIL="conda create")
     assert (run.returncode, steps(run)) == (1, [])
     assert "could not make the environment" in run.stderr
-    (prefix / "half").touch()
+    assert not prefix.exists()
 
     run = machine.setup(plan, FAIL="steps setup")
     assert (run.returncode, steps(run)) == (1, ["setup"])
-    assert run.of("conda")[0].words[0] == "create" and not (prefix / "half").exists()
+    assert run.of("conda")[0].words[0] == "create"
 
     run = machine.setup(plan)
     assert (run.returncode, run.of("conda")) == (0, [])
@@ -146,7 +146,15 @@ def test_only_a_folder_that_setup_made_is_replaced(machine, plan_for):
 
     machine.touch("mine/envsolve/toolchain").write_text("another")
     run = machine.setup(plan, ENVSOLVE_PREFIX="mine")
+    assert (run.returncode, precious.exists(), "-Recreate" in run.stderr) == (1, True, True)
+    run = machine.setup(plan, "-Recreate", ENVSOLVE_PREFIX="mine", FAIL="steps setup")
+    assert (run.returncode, precious.exists(), steps(run)) == (1, True, ["setup"])
+    run = machine.setup(plan, "-Recreate", "-Only", "a;b", ENVSOLVE_PREFIX="mine")
     assert (run.returncode, precious.exists()) == (0, False)
+    assert build(run).words[-2:] == ["--only=a", "--only=b"]
+    assert machine.setup(plan, "-NoBuild").of("conda") == []  # the prefix is remembered
+    with output.busy(repo / ".envsolve"):
+        assert "another setup is at work" in machine.setup(plan).stderr
 
 
 def test_a_lock_is_used_unless_it_is_stale(machine, plan_for):
@@ -158,7 +166,10 @@ def test_a_lock_is_used_unless_it_is_stale(machine, plan_for):
     assert (run.returncode, run.of("conda")) == (1, [])
     assert "made for another plan" in run.stderr
     lock.write_text(f"# envsolve-input: {plan.digest}\r\n@EXPLICIT\r\n")
-    assert machine.setup(plan, FAIL="torch").of("conda")[0].words[-2:] == ["--file", str(lock)]
+    assert machine.setup(plan, FAIL="steps setup").of("conda")[0].words[-2:] == [
+        "--file",
+        str(lock),
+    ]
 
 
 def test_an_installed_python_torch_and_toolkit(machine, plan_for):

@@ -1,0 +1,203 @@
+"""The commands that use an environment: verify, run, status, add, clean and kernel."""
+
+import os
+import re
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from envsolve.cli import options as o
+from envsolve.cli.common import Json, command, print_json, say, size
+from envsolve.cli.install import RETRIES, Progress, Verbose
+from envsolve.errors import EnvsolveError, InputError
+
+if TYPE_CHECKING:
+    from envsolve.installing.environment import Environment
+    from envsolve.plan import Plan
+
+
+def _open(out: Path, env: str | None, prefix: Path | None) -> "tuple[Path, Plan, Environment]":
+    from envsolve import output
+    from envsolve.installing.environment import Environment, environment_of
+
+    folder = output.plan_folder(out, env)
+    return folder, output.read_plan(folder), Environment(environment_of(folder, prefix))
+
+
+@command
+def verify(
+    out: o.PlanFolder = Path(), prefix: o.Prefix = None, env: o.Env = None, as_json: Json = False
+) -> None:
+    """Check the tools in use, what they built, and that the paper's scripts start."""
+    from envsolve.installing import scripts
+
+    folder, plan, environment = _open(out, env, prefix)
+    report = scripts.verify(plan, folder, prefix)
+    if mismatch := environment.mismatch(plan):
+        report["checks"].append(
+            {"name": "plan", "ok": False, "detail": f"the environment {mismatch}"}
+        )
+        report |= {"ok": False, "ready": False, "summary": "Not ready: run `envsolve install`."}
+    for check in (*report["checks"], *report.get("starts", ())):
+        mark, name = "ok  " if check["ok"] else "FAIL", check.get("name") or check["entry"]
+        typer.echo(f"{mark} {name}: {check['detail']}", err=as_json)
+    if summary := report.get("summary"):
+        typer.echo(summary, err=as_json)
+    if as_json:
+        print_json(report)
+    raise typer.Exit(0 if report["ok"] else 1)
+
+
+@command
+def run(
+    words: Annotated[list[str], typer.Argument(metavar="-- COMMAND...")],
+    out: o.PlanOption = Path(),
+    prefix: o.Prefix = None,
+    env: o.Env = None,
+) -> None:
+    """Run a command inside the environment, and exit as it does."""
+    from envsolve.installing import scripts
+
+    folder, plan, _ = _open(out, env, prefix)
+    raise typer.Exit(scripts.run_inside(plan, folder, prefix, words))
+
+
+@command
+def status(
+    out: o.PlanFolder = Path(), prefix: o.Prefix = None, env: o.Env = None, as_json: Json = False
+) -> None:
+    """Show the plan, its environment, the patches that are in, and whether it was ready."""
+    from envsolve import replanning
+    from envsolve.installing import cleaning
+    from envsolve.steps import patches
+
+    folder, plan, environment = _open(out, env, prefix)
+    exists = environment.state.is_dir()
+    mismatch, report = environment.mismatch(plan), environment.report()
+    room = cleaning.measured(environment.real) if exists else cleaning.Made("", 0, 0)
+    changes = list(replanning.differences(plan, replanning.refreshed(plan, folder)))
+    ready = bool(report.get("ready")) and not mismatch and not changes
+    applied = patches.recorded(Path(plan.repo))
+    others = sorted(path.parent.name for path in folder.glob("envs/*/envsolve.json"))
+    if as_json:
+        shown = {"prefix": str(environment.prefix), "exists": exists, "mismatch": mismatch}
+        print_json(
+            {
+                "repo": plan.repo,
+                "folder": str(folder.absolute()),
+                "plan": replanning.chosen(plan),
+                "changes": changes,
+                "environment": shown | {"bytes": room.bytes, "own_bytes": room.freed},
+                "patches": applied,
+                "envs": others,
+                "ready": ready,
+                "starts": report.get("starts", []),
+            }
+        )
+        return
+    there = f"{size(room.bytes)}, of which {size(room.freed)} is not shared with a cache"
+    why = mismatch and f"the environment {mismatch}"
+    why = why or ("the repo has changed" if changes else report.get("summary", "not checked yet"))
+    rows = {
+        "repo": plan.repo,
+        **replanning.chosen(plan),
+        "changes": "; ".join(changes),
+        "prefix": f"{environment.prefix} ({there if exists else 'not made yet'})",
+        "patched": ", ".join(applied) or "nothing",
+        "envs": ", ".join(others),
+        "ready": "yes, at the last check" if ready else f"no: {why}. Run `envsolve install`.",
+    }
+    typer.echo("\n".join(f"{name:9} {value}" for name, value in rows.items() if value))
+
+
+@command
+def add(
+    packages: Annotated[list[str], typer.Argument(help="Requirements, as pip takes them.")],
+    out: o.PlanOption = Path(),
+    prefix: o.Prefix = None,
+    env: o.Env = None,
+    verbose: Verbose = False,
+    as_json: Json = False,
+) -> None:
+    """Install packages within the plan's limits, and keep them in every later plan."""
+    from envsolve import output
+    from envsolve.installing.installer import Installer
+
+    folder, progress = output.plan_folder(out, env), Progress(verbose)
+    with output.busy(folder):
+        outcome = Installer(folder, prefix, progress).add(packages, retries=RETRIES)
+    progress.finish(outcome, as_json)
+
+
+@command
+def clean(
+    out: o.PlanFolder = Path(),
+    prefix: o.Prefix = None,
+    env: o.Env = None,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Remove the environment, its logs and what was built, and undo the patches. The plan stays."""
+    from envsolve import output
+    from envsolve.installing import cleaning
+    from envsolve.steps import patches
+
+    folder, plan, environment = _open(out, env, prefix)
+    repo = Path(plan.repo)
+    with output.busy(folder):
+        made = [cleaning.measured(p) for p in cleaning.made_by_setup(folder, repo, environment)]
+        patched, freed = patches.recorded(repo), sum(item.freed for item in made)
+        lines = [f"remove {item.path} ({size(item.bytes)})" for item in made]
+        lines += [f"take the patch out of {name}" for name in patched]
+        say(
+            "\n".join(
+                [*lines, f"This frees {size(freed)}." if lines else "There is nothing to clean."]
+            )
+        )
+        if lines and not yes:
+            yes = sys.stdin.isatty() and typer.confirm("Go on?", err=True)
+        if yes:
+            for item in made:
+                cleaning.remove(Path(item.path))
+            patches.undo_all(repo)
+        elif lines:
+            say("Nothing was removed. Pass --yes to do so.")
+    if as_json:
+        print_json({"removed": yes, "paths": made, "patches": patched, "freed": freed})
+
+
+@command
+def kernel(
+    out: o.PlanFolder = Path(),
+    prefix: o.Prefix = None,
+    env: o.Env = None,
+    name: Annotated[str | None, typer.Option(help="Default: the repo's name.")] = None,
+    verbose: Verbose = False,
+    as_json: Json = False,
+) -> None:
+    """Register the environment as a Jupyter kernel."""
+    from envsolve import output
+    from envsolve.installing import kernels
+    from envsolve.installing.installer import Installer
+
+    folder, plan, environment = _open(out, env, prefix)
+    if not environment.state.is_dir():
+        raise EnvsolveError(
+            f"there is no environment at {environment.prefix}", "Run `envsolve install` first."
+        )
+    title = name or "-".join(filter(None, (os.path.basename(plan.repo), env)))
+    if name and not re.fullmatch(r"[A-Za-z0-9][\w.-]*", name, re.ASCII):
+        raise InputError(f"--name {name!r} is not a name", "Use letters, digits, '.', '_' and '-'.")
+    spec = kernels.place_for(title, folder)
+    if not kernels.can_run(environment):
+        progress = Progress(verbose)
+        with output.busy(folder):
+            outcome = Installer(folder, prefix, progress).add(["ipykernel"], retries=RETRIES)
+        if not kernels.can_run(environment):
+            progress.finish(outcome, as_json)
+    kernels.register(spec, title, folder, environment)
+    say(f"The kernel {spec.parent.name} is registered in {spec.parent}")
+    if as_json:
+        print_json({"name": spec.parent.name, "path": str(spec.parent)})

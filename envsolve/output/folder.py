@@ -1,0 +1,168 @@
+"""The files of a plan, and bringing a folder up to date with them."""
+
+import contextlib
+import json
+import os
+import re
+from pathlib import Path, PurePosixPath
+
+from msgspec.structs import replace
+
+from envsolve import compat, fetching
+from envsolve.errors import InputError
+from envsolve.files import decode, locked, write_atomic
+from envsolve.kb import Knowledge
+from envsolve.output import linux, listings, pixi, plans, record, scripts, windows
+from envsolve.output.record import MARK, PLAN_FILE
+from envsolve.patching import make_patches
+from envsolve.plan import Plan
+
+LOCAL = ("env", "env.previous", ".prefix", ".lock", ".pixi", "logs", "source", record.KEPT)
+# For other tools than setup. Where the user keeps a file of their own by such a name, it stays.
+_EXTRAS = ("pixi.toml", "apptainer.def")
+
+
+def as_stored(plan: Plan, out: Path) -> Plan:
+    """With what the stored plan has and a new one cannot: the sources that `install` read, and,
+    while the packages stay the same, the digest that their locks were made for."""
+    with contextlib.suppress(InputError):
+        old = plans.read_plan(out) if record.is_written(out) else plan
+        plan = fetching.kept(plan, old)
+        if old.recipe.digest() == plan.recipe.digest():
+            return replace(plan, digest=old.digest)
+    return plan
+
+
+def plan_text(plan: Plan, out: Path) -> bytes:
+    return plans.encoded(as_stored(plan, out), out)
+
+
+def busy(folder: Path) -> contextlib.AbstractContextManager[None]:
+    """Keeps any other envsolve or setup out of the folder."""
+    return locked(record.unlinked(folder, ".lock"))
+
+
+def contents(plan: Plan, out: Path) -> dict[str, bytes]:
+    """Every file of the plan, by its path inside `out`."""
+    root, out, plan = Path(plan.repo), Path(os.path.realpath(out)), as_stored(plan, out)
+    files = {
+        ".gitignore": "".join([f"# {MARK}\n", *(f"/{name}\n" for name in LOCAL)]).encode(),
+        ".gitattributes": f"# {MARK}: git must leave these line endings alone.\n* -text\n".encode(),
+        "environment.yml": listings.environment_yml(plan),
+        "requirements.txt": listings.requirements_txt(plan),
+        "pixi.toml": pixi.manifest(plan),
+    }
+    inside = PurePosixPath(out.relative_to(root).as_posix()) if out.is_relative_to(root) else None
+    shared = scripts.values(plan, plans.stored(plan, out).repo)
+    files |= (windows if plan.platform == "win-64" else linux).files(plan, inside, shared)
+    files["restored.json"] = compat.table(plan.recipe.compat, Knowledge())
+    for step in sorted((Path(__file__).parents[1] / "steps").rglob("*.py")):
+        files[step.relative_to(Path(__file__).parents[1]).as_posix()] = step.read_bytes()
+    for patch in make_patches(root, plan.recipe.patched, plan.toolchain):
+        files[f"patches/{patch.name}"] = patch.diff
+    return files | fetching.patch_files(plan) | {PLAN_FILE: plans.encoded(plan, out)}
+
+
+def _folder(plan: Plan, out: str | os.PathLike[str] | None) -> Path:
+    if out is None:
+        return record.unlinked(Path(plan.repo), plans.FOLDER)
+    return Path(os.path.expanduser(out))
+
+
+def _same(name: str, old: bytes, new: bytes) -> bool:
+    if name == PLAN_FILE:
+        with contextlib.suppress(ValueError):
+            first, second = (plans.without_positions(json.loads(decode(x))) for x in (old, new))
+            return first == second
+    return re.sub(rb"(?m)\r|^@@.*", b"", old) == re.sub(rb"(?m)\r|^@@.*", b"", new)
+
+
+def _users(folder: Path, files: dict[str, bytes], own: dict[str, str]) -> set[str]:
+    """Files that stay as they are: a patch that was edited is the user's from then on."""
+    patches = {name for name in record.edited(folder, own) if name.endswith(".patch")}
+    taken = {name for name in files if name not in own and os.path.lexists(folder / name)}
+    return patches | {name for name in taken if name in _EXTRAS or name.endswith(".patch")}
+
+
+def stale(plan: Plan, out: str | os.PathLike[str] | None = None) -> list[str]:
+    """The files in `out` that are not what this plan gives, its locks among them."""
+    folder = _folder(plan, out)
+    return outdated(plan, folder, edits=True) + stale_locks(as_stored(plan, folder), folder)
+
+
+def outdated(plan: Plan, folder: Path, *, edits: bool = False) -> list[str]:
+    """The files that writing would change. Unless `edits`, a user's own edit does not count."""
+    files, own = contents(plan, folder), record.read(folder)
+    kept = _users(folder, files, own)
+    changed = [
+        name
+        for name, data in files.items()
+        if not os.path.isfile(folder / name)
+        or not (
+            _same(name, (folder / name).read_bytes(), data)
+            or (not edits and own.get(name) == record.checksum(data))
+        )
+    ]
+    changed += [name for name in own if name not in files and os.path.isfile(folder / name)]
+    return [name for name in changed if name not in kept]
+
+
+def locks(folder: Path) -> list[Path]:
+    files = sorted([*folder.glob("[!.]*.lock"), *folder.glob("conda-lock.yml")])
+    return [path for path in files if path.is_file() and b"envsolve-input" in path.read_bytes()]
+
+
+def stale_locks(plan: Plan, folder: Path) -> list[str]:
+    return [path.name for path in locks(folder) if plan.digest.encode() not in path.read_bytes()]
+
+
+def emit(plan: Plan, out: str | os.PathLike[str] | None = None) -> Path:
+    """Write the plan's files to `out` (by default REPO/.envsolve), and return that folder."""
+    folder = _folder(plan, out)
+    write(plan, folder)
+    return folder
+
+
+def write(plan: Plan, folder: Path, *, edits: bool = True) -> list[Path]:
+    """Returns the copies that were kept of files that someone had edited.
+
+    Unless `edits`, such a file stays as it is where the plan gives what it gave before.
+    """
+    if os.path.lexists(folder) and not os.path.isdir(folder):
+        raise InputError(f"{folder} is not a folder", "Pass a folder to --out.")
+    own, files = record.read(folder), contents(plan, folder)
+    if os.path.isfile(folder / PLAN_FILE):
+        try:
+            plans.read_plan(folder)
+        except plans.NewerFormat:
+            raise
+        except InputError:
+            own |= {PLAN_FILE: ""} if PLAN_FILE in own else {}  # damaged, so a copy is kept
+    for name in (*files, *own, record.FILE):
+        record.unlinked(folder, name)
+    users = _users(folder, files, own)
+    files = {name: data for name, data in files.items() if name not in users}
+    taken = [name for name in files if name not in own and os.path.lexists(folder / name)]
+    taken += [record.FILE] * (not own and os.path.lexists(folder / record.FILE))
+    if taken or folder.resolve() == Path(plan.repo):
+        raise InputError(
+            f"{folder} holds {', '.join(taken[:5]) or 'the repo'}, which envsolve did not write",
+            "Move that away, or pass a new or empty folder to --out.",
+        )
+    own = {name: sum for name, sum in own.items() if name not in users}
+    sums = {name: record.checksum(data) for name, data in files.items()}
+    edited = set(record.edited(folder, own)).intersection(record.edited(folder, own | sums))
+    spared = set() if edits else {name for name in edited if own[name] == sums.get(name)}
+    kept = [record.keep(folder, name) for name in sorted(edited - spared)]
+    record.write(
+        folder, sums | own
+    )  # first, so that an interruption leaves no file unaccounted for
+    for name, data in files.items():
+        if name in spared:
+            continue
+        if not os.path.isfile(folder / name) or (folder / name).read_bytes() != data:
+            write_atomic(folder / name, data, executable=name == "setup.sh")
+    for name in own.keys() - files.keys():
+        (folder / name).unlink(missing_ok=True)
+    record.write(folder, sums)
+    return kept

@@ -1,0 +1,108 @@
+"""envsolve.json: finding it, reading it, and telling whether two say the same."""
+
+import json
+import os
+import re
+from pathlib import Path
+from typing import cast
+
+import msgspec
+from msgspec.structs import replace
+
+from envsolve.errors import InputError
+from envsolve.files import decode
+from envsolve.output.record import PLAN_FILE, is_written, unlinked
+from envsolve.plan import Plan
+from envsolve.request import Flags, Request
+
+FOLDER = ".envsolve"
+_POSITIONS = ("line", "edits", "checksum")
+
+
+class NewerFormat(InputError):
+    """A later release wrote the plan, so it is neither read nor replaced."""
+
+
+def stored(plan: Plan, out: Path) -> Plan:
+    """The plan as envsolve.json holds it: the repo's path is relative, so both can move."""
+    out = Path(os.path.realpath(out))
+    if Path(plan.repo).anchor != out.anchor:  # another drive
+        return plan
+    return replace(plan, repo=Path(os.path.relpath(plan.repo, out)).as_posix())
+
+
+def encoded(plan: Plan, out: Path) -> bytes:
+    fields = msgspec.to_builtins(stored(plan, out), order="deterministic")
+    return json.dumps(fields, indent=2).encode() + b"\n"
+
+
+def without_positions(value: object) -> object:
+    """Plain data, less what an edit elsewhere in a file, or other line endings, would change."""
+    if isinstance(value, dict):
+        return {k: without_positions(v) for k, v in value.items() if k not in _POSITIONS}
+    if isinstance(value, list | tuple):
+        return [without_positions(item) for item in value]
+    return re.sub(r"(?<=\w):\d+\b(?!/)", "", value) if isinstance(value, str) else value
+
+
+def read_plan(out: str | os.PathLike[str]) -> Plan:
+    """The plan in `out`, or in `out`/.envsolve."""
+    path = plan_folder(Path(out)) / PLAN_FILE
+    try:
+        data = msgspec.json.decode(decode(path.read_bytes()), type=dict)
+        if data.get("format", 1) != 1:
+            raise NewerFormat(f"{path} has format {data['format']}", "Upgrade envsolve to read it.")
+        plan = msgspec.convert(data, Plan)
+        if "request" not in data:
+            plan = replace(plan, request=_request_of(plan.flags))
+    except (msgspec.MsgspecError, RecursionError, TypeError, ValueError) as error:
+        raise InputError(f"{path} is damaged: {error}", "Run `envsolve resolve` again.") from error
+    return replace(plan, repo=os.path.realpath(path.parent / plan.repo))
+
+
+def _request_of(flags: tuple[str, ...]) -> Request:
+    """The first release kept a plan's request only as these words."""
+    words = [word for word in flags if word != "--strict"]
+    pairs = [(f[2:].replace("-", "_"), v) for f, v in zip(words[::2], words[1::2], strict=True)]
+    own = {"gpu": [value for name, value in pairs if name == "gpu"], "strict": "--strict" in flags}
+    return Request().updated(cast(Flags, dict(pairs) | own))
+
+
+def named(folder: Path, name: str | None) -> Path:
+    """Where `--env NAME` keeps its plan and environment."""
+    if name is None:
+        return folder
+    if not re.fullmatch(r"[A-Za-z0-9][\w.-]{0,39}", name, re.ASCII):
+        raise InputError(f"--env {name!r} is not a name", "Use letters, digits, '.', '_' and '-'.")
+    return unlinked(folder, f"envs/{name}")
+
+
+def find_plan(place: Path, name: str | None = None) -> Path | None:
+    """`place`'s .envsolve or `place` itself, whichever holds a plan."""
+    inner, itself = named(place / FOLDER, name), named(place, name)
+    if os.path.isfile(inner / PLAN_FILE):
+        return inner
+    return itself if is_written(itself) else None
+
+
+def nearest(place: Path) -> Path:
+    """The folder, from `place` upwards, that has a plan. A git checkout's top ends the search."""
+    place = Path(os.path.realpath(place))
+    for folder in (place, *place.parents):
+        if os.path.isdir(folder / FOLDER) or is_written(folder):
+            return folder
+        if os.path.isdir(folder / ".git"):
+            break
+    return place
+
+
+def plan_folder(place: Path, name: str | None = None) -> Path:
+    folder = find_plan(place, name)
+    if folder is None and name is None and os.path.isfile(place / PLAN_FILE):
+        return place
+    if folder := folder or (os.path.isdir(place) and find_plan(nearest(place), name)) or None:
+        return folder
+    which, flag = (f" for --env {name}", f" --env {name}") if name else ("", "")
+    raise InputError(
+        f"there is no {PLAN_FILE}{which} in {place}", f"Run `envsolve resolve{flag}` first."
+    )

@@ -1,0 +1,146 @@
+"""Planning where a plan may be stored already. It changes only when the user or the repo does."""
+
+import contextlib
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+from msgspec.structs import replace
+
+from envsolve import added, api, output
+from envsolve.errors import InputError, NoSolution
+from envsolve.output import plans, record
+from envsolve.plan import Plan
+from envsolve.request import Flags, Request
+from envsolve.scanning.source import locate
+from envsolve.steps.tools import fingerprint
+
+_PARTS = ("python", "torch", "cuda", "compiler")
+
+
+class Place(NamedTuple):
+    source: Path  # the repo, or the file in it that was named
+    folder: Path  # where its plan goes
+    old: Plan | None = None  # the plan that is there
+    foreign: str = ""  # the repo of that plan, if it is another one
+    damage: InputError | None = None  # why the plan that is there cannot be read
+
+    def request(self, flags: Flags) -> Request:
+        return (self.old.request if self.old else Request()).updated(flags)
+
+
+def place_of(
+    target: str | None, out: Path | None, name: str | None, workdir: Path | None = None
+) -> Place:
+    """`target` is a written folder or anything that `scan` takes; by default, the nearest repo."""
+    if target is None:
+        target = str(Path() if out else plans.nearest(Path()))
+    if not out and record.is_written(Path(target)):
+        plan = output.read_plan(target)
+        target, out = plan.repo, Path(target)
+    root, file = locate(target, workdir or (record.unlinked(out, "source") if out else Path()))
+    folder = plans.named(out or record.unlinked(root, plans.FOLDER), name)
+    if not record.is_written(folder):
+        return Place(root / file, folder)
+    try:
+        old = output.read_plan(folder)
+    except plans.NewerFormat:
+        raise
+    except InputError as error:
+        return Place(root / file, folder, damage=error)
+    if Path(old.repo) != root and os.path.exists(old.repo):
+        return Place(root / file, folder, foreign=old.repo)
+    if not file and os.path.isfile(root / old.named_file):
+        file = old.named_file
+    return Place(root / file, folder, replace(old, repo=str(root)))
+
+
+def inputs_for(place: Place, request: Request) -> api.Inputs:
+    """With the stored plan's date: a later commit is no reason for other versions."""
+    inputs = api.gather(place.source, replace(request, added=added.read(place.folder)))
+    if place.old and place.old.repo_date:
+        return inputs._replace(project=replace(inputs.project, date=place.old.repo_date))
+    return inputs
+
+
+def needs_of(inputs: api.Inputs) -> str:
+    project = msgspec.to_builtins(
+        replace(inputs.project, root="", date=None), order="deterministic"
+    )
+    return fingerprint(plans.without_positions(project))
+
+
+def solve(inputs: api.Inputs) -> Plan:
+    return replace(api.plan_for(inputs), scanned=needs_of(inputs))
+
+
+def refreshed(old: Plan, folder: Path, request: Request | None = None) -> Plan:
+    """The stored plan for the working tree as it is now, and for the GPUs that it was made for."""
+    asked = replace(request or old.request, added=added.read(folder))
+    named = replace(asked, gpu=tuple(f"sm_{gpu.sm}" for gpu in old.gpus))
+    inputs = inputs_for(Place(api.source_of(old), folder, old), named)
+    target = replace(inputs.target, gpus=old.gpus, gpu_visible=old.toolchain.gpu_visible)
+    inputs = inputs._replace(target=target, request=asked)
+    # The first release did not record what it scanned, and its locks must stay valid.
+    same = needs_of(inputs) == old.scanned if old.scanned else bool(output.locks(folder))
+    same = same and asked == old.request
+    if same and set(old.recipe.patched) <= set(inputs.project.builds.hazards) and old.scanned:
+        return old
+    new = _holding_toolchain(old, inputs)
+    if not same or new.toolchain.torch != old.toolchain.torch:
+        return new
+    recipe = replace(old.recipe, patched=new.recipe.patched, jit=new.recipe.jit)
+    return replace(old, patches=new.patches, recipe=recipe)
+
+
+def _holding_toolchain(old: Plan, inputs: api.Inputs) -> Plan:
+    """An environment's toolchain stays, unless the repo or the user now rules it out."""
+    limits = {"python": f"=={old.python}.*", "torch": f"=={old.torch.version}"}
+    limits |= {"cuda": f"=={old.toolkit.version}.*"} if old.toolkit else {}
+    limits |= {"compiler": f"=={old.compiler.version}.*"} if old.compiler else {}
+    free = solve(inputs)
+    if chosen(free) == chosen(old):
+        return free
+    with contextlib.suppress(NoSolution):
+        held = solve(inputs._replace(request=inputs.request.narrowed(limits)))
+        allowed = {(d.name, d.stated) for d in (*old.deviations, *free.deviations)}
+        if all((d.name, d.stated) in allowed for d in held.deviations if d.name in _PARTS):
+            own = [d for d in old.deviations if d.name in _PARTS]
+            deviations = (*own, *(d for d in held.deviations if d.name not in _PARTS))
+            held = replace(held, request=free.request, flags=free.flags, deviations=deviations)
+            return replace(held, reasons=old.reasons, why=old.why)
+    return free
+
+
+def chosen(plan: Plan) -> dict[str, str]:
+    return {
+        "GPUs": ", ".join(gpu.name for gpu in plan.gpus),
+        "python": plan.python,
+        "torch": f"{plan.torch.version} for CUDA {plan.torch.cuda} ({plan.torch.source})",
+        "toolkit": plan.toolkit.version if plan.toolkit else "none",
+        "compiler": f"{plan.compiler.name} {plan.compiler.version}" if plan.compiler else "none",
+    }
+
+
+def differences(old: Plan, new: Plan) -> Iterator[str]:
+    before, after = (
+        chosen(plan) | {"archs": ";".join(plan.arch_list), "date": str(plan.recipe.packages.as_of)}
+        for plan in (old, new)
+    )
+    yield from (f"{k}: {before[k]} -> {after[k]}" for k in before if before[k] != after[k])
+    for (title, was), now in zip(_lists(old).items(), _lists(new).values(), strict=True):
+        changes = [*(f"+{x}" for x in sorted(now - was)), *(f"-{x}" for x in sorted(was - now))]
+        if changes:
+            yield f"{title}: {' '.join(changes)}"
+
+
+def _lists(plan: Plan) -> dict[str, set[str]]:
+    packages = plan.recipe.packages
+    companions = (companion.requirement for companion in packages.companions)
+    return {
+        "packages": {*packages.requirements, *packages.conda, *companions},
+        "builds": {install.path for install in plan.recipe.installs},
+        "patched": {patch.file for patch in plan.patches},
+    }

@@ -1,0 +1,124 @@
+"""Over random days of use, no byte of the user's is lost and no state is a dead end."""
+
+import itertools
+import os
+import re
+import shutil
+
+from hypothesis import settings
+from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_state_machine_as_test
+
+from tests.safety.stand_ins import FLAGS, commit, git, install
+from tests.support import OLD_KERNEL, REPO, cli
+
+GPUS = st.sampled_from(["RTX 3090", "A100", "RTX 5090"])  # the last needs another torch
+STOPS = ["fail in conda", "fail in steps", "kill in conda", "kill in steps"]
+
+
+class Days(RuleBasedStateMachine):
+    def __init__(self, repo):
+        super().__init__()
+        self.repo, self.numbers = repo, itertools.count()
+        commit(repo)
+        assert cli("resolve", repo, *FLAGS).exit_code == 0
+        self.typed = {}  # each word that the user typed, and the file that must hold it
+        self.committed = set()
+        self.left = {}  # the files of a repo that was copied
+        self.working = False  # whether a finished environment holds the user's own package
+
+    def _word(self, name):
+        self.typed[word := f"mine{next(self.numbers)}_"] = name
+        return word
+
+    @rule(gpu=GPUS)
+    def resolve(self, gpu):
+        assert cli("resolve", self.repo, "--gpu", gpu).exit_code == 0
+
+    @rule(recreate=st.booleans())
+    def install(self, recreate):
+        result = install(self.repo, *["--recreate"] * recreate)
+        assert result.exit_code == 0 or (not recreate and "--recreate" in result.stderr)
+        if result.exit_code == 0:
+            assert "AT_CHECK" not in (self.repo / "op.cu").read_text()
+            assert recreate or self._environment_is_whole()
+            (self.repo / ".envsolve/env/my-package").touch()
+            self.working = True
+
+    @rule(stop=st.sampled_from(STOPS))
+    def interrupt(self, stop):
+        os.environ["STOP"] = stop
+        try:
+            assert install(self.repo, "--recreate").exit_code == 1
+        finally:
+            del os.environ["STOP"]
+
+    @rule(place=st.integers(1, 4), how=st.sampled_from(["insert", "append", "hazard"]))
+    def edit(self, place, how):
+        lines, word = (self.repo / "op.cu").read_text().splitlines(), self._word("op.cu")
+        if how == "append":
+            lines[min(place, len(lines) - 1)] += f" // {word}"
+        else:
+            lines.insert(place, f"void {word}() {{ {'AT_CHECK(1);' * (how == 'hazard')} }}")
+        (self.repo / "op.cu").write_text("\n".join([*lines, ""]))
+
+    @rule(name=st.sampled_from(["notes.txt", "patches/notes.md", "steps/mine.txt", "pixi.toml"]))
+    def keep_a_file_beside_the_plan(self, name):
+        path = self.repo / ".envsolve" / name
+        path.parent.mkdir(exist_ok=True)
+        with path.open("a") as file:
+            file.write(f"# {self._word(f'.envsolve/{name}')}\n")
+
+    @rule()
+    def commit(self):
+        commit(self.repo, "2026-06-30")
+        self.committed = set(self.typed)
+
+    @rule()
+    def check_out(self):
+        git(self.repo, "checkout", "op.cu")
+        self.typed = {w: f for w, f in self.typed.items() if f != "op.cu" or w in self.committed}
+
+    @rule()
+    def undo(self):
+        result = install(self.repo, "--undo-patches")
+        assert result.exit_code == 0 or "cannot be taken back" in result.stderr
+
+    @rule(move=st.booleans(), space=st.booleans())
+    def copy_or_move(self, move, space):
+        place = self.repo.with_name(f"repo{' ' * space}{next(self.numbers)}")
+        if move:
+            self.repo = self.repo.rename(place)
+            return
+        own = [self.repo / "op.cu", *self.repo.glob(".envsolve/env/my-package")]
+        self.left |= {path: path.read_bytes() for path in own}
+        self.repo, self.working = shutil.copytree(self.repo, place, symlinks=True), False
+
+    def _environment_is_whole(self):
+        return not self.working or (self.repo / ".envsolve/env/my-package").exists()
+
+    @invariant()
+    def nothing_is_lost(self):
+        kept = "".join(path.read_text() for path in self.repo.glob(".envsolve/kept/*"))
+        for word, name in self.typed.items():
+            assert word in (self.repo / name).read_text() + kept
+        assert {path: path.read_bytes() for path in self.left} == self.left
+        assert self._environment_is_whole()
+
+    def teardown(self):
+        self.install(recreate=True)
+        self.nothing_is_lost()
+        assert cli("resolve", self.repo).exit_code == 0
+        assert cli("resolve", self.repo, "--check").exit_code == 0
+        words = re.findall(r"mine\d+_", (self.repo / "op.cu").read_text())
+        assert len(words) == len(set(words))
+
+
+def test_any_sequence(make_repo):
+    names = (f"{number}/repo" for number in itertools.count())
+    run_state_machine_as_test(
+        lambda: Days(make_repo(REPO | {"op.cu": OLD_KERNEL + "// last\n"}, next(names))),
+        settings=settings(
+            max_examples=int(os.environ.get("SEQUENCES", 15)), stateful_step_count=12
+        ),
+    )
