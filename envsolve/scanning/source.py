@@ -43,6 +43,9 @@ def locate(source: str | os.PathLike[str], workdir: Path | None) -> tuple[Path, 
         raise InputError(f"{_CREDENTIALS.sub('', text)} {problem}", _KINDS)
     if _ARCHIVE.search(path.name):
         return _unpacked(path, workdir), ""
+    if not path.name.isprintable():
+        shown = os.fsencode(path.name).decode(errors="backslashreplace")
+        raise InputError(f"the name of {shown} is not printable UTF-8", "Rename that file.")
     return path.parent.resolve(), path.name
 
 

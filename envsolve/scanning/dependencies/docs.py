@@ -1,29 +1,16 @@
 """READMEs and install guides: their commands, and the versions that their sentences name."""
 
 import re
-from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from envsolve.scanning.dependencies import cues, markup, prose, requirement, specs
+from envsolve.scanning.dependencies import markup, prose, requirement, specs
 from envsolve.scanning.dependencies.findings import Findings, Form, Place, Subject
 from envsolve.scanning.dependencies.layout import folder_of
 from envsolve.scanning.dependencies.names import normal
+from envsolve.scanning.dependencies.outline import SETUP, Outline
 from envsolve.scanning.dependencies.shell import Shell
 
-_SETUP = re.compile(
-    r"install|require|depend|set[ -]?up|environment|prerequi|\bbuild|compil|\benvs?\b"
-    r"|安装|环境|依赖"
-)
-_START = re.compile(r"get(ting)? started|quick ?start")  # its subsections are about anything
-_DATA = re.compile(r"\bdata|download|pre-?process|convert|export|weights|checkpoints")
-_USAGE = re.compile(r"usage|\brun|train|test|eval|infer|demo|example|start")
-_ELSEWHERE = re.compile(
-    r"\b(news|updates?|change ?log|history|to-?do|roadmap|faq|troubleshoot\w*|known issues"
-    r"|citation|acknowledg\w+|contribut\w+)\b"
-)
-_RESULTS = re.compile(r"\b(results?|benchmarks?)\b")
-_FROM_SOURCE = re.compile(r"source|clone|build|compil")
 _REQUIRED = re.compile(r"requir|depend|\bneeds?\b|based on|built (on|with)|compatible|works? with")
 _BULLET = re.compile(r"(?:[-*+>|]|\d+[.)])\s+")
 _COMMAND = re.compile(
@@ -39,15 +26,6 @@ _LISTED = re.compile(
 _A_LIST_OF_VERSIONS = 3  # so many in one document are those it supports, not a contradiction
 
 
-class _Scope(NamedTuple):
-    """A heading, an item of a list or a sentence, and what it says of the commands under it."""
-
-    depth: int = 0
-    text: str = ""
-    optional: bool = False
-    platform: cues.Platform = ""
-
-
 class Reader:
     """Reads one document from top to bottom.
 
@@ -58,174 +36,66 @@ class Reader:
     def __init__(self, found: Findings, place: Place, *, guide: bool, main: bool) -> None:
         self.links: list[tuple[str, Place]] = []
         self._found, self._place = found, place
-        self._guide, self._main = guide, main
-        folder = folder_of(place.file)
-        self._shell = Shell(
-            found, folder if main else ".", "." if re.match("docs?\\b", folder) else folder
-        )
-        self._headings: list[_Scope] = []
-        self._items: list[_Scope] = []  # those that the present line is indented under
-        self._lead = _Scope()  # the sentence that introduces the present list or block
-        self._said = _Scope()  # the present sentence
-        self._comment = _Scope()  # the comment above the present command
+        self._main = main
+        self._lines = list(markup.lines(found.tree.text(place.file)))
+        has_setup = any(line.heading and SETUP.search(line.text.lower()) for line in self._lines)
+        aside = not guide and (has_setup or not main)
+        self._outline = Outline(found, place, guide=guide, main=main, aside=aside)
+        home = "." if re.match(r"docs?/", place.file) else folder_of(place.file)
+        self._shell = Shell(found, home if main else ".", home)
         self._block: list[tuple[str, Place]] = []
         self._listed: list[tuple[str, str, Place]] = []  # packages in a list, with their versions
-        self._chapter: str | None = None  # the one in which the first thing is installed
-        self._before_options = found.installs
         self._versions: dict[tuple[Subject, Form, str], list[tuple[Place, prose.Mention]]] = {}
 
     def read(self) -> None:
-        lines = list(markup.lines(self._found.tree.text(self._place.file)))
         start = len(self._found.packages)
-        has_setup = any(line.heading and _SETUP.search(line.text.lower()) for line in lines)
-        aside = not self._guide and (has_setup or not self._main)
-        optional = self._place.optional or aside
-        section: Place | None = replace(self._place, installing=self._guide, optional=optional)
-        for line in lines:
+        for line in self._lines:
             if line.heading:
                 self._run_block()
-                section = self._enter(line, aside)
-            if section:
-                self._read_line(line, section)
+                self._outline.enter(line)
+                self._shell.state.folders.new_section()
+            if self._outline.section:
+                self._read_line(line, self._outline.section.at(line.number))
         self._run_block()
         self._add_listed(start)
         self._state_versions()
 
-    def _scope(self, depth: int, text: str, *, optional: bool, label: bool = False) -> _Scope:
-        """A later option is an alternative, unless the earlier ones install nothing from here."""
-        if (number := cues.option_number(text)) == 1:
-            self._before_options = self._found.installs
-        elif number and self._found.installs > self._before_options:
-            optional |= not _FROM_SOURCE.search(text)
-        platform = cues.platform_addressed(text.rpartition(". ")[2], label=label)
-        platform = platform or cues.platform_addressed(
-            text.partition(":")[0] if ":" in text else ""
-        )
-        return _Scope(depth, text, optional, platform)
-
-    def _enter(self, line: markup.Line, aside: bool) -> Place | None:
-        """Start a section. None for one that is not read."""
-        own = prose.plain(line.text)[:200]
-        # A README's title may hold any word.
-        is_title = self._main and not self._headings and line.heading == 1 and not _SETUP.match(own)
-        title = "" if is_title else own
-        outer = [heading for heading in self._headings if heading.depth < line.heading]
-        scope = self._scope(line.heading, title, optional=cues.is_side_section(title), label=True)
-        self._headings = [*outer, scope]
-        self._items, self._lead, self._comment = [], _Scope(), _Scope()
-        self._shell.state.folders.new_section()
-        named = [heading.text for heading in self._headings if heading.text]
-        titles = " ".join(named)
-        if _ELSEWHERE.search(titles):
-            return None
-        installing = self._guide or bool(_SETUP.search(titles or own) or _START.search(own))
-        installing &= not _RESULTS.search(titles)
-        # What one model or tool of the repo needs besides is told in that one's own chapter.
-        chapter = named[0] if named else ""
-        if installing and self._chapter is None:
-            self._chapter = chapter
-        further = chapter != self._chapter and not (
-            _SETUP.search(chapter) or _START.search(chapter)
-        )
-        optional = (aside and not installing) or (further and aside and self._found.installs > 0)
-        preparing = (installing or _DATA.search(titles)) and not _USAGE.search(own)
-        usage = self._place.usage and not preparing
-        return replace(
-            self._place,
-            installing=installing,
-            usage=usage,
-            optional=self._place.optional or optional,
-        )
-
-    def _qualified(self, place: Place, *nearer: _Scope) -> Place:
-        scopes = (*self._headings, *self._items, *nearer)
-        platforms = {place.platform, *(scope.platform for scope in scopes)}
-        return replace(
-            place,
-            optional=place.optional or any(scope.optional for scope in scopes),
-            platform="other"
-            if "other" in platforms
-            else "windows"
-            if "windows" in platforms
-            else "",
-        )
-
-    def _read_line(self, line: markup.Line, section: Place) -> None:
-        bullet = None if line.code and line.text[:1] != ">" else _BULLET.match(line.text)
+    def _read_line(self, line: markup.Line, place: Place) -> None:
+        outline, bullet = self._outline, _BULLET.match(line.text)
         body = line.text[bullet.end() :] if bullet else line.text
-        text, place = prose.plain(body), section.at(line.number)
+        text, lead = prose.plain(body), outline.lead.text
         is_command = bool(_COMMAND.match(body))
+        indented = line.indent >= 4 and not bullet and re.fullmatch(r"[^`]*[^`.:]", body)
         if line.source:
-            self._items = [item for item in self._items if item.depth < line.indent]
-        if (
-            line.code
-            or is_command
-            or (
-                line.indent >= 4
-                and not bullet
-                and body
-                and "`" not in body
-                and body[-1] not in ".:"
-            )
-        ):
+            outline.dedent(line.indent)
+        if line.code or is_command or indented:
             here = self._read_code(body, text, place)
         else:
-            here = self._read_prose(line, body, text, place, item=bool(bullet))
-        if here.platform == "other":
+            self._run_block()
+            here = outline.sentence(place, line, text, item=bool(bullet))
+            for command in re.findall(r"`([^`]+)`", body):
+                self._shell.run([(command, here)])
+        self.links += [(a or b, here) for a, b in _LINK.findall(line.source)]
+        if here.platform == "other" or outline.reports or not (place.installing or self._main):
             return
         in_table = body.strip("| ").count("|") > 1
         listed = place.installing and (_SUBJECT.match(text) or re.match("#.*tested", text))
-        stating = (listed or not line.code) and (place.installing or self._main)
-        titles = " ".join(heading.text for heading in self._headings)
-        if stating and not (
-            is_command or in_table or _DATED_OR_TASK.match(body) or _RESULTS.search(titles)
-        ):
+        if not (is_command or in_table or _DATED_OR_TASK.match(body)) and (listed or not line.code):
             words = re.split(r"\b(?:pip3?|conda) (?:install|create)", text)[0]
+            item = bool(bullet) or line.code
+            tested = item and prose.says_tested(f"{lead} {outline.title}")
             where = replace(here, optional=self._place.optional)
-            self._read_versions(line, words, where, item=bool(bullet) or line.code)
-        if place.installing and _BULLET.match(line.text):
-            self._read_listed(prose.plain(_BULLET.sub("", line.text, 1)), here)
-        if not (
-            line.code
-            or is_command
-            or self._block
-            or (bullet and prose.says_tested(self._lead.text))
-        ):
-            self._lead = self._said
+            self._read_versions(line, words, where, item=item, tested=tested)
+        if place.installing and bullet:
+            self._read_listed(text, here)
 
     def _read_code(self, body: str, text: str, place: Place) -> Place:
-        if not body or body.startswith("#"):
-            remark = text.lstrip("# ")
-            if not _COMMAND.match(remark):
-                scope = self._scope(0, remark, optional=cues.says_optional(remark))
-                runs_on = bool(body and self._block) and self._block[-1][0].startswith("#")
-                self._comment = self._comment if runs_on and scope[2:] == (False, "") else scope
-        remark = prose.plain("".join(re.split(r" [#(]", body, maxsplit=1)[1:]))
-        optional = "optional" in remark or remark.startswith("only ")
-        beside = self._scope(0, remark, optional=optional) if remark else _Scope()
-        here = self._qualified(place, self._lead, self._comment, beside)
+        if (not body or body.startswith("#")) and not _COMMAND.match(text.lstrip("# ")):
+            runs_on = bool(self._block) and self._block[-1][0].startswith("#")
+            self._outline.comment(text.lstrip("# "), runs_on=runs_on)
+        remark = "".join(re.split(r" [#(]", body, maxsplit=1)[1:])
+        here = self._outline.command(place, prose.plain(remark))
         self._block.append((body, here))
-        return here
-
-    def _read_prose(
-        self, line: markup.Line, body: str, text: str, place: Place, *, item: bool
-    ) -> Place:
-        self._run_block()
-        self._comment = _Scope()
-        whole = "optional" in text[:30]
-        last = text.rpartition(". ")[2]
-        self._said = self._scope(line.indent, text, optional=whole or cues.says_optional(last))
-        if line.heading:
-            self._said = _Scope(text=text)
-        here = self._qualified(
-            place, self._said._replace(optional=whole or cues.says_optional(text))
-        )
-        for command in re.findall(r"`([^`]+)`", body):
-            self._shell.run([(command, here)])
-        self.links += [(a or b, here) for a, b in _LINK.findall(line.source)]
-        if item:
-            option = bool(cues.option_number(text)) and self._said.optional
-            self._items.append(self._said._replace(optional=whole or option))
         return here
 
     def _run_block(self) -> None:
@@ -250,9 +120,9 @@ class Reader:
             here = replace(place, optional=place.optional or name in optional)
             requirement.add(self._found, name + spec, here)
 
-    def _read_versions(self, line: markup.Line, text: str, place: Place, *, item: bool) -> None:
-        title = self._headings[-1].text if self._headings else ""
-        tested = item and prose.says_tested(f"{self._lead.text} {title}")
+    def _read_versions(
+        self, line: markup.Line, text: str, place: Place, *, item: bool, tested: bool
+    ) -> None:
         starts = _SUBJECT.match(text) and (item or len(text) < 60)
         first_heading = line.heading and line.number <= 3
         cued = prose.says_tested(text) or _REQUIRED.search(text)

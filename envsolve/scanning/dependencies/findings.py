@@ -58,6 +58,7 @@ class Place(Value, frozen=True):
     found: Literal["declared", "docs"] = "declared"
     extra: Extra | None = None  # the one whose requirements are being read
     platform: Literal["", "windows", "other"] = ""  # other: macOS, ROCm, or no GPU
+    alternative: bool = False  # optional only because it is a second way to install
     installing: bool = False  # the text is about installing
     usage: bool = False  # a script that it starts is one of the paper's
     lasting: bool = False  # what it exports stays in the user's shell
@@ -101,6 +102,7 @@ class Findings:
         self.mentioned: list[tuple[str, Place]] = []  # dependency files that commands name
         self.read: set[tuple[str, bool]] = set()  # each file read, and whether as optional
         self.uses_torch = False
+        self.alternatives: set[str] = set()  # the packages of a second way to install
         self.offered: set[Extra] = set()
         self.subprojects: list[str] = []  # the folders whose dependencies are not the repo's
         self.commands: list[Command] = []
@@ -108,7 +110,7 @@ class Findings:
         self.installs = 0  # how many commands have installed something that Linux requires
         self.script_reads: Counter[tuple[str, bool]] = Counter()  # by path, and whether optional
         self.console_scripts: dict[str, str] = {}  # the module of each of the repo's commands
-        self.configured: set[str] = set()  # CMake's build folders
+        self.configured: dict[str, Command | None] = {}  # the step for each build folder of CMake's
         self.knows_its_url = False  # whether the docs give the URL of the repo itself
 
     @cached_property
@@ -191,6 +193,7 @@ class Findings:
 
     def mention(self, requirement: Requirement, place: Place, kind: MentionKind) -> None:
         windows = place.platform == "windows"
+        self.alternatives |= {requirement.name} if place.alternative else set()
         self.packages.append(Mention(requirement, place.trust, kind, place.extra, windows))
 
     def select_extras(self, path: str, written: str, place: Place) -> None:

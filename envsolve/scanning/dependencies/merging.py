@@ -155,9 +155,12 @@ def _with_imports(
         at = providers.get(known.name if known else letters(module))
         if module == "torch":
             found.uses_torch = True
-        elif at is None and known is None:
+        elif at is not None:
+            if requirements[at].name in found.alternatives:  # the first way forgot it
+                requirements[at] = replace(requirements[at], optional=False)
+        elif known is None:
             unknown += [] if module in prefixes else [module]
-        elif at is None and known and known.name not in found.own:
+        elif known.name not in found.own:
             providers[known.name] = len(requirements)
             requirements.append(
                 Requirement(name=known.name, found="imported", optional=True, evidence=use.evidence)

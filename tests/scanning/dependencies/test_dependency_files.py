@@ -1,6 +1,14 @@
+import os
+import subprocess
+import sys
+
 import pytest
 
+from envsolve.errors import InputError
+from envsolve.scanning import scan
+from envsolve.scanning.dependencies import read_needs, read_package
 from envsolve.scanning.dependencies.pip import MAX_INCLUDE_DEPTH
+from envsolve.scanning.tree import Tree
 
 LIST = "NumPy >= 1.20  # arrays\n\ntorch==1.11.0+cu113\nsklearn\ntqdm==4.1 \\\n  --hash=sha256:ab\n"
 
@@ -185,3 +193,94 @@ def test_what_a_setup_script_computes_elsewhere_is_named(read):
     assert needs.warnings == (
         "setup.py:2: part of install_requires is computed, and could not be read",
     )
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"requirements.txt": "torch==2.1.2#cuda\nrich#logs"},
+        {"requirements.txt": "\"torch==2.1.2\",\n'rich'"},
+        {"requirements.txt": "- torch==2.1.2\n* `rich`"},
+        {"requirements.txt": "1. torch==2.1.2\n2. rich"},
+        {"environment.yml": "dependencies:\n  -pytorch=2.1.2\n  - pip:\n    -rich"},
+        {"environment.yml": "dependencies:\n  - pytorch: 2.1.2\n  - rich:"},
+        {"environment.yml": "dependencies:\n  - pip\npip:\n  - torch==2.1.2\n  - rich"},
+    ],
+)
+def test_slips_keep_their_pins(stated, required, files):
+    assert (stated(files), required(files)) == ({"torch": "==2.1.2"}, {"rich": ""})
+
+
+@pytest.mark.parametrize("line", ["-python=3.10", "- python: 3.10", "- python=3.10"])
+def test_python_in_a_conda_file_however_it_is_listed(stated, line):
+    assert stated({"environment.yml": f"dependencies:\n  - numpy\n  {line}"}) == {
+        "python": "==3.10.*"
+    }
+
+
+def test_an_item_of_a_conda_file_that_is_no_package_is_named(read):
+    text = "dependencies:\n- tools: [a]\n- pip:\n  - rich: 13\n  - tqdm"
+    needs = read({"environment.yml": text})
+    assert [w.split(": ")[0] for w in needs.warnings] == ["environment.yml:2", "environment.yml:4"]
+
+
+def test_pins_for_different_pythons_keep_their_markers(read):
+    lines = 'torch==1.13.1; python_version < "3.11"\ntorch==2.1.2; python_version >= "3.11"'
+    needs = read({"requirements.txt": lines})
+    assert [(s.spec, s.marker) for s in needs.statements] == [
+        ("==1.13.1", 'python_version < "3.11"'),
+        ("==2.1.2", 'python_version >= "3.11"'),
+    ]
+    assert needs.warnings == ()
+
+
+def test_a_conda_package_keeps_its_channel_and_spelling(read):
+    text = "channels: [dglteam, defaults]\ndependencies:\n- kit-cuda11.1\n- bioconda::ffmpeg"
+    assert [(p.conda_name, p.channel) for p in read({"env.yml": text}).conda_packages] == [
+        ("kit-cuda11.1", "dglteam,defaults"),
+        ("ffmpeg", "bioconda"),
+    ]
+
+
+def test_a_git_requirement_stays_editable(read):
+    (kit,) = read({"requirements.txt": "-e git+https://h.org/a/kit.git@v1#egg=kit"}).requirements
+    assert (kit.url, kit.editable) == ("git+https://h.org/a/kit.git@v1", True)
+
+
+def test_an_extra_is_required_when_the_user_asks_for_it(make_repo):
+    tree = Tree(make_repo({"setup.py": "setup(extras_require={'Dev': ['rich'], 'b': ['tqdm']})"}))
+    needs = read_needs(tree, extras=["dev"])
+    assert needs.extras == ("b", "dev")
+    assert [(r.name, r.optional, r.in_extras) for r in needs.requirements] == [
+        ("rich", False, ("dev",)),
+        ("tqdm", True, ("b",)),
+    ]
+
+
+def test_a_subprojects_packages_count_only_for_its_own_entries(make_repo):
+    files = {"requirements.txt": "rich", "det/requirements.txt": "torch==1.9.0\nlvis"}
+    tree = Tree(make_repo(files | {"det/README.md": "## Install\n`pip install mmcv`"}))
+    alone, both = read_needs(tree), read_needs(tree, entries=["det/tools/train.py"])
+    assert ([r.name for r in alone.requirements], alone.subprojects) == (["rich"], ("det",))
+    assert [r.name for r in both.requirements if not r.optional] == ["rich", "lvis", "mmcv"]
+
+
+def test_a_package_alone_is_what_it_declares(make_repo):
+    script = "setup(name='Kit', install_requires=['rich'], extras_require={'a': ['tqdm']})"
+    name, requirements = read_package(
+        Tree(make_repo({"setup.py": script, "requirements.txt": "idna"})), "."
+    )
+    assert (name, [r.name for r in requirements]) == ("kit", ["rich"])
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such a name")
+def test_a_file_name_that_is_not_utf_8(make_repo):
+    root = make_repo({"requirements.txt": "rich"})
+    named = root / os.fsdecode(b"requirements-\xe9.txt")
+    named.write_text("torch==2.1.2\ntqdm")
+    for arguments in (["init"], ["add", "."], ["commit", "-m", "a"]):
+        identity = ["-c", "user.name=a", "-c", "user.email=a@example.org"]
+        subprocess.run(["git", "-C", root, *identity, *arguments], check=True, capture_output=True)
+    assert [r.name for r in scan(root).needs.requirements] == ["rich"]
+    with pytest.raises(InputError, match=r"requirements-\\xe9\.txt.*UTF-8"):
+        scan(named)

@@ -17,7 +17,7 @@ _WRAPPER = re.compile(
 )
 _RUNNERS = ("uv", "poetry", "pixi", "pdm", "pipenv", "conda")  # as in `uv run`
 _STARTED = re.compile(
-    r"(.*/)?(python[\d.]*|pip3?|conda|bash|sh|torchrun|deepspeed|accelerate|mim)|.*\.(py|sh|slurm)"
+    r"(.*/)?(python[\d.]*|pip3?|conda|make|bash|sh|torchrun|deepspeed|accelerate|mim)|.*\.(py|sh|slurm)"
 )
 _END_OF_COMMAND = re.compile(r"#.*|\(.*|and|or|to|then|if|with|for|in|is|from|will|the|all|as|via")
 # The options of pip, uv, conda, mamba and `git clone` whose value must not be taken for a package.
@@ -33,7 +33,7 @@ _TAKES_VALUE = re.compile(
     r"|(upgrade|reinstall|refresh|no-build-isolation|exclude-newer)-package|solver|clone|subdir"
     r"|revision|repodata-fn|experimental|rc-file|ssl-verify|branch|depth|jobs|origin|filter)"
 )
-_MAX_TEXT_CHARS = 200
+_MAX_TEXT_CHARS = 600
 
 
 @dataclass

@@ -32,7 +32,10 @@ def read(call: Invocation) -> Recipe | None:
     given = {word[:2]: word[2:] for word in joined if word.startswith(("-C", "-f"))}
     words = [w for w in joined if w and w[0] != "-" and not w.isdigit() and portable(w)]
     folder = given.get("-C", ".")
-    if folders.exact(folder) in found.configured or words[:1] == ["sure"] or "clean" in words[-1:]:
+    if folders.exact(folder) in found.configured:
+        programs.build_configured(call, folder)
+        return None
+    if words[:1] == ["sure"] or "clean" in words[-1:]:
         return None
     names = [given["-f"]] if "-f" in given else ["Makefile", "GNUmakefile"]
     file = next(filter(None, (call.find_file(posixpath.join(folder, n)) for n in names)), None)
@@ -49,6 +52,7 @@ def read(call: Invocation) -> Recipe | None:
     lines, compiles = _reached(found.tree.text(file.path), targets, overrides, absolute(path))
     if compiles:
         named = ["-f", posixpath.basename(file.path)] if "-f" in given else []
+        named += ["-j"] if any(word.startswith(("-j", "--jobs")) for word in joined) else []
         call.add(kind="make", path=path, folder=path, arguments=[*named, *words])
         return None
     return Recipe(file.path, path, lines)

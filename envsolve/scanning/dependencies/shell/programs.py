@@ -4,6 +4,8 @@ import posixpath
 import re
 from itertools import pairwise
 
+from msgspec.structs import replace
+
 from envsolve.scanning.dependencies import cues
 from envsolve.scanning.dependencies.shell import installers
 from envsolve.scanning.dependencies.shell.folders import REPO, relative
@@ -17,6 +19,7 @@ _LAUNCHER = re.compile(
     r"torchrun|deepspeed|accelerate|colossalai|streamlit|gradio|ipython|torchpack|fabric"
     r"|(torch\.distributed|accelerate|deepspeed|multiproc|pdb|ipdb|cProfile)\b.*"
 )
+_PREPARES = re.compile(r"preprocess|^convert|^(create|gen\w*|prepare)_(data|lmdb|gt)")
 _COMPILERS = ("nvcc", "g++", "gcc", "cc", "c++", "$nvcc", "$cxx", "$cc")
 _SYSTEM = re.compile(r"sudo|apt(-get)?|yum|dnf|dpkg|pacman|zypper|choco|winget|snap|module")
 _UNPACK = ("tar", "unzip", "7z", "unrar")
@@ -137,7 +140,7 @@ def _script(call: Invocation, written: str, arguments: list[str]) -> None:
 
 
 def _run(call: Invocation, path: str, folder: str, arguments: list[str], module: str = "") -> None:
-    optional = not call.place.usage
+    optional = not call.place.usage or bool(_PREPARES.search(posixpath.basename(path)))
     call.add(
         kind="run", path=path, folder=folder, arguments=arguments, module=module, optional=optional
     )
@@ -145,13 +148,15 @@ def _run(call: Invocation, path: str, folder: str, arguments: list[str], module:
 
 def _cmake(call: Invocation, words: list[str]) -> None:
     folders, found = call.state.folders, call.state.found
-    if not words or words[0] in ("--build", "--install", "--version", "-E"):
-        return
+    if words[:1] in (["--build"], ["--install"]):
+        return build_configured(call, "".join(words[1:2]))
+    if not words or words[0] in ("--version", "-E"):
+        return None
     joined = re.sub(r"(^|\0)(-[SBDGAT])\0", r"\1\2", "\0".join(words)).split("\0")
     given = {word[:2]: word[2:] for word in joined if word.startswith(("-S", "-B"))}
     source = given.get("-S") or next((word for word in joined if not word.startswith("-")), ".")
     build = folders.exact(given.get("-B", "."))
-    found.configured.add(build)
+    found.configured[build] = None
     top = folders.find(
         f"{source}/CMakeLists.txt", lambda p: p in found.tree or found.layout.is_absent(p)
     )
@@ -160,9 +165,20 @@ def _cmake(call: Invocation, words: list[str]) -> None:
         path, folder = posixpath.dirname(top.path) or ".", relative(build)
         inside = folder and top.path == relative(folders.exact(f"{source}/CMakeLists.txt"))
         folder = folder if folder and inside else posixpath.normpath(f"{path}/build")
-        call.add(kind="cmake", path=path, folder=folder, arguments=options)
-    else:
-        leave_outside(call)
+        found.configured[build] = call.add(
+            kind="cmake", path=path, folder=folder, arguments=options
+        )
+        return None
+    return leave_outside(call)
+
+
+def build_configured(call: Invocation, folder: str) -> None:
+    """Building what CMake configured is part of that step, which now may install it too."""
+    found = call.state.found
+    step = found.configured.get(call.state.folders.exact(folder))
+    if step and step in found.commands and {"install", "--install"} & set(call.words):
+        arguments = (*step.arguments, "install")
+        found.commands[found.commands.index(step)] = replace(step, arguments=arguments)
 
 
 def leave_outside(call: Invocation) -> None:

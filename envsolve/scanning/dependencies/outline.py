@@ -1,0 +1,133 @@
+"""Where a reader is in a document, and what the headings, lists and remarks above it say."""
+
+import re
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from envsolve.scanning.dependencies import cues, markup, prose
+from envsolve.scanning.dependencies.findings import Findings, Place
+
+SETUP = re.compile(
+    r"install|require|depend|set[ -]?up|environment|prerequi|\bbuild|compil|\benvs?\b"
+    r"|安装|环境|依赖"
+)
+_START = re.compile(r"get(ting)? started|quick ?start")  # its subsections are about anything
+_DATA = re.compile(r"\bdata|download|pre-?process|convert|export|weights|checkpoints")
+_USAGE = re.compile(r"usage|\brun|train|test|eval|infer|demo|example|start")
+_ELSEWHERE = re.compile(
+    r"\b(news|updates?|change ?log|history|to-?do|roadmap|faq|troubleshoot\w*|known issues"
+    r"|citation|acknowledg\w+|contribut\w+)\b"
+)
+_RESULTS = re.compile(r"\b(results?|benchmarks?)\b")
+_FROM_SOURCE = re.compile(r"source|clone|build|compil")
+
+
+class Scope(NamedTuple):
+    """A heading, an item of a list or a remark, and what it says of the commands under it."""
+
+    depth: int = 0
+    text: str = ""
+    optional: bool = False
+    alternative: bool = False  # another way to do what an earlier part did
+    platform: cues.Platform = ""
+
+
+class Outline:
+    def __init__(
+        self, found: Findings, place: Place, *, guide: bool, main: bool, aside: bool
+    ) -> None:
+        """With `aside`, commands outside the sections on installing are optional."""
+        self._found, self._place = found, place
+        self._guide, self._main, self._aside = guide, main, aside
+        self.section: Place | None = replace(
+            place, installing=guide, optional=place.optional or aside
+        )
+        self.title = ""
+        self.reports = False  # whether the section is one of results, whose versions are history
+        self.lead = Scope()  # the sentence that introduces the present list or block
+        self._comment = Scope()  # the comment above the present command
+        self._headings: list[Scope] = []
+        self._items: list[Scope] = []  # those that the present line is indented under
+        self._chapter: str | None = None  # the one with the first section on installing
+        self._before_options = found.installs
+
+    def _scope(self, depth: int, text: str, *, optional: bool, label: bool = False) -> Scope:
+        """A later option is an alternative, unless the earlier ones install nothing from here."""
+        number, installs = cues.option_number(text), self._found.installs
+        if number == 1:
+            self._before_options = installs
+        alternative = number > 1 and installs > self._before_options
+        platform = cues.platform_addressed(text.rpartition(". ")[2], label=label)
+        if not platform and ":" in text:
+            platform = cues.platform_addressed(text.partition(":")[0])
+        return Scope(depth, text, optional, alternative and not _FROM_SOURCE.search(text), platform)
+
+    def enter(self, line: markup.Line) -> None:
+        """Start the section of that heading."""
+        own = prose.plain(line.text)[:200]
+        # A README's title may hold any word.
+        is_title = self._main and not self._headings and line.heading == 1 and not SETUP.match(own)
+        self.title = "" if is_title else own
+        optional = cues.is_side_section(self.title)
+        self._headings = [heading for heading in self._headings if heading.depth < line.heading]
+        self._headings.append(self._scope(line.heading, self.title, optional=optional, label=True))
+        self._items, self.lead, self._comment = [], Scope(), Scope()
+        named = [heading.text for heading in self._headings if heading.text]
+        titles, chapter = " ".join(named), "".join(named[:1])
+        self.reports = bool(_RESULTS.search(titles))
+        about_setup = self._guide or SETUP.search(titles or own) or _START.search(own)
+        installing = bool(about_setup) and not self.reports
+        if installing and self._chapter is None:
+            self._chapter = chapter
+        # What one model or tool of the repo needs besides is told in that one's own chapter.
+        general = chapter == self._chapter or SETUP.search(chapter) or _START.search(chapter)
+        required = installing and (general or not self._found.installs)
+        preparing = (installing or _DATA.search(titles)) and not _USAGE.search(own)
+        section = replace(
+            self._place,
+            installing=installing,
+            usage=self._place.usage and not preparing,
+            optional=self._place.optional or (self._aside and not required),
+        )
+        self.section = None if _ELSEWHERE.search(titles) else section
+
+    def dedent(self, indent: int) -> None:
+        self._items = [item for item in self._items if item.depth < indent]
+
+    def comment(self, text: str, *, runs_on: bool) -> None:
+        """A comment in a block, or an empty line there. It `runs_on` from the line before."""
+        scope = self._scope(0, text, optional=cues.says_optional(text))
+        if not (runs_on and text) or scope.optional or scope.alternative or scope.platform:
+            self._comment = scope
+
+    def command(self, place: Place, remark: str) -> Place:
+        """The place of a command that has that remark at its end."""
+        beside = self._scope(0, remark, optional="optional" in remark or remark.startswith("only "))
+        return self._within(place, self.lead, self._comment, beside)
+
+    def sentence(self, place: Place, line: markup.Line, text: str, *, item: bool) -> Place:
+        """The place of a line of prose, which then introduces what follows."""
+        whole = "optional" in text[:30]
+        scope = Scope(text=text) if line.heading else self._scope(line.indent, text, optional=whole)
+        here = self._within(place, scope._replace(optional=cues.says_optional(text)))
+        self._comment = Scope()
+        if item:
+            self._items.append(scope)
+        if not (item and prose.says_tested(self.lead.text)):
+            self.lead = scope._replace(
+                optional=whole or cues.says_optional(text.rpartition(". ")[2])
+            )
+        return here
+
+    def _within(self, place: Place, *nearer: Scope) -> Place:
+        scopes = (*self._headings, *self._items, *nearer)
+        optional = place.optional or any(scope.optional for scope in scopes)
+        alternative = any(scope.alternative for scope in scopes)
+        place = replace(
+            place, optional=optional or alternative, alternative=alternative and not optional
+        )
+        platforms = {place.platform, *(scope.platform for scope in scopes)}
+        if "other" in platforms:
+            return replace(place, platform="other")
+        return replace(place, platform="windows") if "windows" in platforms else place
