@@ -1,6 +1,7 @@
 """`envsolve doctor`."""
 
-from typing import Annotated
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -9,6 +10,9 @@ from envsolve.cli.common import Json, command, print_json
 from envsolve.cli.diagnose import echo, worded
 from envsolve.kb import Knowledge
 
+if TYPE_CHECKING:
+    from envsolve.doctor import Verdict
+
 
 @command
 def doctor(
@@ -16,15 +20,16 @@ def doctor(
         str | None, typer.Argument(help="A repo whose build to check the environment against.")
     ] = None,
     gpu: o.Gpu = None,
+    env: o.Env = None,
+    prefix: o.Prefix = None,
+    active: Annotated[
+        bool, typer.Option("--active", help="Look at this shell's environment, not the repo's.")
+    ] = False,
     as_json: Json = False,
 ) -> None:
-    """Say what would stop the active environment from building a CUDA extension."""
-    from envsolve import scanning
-    from envsolve.doctor import judge, read_machine
-
-    kb = Knowledge().checked()
-    project = None if repo is None else scanning.scan(repo)
-    verdict = judge(read_machine(kb, gpu or ()), project, kb)
+    """Say what is wrong with the repo's environment or, if it has none, with the active one."""
+    planned = None if active else _of_plan(Path(repo or "."), gpu or [], env, prefix)
+    verdict = planned or _of_shell(repo, gpu or [])
     if as_json:
         print_json(verdict)
     else:
@@ -32,3 +37,40 @@ def doctor(
         lines += [f"note: {note}" for note in verdict.notes]
         echo([*lines, "", *(list(worded(verdict.findings, "Fault")) or ["Nothing is wrong."])])
     raise typer.Exit(0 if verdict.ok else 1)
+
+
+def _of_shell(repo: str | None, gpus: list[str]) -> "Verdict":
+    from envsolve import scanning
+    from envsolve.doctor import judge, read_machine
+    from envsolve.doctor.variables import entering, without_envsolve
+
+    kb = Knowledge().checked()
+    project = None if repo is None else scanning.scan(repo)
+    with entering(without_envsolve()):
+        return judge(read_machine(kb, gpus), project, kb)
+
+
+def _of_plan(
+    place: Path, gpus: list[str], env: str | None, prefix: Path | None
+) -> "Verdict | None":
+    """None where no environment was named, and the place has none."""
+    from envsolve import installing, output, scanning
+    from envsolve.doctor import judge, read_machine
+    from envsolve.doctor.drift import with_drift
+    from envsolve.doctor.variables import entering
+    from envsolve.installing import scripts
+    from envsolve.output.plans import nearest
+
+    is_named = bool(env or prefix)
+    if not (is_named or (place.is_dir() and output.find_plan(nearest(place)))):
+        return None
+    folder = output.plan_folder(place, env)
+    found = installing.environment_of(folder, prefix)
+    if not (is_named or found.is_dir()):
+        return None
+    kb, plan = Knowledge().checked(), output.read_plan(folder)
+    with entering(scripts.entered(plan, folder, prefix)):
+        machine = read_machine(kb, gpus or [f"sm_{gpu.sm}" for gpu in plan.gpus])
+    verdict = judge(machine, scanning.scan(plan.repo), kb)
+    flags = [*(["--env", env] if env else []), *(["--prefix", str(prefix)] if prefix else [])]
+    return with_drift(verdict, plan, found, flags)

@@ -99,7 +99,8 @@ class Environment:
         clauses = self._spec(name, self.repaired).split(",")
         # A repair that moves up also stays near; a later one may move further.
         floor = [clause for clause in clauses if clause.startswith(">=")]
-        return both(self._spec(name, requirements(limits)), *(floor or clauses))
+        planned = self._spec(name, requirements(limits)).split(",")
+        return both(*(clause for clause in planned if clause not in clauses), *(floor or clauses))
 
     def pinned(self, name: str) -> str:
         """What the repo states."""
