@@ -10,10 +10,12 @@ from packaging.version import Version
 
 from envsolve.installing.repair.code import Code, Need
 from envsolve.installing.repair.nearest import nearest
+from envsolve.installing.repair.places import File
 from envsolve.installing.repair.releases import Release
 from envsolve.kb import mirror
 from envsolve.kb.index import Link
 from tests.diagnosis.environments import World
+from tests.index import wheel
 
 OLD, NEW = "def old(): pass\n", "def new(): pass\n"
 
@@ -22,7 +24,7 @@ OLD, NEW = "def old(): pass\n", "def new(): pass\n"
 def world(tmp_path, monkeypatch):
     made = World(tmp_path)
     monkeypatch.setenv("UV_DEFAULT_INDEX", made.url)
-    monkeypatch.setattr(mirror, "pip_setting", lambda name: "")  # it would start pip each time
+    monkeypatch.setattr(mirror, "pip_options", dict)  # it would start pip each time
     with made.server:
         yield made
         made.server.shutdown()
@@ -61,6 +63,14 @@ def test_a_submodule_is_found_in_an_sdist(world):
     world.publish("hub", "0.5", {"src/hub/__init__.py": "", "src/hub/gone.py": ""}, sdist=True)
     world.install("hub", "1.0", "")
     assert world.repairs(world.plan(), no_module("hub.gone", owner="hub")) == ["hub<=0.5"]
+
+
+def test_a_folder_of_links_is_searched_too(world, tmp_path, monkeypatch):
+    wheel(tmp_path / "links", "hub", "0.5", files={"hub.py": OLD})
+    wheel(tmp_path / "links", "hub-more", "0.6", files={"hub.py": OLD})
+    monkeypatch.setenv("UV_FIND_LINKS", str(tmp_path / "links"))
+    world.install("hub", "1.0", NEW)
+    assert world.repairs(world.plan(), no_name("old")) == ["hub<=0.5"]
 
 
 def test_only_releases_for_the_plan_s_python_count(world):
@@ -213,9 +223,9 @@ def test_a_conflict_is_repaired_only_inside_the_plan_s_limits(world):
 
 def test_an_index_that_fails_is_a_warning(world):
     world.install("hub", "1.0", NEW)
-    (world.root / "hub").rename(world.root / "elsewhere")
+    world.server.about["hub-1.0-py3-none-any.whl"]["yanked"] = 3
     assert world.repairs(world.plan(), no_name("old")) == []
-    assert "HTTP 404" in world.said[0]
+    assert "cannot read" in world.said[0]
 
 
 @pytest.mark.parametrize(
@@ -242,7 +252,7 @@ def test_what_files_define(files, has):
 @given(st.lists(st.integers(0, 19), min_size=3, max_size=3))
 def test_the_near_end_of_any_run_of_releases_is_found(numbers):
     installed, (first, last) = numbers[0], sorted(numbers[1:])
-    releases = [Release(Version(str(n)), Link("", "")) for n in range(20)]
+    releases = [Release(Version(str(n)), File(Link("", ""), None)) for n in range(20)]
     inside = lambda release: first <= release.version.major <= last  # noqa: E731
     if not first <= installed <= last:
         found = nearest(releases, Version(str(installed)), inside, None)

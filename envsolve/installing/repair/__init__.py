@@ -14,6 +14,7 @@ from envsolve.installing.repair import report
 from envsolve.installing.repair.code import Need
 from envsolve.installing.repair.environment import TORCH_FAMILY, Environment, requirements
 from envsolve.installing.repair.moves import Moves
+from envsolve.installing.repair.places import Places
 from envsolve.installing.repair.providers import Providers
 from envsolve.installing.repair.releases import UNREADABLE, Releases
 from envsolve.installing.repair.report import Problem
@@ -44,9 +45,7 @@ def for_setup(
 def _for_start(
     problems: Sequence[Problem], env: Environment, tell: Callable[[str], None]
 ) -> Iterable[Repair]:
-    cache = platformdirs.user_cache_path("envsolve", appauthor=False) / "wheels"
-    index = Index(mirror.index_url(), cache, cert=mirror.pip_setting("cert"))
-    search = _Search(env, Releases(index, env.plan.python, env.plan.platform))
+    search = _Search(env, Releases(Places(env.plan), env.plan.python, env.plan.platform))
     problems = [search.with_owner(problem) for problem in problems]
     found: dict[str, Repair] = {}
     seen = set()

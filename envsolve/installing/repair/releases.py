@@ -1,7 +1,6 @@
 """The releases of a package that a plan's Python can install, and their files."""
 
 import contextlib
-import datetime
 import io
 import re
 import tarfile
@@ -9,7 +8,7 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from functools import cache, lru_cache, partial
-from typing import IO, NamedTuple, cast
+from typing import IO
 
 from packaging import tags
 from packaging.specifiers import InvalidSpecifier
@@ -19,30 +18,26 @@ from packaging.version import Version
 from envsolve import layout
 from envsolve.errors import EnvsolveError
 from envsolve.installing.repair.code import Code, Opener
-from envsolve.kb.index import Index, Link, RemoteFile
+from envsolve.installing.repair.places import File, Places
+from envsolve.kb.index import Link
 from envsolve.versions import admits, parse
 
-_READ_WHOLE = 16 << 20  # a larger wheel is read by ranges
 _KEPT_OPEN = 8
-_LARGEST_SDIST = 64 << 20
 _LARGEST_UNPACKED = 256 << 20
 _SDIST_ROOT = re.compile(r"[^/]+/(?:(?:src|lib|python)/)?")
 _WHEEL_ROOT = re.compile(r"(?:[^/]+\.data/(?:pure|plat)lib/)?")
 UNREADABLE = (EnvsolveError, OSError, EOFError, zlib.error, zipfile.BadZipFile, tarfile.TarError)
 
 
-class Release(NamedTuple):
-    version: Version
-    link: Link
-
-    @property
-    def date(self) -> datetime.date | None:
-        return self.link.upload_time.date() if self.link.upload_time else None
+class Release:
+    def __init__(self, version: Version, file: File) -> None:
+        self.version, self.file = version, file
+        self.date = file.link.upload_time.date() if file.link.upload_time else None
 
 
 class Releases:
-    def __init__(self, index: Index, python: str, platform: str) -> None:
-        self._index, self._python = index, python
+    def __init__(self, places: Places, python: str, platform: str) -> None:
+        self._places, self._python = places, python
         self._machine = layout.MACHINES.get(platform)
         version = parse(python).release
         abi = f"cp{version[0]}{version[1]}" + "m" * (version < (3, 8))
@@ -52,23 +47,24 @@ class Releases:
         )
         self._interpreters = {(tag.interpreter, tag.abi) for tag in fitting}
         self.of = cache(self._list)
-        self._opened = lru_cache(_KEPT_OPEN)(self._open)
+        self.read = lru_cache(_KEPT_OPEN)(_code)
 
     def _list(self, name: str) -> list[Release]:
         """Oldest first. An sdist stands in only for a release that has no wheel at all, since
         one whose wheels are for other Pythons would have to be compiled."""
-        wheels: dict[Version, Link | None] = {}
-        sdists: dict[Version, Link | None] = {}
-        for link in self._index.links(name):
+        wheels: dict[Version, File | None] = {}
+        sdists: dict[Version, File | None] = {}
+        for file in self._places.files(name):
+            link = file.link
             usable = not link.yanked and self._takes_python(link)
             with contextlib.suppress(ValueError):  # eggs, installers, and names of an older kind
                 if link.filename.endswith(".whl"):
                     _, version, _, built_for = parse_wheel_filename(link.filename)
                     usable = usable and any(map(self._fits, built_for))
-                    wheels[version] = wheels.get(version) or (link if usable else None)
+                    wheels[version] = wheels.get(version) or (file if usable else None)
                 elif usable:
-                    sdists[parse_sdist_filename(link.filename)[1]] = link
-        found = [Release(v, link) for v, link in sorted((sdists | wheels).items()) if link]
+                    sdists[parse_sdist_filename(link.filename)[1]] = file
+        found = [Release(v, file) for v, file in sorted((sdists | wheels).items()) if file]
         return [release for release in found if not release.version.is_prerelease] or found
 
     def _takes_python(self, link: Link) -> bool:
@@ -82,22 +78,12 @@ class Releases:
         runs_here = re.fullmatch(f"any|{system}", tag.platform)
         return bool(runs_here) and (tag.interpreter, tag.abi) in self._interpreters
 
-    def _open(self, filename: str, url: str) -> Code:
-        is_zip = filename.endswith((".whl", ".zip"))
-        with self._index.get(url, {"Accept-Encoding": "identity"}) as response:
-            size = int(response.headers.get("Content-Length", 0))
-            if is_zip and size > _READ_WHOLE:
-                file = cast(IO[bytes], RemoteFile(self._index, url))
-            elif size > _LARGEST_SDIST:
-                raise EnvsolveError(f"{filename} is too large to read")
-            else:
-                file = io.BytesIO(response.content)
-        root = _WHEEL_ROOT if filename.endswith(".whl") else _SDIST_ROOT
-        members = _zipped(file) if is_zip else _tarred(file)
-        return Code({root.sub("", path, 1): opener for path, opener in members})
 
-    def read(self, release: Release) -> Code:
-        return self._opened(release.link.filename, release.link.url)
+def _code(release: Release) -> Code:
+    name, file = release.file.link.filename, release.file.open()
+    root = _WHEEL_ROOT if name.endswith(".whl") else _SDIST_ROOT
+    members = _zipped(file) if name.endswith((".whl", ".zip")) else _tarred(file)
+    return Code({root.sub("", path, 1): opener for path, opener in members})
 
 
 def _zipped(file: IO[bytes]) -> Iterator[tuple[str, Opener]]:
