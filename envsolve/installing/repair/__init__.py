@@ -5,7 +5,6 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
-import platformdirs
 from msgspec.structs import replace
 
 from envsolve import diagnosis
@@ -19,8 +18,6 @@ from envsolve.installing.repair.providers import Providers
 from envsolve.installing.repair.releases import UNREADABLE, Releases
 from envsolve.installing.repair.report import Problem
 from envsolve.installing.repair.uses import Uses
-from envsolve.kb import mirror
-from envsolve.kb.index import Index
 from envsolve.plan import Plan
 from envsolve.request import Repair
 from envsolve.specs import both, overlap
