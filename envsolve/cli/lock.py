@@ -1,21 +1,21 @@
 """`envsolve lock`."""
 
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
 from envsolve.cli.common import Json, command, print_json, say
+from envsolve.cli.options import Env, PlanFolder
 
 if TYPE_CHECKING:
-    from envsolve.locking import Locked
+    from envsolve.locking import Engine, Locked
 
 
 @command
 def lock(
-    out: Annotated[Path, typer.Argument(help="The folder that `resolve` wrote.")] = Path(
-        ".envsolve"
-    ),
+    out: PlanFolder = Path(),
     upgrade: Annotated[
         bool, typer.Option("--upgrade", help="Let go of the existing pins.")
     ] = False,
@@ -25,15 +25,33 @@ def lock(
     pip_engine: Annotated[
         Literal["uv", "pip-tools"], typer.Option(help="What solves the Python packages.")
     ] = "uv",
+    env: Env = None,
     as_json: Json = False,
 ) -> None:
     """Pin every package, with hashes."""
-    from envsolve import locking
+    from envsolve import locking, output
 
-    locked = locking.lock(out, upgrade=upgrade, engine=locking.Engine(conda_engine, pip_engine))
-    report(locked)
+    engine = locking.Engine(conda_engine, pip_engine)
+    locked = lock_folder(output.plan_folder(out, env), upgrade=upgrade, engine=engine)
     if as_json:
         print_json(locked)
+
+
+def lock_folder(folder: Path, *, upgrade: bool = False, engine: "Engine | None" = None) -> "Locked":
+    """The sources of compiled dependencies are read first, as they name further requirements."""
+    from envsolve import fetching, locking, output, replanning
+
+    with output.busy(folder):
+        plan = output.read_plan(folder)
+        if any(not companion.wheel for companion in plan.recipe.packages.companions):
+            solve = partial(replanning.refreshed, plan, folder)
+            # In a folder with no locks, none of their commits is kept.
+            read = fetching.read_sources(plan, folder / "steps" if upgrade else folder, solve, say)
+            if read != plan:
+                output.write(read, folder, edits=False)
+        locked = locking.lock(folder, upgrade=upgrade, engine=engine)
+    report(locked)
+    return locked
 
 
 def report(locked: "Locked") -> None:

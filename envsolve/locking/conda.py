@@ -66,7 +66,7 @@ def solve_with_rattler(plan: Plan, old: Sequence[Record], scratch: Path) -> list
         listed = await gateway.query(channels, platforms, [r.name for r in old], recursive=False)
         return await rattler.solve(
             channels,
-            plan.recipe.conda,
+            [spec.rpartition("::")[2] for spec in plan.recipe.conda],  # a mirror has another name
             gateway=gateway,
             platforms=platforms,
             locked_packages=[r for records in listed for r in records if r.file_name in files],

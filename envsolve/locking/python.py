@@ -9,16 +9,18 @@ from pathlib import Path
 import msgspec
 
 from envsolve.kb import Knowledge
-from envsolve.locking import commits
 from envsolve.locking.mirrors import uv_environment
 from envsolve.locking.resolvers import torch_pages, uv_for
 from envsolve.locking.tools import failure, public
 from envsolve.packages.pins import compiled
+from envsolve.packages.refs import with_ref
 from envsolve.plan import Companion, Deviation, Plan
 from envsolve.specs import exact
 from envsolve.steps.pins import FAMILY, name_of, renamed, spec_of
 from envsolve.steps.relax import Refusal, Request, request_for
 from envsolve.steps.resolver import PLAIN, Solution, deviations
+from envsolve.steps.sources import Clone, split_git
+from envsolve.steps.tools import Failure
 from envsolve.values import Value
 
 Solver = Callable[[Plan, Request, Mapping[str, str], str, Path], tuple[str, Solution]]
@@ -110,10 +112,17 @@ def _request(plan: Plan, unknown: list[str]) -> Request:
 
 
 def _pin(plan: Plan, companion: Companion, mirrors: Mapping[str, str], scratch: Path) -> str:
-    line = companion.requirement
-    if " @ git+" in line:
-        return commits.pin(line, scratch)
-    if " @ " in line or exact(spec_of(line)):
+    line = companion.source.pinned if companion.source else companion.requirement
+    name, _, url = line.partition(" @ ")
+    if url.startswith("git+"):
+        remote, ref, _ = split_git(url)
+        try:
+            with Clone(remote) as clone:
+                return f"{name} @ {with_ref(url, clone.commit(ref, str(companion.as_of or '')))}"
+        except Failure as error:
+            hint = "Check the network, and that requirement in the repo."
+            raise failure(f"cannot pin {public(line)}", str(error), hint) from None
+    if url or exact(spec_of(line)):
         return line
     uv, date = uv_for(plan, mirrors, "", scratch), plan.recipe.packages.as_of
     for as_of in (str(date), None) if date else (None,):

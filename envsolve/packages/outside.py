@@ -64,10 +64,12 @@ def system_libraries(
         return
     steps = (c.text for c in project.needs.commands if c.reason == "system" and not c.optional)
     lines = (text for text in steps if re.search(r"\bapt(-get)?\b.*\binstall\b", text, re.S))
-    apt, names = {word for text in lines for word in text.split()}, set(packages)
+    apt = {word for text in lines for word in text.split()}
+    names, uses = set(packages), {use.name for use in project.reach.uses}
     for library in kb.libraries:
-        if any(matches(name, library.packages) for name in names) or any(
-            matches(word, library.apt) for word in apt
+        signs = ((names, library.packages), (apt, library.apt))
+        if uses.intersection(library.uses) or any(
+            matches(word, patterns) for words, patterns in signs for word in words
         ):
             yield from library.conda
 

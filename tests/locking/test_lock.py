@@ -248,6 +248,12 @@ def test_conda_is_solved_as_conda_would_in_setup(registry, write_plan):
     assert f"/simd-1-0.tar.bz2#{sha256}\n" in (out / "conda-explicit.lock").read_text()
 
 
+def test_a_spec_may_name_its_own_channel(registry, write_plan):
+    registry.conda("sim", "1", channel="makers")
+    lock(out := write_plan(recipe={"conda": ("lang", "makers::sim")}))
+    assert "/makers/linux-64/sim-1-0" in (out / "conda-explicit.lock").read_text()
+
+
 def test_a_login_in_netrc_serves_both_registries(registry, write_plan, tmp_path, monkeypatch):
     registry.login = "ann:hunter2"
     (tmp_path / "netrc").write_text("machine 127.0.0.1 login ann password hunter2\n")

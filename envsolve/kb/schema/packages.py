@@ -80,6 +80,7 @@ class Library(Entry, frozen=True, kw_only=True):
 
     conda: tuple[str, ...]  # match specs for conda-forge
     packages: tuple[str, ...] = ()  # patterns of distributions that need it on Linux
+    uses: tuple[str, ...] = ()  # names whose use in the repo's code needs it on Linux
     apt: tuple[str, ...] = ()  # patterns of its names on Debian and Ubuntu
     aliases: tuple[str, ...] = ()  # its names on conda's channels
 
