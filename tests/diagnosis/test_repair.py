@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 from packaging.version import Version
 
+from envsolve import api
 from envsolve.installing.repair.code import Code, Need
 from envsolve.installing.repair.nearest import nearest
 from envsolve.installing.repair.places import File
@@ -126,6 +127,14 @@ def test_a_later_repair_does_not_undo_an_earlier_one(world):
     again = replace(plan, request=world.retry(plan, no_name("old")).applied_to(plan.request))
     assert world.repairs(plan, no_name("new")) == ["hub>=2.0,<2.1"]
     assert world.repairs(again, no_name("new")) == world.repairs(again, no_name("old")) == []
+
+
+def test_a_repair_reaches_the_next_plan(world):
+    world.publish("hub", "0.5", OLD)
+    world.install("hub", "1.0", NEW)
+    plan = world.plan("import hub", "hub==1.0")
+    request = world.retry(plan, no_name("old")).applied_to(plan.request)
+    assert "hub<=0.5" in api.plan_for(api.gather(world.repo, request)).recipe.packages.requirements
 
 
 def test_a_use_that_may_not_run_moves_only_toward_the_authors_release(world):

@@ -85,8 +85,10 @@ class Moves:
             both(limit, self._toward(name, problem.owner)),
             lambda uses: uses.depends_on(need, guarded=guarded),
         )
+        if found is None:
+            return None
         why = f"{name} {installed.version} needs {need}, which is not there"
-        return found and self._moved(name, found, f"{why}, and {found.version} does without it")
+        return self._moved(name, found, f"{why}, and {found.version} does without it")
 
     def past_error(self, problem: Problem) -> Repair | None:
         """For an error that names nothing: a release without the statement that raised it."""
