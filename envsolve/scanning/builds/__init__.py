@@ -71,6 +71,8 @@ def read_builds(
             hazards.append(replace(hazard, remedy="setup", active=needed))
 
     packages = header_packages(repo, headers).union(*(one.conda_packages for one in built))
+    if any("libcuda" in one.links for one in built):
+        packages.add("cuda-driver-dev")  # a stub of the driver, for machines that have none
     requirements = {
         requirement.name: requirement
         for one in built

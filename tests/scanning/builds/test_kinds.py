@@ -95,3 +95,9 @@ def test_a_zip_and_a_clone_give_the_same_builds(make_repo):
         subprocess.run(["git", "-C", clone, *arguments], check=True)
     assert scan(archive).builds == scan(clone).builds
     assert [e.path for e in scan(archive).builds.extensions] == ["lib"]
+
+
+def test_parts_of_the_toolkit_follow_from_headers_and_libraries(read):
+    script = "setup(ext_modules=[CUDAExtension('op', ['op.cu'], libraries=['cuda'])])"
+    builds = read({"setup.py": script, "op.cu": "#include <cuda_profiler_api.h>"})
+    assert builds.conda_packages == ("cuda-driver-dev", "cuda-profiler-api")
