@@ -19,6 +19,9 @@ def read_needs(
     """
     found = Findings(tree)
     discovery.read_all(found, named, entries)
+    if not named and (main := discovery.main_subproject(found)):
+        found = Findings(tree)
+        discovery.read_all(found, named, [*entries, f"{main}/"])
     packages = merging.merge(found, imports.third_party(found), extras)
     statements = ranking.ranked(found)
     indexes: dict[str, Index] = {}

@@ -24,12 +24,20 @@ _ADDRESSED = re.compile(
 _MAX_LABEL_WORDS = 5
 
 _OPTIONAL = re.compile(
-    r"optional|(^|[.,;:(] ?)\W*(if (you|your|the|it|there|using|needed)\b|to use)"
-    r"|\bif you (also )?(want|need|wish|plan|intend|would|'d|encounter|meet|face|get|see|run into)"
-    r"\b(?! and|\W*$)"
-    r"|^\W*(or\b|alternatively|otherwise)|in case|\bfor (develop\w+|visuali[sz]ation|testing)"
-    r"|only (needed|required|necessary|for)|可选"
+    r"optional|^\W*(or\b|alternatively|otherwise)|\bfor (develop\w+|visuali[sz]ation|testing)"
+    r"|only (needed|required|necessary|for|if)|可选"
 )
+_CONDITION = re.compile(
+    r"(^|[.,;:(] ?)\W*(if (you|your|the|it|there|using|needed)\b|to use)|in case"
+    r"|\bif you (also )?(want|need|wish|plan|intend|would|'d|encounter|meet|face|get|run into)"
+    r"\b(?! and|\W*$)"
+)
+# A condition that holds for everyone who gets a plan, and one that has its answer elsewhere.
+_WITH_GPU = re.compile(
+    r"(have|use|using|with|on|enable|build) (an? )?(local |nvidia )?(gpu|cuda)s?\b(?! ?[<>=\d])"
+)
+_DENIED = re.compile(r"\b(no|not|without|errors?)\b|n't")
+_ANSWERED = re.compile(r"\b(see|refer|check|visit|contact|(an|github) issue|try)\b.*[^:]$")
 _SIDE_SECTION = re.compile(
     r"optional|可选|viewer|visuali[sz]|\bgui\b|tensorrt|\bonnx|deploy|\bweb ?ui|jetson|colab"
 )
@@ -65,8 +73,12 @@ def platform_addressed(text: str, *, label: bool = False) -> Platform:
     return platform_named(addressed[0]) if addressed else ""
 
 
-def says_optional(text: str) -> bool:
-    return bool(_OPTIONAL.search(text))
+def says_optional(text: str, *, of_itself: bool = False) -> bool:
+    """Of the commands that follow, or with `of_itself` of those within the text."""
+    if _OPTIONAL.search(text):
+        return True
+    holds = _WITH_GPU.search(text) and not _DENIED.search(text)
+    return bool(_CONDITION.search(text) and not holds and (of_itself or not _ANSWERED.search(text)))
 
 
 def is_side_section(title: str) -> bool:

@@ -6,7 +6,16 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from envsolve.errors import InputError
-from envsolve.scanning.dependencies import cues, docker, docs, instructions, metadata, pip, specs
+from envsolve.scanning.dependencies import (
+    cues,
+    docker,
+    docs,
+    instructions,
+    metadata,
+    pip,
+    procedure,
+    specs,
+)
 from envsolve.scanning.dependencies.findings import Findings, Form, Place, Trust
 from envsolve.scanning.dependencies.layout import PROJECT_FILES, folder_of, name_of, nearest
 from envsolve.scanning.dependencies.requirement import Kind
@@ -37,12 +46,10 @@ def read_all(found: Findings, named: str, entries: Sequence[str] = ()) -> None:
     if named:
         _read_named(found, named)
     lists = _dependency_files(found)
-    homes = list(dict.fromkeys(map(_home, lists)))
-    projects = [
-        ".",
-        *(f for f in homes if f != "." and any(e.startswith(f"{f}/") for e in entries)),
-    ]
-    found.subprojects = [f for f in homes if not any(f"{p}/".startswith(f"{f}/") for p in projects)]
+    homes = list(dict.fromkeys([*lists.values(), *instructions.documented_folders(found)]))
+    entered = (home for home in homes if any(entry.startswith(f"{home}/") for entry in entries))
+    projects = [".", *entered]
+    found.subprojects = [h for h in homes if not any(f"{p}/".startswith(f"{h}/") for p in projects)]
     before = len(found.packages)
     instructions.read_all(found, projects)
     if named:
@@ -57,13 +64,22 @@ def read_all(found: Findings, named: str, entries: Sequence[str] = ()) -> None:
         _read_dependency_files(found, lists, projects)
         _read_hints(found)
     _read_local_packages(found, every=not named)
-    used = {_home(path) for path, optional in found.read if not optional}
+    used = {lists.get(path) for path, optional in found.read if not optional}
     found.subprojects = [folder for folder in found.subprojects if folder not in used]
 
 
-def _home(path: str) -> str:
-    """The folder of the project that a dependency file is for."""
-    return _HOLDER.sub("", folder_of(path)) or "."
+def main_subproject(found: Findings) -> str | None:
+    """Where the repo as a whole installs nothing, the subproject that stands for it."""
+    packages = (m.requirement for m in found.packages if not m.requirement.name.startswith("torch"))
+    if procedure.local_packages(found) or not all(package.optional for package in packages):
+        return None
+    layout = found.layout
+    mains = [
+        f for f in found.subprojects if not (layout.is_side(f"{f}/") or _FOR_DEVELOPERS.search(f))
+    ]
+    if mains[1:] and any(path.endswith(".py") and "/" not in path for path in found.tree.files):
+        return None
+    return min(mains, key=lambda f: (found.readme + f"{f}/").index(f"{f}/"), default=None)
 
 
 def _projects(found: Findings) -> list[str]:
@@ -119,15 +135,25 @@ def _read_list(found: Findings, place: Place, kind: Kind = "install") -> None:
         pip.read_file(found, place, kind)
 
 
-def _dependency_files(found: Findings) -> list[str]:
-    """The usual names first, so that `environment.yml` comes before `environment_novis.yml`."""
+def _dependency_files(found: Findings) -> dict[str, str]:
+    """Each with the folder of the project that it is for: the nearest one that holds code.
+
+    The usual names are first, so that `environment.yml` comes before `environment_novis.yml`.
+    """
     own = [p for p in found.tree.files if p.count("/") <= 3 and not found.layout.is_vendored(p)]
     own = [p for p in own if not re.search(r"(^|/)(docs?|tests?)/|\.egg-info/", p.lower())]
     yaml = [p for p in own if _is_yaml(p)]
     likely = [p for p in yaml if "/" not in p or re.search(r"env|conda|requ|install", p.lower())]
     files = [p for p in own if _REQUIREMENTS.fullmatch(p)]
     files += [p for p in nearest(likely) if _is_environment(found, p)]
-    return sorted(nearest(files), key=lambda p: (p.count("/"), not _USUAL.fullmatch(name_of(p))))
+    files = sorted(nearest(files), key=lambda p: (p.count("/"), not _USUAL.fullmatch(name_of(p))))
+    return {path: _home(found, folder_of(path)) for path in files}
+
+
+def _home(found: Findings, folder: str) -> str:
+    while folder != "." and (_HOLDER.search(folder) or not found.layout.has_code(folder)):
+        folder = folder_of(folder)
+    return folder
 
 
 def _is_yaml(path: str) -> bool:
@@ -138,7 +164,7 @@ def _is_for_windows(path: str) -> bool:
     return cues.platform_named(re.sub(r"[\W_]", " ", name_of(path))) == "windows"
 
 
-def _read_dependency_files(found: Findings, files: list[str], projects: list[str]) -> None:
+def _read_dependency_files(found: Findings, files: dict[str, str], projects: list[str]) -> None:
     named = [
         (p, at)
         for p, at in found.mentioned
@@ -149,33 +175,34 @@ def _read_dependency_files(found: Findings, files: list[str], projects: list[str
     if any(package.path == "." for package, _ in found.locals):
         told += [path for path in files if (path, False) in found.read]  # setup.py reads them
     told = [path for path in told if not _FOR_DEVELOPERS.search(name_of(path))]
-    usable = [p for p in files if not (_FOR_DEVELOPERS.search(name_of(p)) or _is_for_windows(p))]
-    if not (told or projects[1:] or found.layout.is_project(".") or "." in map(_home, usable)):
-        # The whole project lives in a subfolder.
-        mains = (p for p in usable if not (found.layout.is_side(p) or _FOR_DEVELOPERS.search(p)))
-        projects = [".", _home(next(mains, "."))]
+    usable = [p for p in files if not _is_for_windows(p)]
+    usable = [p for p in usable if not _FOR_DEVELOPERS.search(p.removeprefix(files[p]).lower())]
     chosen = list(told)
     for folder in projects:
-        top = [path for path in usable if _home(path) == folder]
+        top = [path for path in usable if files[path] == folder]
+        # One in a folder such as docker/ only stands in for one of the project's own.
+        top = [p for p in top if folder_of(p) == folder or _HOLDER.search(folder_of(p))] or (
+            [] if told or found.installs or found.layout.is_project(folder) else top
+        )
         lists = [path for path in top if not _is_yaml(path)]
         usual = [path for path in lists if _USUAL.fullmatch(name_of(path))]
-        covered = told and (folder == "." or folder in map(_home, told))
+        covered = told and (folder == "." or folder in map(files.get, told))
         chosen += usual if covered else [*(usual or lists[:1]), *filter(_is_yaml, top)]
     # Of several conda files, each is a whole environment: they are alternatives.
     environments = [path for path in chosen if _is_yaml(path)]
     for path in (path for path in chosen if path not in environments or path == environments[0]):
         _read_list(found, Place(path, Trust.FILE))
     for_windows = [p for p, at in found.mentioned if at.platform and not at.optional]
-    for path in [*for_windows, *(p for p in files if _is_for_windows(p) and _home(p) in projects)][
+    for path in [*for_windows, *(p for p in files if _is_for_windows(p) and files[p] in projects)][
         :2
     ]:
         # Where there is no other, it is the only word on what Linux needs too.
         _read_list(
             found, Place(path, Trust.FILE, platform="windows" if chosen or found.installs else "")
         )
-    homes = {*projects, *map(_home, chosen)}
+    homes = {*projects, *map(files.get, chosen)}
     for path in [*(path for path, _ in found.mentioned), *files]:
-        if _home(path) not in homes:
+        if files.get(path, ".") not in homes:
             if not found.layout.is_side(path):
                 with found.only_versions():
                     _read_list(found, Place(path, Trust.ASIDE, True))

@@ -16,6 +16,7 @@ _TRANSLATION = re.compile(r"(^|[/._-])(zh|cn|ch|ja|jp|ko|kr|ru|chinese)([/._-]|$
 _SCRIPT = re.compile(
     r".*(install|setup|env|prepare|build|make|compile)[^/]*\.(sh|bash|bat|cmd|ps1)"
 )
+_MAKES_ENVIRONMENT = re.compile(r"conda (env )?create|install [^\n]{0,80}\b(py)?torch\b")
 _MAX_DOCUMENTS = 40
 
 
@@ -36,6 +37,19 @@ def read_all(found: Findings, projects: list[str]) -> None:
     reader.read_linked()
     reader.read_the_rest()
     _read_scripts(found, own, projects, reader.done)
+
+
+def documented_folders(found: Findings) -> list[str]:
+    """Those whose own README makes an environment for their code."""
+    layout = found.layout
+    readmes = (p for p in found.tree.files if name_of(p) == "readme.md" and 0 < p.count("/") < 3)
+    return [
+        folder_of(path)
+        for path in nearest([path for path in readmes if not layout.is_vendored(path)])
+        if _MAKES_ENVIRONMENT.search(found.tree.text(path))
+        and layout.has_code(folder_of(path))
+        and not layout.is_project(folder_of(path))
+    ]
 
 
 class _Documents:

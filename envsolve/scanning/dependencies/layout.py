@@ -38,6 +38,9 @@ class Layout:
     def is_vendored(self, path: str) -> bool:
         return path.startswith(self._borrowed) or bool(_VENDORED.search(path))
 
+    def has_code(self, folder: str) -> bool:
+        return any(path.endswith(".py") and path.startswith(f"{folder}/") for path in self.files)
+
     def is_absent(self, path: str) -> bool:
         """Whether it lies in a submodule that has not been fetched."""
         return path.startswith(self._empty)

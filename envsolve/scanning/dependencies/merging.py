@@ -126,7 +126,8 @@ def _combined(found: Findings, group: list[Mention]) -> Requirement:
             continue
         result = replace(result, extras=tuple(sorted({*result.extras, *other.extras})))
         if not overlap(result.spec, other.spec):
-            if mention.trust < Trust.ASIDE:
+            choice = other.found == "docs" and other.evidence.file == result.evidence.file
+            if mention.trust < Trust.ASIDE and not choice:
                 found.contradictions.append(
                     f"the repo contradicts itself on {result.name}: following {result.spec} "
                     f"({result.evidence}), though {other.evidence} says {other.spec}"

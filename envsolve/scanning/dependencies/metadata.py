@@ -91,21 +91,27 @@ def _locate(found: Findings, place: Place, text: str) -> Place:
 
 def _add(found: Findings, text: str, place: Place) -> None:
     """One or more requirements, or the name of a file of them."""
-    base = folder_of(place.file)
     if not text.endswith((".txt", ".in")):
         pip.read_lines(found, ((place.line, line) for line in text.split("\n")), place)
-        return
-    for candidate in (text.lstrip("/"), f"requirements/{text}"):
-        path = found.layout.find(base, candidate)
-        if path is not None and path in found.tree:
-            pip.read_file(found, replace(place, file=path))
-            return
+    elif path := _list_named(found, text, place):
+        pip.read_file(found, replace(place, file=path))
+
+
+def _list_named(found: Findings, text: str, place: Place) -> str | None:
+    names = (text.lstrip("/"), f"requirements/{text}")
+    paths = (found.layout.find(folder_of(place.file), name) for name in names)
+    return next((path for path in paths if path and path in found.tree), None)
 
 
 def _add_for_build(found: Findings, text: str, place: Place) -> None:
     """Builds run without isolation, so the environment must hold these. Any version will do."""
     name = re.split(r"[^\w.-]", text.strip())[0]
-    if normal(name) == "torch":
+    if text.endswith((".txt", ".in")):
+        path = _list_named(found, text, place)
+        for number, line in pip.logical_lines(found.tree.text(path)) if path else ():
+            if line[:1].isalpha() and not line.endswith((".txt", ".in")):
+                _add_for_build(found, line, replace(place, file=path or "", line=number))
+    elif normal(name) == "torch":
         _add(found, text, _optional(place))
     elif normal(name) not in _ALWAYS_THERE:
         _add(found, name + "".join(text.partition(";")[1:]), place)

@@ -16,7 +16,7 @@ _START = re.compile(r"get(ting)? started|quick ?start")  # its subsections are a
 _DATA = re.compile(r"\bdata|download|pre-?process|convert|export|weights|checkpoints")
 _USAGE = re.compile(r"usage|\brun|train|test|eval|infer|demo|example|start")
 _ELSEWHERE = re.compile(
-    r"\b(news|updates?|change ?log|history|to-?do|roadmap|faq|troubleshoot\w*|known issues"
+    r"\b(news|updates?|change ?log|history|to-?do|roadmap|faq|trouble ?shoot\w*|known issues"
     r"|citation|acknowledg\w+|contribut\w+)\b"
 )
 _RESULTS = re.compile(r"\b(results?|benchmarks?)\b")
@@ -110,7 +110,9 @@ class Outline:
         """The place of a line of prose, which then introduces what follows."""
         whole = "optional" in text[:30]
         scope = Scope(text=text) if line.heading else self._scope(line.indent, text, optional=whole)
-        here = self._within(place, scope._replace(optional=cues.says_optional(text)))
+        here = self._within(
+            place, scope._replace(optional=cues.says_optional(text, of_itself=True))
+        )
         self._comment = Scope()
         if item:
             self._items.append(scope)

@@ -79,6 +79,8 @@ def _report_contradictions(found: Findings, best: Claim, claims: list[Claim]) ->
     others = {c.statement.spec: c.statement for c in reversed(claims) if c.trust < Trust.ASIDE}
     # Two pins with markers of their own are for different machines.
     rivals = (s for s in reversed(others.values()) if not (s.marker and chosen.marker))
+    if chosen.evidence.file.lower().endswith((".md", ".rst", ".sh")):  # it offers a choice
+        rivals = (s for s in rivals if s.evidence.file != chosen.evidence.file)
     clashing = [s for s in rivals if not overlap(s.spec, chosen.spec)]
     if clashing:
         listed = ", ".join(f"{s.evidence} says {s.spec}" for s in clashing[:3])

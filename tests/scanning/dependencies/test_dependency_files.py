@@ -258,7 +258,7 @@ def test_an_extra_is_required_when_the_user_asks_for_it(make_repo):
 
 
 def test_a_subprojects_packages_count_only_for_its_own_entries(make_repo):
-    files = {"requirements.txt": "rich", "det/requirements.txt": "torch==1.9.0\nlvis"}
+    files = {"requirements.txt": "rich", "det/requirements.txt": "lvis", "det/a.py": ""}
     tree = Tree(make_repo(files | {"det/README.md": "## Install\n`pip install mmcv`"}))
     alone, both = read_needs(tree), read_needs(tree, entries=["det/tools/train.py"])
     assert ([r.name for r in alone.requirements], alone.subprojects) == (["rich"], ("det",))
@@ -284,3 +284,8 @@ def test_a_file_name_that_is_not_utf_8(make_repo):
     assert [r.name for r in scan(root).needs.requirements] == ["rich"]
     with pytest.raises(InputError, match=r"requirements-\\xe9\.txt.*UTF-8"):
         scan(named)
+
+
+def test_a_list_of_what_building_needs_is_read_and_its_name_is_no_package(required):
+    script = PARSER + "setup(setup_requires=parse('requirements/build.txt'))"
+    assert required({"setup.py": script, "requirements/build.txt": "cython<3"}).keys() == {"cython"}

@@ -98,7 +98,8 @@ def test_a_new_block_is_back_in_the_repo(steps, required):
         "git clone https://h.org/a/apex\ncd apex\npip install -r requirements.txt\npip install ."
     )
     files = install(clone, "Then:\n```\npip install -e .\n```") | {"setup.py": ""}
-    assert (steps(files), list(required(files))) == ([("pip", ".", ".")], ["apex"])
+    assert [kind for kind, _, _ in steps(files)] == ["other", "pip"]
+    assert list(required(files)) == ["apex"]
 
 
 def test_a_first_clone_is_another_repo_where_the_docs_name_this_one(required):
@@ -342,3 +343,28 @@ def test_a_script_without_end_is_given_up(read):
     loops = "for a in 1 2 3 4 5 6 7 8 9; do\n" * 8 + "true\n" + "done\n" * 8
     (warning,) = read(install("pip install rich\nsh a.sh") | {"a.sh": loops}).warnings
     assert f"{MAX_STEPS:,} steps" in warning
+
+
+@pytest.mark.parametrize(
+    ("lead", "optional"),
+    [
+        ("If you want to draw meshes, run:", True),
+        ("If your GPU is not found, do this instead:", True),
+        ("If you use CUDA 12:", True),
+        ("Set it up as follows if you want to build a local GPU environment:", False),
+        ("Install the rest. If you meet errors, see the FAQ.", False),
+    ],
+)
+def test_a_condition_above_a_block(read, lead, optional):
+    (rich,) = read({"README.md": f"## Install\n{lead}\n```\npip install rich\n```"}).requirements
+    assert rich.optional == optional
+
+
+def test_a_repo_of_subprojects_takes_the_first_that_its_readme_names(read):
+    files = {"README.md": "# Paper\n[Segmentation](seg/README.md), [detection](det/README.md)"}
+    for folder, package in (("det", "tqdm"), ("seg", "rich")):
+        text = install(f"conda create -n a\npip install {package}")["README.md"]
+        files |= {f"{folder}/README.md": text, f"{folder}/train.py": ""}
+    needs = read(files)
+    assert [(r.name, r.optional) for r in needs.requirements] == [("rich", False)]
+    assert needs.subprojects == ("det",)

@@ -123,7 +123,8 @@ class Folders:
         parts = [part for part in re.split(r"[/\\]", written) if part.strip(".")][-20:]
         for start in range(len(parts)):
             yield "/".join(parts[start:]), "."
-        if parts and (only := self._layout.ending(tail := "/".join(parts))):
+        lost = self.cwd == self._start or not self._is_folder(self.cwd) or parts[1:]
+        if parts and lost and (only := self._layout.ending(tail := "/".join(parts))):
             yield only, only.removesuffix(tail).rstrip("/")
 
     def change(self, written: str, *, push: bool = False) -> None:

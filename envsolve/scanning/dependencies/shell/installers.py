@@ -161,6 +161,8 @@ def _name_list(call: Invocation, written: str) -> None:
         file = call.find_file(f"/{written}")
     if file:
         call.state.found.mentioned.append((file.path, call.place))
+    elif inside or "://" in written:
+        call.leave("outside")
 
 
 def git(call: Invocation, words: list[str]) -> None:

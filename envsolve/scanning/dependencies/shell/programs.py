@@ -19,7 +19,7 @@ _LAUNCHER = re.compile(
     r"torchrun|deepspeed|accelerate|colossalai|streamlit|gradio|ipython|torchpack|fabric"
     r"|(torch\.distributed|accelerate|deepspeed|multiproc|pdb|ipdb|cProfile)\b.*"
 )
-_PREPARES = re.compile(r"preprocess|^convert|^(create|gen\w*|prepare)_(data|lmdb|gt)")
+_PREPARES = re.compile(r"preprocess|^convert|^(create|gen\w*)_(data|lmdb|gt)")
 _COMPILERS = ("nvcc", "g++", "gcc", "cc", "c++", "$nvcc", "$cxx", "$cc")
 _SYSTEM = re.compile(r"sudo|apt(-get)?|yum|dnf|dpkg|pacman|zypper|choco|winget|snap|module")
 _UNPACK = ("tar", "unzip", "7z", "unrar")
@@ -29,6 +29,7 @@ _HARMLESS = re.compile(
     r"echo|printf|ls|cat|pwd|rm|which|command|type|set|exit|return|read|sleep|wait|trap|shift|eval"
     r"|chmod|clear|date|true|false|continue|activate|deactivate|virtualenv|pyenv|workon|brew|open"
     r"|(nvidia-|rocm-)\w+|docker.*|singularity|apptainer|pytest|jupyter|tensorboard|wandb|pre-commit"
+    r"|import|from|print|def|class|assert|xhost|//"
     r"|fi|done|esac|grep|ulimit|rem|pause|getopts|tree|alias|touch|find|usage|ninja|pipenv|pixi"
 )
 _ENGLISH = re.compile(
@@ -60,7 +61,7 @@ def record(call: Invocation, *, is_command: bool) -> None:
         case _ if program in _COMPILERS:
             _compile(call)
         case _ if program.endswith(".py") and (
-            call.words[0][:2] == "./" or any(w[0] == "-" for w in rest)
+            (is_command and call.words[0][:2] == "./") or any(w[0] == "-" for w in rest)
         ):
             _script(call, call.words[0], rest)
         case _ if _LAUNCHER.fullmatch(program):
