@@ -10,7 +10,7 @@ from pathlib import Path
 
 from envsolve.errors import InputError
 from envsolve.kb import Knowledge
-from envsolve.patching.originals import saved_original
+from envsolve.patching.originals import Originals
 from envsolve.patching.verdicts import accepted, chosen_archs, sm_of
 from envsolve.project import Edit, Hazard
 from envsolve.values import Toolchain, Value
@@ -33,10 +33,13 @@ def make_patches(
         if hazard.remedy == "patch":
             by_file[hazard.file].append(hazard)
     patches: list[PatchFile] = []
+    originals = Originals(root)
     for path, found in sorted(by_file.items()):
-        before = _read(root, path, found)
+        before, present = _read(originals, path, found)
         edits = {edit for hazard in found for edit in _needed(hazard, toolchain)}
         after = _apply(before, sorted(edits), toolchain)
+        # Where a patch was committed with the sources, another one has to start from those.
+        before = before if after == present else present
         if after != before:
             slug = re.sub(r"[^A-Za-z0-9_.]+", "-", path)[-120:]
             name = f"{len(patches) + 1:02}-{slug}.patch"
@@ -44,15 +47,17 @@ def make_patches(
     return tuple(patches)
 
 
-def _read(root: Path, path: str, hazards: list[Hazard]) -> bytes:
+def _read(originals: Originals, path: str, hazards: list[Hazard]) -> tuple[bytes, bytes]:
+    """The file as it was scanned, and as setup will find it."""
     hint = "Run `envsolve resolve` again."
     try:
-        data = (saved_original(root, path) or root / path).read_bytes()
+        working = (originals.root / path).read_bytes()
     except OSError as error:
         raise InputError(f"cannot read {path} to patch it: {error.strerror}", hint) from error
+    data = originals.of(path, working)
     if any(hazard.checksum != zlib.crc32(data) for hazard in hazards):
         raise InputError(f"{path} has changed since it was scanned", hint)
-    return data
+    return data, originals.before_setup(path, working)
 
 
 def _needed(hazard: Hazard, toolchain: Toolchain) -> Sequence[Edit]:

@@ -14,6 +14,7 @@ HEADERS = [
     for name in (
         *("THC/THC.h", "THC/THCBlas.h", "THC/THCTensorSort.cuh", "THC/THCApply.cuh", "TH/TH.h"),
         *("TH/THBlas.h", "THC/THCAtomics.cuh", "ATen/CUDAGeneratorImpl.h", "vector"),
+        "numpy/arrayobject.h",
     )
 ]
 NATIVE = r"""
@@ -28,9 +29,10 @@ THCState_getCurrentDeviceProperties(s); at::globalContext().getCurrentCUDAStream
 THCudaCheck(e); THCudaCheckWarn(e); THCublasCheck(e); THCCeilDiv(a, b); THCRoundUp(a, b);
 THCudaFree(s, THCudaMalloc(s, n)); THCThrustAllocator memory(s);
 THCudaBlas_Sgemv(s, x); THCudaBlas_Sgemm(s, x); THFloatBlas_gemv(x); THFloatBlas_gemm(x);
-THArgCheck(x, 1, m); THAssert(x); THError(m);
+#define ARGCHECK THArgCheck@THArgCheck(x, 1, m); THAssert(x); THError(m);
 THCNumerics<T>::exp(ScalarConvert<int, T>::to(1)); at::numeric_limits<T>::max();
 at::Tensor x; at::cuda::getCurrentCUDAStream(); AT_CUDA_CHECK(e); CUDACachingAllocator::get();
+WARP_SHFL(b, 0); PyObject* a = f(PyArray_DOUBLE, NPY_IN_ARRAY); PyArray_DIM(a, 0);
 torch::jit::RegisterOperators().op(n, f);
 __device__ double atomicAdd(double* a, double v) { return round(__shfl_down(v, 1)); }
 cudaThreadSynchronize(); cudaThreadSetLimit(a, b); cudaThreadExit();
@@ -43,8 +45,14 @@ uint32_t n = FLT_MAX; long* p = x.data_ptr<long>();
 thrust::sort(thrust::device, a); thrust::unique(a); thrust::remove(a); thrust::sequence(a);
 thrust::count(a); thrust::min_element(a); thrust::gather(a); thrust::host_vector<int> v;
 """.strip().splitlines()
-CYTHON = ["cdef np.int_t a", "cdef np.ulong_t b", "print 'a'", "isinstance(a, (int, long))"]
-PYTHON = ["x.cuda(0, async=True)", "p.t(); correct[:k].view(-1)"]
+CYTHON = [
+    "# distutils: sources = ../gone.c",
+    "cdef np.int_t a",
+    "cdef np.ulong_t b",
+    "print 'a'",
+    "isinstance(a, (int, long))",
+]
+PYTHON = ["from torch.tensor import Tensor", "x.cuda(0, async=True)", "p.t(); correct[:k].view(-1)"]
 FLAGS = [
     *("-arch=sm_35", "-std=c++11", "-Xptxas -v", "-gencode=arch=compute_35,code=compute_35"),
     *("-Xcompiler=-march=native", "-I/usr/local/cuda/include", "-ccbin=g++-6", "-arch=native"),
@@ -76,7 +84,12 @@ def write(root, headers, native, cython=(), python=(), flags=(), script=(), newl
 
 def test_the_samples_meet_every_rule_that_has_a_patch(tmp_path, breaking):
     met = set()
-    for headers in (HEADERS, ["#include <THC/THCAtomics.cuh>"], []):
+    for headers in (
+        HEADERS,
+        ["#include <THC/THCAtomics.cuh>"],
+        ["#include <THC/THCApply.cuh>"],
+        [],
+    ):
         write(tmp_path, headers, NATIVE, CYTHON, PYTHON)
         met |= {hazard.rule for changes in TOOLCHAINS for hazard in breaking(tmp_path, **changes)}
     rules = Knowledge().hazards.values()

@@ -167,6 +167,7 @@ def test_saved_originals_give_the_same_patches(make_repo, patches, apply):
     apply(root)
     assert patches(root) == ()
     make_repo({".envsolve-originals/op.cu": "AT_CHECK(x);"})
+    make_repo({".envsolve-originals/op.cu.envsolve-applied": first[0].diff})
     assert patches(root) == first
     assert first[0].name == "01-op.cu.patch"
 

@@ -1,7 +1,9 @@
 """Applying the rules of hazards.toml to Python and Cython, where only an edit can help."""
 
+import posixpath
 import re
 from collections.abc import Collection, Iterator
+from pathlib import PurePosixPath
 
 from envsolve.kb.schema.sources import Rule, Rules
 from envsolve.project import Edit, Hazard
@@ -9,7 +11,7 @@ from envsolve.scanning.builds.native import blank
 from envsolve.scanning.builds.sources import Repo, Source
 
 _NOT_CODE = re.compile(
-    r"""\#.* | (?P<long>\"\"\"|''')(?s:.*?)(?:(?P=long)|\Z)
+    r"""\#(?![ ]*distutils:).* | (?P<long>\"\"\"|''')(?s:.*?)(?:(?P=long)|\Z)
       | "(?:\\.|[^"\\\n])*"? | '(?:\\.|[^'\\\n])*'?""",
     re.VERBOSE,
 )
@@ -23,20 +25,28 @@ def script_hazards(repo: Repo, rules: Rules, built: Collection[str]) -> Iterator
         if rule.language != "native":
             python = rule.language == "python"
             for source in repo.python_with(*rule.words) if python else (repo[p] for p in cython):
-                yield from _hazard(rule, source)
+                yield from _hazard(rule, source, repo)
 
 
-def _hazard(rule: Rule, source: Source) -> Iterator[Hazard]:
+def _hazard(rule: Rule, source: Source, repo: Repo) -> Iterator[Hazard]:
     if not re.search(rule.given, source.raw):
         return
     code = _NOT_CODE.sub(_emptied, source.raw)
-    if not (matches := list(re.finditer(rule.pattern, code))):
+    matches = [m for m in re.finditer(rule.pattern, code) if not _names_a_file(m, source, repo)]
+    if not matches:
         return
     if rule.replacement is None:
         edits = [Edit(source.start, source.start, rule.first_line + source.newline)]
     else:
         edits = [Edit(*match.span("at"), match.expand(rule.replacement)) for match in matches]
     yield source.hazard(rule, matches[0].start("at"), matches[0]["symbol"], edits)
+
+
+def _names_a_file(match: re.Match[str], source: Source, repo: Repo) -> bool:
+    """Whether the group `path` leads to a file, from the source's folder or one above it."""
+    path = match.groupdict().get("path")
+    folders = PurePosixPath(source.path).parents if path else ()
+    return any(posixpath.normpath(f"{folder}/{path}") in repo for folder in folders)
 
 
 def _emptied(match: re.Match[str]) -> str:

@@ -17,9 +17,9 @@ from msgspec.structs import replace
 
 from envsolve.files import decode
 from envsolve.kb.schema.sources import Rule
-from envsolve.patching.originals import saved_original
 from envsolve.project import Edit, Hazard
-from envsolve.scanning.tree import MAX_FILE_BYTES, MAX_SYNTAX_CHARS, Tree, parse_python, text_of
+from envsolve.scanning.dialects import parse_any_dialect
+from envsolve.scanning.tree import MAX_SYNTAX_CHARS, Tree, parse_python, text_of
 
 COMPILED = (".cu", ".cpp", ".cc", ".cxx", ".c")
 
@@ -44,7 +44,8 @@ class Source:
 
     @cached_property
     def syntax(self) -> ast.Module | None:
-        return parse_python(self.text) if len(self.raw) <= MAX_SYNTAX_CHARS else None
+        parse = parse_any_dialect if "setup" in posixpath.basename(self.path) else parse_python
+        return parse(self.text) if len(self.raw) <= MAX_SYNTAX_CHARS else None
 
     @cached_property
     def nodes(self) -> list[ast.AST]:
@@ -102,10 +103,7 @@ class Repo:
         if path not in self._sources:
             path = self._target(path)
         if path not in self._sources:
-            saved = saved_original(self.tree.root, path)
-            small = saved and saved.stat().st_size <= MAX_FILE_BYTES
-            data = saved.read_bytes() if saved and small else self.tree.data(path)
-            self._sources[path] = Source(path, data)
+            self._sources[path] = Source(path, self.tree.data(path))
         return self._sources[path]
 
     def _target(self, path: str) -> str:

@@ -12,6 +12,7 @@ YES, NO = True, False
 FROM_PYTHON_3_7 = sys.version_info >= (3, 7)
 NEGATIVE_INFINITY = -math.inf
 STRING_CLASSES = (str, bytes)
+NO_WARNING = ""
 NO_FOLDERS: List[str] = []
 ArgSpec = namedtuple("ArgSpec", "args varargs keywords defaults")
 

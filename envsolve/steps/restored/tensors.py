@@ -115,6 +115,14 @@ def lstsq(input: Any, A: Any) -> Any:
     return _Fitted(torch.cat((top, rotated[columns:])), packed)
 
 
+def cholesky(input: Any, upper: bool = False) -> Any:
+    return torch.linalg.cholesky(input, upper=upper)
+
+
+def qr(input: Any, some: bool = True) -> Any:
+    return torch.linalg.qr(input, mode="reduced" if some else "complete")
+
+
 def matrix_rank(input: Any, tol: Any = None, symmetric: bool = False) -> Any:
     return torch.linalg.matrix_rank(input, atol=tol, hermitian=symmetric)
 
