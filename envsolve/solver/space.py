@@ -77,7 +77,12 @@ class Problem:
         self._breaks: dict[int, list[Break]] = {}
         self.date: datetime.date | None = request.as_of or project.date or self._time_of_pin()
         self.packages = PackagePlanner(
-            replace(project, date=self.date), kb, request.sources, request.readings, request.added
+            replace(project, date=self.date),
+            kb,
+            request.sources,
+            request.readings,
+            request.added,
+            request.repairs,
         )
         self._isolated = tuple(sm for sm, entry in kb.architectures.items() if entry.isolated)
         self._compiles: dict[tuple[int, str], Compiles] = {}
