@@ -45,6 +45,7 @@ def report(project: Project) -> dict[str, object]:
         "left_out": project.reach.left_out,
         "root": project.root,
         "date": project.date,
+        "date_basis": project.date_basis,
         "statements": needs.statements,
         "packages": needs.requirements,
         "constraints": needs.constraints,
@@ -67,7 +68,7 @@ def _lines(project: Project) -> Iterator[str]:
         s = needs.stated(name)
         yield _row(name, f"{s.spec}  ({s.strength}, {s.evidence})" if s else "not stated")
     if project.date:
-        yield _row("date", str(project.date))
+        yield _row("date", f"{project.date}  ({project.date_basis or 'its history'})")
     yield _row("entries", ", ".join(project.reach.entries) or "none found")
     for e in builds.extensions:
         note = "" if e.built else "  (not built)"

@@ -30,6 +30,7 @@ class Project(Value, frozen=True, kw_only=True):
     root: str  # the repo's folder on this machine
     named_file: str = ""  # the dependency file in it that the user chose, if any
     date: datetime.date | None = None  # when the authors last worked on it
+    date_basis: str = ""  # what gave the date, where the history did not: "torch==1.7.1"
     needs: Needs = Needs()
     builds: Builds = Builds()
     reach: Reach = Reach()

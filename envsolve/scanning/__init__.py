@@ -10,10 +10,11 @@ from envsolve.project import Project
 from envsolve.request import Request
 from envsolve.scanning.assertions import asserted_limits
 from envsolve.scanning.builds import read_builds
+from envsolve.scanning.dating import date_of
 from envsolve.scanning.dependencies import read_needs
 from envsolve.scanning.old_calls import read_old_calls
 from envsolve.scanning.reach import Modules, Selection, is_under
-from envsolve.scanning.source import date_of, is_remote_or_archive, locate
+from envsolve.scanning.source import is_remote_or_archive, locate
 from envsolve.scanning.tree import Tree
 
 __all__ = ["is_remote_or_archive", "scan", "select"]
@@ -35,6 +36,7 @@ def scan(
     root, named = locate(source, workdir)
     tree = Tree(root, named)
     needs = read_needs(tree, named)
+    date, basis = date_of(tree, needs)  # before the flags have their say
     selection = Selection(Modules(tree, needs), needs, entry, extra, skip)
     entries = selection.survey.entries
     if extra or any(is_under(path, home) for path in entries for home in needs.subprojects):
@@ -50,7 +52,8 @@ def scan(
     return Project(
         root=str(root),
         named_file=named,
-        date=date_of(root),
+        date=date,
+        date_basis=basis,
         needs=needs,
         builds=builds,
         reach=reach,

@@ -1,5 +1,7 @@
 """Choosing the toolchain. Nothing here touches the disk, the network or another process."""
 
+from collections.abc import Iterator
+
 from msgspec.structs import replace
 
 from envsolve.errors import NoSolution
@@ -57,6 +59,17 @@ def _best(p: Problem) -> Candidate:
     return best
 
 
+def _undated(p: Problem) -> Iterator[str]:
+    project = p.project
+    if not p.request.as_of and (project.date_basis or not project.date):
+        guess = f"so it is dated {project.date} by {project.date_basis}"
+        unknown = "and nothing in it tells its age"
+        yield (
+            f"the repo has no history of its own, {guess if project.date else unknown}; "
+            "--as-of sets the date of its packages"
+        )
+
+
 def _plan(p: Problem, c: Candidate) -> Plan:
     toolchain = p.toolchain(c)
     patched = tuple(
@@ -67,7 +80,6 @@ def _plan(p: Problem, c: Candidate) -> Plan:
     chosen = p.packages.choose(
         toolchain,
         as_of=p.date if p.request.prefer == "faithful" else p.request.as_of,
-        earliest=max(p.kb.torches[c.build.version].date, p.kb.pythons[c.python.version].date),
         pins=recipe.merged(recipe.pins_for(p, c), conda=False),
     )
     probe = p.probe(c)
@@ -92,7 +104,7 @@ def _plan(p: Problem, c: Candidate) -> Plan:
         builds=parts.builds(p.project, steps),
         packages=parts.packages(steps),
         left_out=parts.left_out(p, steps, chosen.left_out),
-        warnings=tuple(dict.fromkeys((*explain.warnings(p, c), *chosen.warnings))),
+        warnings=tuple(dict.fromkeys((*explain.warnings(p, c), *_undated(p), *chosen.warnings))),
         evidence="proven" if probe and probe.built else "inferred",
         request=p.request,
         flags=tuple(p.request.words()),

@@ -8,19 +8,14 @@ from pathlib import Path
 from typing import Any, Dict, Iterable, Iterator, List, NamedTuple, Tuple
 
 from .faults import problem
+from .pins import FAMILY, name_of
 from .tools import write_atomic
-
-_FAMILY = ("torch", "torchvision", "torchaudio")
 
 
 class Distribution(NamedTuple):
     version: str
     requires: List[str]
     info: Path
-
-
-def _normal(name: str) -> str:
-    return re.sub(r"[-_.]+", "-", name).lower()
 
 
 class Installed:
@@ -38,7 +33,7 @@ class Installed:
             found = Distribution(
                 fields["Version"] or version, fields.get_all("Requires-Dist", []), file
             )
-            self.distributions.setdefault(_normal(name), found)
+            self.distributions.setdefault(name_of(name), found)
 
     def owner(self, file: str) -> str:
         """The distribution that installed a file."""
@@ -92,7 +87,7 @@ class Installed:
             built = importer in tied or (found and (found.info / "direct_url.json").exists())
             for name, line, version in () if built else self._unmet(requires):
                 detail = f"{importer} requires {line}, but {name} {version} is installed"
-                fatal = not (name in _FAMILY or name in tied or recipe["offline"])
+                fatal = not (name in FAMILY or name in tied or recipe["offline"])
                 known = {"importer": importer, "owner": name, "version": version, "fatal": fatal}
                 yield problem("conflict", detail, requirement=line, **known)
 
@@ -107,7 +102,7 @@ class Installed:
             try:
                 parsed = Requirement(line)
                 if not parsed.marker or parsed.marker.evaluate(here):
-                    yield _normal(parsed.name), parsed.specifier
+                    yield name_of(parsed.name), parsed.specifier
             except ValueError:  # old releases hold lines that today's rules refuse
                 continue
 

@@ -7,6 +7,7 @@ from typing import Any, Dict, List, NamedTuple, Sequence
 
 from .consistency import Installed
 from .context import PLAN, RECIPE, REPO, STATE, site_folders
+from .packages import recorded
 from .starts import Outcome
 from .tools import Failure, say, write_atomic
 
@@ -46,6 +47,12 @@ def conclude(
     for text in dict.fromkeys(_worded(found) for found in problems if not found["fatal"]):
         say(f"warning: {text}")
 
+    resolved = recorded()
+    for change in resolved["deviations"]:
+        say("note: {name} {stated} -> {chosen}: {why}".format(**change))
+    for name in resolved["left_out"]:
+        say(f"warning: {name} could not be installed; no entry imports it")
+
     absent = [item for item in left_out if item["required"]]
     fatal = [found for found in problems if found["fatal"] and found["entry"]]
     stopped = dict.fromkeys(found["entry"] for found in fatal if not found["excused"])
@@ -67,6 +74,8 @@ def conclude(
         "checks": [check._asdict() for check in checks],
         "starts": [{"entry": s.name, "ok": s.ok, "detail": s.detail} for s in starts],
         "problems": problems,
+        "relaxed": resolved["deviations"],
+        "not_installed": resolved["left_out"],
     }
     write_atomic(REPORT, json.dumps(report, indent=1).encode())
     if as_json:

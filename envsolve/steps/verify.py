@@ -150,12 +150,11 @@ def everything(*flags: str) -> Dict[str, Any]:
         report.REPORT.unlink()
     partial = next((name for name in ("no-build", "only") if f"--{name}" in flags), "")
     parts = list(_parts())
-    with ThreadPoolExecutor() as pool:
-        inspected = pool.submit(_inspect, {m: f for part in parts for m, f in part[2].items()})
-        # An entry would compile its JIT extensions as it is imported.
-        waiting = partial == "no-build" and not all(c.ok for part in parts for c in part[1])
-        outcomes = starts.try_entries(untried=waiting and bool(RECIPE["jit"]))
-    seen = inspected.result()
+    # First and alone, as the first import of torch compiles bytecode that the others then find.
+    seen = _inspect({module: file for part in parts for module, file in part[2].items()})
+    # An entry would compile its JIT extensions as it is imported.
+    waiting = partial == "no-build" and not all(c.ok for part in parts for c in part[1])
+    outcomes = starts.try_entries(untried=waiting and bool(RECIPE["jit"]))
     checks, unbuilt = [*_tools(seen), *_kernel(run=bool(seen.get("gpu")))], []
     crashed = (False, seen["crash"] or "crashed")
     for name, own, modules in parts:
