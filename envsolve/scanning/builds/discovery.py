@@ -24,7 +24,7 @@ _RUNTIME = re.compile(
     r"|\bcuda\.jit\b|\bpynvrtc\b|\bnvrtcCompileProgram\b"
 )
 _DRIVES_CMAKE = re.compile(r"""["']cmake["' ]|skbuild|scikit.build|cmake_build_extension""")
-_BUILDS = re.compile(r"^[^#\n]{0,80}?(\bsetup\(|\.(build|set_source)\()", re.MULTILINE)
+_BUILDS = re.compile(r"^[^#\n]*?(\bsetup\(|\.(build|set_source)\()", re.MULTILINE)
 
 
 def find_builds(repo: Repo, needs: Needs, rules: Rules) -> list[Found]:

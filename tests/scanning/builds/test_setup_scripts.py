@@ -140,7 +140,8 @@ def test_flags_that_a_build_command_adds(read):
 
 
 def test_ffi_extension_cannot_be_patched(read):
-    script = "from torch.utils.ffi import create_extension\ncreate_extension('e', [], []).build()"
+    script = "from torch.utils.ffi import create_extension\ncreate_extension('e', [], [])"
+    script += " " * 100 + ".build()"
     hazard = only(read({"build.py": script}).hazards)
     assert (hazard.rule, hazard.remedy, hazard.active) == ("torch-ffi", "none", True)
 

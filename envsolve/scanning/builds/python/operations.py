@@ -95,7 +95,7 @@ _MOVING = frozenset(
 )
 _READING = re.compile(
     r"[lr]?(strip|split|find|index|partition)|(start|end)swith|lower|upper|isdigit|splitlines|join"
-    r"|replace|format|decode|count|remove(prefix|suffix)?|sort|add|discard|as_posix|joinpath"
+    r"|replace|format|decode|count|remove(prefix|suffix)?|sort|add|discard|as_(posix|uri)|joinpath"
     r"|with_(name|suffix)|relative_to"
 )
 
