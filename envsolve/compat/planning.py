@@ -1,5 +1,6 @@
 """What old code means for a plan: the versions to prefer, what to restore, what to warn of."""
 
+import datetime
 import json
 import sys
 
@@ -18,6 +19,9 @@ from envsolve.specs import exact, overlap
 from envsolve.values import Value
 from envsolve.versions import parse
 
+# How long authors stay with a release after the next one broke their code.
+_STILL_IN_USE = datetime.timedelta(days=730)
+
 
 class Limit(Value, frozen=True):
     package: str
@@ -30,8 +34,9 @@ def preferred(project: Project, kb: Knowledge) -> tuple[Limit, ...]:
     """The versions on which the repo's code needs no change, loosest first. Each may yield."""
     limits: dict[tuple[str, str], Limit] = {}
     for removed, evidence in sorted(removed_uses(project, kb), key=lambda use: use[0].restored):
-        if removed.changed and project.date and project.date > removed.date:
-            continue  # a call that only may fail, by authors who had the release
+        patience = datetime.timedelta(0) if removed.changed else _STILL_IN_USE
+        if project.date and project.date > removed.date + patience:
+            continue  # the authors had the release, so that line did not stop them
         package, version = removed.package, removed.version
         why = f"{evidence} uses {removed.name}, which {package} {version} removed"
         if package == "torchvision":
@@ -110,8 +115,13 @@ def _may_lack(plan: Plan, removed: Removed, kb: Knowledge) -> bool:
         return parse(version) >= parse(removed.version)
     packages = plan.recipe.packages
     spec = _spec_of(removed.package, (*packages.requirements, *packages.constraints))
-    dated = packages.as_of and removed.package not in packages.undated and not exact(spec)
-    if dated and packages.as_of and packages.as_of < removed.date:
+    as_of = dict(packages.dates).get(removed.package, packages.as_of)
+    if (
+        as_of
+        and as_of < removed.date
+        and removed.package not in packages.undated
+        and not exact(spec)
+    ):
         return False
     return overlap(f"{spec},>={removed.version}".lstrip(","))
 

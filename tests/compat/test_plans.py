@@ -113,7 +113,7 @@ def test_preferred_versions(make_repo):
     limits = [(limit.package, limit.spec) for limit in compat.preferred(project, KB)]
     assert limits == [("torch", "<2.6"), ("torch", "<2.2"), ("numpy", "<1.24")]
     recent = replace(project, date=datetime.date(2025, 6, 1))
-    assert [limit.spec for limit in compat.preferred(recent, KB)] == ["<2.2", "<1.24"]
+    assert [limit.spec for limit in compat.preferred(recent, KB)] == ["<2.2"]
 
 
 @pytest.mark.parametrize(

@@ -185,3 +185,35 @@ def test_the_maths_fix_is_not_itself_a_hazard(make_repo, breaking, apply):
     apply(root, platform="win-64", msvc="19.28")
     assert "y = device_round(x);" in (root / "op.cu").read_text()
     assert breaking(root, platform="win-64", msvc="19.28") == []
+
+
+@pytest.mark.parametrize(
+    ("code", "declaration"),
+    [
+        ("extern THCState *state;\nvoid f() { g(state); }", "static void* state = nullptr;"),
+        ("THCState *state = init();\nvoid f() { g(state); }", "static void* state = nullptr;"),
+        ("void f() {\n  THCState *s = init();\n  g(s);\n}", "  void* s = nullptr;"),
+        ("void f(THCState* state) { g(state); }", "f(void* state)"),
+        ("struct A {\n  THCState* state;\n};", "  void* state;"),
+    ],
+)
+def test_a_state_keeps_a_declaration(make_repo, apply, code, declaration):
+    root = make_repo({"setup.py": package(), "op.cu": code})
+    apply(root)
+    assert declaration in (root / "op.cu").read_text()
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ("cdef np.uint_t a  # np.int_t\n", "cdef np.uintp_t a  # np.int_t\n"),
+        ("print 'a'\r\n", "# cython: language_level=2\r\nprint 'a'\r\n"),
+        ("print('a')\n", None),
+        ("# distutils: sources = ../gone.c\n", "\n"),
+        ("# distutils: sources = ../there.c\n", None),
+    ],
+)
+def test_cython(make_repo, apply, before, after):
+    root = make_repo({"setup.py": package(source="a/op.pyx"), "a/op.pyx": before, "there.c": ""})
+    apply(root)
+    assert (root / "a/op.pyx").read_bytes().decode() == (after or before)
