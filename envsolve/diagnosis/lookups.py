@@ -218,7 +218,9 @@ def _conda(signature: Signature, case: Case) -> Signature | None:
     pythons = [f for f in missing if names.knows(names.from_conda.get(f["name"], f["name"]))]
     said = ", ".join(found["name"] for found in missing[:6])
     moved = ", ".join(found["name"] for found in pythons[:6])
-    advice = f"# Move {moved} to the file's pip section.\n" * bool(moved) + signature.advice
+    advice = f"# Move {moved} to the file's pip section.\n" * bool(moved)
+    advice += "# Drop the versions of the rest, and what belongs to another system.\n"
+    advice += signature.advice
     return replace(signature, summary=f"The channels lack {said}.", advice=advice) if said else None
 
 

@@ -29,7 +29,8 @@ _SOURCE = re.compile(
     r"(Processing (?![^\n]*\.(?:whl|gz|zip))|Obtaining file:)|Collecting (?:git\+|https?:)"
 )
 _FRAME = re.compile(
-    r'^\W*(?:File "?|(?=[/~]|[A-Z]:\\))([^"\n]*?\.py\b|<pip-setuptools-caller>)', re.MULTILINE
+    r'^[^\w\n]{0,40}?(?:File "?|(?=[/~]|[A-Z]:\\))([^"\n]*?\.py\b|<pip-setuptools-caller>)',
+    re.MULTILINE,
 )
 _IN_SITE = re.compile(r"(?:site|dist)-packages[/\\]+(?:[^/\\]+\.egg[/\\]+)?(\w+)")
 

@@ -14,7 +14,8 @@ from envsolve.steps.commands import pip_build
 from envsolve.versions import admits
 
 _AFRESH = ["--force-reinstall", "--no-deps", "--no-cache-dir"]
-_TORCH = "$(python -c 'import torch; print(torch.__version__)')"
+_PAIRED = ("torchvision", "torchaudio")
+_TORCH = """$(python -c "import torch; print(torch.__version__.partition('+')[0])")"""
 
 
 def fields(
@@ -23,27 +24,15 @@ def fields(
     """`rebuild` compiles what failed at the hit, and `reinstall` takes a wheel if one fits.
     `unisolated` repeats the install that failed, in the environment itself. `obtain` is for a
     package that is absent."""
-    build = " ".join(["python", "-m", *pip_build({"options": (), "editable": False})])
     module = _module(hit, kb)
     companion = _companion(module, kb)
     if companion:
-        rebuild = commands.pip([*_AFRESH, *_from_source(companion)])
-    elif module in ("torchvision", "torchaudio"):
+        switches = [commands.export(name, "TRUE") for name in companion.no_download]
+        rebuild = "\n".join([*switches, commands.pip([*_AFRESH, *_from_source(companion)])])
+    elif module in _PAIRED:
         rebuild = _pair(module, known, commands, kb)
-    elif listed := Names().by_module.get(module):
-        source = [listed.url] if listed.url else ["--no-binary", listed.name, listed.name]
-        rebuild = commands.pip([*_AFRESH, "--no-build-isolation", *source])
-    elif module:
-        rebuild = (
-            f"# Install {module} again from where it came, with its name or its folder as SOURCE:\n"
-            + comment(
-                commands.pip([*_AFRESH, "--no-build-isolation", "--no-binary=:all:", "SOURCE"])
-            )
-        )
     else:
-        rebuild = (
-            f"# In the extension's folder, delete build/ and the compiled files, then:\n{build} ."
-        )
+        rebuild = _other(module, commands)
     ways = [_page(companion.name, known, commands, kb) if companion else [], rebuild.splitlines()]
     if installs.requirement:
         unisolated = commands.pip(["--no-build-isolation", installs.requirement])
@@ -56,15 +45,29 @@ def fields(
         "reinstall": one_of(ways),
         "unisolated": unisolated,
         **({"obtain": commands.pip(_from_source(companion))} if companion else {}),
-        **({"obtain": rebuild} if module in ("torchvision", "torchaudio") else {}),
+        **({"obtain": rebuild} if module in _PAIRED else {}),
         **({"culprit": companion.name if companion else module} if module else {}),
     }
+
+
+def _other(module: str, commands: Commands) -> str:
+    if not module:
+        build = " ".join(["python", "-m", *pip_build({"options": (), "editable": False})])
+        return (
+            f"# In the extension's folder, delete build/ and the compiled files, then:\n{build} ."
+        )
+    words = [*_AFRESH, "--no-build-isolation"]
+    if listed := Names().by_module.get(module):
+        source = [listed.url] if listed.url else ["--no-binary", listed.name, listed.name]
+        return commands.pip([*words, *source])
+    told = f"# Install {module} again from where it came, with its name or its folder as SOURCE:"
+    return f"{told}\n" + comment(commands.pip([*words, "--no-binary=:all:", "SOURCE"]))
 
 
 def _module(hit: Hit, kb: Knowledge) -> str:
     """The installed module at fault. torch's own loader is in every such traceback."""
     named = re.findall(r"(?:[/\\]|named '|from '|operator )(\w+)(?=[/\\.':])", hit.text)
-    tied = (n for n in named if _companion(n, kb) or n in ("torchvision", "torchaudio"))
+    tied = (n for n in named if _companion(n, kb) or n in _PAIRED)
     on_line = [module_at(hit.text), *tied]
     if not module_at(hit.text) and re.search(r"\.(so|pyd): undefined", hit.text):
         return ""  # a library outside site-packages: the repo's own
@@ -73,7 +76,9 @@ def _module(hit: Hit, kb: Knowledge) -> str:
 
 
 def _companion(module: str, kb: Knowledge) -> CompanionPackage | None:
-    owns = (c for c in kb.companions if module and c.module.partition(".")[0] == module)
+    """A compiled module beside its package has that package's name and more: flash_attn_2_cuda."""
+    top = re.sub(r"(_\d)?_cuda$", "", module)
+    owns = (c for c in kb.companions if module and c.module.partition(".")[0] == top)
     named = companion_named(module.replace("_", "-").lower(), kb) if module else None
     return next((c for c in (*owns, named) if c and c.route in ("sdist", "git")), None)
 

@@ -164,6 +164,10 @@ def test_an_unknown_module_is_never_installed_by_its_name():
         (f"{SITE}/torch_sparse/_version_cpu.so", "--no-binary torch-sparse torch-sparse"),
         (f"{SITE}/pytorch3d/_C.so", "git+https://github.com/facebookresearch/pytorch3d"),
         (f"{SITE}/torchvision/image.so", 'install torchvision "torch=='),
+        (
+            f"{SITE}/flash_attn_2_cuda.so",
+            "FORCE_BUILD=TRUE\npython -m pip install --force-reinstall",
+        ),
         (f"{SITE}/rare/_C.so", "Install rare again"),
         ("/repo/ops/_C.so", "delete build/"),
     ],
@@ -198,6 +202,11 @@ def test_only_the_repo_s_own_build_is_told_to_fetch_submodules():
 )
 def test_a_conflict_names_the_pin_to_change(log):
     assert "write numpy<1.21,>=1.17 for numpy==1.22.0" in first(log).fix
+
+
+def test_what_pip_left_unmet_is_required_as_written():
+    log = "a 1.0 requires b<=2.0,>=1.0, but you have b 2.3 which is incompatible."
+    assert first(log).requirements == ("b<=2.0,>=1.0",)
 
 
 def test_a_dead_network_is_not_taken_for_a_missing_package():
