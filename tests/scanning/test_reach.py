@@ -237,3 +237,14 @@ def test_a_large_package_that_only_a_subproject_imports_is_left_out(read):
     files |= {"seg/requirements.txt": "open3d", "seg/train.py": "import open3d, tqdm"}
     assert required(read(files)) == {"tqdm"}
     assert required(read(files, entry=["seg/train.py"])) == {"open3d", "tqdm"}
+
+
+def test_what_a_python_config_imports_is_reached(read):
+    files = {"train.py": "importlib.import_module(sys.argv[1])", "configs/a.py": "import net"}
+    assert required(read(files | {"net.py": "import einops"})) == {"einops"}
+
+
+def test_the_only_build_is_kept_where_imports_cannot_all_be_followed(read):
+    files = extension("ops", "fast") | {"net.py": "import fast"}
+    assert built(read(files | {"train.py": "importlib.import_module(sys.argv[1])"})) == {"ops"}
+    assert built(read(files | {"train.py": "import sys"})) == set()

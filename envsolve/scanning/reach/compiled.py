@@ -1,7 +1,6 @@
 """Which of the repo's builds and submodules the entries need."""
 
 import ast
-import re
 from collections.abc import Iterator
 
 from envsolve.project import Evidence, Extension, Submodule
@@ -13,7 +12,6 @@ from envsolve.scanning.reach.walk import Hit
 from envsolve.steps.uses import ALWAYS, GUARDED, SOMETIMES, dotted
 
 IN_PYTHON = ("jit", "inline", "runtime")  # the kinds that a file builds when it is run
-_LOADS_LIBRARY = re.compile(r"load_library|CDLL|LoadLibrary|dlopen|load_dynamic|find_spec")
 
 
 def home(extension: Extension) -> str:
@@ -75,14 +73,11 @@ def _by_file(survey: Survey, extension: Extension) -> Iterator[Hit]:
             yield Hit(extension.file, certainty, Evidence(extension.file, extension.line))
         return
     stems = [name.rpartition(".")[2].removeprefix("lib") for name in extension.modules]
-    for file, certainty in survey.files.items():
+    words = [stem if len(stem) > 3 else f"{stem}.so" for stem in stems]
+    for file, line in survey.loaders.items():
         text = survey.modules.tree.text(file)
-        if loads := ("load" in text or "CDLL" in text or "_spec" in text or "dlopen" in text) and (
-            _LOADS_LIBRARY.search(text)
-        ):
-            beside = is_under(file, home(extension)) and "find_spec" not in loads[0]
-            if beside or any(len(stem) > 3 and stem in text for stem in stems):
-                yield Hit(file, certainty, Evidence(file, text.count("\n", 0, loads.start()) + 1))
+        if is_under(file, home(extension)) or any(word in text for word in words):
+            yield Hit(file, survey.files[file], Evidence(file, line))
 
 
 def _is_opt_in(survey: Survey, extension: Extension) -> bool:
@@ -115,6 +110,8 @@ def wanted(survey: Survey, extension: Extension, hits: dict[Extension, Hit]) -> 
     if not survey.entries:
         aside = survey.modules.layout.is_side(f"{home(extension)}/")
         return not aside and extension.asked != "optional" and extension.kind not in IN_PYTHON
+    if not hits and extension.asked != "optional" and any(w.is_partial for w in survey.walks):
+        return not survey.modules.layout.is_side(extension.file)  # the paper's only compiled code
     # The repo is this package, and a script that merely looks like an entry may not use it all.
     return survey.guessed and home(extension) == "." and extension.kind not in IN_PYTHON
 

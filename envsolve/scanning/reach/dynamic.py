@@ -2,7 +2,7 @@
 
 import ast
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from envsolve.project import Evidence, Start
@@ -12,7 +12,7 @@ from envsolve.steps.uses import dotted
 # Libraries that import what a config file names.
 REGISTRIES = ("hydra", "mmcv", "mmengine", "gin", "jsonargparse")
 _IMPORTERS = ("import_module", "__import__")
-_SCANNERS = ("iter_modules", "walk_packages")
+_UNNAMED = ("iter_modules", "walk_packages", "spec_from_file_location", "load_source", "run_path")
 _CONFIG = re.compile(r"(?:^|.*/)(?:configs?|confs?|cfgs?|options)/.*\.py|.*\.ya?ml")
 _DOTTED = r"[A-Za-z_]\w{0,80}(?:\.[A-Za-z_]\w{0,80}){1,12}"
 _IN_YAML = re.compile(rf"(?m)(?:(target_?|class_path)|\w): {{1,9}}[\"']?({_DOTTED})[\"']? *$")
@@ -27,7 +27,7 @@ class Request(NamedTuple):
 
 def request(call: ast.Call) -> Request | None:
     function = dotted(call.func).rpartition(".")[2]
-    if function in _SCANNERS:
+    if function in _UNNAMED:
         return Request("", False)
     if function not in _IMPORTERS or not call.args:
         return None
@@ -49,17 +49,16 @@ def _start_of(node: ast.expr) -> Request:
     return Request("", False)
 
 
-def named(modules: Modules, start: Start) -> Iterator[tuple[str, Evidence, bool]]:
-    """Each dotted name in the entry and in config files, and whether it is surely an import's."""
-    configs = [
-        path
-        for path in modules.tree.files
-        if _CONFIG.fullmatch(path)
-        and is_under(path, start.folder)
-        and not modules.layout.is_vendored(path)
-    ]
+def configs(modules: Modules, start: Start) -> list[str]:
+    found = (path for path in modules.tree.files if _CONFIG.fullmatch(path))
+    own = (p for p in found if is_under(p, start.folder) and not modules.layout.is_vendored(p))
+    return list(own)[:_MAX_CONFIGS]
+
+
+def named(modules: Modules, paths: Iterable[str]) -> Iterator[tuple[str, Evidence, bool]]:
+    """Each dotted name in the files, and whether it is surely an import's."""
     seen = set()
-    for path in (start.entry, *configs[:_MAX_CONFIGS]):
+    for path in filter(None, paths):
         text, line, position = modules.tree.text(path), 1, 0
         for match in (_IN_PYTHON if path.endswith(".py") else _IN_YAML).finditer(text):
             line, position = line + text.count("\n", position, match.start()), match.start()

@@ -1,6 +1,8 @@
 """The entries of a repo, and all that they reach between them."""
 
+import re
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 
 from envsolve.project import LeftOut, Needs, Start
 from envsolve.scanning.dependencies.imports import top_of
@@ -11,6 +13,9 @@ from envsolve.scanning.reach.walk import Hit, Walk
 from envsolve.steps.uses import ALWAYS, GUARDED, SOMETIMES
 
 MAX_ENTRIES = 16
+_LOADS_LIBRARY = re.compile(
+    r"load_library|CDLL|LoadLibrary|dlopen|load_dynamic|ExtensionFileLoader"
+)
 
 
 def surest(hits: Iterable[Hit]) -> Hit | None:
@@ -44,6 +49,12 @@ class Survey:
         for hit in sorted(self.outside, key=lambda hit: hit.certainty):
             if not modules.is_standard(top := top_of(hit.name)):
                 self.imported.setdefault(top, hit)
+
+    @cached_property
+    def loaders(self) -> dict[str, int]:
+        """The reached files that load a library by its path, each with the line."""
+        found = ((file, _LOADS_LIBRARY.search(self.modules.tree.text(file))) for file in self.files)
+        return {file: m.string.count("\n", 0, m.start()) + 1 for file, m in found if m}
 
     def _walk(self, start: Start) -> Walk:
         walk = Walk(self.modules, start, self._roots, self._skip)

@@ -12,6 +12,7 @@ from envsolve.scanning.reach.modules import Found, Modules, is_under, join
 from envsolve.scanning.reach.paths import path_edits
 from envsolve.steps.uses import ALWAYS, GUARDED, SOMETIMES, Code, Import, running
 
+_IMPORTS = re.compile(r"(?m)^(?:from|import) ")
 _EDITS_PATH = re.compile(r"sys\.path|addsitedir|from sys import .*\bpath")
 
 
@@ -35,6 +36,7 @@ class Walk:
         self.lacking: dict[str, str] = {}  # the folder of each that nothing is seen to put there
         self.path = [start.folder if start.module else folder_of(start.entry)]
         self.path += [*start.python_path, *roots]
+        self.is_partial = False  # it imports by a name that is known only as it runs
         self._modules, self._skip = modules, skip
         self._edited: list[str] = []
         self._path_known = True
@@ -160,6 +162,7 @@ class Walk:
                 continue
             package, _, stem = request.text.rpartition(".")
             by_name = by_name or not package
+            self.is_partial = self.is_partial or not (package or item.level)
             if package or item.level:
                 found = self._known(_import_of(package or ".", call), file)
                 folders = [found.folder] if found and found.folder else []
@@ -184,7 +187,11 @@ class Walk:
     def _configured(self, file: str, sure: int) -> Iterator[str]:
         """The modules that config files and the entry name, as in `target: models.net.Net`."""
         modules = self._modules
-        for name, at, is_target in dynamic.named(modules, self.start):
+        configs = dynamic.configs(modules, self.start)
+        yield from (
+            p for p in configs if p.endswith(".py") and _IMPORTS.search(modules.tree.text(p))
+        )
+        for name, at, is_target in dynamic.named(modules, (self.start.entry, *configs)):
             item = Import(name, 0, (), at.line, sure, "")
             root = self._on_path(item)
             if root is None and modules.holds(self.start.folder, item):
