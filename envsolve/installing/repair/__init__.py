@@ -100,7 +100,7 @@ class _Search:
             needs = [Need(p.module, p.name) for p in (problem, *alike)]
             # A module may outlive its names as an empty shell.
             needs += () if problem.name else sorted(self._uses(problem).names_in(problem.module))
-            found = self._moves.repair(problem, needs)
+            found = self._moves.repair(problem, tuple(dict.fromkeys(needs)))
         elif problem.kind == "conflict" and problem.fatal:
             found = self._conflict(problem)
         elif problem.kind == "error":
@@ -135,5 +135,5 @@ class _Search:
         need = keyword and self._uses(problem).call_with(keyword[1], problem.line)
         for name, installed in self._env.installed.items() if need else ():
             if need and installed.code().has(Need(need.module)):
-                return self._moves.repair(replace(problem, owner=name), [need])
+                return self._moves.repair(replace(problem, owner=name), (need,))
         return None

@@ -2,75 +2,77 @@
 
 import datetime
 import re
-from collections.abc import Callable, Iterator, Sequence
+import time
+from collections.abc import Callable, Iterator
+from functools import cache, partial
 from operator import methodcaller
 
+from envsolve.errors import EnvsolveError
 from envsolve.installing.repair.code import Code, Need
 from envsolve.installing.repair.environment import TORCH_FAMILY, Environment
 from envsolve.installing.repair.nearest import nearest
-from envsolve.installing.repair.releases import UNREADABLE, Release, Releases
+from envsolve.installing.repair.releases import UNREADABLE, Release, Releases, last_by
 from envsolve.installing.repair.report import Problem
 from envsolve.installing.repair.uses import Uses
 from envsolve.request import Repair
 from envsolve.specs import both
 from envsolve.versions import admits
 
+_MOST_SECONDS = 300
 _FRAME = re.compile(r'File "(.*)", line (\d+)')
 
 
 class Moves:
     def __init__(self, env: Environment, releases: Releases) -> None:
         self._env, self._releases = env, releases
-        self._date = env.plan.repo_date or env.plan.request.as_of
+        self._date = env.plan.request.as_of or env.plan.repo_date or env.plan.recipe.packages.as_of
+        self._deadline = time.monotonic() + _MOST_SECONDS
 
-    def repair(self, problem: Problem, needs: Sequence[Need]) -> Repair | None:
+    def repair(self, problem: Problem, needs: tuple[Need, ...]) -> Repair | None:
         """The least upsetting move. `needs` are all that the owner lacks, the problem's first."""
         return next(filter(None, self._candidates(problem, needs)), None)
 
-    def _candidates(self, problem: Problem, needs: Sequence[Need]) -> Iterator[Repair | None]:
+    def _candidates(self, problem: Problem, needs: tuple[Need, ...]) -> Iterator[Repair | None]:
         env, owner, importer = self._env, problem.owner, problem.importer
         owned, imported = self._movable(owner), self._movable(importer) and importer != owner
+        move_owner = cache(partial(self._owner, problem))
+        move_importer = cache(partial(self._importer, problem, needs[0]))
         if owned:
-            yield self._owner(problem, needs, both(env.pinned(owner), env.required(owner)))
+            yield move_owner(needs, both(env.pinned(owner), env.required(owner)))
         if not problem.fatal:
             return
         if imported:
-            limit = both(env.pinned(importer), env.required(importer))
-            yield self._importer(problem, needs[0], limit)
+            yield move_importer(both(env.pinned(importer), env.required(importer)))
         if owned:  # the resolver may move what stands in the way
-            yield self._owner(problem, needs[:1], env.pinned(owner))
+            yield move_owner(needs[:1], env.pinned(owner))
         if imported and not env.plan.request.strict:
-            yield self._importer(problem, needs[0], env.required(importer))
+            yield move_importer(env.required(importer))
         if owned and not env.plan.request.strict:
-            yield self._owner(problem, needs[:1], "")
+            yield move_owner(needs[:1], "")
 
     def _movable(self, name: str) -> bool:
         found = self._env.installed.get(name)
         return bool(found and found.from_index) and name not in TORCH_FAMILY
 
-    def _owner(self, problem: Problem, needs: Sequence[Need], limit: str) -> Repair | None:
+    def _owner(self, problem: Problem, needs: tuple[Need, ...], limit: str) -> Repair | None:
         name, installed = problem.owner, self._env.installed[problem.owner]
         here = installed.code()
         if here.has(needs[0], lazy=False):
             return None  # the files have it, so the release is not why it is missing
         # A release that has dropped a name may still list it, to word its error.
         lacking = {n: not here.has(n) for n in needs if not here.has(n, lazy=False)}
-        found = self._nearest(
-            name, limit, lambda code: all(code.has(n, lazy=lazy) for n, lazy in lacking.items())
-        )
-        # A use that may never run is no reason to move past the authors' own release.
-        if not found or not (problem.fatal or self._is_toward_date(found, name)):
-            return None
-        why = f"{problem.user} needs {needs[0]}, which {name} {installed.version} lacks"
-        return self._moved(name, found, f"{why} and {found.version} has")
 
-    def _is_toward_date(self, release: Release, name: str) -> bool:
-        if not (self._date and release.date):
-            return False
-        if release.version > self._env.installed[name].version:
-            return release.date <= self._date
-        later = (r.date for r in self._releases.of(name) if r.version > release.version)
-        return all(date and date > self._date for date in later)
+        def has_all(code: Code) -> bool:
+            return all(code.has(need, lazy=lazy) for need, lazy in lacking.items())
+
+        if not problem.fatal:  # a use that may never run counts only if it worked for the authors
+            authors = last_by(self._releases.of(name), self._date)
+            if not (authors and has_all(self._releases.read(authors))):
+                return None
+        if found := self._nearest(name, limit, has_all):
+            why = f"{problem.user} needs {needs[0]}, which {name} {installed.version} lacks"
+            return self._moved(name, found, f"{why} and {found.version} has")
+        return None
 
     def _importer(self, problem: Problem, need: Need, limit: str) -> Repair | None:
         name, installed = problem.importer, self._env.installed[problem.importer]
@@ -132,6 +134,8 @@ class Moves:
 
     def _nearest(self, name: str, limit: str, test: Callable[[Code], bool]) -> Release | None:
         def passes(release: Release) -> bool:
+            if time.monotonic() > self._deadline:
+                raise EnvsolveError(f"the search of releases was ended after {_MOST_SECONDS} s")
             try:
                 return test(self._releases.read(release))
             except UNREADABLE:

@@ -7,7 +7,7 @@ from itertools import islice
 
 from packaging.version import Version
 
-from envsolve.installing.repair.releases import Release
+from envsolve.installing.repair.releases import Release, last_by
 
 _MOST_PROBES = 40
 
@@ -24,9 +24,9 @@ def nearest(
     """
     older = [r for r in reversed(releases) if r.version < installed]
     newer = [r for r in releases if r.version > installed]
-    sides = (older, newer)
+    sides, authors = (older, newer), last_by(releases, date)
     test = cache(lambda side, steps: passes(sides[side][steps]))
-    for side, steps in islice(dict.fromkeys(_probes(sides, date)), _MOST_PROBES):
+    for side, steps in islice(dict.fromkeys(_probes(sides, authors)), _MOST_PROBES):
         if test(side, steps):
             failing = -1
             while steps - failing > 1:
@@ -37,17 +37,12 @@ def nearest(
 
 
 def _probes(
-    sides: Sequence[Sequence[Release]], date: datetime.date | None
+    sides: Sequence[Sequence[Release]], authors: Release | None
 ) -> Iterator[tuple[int, int]]:
     """Each is a side, and the steps from the installed release. They double, then fill in."""
-    dated = (
-        (release.version, side, steps)
-        for side, releases in enumerate(sides)
-        for steps, release in enumerate(releases)
-        if date and release.date and release.date <= date
+    yield from (
+        (side, r.index(authors)) for side, r in enumerate(sides) if authors and authors in r
     )
-    if authors := max(dated, default=None):
-        yield authors[1:]
     longest = max(map(len, sides))
     powers = [2**n for n in range(longest.bit_length() + 1)]
     doubling = [power - 1 for power in powers]

@@ -12,7 +12,7 @@ from packaging.utils import canonicalize_name
 from envsolve import scanning
 from envsolve.installing.repair.code import Need
 from envsolve.installing.repair.environment import Environment, requirements
-from envsolve.installing.repair.releases import UNREADABLE, Release, Releases
+from envsolve.installing.repair.releases import UNREADABLE, Release, Releases, last_by
 from envsolve.installing.repair.report import Problem
 from envsolve.installing.repair.uses import Uses
 from envsolve.kb import Knowledge
@@ -76,8 +76,7 @@ class Providers:
         """The one that would be installed: the last by that date, or else the last of all."""
         spec = both(spec, self._env.firm(name))
         allowed = [r for r in self._releases.of(name) if admits(spec, str(r.version))]
-        dated = [r for r in allowed if date and r.date and r.date <= date]
-        return (dated or allowed)[-1] if allowed else None
+        return last_by(allowed, date) or next(reversed(allowed), None)
 
     def _namesake(self, problem: Problem, uses: Uses) -> Repair | None:
         """Anyone may register a name. So the package must have had several releases before the

@@ -1,12 +1,13 @@
 """The releases of a package that a plan's Python can install, and their files."""
 
 import contextlib
+import datetime
 import io
 import re
 import tarfile
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cache, lru_cache, partial
 from typing import IO
 
@@ -33,6 +34,11 @@ class Release:
     def __init__(self, version: Version, file: File) -> None:
         self.version, self.file = version, file
         self.date = file.link.upload_time.date() if file.link.upload_time else None
+
+
+def last_by(releases: Sequence[Release], date: datetime.date | None) -> Release | None:
+    """Of releases in order, the last that is known to have been there on that day."""
+    return next((r for r in reversed(releases) if date and r.date and r.date <= date), None)
 
 
 class Releases:
