@@ -1,6 +1,7 @@
 """Reading a repo, without running any of it."""
 
 import os
+import posixpath
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -40,9 +41,9 @@ def scan(
     selection = Selection(Modules(tree, needs), needs, entry, extra, skip)
     entries = selection.survey.entries
     if extra or any(is_under(path, home) for path in entries for home in needs.subprojects):
-        homes = [path.strip("/") + "/" for path in extra if path.strip("/") in needs.subprojects]
-        needs = read_needs(tree, named, (*entries, *homes), extra)
-        selection = Selection(Modules(tree, needs), needs, entry, extra, skip)
+        homes = [home for home in needs.subprojects if home in map(posixpath.normpath, extra)]
+        needs = read_needs(tree, named, (*entries, *(f"{home}/" for home in homes)), extra)
+        selection = Selection(Modules(tree, needs), needs, entry, extra, skip, homes)
     needs, builds, reach = selection.finish(read_builds(tree, needs, selection.choose))
     needs = replace(
         needs,

@@ -20,6 +20,7 @@ _NO_GPU = re.compile(
     r"|InsufficientDriver|NO_DEVICE|NoDevice|no CUDA-capable|NVML|0 active drivers|nvidia-smi"
     r"|Unknown compute capability|cuda\.is_available\(\) is False|only supported with GPUs"
 )
+_NO_DISPLAY = re.compile(r"NoSuchDisplay|\bDISPLAY\b|'headless' is currently running|X server")
 _ASKS_FOR_GPU = re.compile(r"cuda\.(?:is_available|device_count|get_device_\w+)")
 _ASKS_FOR_INPUT = re.compile(r"\b(?:exists|isfile|isdir|is_file|is_dir|argv|environ|getenv)\b")
 _PARSERS = re.compile(
@@ -28,6 +29,7 @@ _PARSERS = re.compile(
 _BUILDERS = re.compile(r"cpp_extension|subprocess|ctypes|distutils|importlib[/\\_]metadata")
 _DOWNLOADERS = re.compile(r"[/\\](?:huggingface_hub|requests|urllib3|hub\.py)")
 _CODE = re.compile(r"\.(?:so|pyd|dll|py|pyx|cu|cuh|c|cc|cpp|h)\b")
+_UNBUILT = re.compile(_CODE.pattern + r"|build|compile|install|librar|CUDA_HOME", re.IGNORECASE)
 
 
 def problem(kind: str, detail: str, **known: object) -> Dict[str, Any]:
@@ -83,6 +85,9 @@ def excuse(error: BaseException, is_own: Callable[[str], bool]) -> str:
     errors, stack = chain(error), frames(error)
     if not has_driver() and any(_NO_GPU.search(str(cause)) for cause in errors):
         return "a GPU"
+    headless = os.name != "nt" and not os.environ.get("DISPLAY")
+    if headless and any(_NO_DISPLAY.search(repr(cause)) for cause in errors):
+        return "a display"
     if not stack or any(isinstance(cause, (ImportError, SyntaxError)) for cause in errors):
         return ""
     files = " ".join(frame.filename for frame in stack)
@@ -101,7 +106,7 @@ def excuse(error: BaseException, is_own: Callable[[str], bool]) -> str:
         return "a GPU"
     checks = (AssertionError, IndexError, KeyError, OSError, RuntimeError, ValueError, SystemExit)
     by_hand = type(error) is Exception or isinstance(error, checks)
-    if by_hand and _ASKS_FOR_INPUT.search(near) and not _CODE.search(f"{near} {error}"):
+    if by_hand and _ASKS_FOR_INPUT.search(near) and not _UNBUILT.search(f"{near} {error}"):
         return "its data or its arguments"
     return ""
 

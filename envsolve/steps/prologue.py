@@ -8,11 +8,11 @@ from .uses import Code, dotted, running, swallows
 
 # The calls that may run. They work out paths and versions, or tell imports where to look.
 _HARMLESS = re.compile(
-    r"(\w*\.)?(path|osp|op)\.\w+|os\.(getcwd|getenv|chdir|environ\.(get|setdefault|update))"
-    r"|(pathlib\.)?Path(\.cwd)?|(site\.)?addsitedir|(matplotlib|mpl)\.use|pyximport\.install"
-    r"|(py)?rootutils\.setup_root|inspect\.(getfile|currentframe)|platform\.system|hasattr"
-    r"|dirname|abspath|realpath|join|str|int|float|len|range|tuple|list"
-    r"|[\w.]*\.(resolve|absolute|as_posix|joinpath|split|rsplit|format|startswith)|\.join"
+    r"((\w*\.)?(path|osp|op)\.)?((dir|base)name|(abs|real|norm|rel)path|join|expanduser|isdir)"
+    r"|sys\.path\.\w+|(site\.)?addsitedir|os\.(getcwd|getenv|chdir|environ\.(get|setdefault|update))"
+    r"|(pathlib\.)?Path(\.cwd)?|(matplotlib|mpl)\.use|pyximport\.install|(py)?rootutils\.setup_root"
+    r"|inspect\.(getfile|currentframe)|platform\.system|hasattr|str|int|float|len|tuple|\.join"
+    r"|[\w.]*\.(resolve|absolute|as_posix|joinpath|exists|split|rsplit|format|startswith)"
 )
 Report = Callable[[BaseException], None]
 

@@ -106,16 +106,21 @@ def _attributed(
     return dict(found, excused=_excuse(found, [i for i in left_out if i["cause"] in _FLAGS]))
 
 
+def _is_unnamed(item: Dict[str, Any]) -> bool:
+    return item["cause"] in ("no-build", "only") or (item["required"] and not item["modules"])
+
+
 def _excuse(found: Dict[str, Any], left_out: List[Dict[str, Any]]) -> str:
-    if found["kind"] not in ("missing-module", "missing-name"):
+    planned = found["owner"] in (package["name"] for package in PLAN.get("packages", ()))
+    if planned or found["kind"] not in ("missing-module", "missing-name"):
         return str(found["excused"])
     name = f".{found['module']}.{found['name']}.".lower()
     for item in left_out:
         like_it = item["name"].rpartition("/")[2].replace("-", "_")
         if any(f".{module.lower()}." in name for module in (*item["modules"], like_it)):
             return str(item["cause"])
-    if found["kind"] == "missing-name":
+    if found["kind"] == "missing-name" and found["owner"]:
         return ""
     # What was never fetched or built may not have told the names of its modules.
-    unnamed = [item["cause"] for item in left_out if item["required"] and not item["modules"]]
+    unnamed = [item["cause"] for item in left_out if _is_unnamed(item)]
     return str(next(iter(unnamed), "sources" if RECIPE["offline"] else ""))

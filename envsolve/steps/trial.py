@@ -23,6 +23,7 @@ from . import faults
 from .prologue import Prologue, attempt
 from .uses import ALWAYS, GUARDED, Code, Name, running
 
+_PREFIX = os.path.realpath(sys.prefix) + os.sep
 _LONGEST = 3600  # seconds, even for an import that compiles all the while
 
 
@@ -36,8 +37,8 @@ class Trial:
         self._halted: Set[str] = set()  # the names of the repo's modules among them
 
     def is_own(self, file: str) -> bool:
-        path = os.path.abspath(file)
-        installed = path.startswith(sys.prefix + os.sep) or "site-packages" in path
+        path = os.path.realpath(file)
+        installed = path.startswith(_PREFIX) or "site-packages" in path
         return path.startswith(self._repo + os.sep) and not installed and os.path.isfile(path)
 
     def run(self) -> None:

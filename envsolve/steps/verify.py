@@ -159,8 +159,9 @@ def everything(*flags: str) -> Dict[str, Any]:
     crashed = (False, seen["crash"] or "crashed")
     for name, own, modules in parts:
         own += (Check(f"import {m}", *seen.get("import:" + m, crashed)) for m in modules)
-        if partial and not all(check.ok for check in own):
-            unbuilt.append({"name": name, "required": True, "cause": partial, "modules": ()})
+        failed = not all(check.ok for check in own)
+        if partial and (failed or not modules):
+            unbuilt.append({"name": name, "required": failed, "cause": partial, "modules": ()})
         else:
             checks += own
     if MISSING.exists() and MISSING.read_text(encoding="utf-8"):

@@ -237,6 +237,8 @@ def test_a_large_package_that_only_a_subproject_imports_is_left_out(read):
     files |= {"seg/requirements.txt": "open3d", "seg/train.py": "import open3d, tqdm"}
     assert required(read(files)) == {"tqdm"}
     assert required(read(files, entry=["seg/train.py"])) == {"open3d", "tqdm"}
+    assert "seg" in left_out(read(files))
+    assert required(read(files, extra=["seg/"])) == {"open3d", "tqdm"}
 
 
 def test_what_a_python_config_imports_is_reached(read):

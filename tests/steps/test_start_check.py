@@ -56,7 +56,7 @@ def found(report, *keys):
 
 
 def test_imports_run_and_the_body_does_not(check, tmp_path):
-    train = """import os, sys
+    train = """import os, pathlib, sys
 HERE = os.path.dirname(os.path.abspath(__file__))
 open(os.path.join(HERE, "trained"), "w")
 sys.path.insert(0, os.path.join(HERE, "lib"))
@@ -68,6 +68,8 @@ except ImportError:
 if sys.version_info[0] < 3:
     import urllib2
 os.remove("requirements.txt")
+path = pathlib.Path("requirements.txt")
+path.unlink()
 """
     net = "import os\nassert os.environ['BACKEND'] == 'fast'\nopen('imported', 'w')"
     report = check({"train.py": train, "lib/net.py": net})
@@ -121,6 +123,7 @@ def test_what_no_environment_holds_is_no_failure_and_hides_none(check, code):
         ("raise TypeError('descriptors cannot be created')", "error"),
         ("import ctypes\nctypes.CDLL('libabsent.so')", "error"),
         ("import os\nos.abort()", "error"),
+        ("import os\nif not os.path.exists('x'):\n raise OSError('build it first')", "error"),
         ("import sys\ntry:\n import absent\nexcept ImportError:\n sys.exit(0)", "missing-module"),
         ("from collections import Gone", "missing-name"),
         ("print 'Python 2'", "error"),

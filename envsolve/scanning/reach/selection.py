@@ -20,6 +20,7 @@ from envsolve.project import (
 )
 from envsolve.project.reach import Certainty
 from envsolve.scanning.dependencies.imports import removed_modules, top_of
+from envsolve.scanning.dependencies.layout import folder_of
 from envsolve.scanning.dependencies.names import normal
 from envsolve.scanning.reach import compiled
 from envsolve.scanning.reach.entries import path_in, unmatched
@@ -71,7 +72,10 @@ class Selection:
         entry: Sequence[str],
         extra: Sequence[str],
         skip: Sequence[str],
+        merged: Sequence[str] = (),
     ) -> None:
+        """`merged` are the subprojects that --extra has made part of `needs`."""
+        self._merged = merged
         self._modules, self._needs, self._entry = modules, needs, tuple(entry)
         self._extra, self._skip = Flag("--extra", extra, modules), Flag("--skip", skip, modules)
         self.survey = Survey(modules, needs, entry, self._skip.paths)
@@ -144,8 +148,11 @@ class Selection:
             submodules=tuple(map(self._submodule, builds.submodules)),
             requirements=tuple(filter(self._is_kept, builds.requirements)),
         )
-        for name in (*needs.extras, *needs.subprojects):
-            self._extra.matches([name], [name] * (name in needs.subprojects))
+        for name in needs.extras:
+            self._extra.matches([name])
+        for folder in needs.subprojects:
+            self._left_out.append(LeftOut(folder, "it has dependencies of its own"))
+        self._extra.matches((), [*needs.subprojects, *self._merged])
         self._skip.matches((), [*survey.entries, *sorted(self._skip.paths)])
         self._extra.check("is no extra, optional package or build of this repo")
         self._skip.check("is no package, build or path of this repo")
@@ -224,6 +231,17 @@ class Selection:
         if self.survey.libraries:
             at = Evidence(self.survey.libraries[0].entry, 1)
             packages.setdefault(".", LocalPackage(path=".", evidence=at))
+        built = {e.package for e in builds.extensions}
+        for command in self._needs.commands:
+            path = command.path if command.kind == "pip" else folder_of(command.path)
+            known = path in packages or path in built or not self._modules.layout.is_project(path)
+            if command.kind in ("pip", "script") and command.optional and not known:
+                if self._extra.matches([path.rpartition("/")[2]], [path]):
+                    packages[path] = LocalPackage(
+                        path=path, editable=True, evidence=command.evidence
+                    )
+                else:
+                    self._left_out.append(LeftOut(path, f"{command.evidence} has it as optional"))
         for path, package in packages.items():
             own = [e for e in builds.extensions if e.package == path]
             names = [path.rpartition("/")[2], *(name for e in own for name in e.provides)]
