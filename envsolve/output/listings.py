@@ -5,7 +5,7 @@ from packaging.specifiers import SpecifierSet
 
 from envsolve.output.render import header
 from envsolve.plan import Plan
-from envsolve.specs import simplified
+from envsolve.specs import overlap, simplified
 
 
 def pip_lines(plan: Plan) -> list[str]:
@@ -34,12 +34,14 @@ def pip_requirements(plan: Plan) -> list[Requirement]:
     lines = [*torch, *recipe.toolkit, *recipe.tools, *packages.requirements]
     lines += [c.requirement for c in packages.companions if not c.compiled]
     # A requirements file holds no constraints, so they join the requirements that they limit.
-    limits = [Requirement(line) for line in packages.constraints]
+    limits = {line: Requirement(line) for line in packages.constraints}
     merged = []
     for requirement in map(Requirement, lines):
-        for limit in limits:
+        for line, limit in limits.items():
             if limit.name == requirement.name and not requirement.url and not limit.marker:
-                requirement.specifier &= limit.specifier
+                both = requirement.specifier & limit.specifier
+                if line not in packages.soft or overlap(str(both)):
+                    requirement.specifier = both
         requirement.specifier = SpecifierSet(simplified(str(requirement.specifier)))
         merged.append(requirement)
     return merged

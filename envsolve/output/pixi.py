@@ -14,7 +14,8 @@ from envsolve.plan import Plan
 
 def manifest(plan: Plan) -> bytes:
     recipe = plan.recipe
-    channels = recipe.channels or ("conda-forge",)
+    named = (spec.partition("::")[0] for spec in recipe.conda if "::" in spec)
+    channels = tuple(dict.fromkeys((*(recipe.channels or ("conda-forge",)), *named)))
     workspace = {"name": "envsolve", "channels": channels, "platforms": [plan.platform]}
     pypi = _merged(listings.pip_requirements(plan))
     kb = Knowledge()
@@ -47,11 +48,15 @@ def _conda(specs: list[str]) -> dict[str, object]:
     from rattler import MatchSpec
 
     tables: dict[str, dict[str, str]] = {}
-    for spec in map(MatchSpec, specs):
+    for text in specs:
+        channel, _, rest = text.rpartition("::")  # rattler would give the channel as a URL
+        spec = MatchSpec(rest)
         table = tables.setdefault(spec.name.normalized, {"version": ""})
         table["version"] = ",".join(filter(None, (table["version"], spec.version)))
-        table |= {"build": spec.build} if spec.build else {}
-    return {name: t if "build" in t else t["version"] or "*" for name, t in tables.items()}
+        table |= {key: v for key, v in (("build", spec.build), ("channel", channel)) if v}
+    for table in tables.values():
+        table["version"] = table["version"] or "*"
+    return {name: table if len(table) > 1 else table["version"] for name, table in tables.items()}
 
 
 def _indexes(plan: Plan) -> dict[str, object]:

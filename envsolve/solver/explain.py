@@ -152,7 +152,7 @@ def _torch_reason(p: Problem, c: Candidate, dated: str) -> str:
     return "the newest that can be built for this GPU"
 
 
-def warnings(p: Problem, c: Candidate) -> Iterator[str]:
+def warnings(p: Problem, c: Candidate, conda: tuple[str, ...] = ()) -> Iterator[str]:
     project, compiler = p.project, c.compiler
     yield from (*project.needs.warnings, *project.builds.warnings)
     if not (project.needs.uses_torch or project.needs.requirements or project.builds.extensions):
@@ -184,5 +184,5 @@ def warnings(p: Problem, c: Candidate) -> Iterator[str]:
         yield f"{entry.why} {where}."
     if "pypi" not in p.request.sources:
         yield "--sources leaves out pypi, so the repo's requirements must be installed already"
-    if c.python.installed and project.builds.conda_packages:
-        yield f"the system must also provide: {', '.join(project.builds.conda_packages)}"
+    if c.python.installed and (names := conda or project.builds.conda_packages):
+        yield f"the system must also provide: {', '.join(names)}"

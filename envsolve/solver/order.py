@@ -35,6 +35,7 @@ class Rank(NamedTuple):
     compiled_companions: int
     torch_age: int
     may_fail_when_run: int
+    repackaged: int
     cuda_distance: int
     toolkit_distance: int
     toolkit_route: int
@@ -62,6 +63,7 @@ LOSES = {
     "compiled_companions": "more of the repo's packages would have to be compiled",
     "torch_age": "a newer torch does as well",
     "may_fail_when_run": "a part of torch fails with it on this GPU",
+    "repackaged": "its torch is not PyTorch's own build, which other packages' wheels are made for",
     "cuda_distance": "its CUDA is further from the one that the authors stated",
     "toolkit_distance": "its nvcc is further from the CUDA that its torch was built with",
     "toolkit_route": "its toolkit is harder to come by",
@@ -84,7 +86,7 @@ class Order:
     def __init__(self, problem: Problem) -> None:
         self.p = problem
         self.faithful = problem.request.prefer == "faithful"
-        self._patched: dict[tuple[int, ...], int] = {}
+        self._patched: dict[tuple[str, int, int, int], int] = {}
         self._distances: dict[tuple[str, Statement | None], tuple[int, bool]] = {}
 
     def lower_bound(self, c: Candidate) -> tuple[float, ...]:
@@ -126,6 +128,7 @@ class Order:
             compiled_companions=len(p.packages.compiled(bare)) if self.faithful else 0,
             torch_age=-self._releases.index(build.version),
             may_fail_when_run=len(p.broken_uses(c)),
+            repackaged=build.origin == "conda-forge",
             cuda_distance=self._distance("cuda", build.cuda),
             toolkit_distance=self._toolkit_distance(c),
             toolkit_route=(not route.confirmed) + (route.origin != route.channel.split("/")[0])
@@ -150,15 +153,17 @@ class Order:
 
     def _patches(self, c: Candidate) -> int:
         """How many kinds. A tool that is yet to be chosen adds none."""
-        p, key = self.p, (id(c.build), id(c.toolkit), id(c.compiler))
-        if p.own_code == "none" and p.compiles(c) == "none":
+        if self.p.own_code == "none" and self.p.compiles(c) == "none":
             return 0
+        python = c.python.version if self._hazards_of_python else ""
+        key = python, id(c.build), id(c.toolkit), id(c.compiler)
         if key not in self._patched:
-            toolchain = p.toolchain(c)
-            hazards = (h for h in p.hazards if c.toolkit or h.kind != "exact-cuda-match")
-            broken = (h for h in hazards if h.remedy == "patch" and p.breaks_build(h, toolchain))
-            self._patched[key] = len({hazard.rule for hazard in broken})
+            self._patched[key] = len({hazard.rule for hazard in self.p.breaking(c, "patch")})
         return self._patched[key]
+
+    @cached_property
+    def _hazards_of_python(self) -> bool:
+        return any(self.p.kb.hazards[hazard.rule].python for hazard in self.p.hazards)
 
     def _removed(self, c: Candidate, *packages: str, restored: bool) -> int:
         """How many of their releases, up to the candidate's, removed what the repo's code uses."""
@@ -246,7 +251,9 @@ class Order:
             named = (
                 bisect.bisect_left(steps, _steps(v)) for v in named_versions(statements[0].spec)
             )
-            return min((abs(place - other) for other in named), default=0), True
+            # An older torch lacks what the code may use, and nothing can restore that.
+            gaps = (place - n if place >= n else 2 * _ANY_DISTANCE + n - place for n in named)
+            return min(gaps, default=0), True
         # Inside a bound, a release that the authors say they ran beats one guessed from the date.
         allowed = [v for v in self._releases if not statements or statements[0].admits(v)]
         if ran := self._ran(statements, allowed):

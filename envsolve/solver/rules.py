@@ -21,14 +21,15 @@ class Rule(NamedTuple):
     name: str
     stage: Stage
     check: Check
+    early: bool = False  # what it rejects with a part still unchosen, it rejects with any choice
 
 
 RULES: list[Rule] = []
 
 
-def rule(stage: Stage) -> Callable[[Check], Check]:
+def rule(stage: Stage, *, early: bool = False) -> Callable[[Check], Check]:
     def register(check: Check) -> Check:
-        RULES.append(Rule(check.__name__, stage, check))
+        RULES.append(Rule(check.__name__, stage, check, early))
         return check
 
     return register
@@ -325,24 +326,12 @@ def cxx_standard(p: Problem, c: Candidate) -> str | None:
     return None
 
 
-def _break(p: Problem, c: Candidate, *, of_python: bool) -> str | None:
+@rule("whole", early=True)
+def known_breaks(p: Problem, c: Candidate) -> str | None:
     conditions = p.conditions(c)
     for entry in p.breaks(c.build):
-        of_kind = not entry.uses and bool(entry.when.python) == of_python
-        if of_kind and entry.when.holds(**conditions):
+        if not entry.uses and entry.when.holds(**conditions):
             return entry.why
-    return None
-
-
-@rule("whole")
-def python_breaks(p: Problem, c: Candidate) -> str | None:
-    return _break(p, c, of_python=True)
-
-
-@rule("compiler")
-def known_breaks(p: Problem, c: Candidate) -> str | None:
-    if why := _break(p, c, of_python=False):
-        return why
     probe = p.probe(c)
     if probe and not probe.built:
         return (
@@ -377,10 +366,9 @@ def torch_headers(p: Problem, c: Candidate) -> str | None:
     return None
 
 
-@rule("compiler")
+@rule("whole", early=True)
 def sources_compile(p: Problem, c: Candidate) -> str | None:
-    for hazard in p.hazards:
-        if hazard.remedy == "none" and p.breaks_build(hazard, p.toolchain(c)):
-            why = patching.explain(hazard, p.kb.hazards).rstrip(".")
-            return f"{hazard.file}:{hazard.line} cannot be patched: {why}"
+    for hazard in p.breaking(c, "none"):
+        why = patching.explain(hazard, p.kb.hazards).rstrip(".")
+        return f"{hazard.file}:{hazard.line} cannot be patched: {why}"
     return None

@@ -4,9 +4,11 @@ import heapq
 import itertools
 from collections.abc import Iterable, Iterator
 
+from msgspec.structs import replace
+
 from envsolve.solver.order import Order
 from envsolve.solver.rules import RULES, Rule, Stage
-from envsolve.solver.space import Candidate, CompilerChoice, Problem, ToolkitChoice
+from envsolve.solver.space import Candidate, CompilerChoice, Problem, PythonChoice, ToolkitChoice
 
 
 class Search:
@@ -18,6 +20,7 @@ class Search:
         self._checks: dict[Stage, list[Rule]] = {}
         for rule in rules:
             self._checks.setdefault(rule.stage, []).append(rule)
+        self._early = [rule for rule in self._checks.get("whole", ()) if rule.early]
         # The tools that the rules allow for a build are the same for each of its Pythons.
         self._toolkits: dict[tuple[int, str], list[ToolkitChoice | None]] = {}
         self._compilers: dict[tuple[int, str, int], list[CompilerChoice | None]] = {}
@@ -45,7 +48,13 @@ class Search:
         return None
 
     def _obeys(self, stage: Stage, candidate: Candidate) -> bool:
-        for rule in self._checks.get(stage, ()):
+        passes = self._passes(self._checks.get(stage, ()), candidate)
+        if passes and stage in ("torch", "toolkit"):  # the verdict is to hold for every Python
+            return self._passes(self._early, replace(candidate, python=PythonChoice("")))
+        return passes
+
+    def _passes(self, rules: Iterable[Rule], candidate: Candidate) -> bool:
+        for rule in rules:
             if rule.check(self.p, candidate):
                 self.objectors.add(rule)
                 return False

@@ -75,7 +75,7 @@ class Problem:
         self.sms = tuple(sorted({gpu.sm for gpu in target.gpus}))
         self._statements: dict[tuple[str, str], list[Statement]] = {}
         self._breaks: dict[int, list[Break]] = {}
-        self.date: datetime.date | None = request.as_of or project.date or self._time_of_pin()
+        self.date: datetime.date | None = request.as_of or project.date
         self.packages = PackagePlanner(
             replace(project, date=self.date),
             kb,
@@ -87,17 +87,6 @@ class Problem:
         self._isolated = tuple(sm for sm, entry in kb.architectures.items() if entry.isolated)
         self._compiles: dict[tuple[int, str], Compiles] = {}
         self._archs: dict[tuple[str, str], dict[int, int | None]] = {}
-
-    def _time_of_pin(self) -> datetime.date | None:
-        """A repo with no history, such as a downloaded ZIP, is dated by the torch that it pins."""
-        stated = self.stated("torch")
-        if stated is None or not stated.spec.startswith("=="):
-            return None
-        dates = [release.date for release in self.kb.torches.values()]
-        pinned = [r.date for r in self.kb.torches.values() if stated.admits(r.version)]
-        lag = datetime.timedelta(int(self.kb.default("torch-lag-days")))
-        day = max(pinned, default=min(dates)) + lag
-        return day if day < max(dates) else None
 
     @cached_property
     def builds(self) -> list[TorchBuild]:
@@ -191,6 +180,16 @@ class Problem:
 
     def breaks_build(self, hazard: Hazard, toolchain: Toolchain) -> bool:
         return patching.breaks_build(hazard, toolchain, self.kb.hazards)
+
+    def breaking(self, candidate: Candidate, remedy: str) -> list[Hazard]:
+        """The hazards with that remedy that break the build, whichever tools are yet to come."""
+        hazards = [
+            hazard
+            for hazard in self.hazards
+            if hazard.remedy == remedy and (candidate.toolkit or hazard.kind != "exact-cuda-match")
+        ]
+        toolchain = self.toolchain(candidate) if hazards else None
+        return [h for h in hazards if toolchain and self.breaks_build(h, toolchain)]
 
     def statements(self, name: str, python: str = "") -> list[Statement]:
         """Those whose markers hold on the platform, and for that Python; the most trusted first."""

@@ -62,6 +62,22 @@ def test_a_requirement_and_its_limits_make_one_short_line(tmp_path):
     assert b"numpy<1.20,>=1.19.3" in files["requirements.txt"].splitlines()
 
 
+def test_a_precaution_yields_to_a_pin_in_the_listings(tmp_path):
+    plan = planned(tmp_path)
+    limits = {"constraints": ("a<2", "b<2"), "soft": ("a<2", "b<2")}
+    packages = replace(plan.recipe.packages, requirements=("a==3", "b"), **limits)
+    found = manifest(replace(plan, recipe=replace(plan.recipe, packages=packages)))
+    assert [found["pypi-dependencies"][name] for name in "ab"] == ["==3", "<2"]
+
+
+def test_pixi_takes_a_package_from_its_makers_channel(tmp_path):
+    plan = planned(tmp_path)
+    conda = (*plan.recipe.conda, "makers::sim")
+    found = manifest(replace(plan, recipe=replace(plan.recipe, conda=conda)))
+    assert found["workspace"]["channels"] == ["conda-forge", "makers"]
+    assert found["dependencies"]["sim"] == {"version": "*", "channel": "makers"}
+
+
 def test_pixi_on_windows_gets_torchs_index_and_the_variables(tmp_path):
     found = manifest(planned(tmp_path, platform="win-64", torch="2.1.2", cuda="12.1"))
     assert found["pypi-options"]["extra-index-urls"] == ["https://download.pytorch.org/whl/cu121"]

@@ -4,7 +4,7 @@ import pytest
 from msgspec.structs import replace
 
 from envsolve import NoSolution, solver
-from envsolve.project import Extension, Statement
+from envsolve.project import Extension, Reach, Statement, Use
 from envsolve.target import InstalledCompiler, InstalledPython, InstalledToolkit, InstalledTorch
 from tests.solver.support import HERE as HERE_LINE
 from tests.solver.support import facts, machine, options, project, solve
@@ -247,10 +247,40 @@ def test_why_not(spec, words):
     assert words in " ".join(solver.why_not(*request, "torch", spec))
 
 
-def test_a_repo_with_no_history_is_dated_by_its_torch():
-    plan = solve(project(torch="==1.7.1"), machine(70))
-    assert (plan.python, plan.recipe.packages.as_of.year) == ("3.8", 2021)
-    assert solve(project(torch=">=1.7"), machine(70)).recipe.packages.as_of is None
+def test_the_python_suits_the_pinned_torch_whatever_the_repos_date():
+    assert solve(project(torch="==1.7.1", date=date(2026, 1, 1)), machine(120)).python == "3.9"
+
+
+def test_a_torch_that_must_move_goes_back_only_if_it_cannot_go_forward():
+    repo = project(torch="==1.10.2", extension=None)
+    assert solve(repo, machine(86, glibc="2.41")).torch.version == "1.13.1"
+    assert solve(project(torch="==2.8.0"), machine(37)).torch.version == "2.7.1"
+
+
+def test_pytorchs_own_build_beats_a_nearer_cuda_from_conda_forge():
+    plan = solve(project(torch="==1.11.0", cuda="==11.1.*"), machine(86))
+    assert (plan.torch.cuda, plan.torch.source) == ("11.3", "pytorch")
+
+
+def using(*names, **fields):
+    uses = tuple(Use(name, HERE_LINE) for name in names)
+    return replace(project(extension=None, **fields), reach=Reach(uses=uses))
+
+
+def test_a_python_and_torch_that_still_have_the_codes_names_come_first():
+    day = date(2023, 11, 1)
+    plain = solve(using(date=day), machine(86))
+    assert (plain.python, plain.torch.version) == ("3.10", "2.1.2")
+    assert solve(using("collections.Iterable", date=day), machine(86)).python == "3.9"
+    assert solve(using("torch._six", date=day), machine(86)).torch.version == "1.13.1"
+    assert solve(using("torch._six", date=day), machine(120)).torch.version == "2.8.0"
+    stated = using("torch._six", date=day, torch="==2.1.2")
+    assert solve(stated, machine(86)).torch.version == "2.1.2"
+
+
+def test_a_name_that_setup_restores_does_not_take_a_new_repo_back_by_years():
+    plan = solve(using("torch._six", date=date(2025, 9, 1)), machine(86))
+    assert plan.torch.version == "2.8.0"
 
 
 def test_a_companion_that_the_gpu_rules_out_is_left_out_unless_a_flag_is_to_blame():
