@@ -286,7 +286,7 @@ def test_a_name_that_setup_restores_does_not_take_a_new_repo_back_by_years():
 def test_a_companion_that_the_gpu_rules_out_is_left_out_unless_a_flag_is_to_blame():
     repo = project(needs=["torchtext"])
     plan = solve(repo, machine(120))
-    assert any(warning.startswith("torchtext") for warning in plan.warnings)
+    assert [part.name for part in plan.left_out] == ["torchtext"]
     assert not any("torchtext" in line for line in plan.recipe.packages.requirements)
     assert "torchtext" in " ".join(refusal(repo, machine(86), torch="2.8").conflict)
 
