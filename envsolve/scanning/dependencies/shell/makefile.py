@@ -4,19 +4,16 @@ import posixpath
 import re
 from typing import NamedTuple
 
-from envsolve.scanning.dependencies.findings import MAX_LINE_CHARS
 from envsolve.scanning.dependencies.shell import installers, programs
 from envsolve.scanning.dependencies.shell.folders import absolute
 from envsolve.scanning.dependencies.shell.invocation import Invocation
 from envsolve.scanning.dependencies.shell.state import portable
+from envsolve.scanning.makefiles import Makefile
 
-_ASSIGNMENT = re.compile(r"(?:export +)?(\w+) *(:{0,2}|[?+])= *(.*)")
-_REFERENCE = re.compile(r"(?<!\$)\$[({](\w+|shell pwd)[)}]")
 _COMPILES = re.compile(
     r"\b(nvcc|gcc|cc|clang|cmake)\b|[gc]\+\+|\$[({]?(NVCC|CXX|CC|[<^])|\.(o|so|cu)\b"
 )
 _DELETES = re.compile(r"(rm|find|echo|mv|cp) ")
-_MAX_TARGETS = 200
 
 
 class Recipe(NamedTuple):
@@ -49,7 +46,8 @@ def read(call: Invocation) -> Recipe | None:
     path = posixpath.dirname(file.path) or "."
     overrides = dict(word.split("=", 1) for word in words if "=" in word)
     targets = [word for word in words if "=" not in word]
-    lines, compiles = _reached(found.tree.text(file.path), targets, overrides, absolute(path))
+    variables = dict.fromkeys(("CURDIR", "PWD", "shell pwd"), absolute(path)) | {"MAKE": "make"}
+    lines, compiles = _reached(Makefile(found.tree, file.path, variables | overrides), targets)
     if compiles:
         named = ["-f", posixpath.basename(file.path)] if "-f" in given else []
         named += ["-j"] if any(word.startswith(("-j", "--jobs")) for word in joined) else []
@@ -58,44 +56,11 @@ def read(call: Invocation) -> Recipe | None:
     return Recipe(file.path, path, lines)
 
 
-def _reached(
-    text: str, targets: list[str], overrides: dict[str, str], folder: str
-) -> tuple[list[tuple[int, str]], bool]:
+def _reached(makefile: Makefile, targets: list[str]) -> tuple[list[tuple[int, str]], bool]:
     """The lines that making `targets` runs, in order, and whether it compiles anything."""
-    variables = {"MAKE": "make", "CURDIR": folder, "PWD": folder, "shell pwd": folder}
-
-    def expand(line: str) -> str:
-        known = variables | overrides
-        return _REFERENCE.sub(lambda m: known.get(m[1], f"${m[1]}"), line)[:MAX_LINE_CHARS]
-
-    rules: dict[str, tuple[list[str], list[tuple[int, str]]]] = {}
-    recipe: list[tuple[int, str]] = []
-    number = 1
-    for row in re.split(r"(?<!\\)\n", text)[:5000]:
-        line = row.replace("\\\n", " ")[:MAX_LINE_CHARS]
-        if row.startswith("\t"):
-            recipe.append((number, line.strip().lstrip("@-+")))
-        elif assignment := _ASSIGNMENT.fullmatch(line.strip()):
-            variables.setdefault(assignment[1], expand(assignment[3]))
-        elif rule := re.match(r"([^#:]+)::?([^#;]*)", line):
-            recipe = []
-            for name in expand(rule[1]).split():
-                rules.setdefault(name, (expand(rule[2]).split(), recipe))
-        number += row.count("\n") + 1
-
-    lines: list[tuple[int, str]] = []
-    seen: set[str] = set()
-
-    def visit(target: str) -> None:
-        if target not in seen and len(seen) < _MAX_TARGETS:
-            seen.add(target)
-            prerequisites, commands = rules.get(target, ([], []))
-            for prerequisite in prerequisites:
-                visit(prerequisite)
-            lines.extend((number, expand(line).replace("$$", "$")) for number, line in commands)
-
-    for target in targets or [name for name in rules if not name.startswith(".")][:1]:
-        visit(target)
-    said = [*seen, *(line for _, line in lines if not _DELETES.match(line))]
-    # With no line found, the rules are computed or included: it is a build.
+    rules = makefile.reached(targets)
+    lines = [(number, line.replace("$$", "$")) for rule in rules for number, line in rule.recipe]
+    said = [word for rule in rules for word in f"{rule.targets} {rule.prerequisites}".split()]
+    said += [line for _, line in lines if not _DELETES.match(line)]
+    # With no line found, the rules are computed: it is a build.
     return lines, not lines or any(_COMPILES.search(text) or text[:1] == "$" for text in said)
