@@ -1,6 +1,5 @@
 """Asking git about a checkout, without letting the checkout's configuration run programs."""
 
-import datetime
 import os
 import subprocess
 from pathlib import Path
@@ -74,12 +73,3 @@ def published(folder: Path) -> set[str]:
 
 def is_shallow(folder: Path) -> bool:
     return _query(folder, "rev-parse", "--is-shallow-repository").strip() == b"true"
-
-
-def last_commit_date(folder: Path) -> datetime.date | None:
-    """The day of the last commit that changed something under `folder`."""
-    words = _query(folder, "rev-list", "-1", "--format=%cd", "--date=short", "HEAD", "--", ".")
-    try:
-        return datetime.date.fromisoformat(words.split()[-1].decode())
-    except (IndexError, ValueError):
-        return None

@@ -1,6 +1,5 @@
-"""From what the user names (a folder, a file, an sdist or a git URL) to a folder and its date."""
+"""From what the user names (a folder, a file, an sdist or a git URL) to a folder."""
 
-import datetime
 import hashlib
 import os
 import re
@@ -19,8 +18,6 @@ _ARCHIVE = re.compile(r"\.(tar(\.gz|\.bz2|\.xz)?|tgz|tbz2|txz|zip)$", re.I)
 _URL = re.compile(r"(?:git\+)?((?:https?|ssh|git|file)://[^/]*|\w[\w.-]*@\w[\w.-]*:)(.*)", re.I)
 _CREDENTIALS = re.compile(r"(?<=://)[^/\s]*@")
 _MARK = ".envsolve-source"  # says what a fetched folder was made from
-# The days that hatchling and flit stamp on every file of an sdist; poetry uses 1970.
-_FIXED_DAYS = (datetime.date(2020, 2, 2), datetime.date(2016, 1, 1))
 _KINDS = "Name a folder, a requirements or environment file, an sdist or a git URL."
 
 
@@ -47,16 +44,6 @@ def locate(source: str | os.PathLike[str], workdir: Path | None) -> tuple[Path, 
         shown = os.fsencode(path.name).decode(errors="backslashreplace")
         raise InputError(f"the name of {shown} is not printable UTF-8", "Rename that file.")
     return path.parent.resolve(), path.name
-
-
-def date_of(root: Path) -> datetime.date | None:
-    """When the authors last worked on it. An sdist's PKG-INFO is the last file they wrote."""
-    info = root / "PKG-INFO"
-    if not info.is_file() or (root / ".git").exists():
-        return git.last_commit_date(root)
-    seconds = min(max(info.stat().st_mtime, 0), 2**32)
-    day = datetime.datetime.fromtimestamp(seconds, datetime.timezone.utc).date()
-    return day if day.year > 2000 and day not in _FIXED_DAYS else None
 
 
 def _unpacked(archive: Path, workdir: Path | None) -> Path:

@@ -10,11 +10,14 @@ Platform = Literal["", "linux", "windows", "other"]
 
 _LINUX = re.compile(r"linux|ubuntu|centos|debian|unix|\bwsl")
 _WINDOWS = re.compile(r"windows|\bwin(32|64|1[01])?\b|msys|mingw|cygwin")
-_APPLE = re.compile(r"\bmac(s|os|book)?\b|\bos ?x\b|darwin|apple|\bmps\b")
+_APPLE = re.compile(r"\bmac(s|os|book)?\b|\bos ?x\b|darwin|apple|\bmps\b|\bmlx\b")
 _OTHER_GPU = re.compile(
     r"rocm|\b(amd|hip|npus?|xpu|tpus?|mlu|musa|ascend|directml|intel (arc|gpus?))\b"
 )
-_NO_GPU = re.compile(r"\bcpu\b|\b(no|without|non)[ -](a )?(cuda|gpu)")
+_NO_GPU = re.compile(
+    r"\b(only|for|on) cpu\b|\bcpu([ -](only|version|users?)|\W{0,3}(md|rst|sh)?$)"
+    r"|\b(no|without|non)[ -](a )?(cuda|gpu)"
+)
 _NVIDIA = re.compile(r"cuda|nvidia|\bcu\d")
 # A sentence is about one platform if it starts so. Elsewhere, it may only remark on it.
 _ADDRESSED = re.compile(
@@ -28,18 +31,19 @@ _OPTIONAL = re.compile(
     r"|only (needed|required|necessary|for|if)|可选"
 )
 _CONDITION = re.compile(
-    r"(^|[.,;:(] ?)\W*(if (you|your|the|it|there|using|needed)\b|to use)|in case"
+    r"^\W{0,5}if |(^|[.,;:(] ?)\W{0,5}(if (you|your|the|it|there|using|needed)\b|to use)|in case"
     r"|\bif you (also )?(want|need|wish|plan|intend|would|'d|encounter|meet|face|get|run into)"
-    r"\b(?! and|\W*$)"
+    r"\b(?! and|\W{0,3}$)"
 )
 # A condition that holds for everyone who gets a plan, and one that has its answer elsewhere.
 _WITH_GPU = re.compile(
     r"(have|use|using|with|on|enable|build) (an? )?(local |nvidia )?(gpu|cuda)s?\b(?! ?[<>=\d])"
 )
 _DENIED = re.compile(r"\b(no|not|without|errors?)\b|n't")
-_ANSWERED = re.compile(r"\b(see|refer|check|visit|contact|(an|github) issue|try)\b.*[^:]$")
+_ANSWERED = re.compile(r"\b(see|refer|check|visit|contact|(an|github) issue|try)\b")
 _SIDE_SECTION = re.compile(
     r"optional|可选|viewer|visuali[sz]|\bgui\b|tensorrt|\bonnx|deploy|\bweb ?ui|jetson|colab"
+    r"|debug"
 )
 _OPTION = re.compile(
     r"^\W*(?:\d+\W+)?(?:option|method|way|approach|choice|alternative|方[法式案])"
@@ -78,7 +82,8 @@ def says_optional(text: str, *, of_itself: bool = False) -> bool:
     if _OPTIONAL.search(text):
         return True
     holds = _WITH_GPU.search(text) and not _DENIED.search(text)
-    return bool(_CONDITION.search(text) and not holds and (of_itself or not _ANSWERED.search(text)))
+    answered = not of_itself and _ANSWERED.search(text) and not text.endswith(":")
+    return bool(_CONDITION.search(text)) and not (holds or answered)
 
 
 def is_side_section(title: str) -> bool:

@@ -17,7 +17,7 @@ _COMMAND = re.compile(
     r"[$>!% ]*(\w+=\S+ )*((pip3?|conda|mamba|mim|cd|git|python3?|bash|sh|export|sudo|torchrun)"
     r" (?![ \d(<>=v≥])|\./\w)"
 )
-_LINK = re.compile(r"""(?:\]\(|href=["']|\]: )([^\s()"'#]+)|([\w./-]+\.(?:md|rst))\b""")
+_LINK = re.compile(r"""(?:\]\(|href=["']|\]: )([^\s()"'#]+)|(?<![\w./-])([\w./-]+\.(?:md|rst))\b""")
 _DATED_OR_TASK = re.compile(r"\[[ x]\]|\W*20\d\d[-/.]")
 _SUBJECT = re.compile(r"(py)?torch|python|cuda")
 _LISTED = re.compile(
@@ -53,7 +53,8 @@ class Reader:
             if line.heading:
                 self._run_block()
                 self._outline.enter(line)
-                self._shell.state.folders.new_section()
+                if line.heading < markup.FOLDED:
+                    self._shell.state.folders.new_section()
             if self._outline.section:
                 self._read_line(line, self._outline.section.at(line.number))
         self._run_block()
@@ -74,7 +75,8 @@ class Reader:
             self._run_block()
             here = outline.sentence(place, line, text, item=bool(bullet))
             for command in re.findall(r"`([^`]+)`", body):
-                self._shell.run([(command, here)])
+                if " " in command or not self._shell.state.folders.suggest(command):
+                    self._shell.run([(command, here)])
         self.links += [(a or b, here) for a, b in _LINK.findall(line.source)]
         if here.platform == "other" or outline.reports or not (place.installing or self._main):
             return
@@ -104,11 +106,13 @@ class Reader:
         self._block = []
 
     def _read_listed(self, text: str, place: Place) -> None:
-        """An item that is only the name of a well-known package, perhaps with a version."""
-        if len(text) < 80 and (item := _LISTED.fullmatch(text)):
+        """An item that only names well-known packages, perhaps with their versions."""
+        parts = re.split(r", (?=[a-z])| and ", re.sub(r" \([a-z][^()]*\)$", "", text[:200]))
+        items, names = [_LISTED.fullmatch(part) for part in parts], self._found.names
+        for item in filter(None, items if all(items) else ()):
             name, version = normal(item[1]), item[2] or ""
-            name = self._found.names.from_conda.get(name, name)
-            if self._found.names.knows(name):
+            name = names.from_conda.get(name) or (version and names.from_git.get(name)) or name
+            if names.knows(name):
                 spec = specs.loose(version) if "opencv" not in name else ""
                 self._listed.append((name, spec, place))
 

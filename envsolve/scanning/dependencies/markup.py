@@ -8,6 +8,7 @@ from typing import NamedTuple
 from envsolve.scanning.dependencies.findings import MAX_LINE_CHARS
 from envsolve.scanning.dependencies.pip import logical_lines
 
+FOLDED = 7  # the level of the summary of a folded part, and with no text that of its end
 _FENCE = re.compile(r"(?:[>*+-] |\d+\. )?(`{3,}(?!`)|~{3,}(?!~))([^`]*)")
 _UNDERLINE = re.compile(r"([=~^-])\1{2,}")
 _TAG = re.compile(r"</?[a-zA-Z][\w-]*(?:\s[^<>]*)?/?>")
@@ -40,6 +41,10 @@ def lines(text: str) -> Iterator[Line]:
             yield Line(number, line, code=True)
         elif hashes := re.match(r"#{1,6}(?!#)", line):
             yield Line(number, _visible(line.strip("# ")), heading=len(hashes[0]))
+        elif "<summary" in line and (summary := _visible(line)):
+            yield Line(number, summary, heading=FOLDED)
+        elif line.startswith("</details"):
+            yield Line(number, "", heading=FOLDED)
         elif tag := re.match(r"<h([1-6])\b", line):
             yield Line(number, _visible(line), heading=int(tag[1]))
         elif line and _UNDERLINE.fullmatch(following) and len(line) < 80:

@@ -14,7 +14,8 @@ SETUP = re.compile(
 )
 _START = re.compile(r"get(ting)? started|quick ?start")  # its subsections are about anything
 _DATA = re.compile(r"\bdata|download|pre-?process|convert|export|weights|checkpoints")
-_USAGE = re.compile(r"usage|\brun|train|test|eval|infer|demo|example|start")
+_TASK = re.compile(r"\brun|train|test|eval|infer|demo")
+_USAGE = re.compile(rf"{_TASK.pattern}|usage|example|start")
 _ELSEWHERE = re.compile(
     r"\b(news|updates?|change ?log|history|to-?do|roadmap|faq|trouble ?shoot\w*|known issues"
     r"|citation|acknowledg\w+|contribut\w+)\b"
@@ -69,12 +70,14 @@ class Outline:
         # A README's title may hold any word.
         is_title = self._main and not self._headings and line.heading == 1 and not SETUP.match(own)
         self.title = "" if is_title else own
-        optional = cues.is_side_section(self.title)
+        folded = line.heading == markup.FOLDED
+        optional = cues.is_side_section(self.title) or (folded and cues.says_optional(own))
         self._headings = [heading for heading in self._headings if heading.depth < line.heading]
         self._headings.append(self._scope(line.heading, self.title, optional=optional, label=True))
         self._items, self.lead, self._comment = [], Scope(), Scope()
         named = [heading.text for heading in self._headings if heading.text]
         titles, chapter = " ".join(named), "".join(named[:1])
+        own = own or "".join(named[-1:])
         self.reports = bool(_RESULTS.search(titles))
         about_setup = self._guide or SETUP.search(titles or own) or _START.search(own)
         installing = bool(about_setup) and not self.reports
@@ -84,6 +87,8 @@ class Outline:
         general = chapter == self._chapter or SETUP.search(chapter) or _START.search(chapter)
         required = installing and (general or not self._found.installs)
         preparing = (installing or _DATA.search(titles)) and not _USAGE.search(own)
+        if _TASK.search(" ".join(named[-2:-1])) and not _DATA.search(titles):
+            preparing = False  # as in "Linux environment" under "Inference"
         section = replace(
             self._place,
             installing=installing,

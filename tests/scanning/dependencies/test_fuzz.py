@@ -45,3 +45,28 @@ def test_any_text_gives_clean_values(name, text):
         assert Requirement(line).name == r.name
         assert line.isprintable() and "pw@" not in line
     assert not any(p.path.startswith(("/", "../", "-")) for p in needs.local_packages)
+
+
+SHELL = (
+    "if·then·else·elif·fi·for x in·do·done·while true·case $1 in·esac·;;·;·\n·\n·&&·||·|·(·)·{·}"
+    "·f()·f·[·]·!·=·-z·$(·`·'·\"·${X:-a}·${@:2}·$0·X=*·X+=(a)·export·PYTHONPATH=..·cd·pushd·popd·..·a"
+    "·a/*·/·~·git clone https://u:pw@h.org/a·git checkout·git -C·pip install·-e·-r·.·python·-m·-c"
+    "·setup.py install·a/setup.py·make·-C·cmake·-B·nvcc a.cu·cp·mkdir·sh go.sh·source·shift·break"
+    "·sudo·env·torchrun·<<E·>·curl·unzip·conda install·function·\\"
+)
+
+
+@given(words=st.lists(st.sampled_from(SHELL.split("·")), max_size=25))
+def test_any_script_gives_steps_inside_the_repo(words):
+    script = " ".join(words)
+    files = {"README.md": f"## Install\n```\n{script}\nsh go.sh a\n```", "go.sh": script}
+    files |= {"Makefile": f"all:\n\t{script}", "CMakeLists.txt": "", "a/setup.py": ""}
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "a").mkdir()
+        for name, text in files.items():
+            Path(folder, name).write_text(text)
+        needs = read_needs(Tree(Path(folder)))
+    for step in needs.commands:
+        assert step.path in {"", ".", "a", *files} and "pw@" not in step.text
+        assert not step.folder.startswith(("/", ".."))
+    assert not any(path.startswith(("/", "..")) for path in needs.python_path)

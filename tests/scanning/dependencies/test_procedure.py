@@ -206,12 +206,14 @@ def test_instructions_for_windows_alone_serve_everywhere(read):
         "`pip install rich`\n## Models\n### Big\n#### Requirements\n`pip install tqdm`",
         "```\n# Pick another version if you use another torch\npip install rich\n"
         "pip install tqdm  # optional\n```",
+        "<details><summary>If pip fails</summary>\n\nDo:\n\n`pip install tqdm`\n</details>\n\n"
+        "```\n# build cpu ops\npip install rich\n```",
         "- tqdm\n\n`pip install rich`\n### tqdm (optional)\n`pip install tqdm`",
     ],
 )
 def test_alternatives_and_side_parts_are_optional(read, text):
     needs = read({"README.md": f"# Paper\n## Install\n{text}"})
-    assert {r.name: r.optional for r in needs.requirements} == {"rich": False, "tqdm": True}
+    assert {r.name: r.optional for r in needs.requirements} == {"tqdm": True, "rich": False}
 
 
 def test_what_only_an_alternative_installs_is_required_if_it_is_imported(required):
@@ -291,6 +293,7 @@ def test_what_setup_does_not_run_is_listed(read, line, reason):
         "accelerate launch --config_file a.yaml tools/train.py --lr 1",
         "deepspeed --num_gpus 2 --module tools.train --lr 1",
         "srun -p gpu --gres=gpu:8 python tools/train.py --lr 1",
+        "lightning run model --devices=8 tools/train.py --lr 1",
         "./tools/dist.sh 8 --lr 1",
         "paper-train --lr 1",
     ],
@@ -368,3 +371,25 @@ def test_a_repo_of_subprojects_takes_the_first_that_its_readme_names(read):
     needs = read(files)
     assert [(r.name, r.optional) for r in needs.requirements] == [("rich", False)]
     assert needs.subprojects == ("det",)
+
+
+def test_a_sentence_may_name_the_folder(steps):
+    files = {"README.md": "## Train\nThe code is in `b`.\n```\npython train.py\n```"}
+    assert steps(files | {"a/train.py": "", "b/train.py": ""}) == [("run", "b/train.py", "b")]
+
+
+def test_the_package_may_lie_in_a_folder_with_the_repos_name(steps):
+    files = install("git clone https://h.org/us/Paper\ncd Paper && pip install -e .")
+    assert steps(files | {"Paper/setup.py": ""}) == [("pip", "Paper", "Paper")]
+
+
+def test_a_list_of_packages_in_prose(required):
+    text = (
+        "## Requirements\n- Pillow = 8.4.0 (see below)\n- [mmdetection](a) = 2.20.0, tqdm and rich"
+    )
+    assert required({"README.md": text}) == {
+        "pillow": "==8.4.0",
+        "mmdet": "==2.20.0",
+        "tqdm": "",
+        "rich": "",
+    }

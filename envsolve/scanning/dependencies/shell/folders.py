@@ -64,6 +64,14 @@ class Folders:
         if self.cwd != self._start:
             self._previous, self.cwd = self.cwd, self._start
 
+    def suggest(self, written: str) -> bool:
+        """A folder that a sentence names may be where the next commands are run."""
+        folder = self._layout.find(".", written)
+        if folder not in self._layout.folders:
+            return False
+        self._previous = absolute(folder)
+        return True
+
     def add_clone(self, written: str, clone: Clone) -> None:
         if len(self.clones) < _MAX_PLACES:
             self.clones[self.exact(written)] = clone
@@ -131,6 +139,7 @@ class Folders:
         self._stack = (*self._stack[-20:], self.cwd) if push else self._stack
         self._last, self.cwd = self.cwd, self._last if written == "-" else self._target(written)
         if self.own_clone in written.replace("\\", "/").split("/"):
+            self.suggest(self.own_clone)  # it may have meant the repo's folder of that name
             self.own_clone = ""
 
     def pop(self) -> None:

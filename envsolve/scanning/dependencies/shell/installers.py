@@ -78,7 +78,8 @@ def _install(call: Invocation, target: str, editable: bool, switches: list[str])
     written = re.sub(r"\[.*|[<>=]=.*", "", target)
     remote = "://" in target or "@" in target
     is_path = not remote and (editable or bool(re.search(r"^[.$]|[/\\]", written)))
-    local = None if remote else folders.find(written, found.layout.is_project)
+    may_be_folder = is_path or (found.layout.submodules and not remote)
+    local = folders.find(written, found.layout.is_project) if may_be_folder else None
     before, folder = len(found.locals), "."
     if local and (is_path or local.path in found.layout.submodules):
         found.install_folder(local.path, place, editable=editable)
@@ -92,6 +93,8 @@ def _install(call: Invocation, target: str, editable: bool, switches: list[str])
             and normal(written) in found.own
         )
         requirement.add(found, target, place, base, editable=editable and not by_name)
+        if is_path and not found.locals[before:] and not by_name and not written.endswith(".whl"):
+            call.leave("outside")
     for package, _ in found.locals[before:]:
         call.add(
             kind="pip", path=package.path, folder=folder, editable=editable, arguments=switches
@@ -109,7 +112,8 @@ def from_clone(call: Invocation, written: str, editable: bool) -> bool:
         return True
     if clone.step in found.commands:
         found.commands.remove(clone.step)
-    fragment = f"#subdirectory={folder}" if folder else ""
+    made = call.state.folders.exact(written) in call.state.folders.made  # a build folder
+    fragment = f"#subdirectory={folder}" if folder and not made else ""
     url = f"git+{clone.url}{clone.ref and '@'}{clone.ref}{fragment}"
     requirement.add(found, url, call.place, editable=editable)
     found.count_install(call.place)

@@ -31,6 +31,7 @@ _ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)(\+?)=(.*)", re.S)
 _DECLARING = ("export", "set", "SET", "local", "declare", "readonly")
 _SHELLS = ("bash", "sh", "zsh", "source", ".")
 _SCRIPT = re.compile(r".*\.(sh|bash|slurm|sbatch|bat|cmd|ps1)", re.I)
+_NOT_CONDAS = re.compile(rf"(?!.*conda){_SCRIPT.pattern}", re.I)  # setup brings its own conda
 _INSTALLS = re.compile(r"\b(pip3?|conda|mamba) (install|create|env)|setup\.py")
 
 
@@ -187,6 +188,7 @@ class Shell:
             return [word]
         layout = self._found.layout
         paths = sorted(layout.folders if word.endswith("/") else {*layout.folders, *layout.files})
+        self._steps += len(paths) // 100
         level = (p for p in paths if p.count("/") == pattern.count("/") and p != ".")
         found = (absolute(path) for path in level if fnmatchcase(path, pattern))
         cwd = self.state.folders.cwd
@@ -296,7 +298,7 @@ class Shell:
                 # What a script exports stays with the user only if it is sourced.
                 lasting = call.place.lasting and sourced
                 self._script(replace(call.place, file=script.path, lasting=lasting), words[1:])
-        elif words and re.search("[ /]", call.text) and _SCRIPT.fullmatch(words[0]):
+        elif re.search("[ /]", call.text) and _NOT_CONDAS.fullmatch("".join(words[:1])):
             call.leave("unknown")
 
     def _script(self, place: Place, arguments: list[str] | None) -> None:

@@ -33,6 +33,9 @@ _TAKES_VALUE = re.compile(
     r"|(upgrade|reinstall|refresh|no-build-isolation|exclude-newer)-package|solver|clone|subdir"
     r"|revision|repodata-fn|experimental|rc-file|ssl-verify|branch|depth|jobs|origin|filter)"
 )
+_MAX_COMMANDS = 3_000
+_MAX_WRAPPERS = 20
+_SECRET = re.compile(r"(?<=://)[^/\s]*@|(?<=\w)\?\S+")  # a URL's login and query
 _MAX_TEXT_CHARS = 600
 
 
@@ -56,18 +59,19 @@ class Invocation:
     def add(self, **fields: Any) -> Command:
         """Record it as a step."""
         found, place = self.state.found, self.place
-        text = re.sub(r"(?<=://)[^/\s]*@|(?<=\w)\?\S+", "", self.text)[:_MAX_TEXT_CHARS]
+        text = _SECRET.sub("", self.text)[:_MAX_TEXT_CHARS]
         arguments = (word.replace(REPO, "{repo}") for word in fields.pop("arguments", ()))
         fields.setdefault("optional", place.optional)
         command = Command(
             **fields,
-            arguments=tuple(word for word in arguments if word.isprintable()),
+            arguments=tuple(_SECRET.sub("", word) for word in arguments if word.isprintable()),
             env=self.state.environment(place),
             platform="windows" if place.platform == "windows" else "",
             text="".join(filter(str.isprintable, text)),
             evidence=place.evidence,
         )
-        found.commands.append(command)
+        if len(found.commands) < _MAX_COMMANDS:
+            found.commands.append(command)
         if command.kind not in ("run", "other"):
             found.count_install(place)
         return command
@@ -80,7 +84,9 @@ class Invocation:
 def unwrapped(words: list[str]) -> tuple[list[str], list[str]]:
     """The variables given to `env` and its like, and the command that they start."""
     inline = []
-    while words:
+    for _ in range(_MAX_WRAPPERS):
+        if not words:
+            break
         if re.match(r"\w+=", words[0]):
             inline.append(f"{words[0].partition('=')[0]}='{words[0].partition('=')[2]}'")
             words = words[1:]

@@ -64,11 +64,13 @@ def record(call: Invocation, *, is_command: bool) -> None:
             (is_command and call.words[0][:2] == "./") or any(w[0] == "-" for w in rest)
         ):
             _script(call, call.words[0], rest)
-        case _ if _LAUNCHER.fullmatch(program):
+        case _ if _LAUNCHER.fullmatch(program) or (
+            program != "docker" and rest[:1] in (["run"], ["launch"])
+        ):
             _launch(call, rest)
-        case _ if _SYSTEM.fullmatch(program):
+        case [_, _, *_] if _SYSTEM.fullmatch(program):
             call.leave("system")
-        case _ if _DOWNLOAD.fullmatch(program) or program in _UNPACK:
+        case [_, _, *_] if _DOWNLOAD.fullmatch(program) or program in _UNPACK:
             call.state.folders.unpacked |= program in _UNPACK
             call.leave("download")
         case _ if call.words[0] in call.state.found.console_scripts:

@@ -158,6 +158,6 @@ def portable(word: str) -> str:
     """`word` with `{repo}` for the repo's folder; empty if it tells of the authors' machine."""
     rest = word.replace(REPO, "{repo}")
     unknown = re.search(
-        r"[$`<>]|\{work\}|(^|[\s=]|-[IL])(/|~|\w:\\)|(?i:path[/_]to|your[_-])", rest
+        r"[$`<>]|://[^/]*@|\{work\}|(^|[\s=]|-[IL])(/|~|\w:\\)|(?i:path[/_]to|your[_-])", rest
     )
     return "" if unknown or not rest.isprintable() else rest
