@@ -50,7 +50,7 @@ class Rank(NamedTuple):
 LOSES = {
     "python_requires": "its Python is outside what the package declares",
     "fails_when_run": "the repo uses a part of torch that fails with it on this GPU",
-    "stated_torch": "its torch is not the one that the authors stated",
+    "stated_torch": "its torch is not the one that the authors stated, or is older",
     "stated_python": "its Python is not the one that the authors stated",
     "stated_cuda": "its CUDA is not the one that the authors stated",
     "stated_packages": "more of the repo's package pins would have to move",
@@ -94,7 +94,7 @@ class Order:
         return (
             self._outside_python_requires(c),
             any(self.p.broken_uses(c).values()),
-            self._departs("torch", c.build.version, c.python.version),
+            self._leaves_torch(c),
             self._departs("python", c.python.version),
             self._departs("cuda", c.build.cuda),
             *(0, 0, 0),
@@ -115,7 +115,7 @@ class Order:
         return Rank(
             python_requires=self._outside_python_requires(c),
             fails_when_run=any(p.broken_uses(c).values()),
-            stated_torch=self._departs("torch", build.version, c.python.version),
+            stated_torch=self._leaves_torch(c),
             stated_python=self._departs("python", c.python.version),
             stated_cuda=self._departs("cuda", build.cuda),
             stated_packages=self.faithful and p.packages.relaxed(bare),
@@ -175,22 +175,8 @@ class Order:
         )
 
     @cached_property
-    def _limits(self) -> list[compat.Limit]:
-        """A name that setup restores holds no torch back to long before the repo's time."""
-        limits = compat.preferred(self.p.project, self.p.kb) if self.faithful else ()
-        then = (self.p.date or datetime.date.min + self._torch_lag) - self._torch_lag
-        oldest = max(
-            (v for v in self._releases if self.p.kb.torches[v].date <= then), key=parse, default="0"
-        )
-        return [
-            limit
-            for limit in limits
-            if limit.package != "torch" or not limit.restored or admits(limit.spec, oldest)
-        ]
-
-    @cached_property
-    def _torch_lag(self) -> datetime.timedelta:
-        return datetime.timedelta(int(self.p.kb.default("torch-lag-days")))
+    def _limits(self) -> tuple[compat.Limit, ...]:
+        return compat.preferred(self.p.project, self.p.kb) if self.faithful else ()
 
     def _outside_python_requires(self, c: Candidate) -> int:
         return sum(
@@ -198,8 +184,15 @@ class Order:
             for s in self.p.statements("python")
         )
 
-    def _departs(self, name: str, version: str, python: str = "") -> bool:
-        stated = self.p.stated(name, python)
+    def _leaves_torch(self, c: Candidate) -> int:
+        """1 for a newer one. 2 for an older one: it lacks what the code may use, past restoring."""
+        stated = self.p.stated("torch", c.python.version)
+        if not self.faithful or stated is None or stated.admits(c.build.version):
+            return 0
+        return 1 + all(_steps(c.build.version) < _steps(v) for v in named_versions(stated.spec))
+
+    def _departs(self, name: str, version: str) -> bool:
+        stated = self.p.stated(name)
         return self.faithful and stated is not None and not stated.admits(version)
 
     def _distance(self, name: str, version: str) -> int:
@@ -251,9 +244,7 @@ class Order:
             named = (
                 bisect.bisect_left(steps, _steps(v)) for v in named_versions(statements[0].spec)
             )
-            # An older torch lacks what the code may use, and nothing can restore that.
-            gaps = (place - n if place >= n else 2 * _ANY_DISTANCE + n - place for n in named)
-            return min(gaps, default=0), True
+            return min((abs(place - other) for other in named), default=0), True
         # Inside a bound, a release that the authors say they ran beats one guessed from the date.
         allowed = [v for v in self._releases if not statements or statements[0].admits(v)]
         if ran := self._ran(statements, allowed):
@@ -302,7 +293,8 @@ class Order:
         if not (self.p.date and stated) or stated.admits(self._releases[-1]):
             return self.p.date
         pinned = max((dates[v] for v in dates if stated.admits(v)), default=min(dates.values()))
-        return min(self.p.date, pinned + self._torch_lag)
+        lag = datetime.timedelta(int(self.p.kb.default("torch-lag-days")))
+        return min(self.p.date, pinned + lag)
 
     def _compiler(self, compiler: CompilerChoice) -> tuple[int, ...]:
         version = parse(compiler.version)

@@ -271,7 +271,8 @@ def test_a_python_and_torch_that_still_have_the_codes_names_come_first():
     day = date(2023, 11, 1)
     plain = solve(using(date=day), machine(86))
     assert (plain.python, plain.torch.version) == ("3.10", "2.1.2")
-    assert solve(using("collections.Iterable", date=day), machine(86)).python == "3.9"
+    old = using("time.clock", date=date(2020, 1, 1), torch="==1.7.1")
+    assert (solve(old, machine(86)).python, solve(old, machine(120)).python) == ("3.7", "3.9")
     assert solve(using("torch._six", date=day), machine(86)).torch.version == "1.13.1"
     assert solve(using("torch._six", date=day), machine(120)).torch.version == "2.8.0"
     stated = using("torch._six", date=day, torch="==2.1.2")

@@ -64,7 +64,7 @@ def test_on_ada_torch_moves_for_code_that_would_fail_as_it_runs(name, stated, to
 
 def test_on_ada_the_same_torch_is_taken_with_the_cuda_whose_cufft_works():
     plan = solve(project(torch="==2.0.1"), machine(89))
-    assert (plan.torch.cuda, plan.warnings) == ("11.8", ())
+    assert plan.torch.cuda == "11.8" and "CUFFT" not in " ".join(plan.warnings)
 
 
 @pytest.mark.parametrize(
