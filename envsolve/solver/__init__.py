@@ -104,7 +104,11 @@ def _plan(p: Problem, c: Candidate) -> Plan:
         builds=parts.builds(p.project, steps),
         packages=parts.packages(steps),
         left_out=parts.left_out(p, steps, chosen.left_out),
-        warnings=tuple(dict.fromkeys((*explain.warnings(p, c), *_undated(p), *chosen.warnings))),
+        warnings=tuple(
+            dict.fromkeys(
+                (*explain.warnings(p, c, chosen.packages.conda), *_undated(p), *chosen.warnings)
+            )
+        ),
         evidence="proven" if probe and probe.built else "inferred",
         request=p.request,
         flags=tuple(p.request.words()),

@@ -87,10 +87,13 @@ def _judged(project: Project, item: LeftOut) -> LeftOut:
     use = _import_of(project, item)
     if item.cause == "unavailable":
         required = bool(use and use.certainty == "always")
-    else:
-        required = item.required and bool(
-            use.certainty != "guarded" if use else not project.reach.starts
+    elif use:
+        required = item.required and use.certainty != "guarded"
+    else:  # it may be what holds a module of which nothing is known
+        unsure = not project.reach.starts or bool(
+            project.needs.unknown_imports and not item.modules
         )
+        required = item.required and unsure
     return replace(item, required=required, modules=item.modules or ((use.name,) if use else ()))
 
 

@@ -48,3 +48,13 @@ def test_a_package_with_no_build_is_refused_only_if_an_entry_imports_it(make_rep
     (repo / "train.py").write_text("import vllm")
     refused = cli("resolve", repo, "--gpu", "RTX 3090", *windows)
     assert (refused.exit_code, "--skip vllm" in refused.stderr) == (1, True)
+
+
+def test_a_git_dependency_that_sources_leaves_out_is_required_if_it_is_imported(make_repo):
+    urls = "git+https://example.org/py-thin-plate-spline\ngit+https://example.org/unused-tools"
+    repo = make_repo({"requirements.txt": f"torch\n{urls}", "train.py": "import thinplate"})
+    plan = resolved(repo, "--sources", "pypi,conda-forge")
+    assert [(i["required"], i["modules"]) for i in plan["left_out"]] == [
+        (True, ["thinplate"]),
+        (False, []),
+    ]

@@ -51,6 +51,7 @@ class Modules:
             for key in (self.names.family(r.name), plain, bare):
                 self._providers.setdefault(key, r.name)
         self._prefixes = {r.name.partition("-")[0]: r.name for r in needs.requirements}
+        self._from_urls = [r.name for r in needs.requirements if r.name_from_url]
         self._declared = {
             r.name for r in needs.requirements if r.found != "imported" and not r.optional
         }
@@ -62,7 +63,10 @@ class Modules:
         """The distribution that holds a top-level module, where that is known."""
         if known := self.names.by_module.get(module):
             return self._providers.get(known.name, known.name)
-        return self._providers.get(letters(module)) or self._prefixes.get(module, "")
+        plain = letters(module)
+        # A git URL gives only its repo's name: py-thin-plate-spline holds `thinplate`.
+        alike = (name for name in self._from_urls if len(plain) > 4 and plain in letters(name))
+        return self._providers.get(plain) or self._prefixes.get(module) or next(alike, "")
 
     def is_declared(self, module: str) -> bool:
         return self.provider(module) in self._declared

@@ -125,12 +125,9 @@ class Selection:
         """`builds` is what the reader made of `choose`."""
         survey, needs = self.survey, self._needs
         built = {n.partition(".")[0] for e in builds.extensions for n in (*e.modules, *e.provides)}
+        reached = {top for top, hit in survey.imported.items() if hit.certainty < GUARDED} - built
         unknown = (
-            top
-            for top in needs.unknown_imports
-            if top not in built
-            and top in survey.imported
-            and survey.imported[top].certainty < GUARDED
+            t for t in needs.unknown_imports if t in reached and not self._modules.provider(t)
         )
         local_packages = tuple(self._local_packages(builds))
         needs = replace(
