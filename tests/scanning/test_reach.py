@@ -250,3 +250,10 @@ def test_the_only_build_is_kept_where_imports_cannot_all_be_followed(read):
     files = extension("ops", "fast") | {"net.py": "import fast"}
     assert built(read(files | {"train.py": "importlib.import_module(sys.argv[1])"})) == {"ops"}
     assert built(read(files | {"train.py": "import sys"})) == set()
+
+
+def test_a_freeze_does_not_make_an_unused_large_package_required(read):
+    frozen = "\n".join(f"small{n}==1.0" for n in range(40)) + "\nxformers==0.0.22\ndlib==19.24.0"
+    project = read({"requirements.txt": frozen, "train.py": "pipe.enable_xformers()"})
+    assert {"small0", "xformers", "dlib"} - required(project) == {"dlib"}
+    assert [(c.name, c.spec) for c in project.needs.constraints] == [("dlib", "==19.24.0")]

@@ -1,6 +1,5 @@
 """What is required and what is left out, by what the entries reach and by the user's flags."""
 
-import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from msgspec.structs import replace
@@ -14,21 +13,19 @@ from envsolve.project import (
     Needs,
     Reach,
     Requirement,
-    Statement,
     Submodule,
     Use,
 )
 from envsolve.project.reach import Certainty
-from envsolve.scanning.dependencies.imports import removed_modules, top_of
 from envsolve.scanning.dependencies.layout import folder_of
 from envsolve.scanning.dependencies.names import normal
 from envsolve.scanning.reach import compiled
 from envsolve.scanning.reach.entries import path_in, unmatched
 from envsolve.scanning.reach.modules import Modules, is_under
+from envsolve.scanning.reach.packages import Packages, why_optional
 from envsolve.scanning.reach.survey import Survey
 from envsolve.scanning.reach.walk import Hit
-from envsolve.specs import overlap
-from envsolve.steps.uses import ALWAYS, GUARDED, SOMETIMES
+from envsolve.steps.uses import GUARDED
 
 _CERTAINTIES: tuple[Certainty, ...] = ("always", "sometimes", "guarded")
 
@@ -80,10 +77,7 @@ class Selection:
         self._extra, self._skip = Flag("--extra", extra, modules), Flag("--skip", skip, modules)
         self.survey = Survey(modules, needs, entry, self._skip.paths)
         self._left_out = list(self.survey.left_out)
-        self._providers: dict[str, tuple[str, Hit]] = {}  # by distribution; the surest is first
-        for top, hit in self.survey.imported.items():
-            if name := modules.provider(top):
-                self._providers.setdefault(name, (top, hit))
+        self._packages = Packages(self.survey, needs)
 
     def choose(self, builds: Builds) -> Builds:
         """With `built` and `needed` set."""
@@ -106,7 +100,7 @@ class Selection:
             why = f"{hit.evidence} needs it, but setup cannot tell how it is built"
             self._left_out.append(LeftOut(extension.path, why, cause="manual", modules=names))
         elif not wanted and extension.kind != "runtime":
-            why = extension.spare or _why_optional(hit, optional=extension.asked == "optional")
+            why = extension.spare or why_optional(hit)
             self._left_out.append(LeftOut(extension.path, why, modules=names))
         return wanted and extension.built
 
@@ -130,15 +124,20 @@ class Selection:
             t for t in needs.unknown_imports if t in reached and not self._modules.provider(t)
         )
         local_packages = tuple(self._local_packages(builds))
+        requirements = tuple(self._requirements(built))
+        # A pin of what is no longer installed by name still holds if a dependency brings it.
+        unused = {r.name for r in requirements if r.optional}
+        pins = (r for r in needs.requirements if r.name in unused and r.spec and not r.optional)
         needs = replace(
             needs,
-            requirements=tuple(self._requirements(built)),
+            constraints=(*needs.constraints, *pins),
+            requirements=requirements,
             conda_packages=tuple(filter(self._is_kept, needs.conda_packages)),
-            statements=(*needs.statements, *self._python_limits()),
+            statements=(*needs.statements, *self._packages.python_limits()),
             local_packages=local_packages,
             python_path=(*needs.python_path, *self._python_path(builds, local_packages)),
             unknown_imports=tuple(unknown),
-            uses_torch=needs.uses_torch or any("torch" in name for name in self._providers),
+            uses_torch=needs.uses_torch or any("torch" in name for name in self._packages.imports),
         )
         builds = replace(
             builds,
@@ -155,68 +154,18 @@ class Selection:
         self._skip.check("is no package, build or path of this repo")
         return needs, builds, self._reach()
 
-    def _python_limits(self) -> Iterator[Statement]:
-        """For modules that Python has dropped. Authors who ask for a later one have a stand-in."""
-        stated = [s.spec for s in self._needs.statements if s.name == "python"]
-        removed = removed_modules()
-        for hit in self.survey.outside:
-            version = hit.certainty == ALWAYS and removed.pop(top_of(hit.name), "")
-            if version and all(overlap(f"<{version}", other) for other in stated):
-                yield Statement(
-                    name="python", spec=f"<{version}", strength="enforced", evidence=hit.evidence
-                )
-
     def _requirements(self, built: set[str]) -> Iterator[Requirement]:
-        listed = {r.name for r in self._needs.requirements}
-        # A folder of the repo hides a package of its name only from a script that can import it.
-        further = (
-            Requirement(name=name, url=known.url, found="imported", optional=True, evidence=hit[2])
-            for name, (top, hit) in self._providers.items()
-            if name not in listed and top != "torch" and top not in built
-            if (known := self._modules.names.distributions.get(name))
-            and not compiled.is_in_submodule(self.survey, top)
-        )
-        requirements = (*self._needs.requirements, *further)
-        needed = {r.name for r in requirements if not r.optional}
-        # One command of the docs may install a package along with the pins that it needs.
-        lines = {r.evidence for r in requirements if r.found == "docs" and self._is_needed(r)}
-        for r in requirements:
-            top, hit = self._providers.get(r.name, ("", None))
-            names = (r.name, top, self._modules.names.family(r.name))
-            other = "" if hit or r.optional else self._subproject_of(r)
-            wanted = self._extra.matches((*names, *r.in_extras)) or not (r.optional or other)
-            wanted = (
-                wanted or self._is_needed(r) or bool(r.spec and r.evidence in lines and not hit)
-            )
+        for r in (*self._needs.requirements, *self._packages.unlisted(built)):
+            hit = self._packages.imports.get(r.name)
+            modules = (hit.name,) if hit else ()
+            names = (r.name, *modules, self._modules.names.family(r.name))
+            why = "" if self._extra.matches((*names, *r.in_extras)) else self._packages.why_not(r)
             if self._skip.matches(names):
-                self._skipped(r.name, hit, [top] if top else [], wanted=wanted)
+                self._skipped(r.name, hit, modules, wanted=not why)
                 continue
-            if other and not wanted:
-                self._left_out.append(LeftOut(r.name, f"only {other} imports it"))
-            elif not (wanted or r.name in needed):
-                why = _why_optional(hit, optional=r.found != "imported", extras=r.in_extras)
-                self._left_out.append(LeftOut(r.name, why, modules=(top,) if top else ()))
-            yield replace(r, optional=not wanted)
-
-    def _is_needed(self, r: Requirement) -> bool:
-        """A small package is cheaper to install than to miss, even if it is imported late."""
-        top, hit = self._providers.get(r.name, ("", None))
-        if hit is None or r.spec == "==0.0.0":
-            return False
-        small = not (self._modules.is_heavy(top) or r.url)
-        return hit.certainty <= (SOMETIMES if small else ALWAYS)
-
-    def _subproject_of(self, r: Requirement) -> str:
-        """The folder with an environment of its own that is alone in importing a large package."""
-        modules, homes = self._modules, self._needs.subprojects
-        known = modules.names.distributions.get(modules.names.family(r.name))
-        if not (homes and known and known.heavy):
-            return ""
-        names = "|".join(known.modules or [known.name.replace("-", "_")])
-        statement = re.compile(rf"(?m)^[ \t]*(?:import|from) (?:{names})\b")
-        users = (file for file in modules.files if statement.search(modules.tree.text(file)))
-        found = [next((home for home in homes if is_under(file, home)), "") for file in users]
-        return found[0] if found and all(found) else ""
+            if why:
+                self._left_out.append(LeftOut(r.name, why, modules=modules))
+            yield replace(r, optional=bool(why))
 
     def _is_kept(self, requirement: Requirement) -> bool:
         if skipped := self._skip.matches([requirement.name, requirement.conda_name]):
@@ -265,7 +214,7 @@ class Selection:
             self._skipped(submodule.path, hit, names, wanted=submodule.needed)
             return replace(submodule, needed=False)
         if not submodule.needed:
-            self._left_out.append(LeftOut(submodule.path, _why_optional(hit), modules=names))
+            self._left_out.append(LeftOut(submodule.path, why_optional(hit), modules=names))
         return submodule
 
     def _reach(self) -> Reach:
@@ -282,9 +231,7 @@ class Selection:
             files=tuple(sorted(survey.files)),
             uses=tuple(map(_use, uses.values())),
             starts=survey.starts,
-            providers=tuple(
-                (name, _use(hit._replace(name=top))) for name, (top, hit) in self._providers.items()
-            ),
+            providers=tuple((name, _use(hit)) for name, hit in self._packages.imports.items()),
             left_out=tuple(left_out.values()),
             flags=(self._entry, self._extra.values, self._skip.values),
         )
@@ -296,13 +243,3 @@ def _use(hit: Hit) -> Use:
 
 def _names(extension: Extension) -> tuple[str, ...]:
     return tuple(dict.fromkeys((*extension.provides, *extension.modules)))
-
-
-def _why_optional(hit: Hit | None, *, optional: bool = False, extras: Sequence[str] = ()) -> str:
-    if hit and hit.certainty == GUARDED:
-        return f"{hit.evidence} runs without it"
-    if hit:
-        return f"{hit.evidence} imports it only in some runs"
-    if extras:
-        return f"it is in the extra {', '.join(extras)}"
-    return "no entry imports it" + ", and the repo lists it as optional" * optional

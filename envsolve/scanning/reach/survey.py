@@ -69,6 +69,10 @@ class Survey:
     def _main_walks(self) -> list[Walk]:
         modules = self.modules
         starts = self._kept(entries.documented(modules, self._needs))
+        # A page deep inside a library tells how to try one corner of it.
+        inner = [folder_of(start.entry) for start in entries.libraries(modules)]
+        pages = {c.path: c.evidence.file for c in reversed(self._needs.commands) if c.kind == "run"}
+        starts = [s for s in starts if not any(is_under(pages.get(s.entry, ""), f) for f in inner)]
         self.guessed = not starts
         if all(entries.prepares(start.entry) for start in starts):
             starts = list(dict.fromkeys([*self._kept(entries.evident(modules)), *starts]))
