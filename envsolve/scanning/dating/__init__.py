@@ -31,8 +31,7 @@ def date_of(tree: Tree, needs: Needs) -> Dated:
     commits = history.to_code(git.commits(root), tree)
     written, stamped = _file_times(tree)
     # A checkout is younger than its commits. Older files were put under git after they were had.
-    copied = bool(commits) and written <= commits[0].time + 1 and len(commits) < _OWN_HISTORY
-    if not commits or copied:
+    if not commits or (written <= commits[0].time + 1 and (stamped or len(commits) < _OWN_HISTORY)):
         return _estimated(tree, needs, _day(written) if stamped else None)
     pinned = calendar.timegm(contents.newest_pin(needs).timetuple())
     authors = history.by_the_authors(commits, git.published(root), pinned)

@@ -22,6 +22,7 @@ Extra = tuple[str, str]  # a package's folder, and the name of one of its extras
 # exported: the same, in a dump of a whole environment.
 MentionKind = Literal["install", "constraint", "frozen", "conda", "exported"]
 WINDOWS = 'sys_platform == "win32"'
+ELSEWHERE = 'sys_platform != "win32"'
 MAX_LINE_CHARS = 4_000
 
 # `cu113` in a local version, an index URL or a wheel's name; `cuda11.3` in a tag or a conda build.

@@ -8,7 +8,14 @@ from msgspec.structs import replace
 
 from envsolve.project import Requirement
 from envsolve.scanning.dependencies import specs
-from envsolve.scanning.dependencies.findings import WINDOWS, Extra, Findings, Mention, Trust
+from envsolve.scanning.dependencies.findings import (
+    ELSEWHERE,
+    WINDOWS,
+    Extra,
+    Findings,
+    Mention,
+    Trust,
+)
 from envsolve.scanning.dependencies.imports import Import
 from envsolve.scanning.dependencies.names import letters, normal
 from envsolve.specs import overlap
@@ -69,7 +76,7 @@ def _with_windows(general: list[Requirement], for_windows: list[Requirement]) ->
     differing = [r for r in for_windows if (r.name, r.spec, r.url) not in said]
     names = {r.name for r in differing}
     return [
-        *(_marked(r, 'sys_platform != "win32"') if r.name in names else r for r in general),
+        *(_marked(r, ELSEWHERE) if r.name in names else r for r in general),
         *(_marked(r, WINDOWS) for r in differing),
     ]
 

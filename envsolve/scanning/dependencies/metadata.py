@@ -2,6 +2,7 @@
 
 import ast
 import configparser
+import dataclasses
 import re
 from collections.abc import Iterator
 from typing import Any
@@ -13,7 +14,7 @@ from envsolve.scanning.builds.python.model import Text, Trace, leaves
 from envsolve.scanning.builds.python.runs import first_world, follow
 from envsolve.scanning.builds.sources import repo_of
 from envsolve.scanning.dependencies import pip, requirement, specs
-from envsolve.scanning.dependencies.findings import Findings, Place
+from envsolve.scanning.dependencies.findings import ELSEWHERE, WINDOWS, Findings, Place
 from envsolve.scanning.dependencies.layout import PROJECT_FILES, folder_of, inside
 from envsolve.scanning.dependencies.names import normal
 
@@ -142,9 +143,10 @@ def _read_script(found: Findings, place: Place) -> None:
     def lines(key: str, value: object, where: Place) -> Iterator[tuple[str, Place]]:
         return _lines(found, trace, key, value, where.at(arguments["line"]))
 
+    for text, here in _for_each_platform(found, trace, place):
+        _add(found, text, here)
     for key, add in (
         ("python_requires", _requires_python),
-        ("install_requires", _add),
         ("setup_requires", _add_for_build),
     ):
         for text, here in lines(key, arguments.get(key), place):
@@ -154,6 +156,25 @@ def _read_script(found: Findings, place: Place) -> None:
         name, _, marker = str(key).partition(":")
         for text, here in lines(str(key), value, _in_extra(found, place, name) if name else place):
             _add(found, f"{text} ; {marker}" if marker else text, here)
+
+
+def _for_each_platform(found: Findings, trace: Trace, place: Place) -> Iterator[tuple[str, Place]]:
+    """`install_requires`, with a marker on what the script lists for one platform alone."""
+    traces = [trace]
+    if "windows" in trace.asked:
+        world = dataclasses.replace(trace.world, windows=True)
+        traces.append(follow(trace.repo, trace.repo[place.file], world))
+    key = "install_requires"
+    lists = [
+        dict(_lines(found, one, key, arguments.get(key), place.at(arguments["line"])))
+        for one in traces
+        if (arguments := _arguments(one))
+    ]
+    for text, here in (lists[0] | lists[-1]).items():
+        if ";" in text or _LIST.fullmatch(text) or all(text in listed for listed in lists):
+            yield text, here
+        else:
+            yield f"{text} ; {ELSEWHERE if text in lists[0] else WINDOWS}", here
 
 
 def _lines(

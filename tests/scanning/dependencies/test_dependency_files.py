@@ -289,3 +289,14 @@ def test_a_file_name_that_is_not_utf_8(make_repo):
 def test_a_list_of_what_building_needs_is_read_and_its_name_is_no_package(required):
     script = PARSER + "setup(setup_requires=parse('requirements/build.txt'))"
     assert required({"setup.py": script, "requirements/build.txt": "cython<3"}).keys() == {"cython"}
+
+
+def test_what_a_setup_script_lists_for_one_platform_gets_a_marker(read):
+    script = (
+        "import os\nsetup(install_requires=['rich', 'colorama' if os.name == 'nt' else 'triton'])"
+    )
+    assert {r.name: r.marker for r in read({"setup.py": script}).requirements} == {
+        "rich": "",
+        "triton": 'sys_platform != "win32"',
+        "colorama": 'sys_platform == "win32"',
+    }

@@ -393,3 +393,10 @@ def test_a_list_of_packages_in_prose(required):
         "tqdm": "",
         "rich": "",
     }
+
+
+def test_an_installer_in_python_is_read_or_listed(read, steps):
+    script = "import os\nos.chdir('ops/a')\nos.system('pip install -e .')"
+    files = install("python install.py") | OPS
+    assert steps(files | {"install.py": script}) == [("pip", "ops/a", "ops/a")]
+    assert [c.reason for c in read(files | {"install.py": "main()"}).commands] == ["unknown"]

@@ -285,6 +285,10 @@ class Shell:
                         self._lines(
                             [(number, line)], replace(call.place, file=recipe.file, lasting=False)
                         )
+        elif self._depth < _MAX_DEPTH and (lines := programs.installer_lines(call)):
+            path, commands = lines
+            with self._called([]):
+                self._lines(commands, replace(call.place, file=path, lasting=False), subshell=True)
         else:
             programs.record(call, is_command=self._only_commands)
 

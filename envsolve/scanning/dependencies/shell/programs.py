@@ -20,6 +20,10 @@ _LAUNCHER = re.compile(
     r"|(torch\.distributed|accelerate|deepspeed|multiproc|pdb|ipdb|cProfile)\b.*"
 )
 _PREPARES = re.compile(r"preprocess|^convert|^(create|gen\w*)_(data|lmdb|gt)")
+_INSTALLER = re.compile(r"(.*/)?(install|setup|build|compile)\w*\.py")
+_GIVEN_TO_A_SHELL = re.compile(
+    r"""\s*(os\.chdir|os\.system|subprocess\.\w+)\(f?(["'])(.*?)\2[,)]"""
+)
 _COMPILERS = ("nvcc", "g++", "gcc", "cc", "c++", "$nvcc", "$cxx", "$cc")
 _SYSTEM = re.compile(r"sudo|apt(-get)?|yum|dnf|dpkg|pacman|zypper|choco|winget|snap|module")
 _UNPACK = ("tar", "unzip", "7z", "unrar")
@@ -80,6 +84,19 @@ def record(call: Invocation, *, is_command: bool) -> None:
                 call.leave("unknown")
 
 
+def installer_lines(call: Invocation) -> tuple[str, list[tuple[int, str]]] | None:
+    """For `python install.py`: that file, and the commands that it gives to a shell."""
+    written = "".join(call.words[1:2])
+    file = call.program == "python" and _INSTALLER.fullmatch(written) and call.find_file(written)
+    text = call.state.found.tree.text(file.path) if file else ""
+    lines = [
+        (number, f"cd {given[3]}" if given[1] == "os.chdir" else f"( {given[3]} )")
+        for number, line in enumerate(text.split("\n"), 1)
+        if (given := _GIVEN_TO_A_SHELL.match(line))
+    ]
+    return (file.path, lines) if file and lines and not _BUILD_SCRIPT.search(text) else None
+
+
 def _is_prose(call: Invocation) -> bool:
     return not call.find_file(call.words[0]) and any(map(_ENGLISH.fullmatch, call.words[:4]))
 
@@ -136,6 +153,8 @@ def _script(call: Invocation, written: str, arguments: list[str]) -> None:
         installers.setup_script(call, written, arguments)
     elif cues.downloads(name):
         call.leave("download")
+    elif file and name != "setup.py" and _INSTALLER.fullmatch(name) and call.place.installing:
+        call.leave("unknown")
     elif file and name != "setup.py":
         _run(call, file.path, file.folder, arguments)
     elif not file:
