@@ -1,0 +1,115 @@
+"""pyproject.toml and Pipfile, with the tables of Poetry, uv and PDM."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+
+from envsolve.scanning.dependencies import requirement, specs
+from envsolve.scanning.dependencies.declarations import (
+    add,
+    add_for_build,
+    as_optional,
+    in_extra,
+    locate,
+    requires_python,
+    strings,
+    table_at,
+)
+from envsolve.scanning.dependencies.findings import Findings, Place
+from envsolve.scanning.dependencies.layout import folder_of
+from envsolve.scanning.dependencies.names import normal
+
+
+def read_file(found: Findings, place: Place) -> None:
+    try:
+        data = msgspec.toml.decode(found.pasted(place.file))
+    except (msgspec.MsgspecError, ValueError, RecursionError) as error:
+        found.warn(place, f"not read as TOML: {error}")
+        return
+    project, poetry = table_at(data, "project"), table_at(data, "tool", "poetry")
+    for text in strings(project.get("requires-python")):
+        requires_python(found, text, locate(found, place, text))
+    for text in strings(table_at(data, "requires").get("python_version")):
+        found.state("python", specs.loose(text), locate(found, place, text))
+    sources = {normal(name): s for name, s in table_at(data, "tool", "uv", "sources").items()}
+    for value, where in _requirement_lists(found, data, place):
+        for text in strings(value):
+            add(found, _from_source(text, sources), locate(found, where, text))
+    for text in strings(table_at(data, "tool", "uv").get("constraint-dependencies")):
+        requirement.add(found, text, locate(found, place, text), kind="constraint")
+    for text in strings(table_at(data, "build-system").get("requires")):
+        add_for_build(found, text, locate(found, place, text))
+    _read_indexes(found, data, place)
+    groups = [table_at(group, "dependencies") for group in table_at(poetry, "group").values()]
+    spare = [table_at(poetry, "dev-dependencies"), table_at(data, "dev-packages"), *groups]
+    for table in (table_at(poetry, "dependencies"), table_at(data, "packages"), *spare):
+        where = as_optional(place) if any(table is other for other in spare) else place
+        for name, value in table.items():
+            for choice in value if isinstance(value, list) else [value]:
+                _add_poetry(found, name, choice, locate(found, where, name))
+
+
+def _requirement_lists(
+    found: Findings, data: object, place: Place
+) -> Iterator[tuple[object, Place]]:
+    project, dynamic = table_at(data, "project"), table_at(data, "tool", "setuptools", "dynamic")
+    yield project.get("dependencies"), place
+    yield table_at(dynamic, "dependencies").get("file"), place
+    for name, value in table_at(project, "optional-dependencies").items():
+        yield value, in_extra(found, place, name)
+    for name, value in table_at(dynamic, "optional-dependencies").items():
+        yield table_at(value).get("file"), in_extra(found, place, name)
+    for value in table_at(data, "dependency-groups").values():
+        yield value, as_optional(place)
+
+
+def _from_source(text: str, sources: dict[str, object]) -> str:
+    """The requirement at the place that `tool.uv.sources` gives it, which is then not PyPI."""
+    named = re.match(r"([\w.-]+)(\[[^\]]*\])?", text)
+    source = sources.get(normal(named[1])) if named else None
+    location = _location(table_at(source[0] if isinstance(source, list) and source else source))
+    return f"{named[0]} @ {location} ;{text.partition(';')[2]}" if named and location else text
+
+
+def _location(table: dict[str, Any]) -> str:
+    """The URL or folder in a dependency's table, as Poetry, Pipenv and uv write it."""
+    fields = {key: text for key, text in table.items() if isinstance(text, str)}
+    if "git" not in fields:
+        return fields.get("url") or fields.get("path") or ""
+    ref = next((f"@{fields[k]}" for k in ("rev", "tag", "branch", "ref") if k in fields), "")
+    folder = f"#subdirectory={fields['subdirectory']}" if "subdirectory" in fields else ""
+    return f"git+{fields['git'].removeprefix('git+')}{ref}{folder}"
+
+
+def _read_indexes(found: Findings, data: object, place: Place) -> None:
+    for tool, key in (("poetry", "source"), ("uv", "index"), ("pdm", "source")):
+        sources = table_at(data, "tool", tool).get(key)
+        for source in sources if isinstance(sources, list) else ():
+            for url in strings(table_at(source).get("url")):
+                requirement.add_index(found, "--extra-index-url", url, locate(found, place, url))
+
+
+def _add_poetry(found: Findings, name: str, value: object, place: Place) -> None:
+    """A dependency in the form that Poetry and Pipenv share."""
+    table = value if isinstance(value, dict) else {"version": value}
+    fields = {key: text for key, text in table.items() if isinstance(text, str)}
+    version = fields.get("version", "")
+    if name.lower() == "python":
+        requires_python(found, version, place)
+        return
+    if table.get("optional") is True:
+        place = as_optional(place)
+    if extras := strings(table.get("extras")):
+        name += f"[{','.join(extras)}]"
+    if location := _location(table):
+        text = f"{name} @ {location}"
+    else:
+        text = name + specs.loose(version if not version[:1].isdigit() else f"=={version}")
+        found.imply_cuda(version.partition("+")[2], place)
+    pythons = re.findall(r"([<>=!]+)([\d.]*\d)", specs.loose(fields.get("python", "")))
+    markers = [f"python_version {operator} '{python}'" for operator, python in pythons]
+    markers += [f"({fields['markers']})"] if "markers" in fields else []
+    markers += [f"sys_platform == '{fields['platform']}'"] if "platform" in fields else []
+    requirement.add(found, f"{text} ; {' and '.join(markers)}", place, folder_of(place.file))
