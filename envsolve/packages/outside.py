@@ -74,9 +74,10 @@ def system_libraries(
             yield from library.conda
 
 
-def one_each(specs: Iterable[str]) -> tuple[str, ...]:
-    """A bare name is dropped beside a spec of the same package."""
-    specs = set(specs)
+def for_platform(specs: Iterable[str], platform: Platform, kb: Knowledge) -> tuple[str, ...]:
+    """Without those that the platform lacks, and without a bare name beside a spec of it."""
+    lacking = (entry.conda for entry in kb.libraries if entry.linux_only and platform == "win-64")
+    specs = set(specs).difference(*lacking)
     limited = {name_of(spec) for spec in specs if re.search(r"[<>= ]", spec)}
     return tuple(sorted(specs - limited))
 

@@ -82,12 +82,7 @@ class PackagePlanner:
         return self._selected(Setting.of(toolchain)).relaxed + fitting.relaxed
 
     def choose(
-        self,
-        toolchain: Toolchain,
-        *,
-        as_of: datetime.date | None,
-        pins: Mapping[str, str],
-        earliest: datetime.date | None = None,
+        self, toolchain: Toolchain, *, as_of: datetime.date | None, pins: Mapping[str, str]
     ) -> Chosen:
         """`pins` are torch's own limits on other packages."""
         setting, kb = Setting.of(toolchain), self._kb
@@ -182,10 +177,11 @@ class PackagePlanner:
         listed += (*tied.conda, *(repair.requirement for repair in self._repairs if repair.conda))
         libraries = outside.system_libraries(project, packages, setting.platform, kb)
         if "conda-forge" in self._sources:
-            return outside.one_each((*listed, *libraries, *channelled)), unneeded + barred, []
+            specs = outside.for_platform((*listed, *libraries, *channelled), setting.platform, kb)
+            return specs, unneeded + barred, []
         # The toolkit's parts come with the toolkit, and a machine may well have the libraries.
-        parts = {part.name for part in kb.toolkit_parts}
-        names = ", ".join(spec for spec in outside.one_each(listed) if spec not in parts)
+        own = set(listed) - {part.name for part in kb.toolkit_parts}
+        names = ", ".join(outside.for_platform(own, setting.platform, kb))
         warning = f"Install {names} yourself: --sources lacks `conda-forge`."
         return (), unneeded + barred, [warning] if names else []
 

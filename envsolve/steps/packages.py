@@ -36,10 +36,15 @@ def _has_drifted(pins: Sequence[str]) -> bool:
     """Whether a package is gone, or was changed to a release outside the limits."""
     have = installed()
     return (
-        any(name_of(pin) not in have for pin in pins)
-        or any(violates(line, have) for line in _limits(versions_of(pins)))
+        not CONSTRAINTS.exists()
+        or any(name_of(pin) not in have for pin in pins)
+        or any(violates(line, have) for line in _constraints())
         or any(problem["fatal"] for problem in _state().problems())
     )
+
+
+def _constraints() -> List[str]:
+    return CONSTRAINTS.read_text(encoding="utf-8").splitlines() if CONSTRAINTS.exists() else []
 
 
 def _state() -> Installed:
@@ -86,12 +91,12 @@ def install_requirements() -> None:
 
 def install_dated(lines: Sequence[str]) -> None:
     """Add packages to the installed set, with their dependencies, within the plan's limits."""
-    own = set(map(name_of, lines))
+    own, soft = set(map(name_of, lines)), {*_STATED.soft, *limits_on(_STATED, installed())}
     request = _STATED._replace(
         fixed=(),
         requirements=lines,
-        constraints=CONSTRAINTS.read_text("utf-8").splitlines() if CONSTRAINTS.exists() else (),
-        soft=(),
+        constraints=[line for line in _constraints() if line not in soft],
+        soft=[line for line in _constraints() if line in soft],
         absent=[name for name in _STATED.absent if name not in own],
         optional=(),
     )
@@ -100,6 +105,7 @@ def install_dated(lines: Sequence[str]) -> None:
             _build_deferred(uv, uv.install(request))
     except Refusal as refusal:
         raise Failure(f"{', '.join(lines)} cannot be installed:\n{refusal}") from None
+    _write_constraints(installed())
     _state().settle()
 
 
@@ -117,7 +123,7 @@ def uv(*arguments: str) -> bool:
 def _is_installed(line: str, have: Mapping[str, str]) -> bool:
     """`admits` passes over a label such as +cu118, which tells torch's builds apart."""
     version, label = have.get(name_of(line), ""), line.partition("+")[2]
-    same_build = version.endswith(label) and (RECIPE["torch_index"] or "+cpu" not in version)
+    same_build = version.endswith(label) and (RECIPE["torch_index"] or "+" not in version)
     return bool(version and same_build and admits(spec_of(line), version))
 
 
@@ -126,9 +132,11 @@ def _torch_index() -> List[str]:
 
 
 def _install_family(lines: Sequence[str]) -> None:
+    """`===` replaces a build with another label. `--reinstall` would download gigabytes anew."""
+    exactly = lines if RECIPE["torch_index"] else [line.replace("==", "===") for line in lines]
     try:
         with resolver(main_index_only=True) as uv:
-            uv.run(Request(lines), "install", "--no-deps", "--reinstall", *_torch_index())
+            uv.run(Request(exactly), "install", "--no-deps", *_torch_index())
     except Refusal as refusal:
         raise Failure(
             f"torch could not be installed. Run setup again to go on.\n{refusal}"
@@ -139,8 +147,8 @@ def _install_lock(text: str) -> Solution:
     entries = text.splitlines()
     pins = {name_of(line): line.rstrip(" \\") for line in entries if line[:1].isalnum()}
     with resolver(main_index_only=True) as uv:
-        request = _to_build(_STATED, versions_of(pins.values()))._replace(fixed=entries, links=())
-        uv.run(request, "install", "--no-deps")
+        request = _to_build(_STATED, versions_of(pins.values()))
+        uv.run(request._replace(fixed=entries, links=()), "install", "--no-deps")
     return Solution(_STATED, pins)
 
 
@@ -153,7 +161,9 @@ def _install_resolved(kept: Sequence[str]) -> Solution:
         while True:
             solution = uv.resolve(stated)
             pins = {name: line for name, line in solution.pins.items() if name not in family}
-            rest = [line for name, line in pins.items() if name not in FAMILY]
+            have = installed()  # with a system's torch, uv does not see all of these
+            new = (pin for name, pin in pins.items() if pin != f"{name}=={have.get(name)}")
+            rest = [pin for pin in new if name_of(pin) not in FAMILY]
             try:
                 request = _to_build(solution.request, solution.versions)._replace(fixed=rest)
                 uv.run(request, "install", "--no-deps")
@@ -162,7 +172,7 @@ def _install_resolved(kept: Sequence[str]) -> Solution:
                 if not refusal.unbuilt:
                     raise
                 stated = uv.relax(stated, refusal)
-        if len(rest) < len(pins):  # a dependency needs a torchvision that the repo does not name
+        if set(FAMILY) & set(pins):  # a dependency needs a torchvision that the repo does not name
             _install_family([pins[name] for name in FAMILY if name in pins])
         solution = solution._replace(pins=pins)
         _write_constraints(solution.versions)
@@ -196,6 +206,7 @@ def _to_build(request: Request, versions: Mapping[str, str]) -> Request:
         constraints=(),
         soft=(),
         dates={**request.dates, **dict.fromkeys(versions)},
+        binary=[name for name in request.binary if name not in versions],
         build_tools=[*([*tools, *caps] for tools in dated), last],
         built_against=" ".join(caps),
     )

@@ -221,15 +221,21 @@ class Resolver:
         return solution._replace(later=sorted(later))
 
     def _arguments(self, request: Request, command: str, tools: Sequence[str]) -> List[str]:
-        self._write("requirements.in", [*request.links, *request.fixed, *request.requirements])
-        self._write("constraints.txt", [*request.constraints, *request.soft])
         self._write("pins.txt", [self._kept])
-        self._write("absent.txt", request.absent)
-        # No isolated build may install a torch of its own.
-        self._write("build.txt", [*tools, "torch<0"])
         self._write("uv.toml", self._build_settings(request))
-        words = ["-r"] * (command == "install") + ["requirements.in", "-c", "constraints.txt"]
-        words += ["--excludes", "absent.txt", "--build-constraints", "build.txt"]
+        files = {
+            "requirements": [*request.links, *request.fixed, *request.requirements],
+            "constraints": [*request.constraints, *request.soft],
+            "excludes": request.absent,
+            "build-constraints": [*tools, "torch<0"],  # no isolated build gets a torch of its own
+        }
+        words = []
+        for name, lines in files.items():
+            self._write(f"{name}.in", lines)
+            if name == "requirements" and command == "compile":
+                words.append(f"{name}.in")
+            elif lines:
+                words.append(f"--{name}={name}.in")
         words += ["--index-strategy=unsafe-best-match"] if request.links else []
         words += [f"--only-binary={name}" for name in request.binary]
         if request.as_of:

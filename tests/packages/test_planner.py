@@ -171,7 +171,8 @@ def test_system_libraries_follow_wheels_and_apt_lines():
     assert choose(commands=apt).packages.conda == ("eigen<4", "sparsehash")
     assert {"libgl", "libglib"} <= set(choose("opencv-python").packages.conda)
     assert choose("opencv-python-headless").packages.conda == ()
-    assert choose("opencv-python", on=toolchain(platform="win-64")).packages.conda == ()
+    windows = choose("opencv-python", builds=("glm", "libaio"), on=toolchain(platform="win-64"))
+    assert windows.packages.conda == ("glm",)
 
 
 def test_a_name_from_another_channel_is_mapped_taken_from_there_or_listed():

@@ -114,6 +114,12 @@ def test_torch_comes_from_its_index_and_no_requirement_replaces_it(env, tmp_path
         }
 
 
+def test_a_cpu_build_is_replaced(env):
+    env.index.wheel("torch", "2.1.2+cpu")
+    env.uv("install", "torch==2.1.2+cpu")
+    assert env.plan().setup() == {"torch": "2.1.2"}
+
+
 def test_a_later_torch_moves_only_what_it_must(env):
     env.index.wheel("torch", "2.8.0", ["cublas==12", "hints>=4.10", "templates"], "2025-08-06")
     env.index.wheel("cublas", "12", date="2025-03-01")

@@ -83,6 +83,7 @@ class Library(Entry, frozen=True, kw_only=True):
     uses: tuple[str, ...] = ()  # names whose use in the repo's code needs it on Linux
     apt: tuple[str, ...] = ()  # patterns of its names on Debian and Ubuntu
     aliases: tuple[str, ...] = ()  # its names on conda's channels
+    linux_only: bool = False  # conda-forge does not have it for Windows
 
     @property
     def key(self) -> object:
