@@ -166,7 +166,8 @@ def _install_resolved(kept: Sequence[str]) -> Solution:
             rest = [pin for pin in new if name_of(pin) not in FAMILY]
             try:
                 request = _to_build(solution.request, solution.versions)._replace(fixed=rest)
-                uv.run(request, "install", "--no-deps")
+                if rest:
+                    uv.run(request, "install", "--no-deps")
                 break
             except Refusal as refusal:  # an sdist whose metadata could be read does not compile
                 if not refusal.unbuilt:
