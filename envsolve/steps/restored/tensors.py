@@ -56,6 +56,12 @@ def callable_fft(module: Any) -> Any:
     return module
 
 
+def _builtin(wrapper: Function) -> Function:
+    """TorchScript knows torch's functions by identity, and would try to compile a wrapper."""
+    torch.jit._builtins._register_builtin(wrapper, f"aten::{wrapper.__name__}")
+    return wrapper
+
+
 def stft(new: Function) -> Function:
     @wraps(new)
     def call(input: Any, *args: Any, **kwargs: Any) -> Any:
@@ -63,7 +69,7 @@ def stft(new: Function) -> Function:
             return new(input, *args, **kwargs)
         return torch.view_as_real(new(input, *args, **dict(kwargs, return_complex=True)))
 
-    return call
+    return _builtin(call)
 
 
 def istft(new: Function) -> Function:
@@ -71,7 +77,7 @@ def istft(new: Function) -> Function:
     def call(input: Any, *args: Any, **kwargs: Any) -> Any:
         return new(input if input.is_complex() else _complex(input), *args, **kwargs)
 
-    return call
+    return _builtin(call)
 
 
 def byte_mask(new: Function) -> Function:
