@@ -229,7 +229,9 @@ class Selection:
 
     @property
     def relaxed(self) -> int:
-        return sum(p.relaxed or p.patched or _cpu_only(p) for p in self._picks.values())
+        """How many are not had as stated. A pin that is left out counts as one that is moved."""
+        lost = sum(bool(self._tied[name].requirement.spec) for name in self._refusals)
+        return lost + sum(p.relaxed or p.patched or _cpu_only(p) for p in self._picks.values())
 
     @property
     def specs(self) -> dict[str, str]:

@@ -76,7 +76,8 @@ class Paper:
         calls = calls or ["install_companions()"]
         code = "; ".join(["from steps.companions import *", *calls])
         command = [self.prefix / "bin/python", "-Bc", code]
-        return subprocess.run(command, cwd=self.folder, capture_output=True, text=True)
+        env = os.environ | {"CC": "gcc", "CXX": "g++", "CUDA_HOME": str(self.prefix)}
+        return subprocess.run(command, cwd=self.folder, env=env, capture_output=True, text=True)
 
 
 @pytest.fixture

@@ -230,3 +230,10 @@ def test_xformers_is_edited_for_blackwell_alone():
     on = toolchain("2.7.0", "12.8", sm=120)
     assert Planned("xformers", on=on).companions["xformers"].fixes
     assert not Planned("xformers", on=replace(on, sms=(90,))).companions["xformers"].fixes
+
+
+def test_leaving_a_pin_out_is_no_cheaper_than_moving_it():
+    project = Project(root=".", needs=Needs(requirements=(parse_line("triton==2.1.0"),)))
+    planner = PackagePlanner(project, KB, ALL_SOURCES)
+    moved, lost = (toolchain(torch, "12.8", platform="win-64") for torch in ("2.8.0", "2.12.1"))
+    assert planner.relaxed(moved) == planner.relaxed(lost) == 1
