@@ -52,7 +52,7 @@ def fields(
 
 def _other(module: str, commands: Commands) -> str:
     if not module:
-        build = " ".join(["python", "-m", *pip_build({"options": (), "editable": False})])
+        build = " ".join(["python", "-m", *pip_build({"options": (), "editable": True})])
         return (
             f"# In the extension's folder, delete build/ and the compiled files, then:\n{build} ."
         )
