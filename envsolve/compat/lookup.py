@@ -34,15 +34,12 @@ def explain(error: str, kb: Knowledge) -> Removed | None:
     lacking = re.search(r"'(\w+)' object has no attribute '(\w+)'", error)
     keyword = re.search(r"(\w+)(?:\.__init__)?\(\) got an unexpected keyword \w+ '(\w+)'", error)
     for removal in kb.removals:
+        if removal.error and re.search(removal.error, error):
+            named = (name for name in removal.names if re.search(rf"\b{re.escape(name)}\b", error))
+            return _removed(removal, next(named, next(iter(removal.names))))
         for name in removal.names:
-            owner, _, member = name.partition(".")
-            if (
-                (removal.error and re.search(removal.error, error))
-                or (lacking and lacking.groups() == (owner, member))
-                or (
-                    keyword and keyword[1] in (owner, "__init__") and keyword[2] in removal.keywords
-                )
-            ):
+            refused = keyword and keyword[1] in name.split(".") and keyword[2] in removal.keywords
+            if refused or (lacking and ".".join(lacking.groups()) == name):
                 return _removed(removal, name)
     return None
 

@@ -102,9 +102,11 @@ def _warning(removed: Removed, evidence: Evidence) -> str:
 
 
 def _torch_beside(torchvision: str, kb: Knowledge) -> str:
-    """The first torch whose torchvision is that one or later."""
-    later = (t.version for t in kb.torches.values() if parse(t.torchvision) >= parse(torchvision))
-    return min(later, key=parse).removesuffix(".0")
+    """The first torch whose torchvision is that one or later; else one past the last known."""
+    paired = [t for t in kb.torches.values() if t.torchvision]
+    later = (t.version for t in paired if parse(t.torchvision) >= parse(torchvision))
+    beyond = str(max(map(parse, kb.torches)).major + 1)
+    return min(later, key=parse, default=beyond).removesuffix(".0")
 
 
 def _may_lack(plan: Plan, removed: Removed, kb: Knowledge) -> bool:

@@ -126,6 +126,7 @@ def test_preferred_versions(make_repo):
         ("TypeError: FormatCode() got an unexpected keyword argument 'verify'", "(verify=)"),
         ("TypeError: StepLR.__init__() got an unexpected keyword argument 'verbose'", "StepLR("),
         ("main.py: error: unrecognized arguments: --local-rank=0", "--local_rank"),
+        ("RuntimeError: it is now removed. Please use `torch.linalg.lstsq`", "torch.lstsq"),
         ("_pickle.UnpicklingError: Weights only load failed.", "weights_only"),
     ],
 )

@@ -33,6 +33,11 @@ class Removal(Entry, frozen=True, kw_only=True):
 
     def __post_init__(self) -> None:
         Version(self.version)
+        for pattern in filter(None, (self.pattern, self.given, self.unless, self.error)):
+            try:
+                re.compile(pattern)
+            except re.error as error:
+                raise ValueError(f"{self.key} has a bad pattern: {error}") from error
 
     @property
     def key(self) -> str:
