@@ -15,7 +15,7 @@ from envsolve.request import Request
 from envsolve.steps.pins import name_of
 from envsolve.steps.tools import Failure
 
-__all__ = ["kept", "patch_files", "read_sources"]
+__all__ = ["kept", "moved_on", "patch_files", "read_sources"]
 
 _ROUNDS = 6  # each finds the dependencies of the last
 _THREADS = 8
@@ -87,9 +87,30 @@ def kept(plan: Plan, old: Plan) -> Plan:
     planned = {replace(c, source=None) for c in plan.recipe.packages.companions if not c.source}
     same = [c for c in old.recipe.packages.companions if replace(c, source=None) in planned]
     plan = _with_sources(plan, {c.requirement: c.source for c in same})
-    return replace(
-        plan, sources_read=old.sources_read and plan.recipe.packages == old.recipe.packages
+    unchanged = plan.recipe.packages == old.recipe.packages
+    unchanged &= plan.request.readings == old.request.readings
+    return replace(plan, sources_read=old.sources_read and unchanged)
+
+
+def moved_on(plan: Plan, prefix: Path) -> tuple[Request, str] | None:
+    """After a failed setup: the request for newer code of a git dependency that did not build.
+
+    Only a commit that was chosen by date gives way, and only once. The text says what changes.
+    """
+    failed = {
+        c.name: c.source.commit
+        for c in plan.recipe.packages.companions
+        if c.source
+        and c.source.dated
+        and (prefix / "envsolve/companions" / f"{c.name}.failed").exists()
+    }
+    readings = tuple(
+        replace(r, unbuilt=failed.get(r.name, r.unbuilt)) for r in plan.request.readings
     )
+    if plan.request.strict or readings == plan.request.readings:
+        return None
+    why = f"{', '.join(failed)} did not build as of the repo's date, so newer code is taken"
+    return replace(plan.request, readings=readings), why
 
 
 def patch_files(plan: Plan) -> dict[str, bytes]:

@@ -1,7 +1,6 @@
 """Fetching the source of one requirement, at the revision that suits the plan."""
 
-import datetime
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from functools import cache
 from typing import NamedTuple
 from urllib.parse import parse_qs, urldefrag
@@ -32,6 +31,13 @@ class Fetched(NamedTuple):
     source: Source | None = None
 
 
+class _Revision(NamedTuple):
+    tree: Dependency
+    commit: str
+    dated: bool = False
+    note: str = ""
+
+
 class Reader:
     """Each source is fetched and scanned once, however often the plan is made again."""
 
@@ -41,7 +47,7 @@ class Reader:
         self._best = cache(self._releases.best)
         self._has_wheel = cache(self._releases.has_wheel)
         self._scanned = cache(Dependency)
-        self._commits: dict[tuple[object, ...], tuple[Dependency, str, str]] = {}
+        self._revisions: dict[object, _Revision] = {}
 
     def plain(self, line: str, plan: Plan) -> Fetched:
         """A reading only where it comes as an sdist whose build needs something of the plan."""
@@ -63,14 +69,21 @@ class Reader:
         name, url, spec = companion.name, wanted.url or "", str(wanted.specifier)
         if companion.wheel:
             return Fetched(self._lacking_wheel(companion, spec))
-        version = note = ""
+        version = note = unbuilt = ""
         if url.startswith("git+"):
-            key = url, companion.default_ref, plan.toolchain
-            if key not in self._commits:
-                self._commits[key] = self._revision(companion, url, plan, locked=wanted != planned)
-            tree, commit, note = self._commits[key]
-            pinned, remote = f"{name} @ {refs.with_ref(url, commit)}", sources.split_git(url)[0]
-            source = Source(pinned=pinned, url=sources.public(remote), commit=commit)
+            earlier = (r for r in plan.request.readings if (r.name, r.url) == (name, planned.url))
+            unbuilt = next((reading.unbuilt for reading in earlier), "")
+            key = url, plan.toolchain
+            if key not in self._revisions:
+                locked = wanted != planned
+                self._revisions[key] = self._revision(companion, url, plan, unbuilt, locked=locked)
+            tree, commit, dated, note = self._revisions[key]
+            source = Source(
+                pinned=f"{name} @ {refs.with_ref(url, commit)}",
+                url=sources.public(sources.split_git(url)[0]),
+                commit=commit,
+                dated=dated,
+            )
         else:
             pinned, (address, fragment) = f"{name} @ {url}", urldefrag(url)
             sha256 = parse_qs(fragment).get("sha256", [""])[0]
@@ -88,7 +101,8 @@ class Reader:
         source = replace(
             source, installs=tree.installs(companion, plan), patches=tree.patches(plan)
         )
-        return Fetched(tree.reading(name, planned.url or "", version, note), source)
+        reading = tree.reading(name, planned.url or "", version)
+        return Fetched(replace(reading, note=note, unbuilt=unbuilt), source)
 
     def _release(self, name: str, spec: str, plan: Plan, *, sdist: bool = False) -> Link | None:
         packages = plan.recipe.packages
@@ -113,37 +127,45 @@ class Reader:
         return self._scanned(locate(archive, archive.parent)[0], folder), archive.parent.name
 
     def _revision(
-        self, companion: Companion, url: str, plan: Plan, *, locked: bool
-    ) -> tuple[Dependency, str, str]:
-        """The first candidate that nothing is known to stop, with a note if it is a later one."""
+        self, companion: Companion, url: str, plan: Plan, unbuilt: str, *, locked: bool
+    ) -> _Revision:
+        """The first candidate that nothing is known to stop; failing that, the first."""
         remote, ref, folder = sources.split_git(url)
-        tried: list[tuple[Dependency, str]] = []
         with sources.Clone(remote) as clone:
-            for commit in _candidates(clone, ref, companion, plan):
-                root = clone.checkout(commit)
-                empty = sources.fill_submodules(root)
-                if not (root / folder).is_dir():
-                    raise Failure(f"its commit {commit[:10]} has no folder {folder}")
-                tree = self._scanned(root, folder)
-                for path in empty.keys() & {s.path for s in tree.builds.submodules if s.needed}:
-                    raise Failure(f"its submodule {path} could not be fetched: {empty[path]}")
-                tried.append((tree, commit))
-                if locked or plan.request.strict or not tree.obstacle(plan):
-                    why = tried[0][0].obstacle(plan) if len(tried) > 1 else ""
-                    moved = f"{companion.name} is taken at {commit[:10]}, not {tried[0][1][:10]}"
-                    return tree, commit, why and f"{moved}, whose {why}."
-        return *tried[0], ""
+            as_of = companion.as_of.isoformat() if companion.as_of else ""
+            # The knowledge's release is surer than a commit from before the plan's torch.
+            released = Knowledge().torches[plan.torch.version].date.isoformat()
+            own = "" if companion.default_ref and released <= as_of and not locked else ref
+            commit = clone.commit(own, as_of)
+            dated = not locked and clone.commit(ref) != commit
+            first = _Revision(self._checked_out(clone, commit, folder), commit, dated)
+            why = "build failed" if commit == unbuilt else first.tree.obstacle(plan)
+            if locked or plan.request.strict or not why:
+                return first
+            # After a real failure nothing tells which commit repaired it, so the last is taken.
+            if companion.fallback_ref or own != ref or commit == unbuilt:
+                others = [clone.commit(companion.fallback_ref or ref)]
+            else:
+                others = _spread(clone.later(commit))
+            for other in others:
+                tree = self._checked_out(clone, other, folder)
+                if not tree.obstacle(plan):
+                    note = f"{companion.name} is taken at {other[:10]}, not {commit[:10]}"
+                    return _Revision(tree, other, note=f"{note}, whose {why}.")
+        return first._replace(dated=False)
+
+    def _checked_out(self, clone: sources.Clone, commit: str, folder: str) -> Dependency:
+        root = clone.checkout(commit)
+        empty = sources.fill_submodules(root)
+        if not (root / folder).is_dir():
+            raise Failure(f"its commit {commit[:10]} has no folder {folder}")
+        tree = self._scanned(root, folder)
+        for path in empty.keys() & {s.path for s in tree.builds.submodules if s.needed}:
+            raise Failure(f"its submodule {path} could not be fetched: {empty[path]}")
+        return tree
 
 
-def _candidates(clone: sources.Clone, ref: str, companion: Companion, plan: Plan) -> Iterator[str]:
-    as_of = companion.as_of.isoformat() if companion.as_of else ""
-    released = Knowledge().torches[plan.torch.version].date
-    # A commit from before the plan's torch is less sure than the release that the knowledge names.
-    if companion.default_ref and released <= (companion.as_of or datetime.date.min):
-        yield clone.commit("", as_of)
-    yield (commit := clone.commit(ref, as_of))
-    if companion.fallback_ref:
-        yield clone.commit(companion.fallback_ref)
-    later = clone.later(commit)
-    places = {(len(later) - 1) >> shift for shift in range(_LATER_COMMITS)} if later else ()
-    yield from (later[place] for place in sorted(places))
+def _spread(commits: list[str]) -> list[str]:
+    """A few of them at doubling distances, ending with the last."""
+    places = {(len(commits) - 1) >> shift for shift in range(_LATER_COMMITS)} if commits else ()
+    return [commits[place] for place in sorted(places)]

@@ -64,7 +64,7 @@ class Dependency:
         undeclared = (r for r in self.builds.requirements if r.name != "setuptools")
         return bool(declared) or not (self.builds.extensions and any(undeclared))
 
-    def reading(self, name: str, url: str, version: str, note: str = "") -> Reading:
+    def reading(self, name: str, url: str, version: str) -> Reading:
         requires = (*self.builds.requirements, *read_package(self.tree, self.folder)[1])
         return Reading(
             name=name,
@@ -77,7 +77,6 @@ class Dependency:
             ),
             conda=self.builds.conda_packages,
             limits=tuple(map(to_line, asserted_limits(self.tree))),
-            note=note,
         )
 
     def _breaking(self, remedy: str, plan: Plan) -> list[Hazard]:

@@ -13,6 +13,7 @@ class Source(Value, frozen=True, kw_only=True):
     url: str  # of an archive, or of a git repo
     sha256: str = ""  # of the archive
     commit: str = ""
+    dated: bool = False  # the commit is that of the repo's date, and a later one could be taken
     installs: tuple[Install, ...] = ()
     patches: tuple[tuple[str, str], ...] = ()  # each one's file name, and its bytes as Latin-1
 

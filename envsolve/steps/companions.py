@@ -177,7 +177,11 @@ def _install(companion: Companion, output: Output) -> None:
         worked = all(building.build(install, root, output, env) for install in installs)
     else:
         worked = _pip(companion, output)
+    failed = _record(companion).with_name(companion["name"] + ".failed")
+    if failed.exists():
+        failed.unlink()
     if not worked:
+        write_atomic(failed, b"")
         unread = " `envsolve install` reads its source first, and patches it."
         hint = "" if companion["source"] or companion["wheel"] else unread
         line = sources.public(companion["requirement"])

@@ -2,6 +2,7 @@
 
 import shutil
 
+from envsolve import fetching
 from envsolve.steps import sources
 from tests import index
 from tests.fetching.support import package
@@ -67,7 +68,8 @@ def test_an_editable_dependency_shows_the_folders_that_its_wheel_would_lack(pape
 def build_editable(folder, config_settings=None, metadata_directory=None):
     with zipfile.ZipFile(folder + "/tool-1-py3-none-any.whl", "w") as wheel:
         wheel.writestr("tool.pth", os.getcwd())
-        wheel.writestr("tool-1.dist-info/METADATA", "Name: tool\\nVersion: 1")
+        metadata = "Metadata-Version: 2.1\\nName: tool\\nVersion: 1"
+        wheel.writestr("tool-1.dist-info/METADATA", metadata)
         wheel.writestr("tool-1.dist-info/WHEEL", "Wheel-Version: 1.0\\nRoot-Is-Purelib: true")
         wheel.writestr("tool-1.dist-info/RECORD", "")
     return "tool-1-py3-none-any.whl"
@@ -85,3 +87,19 @@ def test_a_wheel_that_would_crash_on_the_gpu_is_edited(paper, pypi):
     repo = paper("xformers==0.0.30", gpu="RTX 5090", torch="2.7.0")
     assert repo.run().returncode == 0
     assert (repo.site / file).read_text() == "_USE_FLASH_ATTENTION_3 = False\n"
+
+
+def test_a_commit_that_was_chosen_by_date_and_fails_gives_way_once(paper, upstream):
+    upstream(
+        "lab/tool", "2022-01-01", package("tool") | {"backend.py": "raise SystemExit(1)"}, "v1.0"
+    )
+    newest = upstream("lab/tool", "2025-01-01", package("tool"))
+    repo = paper(TOOL).read()
+    assert repo.run().returncode == 1
+    assert fetching.moved_on(paper(TOOL + "@v1.0").read().plan, repo.prefix) is None
+    request, _ = fetching.moved_on(repo.plan, repo.prefix)
+    paper(TOOL)
+    repo.plan = fetching.kept(repo.solve(request), repo.plan)
+    assert repo.read().companions["tool"].source.commit == newest
+    assert fetching.moved_on(repo.plan, repo.prefix) is None
+    assert repo.run().returncode == 0

@@ -41,7 +41,7 @@ class Planned:
             needs=Needs(requirements=required, indexes=pages),
             reach=Reach(uses=tuple(Use(name, HERE) for name in uses)),
         )
-        chosen = PackagePlanner(project, KB, sources).choose(on, as_of=when, earliest=when, pins={})
+        chosen = PackagePlanner(project, KB, sources).choose(on, as_of=when, pins={})
         self.packages, self.deviations = chosen.packages, chosen.deviations
         self.warnings = " ".join(chosen.warnings)
         self.companions = {c.name: c for c in chosen.packages.companions}
@@ -237,3 +237,11 @@ def test_leaving_a_pin_out_is_no_cheaper_than_moving_it():
     planner = PackagePlanner(project, KB, ALL_SOURCES)
     moved, lost = (toolchain(torch, "12.8", platform="win-64") for torch in ("2.8.0", "2.12.1"))
     assert planner.relaxed(moved) == planner.relaxed(lost) == 1
+
+
+@pytest.mark.parametrize(
+    ("use", "tag"), [("apex.amp.initialize", "25.04"), ("apex.optimizers", "25.09")]
+)
+def test_a_release_that_lacks_what_the_code_imports_is_passed_over(use, tag):
+    apex = Planned("apex", uses=[use], when=date(2025, 12, 1)).companions["apex"]
+    assert apex.requirement.endswith(tag)

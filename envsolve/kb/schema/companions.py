@@ -36,6 +36,7 @@ class Release(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=T
     requires: tuple[str, ...] = ()
     conda: tuple[str, ...] = ()  # what its build needs from conda-forge
     options: tuple[str, ...] = ()  # setup.py arguments that turn its CUDA build on
+    lacks: tuple[str, ...] = ()  # modules that earlier releases have
     compiles: bool = True  # false for a git package that builds nothing at install
     route: Route | None = None  # where it differs from the companion's
 
