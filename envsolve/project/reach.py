@@ -26,6 +26,7 @@ class Start(Value, frozen=True, kw_only=True):
     folder: str = "."  # where it is run
     module: str = ""  # its name, where it is run with `python -m` or only imported
     python_path: tuple[str, ...] = ()  # folders that its command puts on PYTHONPATH
+    later: tuple[str, ...] = ()  # the files that only some of its runs import
 
 
 class LeftOut(Value, frozen=True):

@@ -38,6 +38,7 @@ def conclude(
     starts = []
     for outcome in outcomes:
         own = [_attributed(p, outcome.entry, installed, left_out) for p in outcome.problems]
+        own = [found for found in own if found["fatal"] or not _is_expected(found, left_out)]
         stops = [_worded(found) for found in own if found["fatal"]]
         waits = " and ".join(dict.fromkeys(outcome.waits_for))
         fine = "its imports work" + f", as far as they go without {waits}" * bool(waits)
@@ -104,6 +105,12 @@ def _attributed(
     if REPO in file.parents and not importer and STATE.parent not in file.parents:
         found["file"] = os.path.relpath(file, REPO).replace(os.sep, "/")
     return dict(found, excused=_excuse(found, [i for i in left_out if i["cause"] in _FLAGS]))
+
+
+def _is_expected(found: Dict[str, Any], left_out: List[Dict[str, Any]]) -> bool:
+    """Whether the plan has already said that this module would be absent."""
+    names = {*found["module"].split("."), found["name"]}
+    return any(names.intersection(item["modules"]) for item in left_out)
 
 
 def _is_unnamed(item: Dict[str, Any]) -> bool:

@@ -33,8 +33,9 @@ class Trial:
         self.waits_for: List[str] = []
         self._repo, self._start = repo, start
         self._entry = os.path.join(repo, *start["entry"].split("/"))
+        self._codes: Dict[str, Code] = {}
         self._failed: Set[str] = set()  # the files whose import has failed
-        self._halted: Set[str] = set()  # the names of the repo's modules among them
+        self._halted = False  # whether one of the repo's is among them
 
     def is_own(self, file: str) -> bool:
         path = os.path.realpath(file)
@@ -63,7 +64,25 @@ class Trial:
         if not library:
             names = {"__name__": "__main__", "__file__": self._entry, "__package__": package}
             Prologue(self._entry, names, self._report).run(tree)
-        self._check_names()
+        self._check_names([])
+
+    def run_later(self) -> None:
+        """The imports of the modules that only some runs load. What they lack is a warning."""
+        sure, waits = len(self.problems), len(self.waits_for)
+        files = [
+            os.path.join(self._repo, *path.split("/")) for path in self._start.get("later", ())
+        ]
+        for file in files:
+            roots = [os.path.realpath(folder) + os.sep for folder in sys.path]
+            roots = [root for root in roots if file.startswith(root)]
+            if roots and file not in self._loaded():
+                package = os.path.dirname(file[len(roots[0]) :]).replace(os.sep, ".")
+                names = {"__name__": f"{package}.later", "__file__": file, "__package__": package}
+                with contextlib.suppress(OSError, SyntaxError, ValueError):
+                    Prologue(file, names, self._report).run(ast.parse(Path(file).read_bytes()))
+        self._check_names(files)
+        found = (dict(p, fatal=False) for p in self.problems[sure:] if p["module"])
+        self.problems[sure:], self.waits_for[waits:] = found, []
 
     def _keep_bytecode_out(self) -> None:
         loader: Any = importlib.machinery.SourceFileLoader
@@ -85,7 +104,7 @@ class Trial:
         self._failed.update(g["__file__"] for g in fresh)
         own = [g for g in fresh if self.is_own(g["__file__"]) and g["__name__"] not in sys.modules]
         for names in own:
-            self._halted.add(names["__name__"])
+            self._halted = True
             sys.modules[names["__name__"]] = types.ModuleType(names["__name__"])
             vars(sys.modules[names["__name__"]]).update(names)
         for names in reversed(own):
@@ -94,12 +113,15 @@ class Trial:
 
     def _follows_from_earlier(self, found: Dict[str, Any]) -> bool:
         """A module that has halted lacks names, and a package may fail anew in another way."""
-        if found["kind"] == "missing-module" or not (self.problems or self.waits_for):
+        if found["kind"] == "missing-module":
             return False
+        if found["file"] in self._failed and not self.is_own(found["file"]):
+            return True
         if found["kind"] == "missing-name":
             holder = getattr(sys.modules.get(found["module"]), "__file__", None)
-            return self.is_own(holder) if holder else found["module"] not in sys.modules
-        return self.is_own(found["file"]) or found["file"] in self._failed
+            own = self.is_own(holder) if holder else found["module"] not in sys.modules
+            return self._halted and own
+        return self._halted and self.is_own(found["file"])
 
     def _add(self, found: Dict[str, Any]) -> None:
         def key(item: Dict[str, Any]) -> object:
@@ -108,14 +130,17 @@ class Trial:
         if key(found) not in map(key, self.problems):
             self.problems.append(found)
 
-    def _check_names(self) -> None:
+    def _loaded(self) -> List[str]:
+        files = (getattr(m, "__dict__", {}).get("__file__") for m in list(sys.modules.values()))
+        return [f for f in files if isinstance(f, str) and not f.startswith(sys.prefix)]
+
+    def _check_names(self, further: List[str]) -> None:
         """Of the names that the imported code uses, those in functions have not been tried yet."""
-        loaded = (getattr(m, "__dict__", {}).get("__file__") for m in list(sys.modules.values()))
-        files = [f for f in loaded if isinstance(f, str) and f.endswith(".py") and self.is_own(f)]
-        codes = {}
-        for file in dict.fromkeys([self._entry, *files]):
-            with contextlib.suppress(RecursionError):
-                codes[file] = Code(ast.parse(Path(file).read_bytes()), main=file == self._entry)
+        codes = self._codes
+        for file in (self._entry, *self._loaded(), *further):
+            if file not in codes and file.endswith(".py") and self.is_own(file):
+                with contextlib.suppress(RecursionError, SyntaxError, ValueError):
+                    codes[file] = Code(ast.parse(Path(file).read_bytes()), main=file == self._entry)
         main = codes.get(self._entry)
         sure = running(codes.values(), main.mentions if main else ())
         assigned = {name for code in codes.values() for name in code.assigned}
@@ -186,9 +211,10 @@ def _answer(repo: str, limit: float, file: Path) -> None:
     threading.Thread(target=_watch, args=(limit, file.with_suffix(".stuck")), daemon=True).start()
     trial = Trial(repo, json.loads(file.read_text()))
     try:
-        trial.run()
-        answer = {"problems": trial.problems, "waits_for": trial.waits_for}
-        file.with_suffix(".answer").write_text(json.dumps(answer))
+        for part in (trial.run, trial.run_later):  # a crash in the second leaves the first's answer
+            part()
+            answer = {"problems": trial.problems, "waits_for": trial.waits_for}
+            file.with_suffix(".answer").write_text(json.dumps(answer))
     except BaseException:
         traceback.print_exc()
     finally:

@@ -175,3 +175,13 @@ def test_the_user_s_own_skip_is_no_error_and_excuses_nothing_else(check):
     assert (report["ready"], report["code"]) == (False, 0)
     assert report["last"] == "Not ready: --skip leaves out opencv-python."
     assert check({"train.py": "import cv2, absent"}, "--skip", "opencv-python")["code"] == 1
+
+
+def test_what_a_plugin_lacks_is_a_warning_and_its_body_does_not_run(check):
+    files = {
+        "train.py": "import importlib\ndef get(name):\n importlib.import_module('nets.' + name)",
+        "nets/big.py": "from .parts import size\nimport open3d\nraise SystemExit(1)",
+        "nets/parts.py": "import absent\nsize = 1",
+    }
+    report = check(files)
+    assert (found(report, "module", "fatal"), report["ready"]) == ([("absent", False)], True)

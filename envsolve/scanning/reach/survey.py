@@ -1,8 +1,10 @@
 """The entries of a repo, and all that they reach between them."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
+
+from msgspec.structs import replace
 
 from envsolve.project import LeftOut, Needs, Start
 from envsolve.scanning.dependencies.imports import top_of
@@ -13,6 +15,7 @@ from envsolve.scanning.reach.walk import Hit, Walk
 from envsolve.steps.uses import ALWAYS, GUARDED, SOMETIMES
 
 MAX_ENTRIES = 16
+_MAX_LATER = 200
 _LOADS_LIBRARY = re.compile(
     r"load_library|CDLL|LoadLibrary|dlopen|load_dynamic|ExtensionFileLoader"
 )
@@ -36,12 +39,12 @@ class Survey:
             walks = self._main_walks()
         self.entries = tuple(walk.start.entry for walk in walks)
         self.libraries = [] if walks else entries.libraries(modules)
-        self.starts = (*(walk.start for walk in walks), *self.libraries)
         self.walks = walks or [self._everything()]
         self.files: dict[str, int] = {}
         for walk in self.walks:
             for file, certainty in walk.files.items():
                 self.files[file] = min(certainty, self.files.get(file, GUARDED))
+        self.starts = (*self._starts(walks), *self.libraries)
         self.outside = list(dict.fromkeys(hit for walk in self.walks for hit in walk.outside))
         self.absent = list(dict.fromkeys(hit for walk in self.walks for hit in walk.absent))
         self.installable = [hit for walk in self.walks for hit in walk.installable]
@@ -55,6 +58,15 @@ class Survey:
         """The reached files that load a library by its path, each with the line."""
         found = ((file, _LOADS_LIBRARY.search(self.modules.tree.text(file))) for file in self.files)
         return {file: m.string.count("\n", 0, m.start()) + 1 for file, m in found if m}
+
+    def _starts(self, walks: list[Walk]) -> Iterator[Start]:
+        """Each file that only some runs import is tried once, with the first entry to reach it."""
+        later = {file for file, certainty in self.files.items() if certainty == SOMETIMES}
+        later -= {file for file in later if any(is_under(file, path) for path in self._skip)}
+        for walk in walks:
+            own = [file for file in walk.files if file in later][:_MAX_LATER]
+            later -= walk.files.keys()
+            yield replace(walk.start, later=tuple(sorted(own)))
 
     def _walk(self, start: Start) -> Walk:
         walk = Walk(self.modules, start, self._roots, self._skip)
