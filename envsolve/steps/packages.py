@@ -206,6 +206,7 @@ def _to_build(request: Request, versions: Mapping[str, str]) -> Request:
         requirements=(),
         constraints=(),
         soft=(),
+        overrides=(),
         dates={**request.dates, **dict.fromkeys(versions)},
         binary=[name for name in request.binary if name not in versions],
         build_tools=[*([*tools, *caps] for tools in dated), last],

@@ -1,14 +1,15 @@
 """What is asked of the resolver, and the one policy for relaxing it. Written by envsolve.
 
-After a refusal the first of these gives way, for the packages that the refusal names: the date,
-a precaution, one of the repo's pins, and last a requirement that the repo's scripts do not use.
+After a refusal the first of these gives way, for the packages that the refusal names: a
+package's cap on torch, the date, a precaution, one of the repo's pins, and last a requirement that
+the repo's scripts do not use.
 """
 
 import datetime
 import re
-from typing import Any, Dict, List, Mapping, NamedTuple, Optional, Sequence
+from typing import Any, Dict, List, Mapping, NamedTuple, Optional, Sequence, Tuple
 
-from .pins import anchor, name_of, renamed, spec_of, with_spec
+from .pins import FAMILY, admits, anchor, name_of, order, renamed, spec_of, with_spec
 
 _YEAR = datetime.timedelta(days=365)
 
@@ -33,6 +34,8 @@ class Request(NamedTuple):
     anchors: Mapping[str, str] = {}  # the version that each relaxed pin stays nearest to
     deferred: Sequence[str] = ()  # sources that build only beside the installed packages
     left_out: Sequence[str] = ()
+    overrides: Sequence[str] = ()  # torch's family, where it holds whatever a package requires
+    capped: Sequence[Tuple[str, str, str]] = ()  # the member, the spec passed over, its version
 
     def date_of(self, name: str) -> Optional[str]:
         return self.as_of and self.dates.get(name, self.as_of)
@@ -78,6 +81,7 @@ class Refusal(Exception):
         proof = "" if unbuilt else text.partition("No solution found")[2].partition("hint:")[0]
         name = r"(?!one of)([a-z\d][\w.-]*(?<![.]))"
         self.dependencies = re.findall(rf"depends? on {name}", proof)
+        self.caps = re.findall(r"(?:depends? on|\d and) (torch\w*)([<>=~]\S*[\d*])", proof)
         found = re.findall(rf"\b(?:of|on|require) {name}|(?<![\w.,=<>-]){name}[=<>!\[]", proof)
         self.names = sorted({"".join(pair) for pair in found})
 
@@ -103,7 +107,8 @@ def relax(request: Request, refusal: Refusal) -> Optional[Request]:
     if request.as_of and refusal.names and refusal.lacks_dates and not request.links:
         return request._replace(as_of=None)
     return (
-        _later(request, refusal)
+        _lift_cap(request, refusal)
+        or _later(request, refusal)
         or _drop_precaution(request, refusal)
         or _loosen_pin(request, refusal)
         or _leave_out(request, refusal)
@@ -121,6 +126,19 @@ def _avoid_build(request: Request, refusal: Refusal) -> Optional[Request]:
         absent=[*request.absent, name],
         deferred=[*request.deferred, line],
     )
+
+
+def _lift_cap(request: Request, refusal: Refusal) -> Optional[Request]:
+    """Where the GPU needs a later torch, an old package meets it just as the repo itself does."""
+    lines = {name_of(line): line for line in (*request.constraints, *request.fixed)}
+    family = {name: lines[name] for name in FAMILY if name in lines}
+    for name, spec in () if request.strict or request.overrides else refusal.caps:
+        # The line has it after `==`, or in the name of a wheel.
+        for version in re.findall(r"\d+(?:\.\d+)+", family.get(name, "").rpartition("/")[2])[:1]:
+            if not admits(spec, version) and order(anchor(spec)) <= order(version):
+                capped = [(name, spec, version)]
+                return request._replace(overrides=list(family.values()), capped=capped)
+    return None
 
 
 def _later(request: Request, refusal: Refusal) -> Optional[Request]:

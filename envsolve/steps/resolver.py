@@ -61,6 +61,8 @@ def deviations(stated: Request, solution: Solution) -> List[Deviation]:
         for line in (*stated.requirements, *stated.soft)
         if violates(line, versions)
     ]
+    why = "a package asks for an older one, and is installed beside it all the same"
+    found += [Deviation(*capped, why) for capped in solution.request.capped]
     why, told = "no release of that time fits", {deviation.name for deviation in found}
     later = (name for name in solution.later if name not in told)
     return found + [Deviation(name, f"as of {stated.as_of}", versions[name], why) for name in later]
@@ -120,7 +122,7 @@ class Resolver:
             line, key = refusal.unbuilt, (command, refusal.unbuilt)
             if not line or refusal.needs_torch or refusal.real_names or key in self._retried:
                 raise
-            last = refusal
+            failures = [refusal]
         self._retried.add(key)
         alone = request._replace(fixed=[line], requirements=(), as_of=None)
         for tools in request.build_tools[1:]:
@@ -128,12 +130,13 @@ class Resolver:
                 self._uv([*words, *self._arguments(alone, command, tools)])
             except Refusal as refusal:
                 if refusal.unbuilt == line:
-                    last = refusal
+                    failures.append(refusal)
                     continue
             # What other tools have built stays in uv's cache, so these can serve from now on.
             self._tools[command] = tools
             return self.run(request, *words)
-        raise last
+        # A missing module counts only if no set of tools got past it.
+        raise max(failures, key=lambda failure: (failure.needs_torch, not failure.needs_module))
 
     def _compile(self, request: Request, *options: str) -> Solution:
         options += ("--output-file=pins.txt", "--annotate", "--annotation-style=line", *PLAIN)
@@ -226,6 +229,7 @@ class Resolver:
         files = {
             "requirements": [*request.links, *request.fixed, *request.requirements],
             "constraints": [*request.constraints, *request.soft],
+            "overrides": request.overrides,
             "excludes": request.absent,
             "build-constraints": [*tools, "torch<0"],  # no isolated build gets a torch of its own
         }

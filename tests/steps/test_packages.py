@@ -144,6 +144,19 @@ def test_a_later_torch_moves_only_what_it_must(env):
     }
 
 
+def test_an_old_package_keeps_its_release_though_it_caps_torch(env):
+    env.index.wheel("trainer", "0.9", ["torch"], date="2019-01-01")
+    env.index.wheel("trainer", "2.1", ["torch>=1.6,<1.9"])
+    assert env.plan("trainer==2.1", as_of=DATE).setup() == {"torch": "2.1.2", "trainer": "2.1"}
+    assert "torch >=1.6,<1.9 became 2.1.2" in env.said
+
+
+def test_a_package_that_needs_a_later_torch_is_held_back(env):
+    env.index.wheel("trainer", "1.0", ["torch"])
+    env.index.wheel("trainer", "2.0", ["torch>=2.4"])
+    assert env.plan("trainer", as_of=DATE).setup()["trainer"] == "1.0"
+
+
 def test_a_package_moves_forward_rather_than_to_an_ancient_release(env):
     env.index.wheel("models", "1.0", date="2018-01-01")
     env.index.wheel("models", "3.0", ["tokens==0.8"])
