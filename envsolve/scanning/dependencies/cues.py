@@ -10,7 +10,7 @@ Platform = Literal["", "linux", "windows", "other"]
 
 _LINUX = re.compile(r"linux|ubuntu|centos|debian|unix|\bwsl")
 _WINDOWS = re.compile(r"windows|\bwin(32|64|1[01])?\b|msys|mingw|cygwin")
-_APPLE = re.compile(r"\bmac(s|os|book)?\b|\bos ?x\b|darwin|apple|\bmps\b|\bmlx\b")
+_APPLE = re.compile(r"\bmac(s|os|book)?\b|\bos ?x\b|darwin|bsd|apple|\bmps\b|\bmlx\b")
 _OTHER_GPU = re.compile(
     r"rocm|\b(amd|hip|npus?|xpu|tpus?|mlu|musa|ascend|directml|intel (arc|gpus?))\b"
 )

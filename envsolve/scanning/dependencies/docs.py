@@ -96,7 +96,8 @@ class Reader:
             runs_on = bool(self._block) and self._block[-1][0].startswith("#")
             self._outline.comment(text.lstrip("# "), runs_on=runs_on)
         remark = "".join(re.split(r" [#(]", body, maxsplit=1)[1:])
-        here = self._outline.command(place, prose.plain(remark))
+        acts = bool(body) and not body.startswith(("#", "cd "))
+        here = self._outline.command(place, prose.plain(remark), consumes=acts)
         self._block.append((body, here))
         return here
 

@@ -10,6 +10,7 @@ from envsolve.scanning.dependencies.pip import logical_lines
 
 FOLDED = 7  # the level of the summary of a folded part, and with no text that of its end
 _FENCE = re.compile(r"(?:[>*+-] |\d+\. )?(`{3,}(?!`)|~{3,}(?!~))([^`]*)")
+_LITERAL = re.compile(r"^\.\. code\b|^(?!\.\.).*::$")  # reStructuredText's blocks
 _UNDERLINE = re.compile(r"([=~^-])\1{2,}")
 _TAG = re.compile(r"</?[a-zA-Z][\w-]*(?:\s[^<>]*)?/?>")
 
@@ -28,8 +29,10 @@ def lines(text: str) -> Iterator[Line]:
     text = re.sub(r"(?s)<!--.*?(?:-->|\Z)", lambda m: "\n" * m[0].count("\n"), text)
     rows = [(n, line) for n, line in logical_lines(text) if len(line) <= MAX_LINE_CHARS]
     indents = [0, *(len(row) - len(row.lstrip()) for row in text.expandtabs(4).split("\n")), 0]
-    fence = ""
+    fence, literal = "", MAX_LINE_CHARS  # lines indented by more than `literal` are code
     for (number, line), (_, following) in zip(rows, [*rows[1:], (0, "")], strict=False):
+        if line and indents[number] <= literal:
+            literal = indents[number] if not fence and _LITERAL.search(line) else MAX_LINE_CHARS
         if marks := _FENCE.fullmatch(line):
             closes = fence and marks[1].startswith(fence) and not marks[2]
             fence = "" if closes else fence or marks[1]
@@ -37,7 +40,7 @@ def lines(text: str) -> Iterator[Line]:
                 yield Line(number, "")  # ends the block, and what its introduction said of it
             else:
                 yield Line(number, "", code=True, indent=indents[number], source=line)
-        elif fence or (indents[number] >= 4 and line.startswith("#")):
+        elif fence or indents[number] > literal or (indents[number] >= 4 and line.startswith("#")):
             yield Line(number, line, code=True)
         elif hashes := re.match(r"#{1,6}(?!#)", line):
             yield Line(number, _visible(line.strip("# ")), heading=len(hashes[0]))
@@ -49,7 +52,7 @@ def lines(text: str) -> Iterator[Line]:
             yield Line(number, _visible(line), heading=int(tag[1]))
         elif line and _UNDERLINE.fullmatch(following) and len(line) < 80:
             yield Line(number, line, heading="=-~^".index(following[0]) + 1)
-        elif line and not _UNDERLINE.fullmatch(line):
+        elif line and not (_UNDERLINE.fullmatch(line) or line.startswith(".. code")):
             visible = _visible(line)
             comment = visible.startswith("#")  # within <pre>
             yield Line(number, visible, comment, indent=indents[number], source=line)

@@ -21,6 +21,7 @@ _ELSEWHERE = re.compile(
     r"|citation|acknowledg\w+|contribut\w+)\b"
 )
 _RESULTS = re.compile(r"\b(results?|benchmarks?)\b")
+_OF_ONE_COMMAND = re.compile(r"\W*(or\W*$|or \w+ (pip|conda)|.{0,40}\b(cuda|torch) ?[<>=]*\d)")
 _FROM_SOURCE = re.compile(r"source|clone|build|compil")
 
 
@@ -48,6 +49,7 @@ class Outline:
         self.reports = False  # whether the section is one of results, whose versions are history
         self.lead = Scope()  # the sentence that introduces the present list or block
         self._comment = Scope()  # the comment above the present command
+        self._label = Scope()  # a line that only names a platform holds up to the next block
         self._headings: list[Scope] = []
         self._items: list[Scope] = []  # those that the present line is indented under
         self._chapter: str | None = None  # the one with the first section on installing
@@ -74,7 +76,8 @@ class Outline:
         optional = cues.is_side_section(self.title) or (folded and cues.says_optional(own))
         self._headings = [heading for heading in self._headings if heading.depth < line.heading]
         self._headings.append(self._scope(line.heading, self.title, optional=optional, label=True))
-        self._items, self.lead, self._comment = [], Scope(), Scope()
+        self._items = []
+        self.lead = self._comment = self._label = Scope()
         named = [heading.text for heading in self._headings if heading.text]
         titles, chapter = " ".join(named), "".join(named[:1])
         own = own or "".join(named[-1:])
@@ -106,10 +109,14 @@ class Outline:
         if not (runs_on and text) or scope.optional or scope.alternative or scope.platform:
             self._comment = scope
 
-    def command(self, place: Place, remark: str) -> Place:
-        """The place of a command that has that remark at its end."""
+    def command(self, place: Place, remark: str, *, consumes: bool) -> Place:
+        """The place of a line of code with that remark at its end. A `cd` `consumes` no comment."""
         beside = self._scope(0, remark, optional="optional" in remark or remark.startswith("only "))
-        return self._within(place, self.lead, self._comment, beside)
+        here = self._within(place, self.lead, self._comment, beside)
+        self._label = Scope()
+        if consumes and _OF_ONE_COMMAND.match(self._comment.text):
+            self._comment = Scope()
+        return here
 
     def sentence(self, place: Place, line: markup.Line, text: str, *, item: bool) -> Place:
         """The place of a line of prose, which then introduces what follows."""
@@ -119,6 +126,9 @@ class Outline:
             place, scope._replace(optional=cues.says_optional(text, of_itself=True))
         )
         self._comment = Scope()
+        if scope.platform and not item and len(text.split()) <= 3:
+            self._label = scope
+        scope = scope._replace(platform=scope.platform or self._label.platform)
         if item:
             self._items.append(scope)
         if not (item and prose.says_tested(self.lead.text)):

@@ -400,3 +400,40 @@ def test_an_installer_in_python_is_read_or_listed(read, steps):
     files = install("python install.py") | OPS
     assert steps(files | {"install.py": script}) == [("pip", "ops/a", "ops/a")]
     assert [c.reason for c in read(files | {"install.py": "main()"}).commands] == ["unknown"]
+
+
+@pytest.mark.parametrize(
+    "test",
+    [
+        "[ -d /opt/rocm ]",
+        "command -v rocminfo >/dev/null 2>&1",
+        '[ "$USE_ROCM" = "1" ]',
+        "python -c 'import torch; assert torch.version.hip'",
+        '[[ "$OSTYPE" == darwin* || "$OSTYPE" == freebsd ]]',
+        "uname | grep -q Darwin",
+        "! command -v nvcc",
+        '[ "$WITH_PLOTS" == 1 ]',
+        '[ "$MODE" != full ]',
+    ],
+)
+def test_a_test_that_fails_on_this_machine(required, test):
+    options = 'while getopts "m:" o; do case $o in m) MODE=$OPTARG;; esac; done'
+    script = f"{options}\nif {test}; then pip install tqdm; else pip install rich; fi"
+    assert required(install("sh go.sh -m full") | {"go.sh": script}) == {"rich": ""}
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        install("pip install idna\n# or\nconda install idna\npip install ./ops/{a,b}"),
+        install("# If you use CUDA 11.1\npip install torch\npip install ./ops/a ./ops/b"),
+        {"README.rst": "Install\n-------\n\n.. code-block:: bash\n\n   make\n\nDone."},
+        {
+            "README.md": "## Install\n**macOS**\n\nGet Xcode.\n\n```\npip install ./ops/b\n```"
+            "\nOn to the rest:\n```\nmake\n```"
+        },
+    ],
+)
+def test_how_far_a_remark_reaches(steps, files):
+    makefile = {"Makefile": "all:\n\tpip install ops/a/\n\tpip install ops/b/"}
+    assert steps(files | OPS | makefile) == [("pip", "ops/a", "."), ("pip", "ops/b", ".")]

@@ -22,6 +22,9 @@ class Verdict(Enum):
         return {Verdict.YES: Verdict.NO, Verdict.MAYBE: Verdict.MAYBE}.get(self, Verdict.YES)
 
 
+_ON = {"linux": Verdict.YES, "windows": Verdict.WINDOWS, "other": Verdict.NEVER}
+
+
 def either(verdicts: list[Verdict]) -> Verdict:
     order = (Verdict.YES, Verdict.MAYBE, Verdict.WINDOWS, Verdict.NO, Verdict.NEVER)
     return min(verdicts, key=order.index, default=Verdict.NO)
@@ -34,7 +37,9 @@ def both(verdicts: list[Verdict]) -> Verdict:
 
 def judge(state: State, written: list[str]) -> Verdict | None:
     """The verdict of a command that is a test; None for any other command."""
-    if not written or written[0] not in ("!", "[", "[[", "]]", "test", "case"):
+    if written[-1:] == ["]]"] and "[[" not in written:  # the part after && or ||
+        written = ["[[", *written]
+    if not written or written[0] not in ("!", "[", "[[", "test", "case"):
         line = " ".join(state.text(word) for word in written[:3])
         if re.match(r"(true|:)$|((command -v|which|type|hash) )?(nvcc|nvidia-smi)$", line):
             return Verdict.YES
@@ -45,6 +50,13 @@ def judge(state: State, written: list[str]) -> Verdict | None:
     if written[0] == "case":
         return either([_equal(state, words[0], pattern) for pattern in words[1:]])
     return _test(state, words[1:]).negated() if words[:1] == ["!"] else _test(state, words)
+
+
+def by_its_words(words: list[str]) -> Verdict:
+    """For a test that cannot be decided, but looks for a platform: `[ -d /opt/rocm ]`."""
+    verdict = _ON.get(cues.platform_named(re.sub(r"[\W_]", " ", " ".join(words).lower())))
+    denied = re.search(r"!|-z |-ne |= \W?(0|false|off)\b", " ".join(words).lower())
+    return Verdict.MAYBE if not verdict else verdict.negated() if denied else verdict
 
 
 def _test(state: State, words: list[str]) -> Verdict:
@@ -82,7 +94,10 @@ def _equal(state: State, value: str, pattern: str) -> Verdict:
     if "$" not in value:
         return Verdict.YES if fnmatchcase(value, pattern) else Verdict.NO
     if platform := cues.platform_named(pattern.lower()):
-        return {"linux": Verdict.YES, "windows": Verdict.WINDOWS}.get(platform, Verdict.NEVER)
+        return _ON[platform]
+    unset = _is_set(value) == Verdict.NO and value[1:] not in state.variables
+    if unset and pattern.lower() in ("1", "true", "yes", "on"):  # a switch that the user may set
+        return Verdict.NO
     # Of the branches for several versions, the one for the version that the authors ask for.
     subject = next((name for name in ("cuda", "torch") if name in value.lower()), "")
     pins = (

@@ -38,6 +38,8 @@ def _described(call: Invocation, **fields: Any) -> Iterator[None]:
 def pip_install(call: Invocation, words: list[str]) -> None:
     found, place = call.state.found, call.place
     options, targets = split(words)
+    if any(flag in pip.INDEX_OPTIONS and "rocm" in value for flag, value in options):
+        return
     # A page of the repo's own wheels says nothing about building it.
     prebuilt = bool(targets) and all(normal(target) in found.own for target in targets)
     pages, switches, editable = [], [], []

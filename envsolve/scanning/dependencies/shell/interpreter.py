@@ -9,6 +9,7 @@ import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from fnmatch import fnmatchcase
+from itertools import pairwise
 from typing import Any
 
 from msgspec.structs import replace
@@ -17,7 +18,13 @@ from envsolve.scanning.dependencies import cues
 from envsolve.scanning.dependencies.findings import Findings, Place, Trust
 from envsolve.scanning.dependencies.layout import folder_of
 from envsolve.scanning.dependencies.shell import makefile, programs, syntax
-from envsolve.scanning.dependencies.shell.conditions import Verdict, both, either, judge
+from envsolve.scanning.dependencies.shell.conditions import (
+    Verdict,
+    both,
+    by_its_words,
+    either,
+    judge,
+)
 from envsolve.scanning.dependencies.shell.folders import Folders, absolute, relative
 from envsolve.scanning.dependencies.shell.invocation import Invocation, unwrapped
 from envsolve.scanning.dependencies.shell.state import State
@@ -144,9 +151,13 @@ class Shell:
         programs = [word for step in steps for word in step.words[:2]]
         return programs[0] in ("curl", "wget") and not {"sh", "bash", "python"}.isdisjoint(programs)
 
+    def _test(self, test: Node) -> Verdict:
+        verdict = self._node(test)
+        return by_its_words(syntax.words_of(test)) if verdict == Verdict.MAYBE else verdict
+
     def _branches(self, node: Branches) -> None:
         """Where no test decides, the first branch that installs something is the authors'."""
-        verdicts = [self._node(test) if test else None for test, _ in node.arms]
+        verdicts = [self._test(test) if test else None for test, _ in node.arms]
         undecided = Verdict.MAYBE in verdicts and Verdict.YES not in verdicts
         taken = False
         for verdict, (_, body) in zip(verdicts, node.arms, strict=True):
@@ -173,6 +184,9 @@ class Shell:
                 self.state.assign(rest[0], value, None)
                 yield
             return
+        if rest[:1] == ["getopts"] and rest[2:]:
+            yield from self._options(self.state.text(rest[1]), rest[2])
+            return
         for _ in range(_MAX_ROUNDS):  # these loops read a script's arguments, until none is left
             arguments = self.state.arguments
             if keyword == "while" and judge(self.state, rest) == Verdict.NO:
@@ -180,6 +194,14 @@ class Shell:
             yield
             if self.state.arguments == arguments:
                 return
+
+    def _options(self, letters: str, variable: str) -> Iterator[None]:
+        given = (self.state.arguments or [])[:_MAX_ROUNDS]
+        for word, following in pairwise([*given, ""]):
+            if len(word) == 2 and word[0] == "-" and word[1] in letters:
+                self.state.assign(variable, word[1], None)
+                self.state.assign("OPTARG", following, None)
+                yield
 
     def _matches(self, word: str) -> list[str]:
         """The repo's files and folders that a pattern stands for."""

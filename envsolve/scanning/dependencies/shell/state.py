@@ -20,6 +20,7 @@ from envsolve.scanning.dependencies.shell.syntax import MAX_NESTING, end_of
 
 _PART = re.compile(r"""\\[\s"'$`()<>]|\$[({]|["'`]|\$(?:[A-Za-z_]\w*|[\d@*#])""")
 _PARAMETER = re.compile(r"(\w+|[@*#])(?:\[[@*0]\])?(?:(:?[-=?+]|%|:)(.*))?")
+_BRACES = re.compile(r"([\w./-]*)\{([\w./-]+,[\w./,-]+)\}([\w./-]*)")
 _TOOLKIT = dict.fromkeys(("CUDA_HOME", "CUDA_PATH", "CUDA_ROOT"), "/usr/local/cuda")
 _NOT_PASSED_ON = re.compile(r"PATH|.*(TOKEN|SECRET|PASSWORD|_KEY)\w*|(?i:\w+_proxy)")
 _SPLIT = "\0"  # between the fields of an expanded word
@@ -51,7 +52,13 @@ class State:
                 self.exported[name] = exported
 
     def expand(self, word: str, depth: int = 0) -> list[str]:
-        return [field for field in self._expand(word, False, depth).split(_SPLIT) if field]
+        listed = _BRACES.fullmatch(word)
+        words = (
+            [listed[1] + item + listed[3] for item in listed[2].split(",")] if listed else [word]
+        )
+        return [
+            field for w in words for field in self._expand(w, False, depth).split(_SPLIT) if field
+        ]
 
     def text(self, word: str, depth: int = 0) -> str:
         """A word that is not split, as in an assignment."""

@@ -64,6 +64,18 @@ def parse(lines: Iterable[tuple[str, Place]]) -> Group:
     return _Parser([token for line in lines for token in _tokens(*line)]).group()
 
 
+def words_of(node: Node) -> list[str]:
+    """Those of a test: a command, or a chain of them."""
+    match node:
+        case Simple():
+            return node.words
+        case Chain():
+            return [word for _, link in node.links for word in words_of(link)]
+        case Group():
+            return [word for inner in node.nodes for word in words_of(inner)]
+    return []
+
+
 def script_lines(text: str) -> Iterator[tuple[int, str]]:
     """A script's lines, with open quotes and lists joined, and here-documents left out."""
     lines = list(logical_lines(text, "\\^"))
