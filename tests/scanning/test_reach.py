@@ -257,3 +257,12 @@ def test_a_freeze_does_not_make_an_unused_large_package_required(read):
     project = read({"requirements.txt": frozen, "train.py": "pipe.enable_xformers()"})
     assert {"small0", "xformers", "dlib"} - required(project) == {"dlib"}
     assert [(c.name, c.spec) for c in project.needs.constraints] == [("dlib", "==19.24.0")]
+
+
+def test_an_optional_folder_is_installed_if_an_entry_imports_it(read):
+    files = {"libs/kit/setup.py": "setup(name='kit')", "libs/kit/kit/__init__.py": "import einops"}
+    files["README.md"] = "## Install\n```\n# optional\npip install -e libs/kit\n```"
+    assert "libs/kit" in left_out(read(files | {"train.py": ""}))
+    project = read(files | {"train.py": "import kit"})
+    assert [package.path for package in project.needs.local_packages] == ["libs/kit"]
+    assert (project.needs.python_path, required(project)) == ((), {"einops"})

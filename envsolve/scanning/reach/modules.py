@@ -100,7 +100,8 @@ class Modules:
             return True
         if path not in self.layout.folders or self.is_standard(top):
             return False
-        if not self.provider(top):
+        inner = self._holders.get(top, set()) & {path, f"{path}/src"}
+        if not (self.provider(top) or inner):  # kit/ is not the module where there is a kit/kit/
             return root in self._holders.get(top, ()) or any(is_under(s, path) for s in self.empty)
         return any(not self.below(path, [name]).absent for name in rest[:1] or item.names)
 

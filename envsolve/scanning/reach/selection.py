@@ -178,11 +178,13 @@ class Selection:
             at = Evidence(self.survey.libraries[0].entry, 1)
             packages.setdefault(".", LocalPackage(path=".", evidence=at))
         built = {e.package for e in builds.extensions}
+        lacking = {folder for walk in self.survey.walks for folder in walk.lacking.values()}
         for command in self._needs.commands:
             path = command.path if command.kind == "pip" else folder_of(command.path)
             known = path in packages or path in built or not self._modules.layout.is_project(path)
             if command.kind in ("pip", "script") and command.optional and not known:
-                if self._extra.matches([path.rpartition("/")[2]], [path]):
+                used = not lacking.isdisjoint((path, f"{path}/src"))
+                if self._extra.matches([path.rpartition("/")[2]], [path]) or used:
                     packages[path] = LocalPackage(
                         path=path, editable=True, evidence=command.evidence
                     )
