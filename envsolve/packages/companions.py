@@ -41,11 +41,8 @@ class Pick(Value, frozen=True, kw_only=True):
 
     @property
     def name(self) -> str:
-        return (
-            (self.offer and self.offer.distribution)
-            or self.release.distribution
-            or self.package.name
-        )
+        usual = "" if self.url else self.release.distribution
+        return (self.offer and self.offer.distribution) or usual or self.package.name
 
     @property
     def compiled(self) -> bool:

@@ -53,7 +53,7 @@ def offer(name: str, chosen: str, allowed: str, setting: Setting, kb: Knowledge)
         driver = ptx.branch if ptx else 0
         if setting.driver and parse(setting.driver).major < driver:
             continue
-        spec = ""
+        spec = chosen
         if all(page.versions[name]):
             first, last = map(parse, page.versions[name])
             best = parse(exact(chosen) or str(last))

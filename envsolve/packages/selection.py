@@ -326,7 +326,8 @@ class Selection:
         extras = f"[{','.join(wanted.extras)}]" if wanted.extras else ""
         options = tuple(dict.fromkeys((*choice.release.options, *_own_options(wanted, package))))
         folder = split_git(url)[2]
-        install = Install(path=folder, editable=wanted.editable, cuda=compiled, options=options)
+        editable = wanted.editable and bool(url)
+        install = Install(path=folder, editable=editable, cuda=compiled, options=options)
         if options:
             install = replace(install, kind="setup", file=f"{folder}/setup.py", folder=folder)
         ordinary = (choice.release.route or package.route) == "plain"
@@ -366,7 +367,7 @@ class Selection:
         # Of the authors' variables, those that describe their own machine are the plan's to set.
         env = {n: v for n, v in wanted.env if not re.search(r"ARCH|HOME|PATH|JOBS|^(CC|CXX)$", n)}
         env |= {name: value.format_map(places) for name, value in package.env.items()}
-        env |= dict.fromkeys(() if download else package.no_download, "TRUE")
+        env |= dict.fromkeys(package.no_download, "FALSE" if download else "TRUE")
         return tuple(sorted(env.items()))
 
 
@@ -413,7 +414,9 @@ def _from_makers(
     ref = split_git(wanted.url)[1]
     if version := refs.version_of(ref):
         return replace(wanted, spec=f"=={version}")
-    published = package.route != "git" and "pypi" in sources and not refs.is_commit(ref)
+    # Where its releases are wheels for each CUDA, its tree is nothing that pip can build.
+    buildable = refs.is_commit(ref) and not package.releases[-1].distribution
+    published = package.route != "git" and "pypi" in sources and not buildable
     return replace(wanted, url="") if published or ref == "stable" else wanted
 
 

@@ -245,3 +245,12 @@ def test_leaving_a_pin_out_is_no_cheaper_than_moving_it():
 def test_a_release_that_lacks_what_the_code_imports_is_passed_over(use, tag):
     apex = Planned("apex", uses=[use], when=date(2025, 12, 1)).companions["apex"]
     assert apex.requirement.endswith(tag)
+
+
+def test_the_makers_wheel_comes_before_a_compile():
+    xformers = Planned("xformers", on=toolchain("2.4.0", "11.8")).companions["xformers"]
+    assert (xformers.requirement, xformers.wheel) == ("xformers==0.0.27.post2", True)
+    spconv = Planned(f"spconv @ {GITHUB}/traveller59/spconv.git@7342772")
+    assert "spconv-cu126==2.3.8" in spconv.lines
+    flash = Planned("flash-attn").companions["flash-attn"]
+    assert ("FLASH_ATTENTION_FORCE_BUILD", "FALSE") in flash.env

@@ -95,7 +95,7 @@ class WheelPage(Entry, frozen=True, kw_only=True):
     cudas: tuple[Minor, ...]
     python: str
     platforms: tuple[Platform, ...] = ("linux-64", "win-64")
-    versions: dict[str, tuple[Number, Number]]  # the first and last of each companion on it
+    versions: dict[str, tuple[Number, Number]]  # the first and last of each; empty for any
     distribution: str = ""  # where that is not the companion's name: "dgl-{cuda}"
     glibc: str = ""  # the least that its Linux wheels load with
     ptx_only: tuple[Platform, ...] = ()  # where they hold no native code
