@@ -164,22 +164,19 @@ def _is_for_windows(path: str) -> bool:
     return cues.platform_named(re.sub(r"[\W_]", " ", name_of(path))) == "windows"
 
 
-def _read_dependency_files(found: Findings, files: dict[str, str], projects: list[str]) -> None:
+def _chosen_lists(found: Findings, files: dict[str, str], projects: list[str]) -> list[str]:
+    """Those that the instructions name, and each project's usual ones."""
     named = [
-        (p, at)
-        for p, at in found.mentioned
-        if not at.platform or found.is_for_any_platform(at.file)
+        m for m in found.mentioned if not m[1].platform or found.is_for_any_platform(m[1].file)
     ]
     told = [path for path, place in named if not place.optional]
     told = told or [path for path, _ in named if _USUAL.fullmatch(path.lower())]
     if any(package.path == "." for package, _ in found.locals):
         told += [path for path in files if (path, False) in found.read]  # setup.py reads them
     told = [path for path in told if not _FOR_DEVELOPERS.search(name_of(path))]
-    usable = [p for p in files if not _is_for_windows(p)]
-    usable = [p for p in usable if not _FOR_DEVELOPERS.search(p.removeprefix(files[p]).lower())]
     chosen = list(told)
     for folder in projects:
-        top = [path for path in usable if files[path] == folder]
+        top = [path for path, home in files.items() if home == folder and _is_usable(path, home)]
         # One in a folder such as docker/ only stands in for one of the project's own.
         top = [p for p in top if folder_of(p) == folder or _HOLDER.search(folder_of(p))] or (
             [] if told or found.installs or found.layout.is_project(folder) else top
@@ -190,26 +187,32 @@ def _read_dependency_files(found: Findings, files: dict[str, str], projects: lis
         chosen += usual if covered else [*(usual or lists[:1]), *filter(_is_yaml, top)]
     # Of several conda files, each is a whole environment: they are alternatives.
     environments = [path for path in chosen if _is_yaml(path)]
-    for path in (path for path in chosen if path not in environments or path == environments[0]):
+    return [path for path in chosen if path not in environments[1:] or path == environments[0]]
+
+
+def _is_usable(path: str, home: str) -> bool:
+    return not (_is_for_windows(path) or _FOR_DEVELOPERS.search(path.removeprefix(home).lower()))
+
+
+def _read_dependency_files(found: Findings, files: dict[str, str], projects: list[str]) -> None:
+    chosen = _chosen_lists(found, files, projects)
+    for path in chosen:
         _read_list(found, Place(path, Trust.FILE))
-    for_windows = [p for p, at in found.mentioned if at.platform and not at.optional]
-    for path in [*for_windows, *(p for p in files if _is_for_windows(p) and files[p] in projects)][
-        :2
-    ]:
-        # Where there is no other, it is the only word on what Linux needs too.
-        _read_list(
-            found, Place(path, Trust.FILE, platform="windows" if chosen or found.installs else "")
-        )
+    for_windows = [path for path, place in found.mentioned if place.platform and not place.optional]
+    for_windows += [path for path in files if _is_for_windows(path) and files[path] in projects]
+    for path in for_windows[:2]:
+        alone = not (chosen or found.installs)  # then it is the only word on Linux too
+        _read_list(found, Place(path, Trust.FILE, platform="" if alone else "windows"))
     homes = {*projects, *map(files.get, chosen)}
     for path in [*(path for path, _ in found.mentioned), *files]:
-        if files.get(path, ".") not in homes:
-            if not found.layout.is_side(path):
-                with found.only_versions():
-                    _read_list(found, Place(path, Trust.ASIDE, True))
-        elif _FROZEN.search(name_of(path)) and path in usable:
-            _read_list(found, Place(path, Trust.FILE), "frozen")
-        else:
-            _read_list(found, Place(path, Trust.SPARE if path in usable else Trust.ASIDE, True))
+        home = files.get(path, ".")
+        if home in homes and _is_usable(path, home):
+            frozen = _FROZEN.search(name_of(path))
+            place = Place(path, Trust.FILE) if frozen else Place(path, Trust.SPARE, optional=True)
+            _read_list(found, place, "frozen" if frozen else "install")
+        elif home in homes or not found.layout.is_side(path):
+            with found.only_versions(home not in homes):
+                _read_list(found, Place(path, Trust.ASIDE, optional=True))
 
 
 def _read_hints(found: Findings) -> None:

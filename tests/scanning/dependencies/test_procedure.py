@@ -271,6 +271,8 @@ def test_make_cmake_and_nvcc(read):
         ("wget https://h.org/weights.pth", "download"),
         ("bash download_models.sh", "download"),
         ("imageio_download_bin freeimage", "unknown"),
+        ("pip install kit-1.0-py3-none-any.whl", "outside"),
+        ("pip install git+https://h.org/a/kit@$COMMIT", "outside"),
         ("bash absent.sh", "unknown"),
         ("git clone https://h.org/a/tools third_party/tools", "outside"),
     ],

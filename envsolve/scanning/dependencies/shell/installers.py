@@ -82,25 +82,22 @@ def _install(call: Invocation, target: str, editable: bool, switches: list[str])
     is_path = not remote and (editable or bool(re.search(r"^[.$]|[/\\]", written)))
     may_be_folder = is_path or (found.layout.submodules and not remote)
     local = folders.find(written, found.layout.is_project) if may_be_folder else None
-    before, folder = len(found.locals), "."
+    before, wheel = len(found.locals), written.endswith(".whl")
     if local and (is_path or local.path in found.layout.submodules):
         found.install_folder(local.path, place, editable=editable)
         found.select_extras(local.path, target, place)
-        folder = local.folder
-    elif not (is_path and not written.endswith(".whl") and from_clone(call, written, editable)):
+    elif not (is_path and not wheel and from_clone(call, written, editable)):
+        # `pip install -e causal_conv1d` names one of the repo's packages, not its folder.
+        by_name = not remote and "/" not in written and normal(written) in found.own
+        recorded = len(found.packages), len(found.claims), len(found.locals)
         base = relative(folders.cwd) or "."
-        by_name = (
-            not remote
-            and bool(re.fullmatch(r"\w[\w.-]*", written))
-            and normal(written) in found.own
-        )
         requirement.add(found, target, place, base, editable=editable and not by_name)
-        if is_path and not found.locals[before:] and not by_name and not written.endswith(".whl"):
+        lost = recorded == (len(found.packages), len(found.claims), len(found.locals))
+        if lost and (is_path or remote or wheel) and not folders.clone_at(written):
             call.leave("outside")
+    how = {"folder": local.folder if local else ".", "editable": editable, "arguments": switches}
     for package, _ in found.locals[before:]:
-        call.add(
-            kind="pip", path=package.path, folder=folder, editable=editable, arguments=switches
-        )
+        call.add(kind="pip", path=package.path, **how)
 
 
 def from_clone(call: Invocation, written: str, editable: bool) -> bool:

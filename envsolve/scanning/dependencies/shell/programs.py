@@ -64,13 +64,13 @@ def record(call: Invocation, *, is_command: bool) -> None:
             _copy(call, [word for word in rest if not word.startswith("-")])
         case _ if program in _COMPILERS:
             _compile(call)
-        case _ if program.endswith(".py") and (
-            (is_command and call.words[0][:2] == "./") or any(w[0] == "-" for w in rest)
-        ):
-            _script(call, call.words[0], rest)
-        case _ if _LAUNCHER.fullmatch(program) or (
-            program != "docker" and rest[:1] in (["run"], ["launch"])
-        ):
+        case _ if program.endswith(".py"):
+            # Prose also names files. One that is run has options, or a path from here.
+            if (is_command and call.words[0][:2] == "./") or any(w[0] == "-" for w in rest):
+                _script(call, call.words[0], rest)
+        case [_, "run" | "launch", *_] if program not in ("docker", "sudo"):
+            _launch(call, rest)
+        case _ if _LAUNCHER.fullmatch(program):
             _launch(call, rest)
         case [_, _, *_] if _SYSTEM.fullmatch(program):
             call.leave("system")
@@ -146,10 +146,9 @@ def _module(call: Invocation, module: str, arguments: list[str]) -> None:
 def _script(call: Invocation, written: str, arguments: list[str]) -> None:
     file, name = call.find_file(written), posixpath.basename(written)
     text = call.state.found.tree.text(file.path) if file else ""
-    builds = re.search("setup|build|compile|install", name) and _BUILD_SCRIPT.search(text)
-    if (
-        _SETUP_VERBS & set(arguments) and (name.startswith("setup") or _BUILD_SCRIPT.search(text))
-    ) or (builds and name != "setup.py"):
+    builds = _BUILD_SCRIPT.search(text)
+    with_verb = _SETUP_VERBS & set(arguments) and (builds or name.startswith("setup"))
+    if with_verb or (builds and name != "setup.py" and re.search("setup|build|compile", name)):
         installers.setup_script(call, written, arguments)
     elif cues.downloads(name):
         call.leave("download")
