@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 
 from envsolve.kb import Knowledge
 from envsolve.packages.pages import tied_page
-from envsolve.packages.requirements import matches
+from envsolve.packages.requirements import companion_named, matches
 from envsolve.project import Index, LeftOut, Project, Requirement
 from envsolve.steps.pins import name_of
 from envsolve.values import Origin, Platform
@@ -17,7 +17,7 @@ def own_channel(need: Requirement, kb: Knowledge) -> str:
 
     Either it is the only channel given, or its name is like the package's: aihabitat, habitat-sim.
     """
-    if not need.channel or _is_known(need.name, kb):
+    if not need.channel or _is_known(need.name, kb) or companion_named(need.name, kb):
         return ""
     general = [pattern for entry in kb.general_channels for pattern in entry.names]
     channels, word = need.channel.split(","), need.name.split("-")[0]

@@ -133,6 +133,12 @@ def gather(
         if need.name not in FAMILY and applies(need, platform, python)
     ]
     names = {need.name for need in lines}
+    lines += [
+        parse_line(rule.needs)
+        for rule in kb.undeclared
+        if any(need.name == rule.package and not need.extras for need in lines)
+        and not any(matches(name, rule.unless) for name in names)
+    ]
     lines += [limit for limit in constraints.values() if limit.name in names]
     kept, deviations, left_out = substituted(lines, kb, platform)
     deviations += [

@@ -152,6 +152,12 @@ def test_the_users_lines_win_over_a_pin_a_precaution_and_the_date():
     assert choose(user={"repairs": [Repair("libgl", "", conda=True)]}).packages.conda == ("libgl",)
 
 
+def test_an_undeclared_dependency_is_added_unless_the_repo_has_chosen_one():
+    assert "onnxruntime" in choose("rembg").packages.requirements
+    for lines in (("rembg[gpu]",), ("rembg", "onnxruntime-gpu")):
+        assert "onnxruntime" not in choose(*lines).packages.requirements
+
+
 def test_what_the_scripts_do_not_import_is_optional():
     use = Use("yaml", Evidence("train.py", 1), "sometimes")
     reach = Reach(starts=(Start(entry="train.py"),), providers=(("pyyaml", use),))

@@ -51,6 +51,14 @@ class Substitute(Entry, frozen=True, kw_only=True):
         return self.names
 
 
+class Undeclared(Entry, frozen=True, kw_only=True):
+    """A dependency that a package's metadata leaves out."""
+
+    package: str
+    needs: str
+    unless: tuple[str, ...] = ()  # patterns of requirements that serve as well
+
+
 class Names(Entry, frozen=True, kw_only=True):
     """A list. The table that holds it says what of."""
 
@@ -93,6 +101,7 @@ class Library(Entry, frozen=True, kw_only=True):
 class PackageTables(Tables):
     limits = Table("limits", Limit)
     substitutes = Table("substitutes", Substitute)
+    undeclared = Table("undeclared", Undeclared)
     cuda_names = Table("cuda_names", Names)
     replaced_indexes = Table("replaced_indexes", Names)
     general_channels = Table("general_channels", Names)
