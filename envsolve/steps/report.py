@@ -7,7 +7,8 @@ from typing import Any, Dict, List, NamedTuple, Sequence
 
 from .consistency import Installed
 from .context import PLAN, RECIPE, REPO, STATE, site_folders
-from .packages import recorded
+from .packages import installed, recorded
+from .pins import name_of
 from .starts import Outcome
 from .tools import Failure, say, write_atomic
 
@@ -31,13 +32,13 @@ def conclude(
 ) -> Dict[str, Any]:
     """`unbuilt` is what a flag of this run left out, in the form of the plan's `left_out`."""
     left_out = [*PLAN.get("left_out", ()), *unbuilt]
-    installed = Installed(PLAN, site_folders(), STATE)
-    problems = installed.problems()
+    present = Installed(PLAN, site_folders(), STATE)
+    problems = present.problems()
     broken = [found["detail"] for found in problems if found["fatal"]]
     checks = [*checks, Check("packages", not broken, "; ".join(broken) or "no conflict was found")]
     starts = []
     for outcome in outcomes:
-        own = [_attributed(p, outcome.entry, installed, left_out) for p in outcome.problems]
+        own = [_attributed(p, outcome.entry, present, left_out) for p in outcome.problems]
         own = [found for found in own if found["fatal"] or not _is_expected(found, left_out)]
         stops = [_worded(found) for found in own if found["fatal"]]
         waits = " and ".join(dict.fromkeys(outcome.waits_for))
@@ -48,6 +49,8 @@ def conclude(
     for text in dict.fromkeys(_worded(found) for found in problems if not found["fatal"]):
         say(f"warning: {text}")
 
+    if _uninstalled():
+        say("warning: not installed: " + ", ".join(_uninstalled()))
     resolved = recorded()
     for change in resolved["deviations"]:
         say("note: {name} {stated} -> {chosen}: {why}".format(**change))
@@ -94,14 +97,14 @@ def _worded(found: Dict[str, Any]) -> str:
 
 
 def _attributed(
-    found: Dict[str, Any], entry: str, installed: Installed, left_out: List[Dict[str, Any]]
+    found: Dict[str, Any], entry: str, present: Installed, left_out: List[Dict[str, Any]]
 ) -> Dict[str, Any]:
     """With the distributions at both ends of the import, and the flag that caused it, if any."""
-    file, importer = Path(found["file"]), installed.owner(found["file"])
-    owner = installed.provider(found["module"]) if found["module"] else ""
+    file, importer = Path(found["file"]), present.owner(found["file"])
+    owner = present.provider(found["module"]) if found["module"] else ""
     found = dict(found, entry=entry, importer=importer, owner=owner)
     if owner:
-        found["version"] = installed.distributions[owner].version
+        found["version"] = present.distributions[owner].version
     if REPO in file.parents and not importer and STATE.parent not in file.parents:
         found["file"] = os.path.relpath(file, REPO).replace(os.sep, "/")
     return dict(found, excused=_excuse(found, [i for i in left_out if i["cause"] in _FLAGS]))
@@ -130,4 +133,15 @@ def _excuse(found: Dict[str, Any], left_out: List[Dict[str, Any]]) -> str:
         return ""
     # What was never fetched or built may not have told the names of its modules.
     unnamed = [item["cause"] for item in left_out if _is_unnamed(item)]
-    return str(next(iter(unnamed), "sources" if RECIPE["offline"] else ""))
+    if "." in found["module"] and not found["owner"]:  # in a package of the repo's own
+        unnamed = [cause for cause in unnamed if cause != "sources"]
+    elif RECIPE["offline"] and (found["importer"] or _uninstalled()):
+        unnamed.append("sources")
+    return str(next(iter(unnamed), ""))
+
+
+def _uninstalled() -> List[str]:
+    """The requirements that are absent, where no index is allowed."""
+    packages = RECIPE["packages"]
+    names = [*map(name_of, packages["requirements"]), *(c["name"] for c in packages["companions"])]
+    return sorted(set(names).difference(installed())) if RECIPE["offline"] else []

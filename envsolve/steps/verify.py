@@ -12,9 +12,8 @@ from typing import Any, Dict, Iterator, List, Tuple
 
 from . import building, companions, gpu_code, jit, report, starts
 from .context import ISOLATED_PYTHON, PLAN, RECIPE, capture
-from .packages import MISSING
 from .report import Check
-from .tools import Failure, say
+from .tools import Failure
 
 _KERNEL = r"""
 #include <cstdio>
@@ -164,6 +163,4 @@ def everything(*flags: str) -> Dict[str, Any]:
             unbuilt.append({"name": name, "required": failed, "cause": partial, "modules": ()})
         else:
             checks += own
-    if MISSING.exists() and MISSING.read_text(encoding="utf-8"):
-        say("warning: not installed: " + ", ".join(MISSING.read_text("utf-8").splitlines()))
     return report.conclude(checks, outcomes, unbuilt, as_json="--json" in flags)

@@ -55,6 +55,8 @@ def _is_module(extension: Extension, name: str) -> bool:
 
 def _builds_in_place(extension: Extension, path: str) -> bool:
     """Whether it makes the module that is absent at `path`, or a package of that name."""
+    if any(is_under(f"{folder}/{name}", path) for name, folder in extension.placements):
+        return True
     if not extension.modules:
         return is_under(path, home(extension)) or folder_of(path) == folder_of(home(extension))
     name = path.rpartition("/")[2]
