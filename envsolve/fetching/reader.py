@@ -69,6 +69,8 @@ class Reader:
         name, url, spec = companion.name, wanted.url or "", str(wanted.specifier)
         if companion.wheel:
             return Fetched(self._lacking_wheel(companion, spec))
+        if companion.install is None:  # only pip can fetch it
+            return Fetched()
         version = note = unbuilt = ""
         if url.startswith("git+"):
             earlier = (r for r in plan.request.readings if (r.name, r.url) == (name, planned.url))

@@ -27,6 +27,7 @@ class Tied(Value, frozen=True):
     within: str = ""  # the versions that its family accepts
     pages: tuple[str, ...] = ()  # of wheels, which the authors name for it
     from_source: bool = False  # a page was found not to hold its wheel
+    known: bool = True  # to the knowledge; else `package` is made up from the requirement
 
 
 class Pick(Value, frozen=True, kw_only=True):

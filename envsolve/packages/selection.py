@@ -1,26 +1,24 @@
-"""Which of a repo's requirements are tied to torch, and how each is had with one toolchain."""
+"""The companions of one toolchain: their releases, what they bring, and their warnings."""
 
 import datetime
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
-from urllib.parse import unquote, urlsplit
 
 from msgspec.structs import replace
-from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 
 from envsolve.kb import Knowledge
-from envsolve.kb.schema.companions import CompanionPackage, Release
+from envsolve.kb.schema.companions import CompanionPackage
 from envsolve.packages import families, pages, refs
 from envsolve.packages.companions import Pick, Refusal, Setting, Tied, pick
 from envsolve.packages.requirements import (
     applies,
     companion_named,
-    is_wheel,
-    matches,
     parse_line,
     to_line,
 )
+from envsolve.packages.ties import Split as Split
+from envsolve.packages.ties import Ties
 from envsolve.plan import Companion, Deviation, Install
 from envsolve.plan.companions import Fix
 from envsolve.project import LeftOut, Project, Requirement
@@ -28,114 +26,22 @@ from envsolve.project.readings import Reading
 from envsolve.specs import both, exact, overlap
 from envsolve.steps.pins import FAMILY
 from envsolve.steps.sources import split_git
-from envsolve.values import Origin, Toolchain, Value
-from envsolve.versions import admits, arch_name
+from envsolve.values import Toolchain
+from envsolve.versions import arch_name
 
-_UNKNOWN = "the repo"  # the source of a package that no table knows
-
-
-class Split(Value, frozen=True):
-    plain: tuple[Requirement, ...]
-    tied: dict[str, Tied]
-    family: families.Family
-    left_out: tuple[LeftOut, ...]
-
-
-class CompanionPlanner:
-    def __init__(
-        self,
-        project: Project,
-        kb: Knowledge,
-        sources: frozenset[Origin],
-        readings: Iterable[Reading] = (),
-    ) -> None:
-        self.project, self.kb, self.sources = project, kb, sources
-        self.readings = tuple(readings)
-
-    def reading(self, name: str, url: str, spec: str) -> Reading | None:
-        fitting = (r for r in self.readings if (r.name, r.url) == (name, url))
-        return next((r for r in fitting if url or admits(spec, r.version)), None)
-
-    def split(self, required: Mapping[str, Requirement], limits: Mapping[str, str]) -> Split:
-        """`limits` are the repo's constraints, by name."""
-        limits = dict(limits)
-        for reading in (r for r in self.readings if r.url):
-            for limit in map(parse_line, reading.limits):
-                limits.setdefault(limit.name, limit.spec)
-        family = families.settle(required, limits, self.project, self.kb)
-        plain, left_out = [], []
-        tied: dict[str, Tied] = {}
-        for wanted in family.requirements.values():
-            one = self.tie(wanted, family.within.get(wanted.name, ""))
-            if isinstance(one, LeftOut):
-                left_out.append(one)
-            elif one is None:
-                plain.append(wanted)
-            elif one.package.name not in tied or not tied[one.package.name].requirement.spec:
-                tied[one.package.name] = one
-        for one in list(tied.values()):
-            tied.pop(one.package.replaces, None)
-        return Split(tuple(plain), tied, family, tuple(left_out))
-
-    def tie(self, wanted: Requirement, within: str = "") -> Tied | LeftOut | None:
-        """None for an ordinary requirement."""
-        package = companion_named(wanted.name, self.kb)
-        allowed = "vendor" in self.sources or wanted.url.startswith(("file:", "git+file:"))
-        links = self._pages_for(wanted)
-        if is_wheel(wanted.url) and (package or pages.tied_page(wanted.url)):
-            # It was built for the authors' torch. With another, only its version carries over.
-            links = (wanted.url,) * (package is None)
-            wanted = replace(wanted, url="", spec=_wheel_pin(wanted.url))
-        if package and wanted.url:
-            wanted = _from_makers(wanted, package, self.sources)
-            wanted = wanted if allowed else replace(wanted, url="")
-        elif wanted.url and not allowed:
-            why = f"it comes from {wanted.url}, and --sources lacks `vendor`"
-            return LeftOut(wanted.name, why, required=True, cause="sources")
-        read = self.reading(wanted.name, wanted.url, wanted.spec)
-        if package is None:
-            tree = wanted.url and not is_wheel(wanted.url)
-            if not (tree or links or (read and not read.isolated)):
-                return None
-            named = any(matches(wanted.name, entry.names) for entry in self.kb.cuda_names)
-            compiles = read.compiles == "cuda" if read else named or bool(links)
-            version = read.version if read else ""
-            package = CompanionPackage(
-                name=wanted.name,
-                route="git" if wanted.url else "sdist",
-                releases=(Release(compiles=compiles),),
-                env={"FORCE_CUDA": "1"} if compiles else {},
-                source=_UNKNOWN,
-            )
-            wanted = replace(wanted, spec=f"=={version}" if version else wanted.spec)
-        if runs := tuple(r for r in package.releases if not any(map(self._imports, r.lacks))):
-            package = replace(package, releases=runs)
-        lacking = any(r.lacks_wheel and r.name == package.name for r in self.readings)
-        return Tied(wanted, package, within, links, lacking and not package.cpu_on_pypi)
-
-    def _imports(self, module: str) -> bool:
-        return any(f"{use.name}.".startswith(f"{module}.") for use in self.project.reach.uses)
-
-    def _pages_for(self, wanted: Requirement) -> tuple[str, ...]:
-        """The pages for one torch or CUDA that are given with it, or that bear its name."""
-        name = "[-_]".join(map(re.escape, wanted.name.split("-")))
-        word = re.compile(rf"(?<![a-z]){name}(?![a-z])", re.IGNORECASE)
-        named = (i.url for i in self.project.needs.indexes if word.search(urlsplit(i.url).path))
-        own = (url for url in wanted.find_links if word.search(url))
-        return tuple(dict.fromkeys(filter(pages.tied_page, (*own, *named))))
-
-    def select(self, split: Split, setting: Setting, limits: Mapping[str, str]) -> "Selection":
-        """`limits` are what other packages accept, by name."""
-        return Selection(self, split, setting, limits)
+# A release on an index, a git repo or an archive. Any other URL is left to pip.
+_FETCHABLE = re.compile(r"$|git\+|(https?|file):[^#?]*\.(zip|tgz|tar(\.\w+)?)($|[#?])")
+# Of the authors' variables, those that describe their own machine are the plan's to set.
+_MACHINE = re.compile(r"ARCH|HOME|PATH|JOBS|^(CC|CXX)$")
 
 
 class Selection:
     """The companions for one toolchain, each after those that it needs."""
 
     def __init__(
-        self, planner: CompanionPlanner, split: Split, setting: Setting, limits: Mapping[str, str]
+        self, ties: Ties, split: Split, setting: Setting, limits: Mapping[str, str]
     ) -> None:
-        self._planner, self._split, self._setting, self._limits = planner, split, setting, limits
+        self._ties, self._split, self._setting, self._limits = ties, split, setting, limits
         self._tied = dict(split.tied)
         self._picks: dict[str, Pick] = {}
         self._refusals: dict[str, Refusal] = {}
@@ -166,9 +72,11 @@ class Selection:
 
     def _follow(self, name: str, need: Requirement) -> None:
         stated = self._split.family.requirements
+        if need.name in self._ties.own and need.name not in stated:
+            return
         if need.name in families.MMCV and not stated.keys().isdisjoint(families.MMCV):
             need = next(stated[kin] for kin in families.MMCV if kin in stated)
-        tied = self._tied.get(need.name) or self._planner.tie(stated.get(need.name, need))
+        tied = self._tied.get(need.name) or self._ties.tie(stated.get(need.name, need))
         if isinstance(tied, LeftOut):
             self._left_out.append(tied)
         elif tied is None:
@@ -179,13 +87,13 @@ class Selection:
             self._after[name].append(tied.package.name)
 
     def _pick(self, tied: Tied) -> Pick | Refusal:
-        planner, stated = self._planner, tied.requirement.spec
+        ties, stated = self._ties, tied.requirement.spec
 
         def picked(spec: str, within: str) -> Pick | Refusal:
             narrowed = replace(
                 tied, requirement=replace(tied.requirement, spec=spec), within=within
             )
-            return pick(narrowed, self._setting, planner.kb, planner.sources, planner.project.date)
+            return pick(narrowed, self._setting, ties.kb, ties.sources, ties.project.date)
 
         # Other packages may accept only some of its releases: keep to those where one fits.
         limited = both(stated, self._limits.get(tied.package.name, ""))
@@ -204,14 +112,14 @@ class Selection:
 
     def _reading(self, name: str, choice: Pick) -> Reading | None:
         built = choice.route in ("sdist", "git", "pure")
-        return self._planner.reading(name, self._url(choice), choice.spec) if built else None
+        return self._ties.reading(name, self._url(choice), choice.spec) if built else None
 
     @cached_property
     def _readings(self) -> list[Reading]:
         """Of the companions, and of the plain requirements that come as sdists."""
         own = (self._reading(name, choice) for name, choice in self._picks.items())
         plain = (*self._split.plain, *self.requires)
-        read = (self._planner.reading(r.name, "", r.spec) for r in plain if self._planner.readings)
+        read = (self._ties.reading(r.name, "", r.spec) for r in plain if self._ties.readings)
         return list(filter(None, (*own, *read)))
 
     def _compiles(self, name: str) -> bool:
@@ -289,7 +197,7 @@ class Selection:
     def warnings(self) -> Iterator[str]:
         yield from (reading.note for reading in self._readings if reading.note)
         for name, choice in self._picks.items():
-            unknown = choice.package.source == _UNKNOWN and choice.route != "wheel"
+            unknown = not self._tied[name].known and choice.route != "wheel"
             if (choice.patched or unknown) and not self._reading(name, choice):
                 lacks = "the patches that it needs for this torch"
                 lacks = "whatever compiler, headers and patches it needs" if unknown else lacks
@@ -307,7 +215,7 @@ class Selection:
         choice, within = self._picks[name], self._tied[name].within
         known = tuple(
             Fix(file=fix.file, pattern=fix.pattern, replacement=fix.replacement, why=fix.why)
-            for fix in self._planner.kb.fixes
+            for fix in self._ties.kb.fixes
             if fix.package == name
             and overlap(fix.versions, choice.spec)
             and any(replace(self._setting, sms=(sm,)).fits(fix.when) for sm in self._setting.sms)
@@ -331,7 +239,7 @@ class Selection:
         if options:
             install = replace(install, kind="setup", file=f"{folder}/setup.py", folder=folder)
         ordinary = (choice.release.route or package.route) == "plain"
-        unknown = package.source == _UNKNOWN or (ordinary and not ready)
+        unknown = not self._tied[name].known or (ordinary and not ready)
         commit = refs.same_repo(url, package.git) and refs.is_commit(split_git(choice.url)[1])
         return Companion(
             name=choice.name,
@@ -341,13 +249,13 @@ class Selection:
             env=() if ready else self._variables(choice, wanted, toolchain),
             module=package.module,
             options=() if ready else options,
-            with_deps=unknown and not read,
+            with_deps=bool(extras) or (unknown and not read),
             wheel=ready,
             after=tuple(other for other in dict.fromkeys(self._after[name]) if other in own),
-            as_of=self._planner.project.date if url else None,
+            as_of=self._ties.project.date if url else None,
             default_ref=_takes_default_ref(choice),
             fallback_ref=choice.git_ref if commit and package.route == "git" else "",
-            install=None if ready else install,
+            install=install if not ready and _FETCHABLE.match(url) else None,
             fixes=self._fixes(name),
         )
 
@@ -355,7 +263,7 @@ class Selection:
         self, choice: Pick, wanted: Requirement, toolchain: Toolchain
     ) -> tuple[tuple[str, str], ...]:
         package = choice.package
-        vendor = "vendor" in self._planner.sources
+        vendor = "vendor" in self._ties.sources
         download = vendor and toolchain.torch_origin in ("pypi", "pytorch")
         archs = toolchain.arch_list or tuple(map(arch_name, toolchain.sms))
         sms = [int(re.sub(r"\D", "", arch)) for arch in archs]
@@ -364,8 +272,7 @@ class Selection:
             "sms": ";".join(map(str, sms)),
             "families": ";".join(dict.fromkeys(str(sm // 10 * 10) for sm in sms)),
         }
-        # Of the authors' variables, those that describe their own machine are the plan's to set.
-        env = {n: v for n, v in wanted.env if not re.search(r"ARCH|HOME|PATH|JOBS|^(CC|CXX)$", n)}
+        env = {n: v for n, v in wanted.env if not (_MACHINE.search(n) or "{repo}" in v)}
         env |= {name: value.format_map(places) for name, value in package.env.items()}
         env |= dict.fromkeys(package.no_download, "FALSE" if download else "TRUE")
         return tuple(sorted(env.items()))
@@ -405,23 +312,7 @@ def _own_options(wanted: Requirement, package: CompanionPackage) -> tuple[str, .
     return tuple(own)
 
 
-def _from_makers(
-    wanted: Requirement, package: CompanionPackage, sources: frozenset[Origin]
-) -> Requirement:
-    """A tag of the makers' repo is a release, which PyPI may hold too."""
-    if not refs.same_repo(wanted.url, package.git):
-        return wanted
-    ref = split_git(wanted.url)[1]
-    if version := refs.version_of(ref):
-        return replace(wanted, spec=f"=={version}")
-    # Where its releases are wheels for each CUDA, its tree is nothing that pip can build.
-    buildable = refs.is_commit(ref) and not package.releases[-1].distribution
-    published = package.route != "git" and "pypi" in sources and not buildable
-    return replace(wanted, url="") if published or ref == "stable" else wanted
-
-
-def _wheel_pin(url: str) -> str:
-    try:
-        return f"=={parse_wheel_filename(unquote(urlsplit(url).path.rpartition('/')[2]))[1].public}"
-    except InvalidWheelFilename:
-        return ""
+class CompanionPlanner(Ties):
+    def select(self, split: Split, setting: Setting, limits: Mapping[str, str]) -> Selection:
+        """`limits` are what other packages accept, by name."""
+        return Selection(self, split, setting, limits)

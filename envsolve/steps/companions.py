@@ -186,9 +186,11 @@ def _install(companion: Companion, output: Output) -> None:
         hint = "" if companion["source"] or companion["wheel"] else unread
         line = sources.public(companion["requirement"])
         raise Failure(f"{line} could not be installed; see above.{hint}")
-    if companion["with_deps"] and not (companion["source"] or RECIPE["offline"]):
+    if companion["with_deps"] and not RECIPE["offline"]:
         have = set(installed())  # only the build could tell its name and its dependencies
-        install_dated(sorted(have & {companion["name"]} or have - before))
+        names = have & {companion["name"]} or have - before
+        extras = "".join(re.findall(r"^[\w.-]+(\[.*?\])", companion["requirement"]))
+        install_dated(sorted(name + extras for name in names))
     write_atomic(_record(companion), _state(companion))
 
 

@@ -254,3 +254,18 @@ def test_the_makers_wheel_comes_before_a_compile():
     assert "spconv-cu126==2.3.8" in spconv.lines
     flash = Planned("flash-attn").companions["flash-attn"]
     assert ("FLASH_ATTENTION_FORCE_BUILD", "FALSE") in flash.env
+
+
+def test_what_the_repo_carries_itself_is_not_brought_by_a_dependency(make_repo):
+    files = {
+        "mmdet/__init__.py": ASSERTING.format("1.4.0", "<="),
+        "train.py": "import mmdet, mmdet3d",
+        "requirements.txt": "torch\nmmdet3d==0.17.1",
+    }
+    names = {package["name"] for package in resolved(make_repo(files))["packages"]}
+    assert {"mmcv-full", "mmdet3d", "mmdet"} & names == {"mmcv-full", "mmdet3d"}
+
+
+def test_a_url_that_only_pip_can_fetch_is_left_to_pip():
+    assert Planned("tool @ hg+https://example.org/tool").companions["tool"].install is None
+    assert Planned("tool @ https://example.org/tool.tar.gz").companions["tool"].install
