@@ -24,7 +24,7 @@ class _Dated(http.server.SimpleHTTPRequestHandler):
             super().do_GET()
             return
         listed = [
-            {"filename": f.name, "url": f.name, **self.server.about[f.name]}
+            {"filename": f.name, "url": f.name, "hashes": {}, **self.server.about[f.name]}
             for f in folder.iterdir()
         ]
         self.send_response(200)

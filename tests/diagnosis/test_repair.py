@@ -13,22 +13,10 @@ from envsolve.installing.repair.code import Code, Need
 from envsolve.installing.repair.nearest import nearest
 from envsolve.installing.repair.places import File
 from envsolve.installing.repair.releases import Release
-from envsolve.kb import mirror
 from envsolve.kb.index import Link
-from tests.diagnosis.environments import World
 from tests.index import wheel
 
 OLD, NEW = "def old(): pass\n", "def new(): pass\n"
-
-
-@pytest.fixture
-def world(tmp_path, monkeypatch):
-    made = World(tmp_path)
-    monkeypatch.setenv("UV_DEFAULT_INDEX", made.url)
-    monkeypatch.setattr(mirror, "pip_options", dict)  # it would start pip each time
-    with made.server:
-        yield made
-        made.server.shutdown()
 
 
 def no_name(name, module="hub", **more):

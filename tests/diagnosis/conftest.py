@@ -1,0 +1,14 @@
+import pytest
+
+from envsolve.kb import mirror
+from tests.diagnosis.environments import World
+
+
+@pytest.fixture
+def world(tmp_path, monkeypatch):
+    made = World(tmp_path)
+    monkeypatch.setenv("UV_DEFAULT_INDEX", made.url)
+    monkeypatch.setattr(mirror, "pip_options", dict)  # it would start pip each time
+    with made.server:
+        yield made
+        made.server.shutdown()
