@@ -12,9 +12,14 @@ def parse(version: str) -> Version:
 
 
 @cache
+def specifier(spec: str) -> SpecifierSet:
+    return SpecifierSet(spec)
+
+
+@cache
 def admits(spec: str, version: str) -> bool:
     """Whether `version` is inside the PEP 440 `spec`. An empty spec admits everything."""
-    return SpecifierSet(spec).contains(parse(version), prereleases=True)
+    return specifier(spec).contains(parse(version), prereleases=True)
 
 
 def minor(version: str) -> str:
@@ -36,7 +41,7 @@ def shown(spec: str) -> str:
 def named_versions(spec: str) -> list[str]:
     """The releases that a spec mentions."""
     found = []
-    for clause in SpecifierSet(spec):
+    for clause in specifier(spec):
         try:
             found.append(parse(clause.version.removesuffix(".*")).base_version)
         except InvalidVersion:

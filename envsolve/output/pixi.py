@@ -1,5 +1,6 @@
 """pixi.toml: the packages of environment.yml, and a task that builds with them."""
 
+import re
 from urllib.parse import parse_qs, urlsplit
 
 import msgspec
@@ -45,18 +46,26 @@ def manifest(plan: Plan) -> bytes:
 
 
 def _conda(specs: list[str]) -> dict[str, object]:
-    from rattler import MatchSpec
-
     tables: dict[str, dict[str, str]] = {}
-    for text in specs:
-        channel, _, rest = text.rpartition("::")  # rattler would give the channel as a URL
-        spec = MatchSpec(rest)
-        table = tables.setdefault(spec.name.normalized, {"version": ""})
-        table["version"] = ",".join(filter(None, (table["version"], spec.version)))
-        table |= {key: v for key, v in (("build", spec.build), ("channel", channel)) if v}
+    for spec in specs:
+        channel, _, rest = spec.rpartition("::")  # rattler would give the channel as a URL
+        name, version, build = _parts(rest)
+        table = tables.setdefault(name, {"version": ""})
+        table["version"] = ",".join(filter(None, (table["version"], version)))
+        table |= {key: value for key, value in (("build", build), ("channel", channel)) if value}
     for table in tables.values():
         table["version"] = table["version"] or "*"
     return {name: table if len(table) > 1 else table["version"] for name, table in tables.items()}
+
+
+def _parts(spec: str) -> tuple[str, str | None, str | None]:
+    """Name, version and build. Most specs need no parser, whose import is a tenth of `resolve`."""
+    if plain := re.fullmatch(r"([a-z][a-z\d_-]*)(?:=([\d.]+)|([<>][<>=,.\d]+))?", spec):
+        return plain[1], f"{plain[2]}.*" if plain[2] else plain[3], None
+    from rattler import MatchSpec
+
+    parsed = MatchSpec(spec)
+    return parsed.name.normalized, parsed.version, parsed.build
 
 
 def _indexes(plan: Plan) -> dict[str, object]:

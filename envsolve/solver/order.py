@@ -82,6 +82,11 @@ def _steps(version: str) -> int:
     return parse(version).major * 100 + parse(version).minor
 
 
+@cache
+def _least_steps(spec: str) -> int:
+    return min(map(_steps, named_versions(spec)), default=0)
+
+
 class Order:
     def __init__(self, problem: Problem) -> None:
         self.p = problem
@@ -167,6 +172,8 @@ class Order:
 
     def _removed(self, c: Candidate, *packages: str, restored: bool) -> int:
         """How many of their releases, up to the candidate's, removed what the repo's code uses."""
+        if not self._limits:
+            return 0
         versions = {"python": c.python.version, "torch": c.build.version}
         return sum(
             not admits(limit.spec, versions[limit.package])
@@ -189,7 +196,7 @@ class Order:
         stated = self.p.stated("torch", c.python.version)
         if not self.faithful or stated is None or stated.admits(c.build.version):
             return 0
-        return 1 + all(_steps(c.build.version) < _steps(v) for v in named_versions(stated.spec))
+        return 1 + (_steps(c.build.version) < _least_steps(stated.spec))
 
     def _departs(self, name: str, version: str) -> bool:
         stated = self.p.stated(name)

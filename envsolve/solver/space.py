@@ -16,6 +16,7 @@ from envsolve.kb.schema.toolchain import (
     Probe,
     ToolkitRoute,
     TorchBuild,
+    When,
 )
 from envsolve.packages import PackagePlanner
 from envsolve.packages.requirements import applies
@@ -26,7 +27,7 @@ from envsolve.steps.gpu_code import runs
 from envsolve.steps.pins import name_of
 from envsolve.target import InstalledCompiler, InstalledPython, InstalledToolkit, Target
 from envsolve.values import Origin, Toolchain, Value
-from envsolve.versions import arch_name, minor, parse
+from envsolve.versions import admits, arch_name, minor, parse
 
 Compiles = Literal["cuda", "c++", "none"]
 
@@ -214,14 +215,18 @@ class Problem:
         """The known faults that this build has on this machine, given some Python and tools."""
         if id(build) not in self._breaks:
             facts = self.conditions(Candidate(build, self.pythons[0]))
-            unknown = dict.fromkeys(("python", "cuda", "gcc", "msvc", "glibc_headers"), "")
-            self._breaks[id(build)] = [
-                replace(entry, when=replace(entry.when, sm=""))
-                for entry in self.kb.breaks
-                for settled in [replace(entry.when, **unknown)]
-                if any(settled.holds(**facts, sm=str(sm)) for sm in self.sms)
-            ]
+            self._breaks[id(build)] = [e for e, when in self._by_build if when.holds(**facts)]
         return self._breaks[id(build)]
+
+    @cached_property
+    def _by_build(self) -> list[tuple[Break, When]]:
+        """The faults of these GPUs, each with the terms that a torch build alone settles."""
+        unknown = dict.fromkeys(("sm", "python", "cuda", "gcc", "msvc", "glibc_headers"), "")
+        return [
+            (replace(entry, when=replace(entry.when, sm="")), replace(entry.when, **unknown))
+            for entry in self.kb.breaks
+            if any(admits(entry.when.sm, str(sm)) for sm in self.sms)
+        ]
 
     def broken_uses(self, candidate: Candidate) -> dict[Break, Use | None]:
         """The known faults at run time, each with a place where the repo's code would meet it."""

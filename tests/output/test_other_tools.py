@@ -7,9 +7,11 @@ import subprocess
 import msgspec
 import pytest
 from msgspec.structs import replace
+from rattler import MatchSpec
 
 from envsolve import emit
-from envsolve.output import contents, stale
+from envsolve.kb import Knowledge, availability
+from envsolve.output import contents, pixi, stale
 from tests.solver.support import machine, project, solve
 from tests.support import program
 
@@ -76,6 +78,12 @@ def test_pixi_takes_a_package_from_its_makers_channel(tmp_path):
     found = manifest(replace(plan, recipe=replace(plan.recipe, conda=conda)))
     assert found["workspace"]["channels"] == ["conda-forge", "makers"]
     assert found["dependencies"]["sim"] == {"version": "*", "channel": "makers"}
+
+
+def test_every_conda_spec_of_the_knowledge_means_to_pixi_what_it_means_to_rattler():
+    for spec in {package.spec for package in availability.named(Knowledge()) if package.conda}:
+        parsed = MatchSpec(spec)
+        assert pixi._parts(spec) == (parsed.name.normalized, parsed.version, parsed.build)
 
 
 def test_pixi_on_windows_gets_torchs_index_and_the_variables(tmp_path):

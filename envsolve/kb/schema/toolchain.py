@@ -6,11 +6,10 @@ from functools import cache
 from typing import Annotated, Literal
 
 import msgspec
-from packaging.specifiers import SpecifierSet
 
 from envsolve.kb.tables import Entry, Keyed, Table, Tables
 from envsolve.values import Origin, Platform
-from envsolve.versions import admits, parse
+from envsolve.versions import admits, parse, specifier
 
 Dotted = Annotated[str, msgspec.Meta(pattern=r"^\d+(\.\d+)*$")]
 Minor = Annotated[str, msgspec.Meta(pattern=r"^\d+\.\d+$")]
@@ -51,7 +50,7 @@ class ToolkitRoute(Entry, frozen=True, kw_only=True):
     confirmed: bool = True  # whether its packages were seen in their registry
 
     def __post_init__(self) -> None:
-        SpecifierSet(self.python)
+        specifier(self.python)
 
     @property
     def key(self) -> object:
@@ -71,7 +70,7 @@ class TorchRelease(Entry, frozen=True, kw_only=True):
 
     def __post_init__(self) -> None:
         for _, spec in self.gcc_bounds:
-            SpecifierSet(spec)
+            specifier(spec)
 
 
 class TorchBuild(Entry, frozen=True, kw_only=True):
@@ -160,7 +159,7 @@ class When(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True
 
     def __post_init__(self) -> None:
         for name in self.__struct_fields__[:-2]:
-            SpecifierSet(getattr(self, name))
+            specifier(getattr(self, name))
 
     def terms(self) -> dict[str, str]:
         return {n: getattr(self, n) for n in self.__struct_fields__ if getattr(self, n)}
@@ -217,7 +216,7 @@ class Pin(Entry, frozen=True, kw_only=True):
     why: str
 
     def __post_init__(self) -> None:
-        SpecifierSet(self.spec)
+        specifier(self.spec)
 
 
 class Variable(Entry, frozen=True, kw_only=True):
@@ -276,9 +275,9 @@ class TorchVariant(Entry, frozen=True, kw_only=True):
     library_headers: bool = False  # on Linux: Windows wheels bundle the libraries without headers
 
     def __post_init__(self) -> None:
-        SpecifierSet(self.torch)
-        SpecifierSet(self.torchvision_local)
-        SpecifierSet(self.python)
+        specifier(self.torch)
+        specifier(self.torchvision_local)
+        specifier(self.python)
 
     @property
     def key(self) -> object:
