@@ -94,6 +94,13 @@ class Order:
         self._patched: dict[tuple[str, int, int, int], int] = {}
         self._distances: dict[tuple[str, Statement | None], tuple[int, bool]] = {}
 
+    def build_bound(self, c: Candidate) -> tuple[float, ...]:
+        """A bound on the rank of a torch build with any Python."""
+        if any(statement.marker for statement in self.p.statements("torch")):
+            return ()
+        stated = (self._leaves_torch(c), 0, self._departs("cuda", c.build.cuda))
+        return (0, 0, *stated, *(0,) * 6, self._torch_distance(c))
+
     def lower_bound(self, c: Candidate) -> tuple[float, ...]:
         """A bound on the rank that leaves the repo's packages, which take long to weigh, aside."""
         return (

@@ -10,9 +10,11 @@ from envsolve.solver.order import Order
 from envsolve.solver.rules import RULES, Rule, Stage
 from envsolve.solver.space import Candidate, CompilerChoice, Problem, PythonChoice, ToolkitChoice
 
+_ANY_PYTHON = PythonChoice("")
+
 
 class Search:
-    """A candidate grows in stages: a torch build and a Python, then a toolkit, then a compiler."""
+    """A candidate grows in stages: a torch build, a Python, a toolkit, a compiler."""
 
     def __init__(self, problem: Problem, rules: Iterable[Rule] = RULES) -> None:
         self.p = problem
@@ -29,28 +31,36 @@ class Search:
         return self.any() is not None
 
     def any(self) -> Candidate | None:
-        partials = (partial for base in self._bases() for partial in self._with_toolkit(base))
+        bases = (base for build in self._builds() for base in self._with_python(build))
+        partials = (partial for base in bases for partial in self._with_toolkit(base))
         return next((whole for partial in partials for whole in self._with_compiler(partial)), None)
 
     def best(self) -> Candidate | None:
         """Best first. No candidate ranks before the one that it grew from."""
         order, places = Order(self.p), itertools.count()
-        stages = (lambda base: [base], self._with_toolkit, self._with_compiler)
+        # Each stage grows a candidate, or only weighs it more closely.
+        stages = (
+            (self._with_python, order.lower_bound),
+            (lambda base: [base], order.rank),
+            (self._with_toolkit, order.rank),
+            (self._with_compiler, order.rank),
+        )
         heap: list[tuple[tuple[object, ...], int, int, Candidate]]
-        heap = [(order.lower_bound(base), next(places), 0, base) for base in self._bases()]
+        heap = [(order.build_bound(build), next(places), 0, build) for build in self._builds()]
         heapq.heapify(heap)
         while heap:
             _, _, stage, candidate = heapq.heappop(heap)
             if stage == len(stages):
                 return candidate
-            for grown in stages[stage](candidate):
-                heapq.heappush(heap, (order.rank(grown), next(places), stage + 1, grown))
+            grow, weigh = stages[stage]
+            for grown in grow(candidate):
+                heapq.heappush(heap, (weigh(grown), next(places), stage + 1, grown))
         return None
 
     def _obeys(self, stage: Stage, candidate: Candidate) -> bool:
         passes = self._passes(self._checks.get(stage, ()), candidate)
         if passes and stage in ("torch", "toolkit"):  # the verdict is to hold for every Python
-            return self._passes(self._early, replace(candidate, python=PythonChoice("")))
+            return self._passes(self._early, replace(candidate, python=_ANY_PYTHON))
         return passes
 
     def _passes(self, rules: Iterable[Rule], candidate: Candidate) -> bool:
@@ -60,11 +70,13 @@ class Search:
                 return False
         return True
 
-    def _bases(self) -> Iterator[Candidate]:
-        for build in self.p.builds:
-            if self._obeys("torch", Candidate(build, self.p.pythons[0])):
-                bases = (Candidate(build, python) for python in self.p.pythons)
-                yield from (base for base in bases if self._obeys("python", base))
+    def _builds(self) -> Iterator[Candidate]:
+        return (Candidate(build, _ANY_PYTHON) for build in self.p.builds)
+
+    def _with_python(self, c: Candidate) -> Iterator[Candidate]:
+        pythons = self.p.pythons if self._obeys("torch", c) else ()
+        bases = (Candidate(c.build, python) for python in pythons)
+        return (base for base in bases if self._obeys("python", base))
 
     def _with_toolkit(self, c: Candidate) -> list[Candidate]:
         compiles = self.p.compiles(c)

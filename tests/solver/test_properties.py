@@ -197,5 +197,5 @@ def test_a_lower_bound_is_one(repo, target, asked):
     p = Problem(repo, target, options(**asked), facts())
     order = Order(p)
     for candidate in (Candidate(build, python) for build in p.builds[::9] for python in p.pythons):
-        lower_bound = order.lower_bound(candidate)
-        assert all(map(operator.le, lower_bound, order.rank(candidate)[: len(lower_bound)]))
+        for bound in (order.build_bound(candidate), order.lower_bound(candidate)):
+            assert all(map(operator.le, bound, order.rank(candidate)))
