@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
+from envsolve import compat
 from envsolve.plan import Deviation
 from envsolve.project import Statement
 from envsolve.solver.conflict import clashing_facts, describe
@@ -11,7 +12,7 @@ from envsolve.solver.order import LOSES, Order
 from envsolve.solver.rules import RULES, Rule, python_source, toolkit_source, torch_source
 from envsolve.solver.search import Search, tightened
 from envsolve.solver.space import Candidate, Problem
-from envsolve.versions import admits, arch_name, shown
+from envsolve.versions import admits, arch_name, named_versions, parse, shown
 
 
 def why_not(p: Problem, chosen: Candidate, name: str, spec: str) -> tuple[str, ...]:
@@ -70,6 +71,11 @@ def _obstacle(p: Problem, c: Candidate, stated: Statement) -> str:
     forced = Problem(p.project, p.target, p.request, p.kb)
     if stated.name == "torch":
         forced.builds = [b for b in p.builds if stated.admits(b.version)]
+        oldest, named = min(p.kb.torches, key=parse), named_versions(stated.spec)
+        if not any(map(stated.admits, p.kb.torches)) and all(
+            parse(v) <= parse(oldest) for v in named
+        ):
+            return f"the oldest torch that envsolve plans for is {oldest}"
         if not forced.builds:
             return f"no CUDA build of it is known for {p.target.platform}"
     else:
@@ -140,16 +146,35 @@ def _asked(p: Problem, c: Candidate, name: str, version: str) -> str:
 
 def _torch_reason(p: Problem, c: Candidate, dated: str) -> str:
     stated = p.stated("torch", c.python.version)
-    nearest = "the nearest to {} that can be built for this GPU"
-    if p.proven(c) and Order(p).rank(c).torch_distance:
-        nearest = "the nearest to {} that has a proven toolchain and serves this GPU"
     if c.build.origin == "system":
         return "installed here"
-    if p.request.prefer == "faithful" and stated and not stated.admits(c.build.version):
-        return nearest.format(shown(stated.spec))
-    if p.request.prefer == "faithful" and dated:
-        return nearest.format(dated)
-    return "the newest that can be built for this GPU"
+    moved = stated and not stated.admits(c.build.version)
+    if p.request.prefer == "faithful" and not moved and (held := _held_back(p, c)):
+        return held
+    goal = shown(stated.spec) if stated and moved else dated
+    if p.request.prefer != "faithful" or not goal:
+        return "the newest that can be built for this GPU"
+    if c.build.origin == "pypi" and p.proven(c) and Order(p).rank(c).torch_distance:
+        return f"near to {goal}, with a proven toolchain that serves this GPU"
+    return f"the nearest to {goal} that can be built for this GPU"
+
+
+def _held_back(p: Problem, c: Candidate) -> str:
+    """What the next minor would break, if the repo is of its time or later."""
+    minors = (v for v in p.kb.torches if parse(v).release[:2] > parse(c.build.version).release[:2])
+    later = min(minors, key=parse, default="")
+    if not later or (p.date and p.date < p.kb.torches[later].date):
+        return ""
+    for limit in compat.preferred(p.project, p.kb):
+        fits = [admits(limit.spec, version) for version in (c.build.version, later)]
+        if limit.package == "torch" and fits == [True, False]:
+            return f"the newest that needs no change: {limit.why}"
+    now, then = (
+        p.breaking(one, "patch") for one in (c, replace(c, build=replace(c.build, version=later)))
+    )
+    if hazard := next((hazard for hazard in then if hazard not in now), None):
+        return f"from {shown(later)} on, {hazard.file}:{hazard.line} would need a patch"
+    return ""
 
 
 def warnings(p: Problem, c: Candidate, conda: tuple[str, ...] = ()) -> Iterator[str]:

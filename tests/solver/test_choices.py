@@ -108,7 +108,9 @@ def test_a_deviation_names_the_sources_when_they_are_the_cause():
 
 
 def test_a_pin_older_than_the_data_takes_the_oldest_that_works():
-    assert solve(project(torch="==0.4.0"), machine(70)).torch.version == "1.4.0"
+    plan = solve(project(torch="==0.4.0"), machine(70))
+    assert plan.torch.version == "1.4.0"
+    assert "oldest torch that envsolve plans for" in plan.deviations[0].why
 
 
 def test_without_a_statement_the_repos_date_decides():
@@ -273,7 +275,8 @@ def test_a_python_and_torch_that_still_have_the_codes_names_come_first():
     assert (plain.python, plain.torch.version) == ("3.10", "2.1.2")
     old = using("time.clock", date=date(2020, 1, 1), torch="==1.7.1")
     assert (solve(old, machine(86)).python, solve(old, machine(120)).python) == ("3.7", "3.9")
-    assert solve(using("torch._six", date=day), machine(86)).torch.version == "1.13.1"
+    held = solve(using("torch._six", date=day), machine(86))
+    assert held.torch.version == "1.13.1" and "uses torch._six" in " ".join(held.reasons)
     assert solve(using("torch._six", date=day), machine(120)).torch.version == "2.8.0"
     stated = using("torch._six", date=day, torch="==2.1.2")
     assert solve(stated, machine(86)).torch.version == "2.1.2"

@@ -1,13 +1,13 @@
 """Which toolsets are found and accepted, and the form of the files."""
 
 import codecs
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 import pytest
 from msgspec.structs import replace
 
 from envsolve.host import visual_studio
-from envsolve.output import windows
+from envsolve.output import contents
 from envsolve.versions import parse
 
 PROBE = Path(__file__).parents[2] / "benchmarks/probe"
@@ -44,12 +44,12 @@ def test_the_compiler_flag_binds_the_scripts(plan_for):
 def test_a_plan_without_spans_takes_its_own_toolset(plan_for):
     plan = plan_for(PROBE, torch="==2.1.2", compiler="==19.38.*")
     old = replace(plan, recipe=replace(plan.recipe, msvc_spans=()))
-    assert windows.files(old, None)["env.ps1"] == windows.files(plan, None)["env.ps1"]
+    assert contents(old, PROBE / "out")["env.ps1"] == contents(plan, PROBE / "out")["env.ps1"]
 
 
 def test_each_file_is_in_the_form_that_its_reader_needs(plan_for):
     plan = plan_for(PROBE, torch="==1.12.1")
-    files = windows.files(plan, PurePosixPath("my plan"))
+    files = contents(plan, PROBE / "my plan")
     for name, data in files.items():
         if name.endswith(".ps1"):
             assert data.startswith(codecs.BOM_UTF8) or data.isascii(), name
