@@ -13,7 +13,6 @@ from envsolve.scanning.dependencies import (
     instructions,
     metadata,
     pip,
-    procedure,
     specs,
 )
 from envsolve.scanning.dependencies.findings import Findings, Form, Place, Trust
@@ -71,14 +70,14 @@ def read_all(found: Findings, named: str, entries: Sequence[str] = ()) -> None:
 def main_subproject(found: Findings) -> str | None:
     """Where the repo as a whole installs nothing, the subproject that stands for it."""
     packages = (m.requirement for m in found.packages if not m.requirement.name.startswith("torch"))
-    if procedure.local_packages(found) or not all(package.optional for package in packages):
+    if any(local.path == "." for local, _ in found.locals) or not all(p.optional for p in packages):
         return None
-    layout = found.layout
+    layout, code = found.layout, [path for path in found.tree.files if path.endswith(".py")]
     mains = [
         f for f in found.subprojects if not (layout.is_side(f"{f}/") or _FOR_DEVELOPERS.search(f))
     ]
-    if mains[1:] and any(path.endswith(".py") and "/" not in path for path in found.tree.files):
-        return None
+    if any("/" not in path for path in code):  # beside the root's own code, it must be the most
+        mains = [f for f in mains if 2 * sum(p.startswith(f"{f}/") for p in code) > len(code)]
     return min(mains, key=lambda f: (found.readme + f"{f}/").index(f"{f}/"), default=None)
 
 

@@ -18,6 +18,14 @@ _COMMAND = re.compile(
     r" (?![ \d(<>=v≥])|\./\w)"
 )
 _LINK = re.compile(r"""(?:\]\(|href=["']|\]: )([^\s()"'#]+)|(?<![\w./-])([\w./-]+\.(?:md|rst))\b""")
+# In backticks, in quotes, or as a link to a script.
+_IN_A_SENTENCE = re.compile(
+    r'`([^`]+)`|["“]((?:sh|bash|pip3?|python3?|cd) [^"”]+)["”]|\]\(([\w./-]+\.sh)\)'
+)
+_PINNED = re.compile(
+    r"\binstall ([a-z][\w-]*) ?\(?(?:v|version )?(\d+\.\d[\w.]*\w|\d+\.\d)"
+    r"|(?<![\w.-])([a-z][\w-]*)==(\d[\w.]*\w)"
+)
 _DATED_OR_TASK = re.compile(r"\[[ x]\]|\W*20\d\d[-/.]")
 _SUBJECT = re.compile(r"(py)?torch|python|cuda")
 _LISTED = re.compile(
@@ -74,7 +82,7 @@ class Reader:
         else:
             self._run_block()
             here = outline.sentence(place, line, text, item=bool(bullet))
-            for command in re.findall(r"`([^`]+)`", body):
+            for command in map("".join, _IN_A_SENTENCE.findall(body)):
                 if " " in command or not self._shell.state.folders.suggest(command):
                     self._shell.run([(command, here)])
         self.links += [(a or b, here) for a, b in _LINK.findall(line.source)]
@@ -88,8 +96,8 @@ class Reader:
             tested = item and prose.says_tested(f"{lead} {outline.title}")
             where = replace(here, optional=self._place.optional)
             self._read_versions(line, words, where, item=item, tested=tested)
-        if place.installing and bullet:
-            self._read_listed(text, here)
+        if place.installing and not (is_command or in_table or (line.code and "://" in body)):
+            self._read_packages(text, here, item=bool(bullet) or line.code, prose_too=not line.code)
 
     def _read_code(self, body: str, text: str, place: Place) -> Place:
         if (not body or body.startswith("#")) and not _COMMAND.match(text.lstrip("# ")):
@@ -106,12 +114,16 @@ class Reader:
             self._shell.run(self._block)
         self._block = []
 
-    def _read_listed(self, text: str, place: Place) -> None:
-        """An item that only names well-known packages, perhaps with their versions."""
+    def _read_packages(self, text: str, place: Place, *, item: bool, prose_too: bool) -> None:
+        """An item that only names well-known packages, or a sentence that pins one."""
         parts = re.split(r", (?=[a-z])| and ", re.sub(r" \([a-z][^()]*\)$", "", text[:200]))
-        items, names = [_LISTED.fullmatch(part) for part in parts], self._found.names
-        for item in filter(None, items if all(items) else ()):
-            name, version = normal(item[1]), item[2] or ""
+        items = [_LISTED.fullmatch(part) for part in parts]
+        named = [(m[1], m[2] or "") for m in items if m and item and all(items)]
+        if prose_too and not named and not prose.denies(text) and "pip" not in text:
+            named = [(a or c, f"=={d}" if c else b) for a, b, c, d in _PINNED.findall(text)]
+        names = self._found.names
+        for written, version in named:
+            name = normal(written)
             name = names.from_conda.get(name) or (version and names.from_git.get(name)) or name
             if names.knows(name):
                 spec = specs.loose(version) if "opencv" not in name else ""

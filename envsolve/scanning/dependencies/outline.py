@@ -52,6 +52,7 @@ class Outline:
         self._label = Scope()  # a line that only names a platform holds up to the next block
         self._headings: list[Scope] = []
         self._items: list[Scope] = []  # those that the present line is indented under
+        self._name: str | None = None  # the document's title
         self._chapter: str | None = None  # the one with the first section on installing
         self._before_options = found.installs
 
@@ -79,9 +80,14 @@ class Outline:
         self._items = []
         self.lead = self._comment = self._label = Scope()
         named = [heading.text for heading in self._headings if heading.text]
-        titles, chapter = " ".join(named), "".join(named[:1])
+        if self._name is None:
+            self._name = own if line.heading == 1 else ""
+        chapters = (
+            named[1:] if named[:1] == [self._name] and not SETUP.search(self._name) else named
+        )
+        titles, chapter = " ".join(named), "".join(chapters[:1])
         own = own or "".join(named[-1:])
-        self.reports = bool(_RESULTS.search(titles))
+        self.reports = bool(_RESULTS.search(titles)) and not re.search("install|requir", own)
         about_setup = self._guide or SETUP.search(titles or own) or _START.search(own)
         installing = bool(about_setup) and not self.reports
         if installing and self._chapter is None:

@@ -51,6 +51,10 @@ def says_tested(text: str) -> bool:
     return bool(_TESTED.search(text))
 
 
+def denies(text: str) -> bool:
+    return bool(_NOT_A_STATEMENT.search(text))
+
+
 def mentions(text: str, tested: bool) -> Iterator[Mention]:
     """The versions in plain `text`. `tested` says that it is an item under "tested with:"."""
     for sentence in re.split(r"(?<=[a-z\d)][.;!]) ", text):
@@ -62,7 +66,7 @@ def mentions(text: str, tested: bool) -> Iterator[Mention]:
             denied = re.match(
                 r" (is|are|does|will|was) ?(not|n't|un|in|need)", sentence[match.end() :]
             )
-            if not versions or denied or _NOT_A_STATEMENT.search(sentence[: match.start()]):
+            if not versions or denied or denies(sentence[: match.start()]):
                 continue
             ran = tested or says_tested(sentence[: match.end()])
             local = match["local"] or ""

@@ -32,7 +32,7 @@ def names(found: Findings, path: str) -> list[str]:
 def read_file(found: Findings, place: Place) -> None:
     trace = _followed(found, place.file)
     if not (arguments := _arguments(trace)):
-        if found.tree.text(place.file).strip() and not place.optional:
+        if "setup(" in found.tree.text(place.file) and not place.optional:
             found.warn(place, "not read: it could not be followed as far as a call of setup()")
         return
 

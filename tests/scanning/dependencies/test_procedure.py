@@ -439,3 +439,29 @@ def test_a_test_that_fails_on_this_machine(required, test):
 def test_how_far_a_remark_reaches(steps, files):
     makefile = {"Makefile": "all:\n\tpip install ops/a/\n\tpip install ops/b/"}
     assert steps(files | OPS | makefile) == [("pip", "ops/a", "."), ("pip", "ops/b", ".")]
+
+
+@pytest.mark.parametrize(
+    "sentence", ['Compile the libs by "sh go.sh".', "All steps are in [this script](go.sh)."]
+)
+def test_a_sentence_may_call_a_script(steps, sentence):
+    files = {"README.md": f"## Install\n{sentence}", "go.sh": "pip install ./ops/a"}
+    assert steps(files | OPS) == [("pip", "ops/a", ".")]
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("**Step 1.** Install [MMDetection3D](a)(v1.0.0rc4).", {"mmdet3d": "==1.0.0rc4"}),
+        ("We use `timm==0.3.2`.", {"timm": "==0.3.2"}),
+        ("It does not work with `timm==0.9.2`.", {}),
+        ("```\nnumpy\nscipy>=1.2\nwget https://h.org/a\n```", {"numpy": "", "scipy": ">=1.2"}),
+    ],
+)
+def test_packages_that_no_command_names(required, text, expected):
+    assert required({"README.md": f"## Reproducing results\n### Installation\n{text}"}) == expected
+
+
+def test_a_side_folder_does_not_stand_for_a_repo_with_code_of_its_own(required):
+    files = {"train.py": "", "model.py": "", "eval/a.py": "", "eval/requirements.txt": "rich"}
+    assert required(files) == {}
