@@ -37,8 +37,8 @@ class Row(Value, frozen=True, kw_only=True):
 
 def matrix(repo: Repo, request: Request) -> tuple[Row, ...]:
     """A row for each GPU of the flags, or else for each architecture that is sold as a card."""
-    asked = gather(repo, replace(request, gpu=request.gpu or tuple(_architectures(request))))
-    return tuple(_row(asked, gpu) for gpu in asked.target.gpus)
+    inputs = gather(repo, replace(request, gpu=request.gpu or tuple(_architectures(request))))
+    return tuple(_row(inputs, gpu) for gpu in inputs.target.gpus)
 
 
 def _architectures(request: Request) -> list[str]:
@@ -48,16 +48,16 @@ def _architectures(request: Request) -> list[str]:
     return [f"sm_{sm}" for sm, a in known if not a.isolated and a.platform in platforms]
 
 
-def _row(asked: Inputs, gpu: Gpu) -> Row:
-    known = asked.kb.architectures.get(gpu.sm)  # `auto` may find a newer card
+def _row(inputs: Inputs, gpu: Gpu) -> Row:
+    known = inputs.kb.architectures.get(gpu.sm)  # `auto` may find a newer card
     family = known.family if known else "Unknown"
     row = Row(gpu=gpu.name, sm=gpu.sm, family=family, status="impossible")
     cards = known.cards if known and gpu.name == f"sm_{gpu.sm}" else (gpu.name,)
     row = replace(row, cards=tuple(re.sub(r"^(NVIDIA )?(GeForce )?", "", card) for card in cards))
     # As on a machine that has the card, where a setup.py that looks for one needs no patch.
-    target = replace(asked.target, gpus=(gpu,), gpu_visible=True)
+    target = replace(inputs.target, gpus=(gpu,), gpu_visible=True)
     try:
-        plan = solver.solve(*asked._replace(target=target))
+        plan = solver.solve(*inputs._replace(target=target))
     except NoSolution as refusal:
         return replace(row, conflict=refusal.conflict)
     return replace(

@@ -76,17 +76,17 @@ def probe(
     if not native:
         return target
     # With every source allowed the environment brings its own tools, so none are looked for.
-    asked = "system" in sources and sources != ALL_SOURCES
+    with_system = "system" in sources and sources != ALL_SOURCES
     without_conda = "conda-forge" not in sources
     if chosen == "win-64":
         compilers = visual_studio.toolsets()
     else:
-        compilers = installed.compilers() if asked or without_conda else ()
+        compilers = installed.compilers() if with_system or without_conda else ()
     return replace(
         target,
-        toolkits=installed.toolkits() if asked else (),
+        toolkits=installed.toolkits() if with_system else (),
         compilers=compilers,
-        pythons=installed.pythons() if asked or without_conda else (),
+        pythons=installed.pythons() if with_system or without_conda else (),
     )
 
 

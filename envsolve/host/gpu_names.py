@@ -95,8 +95,8 @@ def _models(name: str, knowledge: Knowledge) -> list[GpuModel]:
         if set(re.findall(r"\d+", spelling)[:1]) <= digits
     ]
     for ignored in (_NOISE, _NOISE | _VARIANTS, _NOISE | _BRANDS, _NOISE | _BRANDS | _VARIANTS):
-        wanted = _key(name, ignored)
-        if models := [model for model, own in likely if wanted and _key(own, ignored) == wanted]:
+        key = _key(name, ignored)
+        if models := [model for model, own in likely if key and _key(own, ignored) == key]:
             return models
     return []
 

@@ -95,14 +95,21 @@ def _torch(kb: Knowledge) -> Iterator[Named]:
 
 def _packages(kb: Knowledge) -> Iterator[Named]:
     conda = [("headers", header.package) for header in kb.headers]
+    conda += [("libraries", spec) for library in kb.libraries for spec in library.conda]
+    conda += [("sonames", entry.conda) for entry in kb.sonames]
     pypi = [("build_imports", entry.package) for entry in kb.build_imports]
     companions = {package.name for package in kb.companions}
     pypi += [("imports", e.name) for e in kb.imports if not e.url and e.name not in companions]
+    pypi += [("undeclared", entry.needs) for entry in kb.undeclared]
+    pypi += [("build_tools", line) for e in kb.build_tools for line in (*e.constraints, *e.helpers)]
+    pypi += [("family_releases", f"{r.name}=={r.version}") for r in kb.member_releases if r.wheel]
     pypi += [("substitutes", entry.by) for entry in kb.substitutes]
+    paged = {name for page in kb.pages for name in page.versions}
     for package in kb.companions:
         for release in package.releases:
             conda += [("companions", spec) for spec in release.conda]
-            if (release.route or package.route) not in ("git", "torch"):
+            route = release.route or package.route
+            if route not in ("git", "torch") and not (route == "wheel" and package.name in paged):
                 pypi.append(("companions", (release.distribution or package.name) + release.spec))
     yield from (Named(table, spec, "pypi") for table, spec in pypi if spec)
     for table, spec in conda:

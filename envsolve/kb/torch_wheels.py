@@ -46,14 +46,14 @@ def pythons(wheels: Iterable[Wheel], platform: Platform) -> tuple[str, ...]:
     return tuple(f"{a}.{b}" for a, b in sorted(found) if (a, b) >= _OLDEST_PYTHON)
 
 
-def installable(wheels: list[Wheel], platform: Platform, wanted: Iterable[str]) -> tuple[str, ...]:
-    """Those of the `wanted` Pythons that can install one of `wheels`."""
+def installable(wheels: list[Wheel], platform: Platform, offered: Iterable[str]) -> tuple[str, ...]:
+    """Those of the `offered` Pythons that can install one of `wheels`."""
     tags = {t for wheel in wheels for t in wheel.tags if re.fullmatch(_TAGS[platform], t.platform)}
     if any(tag.interpreter == "py3" for tag in tags):
-        return tuple(wanted)
+        return tuple(offered)
     exact = pythons(wheels, platform)
     stable = [parse(f"3.{tag.interpreter[3:]}") for tag in tags if _STABLE.match(str(tag))]
-    return tuple(p for p in wanted if p in exact or any(parse(p) >= least for least in stable))
+    return tuple(p for p in offered if p in exact or any(parse(p) >= least for least in stable))
 
 
 def requirements(excerpt: Excerpt) -> list[Requirement]:

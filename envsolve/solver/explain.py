@@ -55,12 +55,10 @@ def deviations(p: Problem, c: Candidate) -> Iterator[Deviation]:
         else:
             why = _obstacle(p, c, stated)
         yield Deviation(name, stated.spec, version, why)
-    for wanted in p.project.needs.requirements:
-        version = p.family_version(wanted.name, c) if wanted.name in p.family else ""
-        if version and not admits(wanted.spec.partition("+")[0], version):
-            yield Deviation(
-                wanted.name, wanted.spec, version, f"it goes with torch {c.build.version}"
-            )
+    for line in p.project.needs.requirements:
+        version = p.family_version(line.name, c) if line.name in p.family else ""
+        if version and not admits(line.spec.partition("+")[0], version):
+            yield Deviation(line.name, line.spec, version, f"it goes with torch {c.build.version}")
 
 
 def _obstacle(p: Problem, c: Candidate, stated: Statement) -> str:
@@ -109,14 +107,14 @@ def reasons(p: Problem, c: Candidate) -> dict[str, str]:
     known = p.request.as_of or p.project.date
     dated = f"the repo's date ({known})" if known else ""
     found = {
-        "python": _asked(p, c, "python", c.python.version)
+        "python": _pinned(p, c, "python", c.python.version)
         or ("installed here" if c.python.installed else "")
         or f"torch {c.build.version} has a build for it, and it suits {dated or 'its time'}",
-        "torch": _asked(p, c, "torch", c.build.version) or _torch_reason(p, c, dated),
+        "torch": _pinned(p, c, "torch", c.build.version) or _torch_reason(p, c, dated),
     }
     if c.toolkit:
         same = c.toolkit.version == c.build.cuda
-        found["toolkit"] = _asked(p, c, "cuda", c.toolkit.version) or (
+        found["toolkit"] = _pinned(p, c, "cuda", c.toolkit.version) or (
             "the CUDA that this torch was built with"
             if same
             else f"the nearest to torch's CUDA {c.build.cuda} that can be used"
@@ -135,7 +133,7 @@ def reasons(p: Problem, c: Candidate) -> dict[str, str]:
     return found
 
 
-def _asked(p: Problem, c: Candidate, name: str, version: str) -> str:
+def _pinned(p: Problem, c: Candidate, name: str, version: str) -> str:
     stated = p.stated(name, c.python.version)
     if getattr(p.request, name):
         return f"asked for with --{name}"

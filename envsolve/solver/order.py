@@ -1,20 +1,16 @@
 """Which of two candidates that obey every rule is the better one. Lower ranks first."""
 
-import bisect
 import datetime
-from functools import cache, cached_property
+from functools import cached_property
 from typing import NamedTuple
 
 from envsolve import compat
-from envsolve.project import Statement
-from envsolve.solver.rules import torch_kernels
+from envsolve.solver.nearness import TorchGoal, steps
 from envsolve.solver.space import Candidate, CompilerChoice, Problem
-from envsolve.versions import admits, minor, named_versions, parse
+from envsolve.versions import admits, named_versions, parse
 
 _ORIGINS = ("pypi", "pytorch", "conda-forge", "system")
 _TOOLKIT_ORIGINS = ("conda-forge", "pypi", "nvidia", "system")
-# In minors: how much further a torch that must move anyway goes, to reach a proven toolchain.
-_ONE_FURTHER, _ANY_DISTANCE = 1.5, 100
 
 
 class Rank(NamedTuple):
@@ -76,46 +72,35 @@ LOSES = {
 }
 
 
-@cache
-def _steps(version: str) -> int:
-    """A number line for minor versions, on which a major is a long step."""
-    return parse(version).major * 100 + parse(version).minor
-
-
-@cache
-def _least_steps(spec: str) -> int:
-    return min(map(_steps, named_versions(spec)), default=0)
-
-
 class Order:
     def __init__(self, problem: Problem) -> None:
         self.p = problem
         self.faithful = problem.request.prefer == "faithful"
+        self._torch = TorchGoal(problem)
         self._patched: dict[tuple[str, int, int, int], int] = {}
-        self._distances: dict[tuple[str, Statement | None], tuple[int, bool]] = {}
 
     def build_bound(self, c: Candidate) -> tuple[float, ...]:
         """A bound on the rank of a torch build with any Python."""
         if any(statement.marker for statement in self.p.statements("torch")):
             return ()
-        stated = (self._leaves_torch(c), 0, self._departs("cuda", c.build.cuda))
-        return (0, 0, *stated, *(0,) * 6, self._torch_distance(c))
+        stated = (self._torch.departure(c), 0, self._departs("cuda", c.build.cuda))
+        return (0, 0, *stated, *(0,) * 6, self._torch.distance(c))
 
     def lower_bound(self, c: Candidate) -> tuple[float, ...]:
         """A bound on the rank that leaves the repo's packages, which take long to weigh, aside."""
         return (
             self._outside_python_requires(c),
             any(self.p.broken_uses(c).values()),
-            self._leaves_torch(c),
+            self._torch.departure(c),
             self._departs("python", c.python.version),
             self._departs("cuda", c.build.cuda),
             *(0, 0, 0),
             self._removed(c, "python", "torch", restored=False),
             0,
             self._removed(c, "torch", restored=True),
-            self._torch_distance(c),
+            self._torch.distance(c),
             0,
-            -self._releases.index(c.build.version),
+            -self._torch.releases.index(c.build.version),
         )
 
     def rank(self, c: Candidate) -> Rank:
@@ -127,7 +112,7 @@ class Order:
         return Rank(
             python_requires=self._outside_python_requires(c),
             fails_when_run=any(p.broken_uses(c).values()),
-            stated_torch=self._leaves_torch(c),
+            stated_torch=self._torch.departure(c),
             stated_python=self._departs("python", c.python.version),
             stated_cuda=self._departs("cuda", build.cuda),
             stated_packages=self.faithful and p.packages.relaxed(bare),
@@ -136,9 +121,9 @@ class Order:
             removed_names=self._removed(c, "python", "torch", restored=False),
             patches=patches if self.faithful else 0,
             restored_names=self._removed(c, "torch", restored=True),
-            torch_distance=self._torch_distance(c),
+            torch_distance=self._torch.distance(c),
             compiled_companions=len(p.packages.compiled(bare)) if self.faithful else 0,
-            torch_age=-self._releases.index(build.version),
+            torch_age=-self._torch.releases.index(build.version),
             may_fail_when_run=len(p.broken_uses(c)),
             repackaged=build.origin == "conda-forge",
             cuda_distance=self._distance("cuda", build.cuda),
@@ -153,7 +138,7 @@ class Order:
                 c.python.installed is not None,
                 _TOOLKIT_ORIGINS.index(toolkit.origin) if toolkit else 0,
             ),
-            cuda=(_steps(build.cuda) * (1 if self.faithful else -1),),
+            cuda=(steps(build.cuda) * (1 if self.faithful else -1),),
             python=self._python(c),
             compiler=(patches, *self._compiler(c.compiler)) if c.compiler else (),
         )
@@ -198,13 +183,6 @@ class Order:
             for s in self.p.statements("python")
         )
 
-    def _leaves_torch(self, c: Candidate) -> int:
-        """1 for a newer one. 2 for an older one: it lacks what the code may use, past restoring."""
-        stated = self.p.stated("torch", c.python.version)
-        if not self.faithful or stated is None or stated.admits(c.build.version):
-            return 0
-        return 1 + (_steps(c.build.version) < _least_steps(stated.spec))
-
     def _departs(self, name: str, version: str) -> bool:
         stated = self.p.stated(name)
         return self.faithful and stated is not None and not stated.admits(version)
@@ -214,89 +192,25 @@ class Order:
         stated = self.p.stated(name)
         if stated is None or not self._departs(name, version):
             return 0
-        gaps = [abs(_steps(version) - _steps(v)) for v in named_versions(stated.spec)]
+        gaps = [abs(steps(version) - steps(v)) for v in named_versions(stated.spec)]
         return 1 + min(gaps, default=0)
 
     @staticmethod
     def _toolkit_distance(c: Candidate) -> int:
         """Torch's headers may use what its own CUDA added, so a newer nvcc beats an older one."""
-        gap = _steps(c.toolkit.version) - _steps(c.build.cuda) if c.toolkit else 0
+        gap = steps(c.toolkit.version) - steps(c.build.cuda) if c.toolkit else 0
         return gap if gap >= 0 else 20 - gap
-
-    @cached_property
-    def _releases(self) -> list[str]:
-        return sorted(self.p.kb.torches, key=parse)
-
-    @cached_property
-    def _minors(self) -> dict[str, datetime.date]:
-        """Each torch minor and the day it came out, oldest first."""
-        found: dict[str, datetime.date] = {}
-        for version in self._releases:
-            found.setdefault(minor(version), self.p.kb.torches[version].date)
-        return found
-
-    def _torch_distance(self, c: Candidate) -> float:
-        """Minors from the stated torch; within the statement, from that of the repo's date.
-
-        Where torch has to leave that minor, a proven toolchain counts as nearer than the rest.
-        """
-        if not self.faithful:
-            return 0
-        version, statements = c.build.version, self.p.statements("torch", c.python.version)
-        key = version, next(iter(statements), None)
-        if key not in self._distances:
-            self._distances[key] = self._measure(version, statements)
-        distance, must_move = self._distances[key]
-        if not must_move or (c.build.origin == "pypi" and self.p.proven(c)):
-            return distance
-        return distance + (_ANY_DISTANCE if distance and c.toolkit else _ONE_FURTHER)
-
-    def _measure(self, version: str, statements: list[Statement]) -> tuple[int, bool]:
-        steps = list(map(_steps, self._minors))
-        place = steps.index(_steps(version))
-        if statements and not statements[0].admits(version):
-            named = (
-                bisect.bisect_left(steps, _steps(v)) for v in named_versions(statements[0].spec)
-            )
-            return min((abs(place - other) for other in named), default=0), True
-        # Inside a bound, a release that the authors say they ran beats one guessed from the date.
-        allowed = [v for v in self._releases if not statements or statements[0].admits(v)]
-        if ran := self._ran(statements, allowed):
-            return abs(place - steps.index(_steps(ran))), minor(version) != minor(ran)
-        if self.p.date is None:
-            return 0, False
-        of_date = bisect.bisect_right(list(self._minors.values()), self.p.date) - 1
-        nearest = min((steps.index(_steps(v)) for v in allowed), key=lambda n: abs(n - of_date))
-        # A guess from the date is not worth a wheel from another index than PyPI.
-        return abs(place - nearest), place != nearest or version not in self._on_pypi
-
-    @staticmethod
-    def _ran(statements: list[Statement], releases: list[str]) -> str:
-        """A release of the one minor that the authors pin or say they tested."""
-        for statement in statements:
-            ran = {minor(v): v for v in releases if statement.admits(v)}
-            if statement.spec.startswith("==") and len(ran) == 1:
-                return ran.popitem()[1]
-        return ""
-
-    @cached_property
-    def _on_pypi(self) -> set[str]:
-        """The releases whose wheel there serves the GPUs."""
-        builds = (b for b in self.p.builds if b.origin == "pypi")
-        return {
-            b.version for b in builds if not torch_kernels(self.p, Candidate(b, self.p.pythons[0]))
-        }
 
     def _python(self, c: Candidate) -> tuple[int, ...]:
         released = self.p.kb.torches[c.build.version].date
         day = (self._written or released) if self.faithful else released
         day -= datetime.timedelta(int(self.p.kb.default("python-lag-days")))
         usual = max(
-            _steps(version)
+            steps(version)
             for version, release in self.p.kb.pythons.items()
             if release.date <= day or version == self.p.kb.default("oldest-python")
         )
-        own, restored = _steps(c.python.version), self._removed(c, "python", restored=True)
+        own, restored = steps(c.python.version), self._removed(c, "python", restored=True)
         return self._distance("python", c.python.version), restored, abs(own - usual), own
 
     @cached_property
@@ -304,7 +218,7 @@ class Order:
         """The repo's date; but code that pins a torch is no newer than that torch's time."""
         stated = self.p.stated("torch")
         dates = {version: release.date for version, release in self.p.kb.torches.items()}
-        if not (self.p.date and stated) or stated.admits(self._releases[-1]):
+        if not (self.p.date and stated) or stated.admits(self._torch.releases[-1]):
             return self.p.date
         pinned = max((dates[v] for v in dates if stated.admits(v)), default=min(dates.values()))
         lag = datetime.timedelta(int(self.p.kb.default("torch-lag-days")))

@@ -56,11 +56,11 @@ def _strictly(p: Problem, c: Candidate, name: str, version: str) -> str | None:
 
 @rule("torch")
 def torch_flag(p: Problem, c: Candidate) -> str | None:
-    wanted, _, variant = p.request.torch.partition("+")
-    if admits(wanted, c.build.version) and variant in ("", c.build.variant):
+    spec, _, variant = p.request.torch.partition("+")
+    if admits(spec, c.build.version) and variant in ("", c.build.variant):
         return None
     fact = f"torch {shown(p.request.torch)} is asked for"
-    if any(admits(wanted, version) for version in p.kb.torches):
+    if any(admits(spec, version) for version in p.kb.torches):
         return fact
     known = sorted(p.kb.torches, key=parse)
     return (
@@ -71,8 +71,8 @@ def torch_flag(p: Problem, c: Candidate) -> str | None:
 
 @rule("python")
 def python_flag(p: Problem, c: Candidate) -> str | None:
-    wanted = p.request.python
-    return None if admits(wanted, c.python.version) else f"Python {shown(wanted)} is asked for"
+    spec = p.request.python
+    return None if admits(spec, c.python.version) else f"Python {shown(spec)} is asked for"
 
 
 @rule("toolkit")

@@ -166,10 +166,10 @@ class When(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True
 
     def holds(self, **facts: str) -> bool:
         """A term about something that is absent from `facts`, or empty there, does not hold."""
-        for name, wanted in _terms(self):
+        for name, spec in _terms(self):
             fact = facts.get(name)
             exact = name in ("torch_origin", "platform")
-            if not fact or not (fact == wanted if exact else admits(wanted, fact)):
+            if not fact or not (fact == spec if exact else admits(spec, fact)):
                 return False
         return True
 
