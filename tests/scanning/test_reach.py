@@ -266,3 +266,8 @@ def test_an_optional_folder_is_installed_if_an_entry_imports_it(read):
     project = read(files | {"train.py": "import kit"})
     assert [package.path for package in project.needs.local_packages] == ["libs/kit"]
     assert (project.needs.python_path, required(project)) == ((), {"einops"})
+
+
+def test_a_local_torch_hub_is_followed(read):
+    files = {"hub/vit/hubconf.py": "import vit", "hub/vit/vit.py": "import einops"}
+    assert required(read(files | {"run.py": "torch.hub.load('hub/vit', 'small')"})) == {"einops"}

@@ -38,6 +38,14 @@ def request(call: ast.Call) -> Request | None:
     return found if re.fullmatch(r"[\w.]+", found.text) else Request("", False)
 
 
+def local_hub(modules: Modules, call: ast.Call, folder: str) -> str | None:
+    """The hubconf.py that `torch.hub.load` runs, where it is given a folder of the repo."""
+    if not (call.args and dotted(call.func).endswith("hub.load")):
+        return None
+    written = _start_of(call.args[0])
+    return modules.layout.find(folder, f"{written.text}/hubconf.py") if written.whole else None
+
+
 def _start_of(node: ast.expr) -> Request:
     match node:
         case ast.Constant(str(text)):

@@ -152,6 +152,9 @@ class Walk:
         modules, lazily = self._modules, max(level, SOMETIMES)
         by_name = not foreign.isdisjoint(dynamic.REGISTRIES)
         for call, certainty in code.calls:
+            if hub := dynamic.local_hub(modules, call, self.start.folder):
+                self.path.append(folder_of(hub))
+                yield hub, max(level, certainty)
             request = dynamic.request(call)
             if request is None:
                 continue
