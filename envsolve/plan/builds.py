@@ -27,5 +27,6 @@ class Install(Value, frozen=True, kw_only=True):
     env: Variables = ()
     lines: tuple[CompilerLine, ...] = ()
     generated: tuple[str, ...] = ()  # C files to make anew from the .pyx of the same name
+    plain_c: tuple[str, ...] = ()  # C files that torch would compile as C++
     placements: tuple[Placement, ...] = ()
     after: tuple[str, ...] = ()  # the paths of the earlier builds that must have finished

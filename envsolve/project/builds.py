@@ -73,6 +73,7 @@ class Extension(Value, frozen=True, kw_only=True):
     folder: str = ""  # where it is run, if not in the folder of `file`
     python_path: tuple[str, ...] = ()  # other folders that its script imports from
     generated: tuple[str, ...] = ()  # sources that Cython makes from the .pyx of the same name
+    plain_c: tuple[str, ...] = ()  # of modules with no C++, which torch would compile as C++
     placements: tuple[Placement, ...] = ()
     lines: tuple[CompilerLine, ...] = ()  # where `file` is a shell script or a page of the docs
     inplace: bool = False  # its script builds beside the sources, whatever it is told

@@ -66,6 +66,7 @@ def _described(path: str, own: list[Extension], given: list[Command]) -> Install
         shells_out=any(e.shells_out for e in own),
         options=joined("options"),
         env=own_variables(given[0]) if given else (),
+        plain_c=joined("plain_c"),
         generated=joined("generated"),
         placements=tuple(placement for e in own for placement in e.placements),
     )

@@ -39,10 +39,10 @@ def _compiler(variable: str, name: str) -> str:
     return shutil.which(name) or name
 
 
-def make_toolkit(folder: Path) -> None:
+def make_toolkit(folder: Path, plain_c: List[Path]) -> None:
     """A toolkit laid out as NVIDIA's installer does, whose compilers are wrappers, and a shell."""
     shutil.rmtree(str(folder), ignore_errors=True)
-    known = settings(folder)
+    known = dict(settings(folder), plain_c=list(map(str, plain_c)))
     programs = {"bin/gcc": "gcc", "bin/g++": "g++", "sh": "sh"}
     programs.update({"bin/nvcc": "nvcc"} if known["usual"] else {})
     for name, program in programs.items():

@@ -86,7 +86,7 @@ class _Job:
         self.prepend("INCLUDE" if _WINDOWS else "CPATH", includes)
         self.prepend("CMAKE_PREFIX_PATH", [sys.prefix, *build_tools.in_site("*/share/cmake")])
         if PLAN["compiler"] and not _WINDOWS:
-            build_tools.make_toolkit(self.toolkit)
+            build_tools.make_toolkit(self.toolkit, [root / path for path in install["plain_c"]])
         if PLAN["toolkit"]:  # where the scripts that descend from py-faster-rcnn's look
             self.env["CUDAHOME"] = str(self.toolkit)
 
@@ -124,14 +124,17 @@ class _Job:
                 self.run(*ISOLATED_PYTHON, "-m", "cython", *language, "-o", file, source)
 
     def _prepare_setuptools(self) -> None:
-        # An editable build would otherwise compile in a temporary folder.
-        text = f"[build]\nbuild_base = {self.work}\n[build_ext]\nbuild_temp = {self.work}/objects\n"
+        text = f"[build]\nbuild_base = {self.work}\n"
+        # An editable build would compile in a temporary folder, and it looks options up by the
+        # name of the command's class. Without `force`, a changed header would go unseen.
+        for command in ("build_ext", "BuildExtension", "cls_with_options"):
+            text += f"[{command}]\nbuild_temp = {self.work}/objects\nforce = 1\n"
         write_atomic(self.work / "setup.cfg", text.replace("%", "%%").encode())
         self.env["DIST_EXTRA_CONFIG"] = str(self.work / "setup.cfg")
         if not _WINDOWS and self.install["library_folders"]:
             folders = (shlex.quote(str(self.root / f)) for f in self.install["library_folders"])
             self.append("LDFLAGS", [f"-Wl,-rpath,{folder}" for folder in folders])
-        if self.install["shells_out"]:
+        if self.install["shells_out"] or self.install["plain_c"]:
             self._prepare_compilers()
         for _, folder in self.install["placements"]:  # building in place makes no folder
             (self.root / folder).mkdir(parents=True, exist_ok=True)
@@ -173,6 +176,7 @@ class _Job:
         if not _WINDOWS:
             self.prepend("PATH", [self.toolkit / "bin"])
             self.env.update(CC="gcc", CXX="g++", MAKEFLAGS=f"SHELL={self.toolkit / 'sh'}")
+            self.env.update({"CUDA_HOME": str(self.toolkit)} if PLAN["toolkit"] else {})
         elif self.install["kind"] != "compile":  # with no wrappers, the plan's can only be added
             self.append("NVCC_APPEND_FLAGS", wrappers.nvcc_words([], PLAN["arch_list"], ""))
 
@@ -250,9 +254,11 @@ def _libraries_in_place(install: Install, root: Path) -> Dict[Path, Path]:
         between = [f for f in path.parents if homes.intersection(f.parents)]
         nested = any((f / "setup.py").exists() for f in between)
         named = path.name.split(".")[0] in stems
-        ours = (named or not nested) if homes.intersection(path.parents) else named
-        # Scripts that share a folder are told apart by what they name.
-        ours = ours and (named or not stems or install["kind"] != "setup")
+        at_home = bool(homes.intersection(path.parents))
+        if named:  # a recipe may move what it has built
+            ours = at_home or install["kind"] not in ("pip", "setup")
+        else:  # scripts that share a folder are told apart by what they name
+            ours = at_home and not nested and not (stems and install["kind"] == "setup")
         scratch = any(
             f.name == "CMakeFiles" or f.name.startswith(("lib.", "temp.")) for f in between
         )

@@ -71,7 +71,10 @@ def _torch_abi() -> str:
 
 
 def main(settings: Dict[str, Any], program: str, words: List[str]) -> None:
-    if program != "sh":
+    if program == "g++" and any(os.path.abspath(word) in settings["plain_c"] for word in words):
+        # torch's ninja build gives every file to the C++ compiler. Before ninja, C was C.
+        command = [settings["gcc"], *(word for word in words if not word.startswith("-std=c++"))]
+    elif program != "sh":
         command = compiler_command(program, words, settings)
     else:
         forbidden = _FORBIDDEN.search(words[-1])

@@ -290,3 +290,27 @@ def test_a_shared_library_of_the_repo_is_found_when_its_user_is_loaded(built):
     makefile = "SHELL = /bin/sh\nlibk.so:\n\tgcc-4.8 -shared k.c -o libk.so"
     built(files | {"k/Makefile": makefile}, command("script", "setup.py", "build_ext", "-i"))
     assert built.value() == 42
+
+
+def test_modules_of_one_name_are_told_apart_by_their_folders(built):
+    files = {"a/setup.py": SETUP, "a/op.c": module(), "b/setup.py": SETUP, "b/op.c": module()}
+    built(files, *(command("script", f"{f}/setup.py", "build_ext", "-i", folder=f) for f in "ab"))
+    code = "from steps.building import *; print(*(libraries(i)['op'] for i in RECIPE['installs']))"
+    found = built.python("-c", code, folder=".envsolve").stdout.split()
+    assert found == [str(built.repo / folder / f"op{SUFFIX}") for folder in "ab"]
+
+
+def test_c_stays_c_and_an_editable_build_keeps_its_objects_and_sees_a_changed_header(built):
+    script = """import os
+from setuptools.command.build_ext import build_ext
+class BuildExtension(build_ext):
+    def build_extensions(self):  # as torch's does with ninja
+        self.compiler.compiler_so[0] = os.environ.get("CXX", "g++")
+        super().build_extensions()
+setup(name="op", ext_modules=[Extension("op", ["op.c"])], cmdclass={"build_ext": BuildExtension})"""
+    files = {"setup.py": HEAD + script, "op.c": module("class", '#include "a.h"')}
+    built(files | {"a.h": "int class = 1;"}, command("script", "setup.py", "develop"))
+    assert built.value() == 1 and list(built.state.glob("build/*/objects/op.o"))
+    for value in (2, 3):
+        built({"a.h": f"int class = {value};"}, command("script", "setup.py", "build_ext", "-i"))
+    assert built.value() == 3

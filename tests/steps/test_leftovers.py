@@ -16,11 +16,14 @@ def kept(state):
 
 def test_what_a_build_overwrites_or_deletes_comes_back_as_it_was(make_repo, state):
     files = {"a.egg-info/SOURCES.txt": "old", "k.o": "old", "version.py": "old", "a.py": "old"}
+    files["_ext.c"] = "#define _CFFI_\nold"
     root = make_repo(files)
     times = {name: (root / name).stat().st_mtime_ns for name in files}
     with Guard(state, "t").over(root):
         assert (root / "k.o").stat().st_mtime < (root / "a.py").stat().st_mtime - 1e8
-        make_repo({"a.egg-info/SOURCES.txt": "new", "version.py": "new"})
+        make_repo(
+            {"a.egg-info/SOURCES.txt": "new", "version.py": "new", "_ext.c": "#define _CFFI_"}
+        )
         (root / "a.py").unlink()
     assert {name: (root / name).read_text() for name in files} == files
     assert {name: (root / name).stat().st_mtime_ns for name in files} == times

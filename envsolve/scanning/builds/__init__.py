@@ -1,6 +1,7 @@
 """What a repo compiles and what can go wrong when it does, read without running any of it."""
 
-from collections.abc import Callable, Mapping
+import json
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -31,7 +32,16 @@ def patched_jit_calls(project: Project, patched: Mapping[str, bytes]) -> tuple[J
     found = [
         one.extension for file, _ in sorted(built) for one in read_jit(repo, repo[file], rules)
     ]
-    return tuple(dict.fromkeys(c for e in found if (e.file, e.kind) in built for c in e.jit))
+    return _one_for_each_folder(c for e in found if (e.file, e.kind) in built for c in e.jit)
+
+
+def _one_for_each_folder(calls: Iterable[JitCall]) -> tuple[JitCall, ...]:
+    """Calls that share a name replace each other's result, so only the first is made ahead."""
+    first: dict[tuple[object, object], JitCall] = {}
+    for call in calls:
+        arguments = json.loads(call.arguments)
+        first.setdefault((arguments.get("name"), arguments.get("build_directory")), call)
+    return tuple(first.values())
 
 
 def _all_but_spares(builds: Builds) -> Builds:
@@ -52,6 +62,11 @@ def read_builds(
     for one, e in zip(found, chosen.extensions, strict=True):
         one.extension = replace(e, built=True, spare="") if e.file in needed_files else e
     built = [one for one in found if one.extension.built]
+    calls = _one_for_each_folder(call for one in built for call in one.extension.jit)
+    for one in built:
+        one.extension = replace(
+            one.extension, jit=tuple(c for c in one.extension.jit if c in calls)
+        )
 
     reader = CodeReader(repo, rules)
     hazards: list[Hazard] = []

@@ -23,7 +23,7 @@ from envsolve.scanning.builds.found import (
     sources_known,
 )
 from envsolve.scanning.builds.placements import placements
-from envsolve.scanning.builds.python.model import ROOT, Place, Trace, World, leaves
+from envsolve.scanning.builds.python.model import ROOT, Call, Place, Trace, World, leaves
 from envsolve.scanning.builds.python.runs import first_world, follow
 from envsolve.scanning.builds.sources import COMPILED, Repo, Source, folder_of
 from envsolve.scanning.builds.survey import Run, describe, survey, with_other_gpu
@@ -123,6 +123,12 @@ def _backend(repo: Repo, folder: str, rules: Rules) -> Iterator[Hazard]:
         yield repo[path].hazard(rules["build-backend"], named.start(), named[1], edits)
 
 
+def _plain_c(trace: Trace, calls: list[Call]) -> tuple[str, ...]:
+    """The sources of each module that is all C and does not use torch."""
+    lists = (source_paths(trace, call) for call in calls if call.function == "Extension")
+    return tuple(p for paths in lists if all(p.endswith(".c") for p in paths) for p in paths)
+
+
 def _builds_by_itself(trace: Trace, compiles: bool) -> bool:
     """cffi's scripts have no setup(), and some others give it its command line themselves."""
     setups = [call for call in trace.calls if call.function == "setup"]
@@ -164,6 +170,7 @@ def _describe(found: Found, trace: Trace, other: Trace, source: Source) -> None:
         needs_toolkit=toolkit or cuda,
         options=trace.world.argv,
         shells_out=bool(compiling),
+        plain_c=_plain_c(trace, calls) if "BuildExtension" in source.raw else (),
         inplace=_builds_by_itself(trace, bool(compiling)),
     )
     provides = {module.partition(".")[0] for module in found.extension.modules}

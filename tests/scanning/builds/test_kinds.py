@@ -101,3 +101,9 @@ def test_parts_of_the_toolkit_follow_from_headers_and_libraries(read):
     script = "setup(ext_modules=[CUDAExtension('op', ['op.cu'], libraries=['cuda'])])"
     builds = read({"setup.py": script, "op.cu": "#include <cuda_profiler_api.h>"})
     assert builds.conda_packages == ("cuda-driver-dev", "cuda-profiler-api")
+
+
+def test_of_two_jit_calls_with_one_name_the_first_is_compiled_ahead(read):
+    call = "from torch.utils.cpp_extension import load\nload('op', ['op.cu'], extra_cflags=[{!r}])"
+    builds = read({"a.py": call.format("-O2"), "b.py": call.format("-O3"), "op.cu": ""})
+    assert [len(e.jit) for e in builds.extensions] == [1, 0]
