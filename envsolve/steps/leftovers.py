@@ -45,10 +45,15 @@ def read_record(state: Path) -> Dict[str, Any]:
 def removable(state: Path) -> List[Path]:
     """The files that this environment's builds left, and that nobody has changed since."""
     made = read_record(state)["made"]
-    return [Path(name) for name in made if _stamp(Path(name)) == made[name]]
+    return [Path(name) for name in made if stamp_of(Path(name)) == made[name]]
 
 
-def _stamp(path: Path) -> Optional[List[int]]:
+def sources(root: Path) -> List[Path]:
+    """The files under `root` that a build or a script may read."""
+    return [p for p in _files(root) if _SOURCE.search(p.name) and not _is_product(p, root)]
+
+
+def stamp_of(path: Path) -> Optional[List[int]]:
     try:
         status = path.lstat()
     except OSError:
@@ -143,7 +148,7 @@ class Guard:
         """Record files that were made with no guard."""
         with self._lock:
             record = read_record(self._state)
-            record["made"].update((str(path), _stamp(path)) for path in made)
+            record["made"].update((str(path), stamp_of(path)) for path in made)
             self._write(record)
 
     def _place(self, purpose: str, root: Path) -> Path:
@@ -157,7 +162,7 @@ class Guard:
             self._write({"made": {}, "rebuilt": {}})
         stamps, products = {}, []
         for path in _files(root):
-            stamp, product = _stamp(path), _is_product(path, root)
+            stamp, product = stamp_of(path), _is_product(path, root)
             if path in ours or stamp is None or not (product or _SOURCE.search(path.name)):
                 continue
             stamps[str(path)] = stamp
@@ -181,11 +186,11 @@ class Guard:
             new = {path.parent for path in files if path.suffix in (".so", ".pyd")} - old
             for path in files:
                 if _is_product(path, root) or (path.parent in new and path.suffix == ".py"):
-                    record["made"][str(path)] = _stamp(path)
+                    record["made"][str(path)] = stamp_of(path)
                     record["rebuilt"].pop(str(path), None)
             for name, stamp in stamps.items():
                 saved = aside / "files" / Path(name).relative_to(root)
-                changed = _stamp(Path(name)) not in (stamp, None if resumed else stamp)
+                changed = stamp_of(Path(name)) not in (stamp, None if resumed else stamp)
                 if changed and os.path.lexists(str(saved)):
                     self._settle(Path(name), saved, root, record)
             self._write(record)
@@ -204,7 +209,7 @@ class Guard:
         module = path.suffix in (".so", ".pyd") and b"PyInit_" in path.read_bytes()
         if _is_binary(path) and not module and _is_untracked(path):
             _copy(saved, other)
-            record["made"][str(path)] = _stamp(path)
+            record["made"][str(path)] = stamp_of(path)
             return
         _copy(path, other)
         _copy(saved, path)
