@@ -270,4 +270,5 @@ def test_an_optional_folder_is_installed_if_an_entry_imports_it(read):
 
 def test_a_local_torch_hub_is_followed(read):
     files = {"hub/vit/hubconf.py": "import vit", "hub/vit/vit.py": "import einops"}
-    assert required(read(files | {"run.py": "torch.hub.load('hub/vit', 'small')"})) == {"einops"}
+    files["run.py"] = "import torch\ntorch.hub.load('hub/vit', 'small')"
+    assert required(read(files)) == {"einops"}
