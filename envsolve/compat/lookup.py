@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 
 from envsolve.kb import Knowledge
+from envsolve.kb.patterns import regex
 from envsolve.kb.schema.removals import Removal
 from envsolve.project import Evidence, Project
 from envsolve.values import Value
@@ -34,7 +35,7 @@ def explain(error: str, kb: Knowledge) -> Removed | None:
     lacking = re.search(r"'(\w+)' object has no attribute '(\w+)'", error)
     keyword = re.search(r"(\w+)(?:\.__init__)?\(\) got an unexpected keyword \w+ '(\w+)'", error)
     for removal in kb.removals:
-        if removal.error and re.search(removal.error, error):
+        if removal.error and regex(removal.error).search(error):
             named = (name for name in removal.names if re.search(rf"\b{re.escape(name)}\b", error))
             return _removed(removal, next(named, next(iter(removal.names))))
         for name in removal.names:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 
 from envsolve.kb import Knowledge
+from envsolve.kb.patterns import regex
 from envsolve.kb.schema.removals import Removal
 from envsolve.project import Evidence
 from envsolve.project.compat import OldCall
@@ -21,35 +22,35 @@ _COMMENT = re.compile(
 
 def read_old_calls(tree: Tree) -> tuple[OldCall, ...]:
     """The first use of each entry in each file."""
-    removals = [(r, re.compile(r.call_pattern)) for r in Knowledge().removals if r.call_pattern]
-    paths = (path for path in tree.files if path.endswith(".py"))
-    return tuple(call for path in paths for call in _in_file(path, tree.text(path), removals))
+    removals = [
+        (removal, removal.words or tuple(removal.keywords or removal.spellings))
+        for removal in Knowledge().removals
+        if removal.call_pattern
+    ]
+    found: list[OldCall] = []
+    for path in (path for path in tree.files if path.endswith(".py")):
+        text = tree.text(path)
+        named = (removal for removal, words in removals if any(word in text for word in words))
+        if likely := [removal for removal in named if regex(removal.call_pattern).search(text)]:
+            found += _in_file(path, text, likely)
+    return tuple(found)
 
 
-def _in_file(
-    path: str, text: str, removals: list[tuple[Removal, re.Pattern[str]]]
-) -> Iterator[OldCall]:
-    likely = [(r, p) for r, p in removals if _has_keyword(r, text) and p.search(text)]
-    code = _COMMENT.sub(lambda m: m["kept"] or "\n" * m[0].count("\n"), text) if likely else ""
-    for removal, pattern in likely:
-        uses = (m for m in pattern.finditer(code) if _is_old(removal, _arguments(code, m.end())))
-        if re.search(removal.given, code) and (use := next(uses, None)):
-            words = re.findall(r"\w+", use[0])
-            named = (
-                n for n in removal.names if n.removesuffix(".__init__").split(".")[-1] in words
-            )
+def _in_file(path: str, text: str, removals: list[Removal]) -> Iterator[OldCall]:
+    code = _COMMENT.sub(lambda m: m["kept"] or "\n" * m[0].count("\n"), text)
+    for removal in removals:
+        matches = regex(removal.call_pattern).finditer(code)
+        uses = (match for match in matches if _is_old(removal, _arguments(code, match.end())))
+        if regex(removal.given).search(code) and (use := next(uses, None)):
+            named = filter(None, map(removal.spellings.get, re.findall(r"\w+", use[0])))
             evidence = Evidence(path, code.count("\n", 0, use.start()) + 1)
             yield OldCall(removal.key, next(named, next(iter(removal.names))), evidence)
-
-
-def _has_keyword(removal: Removal, text: str) -> bool:
-    return not removal.keywords or any(keyword in text for keyword in removal.keywords)
 
 
 def _is_old(removal: Removal, arguments: str) -> bool:
     if removal.keywords:
         return any(re.search(rf"\b{keyword}\s*=", arguments) for keyword in removal.keywords)
-    return not (removal.unless and re.search(removal.unless, arguments))
+    return not (removal.unless and regex(removal.unless).search(arguments))
 
 
 def _arguments(code: str, start: int) -> str:

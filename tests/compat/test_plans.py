@@ -7,7 +7,9 @@ from msgspec.structs import replace
 
 import envsolve
 from envsolve import compat
+from envsolve.errors import InputError
 from envsolve.kb import Knowledge
+from envsolve.kb.patterns import regex
 from envsolve.scanning.old_calls import read_old_calls
 from envsolve.scanning.tree import Tree
 from envsolve.steps.restored import __file__ as restored
@@ -56,6 +58,9 @@ def rows(plan):
             "from PIL import ImageFont\nos.path.getsize(a); font.getoffset(b)",
             "FreeTypeFont.getoffset",
         ),
+        ("Adam(p, betas=(0, 0.9))", "Adam.__init__"),
+        ("StepLR(o, 3, verbose=True)", "StepLR.__init__"),
+        ("super().__init__(optimizer, last_epoch, verbose)", "LRScheduler.__init__"),
         (LEGACY.format(""), "Function.__call__"),
         (LEGACY.format("@staticmethod"), None),
         ("class A(Function):\n  pass\nclass B(Module):\n  def forward(self): ...", None),
@@ -148,3 +153,11 @@ def test_every_entry_can_be_found_and_says_what_to_do():
                 _, module, function = target.split(".")
                 with open(restored.replace("__init__", module)) as source:
                     assert re.search(rf"(?m)^(def |class |\w+, )?{function}\b", source.read())
+
+
+def test_every_pattern_compiles_and_a_bad_one_is_named():
+    fields = ("header", "pattern", "given", "macro", "after", "unless", "error")
+    for entry in (*KB.removals, *KB.hazards.values()):
+        assert all(regex(getattr(entry, field, "")) for field in fields)
+    with pytest.raises(InputError, match="bad pattern"):
+        regex("(")

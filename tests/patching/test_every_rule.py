@@ -31,7 +31,8 @@ THCudaFree(s, THCudaMalloc(s, n)); THCThrustAllocator memory(s);
 THCudaBlas_Sgemv(s, x); THCudaBlas_Sgemm(s, x); THFloatBlas_gemv(x); THFloatBlas_gemm(x);
 #define ARGCHECK THArgCheck@THArgCheck(x, 1, m); THAssert(x); THError(m);
 THCNumerics<T>::exp(ScalarConvert<int, T>::to(1)); at::numeric_limits<T>::max();
-at::Tensor x; at::cuda::getCurrentCUDAStream(); AT_CUDA_CHECK(e); CUDACachingAllocator::get();
+#include <c10/macros/Macros.h>@at::Tensor x;
+at::cuda::getCurrentCUDAStream(); AT_CUDA_CHECK(e); CUDACachingAllocator::get();
 WARP_SHFL(b, 0); PyObject* a = f(PyArray_DOUBLE, NPY_IN_ARRAY); PyArray_DIM(a, 0);
 torch::jit::RegisterOperators().op(n, f);
 __device__ double atomicAdd(double* a, double v) { return round(__shfl_down(v, 1)); }
@@ -90,7 +91,8 @@ def test_the_samples_meet_every_rule_that_has_a_patch(tmp_path, breaking):
         ["#include <THC/THCApply.cuh>"],
         [],
     ):
-        write(tmp_path, headers, NATIVE, CYTHON, PYTHON)
+        native = [line for line in NATIVE if headers or "#include" not in line]
+        write(tmp_path, headers, native, CYTHON, PYTHON)
         met |= {hazard.rule for changes in TOOLCHAINS for hazard in breaking(tmp_path, **changes)}
     rules = Knowledge().hazards.values()
     assert {r.id for r in rules if r.replacement is not None or r.includes or r.first_line} <= met

@@ -23,6 +23,7 @@ class Removal(Entry, frozen=True, kw_only=True):
     advice: str = ""
     keywords: dict[str, str] = {}  # noqa: RUF012 (msgspec copies it)
     pattern: str = ""
+    words: tuple[str, ...] = ()
     given: str = ""
     unless: str = ""
     error: str = ""
@@ -33,23 +34,23 @@ class Removal(Entry, frozen=True, kw_only=True):
 
     def __post_init__(self) -> None:
         Version(self.version)
-        for pattern in filter(None, (self.pattern, self.given, self.unless, self.error)):
-            try:
-                re.compile(pattern)
-            except re.error as error:
-                raise ValueError(f"{self.key} has a bad pattern: {error}") from error
 
     @property
     def key(self) -> str:
         return f"{self.module}.{next(iter(self.names))} {self.version}"
 
     @property
+    def spellings(self) -> dict[str, str]:
+        """Each name by the word that code writes for it: `StepLR` for `StepLR.__init__`."""
+        names = reversed(self.names)  # of two that are spelt alike, the first
+        return {re.sub(r"\.__\w+__$", "", name).rpartition(".")[2]: name for name in names}
+
+    @property
     def call_pattern(self) -> str:
         """What a use looks like in source text, where its dotted name does not show it."""
         if self.pattern or not self.keywords:
             return self.pattern
-        called = "|".join(re.escape(name.removesuffix(".__init__")) for name in self.names)
-        return rf"(?:{called})\("
+        return rf"(?:{'|'.join(self.spellings)})\("
 
 
 class RemovalTables(Tables):

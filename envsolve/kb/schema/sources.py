@@ -1,13 +1,11 @@
 """The tables that say what to look for in a repo's build scripts and native code."""
 
-import re
 from collections.abc import Mapping
 from typing import Literal
 
-from packaging.specifiers import SpecifierSet
-
 from envsolve.kb.tables import Entry, Keyed, Table, Tables
 from envsolve.project import HazardKind
+from envsolve.versions import specifier
 
 
 class Rule(Entry, frozen=True, kw_only=True):
@@ -40,20 +38,9 @@ class Rule(Entry, frozen=True, kw_only=True):
     first_line: str = ""
 
     def __post_init__(self) -> None:
-        for spec in (
-            self.torch,
-            self.cuda,
-            self.gcc,
-            self.python,
-            self.torch_adds_archs,
-            *self.msvc,
-        ):
-            SpecifierSet(spec)
-        for pattern in (self.header, self.pattern, self.given, self.macro, self.after, self.unless):
-            try:
-                re.compile(pattern)
-            except re.error as error:
-                raise ValueError(f"rule {self.id} has a bad pattern: {error}") from error
+        ranges = (self.torch, self.cuda, self.gcc, self.python, self.torch_adds_archs)
+        for spec in (*ranges, *self.msvc):
+            specifier(spec)
 
 
 Rules = Mapping[str, Rule]

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from functools import cache
 
 from envsolve.files import data_dir
+from envsolve.kb.patterns import regex
 from envsolve.kb.schema.sources import Rule, Rules
 from envsolve.project import Edit, Evidence, Hazard
 from envsolve.scanning.builds.native import Unit, units
@@ -54,7 +55,7 @@ class CodeReader:
         for unit, headers in reading.units.items():
             for rule, hazard in self._matches(unit):
                 if rule.macro:
-                    applies = bool(re.search(rule.macro, defined.get(hazard.symbol, "")))
+                    applies = bool(regex(rule.macro).search(defined.get(hazard.symbol, "")))
                 else:
                     applies = hazard.symbol not in defined
                 if (rule.unless and _any_of(rule.unless, headers)) or (
@@ -67,7 +68,7 @@ class CodeReader:
     def given(self, readings: list[Reading]) -> set[str]:
         """The rules whose precondition the code of one extension meets."""
         every = {unit for reading in readings for unit in reading.units}
-        return {r.id for r in self.rules if any(re.search(r.given, u.code) for u in every)}
+        return {r.id for r in self.rules if any(regex(r.given).search(u.code) for u in every)}
 
     def _enter(self, path: str, reading: Reading, depth: int) -> None:
         reading.entered.add(path)
@@ -113,15 +114,15 @@ class CodeReader:
 
 
 def _any_of(pattern: str, headers: tuple[str, ...]) -> bool:
-    return any(re.fullmatch(pattern, name) for name in headers)
+    return any(regex(pattern).fullmatch(name) for name in headers)
 
 
 def _occurrences(rule: Rule, unit: Unit) -> list[re.Match[str]]:
     if rule.header:
-        return [match for match in unit.includes if re.fullmatch(rule.header, match[2])]
+        return [match for match in unit.includes if regex(rule.header).fullmatch(match[2])]
     if rule.words and not any(word in unit.code for word in rule.words):
         return []
-    return list(re.finditer(rule.pattern, unit.code))
+    return list(regex(rule.pattern).finditer(unit.code))
 
 
 def _span(rule: Rule, match: re.Match[str]) -> tuple[int, int]:

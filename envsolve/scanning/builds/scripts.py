@@ -5,6 +5,7 @@ import re
 from collections.abc import Collection, Iterator
 from pathlib import PurePosixPath
 
+from envsolve.kb.patterns import regex
 from envsolve.kb.schema.sources import Rule, Rules
 from envsolve.project import Edit, Hazard
 from envsolve.scanning.builds.native import blank
@@ -29,10 +30,10 @@ def script_hazards(repo: Repo, rules: Rules, built: Collection[str]) -> Iterator
 
 
 def _hazard(rule: Rule, source: Source, repo: Repo) -> Iterator[Hazard]:
-    if not re.search(rule.given, source.raw):
+    if not regex(rule.given).search(source.raw):
         return
     code = _NOT_CODE.sub(_emptied, source.raw)
-    matches = [m for m in re.finditer(rule.pattern, code) if not _names_a_file(m, source, repo)]
+    matches = [m for m in regex(rule.pattern).finditer(code) if not _names_a_file(m, source, repo)]
     if not matches:
         return
     if rule.replacement is None:
