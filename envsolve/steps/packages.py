@@ -18,7 +18,6 @@ from .resolver import Resolver, Solution, deviations, limits_on, versions_of
 from .tools import Failure, fingerprint, say, write_atomic
 
 PACKAGES = RECIPE["packages"]
-MISSING = STATE / "missing.txt"  # requirements that are absent, where no index is allowed
 CONSTRAINTS = STATE / "constraints.txt"  # what plain pip and uv are held to
 RECORD = STATE / "packages.json"
 _STATED = request_for(PLAN)
@@ -70,9 +69,7 @@ def install_torch() -> None:
 
 
 def install_requirements() -> None:
-    if RECIPE["offline"]:
-        have, lines = installed(), [*RECIPE["torch"], *PACKAGES["requirements"]]
-        write_atomic(MISSING, "\n".join(n for n in lines if name_of(n) not in have).encode())
+    if RECIPE["offline"]:  # the start check tells what is missing
         return
     lock, record = locked("requirements.lock"), recorded()
     text = lock.read_text(encoding="utf-8-sig") if lock else ""
