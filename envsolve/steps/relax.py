@@ -32,6 +32,7 @@ class Request(NamedTuple):
     built_against: str = ""  # uv's cache tells builds apart by it
     # What relaxing has done so far.
     anchors: Mapping[str, str] = {}  # the version that each relaxed pin stays nearest to
+    rivals: Mapping[str, Sequence[str]] = {}  # the packages that each of them first clashed with
     deferred: Sequence[str] = ()  # sources that build only beside the installed packages
     left_out: Sequence[str] = ()
     overrides: Sequence[str] = ()  # torch's family, where it holds whatever a package requires
@@ -170,6 +171,7 @@ def _loosen_pin(request: Request, refusal: Refusal) -> Optional[Request]:
     return request._replace(
         requirements=[with_spec(r, looser(spec)) if r == pin else r for r in request.requirements],
         anchors={name: anchor(spec), **request.anchors},
+        rivals={name: [other for other in refusal.names if other != name], **request.rivals},
         dates=dates,
     )
 

@@ -55,9 +55,14 @@ def limits_on(request: Request, versions: Mapping[str, str]) -> List[str]:
 
 
 def deviations(stated: Request, solution: Solution) -> List[Deviation]:
-    versions, why = solution.versions, "it cannot be had beside the other requirements"
+    def reason(name: str) -> str:
+        rivals = solution.request.rivals.get(name, ["a requirement"])
+        alone = "no such release installs on this Python and platform"
+        return f"it does not fit with {', '.join(rivals)}" if rivals else alone
+
+    versions = solution.versions
     found = [
-        Deviation(name_of(line), spec_of(line), versions[name_of(line)], why)
+        Deviation(name_of(line), spec_of(line), versions[name_of(line)], reason(name_of(line)))
         for line in (*stated.requirements, *stated.soft)
         if violates(line, versions)
     ]

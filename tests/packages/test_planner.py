@@ -133,6 +133,13 @@ def test_limits_wait_for_the_resolved_set_unless_a_pin_rules_them_out():
     assert limit not in choose("fsspec==2024.2.0").packages.limits
 
 
+def test_a_later_torch_raises_only_a_numpy_that_is_too_old_for_it():
+    on = toolchain("2.8.0", "12.8", "3.9")
+    assert choose("numpy==1.16.4", on=on).packages.requirements == ("numpy>=1.21,<1.22",)
+    assert not allows(choose(on=on, when=date(2020, 1, 1)), "numpy", "1.19.5")
+    assert choose(on=on).packages.constraints == ("sklearn==0.0",)
+
+
 def test_a_pin_of_a_build_tool_leaves_one_that_builds():
     chosen = choose("setuptools==20.7.0", pins={"setuptools": "<70"})
     assert "setuptools>=59.5,<59.6" in chosen.packages.requirements

@@ -179,7 +179,7 @@ def conflict(env):
 
 def test_one_pin_of_two_in_conflict_is_relaxed_said_and_recorded(env, conflict):
     assert env.plan(*conflict).setup() == {"arrays": "1.20", "jit": "0.54", "torch": "2.1.2"}
-    assert "arrays ==1.22 became 1.20" in env.said
+    assert "arrays ==1.22 became 1.20: it does not fit with jit" in env.said
     (deviation,) = json.loads(env.state("packages.json"))["deviations"]
     assert (deviation["name"], deviation["chosen"]) == ("arrays", "1.20")
 
@@ -246,6 +246,7 @@ def test_a_pin_that_does_not_compile_gets_the_nearest_wheel(env):
     for version in ("3.1.0", "3.1.1", "3.9"):
         env.index.wheel("hdf", version)
     assert env.plan("hdf==2.10").setup()["hdf"] == "3.1.1"
+    assert "no such release installs on this Python" in env.said
 
 
 def test_an_sdist_that_imports_torch_is_built_beside_it(env):
