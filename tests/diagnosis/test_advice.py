@@ -138,6 +138,13 @@ def test_a_retry_solves_to_a_plan_that_needs_it_no_more(plan):
     assert next_try(findings(GATE), second, 4) is None
 
 
+def test_newer_syntax_is_retried_with_the_python_that_has_it(plan):
+    log = "  FAIL app.py: TypeError: unsupported operand type(s) for |: 'type' and 'NoneType'"
+    first = plan(gpu="sm_86", torch="2.1", python="3.9")
+    assert next_try(findings(log), first, 4).limits == {"python": ">=3.10"}
+    assert not findings("TypeError: unsupported operand type(s) for |: 'float' and 'float'")
+
+
 def test_no_retry_that_the_gpu_rules_out(plan):
     assert next_try(findings(THC), plan(gpu="sm_86", torch="2.1"), 4).limits == {"torch": "<1.11"}
     assert next_try(findings(THC), plan(gpu="sm_90", torch="2.1"), 4) is None

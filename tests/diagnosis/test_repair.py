@@ -152,6 +152,8 @@ def test_an_error_in_a_dependency_moves_it_past_the_statement_that_raised(world)
     problem = {"kind": "error", "detail": "ValueError: no", "traceback": stack}
     assert world.repairs(world.plan(), problem) == ["user>=1.2,<1.3"]
     assert world.repairs(world.plan(), problem | {"detail": "OSError: no"}) == []
+    world.install("user", "1.0", "import torch\nraise ValueError('no')")
+    assert world.repairs(world.plan(), problem) == []
 
 
 @pytest.mark.parametrize(
@@ -159,6 +161,12 @@ def test_an_error_in_a_dependency_moves_it_past_the_statement_that_raised(world)
     [
         ("ImportError: libusb-1.0.so.0: cannot open shared object file", ["libusb"]),
         ("TypeError: Descriptors cannot be created directly.", ["protobuf<3.21"]),
+        (
+            "TypeError: avoid it or install the `eval_type_backport` package.",
+            ["eval-type-backport"],
+        ),
+        ("ImportError: This needs a reader. Run `pip install rare-reader`.", ["rare-reader"]),
+        ("ImportError: Run `pip install git+https://example.org/a`.", []),
         ("ImportError: numpy.core.multiarray failed to import", []),  # it is below 2 already
     ],
 )

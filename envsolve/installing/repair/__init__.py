@@ -109,8 +109,9 @@ class _Search:
             return [found] if found else []
         log = io.BytesIO((problem.traceback or problem.detail).encode(errors="replace"))
         findings = diagnosis.diagnose(log).findings[:1]
-        if known := list(_for_findings(findings, self._env)):
-            return known
+        known = list(_for_findings(findings, self._env))
+        if known or any(finding.cause == "python-mismatch" for finding in findings):
+            return known  # another Python is a limit on the toolchain, which `retry` sets
         is_in_code = problem.kind == "error" and _IN_CODE.match(problem.detail)
         found = self._moves.past_error(problem) if is_in_code else None
         return [found] if found else []

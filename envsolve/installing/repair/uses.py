@@ -48,11 +48,12 @@ class Uses:
         return any(_within(used, dotted) for node in nodes for used in self._used(node))
 
     def statement_at(self, line: int) -> str:
-        """The innermost one there, whatever its layout. An import is only the way to a fault."""
+        """The innermost one there, whatever its layout. An import only leads to a fault, and a
+        `raise` only reports one."""
         statements = (n for n in ast.walk(self._tree) if isinstance(n, ast.stmt))
         around = [n for n in statements if _first_line(n) <= line <= (n.end_lineno or 0)]
-        is_import = not around or isinstance(around[-1], ast.Import | ast.ImportFrom)
-        return "" if is_import else ast.dump(around[-1])
+        is_cause = around and not isinstance(around[-1], ast.Import | ast.ImportFrom | ast.Raise)
+        return ast.dump(around[-1]) if is_cause else ""
 
     def has(self, statement: str) -> bool:
         return statement in ast.dump(self._tree)
