@@ -67,7 +67,7 @@ def inputs_for(place: Place, request: Request) -> api.Inputs:
 
 def needs_of(inputs: api.Inputs) -> str:
     project = msgspec.to_builtins(
-        replace(inputs.project, root="", date=None), order="deterministic"
+        replace(inputs.project, root="", date=None, date_basis=""), order="deterministic"
     )
     return fingerprint(plans.without_positions(project))
 

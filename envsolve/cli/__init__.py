@@ -12,7 +12,18 @@ import typer
 import typer.core
 
 from envsolve import __version__
-from envsolve.cli import diagnose, doctor, environment, install, kb, lock, matrix, resolve, scan
+from envsolve.cli import (
+    cache,
+    diagnose,
+    doctor,
+    environment,
+    install,
+    kb,
+    lock,
+    matrix,
+    resolve,
+    scan,
+)
 from envsolve.cli.common import print_json
 from envsolve.errors import Terminated
 
@@ -48,6 +59,7 @@ for function in (
     environment.add,
     environment.clean,
     environment.kernel,
+    cache.cache,
     diagnose.diagnose,
     doctor.doctor,
 ):

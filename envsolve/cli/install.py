@@ -27,12 +27,18 @@ class Progress:
 
     def __init__(self, verbose: bool) -> None:
         self.verbose = verbose
+        self.counted = False  # whether setup itself tells of each file, as it does on Linux
         self.tail: deque[str] = deque(maxlen=_TAIL)
 
     def __call__(self, line: str) -> None:
         from envsolve.installing import scripts
 
-        if shown := line.rstrip() if self.verbose else scripts.progress(line):
+        self.counted |= line.startswith(("compiled ", "cached "))
+        if (
+            shown := line.rstrip()
+            if self.verbose
+            else scripts.progress(line, files=not self.counted)
+        ):
             say(shown)
         else:
             self.tail.append(line.rstrip()[:300])

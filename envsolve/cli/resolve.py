@@ -12,7 +12,7 @@ import typer
 
 from envsolve.cli import options as o
 from envsolve.cli.common import Json, command, print_json, say
-from envsolve.cli.lock import report
+from envsolve.cli.lock import lock_folder
 from envsolve.errors import NoSolution
 from envsolve.request import Flags, Request, question
 
@@ -59,9 +59,7 @@ def resolve(
     show(plan, answers, err=as_json)
     compare(plan, place, err=as_json)
     if lock and not dry_run:
-        from envsolve import locking
-
-        report(locking.lock(place.folder))
+        lock_folder(place.folder)
     last = "Nothing was written." if dry_run else f"Next: {next_command(plan, place.folder)}"
     typer.echo(last, err=as_json)
     if as_json:

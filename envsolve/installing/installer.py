@@ -181,7 +181,10 @@ class Installer:
         prefix = self.environment.real
         change = retry.after(self.plan, prefix, outcome.findings, self.jobs, self.tell)
         if change is None:
-            return ""
+            if moved := fetching.moved_on(self.plan, prefix):
+                self.adopt(self._refreshed(moved[0]))
+                self.read_sources()
+            return moved[1] if moved else ""
         request = change.applied_to(self.plan.request)
         try:
             if change.limits:

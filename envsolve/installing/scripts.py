@@ -17,7 +17,7 @@ from envsolve.host import native_platform
 from envsolve.plan import Plan
 
 _PROGRESS = re.compile(
-    r"==> .*|(?:patched|restored|compiling|fetching|warning:) .*|  (?:ok  |FAIL) .*"
+    r"==> .*|(?:patched|restored|compiled|cached|fetching|warning:) .*|  (?:ok  |FAIL) .*"
 )
 _COMPILING = re.compile(r"(\[\d+/\d+\] )?.* -c (?:'([^']+)'|(\S+\.(?:cu|cpp|cc|c)))\s")
 _POWERSHELL = ("powershell", "-NoProfile", "-ExecutionPolicy", "Bypass")
@@ -52,11 +52,11 @@ def prefix_variable(prefix: Path | None) -> dict[str, str]:
     return {"ENVSOLVE_PREFIX": os.path.abspath(prefix)} if prefix else {}
 
 
-def progress(line: str) -> str:
+def progress(line: str, *, files: bool = True) -> str:
     """What a line of the log tells a person who is waiting; empty for most lines."""
     if _PROGRESS.fullmatch(line.rstrip()):
         return line.rstrip()
-    found = _COMPILING.match(line.lstrip()[:20_000]) if " -c " in line else None
+    found = _COMPILING.match(line.lstrip()[:20_000]) if files and " -c " in line else None
     return f"    {found[1] or ''}{Path(found[2] or found[3]).name}" if found else ""
 
 

@@ -45,6 +45,7 @@ def busy(folder: Path) -> contextlib.AbstractContextManager[None]:
 def contents(plan: Plan, out: Path) -> dict[str, bytes]:
     """Every file of the plan, by its path inside `out`."""
     root, out, plan = Path(plan.repo), Path(os.path.realpath(out)), as_stored(plan, out)
+    plan = replace(plan, env=dict(sorted(plan.env.items())))  # as a stored plan has them
     files = {
         ".gitignore": "".join([f"# {MARK}\n", *(f"/{name}\n" for name in LOCAL)]).encode(),
         ".gitattributes": f"# {MARK}: git must leave these line endings alone.\n* -text\n".encode(),
@@ -79,9 +80,13 @@ def _same(name: str, old: bytes, new: bytes) -> bool:
 
 def _users(folder: Path, files: dict[str, bytes], own: dict[str, str]) -> set[str]:
     """Files that stay as they are: a patch that was edited is the user's from then on."""
-    patches = {name for name in record.edited(folder, own) if name.endswith(".patch")}
-    taken = {name for name in files if name not in own and os.path.lexists(folder / name)}
-    return patches | {name for name in taken if name in _EXTRAS or name.endswith(".patch")}
+    edited = record.edited(folder, own)
+    taken = [name for name in files if name not in own and os.path.lexists(folder / name)]
+    return {
+        name
+        for name in (*edited, *taken)
+        if name.endswith(".patch") or (name in _EXTRAS and not record.marked(folder / name))
+    }
 
 
 def stale(plan: Plan, out: str | os.PathLike[str] | None = None) -> list[str]:

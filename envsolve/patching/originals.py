@@ -29,8 +29,3 @@ class Originals:
         data = self.before_setup(path, data)
         earlier = (diffs.before_patch(data, hunks) for name, hunks in self._stored if name == path)
         return next(filter(None, earlier), data)
-
-
-def saved_original(root: Path, path: str) -> Path | None:
-    saved = root / FOLDER / path
-    return saved if saved.is_file() and saved.resolve().is_relative_to(root.resolve()) else None

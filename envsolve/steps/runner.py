@@ -1,25 +1,29 @@
 """The order of setup's steps. Written by envsolve."""
 
+import json
+import os
+import platform
 import sys
-from typing import Callable, List, NamedTuple
+from typing import Any, Callable, Dict, List, NamedTuple
 
 from . import (
     bare_python,
-    building,
+    changes,
     companions,
     compat,
-    jit,
+    compilers,
+    compiling,
     links,
     packages,
     patches,
     submodules,
     verify,
 )
-from .context import OUT, PLAN, RECIPE, REPO, STATE
+from .context import OUT, PLAN, RECIPE, REPO, STATE, site_folders
 from .report import REPORT
-from .tools import Failure, say
+from .tools import Failure, say, write_atomic
 
-_ENTER = "env.ps1" if PLAN["platform"] == "win-64" else "env.sh"
+_LINUX = PLAN["platform"] != "win-64"
 
 
 class Step(NamedTuple):
@@ -29,14 +33,14 @@ class Step(NamedTuple):
     needed: object = True
 
 
-def _patch() -> None:
-    patches.apply_all(REPO, OUT / "patches")
-
-
 def _keep() -> None:
     """With its packages in, the environment is of use, and setup no longer removes it unasked."""
     if (STATE / "unfinished").exists():
         (STATE / "unfinished").unlink()
+
+
+def _patch() -> None:
+    patches.apply_all(REPO, OUT / "patches")
 
 
 _PACKAGES = (
@@ -44,44 +48,81 @@ _PACKAGES = (
     Step("requirements", packages.install_requirements, "Installing the requirements"),
     Step("keep", _keep),
 )
-_BUILD = (
+# After these, nothing needs the network.
+_PREPARING = (
     Step("compat", compat.install),
-    Step("link", links.link, needed=PLAN["platform"] != "win-64"),
+    Step("link", links.link, needed=_LINUX),
+    Step("compilers", compilers.wrap, needed=_LINUX and PLAN["compiler"]),
     Step("bare-python", bare_python.install),
-    Step("toolchain", verify.toolchain, "Checking the toolchain", PLAN["compiler"]),
     Step("submodules", submodules.fetch_submodules, "Fetching submodules", RECIPE["submodules"]),
     Step("patch", _patch, "Patching the sources" * bool(PLAN["patches"])),
     Step(
-        "companions",
-        companions.install_companions,
-        "Installing the packages that are tied to torch" * bool(RECIPE["packages"]["companions"]),
+        "sources",
+        companions.fetch_companions,
+        "Fetching the packages that are tied to torch",
+        RECIPE["packages"]["companions"],
     ),
-    Step("build", building.build_all),
-    Step("jit", jit.compile_ahead, "Compiling the JIT extensions", RECIPE["jit"]),
 )
 
 
+def _build(only: List[str]) -> None:
+    builds = compiling.Builds(only)
+    tools = changes.Work("toolchain", [PLAN["toolchain"], platform.node()], {})
+    if builds and PLAN["compiler"] and not tools.is_done():
+        say("==> Checking the toolchain")
+        verify.toolchain()
+        tools.end(())
+    builds.run()
+
+
+def _verify(flags: List[str], last: Dict[str, Any]) -> bool:
+    """A check that passed holds while the plan, the repo, the packages and the machine stay."""
+    machine = [platform.node(), os.environ.get("CUDA_VISIBLE_DEVICES")]
+    names = sorted(path.name for site in site_folders() for path in site.glob("*-info"))
+    files = [*OUT.glob("steps/*.py"), *STATE.glob("companions/*"), *STATE.glob("work/build-*.done")]
+    stamps = {**changes.sources(), **changes.stamps(files)}
+    check = changes.Work("verify", [PLAN, machine, names], stamps)
+    if last.get("ready") and check.is_done():
+        say("==> Nothing has changed since the last check")
+        write_atomic(REPORT, json.dumps(last, indent=1).encode())
+        return True
+    say("==> Verifying")
+    check.begin()
+    ready = bool(verify.everything(*flags)["ready"])
+    if ready:
+        check.end(())
+    return ready
+
+
+def _setup(flags: List[str]) -> None:
+    last = json.loads(REPORT.read_text(encoding="utf-8")) if REPORT.exists() else {}
+    if last:
+        REPORT.unlink()
+    for step in (() if "--active" in flags else _PACKAGES) + _PREPARING:
+        if step.needed:
+            if step.title:
+                say(f"==> {step.title}")
+            step.run()
+    only = [flag.partition("=")[2] for flag in flags if flag.startswith("--only=")]
+    if "--no-build" not in flags:
+        _build(only)
+    if _verify(flags + ["--only"] * bool(only), last):
+        script = OUT / ("env.sh" if _LINUX else "env.ps1")
+        say(f"==> Done. To enter the environment, source {script}")
+
+
 def _run(command: str, *flags: str) -> None:
-    if command == "unpatch":
-        say(
-            "\n".join(f"restored {name}" for name in patches.undo_all(REPO))
-            or "no patch is applied"
-        )
+    if command == "setup":
+        _setup(list(flags))
     elif command == "verify":
         verify.everything(*flags)
-    elif command == "setup":
-        if REPORT.exists():
-            REPORT.unlink()
-        for step in (() if "--active" in flags else _PACKAGES) + _BUILD:
-            if step.needed:
-                if step.title:
-                    say(f"==> {step.title}")
-                step.run()
-        say("==> Verifying")
-        if verify.everything(*flags)["ready"]:
-            say(f"==> Done. To enter the environment, source {OUT / _ENTER}")
+    elif command in ("build", "jit"):
+        compiling.Builds(flags).run()
+    elif command == "unpatch":
+        restored = [f"restored {name}" for name in patches.undo_all(REPO)]
+        say("\n".join(restored) or "no patch is applied")
     else:
-        next(step for step in _PACKAGES + _BUILD if step.name == command).run()
+        next(step for step in _PACKAGES + _PREPARING if step.name == command).run()
 
 
 def main(arguments: List[str]) -> None:

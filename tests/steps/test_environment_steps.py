@@ -117,12 +117,11 @@ def test_setup_runs_each_step_in_order_and_stops_at_a_failure(env, make_repo):
 
 
 def test_nvcc_is_narrowed_only_where_a_script_names_architectures(env, make_repo):
-    narrowed = env.prefix / "envsolve/bin/torch-nvcc"
-    env("link")
-    assert not narrowed.exists()
+    nvcc = env.prefix / "envsolve/bin/torch-nvcc"
     flags = [f"-gencode=arch=compute_{sm},code=sm_{sm}" for sm in (80, 90)]
     script = SETUP.replace('["op.cu"]', f'["op.cu"], extra_compile_args={{"nvcc": {flags}}}')
-    resolved(make_repo({"setup.py": script}))
-    env("link")
     program(env.prefix / "bin/nvcc", 'echo "$@"')
-    assert subprocess.check_output([narrowed, *flags], text=True).split() == flags[:1]
+    for setup, passed in ((SETUP, flags), (script, flags[:1])):
+        resolved(make_repo({"setup.py": setup}))
+        env("compilers")
+        assert subprocess.check_output([nvcc, *flags], text=True).split() == passed

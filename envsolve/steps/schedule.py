@@ -1,0 +1,84 @@
+"""Running builds side by side, and telling how far they are. Written by envsolve."""
+
+import contextlib
+import os
+import re
+import sys
+import tempfile
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from typing import IO, Callable, Dict, List, NamedTuple, Optional, Sequence, Tuple
+
+from .tools import say
+
+Output = Optional[IO[bytes]]
+_NOT_THERE_YET = re.compile(rb"ModuleNotFoundError|ImportError")
+
+
+class Job(NamedTuple):
+    name: str
+    after: Sequence[str]  # the names of earlier jobs that must have ended
+    run: Callable[[Output], bool]
+
+
+class _Progress:
+    def __init__(self, file: IO[bytes]) -> None:
+        self.file, self.started, self.ended = file, 0, 0
+
+    def tell(self, left: List[str]) -> None:
+        for line in self.file.readlines():
+            what, _, name = os.fsdecode(line).rstrip().partition(" ")
+            self.started += what == "started"
+            self.ended += what != "started"
+            if what != "started":
+                parts = ", ".join(left[:4]) + f" and {len(left) - 4} more" * (len(left) > 4)
+                say(f"{what} {name} [{self.ended}/{self.started}], building {parts}")
+
+
+def _logged(job: Job) -> Tuple[bool, bytes]:
+    with tempfile.TemporaryFile() as log:
+        worked = job.run(log)
+        log.seek(0)
+        return worked, log.read()
+
+
+def run_all(jobs: Sequence[Job]) -> List[str]:
+    """Returns the names of those that failed. The others may be of use without them."""
+    limit = max(int(os.environ.get("MAX_JOBS") or 1), 1)
+    workers = min(limit, len(jobs))
+    with tempfile.TemporaryDirectory() as folder, open(f"{folder}/progress", "w+b") as file:
+        # On Linux the compilers' wrappers keep to the limit. Elsewhere it is shared out.
+        share = max(limit // workers, 1) if os.name == "nt" else limit
+        os.environ.update(ENVSOLVE_PROGRESS=file.name, MAX_JOBS=str(share))
+        try:
+            return _run(jobs, workers, _Progress(file))
+        finally:
+            del os.environ["ENVSOLVE_PROGRESS"]
+            os.environ["MAX_JOBS"] = str(limit)
+
+
+def _run(jobs: Sequence[Job], workers: int, progress: _Progress) -> List[str]:
+    waiting, failed, again = dict(enumerate(jobs)), [], []
+    running: Dict["Future[Tuple[bool, bytes]]", int] = {}
+    with ThreadPoolExecutor(workers) as pool:
+        while waiting or running:
+            left = sorted([*waiting, *running.values()])
+            for number, job in list(waiting.items()):
+                blocked = any(jobs[n].name in job.after for n in left if n < number)
+                if not blocked and len(running) < workers:
+                    say(f"==> Building {job.name}")
+                    # Output is held back only where that of several would be mixed.
+                    alone = pool.submit(lambda j: (j.run(None), b""), job) if workers == 1 else None
+                    running[alone or pool.submit(_logged, job)] = number
+                    del waiting[number]
+            ended = wait(running, 0.5, FIRST_COMPLETED).done
+            progress.tell([jobs[number].name for number in left])
+            for future in ended:
+                job, (worked, log) = jobs[running.pop(future)], future.result()
+                if not worked and workers > 1 and _NOT_THERE_YET.search(log):
+                    again.append(job)  # its script may import what another build gives
+                    continue
+                with contextlib.suppress(OSError):
+                    sys.stderr.buffer.write(log)
+                failed += [job.name] * (not worked)
+                say(f"==> {'Built' if worked else 'Did not build'} {job.name}")
+    return failed + (_run(again, 1, progress) if again else [])

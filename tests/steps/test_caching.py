@@ -1,0 +1,85 @@
+"""The compiler cache, with the machine's real gcc."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from envsolve.steps import caching
+from tests.support import cli
+
+FILES = {
+    "src/a.c": '#include "a.h"\n#include <deep/b.h>\n#include "../up.h"\n'
+    "int main() { return A + B + U; }",
+    "src/a.h": "#define A 1\n",
+    "up.h": "#define U 0\n",
+    "first/other.h": "",
+    "second/deep/b.h": '#include "c.h"\n',
+    "second/c.h": "#ifndef B\n#define B 2\n#endif\n",
+}
+
+
+def build(root, *flags, versions="1"):
+    """Returns whether it was compiled or cached, and what the program then gives."""
+    settings = json.dumps({"prefix": "/no/env", "versions": versions, "lists_headers": True})
+    words = [f"-I{root}/first", "-isystem", "second", *flags, "-MMD", "-MF", "a.d", "-c", "src/a.c"]
+    env = os.environ | {"ENVSOLVE_PROGRESS": str(root / "progress"), "MAX_JOBS": "1"}
+    command = [sys.executable, "-IS", caching.__file__, settings, "gcc", *words, "-o", "a.o"]
+    subprocess.run(command, cwd=root, env=env, check=True)
+    subprocess.run(["gcc", "a.o"], cwd=root, check=True)
+    return (root / "progress").read_text().split()[-2], subprocess.call([root / "a.out"])
+
+
+def test_the_same_sources_in_another_place_are_not_compiled_again(make_repo):
+    assert build(make_repo(FILES)) == ("compiled", 3)
+    other = make_repo(FILES, "vendored/my copy")
+    assert build(other) == ("cached", 3)
+    assert f"{other}/second/c.h".replace(" ", "\\ ") in (other / "a.d").read_text()
+    assert build(other, "-DB=5") == ("compiled", 6)
+    assert build(other, versions="2") == ("compiled", 3)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"src/a.h": "#define A 11\n"},
+        {"up.h": "#define U 10\n"},
+        {"second/c.h": "#define B 12\n"},
+        {"first/c.h": "#define B 12\n"},
+        {"first/deep/b.h": "#define B 12\n"},
+        {"second/deep/c.h": "#define B 12\n"},
+    ],
+    ids=str,
+)
+def test_a_header_that_changed_or_now_hides_another_is_never_a_hit(make_repo, change):
+    first = make_repo(FILES)
+    build(first)
+    assert build(make_repo(FILES | change, "other")) == ("compiled", 13)
+    assert build(first) == ("cached", 3)
+
+
+def test_a_damaged_or_unwritable_cache_costs_only_time(make_repo):
+    build(root := make_repo(FILES))
+    for kept in caching.folder().rglob("*.o"):
+        kept.write_bytes(kept.read_bytes()[:-9])
+    assert build(root) == ("compiled", 3)
+    shutil.rmtree(caching.folder())
+    caching.folder().touch()
+    assert build(root) == ("compiled", 3)
+
+
+def test_a_shared_folder_is_listed_and_pruned(make_repo, tmp_path, monkeypatch):
+    monkeypatch.setenv("ENVSOLVE_CACHE", str(lab := make_repo({"objects/notes.txt": ""}, "lab")))
+    build(root := make_repo(FILES))
+    for entry in lab.glob("objects/" + "?" * 32):
+        os.utime(entry, (0, 0))
+    build(root, "-DB=5")
+
+    def entries(*words):
+        return json.loads(cli("cache", "--json", *words).stdout)["parts"][0]["entries"]
+
+    assert [entries(), entries("prune"), entries("clear")] == [2, 1, 0]
+    assert os.listdir(lab / "objects") == ["notes.txt"]

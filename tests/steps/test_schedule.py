@@ -1,0 +1,46 @@
+import threading
+
+import pytest
+
+from envsolve.steps.schedule import Job, run_all
+
+
+@pytest.fixture(autouse=True)
+def _jobs(monkeypatch):
+    monkeypatch.setenv("MAX_JOBS", "4")
+
+
+def test_independent_jobs_meet_and_a_failure_stops_no_other(capfd):
+    both, ended = threading.Barrier(2, timeout=20), []
+
+    def job(name, after=(), works=True):
+        def run(output):
+            output.write(f"log of {name}\n".encode())
+            if not after:
+                both.wait()
+            ended.append(name)
+            return works
+
+        return Job(name, after, run)
+
+    assert run_all([job("a"), job("b", works=False), job("c", ["a", "b"])]) == ["b"]
+    assert ended[-1] == "c"
+    assert "log of b\n==> Did not build b" in capfd.readouterr().err
+
+
+def test_a_script_that_imports_another_build_is_run_again_after_it():
+    tried, built = threading.Event(), []
+
+    def needs_it(output):
+        if not built:
+            output.write(b"ModuleNotFoundError: No module named 'base'")
+        had = bool(built)
+        tried.set()
+        return had
+
+    def base(output):
+        tried.wait(20)
+        built.append("base")
+        return True
+
+    assert run_all([Job("top", (), needs_it), Job("base", (), base)]) == []
