@@ -15,27 +15,15 @@ from urllib.parse import urlparse
 from urllib.request import url2pathname
 
 from . import build_tools, commands, leftovers, wrappers
-from .context import ISOLATED_PYTHON, PLAN, RECIPE, REPO, STATE, site_folders
+from .context import ISOLATED_PYTHON, PLAN, REPO, STATE, site_folders
 from .packages import installed
-from .tools import Failure, fingerprint, say, write_atomic
+from .tools import fingerprint, write_atomic
 
 Install = Dict[str, Any]
 
 GUARD = leftovers.Guard(STATE, fingerprint(PLAN["toolchain"], PLAN["env"]))
 _LIBRARY = (".so", ".pyd", ".dll")
 _WINDOWS = os.name == "nt"
-
-
-def build_all() -> None:
-    # After a failure the others are still built: they may be of use without it.
-    unbuilt: List[str] = []
-    with GUARD.over(REPO):  # a build may link what an earlier one put in place of a user's file
-        for install in RECIPE["installs"]:
-            say(f"==> Building {install['path']}")
-            if not build(install, REPO):
-                unbuilt.append(install["path"])
-    if unbuilt:
-        raise Failure(f"did not build: {' '.join(unbuilt)}; see above.")
 
 
 def build(

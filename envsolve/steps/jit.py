@@ -9,7 +9,7 @@ from typing import IO, Any, Dict, List, Optional
 from . import leftovers
 from .building import GUARD
 from .context import ISOLATED_PYTHON, RECIPE, REPO, STATE
-from .tools import Failure, fingerprint, say, write_atomic
+from .tools import fingerprint, write_atomic
 
 _LOAD = (
     "import json, sys, torch.utils.cpp_extension as e; "
@@ -30,13 +30,6 @@ def jit_calls() -> List[Dict[str, Any]]:
 def jit_folder(call: Dict[str, Any]) -> Path:
     default = Path(os.environ["TORCH_EXTENSIONS_DIR"], call["name"])
     return Path(REPO, call.get("build_directory") or default)
-
-
-def compile_ahead() -> None:
-    for call in jit_calls():
-        say(f"compiling {call['name']}")
-        if not compile_one(call):
-            raise Failure(f"the JIT extension {call['name']} did not build; see above.")
 
 
 def compile_one(
