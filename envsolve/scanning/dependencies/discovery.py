@@ -209,9 +209,8 @@ def _read_dependency_files(found: Findings, files: dict[str, str], projects: lis
             frozen = _FROZEN.search(name_of(path))
             place = Place(path, Trust.FILE) if frozen else Place(path, Trust.SPARE, optional=True)
             _read_list(found, place, "frozen" if frozen else "install")
-        elif home in homes or not found.layout.is_side(path):
-            with found.only_versions(home not in homes):
-                _read_list(found, Place(path, Trust.ASIDE, optional=True))
+        elif home in homes:
+            _read_list(found, Place(path, Trust.ASIDE, optional=True))
 
 
 def _read_hints(found: Findings) -> None:
@@ -242,6 +241,6 @@ def _read_local_packages(found: Findings, *, every: bool) -> None:
             if name := metadata.distribution_name(found, package.path):
                 found.own.setdefault(name, package.path)
     for folder in _projects(found) if every else ():
-        if not found.layout.is_side(f"{folder}/"):
-            with found.only_versions():
+        if not (found.layout.is_side(f"{folder}/") or found.in_other_subproject(f"{folder}/")):
+            with found.forgetting(found.packages):  # only its versions of the toolchain count
                 metadata.read_folder(found, folder, Place("", Trust.ASIDE, optional=True))

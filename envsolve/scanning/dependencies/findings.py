@@ -148,13 +148,13 @@ class Findings:
         return path.startswith(tuple(f"{folder}/" for folder in self.subprojects))
 
     @contextmanager
-    def only_versions(self, active: bool = True) -> Iterator[None]:
-        """Forget the packages of what is read meanwhile: they are another project's."""
-        lists: list[list[Any]] = [self.packages, self.indexes, self.warnings, self.mentioned]
+    def forgetting(self, *lists: list[Any]) -> Iterator[None]:
+        """Drop the indexes and warnings of what is read meanwhile, and what it adds to `lists`."""
+        lists = (*lists, self.indexes, self.warnings, self.mentioned)
         lengths = [len(items) for items in lists]
         yield
         for items, length in zip(lists, lengths, strict=True):
-            del items[length if active else len(items) :]
+            del items[length:]
 
     def state(
         self,

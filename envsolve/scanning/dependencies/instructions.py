@@ -78,9 +78,11 @@ class _Documents:
             lasting=trusted or not (readme or foreign),
         )
         reader = docs.Reader(found, place, guide=_is_guide(path), main=readme)
-        with found.only_versions(foreign):
+        if foreign:  # only its steps are kept, for an entry that may need one
+            with found.forgetting(found.packages, found.claims):
+                reader.read()
+        else:
             reader.read()
-        if not foreign:
             targets = ((self._target(folder, link), where) for link, where in reader.links)
             self._links += [(target, where) for target, where in targets if target]
 

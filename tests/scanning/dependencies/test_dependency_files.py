@@ -258,10 +258,15 @@ def test_an_extra_is_required_when_the_user_asks_for_it(make_repo):
 
 
 def test_a_subprojects_packages_count_only_for_its_own_entries(make_repo):
-    files = {"requirements.txt": "rich", "det/requirements.txt": "lvis", "det/a.py": ""}
+    files = {
+        "requirements.txt": "rich",
+        "det/requirements.txt": "lvis\ntorch==1.9.0",
+        "det/a.py": "",
+    }
     tree = Tree(make_repo(files | {"det/README.md": "## Install\n`pip install mmcv`"}))
     alone, both = read_needs(tree), read_needs(tree, entries=["det/tools/train.py"])
     assert ([r.name for r in alone.requirements], alone.subprojects) == (["rich"], ("det",))
+    assert (alone.statements, both.stated("torch").spec) == ((), "==1.9.0")
     assert [r.name for r in both.requirements if not r.optional] == ["rich", "lvis", "mmcv"]
 
 
