@@ -53,7 +53,12 @@ CYTHON = [
     "print 'a'",
     "isinstance(a, (int, long))",
 ]
-PYTHON = ["from torch.tensor import Tensor", "x.cuda(0, async=True)", "p.t(); correct[:k].view(-1)"]
+PYTHON = [
+    "isinstance(n.slice.value, ast.Tuple); n.slice.value.value",
+    "from torch.tensor import Tensor",
+    "x.cuda(0, async=True)",
+    "p.t(); correct[:k].view(-1)",
+]
 FLAGS = [
     *("-arch=sm_35", "-std=c++11", "-Xptxas -v", "-gencode=arch=compute_35,code=compute_35"),
     *("-Xcompiler=-march=native", "-I/usr/local/cuda/include", "-ccbin=g++-6", "-arch=native"),
