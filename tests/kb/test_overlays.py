@@ -104,7 +104,7 @@ def test_an_absent_overlay_is_bad_input(kb_command, monkeypatch, tmp_path):
 def test_show_prints_the_overlay_with_the_rest(site, kb_command):
     site({"breaks.toml": BREAK})
     last = kb_command("show", "Breaks").stdout.splitlines()[-1]
-    assert last.split() == ["ours", "cuda==12.4", "sm==86", "It", "hangs."]
+    assert last.split() == ["ours", "cuda==12.4", "sm==86", "It", "hangs.", "none"]
     assert (
         json.loads(kb_command("show", "breaks", "--json").stdout)["breaks"][-1]["source"]
         == "our lab"
