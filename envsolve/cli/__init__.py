@@ -96,4 +96,9 @@ def main() -> None:
             signal.signal(getattr(signal, name), _terminate)
     if isinstance(sys.stdout, io.TextIOWrapper):  # a path may hold what the console cannot show
         sys.stdout.reconfigure(errors="backslashreplace")
+    named = [
+        c for c in app.registered_commands if c.callback and [c.callback.__name__] == sys.argv[1:2]
+    ]
+    if named:  # typer would otherwise read the flags of every command
+        app.registered_commands, app.registered_groups = named, []
     app(prog_name="envsolve")

@@ -8,6 +8,7 @@ from typing import Annotated, Any, Generic, TypeVar
 
 import msgspec
 import platformdirs
+import tomli
 
 from envsolve.errors import InputError
 from envsolve.files import data_dir, decode
@@ -75,7 +76,7 @@ class Tables:
     """Tables that load on first use. `where` replaces the usual folders."""
 
     def __init__(self, where: tuple[Path, ...] | None = None) -> None:
-        self.where = where
+        self.where = folders() if where is None else where
 
 
 class Declared(Generic[E]):
@@ -107,10 +108,10 @@ def read_file(path: Path, kind: type[E]) -> Mapping[object, E]:
 @cache
 def _read(path: Path, data: bytes, kind: type[E]) -> dict[object, E]:
     hint = "Correct or remove that file; docs/knowledge.md describes the format."
-    parse = msgspec.json.decode if path.suffix == ".json" else msgspec.toml.decode
+    parse = msgspec.json.decode if path.suffix == ".json" else tomli.loads
     try:
         file = msgspec.convert(parse(decode(data)), _File)
-    except (msgspec.MsgspecError, RecursionError) as error:
+    except (msgspec.MsgspecError, tomli.TOMLDecodeError, RecursionError) as error:
         raise InputError(f"{path} is not valid knowledge: {error}", hint) from error
     if file.format != FORMAT:
         raise InputError(

@@ -16,6 +16,7 @@ from envsolve.output import linux, listings, pixi, plans, record, scripts, windo
 from envsolve.output.record import MARK, PLAN_FILE
 from envsolve.patching import make_patches
 from envsolve.plan import Plan
+from envsolve.specs import simplified_line
 
 LOCAL = ("env", "env.previous", ".prefix", ".lock", ".pixi", "logs", "source", record.KEPT)
 # For other tools than setup. Where the user keeps a file of their own by such a name, it stays.
@@ -28,8 +29,24 @@ def as_stored(plan: Plan, out: Path) -> Plan:
     with contextlib.suppress(InputError):
         old = plans.read_plan(out) if record.is_written(out) else plan
         plan = fetching.kept(plan, old)
+        if not old.scanned and locks(out):
+            plan = _as_first_locked(plan, old)
         if old.recipe.digest() == plan.recipe.digest():
             return replace(plan, digest=old.digest)
+    return plan
+
+
+def _as_first_locked(plan: Plan, old: Plan) -> Plan:
+    """The first release chose other dates and limits. While a repo's requirements are the same,
+    a plan keeps those that its locks were solved with."""
+    was, now = old.recipe.packages, plan.recipe.packages
+    names = ("requirements", "constraints", "soft", "as_of", "undated", "conda")
+    conda = tuple(spec for spec in plan.recipe.conda if spec in was.conda or spec not in now.conda)
+    packages = replace(now, **{name: getattr(was, name) for name in names})
+    held = replace(plan.recipe, conda=conda, packages=packages)
+    same = set(map(simplified_line, was.requirements)) == set(now.requirements)
+    if same and old.request.as_of == plan.request.as_of and held.digest() == old.recipe.digest():
+        return replace(plan, recipe=held, scanned="")
     return plan
 
 

@@ -35,6 +35,7 @@ def environment() -> "jinja2.Environment":
 
     templates = jinja2.Environment(
         loader=jinja2.FileSystemLoader(data_dir("templates")),
+        bytecode_cache=jinja2.FileSystemBytecodeCache(),
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         keep_trailing_newline=True,

@@ -59,3 +59,13 @@ def test_its_patches_are_undone(repo):
     assert "TORCH_CHECK" in (repo / "op.cu").read_text()
     assert cli("install", repo, "--undo-patches").exit_code == 0
     assert (repo / "op.cu").read_text() == OLD_KERNEL
+
+
+def test_resolving_again_leaves_its_locks_valid(repo):
+    digest = read_plan(repo).digest
+    for _ in range(2):
+        assert cli("resolve", repo, "--glibc", "2.35").exit_code == 0  # PyG needs more than 2.28
+        assert read_plan(repo).digest == digest
+    (repo / "requirements.txt").write_text((repo / "requirements.txt").read_text() + "einops\n")
+    cli("resolve", repo)
+    assert read_plan(repo).digest != digest
