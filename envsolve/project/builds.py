@@ -39,6 +39,7 @@ HazardKind = Literal[
     "hardcoded-toolchain",
     "version-check",
     "old-cython",
+    "removed-python-api",
     "removed-numpy-api",
 ]
 
