@@ -193,3 +193,12 @@ def test_under_pixi_its_environment_is_entered(tmp_path):
     for root, expected in ((setup.out, active), (tmp_path, setup.out / "env")):
         env = setup.entered(PIXI_PROJECT_ROOT=str(root), CONDA_PREFIX=str(active))
         assert env["CUDA_HOME"] == str(expected)
+
+
+def test_an_installer_that_leaves_no_nvcc_is_a_failure_and_is_run_again(tmp_path):
+    setup = Setup(tmp_path, torch="1.8", cuda="11.1")
+    for _ in range(2):
+        done, calls = setup.run()
+        assert (done.returncode, len(calls), "left no nvcc" in done.stderr) == (1, 1, True)
+    assert "libxml2" in (setup.out / "Dockerfile").read_text()
+    assert "/lib64/stubs" in (setup.out / "env.sh").read_text()

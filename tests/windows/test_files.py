@@ -73,3 +73,7 @@ def test_vswhere_gives_every_toolset_that_has_a_compiler(machine, monkeypatch):
     assert visual_studio.toolsets() == ()
     monkeypatch.setenv("ProgramFiles(x86)", str(machine.root))
     assert visual_studio.toolsets() == ()
+
+
+def test_the_image_has_git(machine, plan_for):
+    assert b"C:/git git" in output.contents(plan_for(machine.repo()), machine.root)["Dockerfile"]
