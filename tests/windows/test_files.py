@@ -76,4 +76,4 @@ def test_vswhere_gives_every_toolset_that_has_a_compiler(machine, monkeypatch):
 
 
 def test_the_image_has_git(machine, plan_for):
-    assert b"C:/git git" in output.contents(plan_for(machine.repo()), machine.root)["Dockerfile"]
+    assert b"C:/git git" in contents(plan_for(machine.repo()), machine.root)["Dockerfile"]
