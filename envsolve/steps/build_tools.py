@@ -21,7 +21,7 @@ def in_site(*patterns: str) -> List[str]:
 def settings(toolkit: Path) -> Dict[str, Any]:
     """What wrappers.py needs. `usual` is how a Makefile that trusts CUDA_HOME calls nvcc."""
     home = PLAN["toolkit"] and os.environ["CUDA_HOME"]
-    usual = os.path.join(home, "bin", "nvcc") if home else ""
+    usual = os.path.join(home, "bin", "nvcc" + ".exe" * (os.name == "nt")) if home else ""
     return {
         "toolkit": str(toolkit),
         "usual": usual,

@@ -1,28 +1,22 @@
-"""Running the plan's builds, and finding what they gave. Written by envsolve."""
+"""Running one build of a plan. Written by envsolve."""
 
-import csv
-import json
 import os
 import shlex
 import shutil
 import subprocess
 import sys
 import sysconfig
-import zipfile
 from pathlib import Path
-from typing import IO, Any, Dict, Iterable, List, Optional
-from urllib.parse import urlparse
-from urllib.request import url2pathname
+from typing import IO, Dict, Iterable, List, Optional
 
 from . import build_tools, commands, leftovers, wrappers
-from .context import ISOLATED_PYTHON, PLAN, REPO, STATE, site_folders
+from .built import Install, folder_of, is_inside, place, work_folder
+from .built import libraries as libraries
+from .context import ISOLATED_PYTHON, PLAN, REPO, STATE
 from .packages import installed
 from .tools import fingerprint, write_atomic
 
-Install = Dict[str, Any]
-
 GUARD = leftovers.Guard(STATE, fingerprint(PLAN["toolchain"], PLAN["env"]))
-_LIBRARY = (".so", ".pyd", ".dll")
 _WINDOWS = os.name == "nt"
 
 
@@ -40,18 +34,12 @@ def build(
             getattr(job, install["kind"])()
         except subprocess.CalledProcessError:
             return False
+        except OSError as error:  # a program or a folder is not there
+            message = f"error: {install['path']} cannot be built: {error}\n"
+            os.write((output or sys.stderr).fileno(), os.fsencode(message))
+            return False
         place(install, root)
     return True
-
-
-def work_folder(install: Install, root: Path = REPO) -> Path:
-    """Where objects are kept. A build/ folder in the repo may hold those of another torch."""
-    what = (str(root / install["path"]), install["kind"], PLAN["toolchain"], PLAN["env"])
-    return STATE / "build" / fingerprint(*what)
-
-
-def _folder(install: Install, root: Path) -> Path:
-    return Path(root, install["folder"] or install["path"]).resolve()
 
 
 class _Job:
@@ -59,7 +47,7 @@ class _Job:
         self, install: Install, root: Path, output: Optional[IO[bytes]], env: Dict[str, str]
     ) -> None:
         self.install, self.root, self.output = install, root, output
-        self.folder, self.work = _folder(install, root), work_folder(install, root)
+        self.folder, self.work = folder_of(install, root), work_folder(install, root)
         self.toolkit = Path(os.environ.get("CUDA_HOME", "")) if _WINDOWS else self.work / "cuda"
         self.options = self.expand(install["options"])
         self.env = dict(os.environ, **env)
@@ -92,11 +80,7 @@ class _Job:
     def run(self, *words: object, folder: Optional[Path] = None) -> None:
         command, errors = list(map(str, words)), self.output and subprocess.STDOUT
         if not shutil.which(command[0], path=self.env.get("PATH")):
-            message = (
-                f"error: {self.install['path']} needs {command[0]}. Install it, and try again."
-            )
-            os.write((self.output or sys.stderr).fileno(), f"{message}\n".encode())
-            raise subprocess.CalledProcessError(127, command)
+            raise OSError(f"it needs {command[0]}. Install that, and try again.")
         cwd, quiet = str(folder or self.folder), subprocess.DEVNULL
         subprocess.check_call(
             command, cwd=cwd, env=self.env, stdin=quiet, stdout=self.output, stderr=errors
@@ -125,7 +109,8 @@ class _Job:
         if self.install["shells_out"] or self.install["plain_c"]:
             self._prepare_compilers()
         for _, folder in self.install["placements"]:  # building in place makes no folder
-            (self.root / folder).mkdir(parents=True, exist_ok=True)
+            if is_inside(self.root / folder, self.root):
+                (self.root / folder).mkdir(parents=True, exist_ok=True)
         # setuptools-scm fails where neither git nor an sdist can tell it a version.
         above = [f for f in (self.folder, *self.folder.parents) if self.root in (f, *f.parents)]
         if not any((f / name).exists() for f in above for name in (".git", "PKG-INFO")):
@@ -196,80 +181,3 @@ class _Job:
         self.run(*words, *["-G", "Ninja"] * _WINDOWS)
         self.env["CMAKE_BUILD_PARALLEL_LEVEL"] = self.env.get("MAX_JOBS", "1")
         self.run("cmake", "--build", ".", *["--target", "install"] * ("install" in self.options))
-
-
-def libraries(install: Install, root: Path = REPO) -> Dict[str, Path]:
-    """The compiled libraries that a build gave, by module name."""
-    found = _installed_libraries(install, root)
-    if install["editable"] or install["inplace"] or install["kind"] not in ("pip", "setup"):
-        found.update(_libraries_in_place(install, root))
-    return {".".join((*p.parent.parts, p.name.split(".")[0])): file for p, file in found.items()}
-
-
-def _installed_libraries(install: Install, root: Path) -> Dict[Path, Path]:
-    names = []
-    for wheel in work_folder(install, root).glob("wheels/*.whl"):
-        with zipfile.ZipFile(str(wheel)) as archive:
-            names += archive.namelist()
-    found: Dict[Path, Path] = {}
-    for site in site_folders():
-        for origin in site.glob("*.dist-info/direct_url.json") if install["kind"] == "pip" else ():
-            url = json.loads(origin.read_text(encoding="utf-8"))["url"]
-            if Path(url2pathname(urlparse(url).path)).resolve() == _folder(install, root):
-                rows = origin.with_name("RECORD").read_text(encoding="utf-8").splitlines()
-                names += [row[0] for row in csv.reader(rows)]
-        found.update((Path(n), site / n) for n in names if _is_loadable(site / n))
-    return found
-
-
-def _is_loadable(file: Path) -> bool:
-    """A wheel may also hold what the authors built for their own Python."""
-    foreign = ".cpython-" in file.name and not file.name.endswith(
-        sysconfig.get_config_var("EXT_SUFFIX")
-    )
-    return file.suffix in _LIBRARY and file.exists() and not foreign
-
-
-def _libraries_in_place(install: Install, root: Path) -> Dict[Path, Path]:
-    record = leftovers.read_record(STATE)
-    files = {Path(name): Path(name) for name in record["made"]}
-    files.update((Path(name), Path(new)) for name, (_, new) in record["rebuilt"].items())
-    folder = _folder(install, root)
-    homes = {folder, root / install["path"]}
-    stems = {module.rpartition(".")[2] for module in install["modules"]}
-    found = {}
-    for path, file in files.items():
-        between = [f for f in path.parents if homes.intersection(f.parents)]
-        nested = any((f / "setup.py").exists() for f in between)
-        named = path.name.split(".")[0] in stems
-        at_home = bool(homes.intersection(path.parents))
-        if named:  # a recipe may move what it has built
-            ours = at_home or install["kind"] not in ("pip", "setup")
-        else:  # scripts that share a folder are told apart by what they name
-            ours = at_home and not nested and not (stems and install["kind"] == "setup")
-        scratch = any(
-            f.name == "CMakeFiles" or f.name.startswith(("lib.", "temp.")) for f in between
-        )
-        if ours and not scratch and root in path.parents and _is_loadable(file):
-            packages = [f for f in between if (f / "__init__.py").exists()]
-            found[path.relative_to(packages[-1].parent if packages else path.parent)] = file
-    return found
-
-
-def place(install: Install, root: Path = REPO) -> None:
-    """Copy libraries to where the repo's code imports them from.
-
-    A package's sources hide the installed package from any program that is run in their folder.
-    """
-    folder = _folder(install, root)
-    found = _installed_libraries(install, root)
-    for module in install["modules"] if install["inplace"] or install["editable"] else ():
-        path = Path(module.replace(".", "/") + sysconfig.get_config_var("EXT_SUFFIX"))
-        found.update({path: folder / path} if (folder / path).exists() else {})
-    for path, library in found.items():
-        stem = path.name.split(".")[0]
-        targets = {root / f / path.name for name, f in install["placements"] if name == stem}
-        if (folder / path.parts[0] / "__init__.py").exists() or (folder / path).exists():
-            targets.add(folder / path)
-        for target in targets - {library}:
-            write_atomic(target, library.read_bytes())

@@ -314,3 +314,28 @@ setup(name="op", ext_modules=[Extension("op", ["op.c"])], cmdclass={"build_ext":
     for value in (2, 3):
         built({"a.h": f"int class = {value};"}, command("script", "setup.py", "build_ext", "-i"))
     assert built.value() == 3
+
+
+def test_no_copy_is_placed_outside_the_repo(built, tmp_path):
+    (tmp_path / "elsewhere").mkdir()
+    (built.repo / "link").symlink_to(tmp_path / "elsewhere")
+    built({"make.py": SETUP, "op.c": module(), "a.py": "from .link import op\nfrom .. import op"})
+    assert built.value() == 42 and not [*tmp_path.glob("op*"), *tmp_path.glob("elsewhere/*")]
+
+
+def test_a_missing_program_is_named(built):
+    built.plan({"Makefile": "all:\n\tgcc -c k.c", "k.c": ""}, command("make", "."))
+    tools = {"CC": shutil.which("gcc"), "CXX": shutil.which("g++"), "PATH": str(built.prefix)}
+    assert "it needs make" in built.step(ok=False, **tools).stderr
+
+
+def test_a_submodule_with_an_ssh_address_is_tried_over_https(built):
+    file = built.repo / ".envsolve/envsolve.json"
+    plan = json.loads(file.read_text())
+    plan["sources"].append("vendor")
+    plan["recipe"]["submodules"] = [{"path": "lib", "url": "git@example.invalid:a/lib"}]
+    file.write_text(json.dumps(plan))
+    https = "url.https://example.invalid/.insteadOf=git@example.invalid:"
+    program(built.prefix / "bin/git", f'[ "$2" = {https} ] && mkdir "${{@: -1}}"')
+    built.step("submodules")
+    assert (built.repo / "lib").is_dir()
