@@ -10,10 +10,11 @@ from packaging.requirements import Requirement as Line
 
 from envsolve.errors import EnvsolveError
 from envsolve.fetching.releases import Releases
-from envsolve.fetching.trees import Dependency
+from envsolve.fetching.trees import Dependency, Wanted
 from envsolve.kb import Knowledge
 from envsolve.kb.index import Link
 from envsolve.packages import refs
+from envsolve.packages.requirements import companion_named
 from envsolve.plan import Companion, Plan
 from envsolve.plan.companions import Source
 from envsolve.project.readings import Reading
@@ -58,7 +59,7 @@ class Reader:
         link = self._release(name, str(wanted.specifier), plan)
         if link is None or link.filename.endswith(".whl"):
             return Fetched()
-        tree, _ = self._unpacked(link.url, link.hashes.get("sha256", ""), ".")
+        tree, _ = self._unpacked(link.url, link.hashes.get("sha256", ""), ".", Wanted())
         if tree.isolated and tree.compiles == "none":
             return Fetched()
         return Fetched(tree.reading(name, "", str(link.version(name))))
@@ -96,7 +97,9 @@ class Reader:
                 version = str(link.version(name))
                 pinned, address = f"{name}=={version}", link.url
                 sha256 = link.hashes.get("sha256", "")
-            tree, sha256 = self._unpacked(address, sha256, sources.split_git(url)[2])
+            tree, sha256 = self._unpacked(
+                address, sha256, sources.split_git(url)[2], _wanted(companion)
+            )
             source = Source(pinned=pinned, url=sources.public(address), sha256=sha256)
         if obstacle := tree.obstacle(plan):
             note = f"{name} is not expected to build: its {obstacle}."
@@ -124,9 +127,13 @@ class Reader:
         self._tell(f"warning: not using the wheel of {companion.name}: {why}")
         return Reading(name=companion.name, url=page, lacks_wheel=True)
 
-    def _unpacked(self, url: str, sha256: str, folder: str) -> tuple[Dependency, str]:
+    def _unpacked(
+        self, url: str, sha256: str, folder: str, wanted: Wanted
+    ) -> tuple[Dependency, str]:
         archive = sources.download(url, sha256, self._releases.pip)
-        return self._scanned(locate(archive, archive.parent)[0], folder), archive.parent.name
+        return self._scanned(
+            locate(archive, archive.parent)[0], folder, wanted
+        ), archive.parent.name
 
     def _revision(
         self, companion: Companion, url: str, plan: Plan, unbuilt: str, *, locked: bool
@@ -140,7 +147,7 @@ class Reader:
             own = "" if companion.default_ref and released <= as_of and not locked else ref
             commit = clone.commit(own, as_of)
             dated = not locked and clone.commit(ref) != commit
-            first = _Revision(self._checked_out(clone, commit, folder), commit, dated)
+            first = _Revision(self._checked_out(clone, commit, folder, companion), commit, dated)
             why = "build failed" if commit == unbuilt else first.tree.obstacle(plan)
             if locked or plan.request.strict or not why:
                 return first
@@ -150,21 +157,31 @@ class Reader:
             else:
                 others = _spread(clone.later(commit))
             for other in others:
-                tree = self._checked_out(clone, other, folder)
+                tree = self._checked_out(clone, other, folder, companion)
                 if not tree.obstacle(plan):
                     note = f"{companion.name} is taken at {other[:10]}, not {commit[:10]}"
                     return _Revision(tree, other, note=f"{note}, whose {why}.")
         return first._replace(dated=False)
 
-    def _checked_out(self, clone: sources.Clone, commit: str, folder: str) -> Dependency:
+    def _checked_out(
+        self, clone: sources.Clone, commit: str, folder: str, companion: Companion
+    ) -> Dependency:
         root = clone.checkout(commit)
         empty = sources.fill_submodules(root)
         if not (root / folder).is_dir():
             raise Failure(f"its commit {commit[:10]} has no folder {folder}")
-        tree = self._scanned(root, folder)
+        tree = self._scanned(root, folder, _wanted(companion))
         for path in empty.keys() & {s.path for s in tree.builds.submodules if s.needed}:
             raise Failure(f"its submodule {path} could not be fetched: {empty[path]}")
         return tree
+
+
+def _wanted(companion: Companion) -> Wanted:
+    """An optional extension stays off unless the authors or the knowledge turn it on."""
+    if known := companion_named(companion.name, Knowledge()):
+        return Wanted(opt_in=companion.compiled, jit=known.toolkit)
+    asked = companion.options or dict(companion.env).keys() - {"FORCE_CUDA"}
+    return Wanted(opt_in=bool(asked), jit=" @ " in companion.requirement)
 
 
 def _spread(commits: list[str]) -> list[str]:

@@ -3,7 +3,7 @@
 import re
 from functools import cached_property
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
 
@@ -11,7 +11,16 @@ from envsolve import patching
 from envsolve.kb import Knowledge
 from envsolve.packages.requirements import to_line
 from envsolve.plan import Companion, Install, Plan
-from envsolve.project import Builds, Evidence, Hazard, LocalPackage, Needs, Project, Requirement
+from envsolve.project import (
+    Builds,
+    Evidence,
+    Extension,
+    Hazard,
+    LocalPackage,
+    Needs,
+    Project,
+    Requirement,
+)
 from envsolve.project.readings import Reading
 from envsolve.scanning.assertions import asserted_limits
 from envsolve.scanning.builds import read_builds
@@ -23,11 +32,18 @@ from envsolve.versions import admits
 _IMPORTS_HOST = re.compile(r"(?m)^\s*(?:import|from)\s+(?:torch|pip)\b")
 
 
+class Wanted(NamedTuple):
+    """What to take of a package, beyond that which a plain `pip install` compiles."""
+
+    opt_in: bool = False  # the extensions that a switch turns on
+    jit: bool = False  # a toolkit and patches for what it compiles on first use
+
+
 class Dependency:
     """The package in `folder` of the tree at `root`. Its docs and its other packages are unread."""
 
-    def __init__(self, root: Path, folder: str) -> None:
-        self.root, self.folder, self.tree = root, folder, Tree(root)
+    def __init__(self, root: Path, folder: str, wanted: Wanted) -> None:
+        self.root, self.folder, self.wanted, self.tree = root, folder, wanted, Tree(root)
         package = LocalPackage(path=folder, evidence=Evidence(folder, 1))
         needs = Needs(local_packages=(package,))
         builds = read_builds(self.tree, needs, self._choose)
@@ -35,14 +51,18 @@ class Dependency:
         self._project = Project(root=str(root), needs=needs, builds=self.builds)
 
     def _choose(self, builds: Builds) -> Builds:
-        """What installing it builds, and what it compiles on first use."""
-        extensions = (
-            replace(
-                e, built=not e.spare if e.kind in ("jit", "inline") else e.package == self.folder
-            )
-            for e in builds.extensions
-        )
+        extensions = (replace(e, built=self._is_built(e)) for e in builds.extensions)
         return replace(builds, extensions=tuple(extensions))
+
+    def _is_built(self, extension: Extension) -> bool:
+        if extension.kind in ("jit", "inline"):
+            return self.wanted.jit and not extension.spare
+        usual = [e.pattern for e in Knowledge().switches if e.role in ("always", "architecture")]
+        gated = extension.options or any(
+            not any(re.search(pattern, name.upper()) for pattern in usual)
+            for name, _ in extension.switches
+        )
+        return extension.package == self.folder and (self.wanted.opt_in or not gated)
 
     def _text(self, name: str) -> str:
         path = name if self.folder == "." else f"{self.folder}/{name}"

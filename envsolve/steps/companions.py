@@ -237,19 +237,6 @@ def _own_sites() -> List[Path]:
     return [site for site in site_folders() if STATE.parent in site.parents]
 
 
-def install_companions() -> None:
-    """After a failure the others are still built."""
-    fetch_companions()
-    failed = []
-    for unit in units():
-        say(f"==> Building {unit.name}")
-        if not unit.run(None):
-            failed.append(unit.name)
-    finish()
-    if failed:
-        raise Failure(f"could not be installed: {', '.join(failed)}; see above.")
-
-
 def missing() -> List[str]:
     return [unit.name for unit in units()]
 

@@ -5,13 +5,11 @@ import hashlib
 import os
 import re
 import shutil
-import ssl
 import subprocess
 import tempfile
 from pathlib import Path
 from typing import Dict, List, Tuple
 from urllib.parse import parse_qs, unquote, urlsplit
-from urllib.request import Request, url2pathname, urlopen
 
 from .tools import Failure
 
@@ -132,6 +130,8 @@ def file_name(url: str) -> str:
 
 def link_folders(pip: Dict[str, str]) -> List[Path]:
     """The folders among pip's `find-links`."""
+    from urllib.request import url2pathname  # slow to import, and `resolve` never needs it
+
     links = pip.get("find-links", "").split()
     paths = (url2pathname(urlsplit(x).path) if x.startswith("file:") else x for x in links)
     return [Path(path) for path in paths if os.path.isdir(path)]
@@ -139,6 +139,9 @@ def link_folders(pip: Dict[str, str]) -> List[Path]:
 
 def download(url: str, sha256: str, pip: Dict[str, str]) -> Path:
     """The archive, in the cache, in a folder named for its hash. `pip` is pip's configuration."""
+    import ssl
+    from urllib.request import Request, urlopen
+
     name = file_name(url)
     if sha256 and (cache() / sha256 / name).exists():
         return cache() / sha256 / name
@@ -147,7 +150,10 @@ def download(url: str, sha256: str, pip: Dict[str, str]) -> Path:
     ]
     with tempfile.TemporaryDirectory(prefix=".fetch-", dir=str(cache())) as scratch:
         draft, digest = Path(scratch, name), hashlib.sha256()
-        request = _request(supplied[0].absolute().as_uri() if supplied else url, pip)
+        address = supplied[0].absolute().as_uri() if supplied else url
+        request = Request(public(address), headers={"User-Agent": "envsolve"})
+        for name_and_value in _login(address, pip).items():
+            request.add_unredirected_header(*name_and_value)
         context = ssl.create_default_context(cafile=os.path.expanduser(pip.get("cert", "")) or None)
         try:
             with urlopen(request, timeout=60, context=context) as got, draft.open("wb") as file:
@@ -164,18 +170,14 @@ def download(url: str, sha256: str, pip: Dict[str, str]) -> Path:
     return target
 
 
-def _request(url: str, pip: Dict[str, str]) -> Request:
+def _login(url: str, pip: Dict[str, str]) -> Dict[str, str]:
     """As with pip, an index's login serves the links that lead back to its server."""
-    request = Request(public(url), headers={"User-Agent": "envsolve"})
     indexes = f"{pip.get('index-url', '')} {pip.get('extra-index-url', '')}".split()
     for parts in map(urlsplit, (url, *indexes)):
         if parts.username and public(parts.geturl()).split("/")[:3] == public(url).split("/")[:3]:
             login = unquote(f"{parts.username}:{parts.password or ''}").encode()
-            request.add_unredirected_header(
-                "Authorization", "Basic " + base64.b64encode(login).decode()
-            )
-            break
-    return request
+            return {"Authorization": "Basic " + base64.b64encode(login).decode()}
+    return {}
 
 
 def top_folder(folder: Path) -> Path:

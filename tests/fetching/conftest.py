@@ -67,14 +67,16 @@ class Paper:
         return {c.name: c for c in self.plan.recipe.packages.companions}
 
     def run(self, *calls):
-        """Call functions of the written steps/companions.py, in a venv with a stand-in torch."""
+        """Run the written steps, or call their functions, in a venv with a stand-in torch."""
         output.emit(self.plan, self.folder)
         if not self.prefix.exists():
             venv.create(self.prefix, symlinks=True)
             (self.site / "torch.py").touch()
             (self.site / "pip.pth").write_text(sysconfig.get_path("purelib"))
-        calls = calls or ["install_companions()"]
-        code = "; ".join(["from steps.companions import *", *calls])
+        calls = calls or ["main(['sources'])", "main(['build'])"]
+        code = "; ".join(
+            ["from steps.companions import *", "from steps.runner import main", *calls]
+        )
         command = [self.prefix / "bin/python", "-Bc", code]
         env = os.environ | {"CC": "gcc", "CXX": "g++", "CUDA_HOME": str(self.prefix)}
         return subprocess.run(command, cwd=self.folder, env=env, capture_output=True, text=True)

@@ -47,7 +47,7 @@ def test_one_failure_does_not_stop_the_others(paper, upstream, pypi):
     index.publish_sdist(pypi, "other", "1.0", package("other"))
     repo = paper(TOOL, "other").read()
     assert list(repo.companions) == ["tool", "other"]
-    assert "could not be installed: tool;" in repo.run().stderr
+    assert "did not build: tool;" in repo.run().stderr
     assert repo.run("print(missing())").stdout == "['tool']\n"
 
 

@@ -126,3 +126,15 @@ def test_a_page_that_lacks_the_wheel_gives_way_to_the_source(paper, pypi, tmp_pa
         assert paper(*lines).read().companions["tool"].wheel
         wheel.unlink()
         assert paper(*lines).read().companions["tool"].source
+
+
+@pytest.mark.parametrize("name", ["tool", "basicsr"])
+def test_an_optional_extension_of_a_dependency_stays_off(paper, pypi, name):
+    files = package(name)
+    files["setup.py"] = "import os\n" + files["setup.py"].replace(
+        "[op]", "[op] if os.getenv('BUILD_CUDA_EXTENSIONS') == '1' else []"
+    )
+    index.publish_sdist(pypi, name, "1.0", files)
+    repo = paper(name).read()
+    (install,) = repo.companions[name].source.installs
+    assert (repo.plan.toolkit, install.env, install.cuda) == (None, (), False)
