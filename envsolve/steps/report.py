@@ -60,6 +60,9 @@ def conclude(
     absent = [item for item in left_out if item["required"]]
     fatal = [found for found in problems if found["fatal"] and found["entry"]]
     stopped = dict.fromkeys(found["entry"] for found in fatal if not found["excused"])
+    for item in left_out if stopped else ():
+        if item["cause"] == "manual":
+            say(f"note: setup did not run {item['name']}  ({item['why']})")
     failed = [check.name for check in checks if not check.ok]
     faults = [f"verification failed: {', '.join(failed)}"] * bool(failed)
     faults += [f"{', '.join(stopped)} cannot start"] * bool(stopped)

@@ -46,7 +46,8 @@ def check(make_repo, tmp_path):
         done = subprocess.run(command, env=env, capture_output=True, text=True)
         report = json.loads(done.stdout or pytest.fail(done.stderr))
         assert report == json.loads((tmp_path / "env/envsolve/report.json").read_text())
-        return report | {"code": done.returncode, "last": done.stderr.splitlines()[-1]}
+        last = done.stderr.splitlines()[-1]
+        return report | {"code": done.returncode, "said": done.stderr, "last": last}
 
     return run
 
@@ -185,3 +186,8 @@ def test_what_a_plugin_lacks_is_a_warning_and_its_body_does_not_run(check):
     }
     report = check(files)
     assert (found(report, "module", "fatal"), report["ready"]) == ([("absent", False)], True)
+
+
+def test_a_failed_start_recalls_the_steps_that_setup_did_not_run(check):
+    readme = "## Install\n```\nsudo apt install libabsent-dev\n```"
+    assert "README.md:3" in check({"train.py": "import absent", "README.md": readme})["said"]
