@@ -58,7 +58,8 @@ def main(modules: str) -> None:
     tell("torch", f"{version} for CUDA {torch.version.cuda}")
     tell("cuda_home", cpp_extension.CUDA_HOME)
     tell("gpu", on_gpu())
-    for name, path in json.loads(modules).items():
+    # Packages before libraries: the import of a library may leave half of its package behind.
+    for name, path in sorted(json.loads(modules).items(), key=lambda item: bool(item[1])):
         try:
             outcome = True, load(name, path)
         except Exception as error:
