@@ -2,6 +2,7 @@
 
 import csv
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -15,11 +16,12 @@ from typing import Dict, Iterator, Sequence
 from .context import site_folders, succeeds
 from .pins import name_of
 from .pip_config import pip_settings
-from .relax import Refusal
+from .relax import Refusal, Request
 from .resolver import UV_IGNORED, Resolver
-from .tools import Failure, say
+from .tools import Failure, say, write_atomic
 
 PIP = [sys.executable, "-m", "pip", "install"]
+_STRAY_DOT = rb"(?m)(?<=\d)\.(?=\)? ?; extra ==|\)\r?$)"
 _pip_settings = lru_cache()(pip_settings)
 
 
@@ -102,3 +104,23 @@ def resolver(kept: str = "", main_index_only: bool = False) -> Iterator[Resolver
     env = _environment(main_index_only)
     with tempfile.TemporaryDirectory() as folder:
         yield Resolver(lambda words: _run(words, folder, env), Path(folder), kept)
+
+
+def install_as_of_old(uv: Resolver, line: str, build_tools: Sequence[Sequence[str]]) -> bool:
+    """With the last pip that takes malformed metadata, such as gym 0.21's `opencv-python>=3.`."""
+    old, tools = uv.folder / "old", uv.folder / "tools.txt"
+    try:
+        uv.run(Request(["pip<24.1"]), "install", "--quiet", f"--target={old}")
+    except Refusal:
+        return False
+    command = [sys.executable, str(old / "pip"), "install", "--quiet", "--no-deps", "--use-pep517"]
+    for constraints in build_tools:
+        tools.write_text("\n".join([*constraints, "torch<0"]), encoding="utf-8")
+        env = dict(os.environ, PIP_CONSTRAINT=tools.as_uri())  # this pip builds with them too
+        done = subprocess.run([*command, line], env=env, stderr=subprocess.DEVNULL)
+        info = metadata_folders().get(name_of(line))
+        if info and not done.returncode:
+            text = (info / "METADATA").read_bytes()
+            write_atomic(info / "METADATA", re.sub(_STRAY_DOT, b"", text))
+            return True
+    return False

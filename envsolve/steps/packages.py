@@ -10,11 +10,11 @@ from . import links
 from .consistency import Installed
 from .context import PLAN, RECIPE, STATE, locked, site_folders, succeeds
 from .installer import PIP as PIP
-from .installer import forget_broken, metadata_folders, resolver
+from .installer import forget_broken, install_as_of_old, metadata_folders, resolver
 from .installer import installed as installed
-from .pins import FAMILY, admits, name_of, spec_of, violates
+from .pins import FAMILY, admits, name_of, spec_of, violates, with_spec
 from .relax import Refusal, Request, request_for
-from .resolver import Resolver, Solution, deviations, limits_on, versions_of
+from .resolver import Solution, deviations, limits_on, versions_of
 from .tools import Failure, fingerprint, say, write_atomic
 
 PACKAGES = RECIPE["packages"]
@@ -99,21 +99,34 @@ def install_dated(lines: Sequence[str]) -> None:
     )
     try:
         with resolver() as uv:
-            _build_deferred(uv, uv.install(request))
+            request = uv.install(request)
+        if own & set(installed()) & set(map(name_of, request.deferred)):
+            raise Refusal("Its metadata is malformed.")
+        install_deferred(request.deferred)
     except Refusal as refusal:
         raise Failure(f"{', '.join(lines)} cannot be installed:\n{refusal}") from None
     _write_constraints(installed())
     _state().settle()
 
 
+def install_deferred(lines: Sequence[str]) -> List[str]:
+    """Install sources that uv could not build or read in isolation. Returns those left out."""
+    left_out = []
+    for line in lines:
+        name = name_of(line)
+        stated = (with_spec(r, "") for r in _STATED.requirements if name_of(r) == name)
+        try:
+            _build_beside(line)
+            install_dated([next(stated, name)])
+        except Failure:
+            if name not in _STATED.optional:
+                raise
+            left_out.append(name)
+    return left_out
+
+
 def uv(*arguments: str) -> bool:
-    """`uv pip install`, with the user's mirrors."""
-    try:
-        with resolver() as running:
-            running.run(Request(()), "install", *arguments)
-    except Refusal as refusal:
-        say(refusal.text)
-        return False
+    install_deferred([word for word in arguments if not word.startswith("-")])
     return True
 
 
@@ -174,7 +187,8 @@ def _install_resolved(kept: Sequence[str]) -> Solution:
             _install_family([pins[name] for name in FAMILY if name in pins])
         solution = solution._replace(pins=pins)
         _write_constraints(solution.versions)
-        return solution._replace(request=_build_deferred(uv, solution.request))
+    left_out = [*solution.request.left_out, *install_deferred(solution.request.deferred)]
+    return solution._replace(request=solution.request._replace(left_out=left_out))
 
 
 def _stand_ins(folder: Path) -> Dict[str, str]:
@@ -211,22 +225,18 @@ def _to_build(request: Request, versions: Mapping[str, str]) -> Request:
     )
 
 
-def _build_deferred(uv: Resolver, request: Request) -> Request:
-    """Sources whose setup script imports torch, or another package that it does not declare."""
-    for line in request.deferred:
-        name = name_of(line)
-        say(f"Building {line} beside the installed packages.")
-        if sys.platform != "win32":
-            links.link()  # for the headers of torch's own libraries
+def _build_beside(line: str) -> None:
+    """Its setup script imports torch, or another package that it does not declare."""
+    say(f"Building {line} beside the installed packages.")
+    if sys.platform != "win32":
+        links.link()  # for the headers of torch's own libraries
+    with resolver() as uv:
         try:
-            alone = Request([line], links=request.links)
+            alone = Request([line], links=_STATED.links)
             uv.run(alone, "install", "--no-deps", "--no-build-isolation")
-            install_dated([name])
-        except (Refusal, Failure):
-            if name not in request.optional:
-                raise
-            request = request._replace(left_out=[*request.left_out, name])
-    return request
+        except Refusal as refusal:
+            if not install_as_of_old(uv, line, _STATED.build_tools[1:]):
+                raise Failure(f"{line} cannot be installed:\n{refusal}") from None
 
 
 def _limits(versions: Mapping[str, str]) -> List[str]:

@@ -33,7 +33,7 @@ class Request(NamedTuple):
     # What relaxing has done so far.
     anchors: Mapping[str, str] = {}  # the version that each relaxed pin stays nearest to
     rivals: Mapping[str, Sequence[str]] = {}  # the packages that each of them first clashed with
-    deferred: Sequence[str] = ()  # sources that build only beside the installed packages
+    deferred: Sequence[str] = ()  # sources that uv cannot build, or read, in isolation
     left_out: Sequence[str] = ()
     overrides: Sequence[str] = ()  # torch's family, where it holds whatever a package requires
     capped: Sequence[Tuple[str, str, str]] = ()  # the member, the spec passed over, its version
@@ -76,6 +76,8 @@ class Refusal(Exception):
         self.unbuilt = unbuilt[1] if unbuilt else ""
         self.needs_torch = bool(re.search(r"named ['\"]?torch|\btorch<0", text))
         self.needs_module = "No module named" in text
+        malformed = re.search(r"Metadata for `(.+?)` \(v(.+?)\) could not be parsed", text)
+        self.malformed = "==".join(malformed.groups()) if malformed else ""
         self.lacks_dates = "missing an upload date" in text
         misnamed = re.search(r"name `([\w.-]+)` does not match given name `(.+?)`", text)
         self.real_names = {misnamed[2]: misnamed[1]} if misnamed else {}
@@ -104,6 +106,8 @@ def relax(request: Request, refusal: Refusal) -> Optional[Request]:
         return request._replace(requirements=lines)
     if refusal.unbuilt:
         return _avoid_build(request, refusal)
+    if refusal.malformed and name_of(refusal.malformed) not in request.absent:
+        return _defer(request, refusal.malformed)
     # The repo's own pages may well lack upload times. A whole index without them cannot be dated.
     if request.as_of and refusal.names and refusal.lacks_dates and not request.links:
         return request._replace(as_of=None)
@@ -122,6 +126,11 @@ def _avoid_build(request: Request, refusal: Refusal) -> Optional[Request]:
         return None
     if not (" @ " in line or refusal.needs_torch or refusal.needs_module):
         return request._replace(binary=[*request.binary, name])
+    return _defer(request, line)
+
+
+def _defer(request: Request, line: str) -> Request:
+    name = name_of(line)
     return request._replace(
         requirements=_without(request.requirements, name),
         absent=[*request.absent, name],

@@ -49,13 +49,13 @@ class Registry(ThreadingHTTPServer):
                 f"{info}/WHEEL", f"Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: {tag}\n"
             )
             archive.writestr(f"{info}/RECORD", "")
-        return self._publish(name, f"{name}-{version}-{tag}.whl", buffer.getvalue(), date)
+        return self.publish(name, f"{name}-{version}-{tag}.whl", buffer.getvalue(), date)
 
     def sdist(self, name, version, backend, requires=()):
         system = f"requires = {json.dumps(requires)}\nbuild-backend = 'own'\nbackend-path = ['.']"
         files = {"pyproject.toml": f"[build-system]\n{system}\n", "own.py": backend}
         data = tar({f"{name}-{version}/{path}": text for path, text in files.items()}, "w:gz")
-        self._publish(name, f"{name}-{version}.tar.gz", data, "2020-01-01")
+        self.publish(name, f"{name}-{version}.tar.gz", data, "2020-01-01")
 
     def conda(self, name, version, depends=(), channel="conda-forge"):
         index = {"name": name, "version": version, "build": "0", "build_number": 0}
@@ -67,7 +67,7 @@ class Registry(ThreadingHTTPServer):
         self.files[f"{name}-{version}-0.tar.bz2"] = data
         self.channels[f"{name}-{version}-0.tar.bz2"] = channel
 
-    def _publish(self, name, file, data, date):
+    def publish(self, name, file, data, date):
         sha256 = hashlib.sha256(data).hexdigest()
         link = {"filename": file, "url": f"/files/{file}", "hashes": {"sha256": sha256}}
         self.projects.setdefault(name, []).append(

@@ -1,12 +1,14 @@
 """Setup's package steps, by their effects: a real Python, the real uv, and a loopback index."""
 
 import datetime
+import ensurepip
 import json
 import os
 import shutil
 import subprocess
 import sys
 import venv
+import zipfile
 from pathlib import Path
 
 import pip
@@ -17,7 +19,7 @@ from envsolve import steps
 from envsolve.locking import lock
 from envsolve.plan import Companion
 from envsolve.plan.packages import Limit
-from tests.index import publish, serve
+from tests.index import publish, serve, wheel
 from tests.locking.conftest import registry, write_plan  # noqa: F401
 
 DATE = datetime.date(2021, 1, 1)
@@ -228,6 +230,22 @@ def test_an_old_sdist_is_built_with_the_tools_of_its_time(env):
     env.index.wheel("gym", "0.26")
     tools = {"build_retries": (("builder<70",), ()), "build_helpers": ("helper",)}
     assert env.plan("gym==0.21", **tools).setup() == {"gym": "0.21", "torch": "2.1.2"}
+
+
+def test_a_release_with_malformed_metadata_is_installed_all_the_same(env):
+    bundled = Path(ensurepip.__file__).with_name("_bundled").glob("pip-2[23].*.whl")
+    if not (old := next(bundled, None)):
+        pytest.skip("this Python bundles no pip from before 24")
+    with zipfile.ZipFile(old) as archive:
+        files = {name: archive.read(name) for name in archive.namelist() if name[:4] == "pip/"}
+    packed = wheel(env.prefix, "pip", "23", files=files)
+    env.index.publish("pip", packed.name, packed.read_bytes(), "2023-07-22")
+    lines = "Requires-Dist: color\\nRequires-Dist: video (>=3.) ; extra == 'all'\\n"
+    env.index.sdist("gym", "0.21", backend("gym", "0.21", requires=lines))
+    env.index.wheel("gym", "0.26")
+    env.index.wheel("color", "2.0")
+    installed = env.plan("gym==0.21", build_retries=((),)).setup()
+    assert installed == {"color": "2.0", "gym": "0.21", "torch": "2.1.2"}
 
 
 def test_an_sdist_is_compiled_against_the_arrays_that_it_will_run_with(env):
