@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 from typing import NamedTuple
 
+import msgspec
 from msgspec.structs import replace
 from typing_extensions import Unpack
 
@@ -15,7 +16,9 @@ from envsolve.project import Project
 from envsolve.request import Flags, Request
 from envsolve.scanning import scan, select
 from envsolve.scanning.builds import patched_jit_calls
+from envsolve.steps.tools import fingerprint
 from envsolve.target import Target
+from envsolve.values import without_positions
 
 Repo = Project | str | os.PathLike[str]
 
@@ -63,9 +66,16 @@ def resolve(repo: Repo = ".", **flags: Unpack[Flags]) -> Plan:
     return plan_for(gather(repo, Request().updated(flags)))
 
 
+def needs_of(project: Project) -> str:
+    """A digest of what a repo needs, wherever it lies and whenever it is read."""
+    bare = replace(project, root="", date=None, date_basis="")
+    return fingerprint(without_positions(msgspec.to_builtins(bare, order="deterministic")))
+
+
 def plan_for(asked: Inputs) -> Plan:
     """Solve; then read JIT arguments again where a patch changes the Python that gives them."""
     plan = compat.with_compat(solver.solve(*asked), asked.project, asked.kb)
+    plan = replace(plan, scanned=needs_of(asked.project))
     in_python = [hazard for hazard in plan.recipe.patched if hazard.file.endswith(".py")]
     if not (plan.recipe.jit and in_python):
         return plan

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-import msgspec
 from msgspec.structs import replace
 
 from envsolve import added, api, output
@@ -15,7 +14,6 @@ from envsolve.output import plans, record
 from envsolve.plan import Plan
 from envsolve.request import Flags, Request
 from envsolve.scanning.source import locate
-from envsolve.steps.tools import fingerprint
 
 _PARTS = ("python", "torch", "cuda", "compiler")
 
@@ -65,17 +63,6 @@ def inputs_for(place: Place, request: Request) -> api.Inputs:
     return inputs
 
 
-def needs_of(inputs: api.Inputs) -> str:
-    project = msgspec.to_builtins(
-        replace(inputs.project, root="", date=None, date_basis=""), order="deterministic"
-    )
-    return fingerprint(plans.without_positions(project))
-
-
-def solve(inputs: api.Inputs) -> Plan:
-    return replace(api.plan_for(inputs), scanned=needs_of(inputs))
-
-
 def refreshed(old: Plan, folder: Path, request: Request | None = None) -> Plan:
     """The stored plan for the working tree as it is now, and for the GPUs that it was made for."""
     asked = replace(request or old.request, added=added.read(folder))
@@ -84,7 +71,9 @@ def refreshed(old: Plan, folder: Path, request: Request | None = None) -> Plan:
     target = replace(inputs.target, gpus=old.gpus, gpu_visible=old.toolchain.gpu_visible)
     inputs = inputs._replace(target=target, request=asked)
     # The first release did not record what it scanned, and its locks must stay valid.
-    same = needs_of(inputs) == old.scanned if old.scanned else bool(output.locks(folder))
+    same = (
+        api.needs_of(inputs.project) == old.scanned if old.scanned else bool(output.locks(folder))
+    )
     same = same and asked == old.request
     if same and set(old.recipe.patched) <= set(inputs.project.builds.hazards) and old.scanned:
         return old
@@ -100,11 +89,11 @@ def _holding_toolchain(old: Plan, inputs: api.Inputs) -> Plan:
     limits = {"python": f"=={old.python}.*", "torch": f"=={old.torch.version}"}
     limits |= {"cuda": f"=={old.toolkit.version}.*"} if old.toolkit else {}
     limits |= {"compiler": f"=={old.compiler.version}.*"} if old.compiler else {}
-    free = solve(inputs)
+    free = api.plan_for(inputs)
     if chosen(free) == chosen(old):
         return free
     with contextlib.suppress(NoSolution):
-        held = solve(inputs._replace(request=inputs.request.narrowed(limits)))
+        held = api.plan_for(inputs._replace(request=inputs.request.narrowed(limits)))
         allowed = {(d.name, d.stated) for d in (*old.deviations, *free.deviations)}
         if all((d.name, d.stated) in allowed for d in held.deviations if d.name in _PARTS):
             own = [d for d in old.deviations if d.name in _PARTS]

@@ -1,11 +1,13 @@
 """What every stage shares: the base of its values, and the toolchain that they all talk about."""
 
+import re
 from typing import Literal
 
 import msgspec
 
 Platform = Literal["linux-64", "linux-aarch64", "win-64"]
 Origin = Literal["pypi", "conda-forge", "pytorch", "nvidia", "system", "vendor"]
+_POSITIONS = ("line", "edits", "checksum")
 
 
 class Value(msgspec.Struct, frozen=True):
@@ -34,3 +36,12 @@ class Toolchain(Value, frozen=True, kw_only=True):
     isolated: tuple[int, ...] = ()  # embedded parts, which share no native code with other GPUs
     glibc: str = ""  # of the machine that runs it; empty where it is not known, as is the driver
     driver: str = ""
+
+
+def without_positions(value: object) -> object:
+    """Plain data, less what an edit elsewhere in a file, or other line endings, would change."""
+    if isinstance(value, dict):
+        return {k: without_positions(v) for k, v in value.items() if k not in _POSITIONS}
+    if isinstance(value, list | tuple):
+        return [without_positions(item) for item in value]
+    return re.sub(r"(?<=\w):\d+\b(?!/)", "", value) if isinstance(value, str) else value

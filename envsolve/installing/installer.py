@@ -94,7 +94,7 @@ class Installer:
 
     def _solved(self, request: Request) -> Plan:
         place = replanning.Place(api.source_of(self.plan), self.folder, self.plan)
-        return replanning.solve(replanning.inputs_for(place, request))
+        return api.plan_for(replanning.inputs_for(place, request))
 
     def run(
         self, *, retries: int, recreate: bool, check_disk: bool, flags: Sequence[str] = ()

@@ -17,6 +17,7 @@ from envsolve.output.record import MARK, PLAN_FILE
 from envsolve.patching import make_patches
 from envsolve.plan import Plan
 from envsolve.specs import simplified_line
+from envsolve.values import without_positions
 
 LOCAL = ("env", "env.previous", ".prefix", ".lock", ".pixi", "logs", "source", record.KEPT)
 # For other tools than setup. Where the user keeps a file of their own by such a name, it stays.
@@ -90,7 +91,7 @@ def _folder(plan: Plan, out: str | os.PathLike[str] | None) -> Path:
 def _same(name: str, old: bytes, new: bytes) -> bool:
     if name == PLAN_FILE:
         with contextlib.suppress(ValueError):
-            first, second = (plans.without_positions(json.loads(decode(x))) for x in (old, new))
+            first, second = (without_positions(json.loads(decode(x))) for x in (old, new))
             return first == second
     return re.sub(rb"(?m)\r|^@@.*", b"", old) == re.sub(rb"(?m)\r|^@@.*", b"", new)
 

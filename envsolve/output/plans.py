@@ -16,7 +16,6 @@ from envsolve.plan import Plan
 from envsolve.request import Flags, Request
 
 FOLDER = ".envsolve"
-_POSITIONS = ("line", "edits", "checksum")
 
 
 class NewerFormat(InputError):
@@ -34,15 +33,6 @@ def stored(plan: Plan, out: Path) -> Plan:
 def encoded(plan: Plan, out: Path) -> bytes:
     fields = msgspec.to_builtins(stored(plan, out), order="deterministic")
     return json.dumps(fields, indent=2).encode() + b"\n"
-
-
-def without_positions(value: object) -> object:
-    """Plain data, less what an edit elsewhere in a file, or other line endings, would change."""
-    if isinstance(value, dict):
-        return {k: without_positions(v) for k, v in value.items() if k not in _POSITIONS}
-    if isinstance(value, list | tuple):
-        return [without_positions(item) for item in value]
-    return re.sub(r"(?<=\w):\d+\b(?!/)", "", value) if isinstance(value, str) else value
 
 
 def read_plan(out: str | os.PathLike[str]) -> Plan:

@@ -28,7 +28,9 @@ def _installs(sources: changes.Stamps) -> Iterator[_Part]:
         # With gcc the files that were read are on record. MSVC may have read any.
         starts = tuple(os.path.join(f, "") for f in ([REPO] if os.name == "nt" else folders))
         own = {name: stamp for name, stamp in sources.items() if f"{name}/".startswith(starts)}
-        beside = [i["path"] for i, other in zip(RECIPE["installs"], homes) if other == home]
+        # It may share its files with an earlier build, or package what that gives.
+        pairs = zip(RECIPE["installs"], homes)
+        beside = [i["path"] for i, other in pairs if home in (other, *other.parents)]
         yield _Part(
             install["path"],
             [*install["after"], *beside, *wheels],

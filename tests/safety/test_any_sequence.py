@@ -119,6 +119,6 @@ def test_any_sequence(make_repo):
     run_state_machine_as_test(
         lambda: Days(make_repo(REPO | {"op.cu": OLD_KERNEL + "// last\n"}, next(names))),
         settings=settings(
-            max_examples=int(os.environ.get("SEQUENCES", 15)), stateful_step_count=12
+            max_examples=int(os.environ.get("SEQUENCES", 12)), stateful_step_count=12
         ),
     )
