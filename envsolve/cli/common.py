@@ -26,7 +26,8 @@ def say(text: str) -> None:
 
 
 def size(count: int) -> str:
-    return f"{count / 1e9:.1f} GB" if count >= 1e9 else f"{count / 1e6:.1f} MB"
+    scale, unit = (1e9, "GB") if count >= 1e9 else (1e6, "MB") if count >= 1e6 else (1e3, "kB")
+    return f"{count / scale:.1f} {unit}"
 
 
 def command(function: Callable[P, None]) -> Callable[P, None]:

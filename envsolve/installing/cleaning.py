@@ -1,5 +1,6 @@
 """What `envsolve clean` removes: only what setup can be shown to have made."""
 
+import contextlib
 import os
 import shutil
 from collections.abc import Iterator
@@ -41,3 +42,6 @@ def remove(path: Path) -> None:
         shutil.rmtree(path)
     else:
         path.unlink(missing_ok=True)
+        if path.parent.suffix == ".egg-info" or path.name == "kernel.json":
+            with contextlib.suppress(OSError):  # until its last file has gone
+                path.parent.rmdir()
