@@ -142,6 +142,14 @@ def test_a_keyword_argument_that_is_gone(world):
     assert world.repairs(plan, {"kind": "error", "line": 2, "detail": detail}) == ["hub<=0.5"]
 
 
+def test_an_asserted_version_is_a_requirement(world):
+    world.publish("hub", "0.3.2", "")
+    world.install("hub", "1.0", "")
+    plan = world.plan("import hub\nassert hub.__version__ == '0.3.2'\n")
+    problem = {"kind": "error", "line": 2, "detail": "AssertionError: "}
+    assert world.repairs(plan, problem) == ["hub==0.3.2"]
+
+
 def test_an_error_in_a_dependency_moves_it_past_the_statement_that_raised(world):
     world.install("torch", "2.1.2", "def f(a): raise ValueError", date="2023-12-01")
     world.publish("user", "0.9", "", date="2019-01-01")

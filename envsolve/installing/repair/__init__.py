@@ -104,7 +104,7 @@ class _Search:
         elif problem.kind == "conflict" and problem.fatal:
             found = self._conflict(problem)
         elif problem.kind == "error":
-            found = self._keyword(problem)
+            found = self._keyword(problem) or self._asserted(problem)
         if found or not problem.fatal:
             return [found] if found else []
         log = io.BytesIO((problem.traceback or problem.detail).encode(errors="replace"))
@@ -134,7 +134,12 @@ class _Search:
     def _keyword(self, problem: Problem) -> Repair | None:
         keyword = _KEYWORD.search(problem.traceback or problem.detail)
         need = keyword and self._uses(problem).call_with(keyword[1], problem.line)
-        for name, installed in self._env.installed.items() if need else ():
-            if need and installed.code().has(Need(need.module)):
-                return self._moves.repair(replace(problem, owner=name), (need,))
+        owner = self._env.provider(need.module) if need else ""
+        return self._moves.repair(replace(problem, owner=owner), (need,)) if need else None
+
+    def _asserted(self, problem: Problem) -> Repair | None:
+        """Code that asserts a version requires it, as a line of metadata would."""
+        asserted = self._uses(problem).version_asserted(problem.line)
+        if asserted and problem.fatal and (name := self._env.provider(asserted[0])):
+            return self._conflict(replace(problem, requirement=name + asserted[1]))
         return None

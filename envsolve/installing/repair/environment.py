@@ -14,7 +14,7 @@ from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
 from envsolve import layout
-from envsolve.installing.repair.code import Code
+from envsolve.installing.repair.code import Code, Need
 from envsolve.plan import Plan
 from envsolve.specs import both
 from envsolve.versions import admits
@@ -75,6 +75,11 @@ class Environment:
             if path and f"\n{path}," in f"\n{record}":
                 return name
         return ""
+
+    def provider(self, module: str) -> str:
+        """The installed distribution that holds a module."""
+        holders = (name for name, found in self.installed.items() if found.code().has(Need(module)))
+        return next(holders, "")
 
     def applies(self, requirement: Requirement) -> bool:
         """Whether it holds on the plan's Python and platform, with no extra."""

@@ -38,6 +38,16 @@ class Uses:
                     return Need(module, name, keyword)
         return None
 
+    def version_asserted(self, line: int) -> tuple[str, str] | None:
+        """The module and the spec of an `assert module.__version__ == "1.2"` at that line."""
+        for node in ast.walk(self._tree):
+            test = node.test if isinstance(node, ast.Assert) and node.lineno == line else None
+            if isinstance(test, ast.Compare) and isinstance(test.ops[0], ast.Eq):
+                module, _, name = self._dotted(test.left).rpartition(".")
+                if name == "__version__" and isinstance(test.comparators[0], ast.Constant):
+                    return module, f"=={test.comparators[0].value!s}"
+        return None
+
     def depends_on(self, need: Need, *, guarded: bool) -> bool:
         """With `guarded`, a use also counts under `if` or `try`, or inside a function."""
         dotted = f"{need.module}.{need.name}".rstrip(".")
