@@ -69,7 +69,9 @@ def figures(work: Path, flags: Sequence[str], *, authors: bool) -> Iterator[Figu
     yield Figure("Compiled after an edit", "files", len(compiled), "edited", 1, 1)
     if authors:
         # In a finished environment, which favours them, and with no cache.
-        script = 'source "$0"; set -e; for f; do pip install --no-build-isolation "$f"; done'
+        script = (
+            'source "$0"; set -e; for f; do python -m pip install --no-build-isolation "$f"; done'
+        )
         folders = [paper(work / "authors") / folder for folder in FOLDERS]
         command: Command = ["bash", "-c", script, two / ".envsolve/env.sh", *folders]
         theirs = _timed(command, work / "authors.log", ENVSOLVE_SETUP="1", PIP_NO_INDEX="1")

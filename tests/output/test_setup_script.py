@@ -3,11 +3,13 @@
 import os
 import re
 import subprocess
+import sys
 
 import pytest
 
 from envsolve import emit
 from envsolve.project import Extension
+from envsolve.target import InstalledPython, InstalledTorch
 from tests.solver.support import machine, project, solve
 from tests.support import program
 
@@ -202,3 +204,19 @@ def test_an_installer_that_leaves_no_nvcc_is_a_failure_and_is_run_again(tmp_path
         assert (done.returncode, len(calls), "left no nvcc" in done.stderr) == (1, 1, True)
     assert "libxml2" in (setup.out / "Dockerfile").read_text()
     assert "/lib64/stubs" in (setup.out / "env.sh").read_text()
+
+
+def test_over_an_installed_torch_pip_is_still_the_environments(tmp_path):
+    torch = InstalledTorch(version="2.11.0", cuda="13.0", sms=(86,))
+    python = InstalledPython(
+        version="{}.{}".format(*sys.version_info), executable=sys.executable, torch=torch
+    )
+    plan = solve(
+        project(root=tmp_path, extension=None), machine(86, pythons=(python,)), sources="system"
+    )
+    out = emit(plan)
+    (out / "steps/__main__.py").write_text("")
+    subprocess.run(["bash", out / "setup.sh"], check=True)
+    script = 'source "$0" && pip debug 2>&1'
+    text = subprocess.check_output(["bash", "-c", script, out / "env.sh"], text=True)
+    assert f"sys.executable: {out}/env/bin/python" in text
