@@ -23,11 +23,12 @@ def manifest(plan: Plan) -> bytes:
     shared = kb.default("conda-python-brings").split()
     shared += kb.default("conda-torch-brings").split() * (plan.torch.source == "conda-forge")
     moved = [f"{n}{pypi.pop(n).specifier}" for n in shared if n in pypi and not pypi[n].url]
+    conda, unread = _conda([*listings.conda_specs(plan), *moved])
     tables: dict[str, object] = {
         # pixi's priority is strict, so all of the toolkit comes from the first channel.
         "workspace": workspace,
         "system-requirements": recipe.cuda_virtual and {"cuda": recipe.cuda_virtual},
-        "dependencies": _conda([*listings.conda_specs(plan), *moved]),
+        "dependencies": conda,
         "pypi-options": _indexes(plan),
         "pypi-dependencies": {name: _entry(requirement) for name, requirement in pypi.items()},
     }
@@ -41,30 +42,40 @@ def manifest(plan: Plan) -> bytes:
         later = [f"# Patch and build with:  {run} --manifest-path THIS_FILE build"]
         tables["activation"] = {"scripts": ["env.sh"]}
         tables["tasks"] = {"build": "bash setup.sh --active"}
+    later += [f"# Left out, as it is not a conda match spec: {spec!a}" for spec in unread]
     text = msgspec.toml.encode({name: table for name, table in tables.items() if table})
     return "\n".join([header(plan), *later, "", ""]).encode() + text
 
 
-def _conda(specs: list[str]) -> dict[str, object]:
+def _conda(specs: list[str]) -> tuple[dict[str, object], list[str]]:
+    """The table, and the specs that cannot be read."""
     tables: dict[str, dict[str, str]] = {}
+    unread = []
     for spec in specs:
         channel, _, rest = spec.rpartition("::")  # rattler would give the channel as a URL
-        name, version, build = _parts(rest)
+        if not (parts := _parts(rest)):
+            unread.append(spec)
+            continue
+        name, version, build = parts
         table = tables.setdefault(name, {"version": ""})
         table["version"] = ",".join(filter(None, (table["version"], version)))
         table |= {key: value for key, value in (("build", build), ("channel", channel)) if value}
     for table in tables.values():
         table["version"] = table["version"] or "*"
-    return {name: table if len(table) > 1 else table["version"] for name, table in tables.items()}
+    return {name: t if len(t) > 1 else t["version"] for name, t in tables.items()}, unread
 
 
-def _parts(spec: str) -> tuple[str, str | None, str | None]:
+def _parts(spec: str) -> tuple[str, str | None, str | None] | None:
     """Name, version and build. Most specs need no parser, whose import is a tenth of `resolve`."""
     if plain := re.fullmatch(r"([a-z][a-z\d_-]*)(?:=([\d.]+)|([<>][<>=,.\d]+))?", spec):
         return plain[1], f"{plain[2]}.*" if plain[2] else plain[3], None
     from rattler import MatchSpec
+    from rattler.exceptions import InvalidMatchSpecError
 
-    parsed = MatchSpec(spec)
+    try:
+        parsed = MatchSpec(spec)
+    except InvalidMatchSpecError:
+        return None
     return parsed.name.normalized, parsed.version, parsed.build
 
 

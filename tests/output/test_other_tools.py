@@ -86,6 +86,14 @@ def test_every_conda_spec_of_the_knowledge_means_to_pixi_what_it_means_to_rattle
         assert pixi._parts(spec) == (parsed.name.normalized, parsed.version, parsed.build)
 
 
+def test_a_conda_spec_that_cannot_be_read_is_named_in_a_comment(tmp_path):
+    plan = planned(tmp_path)
+    conda = (*plan.recipe.conda, "a b c d $(e)\n[tasks]")
+    text = pixi.manifest(replace(plan, recipe=replace(plan.recipe, conda=conda)))
+    assert msgspec.toml.decode(text) == msgspec.toml.decode(pixi.manifest(plan))
+    assert b"not a conda match spec: 'a b c d $(e)\\n[tasks]'" in text
+
+
 def test_pixi_on_windows_gets_torchs_index_and_the_variables(tmp_path):
     found = manifest(planned(tmp_path, platform="win-64", torch="2.1.2", cuda="12.1"))
     assert found["pypi-options"]["extra-index-urls"] == ["https://download.pytorch.org/whl/cu121"]
