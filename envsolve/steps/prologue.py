@@ -50,6 +50,9 @@ class Prologue:
                 if _edits_path(node) and not node.decorator_list and self._is_harmless(node):
                     self._helpers.add(node.name)
                     self._execute(node, _ignore)
+            elif isinstance(node, ast.Assert):
+                if "__version__" in ast.dump(node) and self._is_harmless(node):
+                    self._execute(node, lambda e: report(e) if type(e) is AssertionError else None)
             elif self._prepares(node):
                 self._execute(node, _ignore)
 

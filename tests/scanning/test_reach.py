@@ -272,3 +272,10 @@ def test_a_local_torch_hub_is_followed(read):
     files = {"hub/vit/hubconf.py": "import vit", "hub/vit/vit.py": "import einops"}
     files["run.py"] = "import torch\ntorch.hub.load('hub/vit', 'small')"
     assert required(read(files)) == {"einops"}
+
+
+def test_an_asserted_version_is_a_pin_and_a_front_needs_its_package(read):
+    code = "import timm\nfrom torch.utils.tensorboard import SummaryWriter\n"
+    needs = read({"train.py": code + "assert timm.__version__ == '0.3.2'  # check"}).needs
+    specs = {r.name: r.spec for r in needs.requirements if not r.optional}
+    assert specs == {"timm": "==0.3.2", "tensorboard": ""}

@@ -191,3 +191,8 @@ def test_what_a_plugin_lacks_is_a_warning_and_its_body_does_not_run(check):
 def test_a_failed_start_recalls_the_steps_that_setup_did_not_run(check):
     readme = "## Install\n```\nsudo apt install libabsent-dev\n```"
     assert "README.md:3" in check({"train.py": "import absent", "README.md": readme})["said"]
+
+
+def test_an_entry_s_assertion_of_a_version_is_run(check):
+    train = "import torch\nassert torch.__version__.startswith('1.')"
+    assert found(check({"train.py": train}), "kind", "file", "line") == [("error", "train.py", 2)]

@@ -4,7 +4,9 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 
-from envsolve.project import Needs, Requirement, Statement
+from msgspec.structs import replace
+
+from envsolve.project import Evidence, Needs, Requirement, Statement
 from envsolve.scanning.dependencies.imports import removed_modules, top_of
 from envsolve.scanning.reach import compiled
 from envsolve.scanning.reach.modules import is_under
@@ -13,6 +15,9 @@ from envsolve.scanning.reach.walk import Hit
 from envsolve.specs import overlap
 from envsolve.steps.uses import ALWAYS, GUARDED, SOMETIMES
 
+_ASSERTS = re.compile(
+    r"""(?m)^assert (\w+)\.__version__ ?== ?["'](\d+(?:\.\d+)+)["'] *(?:[,#]|$)"""
+)
 _DUMP = 40  # a file with this many exact pins lists all that its authors happened to have
 
 
@@ -27,9 +32,15 @@ class Packages:
     def __init__(self, survey: Survey, needs: Needs) -> None:
         self._survey, self._modules, self._needs = survey, survey.modules, needs
         self.imports: dict[str, Hit] = {}  # each distribution's surest, named by its top module
-        for top, hit in survey.imported.items():
+        # One package's module may be another's front, as torch.utils.tensorboard is.
+        fronts = [module for module in survey.modules.names.by_module if "." in module]
+        behind = (
+            (m, h) for m in fronts for h in survey.outside if f"{h.name}.".startswith(f"{m}.")
+        )
+        for top, hit in sorted((*survey.imported.items(), *behind), key=lambda p: p[1].certainty):
             if name := survey.modules.provider(top):
                 self.imports.setdefault(name, hit._replace(name=top))
+        self._asserted = dict(self._assertions())
         requirements = needs.requirements
         self._pins = Counter(r.evidence.file for r in requirements if r.spec.startswith("=="))
         # One command of the docs may install a package along with the pins that it needs.
@@ -45,6 +56,19 @@ class Packages:
                 yield Requirement(
                     name=name, url=known.url, found="imported", optional=True, evidence=hit.evidence
                 )
+
+    def pinned(self, r: Requirement) -> Requirement:
+        """With the version that the entries' code asserts, if it asserts one."""
+        spec, evidence = self._asserted.get(r.name, ("", r.evidence))
+        tied = r.url or r.name.startswith("torch")  # the GPU has a say in those
+        return replace(r, spec=spec, evidence=evidence) if spec and not tied else r
+
+    def _assertions(self) -> Iterator[tuple[str, tuple[str, Evidence]]]:
+        for file in (file for file, certainty in self._survey.files.items() if certainty == ALWAYS):
+            text = self._modules.tree.text(file)
+            for match in _ASSERTS.finditer(text) if "__version__" in text else ():
+                at = Evidence(file, text.count("\n", 0, match.start()) + 1)
+                yield self._modules.provider(match[1]), (f"=={match[2]}", at)
 
     def why_not(self, r: Requirement) -> str:
         """Why it is left out. Empty for one that is required."""

@@ -165,7 +165,7 @@ class Selection:
                 continue
             if why:
                 self._left_out.append(LeftOut(r.name, why, modules=modules))
-            yield replace(r, optional=bool(why))
+            yield replace(self._packages.pinned(r), optional=bool(why))
 
     def _is_kept(self, requirement: Requirement) -> bool:
         if skipped := self._skip.matches([requirement.name, requirement.conda_name]):
