@@ -24,8 +24,11 @@ def _build(command: Any, number: int) -> None:
 
 
 def _side_by_side(command: Any) -> None:
-    owner = next(kind for kind in type(command).__mro__ if "build_extension" in vars(kind))
-    plain = owner.__module__.split(".")[0] in ("setuptools", "distutils", "Cython", "torch")
+    # A script's own build_extension may run CMake in a shared folder, unless it hands the work on.
+    method = type(command).build_extension
+    usual = method.__module__.split(".")[0] in ("setuptools", "distutils", "Cython", "torch")
+    plain = usual or "build_extension" in method.__code__.co_names
+    plain = plain and all(extension.sources for extension in command.extensions)
     names = [extension.name.rpartition(".")[2] for extension in command.extensions]
     linked = {name for extension in command.extensions for name in extension.libraries}
     if len(names) < 2 or not plain or linked.intersection(names):
