@@ -140,6 +140,12 @@ def test_a_later_torch_raises_only_a_numpy_that_is_too_old_for_it():
     assert choose(on=on).packages.constraints == ("sklearn==0.0",)
 
 
+def test_a_pin_stands_where_setup_restores_what_it_lacks():
+    assert (
+        "timm==0.3.2" in choose("timm==0.3.2", on=toolchain("2.8.0", "12.8")).packages.requirements
+    )
+
+
 def test_a_pin_of_a_build_tool_leaves_one_that_builds():
     chosen = choose("setuptools==20.7.0", pins={"setuptools": "<70"})
     assert "setuptools>=59.5,<59.6" in chosen.packages.requirements
