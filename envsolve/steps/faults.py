@@ -6,6 +6,7 @@ Python and the GPU libraries give some of these facts in the words of the error 
 import os
 import re
 import socket
+import sys
 import traceback
 from pathlib import Path
 from typing import Any, Callable, Dict, List
@@ -67,7 +68,8 @@ def describe(error: BaseException) -> Dict[str, Any]:
     text = "".join(traceback.format_exception(type(error), error, error.__traceback__))
     for cause in [*chain(error), error]:
         where = [f for f in frames(cause) if f.name not in ("__getattr__", "import_module")]
-        file, line = (where[-1].filename, where[-1].lineno) if where else ("", 0)
+        where = [frame for frame in where if not _is_python_s(frame.filename)] or where
+        file, line = (_source(where[-1].filename), where[-1].lineno) if where else ("", 0)
         first = "".join(str(cause).strip().splitlines()[:1])
         found = problem("error", f"{type(cause).__name__}: {first}"[:500], file=file, line=line)
         found["traceback"] = text[-8000:]
@@ -78,6 +80,18 @@ def describe(error: BaseException) -> Dict[str, Any]:
                 module = match.group("module") or getattr(cause, "name", "")
                 return dict(found, kind="missing-name", module=module, name=match.group("name"))
     return found
+
+
+def _is_python_s(file: str) -> bool:
+    """An error inside the standard library is its caller's."""
+    inside = file.startswith((os.path.dirname(os.__file__) + os.sep, "<frozen "))
+    return inside and "-packages" not in file
+
+
+def _source(file: str) -> str:
+    """Code that Cython compiled names its file from the folder that holds its package."""
+    paths = (os.path.join(folder, file) for folder in sys.path)
+    return next(filter(os.path.isfile, paths), file)
 
 
 def excuse(error: BaseException, is_own: Callable[[str], bool]) -> str:

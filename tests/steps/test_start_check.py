@@ -196,3 +196,8 @@ def test_a_failed_start_recalls_the_steps_that_setup_did_not_run(check):
 def test_an_entry_s_assertion_of_a_version_is_run(check):
     train = "import torch\nassert torch.__version__.startswith('1.')"
     assert found(check({"train.py": train}), "kind", "file", "line") == [("error", "train.py", 2)]
+
+
+def test_an_error_inside_the_standard_library_is_laid_to_its_caller(check):
+    site = distribution("fields", "1.8", code="import json\njson.loads('{')")
+    assert found(check({"train.py": "import fields"}, site=site), "importer") == [("fields",)]
