@@ -1,6 +1,7 @@
 """Installing the packages that are tied to torch: fetch all, then build. Written by envsolve."""
 
 import ast
+import contextlib
 import functools
 import os
 import re
@@ -12,7 +13,7 @@ from typing import IO, Any, Callable, Dict, List, NamedTuple, Optional, Sequence
 
 from . import building, sources
 from .context import OUT, PLAN, RECIPE, STATE, locked, site_folders
-from .packages import PACKAGES, PIP, install_dated, installed, uv
+from .packages import PACKAGES, PIP, install_dated, install_deferred, installed
 from .patches import parse, patched
 from .pins import FAMILY, name_of
 from .pip_config import pip_settings
@@ -98,6 +99,8 @@ def fetch_companions() -> None:
                 _fetch(companion)
         except Failure as failure:
             say(f"warning: {companion['name']}: {failure}")
+    with contextlib.suppress(Failure):  # its build may import a companion: `finish` tries again
+        _install_further()
 
 
 def _fetch(companion: Companion) -> None:
@@ -213,16 +216,19 @@ def units() -> List[Unit]:
     ]
 
 
-def finish() -> None:
-    """Install what a lock adds to the companions, and edit the files that are known to fail."""
-    companions = planned()
-    further = _locked_lines()[len(companions) :]
+def _install_further() -> None:
+    """The sources that a lock lists after the companions."""
+    further = _locked_lines()[len(PACKAGES["companions"]) :]
     done = STATE / "companions" / f".{fingerprint(further)}"
     if further and not done.exists():
-        if not uv("--no-deps", "--no-build-isolation", *further):
-            raise Failure("a git dependency could not be installed; see above.")
+        install_deferred(further)
         write_atomic(done, b"")
-    for companion in companions:
+
+
+def finish() -> None:
+    """Install what had to wait for a companion, and edit the files that are known to fail."""
+    _install_further()
+    for companion in planned():
         for fix in companion["fixes"]:
             paths = [folder / fix["file"] for folder in (*_own_sites(), _root(companion))]
             for path in filter(Path.is_file, paths):
