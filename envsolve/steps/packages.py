@@ -125,11 +125,6 @@ def install_deferred(lines: Sequence[str]) -> List[str]:
     return left_out
 
 
-def uv(*arguments: str) -> bool:
-    install_deferred([word for word in arguments if not word.startswith("-")])
-    return True
-
-
 def _is_installed(line: str, have: Mapping[str, str]) -> bool:
     """`admits` passes over a label such as +cu118, which tells torch's builds apart."""
     version, label = have.get(name_of(line), ""), line.partition("+")[2]
