@@ -12,6 +12,7 @@ from .tools import fingerprint, write_atomic
 
 Stamps = Dict[str, Optional[List[int]]]
 _BUILT_AGAINST = ("torch", "numpy", "cython", "pybind11")
+_FLAGS = ("CFLAGS", "CXXFLAGS", "LDFLAGS")
 
 
 def stamps(paths: Iterable[object]) -> Stamps:
@@ -27,7 +28,9 @@ class Work:
 
     def __init__(self, kind: str, what: object, inputs: Stamps) -> None:
         self._record = STATE / "work" / f"{kind}-{fingerprint(what)}.done"
-        self._inputs = fingerprint(inputs, [installed().get(name) for name in _BUILT_AGAINST])
+        self._inputs = fingerprint(
+            inputs, list(map(installed().get, _BUILT_AGAINST)), list(map(os.environ.get, _FLAGS))
+        )
         self.read = self._record.with_suffix(".read")  # compilers add the files that they read
         self._record.parent.mkdir(parents=True, exist_ok=True)
 

@@ -14,7 +14,7 @@ from tests.support import OLD_KERNEL, REPO, cli, resolved
 
 def test_json_is_the_plan_file_and_keeps_the_contract(make_repo):
     repo = make_repo(REPO)
-    plan = resolved(repo, "--sources", "pypi,conda-forge")
+    plan = resolved(repo, "--sources", "pypi,conda-forge", "--as-of", "2024-03-01")
     assert plan == json.loads((repo / ".envsolve/envsolve.json").read_text())
     expected = {
         "format": 1,
@@ -182,7 +182,8 @@ def test_a_folder_with_nothing_in_it_is_pointed_out(make_repo):
 def test_a_module_that_python_dropped_holds_python_back(make_repo, files, python):
     repo = make_repo(REPO | {"requirements.txt": "torch\n"} | files)
     plan = resolved(repo, "--torch", "2.14")
-    assert (plan["python"], plan["warnings"], plan["deviations"]) == (python, [], [])
+    assert (plan["python"], plan["deviations"]) == (python, [])
+    assert ["no history" in warning for warning in plan["warnings"]] == [True]
 
 
 @pytest.mark.parametrize("source", [".", "requirements.txt"])

@@ -57,6 +57,9 @@ def command(kind, path, *arguments, **more):
     return Command(kind=kind, path=path, arguments=arguments, evidence=Evidence("R", 1), **more)
 
 
+IMPORTS = "from steps.building import libraries; from steps.context import RECIPE; "
+
+
 class Built:
     def __init__(self, tmp_path, make_repo):
         self.make_repo, self.prefix = make_repo, tmp_path / "env"
@@ -108,7 +111,7 @@ class Built:
         return int(self.python("-c", code, folder=folder).stdout)
 
     def libraries(self):
-        code = "from steps.building import *; print(*(n for i in RECIPE['installs'] for n in libraries(i)))"  # noqa: E501
+        code = IMPORTS + "print(*(n for i in RECIPE['installs'] for n in libraries(i)))"
         return self.python("-c", code, folder=".envsolve").stdout.split()
 
     def nvcc_calls(self):
@@ -260,8 +263,10 @@ def test_a_version_is_made_up_only_where_nothing_tells_one(built):
     script = HEAD + "import os\nprint('version', os.getenv('SETUPTOOLS_SCM_PRETEND_VERSION'))"
     built.plan({"setup.py": script}, command("script", "setup.py", "--x"), packages=["."])
     assert "version 0.0.0" in built.step().stdout
+    shutil.rmtree(built.state / "work")
     assert "version 3" in built.step(SETUPTOOLS_SCM_PRETEND_VERSION="3").stdout
     (built.repo / "PKG-INFO").touch()
+    shutil.rmtree(built.state / "work")
     assert "version None" in built.step().stdout
 
 
@@ -295,7 +300,7 @@ def test_a_shared_library_of_the_repo_is_found_when_its_user_is_loaded(built):
 def test_modules_of_one_name_are_told_apart_by_their_folders(built):
     files = {"a/setup.py": SETUP, "a/op.c": module(), "b/setup.py": SETUP, "b/op.c": module()}
     built(files, *(command("script", f"{f}/setup.py", "build_ext", "-i", folder=f) for f in "ab"))
-    code = "from steps.building import *; print(*(libraries(i)['op'] for i in RECIPE['installs']))"
+    code = IMPORTS + "print(*(libraries(i)['op'] for i in RECIPE['installs']))"
     found = built.python("-c", code, folder=".envsolve").stdout.split()
     assert found == [str(built.repo / folder / f"op{SUFFIX}") for folder in "ab"]
 
@@ -339,3 +344,17 @@ def test_a_submodule_with_an_ssh_address_is_tried_over_https(built):
     program(built.prefix / "bin/git", f'[ "$2" = {https} ] && mkdir "${{@: -1}}"')
     built.step("submodules")
     assert (built.repo / "lib").is_dir()
+
+
+def test_only_what_changed_is_built_again(built):
+    files = {"a/setup.py": SETUP, "a/op.c": module(), "b/setup.py": SETUP, "b/op.c": module()}
+    built(files, *(command("script", f"{f}/setup.py", "build_ext", "-i", folder=f) for f in "ab"))
+
+    def rebuilt(*only):
+        done = built.python(built.repo / ".envsolve/steps", "build", *only)
+        return [line.split()[-1] for line in done.stderr.splitlines() if "==> Building" in line]
+
+    assert rebuilt() == []
+    (built.repo / "a/op.c").write_text(module() + "// edited\n")
+    (built.repo / f"b/op{SUFFIX}").unlink()
+    assert (rebuilt("b"), rebuilt()) == (["b"], ["a"])
