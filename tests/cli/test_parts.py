@@ -58,3 +58,10 @@ def test_a_git_dependency_that_sources_leaves_out_is_required_if_it_is_imported(
         (True, ["thinplate"]),
         (False, []),
     ]
+
+
+def test_hatchling_gets_what_an_editable_build_needs(make_repo):
+    project = '[build-system]\nrequires = ["hatchling"]\nbuild-backend = "hatchling.build"\n'
+    files = {"pyproject.toml": project + '[project]\nname = "net"', "net/__init__.py": ""}
+    plan = resolved(make_repo(files | {"README.md": "## Install\n```\npip install -e .\n```"}))
+    assert {"hatchling", "editables"} <= {package["name"] for package in plan["packages"]}

@@ -7,7 +7,16 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from envsolve.kb import Knowledge
-from envsolve.project import Builds, Evidence, Hazard, JitCall, Needs, Project, Submodule
+from envsolve.project import (
+    Builds,
+    Evidence,
+    Hazard,
+    JitCall,
+    Needs,
+    Project,
+    Requirement,
+    Submodule,
+)
 from envsolve.scanning.builds.code import CodeReader
 from envsolve.scanning.builds.discovery import find_builds
 from envsolve.scanning.builds.found import Found
@@ -93,6 +102,10 @@ def read_builds(
         for one in built
         for requirement in build_requirements(repo, one.extension.package, one.imports)
     }
+    # hatchling asks for this only once an editable build has begun, too late without isolation.
+    for backend in (*needs.requirements, *tuple(requirements.values())):
+        if backend.name == "hatchling" and not backend.optional:
+            requirements["editables"] = Requirement(name="editables", evidence=backend.evidence)
     return Builds(
         extensions=tuple(one.extension for one in found),
         hazards=_distinct(hazards),
