@@ -2,12 +2,13 @@
 
 import re
 
+from envsolve import lazy
 from envsolve.kb import Knowledge
 from envsolve.project import Evidence, Requirement
 from envsolve.scanning.tree import Tree
 from envsolve.specs import both
 
-_BOUND = re.compile(
+_BOUND = lazy.compile(
     r"""(?im)^(mm\w+?)_(min|max)(?:imum_version)? = ['"](\d+(?:\.\d+)+(?:rc\d+)?)['"]"""
 )
 

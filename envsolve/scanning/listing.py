@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
+from envsolve import lazy
 from envsolve.errors import InputError
 from envsolve.files import decode
 from envsolve.scanning import git
@@ -16,19 +17,19 @@ MAX_IGNORE_BYTES = 100_000
 DATA_FILES = 1_000
 DATA_ENTRIES, DATA_FOLDERS = 5_000, 8
 
-_CODE = re.compile(
+_CODE = lazy.compile(
     r".*\.(py|pyx|c|cc|cpp|cxx|c\+\+|cu|cuh|h|hh|hpp|hxx|inl|inc|tpp|ipp|cmake|mk)"
     r"|cmakelists\.txt|(gnu)?makefile([._-].*)?",
     re.I | re.S,
 )
-_TEXT = re.compile(
+_TEXT = lazy.compile(
     r".*\.(txt|in|pip|ya?ml|toml|cfg|md|markdown|rst|html?|sh|bash|bat|cmd|ps1)"
     r"|.*dockerfile.*|containerfile|readme|install|requirements?|pipfile|pkg-info"
     r"|\.gitmodules|\.python-version",
     re.I | re.S,
 )
 _SKIPPED = {"node_modules", "__pycache__", "site-packages", "CMakeFiles", "__MACOSX"}
-_LEFTOVER = re.compile(r"(^|/)build/(lib|(lib|temp|bdist|scripts)[.-][^/]*)$|\.(egg|dist-info)$")
+_LEFTOVER = lazy.compile(r"(^|/)build/(lib|(lib|temp|bdist|scripts)[.-][^/]*)$|\.(egg|dist-info)$")
 _NOT_SOURCE = {"envsolve.json", "conda-meta", "pyvenv.cfg"}  # marks the folder that holds it
 
 Ignore = tuple[str, Callable[[str], bool | None]]  # a .gitignore's folder, and its verdict

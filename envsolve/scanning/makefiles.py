@@ -5,16 +5,17 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from envsolve import lazy
 from envsolve.scanning.tree import Tree
 
 MAX_LINES = 5_000
 MAX_LINE_CHARS = 20_000
 MAX_NESTING = 8  # of variables in variables
 
-_ASSIGNMENT = re.compile(r"(?:export +|override +)?([\w.-]+)\s*([:?+]?):?=\s*(.*)")
-_RULE = re.compile(r"([^\s:=][^:=]*)::?([^=;]*)(?:;(.*))?")
-_REFERENCE = re.compile(r"(?<!\$)\$[({]([\w.-]+|shell pwd)(?::[^(){}]*)?[)}]")
-_ANY_TARGET = re.compile(r"%|\$|^\.\w+\.o$")
+_ASSIGNMENT = lazy.compile(r"(?:export +|override +)?([\w.-]+)\s*([:?+]?):?=\s*(.*)")
+_RULE = lazy.compile(r"([^\s:=][^:=]*)::?([^=;]*)(?:;(.*))?")
+_REFERENCE = lazy.compile(r"(?<!\$)\$[({]([\w.-]+|shell pwd)(?::[^(){}]*)?[)}]")
+_ANY_TARGET = lazy.compile(r"%|\$|^\.\w+\.o$")
 
 
 class Rule(NamedTuple):

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 
+from envsolve import lazy
 from envsolve.kb import Knowledge
 from envsolve.kb.patterns import regex
 from envsolve.kb.schema.removals import Removal
@@ -11,7 +12,7 @@ from envsolve.project.compat import OldCall
 from envsolve.scanning.tree import Tree
 
 MAX_CALL_CHARS = 2000
-_COMMENT = re.compile(
+_COMMENT = lazy.compile(
     r"""^[ \t]*[rRuU]?(?P<quotes>\"\"\"|''')(?s:.*?)(?:(?P=quotes)|\Z)
       | (?P<kept>(?P<long>\"\"\"|''')(?s:.*?)(?:(?P=long)|\Z)
           | "(?:\\.|[^"\\\n])*"? | '(?:\\.|[^'\\\n])*'?)

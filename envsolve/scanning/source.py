@@ -11,12 +11,13 @@ from urllib.parse import parse_qs
 
 import platformdirs
 
+from envsolve import lazy
 from envsolve.errors import InputError
 from envsolve.scanning import git
 
-_ARCHIVE = re.compile(r"\.(tar(\.gz|\.bz2|\.xz)?|tgz|tbz2|txz|zip)$", re.I)
-_URL = re.compile(r"(?:git\+)?((?:https?|ssh|git|file)://[^/]*|\w[\w.-]*@\w[\w.-]*:)(.*)", re.I)
-_CREDENTIALS = re.compile(r"(?<=://)[^/\s]*@")
+_ARCHIVE = lazy.compile(r"\.(tar(\.gz|\.bz2|\.xz)?|tgz|tbz2|txz|zip)$", re.I)
+_URL = lazy.compile(r"(?:git\+)?((?:https?|ssh|git|file)://[^/]*|\w[\w.-]*@\w[\w.-]*:)(.*)", re.I)
+_CREDENTIALS = lazy.compile(r"(?<=://)[^/\s]*@")
 _MARK = ".envsolve-source"  # says what a fetched folder was made from
 _KINDS = "Name a folder, a requirements or environment file, an sdist or a git URL."
 

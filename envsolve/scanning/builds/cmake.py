@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
+from envsolve import lazy
 from envsolve.kb.schema.sources import Rules
 from envsolve.project import Edit, Extension, Hazard
 from envsolve.scanning.builds.flags import ARCH, GENCODE, STANDARD, arch_of, merge_archs
@@ -14,17 +15,17 @@ from envsolve.scanning.builds.native import blank
 from envsolve.scanning.builds.sources import Repo, Source, folder_of
 from envsolve.steps.wrappers import TOOLKIT
 
-_COMMENT = re.compile(r'("(?:\\.|[^"\\])*"?)|#\[\[.*?(?:\]\]|\Z)|#[^\n]*', re.DOTALL)
-_USES_CUDA = re.compile(
+_COMMENT = lazy.compile(r'("(?:\\.|[^"\\])*"?)|#\[\[.*?(?:\]\]|\Z)|#[^\n]*', re.DOTALL)
+_USES_CUDA = lazy.compile(
     r"(?i:project|enable_language)\s*\([^()]*\bCUDA\b|(?i:find_package)\s*\(\s*CUDA(Toolkit)?\b"
     r"|(?i:cuda_add_(library|executable))"
 )
-_ARCH_PROPERTY = re.compile(r'CUDA_ARCHITECTURES\s+("[\d; a-z-]+"|\d[\w;-]*(?:[ \t]+\d[\w-]*)*)')
-_LIBRARY = re.compile(
+_ARCH_PROPERTY = lazy.compile(r'CUDA_ARCHITECTURES\s+("[\d; a-z-]+"|\d[\w;-]*(?:[ \t]+\d[\w-]*)*)')
+_LIBRARY = lazy.compile(
     r"(?i:(?P<python>(?:pybind11|nanobind)_add_module|python3?_add_library)|add_library)"
     r"\s*\(\s*(?P<name>[\w${}-]+)(?P<shared>\s+(?:SHARED|MODULE))?"
 )
-_STANDARD_PROPERTY = re.compile(r"(?:CXX|CUDA)_STANDARD\s+\"?(98|11|14|17)\b")
+_STANDARD_PROPERTY = lazy.compile(r"(?:CXX|CUDA)_STANDARD\s+\"?(98|11|14|17)\b")
 
 
 def read_cmake(repo: Repo, source: Source, rules: Rules) -> Found:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cache
 
+from envsolve import lazy
 from envsolve.files import data_dir
 from envsolve.kb.patterns import regex
 from envsolve.kb.schema.sources import Rule, Rules
@@ -15,7 +16,7 @@ from envsolve.scanning.builds.sources import COMPILED, Repo
 
 MAX_INCLUDE_DEPTH = 40
 # Template libraries that a repo may carry. They are large, and guard their own version needs.
-_LIBRARIES = re.compile(
+_LIBRARIES = lazy.compile(
     r"(^|/)(Eigen|glm|cutlass|cute|thrust|cub|boost|pybind11|fmt|nlohmann|ATen|c10|THC?)/"
 )
 

@@ -6,15 +6,17 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
-_DIRECTIVE = re.compile(
+from envsolve import lazy
+
+_DIRECTIVE = lazy.compile(
     r"^[ \t]*#[ \t]*(ifdef|ifndef|if|elif|else|endif)\b((?:\\\r?\n|[^\n])*)", re.MULTILINE
 )
 # Authors who test a version have written each branch for the versions that reach it.
-_VERSION_TEST = re.compile(
+_VERSION_TEST = lazy.compile(
     r"TORCH_\w*(VERSION|MAJOR|MINOR)|(CUDA|CUDART|CUB|THRUST|CCCL|CUDNN)_\w*VERSION"
     r"|(TORCH|AT)_CHECK|__CUDACC_VER|VERSION_[GL][ET]|__has_include|(OLD|NEW)_GENERATOR|PYTORCH_\d|TORCH_?\d"
 )
-_NEVER_DEFINED = re.compile(
+_NEVER_DEFINED = lazy.compile(
     r"\w*(HIP|ROCM|MUSA)(CC)?(?![A-Z])\w*|__APPLE__|\w+_(MLU|NPU|DIOPI)|\w*PARROTS"
 )
 _DEVICE_ARCH = 750

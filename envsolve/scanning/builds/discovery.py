@@ -8,6 +8,7 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
+from envsolve import lazy
 from envsolve.kb.schema.sources import Rules
 from envsolve.project import Extension, Needs
 from envsolve.project.builds import path_of
@@ -19,12 +20,12 @@ from envsolve.scanning.builds.jit import read_jit
 from envsolve.scanning.builds.setups import read_setup
 from envsolve.scanning.builds.sources import Repo, Source, folder_of, inside
 
-_RUNTIME = re.compile(
+_RUNTIME = lazy.compile(
     r"\b(RawKernel|RawModule|ElementwiseKernel|ReductionKernel|compile_with_cache|SourceModule)\("
     r"|\bcuda\.jit\b|\bpynvrtc\b|\bnvrtcCompileProgram\b"
 )
-_DRIVES_CMAKE = re.compile(r"""["']cmake["' ]|skbuild|scikit.build|cmake_build_extension""")
-_BUILDS = re.compile(r"^[^#\n]*?(\bsetup\(|\.(build|set_source)\()", re.MULTILINE)
+_DRIVES_CMAKE = lazy.compile(r"""["']cmake["' ]|skbuild|scikit.build|cmake_build_extension""")
+_BUILDS = lazy.compile(r"^[^#\n]*?(\bsetup\(|\.(build|set_source)\()", re.MULTILINE)
 
 
 def find_builds(repo: Repo, needs: Needs, rules: Rules) -> list[Found]:

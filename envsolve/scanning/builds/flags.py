@@ -7,6 +7,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from envsolve import lazy
 from envsolve.kb.schema.sources import Rules
 from envsolve.patching.verdicts import standard_of
 from envsolve.project import Edit, Hazard
@@ -14,13 +15,13 @@ from envsolve.scanning.builds.python.model import ROOT, Call, Place, Text, Trace
 from envsolve.scanning.builds.survey import describe
 from envsolve.versions import arch_name
 
-STANDARD = re.compile(r"(?<![\w-])(?:--?std[= ]|/std:)(?:c|gnu)\+\+(98|03|0x|1[147yz]|2a)\b")
-GENCODE = re.compile(r"arch=compute_(\d{2,3}[af]?),\s?code=(\[[\w,]+\]|\\?\"[\w,]+\\?\"|\w+)")
-ARCH = re.compile(
+STANDARD = lazy.compile(r"(?<![\w-])(?:--?std[= ]|/std:)(?:c|gnu)\+\+(98|03|0x|1[147yz]|2a)\b")
+GENCODE = lazy.compile(r"arch=compute_(\d{2,3}[af]?),\s?code=(\[[\w,]+\]|\\?\"[\w,]+\\?\"|\w+)")
+ARCH = lazy.compile(
     r"(?<![\w-])--?(?:arch|gpu-architecture|code|gpu-code)[= ](sm|compute)_(\d{2,3}[af]?)[\w,]*"
 )
-_JOINED = re.compile(r"--?[A-Za-z][\w=+.,:-]*( +[\w=+.,:/-]+)+")
-_TOOLKIT = re.compile(r"(-[IL]|)(/usr/local/cuda[\d.-]*)(/.+|/?)")
+_JOINED = lazy.compile(r"--?[A-Za-z][\w=+.,:-]*( +[\w=+.,:/-]+)+")
+_TOOLKIT = lazy.compile(r"(-[IL]|)(/usr/local/cuda[\d.-]*)(/.+|/?)")
 _ARCH_OPTIONS = ("-arch", "--gpu-architecture", "-code", "--gpu-code")
 
 

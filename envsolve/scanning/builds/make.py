@@ -8,6 +8,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
+from envsolve import lazy
 from envsolve.project import Extension
 from envsolve.project.builds import is_goal
 from envsolve.project.needs import Command
@@ -18,11 +19,11 @@ from envsolve.steps.wrappers import TOOLKIT
 
 NAMES = ("GNUmakefile", "makefile", "Makefile")  # in the order in which make tries them
 
-_COMPILER = re.compile(r"(?<![\w.=+-])(nvcc|g\+\+|gcc|c\+\+|cc|clang|NVCC|CXX|CC)(?!\w)")
-_SUBMAKE = re.compile(
+_COMPILER = lazy.compile(r"(?<![\w.=+-])(nvcc|g\+\+|gcc|c\+\+|cc|clang|NVCC|CXX|CC)(?!\w)")
+_SUBMAKE = lazy.compile(
     r"cd +([\w./-]+) *(?:&&|;) *\S{0,2}(?i:make)\b|(?i:make)\W? .{0,80}?-C *([\w./-]+)"
 )
-_SHARED = re.compile(r"\.(so|dll|pyd)\b|(?i:suffix)")
+_SHARED = lazy.compile(r"\.(so|dll|pyd)\b|(?i:suffix)")
 
 
 def read_make(repo: Repo, source: Source, commands: Sequence[Command]) -> Found | None:

@@ -6,27 +6,30 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
+from envsolve import lazy
 from envsolve.scanning.builds.conditionals import hide_unused
 from envsolve.scanning.builds.sources import Source
 
-INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*([<"] ?([^>"\n]+?) ?[>"])', re.MULTILINE)
-_NOT_CODE = re.compile(
+INCLUDE = lazy.compile(r'^[ \t]*#[ \t]*include[ \t]*([<"] ?([^>"\n]+?) ?[>"])', re.MULTILINE)
+_NOT_CODE = lazy.compile(
     r"""(?P<kept>\#[ \t]*include[ \t]*[<"][^>"\n]{1,300}[>"])
       | //(?:\\\r?\n|[^\n])* | /\*.*?(?:\*/|\Z) | \bR"(\w{0,16})\(.*?(?:\)\2"|\Z)
       | "(?:\\\r\n|\\.|[^"\\\n])*"? | '(?:\\.|[^'\\\n])'""",
     re.DOTALL | re.VERBOSE,
 )
-_LITERAL = re.compile(
+_LITERAL = lazy.compile(
     r"""\#[^\n]* | (?P<prefix>[A-Za-z]{0,2})(?P<quote>\"\"\"|'''|"|')
         (?P<body>(?:\\.|[^\\])*?)(?P=quote)""",
     re.DOTALL | re.VERBOSE,
 )
-_LOOKS_NATIVE = re.compile(r"# *include *[<\\\"]|__global__|__device__|(torch|at)::Tensor|AT_DISP")
-_MACRO = re.compile(r"#[ \t]*define[ \t]+(\w+)((?:\\\r?\n|[^\n])*)")
-_STAND_IN = re.compile(
+_LOOKS_NATIVE = lazy.compile(
+    r"# *include *[<\\\"]|__global__|__device__|(torch|at)::Tensor|AT_DISP"
+)
+_MACRO = lazy.compile(r"#[ \t]*define[ \t]+(\w+)((?:\\\r?\n|[^\n])*)")
+_STAND_IN = lazy.compile(
     r" (TH\w+|ScalarConvert)(?:(?: *<[^<>;]{0,60}>)?\s*\{|\([^(){};]{0,200}\)\s*\{)"
 )
-_ESCAPED_INCLUDE = re.compile(r'(include *)\\"([\w./-]+)\\"')
+_ESCAPED_INCLUDE = lazy.compile(r'(include *)\\"([\w./-]+)\\"')
 _ESCAPES = {"n": " \n", "t": "  ", "\n": "  ", "\r\n": "   ", '"': ' "', "'": " '", "\\": " \\"}
 
 

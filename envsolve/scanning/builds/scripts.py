@@ -5,13 +5,14 @@ import re
 from collections.abc import Collection, Iterator
 from pathlib import PurePosixPath
 
+from envsolve import lazy
 from envsolve.kb.patterns import regex
 from envsolve.kb.schema.sources import Rule, Rules
 from envsolve.project import Edit, Hazard
 from envsolve.scanning.builds.native import blank
 from envsolve.scanning.builds.sources import Repo, Source
 
-_NOT_CODE = re.compile(
+_NOT_CODE = lazy.compile(
     r"""\#(?![ ]*distutils:).* | (?P<long>\"\"\"|''')(?s:.*?)(?:(?P=long)|\Z)
       | "(?:\\.|[^"\\\n])*"? | '(?:\\.|[^'\\\n])*'?""",
     re.VERBOSE,

@@ -9,6 +9,7 @@ from pathlib import PurePosixPath
 
 from msgspec.structs import replace
 
+from envsolve import lazy
 from envsolve.kb.schema.sources import Rules
 from envsolve.project import Edit, Extension, Hazard
 from envsolve.project.builds import own_options, own_variables
@@ -37,9 +38,11 @@ _ANSWERS = {
     "get_device_name": '"GPU"',
     "get_device_properties": '__import__("types").SimpleNamespace(major=@MAJOR@, minor=@MINOR@)',
 }
-_BACKEND = re.compile(r"""(?m)^build-backend *= *["']((?:poetry|flit|hatchling)[\w.]*)""")
-_COMPILES = re.compile(r"(cd \S+ *(&&|;) *)?(\S*/)?(nvcc|gcc|g\+\+|make)(?!\S| +-(-version|dump))")
-_DECLARES = re.compile(r"^[^#\n]*?(\bCUDAExtension *\(|= *CUDAExtension\b)", re.MULTILINE)
+_BACKEND = lazy.compile(r"""(?m)^build-backend *= *["']((?:poetry|flit|hatchling)[\w.]*)""")
+_COMPILES = lazy.compile(
+    r"(cd \S+ *(&&|;) *)?(\S*/)?(nvcc|gcc|g\+\+|make)(?!\S| +-(-version|dump))"
+)
+_DECLARES = lazy.compile(r"^[^#\n]*?(\bCUDAExtension *\(|= *CUDAExtension\b)", re.MULTILINE)
 
 
 def read_setup(repo: Repo, source: Source, rules: Rules, command: Command | None = None) -> Found:

@@ -4,13 +4,14 @@ import dataclasses
 import re
 from collections.abc import Iterable, Iterator
 
+from envsolve import lazy
 from envsolve.kb import Knowledge
 from envsolve.scanning.builds.found import source_paths
 from envsolve.scanning.builds.python.model import Call, Object, Trace, World, leaves
 from envsolve.scanning.builds.survey import Run, with_other_gpu
 
 MAX_SWITCHES = 60
-_ON = re.compile(r"""["'](1|true|on|yes|y)["']""", re.IGNORECASE)
+_ON = lazy.compile(r"""["'](1|true|on|yes|y)["']""", re.IGNORECASE)
 _ARCH_VALUES = ("{sms}", "{arch_list}")
 
 

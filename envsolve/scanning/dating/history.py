@@ -8,11 +8,12 @@ import re
 from collections.abc import Set
 from functools import cache
 
+from envsolve import lazy
 from envsolve.scanning.git import Commit
 from envsolve.scanning.tree import Tree
 
-_CODE = re.compile(r".*\.(py|pyx|c|cc|cpp|cu|cuh|h|hpp)")
-_DEPENDENCIES = re.compile(
+_CODE = lazy.compile(r".*\.(py|pyx|c|cc|cpp|cu|cuh|h|hpp)")
+_DEPENDENCIES = lazy.compile(
     r"(.*/)?([^/]*(requirement|environment|conda)[^/]*\.(txt|ya?ml)|requirements/[^/]*|env\.ya?ml"
     r"|pyproject\.toml|setup\.cfg)",
     re.I,

@@ -3,23 +3,24 @@
 import re
 from collections.abc import Sequence
 
+from envsolve import lazy
 from envsolve.project import Requirement
 from envsolve.scanning.dependencies import requirement, specs
 from envsolve.scanning.dependencies.findings import Findings, Form, Place
 from envsolve.scanning.dependencies.names import normal
 
-_MATCH_SPEC = re.compile(
+_MATCH_SPEC = lazy.compile(
     r"(?P<name>\w[\w.-]*) ?(?P<version>[<>=!~]{0,2}[\d*][\w.*+!|]*(?:[,|][<>=!~]{0,2}[\w.*]+)*)?"
     r"(?:[= ](?P<build>[\w.*+]+))?(?:\[(?P<fields>.*)\])?",
     re.A,
 )
-_FIELD = re.compile(r"""(\w+)=(?:(["'])(.*?)\2|([^"', ]+))""")
-_CUDA = re.compile(
+_FIELD = lazy.compile(r"""(\w+)=(?:(["'])(.*?)\2|([^"', ]+))""")
+_CUDA = lazy.compile(
     r"cudatoolkit(-dev)?|pytorch-cuda|cuda(-toolkit|-version|-nvcc|-cudart|-runtime)?"
 )
-_PYTHON_BUILD = re.compile(r"py(\d|h|_|pi)|.*py[23]\d")
-_NATIVE_BUILD = re.compile(r"h[0-9a-f]{7}_")
-_CHANNEL = re.compile(r"(https?://)?[\w./-]+", re.A)  # not one with a login
+_PYTHON_BUILD = lazy.compile(r"py(\d|h|_|pi)|.*py[23]\d")
+_NATIVE_BUILD = lazy.compile(r"h[0-9a-f]{7}_")
+_CHANNEL = lazy.compile(r"(https?://)?[\w./-]+", re.A)  # not one with a login
 _MAX_CHARS = 300
 
 

@@ -6,50 +6,52 @@ All take text in lower case, without markup.
 import re
 from typing import Literal
 
+from envsolve import lazy
+
 Platform = Literal["", "linux", "windows", "other"]
 
-_LINUX = re.compile(r"linux|ubuntu|centos|debian|unix|\bwsl")
-_WINDOWS = re.compile(r"windows|\bwin(32|64|1[01])?\b|msys|mingw|cygwin")
-_APPLE = re.compile(r"\bmac(s|os|book)?\b|\bos ?x\b|darwin|bsd|apple|\bmps\b|\bmlx\b")
-_OTHER_GPU = re.compile(
+_LINUX = lazy.compile(r"linux|ubuntu|centos|debian|unix|\bwsl")
+_WINDOWS = lazy.compile(r"windows|\bwin(32|64|1[01])?\b|msys|mingw|cygwin")
+_APPLE = lazy.compile(r"\bmac(s|os|book)?\b|\bos ?x\b|darwin|bsd|apple|\bmps\b|\bmlx\b")
+_OTHER_GPU = lazy.compile(
     r"rocm|\b(amd|hip|npus?|xpu|tpus?|mlu|musa|ascend|directml|intel (arc|gpus?))\b"
 )
-_NO_GPU = re.compile(
+_NO_GPU = lazy.compile(
     r"\b(only|for|on) cpu\b|\bcpu([ -](only|version|users?)|\W{0,3}(md|rst|sh)?$)"
     r"|\b(no|without|non)[ -](a )?(cuda|gpu)"
 )
-_NVIDIA = re.compile(r"cuda|nvidia|\bcu\d")
+_NVIDIA = lazy.compile(r"cuda|nvidia|\bcu\d")
 # A sentence is about one platform if it starts so. Elsewhere, it may only remark on it.
-_ADDRESSED = re.compile(
+_ADDRESSED = lazy.compile(
     r"\W*(\d+\W+)?((or|and|note|but)\W+)?(for|on|if you( are|'re)? ?(on|use|using|have|run\w*))"
     r" [^,:]{1,50}|.{0,80}\bon \w+( \w+)?:$"
 )
 _MAX_LABEL_WORDS = 5
 
-_OPTIONAL = re.compile(
+_OPTIONAL = lazy.compile(
     r"optional|^\W*(or\b|alternatively|otherwise)|\bfor (develop\w+|visuali[sz]ation|testing)"
     r"|only (needed|required|necessary|for|if)|可选"
 )
-_CONDITION = re.compile(
+_CONDITION = lazy.compile(
     r"^\W{0,5}if |(^|[.,;:(] ?)\W{0,5}(if (you|your|the|it|there|using|needed)\b|to use)|in case"
     r"|\bif you (also )?(want|need|wish|plan|intend|would|'d|encounter|meet|face|get|run into)"
     r"\b(?! and|\W{0,3}$)"
 )
 # A condition that holds for everyone who gets a plan, and one that has its answer elsewhere.
-_WITH_GPU = re.compile(
+_WITH_GPU = lazy.compile(
     r"(have|use|using|with|on|enable|build) (an? )?(local |nvidia )?(gpu|cuda)s?\b(?! ?[<>=\d])"
 )
-_DENIED = re.compile(r"\b(no|not|without|errors?)\b|n't")
-_ANSWERED = re.compile(r"\b(see|refer|check|visit|contact|(an|github) issue|try)\b")
-_SIDE_SECTION = re.compile(
+_DENIED = lazy.compile(r"\b(no|not|without|errors?)\b|n't")
+_ANSWERED = lazy.compile(r"\b(see|refer|check|visit|contact|(an|github) issue|try)\b")
+_SIDE_SECTION = lazy.compile(
     r"optional|可选|viewer|visuali[sz]|\bgui\b|tensorrt|\bonnx|deploy|\bweb ?ui|jetson|colab"
     r"|debug"
 )
-_OPTION = re.compile(
+_OPTION = lazy.compile(
     r"^\W*(?:\d+\W+)?(?:option|method|way|approach|choice|alternative|方[法式案])"
     r" ?#?([1-9a-f一二三])\b"
 )
-_DOWNLOADS = re.compile(r"download|fetch|get[_-]\w*(data|model|weight|ckpt|pretrain)")
+_DOWNLOADS = lazy.compile(r"download|fetch|get[_-]\w*(data|model|weight|ckpt|pretrain)")
 
 
 def platform_named(text: str) -> Platform:

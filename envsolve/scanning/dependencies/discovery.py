@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
+from envsolve import lazy
 from envsolve.errors import InputError
 from envsolve.scanning.dependencies import (
     cues,
@@ -20,20 +21,20 @@ from envsolve.scanning.dependencies.layout import PROJECT_FILES, folder_of, name
 from envsolve.scanning.dependencies.requirement import Kind
 from envsolve.scanning.dependencies.shell import Shell
 
-_REQUIREMENTS = re.compile(
+_REQUIREMENTS = lazy.compile(
     r"(.*/)?([^/]*(requ?ire?ment|\breqs?\b|dependenc|\bdeps\b|freeze|pip[_-]|conda|spec-?file"
     r"|\benv(ironment)?s?\b|packages)[^/]*|(requirements?|reqs)/[^/]*)\.(txt|in|pip)"
     r"|requirements?",
     re.I,
 )
-_FOR_DEVELOPERS = re.compile(
+_FOR_DEVELOPERS = lazy.compile(
     r"(?<![a-z])(dev(elop\w*)?|tests?|testing|docs?|readthedocs|lint|ci|optional|extras?|demo"
     r"|examples?|cpu|mac(os)?|osx|rocm|colab|vis|app|web)(?![a-z])"
 )
-_FROZEN = re.compile(r"frozen|freeze|lock|pinned")
-_USUAL = re.compile(r"(requirements?|environment|env|base|runtime|main|common|build)\.\w+")
+_FROZEN = lazy.compile(r"frozen|freeze|lock|pinned")
+_USUAL = lazy.compile(r"(requirements?|environment|env|base|runtime|main|common|build)\.\w+")
 # Folders that hold their parent's dependency files.
-_HOLDER = re.compile(r"(^|/)(requirements?|reqs|envs?|environments?|conda)$", re.I)
+_HOLDER = lazy.compile(r"(^|/)(requirements?|reqs|envs?|environments?|conda)$", re.I)
 
 
 def read_all(found: Findings, named: str, entries: Sequence[str] = ()) -> None:

@@ -4,6 +4,7 @@ import re
 
 from msgspec.structs import replace
 
+from envsolve import lazy
 from envsolve.scanning.dependencies import markup, prose, requirement, specs
 from envsolve.scanning.dependencies.findings import Findings, Form, Place, Subject
 from envsolve.scanning.dependencies.layout import folder_of
@@ -11,24 +12,28 @@ from envsolve.scanning.dependencies.names import normal
 from envsolve.scanning.dependencies.outline import SETUP, Outline
 from envsolve.scanning.dependencies.shell import Shell
 
-_REQUIRED = re.compile(r"requir|depend|\bneeds?\b|based on|built (on|with)|compatible|works? with")
-_BULLET = re.compile(r"(?:[-*+>|]|\d+[.)])\s+")
-_COMMAND = re.compile(
+_REQUIRED = lazy.compile(
+    r"requir|depend|\bneeds?\b|based on|built (on|with)|compatible|works? with"
+)
+_BULLET = lazy.compile(r"(?:[-*+>|]|\d+[.)])\s+")
+_COMMAND = lazy.compile(
     r"[$>!% ]*(\w+=\S+ )*((pip3?|conda|mamba|mim|cd|git|python3?|bash|sh|export|sudo|torchrun)"
     r" (?![ \d(<>=v≥])|\./\w)"
 )
-_LINK = re.compile(r"""(?:\]\(|href=["']|\]: )([^\s()"'#]+)|(?<![\w./-])([\w./-]+\.(?:md|rst))\b""")
+_LINK = lazy.compile(
+    r"""(?:\]\(|href=["']|\]: )([^\s()"'#]+)|(?<![\w./-])([\w./-]+\.(?:md|rst))\b"""
+)
 # In backticks, in quotes, or as a link to a script.
-_IN_A_SENTENCE = re.compile(
+_IN_A_SENTENCE = lazy.compile(
     r'`([^`]+)`|["“]((?:sh|bash|pip3?|python3?|cd) [^"”]+)["”]|\]\(([\w./-]+\.sh)\)'
 )
-_PINNED = re.compile(
+_PINNED = lazy.compile(
     r"\binstall ([a-z][\w-]*) ?\(?(?:v|version )?(\d+\.\d[\w.]*\w|\d+\.\d)"
     r"|(?<![\w.-])([a-z][\w-]*)==(\d[\w.]*\w)"
 )
-_DATED_OR_TASK = re.compile(r"\[[ x]\]|\W*20\d\d[-/.]")
-_SUBJECT = re.compile(r"(py)?torch|python|cuda")
-_LISTED = re.compile(
+_DATED_OR_TASK = lazy.compile(r"\[[ x]\]|\W*20\d\d[-/.]")
+_SUBJECT = lazy.compile(r"(py)?torch|python|cuda")
+_LISTED = lazy.compile(
     r"([a-z][\w.-]*) ?\(?([<>=~]=? ?\d[\w.]*(?:, ?<=? ?\d[\w.]*)?|(?<= )v?\d+\.[\d.]*\d)?\)?"
 )
 _A_LIST_OF_VERSIONS = 3  # so many in one document are those it supports, not a contradiction

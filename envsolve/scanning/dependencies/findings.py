@@ -10,6 +10,7 @@ from typing import Any, Literal
 
 from msgspec.structs import replace
 
+from envsolve import lazy
 from envsolve.project import Command, Evidence, Index, LocalPackage, Requirement, Statement
 from envsolve.scanning.dependencies.layout import Layout
 from envsolve.scanning.dependencies.names import Names, letters, normal
@@ -26,7 +27,7 @@ ELSEWHERE = 'sys_platform != "win32"'
 MAX_LINE_CHARS = 4_000
 
 # `cu113` in a local version, an index URL or a wheel's name; `cuda11.3` in a tag or a conda build.
-_CUDA_TAG = re.compile(r"(?<![a-z])cu(?:da)?[-_]?(1\d|[89])\.?(\d)(?![\dx])")
+_CUDA_TAG = lazy.compile(r"(?<![a-z])cu(?:da)?[-_]?(1\d|[89])\.?(\d)(?![\dx])")
 
 
 class Trust(IntEnum):

@@ -4,19 +4,22 @@ import re
 
 from msgspec.structs import replace
 
+from envsolve import lazy
 from envsolve.scanning.dependencies import cues, docs
 from envsolve.scanning.dependencies.findings import Findings, Place, Trust
 from envsolve.scanning.dependencies.layout import folder_of, name_of, nearest
 from envsolve.scanning.dependencies.shell import Shell
 
-DOCUMENT = re.compile(r".*\.(md|markdown|rst|html?)|(.*/)?(readme|install)(\.txt)?", re.I)
-_GUIDE = re.compile(r"install|setup|set_up|environment|requirements|build(?!_data)|windows|linux")
-_NOT_INSTRUCTIONS = re.compile(r"licen[cs]e|change|history|news|contribut|conduct|release|faq|log")
-_TRANSLATION = re.compile(r"(^|[/._-])(zh|cn|ch|ja|jp|ko|kr|ru|chinese)([/._-]|$)")
-_SCRIPT = re.compile(
+DOCUMENT = lazy.compile(r".*\.(md|markdown|rst|html?)|(.*/)?(readme|install)(\.txt)?", re.I)
+_GUIDE = lazy.compile(r"install|setup|set_up|environment|requirements|build(?!_data)|windows|linux")
+_NOT_INSTRUCTIONS = lazy.compile(
+    r"licen[cs]e|change|history|news|contribut|conduct|release|faq|log"
+)
+_TRANSLATION = lazy.compile(r"(^|[/._-])(zh|cn|ch|ja|jp|ko|kr|ru|chinese)([/._-]|$)")
+_SCRIPT = lazy.compile(
     r".*(install|setup|env|prepare|build|make|compile)[^/]*\.(sh|bash|bat|cmd|ps1)"
 )
-_MAKES_ENVIRONMENT = re.compile(r"conda (env )?create|install [^\n]{0,80}\b(py)?torch\b")
+_MAKES_ENVIRONMENT = lazy.compile(r"conda (env )?create|install [^\n]{0,80}\b(py)?torch\b")
 _MAX_DOCUMENTS = 40
 
 

@@ -4,14 +4,15 @@ import posixpath
 import re
 from functools import cached_property
 
+from envsolve import lazy
 from envsolve.scanning.tree import Tree
 
-_VENDORED = re.compile(
+_VENDORED = lazy.compile(
     r"(^|/)(third[_-]?part(y|ies)|3rd[_-]?party|externs?|externals?|_?vendor(ed)?|submodules?"
     r"|deps|dependencies)/",
     re.I,
 )
-_SIDE = re.compile(
+_SIDE = lazy.compile(
     r"(^|/)(tests?|testing|unit_?tests?|docs?|examples?|samples?|demos?|tutorials?|notebooks?"
     r"|bench(marks?)?|contrib|legacy|deprecated)/"
     r"|(^|/)(test_[^/]*|[^/]*_test|conftest|noxfile)\.py$",

@@ -5,14 +5,15 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from envsolve import lazy
 from envsolve.scanning.dependencies.findings import MAX_LINE_CHARS
 from envsolve.scanning.dependencies.pip import logical_lines
 
 FOLDED = 7  # the level of the summary of a folded part, and with no text that of its end
-_FENCE = re.compile(r"(?:[>*+-] |\d+\. )?(`{3,}(?!`)|~{3,}(?!~))([^`]*)")
-_LITERAL = re.compile(r"^\.\. code\b|^(?!\.\.).*::$")  # reStructuredText's blocks
-_UNDERLINE = re.compile(r"([=~^-])\1{2,}")
-_TAG = re.compile(r"</?[a-zA-Z][\w-]*(?:\s[^<>]*)?/?>")
+_FENCE = lazy.compile(r"(?:[>*+-] |\d+\. )?(`{3,}(?!`)|~{3,}(?!~))([^`]*)")
+_LITERAL = lazy.compile(r"^\.\. code\b|^(?!\.\.).*::$")  # reStructuredText's blocks
+_UNDERLINE = lazy.compile(r"([=~^-])\1{2,}")
+_TAG = lazy.compile(r"</?[a-zA-Z][\w-]*(?:\s[^<>]*)?/?>")
 
 
 class Line(NamedTuple):

@@ -1,11 +1,11 @@
 """From every mention of a package to one requirement for it."""
 
-import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from envsolve import lazy
 from envsolve.project import Requirement
 from envsolve.scanning.dependencies import specs
 from envsolve.scanning.dependencies.findings import (
@@ -22,7 +22,7 @@ from envsolve.specs import overlap
 
 _MAX_MENTIONS = 20  # of one package
 _HOW = ("env", "options", "find_links")  # often told in the docs, for a package in a list
-_FOR_DEVELOPERS = re.compile(r"dev(elop\w*)?|test(s|ing)?|docs?|lint\w*|style|quality|ci")
+_FOR_DEVELOPERS = lazy.compile(r"dev(elop\w*)?|test(s|ing)?|docs?|lint\w*|style|quality|ci")
 
 
 class Packages(NamedTuple):

@@ -5,6 +5,7 @@ import re
 
 from msgspec.structs import replace
 
+from envsolve import lazy
 from envsolve.scanning.dependencies import pip, pyproject, requirement, setup_call
 from envsolve.scanning.dependencies.declarations import (
     add,
@@ -19,7 +20,7 @@ from envsolve.scanning.dependencies.layout import PROJECT_FILES, inside
 from envsolve.scanning.dependencies.names import normal
 
 MAX_CONFIG_CHARS = 100_000
-_ENTRY_POINT = re.compile(r"""(?<![\w-])([\w-]{1,60})["']? ?= ?["']?([\w.]{1,100}):\w""")
+_ENTRY_POINT = lazy.compile(r"""(?<![\w-])([\w-]{1,60})["']? ?= ?["']?([\w.]{1,100}):\w""")
 
 
 def distribution_name(found: Findings, folder: str) -> str | None:

@@ -5,24 +5,25 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from envsolve import lazy
 from envsolve.scanning.dependencies import cues, markup, prose
 from envsolve.scanning.dependencies.findings import Findings, Place
 
-SETUP = re.compile(
+SETUP = lazy.compile(
     r"install|require|depend|set[ -]?up|environment|prerequi|\bbuild|compil|\benvs?\b"
     r"|安装|环境|依赖"
 )
-_START = re.compile(r"get(ting)? started|quick ?start")  # its subsections are about anything
-_DATA = re.compile(r"\bdata|download|pre-?process|convert|export|weights|checkpoints")
-_TASK = re.compile(r"\brun|train|test|eval|infer|demo")
-_USAGE = re.compile(rf"{_TASK.pattern}|usage|example|start")
-_ELSEWHERE = re.compile(
+_START = lazy.compile(r"get(ting)? started|quick ?start")  # its subsections are about anything
+_DATA = lazy.compile(r"\bdata|download|pre-?process|convert|export|weights|checkpoints")
+_TASK = lazy.compile(r"\brun|train|test|eval|infer|demo")
+_USAGE = lazy.compile(rf"{_TASK.pattern}|usage|example|start")
+_ELSEWHERE = lazy.compile(
     r"\b(news|updates?|change ?log|history|to-?do|roadmap|faq|trouble ?shoot\w*|known issues"
     r"|citation|acknowledg\w+|contribut\w+)\b"
 )
-_RESULTS = re.compile(r"\b(results?|benchmarks?)\b")
-_OF_ONE_COMMAND = re.compile(r"\W*(or\W*$|or \w+ (pip|conda)|.{0,40}\b(cuda|torch) ?[<>=]*\d)")
-_FROM_SOURCE = re.compile(r"source|clone|build|compil")
+_RESULTS = lazy.compile(r"\b(results?|benchmarks?)\b")
+_OF_ONE_COMMAND = lazy.compile(r"\W*(or\W*$|or \w+ (pip|conda)|.{0,40}\b(cuda|torch) ?[<>=]*\d)")
+_FROM_SOURCE = lazy.compile(r"source|clone|build|compil")
 
 
 class Scope(NamedTuple):

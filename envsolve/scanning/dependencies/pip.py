@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from msgspec.structs import replace
 
+from envsolve import lazy
 from envsolve.scanning.dependencies import conda, requirement
 from envsolve.scanning.dependencies.findings import MAX_LINE_CHARS, Findings, Place
 from envsolve.scanning.dependencies.layout import folder_of
@@ -24,15 +25,15 @@ INDEX_OPTIONS: dict[str, IndexOption] = {
     "--extra-index": "--extra-index-url",
     "--find-link": "--find-links",
 }
-_OPTION = re.compile(r"(--[\w-]+|-\w)[=\s]*(.*)")
-_END = re.compile(
+_OPTION = lazy.compile(r"(--[\w-]+|-\w)[=\s]*(.*)")
+_END = lazy.compile(
     r"(?:^| )#|(?<=[\w*])#(?!egg=|subdirectory=|sha256|md5)"
     r"| -C| --(?:hash|global-option|install-option|config-s)"
 )
-_CONDA_LINE = re.compile(r"[\w.-]+=[\w.*+!]+=[\w.*]+|https?://\S+\.(conda|tar\.bz2)(#[\w:]+)?")
-_TABLE_ROW = re.compile(r"(\w[\w.-]*)\s+(\d[\w.+!]*)(?:\s+([\w.]+)(?:\s+\S+)?|\s+\S*[/\\]\S*)?")
-_NOT_FOR_USERS = re.compile(r"(?<![a-z])(dev|tests?|docs?|lint|optional)(?![a-z])")
-_HEADER = re.compile(r"@EXPLICIT|package\s+version.*|[-\s]+", re.I)
+_CONDA_LINE = lazy.compile(r"[\w.-]+=[\w.*+!]+=[\w.*]+|https?://\S+\.(conda|tar\.bz2)(#[\w:]+)?")
+_TABLE_ROW = lazy.compile(r"(\w[\w.-]*)\s+(\d[\w.+!]*)(?:\s+([\w.]+)(?:\s+\S+)?|\s+\S*[/\\]\S*)?")
+_NOT_FOR_USERS = lazy.compile(r"(?<![a-z])(dev|tests?|docs?|lint|optional)(?![a-z])")
+_HEADER = lazy.compile(r"@EXPLICIT|package\s+version.*|[-\s]+", re.I)
 
 
 def logical_lines(text: str, joiners: str = "\\") -> Iterator[tuple[int, str]]:

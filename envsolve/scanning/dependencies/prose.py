@@ -4,11 +4,12 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from envsolve import lazy
 from envsolve.scanning.dependencies import specs
 from envsolve.scanning.dependencies.findings import Form, Subject
 
 _NUMBER = r"v?\d{1,2}(?:\.(?:\d{1,2}|[x*])){1,2}(?![\d%]|\.\d)"
-_MENTION = re.compile(
+_MENTION = lazy.compile(
     r"(?<![\w/.-])(?P<name>py-?torch|torch|python|cuda)3?"
     r"(?:[ -]?toolkit| sdk| with cuda(?= -- )| (?:-- )?(?:[a-z]+ ){0,4}tested (?:with|on))?"
     r"[ :(|{-]{0,4}(?:versions?|ver\.?)?[ :]{0,2}(?:(?:is|of|should be|must be) )?"
@@ -21,11 +22,11 @@ _MENTION = re.compile(
     r"(?P<earlier> \(?(?:or|and) (?:earlier|lower|older|below))?"
 )
 _PLAUSIBLE = {"python": r"2\.7|3\.", "torch": r"[0-3]\.", "cuda": r"([7-9]|1\d)\b"}
-_TESTED = re.compile(
+_TESTED = lazy.compile(
     r"\b(test(ed)?|verified|developed|experiments|we (use|used|ran|run)|trained|implemented"
     r"|(our|my) (environment|setup|machine))\b"
 )
-_NOT_A_STATEMENT = re.compile(
+_NOT_A_STATEMENT = lazy.compile(
     r"\b(not|no longer|cannot|never|if|unless|except|switch|errors?|bugs?|issues?|fails?|broken"
     r"|incompatible|deprecated|dropped|up to|binaries|pre-?built|older)\b"
     r"|n't|^\W*for (cuda|py|torch)"

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from packaging.markers import Marker
 from packaging.requirements import Requirement as Parsed
 
+from envsolve import lazy
 from envsolve.project import Index, Requirement
 from envsolve.scanning.dependencies import specs
 from envsolve.scanning.dependencies.findings import (
@@ -24,11 +25,11 @@ from envsolve.scanning.dependencies.names import normal
 Kind = Literal["install", "constraint", "frozen"]
 IndexOption = Literal["--index-url", "--extra-index-url", "--find-links"]
 
-_NAME = re.compile(r"[a-z0-9]+(-[a-z0-9]+)*")
-_URL = re.compile(r"(git\+)?(https?|ssh|git)://|git\+git@", re.I)
-_SAFE_URL = re.compile(r"(git\+)?(https?|ssh)://\w[\w.:@%/+=&#~,-]*", re.A)
-_NAMED = re.compile(r"(\w[\w.-]*)(\[[^\]]*\])?\s*@\s*(\S+)")
-_ARCHIVE = re.compile(r"\.(whl|zip|tar(\.(gz|bz2|xz))?|t[gbx]z)$", re.I)
+_NAME = lazy.compile(r"[a-z0-9]+(-[a-z0-9]+)*")
+_URL = lazy.compile(r"(git\+)?(https?|ssh|git)://|git\+git@", re.I)
+_SAFE_URL = lazy.compile(r"(git\+)?(https?|ssh)://\w[\w.:@%/+=&#~,-]*", re.A)
+_NAMED = lazy.compile(r"(\w[\w.-]*)(\[[^\]]*\])?\s*@\s*(\S+)")
+_ARCHIVE = lazy.compile(r"\.(whl|zip|tar(\.(gz|bz2|xz))?|t[gbx]z)$", re.I)
 _BINDINGS = ("bindings/torch", "python", "pythonapi")  # folders that hold their repo's package
 _MAX_CHARS = 600
 

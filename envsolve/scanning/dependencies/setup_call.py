@@ -8,6 +8,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from envsolve import lazy
 from envsolve.scanning.builds.python.model import Text, Trace, leaves
 from envsolve.scanning.builds.python.runs import first_world, follow
 from envsolve.scanning.builds.sources import repo_of
@@ -22,7 +23,7 @@ from envsolve.scanning.dependencies.declarations import (
 )
 from envsolve.scanning.dependencies.findings import ELSEWHERE, WINDOWS, Findings, Place
 
-_LIST = re.compile(r"(?![\w./-]*(?i:version|readme|licen|cmake))[\w./-]{1,100}\.(?:txt|in)")
+_LIST = lazy.compile(r"(?![\w./-]*(?i:version|readme|licen|cmake))[\w./-]{1,100}\.(?:txt|in)")
 
 
 def names(found: Findings, path: str) -> list[str]:

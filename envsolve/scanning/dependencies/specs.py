@@ -4,7 +4,9 @@ import re
 
 from packaging.specifiers import SpecifierSet
 
-_CLAUSE = re.compile(r"(===|[<>=!~]=|[<>=^~]|)v?(\d{1,9}(?:\.\d{1,9}){0,5})(\.?[*xX]|[\w.+]*)")
+from envsolve import lazy
+
+_CLAUSE = lazy.compile(r"(===|[<>=!~]=|[<>=^~]|)v?(\d{1,9}(?:\.\d{1,9}){0,5})(\.?[*xX]|[\w.+]*)")
 _MAX_CHARS = 200
 
 

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from pathlib import PurePosixPath
 from typing import Any
 
+from envsolve import lazy
 from envsolve.scanning.builds.python.model import (
     ROOT,
     TOOLKIT,
@@ -34,7 +35,7 @@ DECLARATIONS = {
     "set_source": ("name", "source"),
     "setup": (),
 }
-_DECLARING = re.compile(
+_DECLARING = lazy.compile(
     r"torch\.utils\.(cpp_extension|ffi)\.|setup$"
     r"|(setuptools|(numpy\.)?distutils|skbuild|pybind11|Cython|cffi)\."
 )

@@ -11,10 +11,11 @@ from typing import Any
 
 from packaging.version import Version
 
+from envsolve import lazy
 from envsolve.scanning.builds.python.model import MAX_SIZE, UNKNOWN, Outside, items, size, truth
 
 FAILURES = (TypeError, ValueError, LookupError, AttributeError, ArithmeticError, re.error)
-_WIDE = re.compile(r"[:%][^\s}%]{0,8}(\d{3}|[*{])")  # a format that pads to a great width
+_WIDE = lazy.compile(r"[:%][^\s}%]{0,8}(\d{3}|[*{])")  # a format that pads to a great width
 
 _OPERATORS: dict[type[ast.AST], Callable[..., Any]] = {
     ast.Add: operator.add,
@@ -93,7 +94,7 @@ _MOVING = frozenset(
     {"append", "extend", "insert", "copy", "get", "items", "keys", "values", "update", "pop"}
     | {"setdefault", "group", "groups"}
 )
-_READING = re.compile(
+_READING = lazy.compile(
     r"[lr]?(strip|split|find|index|partition)|(start|end)swith|lower|upper|isdigit|splitlines|join"
     r"|replace|format|decode|count|remove(prefix|suffix)?|sort|add|discard|as_(posix|uri)|joinpath"
     r"|with_(name|suffix)|relative_to"

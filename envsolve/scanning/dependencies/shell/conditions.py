@@ -4,11 +4,12 @@ import re
 from enum import Enum
 from fnmatch import fnmatchcase
 
+from envsolve import lazy
 from envsolve.scanning.dependencies import cues, specs
 from envsolve.scanning.dependencies.shell.state import State
 
 _COUNTS = {"-eq": (0,), "-ne": (-1, 1), "-lt": (-1,), "-le": (-1, 0), "-gt": (1,), "-ge": (0, 1)}
-_ALWAYS_SET = re.compile(r"CUDA|CONDA|VIRTUAL|NVCC|PYTHON|TORCH|\$_")
+_ALWAYS_SET = lazy.compile(r"CUDA|CONDA|VIRTUAL|NVCC|PYTHON|TORCH|\$_")
 
 
 class Verdict(Enum):

@@ -11,11 +11,12 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from envsolve import lazy
 from envsolve.project import Command
 from envsolve.scanning.dependencies.layout import Layout
 
 REPO = "/{work}/{repo}"
-PLACEHOLDER = re.compile(
+PLACEHOLDER = lazy.compile(
     r"[$<{%]|\.\.\.|(?i:path[/_-]?to|your|xxx|(root|repo|project|code)[_-]?(dir|path|root|folder)"
     r"|_(root|home|dir|path)\b)"
 )

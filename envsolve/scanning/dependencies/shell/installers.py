@@ -8,19 +8,22 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from envsolve import lazy
 from envsolve.scanning.dependencies import conda, pip, requirement
 from envsolve.scanning.dependencies.names import normal
 from envsolve.scanning.dependencies.shell.folders import Clone, relative
 from envsolve.scanning.dependencies.shell.invocation import Invocation, split
 from envsolve.scanning.dependencies.shell.state import portable
 
-_NOT_A_PACKAGE = re.compile(
+_NOT_A_PACKAGE = lazy.compile(
     r"[${}…]|\.\.\.|^<|xxx|your[_-]|path[/_-]to|^(packages?|dependenc(y|ies))([_-]?names?)?$", re.I
 )
-_LIST = re.compile(r"[^:]*\.(txt|ya?ml)|requirements?", re.I)
+_LIST = lazy.compile(r"[^:]*\.(txt|ya?ml)|requirements?", re.I)
 _FOR_SETUP_PY = ("--global-option", "--install-option", "--build-option")
 # The options of setuptools' own commands, which say where to install and not what to build.
-_NOT_A_SWITCH = re.compile(r"--(user|inplace|force|prefix|record|home|verbose|no-deps|parallel)\b")
+_NOT_A_SWITCH = lazy.compile(
+    r"--(user|inplace|force|prefix|record|home|verbose|no-deps|parallel)\b"
+)
 
 
 @contextmanager

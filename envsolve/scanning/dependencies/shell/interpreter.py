@@ -14,6 +14,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from envsolve import lazy
 from envsolve.scanning.dependencies import cues
 from envsolve.scanning.dependencies.findings import Findings, Place, Trust
 from envsolve.scanning.dependencies.layout import folder_of
@@ -34,12 +35,12 @@ MAX_STEPS = 20_000  # for one file with all that it calls
 _MAX_DEPTH = 4  # of scripts and functions
 _MAX_ROUNDS = 50
 _MAX_READS = 3  # of one script: docs call a wrapper once for each experiment
-_ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)(\+?)=(.*)", re.S)
+_ASSIGNMENT = lazy.compile(r"([A-Za-z_]\w*)(\+?)=(.*)", re.S)
 _DECLARING = ("export", "set", "SET", "local", "declare", "readonly")
 _SHELLS = ("bash", "sh", "zsh", "source", ".")
-_SCRIPT = re.compile(r".*\.(sh|bash|slurm|sbatch|bat|cmd|ps1)", re.I)
-_NOT_CONDAS = re.compile(rf"(?!.*conda){_SCRIPT.pattern}", re.I)  # setup brings its own conda
-_INSTALLS = re.compile(r"\b(pip3?|conda|mamba) (install|create|env)|setup\.py")
+_SCRIPT = lazy.compile(r".*\.(sh|bash|slurm|sbatch|bat|cmd|ps1)", re.I)
+_NOT_CONDAS = lazy.compile(rf"(?!.*conda){_SCRIPT.pattern}", re.I)  # setup brings its own conda
+_INSTALLS = lazy.compile(r"\b(pip3?|conda|mamba) (install|create|env)|setup\.py")
 
 
 class _Break(Exception):

@@ -5,23 +5,26 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
+from envsolve import lazy
 from envsolve.project import Command
 from envsolve.scanning.dependencies.findings import Place
 from envsolve.scanning.dependencies.shell.folders import REPO, Found
 from envsolve.scanning.dependencies.shell.state import State
 
 # Programs that only start another one, whose own options are skipped.
-_WRAPPER = re.compile(
+_WRAPPER = lazy.compile(
     r"sudo|time|env|nohup|exec|call|then|do|else|[-*$]|xvfb-run|srun|sbatch|mpirun|mpiexec"
     r"|horovodrun|taskset|numactl"
 )
 _RUNNERS = ("uv", "poetry", "pixi", "pdm", "pipenv", "conda")  # as in `uv run`
-_STARTED = re.compile(
+_STARTED = lazy.compile(
     r"(.*/)?(python[\d.]*|pip3?|conda|make|bash|sh|torchrun|deepspeed|accelerate|mim)|.*\.(py|sh|slurm)"
 )
-_END_OF_COMMAND = re.compile(r"#.*|\(.*|and|or|to|then|if|with|for|in|is|from|will|the|all|as|via")
+_END_OF_COMMAND = lazy.compile(
+    r"#.*|\(.*|and|or|to|then|if|with|for|in|is|from|will|the|all|as|via"
+)
 # The options of pip, uv, conda, mamba and `git clone` whose value must not be taken for a package.
-_TAKES_VALUE = re.compile(
+_TAKES_VALUE = lazy.compile(
     r"-[rcefinptbCPjo]|--(requirements?|(build-)?constraints?|editable|find-links?|name|prefix"
     r"|(extra-|default-)?index(-url)?|channel(-priority|-alias)?|file|target|root(-prefix)?|src"
     r"|trusted-host|(no|only)-binary|(global|install|build)-option|python(-version|-platform)?"
@@ -35,7 +38,7 @@ _TAKES_VALUE = re.compile(
 )
 _MAX_COMMANDS = 3_000
 _MAX_WRAPPERS = 20
-_SECRET = re.compile(r"(?<=://)[^/\s]*@|(?<=\w)\?\S+")  # a URL's login and query
+_SECRET = lazy.compile(r"(?<=://)[^/\s]*@|(?<=\w)\?\S+")  # a URL's login and query
 _MAX_TEXT_CHARS = 600
 
 

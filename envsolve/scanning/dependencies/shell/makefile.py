@@ -4,16 +4,17 @@ import posixpath
 import re
 from typing import NamedTuple
 
+from envsolve import lazy
 from envsolve.scanning.dependencies.shell import installers, programs
 from envsolve.scanning.dependencies.shell.folders import absolute
 from envsolve.scanning.dependencies.shell.invocation import Invocation
 from envsolve.scanning.dependencies.shell.state import portable
 from envsolve.scanning.makefiles import Makefile
 
-_COMPILES = re.compile(
+_COMPILES = lazy.compile(
     r"\b(nvcc|gcc|cc|clang|cmake)\b|[gc]\+\+|\$[({]?(NVCC|CXX|CC|[<^])|\.(o|so|cu)\b"
 )
-_DELETES = re.compile(r"(rm|find|echo|mv|cp) ")
+_DELETES = lazy.compile(r"(rm|find|echo|mv|cp) ")
 
 
 class Recipe(NamedTuple):

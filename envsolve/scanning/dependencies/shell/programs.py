@@ -6,6 +6,7 @@ from itertools import pairwise
 
 from msgspec.structs import replace
 
+from envsolve import lazy
 from envsolve.scanning.dependencies import cues
 from envsolve.scanning.dependencies.shell import installers
 from envsolve.scanning.dependencies.shell.folders import REPO, relative
@@ -14,29 +15,29 @@ from envsolve.scanning.dependencies.shell.state import portable
 
 _CONDA_VERBS = {"install", "create", "update"}
 _SETUP_VERBS = {"install", "develop", "build", "build_ext", "bdist_wheel"}
-_BUILD_SCRIPT = re.compile(r"\b(setup|create_extension|cythonize|set_source) ?\(")
-_LAUNCHER = re.compile(
+_BUILD_SCRIPT = lazy.compile(r"\b(setup|create_extension|cythonize|set_source) ?\(")
+_LAUNCHER = lazy.compile(
     r"torchrun|deepspeed|accelerate|colossalai|streamlit|gradio|ipython|torchpack|fabric"
     r"|(torch\.distributed|accelerate|deepspeed|multiproc|pdb|ipdb|cProfile)\b.*"
 )
-_PREPARES = re.compile(r"preprocess|^convert|^(create|gen\w*)_(data|lmdb|gt)")
-_INSTALLER = re.compile(r"(.*/)?(install|setup|build|compile)\w*\.py")
-_GIVEN_TO_A_SHELL = re.compile(
+_PREPARES = lazy.compile(r"preprocess|^convert|^(create|gen\w*)_(data|lmdb|gt)")
+_INSTALLER = lazy.compile(r"(.*/)?(install|setup|build|compile)\w*\.py")
+_GIVEN_TO_A_SHELL = lazy.compile(
     r"""\s*(os\.chdir|os\.system|subprocess\.\w+)\(f?(["'])(.*?)\2[,)]"""
 )
 _COMPILERS = ("nvcc", "g++", "gcc", "cc", "c++", "$nvcc", "$cxx", "$cc")
-_SYSTEM = re.compile(r"sudo|apt(-get)?|yum|dnf|dpkg|pacman|zypper|choco|winget|snap|module")
+_SYSTEM = lazy.compile(r"sudo|apt(-get)?|yum|dnf|dpkg|pacman|zypper|choco|winget|snap|module")
 _UNPACK = ("tar", "unzip", "7z", "unrar")
-_DOWNLOAD = re.compile(r"wget|curl|gdown|aria2c|huggingface-cli|hf|kaggle|aws|gsutil|modelscope")
+_DOWNLOAD = lazy.compile(r"wget|curl|gdown|aria2c|huggingface-cli|hf|kaggle|aws|gsutil|modelscope")
 # These leave nothing that the paper's code needs, or setup has its own way to do them.
-_HARMLESS = re.compile(
+_HARMLESS = lazy.compile(
     r"echo|printf|ls|cat|pwd|rm|which|command|type|set|exit|return|read|sleep|wait|trap|shift|eval"
     r"|chmod|clear|date|true|false|continue|activate|deactivate|virtualenv|pyenv|workon|brew|open"
     r"|(nvidia-|rocm-)\w+|docker.*|singularity|apptainer|pytest|jupyter|tensorboard|wandb|pre-commit"
     r"|import|from|print|def|class|assert|xhost|//"
     r"|fi|done|esac|grep|ulimit|rem|pause|getopts|tree|alias|touch|find|usage|ninja|pipenv|pixi"
 )
-_ENGLISH = re.compile(
+_ENGLISH = lazy.compile(
     r"an?|the|to|and|or|is|are|you|we|of|for|if|in|on|with|.*[,:]|[<>=]=?|\d[\d.]*\+?"
 )
 

@@ -7,6 +7,7 @@ import copy
 import posixpath
 import re
 
+from envsolve import lazy
 from envsolve.project.needs import Variables
 from envsolve.scanning.dependencies.findings import MAX_LINE_CHARS, Findings, Place
 from envsolve.scanning.dependencies.shell.folders import (
@@ -18,11 +19,11 @@ from envsolve.scanning.dependencies.shell.folders import (
 )
 from envsolve.scanning.dependencies.shell.syntax import MAX_NESTING, end_of
 
-_PART = re.compile(r"""\\[\s"'$`()<>]|\$[({]|["'`]|\$(?:[A-Za-z_]\w*|[\d@*#])""")
-_PARAMETER = re.compile(r"(\w+|[@*#])(?:\[[@*0]\])?(?:(:?[-=?+]|%|:)(.*))?")
-_BRACES = re.compile(r"([\w./-]*)\{([\w./-]+,[\w./,-]+)\}([\w./-]*)")
+_PART = lazy.compile(r"""\\[\s"'$`()<>]|\$[({]|["'`]|\$(?:[A-Za-z_]\w*|[\d@*#])""")
+_PARAMETER = lazy.compile(r"(\w+|[@*#])(?:\[[@*0]\])?(?:(:?[-=?+]|%|:)(.*))?")
+_BRACES = lazy.compile(r"([\w./-]*)\{([\w./-]+,[\w./,-]+)\}([\w./-]*)")
 _TOOLKIT = dict.fromkeys(("CUDA_HOME", "CUDA_PATH", "CUDA_ROOT"), "/usr/local/cuda")
-_NOT_PASSED_ON = re.compile(r"PATH|.*(TOKEN|SECRET|PASSWORD|_KEY)\w*|(?i:\w+_proxy)")
+_NOT_PASSED_ON = lazy.compile(r"PATH|.*(TOKEN|SECRET|PASSWORD|_KEY)\w*|(?i:\w+_proxy)")
 _SPLIT = "\0"  # between the fields of an expanded word
 _MAX_VARIABLES = 500
 

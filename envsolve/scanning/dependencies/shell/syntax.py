@@ -5,19 +5,20 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from envsolve import lazy
 from envsolve.scanning.dependencies.findings import MAX_LINE_CHARS, Place
 from envsolve.scanning.dependencies.pip import logical_lines
 
 MAX_NESTING = 20
 _MAX_QUOTED_LINES = 60
-_OPERATOR = re.compile(r";;&?|&&|\|\||[;|)]|&(?!\S)")
-_PLAIN = re.compile(r"""(?:[^\s;|&()"'`\\$]|&(?!&|\s|$)|\$(?![({])|\\.?)+""")
+_OPERATOR = lazy.compile(r";;&?|&&|\|\||[;|)]|&(?!\S)")
+_PLAIN = lazy.compile(r"""(?:[^\s;|&()"'`\\$]|&(?!&|\s|$)|\$(?![({])|\\.?)+""")
 _CLOSERS = {"$(": ")", "${": "}", "(": ")", '"': '"', "'": "'", "`": "`"}
-_MARK = re.compile(r"""\\.|\$[({]|[()}"'`]""")
+_MARK = lazy.compile(r"""\\.|\$[({]|[()}"'`]""")
 _LEADING = ("then", "do", "else", "if", "elif", "while", "until", "!", "{")
-_PROMPT = re.compile(r"^(\([\w.-]+\) *)?([\w@:~/.-]*\$ |>+ )|^\([\w.-]+\) +(?=\w)|^[!%](?=\w)")
-_HERE_DOCUMENT = re.compile(r"""(?<!<)<<-? ?["'\\]?([A-Za-z_]\w*)""")
-_REDIRECTION = re.compile(r"[\d&]?>>?&?|<<?<?")
+_PROMPT = lazy.compile(r"^(\([\w.-]+\) *)?([\w@:~/.-]*\$ |>+ )|^\([\w.-]+\) +(?=\w)|^[!%](?=\w)")
+_HERE_DOCUMENT = lazy.compile(r"""(?<!<)<<-? ?["'\\]?([A-Za-z_]\w*)""")
+_REDIRECTION = lazy.compile(r"[\d&]?>>?&?|<<?<?")
 
 
 @dataclass(eq=False)
