@@ -125,3 +125,35 @@ def test_nvcc_is_narrowed_only_where_a_script_names_architectures(env, make_repo
         resolved(make_repo({"setup.py": setup}))
         env("compilers")
         assert subprocess.check_output([nvcc, *flags], text=True).split() == passed
+
+
+def test_the_bare_python_has_the_environments_variables(env):
+    entered = {"ENVSOLVE_ENTERED": str(env.prefix), "ENVSOLVE_VARIABLES": "PATH CUDA_HOME"}
+    (env.prefix / "envsolve/constraints.txt").write_text("numpy<2")
+    env("bare-python", **entered)
+    code = "import os; print(*map(os.getenv, ('CUDA_HOME', 'PATH', 'PIP_CONSTRAINT')))"
+    machine = {"CUDA_HOME": "/usr/local/cuda", "PATH": "/mine"}
+    seen = subprocess.check_output([env.prefix / "bin/python", "-c", code], env=machine, text=True)
+    expected = ["", "/bin:/mine", "/envsolve/constraints.txt"]
+    assert seen.split() == [f"{env.prefix}{end}" for end in expected]
+
+
+def test_with_its_packages_in_an_environment_counts_as_finished(env):
+    (mark := env.prefix / "envsolve/unfinished").touch()
+    env("keep")
+    assert not mark.exists()
+
+
+def test_a_check_is_repeated_only_after_a_change(env, make_repo):
+    repo = make_repo({"train.py": "import torch\n", "requirements.txt": "torch==2.1.2\n"})
+    (repo / "setup.py").unlink()
+    resolved(repo)
+    file = repo / ".envsolve/envsolve.json"
+    plan = json.loads(file.read_text())
+    plan["recipe"]["tools"] = plan["recipe"]["packages"]["requirements"] = plan["packages"] = []
+    file.write_text(json.dumps(plan))
+    first, second = (env("setup", "--active").stderr for _ in range(2))
+    assert ("Verifying" in first, "Verifying" in second, "Done" in second) == (True, False, True)
+    (repo / "train.py").write_text("import absent\n")
+    done = env("setup", "--active")
+    assert (done.returncode, "Done" in done.stderr) == (1, False)
