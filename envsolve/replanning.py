@@ -84,6 +84,15 @@ def refreshed(old: Plan, folder: Path, request: Request | None = None) -> Plan:
     return replace(old, patches=new.patches, recipe=recipe)
 
 
+def solved(old: Plan | None, inputs: api.Inputs) -> Plan:
+    """With the same flags and GPUs, newer knowledge alone moves no toolchain, unless the newest
+    was asked for."""
+    same = old and (old.request, old.gpus) == (inputs.request, inputs.target.gpus)
+    if old and same and old.request.prefer == "faithful":
+        return _holding_toolchain(old, inputs)
+    return api.plan_for(inputs)
+
+
 def _holding_toolchain(old: Plan, inputs: api.Inputs) -> Plan:
     """An environment's toolchain stays, unless the repo or the user now rules it out."""
     limits = {"python": f"=={old.python}.*", "torch": f"=={old.torch.version}"}
@@ -99,7 +108,8 @@ def _holding_toolchain(old: Plan, inputs: api.Inputs) -> Plan:
             own = [d for d in old.deviations if d.name in _PARTS]
             deviations = (*own, *(d for d in held.deviations if d.name not in _PARTS))
             held = replace(held, request=free.request, flags=free.flags, deviations=deviations)
-            return replace(held, reasons=old.reasons, why=old.why)
+            why = old.why or dict.fromkeys(held.why, "as in the stored plan")
+            return replace(held, reasons=old.reasons, why=why)
     return free
 
 

@@ -85,7 +85,7 @@ def _place(
 
 
 def plan_at(place: "Place", flags: Flags, *, fresh: bool) -> "tuple[Inputs, Plan]":
-    from envsolve import api, replanning
+    from envsolve import replanning
 
     start = place._replace(old=None) if fresh else place
     request = start.request(flags)
@@ -93,7 +93,7 @@ def plan_at(place: "Place", flags: Flags, *, fresh: bool) -> "tuple[Inputs, Plan
     note = f"Kept from the stored plan: {kept}. To drop that, pass --fresh." if kept else ""
     inputs = replanning.inputs_for(start, request)
     try:
-        plan = api.plan_for(inputs)
+        plan = replanning.solved(start.old, inputs)
     except NoSolution as error:
         error.hint = note
         raise

@@ -47,6 +47,8 @@ def test_a_new_requirement_does_not_move_the_toolchain(installed):
     result = install(installed)
     assert (result.exit_code, "+einops" in result.stderr) == (0, True)
     assert plan_of(installed)["torch"]["version"] == "2.1.2"
+    assert cli("resolve", installed, "--check").exit_code == 0
+    assert resolved(installed, "--fresh", "--dry-run")["torch"]["version"] != "2.1.2"
     (installed / "requirements.txt").write_text("torch==2.4.1\n")
     assert "--recreate" in install(installed).stderr
 

@@ -57,6 +57,7 @@ class Header(Entry, frozen=True, kw_only=True):
 class BuildImport(Entry, frozen=True, kw_only=True):
     module: str
     package: str
+    brings: tuple[str, ...] = ()  # what it needs only once a build has begun
 
 
 class SwitchName(Entry, frozen=True, kw_only=True):

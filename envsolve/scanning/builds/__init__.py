@@ -102,10 +102,10 @@ def read_builds(
         for one in built
         for requirement in build_requirements(repo, one.extension.package, one.imports)
     }
-    # hatchling asks for this only once an editable build has begun, too late without isolation.
+    brings = {row.package: row.brings for row in Knowledge().build_imports}
     for backend in (*needs.requirements, *tuple(requirements.values())):
-        if backend.name == "hatchling" and not backend.optional:
-            requirements["editables"] = Requirement(name="editables", evidence=backend.evidence)
+        for name in () if backend.optional else brings.get(backend.name, ()):
+            requirements[name] = Requirement(name=name, evidence=backend.evidence)
     return Builds(
         extensions=tuple(one.extension for one in found),
         hazards=_distinct(hazards),
