@@ -41,7 +41,7 @@ class Progress:
         ):
             say(shown)
         else:
-            self.tail.append(line.rstrip()[:300])
+            self.tail.append(line.rstrip()[: 2000 if line.startswith("error: ") else 300])
         if line.startswith("==> Trying again"):
             self.tail.clear()
 

@@ -164,7 +164,7 @@ class Hazard(Value, frozen=True, kw_only=True):
     rule: str = ""  # the id of its entry in knowledge/sources/hazards.toml
     symbol: str = ""  # what stands there: "THC/THC.h", "-std=c++14", a submodule's path
     archs: tuple[str, ...] = ()  # for hardcoded-arch: "7.5", "3.7+PTX"
-    # patch: a patch cures it; setup: a switch or a submodule checkout does; none: nothing does.
+    # patch: a patch fixes it; setup: a switch or a submodule checkout does; none: nothing does.
     remedy: Literal["patch", "setup", "none"] = "none"
     active: bool = True  # false in code that the plan does not build
     # Where the script chooses by version, the spans in which it gets here: one tuple for each

@@ -8,7 +8,7 @@ from tests.packages.test_planner import choose, tied, toolchain
 @pytest.mark.parametrize(
     ("line", "kept"),
     [
-        ("timm==0.3.2", False),
+        ("timm==0.3.2", True),  # what it imports from torch._six is restored
         ("timm==0.4.5", True),
         ("timm==0.5.4", True),
         ("timm==0.6.12", False),
@@ -16,7 +16,7 @@ from tests.packages.test_planner import choose, tied, toolchain
         ("networkx==2.4", True),
     ],
 )
-def test_a_pin_bends_only_if_that_release_fails(line, kept):
+def test_a_pin_is_relaxed_only_if_that_release_fails(line, kept):
     assert (line in choose(line, on=toolchain(python="3.11")).packages.requirements) == kept
 
 

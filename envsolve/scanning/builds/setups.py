@@ -193,17 +193,17 @@ def _describe(found: Found, trace: Trace, other: Trace, source: Source) -> None:
 
 
 def _need_of_gpu(found: Found, run: Run, start: World, world: World, rules: Rules) -> World:
-    """Note a hazard if less is built with no GPU in sight, and add the switch that cures it."""
-    if cured := switches.without_gpu(run, world):
+    """Note a hazard if less is built with no GPU in sight, and add the switch against that."""
+    if switched := switches.without_gpu(run, world):
         blind = run(dataclasses.replace(start, gpu=False))
-        needed = cured != world or not outcome(blind) >= outcome(run(start))
+        needed = switched != world or not outcome(blind) >= outcome(run(start))
         if needed and (
             place := next(iter({**run(start).gpu_questions, **run(world).gpu_questions}), None)
         ):
-            symbol = " ".join([*(name for name, _ in cured.environ), *cured.argv])
+            symbol = " ".join([*(name for name, _ in switched.environ), *switched.argv])
             hazard = place.source.hazard(rules["gpu-switch"], place.span[0], symbol)
             found.hazards.append(replace(hazard, remedy="setup"))
-        return cured
+        return switched
     questions = run(world).gpu_questions
     for place in _questions_to_answer(run, world):
         edit = Edit(*place.span, _ANSWERS[questions[place]])

@@ -122,8 +122,8 @@ def without_gpu(run: Run, world: World) -> World | None:
     """The same world with what it takes to build as much where no GPU is visible, if anything."""
     wanted, blind = outcome(run(world)), dataclasses.replace(world, gpu=False)
     tries = [blind, *(_set(blind, name, value) for name, value in _choices(run(blind)))]
-    cure = next((tried for tried in tries if outcome(run(tried)) >= wanted), None)
-    return cure and dataclasses.replace(cure, gpu=True)
+    working = next((tried for tried in tries if outcome(run(tried)) >= wanted), None)
+    return working and dataclasses.replace(working, gpu=True)
 
 
 def follow_architecture(run: Run, world: World) -> World:
