@@ -18,6 +18,8 @@ from .tools import fingerprint, write_atomic
 
 GUARD = leftovers.Guard(STATE, fingerprint(PLAN["toolchain"], PLAN["env"]))
 _WINDOWS = os.name == "nt"
+# For a project that allows a CMake before 3.15, FindPython takes the machine's newest Python.
+_OWN_PYTHON = b"set(Python_FIND_STRATEGY LOCATION)\nset(Python3_FIND_STRATEGY LOCATION)\n"
 
 
 def build(
@@ -60,6 +62,8 @@ class _Job:
         includes = [root / path for path in install["includes"]]
         includes += map(Path, build_tools.in_site("numpy/_core/include", "numpy/core/include"))
         self.prepend("INCLUDE" if _WINDOWS else "CPATH", includes)
+        write_atomic(self.work / "python.cmake", _OWN_PYTHON)
+        self.env.setdefault("CMAKE_TOOLCHAIN_FILE", (self.work / "python.cmake").as_posix())
         self.prepend("CMAKE_PREFIX_PATH", [sys.prefix, *build_tools.in_site("*/share/cmake")])
         if PLAN["compiler"] and not _WINDOWS:
             build_tools.make_toolkit(self.toolkit, [root / path for path in install["plain_c"]])
