@@ -7,7 +7,7 @@ from typing import Literal
 
 from envsolve.errors import InputError
 from envsolve.files import decode, write_atomic
-from envsolve.output import plan_folder, read_plan
+from envsolve.output import plan_folder, read_plan, record
 from envsolve.plan import Deviation
 from envsolve.values import Value
 
@@ -43,6 +43,14 @@ def lock(out: Path, *, upgrade: bool = False, engine: Engine | None = None) -> L
             "Resolve again with `pypi` or `conda-forge` in --sources.",
         )
     before = {name: (out / name).read_bytes() for name in FILES if (out / name).is_file()}
+    unmarked = [name for name, data in before.items() if data and "envsolve" not in decode(data)]
+    if taken := [name for name in unmarked if not before[name].startswith(b"<<<<<<<")]:
+        raise InputError(
+            f"{out} holds {', '.join(taken)}, which envsolve did not write",
+            "Move that away, or delete it if it is a damaged lock.",
+        )
+    for name in unmarked:  # left by a merge conflict
+        record.keep(out, name)
     old = [("" if upgrade else decode(before.get(name, b""))) for name in FILES]
     solve_conda = {"rattler": conda.solve_with_rattler, "conda-lock": conda.solve_with_conda_lock}
     solve_pip = {"uv": resolvers.solve_with_uv, "pip-tools": resolvers.solve_with_pip_tools}

@@ -3,6 +3,7 @@
 import json
 import os
 import platform
+import re
 import sys
 from typing import Any, Callable, Dict, List, NamedTuple
 
@@ -95,6 +96,9 @@ def _verify(flags: List[str], last: Dict[str, Any]) -> bool:
 
 
 def _setup(flags: List[str]) -> None:
+    jobs = os.environ.get("MAX_JOBS") or "1"
+    if not re.fullmatch(r"[0-9]{1,9}", jobs):
+        raise Failure(f"MAX_JOBS={jobs!r} is not a number. Set it like MAX_JOBS=4, or unset it.")
     last = json.loads(REPORT.read_text(encoding="utf-8")) if REPORT.exists() else {}
     if last:
         REPORT.unlink()

@@ -125,3 +125,11 @@ def test_one_install_runs_at_a_time_and_a_signal_stops_all_of_it(repo, stop, num
     state = Path(f"/proc/{waiting.read_text().strip()}/status")
     assert not state.exists() or "zombie" in state.read_text()
     assert (first.returncode, install(repo).exit_code) == (130, 0)
+
+
+def test_a_lock_that_envsolve_did_not_write_is_not_replaced(repo):
+    resolved(repo)
+    (mine := repo / ".envsolve/requirements.lock").write_text("tqdm==1.0")
+    result = cli("lock", repo)
+    assert (result.exit_code, "did not write" in result.stderr) == (2, True)
+    assert mine.read_text() == "tqdm==1.0"

@@ -157,3 +157,7 @@ def test_a_check_is_repeated_only_after_a_change(env, make_repo):
     (repo / "train.py").write_text("import absent\n")
     done = env("setup", "--active")
     assert (done.returncode, "Done" in done.stderr) == (1, False)
+
+
+def test_a_max_jobs_that_is_no_number_is_named(env):
+    assert env("setup", MAX_JOBS="all").stderr.startswith("error: MAX_JOBS='all' is not a number")
