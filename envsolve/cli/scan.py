@@ -55,6 +55,7 @@ def report(project: Project) -> dict[str, object]:
         "python_path": needs.python_path,
         "subprojects": needs.subprojects,
         "submodules": builds.submodules,
+        "clones": needs.clones,
         "indexes": needs.indexes,
         "unknown_imports": needs.unknown_imports,
         "warnings": [*needs.warnings, *builds.warnings],

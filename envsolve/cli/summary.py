@@ -15,6 +15,7 @@ def show(plan: Plan, answers: Mapping[str, tuple[str, ...]], *, err: bool) -> No
     lines = list(_table(plan))
     sections = {
         "Entries": _wrapped(plan.entries),
+        "Setup will clone": [f"{one.path} ({one.url})" for one in plan.recipe.clones],
         "Setup will build": [f"{build.path} ({build.kind})" for build in plan.builds],
         "Setup will install from source": _from_source(plan),
         "Differs from what the repo states": [

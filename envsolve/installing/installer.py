@@ -63,11 +63,14 @@ class Installer:
             locking.lock(self.folder)
 
     def refresh(self) -> None:
-        """Bring the plan up to the working tree, with the code of the submodules that it needs."""
+        """Bring the plan up to the working tree, with the submodules and clones that it needs."""
         self.adopt(self._refreshed(self.plan.request))
         if self.plan.recipe.submodules:
             self.tell("==> Fetching submodules, and planning again with their code")
             scripts.step(self.folder, "submodules")
+            self.adopt(self._solved(self.plan.request))
+        if any(not Path(self.plan.repo, clone.path).exists() for clone in self.plan.recipe.clones):
+            scripts.step(self.folder, "clones")
             self.adopt(self._solved(self.plan.request))
         self.read_sources()
 

@@ -11,11 +11,14 @@ from envsolve.diagnosis.findings import Finding
 from envsolve.diagnosis.repair import Parts, Situation
 from envsolve.diagnosis.signatures import load_signatures
 from envsolve.installing import repair
+from envsolve.installing.repair import unbuilt
 from envsolve.kb import Knowledge
 from envsolve.plan import Plan
 from envsolve.request import Repair, Request
 from envsolve.target import Target
 from envsolve.versions import admits
+
+_OF_THE_MACHINE = ("out-of-memory", "disk-full", "network")  # no other release would fare better
 
 
 class Retry(NamedTuple):
@@ -35,10 +38,12 @@ def after(
 ) -> Retry | None:
     """What to change after a run of setup. `findings` are those of its log, if it failed."""
     repairs = repair.for_setup(plan, prefix, findings[:1], tell)
-    if repairs:
-        why = "; ".join(f"with {r.requirement}, as {r.why}" for r in repairs)
-        return Retry({}, {}, why, tuple(repairs))
-    return next_try(findings, plan, jobs)
+    if not repairs and (change := next_try(findings, plan, jobs)):
+        return change
+    if not repairs and not any(found.cause in _OF_THE_MACHINE for found in findings):
+        repairs = list(unbuilt.repairs(plan, prefix))
+    why = "; ".join(f"with {r.requirement}, as {r.why}" for r in repairs)
+    return Retry({}, {}, why, tuple(repairs)) if repairs else None
 
 
 def next_try(findings: Iterable[Finding], plan: Plan, jobs: int) -> Retry | None:

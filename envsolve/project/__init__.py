@@ -12,6 +12,7 @@ from envsolve.project.builds import JitCall as JitCall
 from envsolve.project.builds import Span as Span
 from envsolve.project.builds import Submodule as Submodule
 from envsolve.project.compat import OldCall
+from envsolve.project.needs import ClonedFolder as ClonedFolder
 from envsolve.project.needs import Command as Command
 from envsolve.project.needs import Evidence as Evidence
 from envsolve.project.needs import Index as Index

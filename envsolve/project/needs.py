@@ -100,6 +100,16 @@ class Command(Value, frozen=True, kw_only=True):
         return not self.platform or self.platform[:3] == platform[:3]
 
 
+class ClonedFolder(Value, frozen=True, kw_only=True):
+    """A folder of the repo that its authors say to fill from another repo, by `git clone`."""
+
+    path: str
+    url: str
+    ref: str = ""
+    source: str = "."  # the folder of the clone that goes there
+    steps: tuple[str, ...] = ()  # the text of the commands that do it
+
+
 class Needs(Value, frozen=True, kw_only=True):
     """The versions and packages that a repo asks for."""
 
@@ -110,6 +120,7 @@ class Needs(Value, frozen=True, kw_only=True):
     local_packages: tuple[LocalPackage, ...] = ()
     indexes: tuple[Index, ...] = ()
     commands: tuple[Command, ...] = ()  # in the authors' order
+    clones: tuple[ClonedFolder, ...] = ()
     python_path: tuple[str, ...] = ()  # the folders that they put on PYTHONPATH
     extras: tuple[str, ...] = ()  # those that the repo's packages offer
     subprojects: tuple[str, ...] = ()  # folders with dependencies of their own, which are left out

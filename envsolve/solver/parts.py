@@ -70,7 +70,7 @@ def left_out(p: Problem, recipe: Recipe, dropped: Iterable[LeftOut]) -> tuple[Le
     planned = {package.name for package in packages(recipe)}
     planned |= {build.path for build in builds(project, recipe)}
     found: dict[str, LeftOut] = {}
-    for item in (*dropped, *project.reach.left_out, *_steps(p)):
+    for item in (*dropped, *project.reach.left_out, *_steps(p, recipe)):
         if item.name not in planned or item.cause == "skip":
             found.setdefault(item.name, item)
     return tuple(sorted(found.values(), key=lambda item: not item.required))
@@ -97,10 +97,15 @@ def _judged(project: Project, item: LeftOut) -> LeftOut:
     return replace(item, required=required, modules=item.modules or ((use.name,) if use else ()))
 
 
-def _steps(p: Problem) -> Iterator[LeftOut]:
+def _steps(p: Problem, recipe: Recipe) -> Iterator[LeftOut]:
+    cloning = {text for clone in p.project.needs.clones for text in clone.steps}
     for command in p.project.needs.commands:
         if command.kind == "other" and command.applies(p.target.platform):
             reason = _STEPS.get(command.reason, "it is no build that setup knows")
+            if command.text in cloning:
+                if recipe.clones:
+                    continue
+                reason = "--sources lacks `vendor`"
             yield LeftOut(command.text, f"{command.evidence}; {reason}", cause="manual")
 
 

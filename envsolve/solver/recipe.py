@@ -67,6 +67,7 @@ def recipe_for(p: Problem, c: Candidate, packages: Packages, patched: tuple[Haza
         system_cc=compiler.cc if compiler else "",
         system_cxx=compiler.cxx if compiler else "",
         submodules=tuple(s for s in p.project.builds.submodules if s.needed),
+        clones=p.project.needs.clones if "vendor" in p.request.sources else (),
         installs=installs_for(p),
         jit=tuple(dict.fromkeys(call for e in extensions for call in e.jit)),
         patched=patched,

@@ -10,6 +10,7 @@ from typing import Any, Callable, Dict, List, NamedTuple
 from . import (
     bare_python,
     changes,
+    clones,
     companions,
     compat,
     compilers,
@@ -56,6 +57,7 @@ _PREPARING = (
     Step("compilers", compilers.wrap, needed=_LINUX and PLAN["compiler"]),
     Step("bare-python", bare_python.install),
     Step("submodules", submodules.fetch_submodules, "Fetching submodules", RECIPE["submodules"]),
+    Step("clones", clones.fetch_clones, needed=RECIPE["clones"]),
     Step("patch", _patch, "Patching the sources" * bool(PLAN["patches"])),
     Step(
         "sources",

@@ -49,7 +49,8 @@ def git(folder: Path, *arguments: str) -> str:
         stderr=subprocess.PIPE,
     )
     if done.returncode:
-        said = done.stderr.decode(errors="replace").strip().partition("\n")[0]
+        lines = done.stderr.decode(errors="replace").splitlines()
+        said = next((line for line in lines if line.strip() and not line.startswith("warning")), "")
         raise Failure(public(f"git {arguments[0]} failed: {said or 'no such ref'}"))
     return done.stdout.decode(errors="replace").strip()
 

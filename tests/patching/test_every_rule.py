@@ -58,6 +58,7 @@ PYTHON = [
     "from torch.tensor import Tensor",
     "x.cuda(0, async=True)",
     "p.t(); correct[:k].view(-1)",
+    "__builtins__.__NUMPY_SETUP__ = False",
 ]
 FLAGS = [
     *("-arch=sm_35", "-std=c++11", "-Xptxas -v", "-gencode=arch=compute_35,code=compute_35"),

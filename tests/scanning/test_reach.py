@@ -55,6 +55,21 @@ def test_docs_that_only_prepare_data_do_not_hide_the_main_script(read):
     assert read(files).reach.entries == ("train.py", "prepare_data.py")
 
 
+def test_a_folder_with_its_own_readme_brings_in_no_large_package(read):
+    page = "# Detection\n## Usage\n```bash\npython train.py\n```\n"
+    files = {"train.py": "", "detection/train.py": "import mmdet", "detection/README.md": page}
+    files["README.md"] = readme("python train.py")["README.md"] + "See [here](detection/).\n"
+    project = read(files)
+    assert project.reach.entries == ("train.py",)
+    assert "needs mmdet" in left_out(project)["detection/train.py"].why
+
+
+def test_a_folder_named_like_a_large_package_does_not_excuse_a_side_script(read):
+    files = {"train.py": "", "tools/mask.py": "import detectron2", "tools/detectron2/x/a.py": ""}
+    project = read(files | readme("python train.py", "python tools/mask.py"))
+    assert (project.reach.entries, required(project)) == (("train.py",), set())
+
+
 def test_a_side_script_brings_in_no_large_package(read):
     files = {"train.py": "import tqdm", "export.py": "import tensorflow"}
     project = read(files | readme("python train.py", "python export.py"))

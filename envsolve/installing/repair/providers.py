@@ -10,6 +10,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from envsolve import scanning
+from envsolve.installing.repair import linked
 from envsolve.installing.repair.code import Need
 from envsolve.installing.repair.environment import Environment, requirements
 from envsolve.installing.repair.releases import UNREADABLE, Release, Releases, last_by
@@ -54,7 +55,9 @@ class Providers:
         others = (r for other in env.installed.values() for r in other.requires)
         if found := self._holding(module, (r for r in others if _is_alike(r.name, module))):
             return Repair(found, f"{start}, which {found} holds, and another package names that")
-        return self._namesake(problem, uses) if problem.fatal else None
+        if not problem.fatal:
+            return None
+        return self._namesake(problem, uses) or linked.repair(env.plan, module, start)
 
     def _is_new(self, name: str) -> bool:
         taken = map(self._names.family, (*self._env.installed, *self._env.planned))

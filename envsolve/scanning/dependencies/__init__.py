@@ -38,6 +38,7 @@ def read_needs(
         local_packages=procedure.local_packages(found),
         indexes=tuple(indexes.values()),
         commands=procedure.commands(found),
+        clones=procedure.cloned_folders(found),
         python_path=tuple(dict.fromkeys(found.python_path)),
         extras=tuple(sorted({name for _, name in found.offered})),
         subprojects=tuple(found.subprojects),

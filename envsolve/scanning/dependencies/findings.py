@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 from enum import IntEnum
 from functools import cached_property
 from typing import Any, Literal
@@ -88,6 +89,18 @@ class Mention(Value, frozen=True):
     windows: bool = False  # from instructions for Windows
 
 
+@dataclass
+class Clone:
+    url: str  # empty for a downloaded archive
+    ref: str = ""
+    maybe_own: bool = False  # it is this repo, if the commands use this repo's files in it
+    used: bool = False  # something was installed or built from it
+    step: Command | None = None  # the `git clone`, while nothing installs from it
+    path: str = ""  # its folder in the repo, where it lies in the repo
+    # Each of its folders that is copied into the repo: that folder, its new path, and the command.
+    copied: list[tuple[str, str, Command]] = field(default_factory=list)
+
+
 class Findings:
     def __init__(self, tree: Tree) -> None:
         self.tree = tree
@@ -108,6 +121,7 @@ class Findings:
         self.offered: set[Extra] = set()
         self.subprojects: list[str] = []  # the folders whose dependencies are not the repo's
         self.commands: list[Command] = []
+        self.clones: list[Clone] = []
         self.python_path: list[str] = []
         self.installs = 0  # how many commands have installed something that Linux requires
         self.script_reads: Counter[tuple[str, bool]] = Counter()  # by path, and whether optional

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from envsolve.kb import Knowledge
 from envsolve.project import Evidence
+from envsolve.scanning.dependencies import procedure
 from envsolve.scanning.dependencies.findings import Findings
 from envsolve.scanning.dependencies.layout import folder_of
 from envsolve.scanning.dependencies.names import Names, letters
@@ -128,6 +129,7 @@ class _OwnModules:
             if any(parent.rpartition("/")[2] in on_path for parent in parents)
         }
         absent = (*found.layout.submodules, *(package.path for package, _ in found.locals))
+        absent += tuple(clone.path for clone in procedure.cloned_folders(found))
         self._fetched = {letters(path.rpartition("/")[2]) for path in absent}
 
     def _is_package(self, folder: str) -> bool:

@@ -2,6 +2,7 @@
 
 import posixpath
 import re
+from collections.abc import Iterable
 from functools import cached_property
 
 from envsolve import lazy
@@ -23,12 +24,13 @@ PROJECT_FILES = ("setup.py", "pyproject.toml", "setup.cfg")
 
 
 class Layout:
-    def __init__(self, tree: Tree) -> None:
+    def __init__(self, tree: Tree, cloned: Iterable[str] = ()) -> None:
+        """A folder that is `cloned` from another repo is taken for a submodule."""
         self._tree = tree
         self.files = tree.files
         modules = tree.text(".gitmodules") if ".gitmodules" in tree else ""
         paths = re.findall(r"^[ \t]*path[ \t]*=(.*)", modules, re.M)
-        self.submodules = tuple(p for path in paths if (p := inside("", path.strip())))
+        self.submodules = (*(p for path in paths if (p := inside("", path.strip()))), *cloned)
         self.folders = {"."}
         for path in (*tree.files, *(f"{s}/" for s in self.submodules)):
             while (path := posixpath.dirname(path)) and path not in self.folders:

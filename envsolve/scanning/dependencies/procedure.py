@@ -2,8 +2,9 @@
 
 from msgspec.structs import replace
 
-from envsolve.project import Command, LocalPackage
+from envsolve.project import ClonedFolder, Command, LocalPackage
 from envsolve.scanning.dependencies.findings import Findings, Trust
+from envsolve.scanning.dependencies.requirement import clean_url
 
 MAX_RUNS = 200
 MAX_LEFT = 40  # steps that setup leaves to the user
@@ -45,6 +46,29 @@ def _has_room(steps: list[Command], step: Command) -> bool:
     if step.kind == "run" and sum(other.path == step.path for other in alike) >= _RUNS_OF_A_SCRIPT:
         return False
     return len(alike) < (MAX_LEFT if step.kind == "other" else MAX_RUNS)
+
+
+def cloned_folders(found: Findings) -> tuple[ClonedFolder, ...]:
+    """Of a clone that nothing installs: its folders that are copied in, or else the clone."""
+    folders: dict[str, ClonedFolder] = {}
+    for clone in found.clones[:MAX_LEFT]:
+        if clone.step is None or clone.used:
+            continue
+        try:
+            url = clean_url(f"git+{clone.url}").removeprefix("git+")
+        except ValueError:
+            continue
+        places = [(source, path, [step.text]) for source, path, step in clone.copied]
+        for source, path, steps in places or [(".", clone.path, [])] * bool(clone.path):
+            folder = ClonedFolder(
+                path=path,
+                url=url,
+                ref=clone.ref,
+                source=source,
+                steps=(clone.step.text, *steps),
+            )
+            folders.setdefault(path, folder)
+    return tuple(folders.values())
 
 
 def local_packages(found: Findings) -> tuple[LocalPackage, ...]:

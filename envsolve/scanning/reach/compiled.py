@@ -3,7 +3,7 @@
 import ast
 from collections.abc import Iterator
 
-from envsolve.project import Evidence, Extension, Submodule
+from envsolve.project import ClonedFolder, Evidence, Extension, Submodule
 from envsolve.scanning.dependencies.layout import folder_of
 from envsolve.scanning.dependencies.names import letters
 from envsolve.scanning.reach.modules import is_under, shared
@@ -118,7 +118,14 @@ def wanted(survey: Survey, extension: Extension, hits: dict[Extension, Hit]) -> 
     return survey.guessed and home(extension) == "." and extension.kind not in IN_PYTHON
 
 
-def submodule_import(survey: Survey, submodule: Submodule) -> Hit | None:
+def is_used(survey: Survey, clone: ClonedFolder) -> bool:
+    """Whether an entry imports from it, be it fetched yet or not."""
+    hit = submodule_import(survey, clone)
+    read = (sure for file, sure in survey.files.items() if is_under(file, clone.path))
+    return min((*read, hit.certainty if hit else GUARDED)) < GUARDED
+
+
+def submodule_import(survey: Survey, submodule: Submodule | ClonedFolder) -> Hit | None:
     """An import of something in the submodule, by its path or by a name like its own."""
     inside = (hit for hit in survey.absent if is_under(hit.name, submodule.path))
     by_name = (

@@ -33,7 +33,8 @@ class Modules:
     """The repo's Python modules, and the distributions that hold the others."""
 
     def __init__(self, tree: Tree, needs: Needs) -> None:
-        self.tree, self.layout, self.names = tree, Layout(tree), Names()
+        self.tree, self.names = tree, Names()
+        self.layout = Layout(tree, (clone.path for clone in needs.clones))
         self.files = [path for path in tree.files if path.endswith(".py")]
         self.children: dict[str, list[str]] = {}  # the Python files in each folder
         self._holders: dict[str, set[str]] = {}  # the folders that hold each module or package

@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from envsolve.project import (
     Builds,
+    ClonedFolder,
     Evidence,
     Extension,
     LeftOut,
@@ -110,6 +111,14 @@ class Selection:
         wanted = self._extra.matches(names, [submodule.path])
         return wanted or bool(hit and hit.certainty < GUARDED)
 
+    def _is_cloned(self, clone: ClonedFolder) -> bool:
+        names = (clone.path.rpartition("/")[2],)
+        wanted = self._extra.matches(names, [clone.path]) or compiled.is_used(self.survey, clone)
+        if skipped := self._skip.matches(names, [clone.path]):
+            hit = compiled.submodule_import(self.survey, clone)
+            self._skipped(clone.path, hit, names, wanted=wanted)
+        return wanted and not skipped
+
     def _skipped(self, name: str, hit: Hit | None, modules: Sequence[str], *, wanted: bool) -> None:
         needed = hit.certainty < GUARDED if hit else wanted and not self.survey.entries
         why = f"--skip names it, though {hit.evidence} needs it" if hit and needed else ""
@@ -135,6 +144,7 @@ class Selection:
             conda_packages=tuple(filter(self._is_kept, needs.conda_packages)),
             statements=(*needs.statements, *self._packages.python_limits()),
             local_packages=local_packages,
+            clones=tuple(filter(self._is_cloned, needs.clones)),
             python_path=(*needs.python_path, *self._python_path(builds, local_packages)),
             unknown_imports=tuple(unknown),
             uses_torch=needs.uses_torch or any("torch" in name for name in self._packages.imports),

@@ -97,9 +97,19 @@ class Survey:
         for start in starts[MAX_ENTRIES:]:
             self._pass_over(start, f"only the first {MAX_ENTRIES} scripts are followed")
         walks = list(map(self._walk, starts[:MAX_ENTRIES]))
-        main = [walk for walk in walks if entries.is_principal(walk.start.entry)] or walks[:1]
+        central = [walk for walk in walks if not self._has_own_readme(walk.start)]
+        if not any(entries.is_evident(walk.start.entry) for walk in central):
+            central = walks
+        main = [walk for walk in central if entries.is_principal(walk.start.entry)] or central[:1]
         common = {top_of(hit.name) for walk in main for hit in walk.outside if not hit.certainty}
-        return [walk for walk in walks if walk in main or self._is_served(walk, common)]
+        return [w for w in walks if w in main or self._is_served(w, common, central=w in central)]
+
+    def _has_own_readme(self, start: Start) -> bool:
+        """As a `detection/` has, which applies the paper to another task, with other packages."""
+        top, slash, _ = start.entry.partition("/")
+        page = slash and self.modules.layout.find(top, "README.md")
+        pages = {c.evidence.file for c in self._needs.commands if c.path == start.entry}
+        return bool(page and pages) and all(is_under(other, top) for other in pages)
 
     def _of_one_project(self, starts: list[Start]) -> list[Start]:
         """A folder with dependencies of its own is another environment."""
@@ -115,15 +125,16 @@ class Survey:
                 self._pass_over(start, f"{home(start)} has dependencies of its own")
         return [start for start in starts if home(start) in homes]
 
-    def _is_served(self, walk: Walk, common: set[str]) -> bool:
+    def _is_served(self, walk: Walk, common: set[str], *, central: bool) -> bool:
         """A side script does not bring in a large or unknown package that nothing else needs."""
         needs = self._needs
-        optional = {r.name for r in needs.requirements if r.optional}
-        optional -= {r.name for r in needs.requirements if not r.optional}
-        if entries.is_evident(walk.start.entry) and not self.guessed:  # unless the docs say so
-            optional -= {r.name for r in needs.requirements if r.found == "imported"}
+        required = {"", "torch", *(r.name for r in needs.requirements if not r.optional)}
+        told = {r.name for r in needs.requirements if r.found != "imported"}
+        evident = central and entries.is_evident(walk.start.entry) and not self.guessed
         for top in dict.fromkeys(top_of(h.name) for h in walk.outside if h.certainty == ALWAYS):
-            large = self.modules.provider(top) in optional and self.modules.is_heavy(top)
+            name = self.modules.provider(top)
+            optional = name not in required and (name in told or not evident)
+            large = optional and self.modules.is_heavy(top)
             if top not in common and (large or top in needs.unknown_imports):
                 self._pass_over(walk.start, f"it needs {top}, which the main scripts do not")
                 return False

@@ -8,11 +8,10 @@ import copy
 import posixpath
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from envsolve import lazy
-from envsolve.project import Command
+from envsolve.scanning.dependencies.findings import Clone
 from envsolve.scanning.dependencies.layout import Layout
 
 REPO = "/{work}/{repo}"
@@ -21,15 +20,6 @@ PLACEHOLDER = lazy.compile(
     r"|_(root|home|dir|path)\b)"
 )
 _MAX_PLACES = 200  # clones and copies that are remembered
-
-
-@dataclass
-class Clone:
-    url: str  # empty for a downloaded archive
-    ref: str = ""
-    maybe_own: bool = False  # it is this repo, if the commands use this repo's files in it
-    used: bool = False  # something was installed or built from it
-    step: Command | None = None  # what the user must do, while nothing installs it
 
 
 class Found(NamedTuple):
@@ -104,6 +94,12 @@ class Folders:
         path = self._resolve(written)
         top = max((known for known in self.clones if _within(path, known)), key=len, default="")
         return (self.clones[top], path[len(top) + 1 :]) if top else None
+
+    def landing(self, name: str, target: str) -> str | None:
+        """The path in the repo that a folder of that name gets when it is copied to `target`."""
+        path = self.exact(target)
+        within = self._is_folder(path) or path in self.made or target.endswith("/")
+        return relative(f"{path}/{name}" if within and posixpath.basename(path) != name else path)
 
     def _is_folder(self, path: str) -> bool:
         return relative(path) in self._layout.folders

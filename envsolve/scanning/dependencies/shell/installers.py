@@ -10,8 +10,9 @@ from msgspec.structs import replace
 
 from envsolve import lazy
 from envsolve.scanning.dependencies import conda, pip, requirement
+from envsolve.scanning.dependencies.findings import Clone
 from envsolve.scanning.dependencies.names import normal
-from envsolve.scanning.dependencies.shell.folders import Clone, relative
+from envsolve.scanning.dependencies.shell.folders import relative
 from envsolve.scanning.dependencies.shell.invocation import Invocation, split
 from envsolve.scanning.dependencies.shell.state import portable
 
@@ -211,4 +212,6 @@ def _clone(call: Invocation, words: list[str]) -> None:
         url, ref, maybe_own=first and not found.is_package(url) and "/" not in (inside or "")
     )
     clone.step = None if clone.maybe_own else call.leave("outside")
+    clone.path = inside if inside and inside != "." else ""
+    found.clones.append(clone)
     folders.add_clone(target, clone)

@@ -238,5 +238,9 @@ def _copy(call: Invocation, paths: list[str]) -> None:
     elif call.program == "cp" and source in layout.folders and is_new:
         within = target.endswith("/") or folders.exact(target) in folders.made
         folders.add_copy(f"{target}/{posixpath.basename(source)}" if within else target, source)
-    else:
-        call.leave("unknown")
+    elif (step := call.leave("unknown")) and (inside := folders.clone_at(sources[0])):
+        clone, folder = inside
+        name = posixpath.basename(folders.exact(sources[0]))
+        path = not folders.clone_at(target) and folders.landing(name, target)
+        if path and not sources[1:] and re.fullmatch(r"[\w-]+", name):
+            clone.copied.append((folder or ".", path, step))

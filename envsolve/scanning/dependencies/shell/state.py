@@ -150,7 +150,11 @@ class State:
         """The repo's folders in a value of PYTHONPATH."""
         folders, paths = self.folders, []
         for part in re.split("[:;]", value):
-            if not part or "PYTHONPATH" in part or folders.clone_at(part):
+            if not part or "PYTHONPATH" in part:
+                continue
+            if cloned := folders.clone_at(part):
+                clone, folder = cloned
+                paths += [f"{clone.path}/{folder}".rstrip("/")] * bool(clone.path and clone.step)
                 continue
             last = posixpath.basename(part.rstrip("/"))
             if found := folders.find(part, self.found.layout.folders.__contains__):
