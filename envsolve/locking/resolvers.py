@@ -1,5 +1,6 @@
 """Running uv or pip-tools for a hashed list of packages."""
 
+import os
 import platform
 import re
 import sys
@@ -32,7 +33,7 @@ def uv_for(plan: Plan, mirrors: Mapping[str, str], old: str, scratch: Path) -> R
             raise Refusal(outcome.messages)
         return outcome.output
 
-    return Resolver(uv, scratch, old)
+    return Resolver(uv, scratch, old, {**os.environ, **mirrors})
 
 
 def torch_pages(plan: Plan, lines: Sequence[str]) -> list[str]:

@@ -103,7 +103,7 @@ def resolver(kept: str = "", main_index_only: bool = False) -> Iterator[Resolver
     """In an empty folder, so that uv takes no settings from the repo's own pyproject.toml."""
     env = _environment(main_index_only)
     with tempfile.TemporaryDirectory() as folder:
-        yield Resolver(lambda words: _run(words, folder, env), Path(folder), kept)
+        yield Resolver(lambda words: _run(words, folder, env), Path(folder), kept, env)
 
 
 def install_as_of_old(uv: Resolver, line: str, build_tools: Sequence[Sequence[str]]) -> bool:

@@ -259,6 +259,16 @@ def test_an_sdist_is_compiled_against_the_arrays_that_it_will_run_with(env):
         env.uv("uninstall", "boxes")
 
 
+def test_an_sdist_is_read_once_from_an_index_that_sends_no_cache_headers(env, tmp_path):
+    count = f"open({str(tmp_path / 'runs')!r}, 'a').write('.')"
+    env.index.sdist("slow", "1", backend("slow", "1", always=count))
+    env.plan("slow", as_of=DATE).setup()
+    first = (tmp_path / "runs").read_text()
+    env.uv("uninstall", "slow")
+    assert "slow" in env.setup()
+    assert (tmp_path / "runs").read_text() == first
+
+
 def test_a_pin_that_does_not_compile_gets_the_nearest_wheel(env):
     env.index.sdist("hdf", "2.10", backend("hdf", "2.10", module="1 / 0"))
     for version in ("3.1.0", "3.1.1", "3.9"):
