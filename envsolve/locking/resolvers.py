@@ -12,7 +12,7 @@ from envsolve.locking.tools import failure, find, glibc_minor, machine, run, wri
 from envsolve.plan import Plan
 from envsolve.steps.pins import FAMILY, name_of
 from envsolve.steps.relax import Refusal, Request
-from envsolve.steps.resolver import PLAIN, Resolver, Solution
+from envsolve.steps.resolver import PLAIN, Resolver, Solution, cached_index
 
 _NETWORK = "Check the network and the index that pip is configured to use."
 _CONFLICT = "Correct that requirement in the repo, then run `envsolve resolve` and lock again."
@@ -26,6 +26,8 @@ def uv_for(plan: Plan, mirrors: Mapping[str, str], old: str, scratch: Path) -> R
     target += ["--python-version", f"{plan.python}.99", "--python-platform", _target(plan)]
     # With no pins to keep, listings that uv has cached may hide the newest releases.
     target += [] if old else ["--upgrade"]
+    index, emptied = cached_index({**os.environ, **mirrors})
+    mirrors = {**mirrors, **emptied}
 
     def uv(words: Sequence[str]) -> str:
         outcome = run([find_uv_bin(), "pip", *words, *target], scratch, mirrors)
@@ -33,7 +35,7 @@ def uv_for(plan: Plan, mirrors: Mapping[str, str], old: str, scratch: Path) -> R
             raise Refusal(outcome.messages)
         return outcome.output
 
-    return Resolver(uv, scratch, old, {**os.environ, **mirrors})
+    return Resolver(uv, scratch, old, index)
 
 
 def torch_pages(plan: Plan, lines: Sequence[str]) -> list[str]:

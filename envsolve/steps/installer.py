@@ -17,7 +17,7 @@ from .context import site_folders, succeeds
 from .pins import name_of
 from .pip_config import pip_settings
 from .relax import Refusal, Request
-from .resolver import UV_IGNORED, Resolver
+from .resolver import UV_IGNORED, Resolver, cached_index
 from .tools import Failure, say, write_atomic
 
 PIP = [sys.executable, "-m", "pip", "install"]
@@ -102,8 +102,10 @@ def _run(words: Sequence[str], folder: str, env: Dict[str, str]) -> str:
 def resolver(kept: str = "", main_index_only: bool = False) -> Iterator[Resolver]:
     """In an empty folder, so that uv takes no settings from the repo's own pyproject.toml."""
     env = _environment(main_index_only)
+    index, emptied = cached_index(env)
+    env.update(emptied)
     with tempfile.TemporaryDirectory() as folder:
-        yield Resolver(lambda words: _run(words, folder, env), Path(folder), kept, env)
+        yield Resolver(lambda words: _run(words, folder, env), Path(folder), kept, index)
 
 
 def install_as_of_old(uv: Resolver, line: str, build_tools: Sequence[Sequence[str]]) -> bool:

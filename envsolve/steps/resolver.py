@@ -13,6 +13,7 @@ from .pins import admits, name_of, order, series, spec_of, violates
 from .relax import Refusal, Request, relax
 
 ROUNDS = 400
+_INDEX_VARIABLES = ("UV_DEFAULT_INDEX", "UV_INDEX_URL")
 _PYPI = "https://pypi.org/simple"
 _ENDLESS = f"There is no solution after {ROUNDS} changes to the requirements."
 # The first would swap the planned torch; the others hold the limits of an earlier install.
@@ -74,10 +75,25 @@ def deviations(stated: Request, solution: Solution) -> List[Deviation]:
     return found + [Deviation(name, f"as of {stated.as_of}", versions[name], why) for name in later]
 
 
+def cached_index(env: Mapping[str, str]) -> Tuple[List[str], Dict[str, str]]:
+    """The main index as lines of uv.toml, with PyPI's cache headers, and variables to set.
+
+    From a mirror that sends none, uv would fetch each file and build each sdist in every round.
+    An index that a variable names has no such settings, so the variable is emptied.
+    """
+    mirror = next(filter(None, map(env.get, _INDEX_VARIABLES)), "")
+    if mirror and not re.match("https?://", mirror):
+        return [], {}
+    lines = ["[[index]]", 'name = "envsolve"', f"url = {json.dumps(mirror or _PYPI)}"]
+    lines.append("default = true" if mirror else "explicit = true")  # the user's uv.toml may choose
+    lines.append('cache-control = { api = "max-age=600", files = "max-age=365000000, immutable" }')
+    return lines, dict.fromkeys(_INDEX_VARIABLES, "")
+
+
 class Resolver:
-    def __init__(self, uv: Uv, folder: Path, kept: str, env: Mapping[str, str]) -> None:
-        """The pins in `kept` stay wherever the request still admits them. `env` is uv's."""
-        self._index = env.get("UV_DEFAULT_INDEX") or env.get("UV_INDEX_URL") or _PYPI
+    def __init__(self, uv: Uv, folder: Path, kept: str, index: Sequence[str]) -> None:
+        """The pins in `kept` stay wherever the request still admits them."""
+        self._index = index
         self._uv, self.folder, self._kept = uv, folder, kept
         self._retried: Set[Tuple[str, str]] = set()  # each command and source whose build failed
         self._tools: Dict[str, Sequence[str]] = {}  # for each command, the last that served
@@ -232,7 +248,7 @@ class Resolver:
 
     def _arguments(self, request: Request, command: str, tools: Sequence[str]) -> List[str]:
         self._write("pins.txt", [self._kept])
-        self._write("uv.toml", [*self._index_settings(), *self._build_settings(request)])
+        self._write("uv.toml", [*self._index, *self._build_settings(request)])
         files = {
             "requirements": [*request.links, *request.fixed, *request.requirements],
             "constraints": [*request.constraints, *request.soft],
@@ -254,15 +270,6 @@ class Resolver:
             for name, date in request.dates.items():
                 words.append(f"--exclude-newer-package={name}={_end_of(date) if date else 'false'}")
         return words
-
-    def _index_settings(self) -> List[str]:
-        """PyPI's own cache headers. From a mirror that sends none, uv would fetch each file and
-        build each sdist again in every round. An `explicit` index is never searched."""
-        if not re.match("https?://", self._index):
-            return []
-        control = '{ api = "max-age=600", files = "max-age=365000000, immutable" }'
-        about = ['name = "envsolve"', f"url = {json.dumps(self._index)}", "explicit = true"]
-        return ["[[index]]", *about, f"cache-control = {control}"]
 
     def _build_settings(self, request: Request) -> List[str]:
         helpers = json.dumps(list(request.build_helpers))

@@ -34,7 +34,7 @@ class Registry(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.projects, self.files, self.records, self.channels = {}, {}, {}, {}
-        self.login = ""
+        self.login, self.cache_control = "", "no-store"
 
     def wheel(self, name, version, requires=(), date="2020-01-01", tag="py3-none-any"):
         info = f"{name}-{version}.dist-info"
@@ -101,7 +101,8 @@ class Handler(BaseHTTPRequestHandler):
         self.send_response(status)
         self.send_header("Content-Type", kind)
         self.send_header("Content-Length", str(len(body)))
-        self.send_header("Cache-Control", "no-store")
+        if registry.cache_control:
+            self.send_header("Cache-Control", registry.cache_control)
         self.end_headers()
         if self.command == "GET":
             self.wfile.write(body)

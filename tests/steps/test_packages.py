@@ -261,6 +261,7 @@ def test_an_sdist_is_compiled_against_the_arrays_that_it_will_run_with(env):
 
 def test_an_sdist_is_read_once_from_an_index_that_sends_no_cache_headers(env, tmp_path):
     count = f"open({str(tmp_path / 'runs')!r}, 'a').write('.')"
+    env.index.cache_control = ""
     env.index.sdist("slow", "1", backend("slow", "1", always=count))
     env.plan("slow", as_of=DATE).setup()
     first = (tmp_path / "runs").read_text()
