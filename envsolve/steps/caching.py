@@ -203,6 +203,15 @@ def _compile(compiler: str, call: Call) -> List[str]:
     return [os.path.abspath(re.sub(r"\\(.)", r"\1", word).replace("$$", "$")) for word in words]
 
 
+def _due(call: Call) -> List[str]:
+    """This object, and those that torch's build.ninja lists and that are still to be made."""
+    ninja = "build.ninja"
+    listed = re.findall(r"(?m)^build (.+\.o): ", _text(ninja)) if os.path.isfile(ninja) else []
+    others = (re.sub(r"\$(.)", r"\1", path) for path in listed)
+    paths = (call.named["-o"], *(path for path in others if not os.path.exists(path)))
+    return [os.path.abspath(path) for path in paths]
+
+
 def main(settings: Dict[str, Any], compiler: str, arguments: List[str]) -> None:
     prefix = settings["prefix"]
     call = parse(arguments, prefix) if settings["lists_headers"] else None
@@ -212,7 +221,7 @@ def main(settings: Dict[str, Any], compiler: str, arguments: List[str]) -> None:
     name, source = os.path.basename(call.source), _sum(Path(call.source).read_bytes())
     key = [settings["versions"], os.path.basename(compiler), call.flags, name, source]
     entry, started = folder() / _sum(json.dumps(key).encode()), time.time()
-    _note("ENVSOLVE_PROGRESS", f"started {name}")
+    _note("ENVSOLVE_PROGRESS", *(f"due {path}" for path in _due(call)))
     files = _restore(entry, call, prefix)
     how = "compiled" if files is None else "cached"
     if files is None:

@@ -6,7 +6,7 @@ import re
 import sys
 import tempfile
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
-from typing import IO, Callable, Dict, List, NamedTuple, Optional, Sequence, Tuple
+from typing import IO, Callable, Dict, List, NamedTuple, Optional, Sequence, Set, Tuple
 
 from .tools import say
 
@@ -22,16 +22,19 @@ class Job(NamedTuple):
 
 class _Progress:
     def __init__(self, file: IO[bytes]) -> None:
-        self.file, self.started, self.ended = file, 0, 0
+        self.file, self.ended = file, 0
+        self.due: Set[str] = set()
 
     def tell(self, left: List[str]) -> None:
         for line in self.file.readlines():
             what, _, name = os.fsdecode(line).rstrip().partition(" ")
-            self.started += what == "started"
-            self.ended += what != "started"
-            if what != "started":
+            if what == "due":
+                self.due.add(name)
+            else:
+                self.ended += 1
+                total = max(len(self.due), self.ended)
                 parts = ", ".join(left[:4]) + f" and {len(left) - 4} more" * (len(left) > 4)
-                say(f"{what} {name} [{self.ended}/{self.started}], building {parts}")
+                say(f"{what} {name} [{self.ended}/{total}], building {parts}")
 
 
 def _logged(job: Job) -> Tuple[bool, bytes]:

@@ -8,7 +8,7 @@ import sys
 
 import pytest
 
-from envsolve.steps import caching
+from envsolve.steps import caching, schedule
 from tests.support import cli
 
 FILES = {
@@ -31,6 +31,14 @@ def build(root, *flags, versions="1"):
     subprocess.run(command, cwd=root, env=env, check=True)
     subprocess.run(["gcc", "a.o"], cwd=root, check=True)
     return (root / "progress").read_text().split()[-2], subprocess.call([root / "a.out"])
+
+
+def test_progress_counts_the_objects_that_ninja_has_yet_to_start(make_repo, capfd):
+    rules = "".join(f"build {name}.o: compile x.c\n" for name in ("a", "b$ c", "made"))
+    build(root := make_repo(FILES | {"build.ninja": rules, "made.o": ""}))
+    with (root / "progress").open("rb") as notes:
+        schedule._Progress(notes).tell(["ops"])
+    assert "compiled a.c [1/2], building ops" in capfd.readouterr().err
 
 
 def test_the_same_sources_in_another_place_are_not_compiled_again(make_repo):
