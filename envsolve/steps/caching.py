@@ -73,7 +73,8 @@ def parse(arguments: List[str], prefix: str) -> Optional[Call]:
         places = os.environ[name].split(":") if os.environ.get(name) else []
         folders += places
         flags.append(f"{name}*{len(places)}")
-    flags += [os.environ.get(name, "") for name in ("NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS")]
+    for name in ("NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS"):  # how many threads changes no object
+        flags.append(re.sub(r"(?<!\S)(-t|--threads)[ =]\d+", "", os.environ.get(name, "")).strip())
     if "=native" in " ".join(flags):
         flags += re.findall(r"(?m)^(?:model name|flags|Features).*", _text("/proc/cpuinfo"))[:2]
     named.setdefault("-o", os.path.splitext(os.path.basename(sources[0]))[0] + ".o")

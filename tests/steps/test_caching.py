@@ -41,6 +41,13 @@ def test_progress_counts_the_objects_that_ninja_has_yet_to_start(make_repo, capf
     assert "compiled a.c [1/2], building ops" in capfd.readouterr().err
 
 
+def test_the_flags_that_a_variable_gives_nvcc_count_but_for_its_threads(make_repo, monkeypatch):
+    root = make_repo(FILES)
+    for flags, how in (("", "compiled"), ("--threads 4", "cached"), ("-t 2 -G", "compiled")):
+        monkeypatch.setenv("NVCC_APPEND_FLAGS", flags)
+        assert build(root)[0] == how
+
+
 def test_the_same_sources_in_another_place_are_not_compiled_again(make_repo):
     assert build(make_repo(FILES)) == ("compiled", 3)
     other = make_repo(FILES, "vendored/my copy")
