@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 
 from msgspec.structs import replace
+from packaging.utils import canonicalize_name
 
 from envsolve import compat
 from envsolve.kb import Knowledge
@@ -29,6 +30,7 @@ from envsolve.request import Repair
 from envsolve.specs import exact, overlap
 from envsolve.steps.pins import FAMILY, name_of
 from envsolve.values import Origin, Platform, Toolchain, Value
+from envsolve.versions import admits
 
 
 class Chosen(Value, frozen=True):
@@ -59,6 +61,10 @@ class PackagePlanner:
         self._added, self._repairs = added, repairs
         self._demands = {repair.requirement: repair.why for repair in repairs if not repair.conda}
         self._demands |= dict.fromkeys(added, "it was asked for with `envsolve add`")
+        readings = tuple(readings)
+        self._built = [
+            r for r in readings if not r.url and (r.compiles != "none" or not r.isolated)
+        ]
         self._companions = CompanionPlanner(project, kb, sources, readings)
         self._gathered = cache(self._gather)
         self._selected = cache(self._select)
@@ -187,8 +193,25 @@ class PackagePlanner:
 
     def _gather(self, platform: Platform, python: str) -> tuple[Gathered, Split]:
         stated = gather(self._project, self._kb, platform, python, self._demands)
+        if idle := self._idle(stated.required):
+            required = {name: need for name, need in stated.required.items() if name not in idle}
+            stated = replace(stated, required=required, left_out=(*stated.left_out, *idle.values()))
         limits = {limit.name: limit.spec for limit in self._project.needs.constraints}
         return stated, self._companions.split(stated.required, limits)
+
+    def _idle(self, required: Mapping[str, Requirement]) -> dict[str, LeftOut]:
+        """What would have to be compiled, though it is only listed by a dump of an environment."""
+        project, idle = self._project, {}
+        unused = set(self._optional({reading.name for reading in self._built}))
+        unused -= set(map(canonicalize_name, project.reach.flags[1]))  # --extra
+        dumps = project.needs.dumps if unused else ()
+        for reading in self._built:
+            need = required.get(reading.name)
+            if need and need.name in unused and need.evidence.file in dumps:
+                why = "lists a whole environment, no entry imports it, and it has no wheel"
+                if admits(need.spec, reading.version) and not companion_named(need.name, self._kb):
+                    idle[need.name] = LeftOut(need.name, f"{need.evidence.file} {why}")
+        return idle
 
     def _select(self, setting: Setting) -> Selection:
         split = self._gathered(setting.platform, setting.python)[1]

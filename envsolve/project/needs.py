@@ -1,12 +1,14 @@
 """The versions, packages and commands that a repo asks for."""
 
 import re
+from collections import Counter
 from typing import Literal
 
 from envsolve.values import Value
 from envsolve.versions import admits, admits_minor
 
 Variables = tuple[tuple[str, str], ...]  # in the values, `{repo}` stands for the repo's folder
+_PINS_OF_A_DUMP = 40
 
 
 class Evidence(Value, frozen=True):
@@ -127,6 +129,12 @@ class Needs(Value, frozen=True, kw_only=True):
     uses_torch: bool = False
     unknown_imports: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()  # contradictions, and lines that could not be read
+
+    @property
+    def dumps(self) -> set[str]:
+        """The files that list all that the authors happened to have, as `pip freeze` does."""
+        pins = Counter(r.evidence.file for r in self.requirements if r.spec.startswith("=="))
+        return {file for file, count in pins.items() if count >= _PINS_OF_A_DUMP}
 
     def stated(self, name: str) -> Statement | None:
         return next((s for s in self.statements if s.name == name), None)

@@ -138,3 +138,22 @@ def test_an_optional_extension_of_a_dependency_stays_off(paper, pypi, name):
     repo = paper(name).read()
     (install,) = repo.companions[name].source.installs
     assert (repo.plan.toolkit, install.env, install.cuda) == (None, (), False)
+
+
+@pytest.mark.parametrize(
+    ("pins", "code", "flags", "kept"),
+    [
+        (40, "", {}, False),
+        (3, "", {}, True),
+        (40, "import tool", {}, True),
+        (40, "", {"extra": ["tool"]}, True),
+    ],
+)
+def test_what_only_a_dump_lists_is_not_compiled(paper, pypi, make_repo, pins, code, flags, kept):
+    index.publish_sdist(pypi, "tool", "1.0", package("tool"))
+    for number in range(pins):
+        index.publish(pypi, f"filler{number}", "1.0")
+    make_repo({"train.py": code})
+    plan = paper("tool==1.0", *(f"filler{n}==1.0" for n in range(pins)), **flags).read().plan
+    assert ("tool" in {package.name for package in plan.packages}) == kept
+    assert ("tool" in {item.name for item in plan.left_out}) != kept

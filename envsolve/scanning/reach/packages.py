@@ -1,7 +1,6 @@
 """Which of the repo's requirements the entries need."""
 
 import re
-from collections import Counter
 from collections.abc import Iterator
 
 from msgspec.structs import replace
@@ -18,7 +17,6 @@ from envsolve.steps.uses import ALWAYS, GUARDED, SOMETIMES
 _ASSERTS = re.compile(
     r"""(?m)^assert (\w+)\.__version__ ?== ?["'](\d+(?:\.\d+)+)["'] *(?:[,#]|$)"""
 )
-_DUMP = 40  # a file with this many exact pins lists all that its authors happened to have
 
 
 def why_optional(hit: Hit | None) -> str:
@@ -42,7 +40,7 @@ class Packages:
                 self.imports.setdefault(name, hit._replace(name=top))
         self._asserted = dict(self._assertions())
         requirements = needs.requirements
-        self._pins = Counter(r.evidence.file for r in requirements if r.spec.startswith("=="))
+        self._dumps = needs.dumps
         # One command of the docs may install a package along with the pins that it needs.
         self._lines = {r.evidence for r in requirements if r.found == "docs" and self._is_used(r)}
 
@@ -93,7 +91,7 @@ class Packages:
         """A large package that is listed, but only for a subproject or by a `pip freeze`."""
         modules, homes = self._modules, self._needs.subprojects
         known = modules.names.distributions.get(modules.names.family(r.name))
-        dumped = self._pins[r.evidence.file] >= _DUMP and bool(self._survey.entries)
+        dumped = r.evidence.file in self._dumps and bool(self._survey.entries)
         if not (known and known.heavy and (homes or dumped)):
             return ""
         names = "|".join(known.modules or [known.name.replace("-", "_")])
