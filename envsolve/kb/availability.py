@@ -97,9 +97,12 @@ def _packages(kb: Knowledge) -> Iterator[Named]:
     conda = [("headers", header.package) for header in kb.headers]
     conda += [("libraries", spec) for library in kb.libraries for spec in library.conda]
     conda += [("sonames", entry.conda) for entry in kb.sonames]
+    conda += [("imports", entry.conda) for entry in kb.imports if entry.conda]
     pypi = [("build_imports", entry.package) for entry in kb.build_imports]
     companions = {package.name for package in kb.companions}
-    pypi += [("imports", e.name) for e in kb.imports if not e.url and e.name not in companions]
+    pypi += [
+        ("imports", e.name) for e in kb.imports if not (e.url or e.conda or e.name in companions)
+    ]
     pypi += [("undeclared", entry.needs) for entry in kb.undeclared]
     pypi += [("build_tools", line) for e in kb.build_tools for line in (*e.constraints, *e.helpers)]
     pypi += [("family_releases", f"{r.name}=={r.version}") for r in kb.member_releases if r.wheel]

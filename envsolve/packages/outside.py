@@ -25,6 +25,11 @@ def own_channel(need: Requirement, kb: Knowledge) -> str:
     return next((channel for channel in own if re.fullmatch(r"[\w./-]+", channel)), "")
 
 
+def conda_only(name: str, kb: Knowledge) -> str:
+    """Its name on conda-forge, if it must come from there."""
+    return next((entry.conda for entry in kb.imports if entry.conda and entry.name == name), "")
+
+
 def _is_known(name: str, kb: Knowledge) -> bool:
     return any(entry.name == name for table in (kb.imports, kb.names) for entry in table)
 

@@ -54,7 +54,10 @@ class PackagePlanner:
     ) -> None:
         needs = project.needs.requirements
         self._channelled = [n for n in needs if not n.optional and outside.own_channel(n, kb)]
-        of_pypi = tuple(need for need in needs if need not in self._channelled)
+        self._forged = {
+            n: c for n in needs if not n.optional and (c := outside.conda_only(n.name, kb))
+        }
+        of_pypi = tuple(n for n in needs if n not in self._channelled and n not in self._forged)
         self._project = replace(project, needs=replace(project.needs, requirements=of_pypi))
         self._kb = kb
         self._sources = sources
@@ -180,6 +183,7 @@ class PackagePlanner:
         project, kb = self._project, self._kb
         listed, unneeded = outside.conda_packages(project, kb)
         channelled, barred = outside.from_channels(self._channelled, kb, self._sources)
+        listed += self._forged.values()
         listed += (*tied.conda, *(repair.requirement for repair in self._repairs if repair.conda))
         libraries = outside.system_libraries(project, packages, setting.platform, kb)
         if "conda-forge" in self._sources:

@@ -35,8 +35,10 @@ class Request(NamedTuple):
     rivals: Mapping[str, Sequence[str]] = {}  # the packages that each of them first clashed with
     deferred: Sequence[str] = ()  # sources that uv cannot build, or read, in isolation
     left_out: Sequence[str] = ()
-    overrides: Sequence[str] = ()  # torch's family, where it holds whatever a package requires
-    capped: Sequence[Tuple[str, str, str]] = ()  # the member, the spec passed over, its version
+    overrides: Sequence[str] = ()  # what holds whatever a package requires
+    capped: Sequence[
+        Tuple[str, str, str]
+    ] = ()  # each one's name, the spec passed over, its version
 
     def date_of(self, name: str) -> Optional[str]:
         return self.as_of and self.dates.get(name, self.as_of)
@@ -84,7 +86,7 @@ class Refusal(Exception):
         proof = "" if unbuilt else text.partition("No solution found")[2].partition("hint:")[0]
         name = r"(?!one of)([a-z\d][\w.-]*(?<![.]))"
         self.dependencies = re.findall(rf"depends? on {name}", proof)
-        self.caps = re.findall(r"(?:depends? on|\d and) (torch\w*)([<>=~]\S*[\d*])", proof)
+        self.caps = re.findall(r"(?:depends? on|\d and) ([a-z][\w.-]*)([<>=~]\S*[\d*])", proof)
         found = re.findall(rf"\b(?:of|on|require) {name}|(?<![\w.,=<>-]){name}[=<>!\[]", proof)
         self.names = sorted({"".join(pair) for pair in found})
 
@@ -142,13 +144,31 @@ def _lift_cap(request: Request, refusal: Refusal) -> Optional[Request]:
     """Where the GPU needs a later torch, an old package meets it just as the repo itself does."""
     lines = {name_of(line): line for line in (*request.constraints, *request.fixed)}
     family = {name: lines[name] for name in FAMILY if name in lines}
-    for name, spec in () if request.strict or request.overrides else refusal.caps:
+    lifted = any(name_of(line) in FAMILY for line in request.overrides)
+    for name, spec in () if request.strict or lifted else refusal.caps:
         # The line has it after `==`, or in the name of a wheel.
         for version in re.findall(r"\d+(?:\.\d+)+", family.get(name, "").rpartition("/")[2])[:1]:
-            if not admits(spec, version) and order(anchor(spec)) <= order(version):
-                capped = [(name, spec, version)]
-                return request._replace(overrides=list(family.values()), capped=capped)
+            if _is_below(spec, version):
+                return _overridden(request, list(family.values()), (name, spec, version))
     return None
+
+
+def _lift_other_cap(request: Request, refusal: Refusal) -> Optional[Request]:
+    """An older release would only fail to declare the cap, so the pinned one is as good."""
+    for name, spec in refusal.caps:
+        lines = (line for line in request.constraints if name_of(line) == name)
+        for floor in re.findall(r">=([\w.]+)", ",".join(lines)):
+            if name not in request.overrides and _is_below(spec, floor):
+                return _overridden(request, [name], (name, spec, floor))
+    return None
+
+
+def _is_below(spec: str, version: str) -> bool:
+    return not admits(spec, version) and order(anchor(spec)) <= order(version)
+
+
+def _overridden(request: Request, lines: List[str], cap: Tuple[str, str, str]) -> Request:
+    return request._replace(overrides=[*request.overrides, *lines], capped=[*request.capped, cap])
 
 
 def _later(request: Request, refusal: Refusal) -> Optional[Request]:
@@ -174,6 +194,10 @@ def _loosen_pin(request: Request, refusal: Refusal) -> Optional[Request]:
         return None
     pin = max(pins, key=lambda line: name_of(line) in refusal.dependencies)
     name, spec = name_of(pin), spec_of(pin)
+    must_go_down = not looser(spec) and name not in refusal.dependencies
+    lifted = _lift_other_cap(request, refusal) if must_go_down else None
+    if lifted:
+        return lifted
     dates = dict(request.dates)
     if name not in request.anchors:  # a pin is exempt from the date, but a range takes the newest
         dates.pop(name, None)

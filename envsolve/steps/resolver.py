@@ -69,7 +69,8 @@ def deviations(stated: Request, solution: Solution) -> List[Deviation]:
         if violates(line, versions)
     ]
     why = "a package asks for an older one, and is installed beside it all the same"
-    found += [Deviation(*capped, why) for capped in solution.request.capped]
+    for name, spec, version in solution.request.capped:
+        found.append(Deviation(name, spec, versions.get(name) or version, why))
     why, told = "no release of that time fits", {deviation.name for deviation in found}
     later = (name for name in solution.later if name not in told)
     return found + [Deviation(name, f"as of {stated.as_of}", versions[name], why) for name in later]

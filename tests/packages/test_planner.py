@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from packaging.requirements import Requirement as Line
 from packaging.specifiers import SpecifierSet
 
+import envsolve
 from envsolve.kb import Knowledge
 from envsolve.packages import PackagePlanner
 from envsolve.packages.requirements import parse_line
@@ -380,3 +381,10 @@ def test_no_choice_contradicts_itself(specs, torch, python, when, sources):
     assert [name for name, spec in merged.items() if not overlap(spec)] == []
     toolkit = planner(*lines, when=when, sources=sources).compiled(on)
     assert {c.name for c in packages.companions if c.compiled} <= set(toolkit)
+
+
+def test_a_module_that_only_conda_has_comes_from_there(make_repo):
+    plan = envsolve.resolve(make_repo({"train.py": "import ruamel_yaml"}), gpu="sm_86")
+    assert {p.name: p.route for p in plan.packages if "ruamel" in p.name} == {
+        "ruamel-yaml": "conda"
+    }

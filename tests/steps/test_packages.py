@@ -153,6 +153,17 @@ def test_an_old_package_keeps_its_release_though_it_caps_torch(env):
     assert "torch >=1.6,<1.9 became 2.1.2" in env.said
 
 
+def test_a_pin_does_not_fall_to_a_release_that_merely_lacks_the_cap(env):
+    env.index.wheel("trainer", "0.2", ["words"], date="2018-01-01")
+    env.index.wheel("trainer", "2.9", ["words>=2.1,<3.3"])
+    env.index.wheel("trainer", "2.10", ["words>=2.1,<3.4"], date="2022-01-01")
+    for version in ("3.2", "3.4", "3.9"):
+        env.index.wheel("words", version, date="2020-01-01" if version < "3.4" else "2022-06-01")
+    installed = env.plan("trainer==2.9", constraints=("words>=3.4",), as_of=DATE).setup()
+    assert (installed["trainer"], installed["words"]) == ("2.9", "3.4")
+    assert "a package asks for an older one" in env.said
+
+
 def test_a_package_that_needs_a_later_torch_is_held_back(env):
     env.index.wheel("trainer", "1.0", ["torch"])
     env.index.wheel("trainer", "2.0", ["torch>=2.4"])

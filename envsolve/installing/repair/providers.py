@@ -48,8 +48,8 @@ class Providers:
         if known := self.known(module):
             if not self._is_new(known.name) or (known.heavy and not problem.fatal):
                 return None
-            line = f"{known.name} @ {known.url}" if known.url else known.name
-            return Repair(line, f"{start}, which {known.name} provides")
+            line = f"{known.name} @ {known.url}" if known.url else known.conda or known.name
+            return Repair(line, f"{start}, which {known.name} provides", conda=bool(known.conda))
         if found := self._holding(module, self._mentioned):
             return Repair(found, f"{start}, which {found} holds, and the repo names that package")
         others = (r for other in env.installed.values() for r in other.requires)

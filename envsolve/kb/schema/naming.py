@@ -17,6 +17,7 @@ class Distribution(Entry, frozen=True, kw_only=True):
     modules: tuple[str, ...] = ()  # by default its name, with `_` for `-`
     also: tuple[str, ...] = ()  # patterns of other distributions that hold the same modules
     url: Annotated[str, msgspec.Meta(pattern=r"^(git\+https://[\w./#=@-]+)?\Z")] = ""  # not on PyPI
+    conda: str = ""  # its name on conda-forge, where PyPI has none that installs
     heavy: bool = False  # compiled or huge: an import in a side script does not demand it
 
 
