@@ -79,6 +79,17 @@ def test_a_release_that_would_move_torch_is_no_repair(world):
     assert world.repairs(world.plan(), no_name("new")) == []
 
 
+def test_the_importer_moves_where_the_owners_old_release_cannot_be_installed(world):
+    world.publish("hub", "0.5", OLD, 'core==0.5; extra == "cpu"')
+    world.install("hub", "1.0", NEW, 'core==1.0; extra == "cpu"', date="2021-06-01")
+    world.install("core", "1.0", "")
+    world.install("user", "1.0", "from hub import old", date="2020-01-01")
+    world.publish("user", "1.2", "")
+    problem = no_name("old", **inside(world, "user"))
+    assert world.repairs(world.plan("", "hub"), problem) == ["hub<=0.5"]
+    assert world.repairs(world.plan("", "hub[cpu]"), problem) == ["user>=1.2,<1.3"]
+
+
 def test_the_importer_moves_where_the_owner_is_pinned(world):
     world.publish("hub", "0.5", OLD)
     world.install("hub", "1.0", NEW, date="2021-06-01")

@@ -81,15 +81,15 @@ class Environment:
         holders = (name for name, found in self.installed.items() if found.code().has(Need(module)))
         return next(holders, "")
 
-    def applies(self, requirement: Requirement) -> bool:
-        """Whether it holds on the plan's Python and platform, with no extra."""
+    def applies(self, requirement: Requirement, extra: str = "") -> bool:
+        """Whether it holds on the plan's Python and platform, with that extra."""
         python, machine = self.plan.python, layout.MACHINES.get(self.plan.platform)
         markers = {
             "python_version": python,
             "python_full_version": f"{python}.99",
             "sys_platform": "linux" if machine else "win32",
             "platform_system": "Linux" if machine else "Windows",
-            "extra": "",
+            "extra": extra,
         }
         return not requirement.marker or requirement.marker.evaluate(markers)
 
@@ -134,6 +134,12 @@ class Environment:
     @cached_property
     def _all_declared(self) -> list[Requirement]:
         return [r for installed in self.installed.values() for r in installed.requires]
+
+    def needed_by(self, name: str, code: Code) -> list[Requirement]:
+        """What a release of that package requires, with the extras that the plan asks of it."""
+        planned = requirements(self.plan.recipe.packages.requirements)
+        extras = {"", *(extra for r in planned if r.name == name for extra in r.extras)}
+        return [r for r in declared(code.metadata()) if any(self.applies(r, e) for e in extras)]
 
     def keeps_torch(self, code: Code) -> bool:
         """Whether a release accepts the torch that is installed."""

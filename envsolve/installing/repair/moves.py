@@ -144,7 +144,17 @@ class Moves:
         spec = both(limit, self._env.firm(name))
         allowed = [r for r in self._releases.of(name) if admits(spec, str(r.version))]
         found = nearest(allowed, self._env.installed[name].version, passes, self._date)
-        return found if found and self._env.keeps_torch(self._releases.read(found)) else None
+        return found if found and self._installs(name, self._releases.read(found)) else None
+
+    def _installs(self, name: str, code: Code) -> bool:
+        """An index may have lost what an old release requires, as PyPI has the old jaxlib."""
+        for need in self._env.needed_by(name, code):
+            spec, have = str(need.specifier), self._env.installed.get(need.name)
+            if need.url or (have and admits(spec, have.version.public)):
+                continue
+            if not any(admits(spec, str(r.version)) for r in self._releases.of(need.name)):
+                return False
+        return self._env.keeps_torch(code)
 
     def _moved(self, name: str, release: Release, why: str) -> Repair:
         version = release.version
