@@ -20,6 +20,7 @@ GUARD = leftovers.Guard(STATE, fingerprint(PLAN["toolchain"], PLAN["env"]))
 _WINDOWS = os.name == "nt"
 # For a project that allows a CMake before 3.15, FindPython takes the machine's newest Python.
 _OWN_PYTHON = b"set(Python_FIND_STRATEGY LOCATION)\nset(Python3_FIND_STRATEGY LOCATION)\n"
+_DISCOVER = "import setuptools; setuptools.Distribution().set_defaults()"
 
 
 def build(
@@ -105,6 +106,7 @@ class _Job:
         # name of the command's class. Without `force`, a changed header would go unseen.
         for command in ("build_ext", "BuildExtension", "cls_with_options"):
             text += f"[{command}]\nbuild_temp = {self.work}/objects\nforce = 1\n"
+        text += "[options]\npy_modules =\n" * self._discovery_fails()
         write_atomic(self.work / "setup.cfg", text.replace("%", "%%").encode())
         self.env["DIST_EXTRA_CONFIG"] = str(self.work / "setup.cfg")
         if not _WINDOWS and self.install["library_folders"]:
@@ -119,6 +121,17 @@ class _Job:
         above = [f for f in (self.folder, *self.folder.parents) if self.root in (f, *f.parents)]
         if not any((f / name).exists() for f in above for name in (".git", "PKG-INFO")):
             self.env.setdefault("SETUPTOOLS_SCM_PRETEND_VERSION", "0.0.0")
+
+    def _discovery_fails(self) -> bool:
+        """From 61, setuptools seeks the packages that a script does not list, and refuses several.
+
+        An empty `py_modules` ends that search, and overrides only the one in a setup.cfg.
+        """
+        settings = self.folder / "setup.cfg"
+        if settings.is_file() and b"py_modules" in settings.read_bytes():
+            return False
+        words = [*ISOLATED_PYTHON, "-c", _DISCOVER]
+        return bool(subprocess.call(words, cwd=str(self.folder), stderr=subprocess.DEVNULL))
 
     def pip(self) -> None:
         self._prepare_setuptools()

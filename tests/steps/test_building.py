@@ -132,6 +132,23 @@ def test_pip_installs_a_folder_and_the_library_is_placed_in_its_package(built):
     assert left == {"p", "p.egg-info"}
 
 
+@pytest.mark.parametrize(
+    ("files", "module"),
+    [
+        ({"a/__init__.py": "value = 1", "conf/b.yaml": ""}, ""),
+        ({"a/__init__.py": "value = 1"}, "a"),
+        (
+            {"a.py": "value = 1", "b/c": "", "d/e": "", "setup.cfg": "[options]\npy_modules=a"},
+            "a",
+        ),
+    ],
+)
+def test_a_script_that_lists_no_packages_installs(built, files, module):
+    built({"setup.py": HEAD + "setup(name='p')", **files}, packages=["."])
+    assert list((built.prefix / SITE).glob("p-*.dist-info"))
+    assert not module or built.value(module, folder="..") == 1
+
+
 def test_another_script_from_another_folder_with_the_authors_options_and_variables(built):
     script = """import os, sys
 from distutils.core import Extension, setup
