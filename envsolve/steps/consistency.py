@@ -60,6 +60,13 @@ class Installed:
                     self._owners[found.info.parent / file] = name
         return self._owners
 
+    def needed_by(self, names: Iterable[str]) -> List[str]:
+        """These packages, and all that they require in turn."""
+        queue = list(names)
+        for found in filter(None, map(self.distributions.get, queue)):
+            queue += sorted({name for name, _ in self._applying(found.requires)} - set(queue))
+        return queue
+
     def problems(self) -> List[Dict[str, Any]]:
         """Each limit that is broken. One that setup itself had to relax does not count."""
         settled = json.loads(self._settled.read_text()) if self._settled.exists() else []
@@ -78,11 +85,9 @@ class Installed:
             detail = f"{name} {version} is installed, but the plan has {line}"
             yield problem("drift", detail, owner=name, version=version, requirement=line)
         # A system's Python may hold packages that have nothing to do with this plan.
-        queue = [package["name"] for package in self._plan.get("packages", ())]
-        for importer in queue:
+        for importer in self.needed_by(p["name"] for p in self._plan.get("packages", ())):
             found = self.distributions.get(importer)
             requires = found.requires if found else []
-            queue += sorted({name for name, _ in self._applying(requires)} - set(queue))
             # Setup holds torch, and installs what it builds, without regard to their limits.
             built = importer in tied or (found and (found.info / "direct_url.json").exists())
             for name, line, version in () if built else self._unmet(requires):

@@ -23,6 +23,14 @@ RECORD = STATE / "packages.json"
 _STATED = request_for(PLAN)
 
 
+class Unbuilt(Failure):
+    """A source that does not build, even beside the installed packages."""
+
+    def __init__(self, line: str, refusal: Refusal) -> None:
+        super().__init__(f"{line} cannot be installed:\n{refusal}")
+        self.line = line
+
+
 def recorded() -> Dict[str, Any]:
     """What the last run installed: its `pins`, `deviations` and `left_out`."""
     try:
@@ -119,10 +127,19 @@ def install_deferred(lines: Sequence[str]) -> List[str]:
             _build_beside(line)
             install_dated([next(stated, name)])
         except Failure:
-            if name not in _STATED.optional:
+            if not _is_optional(name):
                 raise
             left_out.append(name)
     return left_out
+
+
+def _is_optional(name: str) -> bool:
+    """Whether only requirements that the scripts do not use call for a package."""
+    if name in _STATED.optional:
+        return True
+    state, stated = _state(), {*map(name_of, _STATED.requirements), *_STATED.absent}
+    required = state.needed_by(stated - set(_STATED.optional))
+    return name in state.needed_by(_STATED.optional) and name not in required
 
 
 def _is_installed(line: str, have: Mapping[str, str]) -> bool:
@@ -157,12 +174,31 @@ def _install_lock(text: str) -> Solution:
     return Solution(_STATED, pins)
 
 
-def _install_resolved(kept: Sequence[str]) -> Solution:
+def _install_resolved(kept: Sequence[str], binary: Sequence[str] = _STATED.binary) -> Solution:
+    solution = _install_isolated(kept, binary)
+    try:
+        left_out = [*solution.request.left_out, *install_deferred(solution.request.deferred)]
+    except Unbuilt as failure:
+        name = name_of(failure.line)
+        if " @ " in failure.line or name in binary:
+            raise
+        say(f"{failure.line} does not build. Looking for the nearest release with a wheel.")
+        try:
+            return _install_resolved(kept, [*binary, name])
+        except Refusal:
+            raise failure from None
+    return solution._replace(request=solution.request._replace(left_out=left_out))
+
+
+def _install_isolated(kept: Sequence[str], binary: Sequence[str]) -> Solution:
+    """All but the sources that must be built beside the other packages."""
     with resolver("\n".join(kept)) as uv:
         family = _stand_ins(uv.folder)
         others = [line for line in _STATED.fixed if name_of(line) not in FAMILY]
         limits = [line for line in _STATED.constraints if name_of(line) not in family]
-        stated = _STATED._replace(fixed=[*family.values(), *others], constraints=limits)
+        stated = _STATED._replace(
+            fixed=[*family.values(), *others], constraints=limits, binary=binary
+        )
         while True:
             solution = uv.resolve(stated)
             pins = {name: line for name, line in solution.pins.items() if name not in family}
@@ -182,8 +218,7 @@ def _install_resolved(kept: Sequence[str]) -> Solution:
             _install_family([pins[name] for name in FAMILY if name in pins])
         solution = solution._replace(pins=pins)
         _write_constraints(solution.versions)
-    left_out = [*solution.request.left_out, *install_deferred(solution.request.deferred)]
-    return solution._replace(request=solution.request._replace(left_out=left_out))
+    return solution
 
 
 def _stand_ins(folder: Path) -> Dict[str, str]:
@@ -231,7 +266,7 @@ def _build_beside(line: str) -> None:
             uv.run(alone, "install", "--no-deps", "--no-build-isolation")
         except Refusal as refusal:
             if not install_as_of_old(uv, line, _STATED.build_tools[1:]):
-                raise Failure(f"{line} cannot be installed:\n{refusal}") from None
+                raise Unbuilt(line, refusal) from None
 
 
 def _limits(versions: Mapping[str, str]) -> List[str]:

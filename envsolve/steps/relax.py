@@ -1,8 +1,8 @@
 """What is asked of the resolver, and the one policy for relaxing it. Written by envsolve.
 
 After a refusal the first of these gives way, for the packages that the refusal names: a
-package's cap on torch, the date, a precaution, one of the repo's pins, and last a requirement that
-the repo's scripts do not use.
+package's cap on torch, its pin of a release with no wheel, the date, a precaution, one of the
+repo's pins, and last a requirement that the repo's scripts do not use.
 """
 
 import datetime
@@ -87,6 +87,7 @@ class Refusal(Exception):
         name = r"(?!one of)([a-z\d][\w.-]*(?<![.]))"
         self.dependencies = re.findall(rf"depends? on {name}", proof)
         self.caps = re.findall(r"(?:depends? on|\d and) ([a-z][\w.-]*)([<>=~]\S*[\d*])", proof)
+        self.wheelless = re.findall(rf"{name}(==\S+) has no (?:usable )?wheels", proof)
         found = re.findall(rf"\b(?:of|on|require) {name}|(?<![\w.,=<>-]){name}[=<>!\[]", proof)
         self.names = sorted({"".join(pair) for pair in found})
 
@@ -115,6 +116,7 @@ def relax(request: Request, refusal: Refusal) -> Optional[Request]:
         return request._replace(as_of=None)
     return (
         _lift_cap(request, refusal)
+        or _lift_wheelless_pin(request, refusal)
         or _later(request, refusal)
         or _drop_precaution(request, refusal)
         or _loosen_pin(request, refusal)
@@ -160,6 +162,23 @@ def _lift_other_cap(request: Request, refusal: Refusal) -> Optional[Request]:
         for floor in re.findall(r">=([\w.]+)", ",".join(lines)):
             if name not in request.overrides and _is_below(spec, floor):
                 return _overridden(request, [name], (name, spec, floor))
+    return None
+
+
+def is_part_of(dependency: str, package: str) -> bool:
+    """Whether the two are released together, as jaxlib is with jax, and work only as a pair."""
+    return dependency != package and dependency.startswith(package)
+
+
+def _lift_wheelless_pin(request: Request, refusal: Refusal) -> Optional[Request]:
+    """The repo calls the package, and not its dependency, so the dependency is the one to move."""
+    held = {*FAMILY, *map(name_of, (*request.fixed, *request.overrides))}
+    for name, spec in () if request.strict else refusal.wheelless:
+        paired = any(is_part_of(name, other) for other in refusal.names)
+        if (name, spec) in refusal.caps and name not in held and not paired:
+            version = anchor(spec)
+            request = request._replace(anchors={name: version, **request.anchors})
+            return _overridden(request, [f"{name}>={version}"], (name, spec, version))
     return None
 
 

@@ -219,11 +219,11 @@ class Resolver:
         moved = {name for name in moved if request.date_of(name) != request.as_of}
         free = stated._replace(constraints=(), soft=())
         floors = {**self._floors(free, sorted(moved - set(known))), **known, **request.anchors}
+        anchored = set(request.anchors) & {*direct, *map(name_of, request.overrides)}
         pulled = {
             name: floor
             for name, floor in floors.items()
-            if name in moved | set(request.anchors) & direct
-            and order(versions[name]) > order(floor)
+            if name in moved | anchored and order(versions.get(name, "0")) > order(floor)
         }
         if pulled:
             held = {*direct, *map(name_of, request.fixed)} - set(pulled)

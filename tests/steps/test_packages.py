@@ -11,6 +11,7 @@ import venv
 import zipfile
 from pathlib import Path
 
+import packaging
 import pip
 import pytest
 import uv
@@ -172,13 +173,38 @@ def test_a_package_that_needs_a_later_torch_is_held_back(env):
 
 def test_a_package_moves_forward_rather_than_to_an_ancient_release(env):
     env.index.wheel("models", "1.0", date="2018-01-01")
-    env.index.wheel("models", "3.0", ["tokens==0.8"])
-    env.index.wheel("tokens", "0.8", tag="cp36-cp36m-manylinux1_x86_64")
+    env.index.wheel("models", "3.0", ["modelslib==0.8"])
+    env.index.wheel("modelslib", "0.8", tag="cp36-cp36m-manylinux1_x86_64")
     for version, date in {"3.1": "2021-06-01", "4.0": "2021-09-01"}.items():
-        env.index.wheel("models", version, ["tokens==0.9"], date)
-    env.index.wheel("tokens", "0.9", date="2021-05-01")
+        env.index.wheel("models", version, ["modelslib==0.9"], date)
+    env.index.wheel("modelslib", "0.9", date="2021-05-01")
     assert env.plan("models", as_of=DATE).setup()["models"] == "3.1"
     assert "models as of 2021-01-01 became 3.1" in env.said
+
+
+@pytest.mark.parametrize("date", [DATE, datetime.date(2023, 1, 1)])
+@pytest.mark.parametrize(
+    ("dependency", "expected"), [("tokens", ("3.0", "0.9")), ("modelslib", ("4.0", "0.12"))]
+)
+def test_a_pin_stays_where_only_its_dependency_lacks_a_wheel(env, dependency, expected, date):
+    env.index.wheel("models", "3.0", [f"{dependency}==0.8"])
+    env.index.wheel("models", "4.0", [f"{dependency}==0.12"], "2021-09-01")
+    env.index.wheel(dependency, "0.8", tag="cp36-cp36m-manylinux1_x86_64")
+    for version in ("0.9", "0.12"):
+        env.index.wheel(dependency, version, date="2021-05-01")
+    installed = env.plan("models==3.0", as_of=date).setup()
+    assert (installed["models"], installed[dependency]) == expected
+    assert " became " in env.said
+
+
+def test_a_source_that_only_an_unused_requirement_needs_may_fail(env):
+    (env.prefix / "packaging").symlink_to(packaging.__path__[0])
+    env.index.sdist("krb", "1", backend("krb", "1", always="import absent"))
+    for name in ("auth", "client"):
+        env.index.wheel(name, "1.0", ["krb"])
+    assert "auth" in env.plan("auth", optional=("auth",)).setup()
+    assert "krb cannot be installed. It is left out" in env.said
+    assert env.plan("auth", "client", optional=("auth",)).attempt().returncode == 1
 
 
 @pytest.fixture
@@ -281,8 +307,9 @@ def test_an_sdist_is_read_once_from_an_index_that_sends_no_cache_headers(env, tm
     assert (tmp_path / "runs").read_text() == first
 
 
-def test_a_pin_that_does_not_compile_gets_the_nearest_wheel(env):
-    env.index.sdist("hdf", "2.10", backend("hdf", "2.10", module="1 / 0"))
+@pytest.mark.parametrize("fault", [{"module": "1 / 0"}, {"always": "import absent"}])
+def test_a_pin_that_does_not_compile_gets_the_nearest_wheel(env, fault):
+    env.index.sdist("hdf", "2.10", backend("hdf", "2.10", **fault))
     for version in ("3.1.0", "3.1.1", "3.9"):
         env.index.wheel("hdf", version)
     assert env.plan("hdf==2.10").setup()["hdf"] == "3.1.1"
