@@ -80,9 +80,9 @@ def test_a_release_that_would_move_torch_is_no_repair(world):
 
 
 def test_the_importer_moves_where_the_owners_old_release_cannot_be_installed(world):
-    world.publish("hub", "0.5", OLD, 'core==0.5; extra == "cpu"')
-    world.install("hub", "1.0", NEW, 'core==1.0; extra == "cpu"', date="2021-06-01")
-    world.install("core", "1.0", "")
+    world.publish("hub", "0.5", OLD, 'hubcore==0.5; extra == "cpu"')
+    world.install("hub", "1.0", NEW, 'hubcore==1.0; extra == "cpu"', date="2021-06-01")
+    world.install("hubcore", "1.0", "")
     world.install("user", "1.0", "from hub import old", date="2020-01-01")
     world.publish("user", "1.2", "")
     problem = no_name("old", **inside(world, "user"))
@@ -173,6 +173,20 @@ def test_an_error_in_a_dependency_moves_it_past_the_statement_that_raised(world)
     assert world.repairs(world.plan(), problem | {"detail": "OSError: no"}) == []
     world.install("user", "1.0", "import torch\nraise ValueError('no')")
     assert world.repairs(world.plan(), problem) == []
+
+
+@pytest.mark.parametrize(("date", "expected"), [("2019", ["points>=2.0,<2.1"]), ("2023", [])])
+def test_a_far_older_package_moves_to_the_time_of_the_one_that_calls_it(world, date, expected):
+    source = "try: from points import f\nexcept: from stdlib import f\nimport idle\nf().select()"
+    world.install("user", "1.0", source, date="2024-06-01")
+    for name in ("idle", "points"):
+        world.install(name, "1.0", "", date=f"{date}-01-01")
+        world.publish(name, "2.0", "", date="2024-01-01")
+        world.publish(name, "3.0", "", date="2025-01-01")
+    stack = f'File "{world.site}/user/__init__.py", line 4\n'
+    problem = {"kind": "error", "detail": "AttributeError: select", "traceback": stack}
+    assert world.repairs(world.plan("", "points==1.0"), problem) == expected
+    assert world.repairs(world.plan("", "points==1.0", strict=True), problem) == []
 
 
 @pytest.mark.parametrize(

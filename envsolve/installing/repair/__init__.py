@@ -113,7 +113,8 @@ class _Search:
         if known or any(finding.cause == "python-mismatch" for finding in findings):
             return known  # another Python is a limit on the toolchain, which `retry` sets
         is_in_code = problem.kind == "error" and _IN_CODE.match(problem.detail)
-        found = self._moves.past_error(problem) if is_in_code else None
+        if is_in_code:
+            found = self._moves.catch_up(problem) or self._moves.past_error(problem)
         return [found] if found else []
 
     def _uses(self, problem: Problem) -> Uses:

@@ -16,9 +16,11 @@ from envsolve.installing.repair.report import Problem
 from envsolve.installing.repair.uses import Uses
 from envsolve.request import Repair
 from envsolve.specs import both
+from envsolve.steps.relax import is_part_of
 from envsolve.versions import admits
 
 _MOST_SECONDS = 300
+_FAR_OLDER = datetime.timedelta(days=730)
 _FRAME = re.compile(r'File "(.*)", line (\d+)')
 
 
@@ -111,6 +113,25 @@ class Moves:
                 return self._moved(name, found, why)
         return None
 
+    def catch_up(self, problem: Problem) -> Repair | None:
+        """For an error where one package calls a far older one: a release of the caller's time."""
+        env = self._env
+        for file, line in reversed(_FRAME.findall(problem.traceback)):
+            caller = env.holder(file)
+            if not (date := self._released(caller)):
+                continue
+            installed = env.installed[caller]
+            uses = Uses(installed.code().text(installed.path_of(file)))
+            for name in filter(self._movable, map(env.provider, uses.modules_at(int(line)))):
+                spec = both(env.firm(name), env.pinned(name) if env.plan.request.strict else "")
+                allowed = [r for r in self._releases.of(name) if admits(spec, str(r.version))]
+                found, old = last_by(allowed, date), env.installed[name].version
+                is_old = (self._released(name) or date) < date - _FAR_OLDER
+                if found and is_old and found.version > old:
+                    why = f"{caller} {installed.version} calls {name} {old}, which is far older"
+                    return self._moved(name, found, f"{why}, and fails with {problem.detail}")
+        return None
+
     def _without(
         self, name: str, path: str, limit: str, has_fault: Callable[[Uses], bool]
     ) -> Release | None:
@@ -152,6 +173,8 @@ class Moves:
             spec, have = str(need.specifier), self._env.installed.get(need.name)
             if need.url or (have and admits(spec, have.version.public)):
                 continue
+            if not (is_part_of(need.name, name) or self._env.plan.request.strict):
+                spec = re.sub(r"^==([\d.]+)$", r">=\1", spec)  # setup passes over such a pin
             if not any(admits(spec, str(r.version)) for r in self._releases.of(need.name)):
                 return False
         return self._env.keeps_torch(code)

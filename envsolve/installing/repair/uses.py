@@ -57,6 +57,16 @@ class Uses:
             return any(given.arg == need.keyword for call in calls for given in call.keywords)
         return any(_within(used, dotted) for node in nodes for used in self._used(node))
 
+    def modules_at(self, line: int) -> list[str]:
+        """The top-level modules whose names that line uses."""
+        nodes = list(ast.walk(self._tree))
+        names = {node.id for node in nodes if isinstance(node, ast.Name) and node.lineno == line}
+        # One name may come from either of two modules, as from a backport for old Pythons.
+        imports = (n for n in nodes if isinstance(n, ast.ImportFrom) and not n.level)
+        found = {n.module or "" for n in imports if names & {a.asname or a.name for a in n.names}}
+        found |= {self._aliases[name] for name in names & self._aliases.keys()}
+        return sorted({module.partition(".")[0] for module in found})
+
     def statement_at(self, line: int) -> str:
         """The innermost one there, whatever its layout. An import only leads to a fault, and a
         `raise` only reports one."""
