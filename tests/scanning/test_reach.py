@@ -70,6 +70,15 @@ def test_a_folder_named_like_a_large_package_does_not_excuse_a_side_script(read)
     assert (project.reach.entries, required(project)) == (("train.py",), set())
 
 
+@pytest.mark.parametrize(
+    ("used", "unused"), [("torch", "torch_scatter"), ("torch", "torch_rare"), ("open", "open_clip")]
+)
+def test_an_import_does_not_require_a_package_whose_name_starts_alike(read, used, unused):
+    extras = "from setuptools import setup\nsetup(name='p', extras_require={'a': ['torch-rare']})"
+    files = {"train.py": f"import {used}", "other/model.py": f"import {unused}"}
+    assert not required(read(files | {"setup.py": extras} if "rare" in unused else files))
+
+
 def test_a_side_script_brings_in_no_large_package(read):
     files = {"train.py": "import tqdm", "export.py": "import tensorflow"}
     project = read(files | readme("python train.py", "python export.py"))

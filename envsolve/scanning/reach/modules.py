@@ -51,7 +51,9 @@ class Modules:
             bare = plain.removeprefix("python").removeprefix("py")
             for key in (self.names.family(r.name), plain, bare):
                 self._providers.setdefault(key, r.name)
-        self._prefixes = {r.name.partition("-")[0]: r.name for r in needs.requirements}
+        # A guess, for a package whose modules are unknown: `taming` of taming-transformers.
+        guessed = (r.name for r in needs.requirements if r.name not in self.names.distributions)
+        self._prefixes = {name.partition("-")[0]: name for name in guessed} | {"torch": ""}
         self._from_urls = [r.name for r in needs.requirements if r.name_from_url]
         self._declared = {
             r.name for r in needs.requirements if r.found != "imported" and not r.optional
