@@ -105,6 +105,19 @@ print(threading.current_thread().isAlive())"""
     assert run(script, {}) == ["True", "-4", "True", "True"]
 
 
+def test_an_old_argument_parser_gets_the_plain_type_of_an_optional(run):
+    parser = """class HfArgumentParser:
+    def _add_dataclass_arguments(self, dtype):
+        for field in dtype.__dataclass_fields__.values():
+            typestring = str(field.type)
+            print(typestring)"""
+    script = """import dataclasses, typing, transformers.hf_argparser as p
+fields = {"a": typing.Optional[int], "b": typing.Optional[bool]}
+p.HfArgumentParser()._add_dataclass_arguments(dataclasses.make_dataclass("A", fields.items()))"""
+    files = {"transformers/__init__.py": "", "transformers/hf_argparser.py": parser}
+    assert run(script, files) == ["<class", "'int'>", "typing.Optional[bool]"]
+
+
 def test_it_can_be_turned_off(run):
     error = run("import numpy; numpy.float", NUMPY, env={"ENVSOLVE_COMPAT": "0"})
     assert error.startswith("AttributeError")

@@ -175,6 +175,18 @@ def test_an_error_in_a_dependency_moves_it_past_the_statement_that_raised(world)
     assert world.repairs(world.plan(), problem) == []
 
 
+@pytest.mark.parametrize(("tag", "expected"), [("linux", ["db>=1.1,<1.2"]), ("manylinux1", [])])
+def test_what_was_compiled_here_and_does_not_load_moves_to_a_wheel(world, tag, expected):
+    world.install("db", "0.98", "import db.c")
+    (world.site / "db-0.98.dist-info/WHEEL").write_text(f"Tag: cp310-cp310-{tag}_x86_64\n")
+    world.publish("db", "1.0", "", sdist=True)
+    for version in ("1.1", "1.2"):
+        world.publish("db", version, "")
+    stack = f'File "{world.site}/db/__init__.py", line 1\n'
+    problem = {"kind": "error", "detail": "VerificationError: no", "traceback": stack}
+    assert world.repairs(world.plan("", "db==0.98"), problem) == expected
+
+
 @pytest.mark.parametrize(("date", "expected"), [("2019", ["points>=2.0,<2.1"]), ("2023", [])])
 def test_a_far_older_package_moves_to_the_time_of_the_one_that_calls_it(world, date, expected):
     source = "try: from points import f\nexcept: from stdlib import f\nimport idle\nf().select()"

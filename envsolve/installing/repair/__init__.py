@@ -115,6 +115,7 @@ class _Search:
         is_in_code = problem.kind == "error" and _IN_CODE.match(problem.detail)
         if is_in_code:
             found = self._moves.catch_up(problem) or self._moves.past_error(problem)
+        found = found or self._moves.to_wheel(problem)
         return [found] if found else []
 
     def _uses(self, problem: Problem) -> Uses:

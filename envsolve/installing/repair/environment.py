@@ -45,6 +45,11 @@ class Installed(NamedTuple):
         return self.distribution.read_text("direct_url.json") is None
 
     @property
+    def compiled_here(self) -> bool:
+        """PyPI takes no wheel with a plain Linux tag."""
+        return "-linux_" in (self.distribution.read_text("WHEEL") or "")
+
+    @property
     def requires(self) -> list[Requirement]:
         return list(requirements(self.distribution.requires or ()))
 

@@ -132,6 +132,23 @@ class Moves:
                     return self._moved(name, found, f"{why}, and fails with {problem.detail}")
         return None
 
+    def to_wheel(self, problem: Problem) -> Repair | None:
+        """An sdist may compile for a Python that it never knew, and then fail to load."""
+        env = self._env
+        tied = {companion.name for companion in env.plan.recipe.packages.companions}
+        names = (env.holder(file) for file, _ in reversed(_FRAME.findall(problem.traceback)))
+        for name in filter(self._movable, dict.fromkeys(names)):
+            installed = env.installed[name]
+            if name in tied or not installed.compiled_here:
+                continue
+            spec = both(env.firm(name), env.pinned(name) if env.plan.request.strict else "")
+            for found in self._releases.of(name):
+                is_later = found.version > installed.version and admits(spec, str(found.version))
+                if is_later and found.is_wheel:
+                    why = f"{name} {installed.version}, compiled here, fails with {problem.detail}"
+                    return self._moved(name, found, f"{why}, and {found.version} has a wheel")
+        return None
+
     def _without(
         self, name: str, path: str, limit: str, has_fault: Callable[[Uses], bool]
     ) -> Release | None:

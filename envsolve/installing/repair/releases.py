@@ -34,6 +34,7 @@ class Release:
     def __init__(self, version: Version, file: File) -> None:
         self.version, self.file = version, file
         self.date = file.link.upload_time.date() if file.link.upload_time else None
+        self.is_wheel = file.link.filename.endswith(".whl")
 
 
 def last_by(releases: Sequence[Release], date: datetime.date | None) -> Release | None:

@@ -28,7 +28,7 @@ def repairs(plan: Plan, prefix: Path) -> Iterator[Repair]:
             continue
         with contextlib.suppress(*UNREADABLE):
             later = [r for r in releases.of(name) if r.version > Version(version.lstrip("="))]
-            wheels = [r for r in later if r.file.link.filename.endswith(".whl")]
+            wheels = [r for r in later if r.is_wheel]
             for release in wheels[:1] or later[-1:]:
                 has = "has a wheel" if wheels else "is the newest"
                 why = f"{name}{version} did not build, and {release.version} {has}"

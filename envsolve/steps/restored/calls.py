@@ -5,7 +5,7 @@ A call that the new release accepts by itself passes through unchanged.
 
 import sys
 from functools import wraps
-from typing import Any, Callable
+from typing import Any, Callable, List, Optional
 
 Function = Callable[..., Any]
 
@@ -137,3 +137,18 @@ def gca(new: Function, **_: str) -> Function:
         return new(self)
 
     return current_axes
+
+
+def plain_optionals(new: Function) -> Function:
+    """HfArgumentParser once knew an Optional by how it prints, which Python 3.9 changed."""
+    if "typestring" not in new.__code__.co_varnames:
+        return new
+    plain: Any = (int, float, str, List[int], List[float], List[str])
+
+    @wraps(new)
+    def add_arguments(self: Any, dtype: Any) -> Any:
+        for field in dtype.__dataclass_fields__.values():
+            field.type = next((kind for kind in plain if field.type == Optional[kind]), field.type)
+        return new(self, dtype)
+
+    return add_arguments
