@@ -23,6 +23,7 @@ _NO_GPU = re.compile(
 )
 _NO_DISPLAY = re.compile(r"NoSuchDisplay|\bDISPLAY\b|'headless' is currently running|X server")
 _ASKS_FOR_GPU = re.compile(r"cuda\.(?:is_available|device_count|get_device_\w+)")
+_ASKS_TERMINAL = re.compile(r"stty size|os\.get_terminal_size")
 _ASKS_FOR_INPUT = re.compile(r"\b(?:exists|isfile|isdir|is_file|is_dir|argv|environ|getenv)\b")
 _PARSERS = re.compile(
     r"[/\\](?:(?:config)?argparse\.py|optparse\.py|(?:click|absl|tyro|fire)[/\\])"
@@ -118,6 +119,8 @@ def excuse(error: BaseException, is_own: Callable[[str], bool]) -> str:
     near = b"\n".join(lines[: raised.lineno][-3:]).decode(errors="replace")
     if not has_driver() and _ASKS_FOR_GPU.search(near):
         return "a GPU"
+    if _ASKS_TERMINAL.search(near):
+        return "a terminal"
     checks = (AssertionError, IndexError, KeyError, OSError, RuntimeError, ValueError, SystemExit)
     by_hand = type(error) is Exception or isinstance(error, checks)
     if by_hand and _ASKS_FOR_INPUT.search(near) and not _UNBUILT.search(f"{near} {error}"):

@@ -9,7 +9,8 @@ from .uses import Code, dotted, running, swallows
 # The calls that may run. They work out paths and versions, or tell imports where to look.
 _HARMLESS = re.compile(
     r"((\w*\.)?(path|osp|op)\.)?((dir|base)name|(abs|real|norm|rel)path|join|expanduser|isdir)"
-    r"|sys\.path\.\w+|(site\.)?addsitedir|os\.(getcwd|getenv|chdir|environ\.(get|setdefault|update))"
+    r"|[\w.]*sys\.path\.\w+|path\.(append|insert|extend)|(site\.)?addsitedir"
+    r"|os\.(getcwd|getenv|chdir|environ\.(get|setdefault|update))"
     r"|(pathlib\.)?Path(\.cwd)?|(matplotlib|mpl)\.use|pyximport\.install|(py)?rootutils\.setup_root"
     r"|inspect\.(getfile|currentframe)|platform\.system|hasattr|str|int|float|len|tuple|\.join"
     r"|[\w.]*\.(resolve|absolute|as_posix|joinpath|exists|split|rsplit|format|startswith)"
@@ -101,7 +102,7 @@ def attempt(action: Callable[[], object]) -> Optional[BaseException]:
 
 
 def _edits_path(node: ast.AST) -> bool:
-    return any(dotted(inner) == "sys.path" for inner in ast.walk(node))
+    return any(dotted(inner).endswith("sys.path") for inner in ast.walk(node))
 
 
 def _ignore(error: BaseException) -> None:

@@ -80,6 +80,14 @@ path.unlink()
     assert made == {"train.py", "lib", "net.py", "requirements.txt", "imported"}
 
 
+@pytest.mark.parametrize(
+    "edit", ["import os\nos.sys.path.append", "from sys import path\npath.append"]
+)
+def test_any_spelling_of_a_path_edit_runs(check, edit):
+    train = f"import os\n{edit}(os.environ.get('UNSET', 'more'))\nimport net"
+    assert check({"train.py": train, "more/net.py": ""})["ready"]
+
+
 def test_each_entry_is_judged_alone_and_all_that_it_lacks_is_named(check):
     files = {
         "demo.py": "import json",
@@ -108,6 +116,7 @@ NO_GPU = pytest.mark.skipif(has_driver(), reason="there is a GPU")
         pytest.param("import torch\ntorch.zeros('cuda')", marks=NO_GPU),
         pytest.param("import torch\nassert torch.cuda.is_available()", marks=NO_GPU),
         "open('data/train.txt')",
+        "import os\n_, width = os.popen('stty size', 'r').read().split()",
         "import os\nassert os.path.isdir('checkpoints')",
         "import argparse\np = argparse.ArgumentParser()\np.add_argument('scene')\np.parse_args()",
     ],
