@@ -45,6 +45,21 @@ def test_the_docs_name_the_entries(read):
     assert required(read(files, entry=["./Train.py"])) == {"einops"}
 
 
+@pytest.mark.parametrize(
+    ("line", "entries"),
+    [
+        ("os.system('CUDA_VISIBLE_DEVICES=%d python train.py' % 0)", ("train.py", "go.py")),
+        ("subprocess.run([sys.executable, '-u', './train.py'])", ("train.py", "go.py")),
+        ("os.system('cp train.py backup')", ("go.py",)),
+        ("# os.system('python train.py')", ("go.py",)),
+    ],
+)
+def test_a_script_that_an_entry_launches_is_an_entry(read, line, entries):
+    files = {"go.py": line, "train.py": "import einops"} | readme("python go.py")
+    assert read(files).reach.entries == entries
+    assert set(read(files, entry=["go.py"]).reach.entries) == set(entries)
+
+
 def test_without_docs_the_evident_scripts_are_the_entries(read):
     names = ("tools/train.py", "demo.py", "util.py", "tests/test_a.py", "other/deep/train.py")
     assert read(dict.fromkeys(names, "")).reach.entries == ("demo.py", "tools/train.py")

@@ -22,6 +22,11 @@ _PREPARES = re.compile(
 _TOOL_FOLDER = re.compile(r"(?i)tools?|scripts?|bin|apps?|demos?|examples?|experiments?|exps?")
 _UNIT_TEST = re.compile(r"(?m)^\s*(?:import|from) (?:unittest|pytest)\b")
 _RUNS = re.compile(r"__main__|\bparse_(?:known_)?args\(")
+_SPAWNS = re.compile(r"\bos\.(?:system|popen|exec)|\bsubprocess\b")
+_COMMAND = re.compile(
+    r"(?m)^[^#\n]{0,300}?\b(?:python[\d.]*|torchrun|executable)\b"
+    r"[^#\n]{0,200}?[ \"']([\w./-]+\.py)\b"
+)
 _NO_LIBRARY = re.compile(r"(?i)tests?|testing|docs?|examples?|benchmarks?|tools|scripts|configs?")
 
 
@@ -51,6 +56,18 @@ def documented(modules: Modules, needs: Needs) -> list[Start]:
             if path in modules.tree and is_evident(path):
                 starts.setdefault(path, Start(entry=path))
     return [s for path, s in starts.items() if not _UNIT_TEST.search(modules.tree.text(path))]
+
+
+def with_launched(modules: Modules, starts: Sequence[Start]) -> list[Start]:
+    """A script may only start others, with `os.system("python train.py ...")`."""
+    found = {start.entry: start for start in starts}
+    for start in (start for start in starts if not prepares(start.entry)):
+        text = modules.tree.text(start.entry)
+        for written in _COMMAND.findall(text) if _SPAWNS.search(text) else ():
+            path = modules.layout.find(start.folder, written)
+            if path and path in modules.tree:
+                found.setdefault(path, Start(entry=path, folder=start.folder))
+    return list(found.values())
 
 
 def evident(modules: Modules) -> list[Start]:

@@ -34,7 +34,8 @@ class Survey:
         installed = [package.path for package in needs.local_packages]
         self._roots = [*needs.python_path, *installed, *(join(path, "src") for path in installed)]
         if entry:
-            walks = list(map(self._walk, self._kept(entries.chosen(modules, needs, entry))))
+            chosen = entries.with_launched(modules, entries.chosen(modules, needs, entry))
+            walks = list(map(self._walk, self._kept(chosen)))
         else:
             walks = self._main_walks()
         self.entries = tuple(walk.start.entry for walk in walks)
@@ -90,6 +91,7 @@ class Survey:
             starts = list(dict.fromkeys([*self._kept(entries.evident(modules)), *starts]))
         if not (starts or entries.libraries(modules)):
             starts = self._kept(entries.other_scripts(modules))
+        starts += self._kept(entries.with_launched(modules, starts)[len(starts) :])
         starts.sort(
             key=lambda s: (not entries.is_principal(s.entry), not entries.is_evident(s.entry))
         )
