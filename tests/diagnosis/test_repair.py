@@ -72,6 +72,14 @@ def test_only_releases_for_the_plan_s_python_count(world):
     assert world.repairs(world.plan(), no_name("old")) == ["hub<=0.1"]
 
 
+def test_a_compiled_package_does_not_fall_to_a_release_from_before_its_wheels(world):
+    world.publish("hub", "0.1", OLD, sdist=True)
+    world.install("hub", "1.0", NEW)
+    assert world.repairs(world.plan(), no_name("old")) == ["hub<=0.1"]
+    world.publish("hub", "0.9", NEW, tag="cp310-cp310-manylinux2014_x86_64")
+    assert world.repairs(world.plan(), no_name("old")) == []
+
+
 def test_a_release_that_would_move_torch_is_no_repair(world):
     world.install("torch", "2.1.2", "")
     world.install("hub", "1.0", OLD)

@@ -58,7 +58,8 @@ class Releases:
 
     def _list(self, name: str) -> list[Release]:
         """Oldest first. An sdist stands in only for a release that has no wheel at all, since
-        one whose wheels are for other Pythons would have to be compiled."""
+        one whose wheels are for other Pythons would have to be compiled. So would one from
+        before the first wheel of a compiled package."""
         wheels: dict[Version, File | None] = {}
         sdists: dict[Version, File | None] = {}
         for file in self._places.files(name):
@@ -71,6 +72,9 @@ class Releases:
                     wheels[version] = wheels.get(version) or (file if usable else None)
                 elif usable:
                     sdists[parse_sdist_filename(link.filename)[1]] = file
+        compiled = (v for v, f in wheels.items() if f and not f.link.filename.endswith("-any.whl"))
+        first = min(compiled, default=Version("0"))
+        sdists = {version: file for version, file in sdists.items() if version > first}
         found = [Release(v, file) for v, file in sorted((sdists | wheels).items()) if file]
         return [release for release in found if not release.version.is_prerelease] or found
 
