@@ -125,17 +125,20 @@ def _calls(trace: Trace, place: Place) -> list[Call]:
 
 
 def _routes(repo: Repo, path: _Path) -> list[tuple[Run, World]]:
-    """The ways to the loader on which its sources are known; else the direct one."""
+    """The ways to the loader on which its name and sources are known; else the direct one."""
     source = path[0].source
     run: Run = cache(lambda world: reach(repo, source, world, path))
     calls = _calls(run(World()), path[-1])
+    own = [(run, World())] if len(path) == 1 else []
     if calls and all(_sources_named(call) for call in calls):
-        return [(run, _working_folder(run(World()), calls, source))]
+        own = [(run, _working_folder(run(World()), calls, source))]
+        if all(isinstance(call.arguments.get("name"), str) for call in calls):
+            return own
     routes = []
     if len(path) <= MAX_WRAPPERS:
         for caller in list(_callers(repo, path[0]))[:MAX_CALLERS]:
             routes += _routes(repo, (caller, *path))
-    return routes or ([(run, World())] if len(path) == 1 else [])
+    return routes or own
 
 
 def _sources_named(call: Call) -> bool:

@@ -36,6 +36,13 @@ def test_wrapper_is_read_through_its_callers(read):
     assert [(h.file, h.line, h.archs) for h in builds.hazards] == [("ops/a.py", 3, ("3.5",))]
 
 
+def test_a_name_that_only_the_caller_gives_is_read(read):
+    script = LOAD + 'def build(name):\n    load(name, ["k.cu"])\n'
+    script += 'class Net:\n    def __init__(self):\n        build("op")\n'
+    (extension,) = read({"net.py": script, "k.cu": ""}).extensions
+    assert (extension.modules, len(extension.jit)) == (("op",), 1)
+
+
 def test_arguments_that_depend_on_the_run_are_not_compiled_ahead(read):
     script = LOAD + (
         'import config\nflags = []\nif config.debug:\n    flags.append("-G")\n'
