@@ -23,6 +23,7 @@ _ELSEWHERE = lazy.compile(
 )
 _RESULTS = lazy.compile(r"\b(results?|benchmarks?)\b")
 _OF_ONE_COMMAND = lazy.compile(r"\W*(or\W*$|or \w+ (pip|conda)|.{0,40}\b(cuda|torch) ?[<>=]*\d)")
+_OPTIONAL_STEP = lazy.compile(r"(compile|build|install) .*\(optional\)\W*")
 _FROM_SOURCE = lazy.compile(r"source|clone|build|compil")
 
 
@@ -51,6 +52,7 @@ class Outline:
         self.lead = Scope()  # the sentence that introduces the present list or block
         self._comment = Scope()  # the comment above the present command
         self._label = Scope()  # a line that only names a platform holds up to the next block
+        self._step_optional = False  # an item names a step so, and its commands are yet to come
         self._headings: list[Scope] = []
         self._items: list[Scope] = []  # those that the present line is indented under
         self._name: str | None = None  # the document's title
@@ -120,14 +122,16 @@ class Outline:
         """The place of a line of code with that remark at its end. A `cd` `consumes` no comment."""
         beside = self._scope(0, remark, optional="optional" in remark or remark.startswith("only "))
         here = self._within(place, self.lead, self._comment, beside)
-        self._label = Scope()
+        self._label, self._step_optional = Scope(), False
         if consumes and _OF_ONE_COMMAND.match(self._comment.text):
             self._comment = Scope()
         return here
 
     def sentence(self, place: Place, line: markup.Line, text: str, *, item: bool) -> Place:
         """The place of a line of prose, which then introduces what follows."""
-        whole = "optional" in text[:30]
+        if item or line.heading:
+            self._step_optional = item and bool(_OPTIONAL_STEP.fullmatch(text))
+        whole = "optional" in text[:30] or self._step_optional
         scope = Scope(text=text) if line.heading else self._scope(line.indent, text, optional=whole)
         here = self._within(
             place, scope._replace(optional=cues.says_optional(text, of_itself=True))

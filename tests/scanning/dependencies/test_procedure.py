@@ -208,6 +208,8 @@ def test_instructions_for_windows_alone_serve_everywhere(read):
         "pip install tqdm  # optional\n```",
         "<details><summary>If pip fails</summary>\n\nDo:\n\n`pip install tqdm`\n</details>\n\n"
         "```\n# build cpu ops\npip install rich\n```",
+        "* Compile the code that computes the metrics (optional)\n\nIt takes long.\n"
+        "```\npip install tqdm\n```\nThen:\n```\npip install rich\n```",
         "- tqdm\n\n`pip install rich`\n### tqdm (optional)\n`pip install tqdm`",
     ],
 )
