@@ -3,24 +3,25 @@
 import difflib
 import re
 
+from envsolve import lazy
 from envsolve.errors import InputError
 from envsolve.kb import Knowledge
 from envsolve.kb.schema.toolchain import GpuModel
 from envsolve.plan import Gpu
 
 ONLY_NVIDIA = "envsolve serves NVIDIA GPUs only"
-_CAPABILITY = re.compile(
+_CAPABILITY = lazy.compile(
     r"(?:(?:sm|compute|cc)[_ -]?(\d\d?)\.?(\d)[af]?|(\d\d?)\.(\d)[af]?|(\d\d?)(\d))"
     r"(?: ?\+ ?ptx|-real|-virtual)?"
 )
-_OTHER_MAKERS = re.compile(
+_OTHER_MAKERS = lazy.compile(
     r"\b(amd|radeon|instinct|rocm|mi[ -]?\d\d+[ax]?|rx[ -]?\d{3,4}\w*|\d{4} ?xtx?|gfx\d\w+"
     r"|apple|mac(book|os)?|mps|metal|intel|arc|gaudi\d?|[xtnc]pu|ascend)\b"
     r"|^m[1-5]( ?(pro|max|ultra))?$"
 )
-_PACKAGING = re.compile(r"(?<![a-z0-9])\d+ ?g(i?b)?\b|sxm\d?|pci-?e|hbm\de?|max-?q|\((r|tm)\)")
+_PACKAGING = lazy.compile(r"(?<![a-z0-9])\d+ ?g(i?b)?\b|sxm\d?|pci-?e|hbm\de?|max-?q|\((r|tm)\)")
 # What stands around a name: in `nvidia-smi -L`, a MIG slice, a vGPU, Slurm's --gres, and a count.
-_SURROUNDINGS = re.compile(
+_SURROUNDINGS = lazy.compile(
     r"^gpu \d+:|\((?!pascal|maxwell).*?\)|\b(mig[ -]?)?(\dc\.)?\dg\.\d+gb([+.-][\w.]+)*"
     r"|\bgrid\b|(?<=\d)d?x?-(\d-)?\d\d?[abcq]$|^(gres/)?gpu:|:\d+$"
     r"|^\d{1,4} ?[x\u00d7*] ?(?=[a-z]|\d{3})|[x\u00d7*] ?\d{1,2}$|^\d\d? (?=[a-z])"
@@ -32,7 +33,7 @@ _VARIANTS = {
     *("nvl", "oem", "v2", "dgx", "dgxs", "ls", "fhhl", "active", "mega", "mig"),
 }
 # NVIDIA gives one number to a workstation card in each generation, and tells them apart by these.
-_SERIES = re.compile(r"Quadro (?=RTX)|(?<=RTX )(A(?=\d)|PRO )| Ada\b.*| Blackwell\b.*")
+_SERIES = lazy.compile(r"Quadro (?=RTX)|(?<=RTX )(A(?=\d)|PRO )| Ada\b.*| Blackwell\b.*")
 
 
 def gpus_named(text: str, knowledge: Knowledge) -> list[Gpu]:

@@ -8,7 +8,6 @@ import shutil
 import subprocess
 import sys
 from collections.abc import Iterable
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from envsolve.files import decode
@@ -96,6 +95,8 @@ def gcc_at(cxx: Path) -> InstalledCompiler | None:
 
 def pythons() -> tuple[InstalledPython, ...]:
     """The active one first."""
+    from concurrent.futures import ThreadPoolExecutor
+
     programs = [*filter(None, map(shutil.which, ("python", "python3"))), sys.executable]
     with ThreadPoolExecutor() as pool:
         found = pool.map(python_at, [*programs, *_on_path(r"python3\.\d+")])

@@ -1,20 +1,20 @@
 """Pages of wheels that were built for one torch and one CUDA."""
 
-import re
 from collections.abc import Iterable
 from typing import NamedTuple
 from urllib.parse import unquote
 
+from envsolve import lazy
 from envsolve.kb import Knowledge
 from envsolve.kb.schema.companions import WheelPage
 from envsolve.packages.setting import Setting
 from envsolve.specs import exact
 from envsolve.versions import admits, minor, parse
 
-_CUDA = re.compile(r"(?<![a-z])cu(?:da)?[-_]?(1\d|9)\.?(\d)(?!\d)")
+_CUDA = lazy.compile(r"(?<![a-z])cu(?:da)?[-_]?(1\d|9)\.?(\d)(?!\d)")
 # "torch-1.10.1", "torch1.10", and the same without dots: "pt113", "pyt1110", "torch210".
-_TORCH = re.compile(r"torch[-_]?([12]\.\d+)|(?:torch|pyt|pt)([12])(\d{1,3})(?![\d.])")
-_PYTHON = re.compile(r"(?<![a-z])(?:cp|py)3(\d{1,2})(?!\d)")
+_TORCH = lazy.compile(r"torch[-_]?([12]\.\d+)|(?:torch|pyt|pt)([12])(\d{1,3})(?![\d.])")
+_PYTHON = lazy.compile(r"(?<![a-z])(?:cp|py)3(\d{1,2})(?!\d)")
 
 
 class Offer(NamedTuple):

@@ -5,6 +5,7 @@ import re
 from itertools import pairwise
 from typing import Literal
 
+from envsolve import lazy
 from envsolve.project.needs import Command, Requirement, Statement, Variables
 from envsolve.values import Value
 
@@ -13,12 +14,12 @@ Placement = tuple[str, str]  # a module's last name, and a folder that code impo
 CompilerLine = tuple[str, tuple[str, ...]]  # a folder, and the words that are run there
 
 # Variables that the plan sets for itself, whatever the authors did.
-_PLANNED = re.compile(
+_PLANNED = lazy.compile(
     r"CC|CXX|NVCC|CUDA(HOSTCXX|CXX|_?HOME|_PATH|_ROOT|_DIR)|PATH"
     r"|MAX_JOBS|CUDA_VISIBLE_DEVICES|.*((CUDA|GPU|SM)_?ARCH|COMPUTE_CAP).*"
 )
-_PLANNED_VALUE = re.compile(r"/usr/local/cuda|-std=|compute_\d|sm_\d|_GLIBCXX_USE")
-_SETUPTOOLS_OPTION = re.compile(
+_PLANNED_VALUE = lazy.compile(r"/usr/local/cuda|-std=|compute_\d|sm_\d|_GLIBCXX_USE")
+_SETUPTOOLS_OPTION = lazy.compile(
     r"--(user|prefix|home|root|record|force|inplace|verbose|quiet|parallel|debug|all|compiler"
     r"|no-deps|uninstall|single-version-externally-managed|old-and-unmanageable|skip-build"
     r"|(build|install|dist|script)-(base|lib|temp|dir|purelib|platlib|scripts))"

@@ -1,6 +1,5 @@
 """What a package declares: in setup.py, setup.cfg, pyproject.toml, a Pipfile or PKG-INFO."""
 
-import configparser
 import re
 
 from msgspec.structs import replace
@@ -72,6 +71,8 @@ def read_file(found: Findings, place: Place) -> None:
 
 
 def _read_cfg(found: Findings, place: Place) -> None:
+    import configparser
+
     config = configparser.ConfigParser(interpolation=None, strict=False)
     try:
         # configparser's pattern for a key backtracks over a long run of spaces.

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from envsolve import lazy
 from envsolve.project import Evidence, Start
 from envsolve.scanning.reach.modules import Modules, is_under
 from envsolve.steps.uses import dotted
@@ -13,7 +14,7 @@ from envsolve.steps.uses import dotted
 REGISTRIES = ("hydra", "mmcv", "mmengine", "gin", "jsonargparse")
 _IMPORTERS = ("import_module", "__import__")
 _UNNAMED = ("iter_modules", "walk_packages", "spec_from_file_location", "load_source", "run_path")
-_CONFIG = re.compile(r"(?:^|.*/)(?:configs?|confs?|cfgs?|options)/.*\.py|.*\.ya?ml")
+_CONFIG = lazy.compile(r"(?:^|.*/)(?:configs?|confs?|cfgs?|options)/.*\.py|.*\.ya?ml")
 _DOTTED = r"[A-Za-z_]\w{0,80}(?:\.[A-Za-z_]\w{0,80}){1,12}"
 _IN_YAML = re.compile(rf"(?m)(?:(target_?|class_path)|\w): {{1,9}}[\"']?({_DOTTED})[\"']? *$")
 _IN_PYTHON = re.compile(rf"()[\"']({_DOTTED}|(?:\w{{1,80}}/){{2,6}})[\"']")

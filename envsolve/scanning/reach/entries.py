@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from envsolve import lazy
 from envsolve.errors import InputError
 from envsolve.project import Command, Needs, Start
 from envsolve.scanning.dependencies.layout import folder_of, inside
@@ -14,20 +15,20 @@ _MAIN = (
     "train|training|pretrain|finetune|main|test|testing|eval|evaluate|evaluation|demo|infer"
     "|inference|predict|run|launch|sample|generate|gen|render|example"
 )
-_EVIDENT = re.compile(rf"(?i)(?:.*[_-])?(?:{_MAIN})\d*(?:[_-].*)?\.py")
-_PRINCIPAL = re.compile(rf"(?i)(?:{_MAIN})(?:_net)?\.py")
-_PREPARES = re.compile(
+_EVIDENT = lazy.compile(rf"(?i)(?:.*[_-])?(?:{_MAIN})\d*(?:[_-].*)?\.py")
+_PRINCIPAL = lazy.compile(rf"(?i)(?:{_MAIN})(?:_net)?\.py")
+_PREPARES = lazy.compile(
     r"(?i)download|prepar|process|convert|install|setup|(?:^|[/_])data|build|util"
 )
-_TOOL_FOLDER = re.compile(r"(?i)tools?|scripts?|bin|apps?|demos?|examples?|experiments?|exps?")
-_UNIT_TEST = re.compile(r"(?m)^\s*(?:import|from) (?:unittest|pytest)\b")
-_RUNS = re.compile(r"__main__|\bparse_(?:known_)?args\(")
-_SPAWNS = re.compile(r"\bos\.(?:system|popen|exec)|\bsubprocess\b")
-_COMMAND = re.compile(
+_TOOL_FOLDER = lazy.compile(r"(?i)tools?|scripts?|bin|apps?|demos?|examples?|experiments?|exps?")
+_UNIT_TEST = lazy.compile(r"(?m)^\s*(?:import|from) (?:unittest|pytest)\b")
+_RUNS = lazy.compile(r"__main__|\bparse_(?:known_)?args\(")
+_SPAWNS = lazy.compile(r"\bos\.(?:system|popen|exec)|\bsubprocess\b")
+_COMMAND = lazy.compile(
     r"(?m)^[^#\n]{0,300}?\b(?:python[\d.]*|torchrun|executable)\b"
     r"[^#\n]{0,200}?[ \"']([\w./-]+\.py)\b"
 )
-_NO_LIBRARY = re.compile(r"(?i)tests?|testing|docs?|examples?|benchmarks?|tools|scripts|configs?")
+_NO_LIBRARY = lazy.compile(r"(?i)tests?|testing|docs?|examples?|benchmarks?|tools|scripts|configs?")
 
 
 def is_evident(path: str) -> bool:
