@@ -66,7 +66,7 @@ def test_a_step_keeps_its_folder_arguments_variables_and_line(read):
         ("source paths.sh", ("ops",)),
         ("bash paths.sh", ()),
         ("PYTHONPATH=ops python ops/a/setup.py install", ()),
-        ("git clone https://h.org/a/apex\nexport PYTHONPATH=$PWD/apex:/usr/lib/python3", ()),
+        ("git clone https://h.org/a/apex\nexport PYTHONPATH=$PWD/apex:/usr/lib", ("apex",)),
     ],
 )
 def test_the_python_path_is_what_stays_in_the_users_shell(read, line, folders):
