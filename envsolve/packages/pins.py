@@ -14,7 +14,7 @@ from envsolve.packages.requirements import merge
 from envsolve.packages.setting import Setting
 from envsolve.plan import Deviation
 from envsolve.plan.packages import Limit as PlannedLimit
-from envsolve.project import Requirement
+from envsolve.project import Reach, Requirement
 from envsolve.specs import both, overlap, simplified
 from envsolve.steps.pins import anchor, series
 from envsolve.steps.relax import looser
@@ -32,8 +32,10 @@ def compiled(kb: Knowledge, platform: Platform, python: str) -> list[str]:
 class Fitting:
     """The spec of each package, as it narrows and is relaxed."""
 
-    def __init__(self, stated: Iterable[Requirement], setting: Setting, kb: Knowledge) -> None:
-        self.setting = setting
+    def __init__(
+        self, stated: Iterable[Requirement], setting: Setting, kb: Knowledge, reach: Reach
+    ) -> None:
+        self.setting, self._reach = setting, reach
         self.kb = kb
         self.stated = merge(stated)
         self.specs = {name: need.spec for name, need in self.stated.items()}
@@ -118,7 +120,8 @@ class Fitting:
 
     def _is_timely(self, rule: Limit, date: datetime.date | None) -> bool:
         old_enough = not rule.before or bool(date and date < rule.before)
-        return old_enough and self.setting.fits(rule.when)
+        used = not rule.uses or self._reach.uses_module(rule.uses)
+        return old_enough and used and self.setting.fits(rule.when)
 
     def _applies(self, rule: Limit, date: datetime.date | None) -> bool:
         if rule.beside:

@@ -101,7 +101,9 @@ class PackagePlanner:
         brought = (need for need in tied.requires if need.name not in FAMILY)
         indirect = merge((*numpy, *substituted(brought, kb, setting.platform)[0]))
         required = merge((*split.plain, *indirect.values()))
-        fitting = Fitting((*required.values(), *stated.constraints), setting, kb)
+        fitting = Fitting(
+            (*required.values(), *stated.constraints), setting, kb, self._project.reach
+        )
         fitting.fit(pins, as_of, tied.specs)
         for limit in compat.preferred(self._project, kb):
             if limit.package not in ("python", *FAMILY):
@@ -226,7 +228,9 @@ class PackagePlanner:
         """The repo's own pins, before any companion is chosen."""
         stated, split = self._gathered(platform, python)
         setting = Setting(platform, python, torch, "0", "pypi", "0", (), 0)
-        fitting = Fitting((*split.plain, *stated.constraints), setting, self._kb)
+        fitting = Fitting(
+            (*split.plain, *stated.constraints), setting, self._kb, self._project.reach
+        )
         specs = {name: tied.requirement.spec for name, tied in split.tied.items()}
         fitting.fit({}, self._project.date, specs)
         return fitting

@@ -112,13 +112,11 @@ class Ties:
                 source=str(wanted.evidence),
             )
             wanted = replace(wanted, spec=f"=={version}" if version else wanted.spec)
-        if runs := tuple(r for r in package.releases if not any(map(self._imports, r.lacks))):
+        uses = self.project.reach.uses_module
+        if runs := tuple(r for r in package.releases if not any(map(uses, r.lacks))):
             package = replace(package, releases=runs)
         lacking = any(r.lacks_wheel and r.name == package.name for r in self.readings)
         return Tied(wanted, package, within, links, lacking and not package.cpu_on_pypi, known)
-
-    def _imports(self, module: str) -> bool:
-        return any(f"{use.name}.".startswith(f"{module}.") for use in self.project.reach.uses)
 
     def _pages_for(self, wanted: Requirement) -> tuple[str, ...]:
         """The pages for one torch or CUDA that are given with it, or that bear its name."""

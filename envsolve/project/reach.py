@@ -56,6 +56,9 @@ class Reach(Value, frozen=True, kw_only=True):
         beside = {source.rpartition(".")[0] + ".py" for source in extension.sources if several}
         return sorted(beside.intersection(self.files))
 
+    def uses_module(self, module: str) -> bool:
+        return any(f"{use.name}.".startswith(f"{module}.") for use in self.uses)
+
     @property
     def imported(self) -> tuple[str, ...]:
         """The distributions without which an entry cannot start."""

@@ -13,7 +13,8 @@ _PROBES = re.compile(
     re.IGNORECASE,
 )
 _EXITS = ("sys.exit", "exit", "quit", "os._exit")
-_IMPLICIT = re.compile(r"__\w+__\Z|forward\Z")  # methods that run without being named
+# Methods that run without being named. An operator's may never run: `__div__` is Python 2's.
+_IMPLICIT = re.compile(r"(?:__(?:new|init|post_init|call|getitem|len|iter|next|enter)__|forward)\Z")
 
 
 class Import(NamedTuple):

@@ -8,6 +8,7 @@ from packaging.requirements import Requirement as Line
 from packaging.specifiers import SpecifierSet
 
 import envsolve
+from envsolve import resolve
 from envsolve.kb import Knowledge
 from envsolve.packages import PackagePlanner
 from envsolve.packages.requirements import parse_line
@@ -132,6 +133,14 @@ def test_limits_wait_for_the_resolved_set_unless_a_pin_rules_them_out():
     limit = Limit("fsspec<2023.10", ("datasets<2.14.6",))
     assert limit in choose("trainer").packages.limits
     assert limit not in choose("fsspec==2024.2.0").packages.limits
+
+
+@pytest.mark.parametrize(("name", "spec"), [("cuda.jit", ">=0.57,<0.58"), ("njit", "==0.55.2")])
+def test_a_limit_may_hold_only_where_a_module_is_used(make_repo, name, spec):
+    script = f"import numba, torch\n@numba.{name}\ndef f(): pass"
+    repo = make_repo({"requirements.txt": "numba==0.55.2", "train.py": script})
+    plan = resolve(repo, gpu="RTX 5090", python="3.9")
+    assert f"numba{spec}" in plan.recipe.packages.requirements
 
 
 def test_a_later_torch_raises_only_a_numpy_that_is_too_old_for_it():

@@ -160,13 +160,17 @@ def load(fast):
     return mesh.read_obj()
 def unused():
     mesh.old()
+class Net:
+    def __div__(self, other):
+        return mesh.div
 """
     site = distribution("mesh", "2.6", code="def explode():\n raise SystemExit(3)")
-    report = check({"train.py": "import net\nnet.load(False)", "net.py": net}, site=site)
+    report = check({"train.py": "import net\nnet.load(net.Net)", "net.py": net}, site=site)
     assert found(report, "name", "fatal", "owner", "version", "file", "line") == [
         ("read_obj", True, "mesh", "2.6", "net.py", 8),
         ("quick", False, "mesh", "2.6", "net.py", 5),
         ("old", False, "mesh", "2.6", "net.py", 10),
+        ("div", False, "mesh", "2.6", "net.py", 13),
     ]
 
 

@@ -27,6 +27,7 @@ class Limit(Entry, frozen=True, kw_only=True):
     # Only beside one of these packages, held to the releases inside its (since, below) pair.
     beside: dict[str, tuple[Number, Number]] = msgspec.field(default_factory=dict)
     error: str = ""  # a regex for the exception which shows that it was broken
+    uses: str = ""  # only where the entries use this module of it
 
     def __post_init__(self) -> None:
         SpecifierSet(self.spec)
