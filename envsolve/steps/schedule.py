@@ -11,6 +11,7 @@ from typing import IO, Callable, Dict, List, NamedTuple, Optional, Sequence, Set
 from .tools import say
 
 Output = Optional[IO[bytes]]
+_LINES_REPEATED = 20
 _NOT_THERE_YET = re.compile(rb"ModuleNotFoundError|ImportError")
 
 
@@ -62,6 +63,7 @@ def run_all(jobs: Sequence[Job]) -> List[str]:
 def _run(jobs: Sequence[Job], workers: int, progress: _Progress) -> List[str]:
     waiting, failed, again = dict(enumerate(jobs)), [], []
     running: Dict["Future[Tuple[bool, bytes]]", int] = {}
+    last = b""  # the end of the latest failed log
     with ThreadPoolExecutor(workers) as pool:
         while waiting or running:
             left = sorted([*waiting, *running.values()])
@@ -82,6 +84,10 @@ def _run(jobs: Sequence[Job], workers: int, progress: _Progress) -> List[str]:
                     continue
                 with contextlib.suppress(OSError):
                     sys.stderr.buffer.write(log)
-                failed += [job.name] * (not worked)
+                if not worked:
+                    failed.append(job.name)
+                    last = b"".join(log.splitlines(True)[-_LINES_REPEATED:])
                 say(f"==> {'Built' if worked else 'Did not build'} {job.name}")
+    if last and worked:  # the output of the others has pushed it out of sight
+        say(f"The output of {failed[-1]} ended with:\n{last.decode(errors='replace')}")
     return failed + (_run(again, 1, progress) if again else [])

@@ -44,3 +44,11 @@ def test_a_script_that_imports_another_build_is_run_again_after_it():
         return True
 
     assert run_all([Job("top", (), needs_it), Job("base", (), base)]) == []
+
+
+def test_a_failure_is_shown_again_after_the_output_of_later_jobs(capfd, monkeypatch):
+    monkeypatch.setenv("MAX_JOBS", "2")
+    bad = Job("bad", (), lambda output: not output.write(b"no CGAL\n"))
+    good = Job("good", ["bad"], lambda output: output.write(b"fine\n"))
+    assert run_all([bad, good]) == ["bad"]
+    assert "no CGAL" in capfd.readouterr().err.partition("fine")[2]
