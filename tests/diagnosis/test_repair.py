@@ -98,6 +98,15 @@ def test_the_importer_moves_where_the_owners_old_release_cannot_be_installed(wor
     assert world.repairs(world.plan("", "hub[cpu]"), problem) == ["user>=1.2,<1.3"]
 
 
+def test_what_an_old_sdist_requires_is_read_from_its_egg_info(world):
+    files = {"hub/__init__.py": OLD, "hub.egg-info/requires.txt": "[cpu]\nhubcore==0.5\n"}
+    world.publish("hub", "0.5", files, sdist=True)
+    world.install("hub", "1.0", NEW)
+    world.publish("hubcore", "1.0", "")
+    assert world.repairs(world.plan("", "hub"), no_name("old")) == ["hub<=0.5"]
+    assert world.repairs(world.plan("", "hub[cpu]"), no_name("old")) == []
+
+
 def test_the_importer_moves_where_the_owner_is_pinned(world):
     world.publish("hub", "0.5", OLD)
     world.install("hub", "1.0", NEW, date="2021-06-01")

@@ -1,10 +1,11 @@
 """What a distribution's files define, read without running them."""
 
 import ast
+import importlib.metadata
 import re
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import IO, NamedTuple
+from typing import IO, NamedTuple, NoReturn
 
 from envsolve.files import decode
 
@@ -48,6 +49,17 @@ def top_level(body: Iterable[ast.AST]) -> Iterator[ast.AST]:
             yield from top_level(n for n in inner if isinstance(n, ast.stmt | ast.ExceptHandler))
 
 
+class _Metadata(importlib.metadata.Distribution):
+    def __init__(self, text_of: Callable[[str], str]) -> None:
+        self._text_of = text_of
+
+    def read_text(self, filename: str) -> str:
+        return self._text_of(filename)
+
+    def locate_file(self, path: object) -> NoReturn:
+        raise FileNotFoundError(path)
+
+
 class Code:
     """`files` are by their path in site-packages."""
 
@@ -68,9 +80,13 @@ class Code:
                 self._texts[path] = decode(file.read(_LARGEST_SOURCE))
         return self._texts.get(path, "")
 
-    def metadata(self) -> str:
-        paths = (p for p in self._files if re.fullmatch(r"[^/]+\.dist-info/METADATA|PKG-INFO", p))
-        return self.text(next(paths, ""))
+    def requires(self) -> list[str]:
+        """An older sdist lists them only in its egg-info."""
+        return _Metadata(self._text_of).requires or []
+
+    def _text_of(self, name: str) -> str:
+        paths = (p for p in self._files if re.fullmatch(rf"(?:[^/]+-info/)?{name}", p))
+        return self.text(next((p for p in paths if "-info/" in p or name == "PKG-INFO"), ""))
 
     def has(self, need: Need, *, lazy: bool = True) -> bool:
         """With `lazy`, a name counts that is only a string, as in a table of lazy imports."""

@@ -4,7 +4,6 @@ import contextlib
 import importlib.metadata
 import io
 from collections.abc import Iterable, Iterator
-from email.parser import HeaderParser
 from functools import cached_property, partial
 from pathlib import Path
 from typing import NamedTuple
@@ -29,10 +28,6 @@ def requirements(lines: Iterable[str]) -> Iterator[Requirement]:
             requirement = Requirement(line)
             requirement.name = canonicalize_name(requirement.name)
             yield requirement
-
-
-def declared(metadata: str) -> list[Requirement]:
-    return list(requirements(HeaderParser().parsestr(metadata).get_all("Requires-Dist", [])))
 
 
 class Installed(NamedTuple):
@@ -144,11 +139,11 @@ class Environment:
         """What a release of that package requires, with the extras that the plan asks of it."""
         planned = requirements(self.plan.recipe.packages.requirements)
         extras = {"", *(extra for r in planned if r.name == name for extra in r.extras)}
-        return [r for r in declared(code.metadata()) if any(self.applies(r, e) for e in extras)]
+        return [r for r in requirements(code.requires()) if any(self.applies(r, e) for e in extras)]
 
     def keeps_torch(self, code: Code) -> bool:
         """Whether a release accepts the torch that is installed."""
-        needs = declared(code.metadata())
+        needs = list(requirements(code.requires()))
         return all(
             admits(self._spec(name, needs), self.installed[name].version.public)
             for name in TORCH_FAMILY

@@ -25,6 +25,7 @@ from envsolve.versions import admits, parse
 
 _KEPT_OPEN = 8
 _LARGEST_UNPACKED = 256 << 20
+_READ_OF_SDIST = (".py", ".pyi", ".pyx", "PKG-INFO", ".egg-info/requires.txt")
 _SDIST_ROOT = re.compile(r"[^/]+/(?:(?:src|lib|python)/)?")
 _WHEEL_ROOT = re.compile(r"(?:[^/]+\.data/(?:pure|plat)lib/)?")
 UNREADABLE = (EnvsolveError, OSError, EOFError, zlib.error, zipfile.BadZipFile, tarfile.TarError)
@@ -107,6 +108,6 @@ def _tarred(file: IO[bytes]) -> Iterator[tuple[str, Opener]]:
         for member in archive:
             if member.offset + member.size > _LARGEST_UNPACKED:
                 raise tarfile.TarError("it unpacks to too much")
-            if member.isfile() and member.name.endswith((".py", ".pyi", ".pyx", "PKG-INFO")):
+            if member.isfile() and member.name.endswith(_READ_OF_SDIST):
                 content = archive.extractfile(member)
                 yield member.name, partial(io.BytesIO, content.read() if content else b"")
