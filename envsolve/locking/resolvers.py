@@ -26,7 +26,7 @@ def uv_for(plan: Plan, mirrors: Mapping[str, str], old: str, scratch: Path) -> R
     target += ["--python-version", f"{plan.python}.99", "--python-platform", _target(plan)]
     # With no pins to keep, listings that uv has cached may hide the newest releases.
     target += [] if old else ["--upgrade"]
-    index, emptied = cached_index({**os.environ, **mirrors})
+    index, emptied = cached_index({**os.environ, **mirrors}, newest=not old)
     mirrors = {**mirrors, **emptied}
 
     def uv(words: Sequence[str]) -> str:

@@ -76,18 +76,20 @@ def deviations(stated: Request, solution: Solution) -> List[Deviation]:
     return found + [Deviation(name, f"as of {stated.as_of}", versions[name], why) for name in later]
 
 
-def cached_index(env: Mapping[str, str]) -> Tuple[List[str], Dict[str, str]]:
+def cached_index(env: Mapping[str, str], newest: bool = False) -> Tuple[List[str], Dict[str, str]]:
     """The main index as lines of uv.toml, with PyPI's cache headers, and variables to set.
 
     From a mirror that sends none, uv would fetch each file and build each sdist in every round.
     An index that a variable names has no such settings, so the variable is emptied.
+    For the `newest` releases, listings keep their own headers: uv never refreshes the others early.
     """
     mirror = next(filter(None, map(env.get, _INDEX_VARIABLES)), "")
     if mirror and not re.match("https?://", mirror):
         return [], {}
     lines = ["[[index]]", 'name = "envsolve"', f"url = {json.dumps(mirror or _PYPI)}"]
     lines.append("default = true" if mirror else "explicit = true")  # the user's uv.toml may choose
-    lines.append('cache-control = { api = "max-age=600", files = "max-age=365000000, immutable" }')
+    listings = "" if newest else 'api = "max-age=600", '
+    lines.append(f'cache-control = {{ {listings}files = "max-age=365000000, immutable" }}')
     return lines, dict.fromkeys(_INDEX_VARIABLES, "")
 
 
