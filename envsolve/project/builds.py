@@ -71,6 +71,7 @@ class Extension(Value, frozen=True, kw_only=True):
     package: str = ""  # the folder that pip installs to build it: "." for the root
     provides: tuple[str, ...] = ()  # the top-level names that it installs
     spare: str = ""  # why it is not built unless the user names it
+    ffi: bool = False  # it is written for torch.utils.ffi
     asked: Literal["", "yes", "optional"] = ""  # whether the authors' procedure builds it
     folder: str = ""  # where it is run, if not in the folder of `file`
     python_path: tuple[str, ...] = ()  # other folders that its script imports from

@@ -41,6 +41,17 @@ def test_a_required_build_that_cannot_be_had_is_refused_with_a_way_out(make_repo
     assert (item["name"], item["required"]) == ("nms/build.py", True)
 
 
+def test_a_port_of_ffi_code_serves_only_the_imports_of_its_own_name(make_repo):
+    port = SETUP.replace('"op"', '"MODULE"').replace("op.cu", "a.cu")
+    files = {"train.py": "from nms._ext import nms", "nms/build.py": FFI, "nms/a.c": ""}
+    files["nms/a.cu"] = "__global__ void f() {}"
+    repo = make_repo(files | {"nms/setup.py": port.replace("MODULE", "_ext.nms")})
+    assert [build["path"] for build in resolved(repo)["builds"]] == ["nms"]
+    (repo / "nms/setup.py").write_text(port.replace("MODULE", "ported"))
+    refused = cli("resolve", repo, "--gpu", "RTX 3090")
+    assert (refused.exit_code, "--skip nms/build.py" in refused.stderr) == (1, True)
+
+
 def test_a_package_with_no_build_is_refused_only_if_an_entry_imports_it(make_repo):
     repo = make_repo({"requirements.txt": "torch\nvllm", "train.py": "import torch"})
     windows = ("--platform", "win-64")

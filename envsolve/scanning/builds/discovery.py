@@ -184,14 +184,10 @@ def _runtime(source: Source) -> Iterator[Found]:
                     return
 
 
-def _uses_ffi(one: Found) -> bool:
-    return any(hazard.rule == "torch-ffi" for hazard in one.hazards)
-
-
 def _spare(repo: Repo, one: Found, found: list[Found]) -> str:
     extension = one.extension
-    others = [other.extension for other in found if other is not one and not _uses_ffi(other)]
-    if _uses_ffi(one):
+    others = [other.extension for other in found if other is not one and not other.extension.ffi]
+    if extension.ffi:
         others = [e for e in others if not _is_native(e)]
         stems = set(map(stem_of, (*extension.sources, *one.links))) - {""}
         newer = next((e for e in others if e.cuda and stems & set(map(stem_of, e.sources))), None)

@@ -67,7 +67,7 @@ def read_setup(repo: Repo, source: Source, rules: Rules, command: Command | None
     found.hazards += _demands(run, world, rules)
     found.hazards += _backend(repo, folder, rules)
     if ffi := re.search(r"(?m)^(from|import) torch\.utils\.ffi", source.raw):
-        found.extension = replace(found.extension, cuda=True, needs_toolkit=True)
+        found.extension = replace(found.extension, cuda=True, needs_toolkit=True, ffi=True)
         found.hazards.append(source.hazard(rules["torch-ffi"], ffi.start(), "torch.utils.ffi"))
     if not switches.has_cuda(run(start)) and (full := switches.everything_on(run, world)) != world:
         extra = run(full)

@@ -29,6 +29,8 @@ def reached(survey: Survey, extensions: tuple[Extension, ...]) -> dict[Extension
     ):
         for hit in found:
             copies = [extension for extension in compiled if gives(extension, hit.name)]
+            if any(e.kind == "setup" and not e.ffi for e in copies):
+                copies = [e for e in copies if not e.ffi]
             if copies:
                 nearest = max(copies, key=lambda e: _nearness(e, hit))
                 hits[nearest].append(hit)
@@ -101,8 +103,8 @@ def _is_opt_in(survey: Survey, extension: Extension) -> bool:
 
 def wanted(survey: Survey, extension: Extension, hits: dict[Extension, Hit]) -> bool:
     hit = hits.get(extension)
-    if extension.spare:
-        return False
+    if extension.spare:  # a port under another name does not serve an import of the old one
+        return extension.ffi and bool(hit and hit.certainty == ALWAYS)
     if extension.asked == "yes" or (hit and hit.certainty == ALWAYS):
         return True
     if any(o.spare and set(o.sources) & set(extension.sources) for o in hits):
