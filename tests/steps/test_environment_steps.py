@@ -54,6 +54,7 @@ def env(make_repo, tmp_path):
         make_repo(files | {"op-1.dist-info/RECORD": "op.so,,\n"}, f"env/{SITE}")
 
     step.install, step.prefix = install, prefix
+    step.plan = repo / ".envsolve/envsolve.json"
     step.calls = lambda: (prefix / "calls").read_text().splitlines()
     return step
 
@@ -93,6 +94,17 @@ def test_verify_fails_for_the_machines_own_tools(env, tmp_path):
     program(tmp_path / "c++", "echo 13.2.0")
     done = env("verify", "--json", CUDA_HOME=f"{tmp_path}/env-other", CXX=f"{tmp_path}/c++")
     assert list(failures(done)) == ["compiler", "nvcc"]
+
+
+@pytest.mark.parametrize(("compiler", "flag"), [("gcc", "-ccbin"), ("msvc", "--use-local-env")])
+def test_the_test_kernel_is_compiled_with_the_compiler_that_was_entered(env, compiler, flag):
+    program(env.prefix / "bin/nvcc", f'echo "$@" >>{env.prefix}/calls')
+    plan = json.loads(env.plan.read_text())
+    plan["compiler"]["name"] = compiler
+    env.plan.write_text(json.dumps(plan))
+    env("verify", "--json")
+    (kernel,) = (call.split() for call in env.calls() if "kernel.cu" in call)
+    assert {"-ccbin", "--use-local-env"} & set(kernel) == {flag}
 
 
 def test_torchs_wheels_become_linkable(env, make_repo):
