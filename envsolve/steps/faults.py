@@ -3,6 +3,7 @@
 Python and the GPU libraries give some of these facts in the words of the error alone.
 """
 
+import argparse
 import os
 import re
 import socket
@@ -123,9 +124,18 @@ def excuse(error: BaseException, is_own: Callable[[str], bool]) -> str:
         return "a terminal"
     checks = (AssertionError, IndexError, KeyError, OSError, RuntimeError, ValueError, SystemExit)
     by_hand = type(error) is Exception or isinstance(error, checks)
-    if by_hand and _ASKS_FOR_INPUT.search(near) and not _UNBUILT.search(f"{near} {error}"):
+    asks = _ASKS_FOR_INPUT.search(near) or (lines and _rejects_options(error, raised))
+    if by_hand and asks and not _UNBUILT.search(f"{near} {error}"):
         return "its data or its arguments"
     return ""
+
+
+def _rejects_options(error: BaseException, raised: traceback.FrameSummary) -> bool:
+    """Whether a function that was given the parsed, empty command line refused to go on."""
+    frame = [frame for frame, _ in traceback.walk_tb(error.__traceback__)][-1]
+    given = frame.f_code.co_varnames[: frame.f_code.co_argcount]
+    parsed = any(isinstance(frame.f_locals.get(name), argparse.Namespace) for name in given)
+    return parsed and (raised.line or "").startswith(("raise ", "assert "))
 
 
 def _is_absent_data(error: BaseException) -> bool:

@@ -108,6 +108,11 @@ def test_each_entry_is_judged_alone_and_all_that_it_lacks_is_named(check):
 
 
 NO_GPU = pytest.mark.skipif(has_driver(), reason="there is a GPU")
+OPTIONS = """import argparse
+def configure(args):
+    if not vars(args):
+        {}
+configure(argparse.ArgumentParser().parse_args())"""
 
 
 @pytest.mark.parametrize(
@@ -119,6 +124,7 @@ NO_GPU = pytest.mark.skipif(has_driver(), reason="there is a GPU")
         "import os\n_, width = os.popen('stty size', 'r').read().split()",
         "import os\nassert os.path.isdir('checkpoints')",
         "import argparse\np = argparse.ArgumentParser()\np.add_argument('scene')\np.parse_args()",
+        OPTIONS.format("raise ValueError('name a task')"),
     ],
 )
 def test_what_no_environment_holds_is_no_failure_and_hides_none(check, code):
@@ -133,6 +139,7 @@ def test_what_no_environment_holds_is_no_failure_and_hides_none(check, code):
         ("raise TypeError('descriptors cannot be created')", "error"),
         ("import ctypes\nctypes.CDLL('libabsent.so')", "error"),
         ("import os\nos.abort()", "error"),
+        (OPTIONS.format("int('a fault of the code')"), "error"),
         ("import os\nif not os.path.exists('x'):\n raise OSError('build it first')", "error"),
         ("import sys\ntry:\n import absent\nexcept ImportError:\n sys.exit(0)", "missing-module"),
         ("from collections import Gone", "missing-name"),
