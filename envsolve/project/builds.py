@@ -80,6 +80,7 @@ class Extension(Value, frozen=True, kw_only=True):
     placements: tuple[Placement, ...] = ()
     lines: tuple[CompilerLine, ...] = ()  # where `file` is a shell script or a page of the docs
     inplace: bool = False  # its script builds beside the sources, whatever it is told
+    several: bool = False  # its script calls setup() more than once
     shells_out: bool = False  # its script runs a compiler or make by itself
     library_folders: tuple[str, ...] = ()  # where it links the repo's own libraries from
     needs: tuple[str, ...] = ()  # the files of the builds whose results it uses

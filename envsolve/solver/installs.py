@@ -73,20 +73,22 @@ def _described(path: str, own: list[Extension], given: list[Command]) -> Install
 
 
 def _python(install: Install, subject: Extension, given: list[Command]) -> Install:
-    """pip builds what it can. It cannot run another script, or one from another folder, and old
-    versions of it and of setuptools lose a script's options."""
+    """pip builds what it can. It cannot run another script, one from another folder or one that
+    makes several distributions, and old versions of it and of setuptools lose its options."""
     scripts = [command for command in given if command.kind == "script"]
     words = {word for command in scripts for word in command.arguments}
     inplace = subject.inplace or not words.isdisjoint(("--inplace", "-i"))
     installed = len(given) > len(scripts) or not words.isdisjoint(("install", "develop"))
-    editable = installed if inplace else install.editable or "develop" in words
+    # setuptools cannot make a second wheel in one process.
+    editable = installed if inplace else install.editable or "develop" in words or subject.several
     options = (*install.options, *(own_options(given[0]) if given else ()))
     install = replace(install, editable=editable, options=tuple(dict.fromkeys(options)))
     file = posixpath.normpath(f"{subject.package}/setup.py") if subject.package else subject.file
     home = posixpath.dirname(file) or "."
     folder = subject.folder or (scripts[0].folder if scripts else home)
     inplace = inplace and not editable
-    if subject.package and folder == home and not (inplace or subject.inplace or install.options):
+    unusual = inplace or subject.inplace or subject.several or install.options
+    if subject.package and folder == home and not unusual:
         return install
     return replace(install, kind="setup", file=file, folder=folder, inplace=inplace)
 

@@ -169,6 +169,13 @@ def test_with_no_instructions_the_folder_and_the_place_are_inferred(built):
     assert built.value("ops.use") == 42
 
 
+def test_a_script_that_calls_setup_twice_installs_both(built):
+    script = SETUP + SETUP.removeprefix(HEAD).replace("'op", "'two")
+    built({"setup.py": script, "op.c": module(), "two.c": module("7", name="two")})
+    assert (built.value(folder=".."), built.value("two", folder="..")) == (42, 7)
+    assert sorted(built.libraries()) == ["op", "two"]
+
+
 def test_develop_makes_the_folder_importable(built):
     files = {"lib/make.py": SETUP, "lib/op.c": module(), "lib/plain.py": "from op import value"}
     built(files, command("script", "lib/make.py", "develop", folder="lib"))

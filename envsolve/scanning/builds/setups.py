@@ -172,6 +172,7 @@ def _describe(found: Found, trace: Trace, other: Trace, source: Source) -> None:
         cuda=cuda,
         needs_toolkit=toolkit or cuda,
         options=trace.world.argv,
+        several=sum(call.function == "setup" for call in trace.calls) > 1,
         shells_out=bool(compiling),
         plain_c=_plain_c(trace, calls) if "BuildExtension" in source.raw else (),
         inplace=_builds_by_itself(trace, bool(compiling)),
