@@ -13,6 +13,7 @@ from envsolve.packages import refs
 from envsolve.plan import Deviation
 from envsolve.plan.companions import Fix
 from envsolve.project import Project, Requirement
+from envsolve.project.reach import is_within
 from envsolve.specs import both, exact, overlap
 from envsolve.steps.sources import split_git
 from envsolve.values import Value
@@ -108,8 +109,7 @@ def _interface(mmcv: Requirement | None, limit: str, project: Project, kb: Knowl
 
 def _imports(project: Project, module: str) -> bool:
     return any(
-        f"{use.name}.".startswith(f"{module}.") and use.certainty != "guarded"
-        for use in project.reach.uses
+        is_within(use.name, module) and use.certainty != "guarded" for use in project.reach.uses
     )
 
 

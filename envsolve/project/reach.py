@@ -11,6 +11,11 @@ from envsolve.values import Value
 Certainty = Literal["always", "sometimes", "guarded"]
 
 
+def is_within(dotted: str, module: str) -> bool:
+    """Whether a dotted name is that module, or something in it."""
+    return f"{dotted}.".startswith(f"{module}.")
+
+
 class Use(Value, frozen=True):
     """A module from outside the repo, or a name in one, as code uses it: "numpy.float"."""
 
@@ -57,7 +62,7 @@ class Reach(Value, frozen=True, kw_only=True):
         return sorted(beside.intersection(self.files))
 
     def uses_module(self, module: str) -> bool:
-        return any(f"{use.name}.".startswith(f"{module}.") for use in self.uses)
+        return any(is_within(use.name, module) for use in self.uses)
 
     @property
     def imported(self) -> tuple[str, ...]:

@@ -4,6 +4,7 @@ import ast
 from collections.abc import Iterable, Iterator
 
 from envsolve.installing.repair.code import Need, parse
+from envsolve.project.reach import is_within
 
 
 class Uses:
@@ -23,7 +24,7 @@ class Uses:
         found = set()
         for node in ast.walk(self._tree):
             if isinstance(node, ast.ImportFrom) and not node.level and node.module:
-                if _within(node.module, module):
+                if is_within(node.module, module):
                     found |= {Need(node.module, a.name) for a in node.names if a.name != "*"}
             elif isinstance(node, ast.Attribute) and self._dotted(node.value) == module:
                 found.add(Need(module, node.attr))
@@ -55,7 +56,7 @@ class Uses:
         if need.keyword:
             calls = (n for n in nodes if isinstance(n, ast.Call) and self._dotted(n.func) == dotted)
             return any(given.arg == need.keyword for call in calls for given in call.keywords)
-        return any(_within(used, dotted) for node in nodes for used in self._used(node))
+        return any(is_within(used, dotted) for node in nodes for used in self._used(node))
 
     def modules_at(self, line: int) -> list[str]:
         """The top-level modules whose names that line uses."""
@@ -97,10 +98,6 @@ class Uses:
 
 def _first_line(node: ast.stmt) -> int:
     return min(n.lineno for n in (node, *getattr(node, "decorator_list", ())))
-
-
-def _within(dotted: str, parent: str) -> bool:
-    return f"{dotted}.".startswith(f"{parent}.")
 
 
 def _unguarded(body: Iterable[ast.AST]) -> Iterator[ast.AST]:

@@ -4,6 +4,7 @@ import ast
 from collections.abc import Iterator
 
 from envsolve.project import ClonedFolder, Evidence, Extension, Submodule
+from envsolve.project.reach import is_within
 from envsolve.scanning.dependencies.layout import folder_of
 from envsolve.scanning.dependencies.names import letters
 from envsolve.scanning.reach.modules import is_under, shared
@@ -47,7 +48,7 @@ def _nearness(extension: Extension, hit: Hit) -> tuple[object, ...]:
 
 def _installs(extension: Extension, name: str) -> bool:
     names = (*extension.modules, *extension.provides)
-    return any(f"{name}.".startswith(f"{module}.") for module in names)
+    return any(is_within(name, module) for module in names)
 
 
 def _is_module(extension: Extension, name: str) -> bool:

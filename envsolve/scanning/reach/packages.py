@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from envsolve.project import Evidence, Needs, Requirement, Statement
+from envsolve.project.reach import is_within
 from envsolve.scanning.dependencies.imports import removed_modules, top_of
 from envsolve.scanning.reach import compiled
 from envsolve.scanning.reach.modules import is_under
@@ -32,9 +33,7 @@ class Packages:
         self.imports: dict[str, Hit] = {}  # each distribution's surest, named by its top module
         # One package's module may be another's front, as torch.utils.tensorboard is.
         fronts = [module for module in survey.modules.names.by_module if "." in module]
-        behind = (
-            (m, h) for m in fronts for h in survey.outside if f"{h.name}.".startswith(f"{m}.")
-        )
+        behind = ((m, h) for m in fronts for h in survey.outside if is_within(h.name, m))
         for top, hit in sorted((*survey.imported.items(), *behind), key=lambda p: p[1].certainty):
             if name := survey.modules.provider(top):
                 self.imports.setdefault(name, hit._replace(name=top))
