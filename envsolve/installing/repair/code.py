@@ -50,11 +50,15 @@ def top_level(body: Iterable[ast.AST]) -> Iterator[ast.AST]:
 
 
 class _Metadata(importlib.metadata.Distribution):
-    def __init__(self, text_of: Callable[[str], str]) -> None:
-        self._text_of = text_of
+    """Of a wheel's dist-info, an sdist's egg-info, or the PKG-INFO at an sdist's top."""
+
+    def __init__(self, paths: Iterable[str], text: Callable[[str], str]) -> None:
+        self._paths, self._text = paths, text
 
     def read_text(self, filename: str) -> str:
-        return self._text_of(filename)
+        in_info = re.compile(rf"[^/]+-info/{filename}")
+        found = (p for p in self._paths if in_info.fullmatch(p) or p == filename == "PKG-INFO")
+        return self._text(next(found, ""))
 
     def locate_file(self, path: object) -> NoReturn:
         raise FileNotFoundError(path)
@@ -82,11 +86,7 @@ class Code:
 
     def requires(self) -> list[str]:
         """An older sdist lists them only in its egg-info."""
-        return _Metadata(self._text_of).requires or []
-
-    def _text_of(self, name: str) -> str:
-        paths = (p for p in self._files if re.fullmatch(rf"(?:[^/]+-info/)?{name}", p))
-        return self.text(next((p for p in paths if "-info/" in p or name == "PKG-INFO"), ""))
+        return _Metadata(self._files, self.text).requires or []
 
     def has(self, need: Need, *, lazy: bool = True) -> bool:
         """With `lazy`, a name counts that is only a string, as in a table of lazy imports."""
