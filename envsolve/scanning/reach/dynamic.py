@@ -16,8 +16,8 @@ _IMPORTERS = ("import_module", "__import__")
 _UNNAMED = ("iter_modules", "walk_packages", "spec_from_file_location", "load_source", "run_path")
 _CONFIG = lazy.compile(r"(?:^|.*/)(?:configs?|confs?|cfgs?|options)/.*\.py|.*\.ya?ml")
 _DOTTED = r"[A-Za-z_]\w{0,80}(?:\.[A-Za-z_]\w{0,80}){1,12}"
-_IN_YAML = re.compile(rf"(?m)(?:(target_?|class_path)|\w): {{1,9}}[\"']?({_DOTTED})[\"']? *$")
-_IN_PYTHON = re.compile(rf"()[\"']({_DOTTED}|(?:\w{{1,80}}/){{2,6}})[\"']")
+_IN_YAML = lazy.compile(rf"(?m)(?:(target_?|class_path)|\w): {{1,9}}[\"']?({_DOTTED})[\"']? *$")
+_IN_PYTHON = lazy.compile(rf"()[\"']({_DOTTED}|(?:\w{{1,80}}/){{2,6}})[\"']")
 _MAX_CONFIGS = 2_000
 
 
