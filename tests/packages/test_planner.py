@@ -8,7 +8,6 @@ from packaging.requirements import Requirement as Line
 from packaging.specifiers import SpecifierSet
 
 import envsolve
-from envsolve import resolve
 from envsolve.kb import Knowledge
 from envsolve.packages import PackagePlanner
 from envsolve.packages.requirements import parse_line
@@ -139,7 +138,7 @@ def test_limits_wait_for_the_resolved_set_unless_a_pin_rules_them_out():
 def test_a_limit_may_hold_only_where_a_module_is_used(make_repo, name, spec):
     script = f"import numba, torch\n@numba.{name}\ndef f(): pass"
     repo = make_repo({"requirements.txt": "numba==0.55.2", "train.py": script})
-    plan = resolve(repo, gpu="RTX 5090", python="3.9")
+    plan = envsolve.resolve(repo, gpu="RTX 5090", python="3.9")
     assert f"numba{spec}" in plan.recipe.packages.requirements
 
 
