@@ -48,14 +48,11 @@ def load(module: str, file: str) -> str:
         if spec is None:
             raise
         importlib.util.module_from_spec(spec)
-        # The library is sound, and the fault is in the Python around it.
         # A package that was built in place is on the path of the repo's scripts alone.
         in_place = isinstance(error, ImportError) and error.name == module.partition(".")[0]
-        return (
-            "ok"
-            if "." not in module or in_place
-            else f"ok, but its package fails to import: {error!r}"
-        )
+        if "." in module and not in_place:
+            # The library is sound, and the fault is in the Python around it.
+            return f"ok, but its package fails to import: {error!r}"
     return "ok"
 
 
