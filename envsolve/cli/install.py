@@ -1,8 +1,8 @@
 """`envsolve install`."""
 
+import re
 import sys
 from collections import deque
-from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, NoReturn
 
@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 Verbose = Annotated[bool, typer.Option("--verbose", "-v", help="Show the whole log.")]
 RETRIES = 4
 _TAIL = 25
+_ERRORS = 5
+_COMPILER_ERROR = r"(?:[\d)]|cc1\w*): (?:fatal )?error(?: C\d+)?: "
 
 
 class Progress:
@@ -29,6 +31,7 @@ class Progress:
         self.verbose = verbose
         self.counted = False  # whether setup itself tells of each file, as it does on Linux
         self.tail: deque[str] = deque(maxlen=_TAIL)
+        self.errors: list[str] = []  # a compiler's first, which pip's traceback pushes out of sight
 
     def __call__(self, line: str) -> None:
         from envsolve.installing import scripts
@@ -42,13 +45,17 @@ class Progress:
             say(shown)
         else:
             self.tail.append(line.rstrip()[: 2000 if line.startswith("error: ") else 300])
+            if len(self.errors) < _ERRORS and re.search(_COMPILER_ERROR, self.tail[-1]):
+                self.errors.append(self.tail[-1].strip())
         if line.startswith("==> Trying again"):
             self.tail.clear()
+            self.errors.clear()
 
     def finish(self, outcome: "Outcome", as_json: bool) -> NoReturn:
         if not outcome.ok:
             causes = [f"{f.cause} (line {f.line}): {f.fix}" for f in outcome.findings[:1]]
-            tail: Sequence[str] = () if outcome.summary else self.tail
+            errors = ["", "The compiler said:", *self.errors] * bool(self.errors)
+            tail = [] if outcome.summary else [*self.tail, *errors]
             say("\n".join(["", *tail, "", *causes]))
         say(f"The log is {outcome.log}")
         if not outcome.ready:

@@ -26,7 +26,7 @@ class Install(Value, frozen=True, kw_only=True):
     options: tuple[str, ...] = ()  # for the script, make or CMake
     env: Variables = ()
     lines: tuple[CompilerLine, ...] = ()
-    generated: tuple[str, ...] = ()  # C files to make anew from the .pyx of the same name
+    generated: tuple[str, ...] = ()  # C files that Cython or SWIG is to make
     plain_c: tuple[str, ...] = ()  # C files that torch would compile as C++
     placements: tuple[Placement, ...] = ()
     after: tuple[str, ...] = ()  # the paths of the earlier builds that must have finished

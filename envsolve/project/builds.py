@@ -73,9 +73,10 @@ class Extension(Value, frozen=True, kw_only=True):
     spare: str = ""  # why it is not built unless the user names it
     ffi: bool = False  # it is written for torch.utils.ffi
     asked: Literal["", "yes", "optional"] = ""  # whether the authors' procedure builds it
+    called_optional: bool = False  # as `Command.called_optional`
     folder: str = ""  # where it is run, if not in the folder of `file`
     python_path: tuple[str, ...] = ()  # other folders that its script imports from
-    generated: tuple[str, ...] = ()  # sources that Cython makes from the .pyx of the same name
+    generated: tuple[str, ...] = ()  # sources that Cython or SWIG makes
     plain_c: tuple[str, ...] = ()  # of modules with no C++, which torch would compile as C++
     placements: tuple[Placement, ...] = ()
     lines: tuple[CompilerLine, ...] = ()  # where `file` is a shell script or a page of the docs

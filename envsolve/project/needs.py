@@ -91,6 +91,7 @@ class Command(Value, frozen=True, kw_only=True):
     editable: bool = False  # `pip install -e`
     module: str = ""  # the name after `python -m`, for a run that is started so
     optional: bool = False
+    called_optional: bool = False  # by the authors, and not just for where it stands
     platform: Literal["", "linux", "windows"] = ""  # where the docs give one for each
     # Why setup leaves a step of the kind other to the user.
     reason: Literal["", "system", "download", "outside", "unknown"] = ""

@@ -18,7 +18,7 @@ DATA_FILES = 1_000
 DATA_ENTRIES, DATA_FOLDERS = 5_000, 8
 
 _CODE = lazy.compile(
-    r".*\.(py|pyx|c|cc|cpp|cxx|c\+\+|cu|cuh|h|hh|hpp|hxx|inl|inc|tpp|ipp|cmake|mk)"
+    r".*\.(py|pyx|px[di]|i|c|cc|cpp|cxx|c\+\+|cu|cuh|h|hh|hpp|hxx|inl|inc|tpp|ipp|cmake|mk)"
     r"|cmakelists\.txt|(gnu)?makefile([._-].*)?",
     re.I | re.S,
 )

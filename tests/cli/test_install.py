@@ -5,9 +5,12 @@ import shutil
 import subprocess
 
 import pytest
+import typer
 
+from envsolve.cli.install import Progress
 from envsolve.host import nvml
 from envsolve.installing import scripts
+from envsolve.installing.installer import Outcome
 from envsolve.plan import Gpu
 from tests.support import OLD_KERNEL, REPO, SETUP, cli, program, resolved
 
@@ -145,3 +148,12 @@ def test_install_passes_the_solvers_flags_on(out, monkeypatch):
     install(out, "--compiler", "10", "--strict", "--as-of", "2024-01-31")
     flags = json.loads((out / "envsolve.json").read_text())["flags"]
     assert {"10", "--strict", "2024-01-31", "conda-forge,pypi"} <= set(flags)
+
+
+def test_a_failure_shows_the_compiler_s_error_though_a_traceback_follows(capsys):
+    progress, error = Progress(verbose=False), 'op.cu(9): error: identifier "f" is undefined'
+    for line in (f"  {error}\n", *['  File "build.py", line 1\n'] * 100):
+        progress(line)
+    with pytest.raises(typer.Exit):
+        progress.finish(Outcome(ok=False, prefix="env", log="log"), as_json=False)
+    assert f"The compiler said:\n{error}\n" in "".join(capsys.readouterr())

@@ -36,6 +36,7 @@ at::cuda::getCurrentCUDAStream(); AT_CUDA_CHECK(e); CUDACachingAllocator::get();
 WARP_SHFL(b, 0); PyObject* a = f(PyArray_DOUBLE, NPY_IN_ARRAY); PyArray_DIM(a, 0);
 torch::jit::RegisterOperators().op(n, f);
 __device__ double atomicAdd(double* a, double v) { return round(__shfl_down(v, 1)); }
+f(saturate(a), umul24(a, b), float2int(a), uint2float(g(a, b)));
 cudaThreadSynchronize(); cudaThreadSetLimit(a, b); cudaThreadExit();
 f(cub::Inequality(), cub::Equality(), cub::Sum(), cub::Max(), cub::Min(), cub::LaneId());
 cub::DiscardOutputIterator<int> a; cub::CountingInputIterator<int> b; cub::CTA_SYNC();

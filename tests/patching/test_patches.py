@@ -210,6 +210,7 @@ def test_a_state_keeps_a_declaration(make_repo, apply, code, declaration):
         ("print 'a'\r\n", "# cython: language_level=2\r\nprint 'a'\r\n"),
         ("print('a')\n", None),
         ("# distutils: sources = ../gone.c\n", "\n"),
+        ("# distutils: sources = gone.cxx\n", "\n"),
         ("# distutils: sources = ../there.c\n", None),
     ],
 )
@@ -217,3 +218,9 @@ def test_cython(make_repo, apply, before, after):
     root = make_repo({"setup.py": package(source="a/op.pyx"), "a/op.pyx": before, "there.c": ""})
     apply(root)
     assert (root / "a/op.pyx").read_bytes().decode() == (after or before)
+
+
+def test_cython_s_headers_are_patched_too(make_repo, apply):
+    root = make_repo({"setup.py": package(source="op.pyx"), "op.pyx": "", "op.pxd": "np.int_t a"})
+    apply(root)
+    assert (root / "op.pxd").read_text() == "np.intp_t a"

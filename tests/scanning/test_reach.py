@@ -318,3 +318,43 @@ def test_an_asserted_version_is_a_pin_and_a_front_needs_its_package(read):
     needs = read({"train.py": code + "assert timm.__version__ == '0.3.2'  # check"}).needs
     specs = {r.name: r.spec for r in needs.requirements if not r.optional}
     assert specs == {"timm": "==0.3.2", "tensorboard": ""}
+
+
+def test_a_module_that_the_repo_builds_is_no_unknown_package(read):
+    files = {p.replace("setup", "setup_cuda"): t for p, t in extension("op", "quant").items()}
+    files |= {"train.py": "", "llama.py": "import quant"}
+    project = read(files | readme("python train.py", "python llama.py"))
+    assert project.reach.entries == ("train.py", "llama.py")
+    assert built(project) == {"op/setup_cuda.py"}
+
+
+@pytest.mark.parametrize(
+    ("page", "text", "builds"),
+    [
+        ("op/README.md", "# Op\n```\npython setup.py install\n```", True),
+        ("README.md", "# P\n## Needs\n## Install\n## Run\n`cd op; python setup.py install`", True),
+        (
+            "README.md",
+            "# P\n## Install\nOptional:\n```\ncd op; python setup.py install\n```",
+            False,
+        ),
+    ],
+)
+def test_a_build_that_some_runs_import_is_left_out_only_if_called_optional(
+    read, page, text, builds
+):
+    files = extension("op", "fast") | {"train.py": "def f():\n    import fast", "README.md": "# P"}
+    assert built(read(files | {page: text})) == ({"op"} if builds else set())
+
+
+def test_training_is_an_entry_under_a_heading_on_data(read):
+    page = "# P\n## Dataset\n```\npython crop.py\npython train.py\n```\n## Run\n`python go.py`"
+    files = dict.fromkeys(("crop.py", "train.py", "go.py"), "") | {"README.md": page}
+    assert read(files).reach.entries == ("train.py", "go.py")
+
+
+def test_a_shell_script_that_a_list_names_is_followed(read):
+    page = "# P\n## Usage\n* run_flow.sh\n* run_stereo.sh: on KITTI\n"
+    files = {"run_flow.sh": "python flow.py", "run_stereo.sh": "python stereo.py", "train.py": ""}
+    project = read(files | {"flow.py": "", "stereo.py": "", "README.md": page})
+    assert project.reach.entries == ("flow.py", "stereo.py")

@@ -207,6 +207,16 @@ def test_stale_cython_output_is_made_anew_and_put_back(built, modules):
     assert (built.value(), (built.repo / "op.c").read_text()) == (4, stale)
 
 
+@pytest.mark.skipif(not shutil.which("swig"), reason="needs swig")
+@pytest.mark.parametrize("source", ["op_wrap.c", "op.i"])
+def test_swig_makes_its_wrapper(built, source):
+    script = f"setup(name='op', ext_modules=[Extension('_op', ['{source}'])])"
+    files = {"setup.py": HEAD + script, "op.i": "%module op\n%constant int value = 42;"}
+    built(files, command("script", "setup.py", "build_ext", "-i"))
+    assert built.value() == 42
+    assert read_builds(Tree(built.repo), Needs()).conda_packages == ("swig",)
+
+
 MAKEFILE = """CUDA_PATH := /usr/local/cuda-9.0
 ARCH = -gencode arch=compute_35,code=sm_35 -arch=sm_30
 libk.a: k.o
@@ -249,6 +259,18 @@ def test_a_recipe_that_needs_root_is_not_run_and_later_builds_still_are(built):
     errors = built.step(ok=False).stderr
     assert "does not run sudo" in errors and "did not build: a;" in errors
     assert built.value() == 42 and not (built.repo / "ran").exists()
+
+
+def test_a_program_links_a_library_of_torch_s_wheels_that_needs_another(built):
+    wheel = built.prefix / SITE / "nvidia/cublas/lib"
+    wheel.mkdir(parents=True)
+    (wheel / "lt.c").write_text(ANSWER)
+    (wheel / "blas.c").write_text("int answer(void); int blas(void) { return answer(); }")
+    script = "gcc -shared lt.c -o liblt.so.13; gcc -shared blas.c -L. -l:liblt.so.13 -o libblas.so"
+    subprocess.run(["sh", "-ec", script], cwd=wheel, check=True)
+    line = command("compile", "make.sh", "gcc", "main.c", f"-L{wheel}", "-lblas", "-o", "main")
+    built({"main.c": "int blas(void); int main(void) { return blas(); }", "make.sh": ""}, line)
+    assert (built.repo / "main").exists()
 
 
 def test_bare_compiler_lines(built):

@@ -29,6 +29,7 @@ class Rule(Entry, frozen=True, kw_only=True):
     words: tuple[str, ...] = ()
     given: str = ""
     macro: str = ""
+    unless_own: bool = False
     once: bool = False
     after: str = ""
     unless: str = ""

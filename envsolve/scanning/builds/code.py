@@ -63,6 +63,8 @@ class CodeReader:
                     rule.after and not _any_of(rule.after, headers)
                 ):
                     applies = False
+                if rule.unless_own and any(u.defines(hazard.symbol) for u in reading.units):
+                    applies = False
                 if applies and rule.id in given and (reading.device or not rule.device_only):
                     yield hazard
 

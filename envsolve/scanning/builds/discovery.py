@@ -77,8 +77,11 @@ def _note_asked(one: Found, needs: Needs, commands: list[Command]) -> None:
     given = next(filter(one.extension.is_built_by, commands), None)
     listed = any(package.path == one.extension.package for package in needs.local_packages)
     if (given or listed) and not (given and one.opt_in):
-        optional = given and given.optional and not listed
-        one.extension = replace(one.extension, asked="optional" if optional else "yes")
+        one.extension = replace(one.extension, asked="yes")
+        if given and given.optional and not listed:
+            one.extension = replace(
+                one.extension, asked="optional", called_optional=given.called_optional
+            )
 
 
 def _cmake_builds(

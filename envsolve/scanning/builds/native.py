@@ -64,6 +64,10 @@ class Unit:
         macros = {name: " ".join(body.split()) for name, body in _MACRO.findall(self.uncommented)}
         return dict.fromkeys(_STAND_IN.findall(self.uncommented), "") | macros
 
+    def defines(self, function: str) -> bool:
+        head = rf"\b{re.escape(function)}\s*\([^(){{}};]{{0,200}}\)\s*(?:const\s*)?\{{"
+        return bool(re.search(head, self.code))
+
 
 def units(source: Source) -> list[Unit]:
     if source.path.endswith(".py"):

@@ -42,6 +42,7 @@ _BACKEND = lazy.compile(r"""(?m)^build-backend *= *["']((?:poetry|flit|hatchling
 _COMPILES = lazy.compile(
     r"(cd \S+ *(&&|;) *)?(\S*/)?(nvcc|gcc|g\+\+|make)(?!\S| +-(-version|dump))"
 )
+_WRAPPER = lazy.compile(r"(.*)_wrap\.(?:c|cpp|cxx)")
 _DECLARES = lazy.compile(r"^[^#\n]*?(\bCUDAExtension *\(|= *CUDAExtension\b)", re.MULTILINE)
 
 
@@ -118,6 +119,15 @@ def _cython(found: Found, repo: Repo, sources: list[str]) -> list[str]:
     return sources
 
 
+def _swig(found: Found, repo: Repo, sources: list[str]) -> None:
+    """Authors leave it to the user to make `op_wrap.cxx` from `op.i`, or list that as a source."""
+    absent = (_WRAPPER.fullmatch(path) for path in sources if path not in repo)
+    wrappers = [match[0] for match in absent if match and f"{match[1]}.i" in repo]
+    found.extension = replace(found.extension, generated=(*found.extension.generated, *wrappers))
+    if wrappers or any(path.endswith(".i") for path in sources):
+        found.conda_packages.add("swig")
+
+
 def _backend(repo: Repo, folder: str, rules: Rules) -> Iterator[Hazard]:
     """Poetry and its like ignore a setup.py, which such repos tell their users to run by hand."""
     path = posixpath.normpath(f"{folder}/pyproject.toml")
@@ -161,6 +171,7 @@ def _describe(found: Found, trace: Trace, other: Trace, source: Source) -> None:
         sources += nearby_sources(repo, source.path)
     found.imports = dict(trace.imports)
     found.code = list(dict.fromkeys(_cython(found, repo, sources)))
+    _swig(found, repo, sources)
     fixed = [call.arguments.get("name") for call in modules_of(other)]
     names = [name for call in calls if (name := call.arguments.get("name")) in fixed]
     cuda = any(path.endswith(".cu") for path in sources)

@@ -23,9 +23,10 @@ _COMMAND = lazy.compile(
 _LINK = lazy.compile(
     r"""(?:\]\(|href=["']|\]: )([^\s()"'#]+)|(?<![\w./-])([\w./-]+\.(?:md|rst))\b"""
 )
-# In backticks, in quotes, or as a link to a script.
+# In backticks, in quotes, as a link to a script, or a script's name that starts the line.
 _IN_A_SENTENCE = lazy.compile(
     r'`([^`]+)`|["“]((?:sh|bash|pip3?|python3?|cd) [^"”]+)["”]|\]\(([\w./-]+\.sh)\)'
+    r"|^([\w./-]+\.sh)(?=:|$)"
 )
 _PINNED = lazy.compile(
     r"\binstall ([a-z][\w-]*) ?\(?(?:v|version )?(\d+\.\d[\w.]*\w|\d+\.\d)"

@@ -118,6 +118,7 @@ class _OwnModules:
                 if f"{path}/__init__.py" in found.tree and not self._is_package(folder_of(path)):
                     self._anywhere.add(letters(_stem(path)))
         builders = [p for p in found.tree.files if p.endswith(("setup.py", "CMakeLists.txt"))]
+        builders += (path for path in files if "ext_modules" in found.tree.text(path))
         self._built = {
             letters(n) for p in builders for n in _BUILT_NAME.findall(found.tree.text(p))
         }

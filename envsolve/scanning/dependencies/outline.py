@@ -150,10 +150,13 @@ class Outline:
 
     def _within(self, place: Place, *nearer: Scope) -> Place:
         scopes = (*self._headings, *self._items, *nearer)
-        optional = place.optional or any(scope.optional for scope in scopes)
-        alternative = any(scope.alternative for scope in scopes)
+        called = any(scope.optional for scope in scopes)
+        optional, alternative = place.optional or called, any(s.alternative for s in scopes)
         place = replace(
-            place, optional=optional or alternative, alternative=alternative and not optional
+            place,
+            optional=optional or alternative,
+            called_optional=called or alternative,
+            alternative=alternative and not optional,
         )
         platforms = {place.platform, *(scope.platform for scope in scopes)}
         if "other" in platforms:

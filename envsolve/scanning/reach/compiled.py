@@ -111,7 +111,7 @@ def wanted(survey: Survey, extension: Extension, hits: dict[Extension, Hit]) -> 
     if any(o.spare and set(o.sources) & set(extension.sources) for o in hits):
         return True  # its fallback is reached, and would compile the same code at the first run
     if hit and hit.certainty == SOMETIMES:
-        return extension.asked != "optional"
+        return not extension.called_optional
     if not survey.entries:
         aside = survey.modules.layout.is_side(f"{home(extension)}/")
         return not aside and extension.asked != "optional" and extension.kind not in IN_PYTHON

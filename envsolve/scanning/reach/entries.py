@@ -49,8 +49,13 @@ def prepares(path: str) -> bool:
 def documented(modules: Modules, needs: Needs) -> list[Start]:
     """Those that the docs run, and the evident ones that the README links to as examples."""
     starts: dict[str, Start] = {}
-    for command in needs.commands:
-        if command.kind == "run" and not command.optional and command.path in modules.tree:
+    runs = [c for c in needs.commands if c.kind == "run" and c.path in modules.tree]
+    for command in (command for command in runs if not command.optional):
+        starts.setdefault(command.path, _as_run(command))
+    # The README may go on from preparing the data to training, under the same heading.
+    for command in runs if starts else ():
+        main = is_principal(command.path) and folder_of(command.path) in (".", "tools")
+        if main and not command.called_optional and "/" not in command.evidence.file:
             starts.setdefault(command.path, _as_run(command))
     if starts and (readme := modules.layout.find(".", "README.md")):
         for path in re.findall(r"\]\((?:\./)?([\w-]{1,80}\.py)\)", modules.tree.text(readme)):

@@ -37,6 +37,7 @@ _MAX_ROUNDS = 50
 _MAX_READS = 3  # of one script: docs call a wrapper once for each experiment
 _ASSIGNMENT = lazy.compile(r"([A-Za-z_]\w*)(\+?)=(.*)", re.S)
 _DECLARING = ("export", "set", "SET", "local", "declare", "readonly")
+_OPTIONAL = {"optional": True, "called_optional": True}
 _SHELLS = ("bash", "sh", "zsh", "source", ".")
 _SCRIPT = lazy.compile(r".*\.(sh|bash|slurm|sbatch|bat|cmd|ps1)", re.I)
 _NOT_CONDAS = lazy.compile(rf"(?!.*conda){_SCRIPT.pattern}", re.I)  # setup brings its own conda
@@ -123,7 +124,7 @@ class Shell:
         if verdict == Verdict.NEVER or node in self._seen:
             return
         self._seen |= {node} if isinstance(node, Group) else set()
-        spare: dict[str, Any] = {"optional": True, "trust": Trust.ASIDE, "installing": False}
+        spare: dict[str, Any] = {**_OPTIONAL, "trust": Trust.ASIDE, "installing": False}
         overrides = {"platform": "windows"} if verdict == Verdict.WINDOWS else spare
         with self._scope(subshell=True, **overrides), suppress(_Break):
             self._node(node)
@@ -349,8 +350,6 @@ class Shell:
             if not line or line.startswith("#"):
                 optional = bool(line) and "optional" in line.lower()
             else:
-                placed.append(
-                    (line, replace(place, line=number, optional=place.optional or optional))
-                )
+                placed.append((line, replace(place, line=number, **_OPTIONAL if optional else {})))
         with self._scope(subshell=subshell), suppress(_Break):
             self._node(syntax.parse(placed))

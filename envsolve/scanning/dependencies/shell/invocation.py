@@ -68,6 +68,7 @@ class Invocation:
         command = Command(
             **fields,
             arguments=tuple(_SECRET.sub("", word) for word in arguments if word.isprintable()),
+            called_optional=place.called_optional,
             env=self.state.environment(place),
             platform="windows" if place.platform == "windows" else "",
             text="".join(filter(str.isprintable, text)),

@@ -36,6 +36,7 @@ _HARMLESS = lazy.compile(
     r"|(nvidia-|rocm-)\w+|docker.*|singularity|apptainer|pytest|jupyter|tensorboard|wandb|pre-commit"
     r"|import|from|print|def|class|assert|xhost|//"
     r"|fi|done|esac|grep|ulimit|rem|pause|getopts|tree|alias|touch|find|usage|ninja|pipenv|pixi"
+    r"|swig"
 )
 _ENGLISH = lazy.compile(
     r"an?|the|to|and|or|is|are|you|we|of|for|if|in|on|with|.*[,:]|[<>=]=?|\d[\d.]*\+?"
