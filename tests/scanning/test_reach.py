@@ -358,3 +358,9 @@ def test_a_shell_script_that_a_list_names_is_followed(read):
     files = {"run_flow.sh": "python flow.py", "run_stereo.sh": "python stereo.py", "train.py": ""}
     project = read(files | {"flow.py": "", "stereo.py": "", "README.md": page})
     assert project.reach.entries == ("flow.py", "stereo.py")
+
+
+@pytest.mark.parametrize("home", ["", "extensions/"])
+def test_a_folder_of_sources_does_not_hide_the_module_of_its_name(read, home):
+    files = extension(f"{home}grid", "grid") | extension(f"{home}emd", "emd")
+    assert built(read(files | {"train.py": "import grid, emd"})) == {f"{home}grid", f"{home}emd"}

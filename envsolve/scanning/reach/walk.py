@@ -32,7 +32,7 @@ class Walk:
         self.outside: list[Hit] = []
         self.absent: list[Hit] = []
         self.uses: list[Hit] = []  # names in modules from outside
-        self.installable: list[Hit] = []  # modules of the repo that lie off the path
+        self.installable: list[Hit] = []  # those of the repo that a build may give
         self.lacking: dict[str, str] = {}  # the folder of each that nothing is seen to put there
         self.path = [start.folder if start.module else folder_of(start.entry)]
         self.path += [*start.python_path, *roots]
@@ -124,6 +124,8 @@ class Walk:
                 file = folder_of(file)
             return file
         if (root := self._on_path(item)) is not None:
+            if not modules.below(root, item.module.split(".")).files:  # a bare folder hides nothing
+                self.installable.append(Hit(item.module, sure, Evidence(file, item.line)))
             return root
         root = modules.elsewhere(item, file)
         if root is not None:
