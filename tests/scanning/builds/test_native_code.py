@@ -37,6 +37,7 @@ def rules_in(read):
         ("#include <ATen/Dispatch.h>\nusing namespace at;\nTensor x;", "tensor-only-declared"),
         ("x = saturate((x + 1) / 2);", "device-saturate"),
         ("if (float_as_int(x)) { f(); }", "device-intrinsic"),
+        ("x = int2float(f(g(h(a, b))));", "device-to-float"),
         ("texture<float, 2> image;", "texture-reference"),
         ("#include <vector>\nstd::uint32_t n; uint64_t m;", "cstdint"),
         ("long* p = x.data_ptr<long>();", "tensor-of-long"),
