@@ -347,10 +347,17 @@ def test_a_build_that_some_runs_import_is_left_out_only_if_called_optional(
     assert built(read(files | {page: text})) == ({"op"} if builds else set())
 
 
-def test_training_is_an_entry_under_a_heading_on_data(read):
-    page = "# P\n## Dataset\n```\npython crop.py\npython train.py\n```\n## Run\n`python go.py`"
-    files = dict.fromkeys(("crop.py", "train.py", "go.py"), "") | {"README.md": page}
-    assert read(files).reach.entries == ("train.py", "go.py")
+@pytest.mark.parametrize("script", ["test.py", "run/train_3d.py"])
+def test_a_main_script_is_an_entry_under_a_heading_on_data(read, script):
+    page = f"# P\n## Dataset\n```\npython crop.py\npython {script}\n```\n## Run\n`python go.py`"
+    files = dict.fromkeys(("crop.py", script, "go.py"), "") | {"README.md": page}
+    assert read(files).reach.entries == (script, "go.py")
+
+
+def test_a_backend_for_sycl_is_not_built(read):
+    page = "# P\n## Install\n`pip install ./cuda`\n## Install DPCPP backend\n`pip install ./other`"
+    files = extension("cuda", "a") | extension("other", "b") | {"train.py": "", "README.md": page}
+    assert built(read(files)) == {"cuda"}
 
 
 def test_a_shell_script_that_a_list_names_is_followed(read):

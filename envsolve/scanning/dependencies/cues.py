@@ -15,6 +15,7 @@ _WINDOWS = lazy.compile(r"windows|\bwin(32|64|1[01])?\b|msys|mingw|cygwin")
 _APPLE = lazy.compile(r"\bmac(s|os|book)?\b|\bos ?x\b|darwin|bsd|apple|\bmps\b|\bmlx\b")
 _OTHER_GPU = lazy.compile(
     r"rocm|\b(amd|hip|npus?|xpu|tpus?|mlu|musa|ascend|directml|intel (arc|gpus?))\b"
+    r"|\b(dpcpp|sycl|oneapi)\b"
 )
 _NO_GPU = lazy.compile(
     r"\b(only|for|on) cpu\b|\bcpu([ -](only|version|users?)|\W{0,3}(md|rst|sh)?$)"

@@ -55,6 +55,7 @@ def documented(modules: Modules, needs: Needs) -> list[Start]:
     # The README may go on from preparing the data to training, under the same heading.
     for command in runs if starts else ():
         main = is_principal(command.path) and folder_of(command.path) in (".", "tools")
+        main |= is_evident(command.path) and "/train" in f"/{command.path}"
         if main and not command.called_optional and "/" not in command.evidence.file:
             starts.setdefault(command.path, _as_run(command))
     if starts and (readme := modules.layout.find(".", "README.md")):
