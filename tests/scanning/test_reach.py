@@ -355,9 +355,9 @@ def test_a_main_script_is_an_entry_under_a_heading_on_data(read, script):
 
 
 def test_a_backend_for_sycl_is_not_built(read):
-    page = "# P\n## Install\n`pip install ./cuda`\n## Install DPCPP backend\n`pip install ./other`"
-    files = extension("cuda", "a") | extension("other", "b") | {"train.py": "", "README.md": page}
-    assert built(read(files)) == {"cuda"}
+    page = "# P\n## Install\n`pip install ./cuda`\n## Install DPCPP backend\n`pip install ./dpcpp`"
+    files = extension("cuda", "a") | extension("dpcpp", "b") | {"README.md": page}
+    assert built(read(files | {"train.py": "def load():\n    import a, b"})) == {"cuda"}
 
 
 def test_a_shell_script_that_a_list_names_is_followed(read):

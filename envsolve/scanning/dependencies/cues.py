@@ -72,6 +72,10 @@ def platform_named(text: str) -> Platform:
     )
 
 
+def is_for_other_gpu(path: str) -> bool:
+    return bool(_OTHER_GPU.search(path.replace("_", " ")))
+
+
 def platform_addressed(text: str, *, label: bool = False) -> Platform:
     """The machine that a heading (a `label`), a comment or an introduction is meant for."""
     if label or len(text.split()) <= _MAX_LABEL_WORDS:

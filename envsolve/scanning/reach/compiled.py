@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from envsolve.project import ClonedFolder, Evidence, Extension, Submodule
 from envsolve.project.reach import is_within
+from envsolve.scanning.dependencies.cues import is_for_other_gpu
 from envsolve.scanning.dependencies.layout import folder_of
 from envsolve.scanning.dependencies.names import letters
 from envsolve.scanning.reach.modules import is_under, shared
@@ -111,7 +112,7 @@ def wanted(survey: Survey, extension: Extension, hits: dict[Extension, Hit]) -> 
     if any(o.spare and set(o.sources) & set(extension.sources) for o in hits):
         return True  # its fallback is reached, and would compile the same code at the first run
     if hit and hit.certainty == SOMETIMES:
-        return not extension.called_optional
+        return not (extension.called_optional or is_for_other_gpu(extension.path.lower()))
     if not survey.entries:
         aside = survey.modules.layout.is_side(f"{home(extension)}/")
         return not aside and extension.asked != "optional" and extension.kind not in IN_PYTHON
