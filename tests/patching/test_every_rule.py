@@ -33,7 +33,7 @@ THCudaBlas_Sgemv(s, x); THCudaBlas_Sgemm(s, x); THFloatBlas_gemv(x); THFloatBlas
 THCNumerics<T>::exp(ScalarConvert<int, T>::to(1)); at::numeric_limits<T>::max();
 #include <c10/macros/Macros.h>@at::Tensor x;
 at::cuda::getCurrentCUDAStream(); AT_CUDA_CHECK(e); CUDACachingAllocator::get();
-SharedMem<float> shared;
+SharedMem<float> shared; f(&at::cudnn_convolution_backward);
 WARP_SHFL(b, 0); PyObject* a = f(PyArray_DOUBLE, NPY_IN_ARRAY); PyArray_DIM(a, 0);
 torch::jit::RegisterOperators().op(n, f);
 __device__ double atomicAdd(double* a, double v) { return round(__shfl_down(v, 1)); }
