@@ -151,14 +151,17 @@ class _Job:
         wheels = self.work / "wheels"
         shutil.rmtree(str(wheels), ignore_errors=True)
         words = commands.setup_arguments(dict(self.install, options=self.options), str(wheels))
-        script = self.root / self.install["file"]
+        script, copies = self.root / self.install["file"], self.work / "packages"
+        if self.install["editable"]:  # `package_dir` may name a package unlike its folder
+            shutil.rmtree(str(copies), ignore_errors=True)
+            words[1:1] = ["build_py", "--build-lib", str(copies)]
         self.run(sys.executable, "-X", "utf8", "-c", commands.LAUNCH, script, *words)
         for wheel in wheels.glob("*.whl"):
             self.run(*ISOLATED_PYTHON, "-m", *commands.PIP_INSTALL, "--force-reinstall", wheel)
         if self.install["editable"]:
             homes = {self.folder, *(info.parent for info in self.folder.glob("src/*.egg-info"))}
             link = f"envsolve-{fingerprint(self.install['path'])}.pth"
-            text = "".join(f"{home}\n" for home in sorted(homes))
+            text = "".join(f"{home}\n" for home in (*sorted(homes), copies))
             write_atomic(Path(sysconfig.get_path("purelib"), link), os.fsencode(text))
 
     def _prepare_compilers(self) -> None:

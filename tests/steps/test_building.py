@@ -404,3 +404,10 @@ def test_only_what_changed_is_built_again(built):
     (built.repo / "a/op.c").write_text(module() + "// edited\n")
     (built.repo / f"b/op{SUFFIX}").unlink()
     assert (rebuilt("b"), rebuilt()) == (["b"], ["a"])
+
+
+def test_a_second_setup_call_installs_a_package_that_is_not_named_like_its_folder(built):
+    script = SETUP + "setup(name='net', packages=['net'], package_dir={'net': 'src'})\n"
+    files = {"setup.py": script, "op.c": module(), "src/__init__.py": "from op import value"}
+    built(files, command("script", "setup.py", "install"))
+    assert built.python("-c", "import net; print(net.value)", folder="..").stdout == "42\n"
