@@ -89,7 +89,7 @@ def _terminate(number: int, frame: object) -> NoReturn:
 def main() -> None:
     # Most objects are modules and tables that live to the end: searching them for cycles, on the
     # way and again at exit, would take a fifth of the time of `resolve`.
-    gc.set_threshold(200_000)
+    gc.set_threshold(1_000_000)
     atexit.register(gc.freeze)
     for name in ("SIGTERM", "SIGHUP"):
         if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) != signal.SIG_IGN:

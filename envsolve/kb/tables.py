@@ -63,8 +63,9 @@ def table(name: str, kind: type[E], where: tuple[Path, ...] | None = None) -> tu
 
 def table_file(folder: Path, name: str, kind: type[Entry]) -> Path:
     """In the folder of its subject, as it is shipped; or else at the top."""
-    subject = folder / _subjects().get(Path(name).stem, "")
-    return (subject if subject.is_dir() and not (folder / name).exists() else folder) / name
+    top = os.path.join(folder, name)
+    subject = os.path.join(folder, _subjects().get(os.path.splitext(name)[0], ""))
+    return Path(subject, name) if os.path.isdir(subject) and not os.path.exists(top) else Path(top)
 
 
 @cache

@@ -174,7 +174,8 @@ def write(plan: Plan, folder: Path, *, edits: bool = True) -> list[Path]:
         )
     own = {name: sum for name, sum in own.items() if name not in users}
     sums = {name: record.checksum(data) for name, data in files.items()}
-    edited = set(record.edited(folder, own)).intersection(record.edited(folder, own | sums))
+    changed = {name: sums.get(name, own[name]) for name in record.edited(folder, own)}
+    edited = set(record.edited(folder, changed))
     spared = set() if edits else {name for name in edited if own[name] == sums.get(name)}
     kept = [record.keep(folder, name) for name in sorted(edited - spared)]
     record.write(

@@ -1,5 +1,7 @@
 """environment.yml and requirements.txt, for those who would rather not run the setup script."""
 
+import json
+
 from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 
@@ -86,13 +88,12 @@ def requirements_txt(plan: Plan) -> bytes:
 
 
 def environment_yml(plan: Plan) -> bytes:
-    import yaml
-
-    content = {
-        "name": "envsolve",
-        "channels": list(plan.recipe.channels or ["conda-forge"]),
-        "dependencies": [*conda_specs(plan), {"pip": pip_lines(plan)}],
-        "variables": variables(plan),
-    }
-    text = yaml.safe_dump({k: v for k, v in content.items() if v}, sort_keys=False, width=1000)
-    return "\n".join([header(plan), *compiled_later(plan), text]).encode()
+    """A JSON string is a YAML string, and loading PyYAML takes a twentieth of `resolve`'s time."""
+    lines = ["name: envsolve", "channels:"]
+    lines += (f"- {json.dumps(channel)}" for channel in plan.recipe.channels or ["conda-forge"])
+    lines += ["dependencies:", *(f"- {json.dumps(spec)}" for spec in conda_specs(plan))]
+    pip = [f"  - {json.dumps(line)}" for line in pip_lines(plan)]
+    lines += ["- pip:", *pip] if pip else ["- pip: []"]
+    given = [f"  {json.dumps(key)}: {json.dumps(value)}" for key, value in variables(plan).items()]
+    lines += ["variables:", *given] if given else []
+    return "\n".join([header(plan), *compiled_later(plan), *lines, ""]).encode()
