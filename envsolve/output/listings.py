@@ -1,7 +1,5 @@
 """environment.yml and requirements.txt, for those who would rather not run the setup script."""
 
-import json
-
 from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 
@@ -87,13 +85,18 @@ def requirements_txt(plan: Plan) -> bytes:
     return "\n".join([header(plan), *pip_lines(plan), *compiled_later(plan), ""]).encode()
 
 
+def _quoted(text: str) -> str:
+    """As YAML, without PyYAML, whose import takes a twentieth of `resolve`'s time."""
+    escaped = text.encode("unicode_escape").decode()
+    return '"' + escaped.replace('"', '\\"') + '"'
+
+
 def environment_yml(plan: Plan) -> bytes:
-    """A JSON string is a YAML string, and loading PyYAML takes a twentieth of `resolve`'s time."""
     lines = ["name: envsolve", "channels:"]
-    lines += (f"- {json.dumps(channel)}" for channel in plan.recipe.channels or ["conda-forge"])
-    lines += ["dependencies:", *(f"- {json.dumps(spec)}" for spec in conda_specs(plan))]
-    pip = [f"  - {json.dumps(line)}" for line in pip_lines(plan)]
+    lines += (f"- {_quoted(channel)}" for channel in plan.recipe.channels or ["conda-forge"])
+    lines += ["dependencies:", *(f"- {_quoted(spec)}" for spec in conda_specs(plan))]
+    pip = [f"  - {_quoted(line)}" for line in pip_lines(plan)]
     lines += ["- pip:", *pip] if pip else ["- pip: []"]
-    given = [f"  {json.dumps(key)}: {json.dumps(value)}" for key, value in variables(plan).items()]
+    given = [f"  {_quoted(key)}: {_quoted(value)}" for key, value in variables(plan).items()]
     lines += ["variables:", *given] if given else []
     return "\n".join([header(plan), *compiled_later(plan), *lines, ""]).encode()

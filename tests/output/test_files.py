@@ -80,7 +80,7 @@ def test_a_patch_of_an_earlier_plan_is_removed(make_repo):
 
 
 def test_text_from_a_repo_stays_text_in_yaml(tmp_path):
-    value = "a: b\n- '$(touch x)' #\""
+    value = "a: b\n- '$(touch x)' #\"\\ é\x85\U0001f680"
     extension = Extension(kind="setup", file="setup.py", switches=(("ON", value),))
     plan = solve(project(root=tmp_path, extension=extension), MACHINE)
     plan = replace(plan, flags=("--gpu", "x\nname: other"))
