@@ -148,13 +148,11 @@ class _Job:
 
     def setup(self) -> None:
         self._prepare_setuptools()
-        wheels = self.work / "wheels"
-        shutil.rmtree(str(wheels), ignore_errors=True)
-        words = commands.setup_arguments(dict(self.install, options=self.options), str(wheels))
-        script, copies = self.root / self.install["file"], self.work / "packages"
-        if self.install["editable"]:  # `package_dir` may name a package unlike its folder
-            shutil.rmtree(str(copies), ignore_errors=True)
-            words[1:1] = ["build_py", "--build-lib", str(copies)]
+        wheels, copies = self.work / "wheels", self.work / "packages"
+        for folder in (wheels, copies):
+            shutil.rmtree(str(folder), ignore_errors=True)
+        install, script = dict(self.install, options=self.options), self.root / self.install["file"]
+        words = commands.setup_arguments(install, str(wheels), str(copies))
         self.run(sys.executable, "-X", "utf8", "-c", commands.LAUNCH, script, *words)
         for wheel in wheels.glob("*.whl"):
             self.run(*ISOLATED_PYTHON, "-m", *commands.PIP_INSTALL, "--force-reinstall", wheel)

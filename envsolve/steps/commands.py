@@ -23,14 +23,17 @@ def pip_build(install: Mapping[str, Any], pep_660: bool = True) -> List[str]:
     return words
 
 
-def setup_arguments(install: Mapping[str, Any], wheels: str) -> List[str]:
+def setup_arguments(install: Mapping[str, Any], wheels: str, copies: str = "") -> List[str]:
     """The words after a script's name.
+
+    An editable build puts its packages in `copies`, as `package_dir` may rename a folder.
 
     `install` and `develop` are not used: old setuptools would download the requirements, and new
     setuptools hands `develop` to pip, which knows no script but setup.py.
     """
     if install["inplace"] or install["editable"]:
-        words = ["egg_info"] * install["editable"] + ["build_ext", "--inplace"]
+        words = ["egg_info", *["build_py", "--build-lib", copies] * bool(copies)]
+        words = words * install["editable"] + ["build_ext", "--inplace"]
     else:
         words = ["bdist_wheel", "--dist-dir", wheels]
     return [*words, *install["options"]]
