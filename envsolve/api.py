@@ -15,7 +15,7 @@ from envsolve.plan import Plan
 from envsolve.project import Project
 from envsolve.request import Flags, Request
 from envsolve.scanning import scan, select
-from envsolve.scanning.builds import patched_jit_calls
+from envsolve.scanning.builds import reread_jit
 from envsolve.steps.tools import fingerprint
 from envsolve.target import Target
 from envsolve.values import without_positions
@@ -73,12 +73,21 @@ def needs_of(project: Project) -> str:
 
 
 def plan_for(asked: Inputs) -> Plan:
-    """Solve; then read JIT arguments again where a patch changes the Python that gives them."""
+    """Solve; then read JIT arguments again where they depend on a patch or on the toolchain."""
     plan = compat.with_compat(solver.solve(*asked), asked.project, asked.kb)
     plan = replace(plan, scanned=needs_of(asked.project))
     in_python = [hazard for hazard in plan.recipe.patched if hazard.file.endswith(".py")]
-    if not (plan.recipe.jit and in_python):
+    jit = [e for e in asked.project.builds.extensions if e.built and e.kind in ("jit", "inline")]
+    if not any(in_python or not extension.jit for extension in jit):
         return plan
     patches = make_patches(Path(plan.repo), in_python, plan.toolchain)
-    jit = patched_jit_calls(asked.project, {patch.path: patch.result for patch in patches})
-    return replace(plan, recipe=replace(plan.recipe, jit=jit))
+    planned: dict[str, object] = {
+        "torch": ".".join(plan.torch.version.split(".")[:2]),
+        "cuda": plan.toolkit.version if plan.toolkit else plan.torch.cuda,
+        "torch_cuda": plan.torch.cuda,
+    }
+    if len({gpu.sm for gpu in plan.gpus}) == 1:
+        planned["sm"] = divmod(plan.gpus[0].sm, 10)
+    calls, warnings = reread_jit(asked.project, {p.path: p.result for p in patches}, planned)
+    recipe = replace(plan.recipe, jit=calls)
+    return replace(plan, recipe=recipe, warnings=(*plan.warnings, *warnings))

@@ -185,12 +185,6 @@ def warnings(p: Problem, c: Candidate, conda: tuple[str, ...] = ()) -> Iterator[
             "not installed, as nothing says which package provides them: "
             + ", ".join(project.needs.unknown_imports)
         )
-    for extension in project.builds.extensions:
-        if extension.built and extension.kind in ("jit", "inline") and not extension.jit:
-            yield (
-                f"{extension.file}:{extension.line} works out what to compile as it runs, so that "
-                "extension is built when it is first used, not by setup"
-            )
     if absent := [s.path for s in project.builds.submodules if s.needed]:
         yield (
             f"submodule {', '.join(absent)} is not checked out, so its code was not read. Setup "

@@ -1,8 +1,6 @@
 """What a repo compiles and what can go wrong when it does, read without running any of it."""
 
-import json
-from collections.abc import Callable, Iterable, Mapping
-from pathlib import Path
+from collections.abc import Callable
 
 from msgspec.structs import replace
 
@@ -11,46 +9,23 @@ from envsolve.project import (
     Builds,
     Evidence,
     Hazard,
-    JitCall,
     Needs,
-    Project,
     Requirement,
     Submodule,
 )
+from envsolve.scanning.builds.ahead import one_for_each_folder, patched_jit_calls, reread_jit
 from envsolve.scanning.builds.code import CodeReader
 from envsolve.scanning.builds.discovery import find_builds
 from envsolve.scanning.builds.found import Found
-from envsolve.scanning.builds.jit import read_jit
 from envsolve.scanning.builds.outside import build_requirements, header_packages, torch_bounds
 from envsolve.scanning.builds.scripts import script_hazards
 from envsolve.scanning.builds.sources import Repo, inside, repo_of
 from envsolve.scanning.builds.submodules import declared_submodules
 from envsolve.scanning.tree import Tree
 
-__all__ = ["patched_jit_calls", "read_builds"]
+__all__ = ["patched_jit_calls", "read_builds", "reread_jit"]
 
 _BUILDING = ("pip", "script", "make", "cmake")
-_JIT = ("jit", "inline")
-
-
-def patched_jit_calls(project: Project, patched: Mapping[str, bytes]) -> tuple[JitCall, ...]:
-    """The JIT builds once the given files are replaced: flags and source strings are arguments."""
-    repo = Repo(Tree(Path(project.root)), patched)
-    built = {(e.file, e.kind) for e in project.builds.extensions if e.built and e.kind in _JIT}
-    rules = Knowledge().hazards
-    found = [
-        one.extension for file, _ in sorted(built) for one in read_jit(repo, repo[file], rules)
-    ]
-    return _one_for_each_folder(c for e in found if (e.file, e.kind) in built for c in e.jit)
-
-
-def _one_for_each_folder(calls: Iterable[JitCall]) -> tuple[JitCall, ...]:
-    """Calls that share a name replace each other's result, so only the first is made ahead."""
-    first: dict[tuple[object, object], JitCall] = {}
-    for call in calls:
-        arguments = json.loads(call.arguments)
-        first.setdefault((arguments.get("name"), arguments.get("build_directory")), call)
-    return tuple(first.values())
 
 
 def _all_but_spares(builds: Builds) -> Builds:
@@ -71,7 +46,7 @@ def read_builds(
     for one, e in zip(found, chosen.extensions, strict=True):
         one.extension = replace(e, built=True, spare="") if e.file in needed_files else e
     built = [one for one in found if one.extension.built]
-    calls = _one_for_each_folder(call for one in built for call in one.extension.jit)
+    calls = one_for_each_folder(call for one in built for call in one.extension.jit)
     for one in built:
         one.extension = replace(
             one.extension, jit=tuple(c for c in one.extension.jit if c in calls)

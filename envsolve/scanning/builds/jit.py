@@ -5,7 +5,7 @@ import dataclasses
 import json
 import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import cache
 from pathlib import PurePosixPath
 from typing import Any
@@ -37,15 +37,21 @@ from envsolve.scanning.builds.survey import Run, releases, survey
 MAX_WRAPPERS = 2
 MAX_CALLERS = 20
 _LOADERS = ("load", "load_inline")
+Planned = Mapping[str, Any]  # the fields of `World` that a plan has settled
 _Path = tuple[Place, ...]  # from the outermost call to the call of the loader
 
 
-def read_jit(repo: Repo, source: Source, rules: Rules) -> list[Found]:
+def read_jit(
+    repo: Repo, source: Source, rules: Rules, planned: Planned | None = None
+) -> list[Found]:
     """One extension for each loader that the file uses, however many modules it builds."""
     places: dict[str, list[Place]] = {}
     for function, node in _loader_calls(source):
         places.setdefault(function, []).append(Place(source, node))
-    return [_read(repo, function, found[:MAX_CALLERS], rules) for function, found in places.items()]
+    return [
+        _read(repo, function, found[:MAX_CALLERS], rules, planned or {})
+        for function, found in places.items()
+    ]
 
 
 def _loader_calls(source: Source) -> list[tuple[str, ast.Call]]:
@@ -73,7 +79,7 @@ def _last_name(node: ast.expr) -> str:
     return str(getattr(node, "attr", getattr(node, "id", "")))
 
 
-def _read(repo: Repo, function: str, places: list[Place], rules: Rules) -> Found:
+def _read(repo: Repo, function: str, places: list[Place], rules: Rules, planned: Planned) -> Found:
     source, inline = places[0].source, function == "load_inline"
     found = Found(Extension(kind="jit", file=source.path))
     names: list[str] = []
@@ -99,7 +105,7 @@ def _read(repo: Repo, function: str, places: list[Place], rules: Rules) -> Found
                 cuda |= bool(call.arguments.get("cuda_sources") or call.arguments.get("with_cuda"))
                 if isinstance(name := call.arguments.get("name"), str):
                     names.append(str(name))
-                    if compiled := _ahead(run, world, place, number):
+                    if compiled := _ahead(run, world, place, number, planned):
                         ahead.setdefault(name, compiled)
     if not inline and not complete and not found.code:
         found.code = nearby_sources(repo, source.path)
@@ -169,8 +175,9 @@ def _callers(repo: Repo, place: Place) -> Iterator[Place]:
                     yield Place(source, node)
 
 
-def _ahead(run: Run, world: World, place: Place, number: int) -> JitCall | None:
-    """The call as setup can repeat it, if its arguments are the same with any toolchain."""
+def _ahead(run: Run, world: World, place: Place, number: int, planned: Planned) -> JitCall | None:
+    """The call as setup can repeat it, if its arguments depend on nothing that is unsettled."""
+    world = dataclasses.replace(world, **planned)
 
     def arguments(**changes: Any) -> str | None:
         trace = run(dataclasses.replace(world, **changes))
@@ -178,9 +185,10 @@ def _ahead(run: Run, world: World, place: Place, number: int) -> JitCall | None:
         return _as_json(trace, calls[number]) if number < len(calls) else None
 
     trace, usual = run(world), arguments()
-    if usual is None or "sm" in trace.asked:
+    unsettled = trace.asked.difference(planned)
+    if usual is None or "sm" in unsettled:
         return None
-    if trace.asked & {"torch", "cuda"}:
+    if unsettled & {"torch", "cuda"}:
         ends = (arguments(torch=releases("torch")[i], cuda=releases("cuda")[i]) for i in (0, -1))
         if any(other != usual for other in ends):
             return None

@@ -1,5 +1,7 @@
 import json
 
+from envsolve import resolve
+
 LOAD = "import os\nfrom torch.utils.cpp_extension import load, load_inline\n"
 
 
@@ -89,3 +91,22 @@ def test_kernels_compiled_at_run_time(read):
         "b.py": "from numba import cuda\n@cuda.jit\ndef k(): pass",
     }
     assert [(e.kind, e.line) for e in read(files).extensions] == [("runtime", 2)] * 2
+
+
+def test_arguments_that_depend_on_the_toolchain_are_read_for_the_plan(make_repo):
+    script = LOAD + (
+        "import torch\nmajor, _ = torch.cuda.get_device_capability()\n"
+        'flags = [f"-DSM={major}", "-DCUDA=" + torch.version.cuda]\n'
+        'load("op", ["k.cu"], extra_cuda_cflags=flags)'
+    )
+    repo = make_repo({"train.py": "import op", "op.py": script, "k.cu": ""})
+    plan = resolve(repo, gpu=["H100"])
+    (call,) = plan.recipe.jit
+    assert json.loads(call.arguments)["extra_cuda_cflags"] == [
+        "-DSM=9",
+        f"-DCUDA={plan.torch.cuda}",
+    ]
+    assert "first used" not in "".join(plan.warnings)
+    plan = resolve(repo, gpu=["H100", "A100"])
+    assert plan.recipe.jit == ()
+    assert "op.py:6 works out what to compile as it runs" in "".join(plan.warnings)
