@@ -136,11 +136,23 @@ def _excuse(found: Dict[str, Any], left_out: List[Dict[str, Any]]) -> str:
         return ""
     # What was never fetched or built may not have told the names of its modules.
     unnamed = [item["cause"] for item in left_out if _is_unnamed(item)]
-    if "." in found["module"] and not found["owner"]:  # in a package of the repo's own
+    if _is_own(found):
         unnamed = [cause for cause in unnamed if cause != "sources"]
     elif RECIPE["offline"] and (found["importer"] or _uninstalled()):
         unnamed.append("sources")
     return str(next(iter(unnamed), ""))
+
+
+def _is_own(found: Dict[str, Any]) -> bool:
+    """Whether it is a module in one of the repo's packages, or one that a build should give."""
+    built = {name for install in RECIPE["installs"] for name in install.get("modules", ())}
+    built.update(n for item in PLAN.get("left_out", ()) if _is_build(item) for n in item["modules"])
+    tops = {name.partition(".")[0] for name in built}
+    return not found["owner"] and ("." in found["module"] or found["module"] in tops)
+
+
+def _is_build(item: Dict[str, Any]) -> bool:
+    return any(build["path"] == item["name"] for build in PLAN.get("builds", ()))
 
 
 def _uninstalled() -> List[str]:

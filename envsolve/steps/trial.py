@@ -155,7 +155,8 @@ class Trial:
         for fatal, file, use in sorted(uses, key=lambda item: not item[0]):
             if use.name not in lacking:
                 found = lacking[use.name] = self._look_up(use.name)
-                if found and f"{found['module']}.{found['name']}" not in assigned:
+                given = (f"{found['module']}.{n}" for n in (found["name"], "*")) if found else ()
+                if found and assigned.isdisjoint(given):
                     self._add(dict(found, fatal=fatal, file=file, line=use.line))
 
     def _look_up(self, name: str) -> Optional[Dict[str, Any]]:

@@ -53,7 +53,10 @@ def swallows(handler: ast.ExceptHandler) -> bool:
     kinds = getattr(handler.type, "elts", [handler.type])
     if handler.type and _CATCHES.isdisjoint(dotted(kind).split(".")[-1] for kind in kinds):
         return False
-    return not any(map(_stops, handler.body))
+    # `if not FLAG: raise` stops a usual run. A test of the error itself lets some errors pass.
+    unless = (n for n in handler.body if isinstance(n, ast.If) and isinstance(n.test, ast.UnaryOp))
+    usual = [n for n in unless if str(handler.name) not in map(dotted, ast.walk(n.test))]
+    return not any(map(_stops, [*handler.body, *(inner for n in usual for inner in n.body)]))
 
 
 def _stops(node: ast.stmt) -> bool:
@@ -71,7 +74,7 @@ class Code:
         self.imports: List[Import] = []
         self.uses: List[Name] = []
         self.calls: List[Tuple[ast.Call, int]] = []  # each with its certainty
-        self.assigned: Set[str] = set()  # the names that it gives to other modules
+        self.assigned: Set[str] = set()  # the names that it gives to other modules; * for any
         self.mentions: Dict[str, Set[str]] = {}  # what each scope names under no condition
         self._main = main
         self._aliases: Dict[str, Dict[str, Optional[Name]]] = {}  # None: not an import's alone
@@ -104,6 +107,9 @@ class Code:
         else:
             if isinstance(node, ast.Call):
                 self.calls.append((node, max(sure, SOMETIMES if scope else ALWAYS)))
+                if dotted(node.func) == "setattr" and node.args:
+                    given = f"{dotted(node.args[0])}.{literal([*node.args, None][1]) or '*'}"
+                    self._chains.append((Name(given, node.lineno, sure, scope), within, True))
             elif isinstance(node, ast.arg):
                 self._bind(node.arg, None, within)
                 return  # an annotation may never be evaluated

@@ -37,9 +37,11 @@ def check(make_repo, tmp_path):
     (tmp_path / "env/envsolve").mkdir()
     (make_repo(TORCH, SITE) / "packaging").symlink_to(Path(packaging.__file__).parent)
 
-    def run(files, *flags, site=None, limit="60"):
+    def run(files, *flags, site=None, limit="60", offline=False):
         repo = make_repo({"requirements.txt": "torch==2.1.2"} | files)
         resolved(repo, "--sources", "pypi,conda-forge", *flags)
+        stored = json.loads((file := repo / ".envsolve/envsolve.json").read_text())
+        file.write_text(json.dumps(stored | {"recipe": stored["recipe"] | {"offline": offline}}))
         make_repo(site or {}, SITE)
         command = [tmp_path / "env/bin/python", repo / ".envsolve/steps", "verify", "--json"]
         env = os.environ | {"PYTHONPATH": "", "ENVSOLVE_START_TIMEOUT": limit}
@@ -221,3 +223,16 @@ def test_an_entry_s_assertion_of_a_version_is_run(check):
 def test_an_error_inside_the_standard_library_is_laid_to_its_caller(check):
     site = distribution("fields", "1.8", code="import json\njson.loads('{')")
     assert found(check({"train.py": "import fields"}, site=site), "importer") == [("fields",)]
+
+
+def test_sources_without_an_index_do_not_excuse_the_repo_s_own_module(check):
+    setup = "from setuptools import *\nsetup(ext_modules=[Extension('kernels', ['k.c'])])"
+    files = {"ops/setup.py": setup, "ops/k.c": "", "train.py": "import kernels, tqdm"}
+    report = check(files, offline=True)
+    assert found(report, "module", "excused") == [("kernels", ""), ("tqdm", "sources")]
+
+
+@pytest.mark.parametrize(("name", "ready"), [("level", True), ("'BOOK'", True), ("'LOG'", False)])
+def test_a_name_that_the_repo_gives_to_a_module_is_not_missed(check, name, ready):
+    code = f"import logging\ndef f(level):\n setattr(logging, {name}, 9)\n logging.BOOK\nf('BOOK')"
+    assert check({"train.py": code})["ready"] == ready
