@@ -103,7 +103,8 @@ class Listing:
 
     def _is_wanted(self, entry: os.DirEntry[str]) -> bool:
         readable = _CODE.fullmatch(entry.name) or _TEXT.fullmatch(entry.name)
-        return bool(readable) and self._is_own_file(entry)
+        # macOS keeps the attributes of train.py in a binary ._train.py.
+        return bool(readable) and not entry.name.startswith("._") and self._is_own_file(entry)
 
     def _is_own_file(self, entry: os.DirEntry[str]) -> bool:
         if not entry.name.isprintable():

@@ -143,6 +143,9 @@ def test_a_folder_that_the_entry_needs_on_its_path_is_put_there(read):
         ("import open3d", True),
         ("try:\n import open3d\nexcept ImportError:\n raise SystemExit('get it')", True),
         ("try:\n import open3d\nexcept ImportError:\n print('get it')\n sys.exit(1)", True),
+        ("try:\n import open3d\nexcept ImportError:\n if not BUILDING:\n  raise", True),
+        ("try:\n import open3d\nexcept ImportError as e:\n if not e.name:\n  raise", False),
+        ("try:\n import open3d\nexcept ImportError:\n if STRICT:\n  raise", False),
         ("try:\n import open3d\nexcept KeyError:\n pass", True),
         ("def main():\n import open3d\nif __name__ == '__main__':\n main()", True),
         ("importlib.import_module('open3d')", True),
@@ -371,3 +374,29 @@ def test_a_shell_script_that_a_list_names_is_followed(read):
 def test_a_folder_of_sources_does_not_hide_the_module_of_its_name(read, home):
     files = extension(f"{home}grid", "grid") | extension(f"{home}emd", "emd")
     assert built(read(files | {"train.py": "import grid, emd"})) == {f"{home}grid", f"{home}emd"}
+
+
+def test_an_evaluation_script_does_not_push_out_those_that_train(read):
+    files = {"nets/train_a.py": "import open3d", "metric/evaluate.py": "import tqdm"}
+    files |= readme("python nets/train_a.py", "python metric/evaluate.py")
+    files["README.md"] += "## Optional packages\n```\npip install open3d\n```\n"
+    assert set(read(files).reach.entries) == {"nets/train_a.py", "metric/evaluate.py"}
+
+
+def test_packaging_scripts_and_macos_attributes_are_no_entries(read):
+    versioneer = "import subprocess\nCOMMAND = 'python setup.py version'\nparse_args()"
+    files = {"versioneer.py": versioneer, "setup.py": "", "._train.py": "\0\5\26\7"}
+    assert read(files).reach.entries == ()
+    assert read(files | {"train.py": versioneer}).reach.entries == ("train.py",)
+
+
+@pytest.mark.parametrize("line", ["mv ops-1.8 ops", "mv ops-1.4/ops-1.8 ops", "ln -s ops-1.8 ops"])
+def test_a_folder_that_the_docs_rename_is_built_and_put_on_the_path(read, line):
+    files = {"train.py": "import sys\nsys.path.append('ops')\nimport layers"}
+    for folder in ("ops-1.4", "ops-1.8"):
+        files |= extension(folder, "kernels") | {f"{folder}/layers.py": "import kernels"}
+    files["README.md"] = f"## Install\n```\n{line}\ncd ops\npython setup.py install\n```\n"
+    project = read(files)
+    assert built(project) == {"ops-1.8"}
+    assert "ops-1.8/layers.py" in project.reach.files
+    assert [c.text for c in project.needs.commands if c.kind == "other"] == [line]

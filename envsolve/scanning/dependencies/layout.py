@@ -61,9 +61,13 @@ class Layout:
         return paths
 
     def ending(self, tail: str) -> str | None:
-        """The one file or folder of the authors' own whose path ends in `tail`."""
+        """The one file or folder whose path ends in `tail`. The authors' own come first."""
         named = self._by_name.get(tail.rpartition("/")[2], [])[:200]
-        paths = [p for p in named if f"/{p}".endswith(f"/{tail}") and not self.is_vendored(p)]
+        paths = [p for p in named if f"/{p}".endswith(f"/{tail}")]
+        if own := [p for p in paths if not self.is_vendored(p)]:
+            paths = own
+        else:  # a vendored project, but not what lies inside one
+            paths = [p for p in paths if p not in self._tree and self.is_project(p)]
         return paths[0] if len(paths) == 1 else None
 
     def is_side(self, path: str) -> bool:

@@ -20,6 +20,7 @@ _PRINCIPAL = lazy.compile(rf"(?i)(?:{_MAIN})(?:_net)?\.py")
 _PREPARES = lazy.compile(
     r"(?i)download|prepar|process|convert|install|setup|(?:^|[/_])data|build|util"
 )
+_PACKAGING = lazy.compile(r"(?:^|/)(?:setup|versioneer)\.py$")
 _TOOL_FOLDER = lazy.compile(r"(?i)tools?|scripts?|bin|apps?|demos?|examples?|experiments?|exps?")
 _UNIT_TEST = lazy.compile(r"(?m)^\s*(?:import|from) (?:unittest|pytest)\b")
 _RUNS = lazy.compile(r"__main__|\bparse_(?:known_)?args\(")
@@ -41,6 +42,10 @@ def is_principal(path: str) -> bool:
     return bool(_PRINCIPAL.fullmatch(path.rpartition("/")[2]))
 
 
+def trains(path: str) -> bool:
+    return is_evident(path) and "/train" in f"/{path}"
+
+
 def prepares(path: str) -> bool:
     """Whether its name says that it gets data or the environment ready."""
     return bool(_PREPARES.search(path))
@@ -55,7 +60,7 @@ def documented(modules: Modules, needs: Needs) -> list[Start]:
     # The README may go on from preparing the data to training, under the same heading.
     for command in runs if starts else ():
         main = is_principal(command.path) and folder_of(command.path) in (".", "tools")
-        main |= is_evident(command.path) and "/train" in f"/{command.path}"
+        main |= trains(command.path)
         if main and not command.called_optional and "/" not in command.evidence.file:
             starts.setdefault(command.path, _as_run(command))
     if starts and (readme := modules.layout.find(".", "README.md")):
@@ -72,7 +77,7 @@ def with_launched(modules: Modules, starts: Sequence[Start]) -> list[Start]:
         text = modules.tree.text(start.entry)
         for written in _COMMAND.findall(text) if _SPAWNS.search(text) else ():
             path = modules.layout.find(start.folder, written)
-            if path and path in modules.tree:
+            if path and path in modules.tree and not _PACKAGING.search(path):
                 found.setdefault(path, Start(entry=path, folder=start.folder))
     return list(found.values())
 
@@ -97,7 +102,8 @@ def evident(modules: Modules) -> list[Start]:
 def other_scripts(modules: Modules) -> list[Start]:
     """The scripts in the root, whatever they are called."""
     paths = (p for p in modules.children.get(".", ()) if p.endswith(".py"))
-    paths = (p for p in paths if not prepares(p) and not modules.layout.is_side(p))
+    paths = (p for p in paths if not (prepares(p) or _PACKAGING.search(p)))
+    paths = (p for p in paths if not modules.layout.is_side(p))
     return [Start(entry=path) for path in paths if _RUNS.search(modules.tree.text(path))]
 
 

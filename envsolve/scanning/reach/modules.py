@@ -58,6 +58,7 @@ class Modules:
         self._declared = {
             r.name for r in needs.requirements if r.found != "imported" and not r.optional
         }
+        self._installed = {package.path for package in needs.local_packages}
         self._parsed = 0
         self.is_standard = cache(lambda module: is_standard(module, self.names))
         self.code = cache(self._read)
@@ -121,7 +122,8 @@ class Modules:
 
         def rank(root: str) -> tuple[object, ...]:
             whole = not self.below(root, rest).absent
-            return not whole, -shared(root, importer), self.is_package(root), root.count("/"), root
+            near = -shared(root, importer), root not in self._installed
+            return not whole, near, self.is_package(root), root.count("/"), root
 
         return min(roots, key=rank, default=None)
 

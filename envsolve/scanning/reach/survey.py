@@ -103,6 +103,9 @@ class Survey:
         if not any(entries.is_evident(walk.start.entry) for walk in central):
             central = walks
         main = [walk for walk in central if entries.is_principal(walk.start.entry)] or central[:1]
+        # A lone evaluate.py does not make side scripts of all that train.
+        if not (self.guessed or any(entries.trains(walk.start.entry) for walk in main)):
+            main += [walk for walk in central if entries.trains(walk.start.entry)][:1]
         common = {top_of(hit.name) for walk in main for hit in walk.outside if not hit.certainty}
         return [w for w in walks if w in main or self._is_served(w, common, central=w in central)]
 

@@ -467,3 +467,17 @@ def test_packages_that_no_command_names(required, text, expected):
 def test_a_side_folder_does_not_stand_for_a_repo_with_code_of_its_own(required):
     files = {"train.py": "", "model.py": "", "eval/a.py": "", "eval/requirements.txt": "rich"}
     assert required(files) == {}
+
+
+def test_a_vendored_project_is_found_by_its_name(steps):
+    files = install("cd ops\npython setup.py install") | {"third_party/ops/setup.py": ""}
+    assert steps(files) == [("script", "third_party/ops/setup.py", "third_party/ops")]
+    assert steps(files | {"lib/ops/setup.py": ""}) == [("script", "lib/ops/setup.py", "lib/ops")]
+
+
+@pytest.mark.parametrize(
+    ("line", "listed"),
+    [("swig -c++ -python op.i", False), ("swig -python -Iinc -o made.c op.i", True)],
+)
+def test_a_swig_line_that_setup_would_not_repeat_is_listed(steps, line, listed):
+    assert steps(install(line) | {"op.i": ""}) == [("other", "", ".")] * listed

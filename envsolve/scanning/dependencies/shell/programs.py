@@ -36,7 +36,6 @@ _HARMLESS = lazy.compile(
     r"|(nvidia-|rocm-)\w+|docker.*|singularity|apptainer|pytest|jupyter|tensorboard|wandb|pre-commit"
     r"|import|from|print|def|class|assert|xhost|//"
     r"|fi|done|esac|grep|ulimit|rem|pause|getopts|tree|alias|touch|find|usage|ninja|pipenv|pixi"
-    r"|swig"
 )
 _ENGLISH = lazy.compile(
     r"an?|the|to|and|or|is|are|you|we|of|for|if|in|on|with|.*[,:]|[<>=]=?|\d[\d.]*\+?"
@@ -64,6 +63,9 @@ def record(call: Invocation, *, is_command: bool) -> None:
             call.state.folders.made.update(map(call.state.folders.exact, rest))
         case ["cp" | "mv" | "ln", *_]:
             _copy(call, [word for word in rest if not word.startswith("-")])
+        case ["swig", *options, interface] if interface.endswith(".i"):
+            if {*options} - {"-python", "-c++", "-py3"}:  # with these alone, setup runs it
+                call.leave("unknown")
         case _ if program in _COMPILERS:
             _compile(call)
         case _ if program.endswith(".py"):
@@ -226,19 +228,23 @@ def _compile(call: Invocation) -> None:
 
 
 def _copy(call: Invocation, paths: list[str]) -> None:
-    """A copy of the repo's code, made to build or to run in, stands for that code."""
+    """A copy or a new name of the repo's code, made to build or to run in, stands for that code."""
     folders = call.state.folders
     if len(paths) < 2:
         return
     *sources, target = paths
     source = relative(folders.exact(sources[0]))
     layout = call.state.found.layout
+    if source not in layout.folders and all(p in layout.folders for p in sources[0].split("/")):
+        source = sources[0].rpartition("/")[2]  # `mv ops-1.4/ops-1.8 ops` offers a choice
     is_new = not folders.clone_at(target) and relative(folders.exact(target)) not in layout.folders
     if call.program == "cp" and source and is_new and sources[1:]:
         folders.add_copy(target, posixpath.dirname(source) or ".")
-    elif call.program == "cp" and source in layout.folders and is_new:
+    elif source and source in layout.folders and is_new and not sources[1:]:
         within = target.endswith("/") or folders.exact(target) in folders.made
         folders.add_copy(f"{target}/{posixpath.basename(source)}" if within else target, source)
+        if call.program != "cp":  # code may name the new path
+            call.leave("unknown")
     elif (step := call.leave("unknown")) and (inside := folders.clone_at(sources[0])):
         clone, folder = inside
         name = posixpath.basename(folders.exact(sources[0]))
