@@ -74,6 +74,7 @@ class Extension(Value, frozen=True, kw_only=True):
     ffi: bool = False  # it is written for torch.utils.ffi
     asked: Literal["", "yes", "optional"] = ""  # whether the authors' procedure builds it
     called_optional: bool = False  # as `Command.called_optional`
+    other_way: bool = False  # as `Command.other_way`
     folder: str = ""  # where it is run, if not in the folder of `file`
     python_path: tuple[str, ...] = ()  # other folders that its script imports from
     generated: tuple[str, ...] = ()  # sources that Cython or SWIG makes

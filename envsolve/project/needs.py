@@ -92,6 +92,7 @@ class Command(Value, frozen=True, kw_only=True):
     module: str = ""  # the name after `python -m`, for a run that is started so
     optional: bool = False
     called_optional: bool = False  # by the authors, and not just for where it stands
+    other_way: bool = False  # and only as another way: "or", "if that fails", in Docker
     platform: Literal["", "linux", "windows"] = ""  # where the docs give one for each
     # Why setup leaves a step of the kind other to the user.
     reason: Literal["", "system", "download", "outside", "unknown"] = ""

@@ -400,3 +400,48 @@ def test_a_folder_that_the_docs_rename_is_built_and_put_on_the_path(read, line):
     assert built(project) == {"ops-1.8"}
     assert "ops-1.8/layers.py" in project.reach.files
     assert [c.text for c in project.needs.commands if c.kind == "other"] == [line]
+
+
+@pytest.mark.parametrize(
+    ("lead", "builds"),
+    [
+        ("or check the packages by hand.", True),
+        ("In case the image fails to build, run:", True),
+        ("### Docker\nInside the container:", True),
+        ("If you don't want to use Docker, follow these steps.", True),
+        ("Or, optionally, for speed:", False),
+        ("If you want the fast kernel:", False),
+    ],
+)
+def test_another_way_to_build_is_taken_if_an_entry_can_use_it(read, lead, builds):
+    page = f"# P\n## Install\n{lead}\n```\ncd op; python setup.py install\n```"
+    files = extension("op", "fast") | {"README.md": page}
+    code = "import torch\nif torch.__version__ >= '1.3':\n import fast"
+    assert built(read(files | {"train.py": code})) == ({"op"} if builds else set())
+    assert bool(built(read(files | {"train.py": ""}))) == ("don't" in lead)
+
+
+def test_a_package_that_a_build_gives_may_be_imported_beside_its_folder(read):
+    files = extension("metrics/losses", "backend", "Losses")
+    files |= {"train.py": "from metrics.Losses.cost import cost", "metrics/__init__.py": ""}
+    assert built(read(files)) == {"metrics/losses"}
+
+
+@pytest.mark.parametrize(
+    ("line", "entries"),
+    [
+        ("./launcher/go_a.sh", ["a.py"]),
+        ("cd launchers && . ./go_{a/b}.sh", ["a.py"]),
+        ("bash launchers/go_[DATASET].sh", ["a.py"]),
+        ("bash launchers/${NAME}.sh", ["a.py"]),
+        ("sh launchers/spawn.sh 8 launchers/go_b.sh", ["b.py", "spawn.py"]),
+        ("python fit_{TASK}.py", ["fit_x.py"]),
+        ("bash ${NAME}.sh", []),
+        ("bash other/go_*.sh", []),
+    ],
+)
+def test_a_script_is_found_however_loosely_the_docs_name_it(read, line, entries):
+    files = {f"launchers/go_{name}.sh": f"python {name}.py" for name in "ab"}
+    files |= dict.fromkeys(["a.py", "b.py", "spawn.py", "fit_x.py"], "")
+    files |= {"launchers/spawn.sh": "python spawn.py $COMMAND"}
+    assert sorted(read(files | readme(line)).reach.entries) == entries

@@ -80,7 +80,10 @@ def _note_asked(one: Found, needs: Needs, commands: list[Command]) -> None:
         one.extension = replace(one.extension, asked="yes")
         if given and given.optional and not listed:
             one.extension = replace(
-                one.extension, asked="optional", called_optional=given.called_optional
+                one.extension,
+                asked="optional",
+                called_optional=given.called_optional,
+                other_way=given.other_way,
             )
 
 

@@ -42,7 +42,12 @@ _CONDITION = lazy.compile(
 _WITH_GPU = lazy.compile(
     r"(have|use|using|with|on|enable|build) (an? )?(local |nvidia )?(gpu|cuda)s?\b(?! ?[<>=\d])"
 )
+_WITHOUT_DOCKER = lazy.compile(r"(\bnot|n't|cannot|without)\b[\w ]{0,25} docker")
 _DENIED = lazy.compile(r"\b(no|not|without|errors?)\b|n't")
+_OTHER_WAY = lazy.compile(
+    r"^\W*(or\b|alternatively|otherwise)|docker"
+    r"|\b(if|in case)\b.{0,80}\b(fail|error|problem|trouble|not work|encounter)"
+)
 _ANSWERED = lazy.compile(r"\b(see|refer|check|visit|contact|(an|github) issue|try)\b")
 _SIDE_SECTION = lazy.compile(
     r"optional|可选|viewer|visuali[sz]|\bgui\b|tensorrt|\bonnx|deploy|\bweb ?ui|jetson|colab"
@@ -88,9 +93,14 @@ def says_optional(text: str, *, of_itself: bool = False) -> bool:
     """Of the commands that follow, or with `of_itself` of those within the text."""
     if _OPTIONAL.search(text):
         return True
-    holds = _WITH_GPU.search(text) and not _DENIED.search(text)
+    holds = (_WITH_GPU.search(text) and not _DENIED.search(text)) or _WITHOUT_DOCKER.search(text)
     answered = not of_itself and _ANSWERED.search(text) and not text.endswith(":")
     return bool(_CONDITION.search(text)) and not (holds or answered)
+
+
+def offers_other_way(text: str) -> bool:
+    """Whether it offers another way to a needed thing, rather than a thing to do without."""
+    return bool(_OTHER_WAY.search(text)) and "optional" not in text
 
 
 def is_side_section(title: str) -> bool:

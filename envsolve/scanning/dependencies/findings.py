@@ -62,6 +62,7 @@ class Place(Value, frozen=True):
     extra: Extra | None = None  # the one whose requirements are being read
     platform: Literal["", "windows", "other"] = ""  # other: macOS, ROCm, or no GPU
     called_optional: bool = False  # by the authors, and not just for where it stands
+    other_way: bool = False  # as `Command.other_way`
     alternative: bool = False  # optional only because it is a second way to install
     installing: bool = False  # the text is about installing
     usage: bool = False  # a script that it starts is one of the paper's

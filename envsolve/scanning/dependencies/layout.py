@@ -1,5 +1,6 @@
 """Which folders of a repo are the authors' own work, and which paths their words mean."""
 
+import fnmatch
 import posixpath
 import re
 from collections.abc import Iterable
@@ -69,6 +70,18 @@ class Layout:
         else:  # a vendored project, but not what lies inside one
             paths = [p for p in paths if p not in self._tree and self.is_project(p)]
         return paths[0] if len(paths) == 1 else None
+
+    def named(self, pattern: str) -> list[str]:
+        """The files of the authors' own whose name matches, where `*` stands for anything."""
+        names = fnmatch.filter(self._scripts, pattern) if "*" in pattern else [pattern]
+        paths = (path for name in names for path in self._by_name.get(name, ()))
+        return nearest(
+            [path for path in paths if path in self._tree and not self.is_vendored(path)]
+        )
+
+    @cached_property
+    def _scripts(self) -> list[str]:
+        return [name for name in self._by_name if name.endswith((".py", ".sh"))]
 
     def is_side(self, path: str) -> bool:
         """Whether the repo's main code runs without this file."""

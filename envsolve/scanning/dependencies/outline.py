@@ -150,12 +150,13 @@ class Outline:
 
     def _within(self, place: Place, *nearer: Scope) -> Place:
         scopes = (*self._headings, *self._items, *nearer)
-        called = any(scope.optional for scope in scopes)
-        optional, alternative = place.optional or called, any(s.alternative for s in scopes)
+        ways = [cues.offers_other_way(scope.text) for scope in scopes if scope.optional]
+        optional, alternative = place.optional or bool(ways), any(s.alternative for s in scopes)
         place = replace(
             place,
             optional=optional or alternative,
-            called_optional=called or alternative,
+            called_optional=bool(ways) or alternative,
+            other_way=all(ways) and (bool(ways) or alternative),
             alternative=alternative and not optional,
         )
         platforms = {place.platform, *(scope.platform for scope in scopes)}

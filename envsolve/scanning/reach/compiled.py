@@ -65,6 +65,8 @@ def _builds_in_place(extension: Extension, path: str) -> bool:
         return is_under(path, home(extension)) or folder_of(path) == folder_of(home(extension))
     name = path.rpartition("/")[2]
     near = is_under(path, folder_of(home(extension)))
+    if near and name in extension.provides:  # a Makefile may move the package there
+        return True
     return any(
         f"/{path}".endswith("/" + module.replace(".", "/")) or (near and name in module.split("."))
         for module in extension.modules
@@ -107,7 +109,7 @@ def wanted(survey: Survey, extension: Extension, hits: dict[Extension, Hit]) -> 
     hit = hits.get(extension)
     if extension.spare:  # a port under another name does not serve an import of the old one
         return extension.ffi and bool(hit and hit.certainty == ALWAYS)
-    if extension.asked == "yes" or (hit and hit.certainty == ALWAYS):
+    if extension.asked == "yes" or (hit and (hit.certainty == ALWAYS or extension.other_way)):
         return True
     if any(o.spare and set(o.sources) & set(extension.sources) for o in hits):
         return True  # its fallback is reached, and would compile the same code at the first run

@@ -37,7 +37,7 @@ _MAX_ROUNDS = 50
 _MAX_READS = 3  # of one script: docs call a wrapper once for each experiment
 _ASSIGNMENT = lazy.compile(r"([A-Za-z_]\w*)(\+?)=(.*)", re.S)
 _DECLARING = ("export", "set", "SET", "local", "declare", "readonly")
-_OPTIONAL = {"optional": True, "called_optional": True}
+_OPTIONAL = {"optional": True, "called_optional": True, "other_way": False}
 _SHELLS = ("bash", "sh", "zsh", "source", ".")
 _SCRIPT = lazy.compile(r".*\.(sh|bash|slurm|sbatch|bat|cmd|ps1)", re.I)
 _NOT_CONDAS = lazy.compile(rf"(?!.*conda){_SCRIPT.pattern}", re.I)  # setup brings its own conda
@@ -317,7 +317,7 @@ class Shell:
             programs.record(call, is_command=self._only_commands)
 
     def _call_script(self, call: Invocation, words: list[str], *, sourced: bool) -> None:
-        script = call.find_file(words[0]) if words else None
+        script = call.find_script(words[0]) if words else None
         if words and cues.downloads(posixpath.basename(words[0])):
             call.leave("download")
         elif script and self._depth < _MAX_DEPTH:
@@ -326,6 +326,11 @@ class Shell:
                 # What a script exports stays with the user only if it is sourced.
                 lasting = call.place.lasting and sourced
                 self._script(replace(call.place, file=script.path, lasting=lasting), words[1:])
+            # A launcher is given the script that it is to start.
+            given = (at for at, word in enumerate(words) if at and _SCRIPT.fullmatch(word))
+            if not call.place.installing and (at := next(given, 0)):
+                with self._called([]):
+                    self._call_script(call, words[at:], sourced=False)
         elif re.search("[ /]", call.text) and _NOT_CONDAS.fullmatch("".join(words[:1])):
             call.leave("unknown")
 

@@ -8,7 +8,7 @@ from typing import Any
 from envsolve import lazy
 from envsolve.project import Command
 from envsolve.scanning.dependencies.findings import Place
-from envsolve.scanning.dependencies.shell.folders import REPO, Found
+from envsolve.scanning.dependencies.shell.folders import REPO, Found, relative
 from envsolve.scanning.dependencies.shell.state import State
 
 # Programs that only start another one, whose own options are skipped.
@@ -36,6 +36,7 @@ _TAKES_VALUE = lazy.compile(
     r"|(upgrade|reinstall|refresh|no-build-isolation|exclude-newer)-package|solver|clone|subdir"
     r"|revision|repodata-fn|experimental|rc-file|ssl-verify|branch|depth|jobs|origin|filter)"
 )
+_ANY = lazy.compile(r"\$?\{[^{}]*\}|\[[^][]*\]|<[^<>]*>|\$\w+")
 _MAX_COMMANDS = 3_000
 _MAX_WRAPPERS = 20
 _SECRET = lazy.compile(r"(?<=://)[^/\s]*@|(?<=\w)\?\S+")  # a URL's login and query
@@ -59,6 +60,24 @@ class Invocation:
     def find_file(self, written: str) -> Found | None:
         return self.state.folders.find(written, self.state.found.tree.__contains__)
 
+    def find_script(self, written: str) -> Found | None:
+        """As `find_file`. One that is to be run may be misplaced, or named as `train_{a,b}.sh`."""
+        file = self.find_file(written)
+        if file or self.place.installing or self.state.folders.clone_at(written):
+            return file
+        *folders, name = _ANY.sub("*", written).split("/")
+        folder = "".join(folders[-1:]).strip(".*")
+        if not (folder or name.rpartition(".")[0].strip("*")):
+            return None
+        paths = self.state.found.layout.named(name)
+        if "*" in name and folder:
+            paths = [path for path in paths if f"/{folder}/" in f"/{path}"]
+        here = f"{relative(self.state.folders.cwd)}/"
+        paths = [path for path in paths if path.startswith(here)] or paths
+        if not paths or (paths[1:] and "*" not in name):
+            return None
+        return self.find_file(paths[0].removeprefix(here))
+
     def add(self, **fields: Any) -> Command:
         """Record it as a step."""
         found, place = self.state.found, self.place
@@ -69,6 +88,7 @@ class Invocation:
             **fields,
             arguments=tuple(_SECRET.sub("", word) for word in arguments if word.isprintable()),
             called_optional=place.called_optional,
+            other_way=place.other_way,
             env=self.state.environment(place),
             platform="windows" if place.platform == "windows" else "",
             text="".join(filter(str.isprintable, text)),

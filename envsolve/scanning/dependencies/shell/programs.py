@@ -148,7 +148,7 @@ def _module(call: Invocation, module: str, arguments: list[str]) -> None:
 
 
 def _script(call: Invocation, written: str, arguments: list[str]) -> None:
-    file, name = call.find_file(written), posixpath.basename(written)
+    file, name = call.find_script(written), posixpath.basename(written)
     text = call.state.found.tree.text(file.path) if file else ""
     builds = _BUILD_SCRIPT.search(text)
     with_verb = _SETUP_VERBS & set(arguments) and (builds or name.startswith("setup"))
