@@ -445,3 +445,15 @@ def test_a_script_is_found_however_loosely_the_docs_name_it(read, line, entries)
     files |= dict.fromkeys(["a.py", "b.py", "spawn.py", "fit_x.py"], "")
     files |= {"launchers/spawn.sh": "python spawn.py $COMMAND"}
     assert sorted(read(files | readme(line)).reach.entries) == entries
+
+
+def test_a_package_that_the_docs_give_to_an_entry_is_reached(read):
+    files = extension("op", "fast") | {"train.py": "", "tasks/__init__.py": "import fast"}
+    assert built(read(files | readme("python train.py --user-dir tasks"))) == {"op"}
+    assert built(read(files | readme("python train.py --log-dir tasks"))) == set()
+
+
+def test_a_main_script_that_the_readme_only_names_is_an_entry(read):
+    files = dict.fromkeys(["demo.py", "train.py", "train_old.py"], "") | readme("python demo.py")
+    files["README.md"] += "The scripts call `train.py`, which replaced `train_old.py`."
+    assert read(files).reach.entries == ("demo.py", "train.py")

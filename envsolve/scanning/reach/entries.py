@@ -2,7 +2,7 @@
 
 import difflib
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from envsolve import lazy
@@ -29,6 +29,8 @@ _COMMAND = lazy.compile(
     r"(?m)^[^#\n]{0,300}?\b(?:python[\d.]*|torchrun|executable)\b"
     r"[^#\n]{0,200}?[ \"']([\w./-]+\.py)\b"
 )
+_NAMED = lazy.compile(r"\]\((?:\./)?([\w-]{1,80}\.py)\)|`(\w{1,80}\.py)`")
+_PLUGIN = lazy.compile(r"--(?:user[-_]dir|include[-_]package|plugins?(?:[-_]dir)?)[ =](\S+)")
 _NO_LIBRARY = lazy.compile(r"(?i)tests?|testing|docs?|examples?|benchmarks?|tools|scripts|configs?")
 
 
@@ -52,7 +54,7 @@ def prepares(path: str) -> bool:
 
 
 def documented(modules: Modules, needs: Needs) -> list[Start]:
-    """Those that the docs run, and the evident ones that the README links to as examples."""
+    """Those that the docs run, and the evident ones that the README links to or names."""
     starts: dict[str, Start] = {}
     runs = [c for c in needs.commands if c.kind == "run" and c.path in modules.tree]
     for command in (command for command in runs if not command.optional):
@@ -64,8 +66,9 @@ def documented(modules: Modules, needs: Needs) -> list[Start]:
         if main and not command.called_optional and "/" not in command.evidence.file:
             starts.setdefault(command.path, _as_run(command))
     if starts and (readme := modules.layout.find(".", "README.md")):
-        for path in re.findall(r"\]\((?:\./)?([\w-]{1,80}\.py)\)", modules.tree.text(readme)):
-            if path in modules.tree and is_evident(path):
+        for linked, quoted in _NAMED.findall(modules.tree.text(readme)):
+            path = linked or quoted
+            if path in modules.tree and (is_evident(linked) or is_principal(quoted)):
                 starts.setdefault(path, Start(entry=path))
     return [s for path, s in starts.items() if not _UNIT_TEST.search(modules.tree.text(path))]
 
@@ -80,6 +83,15 @@ def with_launched(modules: Modules, starts: Sequence[Start]) -> list[Start]:
             if path and path in modules.tree and not _PACKAGING.search(path):
                 found.setdefault(path, Start(entry=path, folder=start.folder))
     return list(found.values())
+
+
+def plugins(modules: Modules, needs: Needs, start: Start) -> Iterator[str]:
+    """The packages that the docs have an entry load, as with fairseq's `--user-dir`."""
+    for command in (c for c in needs.commands if c.kind == "run" and c.path == start.entry):
+        for written in _PLUGIN.findall(" ".join(command.arguments)):
+            folder = modules.layout.guess(command.folder, written)
+            if folder and modules.is_package(folder):
+                yield f"{folder}/__init__.py"
 
 
 def evident(modules: Modules) -> list[Start]:

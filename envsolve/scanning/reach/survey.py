@@ -72,7 +72,8 @@ class Survey:
     def _walk(self, start: Start) -> Walk:
         walk = Walk(self.modules, start, self._roots, self._skip)
         parts = start.module.split(".")[:-1]
-        return walk.follow([*self.modules.below(start.folder, parts).files, start.entry])
+        walk.follow([*self.modules.below(start.folder, parts).files, start.entry])
+        return walk.follow(entries.plugins(self.modules, self._needs, start), SOMETIMES)
 
     def _kept(self, starts: list[Start]) -> list[Start]:
         skipped = [s for s in starts if any(is_under(s.entry, path) for path in self._skip)]

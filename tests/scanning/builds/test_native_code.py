@@ -36,6 +36,8 @@ def rules_in(read):
         ("#include <ATen/cuda/CUDAContext.h>\nat::Tensor x;", "tensor-only-declared"),
         ("#include <ATen/Dispatch.h>\nusing namespace at;\nTensor x;", "tensor-only-declared"),
         ("at::_log_softmax_backward_data(grad, y, 1, self);", "softmax-backward"),
+        ("auto y = at::empty(z.type(), {0});", "factory-of-type"),
+        ("auto y = z.type().tensor();", "type-empty-tensor"),
         ("x = saturate((x + 1) / 2);", "device-saturate"),
         ("if (float_as_int(x)) { f(); }", "device-intrinsic"),
         ("x = int2float(f(g(h(a, b))));", "device-to-float"),
