@@ -14,7 +14,7 @@ HEADERS = [
     for name in (
         *("THC/THC.h", "THC/THCBlas.h", "THC/THCTensorSort.cuh", "THC/THCApply.cuh", "TH/TH.h"),
         *("TH/THBlas.h", "THC/THCAtomics.cuh", "ATen/CUDAGeneratorImpl.h", "vector"),
-        *("numpy/arrayobject.h", "THCUNN/SharedMem.cuh"),
+        *("numpy/arrayobject.h", "THCUNN/SharedMem.cuh", "ATen/SparseTensorUtils.h"),
     )
 ]
 NATIVE = r"""

@@ -431,18 +431,18 @@ def test_a_package_that_a_build_gives_may_be_imported_beside_its_folder(read):
     ("line", "entries"),
     [
         ("./launcher/go_a.sh", ["a.py"]),
-        ("cd launchers && . ./go_{a/b}.sh", ["a.py"]),
-        ("bash launchers/go_[DATASET].sh", ["a.py"]),
-        ("bash launchers/${NAME}.sh", ["a.py"]),
+        ("cd launchers && . ./go_{a/b}.sh", ["a.py", "b.py"]),
+        ("bash launchers/go_[DATASET].sh", ["a.py", "b.py"]),
+        ("bash launchers/${NAME}.sh", ["a.py", "b.py", "spawn.py"]),
         ("sh launchers/spawn.sh 8 launchers/go_b.sh", ["b.py", "spawn.py"]),
-        ("python fit_{TASK}.py", ["fit_x.py"]),
+        ("python fit_{TASK}.py", ["fit_x.py", "fit_y.py"]),
         ("bash ${NAME}.sh", []),
         ("bash other/go_*.sh", []),
     ],
 )
 def test_a_script_is_found_however_loosely_the_docs_name_it(read, line, entries):
     files = {f"launchers/go_{name}.sh": f"python {name}.py" for name in "ab"}
-    files |= dict.fromkeys(["a.py", "b.py", "spawn.py", "fit_x.py"], "")
+    files |= dict.fromkeys(["a.py", "b.py", "spawn.py", "fit_x.py", "fit_y.py"], "")
     files |= {"launchers/spawn.sh": "python spawn.py $COMMAND"}
     assert sorted(read(files | readme(line)).reach.entries) == entries
 

@@ -317,15 +317,16 @@ class Shell:
             programs.record(call, is_command=self._only_commands)
 
     def _call_script(self, call: Invocation, words: list[str], *, sourced: bool) -> None:
-        script = call.find_script(words[0]) if words else None
+        scripts = call.find_scripts(words[0]) if words else []
         if words and cues.downloads(posixpath.basename(words[0])):
             call.leave("download")
-        elif script and self._depth < _MAX_DEPTH:
-            with self._scope(subshell=not sourced):
-                self.state.folders.cwd = absolute(script.folder)
-                # What a script exports stays with the user only if it is sourced.
-                lasting = call.place.lasting and sourced
-                self._script(replace(call.place, file=script.path, lasting=lasting), words[1:])
+        elif scripts and self._depth < _MAX_DEPTH:
+            # What a script exports stays with the user only if it is sourced.
+            place = replace(call.place, lasting=call.place.lasting and sourced)
+            for script in scripts:
+                with self._scope(subshell=not sourced):
+                    self.state.folders.cwd = absolute(script.folder)
+                    self._script(replace(place, file=script.path), words[1:])
             # A launcher is given the script that it is to start.
             given = (at for at, word in enumerate(words) if at and _SCRIPT.fullmatch(word))
             if not call.place.installing and (at := next(given, 0)):

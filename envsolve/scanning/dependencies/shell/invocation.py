@@ -38,6 +38,7 @@ _TAKES_VALUE = lazy.compile(
 )
 _ANY = lazy.compile(r"\$?\{[^{}]*\}|\[[^][]*\]|<[^<>]*>|\$\w+")
 _MAX_COMMANDS = 3_000
+_MAX_MATCHES = 4  # of a name with a placeholder
 _MAX_WRAPPERS = 20
 _SECRET = lazy.compile(r"(?<=://)[^/\s]*@|(?<=\w)\?\S+")  # a URL's login and query
 _MAX_TEXT_CHARS = 600
@@ -60,23 +61,22 @@ class Invocation:
     def find_file(self, written: str) -> Found | None:
         return self.state.folders.find(written, self.state.found.tree.__contains__)
 
-    def find_script(self, written: str) -> Found | None:
+    def find_scripts(self, written: str) -> list[Found]:
         """As `find_file`. One that is to be run may be misplaced, or named as `train_{a,b}.sh`."""
-        file = self.find_file(written)
-        if file or self.place.installing or self.state.folders.clone_at(written):
-            return file
+        if file := self.find_file(written):
+            return [file]
         *folders, name = _ANY.sub("*", written).split("/")
         folder = "".join(folders[-1:]).strip(".*")
-        if not (folder or name.rpartition(".")[0].strip("*")):
-            return None
+        nameless = not (folder or name.rpartition(".")[0].strip("*"))
+        if nameless or self.place.installing or self.state.folders.clone_at(written):
+            return []
         paths = self.state.found.layout.named(name)
         if "*" in name and folder:
             paths = [path for path in paths if f"/{folder}/" in f"/{path}"]
         here = f"{relative(self.state.folders.cwd)}/"
         paths = [path for path in paths if path.startswith(here)] or paths
-        if not paths or (paths[1:] and "*" not in name):
-            return None
-        return self.find_file(paths[0].removeprefix(here))
+        meant = paths[:_MAX_MATCHES] if "*" in name or not paths[1:] else []
+        return list(filter(None, (self.find_file(path.removeprefix(here)) for path in meant)))
 
     def add(self, **fields: Any) -> Command:
         """Record it as a step."""

@@ -148,7 +148,8 @@ def _module(call: Invocation, module: str, arguments: list[str]) -> None:
 
 
 def _script(call: Invocation, written: str, arguments: list[str]) -> None:
-    file, name = call.find_script(written), posixpath.basename(written)
+    files, name = call.find_scripts(written), posixpath.basename(written)
+    file = files[0] if files else None
     text = call.state.found.tree.text(file.path) if file else ""
     builds = _BUILD_SCRIPT.search(text)
     with_verb = _SETUP_VERBS & set(arguments) and (builds or name.startswith("setup"))
@@ -159,7 +160,8 @@ def _script(call: Invocation, written: str, arguments: list[str]) -> None:
     elif file and name != "setup.py" and _INSTALLER.fullmatch(name) and call.place.installing:
         call.leave("unknown")
     elif file and name != "setup.py":
-        _run(call, file.path, file.folder, arguments)
+        for match in files:
+            _run(call, match.path, match.folder, arguments)
     elif not file:
         call.leave("outside")
 
