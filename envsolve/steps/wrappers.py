@@ -12,10 +12,18 @@ import subprocess
 import sys
 from typing import Any, Dict, List
 
-TOOLKIT = re.compile(r"(?:(?<=-[IL])|(?<![\w./-]))(?:/usr/local|/opt)/cuda[\d.-]*(?![\w-])")
+# In NVIDIA's place, or in one of the authors' own that is surely a toolkit.
+TOOLKIT = re.compile(
+    r"(?:(?<=-[IL])|(?<![\w./-]))(?:(?P<usual>/usr/local|/opt)/cuda[\d.-]*"
+    r"|(?<![)}])~?(?:/[\w.-]+){0,12}/cuda(?:[-_/]?\d[\d.]*|(?=/bin/nvcc|/lib64)))(?![\w-])"
+)
 _PROGRAM = re.compile(
     r"(?<![\w./+-])(?:/usr(?:/local)?/bin/(gcc|g\+\+|python)[\d.-]*"
     r"|(gcc|g\+\+)-\d[\d.]*|(python)(?:2|\d\.\d+))(?![\w./+-])"
+)
+_BY_PATH = re.compile(
+    r"(?<![\w./+)}-])(?!/usr/local/cuda|/opt/cuda)~?(?:/[\w.-]+){0,12}"
+    r"/bin/(nvcc|gcc|g\+\+|python)[\d.-]*(?=\s)"
 )
 _BUILT_FOR = re.compile(r"\b(lib|temp)\.linux-\w+-(\d\.\d+|cpython-\d+)")
 _FORBIDDEN = re.compile(r"(?:^|[;&|(`])\s*(sudo|wget|curl|gdown|apt|apt-get)\s")
@@ -28,10 +36,16 @@ _ABI = "-D_GLIBCXX_USE_CXX11_ABI="
 
 def recipe(text: str, toolkit: str, nvcc: str) -> str:
     """A shell command with the authors' paths and program names changed to the environment's."""
+    text = text.replace(nvcc or "nvcc", "nvcc")
+    text = _BY_PATH.sub(lambda m: m[1] if _is_absent(m[0]) else m[0], text)
     if nvcc:
-        text = TOOLKIT.sub(lambda _: toolkit, text.replace(nvcc, "nvcc"))
+        text = TOOLKIT.sub(lambda m: toolkit if m["usual"] or _is_absent(m[0]) else m[0], text)
     text = _BUILT_FOR.sub(r"\1.linux-*{}*{}".format(*sys.version_info), text)
     return _PROGRAM.sub(r"\1\2\3", text)
+
+
+def _is_absent(path: str) -> bool:
+    return not os.path.exists(os.path.expanduser(path))
 
 
 def nvcc_words(words: List[str], archs: List[str], host: str) -> List[str]:
