@@ -341,6 +341,11 @@ def test_a_module_that_the_repo_builds_is_no_unknown_package(read):
             "# P\n## Install\nOptional:\n```\ncd op; python setup.py install\n```",
             False,
         ),
+        (
+            "README.md",
+            "## Install\nIf DCN is used:\n```\ncd op; python setup.py install\n```",
+            True,
+        ),
     ],
 )
 def test_a_build_that_some_runs_import_is_left_out_only_if_called_optional(
@@ -457,3 +462,11 @@ def test_a_main_script_that_the_readme_only_names_is_an_entry(read):
     files = dict.fromkeys(["demo.py", "train.py", "train_old.py"], "") | readme("python demo.py")
     files["README.md"] += "The scripts call `train.py`, which replaced `train_old.py`."
     assert read(files).reach.entries == ("demo.py", "train.py")
+
+
+@pytest.mark.parametrize(
+    ("heading", "entries"), [("On real data", ("a/b/c/fit.py",)), ("Data", ())]
+)
+def test_a_heading_under_training_may_name_the_data(read, heading, entries):
+    page = f"# P\n## Training\n### {heading}\n```\npython a/b/c/fit.py\n```"
+    assert read({"README.md": page, "a/b/c/fit.py": ""}).reach.entries == entries

@@ -103,6 +103,11 @@ def offers_other_way(text: str) -> bool:
     return bool(_OTHER_WAY.search(text)) and "optional" not in text
 
 
+def is_condition(text: str) -> bool:
+    """Whether it only says which runs need a step, as "If DCN is used" does."""
+    return bool(_CONDITION.search(text)) and not (_OPTIONAL.search(text) or is_side_section(text))
+
+
 def is_side_section(title: str) -> bool:
     """Whether a part of the instructions is for something that the paper's scripts do without."""
     in_container = "docker" in title and not re.search(r"conda|pip|source|without|local", title)

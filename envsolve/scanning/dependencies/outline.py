@@ -15,6 +15,10 @@ SETUP = lazy.compile(
 )
 _START = lazy.compile(r"get(ting)? started|quick ?start")  # its subsections are about anything
 _DATA = lazy.compile(r"\bdata|download|pre-?process|convert|export|weights|checkpoints")
+_PREPARATION = lazy.compile(
+    r"^\W*(\d\W*)*data ?(sets?)?\W*$"
+    r"|prepar|download|process|convert|export|generat|weights|checkpoints"
+)
 _TASK = lazy.compile(r"\brun|train|test|eval|infer|demo")
 _USAGE = lazy.compile(rf"{_TASK.pattern}|usage|example|start")
 _ELSEWHERE = lazy.compile(
@@ -99,8 +103,8 @@ class Outline:
         general = chapter == self._chapter or SETUP.search(chapter) or _START.search(chapter)
         required = installing and (general or not self._found.installs)
         preparing = (installing or _DATA.search(titles)) and not _USAGE.search(own)
-        if _TASK.search(" ".join(named[-2:-1])) and not _DATA.search(titles):
-            preparing = False  # as in "Linux environment" under "Inference"
+        if _TASK.search(" ".join(named[-2:-1])) and not any(map(_PREPARATION.search, named)):
+            preparing = False  # as in "Linux environment" or "On real data" under "Inference"
         section = replace(
             self._place,
             installing=installing,
@@ -150,12 +154,13 @@ class Outline:
 
     def _within(self, place: Place, *nearer: Scope) -> Place:
         scopes = (*self._headings, *self._items, *nearer)
-        ways = [cues.offers_other_way(scope.text) for scope in scopes if scope.optional]
+        said = [scope.text for scope in scopes if scope.optional]
+        ways = list(map(cues.offers_other_way, said))
         optional, alternative = place.optional or bool(ways), any(s.alternative for s in scopes)
         place = replace(
             place,
             optional=optional or alternative,
-            called_optional=bool(ways) or alternative,
+            called_optional=alternative or not all(map(cues.is_condition, said)),
             other_way=all(ways) and (bool(ways) or alternative),
             alternative=alternative and not optional,
         )
