@@ -22,6 +22,13 @@ def gcd(a: Any, b: Any) -> Any:
     return gcd(b, a % b) if b else a
 
 
+def find_loader(name: str, path: Any = None) -> Any:
+    find: Any = (
+        importlib.util.find_spec if path is None else importlib.machinery.PathFinder.find_spec
+    )
+    return getattr(find(name, path), "loader", None)
+
+
 def getargspec(func: Any) -> ArgSpec:
     return ArgSpec(*inspect.getfullargspec(func)[:4])
 
