@@ -470,3 +470,17 @@ def test_a_main_script_that_the_readme_only_names_is_an_entry(read):
 def test_a_heading_under_training_may_name_the_data(read, heading, entries):
     page = f"# P\n## Training\n### {heading}\n```\npython a/b/c/fit.py\n```"
     assert read({"README.md": page, "a/b/c/fit.py": ""}).reach.entries == entries
+
+
+def test_a_script_whose_help_the_docs_quote_is_an_entry(read):
+    page = "# P\n## Inference\n```\npython main.py\n```\n```\nusage: show.py [-h] --mode {0,1}\n```"
+    assert read({"README.md": page, "main.py": "", "show.py": ""}).reach.entries == (
+        "main.py",
+        "show.py",
+    )
+
+
+def test_a_launcher_alone_is_not_the_papers_script(read):
+    files = {"tools/launch.py": "import subprocess", "main_open.py": "import torch"}
+    files |= readme("python tools/launch.py configs/gone.sh")
+    assert "main_open.py" in read(files).reach.entries

@@ -88,7 +88,8 @@ class Survey:
         pages = {c.path: c.evidence.file for c in reversed(self._needs.commands) if c.kind == "run"}
         starts = [s for s in starts if not any(is_under(pages.get(s.entry, ""), f) for f in inner)]
         self.guessed = not starts
-        if all(entries.prepares(start.entry) for start in starts):
+        starts += self._kept(entries.with_launched(modules, starts)[len(starts) :])
+        if all(entries.prepares(s.entry) or entries.only_launches(modules, s) for s in starts):
             starts = list(dict.fromkeys([*self._kept(entries.evident(modules)), *starts]))
         if not (starts or entries.libraries(modules)):
             starts = self._kept(entries.other_scripts(modules))

@@ -72,6 +72,8 @@ def record(call: Invocation, *, is_command: bool) -> None:
             # Prose also names files. One that is run has options, or a path from here.
             if (is_command and call.words[0][:2] == "./") or any(w[0] == "-" for w in rest):
                 _script(call, call.words[0], rest)
+        case ["usage:", script, *arguments] if script.endswith(".py"):  # as --help prints it
+            _script(call, script, arguments)
         case [_, "run" | "launch", *_] if program not in ("docker", "sudo"):
             _launch(call, rest)
         case _ if _LAUNCHER.fullmatch(program):
