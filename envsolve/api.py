@@ -88,6 +88,6 @@ def plan_for(asked: Inputs) -> Plan:
     }
     if len({gpu.sm for gpu in plan.gpus}) == 1:
         planned["sm"] = divmod(plan.gpus[0].sm, 10)
-    calls, warnings = reread_jit(asked.project, {p.path: p.result for p in patches}, planned)
-    recipe = replace(plan.recipe, jit=calls)
+    calls, files, warnings = reread_jit(asked.project, {p.path: p.result for p in patches}, planned)
+    recipe = replace(plan.recipe, jit=calls, jit_files=files)
     return replace(plan, recipe=recipe, warnings=(*plan.warnings, *warnings))

@@ -13,7 +13,7 @@ from envsolve.plan.packages import Deviation as Deviation
 from envsolve.plan.packages import Packages as Packages
 from envsolve.plan.parts import PlannedBuild as PlannedBuild
 from envsolve.plan.parts import PlannedPackage as PlannedPackage
-from envsolve.project import ClonedFolder, Hazard, JitCall, LeftOut, Start, Submodule
+from envsolve.project import ClonedFolder, Hazard, JitCall, JitFile, LeftOut, Start, Submodule
 from envsolve.request import Request
 from envsolve.specs import simplified_line
 from envsolve.values import Origin, Platform, Toolchain, Value
@@ -67,6 +67,7 @@ class Recipe(Value, frozen=True, kw_only=True):
     clones: tuple[ClonedFolder, ...] = ()
     installs: tuple[Install, ...] = ()
     jit: tuple[JitCall, ...] = ()
+    jit_files: tuple[JitFile, ...] = ()
     patched: tuple[Hazard, ...] = ()
     compat: Compat = Compat()
     starts: tuple[Start, ...] = ()

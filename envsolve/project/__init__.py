@@ -9,6 +9,7 @@ from envsolve.project.builds import ExtensionKind as ExtensionKind
 from envsolve.project.builds import Hazard as Hazard
 from envsolve.project.builds import HazardKind as HazardKind
 from envsolve.project.builds import JitCall as JitCall
+from envsolve.project.builds import JitFile as JitFile
 from envsolve.project.builds import Span as Span
 from envsolve.project.builds import Submodule as Submodule
 from envsolve.project.compat import OldCall

@@ -54,6 +54,14 @@ class JitCall(Value, frozen=True, kw_only=True):
     windows_arguments: str = ""  # the same for Windows, where they differ
 
 
+class JitFile(Value, frozen=True, kw_only=True):
+    """A file that works out its JIT calls as it runs, so that setup has to run it."""
+
+    file: str
+    line: int  # of its last call
+    functions: tuple[str, ...] = ()  # those that hold a call, and need no argument
+
+
 class Extension(Value, frozen=True, kw_only=True):
     kind: ExtensionKind
     file: str  # the file that declares it

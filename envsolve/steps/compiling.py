@@ -11,12 +11,14 @@ from .context import PLAN, RECIPE, REPO, STATE
 from .schedule import Job, Output
 from .tools import Failure
 
+_Build = Callable[[Output, Dict[str, str]], bool]
+
 
 class _Part(NamedTuple):
     name: str
     after: Sequence[str]
     work: changes.Work
-    build: Callable[[Output, Dict[str, str]], bool]
+    build: _Build
     made: Callable[[], Iterable[Path]]
 
 
@@ -53,15 +55,27 @@ def _jit_calls(sources: changes.Stamps) -> Iterator[_Part]:
         work = changes.Work(
             "build", [call, str(folder), PLAN["env"]], sources if os.name == "nt" else own
         )
-        # Its command must stay the one that the paper's own script will run.
-        build = functools.partial(_compile, call, os.environ.get("CUDA_HOME", ""))
+        build = _with_toolkit(functools.partial(jit.compile_one, call))
         yield _Part(
             call["name"], [call["name"]], work, build, functools.partial(folder.glob, "*.so")
         )
 
 
-def _compile(call: Dict[str, Any], home: str, output: Output, env: Dict[str, str]) -> bool:
-    return jit.compile_one(call, output, dict(env, CUDA_HOME=home) if home else env)
+def _jit_files() -> Iterator[_Part]:
+    names = [call["name"] for call in jit.jit_calls()]  # it may import their files
+    for job in jit.jit_files():
+        own = changes.stamps([REPO / job["file"]])
+        work = changes.Work("build", [job, str(REPO), PLAN["env"]], own)
+        if not jit.libraries_of_file(job):  # what stopped it may be there by now
+            work.begin()
+        build = _with_toolkit(functools.partial(jit.run_file, job))
+        yield _Part(job["file"], names, work, build, functools.partial(jit.libraries_of_file, job))
+
+
+def _with_toolkit(build: _Build) -> _Build:
+    """A JIT build's command must stay the one that the paper's own script will run."""
+    home = os.environ.get("CUDA_HOME", "")
+    return lambda output, env: build(output, dict(env, CUDA_HOME=home) if home else env)
 
 
 class Builds:
@@ -71,7 +85,8 @@ class Builds:
         sources = changes.sources()
         kinds = {build["kind"] for build in PLAN["builds"] if build["path"] in only}
         parts = [part for part in _installs(sources) if not only or part.name in only]
-        parts += _jit_calls(sources) if not only or kinds & {"jit", "inline"} else ()
+        if not only or kinds & {"jit", "inline"}:
+            parts += (*_jit_calls(sources), *_jit_files())
         stale = {part.name for part in parts if not part.work.is_done()}
         for part in parts:  # what links to a library follows it
             stale.update([part.name] * bool(stale.intersection(part.after)))

@@ -3,14 +3,18 @@
 import json
 import os
 import subprocess
+import sys
+import time
 from pathlib import Path
-from typing import IO, Any, Dict, List, Optional
+from typing import IO, Any, Dict, Iterable, List, Optional
 
 from . import leftovers
 from .building import GUARD
 from .context import ISOLATED_PYTHON, RECIPE, REPO, STATE
+from .starts import launching
 from .tools import fingerprint, write_atomic
 
+_BEGAN = time.time()
 _LOAD = (
     "import json, sys, torch.utils.cpp_extension as e; "
     "getattr(e, sys.argv[1])(**json.load(open(sys.argv[2])))"
@@ -50,3 +54,47 @@ def compile_one(
     if call.get("build_directory"):
         GUARD.note(file for file in set(folder.iterdir()) - others if file.is_file())
     return not failed
+
+
+def libraries(call: Dict[str, Any]) -> List[Path]:
+    return _as_built(file for file in jit_folder(call).glob("*") if file.suffix in (".so", ".pyd"))
+
+
+def _as_built(files: Iterable[Path]) -> List[Path]:
+    """A build folder in the repo may hold the authors' library, which was put back."""
+    rebuilt = leftovers.read_record(STATE)["rebuilt"]
+    return [Path(rebuilt.get(str(file), (0, file))[1]) for file in files]
+
+
+def jit_files() -> List[Dict[str, Any]]:
+    """The files that setup runs for their JIT calls, each with an entry that imports it."""
+    starts = RECIPE.get("starts") or [
+        {"entry": "_", "folder": ".", "module": "", "python_path": []}
+    ]
+    return [
+        dict(one, start=next((s for s in starts if one["file"] in s.get("later", ())), starts[0]))
+        for one in RECIPE.get("jit_files", ())
+    ]
+
+
+def _record(job: Dict[str, Any]) -> Path:
+    return STATE / "jit-calls" / fingerprint(job["file"])
+
+
+def run_file(
+    job: Dict[str, Any], output: Optional[IO[bytes]] = None, env: Optional[Dict[str, str]] = None
+) -> bool:
+    write_atomic(_record(job), b"[]")
+    for lock in Path(os.environ["TORCH_EXTENSIONS_DIR"]).glob("*/lock"):
+        if lock.stat().st_mtime < _BEGAN:  # left by an interrupted build
+            lock.unlink()
+    words = [str(REPO), json.dumps(job), str(_record(job))]
+    command = [sys.executable, *launching("jit_file"), *words]
+    errors, env = output and subprocess.STDOUT, dict(os.environ, **env or {})
+    quiet = subprocess.DEVNULL
+    return not subprocess.call(command, env=env, stdin=quiet, stdout=output, stderr=errors)
+
+
+def libraries_of_file(job: Dict[str, Any]) -> List[Path]:
+    names = json.loads(_record(job).read_text()) if _record(job).exists() else []
+    return _as_built(file for file in map(Path, names) if file.exists())

@@ -127,10 +127,14 @@ def _parts() -> Iterator[Tuple[str, List[Check], Dict[str, str]]]:
         checks = list(_code(install["path"], list(found.values()), cuda=install["cuda"]))
         yield install["path"], checks, {module: str(file) for module, file in found.items()}
     for call in jit.jit_calls():
-        files = [f for f in jit.jit_folder(call).glob("*") if f.suffix in (".so", ".pyd")]
+        files = jit.libraries(call)
         cuda = call.get("cuda_sources") or any(s.endswith(".cu") for s in call.get("sources", ()))
         checks = list(_code(call["name"], files, cuda=bool(cuda)))
         yield call["name"], checks, {file.stem: str(file) for file in files}
+    for job in jit.jit_files():
+        files = jit.libraries_of_file(job)
+        checks = list(_code(job["file"], files, cuda=False))
+        yield job["file"], checks, {file.stem: str(file) for file in files}
     missing = companions.missing()
     for companion in companions.planned():
         name, module = companion["name"], companion["module"]
@@ -152,8 +156,9 @@ def everything(*flags: str) -> Dict[str, Any]:
     # First and alone, as the first import of torch compiles bytecode that the others then find.
     seen = _inspect({module: file for part in parts for module, file in part[2].items()})
     # An entry would compile its JIT extensions as it is imported.
-    waiting = partial == "no-build" and not all(c.ok for part in parts for c in part[1])
-    outcomes = starts.try_entries(untried=waiting and bool(RECIPE["jit"]))
+    waiting = bool(RECIPE["jit"]) and not all(c.ok for part in parts for c in part[1])
+    waiting = waiting or not all(map(jit.libraries_of_file, jit.jit_files()))
+    outcomes = starts.try_entries(untried=waiting and partial == "no-build")
     checks, unbuilt = [*_tools(seen), *_kernel(run=bool(seen.get("gpu")))], []
     crashed = (False, seen["crash"] or "crashed")
     for name, own, modules in parts:

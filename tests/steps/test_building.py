@@ -38,6 +38,9 @@ def load(name, build_directory=None, **more):
     folder = build_directory or os.path.join(os.environ["TORCH_EXTENSIONS_DIR"], name)
     assert not os.path.exists(os.path.join(folder, "lock"))
     pathlib.Path(folder, name + ".so").write_text(json.dumps(more["sources"]))
+    assert name != "bad", "the compiler failed"
+    return os.path.join(folder, name + ".so")
+load_inline = load
 """
 
 
@@ -325,6 +328,46 @@ def test_jit_calls_are_compiled_ahead_despite_an_old_lock(built, make_repo):
     built.step("jit")
     assert json.loads((built.state / "jit/a/a.so").read_text()) == [str(built.repo / "k.cu")]
     assert leftovers.removable(built.state) == [built.repo / "out/b.so"]
+
+
+def run_for_its_jit_call(built, make_repo, script):
+    make_repo({"torch/utils/cpp_extension.py": TORCH}, f"env/{SITE}")
+    head = "from torch.utils.cpp_extension import load\nfrom .names import NAME\n"
+    files = {"ops/__init__.py": "", "ops/names.py": "NAME = 'a'", "out/old.txt": ""}
+    built.plan(files | {"ops/op.py": f"{head}{script}\nopen('trained', 'w')"})
+    file = built.repo / ".envsolve/envsolve.json"
+    plan = json.loads(file.read_text())
+    plan["recipe"] |= {"jit": [], "jit_files": [{"file": "ops/op.py", "line": 4, "functions": []}]}
+    file.write_text(json.dumps(plan))
+
+
+def test_a_file_is_run_as_far_as_its_jit_call(built, make_repo):
+    call = "import lacking\nload(NAME, build_directory='out', sources=[])"
+    run_for_its_jit_call(built, make_repo, call)
+    assert "built when it is first used" in built.step().stdout
+    make_repo({"lacking.py": ""})
+    built.step()
+    assert leftovers.removable(built.state) == [built.repo / "out/a.so"]
+    assert not (built.repo / "trained").exists()
+    assert "Building" not in built.step().stderr
+
+
+def test_a_jit_call_that_fails_in_its_file_fails_the_build(built, make_repo):
+    call = "try: load('bad', build_directory='out', sources=[])\nexcept Exception: pass"
+    run_for_its_jit_call(built, make_repo, call)
+    assert "the compiler failed" in built.step(ok=False).stderr
+
+
+def test_the_authors_library_in_a_jit_folder_is_not_taken_for_the_new_one(built, make_repo):
+    make_repo({"torch/utils/cpp_extension.py": TORCH}, f"env/{SITE}")
+    call = (
+        "from torch.utils.cpp_extension import load\nload('b', ['PyInit_.cu'], build_directory='o')"
+    )
+    built.plan({"op.py": call, "PyInit_.cu": "", "o/b.so": "old"})
+    built.step()
+    code = "from steps import jit; print(jit.libraries(*jit.jit_calls())[0].read_text())"
+    assert "PyInit_.cu" in built.python("-c", code, folder=".envsolve").stdout
+    assert (built.repo / "o/b.so").read_text() == "old"
 
 
 def test_a_script_that_runs_nvcc_itself_gets_the_plans(built):

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from envsolve.kb import Knowledge
-from envsolve.project import Extension, JitCall, Project
-from envsolve.scanning.builds.jit import Planned, read_jit
+from envsolve.project import Extension, JitCall, JitFile, Project
+from envsolve.scanning.builds.jit import Planned, read_jit, runnable
 from envsolve.scanning.builds.sources import Repo
 from envsolve.scanning.tree import Tree
 
@@ -20,8 +20,8 @@ def patched_jit_calls(project: Project, patched: Mapping[str, bytes]) -> tuple[J
 
 def reread_jit(
     project: Project, patched: Mapping[str, bytes], planned: Planned | None = None
-) -> tuple[tuple[JitCall, ...], list[str]]:
-    """As `patched_jit_calls`, for one toolchain; and a warning for each that is not among them."""
+) -> tuple[tuple[JitCall, ...], tuple[JitFile, ...], list[str]]:
+    """For one toolchain: the calls, the files to run for others, and a warning for the rest."""
     repo = Repo(Tree(Path(project.root)), patched)
     built = {(e.file, e.kind) for e in project.builds.extensions if e.built and e.kind in _JIT}
     rules = Knowledge().hazards
@@ -29,11 +29,15 @@ def reread_jit(
     found = [one.extension for file in files for one in read_jit(repo, repo[file], rules, planned)]
     found = [e for e in found if (e.file, e.kind) in built]
     calls = one_for_each_folder(call for e in found for call in e.jit)
-    return calls, [_warning(e) for e in found if set(e.jit).isdisjoint(calls)]
+    runs = {e.file: run for e in found if not e.jit and (run := runnable(repo[e.file]))}
+    late = [e for e in found if set(e.jit).isdisjoint(calls) and e.file not in runs]
+    return calls, tuple(runs.values()), list(map(_warning, late))
 
 
 def _warning(late: Extension) -> str:
-    why = "reuses the name of another build" if late.jit else "works out what to compile as it runs"
+    why = (
+        "reuses the name of another build" if late.jit else "leaves it to a caller what to compile"
+    )
     return (
         f"{late.file}:{late.line} {why}, so that extension is built when it is first used, "
         "not by setup"

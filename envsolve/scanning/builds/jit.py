@@ -11,7 +11,7 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from envsolve.kb.schema.sources import Rules
-from envsolve.project import Extension, JitCall
+from envsolve.project import Extension, JitCall, JitFile
 from envsolve.scanning.builds.flags import flag_hazards, merge_archs
 from envsolve.scanning.builds.found import (
     Found,
@@ -37,6 +37,7 @@ from envsolve.scanning.builds.survey import Run, releases, survey
 MAX_WRAPPERS = 2
 MAX_CALLERS = 20
 _LOADERS = ("load", "load_inline")
+_SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef)
 Planned = Mapping[str, Any]  # the fields of `World` that a plan has settled
 _Path = tuple[Place, ...]  # from the outermost call to the call of the loader
 
@@ -73,6 +74,24 @@ def _loader_calls(source: Source) -> list[tuple[str, ast.Call]]:
                 if _last_name(owner) in modules:
                     calls.append((name, node))
     return sorted(calls, key=lambda call: call[1].lineno)
+
+
+def runnable(source: Source) -> JitFile | None:
+    """How to make the file's calls by running it, unless a caller must give their arguments."""
+    calls, functions = [node for _, node in _loader_calls(source)], []
+    for call in calls:
+        scopes = [node for node in source.ancestors(call) if isinstance(node, _SCOPES)]
+        match scopes:
+            case [ast.FunctionDef(name=name, args=given)] if not _required(given):
+                functions.append(name)
+            case [_, *_]:
+                return None
+    return JitFile(file=source.path, line=calls[-1].lineno, functions=(*dict.fromkeys(functions),))
+
+
+def _required(given: ast.arguments) -> bool:
+    lacking = len(given.posonlyargs) + len(given.args) > len(given.defaults)
+    return lacking or None in given.kw_defaults or bool(given.vararg or given.kwarg)
 
 
 def _last_name(node: ast.expr) -> str:

@@ -1,6 +1,9 @@
 import json
 
+import pytest
+
 from envsolve import resolve
+from envsolve.project import JitFile
 
 LOAD = "import os\nfrom torch.utils.cpp_extension import load, load_inline\n"
 
@@ -109,4 +112,16 @@ def test_arguments_that_depend_on_the_toolchain_are_read_for_the_plan(make_repo)
     assert "first used" not in "".join(plan.warnings)
     plan = resolve(repo, gpu=["H100", "A100"])
     assert plan.recipe.jit == ()
-    assert "op.py:6 works out what to compile as it runs" in "".join(plan.warnings)
+    assert plan.recipe.jit_files == (JitFile(file="op.py", line=6),)
+    assert "first used" not in "".join(plan.warnings)
+
+
+@pytest.mark.parametrize(
+    ("head", "functions"),
+    [("def get(verbose=False):", ("get",)), ("def get(kind):", None), ("class A:", None)],
+)
+def test_a_call_in_a_function_is_made_only_if_that_needs_no_argument(make_repo, head, functions):
+    script = f'{LOAD}import socket\n{head}\n    load(socket.gethostname(), ["k.cu"])'
+    plan = resolve(make_repo({"train.py": "import op", "op.py": script, "k.cu": ""}), gpu="H100")
+    assert [one.functions for one in plan.recipe.jit_files] == [functions] * bool(functions)
+    assert ("built when it is first used" in "".join(plan.warnings)) == (not functions)
