@@ -85,11 +85,8 @@ def with_launched(modules: Modules, starts: Sequence[Start]) -> list[Start]:
     return list(found.values())
 
 
-def only_launches(modules: Modules, start: Start) -> bool:
-    """Whether it starts other programs, and has no model of its own."""
-    text = modules.tree.text(start.entry)
-    launches = "launch" in start.entry.rpartition("/")[2] and _SPAWNS.search(text)
-    return bool(launches) and not re.search(r"\b(?:torch|self)\.(?:nn|load|optim)\b", text)
+def spawns(modules: Modules, start: Start) -> bool:
+    return bool(_SPAWNS.search(modules.tree.text(start.entry)))
 
 
 def plugins(modules: Modules, needs: Needs, start: Start) -> Iterator[str]:

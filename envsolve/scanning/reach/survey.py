@@ -89,7 +89,7 @@ class Survey:
         starts = [s for s in starts if not any(is_under(pages.get(s.entry, ""), f) for f in inner)]
         self.guessed = not starts
         starts += self._kept(entries.with_launched(modules, starts)[len(starts) :])
-        if all(entries.prepares(s.entry) or entries.only_launches(modules, s) for s in starts):
+        if all(entries.prepares(s.entry) or self._only_launches(s) for s in starts):
             starts = list(dict.fromkeys([*self._kept(entries.evident(modules)), *starts]))
         if not (starts or entries.libraries(modules)):
             starts = self._kept(entries.other_scripts(modules))
@@ -110,6 +110,10 @@ class Survey:
             main += [walk for walk in central if entries.trains(walk.start.entry)][:1]
         common = {top_of(hit.name) for walk in main for hit in walk.outside if not hit.certainty}
         return [w for w in walks if w in main or self._is_served(w, common, central=w in central)]
+
+    def _only_launches(self, start: Start) -> bool:
+        """It starts other programs, and imports nothing of the repo's."""
+        return entries.spawns(self.modules, start) and len(self._walk(start).files) == 1
 
     def _has_own_readme(self, start: Start) -> bool:
         """As a `detection/` has, which applies the paper to another task, with other packages."""
