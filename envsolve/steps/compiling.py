@@ -20,6 +20,7 @@ class _Part(NamedTuple):
     work: changes.Work
     build: _Build
     made: Callable[[], Iterable[Path]]
+    put_off: Callable[[], bool] = bool
 
 
 def _installs(sources: changes.Stamps) -> Iterator[_Part]:
@@ -66,10 +67,12 @@ def _jit_files() -> Iterator[_Part]:
     for job in jit.jit_files():
         own = changes.stamps([REPO / job["file"]])
         work = changes.Work("build", [job, str(REPO), PLAN["env"]], own)
-        if not jit.libraries_of_file(job):  # what stopped it may be there by now
+        put_off = functools.partial(jit.is_put_off, job)
+        if put_off():  # what stopped it may be there by now
             work.begin()
         build = _with_toolkit(functools.partial(jit.run_file, job))
-        yield _Part(job["file"], names, work, build, functools.partial(jit.libraries_of_file, job))
+        made = functools.partial(jit.libraries_of_file, job)
+        yield _Part(job["file"], names, work, build, made, put_off)
 
 
 def _with_toolkit(build: _Build) -> _Build:
@@ -104,7 +107,9 @@ class Builds:
         return worked
 
     def run(self) -> None:
-        own = [Job(p.name, p.after, functools.partial(self._run, p)) for p in self._parts]
+        own = [
+            Job(p.name, p.after, functools.partial(self._run, p), p.put_off) for p in self._parts
+        ]
         failed = []
         with contextlib.ExitStack() as stack:
             if own:  # a build may link what an earlier one put in place of a user's file

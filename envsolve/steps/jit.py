@@ -98,3 +98,7 @@ def run_file(
 def libraries_of_file(job: Dict[str, Any]) -> List[Path]:
     names = json.loads(_record(job).read_text()) if _record(job).exists() else []
     return _as_built(file for file in map(Path, names) if file.exists())
+
+
+def is_put_off(job: Dict[str, Any]) -> bool:
+    return not libraries_of_file(job)

@@ -19,6 +19,7 @@ class Job(NamedTuple):
     name: str
     after: Sequence[str]  # the names of earlier jobs that must have ended
     run: Callable[[Output], bool]
+    put_off: Callable[[], bool] = bool  # whether it ended well, but left the work for later
 
 
 class _Progress:
@@ -87,7 +88,8 @@ def _run(jobs: Sequence[Job], workers: int, progress: _Progress) -> List[str]:
                 if not worked:
                     failed.append(job.name)
                     last = b"".join(log.splitlines(True)[-_LINES_REPEATED:])
-                say(f"==> {'Built' if worked else 'Did not build'} {job.name}")
+                built = worked and not job.put_off()
+                say(f"==> {'Built' if built else 'Did not build'} {job.name}")
     if last and worked:  # the output of the others has pushed it out of sight
         say(f"The output of {failed[-1]} ended with:\n{last.decode(errors='replace')}")
     return failed + (_run(again, 1, progress) if again else [])

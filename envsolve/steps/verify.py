@@ -157,7 +157,7 @@ def everything(*flags: str) -> Dict[str, Any]:
     seen = _inspect({module: file for part in parts for module, file in part[2].items()})
     # An entry would compile its JIT extensions as it is imported.
     waiting = bool(RECIPE["jit"]) and not all(c.ok for part in parts for c in part[1])
-    waiting = waiting or not all(map(jit.libraries_of_file, jit.jit_files()))
+    waiting = waiting or any(map(jit.is_put_off, jit.jit_files()))
     outcomes = starts.try_entries(untried=waiting and partial == "no-build")
     checks, unbuilt = [*_tools(seen), *_kernel(run=bool(seen.get("gpu")))], []
     crashed = (False, seen["crash"] or "crashed")

@@ -344,7 +344,8 @@ def run_for_its_jit_call(built, make_repo, script):
 def test_a_file_is_run_as_far_as_its_jit_call(built, make_repo):
     call = "import lacking\nload(NAME, build_directory='out', sources=[])"
     run_for_its_jit_call(built, make_repo, call)
-    assert "built when it is first used" in built.step().stdout
+    first = built.step()
+    assert "built when it is first used" in first.stdout and "Did not build" in first.stderr
     make_repo({"lacking.py": ""})
     built.step()
     assert leftovers.removable(built.state) == [built.repo / "out/a.so"]
