@@ -484,3 +484,8 @@ def test_a_launcher_alone_is_not_the_papers_script(read):
     files = {"tools/launch.py": "import subprocess", "main_open.py": "import torch"}
     files |= readme("python tools/launch.py configs/gone.sh")
     assert "main_open.py" in read(files).reach.entries
+
+
+def test_a_module_in_a_packages_bare_folder_is_no_script(read):
+    files = {"setup.py": "", "lib/__init__.py": "", "lib/worker/infer_state.py": "class A: pass"}
+    assert read(files).reach.entries == ()

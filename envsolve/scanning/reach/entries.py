@@ -109,7 +109,8 @@ def evident(modules: Modules) -> list[Start]:
         if not in_tools and modules.layout.is_side(f"{folder}/"):
             continue
         text = modules.tree.text(path)
-        if not _UNIT_TEST.search(text) and (_RUNS.search(text) or not modules.is_package(folder)):
+        in_package = modules.is_package(folder) or modules.is_package(folder_of(folder))
+        if not _UNIT_TEST.search(text) and (_RUNS.search(text) or not in_package):
             depth = path.count("/") - (folder in ("tools", "scripts"))
             tiers.setdefault((modules.layout.is_side(f"{folder}/"), depth), []).append(path)
     return [_guessed(modules, path) for path in tiers[min(tiers)]] if tiers else []
