@@ -489,3 +489,15 @@ def test_a_launcher_alone_is_not_the_papers_script(read):
 def test_a_module_in_a_packages_bare_folder_is_no_script(read):
     files = {"setup.py": "", "lib/__init__.py": "", "lib/worker/infer_state.py": "class A: pass"}
     assert read(files).reach.entries == ()
+
+
+def test_a_launcher_makes_no_side_script_of_the_one_it_starts(read):
+    files = {"tools/launch.py": "import subprocess", "main_open.py": "import net, never_heard_of"}
+    files |= {"net.py": ""} | readme("python tools/launch.py", "python main_open.py")
+    assert "main_open.py" in read(files).reach.entries
+
+
+def test_a_file_that_only_defines_the_options_is_no_script(read):
+    options = "def parse_args():\n    return parser.parse_args()"
+    assert read({"option.py": options, "solver.py": ""}).reach.entries == ()
+    assert read({"fit.py": "args = parser.parse_args()"}).reach.entries == ("fit.py",)

@@ -23,7 +23,7 @@ _PREPARES = lazy.compile(
 _PACKAGING = lazy.compile(r"(?:^|/)(?:setup|versioneer)\.py$")
 _TOOL_FOLDER = lazy.compile(r"(?i)tools?|scripts?|bin|apps?|demos?|examples?|experiments?|exps?")
 _UNIT_TEST = lazy.compile(r"(?m)^\s*(?:import|from) (?:unittest|pytest)\b")
-_RUNS = lazy.compile(r"__main__|\bparse_(?:known_)?args\(")
+_RUNS = lazy.compile(r"__main__|(?m:^main\(|^(?!def |\s|#).*\bparse_(?:known_)?args\()")
 _SPAWNS = lazy.compile(r"\bos\.(?:system|popen|exec)|\bsubprocess\b")
 _COMMAND = lazy.compile(
     r"(?m)^[^#\n]{0,300}?\b(?:python[\d.]*|torchrun|executable)\b"

@@ -89,7 +89,8 @@ class Survey:
         starts = [s for s in starts if not any(is_under(pages.get(s.entry, ""), f) for f in inner)]
         self.guessed = not starts
         starts += self._kept(entries.with_launched(modules, starts)[len(starts) :])
-        if all(entries.prepares(s.entry) or self._only_launches(s) for s in starts):
+        others = (start for start in starts if not entries.prepares(start.entry))
+        if all(entries.spawns(modules, s) and self._only_launches(self._walk(s)) for s in others):
             starts = list(dict.fromkeys([*self._kept(entries.evident(modules)), *starts]))
         if not (starts or entries.libraries(modules)):
             starts = self._kept(entries.other_scripts(modules))
@@ -104,16 +105,17 @@ class Survey:
         central = [walk for walk in walks if not self._has_own_readme(walk.start)]
         if not any(entries.is_evident(walk.start.entry) for walk in central):
             central = walks
-        main = [walk for walk in central if entries.is_principal(walk.start.entry)] or central[:1]
+        able = [walk for walk in central if not self._only_launches(walk)] or central
+        main = [walk for walk in able if entries.is_principal(walk.start.entry)] or able[:1]
         # A lone evaluate.py does not make side scripts of all that train.
         if not (self.guessed or any(entries.trains(walk.start.entry) for walk in main)):
             main += [walk for walk in central if entries.trains(walk.start.entry)][:1]
         common = {top_of(hit.name) for walk in main for hit in walk.outside if not hit.certainty}
         return [w for w in walks if w in main or self._is_served(w, common, central=w in central)]
 
-    def _only_launches(self, start: Start) -> bool:
+    def _only_launches(self, walk: Walk) -> bool:
         """It starts other programs, and imports nothing of the repo's."""
-        return entries.spawns(self.modules, start) and len(self._walk(start).files) == 1
+        return len(walk.files) == 1 and entries.spawns(self.modules, walk.start)
 
     def _has_own_readme(self, start: Start) -> bool:
         """As a `detection/` has, which applies the paper to another task, with other packages."""
