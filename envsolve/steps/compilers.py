@@ -10,11 +10,13 @@ import sysconfig
 from pathlib import Path
 from typing import Any, Dict, Iterator
 
+from .build_tools import in_site
 from .context import OUT, PLAN, RECIPE, STATE, capture
 from .links import add_link
 from .tools import fingerprint, write_atomic
 
 _PYTHON = (sys.executable, "-IS")
+_TOOLS = ("caching.py", "nvcc_for.py", "gpu_code.py", "pybind11_for.py")
 _FORKING = (
     b"import os; 'ENVSOLVE_PROGRESS' in os.environ and __import__('_envsolve_forking').install()\n"
 )
@@ -27,16 +29,21 @@ def _quoted(*words: object) -> str:
 def _wrap(path: Path, compiler: str, settings: Dict[str, Any], *first: object) -> str:
     """A script that calls a compiler by way of the cache, and of the program `first`."""
     cached = (*_PYTHON, STATE / "tools" / "caching.py", json.dumps(settings), compiler)
+    again = (*_PYTHON, STATE / "tools" / "pybind11_for.py", STATE / "torch-pybind11")
     nested = f'[ -z "$ENVSOLVE_COMPILING" ] || exec {_quoted(compiler)} "$@"'
-    write_atomic(path, os.fsencode(f'#!/bin/sh\n{nested}\nexec {_quoted(*first, *cached)} "$@"\n'))
+    command = _quoted(*first, *again, *cached)
+    write_atomic(path, os.fsencode(f'#!/bin/sh\n{nested}\nexec {command} "$@"\n'))
     path.chmod(0o755)
     return str(path)
 
 
 def wrap() -> None:
     """The scripts also serve builds that call a compiler by its plain name."""
-    for name in ("caching.py", "nvcc_for.py", "gpu_code.py"):  # OUT may change before setup runs
+    for name in _TOOLS:  # OUT may change before setup runs
         write_atomic(STATE / "tools" / name, (OUT / "steps" / name).read_bytes())
+    shutil.rmtree(STATE / "torch-pybind11", ignore_errors=True)
+    for headers in in_site("torch/include/pybind11"):
+        add_link("torch-pybind11", "pybind11", Path(headers))
     real = {name: shutil.which(os.environ[name]) or os.environ[name] for name in ("CC", "CXX")}
     nvcc = os.path.join(os.environ["CUDA_HOME"], "bin", "nvcc") if PLAN["toolkit"] else ""
     versions = [capture(program, "--version").stdout for program in (real["CXX"], nvcc) if program]
