@@ -501,3 +501,8 @@ def test_a_file_that_only_defines_the_options_is_no_script(read):
     options = "def parse_args():\n    return parser.parse_args()"
     assert read({"option.py": options, "solver.py": ""}).reach.entries == ()
     assert read({"fit.py": "args = parser.parse_args()"}).reach.entries == ("fit.py",)
+
+
+def test_a_script_that_does_all_by_itself_is_no_launcher(read):
+    files = {"main.py": "import subprocess, torch, never_heard_of", "config_sample.py": ""}
+    assert "main.py" in read(files).reach.entries

@@ -114,8 +114,10 @@ class Survey:
         return [w for w in walks if w in main or self._is_served(w, common, central=w in central)]
 
     def _only_launches(self, walk: Walk) -> bool:
-        """It starts other programs, and imports nothing of the repo's."""
-        return len(walk.files) == 1 and entries.spawns(self.modules, walk.start)
+        """It starts other programs, and imports nothing of the repo's and one package at most."""
+        tops = {top_of(hit.name) for hit in walk.outside}
+        bare = len(walk.files) == 1 and sum(not self.modules.is_standard(t) for t in tops) < 2
+        return bare and entries.spawns(self.modules, walk.start)
 
     def _has_own_readme(self, start: Start) -> bool:
         """As a `detection/` has, which applies the paper to another task, with other packages."""
