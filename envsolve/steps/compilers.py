@@ -31,7 +31,7 @@ def _wrap(path: Path, compiler: str, settings: Dict[str, Any], *first: object) -
     cached = (*_PYTHON, STATE / "tools" / "caching.py", json.dumps(settings), compiler)
     again = (*_PYTHON, STATE / "tools" / "pybind11_for.py", STATE / "torch-pybind11")
     nested = f'[ -z "$ENVSOLVE_COMPILING" ] || exec {_quoted(compiler)} "$@"'
-    command = _quoted(*first, *again, *cached)
+    command = _quoted(*first, *again, *cached, "--")
     write_atomic(path, os.fsencode(f'#!/bin/sh\n{nested}\nexec {command} "$@"\n'))
     path.chmod(0o755)
     return str(path)

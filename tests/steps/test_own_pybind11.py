@@ -3,13 +3,14 @@ import sys
 
 import pytest
 
-from envsolve.steps import pybind11_for
+from envsolve.steps import caching, pybind11_for
 
 SOURCE = '#include "pybind11/pybind11.h"\nint main() { return WHICH; }'
 
 
 def compile_with(root, folder="include"):
-    command = [sys.executable, pybind11_for.__file__, "torch", "/usr/bin/env", "gcc"]
+    cached = [sys.executable, "-IS", caching.__file__, '{"prefix": "", "lists_headers": 0}', "gcc"]
+    command = [sys.executable, pybind11_for.__file__, "torch", *cached, "--"]
     words = ["-I", folder, "a.c"]
     return subprocess.run([*command, *words], cwd=root, capture_output=True, text=True)
 
