@@ -23,7 +23,7 @@ def placements(repo: Repo, extension: Extension) -> tuple[Placement, ...]:
                 near = inside(folder, home) or folder == folder_of(home)
                 taken = posixpath.normpath(f"{folder}/{name}")
                 fits = f"/{folder}".endswith(f"/{package.replace('.', '/')}") or not package
-                fits = fits and f"{folder}.py" not in repo
+                fits = (fits or folder == home) and f"{folder}.py" not in repo
                 if near and fits and f"{taken}.py" not in repo and not _is_package(repo, taken):
                     found.add((name, folder))
     return tuple(sorted(p for p in found if (p[0], folder_of(p[1])) not in found))

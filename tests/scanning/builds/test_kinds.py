@@ -107,3 +107,9 @@ def test_of_two_jit_calls_with_one_name_the_first_is_compiled_ahead(read):
     call = "from torch.utils.cpp_extension import load\nload('op', ['op.cu'], extra_cflags=[{!r}])"
     builds = read({"a.py": call.format("-O2"), "b.py": call.format("-O3"), "op.cu": ""})
     assert [len(e.jit) for e in builds.extensions] == [1, 0]
+
+
+def test_a_module_that_was_moved_beside_its_script_is_placed_there(read):
+    script = "setup(ext_modules=[CUDAExtension('inner._C', ['op.cu'])])"
+    files = {"csrc/setup.py": script, "csrc/op.cu": "", "train.py": "from csrc import _C"}
+    assert read(files).extensions[0].placements == (("_C", "csrc"),)
