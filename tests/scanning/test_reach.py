@@ -506,3 +506,22 @@ def test_a_file_that_only_defines_the_options_is_no_script(read):
 def test_a_script_that_does_all_by_itself_is_no_launcher(read):
     files = {"main.py": "import subprocess, torch, never_heard_of", "config_sample.py": ""}
     assert "main.py" in read(files).reach.entries
+
+
+def test_a_script_that_the_readme_says_to_use_is_an_entry(read):
+    files = dict.fromkeys(["demo.py", "eval_a.py", "eval_b.py"], "") | readme("python demo.py")
+    files["README.md"] += "To evaluate, use either `eval_a.py` for this or `eval_b.py` for that."
+    assert read(files).reach.entries == ("demo.py", "eval_a.py", "eval_b.py")
+
+
+@pytest.mark.parametrize(
+    ("line", "other", "folders"),
+    [
+        ("import util", "tools", ()),
+        ("import helper", "tools", ("util",)),
+        ("import helper", "multiprocessing", ()),
+    ],
+)
+def test_a_folder_goes_on_the_path_only_if_needed_and_harmless(read, line, other, folders):
+    files = dict.fromkeys(["util/util.py", "util/helper.py", f"util/{other}.py"], "")
+    assert read(files | {"train.py": line}).needs.python_path == folders

@@ -30,6 +30,7 @@ _COMMAND = lazy.compile(
     r"[^#\n]{0,200}?[ \"']([\w./-]+\.py)\b"
 )
 _NAMED = lazy.compile(r"\]\((?:\./)?([\w-]{1,80}\.py)\)|`(\w{1,80}\.py)`")
+_TOLD_TO_RUN = lazy.compile(r"(?i)\b(?:run|use|using|execute|or) (?:\w+ )?`(\w{1,80}\.py)`")
 _PLUGIN = lazy.compile(r"--(?:user[-_]dir|include[-_]package|plugins?(?:[-_]dir)?)[ =](\S+)")
 _NO_LIBRARY = lazy.compile(r"(?i)tests?|testing|docs?|examples?|benchmarks?|tools|scripts|configs?")
 
@@ -66,9 +67,12 @@ def documented(modules: Modules, needs: Needs) -> list[Start]:
         if main and not command.called_optional and "/" not in command.evidence.file:
             starts.setdefault(command.path, _as_run(command))
     if starts and (readme := modules.layout.find(".", "README.md")):
-        for linked, quoted in _NAMED.findall(modules.tree.text(readme)):
+        text = modules.tree.text(readme)
+        to_run = set(_TOLD_TO_RUN.findall(text))
+        for linked, quoted in dict.fromkeys(_NAMED.findall(text)):
             path = linked or quoted
-            if path in modules.tree and (is_evident(linked) or is_principal(quoted)):
+            told = quoted in to_run and is_evident(quoted)
+            if path in modules.tree and (is_evident(linked) or is_principal(quoted) or told):
                 starts.setdefault(path, Start(entry=path))
     return [s for path, s in starts.items() if not _UNIT_TEST.search(modules.tree.text(path))]
 

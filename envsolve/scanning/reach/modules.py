@@ -82,6 +82,11 @@ class Modules:
     def is_package(self, folder: str) -> bool:
         return folder != "." and f"{folder}/__init__.py" in self.tree
 
+    def hides_standard(self, folder: str) -> bool:
+        """Whether, on the path, it would hide a module of Python's own from every program."""
+        names = (path.rpartition("/")[2] for path in self.children.get(folder, ()))
+        return any(name.endswith(".py") and self.is_standard(name[:-3]) for name in names)
+
     def below(self, root: str, parts: Iterable[str]) -> Found:
         found = Found([], root)
         for part in parts:
@@ -105,6 +110,8 @@ class Modules:
         if path not in self.layout.folders or self.is_standard(top):
             return False
         inner = self._holders.get(top, set()) & {path, f"{path}/src"}
+        if not (rest or item.names) and f"{path}/{top}.py" in self.tree:
+            inner = set()  # `import util` finds util/, not util/util.py
         if not (self.provider(top) or inner):  # kit/ is not the module where there is a kit/kit/
             return root in self._holders.get(top, ()) or any(is_under(s, path) for s in self.empty)
         return any(not self.below(path, [name]).absent for name in rest[:1] or item.names)
