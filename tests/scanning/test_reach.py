@@ -525,3 +525,9 @@ def test_a_script_that_the_readme_says_to_use_is_an_entry(read):
 def test_a_folder_goes_on_the_path_only_if_needed_and_harmless(read, line, other, folders):
     files = dict.fromkeys(["util/util.py", "util/helper.py", f"util/{other}.py"], "")
     assert read(files | {"train.py": line}).needs.python_path == folders
+
+
+def test_beside_a_main_py_another_script_that_trains_is_a_side_script(read):
+    files = {"main.py": "", "train_searcher.py": "import never_heard_of"}
+    files |= readme("python main.py", "python train_searcher.py")
+    assert read(files).reach.entries == ("main.py",)

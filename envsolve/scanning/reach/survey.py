@@ -108,7 +108,8 @@ class Survey:
         able = [walk for walk in central if not self._only_launches(walk)] or central
         main = [walk for walk in able if entries.is_principal(walk.start.entry)] or able[:1]
         # A lone evaluate.py does not make side scripts of all that train.
-        if not (self.guessed or any(entries.trains(walk.start.entry) for walk in main)):
+        paths = [f"/{walk.start.entry}" for walk in main]
+        if not (self.guessed or any(entries.trains(p) or p.endswith("/main.py") for p in paths)):
             main += [walk for walk in central if entries.trains(walk.start.entry)][:1]
         common = {top_of(hit.name) for walk in main for hit in walk.outside if not hit.certainty}
         return [w for w in walks if w in main or self._is_served(w, common, central=w in central)]
