@@ -80,8 +80,9 @@ def refreshed(old: Plan, folder: Path, request: Request | None = None) -> Plan:
     new = _holding_toolchain(old, inputs)
     if not same or new.toolchain.torch != old.toolchain.torch:
         return new
-    recipe = replace(old.recipe, patched=new.recipe.patched, jit=new.recipe.jit)
-    recipe = replace(recipe, jit_files=new.recipe.jit_files)
+    recipe = replace(
+        old.recipe, patched=new.recipe.patched, jit=new.recipe.jit, jit_files=new.recipe.jit_files
+    )
     return replace(old, patches=new.patches, recipe=recipe)
 
 

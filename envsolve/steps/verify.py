@@ -156,9 +156,11 @@ def everything(*flags: str) -> Dict[str, Any]:
     # First and alone, as the first import of torch compiles bytecode that the others then find.
     seen = _inspect({module: file for part in parts for module, file in part[2].items()})
     # An entry would compile its JIT extensions as it is imported.
-    waiting = bool(RECIPE["jit"]) and not all(c.ok for part in parts for c in part[1])
-    waiting = waiting or any(map(jit.is_put_off, jit.jit_files()))
-    outcomes = starts.try_entries(untried=waiting and partial == "no-build")
+    waiting = partial == "no-build" and (
+        (bool(RECIPE["jit"]) and not all(c.ok for part in parts for c in part[1]))
+        or any(map(jit.is_put_off, jit.jit_files()))
+    )
+    outcomes = starts.try_entries(untried=waiting)
     checks, unbuilt = [*_tools(seen), *_kernel(run=bool(seen.get("gpu")))], []
     crashed = (False, seen["crash"] or "crashed")
     for name, own, modules in parts:

@@ -8,10 +8,10 @@ from envsolve.steps import caching, pybind11_for
 SOURCE = '#include "pybind11/pybind11.h"\nint main() { return WHICH; }'
 
 
-def compile_with(root, folder="include"):
+def compile_with(root):
     cached = [sys.executable, "-IS", caching.__file__, '{"prefix": "", "lists_headers": 0}', "gcc"]
     command = [sys.executable, pybind11_for.__file__, "torch", *cached, "--"]
-    words = ["-I", folder, "a.c"]
+    words = ["-I", "include", "a.c"]
     return subprocess.run([*command, *words], cwd=root, capture_output=True, text=True)
 
 

@@ -80,9 +80,8 @@ def documented(modules: Modules, needs: Needs) -> list[Start]:
 def with_launched(modules: Modules, starts: Sequence[Start]) -> list[Start]:
     """A script may only start others, with `os.system("python train.py ...")`."""
     found = {start.entry: start for start in starts}
-    for start in (start for start in starts if not prepares(start.entry)):
-        text = modules.tree.text(start.entry)
-        for written in _COMMAND.findall(text) if _SPAWNS.search(text) else ():
+    for start in (s for s in starts if not prepares(s.entry) and spawns(modules, s)):
+        for written in _COMMAND.findall(modules.tree.text(start.entry)):
             path = modules.layout.find(start.folder, written)
             if path and path in modules.tree and not _PACKAGING.search(path):
                 found.setdefault(path, Start(entry=path, folder=start.folder))

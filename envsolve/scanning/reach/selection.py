@@ -216,8 +216,8 @@ class Selection:
         lacking = (pair for walk in self.survey.walks for pair in walk.lacking.items())
         for folder in dict.fromkeys(folder for module, folder in lacking if module not in served):
             inside = self._modules.is_package(folder)
-            inside |= folder != "." and self._modules.hides_standard(folder)
-            if not (inside or folder in roots or folder in self._needs.python_path):
+            harmful = folder != "." and self._modules.hides_standard(folder)
+            if not (inside or harmful or folder in roots or folder in self._needs.python_path):
                 yield folder
 
     def _submodule(self, submodule: Submodule) -> Submodule:
