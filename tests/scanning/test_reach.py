@@ -70,6 +70,12 @@ def test_docs_that_only_prepare_data_do_not_hide_the_main_script(read):
     assert read(files).reach.entries == ("train.py", "prepare_data.py")
 
 
+@pytest.mark.parametrize(("line", "added"), [("python train.py", {"main.py"}), ("", set())])
+def test_a_main_script_that_the_readme_misnames_is_an_entry(read, line, added):
+    files = {"main.py": "", "test.py": "", "demo_old.py": ""} | readme(line, "python test.py")
+    assert set(read(files).reach.entries) == {"test.py", *added}
+
+
 def test_a_folder_with_its_own_readme_brings_in_no_large_package(read):
     page = "# Detection\n## Usage\n```bash\npython train.py\n```\n"
     files = {"train.py": "", "detection/train.py": "import mmdet", "detection/README.md": page}

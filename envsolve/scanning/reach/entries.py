@@ -77,6 +77,14 @@ def documented(modules: Modules, needs: Needs) -> list[Start]:
     return [s for path, s in starts.items() if not _UNIT_TEST.search(modules.tree.text(path))]
 
 
+def is_readme_outdated(modules: Modules) -> bool:
+    """Whether it runs a main script that the repo lacks, as after train.py became main.py."""
+    readme = modules.layout.find(".", "README.md")
+    written = _COMMAND.findall(modules.tree.text(readme)) if readme else []
+    names = {path.rpartition("/")[2] for path in written if is_principal(path)}
+    return not all(map(modules.layout.named, names))
+
+
 def with_launched(modules: Modules, starts: Sequence[Start]) -> list[Start]:
     """A script may only start others, with `os.system("python train.py ...")`."""
     found = {start.entry: start for start in starts}

@@ -92,6 +92,10 @@ class Survey:
         others = (start for start in starts if not entries.prepares(start.entry))
         if all(entries.spawns(modules, s) and self._only_launches(self._walk(s)) for s in others):
             starts = list(dict.fromkeys([*self._kept(entries.evident(modules)), *starts]))
+        elif entries.is_readme_outdated(modules):
+            known = {start.entry for start in starts}
+            unnamed = (s for s in entries.evident(modules) if s.entry not in known)
+            starts += self._kept([s for s in unnamed if entries.is_principal(s.entry)])
         if not (starts or entries.libraries(modules)):
             starts = self._kept(entries.other_scripts(modules))
         starts += self._kept(entries.with_launched(modules, starts)[len(starts) :])
