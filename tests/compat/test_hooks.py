@@ -98,6 +98,18 @@ print(parser.parse_args().local_rank)"""
     assert run(script, {}, *words) == ["3"]
 
 
+def test_a_build_script_asks_for_cuda_s_paths_in_the_old_way(run):
+    helper = """def include_paths(device_type="cpu"): return device_type
+def library_paths(device_type="cpu"): return device_type
+def get_compiler_abi_compatibility_and_version(compiler): return compiler == "g++", "12"
+"""
+    files = TORCH | {"torch/utils/__init__.py": "", "torch/utils/cpp_extension.py": helper}
+    script = """from torch.utils import cpp_extension as e
+print(e.library_paths(cuda=True), e.include_paths(True), e.include_paths(cuda=False))
+print(e.include_paths(), e.include_paths("xpu"), e.check_compiler_abi_compatibility("c"))"""
+    assert run(script, files) == ["cuda", "cuda", "cpu", "cpu", "xpu", "False"]
+
+
 def test_the_standard_library(run):
     script = """import collections, fractions, threading, time
 print(isinstance([], collections.Sequence), fractions.gcd(12, -8), time.clock() > 0)

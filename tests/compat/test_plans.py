@@ -58,6 +58,8 @@ def rows(plan):
             "from PIL import ImageFont\nos.path.getsize(a); font.getoffset(b)",
             "FreeTypeFont.getoffset",
         ),
+        ("cpp_extension.library_paths(cuda=True)", "library_paths"),
+        ("cpp_extension.include_paths('cuda')", None),
         ("Adam(p, betas=(0, 0.9))", "Adam.__init__"),
         ("StepLR(o, 3, verbose=True)", "StepLR.__init__"),
         ("super().__init__(optimizer, last_epoch, verbose)", "LRScheduler.__init__"),

@@ -118,6 +118,25 @@ def importable(new: Function) -> Function:
     return load
 
 
+def paths_for_cuda(new: Function) -> Function:
+    """For cpp_extension's include_paths and library_paths, which now take a device's name."""
+
+    @wraps(new)
+    def paths(*args: Any, **kwargs: Any) -> Any:
+        if "cuda" in kwargs:
+            args = (bool(kwargs.pop("cuda")), *args)
+        if args and isinstance(args[0], bool):
+            args = ("cuda" if args[0] else "cpu", *args[1:])
+        return new(*args, **kwargs)
+
+    return paths
+
+
+def is_abi_compatible(compiler: str) -> Any:
+    helper = sys.modules["torch.utils.cpp_extension"]
+    return helper.get_compiler_abi_compatibility_and_version(compiler)[0]
+
+
 def stream_of_index(new: Function) -> Function:
     @wraps(new)
     def get_stream(device: Any) -> Any:
