@@ -35,6 +35,7 @@ THCNumerics<T>::exp(ScalarConvert<int, T>::to(1)); at::numeric_limits<T>::max();
 at::cuda::getCurrentCUDAStream(); AT_CUDA_CHECK(e); CUDACachingAllocator::get();
 SharedMem<float> shared; f(&at::cudnn_convolution_backward);
 at::_softmax_backward_data(grad, output, dim, self);
+x.argsort(0); p->argsort( -1 ); cusparseSgthr(h, n, y, x, i, base);
 at::zeros(x.type(), {2}); x.type().tensor(); x.type().tensor(y.sizes());
 WARP_SHFL(b, 0); PyObject* a = f(PyArray_DOUBLE, NPY_IN_ARRAY); PyArray_DIM(a, 0);
 torch::jit::RegisterOperators().op(n, f);
