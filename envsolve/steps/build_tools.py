@@ -8,14 +8,10 @@ import sys
 from pathlib import Path
 from typing import Any, Dict, List
 
-from .context import PLAN, site_folders
+from .context import PLAN
 from .tools import write_atomic
 
 _WRAPPERS = Path(__file__).with_name("wrappers.py")
-
-
-def in_site(*patterns: str) -> List[str]:
-    return [str(path) for site in site_folders() for p in patterns for path in site.glob(p)]
 
 
 def settings(toolkit: Path) -> Dict[str, Any]:

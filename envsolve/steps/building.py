@@ -13,7 +13,7 @@ from typing import IO, Dict, Iterable, List, Optional
 from . import build_tools, commands, leftovers, wrappers
 from .built import Install, folder_of, is_inside, place, work_folder
 from .built import libraries as libraries
-from .context import ISOLATED_PYTHON, PLAN, REPO, STATE
+from .context import ISOLATED_PYTHON, PLAN, REPO, STATE, in_site
 from .packages import installed
 from .tools import fingerprint, write_atomic
 
@@ -62,11 +62,11 @@ class _Job:
                 self.env[name] = value
         self.prepend("PYTHONPATH", [root / path for path in install["python_path"]])
         includes = [root / path for path in install["includes"]]
-        includes += map(Path, build_tools.in_site("numpy/_core/include", "numpy/core/include"))
+        includes += in_site("numpy/_core/include", "numpy/core/include")
         self.prepend("INCLUDE" if _WINDOWS else "CPATH", includes)
         write_atomic(self.work / "python.cmake", _OWN_PYTHON)
         self.env.setdefault("CMAKE_TOOLCHAIN_FILE", (self.work / "python.cmake").as_posix())
-        self.prepend("CMAKE_PREFIX_PATH", [sys.prefix, *build_tools.in_site("*/share/cmake")])
+        self.prepend("CMAKE_PREFIX_PATH", [sys.prefix, *in_site("*/share/cmake")])
         if PLAN["compiler"] and not _WINDOWS:
             build_tools.make_toolkit(self.toolkit, [root / path for path in install["plain_c"]])
         if PLAN["toolkit"]:  # where the scripts that descend from py-faster-rcnn's look
@@ -165,11 +165,11 @@ class _Job:
     def _prepare_compilers(self) -> None:
         """Paths to the authors' Python and torch lead nowhere, so these are found instead."""
         torch = ("torch/include", "torch/include/torch/csrc/api/include", "pybind11/include")
-        includes = [sysconfig.get_path("include"), *build_tools.in_site(*torch)]
+        includes = [sysconfig.get_path("include"), *in_site(*torch)]
         self.prepend("INCLUDE" if _WINDOWS else "CPATH", includes)
-        self.prepend("LIB" if _WINDOWS else "LIBRARY_PATH", build_tools.in_site("torch/lib"))
+        self.prepend("LIB" if _WINDOWS else "LIBRARY_PATH", in_site("torch/lib"))
         # Linking a program needs what cuBLAS itself links, which lies beside it in torch's wheels.
-        self.prepend("LD_RUN_PATH", build_tools.in_site("nvidia/*/lib"))
+        self.prepend("LD_RUN_PATH", in_site("nvidia/*/lib"))
         # pip reads the first as the value of build_isolation.
         self.env.update(PIP_NO_BUILD_ISOLATION="0", PIP_NO_DEPS="1", PIP_NO_INDEX="1")
         if not _WINDOWS:

@@ -10,8 +10,7 @@ import sysconfig
 from pathlib import Path
 from typing import Any, Dict, Iterator
 
-from .build_tools import in_site
-from .context import OUT, PLAN, RECIPE, STATE, capture
+from .context import OUT, PLAN, RECIPE, STATE, capture, in_site
 from .links import add_link
 from .tools import fingerprint, write_atomic
 
@@ -43,7 +42,7 @@ def wrap() -> None:
         write_atomic(STATE / "tools" / name, (OUT / "steps" / name).read_bytes())
     shutil.rmtree(STATE / "torch-pybind11", ignore_errors=True)
     for headers in in_site("torch/include/pybind11"):
-        add_link("torch-pybind11", "pybind11", Path(headers))
+        add_link("torch-pybind11", "pybind11", headers)
     real = {name: shutil.which(os.environ[name]) or os.environ[name] for name in ("CC", "CXX")}
     nvcc = os.path.join(os.environ["CUDA_HOME"], "bin", "nvcc") if PLAN["toolkit"] else ""
     versions = [capture(program, "--version").stdout for program in (real["CXX"], nvcc) if program]

@@ -50,6 +50,10 @@ def site_folders() -> List[Path]:
     return [Path(entry) for entry in sys.path if entry.endswith("-packages")]
 
 
+def in_site(*patterns: str) -> List[Path]:
+    return [path for site in site_folders() for p in patterns for path in sorted(site.glob(p))]
+
+
 def locked(name: str) -> Optional[Path]:
     """The lock file of that name, if it is there and was made from this plan."""
     path = OUT / name

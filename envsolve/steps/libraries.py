@@ -5,11 +5,12 @@ loader ignores that for a library with a RUNPATH of its own, such as Open3D's.
 """
 
 import json
+import os
 import re
 import sys
 import sysconfig
 from pathlib import Path
-from typing import Iterator
+from typing import Iterator, List
 
 from .context import RECIPE, capture
 from .pins import name_of
@@ -27,6 +28,15 @@ def preload_cxx() -> None:
     if (_PREFIX / "conda-meta").is_dir():
         site = Path(sysconfig.get_paths()["purelib"])
         write_atomic(site / "00-envsolve-libstdcxx.pth", _PRELOAD.encode())
+
+
+def driver() -> List[Path]:
+    """The GPU driver's library where the loader would find it, if there is one."""
+    folders = filter(os.path.isabs, os.environ.get("LD_LIBRARY_PATH", "").split(":"))
+    cache = capture("/sbin/ldconfig", "-p", cwd=_PREFIX).stdout
+    cached = re.findall(r"\slibcuda\.so\.1 \([^)]*64[^)]*\) => (.+)", cache)
+    paths = (*(Path(folder, "libcuda.so.1") for folder in folders), *map(Path, cached))
+    return [path for path in paths if os.path.isfile(path)][:1]
 
 
 def lacking() -> Iterator[Path]:

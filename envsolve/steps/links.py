@@ -8,14 +8,9 @@ import os
 import re
 import shutil
 from pathlib import Path
-from typing import List
 
 from . import libraries
-from .context import PLAN, STATE, site_folders
-
-
-def _in_site(pattern: str) -> List[Path]:
-    return [path for site in site_folders() for path in sorted(site.glob(pattern))]
+from .context import PLAN, STATE, in_site
 
 
 def add_link(folder: str, name: str, target: Path) -> None:
@@ -31,19 +26,22 @@ def link() -> None:
     libraries.preload_cxx()
     for library in libraries.lacking():
         add_link("lib", library.name, library)
-    for ninja in _in_site("../../../bin/ninja"):
+    for ninja in in_site("../../../bin/ninja"):
         add_link("bin", "ninja", ninja)
     if not PLAN["toolkit"]:
         return
     home = Path(os.environ["CUDA_HOME"])
-    for header in _in_site("nvidia/*/include/*"):
+    for header in in_site("nvidia/*/include/*"):
         if header.parent.parent.name != "cuda_runtime" and not header.name.startswith("__"):
             add_link("include", header.name, header)
-    for library in _in_site("nvidia/*/lib/lib*.so.*"):
+    for library in in_site("nvidia/*/lib/lib*.so.*"):
         if re.fullmatch(r"[\w-]+\.so\.\d+", library.name):
             add_link("lib", library.name.split(".")[0] + ".so", library)
+    # -lcuda needs this name, and neither NVIDIA's wheels nor a container's driver need have it.
+    for driver in libraries.driver():
+        add_link("lib", "libcuda.so", driver)
     # Old torch wheels carry their runtime under a private name, so extensions need the toolkit's.
     for runtime in sorted(home.glob("lib*/libcudart.so.*")):
         major = ".".join(runtime.name.split(".")[:3])
-        if not _in_site(f"nvidia/*/lib/{major}*") and not _in_site(f"torch/lib/{major}*"):
+        if not in_site(f"nvidia/*/lib/{major}*") and not in_site(f"torch/lib/{major}*"):
             add_link("lib", runtime.name, runtime)

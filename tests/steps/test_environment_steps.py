@@ -173,3 +173,10 @@ def test_a_check_is_repeated_only_after_a_change(env, make_repo):
 
 def test_a_max_jobs_that_is_no_number_is_named(env):
     assert env("setup", MAX_JOBS="all").stderr.startswith("error: MAX_JOBS='all' is not a number")
+
+
+def test_the_driver_gets_the_name_that_a_linker_asks_for(env, tmp_path):
+    driver = tmp_path / "libcuda.so.1"
+    driver.touch()
+    assert env("link", LD_LIBRARY_PATH=f"/nowhere::{tmp_path}").returncode == 0
+    assert (env.prefix / "envsolve/lib/libcuda.so").readlink() == driver
