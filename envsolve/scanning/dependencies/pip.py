@@ -41,7 +41,8 @@ def logical_lines(text: str, joiners: str = "\\") -> Iterator[tuple[int, str]]:
     pending: list[str] = []
     start = 1
     for number, line in enumerate([*text.split("\n"), ""], 1):
-        line = line.strip()
+        # Docs put a comment after the backslash, though a shell would end the command there.
+        line = re.sub(r"(?<=\s\\)\s+#.*", "", line).strip()
         if not pending:
             start = number
         if line.startswith("#") and pending:

@@ -293,6 +293,7 @@ def test_what_setup_does_not_run_is_listed(read, line, reason):
         "$ CUDA_VISIBLE_DEVICES=0,1 nohup python -u tools/train.py --lr 1 > log &",
         "python -m tools.train --lr 1",
         "torchrun --nproc_per_node 8 \\\n  tools/train.py --lr 1",
+        "torchrun --nproc_per_node 8 \\ # GPUs\n  tools/train.py --lr 1",
         "python -m torch.distributed.launch --nproc_per_node=8 tools/train.py --lr 1",
         "accelerate launch --config_file a.yaml tools/train.py --lr 1",
         "deepspeed --num_gpus 2 --module tools.train --lr 1",
