@@ -20,6 +20,17 @@ import torch, probe_cuda
 x, y = torch.randn(2, 1000)
 torch.testing.assert_close(probe_cuda.axpy(3.0, x.cuda(), y.cuda()).cpu(), 3 * x + y)
 """
+OLD_CUPY = """
+import cupy, torch
+source = 'extern "C" __global__ void twice(float* x) { x[threadIdx.x] *= 2; }'
+@cupy.util.memoize(for_each_device=True)
+def kernel():
+    return cupy.cuda.compile_with_cache(source).get_function("twice")
+if __name__ == "__main__":
+    x = torch.arange(4.0).cuda()
+    kernel()(grid=(1, 1, 1), block=(4, 1, 1), args=[x.data_ptr()])
+    assert x.tolist() == [0, 2, 4, 6]
+"""
 
 
 def set_up(repo, gpu, **env):
@@ -38,6 +49,13 @@ def test_auto_with_installed_tools(tmp_path):
     repo = Path(shutil.copytree(ROOT / "benchmarks" / "probe", tmp_path / "my probe"))
     assert set_up(repo, "auto")["torch"]["source"] == "system"
     python_in(repo, "-c", AXPY)
+
+
+def test_a_kernel_for_an_old_cupy(make_repo):
+    pytest.importorskip("cupy")
+    repo = make_repo({"main.py": OLD_CUPY})
+    set_up(repo, "auto")
+    python_in(repo, "main.py")
 
 
 @pytest.mark.parametrize("fixture", PATCHED, ids=lambda path: path.name)

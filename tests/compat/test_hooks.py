@@ -110,6 +110,17 @@ print(e.include_paths(), e.include_paths("xpu"), e.check_compiler_abi_compatibil
     assert run(script, files) == ["cuda", "cuda", "cpu", "cpu", "xpu", "False"]
 
 
+def test_an_old_cupy_kernel_is_compiled(run):
+    cupy = {
+        "cupy/__init__.py": "from cupy import _util, cuda\n__version__ = '14.0.1'",
+        "cupy/_util.py": "memoize = str.upper",
+        "cupy/cuda/__init__.py": "",
+        "cupy/cuda/compiler.py": "_compile_module_with_cache = len",
+    }
+    script = "import cupy; print(cupy.util.memoize('a'), cupy.cuda.compile_with_cache('abc'))"
+    assert run(script, cupy) == ["A", "3"]
+
+
 def test_the_standard_library(run):
     script = """import collections, fractions, threading, time
 print(isinstance([], collections.Sequence), fractions.gcd(12, -8), time.clock() > 0)
