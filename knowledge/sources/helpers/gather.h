@@ -8,8 +8,8 @@ cusparseStatus_t sparse_gather(cusparseHandle_t handle, int count, const T* dens
   const cudaDataType type = sizeof(T) == sizeof(float) ? CUDA_R_32F : CUDA_R_64F;
   cusparseDnVecDescr_t from = nullptr;
   cusparseSpVecDescr_t to = nullptr;
-  cusparseStatus_t status = cusparseCreateDnVec(&from, INT_MAX, const_cast<T*>(dense), type);
-  if (!status) status = cusparseCreateSpVec(&to, INT_MAX, count, const_cast<int*>(indices), values, CUSPARSE_INDEX_32I, base, type);
+  cusparseStatus_t status = cusparseCreateDnVec(&from, INT_MAX - base, const_cast<T*>(dense), type);
+  if (!status) status = cusparseCreateSpVec(&to, INT_MAX - base, count, const_cast<int*>(indices), values, CUSPARSE_INDEX_32I, base, type);
   if (!status) status = cusparseGather(handle, from, to);
   if (to) cusparseDestroySpVec(to);
   if (from) cusparseDestroyDnVec(from);
