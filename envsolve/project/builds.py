@@ -42,6 +42,7 @@ HazardKind = Literal[
     "old-cython",
     "removed-python-api",
     "removed-numpy-api",
+    "moved-source",
 ]
 
 

@@ -47,6 +47,7 @@ cub::DiscardOutputIterator<int> a; cub::CountingInputIterator<int> b; cub::CTA_S
 cub::ConstantInputIterator<int> c; cub::TransformInputIterator<int, F, int*> d;
 thrust::identity<int>(); struct F : thrust::unary_function<int, int> {};
 cudaDeviceProp p[2]; f(p[0].clockRate, all()->computeMode);
+std::ifstream file(a); std::regex r(b); f(PRId64);
 uint32_t n = FLT_MAX; long* p = x.data_ptr<long>();
 thrust::sort(thrust::device, a); thrust::unique(a); thrust::remove(a); thrust::sequence(a);
 thrust::count(a); thrust::min_element(a); thrust::gather(a); thrust::host_vector<int> v;

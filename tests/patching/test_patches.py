@@ -104,6 +104,37 @@ def test_flags(make_repo, apply, breaking, flags, patched):
     assert breaking(root) == []
 
 
+def test_a_moved_source_is_found_and_patched(make_repo, apply, breaking):
+    root = make_repo({"k/setup.py": package(source="csrc/op.cu"), "k/new/op.cu": "AT_CHECK(x);"})
+    assert {hazard.rule for hazard in breaking(root)} == {"moved-source", "at-check"}
+    apply(root)
+    assert "['new/op.cu']" in (root / "k/setup.py").read_text()
+    assert breaking(root) == []
+
+
+@pytest.mark.parametrize(
+    "more",
+    [
+        {"k/other/op.cu": ""},
+        {"k/csrc/op.cu": ""},
+        {"k/setup.py": package(source="k/new/op.cu")},
+        {"k/setup.py": package(source="csrc/op.cu", before="shutil.copytree(a, b)")},
+        {".gitmodules": '[submodule "c"]\npath = k/csrc\nurl = https://example.org/c.git'},
+    ],
+)
+def test_a_source_that_may_be_where_it_is_named_is_not_moved(make_repo, breaking, more):
+    root = make_repo({"k/setup.py": package(source="csrc/op.cu"), "k/new/op.cu": ""} | more)
+    assert "moved-source" not in {hazard.rule for hazard in breaking(root)}
+
+
+def test_sources_are_read_from_the_folder_that_the_script_changes_to(make_repo, breaking):
+    before = "import os; start = os.getcwd(); os.chdir(os.path.dirname(__file__))"
+    script = package(before=before) + "\nos.chdir(start)"
+    root = make_repo({"k/setup.py": script.replace("__file__))", "__file__) + '/src')")})
+    make_repo({"k/src/op.cu": "AT_CHECK(x);"})
+    assert [hazard.rule for hazard in breaking(root)] == ["at-check"]
+
+
 def test_one_flag_serves_several_gpus(make_repo, apply):
     root = make_repo({"setup.py": package('["-arch=sm_35"]'), "op.cu": ""})
     apply(root, sms=(86, 120), arch_list=("8.6", "12.0"))

@@ -23,6 +23,7 @@ from envsolve.scanning.builds.found import (
     source_paths,
     sources_known,
 )
+from envsolve.scanning.builds.moved import moved_hazards, moved_sources
 from envsolve.scanning.builds.placements import placements
 from envsolve.scanning.builds.python.model import ROOT, Call, Place, Trace, World, leaves
 from envsolve.scanning.builds.python.runs import first_world, follow
@@ -66,6 +67,7 @@ def read_setup(repo: Repo, source: Source, rules: Rules, command: Command | None
         placements=placements(repo, found.extension),
     )
     found.hazards += _demands(run, world, rules)
+    found.hazards += (h for call in modules_of(trace) for h in moved_hazards(trace, call, rules))
     found.hazards += _backend(repo, folder, rules)
     if ffi := re.search(r"(?m)^(from|import) torch\.utils\.ffi", source.raw):
         found.extension = replace(found.extension, cuda=True, needs_toolkit=True, ffi=True)
@@ -152,7 +154,11 @@ def _builds_by_itself(trace: Trace, compiles: bool) -> bool:
 
 def _describe(found: Found, trace: Trace, other: Trace, source: Source) -> None:
     repo, calls = trace.repo, modules_of(trace)
-    sources = [path for call in calls for path in source_paths(trace, call)]
+    sources = [
+        path
+        for call in calls
+        for path in moved_sources(trace, call).values() or source_paths(trace, call)
+    ]
     compiling = [words.split() for words in trace.commands if _COMPILES.match(words)]
     named = [trace.relative(word) for words in compiling for word in words]
     sources += [path for path in named if path in repo and path.endswith(COMPILED)]

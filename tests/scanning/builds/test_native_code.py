@@ -41,6 +41,9 @@ def rules_in(read):
         ("auto order = x.argsort(-1);", "argsort-of-int"),
         ("cusparseDgthr(h, n, y, x, i, base);", "cusparse-gather"),
         ("cusparseScsrsv2_solve(h);", "cusparse-legacy"),
+        ("#include <torch/extension.h>\nstd::ifstream file(a);", "torch-brought-fstream"),
+        ("#include <torch/extension.h>\nstd::regex_match(a, b);", "torch-brought-regex"),
+        ('#include <ATen/ATen.h>\nprintf("%" PRId64, n);', "torch-brought-cinttypes"),
         ("x = saturate((x + 1) / 2);", "device-saturate"),
         ("if (float_as_int(x)) { f(); }", "device-intrinsic"),
         ("x = int2float(f(g(h(a, b))));", "device-to-float"),
@@ -79,6 +82,7 @@ def test_found(rules_in, code, rule):
         "#include <ATen/cuda/CUDAContext.h>\n#include <ATen/TensorUtils.h>\nat::Tensor x;",
         "_softmax_backward_data(g, y, 1, dtype); _softmax_backward_data(g, y, 1, x.scalar_type());",
         "long n = 0;",
+        "#include <fstream>\nstd::ofstream file(a);",
         "__device__ float f(float x) { return ceilf(x) + g.floor(); }",
     ],
 )

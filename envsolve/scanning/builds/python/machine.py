@@ -112,6 +112,9 @@ class Machine:
             return True if first == "torch" else None if first == "tensorflow" else UNKNOWN
         if name == "shutil.which" and first == "nvcc":
             return f"{TOOLKIT}/bin/nvcc"
+        if name == "os.chdir" and not any(call.function == "setup" for call in self.trace.calls):
+            known = isinstance(first, str | PurePosixPath)
+            self.trace.entered = self.trace.absolute(first) if known else ""
         if name in ("os.getcwd", "pathlib.Path.cwd"):
             cwd = self.trace.absolute(".")
             return cwd if name == "os.getcwd" else PurePosixPath(cwd)

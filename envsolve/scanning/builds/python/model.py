@@ -129,6 +129,7 @@ class Trace:
     read: set[str] = field(default_factory=set)  # the repo's files that it imported or opened
     commands: list[str] = field(default_factory=list)  # the programs that it runs, with words
     roots: set[str] = field(default_factory=set)  # the folders that it needs on sys.path
+    entered: str = ""  # the absolute path of the folder that it changed to
     exhausted: bool = False  # it was too long a computation to follow to its end
     stopped: tuple[Source, ast.stmt] | None = None  # where it raised or exited
 
@@ -144,7 +145,7 @@ class Trace:
 
     def absolute(self, path: object) -> str:
         return posixpath.normpath(
-            posixpath.join(ROOT, self.world.cwd, str(path).replace("\\", "/"))
+            posixpath.join(ROOT, self.world.cwd, self.entered, str(path).replace("\\", "/"))
         )
 
 
