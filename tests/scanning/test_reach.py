@@ -197,6 +197,18 @@ def test_only_the_builds_that_are_reached_are_built(read):
     assert built(read(files, extra=["maybe/"], skip=["fast"])) == {"lib/nms", "maybe"}
 
 
+def test_a_folder_is_left_out_for_its_own_build_not_for_a_spare_one(read):
+    cmake = "project(k LANGUAGES CUDA)\nadd_library(Unnamed op.cu)"
+    files = extension("k", "kern") | {"k/CMakeLists.txt": cmake, "train.py": ""}
+    assert left_out(read(files))["k"].why == "no entry imports it"
+
+
+def test_a_launcher_that_the_docs_run_is_one_entry(read):
+    files = {"main.py": "", "tools/launch.py": "import subprocess"}
+    project = read(files | readme("PYTHONPATH=. python tools/launch.py"))
+    assert project.reach.entries == ("main.py", "tools/launch.py")
+
+
 def test_of_two_copies_of_a_module_the_nearer_is_built(read):
     files = extension("det/ops", "attention") | extension("seg/ops", "attention")
     files |= {"det/train.py": "import attention", "seg/train.py": "import attention"}

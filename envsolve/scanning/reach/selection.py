@@ -83,9 +83,12 @@ class Selection:
     def choose(self, builds: Builds) -> Builds:
         """With `built` and `needed` set."""
         hits = compiled.reached(self.survey, builds.extensions)
+        # Of two builds in one folder, the one that is no spare says why the folder is left out.
+        ordered = sorted(builds.extensions, key=lambda extension: bool(extension.spare))
+        built = {extension: self._builds(extension, hits) for extension in ordered}
         return replace(
             builds,
-            extensions=tuple(replace(e, built=self._builds(e, hits)) for e in builds.extensions),
+            extensions=tuple(replace(e, built=built[e]) for e in builds.extensions),
             submodules=tuple(replace(s, needed=self._fetches(s)) for s in builds.submodules),
         )
 

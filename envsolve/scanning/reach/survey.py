@@ -91,7 +91,8 @@ class Survey:
         starts += self._kept(entries.with_launched(modules, starts)[len(starts) :])
         others = (start for start in starts if not entries.prepares(start.entry))
         if all(entries.spawns(modules, s) and self._only_launches(self._walk(s)) for s in others):
-            starts = list(dict.fromkeys([*self._kept(entries.evident(modules)), *starts]))
+            guesses = self._kept(entries.evident(modules))
+            starts = list({start.entry: start for start in (*guesses, *starts)}.values())
         elif entries.is_readme_outdated(modules):
             known = {start.entry for start in starts}
             unnamed = (s for s in entries.evident(modules) if s.entry not in known)
