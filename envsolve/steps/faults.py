@@ -101,6 +101,10 @@ def excuse(error: BaseException, is_own: Callable[[str], bool]) -> str:
     errors, stack = chain(error), frames(error)
     if not has_driver() and any(_NO_GPU.search(str(cause)) for cause in errors):
         return "a GPU"
+    # With TORCH_CUDA_ARCH_LIST emptied, torch builds for the GPUs in sight and trips on none.
+    in_arch_flags = [frame.name for frame in stack[-1:]] == ["_get_cuda_arch_flags"]
+    if not has_driver() and isinstance(error, IndexError) and in_arch_flags:
+        return "a GPU"
     headless = os.name != "nt" and not os.environ.get("DISPLAY")
     if headless and any(_NO_DISPLAY.search(repr(cause)) for cause in errors):
         return "a display"

@@ -35,6 +35,7 @@ class Trial:
         self._entry = os.path.join(repo, *start["entry"].split("/"))
         self._codes: Dict[str, Code] = {}
         self._failed: Set[str] = set()  # the files whose import has failed
+        self._unloaded: Set[object] = set()  # the JIT modules that wait for a GPU
         self._halted = False  # whether one of the repo's is among them
 
     def is_own(self, file: str) -> bool:
@@ -94,11 +95,13 @@ class Trial:
     def _report(self, error: BaseException) -> None:
         """Note the error, then try the remaining imports of each module that it halted."""
         found, excuse = faults.describe(error), faults.excuse(error, self.is_own)
+        stack = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
         if excuse:
             self.waits_for.append(excuse)
+            loading = (frame for frame in stack if frame.f_code.co_name == "_jit_compile")
+            self._unloaded.update(frame.f_locals.get("name") for frame in loading)
         elif not self._follows_from_earlier(found):
             self._add(found)
-        stack = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
         modules = [f.f_globals for f in stack if f.f_code.co_name == "<module>"]
         fresh = [g for g in modules if g.get("__file__") and g["__file__"] not in self._failed]
         self._failed.update(g["__file__"] for g in fresh)
@@ -114,7 +117,7 @@ class Trial:
     def _follows_from_earlier(self, found: Dict[str, Any]) -> bool:
         """A module that has halted lacks names, and a package may fail anew in another way."""
         if found["kind"] == "missing-module":
-            return False
+            return found["module"] in self._unloaded
         if found["file"] in self._failed and not self.is_own(found["file"]):
             return True
         if found["kind"] == "missing-name":

@@ -236,3 +236,14 @@ def test_sources_without_an_index_do_not_excuse_the_repo_s_own_module(check):
 def test_a_name_that_the_repo_gives_to_a_module_is_not_missed(check, name, ready):
     code = f"import logging\ndef f(level):\n setattr(logging, {name}, 9)\n logging.BOOK\nf('BOOK')"
     assert check({"train.py": code})["ready"] == ready
+
+
+@NO_GPU
+def test_a_jit_module_for_the_gpus_in_sight_waits_for_one(check):
+    helper = """CUDA_HOME = None
+def _get_cuda_arch_flags(): [][-1]
+def _jit_compile(name): _get_cuda_arch_flags()"""
+    ops = "from torch.utils import cpp_extension as e\ne._jit_compile('plugin')\nimport plugin"
+    files = {"train.py": "import ops", "ops.py": f"{ops}\nimport gone"}
+    report = check(files, site={"torch/utils/cpp_extension.py": helper})
+    assert found(report, "module") == [("gone",)]
