@@ -117,6 +117,7 @@ def test_a_moved_source_is_found_and_patched(make_repo, apply, breaking):
     [
         {"k/other/op.cu": ""},
         {"k/csrc/op.cu": ""},
+        {"k/setup.py": package(source="op.c"), "k/op.pyx": "", "k/old/op.c": ""},
         {"k/setup.py": package(source="k/new/op.cu")},
         {"k/setup.py": package(source="csrc/op.cu", before="shutil.copytree(a, b)")},
         {".gitmodules": '[submodule "c"]\npath = k/csrc\nurl = https://example.org/c.git'},

@@ -23,7 +23,9 @@ def moved_sources(trace: Trace, call: Call) -> dict[Text, str]:
     found = {}
     for path in written:
         namesakes = below.intersection(repo.ending(posixpath.basename(path)))
-        if len(namesakes) != 1 or trace.relative(path).startswith(submodules):
+        named = trace.relative(path)
+        generated = f"{posixpath.splitext(named)[0]}.pyx" in repo
+        if len(namesakes) != 1 or generated or named.startswith(submodules):
             return {}
         found[path] = namesakes.pop()
     # One expression that gives several, as in a comprehension, cannot be rewritten for each.
