@@ -301,6 +301,14 @@ def test_what_setup_does_not_run_is_listed(read, line, reason):
         "lightning run model --devices=8 tools/train.py --lr 1",
         "./tools/dist.sh 8 --lr 1",
         "paper-train --lr 1",
+        "poetry run paper-train --lr 1",
+        "srun -n 2 paper-train --lr 1",
+        "conda run -n paper-train paper-train --lr 1",
+        "srun --account paper-train python tools/train.py --lr 1",
+        "uv run tools/train.py --lr 1",
+        "uv run --extra paper-train tools/train.py --lr 1",
+        "uv run -m tools.train --lr 1",
+        "uv run --frozen --module tools.train --lr 1",
     ],
 )
 def test_a_run_however_it_is_launched(read, line):
@@ -313,6 +321,19 @@ def test_a_run_however_it_is_launched(read, line):
     (run,) = read(usage(line) | files).commands
     assert (run.kind, run.path, run.folder, run.optional) == ("run", "tools/train.py", ".", False)
     assert run.arguments == ("--lr", "1")
+
+
+def test_a_script_that_uv_runs_needs_no_options(read):
+    (run,) = read(usage("uv run fit.py") | {"fit.py": ""}).commands
+    assert (run.kind, run.path) == ("run", "fit.py")
+
+
+@pytest.mark.parametrize(
+    "line", ["uv run pytest -m net", "poetry run black net", "sudo docker run net", "- see net"]
+)
+def test_naming_the_repos_command_does_not_run_it(read, line):
+    files = {"net.py": "", "pyproject.toml": '[project.scripts]\nnet = "net:main"'}
+    assert [c for c in read(usage(line) | files).commands if c.kind == "run"] == []
 
 
 def test_a_run_keeps_its_folder_and_python_path(read):

@@ -235,7 +235,7 @@ class Shell:
             self._assign(written, place, exported=keyword.lower() in ("export", "set"))
             return Verdict.MAYBE
         words = [field for word in written[count:] for field in self.state.expand(word)]
-        inline, words = unwrapped(words)
+        inline, words = unwrapped(words, self.state.found.console_scripts)
         if words and not self._builtin(words, place):
             with self._scope(subshell=bool(count or inline)):
                 self._assign([*written[:count], *inline], place, exported=True, inline=True)

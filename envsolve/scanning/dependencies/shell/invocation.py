@@ -2,7 +2,9 @@
 
 import posixpath
 import re
+from collections.abc import Container
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 from envsolve import lazy
@@ -17,6 +19,7 @@ _WRAPPER = lazy.compile(
     r"|horovodrun|taskset|numactl"
 )
 _RUNNERS = ("uv", "poetry", "pixi", "pdm", "pipenv", "conda")  # as in `uv run`
+_MODULE = ("-m", "--module")
 _STARTED = lazy.compile(
     r"(.*/)?(python[\d.]*|pip3?|conda|make|bash|sh|torchrun|deepspeed|accelerate|mim)|.*\.(py|sh|slurm)"
 )
@@ -105,8 +108,11 @@ class Invocation:
         return self.add(kind="other", reason=reason) if self.place.installing else None
 
 
-def unwrapped(words: list[str]) -> tuple[list[str], list[str]]:
-    """The variables given to `env` and its like, and the command that they start."""
+def unwrapped(words: list[str], own: Container[str] = ()) -> tuple[list[str], list[str]]:
+    """The variables given to `env` and its like, and the command that they start.
+
+    `own` holds the commands that installing the repo makes.
+    """
     inline = []
     for _ in range(_MAX_WRAPPERS):
         if not words:
@@ -115,14 +121,29 @@ def unwrapped(words: list[str]) -> tuple[list[str], list[str]]:
             inline.append(f"{words[0].partition('=')[0]}='{words[0].partition('=')[2]}'")
             words = words[1:]
         elif _WRAPPER.fullmatch(words[0]) or (words[1:2] == ["run"] and words[0] in _RUNNERS):
-            at = next((i for i, w in enumerate(words) if i and _STARTED.fullmatch(w)), 0)
+            at = _started(words, own)
             if words[0] == "sudo" and not at:
                 break
             inline += [word for word in words[1:at] if re.fullmatch(r"\w+=[\w.,/]+", word)]
-            words = words[at or 1 :]
+            in_python = words[0] in _RUNNERS and (words[at] in _MODULE or words[at].endswith(".py"))
+            words = ["python"] * in_python + words[at or 1 :]
         else:
             break
     return inline, words
+
+
+def _started(words: list[str], own: Container[str]) -> int:
+    """Where a wrapper's own options end; 0 if that is not known."""
+    known = next((i for i, word in enumerate(words) if i and _STARTED.fullmatch(word)), 0)
+    if known and not words[known].endswith((".py", ".sh")):
+        return known  # an environment or a job is often named as the repo's command is
+    for at, (before, word) in enumerate(pairwise(words[: known or None]), 1):
+        is_value = re.fullmatch(r"-\w|--job-name", before) or _TAKES_VALUE.fullmatch(before)
+        if (word in own and not is_value) or (words[0] == "uv" and word in _MODULE):
+            return at
+        if not (word == "run" or word.startswith("-") or before.startswith("-")):
+            break  # another program, as in `uv run pytest -m slow`
+    return known
 
 
 def split(words: list[str]) -> tuple[list[tuple[str, str]], list[str]]:

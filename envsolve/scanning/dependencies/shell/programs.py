@@ -27,6 +27,7 @@ _GIVEN_TO_A_SHELL = lazy.compile(
 )
 _COMPILERS = ("nvcc", "g++", "gcc", "cc", "c++", "$nvcc", "$cxx", "$cc")
 _SYSTEM = lazy.compile(r"sudo|apt(-get)?|yum|dnf|dpkg|pacman|zypper|choco|winget|snap|module")
+_CODE_FOLLOWS = ("-m", "--module", "-c")
 _UNPACK = ("tar", "unzip", "7z", "unrar")
 _DOWNLOAD = lazy.compile(r"wget|curl|gdown|aria2c|huggingface-cli|hf|kaggle|aws|gsutil|modelscope")
 # These leave nothing that the paper's code needs, or setup has its own way to do them.
@@ -116,14 +117,14 @@ def _installer(call: Invocation, program: str, words: list[str]) -> None:
 
 
 def _python(call: Invocation, words: list[str]) -> None:
-    while words and words[0].startswith("-") and words[0][:2] not in ("-m", "-c"):
+    while words and words[0].startswith("-") and not words[0].startswith(_CODE_FOLLOWS):
         words = words[2 if words[0] in ("-W", "-X") else 1 :]
     match words:
         case ["-m", "pip" | "mim" | "uv" as program, *rest]:
             _installer(call, program, rest)
-        case ["-m", module, *rest] if _LAUNCHER.fullmatch(module):
+        case ["-m" | "--module", module, *rest] if _LAUNCHER.fullmatch(module):
             _launch(call, rest)
-        case ["-m", module, *rest]:
+        case ["-m" | "--module", module, *rest]:  # the long form is uv's
             _module(call, module, rest)
         case [file, *rest] if file.endswith(".py"):
             _script(call, file, rest)
