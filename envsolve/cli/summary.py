@@ -10,11 +10,13 @@ import typer
 from envsolve.cli.common import say
 from envsolve.plan import Plan
 
+_NO_ENTRY = "none was found, so no script will be checked; --entry PATH names one"
+
 
 def show(plan: Plan, answers: Mapping[str, tuple[str, ...]], *, err: bool) -> None:
     lines = list(_table(plan))
     sections = {
-        "Entries": _wrapped(plan.entries),
+        "Entries": _wrapped(plan.entries) if plan.recipe.starts else [_NO_ENTRY],
         "Setup will clone": [f"{one.path} ({one.url})" for one in plan.recipe.clones],
         "Setup will build": [f"{build.path} ({build.kind})" for build in plan.builds],
         "Setup will install from source": _from_source(plan),

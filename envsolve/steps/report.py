@@ -49,6 +49,8 @@ def conclude(
     for text in dict.fromkeys(_worded(found) for found in problems if not found["fatal"]):
         say(f"warning: {text}")
 
+    if not outcomes:
+        say("warning: no script was checked, as the plan has no entry; --entry PATH names one")
     if _uninstalled():
         say("warning: not installed: " + ", ".join(_uninstalled()))
     resolved = recorded()

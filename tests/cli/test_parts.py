@@ -24,6 +24,13 @@ def test_the_plan_names_its_parts(make_repo):
     )
 
 
+def test_the_plan_says_when_no_script_will_be_checked(make_repo):
+    repo, flags = make_repo({"old/parts/net.py": "import torch"}), ("--gpu", "RTX 3090")
+    assert "no script will be checked" in cli("resolve", repo, *flags).stdout
+    chosen = cli("resolve", repo, *flags, "--entry", "old/parts/net.py").stdout
+    assert "Entries:\n  old/parts/net.py\n" in chosen
+
+
 def test_what_is_optional_does_not_move_torch(make_repo):
     files = {
         "requirements.txt": "torch==2.5.1",

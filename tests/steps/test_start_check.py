@@ -82,6 +82,12 @@ path.unlink()
     assert made == {"train.py", "lib", "net.py", "requirements.txt", "imported"}
 
 
+@pytest.mark.parametrize("path", ["train.py", "old/parts/net.py"])
+def test_it_says_when_no_script_was_checked(check, path):
+    report = check({path: "import os"})
+    assert ("no script was checked" in report["said"]) == (path != "train.py")
+
+
 @pytest.mark.parametrize(
     "edit", ["import os\nos.sys.path.append", "from sys import path\npath.append"]
 )
