@@ -6,6 +6,7 @@ from typing import Any
 
 from envsolve import compat
 from envsolve.diagnosis.packages import frames, module_at
+from envsolve.diagnosis.signatures import load_signatures
 from envsolve.diagnosis.stream import Hit
 from envsolve.kb import Knowledge
 from envsolve.kb.schema.diagnosis import Part, Signature
@@ -145,6 +146,10 @@ def _missing_module(module: str, hit: Hit, kb: Knowledge) -> Signature | None:
     if module in sys.stdlib_module_names or names.has_role(module.lower(), "stdlib"):
         return None
     if not known:
+        # Old pip shows the traceback of the backend's import, where new pip names the backend.
+        callers = (file for file in frames(hit) if "importlib" not in file)
+        if next(callers, "").endswith("_in_process.py"):
+            return load_signatures()["build-backend-missing"]
         is_part = "." in module or _COMPILED.search(module)
         return _missing_part(module, "", hit) if is_part else _unknown_module(module)
     line = f"{known.name} @ {known.url}" if known.url else known.name

@@ -212,3 +212,21 @@ def test_what_pip_left_unmet_is_required_as_written():
 def test_a_dead_network_is_not_taken_for_a_missing_package():
     log = "WARNING: Retrying (Retry(total=0, connect=None)) after 'NewConnectionError('x')'\n"
     assert first(log + absent("numpy", "none")).cause == "network"
+
+
+@pytest.mark.parametrize(
+    "log",
+    [
+        traceback(
+            "ModuleNotFoundError: No module named 'poetry'",
+            f"{SITE}/pip/_vendor/pyproject_hooks/_in_process/_in_process.py",
+            "/env/lib/python3.10/importlib/__init__.py",
+            "<frozen importlib._bootstrap>",
+        ),
+        "pip._vendor.pyproject_hooks._impl.BackendUnavailable: Cannot import 'poetry.masonry.api'",
+    ],
+    ids=["pip 23", "pip 25"],
+)
+def test_a_missing_build_backend_is_not_taken_for_the_repos_module(log):
+    assert "[build-system] requires" in first(log).fix
+    assert live(log).startswith("envsolve install")
