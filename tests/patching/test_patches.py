@@ -179,6 +179,13 @@ def test_only_visual_studio_16_9_has_the_maths_fault(make_repo, breaking, msvc, 
     assert bool(breaking(root, platform="win-64", msvc=msvc)) is expected
 
 
+@pytest.mark.parametrize(("torch", "expected"), [("2.0.1", False), ("2.1.0", True)])
+def test_torch_brought_in_fstream_until_2_1(make_repo, breaking, torch, expected):
+    code = "#include <torch/extension.h>\nstd::ifstream file(a);"
+    root = make_repo({"setup.py": package(), "op.cu": code})
+    assert bool(breaking(root, torch=torch)) is expected
+
+
 def test_a_linked_source_is_patched_where_it_lies(make_repo, apply):
     root = make_repo({"setup.py": package(), "shared/op.cu": "AT_CHECK(x);"})
     (root / "op.cu").symlink_to("shared/op.cu")
