@@ -1,7 +1,6 @@
 """The active environment, as a build that is started in it would see it."""
 
 import importlib.metadata
-import json
 import os
 import re
 import shutil
@@ -20,7 +19,6 @@ from envsolve.values import Value
 from envsolve.versions import admits, parse
 
 _DEFAULT_HOME = Path("/usr/local/cuda")
-_DESCRIBE = "import json, sys; print(json.dumps([sys.prefix, sys.path[1:]]))"
 
 
 class Machine(Value, frozen=True, kw_only=True):
@@ -95,8 +93,8 @@ def _which(name: str) -> str:
 
 def _layout(program: str) -> tuple[str, list[str]]:
     """A Python's prefix, and the folders that it imports from."""
-    prefix, search = json.loads(installed.output_of(program, "-c", _DESCRIBE).splitlines()[-1])
-    return prefix, search
+    found = installed.describe(program)
+    return (found.prefix, found.search) if found else ("", [])
 
 
 def _packages(prefix: str, search: list[str]) -> dict[str, str]:

@@ -9,6 +9,7 @@ import subprocess
 import sys
 from collections.abc import Iterable
 from pathlib import Path
+from typing import NamedTuple
 
 from envsolve.files import decode
 from envsolve.target import InstalledCompiler, InstalledPython, InstalledToolkit, InstalledTorch
@@ -16,16 +17,36 @@ from envsolve.target import InstalledCompiler, InstalledPython, InstalledToolkit
 WINDOWS_TOOLKITS = "C:/Program Files/NVIDIA GPU Computing Toolkit/CUDA"
 _TOOLKIT_FOLDERS = {"/usr/local": "cuda*", "/opt": "cuda*", WINDOWS_TOOLKITS: "v*"}
 _LIBRARY_HEADERS = ("cublas_v2.h", "cusparse.h", "cusolverDn.h")
-_DESCRIBE_PYTHON = (
-    "import json, sys, sysconfig; print(json.dumps(['%d.%d' % sys.version_info[:2], "
-    "sys.executable, sysconfig.get_path('include'), sys.path[1:]]))"
-)
+# For `python -S`. It does not run a sitecustomize.py that an editable install puts on the path.
+_DESCRIBE_PYTHON = """
+import sys
+del sys.path[:sys.path[0] == ""]
+import json, os, site
+customize = site.execsitecustomize
+site.execsitecustomize = site.execusercustomize = lambda: None
+before = list(sys.path)
+site.main()
+added = [p for p in sys.path if p not in before and not p.endswith("-packages")]
+if not any(os.path.exists(p + "/sitecustomize" + end) for p in added for end in ("", ".py")):
+    customize()
+import sysconfig
+print(json.dumps(["%d.%d" % sys.version_info[:2], sys.executable, sysconfig.get_path("include"),
+                  sys.prefix, sys.path]))
+"""
+
+
+class Described(NamedTuple):
+    version: str
+    executable: str
+    include: str
+    prefix: str
+    search: list[str]  # its sys.path
 
 
 def output_of(*command: str | Path) -> str:
     """What a program prints, or nothing where it is missing or fails.
 
-    It runs away from the working folder, which may be a repo whose modules Python would import.
+    It runs without the working folder and PYTHONPATH, from which Python would import a repo's code.
     """
     try:
         done = subprocess.run(
@@ -34,6 +55,7 @@ def output_of(*command: str | Path) -> str:
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             cwd=Path(__file__).anchor,
+            env={name: value for name, value in os.environ.items() if name != "PYTHONPATH"},
             timeout=20,
             check=True,
         )
@@ -106,12 +128,20 @@ def pythons() -> tuple[InstalledPython, ...]:
     return tuple(distinct.values())
 
 
-def python_at(program: str | Path) -> InstalledPython | None:
+def describe(program: str | Path) -> Described | None:
     try:
-        answer = output_of(program, "-c", _DESCRIBE_PYTHON).splitlines()[-1]
-        version, executable, include, search = json.loads(answer)
-    except (IndexError, ValueError):
+        answer = output_of(program, "-S", "-c", _DESCRIBE_PYTHON).splitlines()[-1]
+        found = Described(*json.loads(answer))
+    except (IndexError, TypeError, ValueError):
         return None
+    first = filter(os.path.isabs, os.environ.get("PYTHONPATH", "").split(os.pathsep))
+    return found._replace(search=[*first, *found.search])
+
+
+def python_at(program: str | Path) -> InstalledPython | None:
+    if (found := describe(program)) is None:
+        return None
+    version, executable, include, _, search = found
     return InstalledPython(
         version=version,
         executable=executable,

@@ -13,6 +13,8 @@ from pathlib import Path
 from typing import Any, Callable, Dict, List
 from urllib.error import URLError
 
+from .confinement import is_refusal
+
 _NO_NAME = (
     re.compile(r"cannot import name '(?P<name>\w+)'(?: from [\w ]*'(?P<module>[\w.]+)')?"),
     re.compile(r"module '(?P<module>[\w.]+)' has no attribute '(?P<name>\w+)'"),
@@ -108,6 +110,8 @@ def excuse(error: BaseException, is_own: Callable[[str], bool]) -> str:
     headless = os.name != "nt" and not os.environ.get("DISPLAY")
     if headless and any(_NO_DISPLAY.search(repr(cause)) for cause in errors):
         return "a display"
+    if any(map(is_refusal, errors)):
+        return "the network or a file to write"
     if not stack or any(isinstance(cause, (ImportError, SyntaxError)) for cause in errors):
         return ""
     files = " ".join(frame.filename for frame in stack)

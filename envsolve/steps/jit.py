@@ -3,7 +3,6 @@
 import json
 import os
 import subprocess
-import sys
 import time
 from pathlib import Path
 from typing import IO, Any, Dict, Iterable, List, Optional
@@ -11,7 +10,7 @@ from typing import IO, Any, Dict, Iterable, List, Optional
 from . import leftovers
 from .building import GUARD
 from .context import ISOLATED_PYTHON, RECIPE, REPO, STATE
-from .starts import launching
+from .probing import probe
 from .tools import fingerprint, write_atomic
 
 _BEGAN = time.time()
@@ -88,11 +87,17 @@ def run_file(
     for lock in Path(os.environ["TORCH_EXTENSIONS_DIR"]).glob("*/lock"):
         if lock.stat().st_mtime < _BEGAN:  # left by an interrupted build
             lock.unlink()
-    words = [str(REPO), json.dumps(job), str(_record(job))]
-    command = [sys.executable, *launching("jit_file"), *words]
-    errors, env = output and subprocess.STDOUT, dict(os.environ, **env or {})
-    quiet = subprocess.DEVNULL
-    return not subprocess.call(command, env=env, stdin=quiet, stdout=output, stderr=errors)
+    calls = _record(job).with_suffix(".calls")
+    write_atomic(calls, b"[]")
+    if probe("jit_file", [REPO, json.dumps(job), _record(job), calls], output, [calls.parent], env):
+        return False
+    # The file ran confined. A build in a folder of its own choice is made there from the cache.
+    files = json.loads(_record(job).read_text())
+    for number, call, variables in json.loads(calls.read_text()):
+        if compile_one(call, output, dict(env or {}, **variables)):
+            files[number] = str(jit_folder(call) / Path(files[number]).name)
+    write_atomic(_record(job), json.dumps(files).encode())
+    return True
 
 
 def libraries_of_file(job: Dict[str, Any]) -> List[Path]:

@@ -2,30 +2,17 @@
 
 import json
 import os
-import subprocess
-import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, Dict, List, NamedTuple
 
-from .context import OUT, RECIPE, REPO, STATE
+from .context import RECIPE, REPO
 from .faults import problem
+from .probing import probe
 from .tools import Failure
 
 _LIMIT = "ENVSOLVE_START_TIMEOUT"
-# The steps go by a name, and from a place, that can hide no module of the repo.
-_LAUNCH = (
-    "import sys; del sys.path[:sys.path[0] == '']; import importlib, types; "
-    "steps = sys.modules['_envsolve_steps'] = types.ModuleType('_envsolve_steps'); "
-    "steps.__path__ = [sys.argv[1]]; "
-    "importlib.import_module('_envsolve_steps.' + sys.argv[2]).main(*sys.argv[3:])"
-)
-
-
-def launching(step: str) -> List[str]:
-    """The words after `python` that call a step's `main` with the words after these."""
-    return ["-c", _LAUNCH, str(OUT / "steps"), step]
 
 
 class Outcome(NamedTuple):
@@ -60,15 +47,8 @@ def _time_limit() -> float:
 
 
 def _launch(files: List[Path], limit: float) -> None:
-    command = [sys.executable, *launching("trial"), REPO, limit, *files]
     with files[0].with_suffix(".log").open("w") as log:
-        subprocess.call(
-            list(map(str, command)),
-            stdin=subprocess.DEVNULL,
-            stdout=log,
-            stderr=log,
-            cwd=str(STATE),
-        )
+        probe("trial", [REPO, limit, *files], log, [files[0].parent])
 
 
 def _outcome(entry: str, file: Path, limit: float) -> Outcome:

@@ -7,7 +7,6 @@ import ast
 import contextlib
 import faulthandler
 import importlib
-import importlib.machinery
 import importlib.util
 import json
 import os
@@ -50,7 +49,6 @@ class Trial:
         first = [] if library else [folder if module else os.path.dirname(self._entry)]
         sys.path[:0] = [*first, *(os.path.join(self._repo, p) for p in self._start["python_path"])]
         sys.argv = [self._entry]
-        self._keep_bytecode_out()
         package = module if library or self._entry.endswith("__main__.py") else ""
         package = package or module.rpartition(".")[0]
         try:
@@ -84,13 +82,6 @@ class Trial:
         self._check_names(files)
         found = (dict(p, fatal=False) for p in self.problems[sure:] if p["module"])
         self.problems[sure:], self.waits_for[waits:] = found, []
-
-    def _keep_bytecode_out(self) -> None:
-        loader: Any = importlib.machinery.SourceFileLoader
-        write = loader.set_data
-        loader.set_data = lambda this, *more, **named: (
-            None if self.is_own(this.path) else write(this, *more, **named)
-        )
 
     def _report(self, error: BaseException) -> None:
         """Note the error, then try the remaining imports of each module that it halted."""

@@ -11,10 +11,12 @@ from pathlib import Path
 from typing import Any, Dict, Iterator, List, Tuple
 
 from . import building, companions, gpu_code, jit, report, starts
-from .context import ISOLATED_PYTHON, PLAN, RECIPE, capture
+from .context import PLAN, RECIPE, capture
+from .probing import probe
 from .report import Check
 from .tools import Failure
 
+_ISOLATED = {"PYTHONPATH": "", "PYTHONNOUSERSITE": "1", "PYTHONUTF8": "1"}
 _KERNEL = r"""
 #include <cstdio>
 __global__ void square(int *x) { x[threadIdx.x] = threadIdx.x * threadIdx.x; }
@@ -36,9 +38,12 @@ def _last_line(text: str) -> str:
 
 def _inspect(modules: Dict[str, str]) -> Dict[str, Any]:
     """Ask a fresh Python, since a bad library can take its process down."""
-    done = capture(*ISOLATED_PYTHON, *starts.launching("inspect_torch"), json.dumps(modules))
-    found = dict(map(json.loads, re.findall(r"^envsolve: (.*)$", done.stdout, re.MULTILINE)))
-    return dict(found, crash=_last_line(done.stdout) if done.returncode else "")
+    with tempfile.TemporaryFile() as log:
+        code = probe("inspect_torch", [json.dumps(modules)], log, env=_ISOLATED)
+        log.seek(0)
+        text = log.read().decode(errors="replace")
+    found = dict(map(json.loads, re.findall(r"^envsolve: (.*)$", text, re.MULTILINE)))
+    return dict(found, crash=_last_line(text) if code else "")
 
 
 def _tools(seen: Dict[str, Any]) -> Iterator[Check]:

@@ -2,7 +2,7 @@
 
 import json
 import os
-import sys
+import venv
 
 import pytest
 import typer
@@ -44,7 +44,8 @@ def root(tmp_path, monkeypatch, make_repo):
         },
         name="site",
     )
-    program(tmp_path / "bin/python", f"PYTHONPATH='{site}' exec '{sys.executable}' -S \"$@\"")
+    venv.create(tmp_path / "bare", symlinks=True)
+    program(tmp_path / "bin/python", f"PYTHONPATH='{site}' exec {tmp_path}/bare/bin/python \"$@\"")
     for name, version in {
         "gcc": "11.4.0",
         "c++": "11.4.0",

@@ -1,5 +1,6 @@
 import os
 import sys
+import venv
 
 from envsolve.host import installed
 from envsolve.target import InstalledTorch
@@ -44,3 +45,16 @@ def test_torch_is_read_without_running_it_or_the_working_folder(make_repo, monke
     python = installed.python_at(sys.executable)
     assert python.torch == InstalledTorch(version="2.1.2", cuda="12.1", sms=(86,))
     assert os.listdir() == ["json.py"]
+
+
+def test_asking_a_python_runs_nothing_of_a_repo(make_repo, tmp_path, monkeypatch):
+    ran = f"open({str(tmp_path / 'ran')!r}, 'w')"
+    about = "__version__ = '2.1.2'\ncuda = '12.1'"
+    repo = make_repo({"sitecustomize.py": ran, "json.py": ran, "torch/version.py": about})
+    venv.create(tmp_path / "env", symlinks=True)
+    next(tmp_path.glob("env/lib/*/site-packages")).joinpath("editable.pth").write_text(str(repo))
+    monkeypatch.chdir(repo)
+    monkeypatch.setenv("PYTHONPATH", str(repo))
+    assert installed.python_at(tmp_path / "env/bin/python").torch.version == "2.1.2"
+    assert installed.describe(tmp_path / "env/bin/python").prefix == str(tmp_path / "env")
+    assert not (tmp_path / "ran").exists()

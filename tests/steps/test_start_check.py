@@ -79,7 +79,7 @@ path.unlink()
     assert (report["ready"], report["code"]) == (True, 0)
     assert report["starts"] == [{"entry": "train.py", "ok": True, "detail": "its imports work"}]
     made = {path.name for path in (tmp_path / "repo").rglob("*") if ".envsolve" not in path.parts}
-    assert made == {"train.py", "lib", "net.py", "requirements.txt", "imported"}
+    assert made == {"train.py", "lib", "net.py", "requirements.txt"}
 
 
 @pytest.mark.parametrize("path", ["train.py", "old/parts/net.py"])
