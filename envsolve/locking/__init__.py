@@ -2,6 +2,7 @@
 
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import Literal
 
@@ -31,7 +32,7 @@ class Locked(Value, frozen=True, kw_only=True):
 
 def lock(out: Path, *, upgrade: bool = False, engine: Engine | None = None) -> Locked:
     """Write the locks of the plan in `out`: all of them, or none."""
-    from envsolve.locking import conda, python, resolvers
+    from envsolve.locking import conda, python, resolvers, supplied
 
     engine = engine or Engine()
     out = plan_folder(out)
@@ -59,15 +60,21 @@ def lock(out: Path, *, upgrade: bool = False, engine: Engine | None = None) -> L
     pins = None
     with tempfile.TemporaryDirectory(prefix="envsolve-") as folder, ThreadPoolExecutor() as pool:
         scratch = Path(folder)
+        solve = solve_pip[engine.pip]
+        lock_python = partial(python.lock_python, plan, solve, old[2], old[3], scratch)
         pending = None
-        if not recipe.offline:
-            pending = pool.submit(
-                python.lock_python, plan, solve_pip[engine.pip], old[2], old[3], scratch
-            )
+        if recipe.torch and not recipe.offline:
+            pending = pool.submit(lock_python, supplied.Supplied())
         records = []
         if recipe.conda:
             records = solve_conda[engine.conda](plan, conda.read(old[0]), scratch)
             texts.update(zip(FILES[:2], conda.render(plan, records), strict=True))
+        if not recipe.torch and not recipe.offline:
+            if recipe.conda:
+                torch = supplied.by_conda(records)
+            else:
+                torch = supplied.by_system(recipe.system_python, scratch)
+            pending = pool.submit(lock_python, torch)
         if pending:
             pins = pending.result()
             texts.update(zip(FILES[2:], (pins.requirements, pins.companions), strict=True))

@@ -5,14 +5,18 @@ import graphlib
 import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import msgspec
 import yaml
 
-from envsolve.locking.mirrors import channel_urls
+from envsolve.locking.mirrors import ANACONDA, channel_urls
 from envsolve.locking.tools import failure, find, glibc_minor, machine, public, run
 from envsolve.plan import Plan
 from envsolve.values import Value
+
+if TYPE_CHECKING:
+    from rattler import MatchSpec
 
 _NETWORK = "Check the network and the channel's mirror in .condarc."
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
@@ -36,6 +40,12 @@ class Record(Value, frozen=True, kw_only=True):
     def file(self) -> str:
         return self.url.rpartition("/")[2]
 
+    @property
+    def spec(self) -> str:
+        """For this very build, as conda, mamba and rattler all read it."""
+        build = self.file.rpartition("-")[2].removesuffix(".conda").removesuffix(".tar.bz2")
+        return f"{self.name}={self.version}={build}"
+
 
 def read(text: str) -> list[Record]:
     """The records of a conda-lock.yml. A damaged one has no pins to keep."""
@@ -43,6 +53,22 @@ def read(text: str) -> list[Record]:
         return msgspec.convert(yaml.load(text, _LOADER)["package"], list[Record])
     except (yaml.YAMLError, msgspec.ValidationError, TypeError, KeyError):
         return []
+
+
+def channels_for(channels: Iterable[str], specs: Iterable[str]) -> tuple[str, ...]:
+    """`channels`, then those that a spec such as `aihabitat::habitat-sim` names."""
+    named = (spec.rpartition("::")[0] for spec in specs if "::" in spec)
+    return tuple(dict.fromkeys((*channels, *named)))
+
+
+def match_specs(specs: Iterable[str]) -> "list[MatchSpec]":
+    """Without their channels, as a mirror has another name.
+
+    Given as text, conda's `pytorch=1.11.0=cuda112*` would be parsed strictly, and refused.
+    """
+    from rattler import MatchSpec
+
+    return [MatchSpec(spec.rpartition("::")[2]) for spec in specs]
 
 
 def solve_with_rattler(plan: Plan, old: Sequence[Record], scratch: Path) -> list[Record]:
@@ -66,7 +92,7 @@ def solve_with_rattler(plan: Plan, old: Sequence[Record], scratch: Path) -> list
         listed = await gateway.query(channels, platforms, [r.name for r in old], recursive=False)
         return await rattler.solve(
             channels,
-            [spec.rpartition("::")[2] for spec in plan.recipe.conda],  # a mirror has another name
+            match_specs(plan.recipe.conda),
             gateway=gateway,
             platforms=platforms,
             locked_packages=[r for records in listed for r in records if r.file_name in files],
@@ -116,10 +142,22 @@ def solve_with_conda_lock(plan: Plan, old: Sequence[Record], scratch: Path) -> l
     raise failure("conda-lock failed", outcome.output + outcome.messages, _NETWORK)
 
 
-def render(plan: Plan, records: Iterable[Record]) -> tuple[str, str]:
-    """conda-lock.yml and the explicit list, which conda installs in the order given."""
-    by_name = {r.name: msgspec.structs.replace(r, url=public(r.url)) for r in records}
-    ordered = [by_name[name] for name in _install_order(by_name)]
+def render(plan: Plan, records: Sequence[Record]) -> tuple[str, str]:
+    """conda-lock.yml and the explicit list, which conda installs in the order given.
+
+    Neither names a mirror. conda fetches a URL as it stands, so behind a mirror the list holds
+    exact specs, which each machine looks up where its own configuration says.
+    """
+    places = {public(url): name for name in _channels(plan) for url in channel_urls((name,))}
+    by_name, specs, is_mirrored = {}, {}, False
+    for record in records:
+        place, subdir, file = public(record.url).rsplit("/", 2)
+        named = (name for name in places.values() if place.endswith(f"/{name}"))
+        channel = public(places.get(place) or next(named, plan.recipe.channels[-1]))
+        home = channel if "://" in channel else f"{ANACONDA}/{channel}"
+        is_mirrored |= home != place
+        by_name[record.name] = msgspec.structs.replace(record, url=f"{home}/{subdir}/{file}")
+        specs[record.name] = f"{channel}::{record.spec}"
     metadata = {
         "content_hash": {plan.platform: plan.digest},
         "channels": [{"url": public(c), "used_env_vars": []} for c in _channels(plan)],
@@ -128,10 +166,18 @@ def render(plan: Plan, records: Iterable[Record]) -> tuple[str, str]:
     }
     packages = msgspec.to_builtins([by_name[name] for name in sorted(by_name)])
     document = {"version": 1, "metadata": metadata, "package": packages}
-    sums = (r.hash.get("md5") or r.hash.get("sha256") for r in ordered)
-    urls = (f"{r.url}#{sum_}" if sum_ else r.url for r, sum_ in zip(ordered, sums, strict=True))
-    explicit = [f"# platform: {plan.platform}", "@EXPLICIT", *urls]
-    return yaml.dump(document, Dumper=_DUMPER, sort_keys=False), "\n".join(explicit) + "\n"
+    order = _install_order(by_name)
+    if is_mirrored:
+        lines = [specs[name] for name in order]
+    else:
+        lines = ["@EXPLICIT", *(_with_checksum(by_name[name]) for name in order)]
+    explicit = "".join(f"{line}\n" for line in (f"# platform: {plan.platform}", *lines))
+    return yaml.dump(document, Dumper=_DUMPER, sort_keys=False), explicit
+
+
+def _with_checksum(record: Record) -> str:
+    checksum = record.hash.get("md5") or record.hash.get("sha256")
+    return f"{record.url}#{checksum}" if checksum else record.url
 
 
 def _install_order(records: dict[str, Record]) -> list[str]:
@@ -169,9 +215,7 @@ def _still_admitted(old: Sequence[Record], specs: Sequence[str]) -> tuple[str, .
 
     ranges = {_name(spec): VersionSpec(MatchSpec(spec).version or "*") for spec in specs}
     return tuple(
-        f"{r.name}={r.version}={re.sub(r'[.](conda|tar[.]bz2)$', '', r.file.rpartition('-')[2])}"
-        for r in old
-        if r.name not in ranges or ranges[r.name].matches(Version(r.version))
+        r.spec for r in old if r.name not in ranges or ranges[r.name].matches(Version(r.version))
     )
 
 
@@ -188,6 +232,4 @@ def _reachable(records: Sequence[Record], specs: Iterable[str]) -> list[Record]:
 
 
 def _channels(plan: Plan) -> tuple[str, ...]:
-    """The plan's, then those that a spec such as `aihabitat::habitat-sim` names."""
-    own = (spec.partition("::")[0] for spec in plan.recipe.conda if "::" in spec)
-    return tuple(dict.fromkeys((*plan.recipe.channels, *own)))
+    return channels_for(plan.recipe.channels, plan.recipe.conda)

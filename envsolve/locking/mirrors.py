@@ -13,6 +13,7 @@ from envsolve.files import decode
 from envsolve.kb.mirror import pip_options
 from envsolve.values import Value
 
+ANACONDA = "https://conda.anaconda.org"
 _CONDARC = (".condarc", "condarc", "condarc.d")
 _MAMBARC = (".mambarc", "mambarc", "mambarc.d")
 
@@ -50,7 +51,7 @@ def channel_url(channel: str) -> str:
     """Where .condarc puts `channel`, which may be a label: nvidia/label/cuda-11.8.0."""
     if "://" in channel:
         return channel
-    alias = "https://conda.anaconda.org"
+    alias = ANACONDA
     custom: dict[str, str] = {}
     mirrored: dict[str, str] = {}
     for rc in _condarcs():

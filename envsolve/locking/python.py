@@ -10,13 +10,14 @@ import msgspec
 
 from envsolve.kb import Knowledge
 from envsolve.locking.mirrors import uv_environment
-from envsolve.locking.resolvers import torch_pages, uv_for
+from envsolve.locking.resolvers import uv_for
+from envsolve.locking.supplied import Supplied
 from envsolve.locking.tools import failure, public
 from envsolve.packages.pins import compiled
 from envsolve.packages.refs import with_ref
 from envsolve.plan import Companion, Deviation, Plan
 from envsolve.specs import exact
-from envsolve.steps.pins import FAMILY, name_of, renamed, spec_of
+from envsolve.steps.pins import name_of, renamed, spec_of, torch_pages
 from envsolve.steps.relax import Refusal, Request, request_for
 from envsolve.steps.resolver import PLAIN, Solution, deviations
 from envsolve.steps.sources import Clone, split_git
@@ -36,7 +37,7 @@ class PythonLock(Value, frozen=True):
 
 
 def lock_python(
-    plan: Plan, solve: Solver, old: str, old_companions: str, scratch: Path
+    plan: Plan, solve: Solver, old: str, old_companions: str, scratch: Path, torch: Supplied
 ) -> PythonLock:
     companions, mirrors = plan.recipe.packages.companions, uv_environment()
     kept = dict(re.findall(rf"^{_STATED}(.+?)\r?\n(.+?)\r?$", old_companions, re.M))
@@ -49,7 +50,7 @@ def lock_python(
         pinned = list(pool.map(pin, companions))
     # The dependencies of a package that no table knows are read from it, unless it compiles.
     unknown = [p for c, p in zip(companions, pinned, strict=True) if c.with_deps and not c.compiled]
-    request = _request(plan, unknown)
+    request = _request(plan, unknown, torch)
     # A git line among the old pins is how uv keeps that commit.
     gits = [line for line in old_companions.splitlines() if " @ git+" in line and line[0] != "#"]
     old_pins = "\n".join([*_entries(old).values(), *gits])
@@ -101,13 +102,14 @@ def _named_as(lines: list[str], solved: Iterable[str]) -> list[str]:
     return [renamed(line, names[url(line)]) if url(line) in names else line for line in lines]
 
 
-def _request(plan: Plan, unknown: list[str]) -> Request:
+def _request(plan: Plan, unknown: list[str], torch: Supplied) -> Request:
     request = request_for(msgspec.to_builtins(plan))
     return request._replace(
         requirements=(*request.requirements, *unknown),
         binary=request.binary or compiled(Knowledge(), plan.platform, plan.python),  # older plans
-        absent=(*request.absent, *(() if plan.recipe.torch else FAMILY)),
-        links=(*torch_pages(plan, plan.recipe.torch), *request.links),
+        absent=(*request.absent, *torch.names),
+        soft=(*request.soft, *torch.limits),
+        links=(*torch_pages(plan.recipe.torch_index, plan.recipe.torch), *request.links),
     )
 
 
@@ -122,12 +124,14 @@ def _pin(plan: Plan, companion: Companion, mirrors: Mapping[str, str], scratch: 
         except Failure as error:
             hint = "Check the network, and that requirement in the repo."
             raise failure(f"cannot pin {public(line)}", str(error), hint) from None
-    if url or exact(spec_of(line)):
+    if url or exact(spec_of(line)) or companion.find_links.endswith(".whl"):
         return line
     uv, date = uv_for(plan, mirrors, "", scratch), plan.recipe.packages.as_of
+    page = companion.find_links
+    links = ["--no-index", f"--find-links {page}"] if page else []
     for as_of in (str(date), None) if date else (None,):
         try:
-            request = Request((line,), as_of=as_of)
+            request = Request((line,), as_of=as_of, links=links)
             return uv.run(request, "compile", "--no-deps", "--no-annotate", *PLAIN).strip()
         except Refusal as refusal:
             messages = refusal.text

@@ -7,10 +7,12 @@ import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+import tomli
+
 from envsolve.errors import InputError
 from envsolve.locking.tools import failure, find, glibc_minor, machine, run, write_lines
 from envsolve.plan import Plan
-from envsolve.steps.pins import FAMILY, name_of
+from envsolve.steps.pins import FAMILY, name_of, torch_pages
 from envsolve.steps.relax import Refusal, Request
 from envsolve.steps.resolver import PLAIN, Resolver, Solution, cached_index
 
@@ -38,12 +40,6 @@ def uv_for(plan: Plan, mirrors: Mapping[str, str], old: str, scratch: Path) -> R
     return Resolver(uv, scratch, old, index)
 
 
-def torch_pages(plan: Plan, lines: Sequence[str]) -> list[str]:
-    """As pages of links, PyTorch's index serves torch and shadows nothing else on PyPI."""
-    index, names = plan.recipe.torch_index, set(map(name_of, lines))
-    return [f"--find-links {index}/{name}/" for name in FAMILY if index and name in names]
-
-
 def solve_with_uv(
     plan: Plan, request: Request, mirrors: Mapping[str, str], old: str, scratch: Path
 ) -> tuple[str, Solution]:
@@ -52,16 +48,45 @@ def solve_with_uv(
     try:
         solution = uv.resolve(request)
         pins = list(solution.pins.values())
-        links = list(dict.fromkeys((*torch_pages(plan, pins), *request.links)))
-        listed = Request(pins, links=links, build_tools=request.build_tools)
-        hashed = uv.run(
-            listed, "compile", "--no-deps", "--generate-hashes", *PLAIN, "--no-annotate"
-        )
+        pages = torch_pages(plan.recipe.torch_index, pins)
+        links = list(dict.fromkeys((*pages, *request.links)))
+        family = [pin for pin in pins if pages and name_of(pin) in FAMILY]
+        others = [pin for pin in pins if pin not in family]
+        hashed = _hashed(uv, Request(others, links=links, build_tools=request.build_tools))
+        if family:  # from that index alone: PyPI may hold another build of the same version
+            hashed += _hashed_by_file(uv, Request(family, links=["--no-index", *pages]))
     except Refusal as refusal:
         if refusal.names or refusal.unbuilt:
             raise failure("the Python packages cannot be solved", refusal.text, _CONFLICT) from None
         raise failure("cannot read the package index", refusal.text, _NETWORK) from None
     return hashed, solution._replace(request=solution.request._replace(links=links))
+
+
+def _hashed(uv: Resolver, request: Request) -> str:
+    """The pins with their hashes. In this format uv gives none for a page of links."""
+    listing = uv.run(request, "compile", "--no-deps", "--generate-hashes", *PLAIN, "--no-annotate")
+    bare = re.compile(r"^([\w.-]+==\S+)\r?\n", re.MULTILINE)
+    if pins := bare.findall(listing):
+        return bare.sub("", listing) + _hashed_by_file(uv, request._replace(fixed=pins))
+    return listing
+
+
+def _hashed_by_file(uv: Resolver, request: Request) -> str:
+    """The pins with the hashes of the files that suit the plan."""
+    listing = uv.run(request, "compile", "--no-deps", "--format=pylock.toml", *PLAIN)
+    text = ""
+    for package in tomli.loads(listing)["packages"]:
+        name, sums = package["name"], set()
+        for file in package.get("wheels") or [package["sdist"]]:
+            if sha256 := file.get("hashes", {}).get("sha256"):
+                sums.add(f"--hash=sha256:{sha256}")
+            else:  # the page states none, so uv must fetch the file
+                url = file.get("url") or (uv.folder / file["path"]).resolve().as_uri()
+                direct = request._replace(fixed=[f"{name} @ {url}"])
+                answer = uv.run(direct, "compile", "--no-deps", "--generate-hashes", *PLAIN)
+                sums.update(re.findall(r"--hash=\w+:\w+", answer))
+        text += " \\\n    ".join([f"{name}=={package['version']}", *sorted(sums)]) + "\n"
+    return text
 
 
 def solve_with_pip_tools(

@@ -69,7 +69,10 @@ class Installed:
 
     def problems(self) -> List[Dict[str, Any]]:
         """Each limit that is broken. One that setup itself had to relax does not count."""
-        settled = json.loads(self._settled.read_text()) if self._settled.exists() else []
+        try:
+            settled = list(json.loads(self._settled.read_text(encoding="utf-8-sig")))
+        except (OSError, ValueError, TypeError):  # setup then resolves and settles them again
+            settled = []
         return [found for found in self._broken() if found["detail"] not in settled]
 
     def settle(self) -> None:

@@ -1,6 +1,7 @@
 """Installing torch, then all other packages as one resolved set. Written by envsolve."""
 
 import json
+import re
 import sys
 import zipfile
 from pathlib import Path
@@ -12,15 +13,16 @@ from .context import PLAN, RECIPE, STATE, locked, site_folders, succeeds
 from .installer import PIP as PIP
 from .installer import forget_broken, install_as_of_old, metadata_folders, resolver
 from .installer import installed as installed
-from .pins import FAMILY, admits, name_of, spec_of, violates, with_spec
+from .pins import FAMILY, admits, name_of, series, spec_of, torch_pages, violates, with_spec
 from .relax import Refusal, Request, request_for
-from .resolver import Solution, deviations, limits_on, versions_of
+from .resolver import Deviation, Solution, deviations, limits_on, versions_of
 from .tools import Failure, fingerprint, say, write_atomic
 
 PACKAGES = RECIPE["packages"]
 CONSTRAINTS = STATE / "constraints.txt"  # what plain pip and uv are held to
 RECORD = STATE / "packages.json"
 _STATED = request_for(PLAN)
+_CONSTRAINT = re.compile(r"[a-z\d-]+([<>=!~]=*[\w.*+!-]+,?)+")
 
 
 class Unbuilt(Failure):
@@ -32,10 +34,19 @@ class Unbuilt(Failure):
 
 
 def recorded() -> Dict[str, Any]:
-    """What the last run installed: its `pins`, `deviations` and `left_out`."""
+    """What the last run installed: its `pins`, `deviations` and `left_out`.
+
+    A damaged record counts as none, so the packages are resolved again.
+    """
     try:
-        return dict(json.loads(RECORD.read_text(encoding="utf-8")))
-    except (OSError, ValueError):
+        record = json.loads(RECORD.read_text(encoding="utf-8-sig"))
+        return {
+            "input": str(record["input"]),
+            "pins": [pin.strip() for pin in record["pins"]],
+            "deviations": [Deviation(**change)._asdict() for change in record["deviations"]],
+            "left_out": [name.strip() for name in record["left_out"]],
+        }
+    except (OSError, ValueError, LookupError, TypeError, AttributeError):
         return {"input": "", "pins": [], "deviations": [], "left_out": []}
 
 
@@ -43,15 +54,16 @@ def _has_drifted(pins: Sequence[str]) -> bool:
     """Whether a package is gone, or was changed to a release outside the limits."""
     have = installed()
     return (
-        not CONSTRAINTS.exists()
-        or any(name_of(pin) not in have for pin in pins)
+        any(name_of(pin) not in have for pin in pins)
         or any(violates(line, have) for line in _constraints())
         or any(problem["fatal"] for problem in _state().problems())
     )
 
 
 def _constraints() -> List[str]:
-    return CONSTRAINTS.read_text(encoding="utf-8").splitlines() if CONSTRAINTS.exists() else []
+    """Damaged lines are passed over. Each run of setup writes the file anew."""
+    text = CONSTRAINTS.read_bytes().decode(errors="replace") if CONSTRAINTS.is_file() else ""
+    return [line for line in text.splitlines() if _CONSTRAINT.fullmatch(line)]
 
 
 def _state() -> Installed:
@@ -64,9 +76,14 @@ def install_torch() -> None:
         write_atomic(CONSTRAINTS, b"")
     if not recorded()["input"]:
         forget_broken()
+    in_lock = _pins_in(_lock_text())
+    _install_missing_family([line for line in RECIPE["torch"] if name_of(line) not in in_lock])
+
+
+def _install_missing_family(lines: Sequence[str]) -> None:
     have = installed()
-    family = [line for line in RECIPE["torch"] if not _is_installed(line, have)]
-    if not family or locked("requirements.lock"):
+    family = [line for line in lines if not _is_installed(line, have)]
+    if not family:
         return
     if RECIPE["offline"]:
         write_atomic(CONSTRAINTS, b"")  # they may hold the torch of an earlier plan
@@ -78,16 +95,17 @@ def install_torch() -> None:
 
 def install_requirements() -> None:
     if RECIPE["offline"]:  # the start check tells what is missing
+        _write_constraints(installed())
         return
-    lock, record = locked("requirements.lock"), recorded()
-    text = lock.read_text(encoding="utf-8-sig") if lock else ""
+    text, record = _lock_text(), recorded()
     inputs = fingerprint(_STATED, text)
     if record["input"] == inputs and not _has_drifted(record["pins"]):
+        _write_constraints(installed())
         return
     write_atomic(RECORD, json.dumps({**record, "input": ""}).encode())  # until this run ends
     forget_broken()
     try:
-        solution = _install_lock(text) if lock else _install_resolved(record["pins"])
+        solution = _install_lock(text) if text else _install_resolved(record["pins"])
     except Refusal as refusal:
         hint = "--strict relaxes no pin" if _STATED.strict else "`--skip NAME` leaves a package out"
         raise Failure(f"the requirements cannot be installed ({hint}):\n{refusal}") from None
@@ -96,12 +114,14 @@ def install_requirements() -> None:
 
 def install_dated(lines: Sequence[str]) -> None:
     """Add packages to the installed set, with their dependencies, within the plan's limits."""
-    own, soft = set(map(name_of, lines)), {*_STATED.soft, *limits_on(_STATED, installed())}
+    own, have = set(map(name_of, lines)), installed()
+    bounds = [x for x in _own_bounds(have) if name_of(x) not in own and not violates(x, have)]
+    soft = [line for line in (*_STATED.soft, *limits_on(_STATED, have)) if not violates(line, have)]
     request = _STATED._replace(
         fixed=(),
         requirements=lines,
-        constraints=[line for line in _constraints() if line not in soft],
-        soft=[line for line in _constraints() if line in soft],
+        constraints=_firm_limits(have),
+        soft=[*soft, *bounds],
         absent=[name for name in _STATED.absent if name not in own],
         optional=(),
     )
@@ -113,7 +133,10 @@ def install_dated(lines: Sequence[str]) -> None:
         install_deferred(request.deferred)
     except Refusal as refusal:
         raise Failure(f"{', '.join(lines)} cannot be installed:\n{refusal}") from None
-    _write_constraints(installed())
+    have = installed()
+    for line in (line for line in bounds if violates(line, have)):
+        say(f"warning: {line} became {have[name_of(line)]}, for {', '.join(lines)}.")
+    _write_constraints(have)
     _state().settle()
 
 
@@ -122,6 +145,9 @@ def install_deferred(lines: Sequence[str]) -> List[str]:
     left_out = []
     for line in lines:
         name = name_of(line)
+        if name in FAMILY:  # earlier locks list a torch from PyTorch's index among the sources
+            _install_missing_family([line])
+            continue
         stated = (with_spec(r, "") for r in _STATED.requirements if name_of(r) == name)
         try:
             _build_beside(line)
@@ -165,12 +191,23 @@ def _install_family(lines: Sequence[str]) -> None:
         ) from None
 
 
+def _lock_text() -> str:
+    lock = locked("requirements.lock")
+    return lock.read_text(encoding="utf-8-sig") if lock else ""
+
+
+def _pins_in(lock: str) -> Dict[str, str]:
+    return {name_of(line): line.rstrip(" \\") for line in lock.splitlines() if line[:1].isalnum()}
+
+
 def _install_lock(text: str) -> Solution:
-    entries = text.splitlines()
-    pins = {name_of(line): line.rstrip(" \\") for line in entries if line[:1].isalnum()}
+    """The places to look in are the plan's, as a lock holds no login."""
+    pins = _pins_in(text)
+    entries = [line for line in text.splitlines() if not line.startswith("-")]
+    links = [*torch_pages(RECIPE["torch_index"], pins), *_STATED.links]
     with resolver(main_index_only=True) as uv:
         request = _to_build(_STATED, versions_of(pins.values()))
-        uv.run(request._replace(fixed=entries, links=()), "install", "--no-deps")
+        uv.run(request._replace(fixed=entries, links=links), "install", "--no-deps")
     return Solution(_STATED, pins)
 
 
@@ -269,23 +306,41 @@ def _build_beside(line: str) -> None:
                 raise Unbuilt(line, refusal) from None
 
 
-def _limits(versions: Mapping[str, str]) -> List[str]:
-    """The plan's limits, but for those that had to give way."""
-    lines = [*_STATED.constraints, *_STATED.soft, *limits_on(_STATED, versions)]
-    return sorted({line for line in lines if not violates(line, versions)})
+def _firm_limits(versions: Mapping[str, str]) -> List[str]:
+    """torch as it is installed, the tools, and the plan's limits but for those that gave way."""
+    have = installed()
+    family = {name: f"{name}=={have[name]}" for name in FAMILY if name in have}
+    limits = [line for line in _STATED.constraints if name_of(line) not in family]
+    limits = [line for line in limits if not violates(line, versions)]
+    return _as_constraints([*family.values(), *RECIPE["toolkit"], *RECIPE["tools"], *limits])
+
+
+def _own_bounds(versions: Mapping[str, str]) -> List[str]:
+    """The repo's bounds and pins. One that was relaxed holds to the minor release it moved to."""
+    bounds = [companion["requirement"] for companion in PACKAGES["companions"]]
+    for line in _STATED.requirements:
+        if violates(line, versions):
+            line = with_spec(line, series(versions[name_of(line)].partition("+")[0]))
+        bounds.append(line)
+    return _as_constraints(bounds)
+
+
+def _as_constraints(lines: Sequence[str]) -> List[str]:
+    """Those that limit a version, without extras or markers."""
+    return [name_of(line) + spec_of(line).replace(" ", "") for line in lines if spec_of(line)]
 
 
 def _write_constraints(versions: Mapping[str, str]) -> None:
-    have = installed()
-    family = [f"{name}=={have[name]}" for name in FAMILY if name in have]
-    others = [line for line in _limits(versions) if name_of(line) not in set(FAMILY) & set(have)]
-    tools = [line for line in (*RECIPE["toolkit"], *RECIPE["tools"]) if spec_of(line)]
-    lines = {name_of(line) + spec_of(line) for line in (*family, *tools, *others)}  # no extras
-    write_atomic(CONSTRAINTS, "".join(f"{line}\n" for line in sorted(lines)).encode())
+    precautions = [*_STATED.soft, *limits_on(_STATED, versions)]
+    kept = _as_constraints([line for line in precautions if not violates(line, versions)])
+    lines = sorted({*_firm_limits(versions), *kept, *_own_bounds(versions)})
+    data = "".join(f"{line}\n" for line in lines).encode()
+    if not CONSTRAINTS.is_file() or CONSTRAINTS.read_bytes() != data:
+        write_atomic(CONSTRAINTS, data)
 
 
 def _record(inputs: str, solution: Solution) -> None:
-    _write_constraints(solution.versions)
+    _write_constraints(installed())
     _state().settle()
     changes, left_out = deviations(_STATED, solution), solution.request.left_out
     for change in changes:

@@ -2,7 +2,7 @@
 
 import operator
 import re
-from typing import Mapping, Optional, Tuple
+from typing import Iterable, List, Mapping, Optional, Tuple
 
 FAMILY = ("torch", "torchvision", "torchaudio")
 _LINE = re.compile(r"([\w.-]*)(\[.*?\])?\s*(@.*)?([^;]*)")
@@ -32,6 +32,12 @@ def with_spec(line: str, spec: str) -> str:
 
 def renamed(line: str, name: str) -> str:
     return re.sub(r"^[\w.-]+", name, line)
+
+
+def torch_pages(index: str, lines: Iterable[str]) -> List[str]:
+    """As pages of links, PyTorch's index serves torch and shadows nothing else on PyPI."""
+    names = set(map(name_of, lines))
+    return [f"--find-links {index}/{name}/" for name in FAMILY if index and name in names]
 
 
 def _release(version: str) -> Tuple[int, ...]:

@@ -57,15 +57,16 @@ class Registry(ThreadingHTTPServer):
         data = tar({f"{name}-{version}/{path}": text for path, text in files.items()}, "w:gz")
         self.publish(name, f"{name}-{version}.tar.gz", data, "2020-01-01")
 
-    def conda(self, name, version, depends=(), channel="conda-forge"):
-        index = {"name": name, "version": version, "build": "0", "build_number": 0}
-        index |= {"depends": list(depends), "subdir": "linux-64"}
+    def conda(self, name, version, depends=(), channel="conda-forge", build="0", subdir="linux-64"):
+        index = {"name": name, "version": version, "build": build, "build_number": 0}
+        index |= {"depends": list(depends), "subdir": subdir}
         files = {"info/index.json": json.dumps(index), "info/files": f"{name}.txt\n"}
         data = tar(files | {f"{name}.txt": version}, "w:bz2")
         sums = {kind: hashlib.new(kind, data).hexdigest() for kind in ("md5", "sha256")}
-        self.records[f"{name}-{version}-0.tar.bz2"] = index | sums | {"size": len(data)}
-        self.files[f"{name}-{version}-0.tar.bz2"] = data
-        self.channels[f"{name}-{version}-0.tar.bz2"] = channel
+        file = f"{name}-{version}-{build}.tar.bz2"
+        self.records[file] = index | sums | {"size": len(data)}
+        self.files[file] = data
+        self.channels[file] = channel
 
     def publish(self, name, file, data, date):
         sha256 = hashlib.sha256(data).hexdigest()
@@ -90,7 +91,7 @@ class Handler(BaseHTTPRequestHandler):
             packages = {
                 file: record
                 for file, record in registry.records.items()
-                if f"/{registry.channels[file]}/linux-64/" in self.path
+                if f"/{registry.channels[file]}/{record['subdir']}/" in self.path
             }
             body = json.dumps({"info": {"subdir": folder}, "packages": packages}).encode()
         login = "Basic " + base64.b64encode(registry.login.encode()).decode()
@@ -145,9 +146,9 @@ def dead_url():
 
 @pytest.fixture
 def write_plan(tmp_path):
-    def write(*requirements, python="3.10", recipe=(), request=(), **packages):
+    def write(*requirements, python="3.10", platform="linux-64", recipe=(), request=(), **packages):
         toolchain = Toolchain(
-            platform="linux-64", python=python, torch="2.1.2", torch_cuda="12.1",
+            platform=platform, python=python, torch="2.1.2", torch_cuda="12.1",
             torch_origin="pypi", torch_archs=(), cxx_default=17, cxx_min=17, sms=(86,),
             gpu_visible=False,
         )  # fmt: skip
@@ -155,7 +156,7 @@ def write_plan(tmp_path):
         chosen = Packages(requirements=requirements, **packages)
         made = Recipe(manager="conda", packages=chosen, **fields | dict(recipe))
         plan = Plan(
-            platform="linux-64", gpus=(), python=python, torch=Torch("2.1.2", "12.1", "pypi"),
+            platform=platform, gpus=(), python=python, torch=Torch("2.1.2", "12.1", "pypi"),
             toolkit=None, compiler=None, arch_list=(), min_driver="", env={}, patches=(),
             deviations=(), reasons=(), warnings=(), evidence="inferred", flags=(), repo="..",
             toolchain=toolchain, request=Request(**dict(request)),

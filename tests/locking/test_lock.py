@@ -51,6 +51,12 @@ def contents(out):
     return {path.name: path.read_bytes() for path in out.iterdir()}
 
 
+@pytest.fixture
+def no_mirror(registry, monkeypatch):
+    monkeypatch.setattr("envsolve.locking.conda.ANACONDA", registry.url)
+
+
+@pytest.mark.usefixtures("no_mirror")
 def test_locks_are_hashed_stamped_ordered_and_installable(registry, write_plan, tmp_path):
     sha256 = registry.wheel("plot", "1.0", ["color"])
     registry.wheel("color", "2.0")
@@ -235,6 +241,7 @@ def test_the_plans_glibc_chooses_the_wheels_and_conda_packages(registry, write_p
         assert (pins(out)["plot"], conda_pins(out)["zlib"]) == chosen
 
 
+@pytest.mark.usefixtures("no_mirror")
 def test_conda_is_solved_as_conda_would_in_setup(registry, write_plan):
     """A later channel serves what an earlier one has in another version, and the CPU is named."""
     registry.conda("zlib", "1.1", channel="first")
@@ -251,7 +258,7 @@ def test_conda_is_solved_as_conda_would_in_setup(registry, write_plan):
 def test_a_spec_may_name_its_own_channel(registry, write_plan):
     registry.conda("sim", "1", channel="makers")
     lock(out := write_plan(recipe={"conda": ("lang", "makers::sim")}))
-    assert "/makers/linux-64/sim-1-0" in (out / "conda-explicit.lock").read_text()
+    assert "makers::sim=1=0" in body(out, "conda-explicit.lock")
 
 
 def test_a_login_in_netrc_serves_both_registries(registry, write_plan, tmp_path, monkeypatch):
@@ -282,8 +289,10 @@ def test_configured_mirrors_are_used_and_their_credentials_not_written(
     monkeypatch.setenv("PIP_CONFIG_FILE", str(tmp_path / "pip.conf"))
     monkeypatch.delenv("PIP_INDEX_URL")
     lock(out := write_plan())
-    assert f"{registry.url}/m/conda-forge/" in (out / "conda-explicit.lock").read_text()
-    assert not re.search(b"hunter2|tok-en", b"".join(contents(out).values()))
+    assert (
+        "https://conda.anaconda.org/conda-forge/linux-64/" in (out / "conda-lock.yml").read_text()
+    )
+    assert not re.search(b"hunter2|tok-en|127.0.0.1", b"".join(contents(out).values()))
 
 
 @pytest.mark.parametrize("dead", ["PIP_INDEX_URL", "CONDA_CHANNEL_ALIAS"])
@@ -345,6 +354,7 @@ def test_a_missing_engine_is_named(write_plan, monkeypatch):
     not all(map(shutil.which, ("conda-lock", "pip-compile", "micromamba"))),
     reason="needs the `engines` extra, and micromamba",
 )
+@pytest.mark.usefixtures("no_mirror")
 def test_the_other_engines_agree_and_conda_lock_installs(registry, write_plan, tmp_path, git):
     registry.wheel("plot", "1.0")
     lock(out := write_plan("plot", python=HERE))

@@ -255,7 +255,7 @@ def test_a_known_limit_holds_for_a_dependency_and_yields_to_a_pin(env):
     assert env.plan("trainer", limits=limits).setup()["files"] == "1.0"
     assert env.state("constraints.txt").split() == ["files<2", "torch==2.1.2"]
     assert env.plan("trainer", "files==2.0", limits=limits).setup()["files"] == "2.0"
-    assert env.state("constraints.txt").split() == ["torch==2.1.2"]
+    assert env.state("constraints.txt").split() == ["files==2.0", "torch==2.1.2"]
 
 
 def test_an_old_sdist_is_built_with_the_tools_of_its_time(env):
@@ -337,6 +337,40 @@ def test_a_second_run_needs_no_uv_and_drift_is_repaired(env):
     assert env.setup().items() >= {"arrays": "1.0", "torch": "2.1.2"}.items()
     env.uv("uninstall", "arrays")
     assert env.setup()["arrays"] == "1.0"
+
+
+def test_a_later_install_keeps_to_the_repos_bounds_as_they_were_settled(env):
+    for version in ("1.0", "1.5", "1.5.1", "2.0"):
+        for name in ("arrays", "pinned", "moved", "free"):
+            env.index.wheel(name, version, date="2020-01-01" if version < "1.5.1" else "2024-01-01")
+    env.index.wheel("plot", "1.0", ["moved>=1.5"])
+    stated = ("arrays[fast]<2", "pinned==1.0", "moved==1.0", "free", "plot")
+    before = env.plan(*stated, as_of=DATE).setup()
+    env.uv("install", "-c", env.prefix / "envsolve/constraints.txt", "-U", *before)
+    newest = {"arrays": "1.5.1", "moved": "1.5.1", "free": "2.0"}
+    assert env.setup() == before | newest
+    assert env.plan("arrays==2.0", *stated[1:], as_of=DATE).setup()["arrays"] == "2.0"
+    assert "arrays==2.0" in env.state("constraints.txt").split()
+
+
+def test_a_bound_gives_way_to_a_package_that_is_built_later(env):
+    for version in ("1.0", "2.0"):
+        env.index.wheel("arrays", version)
+    env.index.sdist(
+        "ops", "1", backend("ops", "1", "import torch", requires="Requires-Dist: arrays>1\\n")
+    )
+    assert env.plan("arrays==1.0", "ops").setup()["arrays"] == "2.0"
+    assert "arrays==1.0 became 2.0" in env.said
+    assert "arrays>=2.0,<2.1" in env.state("constraints.txt").split()
+
+
+@pytest.mark.parametrize("data", [b"", b"\xff\0{", b"null", b'{"input": 1, "pins": [2]}'])
+def test_damaged_state_is_made_anew(env, data):
+    env.index.wheel("arrays", "1.0")
+    first, limits = env.plan("arrays<2").setup(), env.state("constraints.txt")
+    for name in ("constraints.txt", "settled.json", "packages.json"):
+        (env.prefix / "envsolve" / name).write_bytes(data)
+        assert (env.setup(), env.state("constraints.txt")) == (first, limits)
 
 
 def test_a_half_installed_package_is_installed_again(env):
