@@ -130,12 +130,15 @@ def _missing_part(module: str, name: str, hit: Hit) -> Signature | None:
 
 
 def _unknown_module(module: str) -> Signature:
+    top = module.partition(".")[0]
     return _made(
         "missing-module",
         f"{module} is neither installed nor on the path, and no package is known to hold it.",
         advice='# If the repo has it, in the folder that holds it:\nexport PYTHONPATH="$PWD"\n'
-        "# If it must be built, or comes from a package, let envsolve look for evidence of which;\n"
-        f"# a package of the same name may be a stranger's:\n#   {_SEARCH}",
+        "# If it must be built, or comes from a package, let envsolve look for evidence of which:\n"
+        f"#   {_SEARCH}\n"
+        "# A package of the same name may be a stranger's. Only if you know that it is not:\n"
+        f"#   envsolve add {top}",
         weight="symptom",
     )
 

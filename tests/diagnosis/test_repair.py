@@ -253,30 +253,52 @@ def test_a_known_module_needs_no_look_up(world):
     assert world.server.paths == []
 
 
+@pytest.mark.parametrize(("module", "suggested"), [("rare", True), ("utils", False)])
+def test_a_name_alone_is_only_suggested(world, module, suggested):
+    for version in ("1.0", "1.1"):
+        world.publish(module, version, OLD)
+    assert world.repairs(world.plan(f"from {module} import old"), no_module(module)) == []
+    assert [line.endswith("run: envsolve add rare") for line in world.said] == [True] * suggested
+
+
+def test_an_unrelated_packages_extra_is_only_suggested(world):
+    world.install("user", "1.0", "", 'rare-kit; extra == "all"')
+    world.publish("rare-kit", "1.0", {"rare.py": OLD})
+    assert world.repairs(world.plan(), no_module("rare")) == []
+    assert world.said[0].endswith("run: envsolve add rare-kit")
+
+
+@pytest.mark.parametrize("module", ["rare", "addict"])
 @pytest.mark.parametrize(
-    ("module", "source", "date", "expected"),
+    "files",
     [
-        ("rare", "from rare import old", "2020-01-01", ["rare"]),
-        ("rare", "import rare", "2020-01-01", []),
-        ("rare", "import rare\nrare.old(rare.other)", "2020-01-01", []),
-        ("rare", "from rare import old", "2023-01-01", []),
-        ("rare", "from rare import old", None, []),
-        ("utils", "from utils import old", "2020-01-01", []),
-        ("train", "from train import old", "2020-01-01", []),
+        {"third_party/NAME/__init__.py": ""},
+        {".gitignore": "*.pyc\r\n/NAME/\r\n"},
+        {"src/.gitignore": "NAME.py", "src/main.py": ""},
+        {".gitmodules": '[submodule "x"]\n path = deps/NAME\n url = ../x'},
     ],
 )
-def test_a_name_alone_is_no_evidence(world, module, source, date, expected):
-    for version in ("1.0", "1.1"):
-        world.publish(module, version, OLD, date=date)
-    assert world.repairs(world.plan(source), no_module(module)) == expected
+def test_the_repo_s_own_module_is_never_fetched(world, make_repo, module, files):
+    world.publish(module, "1.0", OLD)
+    plan = world.plan()
+    make_repo({k.replace("NAME", module): v.replace("NAME", module) for k, v in files.items()})
+    error = f"ModuleNotFoundError: No module named '{module}'"
+    assert world.repairs(plan, no_module(module, detail=error)) == []
+    (said,) = world.said
+    assert "the authors' own" in said
+    assert said.endswith(f"envsolve add {module}")
 
 
-def test_the_repo_s_own_module_is_never_fetched(world):
-    for version in ("1.0", "1.1"):
-        world.publish("rare", version, OLD)
-    (world.repo / "third_party/rare").mkdir(parents=True)
-    (world.repo / "third_party/rare/a.py").write_text("")
-    assert world.repairs(world.plan("from rare import old"), no_module("rare")) == []
+def test_a_packages_own_folder_of_logs_does_not_hide_it(world, make_repo):
+    plan = world.plan()
+    make_repo({".gitignore": "wandb/", "utils/wandb.py": "import wandb\nwandb.init()"})
+    assert world.repairs(plan, no_module("wandb")) == ["wandb"]
+
+
+@pytest.mark.parametrize(("name", "expected"), [("einops", ["einops"]), ("it", [])])
+def test_a_word_in_an_error_is_no_package(world, name, expected):
+    problem = {"kind": "error", "detail": f"ImportError: please pip install {name} first"}
+    assert world.repairs(world.plan(), problem) == expected
 
 
 def test_a_conflict_is_repaired_only_inside_the_plan_s_limits(world):

@@ -87,7 +87,7 @@ def test_a_clone_that_setup_does_not_make_is_listed(planned, code, flags, why):
     assert next(item for item in plan.left_out if item.name == CLONE).why.endswith(why)
 
 
-def test_a_missing_module_is_found_in_a_repo_that_the_docs_link_to(make_repo, upstream):
+def test_a_linked_repo_is_only_suggested(make_repo, upstream, pypi):
     setup = "from setuptools import setup\nsetup(name='posekit-tools')"
     upstream(
         "lab/PoseKit", "2020-01-01", {"api/setup.py": setup, "api/posekittools/__init__.py": ""}
@@ -96,12 +96,17 @@ def test_a_missing_module_is_found_in_a_repo_that_the_docs_link_to(make_repo, up
     links = "After https://github.com/lab/posekit-paper.\n[API](https://github.com/lab/PoseKit.git)"
     repo = make_repo({"README.md": links, "train.py": "import posekittools"})
     plan = envsolve.resolve(repo, gpu="sm_86")
-    found = linked.repair(plan, "posekittools.coco", "train.py imports it")
+    (state := repo / "env/envsolve").mkdir(parents=True)
+    problem = {"kind": "missing-module", "module": "posekittools.coco", "file": "train.py"}
+    (state / "report.json").write_text(json.dumps({"digest": plan.digest, "problems": [problem]}))
+    said = []
+    assert retry.after(plan, state.parent, (), 1, said.append) is None
+    assert "README.md:2" in said[0]
     wanted = "posekit-tools @ git+https://github.com/lab/PoseKit#subdirectory=api"
-    assert (found.requirement, "README.md:2" in found.why) == (wanted, True)
-    assert linked.repair(plan, "posekitother", "") is None
+    assert said[0].endswith(f"run: envsolve add '{wanted}'")
+    assert linked.holder(plan, "posekitother") == ("", "")
     barred = envsolve.resolve(repo, gpu="sm_86", sources="pypi,conda-forge")
-    assert linked.repair(barred, "posekittools", "") is None
+    assert linked.holder(barred, "posekittools") == ("", "")
 
 
 @pytest.mark.parametrize(("wheel", "taken"), [(True, "1.2"), (False, "1.3")])

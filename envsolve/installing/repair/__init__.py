@@ -14,7 +14,7 @@ from envsolve.installing.repair.code import Need
 from envsolve.installing.repair.environment import TORCH_FAMILY, Environment, requirements
 from envsolve.installing.repair.moves import Moves
 from envsolve.installing.repair.places import Places
-from envsolve.installing.repair.providers import Providers
+from envsolve.installing.repair.providers import Providers, suggestion
 from envsolve.installing.repair.releases import UNREADABLE, Releases
 from envsolve.installing.repair.report import Problem
 from envsolve.installing.repair.uses import Uses
@@ -24,6 +24,9 @@ from envsolve.specs import both, overlap
 from envsolve.versions import admits
 
 _IN_CODE = re.compile(r"(Attribute|Key|Name|Runtime|Syntax|Type|Value)Error:")
+_NAMES_A_PACKAGE = "names-its-package"  # the signature of an error that says what to install
+_COMMAND = re.compile(r"""(?:[`'"]|: )pip3? install [\w-]+(?:[`'"]|$)""")  # not "pip install it"
+_NO_MODULE = re.compile(r"No module named '([\w.]+)")
 _KEYWORD = re.compile(r"TypeError: .* got an unexpected keyword argument '(\w+)'")
 
 
@@ -34,15 +37,15 @@ def for_setup(
     if plan.recipe.offline:
         return []
     env, problems = Environment(plan, prefix), report.problems(prefix, plan.digest)
-    found = _for_start(problems, env, tell) if problems else _for_findings(findings, env)
+    search = _Search(env, Releases(Places(plan), plan.python, plan.platform), tell)
+    found = _for_start(problems, search, tell) if problems else search.for_findings(findings)
     tried = {repair.requirement for repair in plan.request.repairs}
     return [repair for repair in found if repair.requirement not in tried]
 
 
 def _for_start(
-    problems: Sequence[Problem], env: Environment, tell: Callable[[str], None]
+    problems: Sequence[Problem], search: "_Search", tell: Callable[[str], None]
 ) -> Iterable[Repair]:
-    search = _Search(env, Releases(Places(env.plan), env.plan.python, env.plan.platform))
     problems = [search.with_owner(problem) for problem in problems]
     found: dict[str, Repair] = {}
     seen = set()
@@ -60,29 +63,14 @@ def _for_start(
     return found.values()
 
 
-def _for_findings(findings: Iterable[diagnosis.Finding], env: Environment) -> Iterator[Repair]:
-    """The packages that a log's causes call for, as far as the plan can take them."""
-    plan = env.plan
-    for found in findings:
-        for line in found.conda if plan.recipe.manager == "conda" else ():
-            if line not in plan.recipe.conda:
-                yield Repair(line, found.summary, conda=True)
-        for r in requirements(found.requirements):
-            spec, have = str(r.specifier), env.installed.get(r.name)
-            stated = env.pinned(r.name) if plan.request.strict else ""
-            is_met = have and admits(spec, str(have.version))
-            if not (is_met or r.name in TORCH_FAMILY) and overlap(spec, env.firm(r.name), stated):
-                yield Repair(str(r), found.summary)
-
-
 def name_of(repair: Repair) -> str:
     name = re.split(r"[^\w.-]", repair.requirement)[0]
     return f"conda {name}" if repair.conda else name
 
 
 class _Search:
-    def __init__(self, env: Environment, releases: Releases) -> None:
-        self._env, self._releases = env, releases
+    def __init__(self, env: Environment, releases: Releases, tell: Callable[[str], None]) -> None:
+        self._env, self._releases, self._tell = env, releases, tell
         self._moves, self._providers = Moves(env, releases), Providers(env, releases)
 
     def with_owner(self, problem: Problem) -> Problem:
@@ -94,7 +82,12 @@ class _Search:
     def repairs(self, problem: Problem, others: Sequence[Problem]) -> list[Repair]:
         found = None
         if problem.kind == "missing-module":
-            found = self._providers.repair(problem, self._uses(problem))
+            found = self._providers.repair(problem)
+            if not (found or problem.owner):
+                if problem.fatal and (text := self._providers.suggestion(problem)):
+                    self._tell(f"warning: {text}")
+                if self._providers.may_be_own(problem):
+                    return []
         if problem.kind in ("missing-module", "missing-name") and not found:
             alike = (p for p in others if p.owner == problem.owner and p.module and p.fatal)
             needs = [Need(p.module, p.name) for p in (problem, *alike)]
@@ -109,7 +102,7 @@ class _Search:
             return [found] if found else []
         log = io.BytesIO((problem.traceback or problem.detail).encode(errors="replace"))
         findings = diagnosis.diagnose(log).findings[:1]
-        known = list(_for_findings(findings, self._env))
+        known = list(self.for_findings(findings))
         if known or any(finding.cause == "python-mismatch" for finding in findings):
             return known  # another Python is a limit on the toolchain, which `retry` sets
         is_in_code = problem.kind == "error" and _IN_CODE.match(problem.detail)
@@ -117,6 +110,34 @@ class _Search:
             found = self._moves.catch_up(problem) or self._moves.past_error(problem)
         found = found or self._moves.to_wheel(problem)
         return [found] if found else []
+
+    def for_findings(self, findings: Iterable[diagnosis.Finding]) -> Iterator[Repair]:
+        """The packages that a log's causes call for, as far as the plan can take them."""
+        env, plan = self._env, self._env.plan
+        for found in findings:
+            for line in found.conda if plan.recipe.manager == "conda" else ():
+                if line not in plan.recipe.conda:
+                    yield Repair(line, found.summary, conda=True)
+            for r in requirements(found.requirements):
+                spec, have = str(r.specifier), env.installed.get(r.name)
+                stated = env.pinned(r.name) if plan.request.strict else ""
+                if (have and admits(spec, str(have.version))) or r.name in TORCH_FAMILY:
+                    continue
+                if doubt := self._doubt(found, r.name):
+                    self._tell(f"warning: {suggestion(doubt, str(r))}")
+                elif overlap(spec, env.firm(r.name), stated):
+                    yield Repair(str(r), found.summary)
+
+    def _doubt(self, found: diagnosis.Finding, name: str) -> str:
+        """Why the package that a log names may not be the one that the code needs."""
+        in_prose = found.signature == _NAMES_A_PACKAGE and not _COMMAND.search(found.text)
+        if in_prose and not self._providers.is_vouched_for(name):
+            return f"An error says to install {name}, and nothing else names that package"
+        missing = _NO_MODULE.search(found.text)
+        problem = Problem(kind="missing-module", module=missing[1] if missing else "")
+        if missing and (own := self._providers.may_be_own(problem)):
+            return f"{missing[1]} is missing, and may be the authors' own, as {own}"
+        return ""
 
     def _uses(self, problem: Problem) -> Uses:
         path = Path(self._env.plan.repo, problem.file)

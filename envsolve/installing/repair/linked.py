@@ -7,7 +7,6 @@ from pathlib import Path
 
 from envsolve.errors import EnvsolveError
 from envsolve.plan import Plan
-from envsolve.request import Repair
 from envsolve.scanning.dependencies import read_package
 from envsolve.scanning.dependencies.instructions import DOCUMENT
 from envsolve.scanning.dependencies.layout import Layout, folder_of, nearest
@@ -21,8 +20,8 @@ _SHARED_LETTERS = 5
 _MOST_FETCHED = 3
 
 
-def repair(plan: Plan, module: str, start: str) -> Repair | None:
-    """`start` says who imports it. Each repo is read as it was at the date of the plan's."""
+def holder(plan: Plan, module: str) -> tuple[str, str]:
+    """A requirement for it and where it is linked, or nothing. Repos are only read, never run."""
     top = module.partition(".")[0]
     links = _alike(Tree(Path(plan.repo)), top) if "vendor" in plan.sources else {}
     for url, place in list(links.items())[:_MOST_FETCHED]:
@@ -33,12 +32,10 @@ def repair(plan: Plan, module: str, start: str) -> Repair | None:
             for folder in _packages_with(tree, top):
                 if name := read_package(tree, folder)[0]:
                     part = f"#subdirectory={folder}" * (folder != ".")
-                    return Repair(
-                        f"{name} @ git+{url}{part}", f"{start}, and {place} links to its repo"
-                    )
+                    return f"{name} @ git+{url}{part}", f"{place} links to a repo that holds it"
         except (EnvsolveError, Failure):
             continue
-    return None
+    return "", ""
 
 
 def _alike(tree: Tree, module: str) -> dict[str, str]:

@@ -2,12 +2,12 @@
 
 import contextlib
 import datetime
-from collections.abc import Iterable, Iterator
+import shlex
+from collections.abc import Iterable
 from functools import cached_property
 from pathlib import Path, PurePosixPath
 
 from packaging.requirements import Requirement
-from packaging.utils import canonicalize_name
 
 from envsolve import scanning
 from envsolve.installing.repair import linked
@@ -15,17 +15,18 @@ from envsolve.installing.repair.code import Need
 from envsolve.installing.repair.environment import Environment, requirements
 from envsolve.installing.repair.releases import UNREADABLE, Release, Releases, last_by
 from envsolve.installing.repair.report import Problem
-from envsolve.installing.repair.uses import Uses
 from envsolve.kb import Knowledge
 from envsolve.kb.schema.naming import Distribution
 from envsolve.request import Repair
+from envsolve.scanning.dependencies.layout import Layout, folder_of
 from envsolve.scanning.dependencies.names import Names, letters
+from envsolve.scanning.ignored import Ignored
 from envsolve.scanning.tree import Tree
 from envsolve.specs import both
 from envsolve.versions import admits
 
 _MOST_CANDIDATES = 25
-_SETTLED = datetime.timedelta(days=365)
+_SOURCES = (".py", ".pyx", ".cpp", ".cu")
 
 
 class Providers:
@@ -37,27 +38,65 @@ class Providers:
         prefixes = (".".join(parts[:depth]) for depth in range(len(parts), 0, -1))
         return next(filter(None, map(self._names.by_module.get, prefixes)), None)
 
-    def repair(self, problem: Problem, uses: Uses) -> Repair | None:
+    def repair(self, problem: Problem) -> Repair | None:
+        """On the word of the importer's metadata, of the table of import names, or of the repo."""
         env, module = self._env, problem.module
         start = f"{problem.user} imports {module}"
-        if importer := env.installed.get(problem.importer):
-            if found := self._holding(module, importer.requires):
-                return Repair(found, f"{start}, and lists {found} in its metadata")
-        elif self._is_in_repo(module) and not self.known(module):
-            return None  # the repo's own code is not on the path, or was not built
+        importer = env.installed.get(problem.importer)
+        if importer and (found := self._holding(module, importer.requires)):
+            return Repair(found, f"{start}, and lists {found} in its metadata")
+        if self.may_be_own(problem):
+            return None
         if known := self.known(module):
             if not self._is_new(known.name) or (known.heavy and not problem.fatal):
                 return None
-            line = f"{known.name} @ {known.url}" if known.url else known.conda or known.name
-            return Repair(line, f"{start}, which {known.name} provides", conda=bool(known.conda))
+            return Repair(_line(known), f"{start}, which {known.name} provides", bool(known.conda))
         if found := self._holding(module, self._mentioned):
             return Repair(found, f"{start}, which {found} holds, and the repo names that package")
-        others = (r for other in env.installed.values() for r in other.requires)
-        if found := self._holding(module, (r for r in others if _is_alike(r.name, module))):
-            return Repair(found, f"{start}, which {found} holds, and another package names that")
-        if not problem.fatal:
-            return None
-        return self._namesake(problem, uses) or linked.repair(env.plan, module, start)
+        return None
+
+    def may_be_own(self, problem: Problem) -> str:
+        """Why the module may be the repo's own: left out, not fetched, built or on the path."""
+        top = problem.module.partition(".")[0]
+        if problem.importer in self._env.installed or problem.owner:
+            return ""
+        if line := Ignored(self._tree).line_for(top):
+            return f"{line} leaves it out"
+        layout = Layout(self._tree)
+        places = [*layout.submodules, *(clone.path for clone in self._env.plan.recipe.clones)]
+        if self.known(problem.module):  # `utils/wandb.py` does not hide the published package
+            packages = (f for f in layout.folders if f"{f}/__init__.py" in self._tree)
+            places += (f for f in packages if f"{folder_of(f)}/__init__.py" not in self._tree)
+        else:
+            places += [self._tree.root.name, *layout.folders]
+            places += (path for path in self._tree.files if path.endswith(_SOURCES))
+        alike = (path for path in places if letters(PurePosixPath(path).stem) == letters(top))
+        return next((f"the repo has {path}" for path in sorted(alike)), "")
+
+    def suggestion(self, problem: Problem) -> str:
+        """What a name alone points to. Anyone may register a name, so the user decides."""
+        module, own = problem.module, self.may_be_own(problem)
+        top = module.partition(".")[0]
+        is_generic = any(top.lower() in entry.names for entry in Knowledge().local_modules)
+        if is_generic or self._names.has_role(top.lower(), "stdlib"):
+            return ""
+        others = (r for other in self._env.installed.values() for r in other.requires)
+        alike = [*(r for r in others if _is_alike(r.name, module)), *requirements([top])]
+        if known := self.known(module):
+            line, why = _line(known) if own else "", "A published package has its name"
+        elif line := self._holding(module, alike):
+            why = "A package on the index has its name"
+        else:
+            line, why = linked.holder(self._env.plan, module)
+        if not line:
+            return ""
+        doubt = f"it may be the authors' own, as {own}" if own else "that may be a stranger's code"
+        return suggestion(f"{problem.user} imports {module}. {why}, but {doubt}", line)
+
+    def is_vouched_for(self, name: str) -> bool:
+        """Whether the table of names, the repo or an installed package's metadata has it."""
+        others = (r for other in self._env.installed.values() for r in other.requires)
+        return self._names.knows(name) or any(r.name == name for r in (*others, *self._mentioned))
 
     def _is_new(self, name: str) -> bool:
         taken = map(self._names.family, (*self._env.installed, *self._env.planned))
@@ -81,23 +120,6 @@ class Providers:
         allowed = [r for r in self._releases.of(name) if admits(spec, str(r.version))]
         return last_by(allowed, date) or next(reversed(allowed), None)
 
-    def _namesake(self, problem: Problem, uses: Uses) -> Repair | None:
-        """Anyone may register a name. So the package must have had several releases before the
-        repo was written, and have defined then every name that the importer takes from it."""
-        top, needs = problem.module.partition(".")[0], uses.names_in(problem.module)
-        name = canonicalize_name(top)
-        generic = any(top.lower() in entry.names for entry in Knowledge().local_modules)
-        if not needs or generic or self._names.has_role(name, "stdlib") or not self._is_new(name):
-            return None
-        date = self._env.plan.repo_date or datetime.date.today() - _SETTLED
-        with contextlib.suppress(*UNREADABLE):
-            earlier = [r for r in self._releases.of(name) if r.date and r.date <= date]
-            if earlier[1:] and all(map(self._releases.read(earlier[-1]).has, needs)):
-                used = ", ".join(sorted(map(str, needs))[:3])
-                why = f"{problem.user} uses {used}, which {name} defined before {date}"
-                return Repair(name, f"{why}, in {earlier[-1].version}")
-        return None
-
     @cached_property
     def _mentioned(self) -> list[Requirement]:
         """The repo's optional packages among them, which the plan leaves out."""
@@ -105,19 +127,18 @@ class Providers:
         stated = (r for r in named if r.found != "imported" and not r.url)
         return list(requirements(r.name + r.spec for r in stated))
 
-    def _is_in_repo(self, module: str) -> bool:
-        return letters(module.partition(".")[0]) in self._repo_names
-
     @cached_property
-    def _repo_names(self) -> set[str]:
-        return {letters(name) for name in self._repo_parts()}
+    def _tree(self) -> Tree:
+        return Tree(Path(self._env.plan.repo))
 
-    def _repo_parts(self) -> Iterator[str]:
-        root = Path(self._env.plan.repo)
-        yield root.name
-        for path in Tree(root).files:
-            yield from PurePosixPath(path).parts[:-1]
-            yield from [PurePosixPath(path).stem] * path.endswith((".py", ".pyx", ".cpp", ".cu"))
+
+def suggestion(why: str, requirement: str) -> str:
+    command = f"envsolve add {shlex.quote(requirement)}"
+    return f"{why}. It was not installed. If it is what the authors meant, run: {command}"
+
+
+def _line(known: Distribution) -> str:
+    return f"{known.name} @ {known.url}" if known.url else known.conda or known.name
 
 
 def _is_alike(name: str, module: str) -> bool:

@@ -19,6 +19,8 @@ class Distribution(Entry, frozen=True, kw_only=True):
     url: Annotated[str, msgspec.Meta(pattern=r"^(git\+https://[\w./#=@-]+)?\Z")] = ""  # not on PyPI
     conda: str = ""  # its name on conda-forge, where PyPI has none that installs
     heavy: bool = False  # compiled or huge: an import in a side script does not demand it
+    # Text in a repo's code that shows this package, though .gitignore has a folder of its name.
+    known_by: tuple[str, ...] = ()
 
 
 class Alias(Entry, frozen=True, kw_only=True):
