@@ -16,6 +16,7 @@ from envsolve.project import Project
 from envsolve.request import Flags, Request
 from envsolve.scanning import scan, select
 from envsolve.scanning.builds import reread_jit
+from envsolve.scanning.source import locate
 from envsolve.steps.tools import fingerprint
 from envsolve.target import Target
 from envsolve.values import without_positions
@@ -44,11 +45,12 @@ def gather(repo: Repo, request: Request, workdir: Path | None = None) -> Inputs:
         sources=request.sources,
     )
     if isinstance(repo, Project):
+        request = request.within(Path(repo.root))
         project = select(repo, request)
     else:
-        project = scan(
-            repo, workdir=workdir, entry=request.entry, extra=request.extra, skip=request.skip
-        )
+        root, named = locate(repo, workdir)
+        request = request.within(root)
+        project = scan(root / named, entry=request.entry, extra=request.extra, skip=request.skip)
     request = replace(request, gpu=host.gpu_flags(kb, request.gpu), platform=target.platform)
     return Inputs(project, target, request, kb)
 

@@ -22,12 +22,14 @@ def decode(data: bytes) -> str:
     return text
 
 
-def write_atomic(path: Path, data: bytes, *, executable: bool = False) -> None:
+def write_atomic(
+    path: Path, data: bytes, *, executable: bool = False, secret: bool = False
+) -> None:
     """Replace `path` whole or not at all, making its folder first."""
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{path.name}.{os.getpid()}.tmp")
     try:
-        draft.touch(0o777 if executable else 0o666, exist_ok=False)
+        draft.touch(0o600 if secret else 0o777 if executable else 0o666, exist_ok=False)
         draft.write_bytes(data)
         draft.replace(path)
     finally:

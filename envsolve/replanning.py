@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from envsolve import added, api, output
 from envsolve.errors import InputError, NoSolution
-from envsolve.output import plans, record
+from envsolve.output import plans, privacy, record
 from envsolve.plan import Plan
 from envsolve.request import Flags, Request
 from envsolve.scanning.source import locate
@@ -40,6 +40,7 @@ def place_of(
         target, out = plan.repo, Path(target)
     root, file = locate(target, workdir or (record.unlinked(out, "source") if out else Path()))
     folder = plans.named(out or record.unlinked(root, plans.FOLDER), name)
+    privacy.read(folder)  # a new plan would not mend that file, so its damage is an error
     if not record.is_written(folder):
         return Place(root / file, folder)
     try:
@@ -57,7 +58,8 @@ def place_of(
 
 def inputs_for(place: Place, request: Request) -> api.Inputs:
     """With the stored plan's date: a later commit is no reason for other versions."""
-    inputs = api.gather(place.source, replace(request, added=added.read(place.folder)))
+    own = added.read(place.folder, locate(place.source, None)[0])
+    inputs = api.gather(place.source, replace(request, added=own))
     if place.old and place.old.repo_date:
         return inputs._replace(project=replace(inputs.project, date=place.old.repo_date))
     return inputs
@@ -65,7 +67,7 @@ def inputs_for(place: Place, request: Request) -> api.Inputs:
 
 def refreshed(old: Plan, folder: Path, request: Request | None = None) -> Plan:
     """The stored plan for the working tree as it is now, and for the GPUs that it was made for."""
-    asked = replace(request or old.request, added=added.read(folder))
+    asked = replace(request or old.request, added=added.read(folder, Path(old.repo)))
     named = replace(asked, gpu=tuple(f"sm_{gpu.sm}" for gpu in old.gpus))
     inputs = inputs_for(Place(api.source_of(old), folder, old), named)
     target = replace(inputs.target, gpus=old.gpus, gpu_visible=old.toolchain.gpu_visible)

@@ -1,8 +1,10 @@
 """What the user asks of a plan, and the flags that it is typed as."""
 
 import datetime
+import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Literal, TypedDict, cast, get_args
 
 from msgspec.structs import asdict, replace
@@ -88,6 +90,20 @@ class Request(Value, frozen=True, kw_only=True):
         """With further specs on its versions."""
         return replace(self, **{n: f"{s},{getattr(self, n)}".strip(",") for n, s in limits.items()})
 
+    def within(self, repo: Path, *, stored: bool = False) -> "Request":
+        """With each path as seen from the repo. A `stored` one may be that of another clone."""
+
+        def seen(values: tuple[str, ...], *, names: bool) -> tuple[str, ...]:
+            paths = (v if names and _is_name(v) else _within(v, repo, stored) for v in values)
+            return tuple(paths)
+
+        return replace(
+            self,
+            entry=seen(self.entry, names=False),
+            extra=seen(self.extra, names=True),
+            skip=seen(self.skip, names=True),
+        )
+
     def words(self, but: "Request | None" = None) -> Iterator[str]:
         """As a command line, without what is the default or the same in `but`."""
         for name, value in asdict(self).items():
@@ -100,6 +116,29 @@ class Request(Value, frozen=True, kw_only=True):
                 text = ",".join(sorted(value)) if name == "sources" else shown(str(value))
                 for word in value if isinstance(value, tuple) else (text,):
                     yield from (flag, word)
+
+
+def _is_name(value: str) -> bool:
+    return bool(re.fullmatch(r"\w[\w.-]*", value))
+
+
+def _within(value: str, repo: Path, stored: bool) -> str:
+    """`value` itself, unless it leads into the repo from somewhere else."""
+    typed = Path(os.path.expanduser(value)) if value.isprintable() else Path()
+    if not typed.is_absolute() and (stored or (".." not in typed.parts and _has(repo, typed))):
+        return value
+    full = Path(os.path.abspath(typed))
+    for top in reversed((full, *full.parents)):  # the repo may be reached through a link
+        if Path(os.path.realpath(top)) == repo and _has(repo, full.relative_to(top)):
+            return full.relative_to(top).as_posix()
+    if Path(os.path.realpath(full)).is_relative_to(repo) and typed.is_absolute():
+        return Path(os.path.realpath(full)).relative_to(repo).as_posix()
+    tails = (Path(*full.parts[start:]) for start in range(1, len(full.parts)) if stored)
+    return next((tail.as_posix() for tail in tails if _has(repo, tail)), value)
+
+
+def _has(repo: Path, path: Path) -> bool:
+    return os.path.lexists(repo / path)
 
 
 def _checked(name: str, value: object) -> object:

@@ -8,18 +8,18 @@ from pathlib import Path, PurePosixPath
 
 from msgspec.structs import replace
 
-from envsolve import compat, fetching
+from envsolve import added, compat, fetching
 from envsolve.errors import InputError
 from envsolve.files import decode, locked, write_atomic
 from envsolve.kb import Knowledge
-from envsolve.output import linux, listings, pixi, plans, record, scripts, windows
+from envsolve.output import ignores, linux, listings, pixi, plans, privacy, record, scripts, windows
 from envsolve.output.record import MARK, PLAN_FILE
 from envsolve.patching import make_patches
 from envsolve.plan import Plan
 from envsolve.specs import simplified_line
+from envsolve.steps import private
 from envsolve.values import without_positions
 
-LOCAL = ("env", "env.previous", ".prefix", ".lock", ".pixi", "logs", "source", record.KEPT)
 # For other tools than setup. Where the user keeps a file of their own by such a name, it stays.
 _EXTRAS = ("pixi.toml", "apptainer.def")
 
@@ -52,7 +52,7 @@ def _as_first_locked(plan: Plan, old: Plan) -> Plan:
 
 
 def plan_text(plan: Plan, out: Path) -> bytes:
-    return plans.encoded(as_stored(plan, out), out)
+    return plans.encoded(plans.stored(as_stored(plan, out), out))
 
 
 def busy(folder: Path) -> contextlib.AbstractContextManager[None]:
@@ -64,28 +64,38 @@ def contents(plan: Plan, out: Path) -> dict[str, bytes]:
     """Every file of the plan, by its path inside `out`."""
     root, out, plan = Path(plan.repo), Path(os.path.realpath(out)), as_stored(plan, out)
     plan = replace(plan, env=dict(sorted(plan.env.items())))  # as a stored plan has them
+    plan = plans.stored(plan, out)  # so that no file is given anything private
     files = {
-        ".gitignore": "".join([f"# {MARK}\n", *(f"/{name}\n" for name in LOCAL)]).encode(),
+        ".gitignore": ignores.gitignore(),
         ".gitattributes": f"# {MARK}: git must leave these line endings alone.\n* -text\n".encode(),
         "environment.yml": listings.environment_yml(plan),
         "requirements.txt": listings.requirements_txt(plan),
         "pixi.toml": pixi.manifest(plan),
     }
     inside = PurePosixPath(out.relative_to(root).as_posix()) if out.is_relative_to(root) else None
-    shared = scripts.values(plan, plans.stored(plan, out).repo)
-    files |= (windows if plan.platform == "win-64" else linux).files(plan, inside, shared)
+    shared = scripts.values(plan, plan.repo)
+    files |= (windows if plan.platform == "win-64" else linux).files(plan, root, inside, shared)
     files["restored.json"] = compat.table(plan.recipe.compat, Knowledge())
     for step in sorted((Path(__file__).parents[1] / "steps").rglob("*.py")):
         files[step.relative_to(Path(__file__).parents[1]).as_posix()] = step.read_bytes()
     for patch in make_patches(root, plan.recipe.patched, plan.toolchain):
         files[f"patches/{patch.name}"] = patch.diff
-    return files | fetching.patch_files(plan) | {PLAN_FILE: plans.encoded(plan, out)}
+    return files | fetching.patch_files(plan) | {PLAN_FILE: plans.encoded(plan)}
 
 
 def _folder(plan: Plan, out: str | os.PathLike[str] | None) -> Path:
     if out is None:
         return record.unlinked(Path(plan.repo), plans.FOLDER)
     return Path(os.path.expanduser(out))
+
+
+def _secrets(plan: Plan, folder: Path) -> private.Secrets:
+    """What the folder's private file must hold: all that the user's own requirements need."""
+    secrets: private.Secrets = {}
+    repo = Path(plan.repo)
+    for line in (*added.read(folder, repo), *plan.request.added):
+        private.hide(line, repo, secrets)
+    return secrets
 
 
 def _same(name: str, old: bytes, new: bytes) -> bool:
@@ -127,6 +137,12 @@ def outdated(plan: Plan, folder: Path, *, edits: bool = False) -> list[str]:
         )
     ]
     changed += [name for name in own if name not in files and os.path.isfile(folder / name)]
+    if added.public(folder, Path(plan.repo)) is not None:
+        changed.append(added.FILE)
+    if _secrets(plan, folder) != privacy.read(folder):
+        changed.append(private.FILE)
+    if privacy.lacks_link(Path(plan.repo), folder):
+        changed.append(privacy.REPO_LINK)
     return [name for name in changed if name not in kept]
 
 
@@ -186,7 +202,17 @@ def write(plan: Plan, folder: Path, *, edits: bool = True) -> list[Path]:
             continue
         if not os.path.isfile(folder / name) or (folder / name).read_bytes() != data:
             write_atomic(folder / name, data, executable=name == "setup.sh")
+    _write_private(plan, folder)
     for name in own.keys() - files.keys():
         (folder / name).unlink(missing_ok=True)
     record.write(folder, sums)
     return kept
+
+
+def _write_private(plan: Plan, folder: Path) -> None:
+    repo = Path(plan.repo)
+    privacy.write(folder, _secrets(plan, folder))
+    if (lines := added.public(folder, repo)) is not None:
+        write_atomic(record.unlinked(folder, added.FILE), lines)
+    if privacy.lacks_link(repo, folder):
+        privacy.link(repo, folder)

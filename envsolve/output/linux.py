@@ -3,17 +3,16 @@
 import re
 import shlex
 from collections.abc import Mapping
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 
 from envsolve import layout
+from envsolve.output import ignores
 from envsolve.output.render import render
 from envsolve.plan import Plan
 
-_UNCOPIED = ("env", "env.previous", ".prefix", ".pixi", "envs/*/env")
-
 
 def files(
-    plan: Plan, inside: PurePosixPath | None, shared: Mapping[str, object]
+    plan: Plan, repo: Path, inside: PurePosixPath | None, shared: Mapping[str, object]
 ) -> dict[str, bytes]:
     """`inside` is where the files lie within the repo, if they do."""
     recipe = plan.recipe
@@ -30,9 +29,20 @@ def files(
         ),
         "env.sh": render("env.sh", plan, compilers=layout.compilers(plan.platform), **shared),
         "Dockerfile": render("Dockerfile", plan, inside=f"/repo/{folder}", **image),
-        "Dockerfile.dockerignore": "".join(f"{folder}/{name}\n" for name in _UNCOPIED).encode(),
-        "apptainer.def": render("apptainer.def", plan, folder=_quoted(str(folder)), **image),
+        "apptainer.def": render(
+            "apptainer.def",
+            plan,
+            folder=_quoted(str(folder)),
+            repo_tests=_find_tests(ignores.image_rules(repo, inside)),
+            plan_names=" -o ".join(f"-name {_quoted(name)}" for name in ignores.FOR_SETUP),
+            **image,
+        ),
+        **ignores.dockerignore(repo, inside),
     }
+
+
+def _find_tests(rules: list[str]) -> list[str]:
+    return [f"-regex {_quoted(regex)} {action} -o" for regex, action in ignores.find_tests(rules)]
 
 
 def _quoted(text: str) -> str:

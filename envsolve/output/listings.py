@@ -6,6 +6,7 @@ from packaging.specifiers import SpecifierSet
 from envsolve.output.render import header
 from envsolve.plan import Plan
 from envsolve.specs import overlap, simplified
+from envsolve.steps import private
 
 
 def pip_lines(plan: Plan) -> list[str]:
@@ -62,7 +63,8 @@ def variables(plan: Plan) -> dict[str, str]:
             found |= {"CUDA_PATH": recipe.system_cuda}
     if recipe.system_cxx:
         found |= {"CC": recipe.system_cc, "CXX": recipe.system_cxx}
-    return found
+    unspelt = (private.HOME, private.ROOT)  # such a tool is left to the user's own shell
+    return {name: value for name, value in found.items() if not value.startswith(unspelt)}
 
 
 def _torch_wheel(plan: Plan) -> str:

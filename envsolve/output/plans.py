@@ -11,9 +11,11 @@ from msgspec.structs import replace
 
 from envsolve.errors import InputError
 from envsolve.files import decode
+from envsolve.output import privacy
 from envsolve.output.record import PLAN_FILE, is_written, unlinked
 from envsolve.plan import Plan
 from envsolve.request import Flags, Request
+from envsolve.steps import private
 
 FOLDER = ".envsolve"
 
@@ -23,31 +25,39 @@ class NewerFormat(InputError):
 
 
 def stored(plan: Plan, out: Path) -> Plan:
-    """The plan as envsolve.json holds it: the repo's path is relative, so both can move."""
-    out = Path(os.path.realpath(out))
-    if Path(plan.repo).anchor != out.anchor:  # another drive
+    """The plan as envsolve.json holds it: public, and with a relative way to the repo."""
+    out, repo, plan = Path(os.path.realpath(out)), Path(plan.repo), privacy.public(plan)
+    if repo.anchor != out.anchor:  # another drive
         return plan
-    return replace(plan, repo=Path(os.path.relpath(plan.repo, out)).as_posix())
+    if privacy.needs_link(repo, out):
+        return replace(plan, repo=privacy.REPO_LINK)
+    return replace(plan, repo=Path(os.path.relpath(repo, out)).as_posix())
 
 
-def encoded(plan: Plan, out: Path) -> bytes:
-    fields = msgspec.to_builtins(stored(plan, out), order="deterministic")
+def encoded(stored_plan: Plan) -> bytes:
+    fields = msgspec.to_builtins(stored_plan, order="deterministic")
     return json.dumps(fields, indent=2).encode() + b"\n"
 
 
 def read_plan(out: str | os.PathLike[str]) -> Plan:
-    """The plan in `out`, or in `out`/.envsolve."""
+    """The plan in `out`, or in `out`/.envsolve, with this machine's logins and paths."""
     path = plan_folder(Path(out)) / PLAN_FILE
+    privacy.read(path.parent)  # if that file is damaged, the error names it and not the plan
     try:
         data = msgspec.json.decode(decode(path.read_bytes()), type=dict)
         if data.get("format", 1) != 1:
             raise NewerFormat(f"{path} has format {data['format']}", "Upgrade envsolve to read it.")
-        plan = msgspec.convert(data, Plan)
+        msgspec.convert(data, Plan)  # before its keys are relied on
+        plan = msgspec.convert(private.revealed_plan(data, path.parent), Plan)
         if "request" not in data:
             plan = replace(plan, request=_request_of(plan.flags))
     except (msgspec.MsgspecError, RecursionError, TypeError, ValueError) as error:
         raise InputError(f"{path} is damaged: {error}", "Run `envsolve resolve` again.") from error
-    return replace(plan, repo=os.path.realpath(path.parent / plan.repo))
+    plan = replace(plan, repo=os.path.realpath(path.parent / plan.repo))
+    request = plan.request.within(Path(plan.repo), stored=True)
+    if request != plan.request:
+        plan = replace(plan, request=request, flags=tuple(request.words()))
+    return plan
 
 
 def _request_of(flags: tuple[str, ...]) -> Request:

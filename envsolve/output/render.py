@@ -6,11 +6,14 @@ import shlex
 from functools import cache
 from typing import TYPE_CHECKING
 
+from msgspec.structs import replace
+
 from envsolve import layout
 from envsolve.errors import InputError
 from envsolve.files import data_dir
 from envsolve.output.record import MARK as MARK
-from envsolve.plan import Plan
+from envsolve.plan import Plan, Recipe
+from envsolve.steps import private
 
 if TYPE_CHECKING:
     import jinja2
@@ -21,6 +24,33 @@ def header(plan: Plan) -> str:
     named = [f"./{plan.named_file}"] if plan.named_file else []
     command = " ".join(shlex.join(("envsolve", "resolve", *named, *plan.flags)).split())
     return f"# {MARK}; edits here are lost when it is run again:\n#   {command}"
+
+
+class ToolPath(str):
+    """The path of an installed tool in the user's home or in the repo, as a stored plan has it."""
+
+    at_home: bool
+    rest: str  # the way on from the home folder, or else from the written folder
+    written_folder: str  # the shell's variable for that folder
+
+
+def _with_tool_paths(plan: Plan, template: str) -> Recipe:
+    tools = {}
+    for key in private.TOOLS:
+        tool = ToolPath(getattr(plan.recipe, key))
+        if tool.startswith((private.HOME, private.ROOT)):
+            tool.at_home = tool.startswith(private.HOME)
+            tool.rest = tool.removeprefix(private.HOME).replace(private.ROOT, f"/{plan.repo}", 1)
+            tool.written_folder = "$out" if template == "setup.sh" else "$_envsolve_out"
+            tools[key] = tool
+    return replace(plan.recipe, **tools)
+
+
+def _shell_word(text: str) -> str:
+    if isinstance(text, ToolPath):
+        start = "$HOME" if text.at_home else text.written_folder
+        return f'"{start}"{shlex.quote(text.rest)}'
+    return shlex.quote(text)
 
 
 def _identifier(name: str) -> str:
@@ -42,7 +72,7 @@ def environment() -> "jinja2.Environment":
         comment_start_string="{##",  # bash has `${#name}`
         comment_end_string="##}",
     )
-    templates.filters.update(sh=shlex.quote, json=json.dumps, identifier=_identifier)
+    templates.filters.update(sh=_shell_word, json=json.dumps, identifier=_identifier)
     return templates
 
 
@@ -50,5 +80,5 @@ def render(name: str, plan: Plan, **values: object) -> bytes:
     template = environment().get_template(f"{name}.j2")
     cuda = plan.toolkit and layout.of(plan.toolkit, plan.platform, plan.python, plan.recipe.conda)
     return template.render(
-        cuda=cuda, plan=plan, recipe=plan.recipe, header=header(plan), **values
+        cuda=cuda, plan=plan, recipe=_with_tool_paths(plan, name), header=header(plan), **values
     ).encode()

@@ -3,11 +3,12 @@
 import codecs
 import re
 from collections.abc import Mapping
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 
 from envsolve.files import data_dir
 from envsolve.kb import Knowledge
-from envsolve.output.render import MARK, environment, render
+from envsolve.output import ignores
+from envsolve.output.render import MARK, ToolPath, environment, render
 from envsolve.plan import Plan
 from envsolve.versions import minor, parse
 
@@ -17,11 +18,19 @@ def quote(text: str) -> str:
     return "'" + re.sub("['\u2018-\u201b]", r"\g<0>\g<0>", text) + "'"
 
 
+def _word(text: str) -> str:
+    """As `quote`, but the path of a tool starts at a folder that the script knows."""
+    if isinstance(text, ToolPath):
+        start = "$HOME" if text.at_home else "$PSScriptRoot"
+        return f"({start} + {quote(text.rest)})"
+    return quote(text)
+
+
 def files(
-    plan: Plan, inside: PurePosixPath | None, shared: Mapping[str, object]
+    plan: Plan, repo: Path, inside: PurePosixPath | None, shared: Mapping[str, object]
 ) -> dict[str, bytes]:
     """`inside` is where the files lie within the repo, if they do."""
-    environment().filters["ps"] = quote
+    environment().filters["ps"] = _word
     msvc = plan.toolchain.msvc or "0"
     release = Knowledge().compiler("msvc", msvc)
     # A plan of the first release names no spans, and so takes its own toolset alone.
@@ -45,5 +54,4 @@ def files(
     found["Dockerfile"] = render(
         "windows/Dockerfile", plan, release=release, outside=inside is None, inside=str(folder)
     )
-    found["Dockerfile.dockerignore"] = f"{folder}/env\n".encode()
-    return found
+    return found | ignores.dockerignore(repo, inside)

@@ -16,6 +16,7 @@ from envsolve.plan.parts import PlannedPackage as PlannedPackage
 from envsolve.project import ClonedFolder, Hazard, JitCall, JitFile, LeftOut, Start, Submodule
 from envsolve.request import Request
 from envsolve.specs import simplified_line
+from envsolve.steps.private import same_anywhere
 from envsolve.values import Origin, Platform, Toolchain, Value
 
 
@@ -91,7 +92,8 @@ class Recipe(Value, frozen=True, kw_only=True):
             "indexes": [(index.option, index.url) for index in packages.indexes],
             "date": (packages.as_of, packages.undated),
         }
-        return hashlib.sha256(msgspec.json.encode(solved_from)).hexdigest()[:16]
+        text = same_anywhere(msgspec.json.encode(solved_from).decode())
+        return hashlib.sha256(text.encode()).hexdigest()[:16]
 
 
 class Plan(Value, frozen=True, kw_only=True):

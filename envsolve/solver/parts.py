@@ -47,7 +47,7 @@ def _name(line: str) -> str:
 
 
 def _route(line: str, *, compiled: bool) -> Route:
-    url = line.partition(" @ ")[2].partition("#")[0]
+    url = re.split("[#?]", line.partition(" @ ")[2])[0]
     if url.startswith("git+"):
         return "git"
     return "source" if compiled or (url and not url.endswith(".whl")) else "wheel"

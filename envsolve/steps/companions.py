@@ -11,8 +11,8 @@ import tempfile
 from pathlib import Path
 from typing import IO, Any, Callable, Dict, List, NamedTuple, Optional, Sequence
 
-from . import building, sources
-from .context import OUT, PLAN, RECIPE, STATE, locked, site_folders
+from . import building, private, sources
+from .context import OUT, PLAN, RECIPE, REPO, STATE, locked, site_folders
 from .packages import PACKAGES, PIP, install_dated, install_deferred, installed
 from .patches import parse, patched
 from .pins import FAMILY, name_of
@@ -33,7 +33,7 @@ class Unit(NamedTuple):
 
 def _locked_lines() -> List[str]:
     lock = locked("companions.lock")
-    lines = lock.read_text(encoding="utf-8-sig").splitlines() if lock else []
+    lines = private.read_lock(lock, REPO).splitlines() if lock else []
     return [line for line in lines if line.strip() and not line.startswith("#")]
 
 

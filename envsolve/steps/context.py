@@ -1,16 +1,16 @@
 """The plan, its folders, and running programs. Written by envsolve."""
 
-import json
 import os
 import subprocess
 import sys
 from pathlib import Path
 from typing import Any, Dict, List, Optional, Sequence
 
+from . import private
 from .tools import Failure, fingerprint
 
 OUT = Path(__file__).resolve().parent.parent
-PLAN: Dict[str, Any] = json.loads((OUT / "envsolve.json").read_text(encoding="utf-8-sig"))
+PLAN: Dict[str, Any] = private.load_plan(OUT)
 RECIPE: Dict[str, Any] = PLAN["recipe"]
 REPO: Path = (OUT / PLAN["repo"]).resolve()
 STATE = Path(sys.prefix) / "envsolve"

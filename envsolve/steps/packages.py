@@ -7,9 +7,9 @@ import zipfile
 from pathlib import Path
 from typing import Any, Dict, List, Mapping, Sequence
 
-from . import links
+from . import links, private
 from .consistency import Installed
-from .context import PLAN, RECIPE, STATE, locked, site_folders, succeeds
+from .context import PLAN, RECIPE, REPO, STATE, locked, site_folders, succeeds
 from .installer import PIP as PIP
 from .installer import forget_broken, install_as_of_old, metadata_folders, resolver
 from .installer import installed as installed
@@ -97,6 +97,7 @@ def install_requirements() -> None:
     if RECIPE["offline"]:  # the start check tells what is missing
         _write_constraints(installed())
         return
+    private.require_local_files(PLAN)
     text, record = _lock_text(), recorded()
     inputs = fingerprint(_STATED, text)
     if record["input"] == inputs and not _has_drifted(record["pins"]):
@@ -193,7 +194,7 @@ def _install_family(lines: Sequence[str]) -> None:
 
 def _lock_text() -> str:
     lock = locked("requirements.lock")
-    return lock.read_text(encoding="utf-8-sig") if lock else ""
+    return private.read_lock(lock, REPO) if lock else ""
 
 
 def _pins_in(lock: str) -> Dict[str, str]:

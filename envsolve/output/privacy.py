@@ -1,0 +1,84 @@
+"""A plan as its files hold it: without logins, and without the user's own paths."""
+
+import json
+import os
+from pathlib import Path
+
+import msgspec
+
+from envsolve.errors import InputError
+from envsolve.files import write_atomic
+from envsolve.output import record
+from envsolve.plan import Plan
+from envsolve.steps import private
+from envsolve.steps.private import Secrets
+from envsolve.steps.tools import Failure
+
+REPO_LINK = "repo.link"  # leads from a written folder to a repo whose path is the user's own
+
+
+def public(plan: Plan) -> Plan:
+    """With each URL and each installed tool in its public form."""
+    repo = Path(plan.repo)
+    fields = msgspec.to_builtins(plan)
+    fields = private.each_text(fields, lambda text: private.hide(text, repo, {}))
+    for key in ("reasons", "why", "deviations"):  # they may name an installed tool
+        fields[key] = private.each_text(fields[key], lambda text: _without_folders(text, repo))
+    for key in private.TOOLS:
+        fields["recipe"][key] = _without_folders(fields["recipe"][key], repo)
+    return msgspec.convert(fields, Plan)
+
+
+def _homes() -> list[Path]:
+    home = Path(os.path.expanduser("~"))
+    return [path for path in (home, home.resolve()) if path.is_absolute() and path.name]
+
+
+def _without_folders(text: str, repo: Path) -> str:
+    names = [(repo, private.ROOT), *((home, private.HOME) for home in _homes())]
+    text = f" {text}"
+    for folder, name in names:
+        text = text.replace(f" {folder}{os.sep}", f" {name}{os.sep}")
+    return text[1:]
+
+
+def needs_link(repo: Path, out: Path) -> bool:
+    """Whether the way from `out` to the repo spells out the user's home, or an absolute path."""
+    if os.name == "nt" or out.is_relative_to(repo) or repo.is_relative_to(out):
+        return False
+    if any(repo.is_relative_to(home) and not out.is_relative_to(home) for home in _homes()):
+        return True
+    return os.path.commonpath([repo, out]) == repo.anchor
+
+
+def lacks_link(repo: Path, out: Path) -> bool:
+    out = Path(os.path.realpath(out))
+    return needs_link(repo, out) and Path(os.path.realpath(out / REPO_LINK)) != repo
+
+
+def link(repo: Path, out: Path) -> None:
+    path = out / REPO_LINK
+    if path.is_symlink():
+        path.unlink()
+    path.symlink_to(os.path.relpath(repo, os.path.realpath(out)))
+
+
+def read(folder: Path) -> Secrets:
+    try:
+        return private.read(folder)
+    except Failure:
+        raise InputError(
+            f"{folder / private.FILE} is damaged",
+            "Delete it, and give `envsolve add` the URLs with their logins again.",
+        ) from None
+
+
+def write(folder: Path, secrets: Secrets) -> None:
+    """Only its owner can read the file. With no secrets there is none."""
+    if secrets == read(folder):
+        return
+    path = record.unlinked(folder, private.FILE)
+    if secrets:
+        write_atomic(path, json.dumps(secrets, indent=2, sort_keys=True).encode(), secret=True)
+    else:
+        path.unlink()
