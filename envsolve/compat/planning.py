@@ -9,6 +9,7 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
+from envsolve.compat.authors import STILL_IN_USE, written
 from envsolve.compat.lookup import Removed, removed_uses
 from envsolve.kb import Knowledge
 from envsolve.kb.schema.removals import Removal
@@ -18,9 +19,6 @@ from envsolve.project import Evidence, Project
 from envsolve.specs import exact, overlap
 from envsolve.values import Value
 from envsolve.versions import parse
-
-# How long authors stay with a release after the next one broke their code.
-_STILL_IN_USE = datetime.timedelta(days=730)
 
 
 class Limit(Value, frozen=True):
@@ -34,7 +32,7 @@ def preferred(project: Project, kb: Knowledge) -> tuple[Limit, ...]:
     """The versions on which the repo's code needs no change, loosest first. Each may yield."""
     limits: dict[tuple[str, str], Limit] = {}
     for removed, evidence in sorted(removed_uses(project, kb), key=lambda use: use[0].restored):
-        patience = datetime.timedelta(0) if removed.changed else _STILL_IN_USE
+        patience = datetime.timedelta(0) if removed.changed else STILL_IN_USE
         if project.date and project.date > removed.date + patience:
             continue  # the authors had the release, so that line did not stop them
         package, version = removed.package, removed.version
@@ -57,12 +55,17 @@ def with_compat(plan: Plan, project: Project, kb: Knowledge) -> Plan:
         else:
             warnings.append(_warning(removed, evidence))
     used = {call.removal for call in project.old_calls}  # by any script, not the entries alone
-    enabled = tuple(
-        removal.key
-        for removal in kb.removals
-        if (trusted if removal.unsafe else removal.only_if_used and removal.key in used)
-    )
-    recipe = replace(plan.recipe, compat=Compat(restored=tuple(restored), enabled=enabled))
+    enabled = []
+    for removal in kb.removals:
+        if removal.only_if_written:
+            wanted = written(project, removal) == removal.only_if_written
+            if wanted and removal.only_if_written == "before":
+                restored += _old_meaning(plan, project, removal)
+        else:
+            wanted = trusted if removal.unsafe else removal.only_if_used and removal.key in used
+        if wanted:
+            enabled.append(removal.key)
+    recipe = replace(plan.recipe, compat=Compat(restored=tuple(restored), enabled=tuple(enabled)))
     return replace(plan, recipe=recipe, warnings=(*plan.warnings, *warnings))
 
 
@@ -72,9 +75,18 @@ def table(compat: Compat, kb: Knowledge) -> bytes:
         [r.module, r.kind, _since(r), names, r.keywords, r.shown_to_probes]
         for r in kb.removals
         if (names := {name: target for name, target in r.names.items() if target})
-        and (r.key in compat.enabled or not (r.only_if_used or r.unsafe))
+        and (r.key in compat.enabled or not (r.only_if_used or r.only_if_written or r.unsafe))
     ]
     return ("[\n" + ",\n".join(map(json.dumps, rows)) + "\n]\n").encode()
+
+
+def _old_meaning(plan: Plan, project: Project, removal: Removal) -> list[Restored]:
+    """Any line may rest on it, so its evidence is the authors' torch, or else a first script."""
+    if parse(plan.torch.version) < parse(removal.version):
+        return []
+    places = [s.evidence for s in project.needs.statements if s.name == "torch"]
+    places += (Evidence(file, 1) for file in project.reach.files)
+    return [Restored(removal.what, f"torch {removal.version}", place) for place in places[:1]]
 
 
 def _since(removal: Removal) -> tuple[bool, tuple[int, ...]]:

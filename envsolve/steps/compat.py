@@ -3,12 +3,20 @@
 import json
 import sysconfig
 from pathlib import Path
-from typing import Optional
+from typing import List, Optional
 
 from .tools import write_atomic
 
 PACKAGE = "_envsolve_compat"
 _STEPS = Path(__file__).resolve().parent
+
+
+def _companions(plan: Path) -> List[str]:
+    """They are built from a folder as the repo's own packages are, and only this tells which."""
+    if not plan.exists():
+        return []
+    packages = json.loads(plan.read_text(encoding="utf-8-sig"))["recipe"]["packages"]
+    return [companion["name"] for companion in packages["companions"]]
 
 
 def install(table: Path = _STEPS.parent / "restored.json", site: Optional[Path] = None) -> None:
@@ -17,7 +25,8 @@ def install(table: Path = _STEPS.parent / "restored.json", site: Optional[Path] 
     rows = json.loads(table.read_text(encoding="utf-8-sig"))
     for module in _STEPS.glob("restored/*.py"):
         write_atomic(site / PACKAGE / module.name, module.read_bytes())
-    write_atomic(site / PACKAGE / "table.py", f"ROWS = {rows!a}\n".encode())
+    text = f"ROWS = {rows!a}\nDEPENDENCIES = {_companions(table.with_name('envsolve.json'))!a}\n"
+    write_atomic(site / PACKAGE / "table.py", text.encode())
     for compiled in site.glob(f"{PACKAGE}/__pycache__/*.pyc"):  # their dates count whole seconds
         compiled.unlink()
     start = f"import {PACKAGE}.table; {PACKAGE}.start({PACKAGE}.table.ROWS)\n"

@@ -346,6 +346,8 @@ def _record(inputs: str, solution: Solution) -> None:
     changes, left_out = deviations(_STATED, solution), solution.request.left_out
     for change in changes:
         say("warning: {} {} became {}: {}.".format(*change))
+    if _STATED.as_of and not solution.request.as_of:
+        say(f"warning: the index has no dates, so packages are not those of {_STATED.as_of}.")
     for name in left_out:
         say(f"warning: {name} cannot be installed. It is left out, as the scripts do not use it.")
     record = {

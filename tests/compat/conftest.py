@@ -9,11 +9,12 @@ from envsolve.plan.compat import Compat
 from envsolve.steps.compat import install
 
 
-def install_all(site, kb=None):
+def install_all(site, written=""):
     """The compatibility module, with the entries too that a plan must enable."""
-    kb = kb or Knowledge()
+    kb = Knowledge()
+    enabled = tuple(r.key for r in kb.removals if r.only_if_written in ("", written))
     table = site / "restored.json"
-    table.write_bytes(compat.table(Compat(enabled=tuple(r.key for r in kb.removals)), kb))
+    table.write_bytes(compat.table(Compat(enabled=enabled), kb))
     install(table, site)
 
 

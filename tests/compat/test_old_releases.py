@@ -40,8 +40,8 @@ def environment(folder, version, packages):
     return folder / "bin" / "python", site
 
 
-def results(python):
-    return json.loads(subprocess.check_output([python, "-I", "-W", "ignore", CASES]))
+def results(python, cases=CASES):
+    return json.loads(subprocess.check_output([python, "-I", "-W", "ignore", cases]))
 
 
 def leaves(value):
@@ -65,6 +65,38 @@ def test_old_code_gives_the_old_results(new, tmp_path):
     assert results(old) == expected, "where nothing was removed, nothing changes"
     for case, found in results(new).items():
         assert leaves(found) == pytest.approx(leaves(expected[case]), abs=1e-6), case
+
+
+def test_masks_give_the_results_of_torch_1_1(new, tmp_path):
+    cases = CASES.with_name("masks.py")
+    old, _ = environment(tmp_path, "3.6", "torch==1.1.0 numpy")
+    (site,) = new.parents[1].glob("lib/*/site-packages")
+    install_all(site, written="before")
+    try:
+        assert results(new, cases) == results(old, cases)
+    finally:
+        install_all(site)
+
+
+@pytest.mark.parametrize(
+    ("code", "expected"),
+    [
+        ("print(resize(torch.arange(4.0).view(1, 1, 4), [1, 2]).tolist())", "[[[0.5, 2.5]]]"),
+        ("compare_ssim(image, image, multichannel=True, dynamic_range=1)", "use data_range="),
+        ("ssim(image, image, multichannel=True, win_size=3, data_range=1)", "channel_axis=-1"),
+        ("gaussian(image, 1, multichannel=None)", "multichannel"),
+    ],
+)
+def test_a_restored_call_never_gives_other_numbers(new, code, expected):
+    start = """import numpy, torch
+from skimage.filters import gaussian
+from skimage.measure import compare_ssim
+from skimage.metrics import structural_similarity as ssim
+from torchvision.transforms.functional_tensor import resize
+image = numpy.zeros((8, 8, 3))
+"""
+    done = subprocess.run([new, "-I", "-c", start + code], capture_output=True, text=True)
+    assert expected in (done.stdout or done.stderr).splitlines()[-1]
 
 
 def test_every_restored_name_is_there(new):

@@ -29,6 +29,7 @@ class Removal(Entry, frozen=True, kw_only=True):
     error: str = ""
     what: str = ""
     only_if_used: bool = False
+    only_if_written: Literal["", "before", "unknown"] = ""
     unsafe: bool = False
     shown_to_probes: bool = False
 

@@ -59,14 +59,29 @@ def linear_assignment(X: Any) -> Any:
     return np.column_stack(linear_sum_assignment(np.atleast_2d(X)))
 
 
+def _old_similarity(new: Any, im1: Any, im2: Any, **kwargs: Any) -> Any:
+    if kwargs.get("multichannel"):  # a release ignores the one of the two that it lacks
+        kwargs.setdefault("channel_axis", -1)
+    if kwargs.get("data_range") is None and im1.dtype.kind == "f":
+        kwargs["data_range"] = 2  # floats were taken to run from -1 to 1
+    used = kwargs.get("data_range") or 256**im1.dtype.itemsize - 1
+    if kwargs.get("dynamic_range") not in (None, used):
+        raise TypeError("scikit-image obeyed dynamic_range=, and later ignored it: use data_range=")
+    return new(im1, im2, **kwargs)
+
+
 def structural_similarity(new: Any) -> Any:
     @wraps(new)
     def call(im1: Any, im2: Any, **kwargs: Any) -> Any:
-        if kwargs.get("multichannel"):  # a release ignores the one of the two that it lacks
-            kwargs.setdefault("channel_axis", -1)
-        if kwargs.get("data_range") is None and im1.dtype.kind == "f":
-            kwargs["data_range"] = 2  # floats were taken to run from -1 to 1
-        return new(im1, im2, **kwargs)
+        runs_as_volume = (kwargs.get("win_size") or 7) <= im1.shape[-1] and (
+            kwargs.get("data_range") is not None or im1.dtype.kind != "f"
+        )
+        if kwargs.get("multichannel") and "channel_axis" not in kwargs and runs_as_volume:
+            raise TypeError(
+                "scikit-image obeyed multichannel=, and later ignored it, with other results. "
+                "Write channel_axis=-1, or drop it for the later meaning."
+            )
+        return _old_similarity(new, im1, im2, **kwargs)
 
     return call
 
@@ -74,7 +89,7 @@ def structural_similarity(new: Any) -> Any:
 def compare_ssim(X: Any, Y: Any, win_size: Any = None, **kwargs: Any) -> Any:
     from skimage import metrics
 
-    return structural_similarity(metrics.structural_similarity)(X, Y, win_size=win_size, **kwargs)
+    return _old_similarity(metrics.structural_similarity, X, Y, win_size=win_size, **kwargs)
 
 
 def compare_psnr(im_true: Any, im_test: Any, data_range: Any = None) -> Any:

@@ -23,9 +23,11 @@ def renaming(new: Function, **renamed: str) -> Function:
 
 
 def multichannel(new: Function, **_: str) -> Function:
+    """None asked for a guess, which differed between releases, so it is left to fail."""
+
     @wraps(new)
     def call(*args: Any, **kwargs: Any) -> Any:
-        if "multichannel" in kwargs:
+        if kwargs.get("multichannel") is not None:
             kwargs.setdefault("channel_axis", -1 if kwargs.pop("multichannel") else None)
         return new(*args, **kwargs)
 
@@ -145,6 +147,15 @@ def stream_of_index(new: Function) -> Function:
         return None if device == -1 else new(sys.modules["torch"].device("cuda", device))
 
     return get_stream
+
+
+def resize_tensor(
+    img: Any, size: Any, interpolation: str = "bilinear", antialias: Any = None
+) -> Any:
+    """The module that took functional_tensor's place smooths by default, which that never did."""
+    from torchvision.transforms import _functional_tensor
+
+    return _functional_tensor.resize(img, size, interpolation, antialias=bool(antialias))
 
 
 def gca(new: Function, **_: str) -> Function:

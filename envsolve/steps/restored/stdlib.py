@@ -5,6 +5,7 @@ import importlib.util
 import inspect
 import math
 import sys
+import time
 from collections import namedtuple
 from typing import Any, List
 
@@ -14,6 +15,7 @@ NEGATIVE_INFINITY = -math.inf
 STRING_CLASSES = (str, bytes)
 NO_WARNING = ""
 NO_FOLDERS: List[str] = []
+clock = time.perf_counter if sys.platform == "win32" else time.process_time
 ArgSpec = namedtuple("ArgSpec", "args varargs keywords defaults")
 
 

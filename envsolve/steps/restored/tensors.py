@@ -56,9 +56,10 @@ def callable_fft(module: Any) -> Any:
     return module
 
 
-def _builtin(wrapper: Function) -> Function:
+def scriptable(wrapper: Function) -> Function:
     """TorchScript knows torch's functions by identity, and would try to compile a wrapper."""
-    torch.jit._builtins._register_builtin(wrapper, f"aten::{wrapper.__name__}")
+    if hasattr(torch.jit, "_builtins"):
+        torch.jit._builtins._register_builtin(wrapper, f"aten::{wrapper.__name__}")
     return wrapper
 
 
@@ -69,7 +70,7 @@ def stft(new: Function) -> Function:
             return new(input, *args, **kwargs)
         return torch.view_as_real(new(input, *args, **dict(kwargs, return_complex=True)))
 
-    return _builtin(call)
+    return scriptable(call)
 
 
 def istft(new: Function) -> Function:
@@ -77,15 +78,7 @@ def istft(new: Function) -> Function:
     def call(input: Any, *args: Any, **kwargs: Any) -> Any:
         return new(input if input.is_complex() else _complex(input), *args, **kwargs)
 
-    return _builtin(call)
-
-
-def byte_mask(new: Function) -> Function:
-    @wraps(new)
-    def call(input: Any, mask: Any, *args: Any, **kwargs: Any) -> Any:
-        return new(input, mask.bool() if mask.dtype == torch.uint8 else mask, *args, **kwargs)
-
-    return call
+    return scriptable(call)
 
 
 def symeig(input: Any, eigenvectors: bool = False, upper: bool = True) -> Any:
