@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from pathlib import Path
 
 import msgspec
@@ -22,8 +23,11 @@ def public(plan: Plan) -> Plan:
     repo = Path(plan.repo)
     fields = msgspec.to_builtins(plan)
     fields = private.each_text(fields, lambda text: private.hide(text, repo, {}))
-    for key in ("reasons", "why", "deviations"):  # they may name an installed tool
-        fields[key] = private.each_text(fields[key], lambda text: _without_folders(text, repo))
+    explanations = [(fields, "reasons"), (fields, "why"), (fields, "deviations")]
+    explanations += [(repair, "why") for repair in fields["request"]["repairs"]]
+    explanations += [(reading, "note") for reading in fields["request"]["readings"]]
+    for holder, key in explanations:  # they may name an installed tool, or quote an error
+        holder[key] = private.each_text(holder[key], lambda text: _without_folders(text, repo))
     for key in private.TOOLS:
         fields["recipe"][key] = _without_folders(fields["recipe"][key], repo)
     return msgspec.convert(fields, Plan)
@@ -36,10 +40,9 @@ def _homes() -> list[Path]:
 
 def _without_folders(text: str, repo: Path) -> str:
     names = [(repo, private.ROOT), *((home, private.HOME) for home in _homes())]
-    text = f" {text}"
     for folder, name in names:
-        text = text.replace(f" {folder}{os.sep}", f" {name}{os.sep}")
-    return text[1:]
+        text = re.sub(rf"(?<![\w./}}]){re.escape(str(folder))}(?![\w.-])", name, text)
+    return text
 
 
 def needs_link(repo: Path, out: Path) -> bool:

@@ -136,11 +136,12 @@ def is_goal(target: str) -> bool:
 
 def own_variables(command: Command) -> Variables:
     """Those of the authors' variables that do not choose the toolchain."""
-    return tuple(
-        (name, value)
-        for name, value in command.env
-        if not _PLANNED.fullmatch(name) and not _PLANNED_VALUE.search(value)
-    )
+    return tuple((name, value) for name, value in command.env if not is_planned(name, value))
+
+
+def is_planned(name: str, value: str) -> bool:
+    """Whether a variable chooses the toolchain, as the plan does in its place."""
+    return bool(_PLANNED.fullmatch(name) or _PLANNED_VALUE.search(value))
 
 
 def own_options(command: Command) -> tuple[str, ...]:

@@ -8,6 +8,21 @@ from envsolve.values import Value
 from envsolve.versions import admits, admits_minor
 
 Variables = tuple[tuple[str, str], ...]  # in the values, `{repo}` stands for the repo's folder
+# missing: the repo lacks its file. script: it runs one of the repo's scripts, `path` if that may be
+# an entry. variable: it exports `arguments`. options: setup installs, but without `arguments`.
+# placeholder: it holds one, or prose.
+Reason = Literal[
+    "",
+    "system",
+    "download",
+    "outside",
+    "unknown",
+    "missing",
+    "script",
+    "variable",
+    "options",
+    "placeholder",
+]
 _PINS_OF_A_DUMP = 40
 
 
@@ -95,7 +110,8 @@ class Command(Value, frozen=True, kw_only=True):
     other_way: bool = False  # and only as another way: "or", "if that fails", in Docker
     platform: Literal["", "linux", "windows"] = ""  # where the docs give one for each
     # Why setup leaves a step of the kind other to the user.
-    reason: Literal["", "system", "download", "outside", "unknown"] = ""
+    reason: Reason = ""
+    installing: bool = False  # it stands in a section on installing
     text: str = ""  # as the authors wrote it
     evidence: Evidence
 

@@ -47,6 +47,11 @@ def tracked(folder: Path) -> list[str]:
     return os.fsdecode(_query(folder, "ls-files", "-z")).split("\0")[:-1]
 
 
+def staged(file: Path) -> bytes:
+    """The file as git's index has it."""
+    return _query(file.parent, "cat-file", "blob", f":./{file.name}")
+
+
 def commits(folder: Path) -> list[Commit]:
     """The latest commits that changed something under `folder`, oldest first."""
     log = _query(

@@ -28,6 +28,8 @@ _TEXT = lazy.compile(
     r"|\.gitmodules|\.python-version",
     re.I | re.S,
 )
+# Untracked, these are the user's own, and where logins are kept.
+_SCRIPT = lazy.compile(r".*\.(sh|bash|bat|cmd|ps1)|.*dockerfile.*|containerfile", re.I | re.S)
 _SKIPPED = {"node_modules", "__pycache__", "site-packages", "CMakeFiles", "__MACOSX"}
 _LEFTOVER = lazy.compile(r"(^|/)build/(lib|(lib|temp|bdist|scripts)[.-][^/]*)$|\.(egg|dist-info)$")
 _NOT_SOURCE = {"envsolve.json", "conda-meta", "pyvenv.cfg"}  # marks the folder that holds it
@@ -41,11 +43,18 @@ class Listing:
     def __init__(self, root: Path) -> None:
         self.files: list[str] = []
         self.warnings: list[str] = []
+        self.unfetched: list[str] = []  # empty folders where git records another repo
         self._root = root
         self._sdist = (root / "PKG-INFO").is_file()  # all that an sdist holds was meant to ship
         self._tracked: dict[str, set[str]] = {}
+        self._checkouts = [""]
         self._entries = self._code_files = 0
         self._walk("", "", ())
+
+    def is_untracked(self, path: str) -> bool:
+        """Whether git tracks other files of its checkout, and not this one."""
+        checkout = max((top for top in self._checkouts if path.startswith(top)), key=len)
+        return not self._is_tracked(path, checkout) and bool(self._tracked[checkout])
 
     def _walk(self, folder: str, checkout: str, ignores: tuple[Ignore, ...]) -> None:
         """`folder` and its `checkout` are empty for the root, and otherwise end with a slash."""
@@ -53,8 +62,11 @@ class Listing:
         entries = self._read(folder)
         if folder and not _NOT_SOURCE.isdisjoint(entries):
             return
+        if folder and not entries and self._is_tracked(folder[:-1], checkout):
+            self.unfetched.append(folder[:-1])
         if ".git" in entries:
             checkout, ignores = folder, ()
+            self._checkouts.append(folder)
         if ".gitignore" in entries and not self._sdist:
             ignores = (*self._gitignore(folder, entries[".gitignore"]), *ignores)
         children = []
@@ -115,6 +127,8 @@ class Listing:
         return os.path.isfile(target) and Path(target).is_relative_to(self._root.resolve())
 
     def _add(self, path: str) -> None:
+        if _SCRIPT.fullmatch(path.rpartition("/")[2]) and self.is_untracked(path):
+            return
         self.files.append(path)
         self._code_files += bool(_CODE.fullmatch(path.rpartition("/")[2]))
         if len(self.files) > MAX_FILES:

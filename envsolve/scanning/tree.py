@@ -7,6 +7,7 @@ from pathlib import Path
 
 from envsolve.files import decode
 from envsolve.patching.originals import Originals
+from envsolve.scanning import git
 from envsolve.scanning.listing import Listing
 
 MAX_FILE_BYTES = 2_000_000
@@ -24,6 +25,9 @@ class Tree:
         self.warnings: list[str] = listing.warnings
         self._known = frozenset([*listing.files, also] if also else listing.files)
         self.files: tuple[str, ...] = tuple(sorted(self._known))
+        self.unfetched = tuple(listing.unfetched)
+        self.is_untracked = listing.is_untracked
+        self._in_git: dict[str, bool] = {}
         self._texts: dict[str, str] = {}
         self._cached_chars = 0
         self._syntax = lru_cache(_SYNTAX_CACHE_FILES)(self._parse)
@@ -52,6 +56,12 @@ class Tree:
                 self._cached_chars += len(text)
                 self._texts[path] = text
         return text
+
+    def is_in_git(self, path: str) -> bool:
+        """Whether git holds this very text."""
+        if path not in self._in_git:
+            self._in_git[path] = text_of(git.staged(self.root / path)) == self.text(path)
+        return self._in_git[path]
 
     def syntax(self, path: str) -> ast.Module | None:
         """The syntax tree of a Python file, or None where it does not parse."""

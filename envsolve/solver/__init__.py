@@ -85,7 +85,7 @@ def _plan(p: Problem, c: Candidate) -> Plan:
     probe = p.probe(c)
     steps = recipe.recipe_for(p, c, chosen.packages, patched)
     steps = replace(steps, starts=p.project.reach.starts, python_path=p.project.needs.python_path)
-    why = explain.reasons(p, c)
+    why, env = explain.reasons(p, c), recipe.variables(p, c)
     return Plan(
         platform=p.target.platform,
         gpus=p.target.gpus,
@@ -95,7 +95,7 @@ def _plan(p: Problem, c: Candidate) -> Plan:
         compiler=Compiler(c.compiler.release.name, c.compiler.label) if c.compiler else None,
         arch_list=toolchain.arch_list or tuple(map(arch_name, p.sms)),
         min_driver=p.min_driver(c),
-        env=recipe.variables(p, c),
+        env=env,
         patches=tuple(dict.fromkeys(Patch(hazard.kind, hazard.file) for hazard in patched)),
         deviations=(*explain.deviations(p, c), *chosen.deviations),
         reasons=tuple(f"{part}: {reason}" for part, reason in why.items()),
@@ -103,7 +103,7 @@ def _plan(p: Problem, c: Candidate) -> Plan:
         entries=p.project.reach.entries,
         builds=parts.builds(p.project, steps),
         packages=parts.packages(steps),
-        left_out=parts.left_out(p, steps, chosen.left_out),
+        left_out=parts.left_out(p, steps, env, chosen.left_out),
         warnings=tuple(
             dict.fromkeys(
                 (*explain.warnings(p, c, chosen.packages.conda), *_undated(p), *chosen.warnings)

@@ -1,7 +1,7 @@
 """A plan's builds and packages by name, what it leaves out, and what it cannot do without."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 
 from msgspec.structs import replace
 from packaging.utils import canonicalize_name
@@ -10,14 +10,9 @@ from envsolve.errors import NoSolution
 from envsolve.plan import Recipe
 from envsolve.plan.parts import PlannedBuild, PlannedPackage, Route
 from envsolve.project import LeftOut, Project, Use
+from envsolve.solver import manual
 from envsolve.solver.search import Search
 from envsolve.solver.space import Problem
-
-_STEPS = {
-    "system": "it changes the system",
-    "download": "it downloads",
-    "outside": "it works outside the repo",
-}
 
 
 def builds(project: Project, recipe: Recipe) -> tuple[PlannedBuild, ...]:
@@ -53,7 +48,9 @@ def _route(line: str, *, compiled: bool) -> Route:
     return "source" if compiled or (url and not url.endswith(".whl")) else "wheel"
 
 
-def left_out(p: Problem, recipe: Recipe, dropped: Iterable[LeftOut]) -> tuple[LeftOut, ...]:
+def left_out(
+    p: Problem, recipe: Recipe, env: Mapping[str, str], dropped: Iterable[LeftOut]
+) -> tuple[LeftOut, ...]:
     """`dropped` are the packages that could not be planned. Raises if an entry needs one."""
     project = p.project
     dropped = [_judged(project, item) for item in dropped]
@@ -70,10 +67,11 @@ def left_out(p: Problem, recipe: Recipe, dropped: Iterable[LeftOut]) -> tuple[Le
     planned = {package.name for package in packages(recipe)}
     planned |= {build.path for build in builds(project, recipe)}
     found: dict[str, LeftOut] = {}
-    for item in (*dropped, *project.reach.left_out, *_steps(p, recipe)):
+    for item in (*dropped, *project.reach.left_out):
         if item.name not in planned or item.cause == "skip":
             found.setdefault(item.name, item)
-    return tuple(sorted(found.values(), key=lambda item: not item.required))
+    steps = manual.steps(project, p.target.platform, recipe, env, planned | found.keys())
+    return (*sorted(found.values(), key=lambda item: not item.required), *steps)
 
 
 def _import_of(project: Project, item: LeftOut) -> Use | None:
@@ -95,18 +93,6 @@ def _judged(project: Project, item: LeftOut) -> LeftOut:
         )
         required = item.required and unsure
     return replace(item, required=required, modules=item.modules or ((use.name,) if use else ()))
-
-
-def _steps(p: Problem, recipe: Recipe) -> Iterator[LeftOut]:
-    cloning = {text for clone in p.project.needs.clones for text in clone.steps}
-    for command in p.project.needs.commands:
-        if command.kind == "other" and command.applies(p.target.platform):
-            reason = _STEPS.get(command.reason, "it is no build that setup knows")
-            if command.text in cloning:
-                if recipe.clones:
-                    continue
-                reason = "--sources lacks `vendor`"
-            yield LeftOut(command.text, f"{command.evidence}; {reason}", cause="manual")
 
 
 def builds_to_skip(p: Problem) -> Iterator[str]:

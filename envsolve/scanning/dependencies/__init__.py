@@ -27,6 +27,7 @@ def read_needs(
     indexes: dict[str, Index] = {}
     for index in found.indexes:
         indexes.setdefault(index.url, index)
+    commands = procedure.commands(found)
     warnings = list(dict.fromkeys([*found.contradictions, *found.warnings]))
     if len(warnings) > MAX_WARNINGS:
         warnings[MAX_WARNINGS:] = [f"and {len(warnings) - MAX_WARNINGS} more like these"]
@@ -37,7 +38,7 @@ def read_needs(
         conda_packages=packages.conda,
         local_packages=procedure.local_packages(found),
         indexes=tuple(indexes.values()),
-        commands=procedure.commands(found),
+        commands=commands,
         clones=procedure.cloned_folders(found),
         python_path=tuple(dict.fromkeys(found.python_path)),
         extras=tuple(sorted({name for _, name in found.offered})),

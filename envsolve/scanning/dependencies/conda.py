@@ -1,11 +1,11 @@
 """One conda package: a version of the toolchain, a Python package, a tool, or a system library."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from envsolve import lazy
 from envsolve.project import Requirement
-from envsolve.scanning.dependencies import requirement, specs
+from envsolve.scanning.dependencies import requirement, secrecy, specs
 from envsolve.scanning.dependencies.findings import Findings, Form, Place
 from envsolve.scanning.dependencies.names import normal
 
@@ -69,7 +69,7 @@ def add(
         else spec,
         found=place.found,
         optional=place.optional,
-        channel=",".join(filter(_CHANNEL.fullmatch, [channel] if channel else channels)),
+        channel=",".join(_public_channels(found, [channel] if channel else channels, place)),
         conda_name="" if build.startswith("pypi") else match["name"].lower(),
         evidence=place.evidence,
     )
@@ -88,6 +88,18 @@ def add(
             requirement.record(found, package, place)
         else:
             found.mention(package, place, "exported" if exported else "conda")
+
+
+def _public_channels(found: Findings, channels: Sequence[str], place: Place) -> Iterator[str]:
+    for channel in filter(_CHANNEL.fullmatch, channels):
+        if "/t/" in channel or channel.startswith("/"):  # a token, or a folder of some machine
+            continue
+        if (
+            "/" not in channel
+            or secrecy.has_plain_path(channel)
+            or found.tree.is_in_git(place.file)
+        ):
+            yield channel
 
 
 def add_channel(found: Findings, channel: str, place: Place) -> None:

@@ -145,6 +145,8 @@ def _dependency_files(found: Findings) -> dict[str, str]:
     yaml = [p for p in own if _is_yaml(p)]
     likely = [p for p in yaml if "/" not in p or re.search(r"env|conda|requ|install", p.lower())]
     files = [p for p in own if _REQUIREMENTS.fullmatch(p)]
+    # An untracked env.txt may hold anything. A list that is not committed yet has a plainer name.
+    files = [p for p in files if "requirement" in p.lower() or not found.tree.is_untracked(p)]
     files += [p for p in nearest(likely) if _is_environment(found, p)]
     files = sorted(nearest(files), key=lambda p: (p.count("/"), not _USUAL.fullmatch(name_of(p))))
     return {path: _home(found, folder_of(path)) for path in files}
@@ -206,6 +208,8 @@ def _read_dependency_files(found: Findings, files: dict[str, str], projects: lis
     homes = {*projects, *map(files.get, chosen)}
     for path in [*(path for path, _ in found.mentioned), *files]:
         home = files.get(path, ".")
+        if found.tree.is_untracked(path) and path not in dict(found.mentioned):
+            continue  # as a spare, it would only make the plan differ from that of another clone
         if home in homes and _is_usable(path, home):
             frozen = _FROZEN.search(name_of(path))
             place = Place(path, Trust.FILE) if frozen else Place(path, Trust.SPARE, optional=True)

@@ -1,6 +1,7 @@
 """READMEs and install guides: their commands, and the versions that their sentences name."""
 
 import re
+from typing import Literal
 
 from msgspec.structs import replace
 
@@ -37,7 +38,14 @@ _SUBJECT = lazy.compile(r"(py)?torch|python|cuda")
 _LISTED = lazy.compile(
     r"([a-z][\w.-]*) ?\(?([<>=~]=? ?\d[\w.]*(?:, ?<=? ?\d[\w.]*)?|(?<= )v?\d+\.[\d.]*\d)?\)?"
 )
+_SHELL_LANGUAGE = lazy.compile(r"(ba|z)?sh|shell\w*|console|terminal|command\w*|cmd|bat|powershell")
 _A_LIST_OF_VERSIONS = 3  # so many in one document are those it supports, not a contradiction
+
+
+def _block_of(line: markup.Line) -> Literal["shell", "plain", "other"]:
+    if _SHELL_LANGUAGE.fullmatch(line.language):
+        return "shell"
+    return "plain" if line.language in ("", "text", "txt", "none", "setup") else "other"
 
 
 class Reader:
@@ -84,7 +92,7 @@ class Reader:
         if line.source:
             outline.dedent(line.indent)
         if line.code or is_command or indented:
-            here = self._read_code(body, text, place)
+            here = self._read_code(body, text, replace(place, block=_block_of(line)))
         else:
             self._run_block()
             here = outline.sentence(place, line, text, item=bool(bullet))

@@ -13,6 +13,7 @@ from msgspec.structs import replace
 
 from envsolve import lazy
 from envsolve.project import Command, Evidence, Index, LocalPackage, Requirement, Statement
+from envsolve.scanning.dependencies import secrecy
 from envsolve.scanning.dependencies.layout import Layout
 from envsolve.scanning.dependencies.names import Names, letters, normal
 from envsolve.scanning.tree import Tree
@@ -67,6 +68,10 @@ class Place(Value, frozen=True):
     installing: bool = False  # the text is about installing
     usage: bool = False  # a script that it starts is one of the paper's
     lasting: bool = False  # what it exports stays in the user's shell
+    # What holds the line: a script, or a document's block for a shell, for no language or for
+    # another one. Empty within a sentence.
+    block: Literal["", "script", "shell", "plain", "other"] = ""
+    sourced: bool = False  # in a script that is read into the user's shell, as settings are
 
     def at(self, line: int) -> "Place":
         return replace(self, line=line)
@@ -99,6 +104,8 @@ class Clone:
     used: bool = False  # something was installed or built from it
     step: Command | None = None  # the `git clone`, while nothing installs from it
     path: str = ""  # its folder in the repo, where it lies in the repo
+    entered: bool = False  # a command went into it
+    checkouts: list[Command] = field(default_factory=list)  # listed while nothing installs from it
     # Each of its folders that is copied into the repo: that folder, its new path, and the command.
     copied: list[tuple[str, str, Command]] = field(default_factory=list)
 
@@ -125,6 +132,7 @@ class Findings:
         self.commands: list[Command] = []
         self.clones: list[Clone] = []
         self.python_path: list[str] = []
+        self.skipped = 0  # how many requirements and options could not be read
         self.installs = 0  # how many commands have installed something that Linux requires
         self.script_reads: Counter[tuple[str, bool]] = Counter()  # by path, and whether optional
         self.console_scripts: dict[str, str] = {}  # the module of each of the repo's commands
@@ -153,6 +161,16 @@ class Findings:
         """Whether a git repo of that name holds a well-known package."""
         name = normal(url.rpartition("/")[2].removesuffix(".git"))
         return name in self.names.from_git or self.names.knows(name)
+
+    def is_public(self, place: Place) -> bool:
+        """Whether the text at `place` is the authors', and not perhaps the user's own."""
+        if place.block == "script" and not place.file.lower().endswith((".md", ".rst")):
+            return self.tree.is_in_git(place.file)
+        return not self.tree.is_untracked(place.file)
+
+    def withdraw(self, *steps: Command | None) -> None:
+        """Steps that were left to the user, until a later one showed that setup covers them."""
+        self.commands[:] = [c for c in self.commands if not any(c is step for step in steps)]
 
     def count_install(self, place: Place) -> None:
         self.installs += not (place.optional or place.platform)
@@ -234,7 +252,10 @@ class Findings:
         self.warnings.append(f"{place.evidence}: {problem}")
 
     def skip(self, place: Place, text: str, why: str = "it is not a requirement") -> None:
-        """Docs are full of placeholders, so only a dependency file's bad line is worth a word."""
-        if place.found == "declared":
-            shown = re.sub(r"(?<=://)\S*@|\?\S*", "", text[:MAX_LINE_CHARS])[:60]
-            self.warn(place, f"skipped {shown!r}: {why}")
+        """A dependency file's bad line gets a warning. A command with one is listed instead."""
+        self.skipped += 1
+        if place.found != "declared":
+            return
+        shown = secrecy.shown(text[:MAX_LINE_CHARS], public=self.tree.is_in_git(place.file))[:60]
+        what = "a line" if self.tree.is_untracked(place.file) else repr(shown)
+        self.warn(place, f"skipped {what}: {why}")

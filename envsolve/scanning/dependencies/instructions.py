@@ -121,6 +121,8 @@ class _Documents:
         has_readme = bool(self.done)
         for path in sorted(nearest(list(self._documents)), key=lambda p: not _is_guide(p)):
             folder, readme = folder_of(path), name_of(path).startswith("readme")
+            if found.tree.is_untracked(path):  # the user's own notes
+                continue
             if folder in self._projects or re.match(r"docs?(/|$)", folder.lower()):
                 if not (readme and has_readme):
                     beside = folder in self._projects and _is_guide(path)

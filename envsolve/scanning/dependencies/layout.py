@@ -31,7 +31,8 @@ class Layout:
         self.files = tree.files
         modules = tree.text(".gitmodules") if ".gitmodules" in tree else ""
         paths = re.findall(r"^[ \t]*path[ \t]*=(.*)", modules, re.M)
-        self.submodules = (*(p for path in paths if (p := inside("", path.strip()))), *cloned)
+        declared = (p for path in paths if (p := inside("", path.strip())))
+        self.submodules = tuple(dict.fromkeys((*declared, *tree.unfetched, *cloned)))
         self.folders = {"."}
         for path in (*tree.files, *(f"{s}/" for s in self.submodules)):
             while (path := posixpath.dirname(path)) and path not in self.folders:

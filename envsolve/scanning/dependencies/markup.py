@@ -23,6 +23,7 @@ class Line(NamedTuple):
     heading: int = 0  # its level
     indent: int = 0
     source: str = ""  # with its markup
+    language: str = ""  # of its block of code
 
 
 def lines(text: str) -> Iterator[Line]:
@@ -31,18 +32,20 @@ def lines(text: str) -> Iterator[Line]:
     rows = [(n, line) for n, line in logical_lines(text) if len(line) <= MAX_LINE_CHARS]
     indents = [0, *(len(row) - len(row.lstrip()) for row in text.expandtabs(4).split("\n")), 0]
     fence, literal = "", MAX_LINE_CHARS  # lines indented by more than `literal` are code
+    language = ""
     for (number, line), (_, following) in zip(rows, [*rows[1:], (0, "")], strict=False):
         if line and indents[number] <= literal:
             literal = indents[number] if not fence and _LITERAL.search(line) else MAX_LINE_CHARS
         if marks := _FENCE.fullmatch(line):
             closes = fence and marks[1].startswith(fence) and not marks[2]
             fence = "" if closes else fence or marks[1]
+            language = "".join(re.findall(r"\w+", marks[2].lower())[:1])
             if not fence:
                 yield Line(number, "")  # ends the block, and what its introduction said of it
             else:
                 yield Line(number, "", code=True, indent=indents[number], source=line)
         elif fence or indents[number] > literal or (indents[number] >= 4 and line.startswith("#")):
-            yield Line(number, line, code=True)
+            yield Line(number, line, code=True, language=language)
         elif hashes := re.match(r"#{1,6}(?!#)", line):
             yield Line(number, _visible(line.strip("# ")), heading=len(hashes[0]))
         elif "<summary" in line and (summary := _visible(line)):

@@ -129,3 +129,5 @@ def _read_part(found: Findings, part: str, place: Place, base: str, kind: Kind, 
                 kind = "install"  # pip installs what a constraints file includes with -r
             optional = place.optional or bool(_NOT_FOR_USERS.search(path.rpartition("/")[2]))
             read_file(found, replace(place, file=path, optional=optional), kind, depth + 1)
+    elif flag in ("--no-binary", "--only-binary", "--pre", "--no-deps") and not place.optional:
+        found.skip(place, part, "setup does not pass that option on")

@@ -7,11 +7,13 @@ from envsolve.scanning.dependencies.findings import Findings, Trust
 from envsolve.scanning.dependencies.requirement import clean_url
 
 MAX_RUNS = 200
-MAX_LEFT = 40  # steps that setup leaves to the user
+MAX_LEFT = 200  # steps that setup leaves to the user
+_MAX_CLONES = 40
 _RUNS_OF_A_SCRIPT = 5
 
 
 def commands(found: Findings) -> tuple[Command, ...]:
+    found.withdraw(*(clone.step for clone in found.clones if clone.maybe_own and clone.entered))
     steps = [
         replace(c, platform="") if found.is_for_any_platform(c.evidence.file) else c
         for c in found.commands
@@ -24,16 +26,23 @@ def commands(found: Findings) -> tuple[Command, ...]:
             chosen.setdefault((_subject(step), step.platform), step)
     kept = set(map(id, chosen.values()))
     result: list[Command] = []
+    unlisted = []
     for step in (step for step in steps if id(step) in kept):
         replaced = not step.platform and (_subject(step), "windows") in chosen
         if _has_room(result, step):
             result.append(replace(step, platform="linux") if replaced else step)
+        elif step.kind == "other":
+            unlisted.append(step)
+    if unlisted:
+        found.warnings.append(
+            f"{unlisted[0].evidence}: from here on, {len(unlisted)} more commands are not run"
+        )
     return tuple(result)
 
 
 def _subject(step: Command) -> object:
     if step.kind == "other":
-        return step.text
+        return step.text, step.folder
     if step.kind in ("pip", "cmake"):
         return step.kind, step.path
     if step.kind == "script":  # `build` and then `install` are two steps
@@ -51,8 +60,8 @@ def _has_room(steps: list[Command], step: Command) -> bool:
 def cloned_folders(found: Findings) -> tuple[ClonedFolder, ...]:
     """Of a clone that nothing installs: its folders that are copied in, or else the clone."""
     folders: dict[str, ClonedFolder] = {}
-    for clone in found.clones[:MAX_LEFT]:
-        if clone.step is None or clone.used:
+    for clone in found.clones[:_MAX_CLONES]:
+        if clone.step is None or clone.used or clone.maybe_own:
             continue
         try:
             url = clean_url(f"git+{clone.url}").removeprefix("git+")
@@ -65,7 +74,7 @@ def cloned_folders(found: Findings) -> tuple[ClonedFolder, ...]:
                 url=url,
                 ref=clone.ref,
                 source=source,
-                steps=(clone.step.text, *steps),
+                steps=(clone.step.text, *(step.text for step in clone.checkouts), *steps),
             )
             folders.setdefault(path, folder)
     return tuple(folders.values())

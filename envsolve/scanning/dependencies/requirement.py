@@ -10,7 +10,7 @@ from packaging.requirements import Requirement as Parsed
 
 from envsolve import lazy
 from envsolve.project import Index, Requirement
-from envsolve.scanning.dependencies import specs
+from envsolve.scanning.dependencies import placeholders, secrecy, specs
 from envsolve.scanning.dependencies.findings import (
     WINDOWS,
     Findings,
@@ -20,7 +20,7 @@ from envsolve.scanning.dependencies.findings import (
     Trust,
 )
 from envsolve.scanning.dependencies.layout import inside
-from envsolve.scanning.dependencies.names import normal
+from envsolve.scanning.dependencies.names import letters, normal
 
 Kind = Literal["install", "constraint", "frozen"]
 IndexOption = Literal["--index-url", "--extra-index-url", "--find-links"]
@@ -31,6 +31,8 @@ _SAFE_URL = lazy.compile(r"(git\+)?(https?|ssh)://\w[\w.:@%/+=&#~,-]*", re.A)
 _NAMED = lazy.compile(r"(\w[\w.-]*)(\[[^\]]*\])?\s*@\s*(\S+)")
 _ARCHIVE = lazy.compile(r"\.(whl|zip|tar(\.(gz|bz2|xz))?|t[gbx]z)$", re.I)
 _BINDINGS = ("bindings/torch", "python", "pythonapi")  # folders that hold their repo's package
+_BUILT_BY_CONDA = lazy.compile(r"/work(/.*)?$|conda-bld|feedstock_root|/croot/")
+_GENERIC = ("wheel", "path", "extras")  # real packages with the name of a placeholder
 _MAX_CHARS = 600
 
 
@@ -54,8 +56,12 @@ def add(
             name = named[1] + (named[2] or "") if named else ""
             _add_url(found, name, location, marker, place, editable)
         elif named:  # a folder of the repo, or one that `pip freeze` saw on another machine
-            if not _add_folder(found, location + (named[2] or ""), place, base, editable):
+            if _add_folder(found, location + (named[2] or ""), place, base, editable):
+                return
+            if _BUILT_BY_CONDA.search(location) or _is_known(found, normal(named[1])):
                 record(found, _parse(named[1], marker, place), place, kind)
+            else:  # an index's package of that name may be anyone's
+                found.skip(place, named[1], "it is a folder on the authors' machine")
         elif _ARCHIVE.search(target):
             found.skip(place, text, "it is a file on the authors' machine")
         elif editable or re.match(r"\.|file:|[^=<>]*[/\\]", target):
@@ -63,11 +69,19 @@ def add(
                 found.skip(place, text, "the repo has no such package folder")
         else:
             requirement = _parse(target, marker, place)
+            if placeholders.is_placeholder(requirement.name) and requirement.name not in _GENERIC:
+                found.skip(place, text, "it is a placeholder")
+                return
             if "+" in target and requirement.name.startswith("torch"):
                 found.imply_cuda(target.partition("+")[2], place)
             record(found, requirement, place, kind)
     except (ValueError, RecursionError):
         found.skip(place, text)
+
+
+def _is_known(found: Findings, name: str) -> bool:
+    names = found.names
+    return names.knows(name) or name in ("torch", *names.renamed) or name in found.own
 
 
 def _parse(text: str, marker: str, place: Place) -> Requirement:
@@ -112,11 +126,21 @@ def record(found: Findings, requirement: Requirement, place: Place, kind: Kind =
         if kind == "install" and found.layout.is_project(found.own[name]):
             found.install_folder(found.own[name], place)
             found.select_extras(found.own[name], f"[{','.join(requirement.extras)}]", place)
+    elif kind == "install" and not requirement.url and (folder := _submodule_named(found, name)):
+        found.install_folder(folder, place)
     elif not names.has_role(name, "stdlib"):
         if names.has_role(name, "windows"):
             requirement = replace(requirement, marker=WINDOWS)
         if not names.has_role(name, "macos"):
             found.mention(requirement, place, kind)
+
+
+def _submodule_named(found: Findings, name: str) -> str | None:
+    """The empty submodule that an unknown name stands for. An index's package may be anyone's."""
+    layout = found.layout
+    alike = (p for p in layout.submodules if letters(p.rpartition("/")[2]) == letters(name))
+    folder = next((path for path in alike if layout.is_absent(f"{path}/")), None)
+    return None if folder is None or found.names.knows(name) else folder
 
 
 def _add_folder(found: Findings, written: str, place: Place, base: str, editable: bool) -> bool:
@@ -147,6 +171,7 @@ def clean_url(url: str) -> str:
     fields = parse_qs(parts.fragment)
     kept = [f"{key}={quote(fields[key][0])}" for key in ("subdirectory", "sha256") if key in fields]
     path = parts.path.rstrip("/") if scheme.startswith("git") else parts.path
+    path = re.sub(r"^/t/[^/]+", "", path)  # conda's place for a token
     url = f"{scheme}://{host}{path}" + ("#" + "&".join(kept) if kept else "")
     if not _SAFE_URL.fullmatch(url):
         raise ValueError
@@ -157,6 +182,7 @@ def _add_url(
     found: Findings, name: str, written: str, marker: str, place: Place, editable: bool
 ) -> None:
     url = clean_url(written)
+    _note_login(found, written, place)
     name = name or parse_qs(urlsplit(written).fragment).get("egg", [""])[0]
     file = unquote(urlsplit(url).path).rpartition("/")[2]
     if release := re.match(r"([\w.-]+?)-(\d[\w.]*?)(\+[\w.]+)?(-.*\.whl|\.tar\.gz)$", file):
@@ -174,6 +200,11 @@ def _add_url(
     record(found, replace(requirement, editable=editable), place)
 
 
+def _note_login(found: Findings, written: str, place: Place) -> None:
+    if re.search(r"https?://[^/]*@", written) and not place.optional:
+        found.warn(place, "the login in its URL is not stored; pip and git read one from ~/.netrc")
+
+
 def _repo_name(url: str) -> str:
     parts = urlsplit(url)
     folder = parse_qs(parts.fragment).get("subdirectory", [""])[0].strip("/")
@@ -189,6 +220,14 @@ def add_index(found: Findings, option: IndexOption, written: str, place: Place) 
         url = clean_url(written)
     except ValueError:
         found.skip(place, written, "it is not the URL of an index")
+        return None
+    _note_login(found, written, place)
+    if not (secrecy.has_plain_path(url) or found.tree.is_in_git(place.file)):
+        found.warn(
+            place,
+            "an index is not used: git does not hold this line, and its path may hold a token. "
+            "`git add` the file, or name the index in PIP_EXTRA_INDEX_URL",
+        )
         return None
     if not (place.optional and place.trust == Trust.ASIDE):
         found.indexes.append(Index(option=option, url=url, evidence=place.evidence))

@@ -62,7 +62,11 @@ def test_options_and_includes(read):
     assert [(r.name, str(r.evidence)) for r in needs.requirements] == [("rich", "more/a.txt:3")]
     assert [(c.name, c.spec) for c in needs.constraints] == [("rich", "<13")]
     assert [index.url for index in needs.indexes] == ["https://h.org/w"]
-    assert [w.split(": ")[0] for w in needs.warnings] == ["more/a.txt:2", "requirements.txt:4"]
+    assert [w.split(": ")[0] for w in needs.warnings] == [
+        "more/a.txt:2",
+        "requirements.txt:3",
+        "requirements.txt:4",
+    ]
 
 
 def test_includes_stop_at_the_limit(read):

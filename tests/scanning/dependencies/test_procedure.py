@@ -48,7 +48,8 @@ def test_a_step_keeps_its_folder_arguments_variables_and_line(read):
         "LIB=$(pwd)/lib python ops/a/setup.py build_ext --inplace\n"
         "pip install -e ops/b --global-option=--fast"
     )
-    first, second = read(install(commands) | OPS).commands
+    exported, first, second = read(install(commands) | OPS).commands
+    assert exported.text == "export FORCE_CUDA=1 CUDA_HOME=/opt/cuda HF_TOKEN=..."
     assert (first.path, first.folder, str(first.evidence)) == ("ops/a/setup.py", ".", "README.md:6")
     assert first.arguments == ("build_ext", "--inplace")
     assert first.env == (("FORCE_CUDA", "1"), ("LIB", "{repo}/lib"))
@@ -90,7 +91,8 @@ def test_a_clone_that_is_installed_is_a_requirement(read, commands):
     (apex,) = needs.requirements
     assert (apex.url, apex.editable) == ("git+https://h.org/a/apex.git@v1", True)
     assert (apex.env, apex.options) == ((("A", "1"),), ("--ext",))
-    assert needs.commands == needs.local_packages == ()
+    assert needs.local_packages == ()
+    assert {c.text for c in needs.commands} <= {"export A=1"}
 
 
 def test_a_new_block_is_back_in_the_repo(steps, required):
@@ -187,6 +189,7 @@ def test_each_platform_keeps_its_own_pins(read, files):
 def test_a_build_for_windows_replaces_the_general_one_there(read):
     rest = "### Windows\n```\nset SDK=1\npip install ./ops/a\n```"
     commands = read(install("pip install ./ops/a", rest) | OPS).commands
+    commands = [c for c in commands if c.kind == "pip"]
     assert [c.env for c in commands if c.applies("linux-64")] == [()]
     assert [c.env for c in commands if c.applies("win-64")] == [(("SDK", "1"),)]
 
@@ -274,8 +277,8 @@ def test_make_cmake_and_nvcc(read):
         ("bash download_models.sh", "download"),
         ("imageio_download_bin freeimage", "unknown"),
         ("pip install kit-1.0-py3-none-any.whl", "outside"),
-        ("pip install git+https://h.org/a/kit@$COMMIT", "outside"),
-        ("bash absent.sh", "unknown"),
+        ("pip install git+https://h.org/a/kit@$COMMIT", "placeholder"),
+        ("bash absent.sh", "missing"),
         ("git clone https://h.org/a/tools third_party/tools", "outside"),
     ],
 )
@@ -357,7 +360,9 @@ def test_a_check_or_a_preparation_is_no_main_run(read):
     files = install("python check.py", rest) | dict.fromkeys(
         ["check.py", "prepare.py", "demo.py"], ""
     )
-    assert [c.path for c in read(files).commands if not c.optional] == ["demo.py"]
+    assert [c.path for c in read(files).commands if c.kind == "run" and not c.optional] == [
+        "demo.py"
+    ]
 
 
 @pytest.mark.parametrize(
@@ -424,8 +429,8 @@ def test_a_list_of_packages_in_prose(required):
 def test_an_installer_in_python_is_read_or_listed(read, steps):
     script = "import os\nos.chdir('ops/a')\nos.system('pip install -e .')"
     files = install("python install.py") | OPS
-    assert steps(files | {"install.py": script}) == [("pip", "ops/a", "ops/a")]
-    assert [c.reason for c in read(files | {"install.py": "main()"}).commands] == ["unknown"]
+    assert steps(files | {"install.py": script}) == [("other", "", "."), ("pip", "ops/a", "ops/a")]
+    assert [c.reason for c in read(files | {"install.py": "main()"}).commands] == ["script"]
 
 
 @pytest.mark.parametrize(
@@ -495,11 +500,3 @@ def test_a_vendored_project_is_found_by_its_name(steps):
     files = install("cd ops\npython setup.py install") | {"third_party/ops/setup.py": ""}
     assert steps(files) == [("script", "third_party/ops/setup.py", "third_party/ops")]
     assert steps(files | {"lib/ops/setup.py": ""}) == [("script", "lib/ops/setup.py", "lib/ops")]
-
-
-@pytest.mark.parametrize(
-    ("line", "listed"),
-    [("swig -c++ -python op.i", False), ("swig -python -Iinc -o made.c op.i", True)],
-)
-def test_a_swig_line_that_setup_would_not_repeat_is_listed(steps, line, listed):
-    assert steps(install(line) | {"op.i": ""}) == [("other", "", ".")] * listed

@@ -117,6 +117,7 @@ class Folders:
         if inside := self.clone_at(written):
             clone, path = inside
             if clone.maybe_own:
+                clone.entered = True
                 here = self.clone_at(".")
                 yield path or ".", here and here[1]
             if not (clone.used and self.clone_at(".") and written.strip("./").count("/")):
@@ -135,6 +136,8 @@ class Folders:
     def change(self, written: str, *, push: bool = False) -> None:
         self._stack = (*self._stack[-20:], self.cwd) if push else self._stack
         self._last, self.cwd = self.cwd, self._last if written == "-" else self._target(written)
+        if inside := self.clone_at("."):
+            inside[0].entered = True
         if self.own_clone in written.replace("\\", "/").split("/"):
             self.suggest(self.own_clone)  # it may have meant the repo's folder of that name
             self.own_clone = ""

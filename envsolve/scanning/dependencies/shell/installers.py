@@ -12,12 +12,18 @@ from envsolve import lazy
 from envsolve.scanning.dependencies import conda, pip, requirement
 from envsolve.scanning.dependencies.findings import Clone
 from envsolve.scanning.dependencies.names import normal
-from envsolve.scanning.dependencies.shell.folders import relative
+from envsolve.scanning.dependencies.shell.folders import PLACEHOLDER, relative
 from envsolve.scanning.dependencies.shell.invocation import Invocation, split
 from envsolve.scanning.dependencies.shell.state import portable
+from envsolve.scanning.dependencies.shell.targets import sifted
 
-_NOT_A_PACKAGE = lazy.compile(
-    r"[${}…]|\.\.\.|^<|xxx|your[_-]|path[/_-]to|^(packages?|dependenc(y|ies))([_-]?names?)?$", re.I
+# Options that say how to fetch, where to install or how to talk. Setup has its own way for each.
+_INDIFFERENT = lazy.compile(
+    r"-[UIvqynp]+|-{1,2}|--(upgrade|user|verbose|quiet|yes|no-cache(-dir)?|cache-dir|system|name"
+    r"|force(-reinstall)?|reinstall|ignore-installed|no-build-isolation|(no-)?use-pep517|no-input"
+    r"|disable-pip-version-check|(default-)?timeout|retries|trusted-host|proxy|progress-bar|python"
+    r"|prefer-binary|no-warn-[\w-]+|root-user-action|break-system-packages|no-index|prefix|solver"
+    r"|override-channels|(strict-)?channel-priority|prune|use-(feature|deprecated)|index-strategy)"
 )
 _LIST = lazy.compile(r"[^:]*\.(txt|ya?ml)|requirements?", re.I)
 _FOR_SETUP_PY = ("--global-option", "--install-option", "--build-option")
@@ -41,16 +47,21 @@ def _described(call: Invocation, **fields: Any) -> Iterator[None]:
 
 def pip_install(call: Invocation, words: list[str]) -> None:
     found, place = call.state.found, call.place
-    options, targets = split(words)
+    options, arguments, in_sentence = split(words)
+    call.settled = True
     if any(flag in pip.INDEX_OPTIONS and "rocm" in value for flag, value in options):
         return
     # A page of the repo's own wheels says nothing about building it.
-    prebuilt = bool(targets) and all(normal(target) in found.own for target in targets)
-    pages, switches, editable = [], [], []
+    prebuilt = bool(arguments) and all(normal(target) in found.own for target in arguments)
+    pages, switches, folders, ignored = [], [], [], []
     for flag, value in options:
-        if flag in pip.INDEX_OPTIONS and not prebuilt:
-            url = requirement.add_index(found, pip.INDEX_OPTIONS[flag], value, place)
-            pages += [url] if url and pip.INDEX_OPTIONS[flag] == "--find-links" else []
+        if flag in pip.INDEX_OPTIONS:
+            option = pip.INDEX_OPTIONS[flag]
+            url = None if prebuilt else requirement.add_index(found, option, value, place)
+            if url and option == "--find-links":
+                pages.append(url)
+            elif not (url or prebuilt or "torch" in value.lower()):  # the plan picks such a page
+                ignored.append(flag)
         elif flag in ("-r", "--requirement", "--requirements"):
             _name_list(call, value)
         elif flag in ("-c", "--constraint", "--constraints") and (file := call.find_file(value)):
@@ -58,25 +69,34 @@ def pip_install(call: Invocation, words: list[str]) -> None:
         elif flag == "--torch-backend":
             found.imply_cuda(value, place)
         elif flag in ("-e", "--editable"):
-            editable.append(value)
+            folders.append(value)
         elif flag in _FOR_SETUP_PY:
             switches += value.split()
         elif flag.startswith(("-C", "--config-setting")) and value.startswith(_FOR_SETUP_PY):
             switches += value.partition("=")[2].split()
+        elif not _INDIFFERENT.fullmatch(flag):
+            ignored.append(flag)
+    ignored += [switch.partition("=")[0] for switch in switches if not portable(switch)]
     switches = list(filter(None, map(portable, switches)))
-    env = call.state.environment(place)
+    editable = sifted(found, folders, in_sentence=False)
+    lists = [word for word in arguments if _LIST.fullmatch(word)]  # its -r was forgotten
+    plain = sifted(found, [w for w in arguments if w not in lists], in_sentence=in_sentence)
+    env, skipped = call.state.environment(place), found.skipped
     with _described(call, env=env, options=tuple(switches), find_links=tuple(pages)):
-        for target in (*editable, *targets):
-            # A path may start with a variable, and a version may end with one: torch==1.9+${CUDA}.
-            if _LIST.fullmatch(target):
-                _name_list(call, target)  # its -r was forgotten
-            elif "/" in target or not _NOT_A_PACKAGE.search(target.partition("+")[0]):
-                _install(call, target.rstrip(","), target in editable, switches)
-            elif versioned := re.match(r"([a-z][\w.-]*)[<>=~]=", target):
-                requirement.add(found, versioned[1], place)  # its version is a placeholder
-            elif target.startswith(("$", "{")):
-                _install(call, target, target in editable, switches)
+        for written in lists:
+            _name_list(call, written)
+        for target in (*editable.kept, *plain.kept):
+            _install(call, target.rstrip(","), target in editable.kept, switches)
     found.count_install(place)
+    _leave_the_rest(call, editable.unclear or plain.unclear or found.skipped > skipped, ignored)
+
+
+def _leave_the_rest(call: Invocation, unclear: bool, ignored: list[str]) -> None:
+    """List an install command that setup carries out only in part."""
+    if unclear:
+        call.leave("placeholder")
+    elif ignored:
+        call.leave("options", arguments=dict.fromkeys(ignored))
 
 
 def _install(call: Invocation, target: str, editable: bool, switches: list[str]) -> None:
@@ -98,7 +118,7 @@ def _install(call: Invocation, target: str, editable: bool, switches: list[str])
         requirement.add(found, target, place, base, editable=editable and not by_name)
         lost = recorded == (len(found.packages), len(found.claims), len(found.locals))
         if lost and (is_path or remote or wheel) and not folders.clone_at(written):
-            call.leave("outside")
+            call.leave("placeholder" if PLACEHOLDER.search(written) else "outside")
     how = {"folder": local.folder if local else ".", "editable": editable, "arguments": switches}
     for package, _ in found.locals[before:]:
         call.add(kind="pip", path=package.path, **how)
@@ -113,8 +133,8 @@ def from_clone(call: Invocation, written: str, editable: bool) -> bool:
     if not clone.url:
         call.leave("outside")
         return True
-    if clone.step in found.commands:
-        found.commands.remove(clone.step)
+    call.settled = True
+    found.withdraw(clone.step, *clone.checkouts)
     made = call.state.folders.exact(written) in call.state.folders.made  # a build folder
     fragment = f"#subdirectory={folder}" if folder and not made else ""
     url = f"git+{clone.url}{clone.ref and '@'}{clone.ref}{fragment}"
@@ -139,6 +159,8 @@ def setup_script(call: Invocation, written: str, arguments: list[str]) -> None:
         return
     kept = filter(None, map(portable, arguments))
     call.add(kind="script", path=script.path, folder=script.folder, arguments=kept)
+    lost = [a for a in arguments if not (portable(a) or _NOT_A_SWITCH.match(a))]
+    _leave_the_rest(call, False, [word.partition("=")[0] for word in lost if word.startswith("-")])
     folder, _, name = script.path.rpartition("/")
     if name == "setup.py" and {"install", "develop", "--inplace", "bdist_wheel"} & set(arguments):
         found.install_folder(folder or ".", call.place, editable=editable)
@@ -147,18 +169,24 @@ def setup_script(call: Invocation, written: str, arguments: list[str]) -> None:
 
 def conda_install(call: Invocation, words: list[str]) -> None:
     found = call.state.found
-    options, packages = split(words)
+    options, arguments, in_sentence = split(words)
+    call.settled = True
     channels = [value for flag, value in options if flag in ("-c", "--channel")]
     for channel in channels:
         conda.add_channel(found, channel, call.place)
+    ignored = []
     for flag, value in options:
         if flag in ("-f", "--file"):
             _name_list(call, value)
-    if "cpuonly" not in packages:
-        for package in packages:
-            if not _NOT_A_PACKAGE.search(package):
-                conda.add(found, package, call.place, channels=channels)
-        found.count_install(call.place)
+        elif flag not in ("-c", "--channel") and not _INDIFFERENT.fullmatch(flag):
+            ignored.append(flag)
+    if "cpuonly" in arguments:
+        return
+    packages, skipped = sifted(found, arguments, in_sentence=in_sentence), found.skipped
+    for package in packages.kept:
+        conda.add(found, package, call.place, channels=channels)
+    found.count_install(call.place)
+    _leave_the_rest(call, packages.unclear or found.skipped > skipped, ignored)
 
 
 def _name_list(call: Invocation, written: str) -> None:
@@ -170,6 +198,8 @@ def _name_list(call: Invocation, written: str) -> None:
         call.state.found.mentioned.append((file.path, call.place))
     elif inside or "://" in written:
         call.leave("outside")
+    else:
+        call.leave("missing")
 
 
 def git(call: Invocation, words: list[str]) -> None:
@@ -179,6 +209,8 @@ def git(call: Invocation, words: list[str]) -> None:
     match words:
         case ["clone", *rest]:
             _clone(call, rest)
+        case ["submodule", "update" | "init" | "sync", *rest] if "--remote" not in rest:
+            call.settled = True  # setup fetches those that are needed, and names the others
         case ["lfs", "pull" | "clone" | "fetch", *_]:
             call.leave("download")
         case ["checkout" | "switch" | "reset", *rest]:
@@ -187,13 +219,16 @@ def git(call: Invocation, words: list[str]) -> None:
             inside = folders.clone_at(where)
             if inside and refs and "--" not in rest and re.fullmatch(r"\w[\w./+-]*", refs[0]):
                 inside[0].ref = re.sub(r"^(refs/)?tags/|^origin/", "", refs[0])
+                if step := call.leave("unknown" if inside[0].maybe_own else "outside"):
+                    inside[0].checkouts.append(step)
         case ["apply" | "am" | "cherry-pick", *_]:
             call.leave("unknown")
 
 
 def _clone(call: Invocation, words: list[str]) -> None:
     found, folders, layout = call.state.found, call.state.folders, call.state.found.layout
-    options, arguments = split(words)
+    options, arguments, _ = split(words)
+    call.settled = True
     if not arguments:
         return
     url = arguments[0].rstrip("/")
@@ -202,16 +237,23 @@ def _clone(call: Invocation, words: list[str]) -> None:
     inside = relative(folders.exact(target))
     if inside in layout.submodules or (inside != name and inside and layout.is_project(inside)):
         return  # the repo holds it already
+    ref = next((value for flag, value in options if flag in ("-b", "--branch")), "")
+    is_other_branch = ref not in ("", "main", "master")  # setup takes the repo as it finds it
     if found.is_named(name) or not re.match(r"\w[\w+]*://|git@", url):
         folders.own_clone, found.knows_its_url = posixpath.basename(target.rstrip("/")), True
+        if is_other_branch:
+            call.leave("unknown")
         return
     # Instructions start by cloning their own repo, whatever its folder is called here.
     first = not (found.knows_its_url or folders.clones or found.locals or call.state.script != "$0")
-    ref = next((value for flag, value in options if flag in ("-b", "--branch")), "")
     clone = Clone(
         url, ref, maybe_own=first and not found.is_package(url) and "/" not in (inside or "")
     )
-    clone.step = None if clone.maybe_own else call.leave("outside")
+    # One that follows other steps is listed until a command goes into it.
+    if clone.maybe_own and is_other_branch:
+        clone.checkouts += filter(None, [call.leave("unknown")])
+    elif not clone.maybe_own or found.installs:
+        clone.step = call.leave("outside")
     clone.path = inside if inside and inside != "." else ""
     found.clones.append(clone)
     folders.add_clone(target, clone)

@@ -15,10 +15,11 @@ from typing import Any
 from msgspec.structs import replace
 
 from envsolve import lazy
+from envsolve.project.builds import is_planned
 from envsolve.scanning.dependencies import cues
 from envsolve.scanning.dependencies.findings import Findings, Place, Trust
 from envsolve.scanning.dependencies.layout import folder_of
-from envsolve.scanning.dependencies.shell import makefile, programs, syntax
+from envsolve.scanning.dependencies.shell import effects, exports, makefile, programs, syntax
 from envsolve.scanning.dependencies.shell.conditions import (
     Verdict,
     both,
@@ -40,7 +41,6 @@ _DECLARING = ("export", "set", "SET", "local", "declare", "readonly")
 _OPTIONAL = {"optional": True, "called_optional": True, "other_way": False}
 _SHELLS = ("bash", "sh", "zsh", "source", ".")
 _SCRIPT = lazy.compile(r".*\.(sh|bash|slurm|sbatch|bat|cmd|ps1)", re.I)
-_NOT_CONDAS = lazy.compile(rf"(?!.*conda){_SCRIPT.pattern}", re.I)  # setup brings its own conda
 _INSTALLS = lazy.compile(r"\b(pip3?|conda|mamba) (install|create|env)|setup\.py")
 
 
@@ -52,6 +52,26 @@ class _TooLong(Exception):
     pass
 
 
+def _pipelines(chain: Chain) -> list[tuple[str, list[Node]]]:
+    """The stages of each pipeline, after the operator that leads to it."""
+    pipelines: list[tuple[str, list[Node]]] = []
+    for operator, node in chain.links:
+        if operator == "|":
+            pipelines[-1][1].append(node)
+        else:
+            pipelines.append((operator, [node]))
+    return pipelines
+
+
+def _only_reads(stage: Node) -> bool:
+    if not isinstance(stage, Simple) or stage.writes:
+        return False
+    program, *rest = stage.words
+    is_log = program == "tee" and all(re.search(r"^-|\blog\b", word) for word in rest)
+    is_filter = program in ("sed", "awk") and not any(word.startswith("-i") for word in rest)
+    return is_log or is_filter or bool(effects.READERS.fullmatch(program))
+
+
 class Shell:
     def __init__(self, found: Findings, start: str = ".", home: str = ".") -> None:
         """`start` is the working folder, and `home` that of the file which holds the commands."""
@@ -61,12 +81,12 @@ class Shell:
         self._overrides: dict[str, Any] = {}  # what the enclosing branches change in each place
         self._seen: set[Group] = set()
         self._steps = self._depth = 0
-        self._only_commands = False  # whether a line that is not understood is one too
 
     def run(self, lines: list[tuple[str, Place]]) -> None:
         """One block of commands."""
         self.state.folders.new_block()
-        self._only_commands = len(lines) > 1 and any(_INSTALLS.search(t) for t, _ in lines)
+        if any(_INSTALLS.search(text) for text, _ in lines):  # whatever language it is marked as
+            lines = [(t, replace(p, block="plain") if p.block == "other" else p) for t, p in lines]
         with self._limited(lines[0][1]):
             self._node(syntax.parse(lines))
 
@@ -87,13 +107,13 @@ class Shell:
 
     @contextmanager
     def _scope(self, *, subshell: bool = False, **overrides: Any) -> Iterator[None]:
-        before = self.state, self._overrides, self._only_commands
+        before = self.state, self._overrides
         self.state = self.state.fork() if subshell else self.state
         self._overrides = self._overrides | overrides
         try:
             yield
         finally:
-            self.state, self._overrides, self._only_commands = before
+            self.state, self._overrides = before
 
     def _node(self, node: Node) -> Verdict:
         self._steps += 1
@@ -130,28 +150,42 @@ class Shell:
             self._node(node)
 
     def _chain(self, chain: Chain) -> Verdict:
-        steps = [node for _, node in chain.links if isinstance(node, Simple) and node.words]
-        if any(op == "|" for op, _ in chain.links) and steps and self._is_piped_script(steps):
-            text = " | ".join(" ".join(step.words) for step in steps)
-            Invocation(self.state, [], self._place(steps[0]), text).leave("download")
-            return Verdict.MAYBE
         verdict, before = Verdict.YES, self._found.installs
-        for operator, node in chain.links:
+        for operator, stages in _pipelines(chain):
             gate = verdict
             if operator == "||":  # after a step, it is that step's fallback
                 gate = Verdict.NO if self._found.installs > before else verdict.negated()
-            if operator == "|":
-                verdict = Verdict.MAYBE
-            elif gate in (Verdict.YES, Verdict.MAYBE):
-                verdict = (either if operator == "||" else both)([verdict, self._node(node)])
+            if gate in (Verdict.YES, Verdict.MAYBE):
+                result = self._pipeline(stages) if stages[1:] else self._node(stages[0])
+                verdict = (either if operator == "||" else both)([verdict, result])
             else:
-                self._aside(node, gate)
+                self._aside(stages[0], gate)
         return verdict
 
-    @staticmethod
-    def _is_piped_script(steps: list[Simple]) -> bool:
-        programs = [word for step in steps for word in step.words[:2]]
-        return programs[0] in ("curl", "wget") and not {"sh", "bash", "python"}.isdisjoint(programs)
+    def _pipeline(self, stages: list[Node]) -> Verdict:
+        """One command whose output is filtered, or whose questions are answered, is that command.
+
+        Any other pipeline is listed whole.
+        """
+        steps = [stage for stage in stages if isinstance(stage, Simple) and stage.words]
+        acting = [stage for stage in stages if not (stage in steps and _only_reads(stage))]
+        if acting == stages[:1] or not acting or not steps:
+            self._node(stages[0])
+        elif (
+            len(acting) == 1
+            and _INSTALLS.search(" ".join(syntax.words_of(acting[0])[:4]))
+            and (steps[0].words[0] in ("yes", "echo") and "xargs" not in syntax.words_of(acting[0]))
+        ):
+            self._node(acting[0])
+        elif (place := self._place(steps[0])).platform != "other":
+            text = " | ".join(step.text for step in steps)
+            call = Invocation(self.state, steps[0].words, place, text)
+            if call.program in ("curl", "wget"):
+                call.leave("download")
+            elif _only_reads(steps[0]) or effects.is_command(call):
+                call.leave("unknown")
+                self._node(stages[0])
+        return Verdict.MAYBE
 
     def _test(self, test: Node) -> Verdict:
         verdict = self._node(test)
@@ -225,22 +259,45 @@ class Shell:
 
     def _simple(self, node: Simple) -> Verdict:
         place, written = self._place(node), list(node.words)
-        if place.platform == "other" or not written:
+        if place.platform == "other":
             return Verdict.MAYBE
-        if verdict := judge(self.state, written):
-            return verdict
+        call = Invocation(self.state, written, place, node.text)
+        verdict = judge(self.state, written)
+        if written and not verdict:
+            self._command(call)
+        is_carried = call.settled and "PYTHONPATH" in node.text  # as if it were exported here
+        if node.writes and place.block != "other" and not is_carried:
+            is_known = not written or effects.READERS.fullmatch(call.program)
+            if is_known or call.settled or verdict or effects.is_command(call):
+                call.leave("unknown")
+        return verdict or Verdict.MAYBE
+
+    def _command(self, call: Invocation) -> None:
+        """Whatever no step carries out is listed, unless it is known to change nothing."""
+        written, place = list(call.words), call.place
         keyword = written.pop(0) if written[0] in _DECLARING and written[1:2] != ["--"] else ""
         count = next((i for i, w in enumerate(written) if not _ASSIGNMENT.fullmatch(w)), None)
         if keyword or count is None:
-            self._assign(written, place, exported=keyword.lower() in ("export", "set"))
-            return Verdict.MAYBE
+            exported = keyword.lower() in ("export", "set") or written[:1] == ["-x"]
+            exported &= written[:1] != ["-f"]  # a function
+            self._assign(written, place, exported=exported)
+            exports.settle(call, written, exported=exported)
+            return
         words = [field for word in written[count:] for field in self.state.expand(word)]
         inline, words = unwrapped(words, self.state.found.console_scripts)
-        if words and not self._builtin(words, place):
-            with self._scope(subshell=bool(count or inline)):
-                self._assign([*written[:count], *inline], place, exported=True, inline=True)
-                self._program(Invocation(self.state, words, place, " ".join(node.words)))
-        return Verdict.MAYBE
+        call.words = words or call.words
+        if not words or self._builtin(call):
+            return
+        with self._scope(subshell=bool(count or inline)):
+            call.state = self.state
+            self._assign([*written[:count], *inline], place, exported=True, inline=True)
+            self._program(call)
+            if call.settled:
+                exports.settle_inline(call, [*written[:count], *inline])
+            elif (
+                place.installing and effects.is_command(call) and not effects.changes_nothing(call)
+            ):
+                call.leave("unknown")
 
     def _assign(
         self, written: Iterable[str], place: Place, *, exported: bool, inline: bool = False
@@ -258,8 +315,8 @@ class Shell:
                 if name == "PYTHONPATH" and not inline and place.lasting:
                     self._found.python_path += state.python_path(value)
 
-    def _builtin(self, words: list[str], place: Place) -> bool:
-        state = self.state
+    def _builtin(self, call: Invocation) -> bool:
+        state, words, place = self.state, call.words, call.place
         match words:
             case ["cd" | "pushd", *rest]:
                 paths = [word for word in rest if word == "-" or not re.match("-|/d$", word)]
@@ -273,9 +330,13 @@ class Shell:
             case ["eval", "set", "--", *_] if state.arguments is not None:
                 state.arguments = [*state.arguments, "--"]  # as getopt leaves them
             case ["unset", *names]:
+                users = [name for name in names if name not in state.exported]
                 state.exported = {n: p for n, p in state.exported.items() if n not in names}
+                if place.lasting and not all(is_planned(name, "") for name in users):
+                    call.leave("unknown")
             case ["echo", line] if line.startswith("export PYTHONPATH="):  # into ~/.bashrc
                 self._assign([line.removeprefix("export ")], place, exported=True)
+                call.settled = bool(state.python_path(line.partition("=")[2]))
             case [name, *arguments] if name in self._functions and self._depth < _MAX_DEPTH:
                 with self._called(arguments):
                     self._node(self._functions[name])
@@ -296,6 +357,7 @@ class Shell:
     def _program(self, call: Invocation) -> None:
         first, *rest = call.words
         if first in _SHELLS and rest[:1] == ["-c"]:
+            call.settled = True
             self._lines([(call.place.line, " ".join(rest[1:2]))], call.place, subshell=True)
         elif first in _SHELLS or _SCRIPT.fullmatch(first):
             at = next((i for i, w in enumerate(rest) if w[0] != "-"), 0) if first in _SHELLS else -1
@@ -311,10 +373,11 @@ class Shell:
                         )
         elif self._depth < _MAX_DEPTH and (lines := programs.installer_lines(call)):
             path, commands = lines
+            call.leave("script")  # only the commands that it gives to a shell are followed
             with self._called([]):
                 self._lines(commands, replace(call.place, file=path, lasting=False), subshell=True)
         else:
-            programs.record(call, is_command=self._only_commands)
+            programs.record(call)
 
     def _call_script(self, call: Invocation, words: list[str], *, sourced: bool) -> None:
         scripts = call.find_scripts(words[0]) if words else []
@@ -322,7 +385,8 @@ class Shell:
             call.leave("download")
         elif scripts and self._depth < _MAX_DEPTH:
             # What a script exports stays with the user only if it is sourced.
-            place = replace(call.place, lasting=call.place.lasting and sourced)
+            place = replace(call.place, lasting=call.place.lasting and sourced, sourced=sourced)
+            call.settled = True
             for script in scripts:
                 with self._scope(subshell=not sourced):
                     self.state.folders.cwd = absolute(script.folder)
@@ -332,8 +396,10 @@ class Shell:
             if not call.place.installing and (at := next(given, 0)):
                 with self._called([]):
                     self._call_script(call, words[at:], sourced=False)
-        elif re.search("[ /]", call.text) and _NOT_CONDAS.fullmatch("".join(words[:1])):
-            call.leave("unknown")
+        elif not scripts and re.search("[ /]", call.text) and not effects.changes_nothing(call):
+            written = "".join(words[:1])
+            if _SCRIPT.fullmatch(written):
+                call.leave("outside" if self.state.folders.clone_at(written) else "missing")
 
     def _script(self, place: Place, arguments: list[str] | None) -> None:
         reads = self._found.script_reads
@@ -345,7 +411,6 @@ class Shell:
         lines = syntax.script_lines(self._found.tree.text(place.file))
         with self._called(arguments), self._scope():
             self.state.script, self.state.folders.home = absolute(place.file), folder_of(place.file)
-            self._only_commands = True
             self._lines(lines, place)
 
     def _lines(
@@ -356,6 +421,7 @@ class Shell:
             if not line or line.startswith("#"):
                 optional = bool(line) and "optional" in line.lower()
             else:
-                placed.append((line, replace(place, line=number, **_OPTIONAL if optional else {})))
+                here = replace(place, line=number, block="script")
+                placed.append((line, replace(here, **_OPTIONAL) if optional else here))
         with self._scope(subshell=subshell), suppress(_Break):
             self._node(syntax.parse(placed))

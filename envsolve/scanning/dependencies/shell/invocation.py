@@ -5,11 +5,13 @@ import re
 from collections.abc import Container
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 from envsolve import lazy
 from envsolve.project import Command
-from envsolve.scanning.dependencies.findings import Place
+from envsolve.project.needs import Reason
+from envsolve.scanning.dependencies import placeholders, secrecy
+from envsolve.scanning.dependencies.findings import Place, Trust
 from envsolve.scanning.dependencies.shell.folders import REPO, Found, relative
 from envsolve.scanning.dependencies.shell.state import State
 
@@ -22,9 +24,6 @@ _RUNNERS = ("uv", "poetry", "pixi", "pdm", "pipenv", "conda")  # as in `uv run`
 _MODULE = ("-m", "--module")
 _STARTED = lazy.compile(
     r"(.*/)?(python[\d.]*|pip3?|conda|make|bash|sh|torchrun|deepspeed|accelerate|mim)|.*\.(py|sh|slurm)"
-)
-_END_OF_COMMAND = lazy.compile(
-    r"#.*|\(.*|and|or|to|then|if|with|for|in|is|from|will|the|all|as|via"
 )
 # The options of pip, uv, conda, mamba and `git clone` whose value must not be taken for a package.
 _TAKES_VALUE = lazy.compile(
@@ -43,7 +42,6 @@ _ANY = lazy.compile(r"\$?\{[^{}]*\}|\[[^][]*\]|<[^<>]*>|\$\w+")
 _MAX_COMMANDS = 3_000
 _MAX_MATCHES = 4  # of a name with a placeholder
 _MAX_WRAPPERS = 20
-_SECRET = lazy.compile(r"(?<=://)[^/\s]*@|(?<=\w)\?\S+")  # a URL's login and query
 _MAX_TEXT_CHARS = 600
 
 
@@ -53,6 +51,8 @@ class Invocation:
     words: list[str]
     place: Place
     text: str
+    settled: bool = False  # a step carries it out, or it is listed
+    listed: bool = False
 
     @property
     def program(self) -> str:
@@ -84,17 +84,21 @@ class Invocation:
     def add(self, **fields: Any) -> Command:
         """Record it as a step."""
         found, place = self.state.found, self.place
-        text = _SECRET.sub("", self.text)[:_MAX_TEXT_CHARS]
+        text = self._shown() if fields["kind"] != "run" else secrecy.without_logins(self.text)
+        self.settled = True
         arguments = (word.replace(REPO, "{repo}") for word in fields.pop("arguments", ()))
         fields.setdefault("optional", place.optional)
         command = Command(
             **fields,
-            arguments=tuple(_SECRET.sub("", word) for word in arguments if word.isprintable()),
+            arguments=tuple(
+                secrecy.without_logins(word) for word in arguments if word.isprintable()
+            ),
             called_optional=place.called_optional,
             other_way=place.other_way,
             env=self.state.environment(place),
             platform="windows" if place.platform == "windows" else "",
-            text="".join(filter(str.isprintable, text)),
+            text="".join(filter(str.isprintable, text[:_MAX_TEXT_CHARS])),
+            installing=place.installing,
             evidence=place.evidence,
         )
         if len(found.commands) < _MAX_COMMANDS:
@@ -103,9 +107,25 @@ class Invocation:
             found.count_install(place)
         return command
 
-    def leave(self, reason: str) -> Command | None:
+    def _shown(self) -> str:
+        found, place = self.state.found, self.place
+        if found.is_public(place):
+            return secrecy.shown(self.text, public=True)
+        if place.sourced or (place.block == "script" and found.tree.is_untracked(place.file)):
+            return secrecy.outline(self.text, lambda word: bool(found.layout.find(".", word)))
+        return secrecy.shown(self.text, public=False)
+
+    def leave(self, reason: Reason, **fields: Any) -> Command | None:
         """Record a step that setup leaves to the user, if it is one of installing."""
-        return self.add(kind="other", reason=reason) if self.place.installing else None
+        self.settled = True
+        if self.listed or not self.place.installing:
+            return None
+        if self.place.trust == Trust.ASIDE and reason not in ("system", "download", "outside"):
+            return None  # these are the instructions of another project in the repo
+        self.listed = True
+        folder = relative(self.state.folders.cwd)
+        folder = folder if folder in self.state.found.layout.folders else "."
+        return self.add(kind="other", reason=reason, folder=folder, **fields)
 
 
 def unwrapped(words: list[str], own: Container[str] = ()) -> tuple[list[str], list[str]]:
@@ -146,13 +166,22 @@ def _started(words: list[str], own: Container[str]) -> int:
     return known
 
 
-def split(words: list[str]) -> tuple[list[tuple[str, str]], list[str]]:
-    """A command's options with their values, and its other arguments."""
-    options, arguments = [], []
-    remaining = iter(words)
+class Words(NamedTuple):
+    options: list[tuple[str, str]]  # each with its value, if it takes one
+    arguments: list[str]
+    in_sentence: bool  # prose follows them
+
+
+def split(words: list[str]) -> Words:
+    """A command's options and its other arguments, up to a remark or to prose."""
+    options: list[tuple[str, str]] = []
+    arguments: list[str] = []
+    remaining = iter(placeholders.joined(words))
     for word in remaining:
-        if _END_OF_COMMAND.fullmatch(word) or word.isdigit() or not word.isascii():
+        if word.startswith(("#", "(")) or word.isdigit() or not word.replace("…", "").isascii():
             break
+        if placeholders.is_english(word):
+            return Words(options, arguments, in_sentence=True)
         flag, assigns, value = word.partition("=")
         # Short options may be run together, and the last one's value with them: `-Ue.`
         if short := re.fullmatch(r"-[UIvqy]*([cefinr])=?(.*)", word):
@@ -161,4 +190,6 @@ def split(words: list[str]) -> tuple[list[tuple[str, str]], list[str]]:
             arguments.append(word)
         elif _TAKES_VALUE.fullmatch(flag):
             options.append((flag, value if assigns else next(remaining, "")))
-    return options, arguments
+        else:
+            options.append((flag, ""))
+    return Words(options, arguments, in_sentence=False)

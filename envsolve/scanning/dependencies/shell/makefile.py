@@ -5,6 +5,7 @@ import re
 from typing import NamedTuple
 
 from envsolve import lazy
+from envsolve.project.builds import is_goal, is_planned
 from envsolve.scanning.dependencies.shell import installers, programs
 from envsolve.scanning.dependencies.shell.folders import absolute
 from envsolve.scanning.dependencies.shell.invocation import Invocation
@@ -33,7 +34,10 @@ def read(call: Invocation) -> Recipe | None:
     if folders.exact(folder) in found.configured:
         programs.build_configured(call, folder)
         return None
-    if words[:1] == ["sure"] or "clean" in words[-1:]:
+    if words[:1] == ["sure"] or words in (["clean"], ["distclean"]):
+        call.settled = True  # prose, or what setup does by building afresh
+        return None
+    if "clean" in words[-1:]:
         return None
     names = [given["-f"]] if "-f" in given else ["Makefile", "GNUmakefile"]
     file = next(filter(None, (call.find_file(posixpath.join(folder, n)) for n in names)), None)
@@ -53,7 +57,12 @@ def read(call: Invocation) -> Recipe | None:
         named = ["-f", posixpath.basename(file.path)] if "-f" in given else []
         named += ["-j"] if any(word.startswith(("-j", "--jobs")) for word in joined) else []
         call.add(kind="make", path=path, folder=path, arguments=[*named, *words])
+        lost = [w.partition("=")[0] for w in joined if "=" in w and w[0] != "-" and w not in words]
+        lost = [name for name in lost if not is_planned(name, "")]
+        if lost := lost + [word for word in targets if not is_goal(word) and "clean" not in word]:
+            call.leave("options", arguments=lost)
         return None
+    call.settled = True
     return Recipe(file.path, path, lines)
 
 

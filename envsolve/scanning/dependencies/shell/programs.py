@@ -30,21 +30,10 @@ _SYSTEM = lazy.compile(r"sudo|apt(-get)?|yum|dnf|dpkg|pacman|zypper|choco|winget
 _CODE_FOLLOWS = ("-m", "--module", "-c")
 _UNPACK = ("tar", "unzip", "7z", "unrar")
 _DOWNLOAD = lazy.compile(r"wget|curl|gdown|aria2c|huggingface-cli|hf|kaggle|aws|gsutil|modelscope")
-# These leave nothing that the paper's code needs, or setup has its own way to do them.
-_HARMLESS = lazy.compile(
-    r"echo|printf|ls|cat|pwd|rm|which|command|type|set|exit|return|read|sleep|wait|trap|shift|eval"
-    r"|chmod|clear|date|true|false|continue|activate|deactivate|virtualenv|pyenv|workon|brew|open"
-    r"|(nvidia-|rocm-)\w+|docker.*|singularity|apptainer|pytest|jupyter|tensorboard|wandb|pre-commit"
-    r"|import|from|print|def|class|assert|xhost|//"
-    r"|fi|done|esac|grep|ulimit|rem|pause|getopts|tree|alias|touch|find|usage|ninja|pipenv|pixi"
-)
-_ENGLISH = lazy.compile(
-    r"an?|the|to|and|or|is|are|you|we|of|for|if|in|on|with|.*[,:]|[<>=]=?|\d[\d.]*\+?"
-)
 
 
-def record(call: Invocation, *, is_command: bool) -> None:
-    """`is_command` says that the line is surely no prose, even if its program is unknown."""
+def record(call: Invocation) -> None:
+    """What this does not settle is listed by the caller, unless it changes nothing."""
     program, rest = call.program, call.words[1:]
     match [program, *rest]:
         case ["python", *_]:
@@ -52,7 +41,9 @@ def record(call: Invocation, *, is_command: bool) -> None:
         case ["pip" | "mim" | "uv" | "poetry" | "pdm", *_]:
             _installer(call, program, rest)
         case ["conda", "develop", path]:
-            call.state.found.python_path += call.state.python_path(path)
+            folders = call.state.python_path(path)
+            call.state.found.python_path += folders
+            call.settled = bool(folders)
         case ["conda" | "mamba" | "micromamba", *_]:
             if _CONDA_VERBS & set(rest[:2]):
                 installers.conda_install(call, rest[1 if rest[0] in _CONDA_VERBS else 2 :])
@@ -65,13 +56,14 @@ def record(call: Invocation, *, is_command: bool) -> None:
         case ["cp" | "mv" | "ln", *_]:
             _copy(call, [word for word in rest if not word.startswith("-")])
         case ["swig", *options, interface] if interface.endswith(".i"):
-            if {*options} - {"-python", "-c++", "-py3"}:  # with these alone, setup runs it
-                call.leave("unknown")
+            usual = {*options} <= {"-python", "-c++", "-py3"}  # with these, a build may run it
+            file = call.find_file(interface) if usual else None
+            call.leave("unknown", path=file.path if file else "")
         case _ if program in _COMPILERS:
             _compile(call)
         case _ if program.endswith(".py"):
             # Prose also names files. One that is run has options, or a path from here.
-            if (is_command and call.words[0][:2] == "./") or any(w[0] == "-" for w in rest):
+            if (call.place.block and call.words[0][:2] == "./") or any(w[0] == "-" for w in rest):
                 _script(call, call.words[0], rest)
         case ["usage:", script, *arguments] if script.endswith(".py"):  # as --help prints it
             _script(call, script, arguments)
@@ -86,9 +78,6 @@ def record(call: Invocation, *, is_command: bool) -> None:
             call.leave("download")
         case _ if call.words[0] in call.state.found.console_scripts:
             _module(call, call.state.found.console_scripts[call.words[0]], rest)
-        case _ if is_command and rest and not _HARMLESS.fullmatch(program):
-            if re.fullmatch(r"[a-z./][\w./-]*", call.words[0]) and not _is_prose(call):
-                call.leave("unknown")
 
 
 def installer_lines(call: Invocation) -> tuple[str, list[tuple[int, str]]] | None:
@@ -104,14 +93,12 @@ def installer_lines(call: Invocation) -> tuple[str, list[tuple[int, str]]] | Non
     return (file.path, lines) if file and lines and not _BUILD_SCRIPT.search(text) else None
 
 
-def _is_prose(call: Invocation) -> bool:
-    return not call.find_file(call.words[0]) and any(map(_ENGLISH.fullmatch, call.words[:4]))
-
-
 def _installer(call: Invocation, program: str, words: list[str]) -> None:
     if program in ("poetry", "pdm", "uv") and words[:1] in (["install"], ["sync"]):
         extras = [b for a, b in pairwise(words) if a in ("--extra", "-E")]
-        installers.pip_install(call, ["-e", f".[{','.join(extras)}]"])
+        installers.pip_install(call, ["-e", f".[{','.join(extras)}]" if extras else "."])
+        if ignored := [w for w in words if re.match("--(with|group|only|all-|no-install)", w)]:
+            call.leave("options", arguments=ignored)
     elif verb := next((word for word in words[:3] if word in ("install", "add")), None):
         installers.pip_install(call, words[words.index(verb) + 1 :])
 
@@ -161,12 +148,12 @@ def _script(call: Invocation, written: str, arguments: list[str]) -> None:
     elif cues.downloads(name):
         call.leave("download")
     elif file and name != "setup.py" and _INSTALLER.fullmatch(name) and call.place.installing:
-        call.leave("unknown")
+        call.leave("script")
     elif file and name != "setup.py":
         for match in files:
             _run(call, match.path, match.folder, arguments)
     elif not file:
-        call.leave("outside")
+        call.leave("outside" if call.state.folders.clone_at(written) else "missing")
 
 
 def _run(call: Invocation, path: str, folder: str, arguments: list[str], module: str = "") -> None:
@@ -174,6 +161,7 @@ def _run(call: Invocation, path: str, folder: str, arguments: list[str], module:
     call.add(
         kind="run", path=path, folder=folder, arguments=arguments, module=module, optional=optional
     )
+    call.leave("script", path="" if optional else path)
 
 
 def _cmake(call: Invocation, words: list[str]) -> None:
@@ -198,6 +186,11 @@ def _cmake(call: Invocation, words: list[str]) -> None:
         found.configured[build] = call.add(
             kind="cmake", path=path, folder=folder, arguments=options
         )
+        lost = [word for word in joined if word.startswith("-D") and not portable(word)]
+        if lost := [
+            word.partition("=")[0] for word in lost if not re.search("(?i)cuda|torch", word)
+        ]:
+            call.leave("options", arguments=lost)
         return None
     return leave_outside(call)
 
@@ -206,6 +199,7 @@ def build_configured(call: Invocation, folder: str) -> None:
     """Building what CMake configured is part of that step, which now may install it too."""
     found = call.state.found
     step = found.configured.get(call.state.folders.exact(folder))
+    call.settled = step is not None
     if step and step in found.commands and {"install", "--install"} & set(call.words):
         arguments = (*step.arguments, "install")
         found.commands[found.commands.index(step)] = replace(step, arguments=arguments)
@@ -248,8 +242,6 @@ def _copy(call: Invocation, paths: list[str]) -> None:
     elif source and source in layout.folders and is_new and not sources[1:]:
         within = target.endswith("/") or folders.exact(target) in folders.made
         folders.add_copy(f"{target}/{posixpath.basename(source)}" if within else target, source)
-        if call.program != "cp":  # code may name the new path
-            call.leave("unknown")
     elif (step := call.leave("unknown")) and (inside := folders.clone_at(sources[0])):
         clone, folder = inside
         name = posixpath.basename(folders.exact(sources[0]))

@@ -9,6 +9,7 @@ import re
 
 from envsolve import lazy
 from envsolve.project.needs import Variables
+from envsolve.scanning.dependencies import secrecy
 from envsolve.scanning.dependencies.findings import MAX_LINE_CHARS, Findings, Place
 from envsolve.scanning.dependencies.shell.folders import (
     PLACEHOLDER,
@@ -23,7 +24,6 @@ _PART = lazy.compile(r"""\\[\s"'$`()<>]|\$[({]|["'`]|\$(?:[A-Za-z_]\w*|[\d@*#])"
 _PARAMETER = lazy.compile(r"(\w+|[@*#])(?:\[[@*0]\])?(?:(:?[-=?+]|%|:)(.*))?")
 _BRACES = lazy.compile(r"([\w./-]*)\{([\w./-]+,[\w./,-]+)\}([\w./-]*)")
 _TOOLKIT = dict.fromkeys(("CUDA_HOME", "CUDA_PATH", "CUDA_ROOT"), "/usr/local/cuda")
-_NOT_PASSED_ON = lazy.compile(r"PATH|.*(TOKEN|SECRET|PASSWORD|_KEY)\w*|(?i:\w+_proxy)")
 _SPLIT = "\0"  # between the fields of an expanded word
 _MAX_VARIABLES = 500
 
@@ -138,13 +138,21 @@ class State:
         """The exported variables that hold at `place` and mean the same on any machine."""
         kept = {}
         for name, where in self.exported.items():
-            if where.platform in ("", place.platform) and (place.optional or not where.optional):
-                value = self.variables[name]
-                listed = [part for part in value.split(":") if REPO in part]
-                parts = listed if name.endswith("PATH") else [value]
-                if value := ":".join(filter(None, map(portable, parts))):
-                    kept[name] = value
-        return tuple((k, v) for k, v in kept.items() if not _NOT_PASSED_ON.fullmatch(k))
+            holds = where.platform in ("", place.platform) and (
+                place.optional or not where.optional
+            )
+            if holds and (value := self.storable(name, where)):
+                kept[name] = value
+        return tuple(kept.items())
+
+    def storable(self, name: str, place: Place) -> str:
+        """The value of a variable that was set at `place`; empty if a plan may not hold it."""
+        value = self.variables.get(name, "")
+        listed = [part for part in value.split(":") if REPO in part]
+        value = ":".join(filter(None, map(portable, listed if name.endswith("PATH") else [value])))
+        # git is only asked about a value that could be a secret.
+        public = secrecy.is_switch(value) or self.found.is_public(place)
+        return value if name != "PATH" and secrecy.may_store(name, value, public=public) else ""
 
     def python_path(self, value: str) -> list[str]:
         """The repo's folders in a value of PYTHONPATH."""

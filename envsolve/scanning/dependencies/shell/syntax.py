@@ -18,6 +18,8 @@ _MARK = lazy.compile(r"""\\.|\$[({]|[()}"'`]""")
 _LEADING = ("then", "do", "else", "if", "elif", "while", "until", "!", "{")
 _PROMPT = lazy.compile(r"^(\([\w.-]+\) *)?([\w@:~/.-]*\$ |>+ )|^\([\w.-]+\) +(?=\w)|^[!%](?=\w)")
 _HERE_DOCUMENT = lazy.compile(r"""(?<!<)<<-? ?["'\\]?([A-Za-z_]\w*)""")
+_QUOTED = lazy.compile(r"""\"[^"]*"|'[^']*'|<[^<>]*>""")
+_NO_FILE = lazy.compile(r">& ?[\d-]$|/dev/\w+$|> ?\$?null?$|\blog\b|>$", re.I)
 _REDIRECTION = lazy.compile(r"[\d&]?>>?&?|<<?<?")
 
 
@@ -25,6 +27,19 @@ _REDIRECTION = lazy.compile(r"[\d&]?>>?&?|<<?<?")
 class Simple:
     words: list[str]  # with their quotes
     place: Place
+    redirections: tuple[str, ...] = ()  # as written: "> out.txt"
+
+    @property
+    def text(self) -> str:
+        return " ".join([*self.words, *self.redirections])
+
+    @property
+    def writes(self) -> bool:
+        """Whether its output goes to a file other than a log."""
+        joined = (w for w in self.words[1:] if re.search(r">[\w$~./]", _QUOTED.sub("_", w)))
+        inside = joined if self.words[:1] in (["echo"], ["printf"], ["cat"]) else ()
+        outputs = (text for text in (*self.redirections, *inside) if ">" in text)
+        return any(not _NO_FILE.search(text) for text in outputs)
 
 
 @dataclass(eq=False)
@@ -117,7 +132,9 @@ def end_of(text: str, start: int) -> int:
 
 def _tokens(line: str, place: Place) -> Iterator[_Token]:
     line = _PROMPT.sub("", line.strip())
-    line = re.sub(r"(?<=\w) ([<>=]=) (?=\d)", r"\1", line) if "install" in line else line
+    if "install" in line:  # neither a bound nor a placeholder is a redirection
+        line = re.sub(r"(?<=\w) ([<>=]=|[<>]) (?=\d)", r"\1", line)
+        line = re.sub(r"< ([A-Za-z][\w -]*) >", r"<\1>", line)
     at, first, balanced = 0, True, True
     while at < len(line) and line[at] != "#":
         start = at
@@ -218,14 +235,20 @@ class _Parser:
     def _simple(self) -> Simple:
         place = self._tokens[self._at].place
         words: list[str] = []
+        redirections = []
         while self._peek() and not self._tokens[self._at].operator:
             word = self._peek()
             self._at += 1
             if _REDIRECTION.fullmatch(word) and "[[" not in words[:2]:
-                self._at += bool(self._peek()) and not self._tokens[self._at].operator
-            elif not re.match(r"[\d&]?>", word):
+                if self._peek() and not self._tokens[self._at].operator:
+                    word = f"{word} {self._peek()}"
+                    self._at += 1
+                redirections.append(word)
+            elif re.match(r"[\d&]?>", word):
+                redirections.append(word)
+            else:
                 words.append(word)
-        return Simple(words, place)
+        return Simple(words, place, tuple(redirections))
 
     def _if(self) -> Branches:
         arms: list[tuple[Node | None, Group]] = []

@@ -1,0 +1,108 @@
+"""For a line that no step carries out: whether it is a command, and whether it changes anything."""
+
+import posixpath
+import re
+
+from envsolve import lazy
+from envsolve.scanning.dependencies import placeholders
+from envsolve.scanning.dependencies.names import normal
+from envsolve.scanning.dependencies.shell.folders import relative
+from envsolve.scanning.dependencies.shell.invocation import Invocation
+
+# These only print, test or steer the shell, unless their output is sent to a file.
+READERS = lazy.compile(
+    r"echo|printf|ls|ll|dir|cat|pwd|which|where|whereis|type|hash|head|tail|less|more|wc|e?grep"
+    r"|tree|date|uname|whoami|hostname|nproc|lscpu|lsb_release|free|df|du|ldd|diff|cut|tr|sort|yes"
+    r"|dirname|basename|realpath|readlink|printenv|nvidia-smi|clear|cls|read|sleep|wait|pause|rem"
+    r"|set|shopt|exit|return|continue|trap|shift|getopts?|true|false|fi|done|esac|usage|@echo"
+    r"|setlocal|endlocal|goto|write-host|write-output"
+)
+# What setup does in its own way: choosing Python, making and entering an environment.
+_ENVIRONMENT = lazy.compile(
+    r"(source |\. )?(\S*[/\\])?(de)?activate\b.*|(source|\.) \S*(conda\.sh|\.(ba|z)shrc|profile)"
+    r"|(virtualenv|mkvirtualenv|workon|pyenv|python -m (venv|virtualenv|ensurepip))\b.*"
+    r"|(conda|mamba|micromamba) ((de)?activate|init|shell\S*|info|list|search|clean|env list)\b.*"
+    r"|(uv|poetry|pdm|pipenv|pixi) (venv|shell|python|env)\b.*"
+    r"|((ba)?sh )?\S*(conda|forge)\S*\.sh\b.*",
+    re.I,
+)
+_QUERY = lazy.compile(
+    r"\S+ (--version|-V|-version|--help|-h)|(g?cc|[gc]\+\+|nvcc) -v|command -v .*"
+    r"|(python -m |uv )?pip (list|show|freeze|check|cache|--version|-V)\b.*"
+    r"|git (status|log|diff|show|rev-parse|describe|branch|remote -v)( -.*| HEAD)?"
+    r"|find(?!.* -(exec|ok|delete|fprint|fls)).*"
+)
+_PRINTS = lazy.compile(
+    r"\s*(import [\w., ]+|from [\w.]+ import [\w*, ]+|print\((?!.*(download|open|write)).*\)|)\s*"
+)
+_BUILD_OUTPUT = lazy.compile(r"_?build[\w-]*|dist|.*\.(egg-info|egg|so|o|pyc)|__pycache__")
+# Programs whose name is enough to take a line for a command.
+_TOOLS = lazy.compile(
+    r"python|pip|conda|mamba|micromamba|mim|uv|poetry|pdm|pipenv|pixi|git|(ba|z)?sh|source|\.|sudo"
+    r"|rm|rmdir|cp|mv|ln|touch|mkdir|chmod|chown|sed|awk|find|xargs|patch|tee|ninja|swig|protoc"
+    r"|cython(ize)?|meson|scons|bazel|cargo|npm|docker|pytest|ulimit|rscript|matlab|ldconfig"
+)
+_PROGRAM = lazy.compile(r"[A-Za-z_$./~][\w$./{}+~\\-]*(?<!/)")
+_PYTHON = ("import", "from", "print", "def", "class", "assert", "//")
+_VERSION = lazy.compile(r"[<>=~≥]+.*|v?\d+\.[\dx.]*\+?,?|\(.*|[:\u2013\u2014]")
+_ACTS = lazy.compile(r"-.+|.*[/=].*|.*\.[a-z]\w*|\.+|install|build|setup|init|download|login|run")
+
+
+def is_command(call: Invocation) -> bool:
+    """A block of code also holds lists of packages, Python, output and prose."""
+    first, *rest = call.words
+    block, tool = call.place.block, _TOOLS.fullmatch(call.program) or first == "."
+    if not _PROGRAM.fullmatch(first) or first in _PYTHON:
+        return False
+    if block == "script" or (first.startswith("./") and (block or rest or "." not in first[2:])):
+        return True
+    if rest and _VERSION.fullmatch(rest[0]):
+        return False
+    if not rest:
+        if tool:
+            return bool(block) and call.program in ("ninja", "scons", "pytest", "ldconfig")
+        is_word = re.fullmatch(r"[a-z][\w-]*", first)
+        return bool(
+            block == "shell" and is_word and not call.state.found.names.knows(normal(first))
+        )
+    has_option = any(re.match(r"--?\w", word) for word in rest)
+    if not (has_option or tool) and any(map(placeholders.is_english, call.words[:4])):
+        return False
+    if tool:
+        return True
+    if block == "other" or (first[0].isupper() and not has_option):
+        return False
+    return bool(block) or any(map(_ACTS.fullmatch, rest))
+
+
+def changes_nothing(call: Invocation) -> bool:
+    """Whether the environment and the repo are as good without it."""
+    program, rest = call.program, call.words[1:]
+    line = " ".join([program if program in ("python", "pip") else call.words[0], *rest])
+    if READERS.fullmatch(program) or _ENVIRONMENT.fullmatch(line) or _QUERY.fullmatch(line):
+        return True
+    if program == "eval":
+        return bool(re.search("conda|mamba|pyenv", call.text))
+    paths = [word for word in rest if not word.startswith("-")]
+    match [program, *rest]:
+        case ["python", "-c", code]:
+            return all(map(_PRINTS.fullmatch, re.split(r"[;\n]", code)))
+        case ["docker" | "nvidia-docker" | "singularity" | "apptainer" | "xhost", *_]:
+            return call.place.optional  # in a section on containers: setup is the other way
+        case ["brew", *_]:  # for macOS
+            return True
+        case ["chmod", *_]:  # envsolve reads a script, and does not execute it
+            return all(path.endswith(".sh") for path in paths[1:])
+        case ["rm", *_]:  # setup builds afresh
+            return all(map(_is_build_output, paths))
+        case ["mkdir", *_]:
+            return all(_is_build_output(path) or _is_there(call, path) for path in paths)
+    return False
+
+
+def _is_build_output(path: str) -> bool:
+    return bool(_BUILD_OUTPUT.fullmatch(posixpath.basename(path.rstrip("/*"))))
+
+
+def _is_there(call: Invocation, path: str) -> bool:
+    return relative(call.state.folders.exact(path)) in call.state.found.layout.folders
