@@ -12,6 +12,7 @@ from envsolve.files import decode
 from envsolve.plan import Plan
 from envsolve.plan.companions import Source
 from envsolve.request import Request
+from envsolve.steps import private
 from envsolve.steps.pins import name_of
 from envsolve.steps.tools import Failure
 
@@ -36,6 +37,7 @@ def read_sources(
 
     lock = folder / "companions.lock"
     text = decode(lock.read_bytes()) if lock.is_file() else ""
+    text = private.reveal(text, Path(plan.repo), private.read(folder))
     reader = Reader(plan, dict(re.findall(r"(?m)^# asked: (.+?)\r?\n(.+?)\r?$", text)), tell)
     locked = plan.digest in text
     failed: dict[str, str] = {}

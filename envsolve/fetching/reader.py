@@ -66,7 +66,7 @@ class Reader:
 
     def companion(self, companion: Companion, plan: Plan) -> Fetched:
         planned = Line(companion.requirement)
-        wanted = Line(self._pins.get(sources.public(companion.requirement), companion.requirement))
+        wanted = Line(self._pins.get(companion.requirement, companion.requirement))
         name, url, spec = companion.name, wanted.url or "", str(wanted.specifier)
         if companion.wheel:
             return Fetched(self._lacking_wheel(companion, spec))

@@ -8,8 +8,9 @@ from typing import Literal
 
 from envsolve.errors import InputError
 from envsolve.files import decode, write_atomic
-from envsolve.output import plan_folder, read_plan, record
+from envsolve.output import plan_folder, privacy, read_plan, record
 from envsolve.plan import Deviation
+from envsolve.steps import private
 from envsolve.values import Value
 
 CondaEngine = Literal["rattler", "conda-lock"]
@@ -52,7 +53,9 @@ def lock(out: Path, *, upgrade: bool = False, engine: Engine | None = None) -> L
         )
     for name in unmarked:  # left by a merge conflict
         record.keep(out, name)
-    old = [("" if upgrade else decode(before.get(name, b""))) for name in FILES]
+    repo, secrets = Path(plan.repo), privacy.read(out)
+    old = ["" if upgrade else decode(before.get(name, b"")) for name in FILES]
+    old = [private.reveal(text, repo, secrets) for text in old]
     solve_conda = {"rattler": conda.solve_with_rattler, "conda-lock": conda.solve_with_conda_lock}
     solve_pip = {"uv": resolvers.solve_with_uv, "pip-tools": resolvers.solve_with_pip_tools}
 
@@ -77,7 +80,8 @@ def lock(out: Path, *, upgrade: bool = False, engine: Engine | None = None) -> L
             pending = pool.submit(lock_python, torch)
         if pending:
             pins = pending.result()
-            texts.update(zip(FILES[2:], (pins.requirements, pins.companions), strict=True))
+            texts[FILES[2]] = _public(pins.requirements, repo, secrets)
+            texts[FILES[3]] = _public(pins.companions, repo, secrets)
 
     header = f"# Written by `envsolve lock`.\n# envsolve-input: {plan.digest}\n"
     try:
@@ -92,6 +96,19 @@ def lock(out: Path, *, upgrade: bool = False, engine: Engine | None = None) -> L
         deviations=pins.deviations if pins else (),
         warnings=pins.warnings if pins else (),
     )
+
+
+def _public(text: str, repo: Path, known: private.Secrets) -> str:
+    """Without logins and local paths. Setup gets back those that are `known`."""
+    hidden: private.Secrets = {}
+    text = private.hide(text, repo, hidden)
+    for shown, address in hidden.items():
+        if address.startswith("file:") and shown not in known:
+            raise InputError(
+                f"a dependency comes from {address}, a path that a lock cannot hold",
+                "Name that package yourself, with `envsolve add 'NAME @ PATH'`, and lock again.",
+            )
+    return text
 
 
 def _replace_all(out: Path, contents: dict[str, bytes]) -> None:

@@ -44,7 +44,7 @@ def lock_python(
 
     def pin(companion: Companion) -> str:
         folder = Path(tempfile.mkdtemp(dir=scratch))
-        return kept.get(public(companion.requirement)) or _pin(plan, companion, mirrors, folder)
+        return kept.get(companion.requirement) or _pin(plan, companion, mirrors, folder)
 
     with ThreadPoolExecutor() as pool:
         pinned = list(pool.map(pin, companions))
@@ -78,8 +78,8 @@ def lock_python(
         )
     bare = {name: entry.partition(" \\")[0] for name, entry in entries.items()}
     return PythonLock(
-        public("".join(f"{line}\n" for line in (*final.links, *hashed))),
-        public("".join(f"{line}\n" for line in (*lines, *further))),
+        "".join(f"{line}\n" for line in (*final.links, *hashed)),
+        "".join(f"{line}\n" for line in (*lines, *further)),
         len(hashed) + len(pinned) + len(further),
         tuple(Deviation(*found) for found in deviations(request, solution._replace(pins=bare))),
         tuple(warnings),

@@ -22,6 +22,7 @@ pytestmark = pytest.mark.usefixtures("registry")
 
 DATE = datetime.date(2021, 1, 1)
 HERE = f"{sys.version_info.major}.{sys.version_info.minor}"
+IN_THE_REPO = "git+file:///${PROJECT_ROOT}/repo"
 SAYS_TORCH = "import torch\n"
 TOOL_BACKEND = r"""
 from pathlib import Path
@@ -213,7 +214,7 @@ def test_git_is_pinned_to_a_commit(write_plan, git, ref):
     lock(out := write_plan(companions=from_url("tool", git.url + ref.replace("short", commit[:8]))))
     git("commit", "--allow-empty", "-m", "two")
     lock(out)
-    assert body(out, "companions.lock") == [f"tool @ {git.url}@{commit}"]
+    assert body(out, "companions.lock") == [f"tool @ {IN_THE_REPO}@{commit}"]
     assert pins(out)["color"] == "2.0"
 
 
@@ -221,14 +222,14 @@ def test_a_branch_comes_before_a_tag_of_its_name(write_plan, git):
     git("tag", "main")
     git("commit", "--allow-empty", "-m", "two")
     lock(out := write_plan(companions=from_url("tool", f"{git.url}@main")))
-    assert body(out, "companions.lock") == [f"tool @ {git.url}@{git('rev-parse', 'HEAD')}"]
+    assert body(out, "companions.lock") == [f"tool @ {IN_THE_REPO}@{git('rev-parse', 'HEAD')}"]
 
 
 def test_a_url_is_locked_under_its_packages_name_not_its_repos(write_plan, git):
     out = write_plan(companions=from_url("repo", git.url))
     for _ in ("afresh", "from the old lock"):
         assert lock(out).warnings == ()
-        assert body(out, "companions.lock") == [f"tool @ {git.url}@{git('rev-parse', 'HEAD')}"]
+        assert body(out, "companions.lock") == [f"tool @ {IN_THE_REPO}@{git('rev-parse', 'HEAD')}"]
         assert pins(out).keys() == {"color", "torch"}
 
 

@@ -1,6 +1,7 @@
 """Every route of torch, the toolkit and the companions installs from its lock, on loopback."""
 
 import hashlib
+import json
 import os
 import re
 import shutil
@@ -12,10 +13,12 @@ import zipfile
 import pip
 import pytest
 
+from envsolve.errors import InputError
 from envsolve.locking import FILES, lock
 from envsolve.output import read_plan
 from envsolve.plan import Companion
 from envsolve.project import Evidence, Index
+from envsolve.steps import private
 from tests.index import serve, wheel
 from tests.steps.test_packages import DATE, env  # noqa: F401
 
@@ -126,6 +129,18 @@ def test_wheels_from_their_makers_page(env, tmp_path, hashed, spec):  # noqa: F8
         assert "plain==1.0+pt21" in hashes(env.out)
         env.setup()
         assert sources(env) == {"torch": "2.1.2", "plain": "1.0+pt21", "scatter": "2.0+pt21"}
+
+
+def test_a_wheel_from_a_private_path_is_locked_without_it(env, tmp_path_factory):  # noqa: F811
+    file = wheel(tmp_path_factory.mktemp("ann"), "mine", "1.0")
+    out = env.plan(f"mine @ {file.as_uri()}", recipe={"conda": ()}).out
+    with pytest.raises(InputError, match="a path that a lock cannot hold"):
+        lock(out)
+    private.hide(file.as_uri(), out.parent, secrets := {})
+    (out / private.FILE).write_text(json.dumps(secrets))
+    lock(out)
+    assert file.parent.name not in (out / "requirements.lock").read_text()
+    assert env.setup()["mine"] == "1.0"
 
 
 @pytest.fixture
