@@ -5,7 +5,7 @@ import sysconfig
 from pathlib import Path
 from typing import List, Optional
 
-from .tools import write_atomic
+from .tools import Failure, write_atomic
 
 PACKAGE = "_envsolve_compat"
 _STEPS = Path(__file__).resolve().parent
@@ -22,7 +22,10 @@ def _companions(plan: Path) -> List[str]:
 def install(table: Path = _STEPS.parent / "restored.json", site: Optional[Path] = None) -> None:
     """The .pth file comes last, so that Python never starts with half of the module."""
     site = site or Path(sysconfig.get_path("purelib"))
-    rows = json.loads(table.read_text(encoding="utf-8-sig"))
+    try:
+        rows = [list(row) for row in json.loads(table.read_text(encoding="utf-8-sig"))]
+    except (ValueError, TypeError):
+        raise Failure(f"{table} is damaged. Run `envsolve resolve` to write it again.") from None
     for module in _STEPS.glob("restored/*.py"):
         write_atomic(site / PACKAGE / module.name, module.read_bytes())
     text = f"ROWS = {rows!a}\nDEPENDENCIES = {_companions(table.with_name('envsolve.json'))!a}\n"

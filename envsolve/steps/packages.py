@@ -52,10 +52,10 @@ def recorded() -> Dict[str, Any]:
 
 def _has_drifted(pins: Sequence[str]) -> bool:
     """Whether a package is gone, or was changed to a release outside the limits."""
-    have = installed()
+    have, companions = installed(), {companion["name"] for companion in PACKAGES["companions"]}
     return (
         any(name_of(pin) not in have for pin in pins)
-        or any(violates(line, have) for line in _constraints())
+        or any(violates(line, have) for line in _constraints() if name_of(line) not in companions)
         or any(problem["fatal"] for problem in _state().problems())
     )
 

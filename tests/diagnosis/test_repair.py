@@ -9,9 +9,11 @@ from msgspec.structs import replace
 from packaging.version import Version
 
 from envsolve import api
+from envsolve.installing import retry
 from envsolve.installing.repair.code import Code, Need
 from envsolve.installing.repair.nearest import nearest
 from envsolve.installing.repair.places import File
+from envsolve.installing.repair.providers import as_finding
 from envsolve.installing.repair.releases import Release
 from envsolve.kb.index import Link
 from tests.index import wheel
@@ -265,7 +267,13 @@ def test_an_unrelated_packages_extra_is_only_suggested(world):
     world.install("user", "1.0", "", 'rare-kit; extra == "all"')
     world.publish("rare-kit", "1.0", {"rare.py": OLD})
     assert world.repairs(world.plan(), no_module("rare")) == []
-    assert world.said[0].endswith("run: envsolve add rare-kit")
+    assert as_finding(world.said[0]).fix == "envsolve add rare-kit"
+
+
+@pytest.mark.parametrize("data", [b"", b"null", b'{"problems": [1]}', b'{"digest": "\xff"}'])
+def test_a_damaged_report_calls_for_no_repair(world, data):
+    (world.prefix / "envsolve/report.json").write_bytes(data)
+    assert retry.after(world.plan(), world.prefix, (), 1, print) is None
 
 
 @pytest.mark.parametrize("module", ["rare", "addict"])

@@ -10,6 +10,7 @@ from pathlib import Path, PurePosixPath
 from packaging.requirements import Requirement
 
 from envsolve import scanning
+from envsolve.diagnosis import Finding
 from envsolve.installing.repair import linked
 from envsolve.installing.repair.code import Need
 from envsolve.installing.repair.environment import Environment, requirements
@@ -26,6 +27,7 @@ from envsolve.specs import both
 from envsolve.versions import admits
 
 _MOST_CANDIDATES = 25
+_IF_MEANT = " If it is what the authors meant, run: "
 _SOURCES = (".py", ".pyx", ".cpp", ".cu")
 
 
@@ -134,7 +136,13 @@ class Providers:
 
 def suggestion(why: str, requirement: str) -> str:
     command = f"envsolve add {shlex.quote(requirement)}"
-    return f"{why}. It was not installed. If it is what the authors meant, run: {command}"
+    return f"{why}. It was not installed.{_IF_MEANT}{command}"
+
+
+def as_finding(told: str) -> Finding | None:
+    """The suggestion in a line that `install` has shown, if it holds one."""
+    summary, found, command = told.removeprefix("warning: ").partition(_IF_MEANT)
+    return Finding(cause="missing-module", summary=summary, fix=command) if found else None
 
 
 def _line(known: Distribution) -> str:

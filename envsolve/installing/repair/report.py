@@ -35,7 +35,7 @@ def problems(prefix: Path, digest: str) -> list[Problem]:
     """Those that stop an entry come first. None, unless the plan with `digest` was checked."""
     try:
         report = msgspec.json.decode((prefix / "envsolve/report.json").read_bytes(), type=_Report)
-    except (OSError, msgspec.DecodeError):
+    except (OSError, ValueError, msgspec.DecodeError):
         return []
     found = (p for p in report.problems if report.digest == digest and not p.excused)
     return sorted(found, key=lambda problem: not problem.fatal)

@@ -1,0 +1,27 @@
+import pytest
+
+from envsolve.scanning.dependencies import read_needs
+from envsolve.scanning.ignored import without_ignored
+from envsolve.scanning.tree import Tree
+
+
+@pytest.mark.parametrize(
+    ("ignore", "code", "listed", "kept"),
+    [
+        ("datasets/", "from datasets import build", "", False),
+        ("**/addict/*", "import addict", "", False),
+        ("/yaml.py", "import yaml", "", False),
+        ("datasets/", "from datasets import load_dataset", "", True),
+        ("datasets/", "from datasets import build", "datasets", True),
+        ("wandb", "import wandb\nwandb.init()", "", True),
+        ("apex/", "import apex", "", True),
+        ("# addict\n!addict/\n*.addict\naddicts/", "import addict", "", True),
+    ],
+)
+def test_an_import_alone_brings_no_package_for_an_ignored_module(
+    make_repo, ignore, code, listed, kept
+):
+    tree = Tree(make_repo({".gitignore": ignore, "train.py": code, "requirements.txt": listed}))
+    needs = read_needs(tree)
+    assert len(needs.requirements) == 1
+    assert bool(without_ignored(tree, needs).requirements) is kept
