@@ -60,9 +60,13 @@ def inputs_for(place: Place, request: Request) -> api.Inputs:
     """With the stored plan's date: a later commit is no reason for other versions."""
     own = added.read(place.folder, locate(place.source, None)[0])
     inputs = api.gather(place.source, replace(request, added=own))
-    if place.old and place.old.repo_date:
-        return inputs._replace(project=replace(inputs.project, date=place.old.repo_date))
-    return inputs
+    old, project = place.old, inputs.project
+    # A repo that was only just put under git has no date, while its clones seem to have a history.
+    stays_undated = old and old.repo_date_basis is not None and not project.date_basis
+    if not (old and (old.repo_date or stays_undated)):
+        return inputs
+    basis = project.date_basis if old.repo_date_basis is None else old.repo_date_basis
+    return inputs._replace(project=replace(project, date=old.repo_date, date_basis=basis))
 
 
 def refreshed(old: Plan, folder: Path, request: Request | None = None) -> Plan:

@@ -123,6 +123,7 @@ class Plan(Value, frozen=True, kw_only=True):
     repo: str  # absolute; in envsolve.json, relative to that file's folder
     named_file: str = ""  # the file in `repo` that `resolve` was given, if it was given one
     repo_date: datetime.date | None = None  # what its history said then
+    repo_date_basis: str | None = None  # as `Project.date_basis`; None in an older plan
     toolchain: Toolchain
     recipe: Recipe
     request: Request = Request()

@@ -117,6 +117,7 @@ def _plan(p: Problem, c: Candidate) -> Plan:
         repo=p.project.root,
         named_file=p.project.named_file,
         repo_date=p.project.date,
+        repo_date_basis=p.project.date_basis,
         # What was only read from this machine would make the plan differ on the next.
         toolchain=replace(toolchain, glibc=p.request.glibc, driver=p.request.driver),
         recipe=steps,

@@ -1,5 +1,6 @@
 """Files that are meant for a commit hold no secret and no path of the user's."""
 
+import datetime
 import json
 import os
 import subprocess
@@ -99,8 +100,10 @@ def test_canaries_in_every_input(make_repo, home, in_git, flags):
 
 
 def test_another_clone_finds_the_files_up_to_date(make_repo, home, tmp_path, monkeypatch):
-    root = make_repo(REPO | {"README.md": README, "tools/go.py": ""}, "CANARY/repo")
-    commit(root)
+    root = make_repo(
+        {"README.md": README, "tools/go.py": "", "requirements.txt": "rich"}, "CANARY/repo"
+    )
+    commit(root, day=datetime.date.today() + datetime.timedelta(days=1))  # later than its files
     added = "\n".join([*ADDED, f"j @ {home}/j-1-py3-none-any.whl", "k @ ./tools"])
     make_repo({"local.sh": SETTINGS, ".envsolve/added.txt": added}, "CANARY/repo")
     monkeypatch.chdir(root / "tools")
@@ -157,6 +160,13 @@ def test_tools_in_the_home_or_the_repo_are_found_again(make_repo, home):
     script = 'source .envsolve/env.sh && echo "$CUDA_HOME" && echo "$CC"'
     shown = subprocess.run(["bash", "-c", script], cwd=root, capture_output=True, text=True)
     assert list(map(os.path.normpath, shown.stdout.splitlines())) == list(tools.values())[:2]
+
+
+def test_an_added_url_that_the_sources_rule_out_is_missed(make_repo):
+    root = make_repo(REPO | {"train.py": "import os", ".envsolve/added.txt": ADDED[0]})
+    done("resolve", root, "--gpu", "RTX 3090", "--sources", "pypi,conda-forge")
+    assert [(item.name, item.required) for item in output.read_plan(root).left_out] == [("e", True)]
+    assert leaks(root) == []
 
 
 def test_a_damaged_private_file_is_named(make_repo):
