@@ -32,6 +32,8 @@ class Start(Value, frozen=True, kw_only=True):
     module: str = ""  # its name, where it is run with `python -m` or only imported
     python_path: tuple[str, ...] = ()  # folders that its command puts on PYTHONPATH
     later: tuple[str, ...] = ()  # the files that only some of its runs import
+    arguments: tuple[str, ...] = ()  # those that the docs give it
+    side: bool = False  # only guessed to be an entry, beside a main one
 
 
 class LeftOut(Value, frozen=True):

@@ -17,6 +17,7 @@ from envsolve.scanning.old_calls import read_old_calls
 from envsolve.scanning.reach import Modules, Selection, is_under
 from envsolve.scanning.source import is_remote_or_archive, locate
 from envsolve.scanning.tree import Tree
+from envsolve.steps import notebook
 
 __all__ = ["is_remote_or_archive", "scan", "select"]
 
@@ -40,7 +41,8 @@ def scan(
     date, basis = date_of(tree, needs)  # before the flags have their say
     selection = Selection(Modules(tree, needs), needs, entry, extra, skip)
     entries = selection.survey.entries
-    if extra or any(is_under(path, home) for path in entries for home in needs.subprojects):
+    apart = any(is_under(path, home) for path in entries for home in needs.subprojects)
+    if extra or apart or any(path.endswith(notebook.SUFFIX) for path in entries):
         homes = [home for home in needs.subprojects if home in map(posixpath.normpath, extra)]
         needs = read_needs(tree, named, (*entries, *(f"{home}/" for home in homes)), extra)
         selection = Selection(Modules(tree, needs), needs, entry, extra, skip, homes)

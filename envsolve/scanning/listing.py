@@ -23,7 +23,7 @@ _CODE = lazy.compile(
     re.I | re.S,
 )
 _TEXT = lazy.compile(
-    r".*\.(txt|in|pip|ya?ml|toml|cfg|md|markdown|rst|html?|sh|bash|bat|cmd|ps1)"
+    r".*\.(txt|in|pip|ya?ml|toml|cfg|md|markdown|rst|html?|sh|bash|bat|cmd|ps1|ipynb)"
     r"|.*dockerfile.*|containerfile|readme|install|requirements?|pipfile|pkg-info"
     r"|\.gitmodules|\.python-version",
     re.I | re.S,

@@ -9,8 +9,10 @@ from envsolve.files import decode
 from envsolve.patching.originals import Originals
 from envsolve.scanning import git
 from envsolve.scanning.listing import Listing
+from envsolve.steps import notebook
 
 MAX_FILE_BYTES = 2_000_000
+MAX_NOTEBOOK_BYTES = 100_000_000  # most of it is pictures
 MAX_SYNTAX_CHARS = 400_000  # a syntax tree takes some hundred times the memory of its text
 _TEXT_CACHE_CHARS = 16_000_000
 _SYNTAX_CACHE_FILES = 24
@@ -41,17 +43,21 @@ class Tree:
         if path in self._known:
             try:
                 file = self.root / path
-                if file.stat().st_size <= MAX_FILE_BYTES:
+                limit = MAX_NOTEBOOK_BYTES if path.endswith(notebook.SUFFIX) else MAX_FILE_BYTES
+                if file.stat().st_size <= limit:
                     return self._originals.of(path, file.read_bytes())
-                problem = f"it is larger than {MAX_FILE_BYTES // 1_000_000} MB"
+                problem = f"it is larger than {limit // 1_000_000} MB"
             except OSError as error:
                 problem = str(error.strerror)
         self.warnings.append(f"{path} was not read: {problem}")
         return b""
 
     def text(self, path: str) -> str:
+        """A notebook's is that of a Python script."""
         if (text := self._texts.get(path)) is None:
             text = text_of(self.data(path))
+            if path.endswith(notebook.SUFFIX):
+                text = self._as_script(path, text)
             if self._cached_chars + len(text) <= _TEXT_CACHE_CHARS:
                 self._cached_chars += len(text)
                 self._texts[path] = text
@@ -62,6 +68,13 @@ class Tree:
         if path not in self._in_git:
             self._in_git[path] = text_of(git.staged(self.root / path)) == self.text(path)
         return self._in_git[path]
+
+    def _as_script(self, path: str, text: str) -> str:
+        try:
+            return notebook.as_script(text)
+        except ValueError as error:
+            self.warnings.append(f"{path} was not read: {error}")
+            return ""
 
     def syntax(self, path: str) -> ast.Module | None:
         """The syntax tree of a Python file, or None where it does not parse."""

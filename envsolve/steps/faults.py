@@ -13,7 +13,8 @@ from pathlib import Path
 from typing import Any, Callable, Dict, List
 from urllib.error import URLError
 
-from .confinement import is_refusal
+from .confinement import is_refusal, withheld
+from .own_code import text_of
 
 _NO_NAME = (
     re.compile(r"cannot import name '(?P<name>\w+)'(?: from [\w ]*'(?P<module>[\w.]+)')?"),
@@ -24,10 +25,14 @@ _NO_GPU = re.compile(
     r"|InsufficientDriver|NO_DEVICE|NoDevice|no CUDA-capable|NVML|0 active drivers|nvidia-smi"
     r"|Unknown compute capability|cuda\.is_available\(\) is False|only supported with GPUs"
 )
-_NO_DISPLAY = re.compile(r"NoSuchDisplay|\bDISPLAY\b|'headless' is currently running|X server")
+_NO_DISPLAY = re.compile(
+    r"NoSuchDisplay|\bDISPLAY\b|'headless' is currently running|X server|connect to display"
+)
 _ASKS_FOR_GPU = re.compile(r"cuda\.(?:is_available|device_count|get_device_\w+)")
 _ASKS_TERMINAL = re.compile(r"stty size|os\.get_terminal_size")
-_ASKS_FOR_INPUT = re.compile(r"\b(?:exists|isfile|isdir|is_file|is_dir|argv|environ|getenv)\b")
+_ASKS_FOR_INPUT = re.compile(
+    r"\b(?:exists|isfile|isdir|is_file|is_dir|glob|listdir|argv|environ|getenv)\b"
+)
 _PARSERS = re.compile(
     r"[/\\](?:(?:config)?argparse\.py|optparse\.py|(?:click|absl|tyro|fire)[/\\])"
 )
@@ -77,6 +82,8 @@ def describe(error: BaseException) -> Dict[str, Any]:
         first = "".join(str(cause).strip().splitlines()[:1])
         found = problem("error", f"{type(cause).__name__}: {first}"[:500], file=file, line=line)
         found["traceback"] = text[-8000:]
+        if isinstance(cause, SyntaxError) and os.path.isfile(cause.filename or ""):
+            found.update(file=cause.filename, line=cause.lineno or 0)
         if isinstance(cause, ModuleNotFoundError) and cause.name:
             return dict(found, kind="missing-module", module=cause.name)
         if isinstance(cause, (ImportError, AttributeError)):
@@ -110,8 +117,12 @@ def excuse(error: BaseException, is_own: Callable[[str], bool]) -> str:
     headless = os.name != "nt" and not os.environ.get("DISPLAY")
     if headless and any(_NO_DISPLAY.search(repr(cause)) for cause in errors):
         return "a display"
-    if any(map(is_refusal, errors)):
+    if any(map(is_refusal, errors)) or any(path in str(error) for path in withheld()):
         return "the network or a file to write"
+    if any(
+        isinstance(cause, ImportError) and "google.colab" in _line_of(cause) for cause in errors
+    ):
+        return "Colab"
     if not stack or any(isinstance(cause, (ImportError, SyntaxError)) for cause in errors):
         return ""
     files = " ".join(frame.filename for frame in stack)
@@ -124,18 +135,29 @@ def excuse(error: BaseException, is_own: Callable[[str], bool]) -> str:
     ):
         return "a dataset or a checkpoint"
     raised = [f for f in stack if f.name != "__getitem__" and "_sitebuiltins" not in f.filename][-1]
-    lines = Path(raised.filename).read_bytes().splitlines() if is_own(raised.filename) else []
-    near = b"\n".join(lines[: raised.lineno][-3:]).decode(errors="replace")
+    near = lines_to(raised) if is_own(raised.filename) else ""
     if not has_driver() and _ASKS_FOR_GPU.search(near):
         return "a GPU"
     if _ASKS_TERMINAL.search(near):
         return "a terminal"
     checks = (AssertionError, IndexError, KeyError, OSError, RuntimeError, ValueError, SystemExit)
     by_hand = type(error) is Exception or isinstance(error, checks)
-    asks = _ASKS_FOR_INPUT.search(near) or (lines and _rejects_options(error, raised))
+    asks = _ASKS_FOR_INPUT.search(near) or (near and _rejects_options(error, raised))
     if by_hand and asks and not _UNBUILT.search(f"{near} {error}"):
         return "its data or its arguments"
     return ""
+
+
+def excuse_in(log: str) -> str:
+    """As `excuse`, for the last words of a process that native code ended."""
+    if not has_driver() and _NO_GPU.search(log):
+        return "a GPU"
+    return "a display" if _NO_DISPLAY.search(log) else ""
+
+
+def lines_to(frame: traceback.FrameSummary) -> str:
+    """Its line, and the two before it."""
+    return "\n".join(text_of(frame.filename).splitlines()[: frame.lineno][-3:])
 
 
 def _rejects_options(error: BaseException, raised: traceback.FrameSummary) -> bool:
@@ -144,6 +166,10 @@ def _rejects_options(error: BaseException, raised: traceback.FrameSummary) -> bo
     given = frame.f_code.co_varnames[: frame.f_code.co_argcount]
     parsed = any(isinstance(frame.f_locals.get(name), argparse.Namespace) for name in given)
     return parsed and (raised.line or "").startswith(("raise ", "assert "))
+
+
+def _line_of(error: BaseException) -> str:
+    return "".join(lines_to(frame).rpartition("\n")[2] for frame in frames(error)[-1:])
 
 
 def _is_absent_data(error: BaseException) -> bool:

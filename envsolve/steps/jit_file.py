@@ -11,7 +11,7 @@ import sys
 from pathlib import Path
 from typing import Any, Callable, Dict, List
 
-from .prologue import attempt
+from .onward import attempt
 
 _VARIABLE = "TORCH_EXTENSIONS_DIR"
 _CACHE = os.path.abspath(os.environ[_VARIABLE])  # before the repo changes it

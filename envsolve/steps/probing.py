@@ -18,8 +18,13 @@ _LAUNCH = (
     "importlib.import_module('_envsolve_steps.bytecode').collect(sys.argv[2]); "
     "importlib.import_module('_envsolve_steps.' + sys.argv[3]).main(*sys.argv[4:])"
 )
-# So that libraries give up at once, where they would try the network again and again.
-_OFFLINE = {"HF_HUB_OFFLINE": "1", "WANDB_MODE": "disabled", "NO_ALBUMENTATIONS_UPDATE": "1"}
+# So that libraries neither try the network again and again, nor wait at a window.
+_OFFLINE = {
+    "MPLBACKEND": "Agg",
+    "HF_HUB_OFFLINE": "1",
+    "WANDB_MODE": "disabled",
+    "NO_ALBUMENTATIONS_UPDATE": "1",
+}
 
 
 def probe(

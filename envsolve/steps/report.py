@@ -3,7 +3,7 @@
 import json
 import os
 from pathlib import Path
-from typing import Any, Dict, List, NamedTuple, Sequence
+from typing import Any, Dict, Iterator, List, NamedTuple, Sequence
 
 from .consistency import Installed
 from .context import PLAN, RECIPE, REPO, STATE, site_folders
@@ -31,25 +31,24 @@ def conclude(
     checks: List[Check], outcomes: List[Outcome], unbuilt: List[Dict[str, Any]], *, as_json: bool
 ) -> Dict[str, Any]:
     """`unbuilt` is what a flag of this run left out, in the form of the plan's `left_out`."""
-    left_out = [*PLAN.get("left_out", ()), *unbuilt]
     present = Installed(PLAN, site_folders(), STATE)
+    left_out = [*_still_absent(present), *unbuilt]
     problems = present.problems()
     broken = [found["detail"] for found in problems if found["fatal"]]
+    built = any(check.name.startswith("import ") for check in checks)
     checks = [*checks, Check("packages", not broken, "; ".join(broken) or "no conflict was found")]
-    starts = []
+    outcomes = [_with_causes(outcome, present, left_out) for outcome in outcomes]
+    starts = [_as_check(outcome) for outcome in outcomes if outcome.entry]
+    stale = _stale_side_scripts(outcomes)
     for outcome in outcomes:
-        own = [_attributed(p, outcome.entry, present, left_out) for p in outcome.problems]
-        own = [found for found in own if found["fatal"] or not _is_expected(found, left_out)]
-        stops = [_worded(found) for found in own if found["fatal"]]
-        waits = " and ".join(dict.fromkeys(outcome.waits_for))
-        fine = "its imports work" + f", as far as they go without {waits}" * bool(waits)
-        starts.append(Check(outcome.entry, not stops, "; ".join(stops) or fine))
-        problems += own
+        problems += (dict(p, fatal=False) if p["entry"] in stale else p for p in outcome.problems)
     show([*checks, *starts])
     for text in dict.fromkeys(_worded(found) for found in problems if not found["fatal"]):
         say(f"warning: {text}")
 
-    if not outcomes:
+    for entry in stale:
+        say(f"warning: {entry} cannot start, but the docs do not run it; --entry insists on it")
+    if not starts:
         say("warning: no script was checked, as the plan has no entry; --entry PATH names one")
     if _uninstalled():
         say("warning: not installed: " + ", ".join(_uninstalled()))
@@ -74,11 +73,13 @@ def conclude(
         names = [item["name"] for item in absent if item["cause"] == flag]
         names = names or [found["module"] for found in fatal if found["excused"] == flag]
         choices += [f"--{flag} leaves out {', '.join(dict.fromkeys(names))}"] * bool(names)
-    ready = not (faults or choices)
+    doubt = _unverified(outcomes, built=built)
+    ready = not (faults or choices or doubt)
+    summary = f"Not ready: {'; '.join(faults or choices)}." if faults or choices else doubt
     report = {
         "ok": not faults,
         "ready": ready,
-        "summary": "Ready." if ready else f"Not ready: {'; '.join(faults or choices)}.",
+        "summary": summary or "Ready.",
         "digest": PLAN["digest"],
         "checks": [check._asdict() for check in checks],
         "starts": [{"entry": s.name, "ok": s.ok, "detail": s.detail} for s in starts],
@@ -91,9 +92,65 @@ def conclude(
         print(json.dumps(report))
     if faults:
         raise Failure(report["summary"])
-    if choices:
+    if summary:
         say(report["summary"])
     return report
+
+
+def last_report() -> Dict[str, Any]:
+    """The report of the last check. One that cannot be read is as none."""
+    try:
+        report = json.loads(REPORT.read_bytes().decode())
+    except (OSError, ValueError):
+        return {}
+    return report if isinstance(report, dict) else {}
+
+
+def _still_absent(present: Installed) -> Iterator[Dict[str, Any]]:
+    """What the plan could not get may have come with another package, as Triton does with torch."""
+    for item in PLAN.get("left_out", ()):
+        holder = present.provider(item["name"].replace("-", "_"))  # it may go by another name
+        have = present.distributions.get(item["name"]) or present.distributions.get(holder)
+        if not (have and item["required"] and item["cause"] in ("sources", "unavailable")):
+            yield item
+        else:
+            say(f"note: {item['name']} {have.version} is installed from elsewhere; {item['why']}")
+
+
+def _with_causes(outcome: Outcome, present: Installed, left_out: List[Dict[str, Any]]) -> Outcome:
+    problems = [_attributed(p, outcome.entry, present, left_out) for p in outcome.problems]
+    kept = [found for found in problems if found["fatal"] or not _is_expected(found, left_out)]
+    return outcome._replace(problems=kept)
+
+
+def _as_check(outcome: Outcome) -> Check:
+    stops = [_worded(found) for found in outcome.problems if found["fatal"]]
+    return Check(outcome.entry, not stops, "; ".join(stops) or outcome.reached)
+
+
+def _stale_side_scripts(outcomes: List[Outcome]) -> List[str]:
+    """Those that were only guessed to be entries, and fail in the repo's own code."""
+    side = {start["entry"] for start in RECIPE.get("starts", ()) if start.get("side")}
+    stops = {o.entry: [found for found in o.problems if found["fatal"]] for o in outcomes}
+    if all(found for entry, found in stops.items() if entry not in side):
+        return []
+    return [
+        entry
+        for entry, found in stops.items()
+        if entry in side and found and not any(p["importer"] or p["excused"] for p in found)
+    ]
+
+
+def _unverified(outcomes: List[Outcome], *, built: bool) -> str:
+    """The last line, where no script was started and what was checked in its place falls short."""
+    stops = [found for outcome in outcomes if outcome.modules for found in outcome.problems]
+    stops = [found for found in stops if found["traceback"]]  # not the names that were looked up
+    advice = "Name a script or a notebook with --entry."
+    if stops:
+        return f"Not verified: there is no entry, and a module fails: {_worded(stops[0])}. {advice}"
+    if not (built or any(outcome.entry or outcome.modules for outcome in outcomes)):
+        return f"Not verified: the packages are in, but there is no code to start. {advice}"
+    return ""
 
 
 def _worded(found: Dict[str, Any]) -> str:
@@ -138,7 +195,7 @@ def _excuse(found: Dict[str, Any], left_out: List[Dict[str, Any]]) -> str:
         return ""
     # What was never fetched or built may not have told the names of its modules.
     unnamed = [item["cause"] for item in left_out if _is_unnamed(item)]
-    if _is_own(found):
+    if _is_own(found) or found["owner"]:
         unnamed = [cause for cause in unnamed if cause != "sources"]
     elif RECIPE["offline"] and (found["importer"] or _uninstalled()):
         unnamed.append("sources")

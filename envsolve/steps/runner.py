@@ -22,7 +22,7 @@ from . import (
     verify,
 )
 from .context import OUT, PLAN, RECIPE, REPO, STATE, site_folders
-from .report import REPORT
+from .report import REPORT, last_report
 from .tools import Failure, say, write_atomic
 
 _LINUX = PLAN["platform"] != "win-64"
@@ -101,8 +101,8 @@ def _setup(flags: List[str]) -> None:
     jobs = os.environ.get("MAX_JOBS") or "1"
     if not re.fullmatch(r"[0-9]{1,9}", jobs):
         raise Failure(f"MAX_JOBS={jobs!r} is not a number. Set it like MAX_JOBS=4, or unset it.")
-    last = json.loads(REPORT.read_text(encoding="utf-8")) if REPORT.exists() else {}
-    if last:
+    last = last_report()
+    if REPORT.exists():
         REPORT.unlink()
     for step in (() if "--active" in flags else _PACKAGES) + _PREPARING:
         if step.needed:

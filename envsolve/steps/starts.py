@@ -1,32 +1,40 @@
-"""The start check: whether each entry gets through its imports. Written by envsolve."""
+"""The start check: whether each entry starts. Written by envsolve."""
 
 import json
 import os
+import re
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, Dict, List, NamedTuple
 
-from .context import RECIPE, REPO
-from .faults import problem
+from . import leftovers
+from .context import PLAN, RECIPE, REPO
+from .faults import excuse_in, problem
 from .probing import probe
 from .tools import Failure
 
 _LIMIT = "ENVSOLVE_START_TIMEOUT"
+_MAX_MODULES = 100
+_NO_MODULE = re.compile(
+    r"(^|/)(tests?/|docs?/|examples?/|build/|third_?party/|test_|conftest|__main__|versioneer)"
+    r"|setup[^/]*\.py$|[^\w/.]"
+)
 
 
 class Outcome(NamedTuple):
-    entry: str
+    entry: str  # empty for the repo's modules, which are imported where the plan has no entry
     problems: List[Dict[str, Any]]
-    waits_for: List[str]  # "a GPU": what stopped an import, and is no fault of the environment
+    reached: str = ""  # how far it got, in words
+    modules: int = 0  # how many were imported, for want of a script
 
 
 def try_entries(*, untried: bool = False) -> List[Outcome]:
     """The first has a Python to itself. The others share torch's import, where there is fork."""
-    starts, limit = RECIPE.get("starts", []), _time_limit()
+    starts, limit = _starts(), _time_limit()
     if untried:
         skipped = problem("error", "not tried, as that would compile", excused="no-build")
-        return [Outcome(start["entry"], [skipped], []) for start in starts]
+        return [Outcome(start["entry"], [skipped]) for start in starts]
     workers = max(2, min(4, (os.cpu_count() or 1) // 2))
     with tempfile.TemporaryDirectory() as folder:
         files = [Path(folder, f"{number}.json") for number in range(len(starts))]
@@ -37,6 +45,24 @@ def try_entries(*, untried: bool = False) -> List[Outcome]:
         with ThreadPoolExecutor(workers) as pool:
             list(pool.map(lambda batch: _launch(batch, limit), filter(None, batches)))
         return [_outcome(start["entry"], file, limit) for file, start in zip(files, starts)]
+
+
+def _starts() -> List[Dict[str, Any]]:
+    """A library whose package imports nothing, and a repo with no entry, offer their modules."""
+    starts = RECIPE.get("starts") or [{"entry": "", "folder": ".", "module": "", "python_path": []}]
+    if all(start["entry"] in PLAN.get("entries", ()) for start in starts):
+        return list(starts)
+    paths = (file.relative_to(REPO).as_posix() for file in leftovers.sources(REPO))
+    paths = (path for path in paths if path.endswith(".py") and not _NO_MODULE.search(path))
+    absent = tuple(item["name"] + "/" for item in PLAN.get("left_out", ()))
+    modules = [path for path in paths if not f"{path}/".startswith(absent)]
+    offered = []
+    for start in starts:
+        folder = start["entry"][: -len("__init__.py")]
+        own = [path for path in modules if path.startswith(folder) and path != start["entry"]]
+        if own or start["entry"]:
+            offered.append(dict(start, modules=own[:_MAX_MODULES]))
+    return offered
 
 
 def _time_limit() -> float:
@@ -56,12 +82,17 @@ def _outcome(entry: str, file: Path, limit: float) -> Outcome:
         path = file.with_suffix(suffix)
         return path.read_bytes().decode(errors="replace") if path.exists() else ""
 
-    if read(".answer"):
-        return Outcome(entry, **json.loads(read(".answer")))
+    answer = json.loads(read(".answer") or "{}")
     if read(".stuck"):
-        detail = f"its imports stood still for {limit:g} s; {_LIMIT} sets that limit"
-        return Outcome(entry, [problem("timeout", detail, traceback=read(".stuck")[-8000:])], [])
+        detail = f"an import stood still for {limit:g} s; {_LIMIT} sets that limit"
+        stuck = problem("timeout", detail, traceback=read(".stuck")[-8000:])
+        answer["problems"] = [*answer.get("problems", ()), dict(stuck, fatal=not answer)]
+    if answer:
+        return Outcome(entry, **answer)
     log = read(".log").strip()
+    lacks = excuse_in(log[-8000:])
+    if lacks:
+        return Outcome(entry, [], f"it starts, as far as it goes without {lacks}")
     lines = [line for line in log.splitlines() if "Fatal Python error" in line] or log.splitlines()
-    detail = ": ".join(["Python ended during its imports", *lines[-1:]])[:500]
-    return Outcome(entry, [problem("error", detail, traceback=log[-8000:])], [])
+    detail = ": ".join(["Python crashed", *lines[-1:]])[:500]
+    return Outcome(entry, [problem("error", detail, traceback=log[-8000:])])

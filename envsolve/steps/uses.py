@@ -56,10 +56,10 @@ def swallows(handler: ast.ExceptHandler) -> bool:
     # `if not FLAG: raise` stops a usual run. A test of the error itself lets some errors pass.
     unless = (n for n in handler.body if isinstance(n, ast.If) and isinstance(n.test, ast.UnaryOp))
     usual = [n for n in unless if str(handler.name) not in map(dotted, ast.walk(n.test))]
-    return not any(map(_stops, [*handler.body, *(inner for n in usual for inner in n.body)]))
+    return not any(map(stops, [*handler.body, *(inner for n in usual for inner in n.body)]))
 
 
-def _stops(node: ast.stmt) -> bool:
+def stops(node: ast.stmt) -> bool:
     if isinstance(node, ast.Expr) and isinstance(node.value, ast.Call):
         return dotted(node.value.func) in _EXITS
     if isinstance(node, ast.Assert):

@@ -1,5 +1,6 @@
 """The start check, in a real venv with a stand-in for torch."""
 
+import functools
 import json
 import os
 import subprocess
@@ -11,7 +12,8 @@ import packaging
 import pytest
 
 from envsolve.steps.faults import has_driver
-from tests.support import resolved
+from tests.steps.refusing import as_on
+from tests.support import notebook, resolved
 
 SITE = "env/lib/python{}.{}/site-packages".format(*sys.version_info)
 TORCH = {
@@ -37,15 +39,19 @@ def check(make_repo, tmp_path):
     (tmp_path / "env/envsolve").mkdir()
     (make_repo(TORCH, SITE) / "packaging").symlink_to(Path(packaging.__file__).parent)
 
-    def run(files, *flags, site=None, limit="60", offline=False):
+    def run(files, *flags, site=None, limit="60", offline=False, way="namespaces", left_out=()):
         repo = make_repo({"requirements.txt": "torch==2.1.2"} | files)
         resolved(repo, "--sources", "pypi,conda-forge", *flags)
         stored = json.loads((file := repo / ".envsolve/envsolve.json").read_text())
+        stored["left_out"] += left_out
         file.write_text(json.dumps(stored | {"recipe": stored["recipe"] | {"offline": offline}}))
         make_repo(site or {}, SITE)
         command = [tmp_path / "env/bin/python", repo / ".envsolve/steps", "verify", "--json"]
         env = os.environ | {"PYTHONPATH": "", "ENVSOLVE_START_TIMEOUT": limit}
-        done = subprocess.run(command, env=env, capture_output=True, text=True)
+        env.pop("PYTHONDONTWRITEBYTECODE", None)
+        done = subprocess.run(
+            command, env=env, capture_output=True, text=True, preexec_fn=lambda: as_on(way)
+        )
         report = json.loads(done.stdout or pytest.fail(done.stderr))
         assert report == json.loads((tmp_path / "env/envsolve/report.json").read_text())
         last = done.stderr.splitlines()[-1]
@@ -58,34 +64,166 @@ def found(report, *keys):
     return [tuple(problem[key] for key in keys) for problem in report["problems"]]
 
 
-def test_imports_run_and_the_body_does_not(check, tmp_path):
-    train = """import os, pathlib, sys
-HERE = os.path.dirname(os.path.abspath(__file__))
-open(os.path.join(HERE, "trained"), "w")
-sys.path.insert(0, os.path.join(HERE, "lib"))
+@pytest.mark.parametrize("way", ["namespaces", "landlock", "python"])
+def test_the_script_runs_and_changes_nothing(check, tmp_path, way):
+    train = """import os, shutil, sys
+shutil.rmtree("runs")
+os.makedirs("runs/new")
+open("best.pth", "w").write("fresh")
+sys.path.insert(0, "li" + "b")
 os.environ["BACKEND"] = "fast"
-try:
-    import absent
-except ImportError:
-    import net
-if sys.version_info[0] < 3:
-    import urllib2
-os.remove("requirements.txt")
-path = pathlib.Path("requirements.txt")
-path.unlink()
+import net, kit
 """
-    net = "import os\nassert os.environ['BACKEND'] == 'fast'\nopen('imported', 'w')"
-    report = check({"train.py": train, "lib/net.py": net})
-    assert (report["ready"], report["code"]) == (True, 0)
-    assert report["starts"] == [{"entry": "train.py", "ok": True, "detail": "its imports work"}]
-    made = {path.name for path in (tmp_path / "repo").rglob("*") if ".envsolve" not in path.parts}
-    assert made == {"train.py", "lib", "net.py", "requirements.txt"}
+    files = {"train.py": train, "lib/net.py": "import os\nassert os.environ['BACKEND'] == 'fast'"}
+    files |= {"best.pth": "a week", "runs/old.csv": "", "requirements.txt": "torch==2.1.2"}
+    report = check(files, way=way, site=distribution("kit", "1.0"))
+    assert report["starts"] == [{"entry": "train.py", "ok": True, "detail": "it runs to its end"}]
+    repo = tmp_path / "repo"
+    made = {str(p.relative_to(repo)) for p in repo.rglob("*") if ".envsolve" not in p.parts}
+    assert (made, (repo / "best.pth").read_text()) == ({*files, "lib", "runs"}, "a week")
+    assert list((tmp_path / SITE).glob("kit/__pycache__/*.pyc"))
 
 
-@pytest.mark.parametrize("path", ["train.py", "old/parts/net.py"])
-def test_it_says_when_no_script_was_checked(check, path):
-    report = check({path: "import os"})
-    assert ("no script was checked" in report["said"]) == (path != "train.py")
+@pytest.mark.parametrize("way", ["namespaces", "landlock", "python"])
+def test_what_the_confinement_refuses_is_no_fault_and_hides_none(check, way):
+    net = """import os, socket, subprocess
+open("made.py", "w").close()
+import made
+subprocess.check_call(["mkdir", "out"])
+socket.create_connection(("127.0.0.1", 9))
+"""
+    report = check({"train.py": "import net\nimport absent", "net.py": net}, way=way)
+    assert found(report, "module") == [("absent",)]
+
+
+def test_with_no_entry_the_modules_are_imported(check):
+    assert check({"old/parts/net.py": "import os"})["ready"]
+    report = check({"old/parts/net.py": "import absent"})
+    assert (report["ready"], report["code"], found(report, "module")) == (False, 0, [("absent",)])
+    assert report["last"].startswith("Not verified: there is no entry, and a module fails")
+
+
+def test_nothing_to_start_is_not_ready(check):
+    report = check({})
+    assert (report["ready"], report["code"], report["last"][:12]) == (False, 0, "Not verified")
+
+
+def test_a_library_whose_package_is_empty_has_its_modules_imported(check, tmp_path):
+    files = {"setup.py": "from setuptools import setup\nsetup(name='kit')", "kit/__init__.py": ""}
+    site = {"kit.pth": str(tmp_path / "repo")}
+    assert not check(files | {"kit/net.py": "print 'old'"}, site=site)["ready"]
+    assert check(files | {"kit/net.py": "print('new')"}, site=site)["ready"]
+
+
+PARSE = """import argparse, importlib, os, sys
+parser = argparse.ArgumentParser()
+parser.add_argument("--data", required=True)
+parser.add_argument("--backend", default="fused")
+args = parser.parse_args()
+"""
+MODEL = "class Net:\n    def __init__(self, size=1):\n        import absent\n"
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "import absent",
+        "importlib.import_module('abs' + 'ent')",
+        "open(args.data)\nif args.backend == 'fused':\n import absent",
+        "from model import Net\ndef main():\n rows = open(args.data)\n Net(len(rows))\nmain()",
+        "import model\ndef f(a):\n model.Net()\nif not os.path.isdir(args.data):\n exit()\nf(1)",
+        "def main():\n with open(args.data) as f:\n  pass\n import json, absent\nsys.exit(main())",
+        "import time, model\ndef main():\n time.sleep(600)\n model.Net()\nmain()",
+        "while os.getpid():\n pass\nimport absent",
+    ],
+)
+def test_an_import_beyond_the_arguments_and_the_data_is_tried(check, body):
+    report = check({"train.py": PARSE + body, "model.py": MODEL}, limit="1.5")
+    assert (found(report, "module", "fatal"), report["code"]) == ([("absent", True)], 1)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "import old",
+        "import shapes",
+        "json.dumps(1)",
+        "sorted([], no_such_keyword=args.data)",
+        "1 / 0",
+        "if __name__ == '__main__':\n raise RuntimeError('unfinished')",
+    ],
+)
+def test_code_that_cannot_run_fails_after_the_arguments_too(check, body):
+    files = {"train.py": PARSE + body, "old.py": "def f():\n print 'x'", "shapes.py": "int([])"}
+    report = check(files)
+    assert (found(report, "kind"), report["code"]) == ([("error",)], 1)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "import glob\nfirst = glob.glob(args.data + '/*')[0]\nprint(first.shape)",
+        "if args.data == 'coco':\n rows = []\nprint(rows)",
+        "if args.data == 'coco':\n pass\nelse:\n import absent",
+        "if args.data != 'coco':\n raise NotImplementedError",
+        "importlib.import_module('nets.' + args.data)",
+        "getattr(os, args.data)",
+        "sys.path.append(args.data)\nimport from_another_repo",
+        "eval(args.data + ' 1')",
+        "def main():\n open(args.data)\n if args.backend:\n  return\n import absent\nmain()",
+        "try:\n open(args.data)\n import absent\nexcept ImportError:\n pass",
+        "os.execv(sys.executable, ['python', '-c', 'while True: pass'])",
+        "os._exit(0)",
+        "import time\ntime.sleep(600)\nsys.path.append('nets')\nimport small",
+    ],
+)
+def test_what_a_made_up_argument_or_a_long_run_causes_is_no_failure(check, body):
+    assert check({"train.py": PARSE + body, "nets/small.py": ""}, limit="1.5")["ready"]
+
+
+def test_a_script_with_no_input_has_no_excuse(check):
+    report = check({"train.py": "def main(sizes):\n return sizes[3]\nmain([])"})
+    assert found(report, "kind", "line") == [("error", 2)]
+
+
+def test_the_readme_s_arguments_are_given(check):
+    files = {"train.py": PARSE + "if args.backend == 'fused':\n import absent"}
+    readme = "## Train\n```\npython train.py --data <your data> --backend plain --gone 1\n```"
+    assert check(files | {"README.md": readme})["ready"]
+    assert not check(files | {"README.md": readme.replace("plain", "fused")})["ready"]
+
+
+def test_a_stale_script_that_was_only_guessed_is_a_warning(check):
+    files = {"train.py": "import net", "net.py": "", "test_old.py": "from net import Gone"}
+    report = check(files)
+    assert (report["ready"], found(report, "entry", "fatal")) == (True, [("test_old.py", False)])
+    assert "test_old.py cannot start" in report["said"]
+    assert check(files, "--entry", "train.py", "--entry", "test_old.py")["code"] == 1
+
+
+def test_a_notebook_runs_without_its_magics(check):
+    cells = [
+        "%pip install tqdm\n%matplotlib inline\nfiles = !ls\n%env MODE=fast",
+        "%%bash\nrm -r *",
+        "from google.colab import drive\ndrive.mount('/content')",
+        "%%time\nimport os, net\nassert os.environ['MODE'] == 'fast'\ndisplay(net)",
+    ]
+    assert check({"demo.ipynb": notebook(*cells), "net.py": ""})["ready"]
+    report = check({"demo.ipynb": notebook(*cells, "import absent")})
+    assert found(report, "module", "file") == [("absent", "demo.ipynb")]
+
+
+def test_the_check_s_own_files_are_not_the_repo_s(check):
+    site = {"windows.pth": "import os; 'ENVSOLVE_CONFINED' in os.environ and delattr(os, 'fork')"}
+    assert check({"train.py": "import json"}, site=site)["problems"] == []
+
+
+def test_what_sources_leaves_out_may_have_come_with_torch(check):
+    files = {"train.py": "import triton", "requirements.txt": "torch==2.1.2\ntriton"}
+    left_out = {"name": "triton", "why": "", "required": True, "cause": "sources", "modules": []}
+    check = functools.partial(check, left_out=[left_out])
+    assert check(files)["last"] == "Not ready: --sources leaves out triton."
+    assert check(files, site=distribution("triton", "2.1.0"))["ready"]
 
 
 @pytest.mark.parametrize(
@@ -159,8 +297,9 @@ def test_any_other_stop_is_a_failure(check, code, kind):
     assert (found(report, "kind"), report["code"]) == ([(kind,)], 1)
 
 
-def test_an_import_that_hangs_is_ended(check):
-    report = check({"train.py": "import net", "net.py": "import time\ntime.sleep(600)"}, limit="1")
+def test_a_package_s_import_that_hangs_is_ended(check):
+    site = distribution("slow", "1.0", code="import time\ntime.sleep(600)")
+    report = check({"train.py": "import slow"}, site=site, limit="1")
     assert found(report, "kind") == [("timeout",)]
 
 
@@ -180,7 +319,9 @@ class Net:
         return mesh.div
 """
     site = distribution("mesh", "2.6", code="def explode():\n raise SystemExit(3)")
-    report = check({"train.py": "import net\nnet.load(net.Net)", "net.py": net}, site=site)
+    report = check(
+        {"train.py": "import net\nnet.load(net.Net(open('data')))", "net.py": net}, site=site
+    )
     assert found(report, "name", "fatal", "owner", "version", "file", "line") == [
         ("read_obj", True, "mesh", "2.6", "net.py", 8),
         ("quick", False, "mesh", "2.6", "net.py", 5),
@@ -206,7 +347,7 @@ def test_the_user_s_own_skip_is_no_error_and_excuses_nothing_else(check):
     assert check({"train.py": "import cv2, absent"}, "--skip", "opencv-python")["code"] == 1
 
 
-def test_what_a_plugin_lacks_is_a_warning_and_its_body_does_not_run(check):
+def test_what_a_plugin_lacks_is_a_warning(check):
     files = {
         "train.py": "import importlib\ndef get(name):\n importlib.import_module('nets.' + name)",
         "nets/big.py": "from .parts import size\nimport open3d\nraise SystemExit(1)",

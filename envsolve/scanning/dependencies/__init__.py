@@ -3,7 +3,15 @@
 from collections.abc import Sequence
 
 from envsolve.project import Index, Needs, Requirement
-from envsolve.scanning.dependencies import discovery, imports, merging, metadata, procedure, ranking
+from envsolve.scanning.dependencies import (
+    discovery,
+    imports,
+    merging,
+    metadata,
+    notebooks,
+    procedure,
+    ranking,
+)
 from envsolve.scanning.dependencies.findings import Findings, Place, Trust
 from envsolve.scanning.tree import Tree
 
@@ -22,7 +30,10 @@ def read_needs(
     if not named and (main := discovery.main_subproject(found)):
         found = Findings(tree)
         discovery.read_all(found, named, [*entries, f"{main}/"])
-    packages = merging.merge(found, imports.third_party(found), extras)
+    books = [path for path in entries if path.endswith(".ipynb")]
+    for path in books:
+        notebooks.read(found, path)
+    packages = merging.merge(found, imports.third_party(found, books), extras)
     statements = ranking.ranked(found)
     indexes: dict[str, Index] = {}
     for index in found.indexes:

@@ -3,7 +3,7 @@ faster, and reads Python 2 and broken files too."""
 
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from envsolve.kb import Knowledge
@@ -32,7 +32,7 @@ class Import(NamedTuple):
     evidence: Evidence
 
 
-def third_party(found: Findings) -> dict[str, Import]:
+def third_party(found: Findings, notebooks: Sequence[str] = ()) -> dict[str, Import]:
     """An import of each top-level module that is neither Python's nor the repo's.
 
     Whether it is required is for `scanning.reach` to say.
@@ -40,7 +40,7 @@ def third_party(found: Findings) -> dict[str, Import]:
     files = [path for path in found.tree.files if path.endswith(".py")]
     own = _OwnModules(found, files)
     first: dict[str, Import] = {}
-    for path in sorted(files, key=found.layout.is_side):
+    for path in sorted((*files, *notebooks), key=found.layout.is_side):
         for line, _, module, _ in matched_imports(found.tree.text(path)):
             top = top_of(module)
             builds = top in ("setuptools", "wheel") and path.endswith("setup.py")

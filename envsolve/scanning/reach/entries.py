@@ -4,13 +4,16 @@ import difflib
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+from urllib.parse import unquote
 
 from envsolve import lazy
 from envsolve.errors import InputError
 from envsolve.project import Command, Needs, Start
 from envsolve.scanning.dependencies.layout import folder_of, inside
 from envsolve.scanning.reach.modules import Modules, is_under
+from envsolve.steps import notebook
 
+_CODE = (".py", notebook.SUFFIX)
 _MAIN = (
     "train|training|pretrain|finetune|main|test|testing|eval|evaluate|evaluation|demo|infer"
     "|inference|predict|run|launch|sample|generate|gen|render|example"
@@ -77,6 +80,16 @@ def documented(modules: Modules, needs: Needs) -> list[Start]:
     return [s for path, s in starts.items() if not _UNIT_TEST.search(modules.tree.text(path))]
 
 
+def arguments(needs: Needs, start: Start) -> tuple[str, ...]:
+    """Those of the first command in the docs that runs it, an optional one if there is no other."""
+    runs = (c for c in needs.commands if c.kind == "run" and c.path == start.entry)
+    runs = (
+        c for c in runs if c.folder == start.folder and c.arguments not in (("-h",), ("--help",))
+    )
+    first = min(runs, key=lambda command: command.optional, default=None)
+    return first.arguments if first else ()
+
+
 def is_readme_outdated(modules: Modules) -> bool:
     """Whether it runs a main script that the repo lacks, as after train.py became main.py."""
     readme = modules.layout.find(".", "README.md")
@@ -135,6 +148,19 @@ def other_scripts(modules: Modules) -> list[Start]:
     return [Start(entry=path) for path in paths if _RUNS.search(modules.tree.text(path))]
 
 
+def notebooks(modules: Modules, *, named: bool) -> list[Start]:
+    """Those nearest to the root; with `named`, those that the README names."""
+    paths = [p for p in modules.tree.files if p.endswith(notebook.SUFFIX) and not prepares(p)]
+    paths = [path for path in paths if not modules.layout.is_vendored(path)]
+    if named:
+        readme = modules.layout.find(".", "README.md")
+        text = unquote(modules.tree.text(readme)) if readme and paths else ""
+        paths = [path for path in paths if path.rpartition("/")[2] in text]
+    depth = min((path.count("/") for path in paths), default=0)
+    paths = [path for path in paths if named or path.count("/") == depth]
+    return [Start(entry=p, folder=folder_of(p)) for p in paths if modules.tree.text(p).strip()]
+
+
 def libraries(modules: Modules) -> list[Start]:
     """The packages that installing the repo gives."""
     if not modules.layout.is_project("."):
@@ -150,13 +176,15 @@ def libraries(modules: Modules) -> list[Start]:
 
 
 def chosen(modules: Modules, needs: Needs, written: Sequence[str]) -> list[Start]:
-    """What --entry names: a Python file, a module, or a shell script that the docs run."""
+    """What --entry names: a Python file, a notebook, a module, or a shell script of the docs."""
     runs = [command for command in needs.commands if command.kind == "run"]
     starts: dict[str, Start] = {}
     for text in written:
         forms = (text, f"{text}.py", text.replace(".", "/") + ".py", f"{text}/__main__.py")
         paths = [path_in(modules, form) for form in forms]
-        path = next((p for p in paths if p and p.endswith(".py") and p in modules.tree), "")
+        path = next((p for p in paths if p and p.endswith(_CODE) and p in modules.tree), "")
+        if path.endswith(notebook.SUFFIX) and not modules.tree.text(path):
+            raise InputError(f"--entry {text!r} is not a notebook in Python", "Name another entry.")
         found = [_as_run(c) for c in runs if path == c.path or paths[0] == c.evidence.file]
         if not (path or found):
             problem = "is not a Python script" if paths[0] else "is not in the repo"
@@ -206,6 +234,8 @@ def _as_run(command: Command) -> Start:
 def _guessed(modules: Modules, path: str) -> Start:
     """A script is run where it lies, unless that is a package or a folder of tools."""
     folder, text = folder_of(path), modules.tree.text(path)
+    if path.endswith(notebook.SUFFIX):
+        return Start(entry=path, folder=folder)
     if re.search(r"sys\.path\.\w+\((?:\d+, *)?[\"']\.\.", text) and folder != ".":
         return Start(entry=path, folder=folder)
     while modules.is_package(folder) or _TOOL_FOLDER.fullmatch(folder.rpartition("/")[2]):

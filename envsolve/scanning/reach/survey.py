@@ -67,7 +67,8 @@ class Survey:
         for walk in walks:
             own = [file for file in walk.files if file in later][:_MAX_LATER]
             later -= walk.files.keys()
-            yield replace(walk.start, later=tuple(sorted(own)))
+            arguments = entries.arguments(self._needs, walk.start)
+            yield replace(walk.start, later=tuple(sorted(own)), arguments=arguments)
 
     def _walk(self, start: Start) -> Walk:
         walk = Walk(self.modules, start, self._roots, self._skip)
@@ -89,16 +90,20 @@ class Survey:
         starts = [s for s in starts if not any(is_under(pages.get(s.entry, ""), f) for f in inner)]
         self.guessed = not starts
         starts += self._kept(entries.with_launched(modules, starts)[len(starts) :])
+        told = {start.entry for start in starts}
         others = (start for start in starts if not entries.prepares(start.entry))
         if all(entries.spawns(modules, s) and self._only_launches(self._walk(s)) for s in others):
             guesses = self._kept(entries.evident(modules))
+            if not entries.libraries(modules):
+                guesses += self._kept(entries.notebooks(modules, named=True))
             starts = list({start.entry: start for start in (*guesses, *starts)}.values())
         elif entries.is_readme_outdated(modules):
             known = {start.entry for start in starts}
             unnamed = (s for s in entries.evident(modules) if s.entry not in known)
             starts += self._kept([s for s in unnamed if entries.is_principal(s.entry)])
         if not (starts or entries.libraries(modules)):
-            starts = self._kept(entries.other_scripts(modules))
+            starts = entries.other_scripts(modules) or entries.notebooks(modules, named=False)
+            starts = self._kept(starts)
         starts += self._kept(entries.with_launched(modules, starts)[len(starts) :])
         starts.sort(
             key=lambda s: (not entries.is_principal(s.entry), not entries.is_evident(s.entry))
@@ -117,7 +122,19 @@ class Survey:
         if not (self.guessed or any(entries.trains(p) or p.endswith("/main.py") for p in paths)):
             main += [walk for walk in central if entries.trains(walk.start.entry)][:1]
         common = {top_of(hit.name) for walk in main for hit in walk.outside if not hit.certainty}
-        return [w for w in walks if w in main or self._is_served(w, common, central=w in central)]
+        walks = [w for w in walks if w in main or self._is_served(w, common, central=w in central)]
+        self._mark_side_scripts(walks, told)
+        return walks
+
+    def _mark_side_scripts(self, walks: list[Walk], told: set[str]) -> None:
+        """Of the scripts that the docs do not run, only the one that trains must start."""
+        paths = [walk.start.entry for walk in walks]
+        principal = list(filter(entries.is_principal, paths))
+        main = [path for path in principal if entries.trains(path) or path.endswith("main.py")]
+        main = main or list(filter(entries.trains, paths)) or principal or paths
+        for walk in walks:
+            if walk.start.entry not in (*told, *main):
+                walk.start = replace(walk.start, side=True)
 
     def _only_launches(self, walk: Walk) -> bool:
         """It starts other programs, and imports nothing of the repo's and one package at most."""

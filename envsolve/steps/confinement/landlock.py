@@ -31,9 +31,8 @@ def restrict(writable: List[str]) -> None:
     scope = _SCOPE_SOCKETS_AND_SIGNALS if have >= SIGNALS_FROM else 0
     attributes = struct.pack("3Q", changes, 0, scope)
     ruleset = call("syscall", _CREATE_RULESET, attributes, len(attributes), 0)
-    # CUDA names its threads in /proc, where root could change the kernel's settings too.
-    threads = "/proc/self" if os.access("/proc/sys/vm/swappiness", os.W_OK) else "/proc"
-    rules = dict.fromkeys([*devices.allowed(), threads], writes)
+    # CUDA does not start unless it can name its threads in /proc.
+    rules = dict.fromkeys([*devices.allowed(), "/proc"], writes)
     rules.update(dict.fromkeys(writable, changes))
     for path, access in rules.items():
         with contextlib.suppress(OSError):

@@ -17,6 +17,8 @@ from pathlib import Path
 from typing import Callable, List
 
 _HERE = Path(os.path.abspath(__file__)).parent
+# Libraries that compile into the home folder, and then load what they wrote.
+_CODE_CACHES = ("TRITON_CACHE_DIR", "NUMBA_CACHE_DIR", "CUPY_CACHE_DIR", "HF_MODULES_CACHE")
 _SITECUSTOMIZE = """import importlib, sys, types
 guard = sys.modules["_envsolve_guard"] = types.ModuleType("_envsolve_guard")
 guard.__path__, guard.WITHHELD = [{folder!a}], []
@@ -65,6 +67,7 @@ def _guard(writable: List[str], way: str) -> None:
     (folder / "sitecustomize.py").write_text(text)
     path = os.pathsep.join(filter(None, (str(folder), os.environ.get("PYTHONPATH"))))
     os.environ.update(PYTHONPATH=path, ENVSOLVE_CONFINED=way)
+    os.environ.update({name: os.path.join(writable[0], name) for name in _CODE_CACHES})
 
 
 def _on_linux(command: List[str], writable: List[str], scratched: List[str]) -> int:

@@ -1,0 +1,69 @@
+"""Telling when a running script has started, or stands still. Written by envsolve."""
+
+import faulthandler
+import re
+import sys
+import threading
+import time
+import traceback
+from pathlib import Path
+from typing import List
+
+from .onward import Position
+from .own_code import OwnCode
+
+WORK = 5.0  # seconds of the script's own work, without its imports and compiling
+_TICK = 0.05
+_LONGEST = 3600  # seconds, even for an import that compiles all the while
+_LARGEST = 6 << 30  # bytes: it builds a large model, or loads its data
+_COMPILES = re.compile(r"cpp_extension|distutils|pyximport|[/\\]Cython[/\\]")
+_BUILD_COMMAND = re.compile(r"(system|call|run|Popen)\(.*\b(c?make|nvcc|gcc|g\+\+|setup\.py)")
+_TRAINS = re.compile(r"[/\\]torch[/\\]autograd[/\\](__init__|graph)\.py$")
+
+
+class Watch:
+    def __init__(self, own: OwnCode, limit: float, dump: Path) -> None:
+        """The process ends, with its stacks in `dump`, when an import stands still for `limit`."""
+        self._own, self._limit, self._dump = own, limit, dump.open("w")
+        self._began = time.monotonic()
+
+    def until_at_work(self, thread: threading.Thread) -> List[Position]:
+        """Where the thread is once it trains, or has worked for long enough. Outermost first."""
+        worked, modules = 0.0, 0
+        while True:
+            time.sleep(_TICK)
+            frame = sys._current_frames().get(thread.ident or 0)
+            positions = list(traceback.walk_stack(frame))[::-1] if frame else []
+            compiles = self._compiles(positions)
+            moves = compiles or len(sys.modules) != modules
+            imports = any(map(self._is_foreign_import, positions))
+            modules = len(sys.modules)
+            if (moves or not imports) and time.monotonic() - self._began < _LONGEST:
+                faulthandler.dump_traceback_later(self._limit, file=self._dump, exit=True)
+            if not (compiles or imports):
+                worked += _TICK
+                trains = any(_TRAINS.search(frame.f_code.co_filename) for frame, _ in positions)
+                if trains or worked > min(WORK, self._limit) or (worked > 1 and _is_large()):
+                    return positions
+
+    def _is_foreign_import(self, position: Position) -> bool:
+        code = position[0].f_code
+        if code.co_name == "create_module":
+            return True
+        is_module = code.co_name == "<module>" and not code.co_filename.startswith("<")
+        return is_module and not self._own.holds(code.co_filename)
+
+    def _compiles(self, positions: List[Position]) -> bool:
+        files = [(frame.f_code.co_filename, line or 0) for frame, line in positions]
+        if any(_COMPILES.search(file) for file, _ in files):
+            return True
+        own = [traceback.FrameSummary(*place, "") for place in files if self._own.holds(place[0])]
+        return any(_BUILD_COMMAND.search(frame.line or "") for frame in own[-1:])
+
+
+def _is_large() -> bool:
+    if sys.platform == "win32":
+        return False
+    import resource
+
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 > _LARGEST
