@@ -2,8 +2,12 @@
 
 import importlib
 import os
+import site
 import sys
 
 if __name__ == "__main__":
+    if sys.flags.no_site:  # `python -S`: a sitecustomize.py on the path may be the repo's
+        vars(site).update(execsitecustomize=lambda: None, execusercustomize=lambda: None)
+        site.main()
     sys.path[0] = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
     importlib.import_module("steps.runner").main(sys.argv[1:])

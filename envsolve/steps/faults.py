@@ -7,13 +7,14 @@ import argparse
 import os
 import re
 import socket
+import subprocess
 import sys
 import traceback
 from pathlib import Path
 from typing import Any, Callable, Dict, List
 from urllib.error import URLError
 
-from .confinement import is_refusal, withheld
+from .confinement import is_refusal, refuses_writes, withheld
 from .own_code import text_of
 
 _NO_NAME = (
@@ -38,7 +39,9 @@ _PARSERS = re.compile(
 )
 _BUILDERS = re.compile(r"cpp_extension|subprocess|ctypes|distutils|importlib[/\\_]metadata")
 _DOWNLOADERS = re.compile(r"[/\\](?:huggingface_hub|requests|urllib3|hub\.py)")
-_CODE = re.compile(r"\.(?:so|pyd|dll|py|pyx|cu|cuh|c|cc|cpp|h)\b")
+_STARTS_PROGRAM = re.compile(r"os\.system|subprocess\.|check_(call|output)")
+BUILD_COMMAND = re.compile(r"(system|call|run|Popen)\(.*\b(c?make|nvcc|gcc|g\+\+|setup\.py)")
+_CODE = re.compile(r"\.(?:so|pyd|dll|py|ipynb|pyx|cu|cuh|c|cc|cpp|h)\b")
 _UNBUILT = re.compile(_CODE.pattern + r"|build|compile|install|librar|CUDA_HOME", re.IGNORECASE)
 
 
@@ -117,7 +120,7 @@ def excuse(error: BaseException, is_own: Callable[[str], bool]) -> str:
     headless = os.name != "nt" and not os.environ.get("DISPLAY")
     if headless and any(_NO_DISPLAY.search(repr(cause)) for cause in errors):
         return "a display"
-    if any(map(is_refusal, errors)) or any(path in str(error) for path in withheld()):
+    if _is_confinement_s(errors, stack, is_own):
         return "the network or a file to write"
     if any(
         isinstance(cause, ImportError) and "google.colab" in _line_of(cause) for cause in errors
@@ -146,6 +149,25 @@ def excuse(error: BaseException, is_own: Callable[[str], bool]) -> str:
     if by_hand and asks and not _UNBUILT.search(f"{near} {error}"):
         return "its data or its arguments"
     return ""
+
+
+def _is_confinement_s(
+    errors: List[BaseException], stack: List[traceback.FrameSummary], is_own: Callable[[str], bool]
+) -> bool:
+    paths = filter(os.path.isabs, withheld())
+    if any(map(is_refusal, errors)) or any(path in str(errors[0]) for path in paths):
+        return True
+    if refuses_writes() and any("pyximport" in frame.filename for frame in stack):
+        return True
+    own = [frame for frame in stack if is_own(frame.filename)]
+    if not own or isinstance(errors[0], (OSError, SyntaxError)):
+        return False
+    # A program that the script started tells nothing of why it failed.
+    near = lines_to(own[-1])
+    if BUILD_COMMAND.search(near):
+        return refuses_writes()
+    failed = (AssertionError, RuntimeError, SystemExit, subprocess.CalledProcessError)
+    return isinstance(errors[0], failed) and bool(_STARTS_PROGRAM.search(near))
 
 
 def excuse_in(log: str) -> str:

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, Dict, List, NamedTuple
 
-from . import leftovers
+from . import jit_locks, leftovers
 from .context import PLAN, RECIPE, REPO
 from .faults import excuse_in, problem
 from .probing import probe
@@ -36,7 +36,7 @@ def try_entries(*, untried: bool = False) -> List[Outcome]:
         skipped = problem("error", "not tried, as that would compile", excused="no-build")
         return [Outcome(start["entry"], [skipped]) for start in starts]
     workers = max(2, min(4, (os.cpu_count() or 1) // 2))
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory() as folder, jit_locks.released():
         files = [Path(folder, f"{number}.json") for number in range(len(starts))]
         for file, start in zip(files, starts):
             file.write_text(json.dumps(start))

@@ -22,7 +22,7 @@ from typing import Any, Callable, Dict, List, Set
 from . import faults, lookups, notebook
 from .arguments import Arguments
 from .blame import Blame
-from .confinement.patching import replace
+from .confinement.patching import AfterImport, replace
 from .onward import Onward, Position, attempt, positions_of
 from .own_code import OwnCode, source
 from .tools import write_atomic
@@ -45,6 +45,7 @@ class Trial:
         self._failed: Set[str] = set()  # the installed files whose import has failed
         self._unloaded: Set[object] = set()  # the JIT modules that wait for a GPU
         self._modules = 0  # how many were imported for want of a script
+        self._saving = threading.Lock()
         self._process = os.getpid()
 
     def run(self) -> None:
@@ -58,6 +59,7 @@ class Trial:
         self._arguments.give(self._entry)
         for name in ("_exit", "execv", "execve"):
             replace(os, name, self._leave)
+        AfterImport({"torch.utils.file_baton": self._hold_late_builds})
         if library:
             self._try(lambda: importlib.import_module(start["module"]))
             self._reached = self._reached or "it imports"
@@ -76,7 +78,8 @@ class Trial:
 
     def save(self) -> None:
         answer = {"problems": self._problems, "reached": self._reached, "modules": self._modules}
-        write_atomic(self._answer, json.dumps(answer).encode())
+        with self._saving:
+            write_atomic(self._answer, json.dumps(answer).encode())
 
     def _full(self, path: str) -> str:
         return os.path.normpath(os.path.join(self.own.repo, path))
@@ -86,6 +89,16 @@ class Trial:
         if os.getpid() != self._process:
             call(*args)
         raise SystemExit(args[0] if call is _EXIT else 0)
+
+    def _hold_late_builds(self, module: types.ModuleType) -> None:
+        """A script that has been overtaken may be ended at any moment, so it takes no lock."""
+
+        def acquire(call: Callable[..., Any], baton: object) -> Any:
+            if threading.current_thread() is threading.main_thread():
+                self._onward.hold_if_overtaken()
+            return call(baton)
+
+        replace(module.FileBaton, "try_acquire", acquire)
 
     def _run_script(self) -> None:
         module, flags = self._start["module"], 0

@@ -9,6 +9,7 @@ import traceback
 from pathlib import Path
 from typing import List
 
+from . import faults, jit_locks
 from .onward import Position
 from .own_code import OwnCode
 
@@ -17,7 +18,6 @@ _TICK = 0.05
 _LONGEST = 3600  # seconds, even for an import that compiles all the while
 _LARGEST = 6 << 30  # bytes: it builds a large model, or loads its data
 _COMPILES = re.compile(r"cpp_extension|distutils|pyximport|[/\\]Cython[/\\]")
-_BUILD_COMMAND = re.compile(r"(system|call|run|Popen)\(.*\b(c?make|nvcc|gcc|g\+\+|setup\.py)")
 _TRAINS = re.compile(r"[/\\]torch[/\\]autograd[/\\](__init__|graph)\.py$")
 
 
@@ -25,7 +25,7 @@ class Watch:
     def __init__(self, own: OwnCode, limit: float, dump: Path) -> None:
         """The process ends, with its stacks in `dump`, when an import stands still for `limit`."""
         self._own, self._limit, self._dump = own, limit, dump.open("w")
-        self._began = time.monotonic()
+        self._began = time.time()
 
     def until_at_work(self, thread: threading.Thread) -> List[Position]:
         """Where the thread is once it trains, or has worked for long enough. Outermost first."""
@@ -38,9 +38,9 @@ class Watch:
             moves = compiles or len(sys.modules) != modules
             imports = any(map(self._is_foreign_import, positions))
             modules = len(sys.modules)
-            if (moves or not imports) and time.monotonic() - self._began < _LONGEST:
+            if (moves or not imports) and time.time() - self._began < _LONGEST:
                 faulthandler.dump_traceback_later(self._limit, file=self._dump, exit=True)
-            if not (compiles or imports):
+            if not (moves or imports):
                 worked += _TICK
                 trains = any(_TRAINS.search(frame.f_code.co_filename) for frame, _ in positions)
                 if trains or worked > min(WORK, self._limit) or (worked > 1 and _is_large()):
@@ -57,8 +57,10 @@ class Watch:
         files = [(frame.f_code.co_filename, line or 0) for frame, line in positions]
         if any(_COMPILES.search(file) for file, _ in files):
             return True
+        if time.time() - self._began < _LONGEST and jit_locks.taken_since(self._began):
+            return True  # in a child process
         own = [traceback.FrameSummary(*place, "") for place in files if self._own.holds(place[0])]
-        return any(_BUILD_COMMAND.search(frame.line or "") for frame in own[-1:])
+        return any(faults.BUILD_COMMAND.search(frame.line or "") for frame in own[-1:])
 
 
 def _is_large() -> bool:

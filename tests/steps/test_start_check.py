@@ -94,6 +94,16 @@ socket.create_connection(("127.0.0.1", 9))
 """
     report = check({"train.py": "import net\nimport absent", "net.py": net}, way=way)
     assert found(report, "module") == [("absent",)]
+    built = "import os\nos.system('make -s')\nimport built"
+    files = {"train.py": "import net, ops", "ops.py": built, "Makefile": "all:\n\ttouch built.py"}
+    assert check(files | {"net.py": "import os\nassert not os.system('mkdir a')"}, way=way)["ready"]
+
+
+def test_a_script_that_is_stopped_as_it_compiles_leaves_no_lock(check, tmp_path, monkeypatch):
+    monkeypatch.setenv("TORCH_EXTENSIONS_DIR", str(tmp_path / "jit"))
+    train = "import os\nos.chdir(os.environ['TORCH_EXTENSIONS_DIR'])\nos.mkdir('a')"
+    assert check({"train.py": train + "\nopen('a/lock', 'w')\nopen('a/a.so', 'w')"})["ready"]
+    assert os.listdir(tmp_path / "jit/a") == ["a.so"]
 
 
 def test_with_no_entry_the_modules_are_imported(check):

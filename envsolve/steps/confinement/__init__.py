@@ -10,7 +10,6 @@ python      Python's own functions refuse them, and start no other program
 import errno
 import json
 import os
-import re
 import sys
 from typing import Iterable, List
 
@@ -20,7 +19,7 @@ _ERRORS = (
     # What an overlay cannot do: rename a folder, copy another owner's file, hold a large one.
     *(errno.EXDEV, errno.EOVERFLOW, errno.ENOSPC, errno.EOPNOTSUPP, errno.EIO),
 )
-_WORDS = re.compile("|".join(re.escape(os.strerror(number)) for number in _ERRORS))
+_WORDS = [words for words in map(os.strerror, _ERRORS) if not words.startswith("Unknown")]
 
 
 def confined(
@@ -41,7 +40,12 @@ def is_refusal(error: BaseException) -> bool:
     """Whether the confinement may have caused the error. Native code tells only in words."""
     if isinstance(error, OSError) and error.errno in _ERRORS:
         return True
-    return bool(_WORDS.search(str(error)))
+    return any(words in str(error) for words in _WORDS)
+
+
+def refuses_writes() -> bool:
+    """Inside: whether a program that is started from here finds the files read-only."""
+    return os.environ.get(WAY) != "namespaces"
 
 
 def withheld() -> List[str]:
