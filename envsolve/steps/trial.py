@@ -36,7 +36,8 @@ class Trial:
         self._start, self._answer = json.loads(file.read_text()), file.with_suffix(".answer")
         self.own = OwnCode(repo)
         self._entry = self._full(self._start["entry"])
-        self._arguments = Arguments(self._start.get("arguments", ()))
+        words = self._start.get("arguments", ())
+        self._arguments = Arguments([word.replace("{repo}", repo) for word in words])
         self._blame = Blame(self.own, self._entry, self._arguments)
         self._onward = Onward(self.own, self._report)
         self._problems: List[Dict[str, Any]] = []

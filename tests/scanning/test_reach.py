@@ -549,3 +549,11 @@ def test_beside_a_main_py_another_script_that_trains_is_a_side_script(read):
     files = {"main.py": "", "train_searcher.py": "import never_heard_of"}
     files |= readme("python main.py", "python train_searcher.py")
     assert read(files).reach.entries == ("main.py",)
+
+
+def test_only_arguments_that_are_public_go_into_the_plan(make_repo):
+    readme = "## Train\n```\npython train.py --size 8\npython test.py --token abc\nsh mine.sh\n```"
+    files = {"README.md": readme, "mine.sh": "python demo.py abc"}
+    repo = make_repo(files | dict.fromkeys(("train.py", "test.py", "demo.py"), ""))
+    given = {start.entry: start.arguments for start in scan(repo).reach.starts}
+    assert given == {"train.py": ("--size", "8"), "test.py": (), "demo.py": ()}

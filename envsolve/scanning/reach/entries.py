@@ -9,6 +9,7 @@ from urllib.parse import unquote
 from envsolve import lazy
 from envsolve.errors import InputError
 from envsolve.project import Command, Needs, Start
+from envsolve.scanning.dependencies import secrecy
 from envsolve.scanning.dependencies.layout import folder_of, inside
 from envsolve.scanning.reach.modules import Modules, is_under
 from envsolve.steps import notebook
@@ -80,14 +81,21 @@ def documented(modules: Modules, needs: Needs) -> list[Start]:
     return [s for path, s in starts.items() if not _UNIT_TEST.search(modules.tree.text(path))]
 
 
-def arguments(needs: Needs, start: Start) -> tuple[str, ...]:
+def arguments(modules: Modules, needs: Needs, start: Start) -> tuple[str, ...]:
     """Those of the first command in the docs that runs it, an optional one if there is no other."""
     runs = (c for c in needs.commands if c.kind == "run" and c.path == start.entry)
     runs = (
         c for c in runs if c.folder == start.folder and c.arguments not in (("-h",), ("--help",))
     )
     first = min(runs, key=lambda command: command.optional, default=None)
-    return first.arguments if first else ()
+    return first.arguments if first and first.arguments and _is_public(modules, first) else ()
+
+
+def _is_public(modules: Modules, command: Command) -> bool:
+    """Whether its arguments may go into a plan: a script that git lacks may hold a user's token."""
+    file, text = command.evidence.file, " ".join(command.arguments)
+    plain = file.lower().endswith((".md", ".rst")) and secrecy.shown(text, public=False) == text
+    return (plain and not modules.tree.is_untracked(file)) or modules.tree.is_in_git(file)
 
 
 def is_readme_outdated(modules: Modules) -> bool:

@@ -67,7 +67,7 @@ class Survey:
         for walk in walks:
             own = [file for file in walk.files if file in later][:_MAX_LATER]
             later -= walk.files.keys()
-            arguments = entries.arguments(self._needs, walk.start)
+            arguments = entries.arguments(self.modules, self._needs, walk.start)
             yield replace(walk.start, later=tuple(sorted(own)), arguments=arguments)
 
     def _walk(self, start: Start) -> Walk:
