@@ -175,8 +175,9 @@ def conda_torch(registry, dated_words):
 
 def create(conda, prefix, *words):
     variables = os.environ | {"MAMBA_ROOT_PREFIX": f"{prefix}-root"}
-    variables |= {"CONDA_PKGS_DIRS": f"{prefix}-pkgs", "CONDA_CHANNELS": "conda-forge"}
+    variables |= {"CONDA_PKGS_DIRS": f"{prefix}-pkgs"}
     command = [*conda, "create", "--yes", "--prefix", prefix, *words]
+    command += ["--override-channels", "--channel", "conda-forge"]
     done = subprocess.run(command, env=variables, capture_output=True, text=True)
     return sorted(path.stem for path in prefix.glob("conda-meta/*.json")) or done.stderr
 
@@ -205,7 +206,7 @@ def test_torch_and_the_toolkit_from_conda(
 
 
 def test_the_own_conda_takes_the_recipes_specs(conda_torch, tmp_path):
-    assert create(OWN_CONDA, tmp_path / "made", "--channel", "conda-forge", *FROM_CONDA) == PACKAGES
+    assert create(OWN_CONDA, tmp_path / "made", *FROM_CONDA) == PACKAGES
 
 
 def test_the_own_conda_fetches_public_urls_from_the_mirror_and_checks_them(registry, tmp_path):
