@@ -63,7 +63,9 @@ for function in (
     diagnose.diagnose,
     doctor.doctor,
 ):
-    app.command()(function)
+    # All that follows the first word of `run`'s command belongs to that command.
+    settings = {"allow_interspersed_args": function is not environment.run}
+    app.command(context_settings=settings)(function)
 app.add_typer(kb.app, name="kb")
 
 

@@ -40,6 +40,10 @@ def verify(
             {"name": "plan", "ok": False, "detail": f"the environment {mismatch}"}
         )
         report |= {"ok": False, "ready": False, "summary": "Not ready: run `envsolve install`."}
+    stale = environment.stale(folder)
+    if stale and not any(check["name"] == "builds" for check in report["checks"]):
+        report["checks"].append({"name": "builds", "ok": False, "detail": "; ".join(stale)})
+        report |= {"ok": False, "ready": False, "summary": "Not ready: run `envsolve install`."}
     for check in (*report["checks"], *report.get("starts", ())):
         mark, name = "ok  " if check["ok"] else "FAIL", check.get("name") or check["entry"]
         typer.echo(f"{mark} {name}: {check['detail']}", err=as_json)
@@ -52,12 +56,12 @@ def verify(
 
 @command
 def run(
-    words: Annotated[list[str], typer.Argument(metavar="-- COMMAND...")],
+    words: Annotated[list[str], typer.Argument(metavar="COMMAND...")],
     out: o.PlanOption = Path(),
     prefix: o.Prefix = None,
     env: o.Env = None,
 ) -> None:
-    """Run a command inside the environment, and exit as it does."""
+    """Run a command inside the environment, and exit as it does. Options go before it."""
     from envsolve.installing import scripts
 
     folder, plan, _ = _open(out, env, prefix)
@@ -74,11 +78,11 @@ def status(
     from envsolve.steps import patches
 
     folder, plan, environment = _open(out, env, prefix)
-    exists = environment.state.is_dir()
+    exists, stale = environment.exists, environment.stale(folder)
     mismatch, report = environment.mismatch(plan), environment.report()
     room = cleaning.measured(environment.real) if exists else cleaning.Made("", 0, 0)
     changes = list(replanning.differences(plan, replanning.refreshed(plan, folder)))
-    ready = bool(report.get("ready")) and not mismatch and not changes
+    ready = bool(report.get("ready")) and not (mismatch or changes or stale)
     applied = patches.recorded(Path(plan.repo))
     others = sorted(path.parent.name for path in folder.glob("envs/*/envsolve.json"))
     if as_json:
@@ -93,12 +97,13 @@ def status(
                 "patches": applied,
                 "envs": others,
                 "ready": ready,
+                "stale": stale,
                 "starts": report.get("starts", []),
             }
         )
         return
     there = f"{size(room.bytes)}, of which {size(room.freed)} is not shared with a cache"
-    why = mismatch and f"the environment {mismatch}"
+    why = f"the environment {mismatch}" if mismatch else "; ".join(stale)
     why = why or ("the repo has changed" if changes else report.get("summary", "not checked yet"))
     rows = {
         "repo": plan.repo,
@@ -141,31 +146,29 @@ def clean(
 ) -> None:
     """Remove the environment, its logs and what was built, and undo the patches. The plan stays."""
     from envsolve import output
-    from envsolve.installing import cleaning
-    from envsolve.steps import patches
+    from envsolve.installing.cleaning import Cleaning
 
     folder, plan, environment = _open(out, env, prefix)
-    repo = Path(plan.repo)
     with output.busy(folder):
-        made = [cleaning.measured(p) for p in cleaning.made_by_setup(folder, repo, environment)]
-        patched, freed = patches.recorded(repo), sum(item.freed for item in made)
-        lines = [f"remove {item.path} ({size(item.bytes)})" for item in made]
-        lines += [f"take the patch out of {name}" for name in patched]
-        say(
-            "\n".join(
-                [*lines, f"This frees {size(freed)}." if lines else "There is nothing to clean."]
-            )
-        )
+        work = Cleaning(folder, Path(plan.repo), environment)
+        freed = sum(item.freed for item in work.made)
+        lines = [f"remove {item.path} ({size(item.bytes)})" for item in work.made]
+        lines += [f"put your {path} back" for path in work.put_back]
+        lines += [f"take the patch out of {name}" for name in work.patched]
+        stays = [f"keep {path}, which is yours" for path in work.kept]
+        if work.shared:
+            stays.append(f"keep the environment at {environment.prefix}, which {work.shared}")
+        last = f"This frees {size(freed)}." if lines else "There is nothing to clean."
+        say("\n".join([*lines, *stays, last]))
         if lines and not yes:
             yes = sys.stdin.isatty() and typer.confirm("Go on?", err=True)
         if yes:
-            for item in made:
-                cleaning.remove(Path(item.path))
-            patches.undo_all(repo)
+            work.run()
         elif lines:
             say("Nothing was removed. Pass --yes to do so.")
     if as_json:
-        print_json({"removed": yes, "paths": made, "patches": patched, "freed": freed})
+        done = {"removed": yes, "paths": work.made, "patches": work.patched, "freed": freed}
+        print_json(done | {"kept": list(map(str, work.kept))})
 
 
 @command
@@ -183,7 +186,7 @@ def kernel(
     from envsolve.installing.installer import Installer
 
     folder, plan, environment = _open(out, env, prefix)
-    if not environment.state.is_dir():
+    if not environment.exists:
         raise EnvsolveError(
             f"there is no environment at {environment.prefix}", "Run `envsolve install` first."
         )

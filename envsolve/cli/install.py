@@ -97,7 +97,9 @@ def install(
     """Make the environment, build, and check that the paper's scripts start. Resolves if needed."""
     from envsolve import output, replanning
     from envsolve.cli.summary import show
+    from envsolve.installing.environment import Environment, environment_of
     from envsolve.installing.installer import Installer
+    from envsolve.installing.replacing import SavedFolder
 
     if target is None and out and output.find_plan(out):
         target, out = str(output.find_plan(out)), None
@@ -111,25 +113,31 @@ def install(
         )
     if place.damage and not flags:
         raise place.damage
+    saved, progress = SavedFolder(place.folder), Progress(verbose)
+    environment = Environment(environment_of(place.folder, prefix))
+    replaces, worked = place.old is not None and environment.finished, False
     renamed = place.old and place.source != Path(place.old.repo, place.old.named_file)
     if place.old is None or fresh or renamed or place.request(flags) != place.old.request:
         plan = plan_at(place, flags, fresh=fresh)[1]
         store(plan, place)
         show(plan, {}, err=True)
         compare(plan, place, err=True)
-    progress = Progress(verbose)
     with output.busy(place.folder):
-        installer = Installer(place.folder, prefix, progress)
-        installer.refresh()
-        words = [*installer.parts(only or ()), *["--no-build"] * no_build]
-        environment = installer.environment
-        unfit = environment.finished and not recreate and environment.unfit(installer.plan)
-        if unfit and sys.stdin.isatty():
-            asking = f"The environment at {environment.prefix} {unfit}. Replace it?"
-            recreate = typer.confirm(asking, err=True)
-        outcome = installer.run(
-            retries=retries, recreate=recreate, check_disk=disk_check, flags=words
-        )
+        try:
+            installer = Installer(place.folder, prefix, progress)
+            installer.refresh()
+            words = [*installer.parts(only or ()), *["--no-build"] * no_build]
+            unfit = environment.finished and not recreate and environment.unfit(installer.plan)
+            if unfit and sys.stdin.isatty():
+                asking = f"The environment at {environment.prefix} {unfit}. Replace it?"
+                recreate = typer.confirm(asking, err=True)
+            outcome = installer.run(
+                retries=retries, recreate=recreate, check_disk=disk_check, flags=words
+            )
+            worked = outcome.ok
+        finally:
+            if recreate and replaces and not worked:
+                saved.restore()
     progress.finish(outcome, as_json)
 
 

@@ -4,7 +4,7 @@ import time
 from pathlib import Path
 
 from envsolve.installing import cleaning
-from envsolve.steps import caching, sources
+from envsolve.steps import caching, removing, sources
 from envsolve.values import Value
 
 
@@ -38,6 +38,6 @@ def prune(days: float, keep_bytes: float) -> int:
         size = cleaning.measured(path).bytes
         kept += size
         if kept > keep_bytes or used <= time.time() - days * 86_400:
-            cleaning.remove(path)
+            removing.delete(path)
             freed += size
     return freed

@@ -2,14 +2,15 @@
 
 import contextlib
 import os
-import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable
 from pathlib import Path
 
+from envsolve.errors import EnvsolveError
 from envsolve.installing import kernels
 from envsolve.installing.environment import Environment, is_originals
 from envsolve.output import record
-from envsolve.steps import leftovers
+from envsolve.steps import guard, migrations, ownership, patches, removing, users
+from envsolve.steps.leftovers import Entry, Leftovers, plan_name
 from envsolve.values import Value
 
 
@@ -19,29 +20,82 @@ class Made(Value, frozen=True):
     freed: int  # the rest is linked from a package cache, and stays there
 
 
-def measured(path: Path) -> Made:
+def measured(path: Path, less: Iterable[Path] = ()) -> Made:
     size = freed = 0
     inside = (os.path.join(place, name) for place, _, names in os.walk(path) for name in names)
     for file in inside if path.is_dir() and not path.is_symlink() else (str(path),):
         found = os.lstat(file)
         size, freed = size + found.st_size, freed + found.st_size * (found.st_nlink == 1)
+    for part in map(measured, less):
+        size, freed = size - part.bytes, freed - part.freed
     return Made(str(path), size, freed)
 
 
-def made_by_setup(folder: Path, repo: Path, environment: Environment) -> Iterator[Path]:
-    yield from (path for path in leftovers.removable(environment.state) if repo in path.parents)
-    for each in (environment.previous, environment):
-        if each.ours and not is_originals(folder, environment.prefix):
-            yield from dict.fromkeys((each.real, each.prefix))
-    yield from kernels.registered(folder)
-    yield from sorted(record.unlinked(folder, "logs").glob("install-*.log"))
+class Cleaning:
+    """All that one written folder's setup made. Nothing is removed before `run`."""
 
+    def __init__(self, folder: Path, repo: Path, environment: Environment) -> None:
+        self._folder, self._repo, self._environment = folder, repo, environment
+        self._plan, real = plan_name(folder, repo), environment.real
+        self.shared = users.other_users(real, folder)
+        if is_originals(folder, environment.prefix):
+            self.shared = self.shared or "belongs to the repo that this is a copy of"
+        self._prefixes = []
+        if not self.shared:
+            found = [real, environment.previous.prefix, *removing.leaving(real)]
+            self._prefixes = list(filter(removing.is_ours, found))
+        self._check_idle()
+        guard.settle(repo, guard.Builder(self._plan))  # for a setup that was killed
+        for prefix in (real, *self._prefixes):
+            migrations.move_into_repo(prefix / "envsolve", repo, folder)
+        logs = sorted(record.unlinked(folder, "logs").glob("install-*.log"))
+        self._files = [*kernels.registered(folder), *logs]
+        leftovers = Leftovers(repo)
+        built = leftovers.intact(self._is_own)
+        self.put_back = [path for path in built if leftovers.made[path].get("displaced")]
+        self.patched = patches.recorded(repo)
+        self.kept: list[Path] = []  # the user's, in the environment's folder
+        self.made = [measured(path) for path in built]
+        for prefix in self._prefixes:
+            kept = ownership.users_files(prefix)
+            self.kept += kept
+            if prefix != real or environment.exists or not kept:
+                self.made.append(measured(prefix, kept))
+        self.made += map(measured, self._files)
 
-def remove(path: Path) -> None:
-    if path.is_dir() and not path.is_symlink():
-        shutil.rmtree(path)
-    else:
-        path.unlink(missing_ok=True)
-        if path.parent.suffix == ".egg-info" or path.name == "kernel.json":
-            with contextlib.suppress(OSError):  # until its last file has gone
-                path.parent.rmdir()
+    def _is_own(self, entry: Entry) -> bool:
+        return bool(entry["plan"] == self._plan)
+
+    def _check_idle(self) -> None:
+        for prefix in self._prefixes:
+            if running := users.running_jobs(prefix):
+                raise EnvsolveError(
+                    f"the environment at {self._environment.prefix} {running}",
+                    "Let that end, then run this again. Nothing was removed.",
+                )
+
+    def run(self) -> None:
+        self._check_idle()
+        Leftovers(self._repo).withdraw(self._is_own)
+        for path in self._files:
+            path.unlink(missing_ok=True)
+            if path.name == "kernel.json":
+                with contextlib.suppress(OSError):  # it may hold the user's logo
+                    path.parent.rmdir()
+        if self._prefixes:
+            self._remove_environment()
+        else:
+            users.unregister(self._environment.real, self._folder)
+        patches.undo_all(self._repo)
+
+    def _remove_environment(self) -> None:
+        real, link = self._environment.real, self._environment.prefix
+        if not os.path.lexists(real):
+            self._prefixes[0].rename(real)
+        if removing.is_ours(previous := self._environment.previous.prefix):
+            removing.send_off(previous, real)
+        if removing.is_ours(real):
+            removing.sweep(real)
+            removing.remove(real)
+        if link.is_symlink() and not real.exists():
+            link.unlink()

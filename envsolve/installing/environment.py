@@ -1,16 +1,14 @@
 """The environment of a written folder, found as setup finds it."""
 
 import os
-import shutil
 from pathlib import Path
 from typing import Any, NamedTuple
-
-import msgspec
 
 from envsolve.files import decode
 from envsolve.output import scripts
 from envsolve.output.record import PLAN_FILE
 from envsolve.plan import Plan
+from envsolve.steps.tools import read_state
 
 
 def _text(path: Path) -> str:
@@ -60,15 +58,17 @@ class Environment(NamedTuple):
         return any(os.path.isfile(self.state / mark) for mark in ("home", "toolchain"))
 
     @property
+    def exists(self) -> bool:
+        """`clean` leaves the mark alone where the user keeps files in the folder."""
+        return self.state.is_dir() and os.listdir(self.state) != ["home"]
+
+    @property
     def finished(self) -> bool:
         return os.path.isfile(self.state / "toolchain") and not (self.state / "unfinished").exists()
 
     def report(self) -> dict[str, Any]:
         """Of the last check; empty if there was none."""
-        try:
-            return msgspec.json.decode(_text(self.state / "report.json"), type=dict)
-        except msgspec.MsgspecError:
-            return {}
+        return read_state(self.state / "report.json")
 
     def checked_at(self) -> int:
         return next((file.stat().st_mtime_ns for file in self.state.glob("report.json")), 0)
@@ -88,11 +88,10 @@ class Environment(NamedTuple):
             return self.unfit(plan) or "was built for other GPUs or packages than the plan's"
         return self.unfit(plan)
 
-    def restore(self) -> bool:
-        """Put back the environment that was set aside for a replacement that failed."""
-        real, previous = self.real, self.previous
-        if not previous.finished or (real.exists() and not self.ours):
-            return False
-        shutil.rmtree(real, ignore_errors=True)
-        previous.prefix.rename(real)
-        return True
+    def stale(self, folder: Path) -> list[str]:
+        """Why the builds of the plan in `folder` are out of date, or are not this folder's."""
+        from envsolve.steps import staleness, users
+
+        if users.is_stranger(self.real, folder):
+            return ["the environment was set up for another folder"]
+        return staleness.stale_builds(self.state, folder)

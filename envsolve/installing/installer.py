@@ -11,8 +11,9 @@ from envsolve import added, api, fetching, output, replanning
 from envsolve.diagnosis.findings import Finding
 from envsolve.errors import EnvsolveError, InputError, NoSolution
 from envsolve.files import write_atomic
-from envsolve.installing import disk, own_conda, scripts
+from envsolve.installing import disk, own_conda, replacing, scripts
 from envsolve.installing.environment import Environment, environment_of
+from envsolve.installing.replacing import SavedFolder
 from envsolve.output import record
 from envsolve.plan import Plan
 from envsolve.request import Request
@@ -102,51 +103,64 @@ class Installer:
     def run(
         self, *, retries: int, recreate: bool, check_disk: bool, flags: Sequence[str] = ()
     ) -> Outcome:
-        environment = self.environment
-        environment.restore()
+        self._restore()
         if check_disk:
-            disk.check_room(self.plan, environment.prefix, anew=recreate)
+            disk.check_room(self.plan, self.environment.prefix, anew=recreate)
+        try:
+            return self._until_ready(retries, recreate, flags)
+        finally:
+            self._restore()
+
+    def _restore(self) -> None:
+        if replacing.restore(self.environment, self.folder, Path(self.plan.repo)):
+            self.tell(f"==> The earlier environment is back at {self.environment.prefix}")
+
+    def _until_ready(self, retries: int, recreate: bool, flags: Sequence[str]) -> Outcome:
+        environment = self.environment
         disposable = recreate or not environment.finished
         changes: list[str] = []
         ready: Plan | None = None  # the last plan that was
-        try:
-            while True:
-                anew = (recreate and not changes) or (disposable and environment.unfit(self.plan))
-                outcome = self._attempt([*flags, *["--recreate"] * bool(anew)], changes)
-                if ready and not outcome.ready:
-                    self.tell("==> That made it worse, so the change is taken back")
-                    self.adopt(ready)
-                    return self._attempt(flags, changes[:-1])
-                ready = self.plan if outcome.ready else None
-                change = len(changes) < retries and self._learn(outcome)
-                if not change:
-                    return outcome
-                changes.append(change)
-                self.tell(f"==> Trying again: {change}")
-        finally:
-            if environment.restore():
-                self.tell(f"==> The earlier environment is back at {environment.prefix}")
+        while True:
+            anew = (recreate and not changes) or (disposable and environment.unfit(self.plan))
+            outcome = self._attempt([*flags, *["--recreate"] * bool(anew)], changes)
+            if ready and not outcome.ready:
+                self.tell("==> That made it worse, so the change is taken back")
+                self.adopt(ready)
+                return self._attempt(flags, changes[:-1])
+            ready = self.plan if outcome.ready else None
+            change = len(changes) < retries and self._learn(outcome)
+            # Beside its twin, setup would take an environment for one that it may replace.
+            held = not disposable and environment.previous.ours and environment.unfit(self.plan)
+            if not change or held:
+                return outcome
+            changes.append(change)
+            self.tell(f"==> Trying again: {change}")
 
     def add(self, requirements: Sequence[str], *, retries: int) -> Outcome:
-        """Where they cannot be installed, the plan and the user's list stay as they were."""
-        file, old = record.unlinked(self.folder, added.FILE), self.plan
-        before = file.read_bytes() if file.is_file() else None
-        was_ready = self.environment.report().get("ready")
-        write_atomic(file, added.with_more(self.folder, requirements))
-        worked = False
+        """Where they cannot be installed, the plan and the environment stay as they were."""
+        environment, worked = self.environment, False
+        self._restore()
+        saved, was_ready = SavedFolder(self.folder), environment.report().get("ready")
+        self.variables["ENVSOLVE_ADDING"] = "1"
         try:
+            more = added.with_more(self.folder, requirements)
+            write_atomic(record.unlinked(self.folder, added.FILE), more)
             self.refresh()
-            if unfit := self.environment.unfit(self.plan):
+            if unfit := environment.unfit(self.plan):
                 raise EnvsolveError(
                     f"the environment {unfit}", "For another toolchain, use `install --recreate`."
                 )
-            outcome = self.run(retries=retries, recreate=False, check_disk=False)
+            if environment.finished:
+                replacing.keep_twin(environment)
+            outcome = self._until_ready(retries, False, ())
             worked = outcome.ok or bool(outcome.summary and not was_ready)
             return outcome
         finally:
-            if not worked:
-                write_atomic(file, before) if before is not None else file.unlink()
-                self.adopt(old)
+            if worked:
+                replacing.drop_previous(environment, self.folder, Path(self.plan.repo))
+            else:
+                saved.restore()
+                self._restore()
 
     def _attempt(self, flags: Sequence[str], changes: Sequence[str]) -> Outcome:
         logs = record.unlinked(self.folder, "logs")

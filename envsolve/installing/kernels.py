@@ -41,12 +41,13 @@ def register(spec: Path, title: str, folder: Path, environment: Environment) -> 
     if sys.platform == "win32":
         python = [str(next(real.glob("python.exe"), real / "Scripts/python.exe"))]
     else:  # the loader reads LD_LIBRARY_PATH only as a program starts
-        python = ["bash", "-c", 'source "$0" && exec python "$@"', str(folder / "env.sh")]
+        # The prefix is not passed on, or a cell that works on another repo would use it there.
+        enter = 'ENVSOLVE_PREFIX=$1; source "$0" && unset ENVSOLVE_PREFIX && exec python "${@:2}"'
+        python = ["bash", "-c", enter, str(folder / "env.sh"), str(real)]
     fields = {
         "argv": [*python, "-m", "ipykernel_launcher", "-f", "{connection_file}"],
         "display_name": f"{title} (envsolve)",
         "language": "python",
-        "env": {"ENVSOLVE_PREFIX": str(real)},
         "metadata": {"envsolve": str(folder), "debugger": True},
     }
     write_atomic(spec, json.dumps(fields, indent=1).encode())

@@ -4,6 +4,7 @@ import json
 import os
 import re
 import shutil
+import signal
 import subprocess
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -14,7 +15,9 @@ from typing import Any
 from envsolve.errors import EnvsolveError, InputError, Terminated
 from envsolve.files import decode
 from envsolve.host import native_platform
+from envsolve.installing.environment import environment_of
 from envsolve.plan import Plan
+from envsolve.steps import users
 
 _PROGRESS = re.compile(
     r"==> .*|(?:patched|restored|compiled|cached|fetching|warning:) .*|  (?:ok  |FAIL) .*"
@@ -118,7 +121,7 @@ def _call(command: Sequence[str], env: Mapping[str, str]) -> int:
                 raise
             except KeyboardInterrupt:
                 continue
-    return process.returncode if process.returncode >= 0 else 128 - process.returncode
+    return process.returncode
 
 
 def verify(plan: Plan, folder: Path, prefix: Path | None) -> dict[str, Any]:
@@ -138,12 +141,18 @@ def verify(plan: Plan, folder: Path, prefix: Path | None) -> dict[str, Any]:
 
 
 def run_inside(plan: Plan, folder: Path, prefix: Path | None, command: Sequence[str]) -> int:
-    """Run a command in the environment, with its arguments untouched by any shell."""
-    if plan.platform != "win-64":
-        words = ["bash", "-c", 'source "$0" && exec "$@"', str(_script(plan, folder, "env"))]
-        return _call([*words, *command], os.environ | prefix_variable(prefix))
-    env = entered(plan, folder, prefix)
-    return _call([shutil.which(command[0], path=env["PATH"]) or command[0], *command[1:]], env)
+    """Run a command in the environment, with its arguments untouched by any shell.
+
+    On Linux it takes the place of this process, so that every signal reaches it.
+    """
+    if plan.platform == "win-64":
+        env = entered(plan, folder, prefix)
+        return _call([shutil.which(command[0], path=env["PATH"]) or command[0], *command[1:]], env)
+    words = ["bash", "-c", 'source "$0" && exec -- "$@"', str(_script(plan, folder, "env"))]
+    users.hold(environment_of(folder, prefix))
+    for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores these
+        signal.signal(number, signal.SIG_DFL)
+    return os.execvpe("bash", [*words, *command], os.environ | prefix_variable(prefix))
 
 
 def entered(plan: Plan, folder: Path, prefix: Path | None) -> dict[str, str]:

@@ -36,6 +36,7 @@ def values(plan: Plan, repo: str) -> dict[str, object]:
     return {
         "toolchain": toolchain_line(plan),
         "identity": identity(plan),
+        "builds": bool(plan.recipe.installs or plan.recipe.jit or plan.recipe.jit_files),
         "variables": dict.fromkeys((*_VARIABLES, *plan.env)),
         "python_path": [posixpath.normpath(f"{repo}/{path}") for path in plan.recipe.python_path],
     }

@@ -10,4 +10,8 @@ if __name__ == "__main__":
         vars(site).update(execsitecustomize=lambda: None, execusercustomize=lambda: None)
         site.main()
     sys.path[0] = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
-    importlib.import_module("steps.runner").main(sys.argv[1:])
+    upkeep = importlib.import_module("steps.upkeep")
+    if sys.argv[1] in upkeep.COMMANDS:
+        upkeep.main(*sys.argv[1:])
+    else:
+        importlib.import_module("steps.runner").main(sys.argv[1:])

@@ -8,7 +8,7 @@ import sys
 import sysconfig
 from pathlib import Path
 
-from .context import RECIPE, REPO, STATE
+from .context import OUT, RECIPE, REPO, STATE
 from .tools import write_atomic
 
 _LISTS = ("PATH", "CPATH", "LIBRARY_PATH", "LD_LIBRARY_PATH", "PYTHONPATH", "INCLUDE", "LIB")
@@ -49,3 +49,5 @@ def install() -> None:
     site = Path(sysconfig.get_paths()["purelib"])
     write_atomic(site / "_envsolve_variables.py", text.encode())
     write_atomic(site / "_envsolve_variables.pth", b"import _envsolve_variables\n")
+    write_atomic(site / "_envsolve_inside.py", (OUT / "steps" / "inside.py").read_bytes())
+    write_atomic(site / "00-envsolve-inside.pth", b"import _envsolve_inside\n")

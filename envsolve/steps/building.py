@@ -2,37 +2,47 @@
 
 import contextlib
 import os
+import re
 import shlex
 import shutil
 import subprocess
 import sys
 import sysconfig
 from pathlib import Path
-from typing import IO, Dict, Iterable, List, Optional
+from typing import IO, Dict, Iterable, List, Optional, Sequence
 
-from . import build_tools, commands, leftovers, wrappers
-from .built import Install, folder_of, is_inside, place, work_folder
+from . import build_tools, built, commands, ownership, products, traced, wrappers
+from .built import Install, folder_of, is_inside, name_of, place, work_folder
 from .built import libraries as libraries
-from .context import ISOLATED_PYTHON, PLAN, REPO, STATE, in_site
+from .context import ISOLATED_PYTHON, OUT, PLAN, STATE, in_site
+from .guard import Builder
+from .journal import Journal
+from .leftovers import Leftovers, plan_name
 from .packages import installed
-from .tools import fingerprint, write_atomic
+from .tools import fingerprint, read_lines, write_atomic
 
-GUARD = leftovers.Guard(STATE, fingerprint(PLAN["toolchain"], PLAN["env"]))
 _WINDOWS = os.name == "nt"
 # For a project that allows a CMake before 3.15, FindPython takes the machine's newest Python.
 _OWN_PYTHON = b"set(Python_FIND_STRATEGY LOCATION)\nset(Python3_FIND_STRATEGY LOCATION)\n"
 _DISCOVER = "import setuptools; setuptools.Distribution().set_defaults()"
 
 
+def builder(installs: Sequence[Install], root: Path) -> Builder:
+    linked = [i for i in installs if any(i["path"] in other["after"] for other in installs)]
+    # The products of another place, as in a copy of the repo, may name its paths.
+    toolchain = fingerprint(PLAN["toolchain"], PLAN["env"], str(root), str(STATE))
+    return Builder(plan_name(OUT, root), toolchain, tuple(map(name_of, linked)), built.redirect)
+
+
 def build(
-    install: Install,
-    root: Path = REPO,
-    output: Optional[IO[bytes]] = None,
-    env: Optional[Dict[str, str]] = None,
+    install: Install, root: Path, notes: Path, output: Optional[IO[bytes]], env: Dict[str, str]
 ) -> bool:
-    """Run one build of the sources under `root`, with `env` added. Threads may call it at once."""
-    job = _Job(install, root, output, env or {})
-    with GUARD.over(root), contextlib.ExitStack() as afterwards:
+    """Run one build of the sources under `root`, whose guard is held, with `env` added.
+
+    What it reads goes into `notes`. Threads may call it at once.
+    """
+    job = _Job(install, root, notes, output, env)
+    with contextlib.ExitStack() as afterwards:
         try:
             job.generate(afterwards)
             getattr(job, install["kind"])()
@@ -43,18 +53,30 @@ def build(
             os.write((output or sys.stderr).fileno(), os.fsencode(message))
             return False
         place(install, root)
+    written = (Path(path) for kind, path, _ in read_lines(notes) if kind == "prefix")
+    ownership.claim(STATE.parent, written)
     return True
 
 
 class _Job:
     def __init__(
-        self, install: Install, root: Path, output: Optional[IO[bytes]], env: Dict[str, str]
+        self,
+        install: Install,
+        root: Path,
+        notes: Path,
+        output: Optional[IO[bytes]],
+        env: Dict[str, str],
     ) -> None:
-        self.install, self.root, self.output = install, root, output
+        self.install, self.root, self.notes, self.output = install, root, notes, output
+        self.journal = Journal(root, name_of(install))
         self.folder, self.work = folder_of(install, root), work_folder(install, root)
+        # setuptools and ninja go by dates, and keep what is gone. The cache has the objects.
+        for old in self.work.glob("*"):
+            if not (_WINDOWS and old.name == "objects"):
+                shutil.rmtree(str(old), ignore_errors=True)
         self.toolkit = Path(os.environ.get("CUDA_HOME", "")) if _WINDOWS else self.work / "cuda"
         self.options = self.expand(install["options"])
-        self.env = dict(os.environ, **env)
+        self.env = {**os.environ, **env, **traced.variables(root, notes)}
         for name, value in map(self.expand, install["env"]):
             if name.endswith("PATH"):
                 self.prepend(name, [value])
@@ -88,6 +110,7 @@ class _Job:
         if not shutil.which(command[0], path=self.env.get("PATH")):
             raise OSError(f"it needs {command[0]}. Install that, and try again.")
         cwd, quiet = str(folder or self.folder), subprocess.DEVNULL
+        command = traced.command(command, self.root, name_of(self.install), self.notes)
         subprocess.check_call(
             command, cwd=cwd, env=self.env, stdin=quiet, stdout=self.output, stderr=errors
         )
@@ -152,15 +175,16 @@ class _Job:
         for folder in (wheels, copies):
             shutil.rmtree(str(folder), ignore_errors=True)
         install, script = dict(self.install, options=self.options), self.root / self.install["file"]
-        words = commands.setup_arguments(install, str(wheels), str(copies))
+        texts = (script, self.folder / "setup.cfg", self.folder / "pyproject.toml")
+        renames = any(re.search(rb"package.dir", f.read_bytes()) for f in texts if f.is_file())
+        words = commands.setup_arguments(install, str(wheels), str(copies) if renames else "")
         self.run(sys.executable, "-X", "utf8", "-c", commands.LAUNCH, script, *words)
         for wheel in wheels.glob("*.whl"):
             self.run(*ISOLATED_PYTHON, "-m", *commands.PIP_INSTALL, "--force-reinstall", wheel)
         if self.install["editable"]:
             homes = {self.folder, *(info.parent for info in self.folder.glob("src/*.egg-info"))}
-            link = f"envsolve-{fingerprint(self.install['path'])}.pth"
             text = "".join(f"{home}\n" for home in (*sorted(homes), copies))
-            write_atomic(Path(sysconfig.get_path("purelib"), link), os.fsencode(text))
+            write_atomic(built.link_of(self.install), os.fsencode(text))
 
     def _prepare_compilers(self) -> None:
         """Paths to the authors' Python and torch lead nowhere, so these are found instead."""
@@ -182,7 +206,28 @@ class _Job:
     def make(self) -> None:
         self._prepare_compilers()
         words = [f"-j{self.env.get('MAX_JOBS', '1')}" if w == "-j" else w for w in self.options]
-        self.run("make", "-f", self.root / self.install["file"], *words)
+        command = ["make", "-f", str(self.root / self.install["file"]), *words]
+        self._clear_targets(command)
+        self.run(*command)
+
+    def _clear_targets(self, command: List[str]) -> None:
+        """make takes a target with no prerequisites for up to date, however old it is."""
+        old = [p for p in products.files(self.root) if products.is_compiled(p)]
+        if not old or not shutil.which("make", path=self.env.get("PATH")):
+            return
+        command = [*command, "--always-make", "--dry-run"]
+        recipes = subprocess.run(
+            traced.command(command, self.root, name_of(self.install), self.notes),
+            cwd=str(self.folder),
+            env=self.env,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+        ).stdout
+        names = re.findall(r"\s-o\s*([^\s;]+)", os.fsdecode(recipes))
+        for path in {(self.folder / name).resolve() for name in names}.intersection(old):
+            self.journal.before_write(path)
+            path.unlink()
 
     def compile(self) -> None:
         self._prepare_compilers()
@@ -201,8 +246,11 @@ class _Job:
         source = str(self.root / self.install["path"])
         self.folder.mkdir(parents=True, exist_ok=True)
         cache = self.folder / "CMakeCache.txt"
-        if cache.exists() and cache not in leftovers.removable(STATE):
-            cache.unlink()  # it names another machine's tools. The guard has a copy
+        toolchain = builder([], self.root).toolchain
+        own = Leftovers(self.root).intact(lambda entry: entry["toolchain"] == toolchain)
+        if cache.exists() and cache not in own and is_inside(self.folder, self.root):
+            self.journal.before_write(cache)
+            cache.unlink()  # it names another machine's tools, or another copy's sources
         words = commands.cmake_configure(source, self.options, sys.executable, sys.prefix)
         self.run(*words, *["-G", "Ninja"] * _WINDOWS)
         self.env["CMAKE_BUILD_PARALLEL_LEVEL"] = self.env.get("MAX_JOBS", "1")

@@ -4,14 +4,16 @@ import csv
 import json
 import sysconfig
 import zipfile
+import zlib
 from pathlib import Path
-from typing import Any, Dict
+from typing import Any, Dict, List
 from urllib.parse import urlparse
 from urllib.request import url2pathname
 
-from . import leftovers
-from .context import PLAN, REPO, STATE, site_folders
-from .tools import fingerprint, write_atomic
+from . import journal
+from .context import OUT, PLAN, REPO, STATE, site_folders
+from .leftovers import Leftovers
+from .tools import fingerprint, read_state, write_atomic
 
 Install = Dict[str, Any]
 
@@ -22,6 +24,11 @@ def work_folder(install: Install, root: Path = REPO) -> Path:
     """Where objects are kept. A build/ folder in the repo may hold those of another torch."""
     what = (str(root / install["path"]), install["kind"], PLAN["toolchain"], PLAN["env"])
     return STATE / "build" / fingerprint(*what)
+
+
+def name_of(install: Install) -> str:
+    """One folder may have a Makefile and a setup.py."""
+    return f"{install['path']} ({install['kind']})"
 
 
 def folder_of(install: Install, root: Path) -> Path:
@@ -41,18 +48,59 @@ def libraries(install: Install, root: Path = REPO) -> Dict[str, Path]:
     return {".".join((*p.parent.parts, p.name.split(".")[0])): file for p, file in found.items()}
 
 
+def origins(install: Install, root: Path = REPO) -> List[Path]:
+    """The direct_url.json of each distribution that pip installed from this build."""
+    found, wheels = [], work_folder(install, root) / "wheels"
+    for site in site_folders() if install["kind"] in ("pip", "setup") else ():
+        for origin in site.glob("*.dist-info/direct_url.json"):
+            url = read_state(origin, url="")["url"]
+            path = Path(url2pathname(urlparse(url).path)).resolve()
+            if (
+                path == folder_of(install, root)
+                if install["kind"] == "pip"
+                else path.parent == wheels
+            ):
+                found.append(origin)
+    return found
+
+
+def link_of(install: Install) -> Path:
+    """The .pth file that puts the folder of an editable script on the path."""
+    return Path(sysconfig.get_path("purelib"), f"envsolve-{fingerprint(install['path'])}.pth")
+
+
+def rebuilt() -> Dict[str, List[Any]]:
+    """The user's modules that a build replaced, each with its CRC and the place of the new one."""
+    return dict(read_state(STATE / "leftovers.json", rebuilt={})["rebuilt"])
+
+
+def redirect(module: Path, users: Path) -> None:
+    """Keep a new module in the environment, and load it wherever the user's would be."""
+    new = STATE / "rebuilt" / fingerprint(str(module)) / module.name
+    journal.copy(module, new)
+    set_rebuilt({**rebuilt(), str(module): [zlib.crc32(users.read_bytes()), str(new)]})
+
+
+def set_rebuilt(modules: Dict[str, List[Any]]) -> None:
+    site, file = Path(sysconfig.get_path("purelib")), STATE / "leftovers.json"
+    made = read_state(file, made={})["made"]  # an earlier release's, for another repo
+    write_atomic(file, json.dumps({"made": made, "rebuilt": modules}).encode())
+    if modules or (site / "envsolve-rebuilt.pth").exists():
+        write_atomic(site / "_envsolve_rebuilt.py", (OUT / "steps" / "rebuilt.py").read_bytes())
+        line = f"import _envsolve_rebuilt; _envsolve_rebuilt.redirect({modules!a})\n"
+        write_atomic(site / "envsolve-rebuilt.pth", line.encode())
+
+
 def _installed_libraries(install: Install, root: Path) -> Dict[Path, Path]:
     names = []
     for wheel in work_folder(install, root).glob("wheels/*.whl"):
         with zipfile.ZipFile(str(wheel)) as archive:
             names += archive.namelist()
     found: Dict[Path, Path] = {}
+    for origin in origins(install, root):
+        rows = origin.with_name("RECORD").read_text(encoding="utf-8").splitlines()
+        names += [row[0] for row in csv.reader(rows)]
     for site in site_folders():
-        for origin in site.glob("*.dist-info/direct_url.json") if install["kind"] == "pip" else ():
-            url = json.loads(origin.read_text(encoding="utf-8"))["url"]
-            if Path(url2pathname(urlparse(url).path)).resolve() == folder_of(install, root):
-                rows = origin.with_name("RECORD").read_text(encoding="utf-8").splitlines()
-                names += [row[0] for row in csv.reader(rows)]
         found.update((Path(n), site / n) for n in names if _is_loadable(site / n))
     return found
 
@@ -66,9 +114,9 @@ def _is_loadable(file: Path) -> bool:
 
 
 def _libraries_in_place(install: Install, root: Path) -> Dict[Path, Path]:
-    record = leftovers.read_record(STATE)
-    files = {Path(name): Path(name) for name in record["made"]}
-    files.update((Path(name), Path(new)) for name, (_, new) in record["rebuilt"].items())
+    made = Leftovers(root).made
+    files = {Path(name): Path(new) for name, (_, new) in rebuilt().items() if Path(name).exists()}
+    files.update((p, p) for p in made if made[p]["build"] in ("", name_of(install)))
     folder = folder_of(install, root)
     homes = {folder, root / install["path"]}
     stems = {module.rpartition(".")[2] for module in install["modules"]}
@@ -108,4 +156,6 @@ def place(install: Install, root: Path = REPO) -> None:
             targets.add(folder / path)
         for target in targets - {library}:
             if is_inside(target.parent, root):
+                log = journal.Journal(root, name_of(install))
+                log.before_write(target.parent.resolve() / target.name)
                 write_atomic(target, library.read_bytes())

@@ -11,8 +11,9 @@ import tempfile
 from pathlib import Path
 from typing import IO, Any, Callable, Dict, List, NamedTuple, Optional, Sequence
 
-from . import building, private, sources
+from . import building, ownership, private, sources, traced
 from .context import OUT, PLAN, RECIPE, REPO, STATE, locked, site_folders
+from .guard import Guard
 from .packages import PACKAGES, PIP, install_dated, install_deferred, installed
 from .patches import parse, patched
 from .pins import FAMILY, name_of
@@ -129,6 +130,7 @@ def _fetch(companion: Companion) -> None:
         if not source:
             _install_backend(draft / companion["install"]["path"] / "pyproject.toml")
         draft.rename(root)
+    ownership.claim_source(root)
 
 
 def _patch(root: Path, diff: bytes, package: str) -> None:
@@ -169,6 +171,16 @@ def _pip(companion: Companion, output: Output) -> bool:
     return not subprocess.call(command, env=env, cwd=str(STATE), stdout=output, stderr=errors)
 
 
+def _build(companion: Companion, output: Output) -> bool:
+    installs, root = _installs(companion), _root(companion).resolve()
+    guard, env = Guard(root, building.builder(installs, root)), dict(companion["env"])
+    with tempfile.TemporaryDirectory() as folder, guard.held(unseen=not traced.is_available()):
+        notes = Path(folder, "notes")
+        worked = all(building.build(install, root, notes, output, env) for install in installs)
+    ownership.claim(STATE.parent, guard.changed)
+    return worked
+
+
 def _install(companion: Companion, output: Output) -> None:
     if _is_done(companion):
         return
@@ -176,8 +188,7 @@ def _install(companion: Companion, output: Output) -> None:
     before, installs = set(installed()), _installs(companion)
     if installs:
         _fetch(companion)
-        env, root = dict(companion["env"]), _root(companion)
-        worked = all(building.build(install, root, output, env) for install in installs)
+        worked = _build(companion, output)
     else:
         worked = _pip(companion, output)
     failed = _record(companion).with_name(companion["name"] + ".failed")
@@ -236,6 +247,7 @@ def finish() -> None:
                 result = re.sub(fix["pattern"].encode(), fix["replacement"].encode(), data)
                 if result != data:
                     write_atomic(path, result)  # a new file: the old one is a link to uv's cache
+                    ownership.claim(STATE.parent, [path])
                     say(f"patched {fix['file']}: {fix['why']}")
 
 

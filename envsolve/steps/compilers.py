@@ -10,7 +10,7 @@ import sysconfig
 from pathlib import Path
 from typing import Any, Dict, Iterator
 
-from .context import OUT, PLAN, RECIPE, STATE, capture, in_site
+from .context import OUT, PLAN, RECIPE, REPO, STATE, capture, in_site
 from .links import add_link
 from .tools import fingerprint, write_atomic
 
@@ -45,10 +45,14 @@ def wrap() -> None:
         add_link("torch-pybind11", "pybind11", headers)
     real = {name: shutil.which(os.environ[name]) or os.environ[name] for name in ("CC", "CXX")}
     nvcc = os.path.join(os.environ["CUDA_HOME"], "bin", "nvcc") if PLAN["toolkit"] else ""
-    versions = [capture(program, "--version").stdout for program in (real["CXX"], nvcc) if program]
+    versions = [
+        capture(program, "--version").stdout for program in (*real.values(), nvcc) if program
+    ]
     settings = {
         "prefix": str(STATE.parent),
+        "repo": str(REPO),
         "versions": fingerprint(versions),
+        "maps_paths": int(PLAN["compiler"]["version"].split(".")[0]) >= 8,  # -ffile-prefix-map
         "lists_headers": True,
     }
     for variable, names in (("CC", ("cc", "gcc")), ("CXX", ("c++", "g++"))):

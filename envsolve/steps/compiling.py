@@ -3,122 +3,217 @@
 import contextlib
 import functools
 import os
+import re
 from pathlib import Path
-from typing import Any, Callable, Dict, Iterable, Iterator, List, NamedTuple, Sequence
+from typing import Any, Callable, Dict, Iterable, Iterator, List, NamedTuple, Sequence, Tuple
 
-from . import building, changes, companions, compilers, jit, leftovers, schedule
-from .context import PLAN, RECIPE, REPO, STATE
+from . import building, built, companions, compilers, jit, products, schedule, staleness, traced
+from .context import OUT, PLAN, RECIPE, REPO, STATE
+from .guard import Guard
+from .inputs import Inputs
+from .leftovers import Entry, Leftovers
+from .packages import installed
 from .schedule import Job, Output
-from .tools import Failure
+from .tools import Failure, fingerprint, say
 
-_Build = Callable[[Output, Dict[str, str]], bool]
+_Build = Callable[[Path, Output, Dict[str, str]], bool]
+_BUILT_AGAINST = ("torch", "numpy", "cython", "pybind11")
+_SEARCHED = ("CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH", "LIBRARY_PATH")
+_ROUNDS = 3  # a build is run again at once if its sources were edited while it ran
 
 
 class _Part(NamedTuple):
     name: str
+    key: str  # its name in the record of leftovers
+    what: object  # all that the plan says of it
     after: Sequence[str]
-    work: changes.Work
     build: _Build
-    made: Callable[[], Iterable[Path]]
+    made: Callable[[], Iterable[Path]]  # outside the repo, or not known to be a build's
+    folders: Sequence[Path]  # where it runs and has its sources
+    files: Sequence[Path] = ()  # what it is known to read
+    copies: bool = False  # it installs a copy of Python packages
     put_off: Callable[[], bool] = bool
 
 
-def _installs(sources: changes.Stamps) -> Iterator[_Part]:
+def _installs() -> Iterator[_Part]:
     homes = [REPO / (i["folder"] or i["path"]) for i in RECIPE["installs"]]
     wheels = [c["name"] for c in RECIPE["packages"]["companions"] if not c["compiled"]]
     for install, home in zip(RECIPE["installs"], homes):
-        folders = [home, REPO / install["path"], *(REPO / f for f in install["python_path"])]
-        # With gcc the files that were read are on record. MSVC may have read any.
-        starts = tuple(os.path.join(f, "") for f in ([REPO] if os.name == "nt" else folders))
-        own = {name: stamp for name, stamp in sources.items() if f"{name}/".startswith(starts)}
         # It may share its files with an earlier build, or package what that gives.
         pairs = zip(RECIPE["installs"], homes)
         beside = [i["path"] for i, other in pairs if home in (other, *other.parents)]
+        in_place = install["editable"] or install["inplace"]
         yield _Part(
             install["path"],
+            built.name_of(install),
+            [install, PLAN["toolchain"]],
             [*install["after"], *beside, *wheels],
-            changes.Work("build", [install, str(REPO), PLAN["toolchain"], PLAN["env"]], own),
             functools.partial(building.build, install, REPO),
-            functools.partial(_libraries, install),
+            functools.partial(_made, install),
+            [home, REPO / install["path"], *(REPO / f for f in install["python_path"])],
+            copies=install["kind"] in ("pip", "setup") and not in_place,
         )
 
 
-def _libraries(install: Dict[str, Any]) -> List[Path]:
-    found = building.libraries(install).values()
-    names = {library.name for library in found}  # copies may lie beside the repo's packages
-    return [*found, *(path for path in leftovers.removable(STATE) if path.name in names)]
+def _made(install: Dict[str, Any]) -> List[Path]:
+    """Another repo that shares the environment may install a package of the same name."""
+    return [*built.libraries(install).values(), *built.origins(install), built.link_of(install)]
 
 
-def _jit_calls(sources: changes.Stamps) -> Iterator[_Part]:
+def _jit_calls() -> Iterator[_Part]:
     for call in jit.jit_calls():
-        own = changes.stamps(REPO / source for source in call.get("sources", ()))
-        folder = jit.jit_folder(call)
-        work = changes.Work(
-            "build", [call, str(folder), PLAN["env"]], sources if os.name == "nt" else own
-        )
-        build = _with_toolkit(functools.partial(jit.compile_one, call))
-        yield _Part(
-            call["name"], [call["name"]], work, build, functools.partial(folder.glob, "*.so")
-        )
+        name, build = call["name"], _with_toolkit(functools.partial(jit.compile_one, call))
+        sources = [REPO / source for source in call.get("sources", ())]
+        made = functools.partial(jit.libraries, call)
+        yield _Part(name, name, [call, str(jit.jit_folder(call))], [name], build, made, (), sources)
 
 
 def _jit_files() -> Iterator[_Part]:
     names = [call["name"] for call in jit.jit_calls()]  # it may import their files
     for job in jit.jit_files():
-        own = changes.stamps([REPO / job["file"]])
-        work = changes.Work("build", [job, str(REPO), PLAN["env"]], own)
-        put_off = functools.partial(jit.is_put_off, job)
-        if put_off():  # what stopped it may be there by now
-            work.begin()
-        build = _with_toolkit(functools.partial(jit.run_file, job))
-        made = functools.partial(jit.libraries_of_file, job)
-        yield _Part(job["file"], names, work, build, made, put_off)
+        yield _Part(
+            job["file"],
+            job["file"],
+            job,
+            names,
+            _with_toolkit(functools.partial(jit.run_file, job)),
+            functools.partial(jit.libraries_of_file, job),
+            [(REPO / job["file"]).parent],
+            [REPO / job["file"]],
+            put_off=functools.partial(jit.is_put_off, job),
+        )
 
 
 def _with_toolkit(build: _Build) -> _Build:
     """A JIT build's command must stay the one that the paper's own script will run."""
-    home = os.environ.get("CUDA_HOME", "")
-    return lambda output, env: build(output, dict(env, CUDA_HOME=home) if home else env)
+    home = {"CUDA_HOME": os.environ["CUDA_HOME"]} if os.environ.get("CUDA_HOME") else {}
+    return lambda notes, output, env: build(notes, output, {**env, **home})
+
+
+def _likely_read(part: _Part) -> List[Path]:
+    """What an untraced build may have read, besides what its Python and its compilers noted."""
+    if traced.is_available():
+        return list(part.files)
+    folders = {REPO} if os.name == "nt" else set(part.folders)  # MSVC notes nothing
+    near = [path for path in products.files(REPO) if folders.intersection(path.parents)]
+    near = [path for path in near if not products.may_be_product(path, REPO)]
+    kinds = r"\.(px[di]|pyx|c|cc|cpp|cxx|cuh?|hh?|hpp|in[cl]?|mk|cmake)$|[Mm]akefile|CMakeLists"
+    if part.copies:
+        kinds += r"|\.py$"
+    found = [path for path in near if re.search(kinds + r"|^(setup|pyproject)\.", path.name)]
+    texts = (path.read_bytes() for path in found if path.is_file() and path.suffix != ".py")
+    named = {os.fsdecode(word) for text in texts for word in re.findall(rb"[\w.+-]+", text)}
+    return [*part.files, *found, *(path for path in near if path.name in named)]
 
 
 class Builds:
     """`only` names the parts to build, as the plan's `builds` and `packages` do; none means all."""
 
     def __init__(self, only: Sequence[str] = ()) -> None:
-        sources = changes.sources()
+        self._records = staleness.records_of(STATE, OUT)
+        parts = [*_installs(), *_jit_calls(), *_jit_files()]
+        self._keys = {part.key for part in parts}
+        planned = {self._file(part) for part in parts}
+        for file in (*self._records.glob("*.json"), *STATE.glob("work/build-*")):
+            if file not in planned:
+                file.unlink()
         kinds = {build["kind"] for build in PLAN["builds"] if build["path"] in only}
-        parts = [part for part in _installs(sources) if not only or part.name in only]
-        if not only or kinds & {"jit", "inline"}:
-            parts += (*_jit_calls(sources), *_jit_files())
-        stale = {part.name for part in parts if not part.work.is_done()}
-        for part in parts:  # what links to a library follows it
-            stale.update([part.name] * bool(stale.intersection(part.after)))
-        self._parts = [part for part in parts if part.name in stale]
+        names = set(only)
+        if kinds & {"jit", "inline"}:
+            names.update(part.name for part in parts[len(RECIPE["installs"]) :])
+        self._all = [part for part in parts if not only or part.name in names]
+        self._stale = self._find_stale()
         self._companions = [Job(*u) for u in companions.units() if not only or u.name in only]
-        self._built: List[_Part] = []
 
     def __len__(self) -> int:
-        return len(self._parts) + len(self._companions)
+        return len(self._stale) + len(self._companions)
 
-    def _run(self, part: _Part, output: Output) -> bool:
-        part.work.begin()
-        worked = part.build(output, {"ENVSOLVE_READ": str(part.work.read)})
-        self._built += [part] * worked
-        return worked
+    def _file(self, part: _Part) -> Path:
+        return self._records / f"{fingerprint(part.what, str(REPO), PLAN['env'])}.json"
+
+    def _inputs(self, part: _Part) -> Inputs:
+        versions, paths = map(installed().get, _BUILT_AGAINST), map(os.environ.get, _SEARCHED)
+        return Inputs(self._file(part), part.name, REPO, fingerprint([*versions, *paths]))
+
+    def _why_stale(self, part: _Part) -> str:
+        """`envsolve add` is no reason to forget a variable that was given to `install`."""
+        inputs = self._inputs(part)
+        why = inputs.why_stale(exact="ENVSOLVE_ADDING" not in os.environ)
+        if not why and part.put_off():
+            return "what stopped it may be there by now"
+        if not why and inputs.record.get("made") != sorted(map(str, part.made())):
+            return "what it made is not all on record"
+        return why
+
+    def _find_stale(self) -> List[_Part]:
+        stale: List[_Part] = []
+        for part in self._all:
+            why = self._why_stale(part)
+            if why and self._file(part).exists():
+                say(f"==> {part.name} is built again, as {why}")
+            if why or any(other.name in part.after for other in stale):  # it may link to that
+                stale.append(part)
+        return stale
 
     def run(self) -> None:
-        own = [
-            Job(p.name, p.after, functools.partial(self._run, p), p.put_off) for p in self._parts
-        ]
-        failed = []
+        failed = self._run_once()
+        for _ in range(_ROUNDS - 1):
+            edited = (self._inputs(p).why_stale(exact=False) for p in self._stale)
+            if failed or not any(edited):
+                break
+            self._stale, self._companions = self._find_stale(), []
+            failed = self._run_once()
+        if failed:
+            raise Failure(f"did not build: {' '.join(failed)}; see above.")
+
+    def _run_once(self) -> List[str]:
+        guard = Guard(REPO, building.builder(RECIPE["installs"], REPO))
+        done: List[Tuple[_Part, Inputs]] = []
+
+        def run(part: _Part, inputs: Inputs, output: Output) -> bool:
+            inputs.begin()
+            worked = part.build(inputs.notes, output, {})
+            if worked:
+                inputs.collect(_likely_read(part), copies=part.copies, folders=part.folders)
+                done.append((part, inputs))
+            return worked
+
+        own, failed = [], []
+        for part in self._stale:
+            inputs = self._inputs(part)
+            inputs.begin()  # its products are about to go
+            own.append(
+                Job(part.name, part.after, functools.partial(run, part, inputs), part.put_off)
+            )
         with contextlib.ExitStack() as stack:
-            if own:  # a build may link what an earlier one put in place of a user's file
-                stack.enter_context(building.GUARD.over(REPO))
+            if own:
+                unseen = not traced.is_available()
+                stack.enter_context(guard.held(unseen=unseen, anew=self._is_to_go))
             if len(self):
+                traced.prepare()
                 stack.enter_context(compilers.for_builds())
                 failed = schedule.run_all([*self._companions, *own])
         companions.finish()
-        for part in self._built:
-            part.work.end(part.made())
-        if failed:
-            raise Failure(f"did not build: {' '.join(failed)}; see above.")
+        for part, inputs in done:
+            made = sorted(part.made(), key=str)
+            inputs.record["made"] = list(map(str, made))
+            inputs.end(guard.changed, [*made, *self._left_by(part)])
+        return failed
+
+    def _is_to_go(self, entry: Entry) -> bool:
+        """A build starts clean, as a Makefile may not know its headers. CMake knows them."""
+        builder = building.builder([], REPO)
+        if entry["build"].endswith("(cmake)") and entry["toolchain"] == builder.toolchain:
+            return False
+        gone = entry["plan"] == builder.plan and entry["build"] not in self._keys
+        return gone or any(part.key == entry["build"] for part in self._stale)
+
+    def _left_by(self, part: _Part) -> List[Path]:
+        """Its files in the repo that a program or another build may need."""
+        linked = part.key in building.builder(RECIPE["installs"], REPO).linked
+        made = Leftovers(REPO).made
+        files = [path for path in made if made[path]["build"] == part.key and "sum" in made[path]]
+        files = [path for path in files if linked or not products.is_object(path)]
+        files = [path for path in files if not products.is_scratch(path, REPO)]
+        loaded = set(map(str, part.made()))
+        return [*files, *(Path(old) for old, (_, new) in built.rebuilt().items() if new in loaded)]

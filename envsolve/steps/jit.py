@@ -7,8 +7,7 @@ import time
 from pathlib import Path
 from typing import IO, Any, Dict, Iterable, List, Optional
 
-from . import leftovers
-from .building import GUARD
+from . import built, traced
 from .context import ISOLATED_PYTHON, RECIPE, REPO, STATE
 from .probing import probe
 from .tools import fingerprint, write_atomic
@@ -36,7 +35,7 @@ def jit_folder(call: Dict[str, Any]) -> Path:
 
 
 def compile_one(
-    call: Dict[str, Any], output: Optional[IO[bytes]] = None, env: Optional[Dict[str, str]] = None
+    call: Dict[str, Any], notes: Path, output: Optional[IO[bytes]], env: Dict[str, str]
 ) -> bool:
     """Threads may call it at once."""
     folder = jit_folder(call)
@@ -46,13 +45,16 @@ def compile_one(
     keywords = {name: value for name, value in call.items() if name != "function"}
     arguments = STATE / "jit-calls" / fingerprint(call)
     write_atomic(arguments, json.dumps(dict(keywords, verbose=True)).encode())
-    others = set(folder.iterdir()).difference(leftovers.removable(STATE))
+    if os.name != "nt" and not call.get("build_directory"):
+        for old in folder.glob("*.o"):  # ninja goes by dates. The cache has the objects
+            old.unlink()
     command = [*ISOLATED_PYTHON, "-c", _LOAD, call["function"], str(arguments)]
-    errors, env = output and subprocess.STDOUT, dict(os.environ, **env or {})
-    failed = subprocess.call(command, cwd=str(REPO), env=env, stdout=output, stderr=errors)
-    if call.get("build_directory"):
-        GUARD.note(file for file in set(folder.iterdir()) - others if file.is_file())
-    return not failed
+    command = traced.command(command, REPO, call["name"], notes)
+    errors, env = (
+        output and subprocess.STDOUT,
+        {**os.environ, **env, **traced.variables(REPO, notes)},
+    )
+    return not subprocess.call(command, cwd=str(REPO), env=env, stdout=output, stderr=errors)
 
 
 def libraries(call: Dict[str, Any]) -> List[Path]:
@@ -61,7 +63,7 @@ def libraries(call: Dict[str, Any]) -> List[Path]:
 
 def _as_built(files: Iterable[Path]) -> List[Path]:
     """A build folder in the repo may hold the authors' library, which was put back."""
-    rebuilt = leftovers.read_record(STATE)["rebuilt"]
+    rebuilt = built.rebuilt()
     return [Path(rebuilt.get(str(file), (0, file))[1]) for file in files]
 
 
@@ -81,7 +83,7 @@ def _record(job: Dict[str, Any]) -> Path:
 
 
 def run_file(
-    job: Dict[str, Any], output: Optional[IO[bytes]] = None, env: Optional[Dict[str, str]] = None
+    job: Dict[str, Any], notes: Path, output: Optional[IO[bytes]], env: Dict[str, str]
 ) -> bool:
     write_atomic(_record(job), b"[]")
     for lock in Path(os.environ["TORCH_EXTENSIONS_DIR"]).glob("*/lock"):
@@ -89,12 +91,13 @@ def run_file(
             lock.unlink()
     calls = _record(job).with_suffix(".calls")
     write_atomic(calls, b"[]")
-    if probe("jit_file", [REPO, json.dumps(job), _record(job), calls], output, [calls.parent], env):
+    words, noting = [REPO, json.dumps(job), _record(job), calls], {"ENVSOLVE_NOTES": str(notes)}
+    if probe("jit_file", words, output, [calls.parent], {**env, **noting}):
         return False
     # The file ran confined. A build in a folder of its own choice is made there from the cache.
     files = json.loads(_record(job).read_text())
     for number, call, variables in json.loads(calls.read_text()):
-        if compile_one(call, output, dict(env or {}, **variables)):
+        if compile_one(call, notes, output, {**env, **variables}):
             files[number] = str(jit_folder(call) / Path(files[number]).name)
     write_atomic(_record(job), json.dumps(files).encode())
     return True

@@ -35,6 +35,11 @@ def recorded(repo: Path) -> List[str]:
     return [record.relative_to(repo / FOLDER).as_posix()[: -len(_APPLIED)] for record in records]
 
 
+def applied(repo: Path) -> Dict[str, bytes]:
+    """The change that is in each patched file, as a diff."""
+    return {name: _read(repo / FOLDER / (name + _APPLIED)) for name in recorded(repo)}
+
+
 def unpatched(repo: Path, name: str, data: bytes) -> Optional[bytes]:
     """A file's `data` without what setup changed in it; None if those lines were edited."""
     record = repo / FOLDER / (name + _APPLIED)
@@ -114,19 +119,21 @@ def apply_all(repo: Path, folder: Path) -> None:
             )
             write_atomic(path, result)
             say(f"patched {name}")
-    _tidy(repo / FOLDER)
+    tidy(repo)
 
 
 def undo_all(repo: Path) -> List[str]:
     """Returns the files that were put back."""
     outcomes = {name: _undo(repo, name) for name in recorded(repo)}
-    _tidy(repo / FOLDER)
+    tidy(repo)
     if any(outcomes.values()):
         raise Failure("\n".join(filter(None, outcomes.values())))
     return list(outcomes)
 
 
-def _tidy(folder: Path) -> None:
+def tidy(repo: Path) -> None:
+    """Remove the folder of originals, and any folder in it, that holds nothing."""
+    folder = repo / FOLDER
     if folder.is_symlink():
         return
     for path in sorted(folder.rglob("*"), reverse=True):

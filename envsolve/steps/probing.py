@@ -40,7 +40,7 @@ def probe(
     """
     env = {**os.environ, **_OFFLINE, **(env or {})}
     caches = filter(None, (env.get("TORCH_EXTENSIONS_DIR"), "CXX" in env and caching.folder()))
-    notes = filter(None, map(env.get, ("ENVSOLVE_PROGRESS", "ENVSOLVE_READ")))  # the compiler's
+    notes = filter(None, map(env.get, ("ENVSOLVE_PROGRESS", "ENVSOLVE_NOTES")))  # the compiler's
     writable = [*writable, *caches, *map(os.path.dirname, notes)]
     with tempfile.TemporaryDirectory() as compiled:
         command = [sys.executable, "-c", _LAUNCH, OUT / "steps", compiled, step, *words]

@@ -5,23 +5,32 @@ import os
 import platform
 import re
 import sys
+from pathlib import Path
 from typing import Any, Callable, Dict, List, NamedTuple
 
 from . import (
     bare_python,
     changes,
+    checkpoint,
     clones,
     companions,
     compat,
     compilers,
     compiling,
+    guard,
     links,
+    migrations,
+    ownership,
     packages,
     patches,
+    staleness,
     submodules,
+    upkeep,
+    users,
     verify,
 )
 from .context import OUT, PLAN, RECIPE, REPO, STATE, site_folders
+from .leftovers import plan_name
 from .report import REPORT, last_report
 from .tools import Failure, say, write_atomic
 
@@ -35,6 +44,22 @@ class Step(NamedTuple):
     needed: object = True
 
 
+def _take_over() -> None:
+    """Before anything changes: say whose the environment is, and save what a failure puts back."""
+    prefix = STATE.parent
+    previous = Path(f"{prefix}.previous")
+    ownership.claim_new(prefix)
+    installs = (i for i in RECIPE["installs"] if i["kind"] in ("pip", "setup"))
+    linked = RECIPE["python_path"] or any(i["editable"] or not i["inplace"] for i in installs)
+    users.register(prefix, OUT, linked=bool(linked))
+    guard.settle(REPO, guard.Builder(plan_name(OUT, REPO)))  # for a setup that was killed
+    for state in (STATE, previous / "envsolve"):
+        migrations.move_into_repo(state, REPO, OUT)
+    upkeep.tidy(prefix, REPO, OUT)
+    if (previous / "envsolve" / "toolchain").exists():
+        checkpoint.save(previous, REPO)
+
+
 def _keep() -> None:
     """With its packages in, the environment is of use, and setup no longer removes it unasked."""
     if (STATE / "unfinished").exists():
@@ -45,6 +70,7 @@ def _patch() -> None:
     patches.apply_all(REPO, OUT / "patches")
 
 
+_FIRST = (Step("take-over", _take_over),)
 _PACKAGES = (
     Step("torch", packages.install_torch, "Installing torch"),
     Step("requirements", packages.install_requirements, "Installing the requirements"),
@@ -70,11 +96,11 @@ _PREPARING = (
 
 def _build(only: List[str]) -> None:
     builds = compiling.Builds(only)
-    tools = changes.Work("toolchain", [PLAN["toolchain"], platform.node()], {})
+    tools = changes.Work("toolchain", [PLAN["toolchain"], platform.node()], ())
     if builds and PLAN["compiler"] and not tools.is_done():
         say("==> Checking the toolchain")
         verify.toolchain()
-        tools.end(())
+        tools.end()
     builds.run()
 
 
@@ -82,10 +108,11 @@ def _verify(flags: List[str], last: Dict[str, Any]) -> bool:
     """A check that passed holds while the plan, the repo, the packages and the machine stay."""
     machine = [platform.node(), os.environ.get("CUDA_VISIBLE_DEVICES")]
     names = sorted(path.name for site in site_folders() for path in site.glob("*-info"))
-    files = [*OUT.glob("steps/*.py"), *STATE.glob("companions/*"), *STATE.glob("work/build-*.done")]
+    files = [*OUT.glob("steps/*.py"), *STATE.glob("companions/*")]
+    files += staleness.records_of(STATE, OUT).glob("*.json")
     stamps = {**changes.sources(), **changes.stamps(files)}
     check = changes.Work("verify", [PLAN, machine, names], stamps)
-    if last.get("ready") and check.is_done():
+    if last.get("ready") and check.is_done() and not staleness.stale_builds(STATE, OUT):
         say("==> Nothing has changed since the last check")
         write_atomic(REPORT, json.dumps(last, indent=1).encode())
         return True
@@ -93,7 +120,7 @@ def _verify(flags: List[str], last: Dict[str, Any]) -> bool:
     check.begin()
     ready = bool(verify.everything(*flags)["ready"])
     if ready:
-        check.end(())
+        check.end()
     return ready
 
 
@@ -104,7 +131,7 @@ def _setup(flags: List[str]) -> None:
     last = last_report()
     if REPORT.exists():
         REPORT.unlink()
-    for step in (() if "--active" in flags else _PACKAGES) + _PREPARING:
+    for step in _FIRST + (() if "--active" in flags else _PACKAGES) + _PREPARING:
         if step.needed:
             if step.title:
                 say(f"==> {step.title}")
@@ -128,7 +155,7 @@ def _run(command: str, *flags: str) -> None:
         restored = [f"restored {name}" for name in patches.undo_all(REPO)]
         say("\n".join(restored) or "no patch is applied")
     else:
-        next(step for step in _PACKAGES + _PREPARING if step.name == command).run()
+        next(step for step in _FIRST + _PACKAGES + _PREPARING if step.name == command).run()
 
 
 def main(arguments: List[str]) -> None:

@@ -10,8 +10,8 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, Dict, Iterator, List, Tuple
 
-from . import building, companions, gpu_code, jit, report, starts
-from .context import PLAN, RECIPE, capture
+from . import building, companions, gpu_code, jit, report, staleness, starts
+from .context import OUT, PLAN, RECIPE, STATE, capture
 from .probing import probe
 from .report import Check
 from .tools import Failure
@@ -175,4 +175,10 @@ def everything(*flags: str) -> Dict[str, Any]:
             unbuilt.append({"name": name, "required": failed, "cause": partial, "modules": ()})
         else:
             checks += own
+    stale = staleness.stale_builds(STATE, OUT)
+    if stale and partial:
+        name = f"a rebuild ({'; '.join(stale)})"
+        unbuilt.append({"name": name, "required": True, "cause": partial, "modules": ()})
+    elif stale:
+        checks.append(Check("builds", False, "; ".join(stale) + ". Run `envsolve install`"))
     return report.conclude(checks, outcomes, unbuilt, as_json="--json" in flags)

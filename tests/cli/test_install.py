@@ -12,6 +12,7 @@ from envsolve.host import nvml
 from envsolve.installing import scripts
 from envsolve.installing.installer import Outcome
 from envsolve.plan import Gpu
+from tests.safety.stand_ins import envsolve
 from tests.support import OLD_KERNEL, REPO, SETUP, cli, program, resolved
 
 
@@ -98,7 +99,7 @@ def test_verify_without_an_environment_fails_and_says_what_to_run(out):
 
 def test_run_enters_the_environment_and_passes_arguments_as_they_are(out):
     program(out / "env/bin/python", f'echo "$TORCH_CUDA_ARCH_LIST $1" >{out}/seen; exit 7')
-    assert cli("run", "--out", out, "--", "python", "$(x) --json").exit_code == 7
+    assert envsolve(out, "run", "--out", out, "--", "python", "$(x) --json").returncode == 7
     assert (out / "seen").read_text() == "8.6 $(x) --json\n"
 
 

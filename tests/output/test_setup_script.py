@@ -14,6 +14,7 @@ from tests.solver.support import machine, project, solve
 from tests.support import program
 
 PYTHON = """
+[ "$1" != -ISB ] || exec python3 "$@"  # what is done to an environment from outside it
 printf '%s\\n' "python $*" >>"$CALLS"
 [[ "$*" != *"${FAIL_ON:-never}"* ]]
 """
@@ -79,7 +80,7 @@ def test_an_interrupted_creation_is_redone_and_a_finished_one_is_not(tmp_path):
 def test_a_finished_environment_goes_only_when_asked_and_only_for_a_whole_one(tmp_path):
     first = Setup(tmp_path)
     first.run()
-    (old := first.out / "env/old").touch()
+    (old := first.out / "env/envsolve/old").touch()
     second = Setup(tmp_path, torch="2.8")
     done, calls = second.run()
     assert (done.returncode, calls, "--recreate" in done.stderr) == (1, [], True)

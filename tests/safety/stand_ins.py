@@ -1,4 +1,7 @@
-"""A conda that makes a folder, and a Python in it that only applies the patches."""
+"""A conda that makes a bare venv, and a Python in it that installs no package and checks nothing.
+
+The other steps are the real ones. Of the builds, it runs that of a folder named lib.
+"""
 
 import json
 import os
@@ -7,20 +10,37 @@ import sys
 
 from tests.support import cli, program
 
-CONDA = """
-mkdir -p "$4/bin" && cp "${0%/*}/recorder" "$4/bin/python"
-[ "${STOP:-}" != "wait in conda" ] || { echo $$ >"$WAITING"; sleep 60; }
-[ "${STOP:-}" != "kill in conda" ] || { sleep 0.3; kill -KILL $PPID; }
-[ "${STOP:-}" != "fail in conda" ]
+BASE = os.path.realpath(sys.executable)
+SITE = "lib/python{}.{}/site-packages".format(*sys.version_info)
+CONDA = f"""
+mkdir -p "$4/bin" "$4/{SITE}" && cp "${{0%/*}}/recorder" "$4/bin/python"
+echo "home = {os.path.dirname(BASE)}" >"$4/pyvenv.cfg" && ln -sf {BASE} "$4/bin/python3"
+for name in gcc g++; do ln -sf "/usr/bin/$name" "$4/bin/x86_64-conda-linux-gnu-$name"; done
+[ "${{STOP:-}}" != "wait in conda" ] || {{ echo $$ >"$WAITING"; sleep 60; }}
+[ "${{STOP:-}}" != "kill in conda" ] || {{ sleep 0.3; kill -KILL $PPID; }}
+[ "${{STOP:-}}" != "fail in conda" ]
 """
+STEPS = """import sys; sys.path[0] = sys.argv[1] + "/.."
+from steps import runner
+for step in ("take-over", "bare-python", "patch"): runner.main([step])
+if (runner.REPO / "lib").is_dir(): runner.main(["build", "lib"])"""
 PYTHON = f"""
-[ "$3" = setup ] || exec {sys.executable} "$@"
-{sys.executable} -SB "$2" patch || exit
+[ "$3" = setup ] || exec "${{0%/*}}/python3" "$@"
+rm -f "$ENVSOLVE_PREFIX/envsolve/report.json"
+"${{0%/*}}/python3" -B -c '{STEPS}' "$2" || exit
+eval "${{INSTALLING:-}}"
 [ "${{STOP:-}}" != "wait in steps" ] || {{ echo $$ >"$WAITING"; sleep 60; }}
 [ "${{STOP:-}}" != "kill in steps" ] || kill -KILL $PPID
 [[ "${{STOP:-}}" != *" in steps" ]] || exit 1
 echo '{{"ready": true}}' >"$ENVSOLVE_PREFIX/envsolve/report.json"
 """
+# A build that runs $ENVSOLVE_DURING once it has compiled. Its Makefile does not know its header.
+LIBRARY = {
+    "README.md": "# Install\n```\npip install .\ncd lib && make\n```\n",
+    "lib/Makefile": 'libk.so: k.c\n\tgcc -shared k.c -o $@\n\tbash -c "$$ENVSOLVE_DURING"\n',
+    "lib/k.c": '#include "n.h"\nint answer(void) { return N; }\n',
+    "lib/n.h": "#define N 1\n",
+}
 FLAGS = ("--gpu", "RTX 3090", "--sources", "pypi,conda-forge")
 
 
@@ -34,6 +54,21 @@ def put_on_path(folder, monkeypatch):
 
 def install(*words):
     return cli("install", "--no-disk-check", "--retries", "0", *words)
+
+
+def package(prefix, name, text=""):
+    """Install a module as pip would, and return its file."""
+    info = prefix / SITE / f"{name}-1.dist-info"
+    info.mkdir(exist_ok=True)
+    (file := prefix / SITE / f"{name}.py").write_text(text)
+    (info / "RECORD").write_text(f"{name}.py,,\n{info.name}/RECORD,,\n")
+    return file
+
+
+def envsolve(folder, *words, **options):
+    """In a process of its own, which `run` replaces."""
+    command = [sys.executable, "-m", "envsolve", *map(str, words)]
+    return subprocess.run(command, cwd=folder, capture_output=True, text=True, **options)
 
 
 def plan_of(repo):

@@ -1,18 +1,23 @@
-"""Over random days of use, no byte of the user's is lost and no state is a dead end."""
+"""Over random days of use, nothing is lost, nothing stale is ready, and no state is a dead end."""
 
+import ctypes
 import itertools
+import json
 import os
 import re
 import shutil
+import threading
+import time
 
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_state_machine_as_test
 
-from tests.safety.stand_ins import FLAGS, commit, git, install
+from tests.safety.stand_ins import FLAGS, LIBRARY, SITE, commit, git, install, package
 from tests.support import OLD_KERNEL, REPO, cli
 
 GPUS = st.sampled_from(["RTX 3090", "A100", "RTX 5090"])  # the last needs another torch
+MY_PACKAGE = f".envsolve/env/{SITE}/my_package.py"
 STOPS = ["fail in conda", "fail in steps", "kill in conda", "kill in steps"]
 
 
@@ -26,6 +31,7 @@ class Days(RuleBasedStateMachine):
         self.committed = set()
         self.left = {}  # the files of a repo that was copied
         self.working = False  # whether a finished environment holds the user's own package
+        self.answer = 1  # what the library's header says
 
     def _word(self, name):
         self.typed[word := f"mine{next(self.numbers)}_"] = name
@@ -42,16 +48,77 @@ class Days(RuleBasedStateMachine):
         if result.exit_code == 0:
             assert "AT_CHECK" not in (self.repo / "op.cu").read_text()
             assert recreate or self._environment_is_whole()
-            (self.repo / ".envsolve/env/my-package").touch()
+            assert self._is_ready()
+            package(self.repo / ".envsolve/env", "my_package")
             self.working = True
+
+    def _is_ready(self):
+        return json.loads(cli("status", self.repo, "--json").stdout)["ready"]
+
+    @rule()
+    def edit_the_header(self):
+        self.answer += 1
+        (self.repo / "lib/n.h").write_text(f"#define N {self.answer}\n")
+
+    @rule(name=st.sampled_from(["version.py", "lib/job.o", "lib/n.h"]))
+    def edit_during_a_build(self, name):
+        started, go = (self.repo.with_name(f"mark{next(self.numbers)}") for _ in range(2))
+
+        def edit():
+            while not (started.exists() or go.exists()):
+                time.sleep(0.01)
+            if name == "lib/n.h":
+                self.edit_the_header()
+            else:
+                self._append(name)
+            go.touch()
+
+        os.environ["ENVSOLVE_DURING"] = f"touch {started}; until [ -e {go} ]; do sleep .01; done"
+        editor = threading.Thread(target=edit)
+        editor.start()
+        try:
+            result = install(self.repo, "--recreate")
+        finally:
+            del os.environ["ENVSOLVE_DURING"]
+            go.touch()
+            editor.join()
+        assert (result.exit_code, started.exists(), self._is_ready()) == (0, True, True)
+        self.working = False
+
+    @rule(name=st.sampled_from(["notes.txt", "runs/best.pth", "bin/mine"]))
+    def keep_a_file_in_the_prefix(self, name):
+        if self.working and not (self.repo / ".envsolve/env").is_symlink():
+            self._append(f".envsolve/env/{name}")
+
+    @rule()
+    def clean(self):
+        assert cli("clean", self.repo, "--yes").exit_code == 0
+        assert not (self.repo / "lib/libk.so").exists()
+        self.working = False
+
+    @rule(works=st.booleans())
+    def add(self, works):
+        before, name = self._is_ready(), f"package{next(self.numbers)}"
+        if not self.working:
+            return
+        os.environ["STOP"] = "" if works else "fail in steps"
+        try:
+            added = cli("add", "--out", self.repo, name).exit_code == 0
+        finally:
+            del os.environ["STOP"]
+        assert added == works or not before
+        assert added == (name in (self.repo / ".envsolve/envsolve.json").read_text())
+        assert self._is_ready() == (added or before)
 
     @rule(stop=st.sampled_from(STOPS))
     def interrupt(self, stop):
+        before = self._is_ready()
         os.environ["STOP"] = stop
         try:
             assert install(self.repo, "--recreate").exit_code == 1
         finally:
             del os.environ["STOP"]
+        assert self._is_ready() == before
 
     @rule(place=st.integers(1, 4), how=st.sampled_from(["insert", "append", "hazard"]))
     def edit(self, place, how):
@@ -64,10 +131,12 @@ class Days(RuleBasedStateMachine):
 
     @rule(name=st.sampled_from(["notes.txt", "patches/notes.md", "steps/mine.txt", "pixi.toml"]))
     def keep_a_file_beside_the_plan(self, name):
-        path = self.repo / ".envsolve" / name
-        path.parent.mkdir(exist_ok=True)
-        with path.open("a") as file:
-            file.write(f"# {self._word(f'.envsolve/{name}')}\n")
+        self._append(f".envsolve/{name}")
+
+    def _append(self, name):
+        (self.repo / name).parent.mkdir(exist_ok=True)
+        with (self.repo / name).open("a") as file:
+            file.write(f"# {self._word(name)}\n")
 
     @rule()
     def commit(self):
@@ -90,12 +159,12 @@ class Days(RuleBasedStateMachine):
         if move:
             self.repo = self.repo.rename(place)
             return
-        own = [self.repo / "op.cu", *self.repo.glob(".envsolve/env/my-package")]
+        own = [self.repo / "op.cu", *self.repo.glob(MY_PACKAGE), *self.repo.glob("lib/*")]
         self.left |= {path: path.read_bytes() for path in own}
         self.repo, self.working = shutil.copytree(self.repo, place, symlinks=True), False
 
     def _environment_is_whole(self):
-        return not self.working or (self.repo / ".envsolve/env/my-package").exists()
+        return not self.working or (self.repo / MY_PACKAGE).exists()
 
     @invariant()
     def nothing_is_lost(self):
@@ -104,6 +173,13 @@ class Days(RuleBasedStateMachine):
             assert word in (self.repo / name).read_text() + kept
         assert {path: path.read_bytes() for path in self.left} == self.left
         assert self._environment_is_whole()
+
+    @invariant()
+    def ready_is_never_stale(self):
+        if self._is_ready():
+            fresh = self.repo.with_name(f"lib{next(self.numbers)}.so")  # dlopen goes by the name
+            library = ctypes.CDLL(shutil.copy(self.repo / "lib/libk.so", fresh))
+            assert library.answer() == self.answer
 
     def teardown(self):
         self.install(recreate=True)
@@ -117,7 +193,7 @@ class Days(RuleBasedStateMachine):
 def test_any_sequence(make_repo):
     names = (f"{number}/repo" for number in itertools.count())
     run_state_machine_as_test(
-        lambda: Days(make_repo(REPO | {"op.cu": OLD_KERNEL + "// last\n"}, next(names))),
+        lambda: Days(make_repo(REPO | LIBRARY | {"op.cu": OLD_KERNEL + "// last\n"}, next(names))),
         settings=settings(
             max_examples=int(os.environ.get("SEQUENCES", 12)), stateful_step_count=12
         ),

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.safety.stand_ins import FLAGS, install
+from tests.safety.stand_ins import FLAGS, install, package
 from tests.support import cli, resolved
 
 MY_PATCH = """diff --git a/op.cu b/op.cu
@@ -91,7 +91,7 @@ def test_a_record_from_a_repo_reaches_no_file_outside_its_folder(installed):
 
 
 def test_a_failed_replacement_leaves_the_finished_environment(installed, monkeypatch):
-    (old := installed / ".envsolve/env/old").touch()
+    old = package(installed / ".envsolve/env", "old")
     result = install(installed, "--torch", "2.4")
     assert (result.exit_code, "--recreate" in result.stderr, old.exists()) == (1, True, True)
     for stop in ("fail in conda", "fail in steps", "kill in conda", "kill in steps"):

@@ -136,8 +136,12 @@ def test_unknown_stored_flags_are_named(installed):
 
 def test_a_link_loop_is_bad_input(repo, tmp_path):
     (tmp_path / "loop").symlink_to("loop")
-    for words in (["resolve", repo, *FLAGS], ["install", repo, *FLAGS], ["run", "true"]):
+    for words in (
+        ["resolve", repo, *FLAGS],
+        ["install", repo, *FLAGS],
+    ):
         assert cli(*words, "--out", tmp_path / "loop").exit_code == 2
+    assert cli("run", "--out", tmp_path / "loop", "true").exit_code == 2
 
 
 def test_a_tilde_is_the_home_folder(repo, tmp_path, monkeypatch):

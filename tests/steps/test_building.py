@@ -16,7 +16,7 @@ from envsolve.project.needs import Command
 from envsolve.scanning.builds import read_builds
 from envsolve.scanning.tree import Tree
 from envsolve.solver.installs import installs_of
-from envsolve.steps import leftovers
+from envsolve.steps.leftovers import Leftovers
 from tests.support import REPO, program, resolved
 
 pytestmark = pytest.mark.skipif(not shutil.which("gcc"), reason="needs gcc")
@@ -131,7 +131,7 @@ def test_pip_installs_a_folder_and_the_library_is_placed_in_its_package(built):
     built({"setup.py": HEAD + script, "op.c": module(), "p/__init__.py": ""})
     assert (built.value("p.op", folder="p/.."), built.value("p.op", folder="..")) == (42, 42)
     assert built.libraries() == ["p.op"]
-    left = {path.relative_to(built.repo).parts[0] for path in leftovers.removable(built.state)}
+    left = {path.relative_to(built.repo).parts[0] for path in Leftovers(built.repo).intact()}
     assert left == {"p", "p.egg-info"}
 
 
@@ -195,7 +195,7 @@ def test_in_place_a_committed_module_is_kept_and_the_new_one_is_loaded(built):
     (built.repo / f"op{SUFFIX}").unlink()
     built({"op.c": module("43")}, command("script", "setup.py", "build_ext", "--inplace"))
     assert built.value() == 43
-    assert leftovers.removable(built.state) == [built.repo / f"op{SUFFIX}"]
+    assert Leftovers(built.repo).intact() == [built.repo / f"op{SUFFIX}"]
 
 
 @pytest.mark.parametrize(
@@ -237,7 +237,9 @@ def test_a_makefile_gets_the_plans_tools_and_its_library_is_linked(built):
     installs = built.plan(files)
     assert [(i.kind, i.after) for i in installs] == [("make", ()), ("pip", ("src",))]
     built.step()
-    assert (built.value(), (built.repo / "src/k.o").read_text()) == (42, "for sm_35")
+    assert built.value() == 42
+    Leftovers(built.repo).withdraw(bool)
+    assert (built.repo / "src/k.o").read_text() == "for sm_35"
     words = built.nvcc_calls()[0].split()
     assert [w for w in words if "sm_" in w] == ["-gencode=arch=compute_86,code=sm_86"]
     assert words[-2:] == ["-ccbin", shutil.which("g++")] and "-std=c++17" in words
@@ -327,7 +329,7 @@ def test_jit_calls_are_compiled_ahead_despite_an_old_lock(built, make_repo):
     built.plan({"op.py": f"from torch.utils.cpp_extension import load\n{calls}", "k.cu": ""})
     built.step("jit")
     assert json.loads((built.state / "jit/a/a.so").read_text()) == [str(built.repo / "k.cu")]
-    assert leftovers.removable(built.state) == [built.repo / "out/b.so"]
+    assert Leftovers(built.repo).intact() == [built.repo / "out/b.so"]
 
 
 def run_for_its_jit_call(built, make_repo, script):
@@ -348,7 +350,7 @@ def test_a_file_is_run_as_far_as_its_jit_call(built, make_repo):
     assert "built when it is first used" in first.stdout and "Did not build" in first.stderr
     make_repo({"lacking.py": ""})
     built.step()
-    assert leftovers.removable(built.state) == [built.repo / "out/a.so"]
+    assert Leftovers(built.repo).intact() == [built.repo / "out/a.so"]
     assert not (built.repo / "trained").exists()
     assert "Building" not in built.step().stderr
 

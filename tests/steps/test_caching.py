@@ -24,7 +24,10 @@ FILES = {
 
 def build(root, *flags, versions="1"):
     """Returns whether it was compiled or cached, and what the program then gives."""
-    settings = json.dumps({"prefix": "/no/env", "versions": versions, "lists_headers": True})
+    settings = json.dumps(
+        {"prefix": "/no/env", "repo": str(root), "versions": versions}
+        | {"lists_headers": True, "maps_paths": True}
+    )
     words = [f"-I{root}/first", "-isystem", "second", *flags, "-MMD", "-MF", "a.d", "-c", "src/a.c"]
     env = os.environ | {"ENVSOLVE_PROGRESS": str(root / "progress"), "MAX_JOBS": "1"}
     command = [sys.executable, "-IS", caching.__file__, settings, "gcc", *words, "-o", "a.o"]
@@ -98,3 +101,42 @@ def test_a_shared_folder_is_listed_and_pruned(make_repo, tmp_path, monkeypatch):
 
     assert [entries(), entries("prune"), entries("clear")] == [2, 1, 0]
     assert os.listdir(lab / "objects") == ["notes.txt"]
+
+
+@pytest.mark.parametrize("new", ["src/local.h", "first/local.h", "second/deep/local.h"])
+def test_a_header_that_is_only_tested_for_counts_once_it_is_there(make_repo, new):
+    test = '#if __has_include("local.h")\n#define B 12\n#endif\n#include "c.h"\n'
+    files = FILES | {"second/deep/b.h" if "deep" in new else "src/a.h": "#define A 1\n" + test}
+    root = make_repo(files)
+    assert build(root) == ("compiled", 3)
+    make_repo({new: ""})
+    assert build(root) == ("compiled", 13)
+
+
+@pytest.mark.parametrize(
+    ("header", "flags", "how"),
+    [
+        ("const char *here = __FILE__;", (), "compiled"),
+        ("const char *here = HERE;", ("-DHERE=__FILE__",), "compiled"),
+        ("#include NAMED", ('-DNAMED="asks.h"',), "compiled"),
+        ("#include <assert.h>\nvoid check(int x) { assert(x); }", ("-g",), "cached"),
+    ],
+)
+def test_an_object_never_names_another_checkout(make_repo, header, flags, how):
+    files = FILES | {"first/c.h": f"#define B 2\n{header}\n"}
+    files["first/asks.h"] = "const char *here = __FILE__;"
+    build(first := make_repo(files, "one"), *flags)
+    second = make_repo(files, "two")
+    assert build(second, *flags) == (how, 3)
+    served = (second / "a.o").read_bytes()
+    assert bytes(first) not in served
+    assert (bytes(second / "first") in served) == (how == "compiled")
+    shutil.rmtree(caching.folder())
+    assert build(second, *flags)[0] == "compiled"
+    assert (second / "a.o").read_bytes() == served
+
+
+@pytest.mark.parametrize("line", ["const char *t = __TIME__;", 'asm(".incbin \\"up.h\\"");'])
+def test_what_no_key_can_tell_is_not_cached(make_repo, line):
+    root = make_repo(FILES | {"src/a.h": f"#define A 1\n{line}\n"})
+    assert [build(root)[0], build(root)[0]] == ["compiled", "compiled"]

@@ -74,7 +74,7 @@ def python():
     elif "venv" in WORDS:
         install_python(Path(WORDS[-1], "Scripts/python.exe"))
         Path(WORDS[-1], "pyvenv.cfg").write_text(f"home = {Path(sys.argv[0]).parent}\r\n")
-    elif "-c" in WORDS:
+    elif "-c" in WORDS or "-ISB" in WORDS:
         os.execv(sys.executable, [sys.executable, *WORDS])
 
 

@@ -24,7 +24,7 @@ def steps(run):
 
 
 def build(run):
-    return run.of("python")[-1]
+    return [call for call in run.of("python") if call.words[0] == "-B"][-1]
 
 
 def test_a_build_enters_the_fitting_toolset_from_a_wrong_developer_prompt(machine, plan_for):
@@ -150,7 +150,8 @@ def test_only_a_folder_that_setup_made_is_replaced(machine, plan_for):
     run = machine.setup(plan, "-Recreate", ENVSOLVE_PREFIX="mine", FAIL="steps setup")
     assert (run.returncode, precious.exists(), steps(run)) == (1, True, ["setup"])
     run = machine.setup(plan, "-Recreate", "-Only", "a;b", ENVSOLVE_PREFIX="mine")
-    assert (run.returncode, precious.exists()) == (0, False)
+    assert (run.returncode, precious.exists()) == (0, True)
+    assert [path.name for path in machine.root.glob("mine*")] == ["mine"]
     assert build(run).words[-2:] == ["--only=a", "--only=b"]
     assert machine.setup(plan, "-NoBuild").of("conda") == []  # the prefix is remembered
     with output.busy(repo / ".envsolve"):

@@ -1,0 +1,194 @@
+"""Recording what one build read and made, for `staleness` to judge. Written by envsolve.
+
+The tracer, the compilers' cache and the build's own Python each add lines to the build's notes.
+"""
+
+import functools
+import importlib.util
+import json
+import os
+import re
+from pathlib import Path
+from typing import Any, Dict, Iterable, List, Sequence, Set
+
+from . import products, staleness
+from .staleness import FLAGS, NATIVE
+from .tools import read_lines, stamp_of, write_atomic
+
+# These differ from shell to shell, and say nothing of what is to be built.
+_PASSING = re.compile(
+    r"_|(OLD)?PWD|SHLVL|HOME|USER|LOGNAME|HOSTNAME|SHELL|TERM|DISPLAY|LANG|LC_\w+|TE?MP(DIR)?"
+    r"|MAKE\w*|CUDA_VISIBLE_DEVICES|OMP_NUM_THREADS|(ENVSOLVE|SLURM|SSH|XDG|PIP|UV)_\w+"
+)
+_SCRIPT = re.compile(r"(?i)makefile|CMakeLists\.txt$|^configure$|\.(mk|cmake|sh|bash)$")
+_IN_SCRIPT = re.compile(rb"""(?:\$(?:ENV)?[({]?|\bENV\{|\bifn?def\s+)([A-Za-z_]\w*)""")
+_IN_PYTHON = re.compile(rb"""["']([A-Z][A-Z\d_]+)["']""")
+
+
+class Inputs:
+    """`settings` is a digest of all else that the build depends on."""
+
+    def __init__(self, file: Path, name: str, root: Path, settings: str) -> None:
+        self.file, self.notes = file, file.parent / "notes" / file.stem
+        self._root, self._settings = root, settings
+        self.record = staleness.read(file)
+        self.record.update(name=name, root=str(root))
+        self._began = 0
+
+    def why_stale(self, *, exact: bool) -> str:
+        if not self.file.exists():
+            return "it is not built yet"
+        why = staleness.why_stale(self.record, os.environ, exact=exact)
+        if not why and self.record.get("settings") != self._settings:
+            return "the packages or paths that it was built with have changed"
+        return why
+
+    def begin(self) -> None:
+        self.record["finished"] = False
+        self._save()
+        write_atomic(self.notes, b"")
+        self._began = self.notes.stat().st_mtime_ns
+
+    def _save(self) -> None:
+        write_atomic(self.file, json.dumps(self.record).encode())
+
+    def collect(self, likely: Iterable[Path], *, copies: bool, folders: Sequence[Path]) -> None:
+        """Take the checksums as soon as the build has ended.
+
+        `likely` has files that it may have read unseen. `copies`: it installs a copy of Python
+        packages. `folders` are those that it ran in, where tools list the files whatever they need.
+        """
+        notes: Dict[str, Dict[str, Any]] = {}
+        for kind, path, value in reversed(read_lines(self.notes)):
+            known = notes.setdefault(kind, {})
+            known[path] = known.get(path) if value is None else value
+        written = {*notes.get("outside", ()), *notes.get("prefix", ())}
+        read = {**dict.fromkeys(map(str, likely)), **notes.get("read", {})}
+        read.update((_source_of(path), None) for path in list(read) if path.endswith(".pyc"))
+        asked = notes.get("ask", {})
+        # A tool that builds only what changed asks for the time of the rest.
+        read.update((path, None) for path in set(self.record["files"]) & set(asked) - set(read))
+        files = {}
+        for path, stamp in read.items():
+            if path not in written and not path.endswith(".pyc") and os.path.isfile(path):
+                files[path] = self._as_read(path, stamp)
+        absent = {p for p in (*asked, *read) if not asked.get(p) and not os.path.exists(p)}
+        absent.update(path for path, there in asked.items() if there is False)
+        present = [p for p in asked if asked[p] and (copies or not p.endswith(".py"))]
+        self.record.update(
+            files=files,
+            present=[path for path in present if path not in files],
+            absent=_by_first_missing(path for path in absent if "__pycache__" not in path),
+            lists=self._lists(notes.get("list", {}), list(files), copies, set(map(str, folders))),
+            variables=_variables(notes, files),
+        )
+
+    def _as_read(self, path: str, stamp: object) -> List[Any]:
+        """A file that was edited after the build read it gets a checksum that nothing has."""
+        times, content = staleness.times(path), staleness.content(path)
+        now = stamp_of(os.path.realpath(path)) or [0, 0]
+        edited = now != stamp if stamp else self._began < now[1] <= self._now()
+        return [[-1], ""] if edited else [times, content]
+
+    def _now(self) -> int:
+        """By the file system's clock, which on a cluster is another machine's."""
+        os.utime(str(self.notes))
+        return self.notes.stat().st_mtime_ns
+
+    def _lists(
+        self, lists: Dict[str, Any], read: List[str], copies: bool, incidental: Set[str]
+    ) -> Dict[str, Any]:
+        """Each folder's names, and the endings of the new files that would change the build."""
+        suffixes: Dict[str, Set[str]] = {}
+        for path in read:
+            suffixes.setdefault(os.path.dirname(path), set()).add(os.path.splitext(path)[1])
+        compiled = any(path.endswith(NATIVE) for path in read)
+        packages = tuple(p[: -len("__init__.py")] for p in read if p.endswith("__init__.py"))
+        found = {}
+        for folder, names in lists.items():
+            endings = set(NATIVE) if compiled else set()
+            if folder not in incidental:
+                endings.update(suffixes.get(folder, set()) - {"", ".py"})
+            if copies:
+                endings.add("__init__.py")
+            if (
+                copies
+                and folder not in incidental
+                and os.path.join(folder, "").startswith(packages)
+            ):
+                endings.update(("", ".py"))
+            if names is None and os.path.isdir(folder):
+                names = os.listdir(folder)
+            if endings and names is not None and len(names) <= products.MAX_ENTRIES:
+                found[folder] = [names, sorted(endings)]
+        return found
+
+    def end(self, changed: Set[Path], made: Iterable[Path]) -> None:
+        """`changed` has what any build changed in the repo. `made` must stay as it is now."""
+        record, names = self.record, set(map(str, changed))
+        for path in changed:
+            for place in (path, *path.parents):
+                names.add(str(place))
+                record["lists"].get(str(place.parent), [[]])[0].append(place.name)
+        for listed in record["lists"].values():
+            listed[0] = sorted(set(listed[0]))
+
+        def is_settled(path: str) -> bool:
+            return path in names or (os.path.islink(path) and os.path.realpath(path) in names)
+
+        settled = [path for path in record["files"] if is_settled(path)]
+        for path in settled:
+            del record["files"][path]
+        for file in (*(path for path in map(Path, settled) if self._matters(path)), *made):
+            if file.is_file():
+                record["files"][str(file)] = [
+                    staleness.times(str(file)),
+                    staleness.content(str(file)),
+                ]
+        record["present"] = [path for path in record["present"] if not is_settled(path)]
+        for first, paths in list(record["absent"].items()):
+            if first in names or any(part.startswith(".envsolve") for part in Path(first).parts):
+                record["absent"][first] = [path for path in paths if not os.path.exists(path)]
+        record.update(finished=True, settings=self._settings)
+        self._save()
+        self.notes.unlink()
+
+    def _matters(self, path: Path) -> bool:
+        """Whether a file that builds wrote and read is worth watching for an edit."""
+        if self._root not in path.parents:
+            return False
+        return not (products.is_object(path) or products.is_scratch(path, self._root))
+
+
+def _source_of(compiled: str) -> str:
+    try:
+        return importlib.util.source_from_cache(compiled)
+    except ValueError:
+        return compiled
+
+
+def _by_first_missing(paths: Iterable[str]) -> Dict[str, List[str]]:
+    """A compiler looks for thousands of headers in each folder, most of them under a few names."""
+    found: Dict[str, List[str]] = {}
+    exists = functools.lru_cache(maxsize=None)(os.path.exists)
+    for path in sorted(paths):
+        first, folder = path, os.path.dirname(path)
+        while folder != first and not exists(folder):
+            first, folder = folder, os.path.dirname(folder)
+        found.setdefault(first, []).append(path)
+    return found
+
+
+def _variables(notes: Dict[str, Dict[str, Any]], files: Iterable[str]) -> Dict[str, str]:
+    """Those that its Python read, and those that its other scripts name."""
+    names = set(notes.get("variable", ()))
+    scripts = [(path, _IN_SCRIPT) for path in files if _SCRIPT.search(os.path.basename(path))]
+    for path, pattern in (*scripts, *((path, _IN_PYTHON) for path in notes.get("script", ()))):
+        if os.path.isfile(path):
+            names.update(map(os.fsdecode, pattern.findall(Path(path).read_bytes())))
+    names.difference_update(os.environ.get("ENVSOLVE_VARIABLES", "").split())
+    return {
+        name: staleness.hidden(os.environ[name]) if name in os.environ else ""
+        for name in (*FLAGS, *sorted(names))
+        if not _PASSING.fullmatch(name)
+    }
