@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, Dict, List, NamedTuple
 
-from . import jit_locks, leftovers
+from . import jit_locks
 from .context import PLAN, RECIPE, REPO
 from .faults import excuse_in, problem
 from .probing import probe
@@ -52,7 +52,7 @@ def _starts() -> List[Dict[str, Any]]:
     starts = RECIPE.get("starts") or [{"entry": "", "folder": ".", "module": "", "python_path": []}]
     if all(start["entry"] in PLAN.get("entries", ()) for start in starts):
         return list(starts)
-    paths = (file.relative_to(REPO).as_posix() for file in leftovers.sources(REPO))
+    paths = (file.relative_to(REPO).as_posix() for file in products.sources(REPO))
     paths = (path for path in paths if path.endswith(".py") and not _NO_MODULE.search(path))
     absent = tuple(item["name"] + "/" for item in PLAN.get("left_out", ()))
     modules = [path for path in paths if not f"{path}/".startswith(absent)]
