@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, Dict, List, NamedTuple
 
-from . import jit_locks
+from . import jit_locks, products
 from .context import PLAN, RECIPE, REPO
 from .faults import excuse_in, problem
 from .probing import probe
