@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from msgspec.structs import replace
+
 from envsolve import added, api, fetching, output, replanning
 from envsolve.diagnosis.findings import Finding
 from envsolve.errors import EnvsolveError, InputError, NoSolution
@@ -128,11 +130,12 @@ class Installer:
                 self.adopt(ready)
                 return self._attempt(flags, changes[:-1])
             ready = self.plan if outcome.ready else None
-            change = len(changes) < retries and self._learn(outcome)
+            suggested: list[Finding] = []
+            change = len(changes) < retries and self._learn(outcome, suggested)
             # Beside its twin, setup would take an environment for one that it may replace.
             held = not disposable and environment.previous.ours and environment.unfit(self.plan)
             if not change or held:
-                return outcome
+                return replace(outcome, findings=(*suggested, *outcome.findings))
             changes.append(change)
             self.tell(f"==> Trying again: {change}")
 
@@ -189,14 +192,19 @@ class Installer:
             findings=findings,
         )
 
-    def _learn(self, outcome: Outcome) -> str:
+    def _learn(self, outcome: Outcome, suggested: list[Finding]) -> str:
         """Change what the attempt showed to be wrong, and say what; nothing if it showed none."""
         if outcome.ok and not self.report.get("problems"):
             return ""
         from envsolve.installing import retry
+        from envsolve.installing.repair.providers import as_finding
+
+        def tell(line: str) -> None:
+            self.tell(line)
+            suggested.extend(filter(None, [as_finding(line)]))
 
         prefix = self.environment.real
-        change = retry.after(self.plan, prefix, outcome.findings, self.jobs, self.tell)
+        change = retry.after(self.plan, prefix, outcome.findings, self.jobs, tell)
         if change is None:
             if moved := fetching.moved_on(self.plan, prefix):
                 self.adopt(self._refreshed(moved[0]))

@@ -13,6 +13,7 @@ from envsolve.scanning.assertions import asserted_limits
 from envsolve.scanning.builds import read_builds
 from envsolve.scanning.dating import date_of
 from envsolve.scanning.dependencies import read_needs
+from envsolve.scanning.ignored import without_ignored
 from envsolve.scanning.old_calls import read_old_calls
 from envsolve.scanning.reach import Modules, Selection, is_under
 from envsolve.scanning.source import is_remote_or_archive, locate
@@ -47,6 +48,7 @@ def scan(
         needs = read_needs(tree, named, (*entries, *(f"{home}/" for home in homes)), extra)
         selection = Selection(Modules(tree, needs), needs, entry, extra, skip, homes)
     needs, builds, reach = selection.finish(read_builds(tree, needs, selection.choose))
+    needs = without_ignored(tree, needs)
     needs = replace(
         needs,
         constraints=(*needs.constraints, *asserted_limits(tree)),
