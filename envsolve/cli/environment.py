@@ -1,5 +1,6 @@
 """The commands that use an environment: verify, run, status, add, clean and kernel."""
 
+import contextlib
 import os
 import re
 import sys
@@ -26,11 +27,21 @@ def _open(out: Path, env: str | None, prefix: Path | None) -> "tuple[Path, Plan,
     return folder, output.read_plan(folder), Environment(environment_of(folder, prefix))
 
 
+def _stale(folder: Path, plan: "Plan", now: "Plan", environment: "Environment") -> list[str]:
+    """`now` is the plan for the working tree, whose docs or scripts may give other build steps."""
+    found = environment.stale(folder)
+    steps = [(p.recipe.installs, p.recipe.jit, p.env) for p in (plan, now)]
+    if not found and steps[0] != steps[1]:
+        return ["the builds are stale, as the repo's build steps have changed"]
+    return found
+
+
 @command
 def verify(
     out: o.PlanFolder = Path(), prefix: o.Prefix = None, env: o.Env = None, as_json: Json = False
 ) -> None:
     """Check the tools in use, what they built, and that the paper's scripts start."""
+    from envsolve import replanning
     from envsolve.installing import scripts
 
     folder, plan, environment = _open(out, env, prefix)
@@ -40,7 +51,10 @@ def verify(
             {"name": "plan", "ok": False, "detail": f"the environment {mismatch}"}
         )
         report |= {"ok": False, "ready": False, "summary": "Not ready: run `envsolve install`."}
-    stale = environment.stale(folder)
+    now = plan
+    with contextlib.suppress(EnvsolveError):  # `install` will say why there is no plan for it now
+        now = replanning.refreshed(plan, folder) if plan.builds else plan
+    stale = _stale(folder, plan, now, environment)
     if stale and not any(check["name"] == "builds" for check in report["checks"]):
         report["checks"].append({"name": "builds", "ok": False, "detail": "; ".join(stale)})
         report |= {"ok": False, "ready": False, "summary": "Not ready: run `envsolve install`."}
@@ -78,10 +92,11 @@ def status(
     from envsolve.steps import patches
 
     folder, plan, environment = _open(out, env, prefix)
-    exists, stale = environment.exists, environment.stale(folder)
+    now = replanning.refreshed(plan, folder)
+    exists, stale = environment.exists, _stale(folder, plan, now, environment)
     mismatch, report = environment.mismatch(plan), environment.report()
     room = cleaning.measured(environment.real) if exists else cleaning.Made("", 0, 0)
-    changes = list(replanning.differences(plan, replanning.refreshed(plan, folder)))
+    changes = list(replanning.differences(plan, now))
     ready = bool(report.get("ready")) and not (mismatch or changes or stale)
     applied = patches.recorded(Path(plan.repo))
     others = sorted(path.parent.name for path in folder.glob("envs/*/envsolve.json"))

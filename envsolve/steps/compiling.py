@@ -5,13 +5,13 @@ import functools
 import os
 import re
 from pathlib import Path
-from typing import Any, Callable, Dict, Iterable, Iterator, List, NamedTuple, Sequence, Tuple
+from typing import Any, Callable, Dict, Iterable, Iterator, List, NamedTuple, Sequence, Set, Tuple
 
 from . import building, built, companions, compilers, jit, products, schedule, staleness, traced
 from .context import OUT, PLAN, RECIPE, REPO, STATE
 from .guard import Guard
 from .inputs import Inputs
-from .leftovers import Entry, Leftovers
+from .leftovers import Entry, Leftovers, plan_name
 from .packages import installed
 from .schedule import Job, Output
 from .tools import Failure, fingerprint, say
@@ -32,6 +32,7 @@ class _Part(NamedTuple):
     folders: Sequence[Path]  # where it runs and has its sources
     files: Sequence[Path] = ()  # what it is known to read
     copies: bool = False  # it installs a copy of Python packages
+    incremental: bool = False
     put_off: Callable[[], bool] = bool
 
 
@@ -51,7 +52,9 @@ def _installs() -> Iterator[_Part]:
             functools.partial(building.build, install, REPO),
             functools.partial(_made, install),
             [home, REPO / install["path"], *(REPO / f for f in install["python_path"])],
+            [REPO / install["file"]] if install["file"].endswith(".sh") else [],
             copies=install["kind"] in ("pip", "setup") and not in_place,
+            incremental=install["kind"] == "cmake",
         )
 
 
@@ -178,9 +181,12 @@ class Builds:
                 done.append((part, inputs))
             return worked
 
-        own, failed = [], []
+        own, failed, anew = [], [], set()
         for part in self._stale:
             inputs = self._inputs(part)
+            # A Makefile may not know its headers. CMake does, and its nvcc is not cached.
+            if not (part.incremental and inputs.is_told_by_dates()):
+                anew.add(part.key)
             inputs.begin()  # its products are about to go
             own.append(
                 Job(part.name, part.after, functools.partial(run, part, inputs), part.put_off)
@@ -188,7 +194,8 @@ class Builds:
         with contextlib.ExitStack() as stack:
             if own:
                 unseen = not traced.is_available()
-                stack.enter_context(guard.held(unseen=unseen, anew=self._is_to_go))
+                to_go = functools.partial(self._is_to_go, anew)
+                stack.enter_context(guard.held(unseen=unseen, anew=to_go))
             if len(self):
                 traced.prepare()
                 stack.enter_context(compilers.for_builds())
@@ -200,13 +207,10 @@ class Builds:
             inputs.end(guard.changed, [*made, *self._left_by(part)])
         return failed
 
-    def _is_to_go(self, entry: Entry) -> bool:
-        """A build starts clean, as a Makefile may not know its headers. CMake knows them."""
-        builder = building.builder([], REPO)
-        if entry["build"].endswith("(cmake)") and entry["toolchain"] == builder.toolchain:
-            return False
-        gone = entry["plan"] == builder.plan and entry["build"] not in self._keys
-        return gone or any(part.key == entry["build"] for part in self._stale)
+    def _is_to_go(self, anew: Set[str], entry: Entry) -> bool:
+        """The products of the builds in `anew`, and of those that the plan no longer has."""
+        dropped = entry["plan"] == plan_name(OUT, REPO) and entry["build"] not in self._keys
+        return dropped or entry["build"] in anew
 
     def _left_by(self, part: _Part) -> List[Path]:
         """Its files in the repo that a program or another build may need."""

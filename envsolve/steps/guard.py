@@ -73,7 +73,7 @@ class Guard:
 
 
 def settle(root: Path, builder: Builder, before: Optional[Set[Path]] = None) -> Set[Path]:
-    """End the journal, and return the files that builds changed.
+    """End the journal, and return the files and folders that builds changed.
 
     `before` has the files that were there, if some command ran untraced.
     """
@@ -86,6 +86,7 @@ def settle(root: Path, builder: Builder, before: Optional[Set[Path]] = None) -> 
     for folder, build in log.folders().items():
         if folder.is_dir():
             record.made[folder] = _entry(builder, build)
+        changed.add(folder)
     record.save()
     log.close()
     patches.tidy(root)

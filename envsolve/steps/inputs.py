@@ -20,7 +20,9 @@ _PASSING = re.compile(
     r"_|(OLD)?PWD|SHLVL|HOME|USER|LOGNAME|HOSTNAME|SHELL|TERM|DISPLAY|LANG|LC_\w+|TE?MP(DIR)?"
     r"|MAKE\w*|CUDA_VISIBLE_DEVICES|OMP_NUM_THREADS|(ENVSOLVE|SLURM|SSH|XDG|PIP|UV)_\w+"
 )
-_SCRIPT = re.compile(r"(?i)makefile|CMakeLists\.txt$|^configure$|\.(mk|cmake|sh|bash)$")
+_SCRIPT = re.compile(
+    r"(?i)makefile|CMakeLists\.txt$|^configure$|\.(mk|cmake|sh|bash)$|^setup.*\.py$"
+)
 _IN_SCRIPT = re.compile(rb"""(?:\$(?:ENV)?[({]?|\bENV\{|\bifn?def\s+)([A-Za-z_]\w*)""")
 _IN_PYTHON = re.compile(rb"""["']([A-Z][A-Z\d_]+)["']""")
 
@@ -42,6 +44,14 @@ class Inputs:
         if not why and self.record.get("settings") != self._settings:
             return "the packages or paths that it was built with have changed"
         return why
+
+    def is_told_by_dates(self) -> bool:
+        """Whether a tool that compares dates would see each change: files with later ones."""
+        record, built = dict(self.record), staleness.times(str(self.file))[1:2]
+        older = (path for path in record["files"] if staleness.times(path)[1:2] <= built)
+        record["files"] = {path: record["files"][path] for path in older}
+        same = record.get("settings") == self._settings
+        return same and not staleness.why_stale(record, os.environ, exact=True)
 
     def begin(self) -> None:
         self.record["finished"] = False

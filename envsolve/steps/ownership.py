@@ -19,15 +19,15 @@ _FETCHED = ".envsolve-fetched"
 _SITES = ("lib/python*/site-packages", "Lib/site-packages")
 # What a venv is made of, and what conda, uv and setup add without a record.
 _PLAIN = re.compile(
-    r"pyvenv\.cfg|lib64|\.lock|\.gitignore|CACHEDIR\.TAG|conda-meta|python\w*\.exe"
+    r"pyvenv\.cfg|lib64|\.lock|\.gitignore|CACHEDIR\.TAG|conda-meta/(.*\.json|history)|python\w*\.exe"
     r"|(bin|Scripts)/((de)?[Aa]ctivate(\.\w+)?|(pip|python)[\d.w]*(\.exe)?|\U0001d70bthon)"
     r"|.*/site-packages/(00-|_)?envsolve[-_][^/]*|.*\.dist-info|(.*/)?__pycache__"
 )
-_FRAME = re.compile(r"bin|Scripts|[Ll]ib(/python[\d.]+)?(/site-packages)?")
+_FRAME = re.compile(r"conda-meta|bin|Scripts|[Ll]ib(/python[\d.]+)?(/site-packages)?")
 # What conda or an installer may have been filling when it was stopped, with no record yet.
 _HALF_MADE = re.compile(
     r"s?bin|lib(exec)?|include|share|etc|ssl|man|pkgs|targets|nvvm|compiler_compat|\w+-conda.*"
-    r"|DLLs|Lib(rary)?|libs|Scripts|Tools|.*\.(dll|pdb)"
+    r"|conda-meta|DLLs|Lib(rary)?|libs|Scripts|Tools|.*\.(dll|pdb)"
 )
 _Listed = Dict[str, Tuple[int, str]]  # when a file was installed, and its SHA-256 in hex
 

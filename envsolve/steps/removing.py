@@ -101,7 +101,7 @@ def _remove_all_but(prefix: Path, kept: Set[Path]) -> None:
     for first in ("bin/python", "python.exe", "Scripts/python.exe", *_STATUS):
         delete(prefix / first)  # so that nothing takes the rest for an environment
     last = [prefix / name for name in _RECORDS]
-    lists = [*prefix.glob("conda-meta"), *prefix.glob("[Ll]ib/*/site-packages/*.dist-info")]
+    lists = [*prefix.glob("conda-meta/*.json"), *prefix.glob("[Ll]ib/*/site-packages/*.dist-info")]
     lists += prefix.glob("Lib/site-packages/*.dist-info")
     _prune(prefix, {*kept, *last, *lists})
     _prune(prefix, {*kept, *last})

@@ -17,16 +17,14 @@ from .tools import read_lines, write_atomic
 
 _START = "import sys; sys.path.insert(0, sys.argv[1]); from steps import tracing; "
 _START += "tracing.main(sys.argv[2:])"
-_SYSTEM = ("/usr", "/lib", "/lib64", "/bin", "/sbin", "/etc", "/proc", "/sys", "/dev", "/run")
+_SYSTEM = "/usr /lib /lib64 /bin /sbin /etc /proc /sys /dev /run /var".split()  # noqa: SIM905
 _WATCHING = b"import os; 'ENVSOLVE_ROOT' in os.environ and __import__('_envsolve_watching')\n"
 
 
 def _places(root: Path) -> Dict[str, str]:
     """What differs between a login node and a compute node, or by itself, is no input."""
-    home = os.path.expanduser("~")
     ignored = [*_SYSTEM, sys.base_prefix, RECIPE["system_cuda"], OUT, STATE, caching.folder()]
     ignored += [path for path in sys.path if path.endswith("-packages")]
-    ignored += [os.path.join(home, name) for name in (".cache", ".config", ".pip", ".netrc")]
     ignored += [os.environ.get(name) for name in ("XDG_CACHE_HOME", "PIP_CACHE_DIR")]
     kinds = [(folder, "ignored") for folder in ignored if folder]
     kinds += [("/usr/local/include", "outside"), (STATE.parent, "prefix")]

@@ -40,7 +40,7 @@ class Tracer:
             if path.startswith(folder):
                 unwatched = any(name in path[len(folder) - 1 :] for name in _UNWATCHED)
                 return "ignored" if unwatched else str(kind)
-        return "outside"
+        return "ignored" if "/." in path else "outside"  # tools keep their caches in hidden folders
 
     def see(self, call: syscalls.Call) -> None:
         self._calls[call.thread] = self._calls.get(call.thread, 0) + 1

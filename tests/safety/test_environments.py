@@ -44,7 +44,8 @@ def test_own_files_in_the_prefix_stay_where_they_are(installed, prefix, make_rep
     (prefix / "data").symlink_to(make_repo({"set": "data"}, "datasets"))
     theirs = package(prefix, "theirs")
     for words in (["install", "--recreate"], ["clean", "--yes"], ["clean", "--yes"], ["install"]):
-        assert cli(*words, installed, *["--no-disk-check"] * ("install" in words)).exit_code == 0
+        result = cli(*words, installed, *["--no-disk-check"] * ("install" in words))
+        assert result.exit_code == 0, result.stderr
         assert {name: (prefix / name).read_text() for name in MINE} == MINE
         assert ((prefix / "data/set").read_text(), theirs.exists()) == ("data", False)
         assert (prefix / "pyvenv.cfg").exists() == ("install" in words)
@@ -211,3 +212,9 @@ def test_run_passes_on_every_word_and_every_signal(installed):
             assert int(job.stdout.readline()) == number
         job.kill()
     assert envsolve(installed, "run", "bash", "-c", "yes | head -0").stderr == ""
+
+
+def test_other_build_steps_in_the_docs_make_it_stale(with_library):
+    (with_library / "README.md").write_text(LIBRARY["README.md"].replace("make", "make N=2"))
+    for name in ("status", "verify"):
+        assert "build steps have changed" in cli(name, with_library).stdout

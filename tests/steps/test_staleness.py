@@ -147,3 +147,17 @@ def test_a_damaged_record_is_named_and_made_anew(built, text):
     assert "did not finish" in built.stale()
     assert "is damaged" in built.step().stderr
     assert (built.stale(), built.value(), built.libraries()) == ("", 42, ["op"])
+
+
+@pytest.mark.skipif(not shutil.which("cmake"), reason="needs CMake")
+def test_cmake_starts_clean_where_dates_would_mislead_it(built):
+    lists = "cmake_minimum_required(VERSION 3.10)\nproject(k C)\nadd_library(k SHARED k.c)\n"
+    lists += "set_target_properties(k PROPERTIES LIBRARY_OUTPUT_DIRECTORY ..)"
+    files = {"CMakeLists.txt": lists, "k.c": '#include "n.h"\nint answer(void) { return N; }'}
+    built(files | {"n.h": "#define N 1"}, command("cmake", ".", folder="out"))
+    edited(built, {"n.h": "#define N 2"}, "n.h has changed")
+    assert answer(built) == 2
+    built.make_repo({"n.h": "#define N 3"})
+    built.step()
+    built.make_repo({"k.c": files["k.c"].replace("N;", "N + 1;")})
+    assert ("k.c has changed" in built.step().stderr, answer(built)) == (True, 4)
