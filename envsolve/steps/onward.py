@@ -214,7 +214,7 @@ def attempt(action: Callable[[], object]) -> Optional[BaseException]:
 def positions_of(error: BaseException) -> List[Position]:
     found, link = [], error.__traceback__
     while link:
-        found.append((link.tb_frame, link.tb_lineno))
+        found.append((link.tb_frame, link.tb_lineno or 0))
         link = link.tb_next
     return found
 

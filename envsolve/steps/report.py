@@ -132,7 +132,7 @@ def _stale_side_scripts(outcomes: List[Outcome]) -> List[str]:
     """Those that were only guessed to be entries, and fail in the repo's own code."""
     side = {start["entry"] for start in RECIPE.get("starts", ()) if start.get("side")}
     stops = {o.entry: [found for found in o.problems if found["fatal"]] for o in outcomes}
-    if all(found for entry, found in stops.items() if entry not in side):
+    if all(stops[entry] for entry in stops.keys() - side or stops):  # no main entry starts
         return []
     return [
         entry

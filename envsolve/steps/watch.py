@@ -33,7 +33,8 @@ class Watch:
         while True:
             time.sleep(_TICK)
             frame = sys._current_frames().get(thread.ident or 0)
-            positions = list(traceback.walk_stack(frame))[::-1] if frame else []
+            stack = list(traceback.walk_stack(frame)) if frame else []
+            positions = [(frame, line or 0) for frame, line in reversed(stack)]
             compiles = self._compiles(positions)
             moves = compiles or len(sys.modules) != modules
             imports = any(map(self._is_foreign_import, positions))
@@ -54,7 +55,7 @@ class Watch:
         return is_module and not self._own.holds(code.co_filename)
 
     def _compiles(self, positions: List[Position]) -> bool:
-        files = [(frame.f_code.co_filename, line or 0) for frame, line in positions]
+        files = [(frame.f_code.co_filename, line) for frame, line in positions]
         if any(_COMPILES.search(file) for file, _ in files):
             return True
         if time.time() - self._began < _LONGEST and jit_locks.taken_since(self._began):

@@ -54,3 +54,9 @@ def test_magics_become_python():
     names = {}
     exec(script, names)
     assert (names["x"], [text for _, text in commands(script)]) == (2, ["ls", "pip install a"])
+
+
+@pytest.mark.parametrize(("script", "taken"), [("sr_eval_script.py", True), ("train.py", False)])
+def test_those_in_the_root_are_entries_unless_a_main_script_is(make_repo, script, taken):
+    project = scan(make_repo({script: "", "denoising.ipynb": DEMO}))
+    assert ("denoising.ipynb" in project.reach.entries) == taken

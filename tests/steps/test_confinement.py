@@ -103,6 +103,7 @@ def test_nothing_outside_changes(box):
             f"subprocess.call(['touch', '{file}'])",
             f"subprocess.call([sys.executable, '-c', 'open(\"{file}\", \"w\")'], env={{}})",
             f"subprocess.call([sys.executable, '-I', '-c', 'open(\"{file}\", \"w\")'])",
+            f"import posix; posix.unlink('{file}')",
             f"os.rename('{file}', '{file}.old')",
             f"shutil.rmtree('{folder}')",
         ]

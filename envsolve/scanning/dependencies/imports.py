@@ -44,7 +44,7 @@ def third_party(found: Findings, notebooks: Sequence[str] = ()) -> dict[str, Imp
         for line, _, module, _ in matched_imports(found.tree.text(path)):
             top = top_of(module)
             builds = top in ("setuptools", "wheel") and path.endswith("setup.py")
-            if top in first or top in sys.stdlib_module_names or builds:
+            if top in first or top in sys.stdlib_module_names or builds or top == "google.colab":
                 continue
             if _MODULE.fullmatch(top) and not own.has(top, path):
                 first[top] = Import(Evidence(path, line))

@@ -95,15 +95,15 @@ class Survey:
         if all(entries.spawns(modules, s) and self._only_launches(self._walk(s)) for s in others):
             guesses = self._kept(entries.evident(modules))
             if not entries.libraries(modules):
-                guesses += self._kept(entries.notebooks(modules, named=True))
+                guesses += self._kept(self._notebooks(guesses))
             starts = list({start.entry: start for start in (*guesses, *starts)}.values())
         elif entries.is_readme_outdated(modules):
             known = {start.entry for start in starts}
             unnamed = (s for s in entries.evident(modules) if s.entry not in known)
             starts += self._kept([s for s in unnamed if entries.is_principal(s.entry)])
-        if not (starts or entries.libraries(modules)):
-            starts = entries.other_scripts(modules) or entries.notebooks(modules, named=False)
-            starts = self._kept(starts)
+        if not (any(s.entry.endswith(".py") for s in starts) or entries.libraries(modules)):
+            starts = [*self._kept(entries.other_scripts(modules)), *starts]
+            starts = starts or self._kept(entries.notebooks(modules, named=False))
         starts += self._kept(entries.with_launched(modules, starts)[len(starts) :])
         starts.sort(
             key=lambda s: (not entries.is_principal(s.entry), not entries.is_evident(s.entry))
@@ -121,19 +121,29 @@ class Survey:
         paths = [f"/{walk.start.entry}" for walk in main]
         if not (self.guessed or any(entries.trains(p) or p.endswith("/main.py") for p in paths)):
             main += [walk for walk in central if entries.trains(walk.start.entry)][:1]
+        if not any(entries.is_principal(path) or entries.trains(path) for path in paths):
+            main += [walk for walk in walks if walk.start.entry.endswith(".ipynb")]
         common = {top_of(hit.name) for walk in main for hit in walk.outside if not hit.certainty}
         walks = [w for w in walks if w in main or self._is_served(w, common, central=w in central)]
         self._mark_side_scripts(walks, told)
         return walks
+
+    def _notebooks(self, scripts: list[Start]) -> list[Start]:
+        """Those that the README names, else those in the root if no script is a main one."""
+        named = entries.notebooks(self.modules, named=True)
+        if named or any(entries.is_principal(s.entry) or entries.trains(s.entry) for s in scripts):
+            return named
+        return [s for s in entries.notebooks(self.modules, named=False) if s.folder == "."]
 
     def _mark_side_scripts(self, walks: list[Walk], told: set[str]) -> None:
         """Of the scripts that the docs do not run, only the one that trains must start."""
         paths = [walk.start.entry for walk in walks]
         principal = list(filter(entries.is_principal, paths))
         main = [path for path in principal if entries.trains(path) or path.endswith("main.py")]
-        main = main or list(filter(entries.trains, paths)) or principal or paths
+        main = main or list(filter(entries.trains, paths)) or principal
+        main = main or [start.entry for start in entries.notebooks(self.modules, named=True)]
         for walk in walks:
-            if walk.start.entry not in (*told, *main):
+            if walks[1:] and walk.start.entry not in (*told, *main):
                 walk.start = replace(walk.start, side=True)
 
     def _only_launches(self, walk: Walk) -> bool:

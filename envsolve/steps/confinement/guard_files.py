@@ -61,6 +61,11 @@ class Files:
         replace(os, "open", self._os_open)
         for name, places in _CHANGES.items():
             replace(os, name, functools.partial(self._change, places))
+        # Before Python 3.11, pathlib holds on to the functions that it found at its import.
+        accessor = getattr(sys.modules.get("pathlib"), "_NormalAccessor", None)
+        for name in {*_CHANGES, "open"}.intersection(vars(accessor) if accessor else ()):
+            newer = name == "open" and sys.version_info >= (3, 10)
+            setattr(accessor, name, getattr(io if newer else os, name))
         for name in ("supports_dir_fd", "supports_fd", "supports_follow_symlinks"):
             able = getattr(os, name)
             able.update([getattr(os, function.__name__) for function in able])
@@ -88,7 +93,7 @@ class Files:
             self._withheld.append(path)
 
     def _open(self, call: Callable[..., Any], file: Any, mode: str = "r", *a: Any, **k: Any) -> Any:
-        if not isinstance(file, int) and not k.get("opener") and set(mode) & set("wax+"):
+        if not isinstance(file, int) and set(mode) & set("wax+"):
             file = self._diverted(file)
         return call(file, mode, *a, **k)
 
@@ -120,4 +125,7 @@ class Files:
     def _audit(self, event: str, a: Tuple[Any, ...]) -> None:
         writes = event == "open" and a[2] & _WRITES and not isinstance(a[0], int)
         if (writes or (event == "sqlite3.connect" and a[0] != ":memory:")) and self.outside(a[0]):
+            raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), a[0])
+        removes = event in ("os.remove", "os.rmdir", "os.rename")
+        if removes and self.outside(a[0], a[-1], follow=False):
             raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), a[0])
