@@ -18,6 +18,7 @@ python -m spacy download en_core_web_sm
 python -m build
 python -c "import nltk; nltk.download('punkt')"
 python setup.py clean --all
+python setup.py generate install
 python absent.py
 echo "DIM = 64" > conf.py
 echo DIM=64>conf.py
@@ -89,6 +90,11 @@ npm install
 Rscript install.R
 make install
 docker run -d redis
+sort -o a.txt b.txt
+export CFLAGS="-DFAST -std=c++14"
+python -c "import kit; print(kit.fetch())"
+pip install (the one for your GPU)
+Xvfb :1
 """.strip().splitlines()
 
 QUIET = """
@@ -149,6 +155,9 @@ def test_a_line_that_changes_nothing_is_not(make_repo, line):
         readme("bash install.sh") | {"install.sh": "set -e\n{}\n"},
         readme("make prepare") | {"Makefile": "prepare:\n\t{}\n"},
         {"README.md": "## Setup\n1. Now run `{}` once.\n"},
+        {"README.md": "## Setup\n<pre>\n{}\n</pre>\nflatc makes that file\n"},
+        {"README.md": "## Setup\n$ {}\n"},
+        {"README.md": "## Getting started\n```sh\n{}\npython train.py\n```\n"},
         {"README.rst": "Setup\n=====\n\nRun::\n\n    {}\n"},
     ],
 )

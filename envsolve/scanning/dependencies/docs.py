@@ -19,7 +19,7 @@ _REQUIRED = lazy.compile(
 _BULLET = lazy.compile(r"(?:[-*+>|]|\d+[.)])\s+")
 _COMMAND = lazy.compile(
     r"[$>!% ]*(\w+=\S+ )*((pip3?|conda|mamba|mim|cd|git|python3?|bash|sh|export|sudo|torchrun)"
-    r" (?![ \d(<>=v≥])|\./\w)"
+    r" (?![ \d(<>=v≥])|\./\w)|\$ [a-z]"
 )
 _LINK = lazy.compile(
     r"""(?:\]\(|href=["']|\]: )([^\s()"'#]+)|(?<![\w./-])([\w./-]+\.(?:md|rst))\b"""

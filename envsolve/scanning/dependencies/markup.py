@@ -32,7 +32,7 @@ def lines(text: str) -> Iterator[Line]:
     rows = [(n, line) for n, line in logical_lines(text) if len(line) <= MAX_LINE_CHARS]
     indents = [0, *(len(row) - len(row.lstrip()) for row in text.expandtabs(4).split("\n")), 0]
     fence, literal = "", MAX_LINE_CHARS  # lines indented by more than `literal` are code
-    language = ""
+    language, in_pre = "", False
     for (number, line), (_, following) in zip(rows, [*rows[1:], (0, "")], strict=False):
         if line and indents[number] <= literal:
             literal = indents[number] if not fence and _LITERAL.search(line) else MAX_LINE_CHARS
@@ -58,8 +58,10 @@ def lines(text: str) -> Iterator[Line]:
             yield Line(number, line, heading="=-~^".index(following[0]) + 1)
         elif line and not (_UNDERLINE.fullmatch(line) or line.startswith(".. code")):
             visible = _visible(line)
-            comment = visible.startswith("#")  # within <pre>
-            yield Line(number, visible, comment, indent=indents[number], source=line)
+            in_pre |= "<pre" in line
+            code = visible.startswith("#") or (in_pre and "`" not in visible)
+            yield Line(number, visible, code, indent=indents[number], source=line)
+            in_pre &= "</pre" not in line
 
 
 def _visible(line: str) -> str:

@@ -12,7 +12,7 @@ from envsolve.scanning.dependencies.shell.invocation import Invocation
 # These only print, test or steer the shell, unless their output is sent to a file.
 READERS = lazy.compile(
     r"echo|printf|ls|ll|dir|cat|pwd|which|where|whereis|type|hash|head|tail|less|more|wc|e?grep"
-    r"|tree|date|uname|whoami|hostname|nproc|lscpu|lsb_release|free|df|du|ldd|diff|cut|tr|sort|yes"
+    r"|tree|date|uname|whoami|hostname|nproc|lscpu|lsb_release|free|df|du|ldd|diff|cut|tr|yes"
     r"|dirname|basename|realpath|readlink|printenv|nvidia-smi|clear|cls|read|sleep|wait|pause|rem"
     r"|set|shopt|exit|return|continue|trap|shift|getopts?|true|false|fi|done|esac|usage|@echo"
     r"|setlocal|endlocal|goto|write-host|write-output"
@@ -32,9 +32,9 @@ _QUERY = lazy.compile(
     r"|git (status|log|diff|show|rev-parse|describe|branch|remote -v)( -.*| HEAD)?"
     r"|find(?!.* -(exec|ok|delete|fprint|fls)).*"
 )
-_PRINTS = lazy.compile(
-    r"\s*(import [\w., ]+|from [\w.]+ import [\w*, ]+|print\((?!.*(download|open|write)).*\)|)\s*"
-)
+_PRINTS = lazy.compile(r"\s*(import [\w., ]+|from [\w.]+ import [\w*, ]+|print\(.*\)|)\s*")
+_CALLED = lazy.compile(r"(\w*)\(")
+_ASKS = lazy.compile(r"print|str|len|format|(is|has|get)_\w+|\w*(version|count|available)|show")
 _BUILD_OUTPUT = lazy.compile(r"_?build[\w-]*|dist|.*\.(egg-info|egg|so|o|pyc)|__pycache__")
 # Programs whose name is enough to take a line for a command.
 _TOOLS = lazy.compile(
@@ -52,6 +52,8 @@ def is_command(call: Invocation) -> bool:
     """A block of code also holds lists of packages, Python, output and prose."""
     first, *rest = call.words
     block, tool = call.place.block, _TOOLS.fullmatch(call.program) or first == "."
+    if first.startswith("$env:"):  # PowerShell's export
+        return True
     if not _PROGRAM.fullmatch(first) or first in _PYTHON:
         return False
     if block == "script" or (first.startswith("./") and (block or rest or "." not in first[2:])):
@@ -70,7 +72,8 @@ def is_command(call: Invocation) -> bool:
         return False
     if tool:
         return True
-    if block == "other" or (first[0].isupper() and not has_option):
+    is_plain = not has_option and (block != "shell" or all(map(str.isalpha, rest)))
+    if block == "other" or (first[0].isupper() and is_plain):
         return False
     return bool(block) or any(map(_ACTS.fullmatch, rest))
 
@@ -86,7 +89,8 @@ def changes_nothing(call: Invocation) -> bool:
     paths = [word for word in rest if not word.startswith("-")]
     match [program, *rest]:
         case ["python", "-c", code]:
-            return all(map(_PRINTS.fullmatch, re.split(r"[;\n]", code)))
+            prints = all(map(_PRINTS.fullmatch, re.split(r"[;\n]", code)))
+            return prints and all(map(_ASKS.fullmatch, _CALLED.findall(code)))
         case ["docker" | "nvidia-docker" | "singularity" | "apptainer" | "xhost", *_]:
             return call.place.optional  # in a section on containers: setup is the other way
         case ["brew", *_]:  # for macOS

@@ -26,7 +26,7 @@ def settle(call: Invocation, written: list[str], *, exported: bool) -> None:
         return
     names = [name for name in _names(written) if not _is_replaced(call, name)]
     if not call.place.lasting:  # the script's own builds get those that can be stored
-        names = [name for name in names if not call.state.storable(name, call.place)]
+        names = [name for name in names if not _reaches_builds(call, name)]
     if names:
         values = (call.state.storable(name, call.place) or secrecy.HIDDEN for name in names)
         call.leave("variable", arguments=map("{}={}".format, names, values))
@@ -35,7 +35,7 @@ def settle(call: Invocation, written: list[str], *, exported: bool) -> None:
 def settle_inline(call: Invocation, written: list[str]) -> None:
     """For the variables before a command that setup carries out."""
     names = (name for name in _names(written) if not _is_replaced(call, name))
-    if lost := [name for name in names if not call.state.storable(name, call.place)]:
+    if lost := [name for name in names if not _reaches_builds(call, name)]:
         call.leave("options", arguments=lost)
 
 
@@ -50,7 +50,13 @@ def _is_replaced(call: Invocation, name: str) -> bool:
         return value != f"${name}"  # it holds a folder of the repo
     if _SEARCH_PATH.fullmatch(name):
         return all(_OF_THE_TOOLCHAIN.search(part) for part in re.split("[:;]", value))
-    return is_planned(name, value) and name != "CUDA_VISIBLE_DEVICES"
+    chooses_tool = is_planned(name, "") or value.startswith("/usr/local/cuda")
+    return chooses_tool and name != "CUDA_VISIBLE_DEVICES"
+
+
+def _reaches_builds(call: Invocation, name: str) -> bool:
+    value = call.state.storable(name, call.place)
+    return bool(value) and not is_planned(name, value)
 
 
 def _runs_something(written: list[str]) -> bool:

@@ -4,6 +4,7 @@ import posixpath
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import pairwise
 from typing import Any
 
 from msgspec.structs import replace
@@ -27,6 +28,7 @@ _INDIFFERENT = lazy.compile(
 )
 _LIST = lazy.compile(r"[^:]*\.(txt|ya?ml)|requirements?", re.I)
 _FOR_SETUP_PY = ("--global-option", "--install-option", "--build-option")
+_OWN_VERB = lazy.compile(r"(?!(install|develop|build(_ext|_py)?|bdist_wheel|clean)$)[a-z_]+")
 # The options of setuptools' own commands, which say where to install and not what to build.
 _NOT_A_SWITCH = lazy.compile(
     r"--(user|inplace|force|prefix|record|home|verbose|no-deps|parallel)\b"
@@ -88,7 +90,9 @@ def pip_install(call: Invocation, words: list[str]) -> None:
         for target in (*editable.kept, *plain.kept):
             _install(call, target.rstrip(","), target in editable.kept, switches)
     found.count_install(place)
-    _leave_the_rest(call, editable.unclear or plain.unclear or found.skipped > skipped, ignored)
+    only_a_remark = bool(words) and not (options or arguments)
+    unclear = editable.unclear or plain.unclear or only_a_remark
+    _leave_the_rest(call, unclear or found.skipped > skipped, ignored)
 
 
 def _leave_the_rest(call: Invocation, unclear: bool, ignored: list[str]) -> None:
@@ -160,7 +164,9 @@ def setup_script(call: Invocation, written: str, arguments: list[str]) -> None:
     kept = filter(None, map(portable, arguments))
     call.add(kind="script", path=script.path, folder=script.folder, arguments=kept)
     lost = [a for a in arguments if not (portable(a) or _NOT_A_SWITCH.match(a))]
-    _leave_the_rest(call, False, [word.partition("=")[0] for word in lost if word.startswith("-")])
+    ignored = [word.partition("=")[0] for word in lost if word.startswith("-")]
+    verbs = (word for before, word in pairwise(["", *arguments]) if not before.startswith("-"))
+    _leave_the_rest(call, False, [*ignored, *filter(_OWN_VERB.fullmatch, verbs)])
     folder, _, name = script.path.rpartition("/")
     if name == "setup.py" and {"install", "develop", "--inplace", "bdist_wheel"} & set(arguments):
         found.install_folder(folder or ".", call.place, editable=editable)

@@ -21,6 +21,7 @@ _LAUNCHER = lazy.compile(
     r"|(torch\.distributed|accelerate|deepspeed|multiproc|pdb|ipdb|cProfile)\b.*"
 )
 _PREPARES = lazy.compile(r"preprocess|^convert|^(create|gen\w*)_(data|lmdb|gt)")
+_RUNS = lazy.compile(r"train|test|eval|demo|infer|predict|sample|main|run|app|finetun|example")
 _INSTALLER = lazy.compile(r"(.*/)?(install|setup|build|compile)\w*\.py")
 _GIVEN_TO_A_SHELL = lazy.compile(
     r"""\s*(os\.chdir|os\.system|subprocess\.\w+)\(f?(["'])(.*?)\2[,)]"""
@@ -161,7 +162,9 @@ def _run(call: Invocation, path: str, folder: str, arguments: list[str], module:
     call.add(
         kind="run", path=path, folder=folder, arguments=arguments, module=module, optional=optional
     )
-    call.leave("script", path="" if optional else path)
+    # Under a heading such as "Getting started", only its name tells a run from a preparation.
+    is_run = not optional and _RUNS.search(path)
+    call.leave("script", path=path if is_run else "")
 
 
 def _cmake(call: Invocation, words: list[str]) -> None:
