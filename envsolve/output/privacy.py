@@ -22,7 +22,9 @@ def public(plan: Plan) -> Plan:
     """With each URL and each installed tool in its public form."""
     repo = Path(plan.repo)
     fields = msgspec.to_builtins(plan)
-    fields = private.each_text(fields, lambda text: private.hide(text, repo, {}))
+    whole = json.dumps(fields)
+    if private.hide(whole, repo, {}) != whole:  # seldom, and the walk is slow
+        fields = private.each_text(fields, lambda text: private.hide(text, repo, {}))
     explanations = [(fields, "reasons"), (fields, "why"), (fields, "deviations")]
     explanations += [(repair, "why") for repair in fields["request"]["repairs"]]
     explanations += [(reading, "note") for reading in fields["request"]["readings"]]

@@ -99,6 +99,17 @@ def test_canaries_in_every_input(make_repo, home, in_git, flags):
     assert done("resolve", root, *flags) and output.read_plan(folder) == plan
 
 
+def test_a_value_that_the_user_filled_in_reaches_no_entrys_arguments(make_repo):
+    script = "source keys.sh\npython train.py --lr 1e-3 --id $ID"
+    files = {"README.md": "## Train\n`bash run.sh`", "train.py": "", "keys.sh": "ID="}
+    root = make_repo(files | {"run.sh": script})
+    commit(root)
+    (root / "keys.sh").write_text("ID=CANARY")
+    done("resolve", root, *FLAGS)
+    assert leaks(root / ".envsolve") == []
+    assert output.read_plan(root).recipe.starts[0].arguments == ("--lr", "1e-3", "--id", "$ID")
+
+
 def test_another_clone_finds_the_files_up_to_date(make_repo, home, tmp_path, monkeypatch):
     root = make_repo(
         {"README.md": README, "tools/go.py": "", "requirements.txt": "rich"}, "CANARY/repo"

@@ -33,8 +33,12 @@ def is_switch(value: str) -> bool:
     return all(map(_SWITCH.fullmatch, re.split(r"[\s;,]+", value.strip("\"'"))))
 
 
+def is_secret_name(name: str) -> bool:
+    return bool(_SECRET_NAME.fullmatch(name))
+
+
 def may_store(name: str, value: str, *, public: bool) -> bool:
-    return not _SECRET_NAME.fullmatch(name) and (public or is_switch(value))
+    return not is_secret_name(name) and (public or is_switch(value))
 
 
 def without_logins(text: str) -> str:

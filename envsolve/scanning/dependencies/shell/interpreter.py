@@ -16,7 +16,7 @@ from msgspec.structs import replace
 
 from envsolve import lazy
 from envsolve.project.builds import is_planned
-from envsolve.scanning.dependencies import cues
+from envsolve.scanning.dependencies import cues, secrecy
 from envsolve.scanning.dependencies.findings import Findings, Place, Trust
 from envsolve.scanning.dependencies.layout import folder_of
 from envsolve.scanning.dependencies.shell import effects, exports, makefile, programs, syntax
@@ -310,10 +310,19 @@ class Shell:
                 value = " ".join(state.expand_line(listed[1])) if listed else state.text(match[3])
                 if match[2]:
                     value = state.variables.get(name, "") + " " * bool(listed) + value
+            if value is not None and self._is_users_own(name, value, place):
+                value = "$_"  # so that it reaches no later command's arguments
             if value is not None:
                 state.assign(name, value, place if exported or name == "PYTHONPATH" else None)
                 if name == "PYTHONPATH" and not inline and place.lasting:
                     self._found.python_path += state.python_path(value)
+
+    def _is_users_own(self, name: str, value: str, place: Place) -> bool:
+        """Whether a variable may hold a secret that git does not."""
+        is_setting = place.sourced and not name.endswith("PATH")
+        if not (is_setting or secrecy.is_secret_name(name)) or secrecy.is_switch(value):
+            return False
+        return not (self._found.layout.find(".", value) or self._found.is_public(place))
 
     def _builtin(self, call: Invocation) -> bool:
         state, words, place = self.state, call.words, call.place

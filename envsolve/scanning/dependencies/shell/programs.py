@@ -164,7 +164,8 @@ def _run(call: Invocation, path: str, folder: str, arguments: list[str], module:
     )
     # Under a heading such as "Getting started", only its name tells a run from a preparation.
     is_run = not optional and _RUNS.search(path)
-    call.leave("script", path=path if is_run else "")
+    if call.place.block or call.words[1:]:  # a sentence may only name one of the repo's commands
+        call.leave("script", path=path if is_run else "")
 
 
 def _cmake(call: Invocation, words: list[str]) -> None:
