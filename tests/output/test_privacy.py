@@ -185,7 +185,9 @@ def test_a_damaged_private_file_is_named(make_repo):
     done("resolve", root, *FLAGS)
     (root / ".envsolve/private.json").write_text("")
     assert "private.json is damaged" in cli("resolve", root).stderr
-    steps = subprocess.run([sys.executable, "-B", root / ".envsolve/steps"], capture_output=True)
+    steps = subprocess.run(
+        [sys.executable, "-B", root / ".envsolve/steps", "patch"], capture_output=True
+    )
     assert steps.stderr.startswith(b"error: ") and b"private.json is damaged" in steps.stderr
 
 
