@@ -11,7 +11,7 @@ import subprocess
 import sys
 import traceback
 from pathlib import Path
-from typing import Any, Callable, Dict, List
+from typing import Any, Callable, Dict, List, Optional
 from urllib.error import URLError
 
 from .confinement import is_refusal, refuses_writes, withheld
@@ -41,6 +41,10 @@ _BUILDERS = re.compile(r"cpp_extension|subprocess|ctypes|distutils|importlib[/\\
 _DOWNLOADERS = re.compile(r"[/\\](?:huggingface_hub|requests|urllib3|hub\.py)")
 _STARTS_PROGRAM = re.compile(r"os\.system|subprocess\.|check_(call|output)")
 BUILD_COMMAND = re.compile(r"(system|call|run|Popen)\(.*\b(c?make|nvcc|gcc|g\+\+|setup\.py)")
+_PRINTED = re.compile(
+    r'File "(?P<file>.*)", line (?P<line>\d+), in \w+\n(?:    .*\n)*'
+    r"(?P<detail>ModuleNotFoundError: No module named '(?P<module>[\w.]+)')\s*\Z"
+)
 _CODE = re.compile(r"\.(?:so|pyd|dll|py|ipynb|pyx|cu|cuh|c|cc|cpp|h)\b")
 _UNBUILT = re.compile(_CODE.pattern + r"|build|compile|install|librar|CUDA_HOME", re.IGNORECASE)
 
@@ -175,6 +179,15 @@ def excuse_in(log: str) -> str:
     if not has_driver() and _NO_GPU.search(log):
         return "a GPU"
     return "a display" if _NO_DISPLAY.search(log) else ""
+
+
+def last_words(log: str) -> Optional[Dict[str, Any]]:
+    """The missing module of a script that catches every error, prints it and ends."""
+    match = _PRINTED.search(log)
+    if not match:
+        return None
+    place = {"file": match["file"], "line": int(match["line"]), "traceback": log}
+    return problem("missing-module", match["detail"], module=match["module"], **place)
 
 
 def lines_to(frame: traceback.FrameSummary) -> str:

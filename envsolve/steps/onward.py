@@ -13,6 +13,7 @@ import threading
 import types
 from typing import Any, Callable, Dict, Iterator, List, NamedTuple, Optional, Sequence, Set, Tuple
 
+from .callees import Callees, note_instance
 from .own_code import FUNCTIONS, OwnCode
 from .uses import dotted, stops, swallows
 
@@ -36,6 +37,7 @@ class Onward:
         """`report` gets each error, and whether statements before it were passed over."""
         self.halted: Set[str] = set()  # the modules that lack some of their names
         self._own, self._report = own, report
+        self._callees = Callees(own)
         self._rests: List[Rest] = []
         self._seen: Set[ast.AST] = set()
         self._thread = threading.current_thread()
@@ -90,6 +92,8 @@ class Onward:
         names = frame.f_globals if top and runs else {**frame.f_globals, **frame.f_locals}
         module = self._half_imported(frame.f_globals) if top else None
         self._rests.append(Rest(file, statements, names, runs, module if runs else None))
+        if steps:
+            note_instance(steps[-1][0], names)
         if steps and innermost:
             self._enter_called(steps[-1][0], file, names)
 
@@ -109,6 +113,7 @@ class Onward:
         return module
 
     def _step(self, node: ast.stmt, rest: Rest) -> None:
+        note_instance(node, rest.names)
         if isinstance(node, ast.Import) and node.names[1:]:
             rest.statements[:0] = (ast.copy_location(ast.Import([n]), node) for n in node.names)
         elif isinstance(node, ast.If):
@@ -171,35 +176,13 @@ class Onward:
     def _enter_called(self, node: ast.stmt, file: str, names: Dict[str, Any]) -> None:
         """Take on the imports of the repo's functions and classes that the statement calls."""
         for name in _called(node):
-            for home, function, scope in self._definitions(name, file, names):
-                if function not in self._seen:
-                    self._seen.add(function)
-                    scope = dict(scope)
-                    _forget(function, scope)
-                    self._rests.append(Rest(home, list(function.body), scope, False))
-
-    def _definitions(
-        self, name: str, file: str, names: Dict[str, Any]
-    ) -> Iterator[Tuple[str, Any, Dict[str, Any]]]:
-        for node in self._own.tree(file).body:  # whatever a decorator has made of it
-            if isinstance(node, ast.FunctionDef) and node.name == name:
-                yield file, node, names
-                return
-        first, *parts = name.split(".")
-        value = names.get(first)
-        for part in parts:
-            value = inspect.getattr_static(value, part, None)
-        kinds = value.__mro__ if isinstance(value, type) else ()
-        for function in [vars(kind).get("__init__") for kind in kinds] or [value]:
-            if isinstance(function, types.FunctionType):
-                code = function.__code__
-                tree = self._own.tree(code.co_filename if self._own.holds(code.co_filename) else "")
-                for node in ast.walk(tree):
-                    if isinstance(node, ast.FunctionDef) and node.name == code.co_name:
-                        lines = [node.lineno, *(inner.lineno for inner in node.decorator_list)]
-                        if code.co_firstlineno in lines:
-                            yield code.co_filename, node, function.__globals__
-                return
+            found = self._callees.find(name, file, names)
+            if found and found.node not in self._seen:
+                self._seen.add(found.node)
+                scope = dict(found.names)
+                _forget(found.node, scope)
+                scope.update(found.made)
+                self._rests.append(Rest(found.file, list(found.node.body), scope, False))
 
 
 def attempt(action: Callable[[], object]) -> Optional[BaseException]:

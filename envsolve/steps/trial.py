@@ -67,6 +67,7 @@ class Trial:
         elif start["entry"]:
             self._try(self._run_script)
             self._reached = self._reached or "it runs to its end"
+            self._read_last_words()
         self._conclude()
 
     def take_over(self, positions: List[Position]) -> None:
@@ -90,6 +91,12 @@ class Trial:
         if os.getpid() != self._process:
             call(*args)
         raise SystemExit(args[0] if call is _EXIT else 0)
+
+    def _read_last_words(self) -> None:
+        log = self._answer.with_suffix(".log").read_bytes()[-8000:].decode(errors="replace")
+        found = faults.last_words(log.replace("\r", ""))
+        if found and not any(word in found["module"] for word in self._arguments.made_up):
+            self._add(found)
 
     def _hold_late_builds(self, module: types.ModuleType) -> None:
         """A script that has been overtaken may be ended at any moment, so it takes no lock."""

@@ -131,7 +131,15 @@ parser.add_argument("--data", required=True)
 parser.add_argument("--backend", default="fused")
 args = parser.parse_args()
 """
-MODEL = "class Net:\n    def __init__(self, size=1):\n        import absent\n"
+MODEL = """class Net:
+    def __init__(self, size=1):
+        import absent
+class Trainer:
+    def fit(self):
+        self.build()
+    def build(self):
+        self.net = Net(self.size)
+"""
 
 
 @pytest.mark.parametrize(
@@ -144,6 +152,8 @@ MODEL = "class Net:\n    def __init__(self, size=1):\n        import absent\n"
         "import model\ndef f(a):\n model.Net()\nif not os.path.isdir(args.data):\n exit()\nf(1)",
         "def main():\n with open(args.data) as f:\n  pass\n import json, absent\nsys.exit(main())",
         "import time, model\ndef main():\n time.sleep(600)\n model.Net()\nmain()",
+        "import model\ntrainer = model.Trainer(open(args.data))\ntrainer.fit()",
+        "import logging, model\ntry:\n model.Net()\nexcept Exception:\n logging.exception('')",
         "while os.getpid():\n pass\nimport absent",
     ],
 )
