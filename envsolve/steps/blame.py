@@ -33,6 +33,11 @@ _BROKEN_LIBRARY = re.compile(
     r"|Error building extension|no kernel image|Ninja is required|binary incompatibility"
     r"|Numpy is not available|Couldn't load custom C\+\+ ops|[Nn]ot compiled with (GPU|CUDA)"
 )
+_NOT_INSTALLED = re.compile(
+    r"(?!.*(cuda|gpu|nvidia|data))"
+    r".*(find (the |an? )?(installation|executable)|is not installed|please install|pip3? install)",
+    re.IGNORECASE,
+)
 _VERSION = re.compile(r"__version__|version_info")
 
 
@@ -50,6 +55,8 @@ class Blame:
         if found["kind"] != "error":
             return self._is_really_missing(found, sure=first and self._arguments.complete)
         if _BROKEN_LIBRARY.search(text) or self._is_in_plain_import(positions, first=first):
+            return True
+        if first and _NOT_INSTALLED.match(str(error)):
             return True
         if any(isinstance(cause, (ImportError, SyntaxError)) for cause in faults.chain(error)):
             return self._is_of_code(error)

@@ -170,6 +170,7 @@ def test_an_import_beyond_the_arguments_and_the_data_is_tried(check, body):
         "json.dumps(1)",
         "sorted([], no_such_keyword=args.data)",
         "1 / 0",
+        "assert not args.data, 'Cannot find installation of FFmpeg'",
         "if __name__ == '__main__':\n raise RuntimeError('unfinished')",
     ],
 )
@@ -414,3 +415,18 @@ def _jit_compile(name): _get_cuda_arch_flags()"""
     files = {"train.py": "import ops", "ops.py": f"{ops}\nimport gone"}
     report = check(files, site={"torch/utils/cpp_extension.py": helper})
     assert found(report, "module") == [("gone",)]
+
+
+def test_a_function_s_variables_are_destroyed_in_its_own_thread(check):
+    train = """import os, threading, time
+class Guard:
+    def __del__(self):
+        if threading.current_thread() is not threading.main_thread():
+            os.abort()
+def work():
+    guard = Guard()
+    time.sleep(0.02)
+for _ in range(20):
+    work()
+"""
+    assert check({"train.py": train})["ready"]
