@@ -68,7 +68,7 @@ class PackagePlanner:
         self._built = [
             r for r in readings if not r.url and (r.compiles != "none" or not r.isolated)
         ]
-        self._companions = CompanionPlanner(project, kb, sources, readings)
+        self._companions = CompanionPlanner(project, kb, sources, readings, map(name_of, added))
         self._gathered = cache(self._gather)
         self._selected = cache(self._select)
         self._fitted = cache(self._fit_stated)

@@ -39,7 +39,10 @@ class Ties:
         kb: Knowledge,
         sources: frozenset[Origin],
         readings: Iterable[Reading] = (),
+        added: Iterable[str] = (),
     ) -> None:
+        """`added` names the user's own requirements, whose addresses no source has to allow."""
+        self._added = set(added)
         self.project, self.kb, self.sources = project, kb, sources
         self.readings = tuple(readings)
 
@@ -84,6 +87,7 @@ class Ties:
         """None for an ordinary requirement."""
         package = companion_named(wanted.name, self.kb)
         allowed = "vendor" in self.sources or wanted.url.startswith(("file:", "git+file:"))
+        allowed = allowed or wanted.name in self._added
         links = self._pages_for(wanted)
         if is_wheel(wanted.url) and (package or pages.tied_page(wanted.url)):
             # It was built for the authors' torch. With another, only its version carries over.

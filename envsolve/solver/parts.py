@@ -53,11 +53,7 @@ def left_out(
 ) -> tuple[LeftOut, ...]:
     """`dropped` are the packages that could not be planned. Raises if an entry needs one."""
     project = p.project
-    added = set(map(_name, p.request.added))  # the user needs those, whatever the entries import
-    dropped = [
-        item if item.name in added and item.cause == "sources" else _judged(project, item)
-        for item in dropped
-    ]
+    dropped = [_judged(project, item) for item in dropped]
     if lacking := [item for item in dropped if item.required and item.cause == "unavailable"]:
         skip = " ".join(f"--skip {item.name}" for item in lacking)
         raise NoSolution(

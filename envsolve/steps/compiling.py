@@ -187,6 +187,7 @@ class Builds:
             # A Makefile may not know its headers. CMake does, and its nvcc is not cached.
             if not (part.incremental and inputs.is_told_by_dates()):
                 anew.add(part.key)
+                inputs.forget()
             inputs.begin()  # its products are about to go
             own.append(
                 Job(part.name, part.after, functools.partial(run, part, inputs), part.put_off)

@@ -23,6 +23,7 @@ _PASSING = re.compile(
 _SCRIPT = re.compile(
     r"(?i)makefile|CMakeLists\.txt$|^configure$|\.(mk|cmake|sh|bash)$|^setup.*\.py$"
 )
+_MOST_ABSENT = 10  # under one missing folder. With more, the folder stands for them all
 _IN_SCRIPT = re.compile(rb"""(?:\$(?:ENV)?[({]?|\bENV\{|\bifn?def\s+)([A-Za-z_]\w*)""")
 _IN_PYTHON = re.compile(rb"""["']([A-Z][A-Z\d_]+)["']""")
 
@@ -53,6 +54,10 @@ class Inputs:
         same = record.get("settings") == self._settings
         return same and not staleness.why_stale(record, os.environ, exact=True)
 
+    def forget(self) -> None:
+        """For a build that starts clean, and so reads all that it needs."""
+        self.record.update(files={}, absent={})
+
     def begin(self) -> None:
         self.record["finished"] = False
         self._save()
@@ -76,8 +81,9 @@ class Inputs:
         read = {**dict.fromkeys(map(str, likely)), **notes.get("read", {})}
         read.update((_source_of(path), None) for path in list(read) if path.endswith(".pyc"))
         asked = notes.get("ask", {})
-        # A tool that builds only what changed asks for the time of the rest.
-        read.update((path, None) for path in set(self.record["files"]) & set(asked) - set(read))
+        # A tool that builds only what changed does not read the rest.
+        earlier = {*self.record["files"], *(p for v in self.record["absent"].values() for p in v)}
+        read.update(dict.fromkeys(earlier - read.keys()))
         files = {}
         for path, stamp in read.items():
             if path not in written and not path.endswith(".pyc") and os.path.isfile(path):
@@ -186,7 +192,7 @@ def _by_first_missing(paths: Iterable[str]) -> Dict[str, List[str]]:
         while folder != first and not exists(folder):
             first, folder = folder, os.path.dirname(folder)
         found.setdefault(first, []).append(path)
-    return found
+    return {first: some if len(some) <= _MOST_ABSENT else [first] for first, some in found.items()}
 
 
 def _variables(notes: Dict[str, Dict[str, Any]], files: Iterable[str]) -> Dict[str, str]:

@@ -9,7 +9,6 @@ import os
 from pathlib import Path
 from typing import Any, Dict, Iterator, List, Mapping
 
-from . import migrations
 from .tools import checksum, fingerprint, read_state
 
 Record = Dict[str, Any]
@@ -106,7 +105,11 @@ def _counts(path: str, endings: List[str]) -> bool:
 def stale_builds(state: Path, out: Path, variables: Mapping[str, str] = os.environ) -> List[str]:
     """A sentence for each build of the plan in `out` that is out of date."""
     files = sorted(records_of(state, out).glob("*.json"))
-    found = [] if files else migrations.stale_builds(state)
+    if not files:
+        from . import migrations  # slow to import, and every `run` comes by here
+
+        return migrations.stale_builds(state)
+    found = []
     for record in map(read, files):
         why = why_stale(record, variables)
         if why:

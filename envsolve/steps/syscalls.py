@@ -52,6 +52,7 @@ _NAMES = {arm if _ARM else x86: name for name, (x86, arm, _) in _CALLS.items() i
 _ARCH, _SECCOMP = (0xC00000B7, 277) if _ARM else (0xC000003E, 317)
 
 _LOAD, _IF_EQUAL, _IF_SET, _RETURN = 0x20, 0x15, 0x45, 0x06
+_NUMBER_AT, _ARCH_AT, _FOURTH_AT = 0, 4, 40  # in seccomp_data; the last is an argument
 _ALLOW, _NOTIFY = 0x7FFF0000, 0x7FC00000
 _NO_NEW_PRIVS, _SET_FILTER = 38, 1
 _SPEC_ALLOW, _NEW_LISTENER = 4, 8  # without the first, old kernels slow the program down
@@ -68,20 +69,23 @@ class Call(NamedTuple):
     uses: List[Tuple[str, str]]  # what it is about to do, and to which whole path
 
 
-def _program() -> bytes:
+def _program(asks: bool) -> bytes:
     """The filter, in classic BPF. glibc's fstat is a newfstatat that names no file."""
-    fstatat = next(number for number, name in _NAMES.items() if name == "newfstatat")
-    others = [number for number in _NAMES if number != fstatat]
-    lines = [(_LOAD, 0, 0, 4), (_IF_EQUAL, 0, len(others) + 4, _ARCH), (_LOAD, 0, 0, 0)]
-    for place, number in enumerate(others):
-        lines.append((_IF_EQUAL, len(others) - place + 3, 0, number))
-    lines += [(_IF_EQUAL, 0, 2, fstatat), (_LOAD, 0, 0, 40), (_IF_SET, 0, 1, _AT_EMPTY_PATH)]
-    lines += [(_RETURN, 0, 0, _ALLOW), (_RETURN, 0, 0, _NOTIFY)]
+    held = [number for number, name in _NAMES.items() if asks or _CALLS[name][2][0][0] != "ask"]
+    lines = [(_LOAD, 0, 0, _ARCH_AT), (_IF_EQUAL, 1, 0, _ARCH), (_RETURN, 0, 0, _ALLOW)]
+    lines.append((_LOAD, 0, 0, _NUMBER_AT))
+    for number in held:
+        then = [(_RETURN, 0, 0, _NOTIFY)]
+        if _NAMES[number] == "newfstatat":
+            unnamed = [(_LOAD, 0, 0, _FOURTH_AT), (_IF_SET, 0, 1, _AT_EMPTY_PATH)]
+            then = [*unnamed, (_RETURN, 0, 0, _ALLOW), *then]
+        lines += [(_IF_EQUAL, 0, len(then), number), *then]
+    lines.append((_RETURN, 0, 0, _ALLOW))
     return b"".join(struct.pack("=HBBI", *line) for line in lines)
 
 
-def _install_filter() -> int:
-    libc, code = ctypes.CDLL(None, use_errno=True), _program()
+def _install_filter(asks: bool) -> int:
+    libc, code = ctypes.CDLL(None, use_errno=True), _program(asks)
     lines = ctypes.create_string_buffer(code)
     program = struct.pack("HP", len(code) // 8, ctypes.addressof(lines))
     libc.prctl(_NO_NEW_PRIVS, *map(ctypes.c_ulong, (1, 0, 0, 0)))
@@ -92,15 +96,18 @@ def _install_filter() -> int:
     return listener
 
 
-def start(command: List[str]) -> Tuple[int, int]:
-    """Returns the program's process, and the descriptor on which its calls arrive."""
+def start(command: List[str], *, asks: bool) -> Tuple[int, int]:
+    """Returns the program's process, and the descriptor on which its calls arrive.
+
+    Unless `asks`, calls that only ask about a file are not held. Python makes very many.
+    """
     ours, theirs = socket.socketpair()
     child = os.fork()
     if not child:
         try:
             for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores these
                 signal.signal(number, signal.SIG_DFL)
-            handed = array.array("i", [_install_filter()])
+            handed = array.array("i", [_install_filter(asks)])
             theirs.sendmsg([b"."], [(socket.SOL_SOCKET, socket.SCM_RIGHTS, handed)])
             os.execvp(command[0], command)
         except OSError as error:

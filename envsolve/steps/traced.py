@@ -36,9 +36,9 @@ def _places(root: Path) -> Dict[str, str]:
     }
 
 
-def _tracer(root: Path, build: str, notes: Path) -> List[str]:
+def _tracer(root: Path, build: str, notes: Path, asks: bool = False) -> List[str]:
     settings = {"root": str(root), "build": build, "notes": str(notes), "places": _places(root)}
-    return [sys.executable, "-ISB", "-c", _START, str(OUT), json.dumps(settings)]
+    return [sys.executable, "-ISB", "-c", _START, str(OUT), json.dumps(dict(settings, asks=asks))]
 
 
 @functools.lru_cache(maxsize=None)
@@ -72,4 +72,6 @@ def variables(root: Path, notes: Path) -> Dict[str, str]:
 
 
 def command(words: List[str], root: Path, build: str, notes: Path) -> List[str]:
-    return [*_tracer(root, build, notes), *words] if is_available() else words
+    """Python itself notes the files that it asks about, at far less cost."""
+    asks = words[0] != sys.executable
+    return [*_tracer(root, build, notes, asks), *words] if is_available() else words

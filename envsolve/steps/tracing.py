@@ -91,6 +91,10 @@ class Tracer:
         """Record how the build left each file that it has closed. Later changes are not its own."""
         if not self._open:
             return
+        # In this order, so that a file which is opened meanwhile is seen to be held.
+        past = [
+            p for p, (t, call) in self._open.items() if self._calls.get(t) != call or _is_asleep(t)
+        ]
         held: Set[str] = set()
         for thread in list(self._calls):
             try:
@@ -101,10 +105,9 @@ class Tracer:
             for number in numbers:
                 with contextlib.suppress(OSError):
                     held.add(os.readlink(f"/proc/{thread}/fd/{number}"))
-        for path, (thread, call) in list(self._open.items()):
-            if ended or (self._calls.get(thread) != call and path not in held):
-                self._journal.seal(Path(path))
-                del self._open[path]
+        for path in list(self._open) if ended else set(past) - held:
+            self._journal.seal(Path(path))
+            del self._open[path]
 
 
 def _located(path: str) -> str:
@@ -117,6 +120,14 @@ def _names_in(folder: str) -> Iterator[str]:
     for place, _, names in os.walk(folder):
         for name in names:
             yield os.path.relpath(os.path.join(place, name), folder)
+
+
+def _is_asleep(thread: int) -> bool:
+    """A thread whose call has been answered runs until it waits for something else."""
+    try:
+        return Path(f"/proc/{thread}/stat").read_bytes().rpartition(b") ")[2][:1] == b"S"
+    except OSError:
+        return True
 
 
 def _is_git(thread: int) -> bool:
@@ -170,7 +181,7 @@ def main(arguments: List[str]) -> None:
     settings, command = json.loads(arguments[0]), arguments[1:]
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     tracer = Tracer(settings)
-    child, listener = syscalls.start(command)
+    child, listener = syscalls.start(command, asks=settings["asks"])
     status = _serve(tracer, child, listener)
     tracer.seal(ended=True)
     lines = (json.dumps([*key, value]) + "\n" for key, value in tracer.notes.items())

@@ -64,8 +64,8 @@ IMPORTS = "from steps.building import libraries; from steps.context import RECIP
 
 
 class Built:
-    def __init__(self, tmp_path, make_repo):
-        self.make_repo, self.prefix = make_repo, tmp_path / "env"
+    def __init__(self, tmp_path, make_repo, prefix="env"):
+        self.make_repo, self.prefix = make_repo, tmp_path / prefix
         self.repo, self.state = make_repo(REPO), self.prefix / "envsolve"
         resolved(self.repo, "--sources", "pypi,conda-forge")
         for name in REPO:

@@ -15,7 +15,7 @@ UNRELATED = {"train.py": "new", "log.txt": "", "runs/a/best.pth": "", "notes.md"
 
 @pytest.fixture(params=["traced", "untraced"])
 def built(tmp_path, make_repo, request):
-    built = Built(tmp_path, make_repo)
+    built = Built(tmp_path, make_repo, "repo/venv")
     built.env["ENVSOLVE_TRACE"] = str(int(request.param == "traced"))
     built.env |= {"CC": "gcc", "CXX": "g++", "XDG_CACHE_HOME": os.environ["XDG_CACHE_HOME"]}
     built.step("compilers")
@@ -161,3 +161,13 @@ def test_cmake_starts_clean_where_dates_would_mislead_it(built):
     built.step()
     built.make_repo({"k.c": files["k.c"].replace("N;", "N + 1;")})
     assert ("k.c has changed" in built.step().stderr, answer(built)) == (True, 4)
+
+
+def test_a_file_whose_presence_the_script_tests(built):
+    script = SETUP.replace("['op.c']", "['op.c'], define_macros=[('N', str(N))]")
+    head = "import pathlib\nN = int(pathlib.Path('FAST').exists())\n"
+    built({"setup.py": head + script, "op.c": module("N")}, IN_PLACE)
+    edited(built, {"FAST": ""}, "FAST is new")
+    assert built.value() == 1
+    (built.repo / "FAST").unlink()
+    assert "FAST is gone" in built.stale()
