@@ -10,6 +10,7 @@ import argparse
 import io
 import json
 import multiprocessing
+import re
 import subprocess
 import sys
 import tempfile
@@ -40,7 +41,7 @@ Outcomes = dict[tuple[str, str], Facts]  # by repo and target
 
 class Difference(NamedTuple):
     key: str
-    change: str  # "- a lost line", "+ a gained line" or "~ another order"
+    change: str  # "- a lost line", "+ a gained line", or "~" and what else changed
 
 
 def facts_of(value: Mapping[str, object], prefix: str = "") -> Facts:
@@ -126,6 +127,10 @@ def outcomes_of(version: str, repos: list[Path]) -> Outcomes:
             return process.submit(_plan_repos, tree, repos).result()
 
 
+def _adds_fields(old: str, new: str) -> bool:
+    return re.match(re.escape(old) + r" \w+=", new) is not None
+
+
 def differences(old: Facts, new: Facts) -> Iterator[Difference]:
     """The lines lost and gained. Where a plan meets a failure, only the failure is spelt out."""
     keys = old.keys() | new.keys()
@@ -133,9 +138,14 @@ def differences(old: Facts, new: Facts) -> Iterator[Difference]:
         keys &= {"outcome", "conflict", "ways_out", "error"}
     for key in sorted(keys):
         before, after = Counter(old.get(key, [])), Counter(new.get(key, []))
-        for line in (before - after).elements():
-            yield Difference(key, f"- {line}")
-        for line in (after - before).elements():
+        lost, gained = list((before - after).elements()), list((after - before).elements())
+        for line in lost:
+            if longer := next((one for one in gained if _adds_fields(line, one)), None):
+                gained.remove(longer)
+                yield Difference(key, f"~ {line.split()[0]} gains{longer.removeprefix(line)}")
+            else:
+                yield Difference(key, f"- {line}")
+        for line in gained:
             yield Difference(key, f"+ {line}")
         if before == after and old.get(key) != new.get(key):
             yield Difference(key, "~ another order")

@@ -43,6 +43,15 @@ def test_differences_are_counted_by_key_and_merged_over_targets():
     ]
 
 
+def test_a_record_that_gains_a_field_takes_one_line():
+    old = everywhere({"starts": [{"entry": "a.py", "folder": "."}, {"entry": "b.py"}]})
+    new = everywhere({"starts": [{"entry": "a.py", "folder": ".", "side": True}]})
+    assert list(plans.report(old, new))[-2:] == [
+        "  starts ~ entry=a.py gains side=true",
+        "  starts - entry=b.py",
+    ]
+
+
 def test_refusals_and_crashes_differ_from_plans(make_repo, capsys):
     repo = make_repo(REPO, "repos/paper")
     broken = make_repo({"envsolve/__init__.py": BROKEN}, "broken")
