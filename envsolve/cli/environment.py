@@ -95,6 +95,8 @@ def status(
     now = replanning.refreshed(plan, folder)
     exists, stale = environment.exists, _stale(folder, plan, now, environment)
     mismatch, report = environment.mismatch(plan), environment.report()
+    if report.get("folder", str(folder.resolve())) != str(folder.resolve()):
+        report = {"summary": "the last check was of another repo"}
     room = cleaning.measured(environment.real) if exists else cleaning.Made("", 0, 0)
     changes = list(replanning.differences(plan, now))
     ready = bool(report.get("ready")) and not (mismatch or changes or stale)

@@ -201,7 +201,8 @@ def _reachable(
         sms = package.when.sm or releases[-1].when.sm
         return Refusal(f"it supports only GPUs with sm {sms}", final=True)
     needed: dict[Route, Origin] = {"git": "vendor", "wheel": "vendor"}
-    allowed = [r for r in served if needed.get(r.route or package.route, "pypi") in sources]
+    routes = [(r, r.route or package.route) for r in served]
+    allowed = [r for r, way in routes if way == "torch" or needed.get(way, "pypi") in sources]
     if not (allowed or wanted.url):
         origin = needed.get(served[-1].route or package.route, "pypi")
         place = split_git(package.git)[0] if origin == "vendor" else "PyPI"

@@ -49,5 +49,9 @@ def install() -> None:
     site = Path(sysconfig.get_paths()["purelib"])
     write_atomic(site / "_envsolve_variables.py", text.encode())
     write_atomic(site / "_envsolve_variables.pth", b"import _envsolve_variables\n")
+
+
+def install_inside() -> None:
+    site = Path(sysconfig.get_paths()["purelib"])
     write_atomic(site / "_envsolve_inside.py", (OUT / "steps" / "inside.py").read_bytes())
     write_atomic(site / "00-envsolve-inside.pth", b"import _envsolve_inside\n")

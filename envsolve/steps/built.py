@@ -77,6 +77,9 @@ def rebuilt() -> Dict[str, List[Any]]:
 def redirect(module: Path, users: Path) -> None:
     """Keep a new module in the environment, and load it wherever the user's would be."""
     new = STATE / "rebuilt" / fingerprint(str(module)) / module.name
+    for old in map(Path, rebuilt().get(str(module), [])[1:]):
+        if old.exists():
+            old.unlink()
     journal.copy(module, new)
     set_rebuilt({**rebuilt(), str(module): [zlib.crc32(users.read_bytes()), str(new)]})
 

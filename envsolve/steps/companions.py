@@ -10,15 +10,18 @@ import subprocess
 import tempfile
 from pathlib import Path
 from typing import IO, Any, Callable, Dict, List, NamedTuple, Optional, Sequence
+from urllib.parse import urlsplit
+from urllib.request import url2pathname
 
-from . import building, ownership, private, sources, traced
+from . import building, ownership, private, products, sources, staleness, traced
 from .context import OUT, PLAN, RECIPE, REPO, STATE, locked, site_folders
 from .guard import Guard
+from .inputs import Inputs
 from .packages import PACKAGES, PIP, install_dated, install_deferred, installed
 from .patches import parse, patched
 from .pins import FAMILY, name_of
 from .pip_config import pip_settings
-from .tools import Failure, fingerprint, say, write_atomic
+from .tools import Failure, append_line, fingerprint, say, write_atomic
 
 Companion = Dict[str, Any]
 Output = Optional[IO[bytes]]
@@ -90,6 +93,28 @@ def _is_done(companion: Companion) -> bool:
     return _record(companion).exists() and _record(companion).read_bytes() == _state(companion)
 
 
+def inputs_file(companion: Companion) -> Path:
+    return staleness.records_of(STATE, OUT) / f"{fingerprint(_state(companion).decode())}.json"
+
+
+def _inputs(companion: Companion) -> Inputs:
+    root = _own_folder(companion) or _root(companion)
+    return Inputs(inputs_file(companion), companion["name"], root.resolve(), "")
+
+
+def _is_current(companion: Companion) -> bool:
+    """Whether it is installed, and the source that it was built from has not been edited since."""
+    edited = inputs_file(companion).exists() and _inputs(companion).why_stale(exact=False)
+    return _is_done(companion) and not edited
+
+
+def _own_folder(companion: Companion) -> Optional[Path]:
+    """The user's folder that pip installs it from, if there is one."""
+    url = urlsplit(_url(companion))
+    folder = Path(url2pathname(url.path))
+    return folder if url.scheme == "file" and folder.is_dir() else None
+
+
 def fetch_companions() -> None:
     """Install the wheels, and get each source ready. What fails is tried again by its unit."""
     for companion in planned():
@@ -156,7 +181,7 @@ def _install_backend(pyproject: Path) -> None:
         install_dated(lacking)
 
 
-def _pip(companion: Companion, output: Output) -> bool:
+def _pip(companion: Companion, output: Output, **variables: str) -> bool:
     """pip's cache is off: it would reuse a build for another torch."""
     options = ["--no-build-isolation", "--no-cache-dir", "--force-reinstall", "--no-deps"]
     options += ["--verbose", f"--no-binary={companion['name']}"] * companion["compiled"]
@@ -165,7 +190,7 @@ def _pip(companion: Companion, output: Output) -> bool:
     options += ["--no-index", "--find-links", page] * bool(page)
     # The name before a URL may be a guess, so the package itself is left to say what it is.
     wanted = page if page.endswith(".whl") else _url(companion) or companion["requirement"]
-    env = dict(os.environ, **dict(companion["env"]))
+    env = {**os.environ, **dict(companion["env"]), **variables}
     errors = output and subprocess.STDOUT
     command = [*PIP, *options, wanted]
     return not subprocess.call(command, env=env, cwd=str(STATE), stdout=output, stderr=errors)
@@ -174,21 +199,47 @@ def _pip(companion: Companion, output: Output) -> bool:
 def _build(companion: Companion, output: Output) -> bool:
     installs, root = _installs(companion), _root(companion).resolve()
     guard, env = Guard(root, building.builder(installs, root)), dict(companion["env"])
-    with tempfile.TemporaryDirectory() as folder, guard.held(unseen=not traced.is_available()):
-        notes = Path(folder, "notes")
-        worked = all(building.build(install, root, notes, output, env) for install in installs)
+    inputs = _inputs(companion)
+    inputs.forget()
+    inputs.begin()
+    with guard.held(unseen=not traced.is_available()):
+        worked = all(building.build(i, root, inputs.notes, output, env) for i in installs)
+        if worked:
+            inputs.collect((), copies=False, folders=[root])
     ownership.claim(STATE.parent, guard.changed)
+    if worked:
+        inputs.end(guard.changed, ())
     return worked
 
 
+def _pip_from_folder(companion: Companion, folder: Path, output: Output) -> bool:
+    """Any of its files may go into the package. A build/ folder there would keep old ones."""
+    inputs, files = _inputs(companion), products.files(folder)
+    read = [path for path in files if not products.may_be_product(path, folder)]
+    inputs.forget()
+    inputs.begin()
+    with tempfile.TemporaryDirectory() as work:
+        settings = Path(work, "setup.cfg")
+        write_atomic(settings, f"[build]\nbuild_base = {work}\n".encode())
+        if not _pip(companion, output, DIST_EXTRA_CONFIG=str(settings)):
+            return False
+    for place in {path.parent for path in read}:
+        append_line(inputs.notes, "list", str(place), None)
+    inputs.collect(read, copies=True, folders=[folder])
+    inputs.end(set(), ())
+    return True
+
+
 def _install(companion: Companion, output: Output) -> None:
-    if _is_done(companion):
+    if _is_current(companion):
         return
     STATE.mkdir(exist_ok=True)
-    before, installs = set(installed()), _installs(companion)
+    before, installs, folder = set(installed()), _installs(companion), _own_folder(companion)
     if installs:
         _fetch(companion)
         worked = _build(companion, output)
+    elif folder:
+        worked = _pip_from_folder(companion, folder, output)
     else:
         worked = _pip(companion, output)
     failed = _record(companion).with_name(companion["name"] + ".failed")
@@ -219,7 +270,7 @@ def _run(companion: Companion, output: Output = None) -> bool:
 
 def units() -> List[Unit]:
     """Those that are still to be installed, each after those that it requires."""
-    waiting = [companion for companion in planned() if not _is_done(companion)]
+    waiting = [companion for companion in planned() if not _is_current(companion)]
     names = [companion["name"] for companion in waiting]
     return [
         Unit(c["name"], [n for n in c["after"] if n in names], functools.partial(_run, c))
@@ -248,6 +299,8 @@ def finish() -> None:
                 if result != data:
                     write_atomic(path, result)  # a new file: the old one is a link to uv's cache
                     ownership.claim(STATE.parent, [path])
+                    if inputs_file(companion).exists():
+                        _inputs(companion).accept(path)
                     say(f"patched {fix['file']}: {fix['why']}")
 
 
@@ -256,7 +309,7 @@ def _own_sites() -> List[Path]:
 
 
 def missing() -> List[str]:
-    return [unit.name for unit in units()]
+    return [companion["name"] for companion in planned() if not _is_done(companion)]
 
 
 def libraries(companion: Companion) -> Dict[str, Path]:

@@ -100,10 +100,7 @@ def _likely_read(part: _Part) -> List[Path]:
     folders = {REPO} if os.name == "nt" else set(part.folders)  # MSVC notes nothing
     near = [path for path in products.files(REPO) if folders.intersection(path.parents)]
     near = [path for path in near if not products.may_be_product(path, REPO)]
-    kinds = r"\.(px[di]|pyx|c|cc|cpp|cxx|cuh?|hh?|hpp|in[cl]?|mk|cmake)$|[Mm]akefile|CMakeLists"
-    if part.copies:
-        kinds += r"|\.py$"
-    found = [path for path in near if re.search(kinds + r"|^(setup|pyproject)\.", path.name)]
+    found = [p for p in near if products.is_native(p) or (part.copies and p.suffix == ".py")]
     texts = (path.read_bytes() for path in found if path.is_file() and path.suffix != ".py")
     named = {os.fsdecode(word) for text in texts for word in re.findall(rb"[\w.+-]+", text)}
     return [*part.files, *found, *(path for path in near if path.name in named)]
@@ -116,7 +113,7 @@ class Builds:
         self._records = staleness.records_of(STATE, OUT)
         parts = [*_installs(), *_jit_calls(), *_jit_files()]
         self._keys = {part.key for part in parts}
-        planned = {self._file(part) for part in parts}
+        planned = {*map(self._file, parts), *map(companions.inputs_file, companions.planned())}
         for file in (*self._records.glob("*.json"), *STATE.glob("work/build-*")):
             if file not in planned:
                 file.unlink()

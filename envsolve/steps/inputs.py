@@ -169,6 +169,11 @@ class Inputs:
         self._save()
         self.notes.unlink()
 
+    def accept(self, path: Path) -> None:
+        """Setup itself has edited a file, in a way that needs no new build."""
+        self.record["files"].pop(str(path.resolve()), None)
+        self._save()
+
     def _matters(self, path: Path) -> bool:
         """Whether a file that builds wrote and read is worth watching for an edit."""
         if self._root not in path.parents:

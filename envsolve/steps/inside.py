@@ -81,6 +81,10 @@ def _start() -> None:
     except FileNotFoundError:  # the working folder is gone
         pass
     _hold()
+    # The repo may have one on the path, and pip and uv are neither confined nor builds.
+    started = {"ENVSOLVE_RUNNER", "ENVSOLVE_CONFINED", "ENVSOLVE_ROOT"}.intersection(os.environ)
+    if started == {"ENVSOLVE_RUNNER"}:
+        sys.modules.setdefault("sitecustomize", type(sys)("sitecustomize"))
 
 
 _start()

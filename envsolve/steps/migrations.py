@@ -5,21 +5,26 @@ import os
 from pathlib import Path
 from typing import List
 
+from . import products
 from .leftovers import Leftovers, plan_name
 from .tools import checksum, fingerprint, read_state, stamp_of, write_atomic
 
 
-def stale_builds(state: Path) -> List[str]:
-    """Their records have only the times of the libraries, and of what the compilers read."""
-    found = []
+def stale_builds(state: Path, out: Path) -> List[str]:
+    """Their records have only the times of the libraries, and of what some compilers read."""
+    changed: List[object] = []
     for file in state.glob("work/build-*.done"):
         try:
             stamps = json.loads(file.read_text(encoding="utf-8"))[1].items()
         except (ValueError, LookupError, AttributeError, TypeError):
             return [f"a build may be stale, as {file} is damaged"]
-        changed = [path for path, was in stamps if stamp_of(os.path.realpath(path)) != was]
-        found += [f"a build is stale, as {path} has changed" for path in changed[:1]]
-    return found
+        changed += [path for path, was in stamps if stamp_of(os.path.realpath(path)) != was]
+    built = [file.stat().st_mtime_ns for file in state.glob("work/build-*.done")]
+    if built and not changed:
+        repo = (out / read_state(out / "envsolve.json", repo="..")["repo"]).resolve()
+        native = (path for path in products.sources(repo) if products.is_native(path))
+        changed += [path for path in native if path.lstat().st_mtime_ns > max(built)]
+    return [f"a build is stale, as {path} has changed" for path in changed[:1]]
 
 
 def move_into_repo(state: Path, repo: Path, out: Path) -> None:

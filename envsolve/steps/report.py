@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, Dict, Iterator, List, NamedTuple, Sequence
 
 from .consistency import Installed
-from .context import PLAN, RECIPE, REPO, STATE, site_folders
+from .context import OUT, PLAN, RECIPE, REPO, STATE, site_folders
 from .packages import installed, recorded
 from .pins import name_of
 from .starts import Outcome
@@ -81,6 +81,7 @@ def conclude(
         "ready": ready,
         "summary": summary or "Ready.",
         "digest": PLAN["digest"],
+        "folder": str(OUT),  # several repos may share the environment
         "checks": [check._asdict() for check in checks],
         "starts": [{"entry": s.name, "ok": s.ok, "detail": s.detail} for s in starts],
         "problems": problems,
@@ -95,15 +96,6 @@ def conclude(
     if summary:
         say(report["summary"])
     return report
-
-
-def last_report() -> Dict[str, Any]:
-    """The report of the last check. One that cannot be read is as none."""
-    try:
-        report = json.loads(REPORT.read_bytes().decode())
-    except (OSError, ValueError):
-        return {}
-    return report if isinstance(report, dict) else {}
 
 
 def _still_absent(present: Installed) -> Iterator[Dict[str, Any]]:

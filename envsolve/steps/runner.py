@@ -31,8 +31,8 @@ from . import (
 )
 from .context import OUT, PLAN, RECIPE, REPO, STATE, site_folders
 from .leftovers import plan_name
-from .report import REPORT, last_report
-from .tools import Failure, say, write_atomic
+from .report import REPORT
+from .tools import Failure, read_state, say, write_atomic
 
 _LINUX = PLAN["platform"] != "win-64"
 
@@ -49,6 +49,7 @@ def _take_over() -> None:
     prefix = STATE.parent
     previous = Path(f"{prefix}.previous")
     ownership.claim_new(prefix)
+    bare_python.install_inside()
     installs = (i for i in RECIPE["installs"] if i["kind"] in ("pip", "setup"))
     linked = RECIPE["python_path"] or any(i["editable"] or not i["inplace"] for i in installs)
     users.register(prefix, OUT, linked=bool(linked))
@@ -128,7 +129,7 @@ def _setup(flags: List[str]) -> None:
     jobs = os.environ.get("MAX_JOBS") or "1"
     if not re.fullmatch(r"[0-9]{1,9}", jobs):
         raise Failure(f"MAX_JOBS={jobs!r} is not a number. Set it like MAX_JOBS=4, or unset it.")
-    last = last_report()
+    last = read_state(REPORT)
     if REPORT.exists():
         REPORT.unlink()
     for step in _FIRST + (() if "--active" in flags else _PACKAGES) + _PREPARING:
@@ -159,6 +160,7 @@ def _run(command: str, *flags: str) -> None:
 
 
 def main(arguments: List[str]) -> None:
+    os.environ["ENVSOLVE_RUNNER"] = "1"  # for inside.py
     try:
         _run(*arguments)
     except (Failure, OSError) as error:

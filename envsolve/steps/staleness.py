@@ -108,7 +108,7 @@ def stale_builds(state: Path, out: Path, variables: Mapping[str, str] = os.envir
     if not files:
         from . import migrations  # slow to import, and every `run` comes by here
 
-        return migrations.stale_builds(state)
+        return migrations.stale_builds(state, out)
     found = []
     for record in map(read, files):
         why = why_stale(record, variables)

@@ -5,9 +5,10 @@ import json
 import os
 import sys
 from pathlib import Path
-from typing import Any, Dict, List, Optional
+from typing import Any, Dict, List, Optional, Set
 
 Stamp = Optional[List[int]]  # None where there is no file
+_DAMAGED: Set[Path] = set()  # the state files that a warning has named
 
 
 class Failure(Exception):
@@ -50,7 +51,9 @@ def read_state(path: Path, **empty: object) -> Dict[str, Any]:
         return empty
     except ValueError:
         pass
-    say(f"warning: {path} is damaged, so it is ignored. `envsolve install` writes it anew.")
+    if path not in _DAMAGED:
+        say(f"warning: {path} is damaged, so it is ignored. `envsolve install` writes it anew.")
+    _DAMAGED.add(path)
     return empty
 
 

@@ -4,6 +4,7 @@ import shutil
 
 from envsolve import fetching
 from envsolve.steps import sources
+from envsolve.steps.staleness import stale_builds
 from tests import index
 from tests.fetching.support import package
 from tests.support import KERNEL, OLD_KERNEL
@@ -103,3 +104,26 @@ def test_a_commit_that_was_chosen_by_date_and_fails_gives_way_once(paper, upstre
     assert repo.read().companions["tool"].source.commit == newest
     assert fetching.moved_on(repo.plan, repo.prefix) is None
     assert repo.run().returncode == 0
+
+
+def test_an_edit_of_a_fetched_source_is_built(paper, upstream):
+    upstream("lab/tool", "2022-01-01", package("tool"))
+    repo = paper(TOOL).read()
+    assert repo.run().returncode == 0
+    (kernel,) = repo.prefix.glob("envsolve/src/tool-*/tool/op.cu")
+    assert stale_builds(repo.prefix / "envsolve", repo.folder) == []
+    kernel.write_text(KERNEL + "// mine")
+    assert "op.cu has changed" in stale_builds(repo.prefix / "envsolve", repo.folder)[0]
+    assert repo.run().returncode == 0
+    assert (repo.site / "tool/op.cu").read_text().endswith("// mine")
+
+
+def test_an_edit_of_an_added_folder_is_installed(paper, make_repo):
+    script = "from setuptools import setup; setup(name='mine', version='1', packages=['mine'])"
+    folder = make_repo({"setup.py": script, "mine/__init__.py": "V = 1"}, "mine")
+    repo = paper(f"mine @ {folder.as_uri()}")
+    for text in ("V = 1", "V = 2"):
+        (folder / "mine/__init__.py").write_text(text)
+        assert repo.run().returncode == 0
+        assert (repo.site / "mine/__init__.py").read_text() == text
+        assert stale_builds(repo.prefix / "envsolve", repo.folder) == []

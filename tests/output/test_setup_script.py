@@ -57,7 +57,7 @@ def test_the_environment_is_made_and_the_runner_called(tmp_path, manager):
     done, calls = Setup(tmp_path, manager=manager).run()
     assert done.returncode == 0, done.stderr
     assert calls[0].startswith(f"{manager} create --yes --prefix {tmp_path}/repo/.envsolve/env ")
-    assert calls[1:] == [f"python -B {tmp_path}/repo/.envsolve/steps setup"]
+    assert calls[1:] == [f"python -BS {tmp_path}/repo/.envsolve/steps setup"]
 
 
 def test_a_path_with_spaces_gets_an_environment_without_them(tmp_path):
@@ -183,7 +183,7 @@ def test_active_builds_in_the_active_environment_and_installs_nothing(tmp_path):
     program(active / "bin/python", PYTHON)
     done, calls = setup.run("--active", CONDA_PREFIX=str(active))
     assert done.returncode == 0, done.stderr
-    assert calls == [f"python -B {setup.out}/steps setup --active"]
+    assert calls == [f"python -BS {setup.out}/steps setup --active"]
     assert setup.entered()["CUDA_HOME"] == str(active)
     assert setup.run(ENVSOLVE_PREFIX=str(active))[0].returncode == 1
     assert "no conda environment is active" in setup.run("--active")[0].stderr

@@ -116,7 +116,7 @@ def test_torchs_wheels_become_linkable(env, make_repo):
 
 
 def test_the_steps_are_python_3_6():
-    for path in Path(steps.__file__).parent.glob("*.py"):
+    for path in Path(steps.__file__).parent.rglob("*.py"):
         assert ast.parse(path.read_text(), feature_version=(3, 6))
 
 
@@ -180,3 +180,15 @@ def test_the_driver_gets_the_name_that_a_linker_asks_for(env, tmp_path):
     driver.touch()
     assert env("link", LD_LIBRARY_PATH=f"/nowhere::{tmp_path}").returncode == 0
     assert (env.prefix / "envsolve/lib/libcuda.so").readlink() == driver
+
+
+def test_the_repos_sitecustomize_runs_neither_in_the_runner_nor_in_its_pip(env, make_repo):
+    repo = make_repo({"sitecustomize.py": "open(__file__ + '.ran', 'w')"})
+    env("take-over")
+    words = [env.prefix / "bin/python", "-BS", repo / ".envsolve/steps", "patch"]
+    subprocess.run(words, env={"PYTHONPATH": str(repo)}, check=True)
+    child = [env.prefix / "bin/python", "-c", ""]
+    subprocess.run(child, env={"PYTHONPATH": str(repo), "ENVSOLVE_RUNNER": "1"}, check=True)
+    assert not (repo / "sitecustomize.py.ran").exists()
+    subprocess.run(child, env={"PYTHONPATH": str(repo)}, check=True)
+    assert (repo / "sitecustomize.py.ran").exists()

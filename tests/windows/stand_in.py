@@ -66,7 +66,7 @@ def conda():
 
 def python():
     """Patches are really applied and undone, as that needs no environment."""
-    step = WORDS[2] if WORDS[0] == "-B" else ""
+    step = WORDS[2] if WORDS[0] == "-BS" else ""
     if step in ("setup", "unpatch"):
         subprocess.run([sys.executable, *WORDS[:2], step.replace("setup", "patch")], check=True)
     elif "--json" in WORDS:

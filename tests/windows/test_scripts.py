@@ -20,11 +20,11 @@ def folders(env, name):
 
 
 def steps(run):
-    return [call.words[2] for call in run.of("python") if call.words[0] == "-B"]
+    return [call.words[2] for call in run.of("python") if call.words[0] == "-BS"]
 
 
 def build(run):
-    return [call for call in run.of("python") if call.words[0] == "-B"][-1]
+    return [call for call in run.of("python") if call.words[0] == "-BS"][-1]
 
 
 def test_a_build_enters_the_fitting_toolset_from_a_wrong_developer_prompt(machine, plan_for):
