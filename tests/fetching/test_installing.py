@@ -2,6 +2,8 @@
 
 import shutil
 
+from msgspec.structs import replace
+
 from envsolve import fetching
 from envsolve.steps import sources
 from envsolve.steps.staleness import stale_builds
@@ -110,7 +112,7 @@ def test_an_edit_of_a_fetched_source_is_built(paper, upstream):
     upstream("lab/tool", "2022-01-01", package("tool"))
     repo = paper(TOOL).read()
     assert repo.run().returncode == 0
-    (kernel,) = repo.prefix.glob("envsolve/src/tool-*/tool/op.cu")
+    (kernel,) = repo.prefix.glob("envsolve/src/tool-*/op.cu")
     assert stale_builds(repo.prefix / "envsolve", repo.folder) == []
     kernel.write_text(KERNEL + "// mine")
     assert "op.cu has changed" in stale_builds(repo.prefix / "envsolve", repo.folder)[0]
@@ -121,7 +123,8 @@ def test_an_edit_of_a_fetched_source_is_built(paper, upstream):
 def test_an_edit_of_an_added_folder_is_installed(paper, make_repo):
     script = "from setuptools import setup; setup(name='mine', version='1', packages=['mine'])"
     folder = make_repo({"setup.py": script, "mine/__init__.py": "V = 1"}, "mine")
-    repo = paper(f"mine @ {folder.as_uri()}")
+    repo = paper()
+    repo.plan = repo.solve(replace(repo.plan.request, added=(f"mine @ {folder.as_uri()}",)))
     for text in ("V = 1", "V = 2"):
         (folder / "mine/__init__.py").write_text(text)
         assert repo.run().returncode == 0

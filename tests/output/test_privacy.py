@@ -173,10 +173,11 @@ def test_tools_in_the_home_or_the_repo_are_found_again(make_repo, home):
     assert list(map(os.path.normpath, shown.stdout.splitlines())) == list(tools.values())[:2]
 
 
-def test_an_added_url_that_the_sources_rule_out_is_missed(make_repo):
+def test_an_added_url_is_installed_whatever_the_sources(make_repo):
     root = make_repo(REPO | {"train.py": "import os", ".envsolve/added.txt": ADDED[0]})
     done("resolve", root, "--gpu", "RTX 3090", "--sources", "pypi,conda-forge")
-    assert [(item.name, item.required) for item in output.read_plan(root).left_out] == [("e", True)]
+    plan = output.read_plan(root)
+    assert (plan.left_out, "e" in [package.name for package in plan.packages]) == ((), True)
     assert leaks(root) == []
 
 

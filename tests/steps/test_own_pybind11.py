@@ -9,7 +9,8 @@ SOURCE = '#include "pybind11/pybind11.h"\nint main() { return WHICH; }'
 
 
 def compile_with(root):
-    cached = [sys.executable, "-IS", caching.__file__, '{"prefix": "", "lists_headers": 0}', "gcc"]
+    settings = '{"prefix": "", "repo": "", "lists_headers": 0}'
+    cached = [sys.executable, "-IS", caching.__file__, settings, "gcc"]
     command = [sys.executable, pybind11_for.__file__, "torch", *cached, "--"]
     words = ["-I", "include", "a.c"]
     return subprocess.run([*command, *words], cwd=root, capture_output=True, text=True)
