@@ -28,6 +28,8 @@ echo 64 | tee conf.txt
 cat extra.py | sed s/a/b/ > conf.py
 cat requirements.txt | xargs -n 1 pip install
 ls ops | xargs touch
+python gen.py | tee conf.txt
+DIM=64 python gen.py | tee conf.txt
 echo 'export A=1' >> ~/.bashrc
 pip freeze > frozen.txt
 touch ops/__init__.py
@@ -266,3 +268,14 @@ def test_a_repo_inside_the_repo_is_not_the_published_package(make_repo):
     (root / "timm").mkdir()
     (root / "wandb").mkdir()  # as a run leaves it
     assert plan_of(root).recipe.packages.requirements == ("wandb",)
+
+
+@pytest.mark.parametrize("folder", ["internal/kit", "kit"])
+def test_the_docs_clone_fills_a_repo_inside_the_repo_that_has_no_url(make_repo, folder):
+    files = readme(f"git clone https://h.org/a/kit.git ./{folder}")
+    root = make_repo(files | {"train.py": f"import {folder.replace('/', '.')}.scene"})
+    commit(root)
+    git(root, "update-index", "--add", "--cacheinfo", f"160000,{'1' * 40},{folder}")
+    (root / folder).mkdir(parents=True)
+    (clone,) = resolve(root, gpu="RTX 3090").recipe.clones
+    assert (clone.path, clone.url) == (folder, "https://h.org/a/kit.git")

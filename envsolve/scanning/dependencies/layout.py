@@ -31,7 +31,9 @@ class Layout:
         self.files = tree.files
         modules = tree.text(".gitmodules") if ".gitmodules" in tree else ""
         paths = re.findall(r"^[ \t]*path[ \t]*=(.*)", modules, re.M)
-        declared = (p for path in paths if (p := inside("", path.strip())))
+        declared = [p for path in paths if (p := inside("", path.strip()))]
+        # git records another repo there, but only the docs can tell where to get it.
+        self.without_url = set(tree.unfetched).difference(declared)
         self.submodules = tuple(dict.fromkeys((*declared, *tree.unfetched, *cloned)))
         self.folders = {"."}
         for path in (*tree.files, *(f"{s}/" for s in self.submodules)):

@@ -500,3 +500,11 @@ def test_a_vendored_project_is_found_by_its_name(steps):
     files = install("cd ops\npython setup.py install") | {"third_party/ops/setup.py": ""}
     assert steps(files) == [("script", "third_party/ops/setup.py", "third_party/ops")]
     assert steps(files | {"lib/ops/setup.py": ""}) == [("script", "lib/ops/setup.py", "lib/ops")]
+
+
+@pytest.mark.parametrize("before", ["", "CUDA_VISIBLE_DEVICES=0 ", "A=$(pwd):$A \\\n", "env A=1 "])
+@pytest.mark.parametrize("after", ["| tee out.txt", "2>&1 | tee $DIR/train.$T | gzip"])
+def test_a_run_may_feed_a_pipeline(steps, before, after):
+    script = f"{before}python tools/train.py {after}"
+    files = usage("./go.sh") | {"go.sh": script, "tools/train.py": ""}
+    assert steps(files) == [("run", "tools/train.py", ".")]

@@ -241,7 +241,10 @@ def _clone(call: Invocation, words: list[str]) -> None:
     name = re.split("[/:]", url)[-1].removesuffix(".git")
     target = arguments[1] if arguments[1:] else name
     inside = relative(folders.exact(target))
-    if inside in layout.submodules or (inside != name and inside and layout.is_project(inside)):
+    is_held = inside in layout.submodules or (
+        inside and inside != name and layout.is_project(inside)
+    )
+    if is_held and inside not in layout.without_url:
         return  # the repo holds it already
     ref = next((value for flag, value in options if flag in ("-b", "--branch")), "")
     is_other_branch = ref not in ("", "main", "master")  # setup takes the repo as it finds it
@@ -252,6 +255,7 @@ def _clone(call: Invocation, words: list[str]) -> None:
         return
     # Instructions start by cloning their own repo, whatever its folder is called here.
     first = not (found.knows_its_url or folders.clones or found.locals or call.state.script != "$0")
+    first &= inside not in layout.without_url
     clone = Clone(
         url, ref, maybe_own=first and not found.is_package(url) and "/" not in (inside or "")
     )

@@ -6,7 +6,7 @@ subshell, and what it installs is optional.
 
 import posixpath
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from fnmatch import fnmatchcase
 from itertools import pairwise
@@ -15,6 +15,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from envsolve import lazy
+from envsolve.project import Command
 from envsolve.project.builds import is_planned
 from envsolve.scanning.dependencies import cues, secrecy
 from envsolve.scanning.dependencies.findings import Findings, Place, Trust
@@ -179,13 +180,23 @@ class Shell:
             self._node(acting[0])
         elif (place := self._place(steps[0])).platform != "other":
             text = " | ".join(step.text for step in steps)
-            call = Invocation(self.state, steps[0].words, place, text)
+            words = unwrapped(steps[0].words)[1] or steps[0].words
+            call = Invocation(self.state, words, place, text)
             if call.program in ("curl", "wget"):
                 call.leave("download")
-            elif _only_reads(steps[0]) or effects.is_command(call):
+                return Verdict.MAYBE
+            if _only_reads(steps[0]) or effects.is_command(call):
                 call.leave("unknown")
-                self._node(stages[0])
+            parts = self._listed_by(lambda: self._node(stages[0]))
+            if call.listed:
+                self._found.withdraw(*(part for part in parts if part.evidence == place.evidence))
         return Verdict.MAYBE
+
+    def _listed_by(self, follow: Callable[[], object]) -> list[Command]:
+        """Follow some commands, and return those of them that are left to the user."""
+        before = len(self._found.commands)
+        follow()
+        return [step for step in self._found.commands[before:] if step.kind == "other"]
 
     def _test(self, test: Node) -> Verdict:
         verdict = self._node(test)
