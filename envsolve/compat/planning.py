@@ -9,7 +9,7 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
-from envsolve.compat.authors import STILL_IN_USE, written
+from envsolve.compat.authors import STILL_IN_USE, is_before, own_statements, written
 from envsolve.compat.lookup import Removed, removed_uses
 from envsolve.kb import Knowledge
 from envsolve.kb.schema.removals import Removal
@@ -84,7 +84,7 @@ def _old_meaning(plan: Plan, project: Project, removal: Removal) -> list[Restore
     """Any line may rest on it, so its evidence is the authors' torch, or else a first script."""
     if parse(plan.torch.version) < parse(removal.version):
         return []
-    places = [s.evidence for s in project.needs.statements if s.name == "torch"]
+    places = [s.evidence for s in own_statements(project) if is_before(s, removal)]
     places += (Evidence(file, 1) for file in project.reach.files)
     return [Restored(removal.what, f"torch {removal.version}", place) for place in places[:1]]
 

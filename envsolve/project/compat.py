@@ -3,6 +3,8 @@
 from envsolve.project.needs import Evidence
 from envsolve.values import Value
 
+FILE_TIMES = "the times of its files"  # the one basis of a date that is no guess from the contents
+
 
 class OldCall(Value, frozen=True):
     removal: str  # the key of its entry in removals.toml

@@ -30,6 +30,7 @@ class Removal(Entry, frozen=True, kw_only=True):
     what: str = ""
     only_if_used: bool = False
     only_if_written: Literal["", "before", "unknown"] = ""
+    brought: tuple[str, ...] = ()
     unsafe: bool = False
     shown_to_probes: bool = False
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from envsolve.project import Needs
+from envsolve.project.compat import FILE_TIMES
 from envsolve.scanning import git
 from envsolve.scanning.dating import contents, history
 from envsolve.scanning.tree import Tree
@@ -48,7 +49,7 @@ def _estimated(tree: Tree, needs: Needs, stamp: datetime.date | None) -> Dated:
     """A ZIP's `stamp` is the day of the last commit, which may have been to the README."""
     date, basis = contents.estimate(tree, needs)
     if stamp and not (date and date < stamp):
-        return Dated(stamp, "the times of its files")
+        return Dated(stamp, FILE_TIMES)
     return Dated(date, basis)
 
 
