@@ -176,6 +176,10 @@ class PackagePlanner:
         reach, builds = self._project.reach, self._project.builds
         used = {name for name, use in reach.providers if use.certainty != "guarded"}
         used |= {*map(name_of, self._demands), *(need.name for need in builds.requirements)}
+        if all(start.entry.endswith(".ipynb") for start in reach.starts if not start.side):
+            needs = self._project.needs  # a notebook shows only a part of what the repo does
+            dumps = needs.dumps
+            used |= {need.name for need in needs.requirements if need.evidence.file not in dumps}
         return tuple(sorted(names - used)) if reach.starts else ()
 
     def _conda(

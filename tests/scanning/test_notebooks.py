@@ -4,6 +4,7 @@ import ast
 
 import pytest
 
+from envsolve import resolve
 from envsolve.errors import InputError
 from envsolve.scanning import scan
 from envsolve.steps.notebook import as_script, commands
@@ -60,3 +61,10 @@ def test_magics_become_python():
 def test_those_in_the_root_are_entries_unless_a_main_script_is(make_repo, script, taken):
     project = scan(make_repo({script: "", "denoising.ipynb": DEMO}))
     assert ("denoising.ipynb" in project.reach.entries) == taken
+
+
+def test_what_the_repo_lists_stays_required_though_no_notebook_imports_it(make_repo):
+    files = {"demo.ipynb": notebook("import tqdm"), "requirements.txt": "tqdm\nwandb"}
+    assert resolve(make_repo(files), gpu="RTX 3090").recipe.packages.optional == ()
+    scripted = make_repo(files | {"train.py": "import tqdm"}, "scripted")
+    assert resolve(scripted, gpu="RTX 3090").recipe.packages.optional == ("wandb",)
