@@ -97,6 +97,11 @@ export CFLAGS="-DFAST -std=c++14"
 python -c "import kit; print(kit.fetch())"
 pip install (the one for your GPU)
 Xvfb :1
+MSBuild ops.sln
+bash -c "$(wget -O - https://h.org/llvm.sh)"
+python gen.py --mode <a|b|c>
+python train.py --download
+python train.py prepare_data
 """.strip().splitlines()
 
 QUIET = """
@@ -122,6 +127,14 @@ set -e
 numpy>=1.20
 tqdm
 Then wait for a while.
+Creating dataset: mnist
+Batch 50/469 Loss 2.332793 (2.557837)
+epoch 1 loss 0.25
+... ...
+usage: gen.py [-h] [--out OUT]
+usage: setup_env.py [--model MODEL]
+optional arguments:
+python train.py --lr 1
 """.strip().splitlines()
 
 
@@ -279,3 +292,24 @@ def test_the_docs_clone_fills_a_repo_inside_the_repo_that_has_no_url(make_repo, 
     (root / folder).mkdir(parents=True)
     (clone,) = resolve(root, gpu="RTX 3090").recipe.clones
     assert (clone.path, clone.url) == (folder, "https://h.org/a/kit.git")
+
+
+def test_the_prose_between_two_spans_of_code_is_no_command(make_repo):
+    text = "## Setup\nWe use ```python=3.9```. Others might do. Click the `Details` below."
+    assert listed(make_repo(FILES | {"README.md": text})) == []
+
+
+def test_after_the_first_run_only_preparations_are_listed(make_repo):
+    block = "python tables.py\npython train.py\npython mix.py --rows 2\npython gen.py"
+    files = {"README.md": f"## Getting started\n```sh\n{block}\n```", "mix.py": "", "tables.py": ""}
+    assert listed(make_repo(FILES | files)) == ["python tables.py", "python gen.py"]
+
+
+def test_nvidias_wheels_are_named_as_left_out(make_repo):
+    pins = "torch==2.1.2\nnvidia-nccl-cu12==2.18.1\nnvidia-cuda-runtime-cu12==12.1.105"
+    plan = plan_of(make_repo(FILES | {"requirements.txt": pins}))
+    assert {item.name: item.required for item in plan.left_out} == {
+        "nvidia-nccl-cu12": False,
+        "nvidia-cuda-runtime-cu12": False,
+    }
+    assert not [line for line in plan.recipe.packages.requirements if "nvidia" in line]

@@ -4,6 +4,7 @@ import pytest
 
 from envsolve.errors import InputError
 from envsolve.scanning import scan
+from tests.safety.stand_ins import commit
 
 
 def extension(folder, module, package=""):
@@ -557,3 +558,30 @@ def test_only_arguments_that_are_public_go_into_the_plan(make_repo):
     repo = make_repo(files | dict.fromkeys(("train.py", "test.py", "demo.py"), ""))
     given = {start.entry: start.arguments for start in scan(repo).reach.starts}
     assert given == {"train.py": ("--size", "8"), "test.py": (), "demo.py": ()}
+
+
+SCENES = "".join(f"  scene_{number}\n" for number in range(100))
+
+
+@pytest.mark.parametrize(
+    ("block", "expected"),
+    [
+        ("python train.py --lr 1 \\", ("--lr", "1")),
+        ("usage: train.py [-h] --config CONFIG", ()),
+        ("python train.py [-h] [--svg SVG] out\npython train.py a.svg", ("a.svg",)),
+        ("python train.py a.py [--resume FILE] [optional arguments]", ("a.py",)),
+        (
+            "python train.py --size [1,2] -s <path to data>",
+            ("--size", "[1,2]", "-s", "<path to data>"),
+        ),
+        ("python train.py --port $(shuf -n 1) --tag=$(date) --lr 1", ("--lr", "1")),
+        ("python train.py $(date) a.py", ()),
+        ("bash all.sh", ("--data=sets/scene_0",)),
+    ],
+)
+def test_an_entrys_arguments_hold_no_debris(make_repo, block, expected):
+    script = f"all=(\n{SCENES})\nfor s in ${{all[@]}}; do\npython train.py --data=sets/$s\ndone"
+    readme = f"## Train\n```\n{block}\n```\nThat is all."
+    root = make_repo({"README.md": readme, "train.py": "", "all.sh": script})
+    commit(root)
+    assert [start.arguments for start in scan(root).reach.starts] == [expected]

@@ -26,7 +26,7 @@ _LINK = lazy.compile(
 )
 # In backticks, in quotes, as a link to a script, or a script's name that starts the line.
 _IN_A_SENTENCE = lazy.compile(
-    r'`([^`]+)`|["“]((?:sh|bash|pip3?|python3?|cd) [^"”]+)["”]|\]\(([\w./-]+\.sh)\)'
+    r'`+([^`]+)`+|["“]((?:sh|bash|pip3?|python3?|cd) [^"”]+)["”]|\]\(([\w./-]+\.sh)\)'
     r"|^([\w./-]+\.sh)(?=:|$)"
 )
 _PINNED = lazy.compile(

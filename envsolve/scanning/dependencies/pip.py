@@ -43,6 +43,9 @@ def logical_lines(text: str, joiners: str = "\\") -> Iterator[tuple[int, str]]:
     for number, line in enumerate([*text.split("\n"), ""], 1):
         # Docs put a comment after the backslash, though a shell would end the command there.
         line = re.sub(r"(?<=\s\\)\s+#.*", "", line).strip()
+        if pending and line.startswith(("```", "~~~")):  # a block may end in a backslash
+            yield start, " ".join(pending).strip()
+            pending = []
         if not pending:
             start = number
         if line.startswith("#") and pending:

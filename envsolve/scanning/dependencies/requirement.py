@@ -115,13 +115,14 @@ def record(found: Findings, requirement: Requirement, place: Place, kind: Kind =
         raise ValueError
     if name != requirement.name and name != "torch":
         requirement = replace(requirement, name=name, spec="")  # the old name's own versions
+    if re.match("nvidia-cuda-(runtime|nvcc)", name) and specs.pinned(requirement.spec):
+        found.state("cuda", requirement.spec, place, Form.IMPLIED)
     if name == "torch" or name == "python":
         found.uses_torch |= name == "torch"
         subject: Subject = "torch" if name == "torch" else "python"
         found.state(subject, requirement.spec, place, marker=marker)
     elif names.has_role(name, "toolchain"):
-        if re.match("nvidia-cuda-(runtime|nvcc)", name) and specs.pinned(requirement.spec):
-            found.state("cuda", requirement.spec, place, Form.IMPLIED)
+        return
     elif name in found.own:
         if kind == "install" and found.layout.is_project(found.own[name]):
             found.install_folder(found.own[name], place)

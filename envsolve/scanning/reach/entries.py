@@ -9,7 +9,7 @@ from urllib.parse import unquote
 from envsolve import lazy
 from envsolve.errors import InputError
 from envsolve.project import Command, Needs, Start
-from envsolve.scanning.dependencies import secrecy
+from envsolve.scanning.dependencies import placeholders, secrecy
 from envsolve.scanning.dependencies.layout import folder_of, inside
 from envsolve.scanning.reach.modules import Modules, is_under
 from envsolve.steps import notebook
@@ -36,6 +36,8 @@ _COMMAND = lazy.compile(
 _NAMED = lazy.compile(r"\]\((?:\./)?([\w-]{1,80}\.py)\)|`(\w{1,80}\.py)`")
 _TOLD_TO_RUN = lazy.compile(r"(?i)\b(?:run|use|using|execute|or) (?:\w+ )?`(\w{1,80}\.py)`")
 _PLUGIN = lazy.compile(r"--(?:user[-_]dir|include[-_]package|plugins?(?:[-_]dir)?)[ =](\S+)")
+_OFFERED = lazy.compile(r"(?i)\[(--?[a-z]|option|other|\.\.\.).*\]")
+_UNKNOWN = lazy.compile(r"\$_(?![A-Za-z])|\$\(|`")  # the output of a command
 _NO_LIBRARY = lazy.compile(r"(?i)tests?|testing|docs?|examples?|benchmarks?|tools|scripts|configs?")
 
 
@@ -84,11 +86,27 @@ def documented(modules: Modules, needs: Needs) -> list[Start]:
 def arguments(modules: Modules, needs: Needs, start: Start) -> tuple[str, ...]:
     """Those of the first command in the docs that runs it, an optional one if there is no other."""
     runs = (c for c in needs.commands if c.kind == "run" and c.path == start.entry)
-    runs = (
-        c for c in runs if c.folder == start.folder and c.arguments not in (("-h",), ("--help",))
-    )
-    first = min(runs, key=lambda command: command.optional, default=None)
-    return first.arguments if first and first.arguments and _is_public(modules, first) else ()
+    for command in sorted(runs, key=lambda command: command.optional):
+        if command.folder == start.folder and (words := _to_pass(command.arguments)) is not None:
+            return words if words and _is_public(modules, command) else ()
+    return ()
+
+
+def _to_pass(written: Sequence[str]) -> tuple[str, ...] | None:
+    """Without what brackets offer, or an option of unknown value. None if it is no example."""
+    if not {"-h", "--help", "[-h]"}.isdisjoint(written):
+        return None
+    words: list[str] = []
+    for word in placeholders.joined(list(written)):
+        if _OFFERED.fullmatch(word):
+            continue
+        if not _UNKNOWN.search(word):
+            words.append(word)
+        elif not re.match(r"[\w.-]+=", word):
+            if not (words and re.fullmatch(r"--?[A-Za-z][\w.-]*", words[-1])):
+                return None  # the later arguments would move up
+            words.pop()
+    return tuple(words)
 
 
 def _is_public(modules: Modules, command: Command) -> bool:

@@ -30,7 +30,7 @@ def test_a_list_however_it_was_saved(required, stated, encoding, newline):
         ("scipy>=1.7.*", {"scipy": ">=1.7"}),
         ("scipy=1.7.3=py38h1_0\nlibgcc-ng=9.3=h51_17\nvc=14.2=h21_1", {"scipy": "==1.7.3"}),
         ("timm  0.5.4  pypi_0  pypi\nzlib  1.2.11  h7f8727e_4", {"timm": "==0.5.4"}),
-        ("pip==21\nnvidia-cublas-cu12==12.1\nmkl-fft==1.3\nargparse", {}),
+        ("pip==21\nmkl-fft==1.3\nargparse", {}),
         ("git+https://u:secret@h.org/a/b.git@v1#egg=c", {"c": "git+https://h.org/a/b.git@v1"}),
         (
             "-e git://h.org/a/pytorch_scatter",

@@ -45,6 +45,8 @@ _TOOLS = lazy.compile(
 _PROGRAM = lazy.compile(r"[A-Za-z_$./~][\w$./{}+~\\-]*(?<!/)")
 _PYTHON = ("import", "from", "print", "def", "class", "assert", "//")
 _VERSION = lazy.compile(r"[<>=~≥]+.*|v?\d+\.[\dx.]*\+?,?|\(.*|[:\u2013\u2014]")
+_LABEL = lazy.compile(r"[\w/]+:")
+_FIGURE = lazy.compile(r"[(\[]?\d+([./]\d+)?(e-?\d+)?[%)\],]*")
 _ACTS = lazy.compile(r"-.+|.*[/=].*|.*\.[a-z]\w*|\.+|install|build|setup|init|download|login|run")
 
 
@@ -54,7 +56,7 @@ def is_command(call: Invocation) -> bool:
     block, tool = call.place.block, _TOOLS.fullmatch(call.program) or first == "."
     if first.startswith("$env:"):  # PowerShell's export
         return True
-    if not _PROGRAM.fullmatch(first) or first in _PYTHON:
+    if not _PROGRAM.fullmatch(first) or first in _PYTHON or first.startswith("..."):
         return False
     if block == "script" or (first.startswith("./") and (block or rest or "." not in first[2:])):
         return True
@@ -72,10 +74,20 @@ def is_command(call: Invocation) -> bool:
         return False
     if tool:
         return True
+    if not has_option and _is_output(call.words):
+        return False
     is_plain = not has_option and (block != "shell" or all(map(str.isalpha, rest)))
     if block == "other" or (first[0].isupper() and is_plain):
         return False
     return bool(block) or any(map(_ACTS.fullmatch, rest))
+
+
+def _is_output(words: list[str]) -> bool:
+    """As `Creating model: cnn` is, or `epoch 1 loss 0.25`."""
+    if not (words[0].isalpha() and words[1:]):
+        return False
+    figures = sum(bool(_FIGURE.fullmatch(word)) for word in words)
+    return bool(_LABEL.fullmatch(words[1])) or (figures > 1 and len(words) > 3)
 
 
 def changes_nothing(call: Invocation) -> bool:

@@ -319,7 +319,9 @@ class Shell:
             if match := _ASSIGNMENT.fullmatch(word):
                 name, listed = match[1], re.fullmatch(r"\((.*)\)", match[3], re.S)
                 value = " ".join(state.expand_line(listed[1])) if listed else state.text(match[3])
-                if match[2]:
+                if match[3].startswith("(") and not listed:  # a list whose end was not found
+                    value = "$_"
+                elif match[2]:
                     value = state.variables.get(name, "") + " " * bool(listed) + value
             if value is not None and self._is_users_own(name, value, place):
                 value = "$_"  # so that it reaches no later command's arguments
@@ -378,7 +380,11 @@ class Shell:
         first, *rest = call.words
         if first in _SHELLS and rest[:1] == ["-c"]:
             call.settled = True
-            self._lines([(call.place.line, " ".join(rest[1:2]))], call.place, subshell=True)
+            given = [(call.place.line, " ".join(rest[1:2]))]
+            parts = self._listed_by(lambda: self._lines(given, call.place, subshell=True))
+            if unknown := [part for part in parts if "$_" in part.text]:
+                self._found.withdraw(*unknown)
+                call.leave("download" if re.search(r"\b(curl|wget) ", call.text) else "unknown")
         elif first in _SHELLS or _SCRIPT.fullmatch(first):
             at = next((i for i, w in enumerate(rest) if w[0] != "-"), 0) if first in _SHELLS else -1
             self._call_script(call, call.words[at + 1 :], sourced=first in ("source", "."))

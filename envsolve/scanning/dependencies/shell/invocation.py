@@ -118,7 +118,8 @@ class Invocation:
     def leave(self, reason: Reason, **fields: Any) -> Command | None:
         """Record a step that setup leaves to the user, if it is one of installing."""
         self.settled = True
-        if self.listed or not self.place.installing:
+        is_usage_text = self.words[:1] == ["usage:"] or "[-h]" in self.words
+        if self.listed or is_usage_text or not self.place.installing:
             return None
         if self.place.trust == Trust.ASIDE and reason not in ("system", "download", "outside"):
             return None  # these are the instructions of another project in the repo

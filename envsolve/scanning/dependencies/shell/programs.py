@@ -22,6 +22,10 @@ _LAUNCHER = lazy.compile(
 )
 _PREPARES = lazy.compile(r"preprocess|^convert|^(create|gen\w*)_(data|lmdb|gt)")
 _RUNS = lazy.compile(r"train|test|eval|demo|infer|predict|sample|main|run|app|finetun|example")
+_ONLY_RUNS = lazy.compile(r"(train|main|launch|generate|demo|eval|inference|webui|test[a-z]*)\.py")
+_PREPARING = r"prepar|preprocess|download|fetch|setup|install|init|build|compile|convert|extract"
+_ASKS_TO_PREPARE = lazy.compile(rf"(-*|--\w+=)({_PREPARING})[a-z]*([_-](only|data\w*))?")
+_MAKES = lazy.compile(rf"{_PREPARING}|gen|make|create|config|data|patch|fix")
 _INSTALLER = lazy.compile(r"(.*/)?(install|setup|build|compile)\w*\.py")
 _GIVEN_TO_A_SHELL = lazy.compile(
     r"""\s*(os\.chdir|os\.system|subprocess\.\w+)\(f?(["'])(.*?)\2[,)]"""
@@ -162,10 +166,22 @@ def _run(call: Invocation, path: str, folder: str, arguments: list[str], module:
     call.add(
         kind="run", path=path, folder=folder, arguments=arguments, module=module, optional=optional
     )
-    # Under a heading such as "Getting started", only its name tells a run from a preparation.
-    is_run = not optional and _RUNS.search(path)
-    if call.place.block or call.words[1:]:  # a sentence may only name one of the repo's commands
-        call.leave("script", path=path if is_run else "")
+    # A sentence may only name one of the repo's commands.
+    if call.place.installing and (call.place.block or call.words[1:]):
+        call.leave("script", path=path if _is_run(call, path, arguments, optional) else "")
+
+
+def _is_run(call: Invocation, path: str, arguments: list[str], optional: bool) -> bool:
+    """Whether a line of an install section uses the script, and prepares nothing with it."""
+    name = posixpath.basename(path)
+    if any(map(_ASKS_TO_PREPARE.fullmatch, arguments)):
+        return False
+    if _ONLY_RUNS.fullmatch(name) or (not optional and _RUNS.search(path)):
+        return True
+    # Under a heading such as "Getting started", the preparations come first.
+    earlier = (c for c in call.state.found.commands if c.kind == "other" and c.reason == "script")
+    follows_a_run = any(c.path and c.evidence.file == call.place.file for c in earlier)
+    return follows_a_run and not optional and not _MAKES.search(name)
 
 
 def _cmake(call: Invocation, words: list[str]) -> None:

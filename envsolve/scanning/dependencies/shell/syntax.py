@@ -11,8 +11,10 @@ from envsolve.scanning.dependencies.pip import logical_lines
 
 MAX_NESTING = 20
 _MAX_QUOTED_LINES = 60
+_MAX_LIST_LINES = 500
 _OPERATOR = lazy.compile(r";;&?|&&|\|\||[;|)]|&(?!\S)")
-_PLAIN = lazy.compile(r"""(?:[^\s;|&()"'`\\$]|&(?!&|\s|$)|\$(?![({])|\\.?)+""")
+_CHOICE = r"[<{\[][\w.-]+(?: ?\| ?[\w.-]+)+[>}\]]"  # <train|test> is no pipeline
+_PLAIN = lazy.compile(rf"(?:{_CHOICE}|" r"""[^\s;|&()"'`\\$]|&(?!&|\s|$)|\$(?![({])|\\.?)+""")
 _CLOSERS = {"$(": ")", "${": "}", "(": ")", '"': '"', "'": "'", "`": "`"}
 _MARK = lazy.compile(r"""\\.|\$[({]|[()}"'`]""")
 _LEADING = ("then", "do", "else", "if", "elif", "while", "until", "!", "{")
@@ -105,7 +107,8 @@ def script_lines(text: str) -> Iterator[tuple[int, str]]:
             end_of(line, opened.start(1)) < 0
         ):
             joined = line
-            for count, (_, more) in enumerate(lines[at : at + _MAX_QUOTED_LINES], 1):
+            limit = _MAX_LIST_LINES if opened[1] == "(" else _MAX_QUOTED_LINES
+            for count, (_, more) in enumerate(lines[at : at + limit], 1):
                 joined = f"{joined} {more.partition('#')[0]}"[:MAX_LINE_CHARS]
                 if _CLOSERS[opened[1]] in more and end_of(joined, opened.start(1)) > 0:
                     line, at = joined, at + count
