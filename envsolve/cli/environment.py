@@ -29,10 +29,15 @@ def _open(out: Path, env: str | None, prefix: Path | None) -> "tuple[Path, Plan,
 
 def _stale(folder: Path, plan: "Plan", now: "Plan", environment: "Environment") -> list[str]:
     """`now` is the plan for the working tree, whose docs or scripts may give other build steps."""
+    from envsolve.steps import patches
+
     found = environment.stale(folder)
     steps = [(p.recipe.installs, p.recipe.jit, p.env) for p in (plan, now)]
     if not found and steps[0] != steps[1]:
         return ["the builds are stale, as the repo's build steps have changed"]
+    if not found and environment.exists:
+        files = patches.outdated(Path(plan.repo), folder / "patches")
+        return [f"{name} is stale, as it does not hold this plan's patches" for name in files]
     return found
 
 

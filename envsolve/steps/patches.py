@@ -88,8 +88,8 @@ def _with_all(data: bytes, patches: List[_Patch]) -> bytes:
     )
 
 
-def apply_all(repo: Path, folder: Path) -> None:
-    """Leave the repo with the patches in `folder`, and with no others."""
+def _by_name(repo: Path, folder: Path) -> Dict[str, List[_Patch]]:
+    """The patches in `folder` for each file. One that is patched now may have none."""
     by_name: Dict[str, List[_Patch]] = {name: [] for name in recorded(repo)}
     files = [file for file in folder.glob("*") if file.suffix.lower() in (".patch", ".diff")]
     for file in sorted(files, key=lambda f: (not re.match(r"\d\d\d?-", f.name), f.name)):
@@ -98,7 +98,24 @@ def apply_all(repo: Path, folder: Path) -> None:
             raise Failure(f"{file} is no UTF-8 diff that edits or adds files. Use `git apply`.")
         for name, hunks in changes.items():
             by_name.setdefault(name, []).append((file, hunks))
-    for name, patches in by_name.items():
+    return by_name
+
+
+def outdated(repo: Path, folder: Path) -> List[str]:
+    """The files that lack a patch in `folder`, or hold another one."""
+    found = []
+    for name, patches in _by_name(repo, folder).items():
+        data = _read(_inside(repo, name))
+        original = unpatched(repo, name, data)
+        with contextlib.suppress(Failure):  # it no longer fits, so the plan itself will change
+            if _with_all(data if original is None else original, patches) != data:
+                found.append(name)
+    return found
+
+
+def apply_all(repo: Path, folder: Path) -> None:
+    """Leave the repo with the patches in `folder`, and with no others."""
+    for name, patches in _by_name(repo, folder).items():
         path = _inside(repo, name)
         data = _read(path)
         original = unpatched(repo, name, data) if path.is_file() else None

@@ -12,7 +12,7 @@ from envsolve.host import nvml
 from envsolve.installing import scripts
 from envsolve.installing.installer import Outcome
 from envsolve.plan import Gpu
-from tests.safety.stand_ins import envsolve
+from tests.safety.stand_ins import commit, envsolve
 from tests.support import OLD_KERNEL, REPO, SETUP, cli, program, resolved
 
 
@@ -158,3 +158,16 @@ def test_a_failure_shows_the_compiler_s_error_though_a_traceback_follows(capsys)
     with pytest.raises(typer.Exit):
         progress.finish(Outcome(ok=False, prefix="env", log="log"), as_json=False)
     assert f"The compiler said:\n{error}\n" in "".join(capsys.readouterr())
+
+
+def test_in_a_zip_a_submodule_is_taken_as_of_the_repos_date(make_repo, monkeypatch):
+    monkeypatch.setenv("GIT_ALLOW_PROTOCOL", "file")
+    ops = make_repo({"setup.py": SETUP, "op.cu": "then"}, "ops")
+    commit(ops, "2020-01-01")
+    commit(make_repo({"op.cu": "now"}, "ops"), "2025-01-01")
+    modules = f'[submodule "ops"]\npath = ops\nurl = {ops}\n'
+    paper = make_repo({"README.md": "```\npip install ./ops\n```\n", ".gitmodules": modules})
+    (paper / "ops").mkdir()
+    resolved(paper, "--as-of", "2021-01-01")
+    scripts.step(paper / ".envsolve", "submodules")
+    assert (paper / "ops/op.cu").read_text() == "then"

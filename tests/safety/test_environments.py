@@ -218,3 +218,8 @@ def test_other_build_steps_in_the_docs_make_it_stale(with_library):
     (with_library / "README.md").write_text(LIBRARY["README.md"].replace("make", "make N=2"))
     for name in ("status", "verify"):
         assert "build steps have changed" in cli(name, with_library).stdout
+
+
+def test_sources_without_their_patches_are_not_ready(installed):
+    install(installed, "--undo-patches")
+    assert "op.cu is stale" in cli("status", installed).stdout

@@ -433,7 +433,8 @@ def test_a_submodule_with_an_ssh_address_is_tried_over_https(built):
     plan["recipe"]["submodules"] = [{"path": "lib", "url": "git@example.invalid:a/lib"}]
     file.write_text(json.dumps(plan))
     https = "url.https://example.invalid/.insteadOf=git@example.invalid:"
-    program(built.prefix / "bin/git", f'[ "$2" = {https} ] && mkdir "${{@: -1}}"')
+    clone = f'[ "$2" = {https} ] && mkdir "${{@: -1}}"'
+    program(built.prefix / "bin/git", f"[[ $* == *rev-list* ]] || {{ {clone}; }}")
     built.step("submodules")
     assert (built.repo / "lib").is_dir()
 
