@@ -18,6 +18,7 @@ from .arguments import Arguments
 from .confinement import withheld
 from .onward import SINGLE, Position, positions_of
 from .own_code import OwnCode, text_of
+from .tools import message_of
 
 _HAS_INPUT = re.compile(
     r"open\(|load|read|glob|listdir|scandir|walk\(|exists|is_?file|is_?dir|argv|environ|getenv"
@@ -56,7 +57,7 @@ class Blame:
             return self._is_really_missing(found, sure=first and self._arguments.complete)
         if _BROKEN_LIBRARY.search(text) or self._is_in_plain_import(positions, first=first):
             return True
-        if first and _NOT_INSTALLED.match(str(error)):
+        if first and _NOT_INSTALLED.match(message_of(error)):
             return True
         if any(isinstance(cause, (ImportError, SyntaxError)) for cause in faults.chain(error)):
             return self._is_of_code(error)
@@ -138,14 +139,14 @@ class Blame:
             if _VERSION.search(near) and (first or isinstance(statement, ast.Assert)):
                 return True
         if type(error) is NameError:
-            name = "".join(re.findall(r"'(\w+)'", str(error))[:1])
+            name = "".join(re.findall(r"'(\w+)'", message_of(error))[:1])
             plain = not isinstance(statement, ast.Raise) and not _is_bound(
                 name, self._own.tree(file)
             )
             return (
                 plain and (first or "import *" not in text) and not file.endswith(notebook.SUFFIX)
             )
-        signature = isinstance(error, TypeError) and _SIGNATURE.search(str(error))
+        signature = isinstance(error, TypeError) and _SIGNATURE.search(message_of(error))
         if signature:
             nodes = list(ast.walk(statement))
             keywords = [node.arg for node in nodes if isinstance(node, ast.keyword)]

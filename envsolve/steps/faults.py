@@ -16,6 +16,7 @@ from urllib.error import URLError
 
 from .confinement import is_refusal, refuses_writes, withheld
 from .own_code import text_of
+from .tools import message_of
 
 _NO_NAME = (
     re.compile(r"cannot import name '(?P<name>\w+)'(?: from [\w ]*'(?P<module>[\w.]+)')?"),
@@ -86,7 +87,7 @@ def describe(error: BaseException) -> Dict[str, Any]:
         where = [f for f in frames(cause) if f.name not in ("__getattr__", "import_module")]
         where = [frame for frame in where if not _is_python_s(frame.filename)] or where
         file, line = (_source(where[-1].filename), where[-1].lineno) if where else ("", 0)
-        first = "".join(str(cause).strip().splitlines()[:1])
+        first = "".join(message_of(cause).strip().splitlines()[:1])
         found = problem("error", f"{type(cause).__name__}: {first}"[:500], file=file, line=line)
         found["traceback"] = text[-8000:]
         if isinstance(cause, SyntaxError) and os.path.isfile(cause.filename or ""):
@@ -115,7 +116,7 @@ def _source(file: str) -> str:
 def excuse(error: BaseException, is_own: Callable[[str], bool]) -> str:
     """What the code waits for that is no part of an environment, if that is why it stopped."""
     errors, stack = chain(error), frames(error)
-    if not has_driver() and any(_NO_GPU.search(str(cause)) for cause in errors):
+    if not has_driver() and any(_NO_GPU.search(message_of(cause)) for cause in errors):
         return "a GPU"
     # With TORCH_CUDA_ARCH_LIST emptied, torch builds for the GPUs in sight and trips on none.
     in_arch_flags = [frame.name for frame in stack[-1:]] == ["_get_cuda_arch_flags"]
@@ -150,7 +151,7 @@ def excuse(error: BaseException, is_own: Callable[[str], bool]) -> str:
     checks = (AssertionError, IndexError, KeyError, OSError, RuntimeError, ValueError, SystemExit)
     by_hand = type(error) is Exception or isinstance(error, checks)
     asks = _ASKS_FOR_INPUT.search(near) or (near and _rejects_options(error, raised))
-    if by_hand and asks and not _UNBUILT.search(f"{near} {error}"):
+    if by_hand and asks and not _UNBUILT.search(f"{near} {message_of(error)}"):
         return "its data or its arguments"
     return ""
 
@@ -209,5 +210,5 @@ def _line_of(error: BaseException) -> str:
 
 def _is_absent_data(error: BaseException) -> bool:
     if isinstance(error, (FileNotFoundError, NotADirectoryError)):
-        return not _CODE.search(str(error))
+        return not _CODE.search(message_of(error))
     return isinstance(error, (URLError, ConnectionError, socket.gaierror, socket.timeout))

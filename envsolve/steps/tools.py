@@ -19,6 +19,14 @@ def say(text: str) -> None:
     print(text, file=sys.stderr, flush=True)
 
 
+def message_of(error: BaseException) -> str:
+    """An error of the repo's may fail to word itself, as click's does when given another error."""
+    try:
+        return str(error)
+    except Exception:
+        return repr(error.args)
+
+
 def fingerprint(*values: object) -> str:
     return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()[:16]
 

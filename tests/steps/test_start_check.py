@@ -430,3 +430,13 @@ for _ in range(20):
     work()
 """
     assert check({"train.py": train})["ready"]
+
+
+def test_an_error_that_cannot_word_itself_is_judged_like_any_other(check):
+    train = """import os
+class UsageError(Exception):
+    def __str__(self): return self.args[0]
+if not os.path.isdir("data"):
+    raise UsageError(ValueError("no data"))
+"""
+    assert check({"train.py": train})["ready"]
