@@ -13,8 +13,6 @@ import os
 import sys
 from typing import Iterable, List
 
-from ..tools import message_of
-
 WAY = "ENVSOLVE_CONFINED"  # holds the way's name, inside
 _ERRORS = (
     *(errno.EACCES, errno.EPERM, errno.EROFS, errno.ENETUNREACH, errno.ECONNREFUSED),
@@ -42,7 +40,7 @@ def is_refusal(error: BaseException) -> bool:
     """Whether the confinement may have caused the error. Native code tells only in words."""
     if isinstance(error, OSError) and error.errno in _ERRORS:
         return True
-    return any(words in message_of(error) for words in _WORDS)
+    return any(words in repr(error.args) for words in _WORDS)
 
 
 def refuses_writes() -> bool:
