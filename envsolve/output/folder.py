@@ -177,7 +177,7 @@ def write(plan: Plan, folder: Path, *, edits: bool = True) -> list[Path]:
             raise
         except InputError:
             own |= {PLAN_FILE: ""} if PLAN_FILE in own else {}  # damaged, so a copy is kept
-    for name in (*files, *own, record.FILE):
+    for name in {*files, *own, record.FILE}:
         record.unlinked(folder, name)
     users = _users(folder, files, own)
     files = {name: data for name, data in files.items() if name not in users}
@@ -200,7 +200,7 @@ def write(plan: Plan, folder: Path, *, edits: bool = True) -> list[Path]:
     for name, data in files.items():
         if name in spared:
             continue
-        if not os.path.isfile(folder / name) or (folder / name).read_bytes() != data:
+        if record.content(folder, name) != data:
             write_atomic(folder / name, data, executable=name == "setup.sh")
     _write_private(plan, folder)
     for name in own.keys() - files.keys():

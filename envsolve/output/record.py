@@ -62,8 +62,16 @@ def _of_first_release(folder: Path) -> dict[str, str]:
 
 
 def edited(folder: Path, sums: dict[str, str]) -> list[str]:
-    present = (name for name in sums if os.path.isfile(folder / name))
-    return [name for name in present if checksum((folder / name).read_bytes()) != sums[name]]
+    found = {name: content(folder, name) for name in sums}
+    return [n for n, data in found.items() if data is not None and checksum(data) != sums[n]]
+
+
+def content(folder: Path, name: str) -> bytes | None:
+    """With plain strings, as a folder has over a hundred files and pathlib is slow."""
+    if not os.path.isfile(path := f"{folder}/{name}"):
+        return None
+    with open(path, "rb") as file:
+        return file.read()
 
 
 def keep(folder: Path, name: str) -> Path:
@@ -75,10 +83,12 @@ def keep(folder: Path, name: str) -> Path:
 
 def unlinked(folder: Path, name: str) -> Path:
     """A cloned repo may hold links to anywhere, so nothing is written through one."""
-    for part in (PurePosixPath(name), *PurePosixPath(name).parents[:-1]):
-        if (folder / part).is_symlink():
+    part = name
+    while part:
+        if os.path.islink(f"{folder}/{part}"):
             raise InputError(
                 f"{folder / part} is a link, and envsolve writes nothing through one",
                 "Remove it, or pass a folder to --out.",
             )
+        part = part.rpartition("/")[0]
     return folder / name

@@ -50,7 +50,7 @@ class Blame:
         """`found` describes the error. After the `first` stop, variables may be unset or stale."""
         positions = positions_of(error)
         own = [p for p in positions if self._own.holds(p[0].f_code.co_filename)]
-        text = " ".join(map(str, faults.chain(error)))
+        text = " ".join(map(message_of, faults.chain(error)))
         if any(word in text for word in self._arguments.made_up):
             return False
         if found["kind"] != "error":
