@@ -153,7 +153,9 @@ class Blame:
             if signature[1] or signature[2]:
                 return (signature[1] or signature[2]) in keywords
             spread = None in keywords or any(isinstance(node, ast.Starred) for node in nodes)
-            return first and not spread and not self._arguments.invented
+            # Deeper down, a library may have worked the arguments out from a file that is absent.
+            direct = positions_of(error)[-1][0] is frame
+            return first and direct and not spread and not self._arguments.invented
         at_top = frame.f_code.co_name == "<module>" and all(map(_is_main_test, steps[:-1]))
         return at_top and _is_constant(statement, frame.f_globals, error)
 

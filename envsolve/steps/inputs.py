@@ -84,26 +84,34 @@ class Inputs:
         # A tool that builds only what changed does not read the rest.
         earlier = {*self.record["files"], *(p for v in self.record["absent"].values() for p in v)}
         read.update(dict.fromkeys(earlier - read.keys()))
-        files = {}
+        files: Dict[str, List[Any]] = {}
+        rewritten: List[str] = []
         for path, stamp in read.items():
             if path not in written and not path.endswith(".pyc") and os.path.isfile(path):
-                files[path] = self._as_read(path, stamp)
+                files[path] = self._as_read(path, stamp, rewritten)
         absent = {p for p in (*asked, *read) if not asked.get(p) and not os.path.exists(p)}
         absent.update(path for path, there in asked.items() if there is False)
         present = [p for p in asked if asked[p] and (copies or not p.endswith(".py"))]
         self.record.update(
             files=files,
+            rewritten=rewritten,
             present=[path for path in present if path not in files],
             absent=_by_first_missing(path for path in absent if "__pycache__" not in path),
             lists=self._lists(notes.get("list", {}), list(files), copies, set(map(str, folders))),
             variables=_variables(notes, files),
         )
 
-    def _as_read(self, path: str, stamp: object) -> List[Any]:
-        """A file that was edited after the build read it gets a checksum that nothing has."""
+    def _as_read(self, path: str, stamp: object, rewritten: List[str]) -> List[Any]:
+        """A file that was edited after the build read it gets a checksum that nothing has.
+
+        Without the tracer's `stamp`, one that changes in two runs in a row is the build's own.
+        """
         times, content = staleness.times(path), staleness.content(path)
         now = stamp_of(os.path.realpath(path)) or [0, 0]
-        edited = now != stamp if stamp else self._began < now[1] <= self._now()
+        edited = bool(stamp) and now != stamp
+        if not stamp and self._began < now[1] <= self._now():
+            rewritten.append(path)
+            edited = path not in self.record.get("rewritten", ())
         return [[-1], ""] if edited else [times, content]
 
     def _now(self) -> int:

@@ -71,6 +71,7 @@ def test_an_overwritten_source_is_kept_outside_the_environment(built):
     plan(built, "echo new >config.h", {"config.h": "mine"})
     assert "config.h" in built.step().stderr
     assert ((built.repo / "config.h").read_text(), kept(built)) == ("new\n", {"mine"})
+    assert "Building" not in built.step().stderr
 
 
 def test_what_a_build_deletes_or_uses_as_scratch_comes_back_as_it_was(built):

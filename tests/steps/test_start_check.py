@@ -440,3 +440,12 @@ if not os.path.isdir("data"):
     raise UsageError(ValueError("no data"))
 """
     assert check({"train.py": train})["ready"]
+
+
+def test_a_call_that_a_library_makes_from_absent_settings_is_no_fault(check):
+    hub = "def from_pretrained(kind, name):\n    return kind(**{})"
+    head = "import hub, sys\nclass Net:\n    def __init__(self, config): pass\nsys.argv\n"
+    assert check({"train.py": head + "hub.from_pretrained(Net, 'a')"}, site={"hub.py": hub})[
+        "ready"
+    ]
+    assert not check({"train.py": head + "Net()"}, site={"hub.py": hub})["ready"]
