@@ -106,17 +106,39 @@ def _likely_read(part: _Part) -> List[Path]:
     return [*part.files, *found, *(path for path in near if path.name in named)]
 
 
+def _parts() -> List[_Part]:
+    return [*_installs(), *_jit_calls(), *_jit_files()]
+
+
+def _inputs(part: _Part) -> Inputs:
+    file = (
+        staleness.records_of(STATE, OUT) / f"{fingerprint(part.what, str(REPO), PLAN['env'])}.json"
+    )
+    versions, paths = map(installed().get, _BUILT_AGAINST), map(os.environ.get, _SEARCHED)
+    return Inputs(file, part.name, REPO, fingerprint([*versions, *paths]))
+
+
+def retire_records() -> None:
+    """Drop those of an earlier plan. A part that is now to be built otherwise stays stale."""
+    planned = [_inputs(part) for part in _parts()]
+    kept = {*(each.file for each in planned), *map(companions.inputs_file, companions.planned())}
+    for file in set(staleness.records_of(STATE, OUT).glob("*.json")) - kept:
+        name = staleness.read(file)["name"]
+        for inputs in planned:
+            if inputs.record["name"] == name and not inputs.file.exists():
+                inputs.begin()
+        file.unlink()
+
+
 class Builds:
     """`only` names the parts to build, as the plan's `builds` and `packages` do; none means all."""
 
     def __init__(self, only: Sequence[str] = ()) -> None:
-        self._records = staleness.records_of(STATE, OUT)
-        parts = [*_installs(), *_jit_calls(), *_jit_files()]
+        retire_records()
+        for file in STATE.glob("work/build-*"):  # an earlier release's
+            file.unlink()
+        parts = _parts()
         self._keys = {part.key for part in parts}
-        planned = {*map(self._file, parts), *map(companions.inputs_file, companions.planned())}
-        for file in (*self._records.glob("*.json"), *STATE.glob("work/build-*")):
-            if file not in planned:
-                file.unlink()
         kinds = {build["kind"] for build in PLAN["builds"] if build["path"] in only}
         names = set(only)
         if kinds & {"jit", "inline"}:
@@ -128,17 +150,16 @@ class Builds:
     def __len__(self) -> int:
         return len(self._stale) + len(self._companions)
 
-    def _file(self, part: _Part) -> Path:
-        return self._records / f"{fingerprint(part.what, str(REPO), PLAN['env'])}.json"
-
-    def _inputs(self, part: _Part) -> Inputs:
-        versions, paths = map(installed().get, _BUILT_AGAINST), map(os.environ.get, _SEARCHED)
-        return Inputs(self._file(part), part.name, REPO, fingerprint([*versions, *paths]))
-
-    def _why_stale(self, part: _Part) -> str:
+    def _why_stale(self, part: _Part, inputs: Inputs) -> str:
         """`envsolve add` is no reason to forget a variable that was given to `install`."""
-        inputs = self._inputs(part)
-        why = inputs.why_stale(exact="ENVSOLVE_ADDING" not in os.environ)
+        adding = "ENVSOLVE_ADDING" in os.environ
+        why = inputs.why_stale(exact=not adding)
+        lost = [n for n, was in inputs.record["variables"].items() if was and n not in os.environ]
+        if why and adding and lost:
+            raise Failure(
+                f"{part.name} has to be built again, as {why}, and was built with {lost[0]} set. "
+                "Set that again for this command, or run `envsolve install` first."
+            )
         if not why and part.put_off():
             return "what stopped it may be there by now"
         if not why and inputs.record.get("made") != sorted(map(str, part.made())):
@@ -148,8 +169,9 @@ class Builds:
     def _find_stale(self) -> List[_Part]:
         stale: List[_Part] = []
         for part in self._all:
-            why = self._why_stale(part)
-            if why and self._file(part).exists():
+            inputs = _inputs(part)
+            why = self._why_stale(part, inputs)
+            if why and inputs.file.exists():
                 say(f"==> {part.name} is built again, as {why}")
             if why or any(other.name in part.after for other in stale):  # it may link to that
                 stale.append(part)
@@ -158,7 +180,7 @@ class Builds:
     def run(self) -> None:
         failed = self._run_once()
         for _ in range(_ROUNDS - 1):
-            edited = (self._inputs(p).why_stale(exact=False) for p in self._stale)
+            edited = (_inputs(p).why_stale(exact=False) for p in self._stale)
             if failed or not any(edited):
                 break
             self._stale, self._companions = self._find_stale(), []
@@ -180,7 +202,7 @@ class Builds:
 
         own, failed, anew = [], [], set()
         for part in self._stale:
-            inputs = self._inputs(part)
+            inputs = _inputs(part)
             # A Makefile may not know its headers. CMake does, and its nvcc is not cached.
             if not (part.incremental and inputs.is_told_by_dates()):
                 anew.add(part.key)

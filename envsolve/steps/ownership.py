@@ -19,7 +19,7 @@ _FETCHED = ".envsolve-fetched"
 _SITES = ("lib/python*/site-packages", "Lib/site-packages")
 # What a venv is made of, and what conda, uv and setup add without a record.
 _PLAIN = re.compile(
-    r"pyvenv\.cfg|lib64|\.lock|\.gitignore|CACHEDIR\.TAG|conda-meta/(.*\.json|history)|python\w*\.exe"
+    r"pyvenv\.cfg|lib64|\.lock|conda-meta/(.*\.json|history)|python\w*\.exe"
     r"|(bin|Scripts)/((de)?[Aa]ctivate(\.\w+)?|(pip|python)[\d.w]*(\.exe)?|\U0001d70bthon)"
     r"|.*/site-packages/(00-|_)?envsolve[-_][^/]*|.*\.dist-info|(.*/)?__pycache__"
 )
@@ -48,6 +48,7 @@ def claim_new(prefix: Path) -> None:
     if (state / "unfinished").exists() and not (prefix / _CLAIMS).exists():
         made = (state / "home").stat().st_mtime_ns if (state / "home").exists() else 0
         older = [path for path in users_files(prefix) if path.lstat().st_ctime_ns <= made]
+        older += prefix.glob("*/[Aa]ctivate*")  # people add their own variables to these
         claim(prefix, (file for path in older for file in _files(path)))
 
 
@@ -114,7 +115,7 @@ def users_files(prefix: Path) -> List[Path]:
     def search(folder: str) -> Iterator[Path]:
         for entry in os.scandir(str(prefix / folder)):
             name = f"{folder}/{entry.name}".lstrip("/")
-            if name == "envsolve" or _PLAIN.fullmatch(name):
+            if name == "envsolve" or (name not in claimed and _PLAIN.fullmatch(name)):
                 continue
             if unfinished and (
                 entry.name == "site-packages" if made else _HALF_MADE.fullmatch(name)

@@ -89,7 +89,8 @@ def remove(prefix: Path) -> None:
     """Remove an environment. The user's files stay in place, with the mark that lets setup in."""
     ownership.claim_new(prefix)
     for path in ownership.users_files(prefix):
-        if prefix / "envsolve" in path.parents:
+        # Without the records, these would later pass for the environment's own.
+        if prefix / "envsolve" in path.parents or path.name.lower().startswith("activate"):
             _set_aside(path, path.relative_to(prefix), prefix)
     _remove_all_but(prefix, set(ownership.users_files(prefix)))
 

@@ -138,7 +138,9 @@ def _setup(flags: List[str]) -> None:
                 say(f"==> {step.title}")
             step.run()
     only = [flag.partition("=")[2] for flag in flags if flag.startswith("--only=")]
-    if "--no-build" not in flags:
+    if "--no-build" in flags:
+        compiling.retire_records()
+    else:
         _build(only)
     if _verify(flags + ["--only"] * bool(only), last):
         script = OUT / ("env.sh" if _LINUX else "env.ps1")

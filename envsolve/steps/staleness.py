@@ -57,6 +57,14 @@ def _changes(record: Record, variables: Mapping[str, str], exact: bool) -> Itera
         inside = path.startswith(os.path.join(record["root"], ""))
         return os.path.relpath(path, record["root"]) if inside else path
 
+    # First, so that a build for another reason still says that it loses a variable.
+    for name, was in record["variables"].items():
+        if name in FLAGS and "CONDA_BUILD_SYSROOT" in variables:
+            continue  # they are another environment's, and entering drops them
+        if name in variables and hidden(variables[name]) != was:
+            yield f"the variable {name} has another value"
+        elif exact and was and name not in variables:
+            yield f"the variable {name} is no longer set"
     if not record["finished"]:
         yield "its last build did not finish"
     for path, (was, checked) in record["files"].items():
@@ -74,13 +82,6 @@ def _changes(record: Record, variables: Mapping[str, str], exact: bool) -> Itera
         for name in sorted(set(_names(folder)).difference(names)):
             if _counts(os.path.join(folder, name), suffixes):
                 yield f"{shown(os.path.join(folder, name))} is new"
-    for name, was in record["variables"].items():
-        if name in FLAGS and "CONDA_BUILD_SYSROOT" in variables:
-            continue  # they are another environment's, and entering drops them
-        if name in variables and hidden(variables[name]) != was:
-            yield f"the variable {name} has another value"
-        elif exact and was and name not in variables:
-            yield f"the variable {name} is no longer set"
 
 
 def _names(folder: str) -> List[str]:

@@ -15,6 +15,9 @@ import struct
 import sys
 from typing import Dict, List, NamedTuple, Optional, Tuple
 
+from .confinement import kernel, seccomp
+from .confinement.seccomp import ALLOW, IF_EQUAL, LOAD, RETURN
+
 # For each call: its numbers on x86_64 and aarch64, and what it does to each path. A path is given
 # by the places of two arguments: the folder that it starts from, if any, and its text.
 _Use = Tuple[str, Optional[int], int]
@@ -49,12 +52,9 @@ _CALLS: Dict[str, Tuple[int, int, Tuple[_Use, ...]]] = {
 }
 _ARM = os.uname().machine == "aarch64"
 _NAMES = {arm if _ARM else x86: name for name, (x86, arm, _) in _CALLS.items() if arm or not _ARM}
-_ARCH, _SECCOMP = (0xC00000B7, 277) if _ARM else (0xC000003E, 317)
+_ARCH, _ARCH_AT = 0xC00000B7 if _ARM else 0xC000003E, 4
 
-_LOAD, _IF_EQUAL, _IF_SET, _RETURN = 0x20, 0x15, 0x45, 0x06
-_NUMBER_AT, _ARCH_AT, _FOURTH_AT = 0, 4, 40  # in seccomp_data; the last is an argument
-_ALLOW, _NOTIFY = 0x7FFF0000, 0x7FC00000
-_NO_NEW_PRIVS, _SET_FILTER = 38, 1
+_IF_SET, _NOTIFY = 0x45, 0x7FC00000
 _SPEC_ALLOW, _NEW_LISTENER = 4, 8  # without the first, old kernels slow the program down
 _RECEIVE, _SEND, _SET_FLAGS = 0xC0502100, 0xC0182101, 0x40082104
 _CONTINUE = _SYNC_WAKE_UP = 1
@@ -69,31 +69,16 @@ class Call(NamedTuple):
     uses: List[Tuple[str, str]]  # what it is about to do, and to which whole path
 
 
-def _program(asks: bool) -> bytes:
-    """The filter, in classic BPF. glibc's fstat is a newfstatat that names no file."""
-    held = [number for number, name in _NAMES.items() if asks or _CALLS[name][2][0][0] != "ask"]
-    lines = [(_LOAD, 0, 0, _ARCH_AT), (_IF_EQUAL, 1, 0, _ARCH), (_RETURN, 0, 0, _ALLOW)]
-    lines.append((_LOAD, 0, 0, _NUMBER_AT))
-    for number in held:
-        then = [(_RETURN, 0, 0, _NOTIFY)]
-        if _NAMES[number] == "newfstatat":
-            unnamed = [(_LOAD, 0, 0, _FOURTH_AT), (_IF_SET, 0, 1, _AT_EMPTY_PATH)]
-            then = [*unnamed, (_RETURN, 0, 0, _ALLOW), *then]
-        lines += [(_IF_EQUAL, 0, len(then), number), *then]
-    lines.append((_RETURN, 0, 0, _ALLOW))
-    return b"".join(struct.pack("=HBBI", *line) for line in lines)
-
-
 def _install_filter(asks: bool) -> int:
-    libc, code = ctypes.CDLL(None, use_errno=True), _program(asks)
-    lines = ctypes.create_string_buffer(code)
-    program = struct.pack("HP", len(code) // 8, ctypes.addressof(lines))
-    libc.prctl(_NO_NEW_PRIVS, *map(ctypes.c_ulong, (1, 0, 0, 0)))
-    words = map(ctypes.c_long, (_SECCOMP, _SET_FILTER, _SPEC_ALLOW | _NEW_LISTENER))
-    listener = int(libc.syscall(*words, program))
-    if listener < 0:
-        raise OSError(ctypes.get_errno(), "seccomp is refused")
-    return listener
+    """glibc's fstat is a newfstatat that names no file."""
+    allow, hold = (RETURN, 0, 0, ALLOW), (RETURN, 0, 0, _NOTIFY)
+    rules = [(LOAD, 0, 0, _ARCH_AT), (IF_EQUAL, 1, 0, _ARCH), allow, (LOAD, 0, 0, 0)]
+    for number, name in _NAMES.items():
+        unnamed = [seccomp.argument(3), (_IF_SET, 0, 1, _AT_EMPTY_PATH), allow]
+        if asks or _CALLS[name][2][0][0] != "ask":
+            rules += seccomp.when(number, [*unnamed, hold] if name == "newfstatat" else [hold])
+    kernel.gain_no_privileges()
+    return seccomp.install(rules, _SPEC_ALLOW | _NEW_LISTENER)
 
 
 def start(command: List[str], *, asks: bool) -> Tuple[int, int]:

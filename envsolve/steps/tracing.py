@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any, Dict, Iterator, List, Set, Tuple
 
 from . import syscalls
+from .confinement.kernel import exit_code
 from .journal import Journal
 from .products import MAX_ENTRIES
 from .tools import stamp_of
@@ -188,4 +189,4 @@ def main(arguments: List[str]) -> None:
     with open(settings["notes"], "ab") as file:
         file.write("".join(lines).encode())
     _serve_the_rest(listener)
-    sys.exit(os.WEXITSTATUS(status) if os.WIFEXITED(status) else 128 + os.WTERMSIG(status))
+    sys.exit(exit_code(status))

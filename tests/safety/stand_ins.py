@@ -15,6 +15,7 @@ SITE = "lib/python{}.{}/site-packages".format(*sys.version_info)
 CONDA = f"""
 mkdir -p "$4/bin" "$4/{SITE}" && cp "${{0%/*}}/recorder" "$4/bin/python"
 echo "home = {os.path.dirname(BASE)}" >"$4/pyvenv.cfg" && ln -sf {BASE} "$4/bin/python3"
+echo "# as made" >"$4/bin/activate"
 for name in gcc g++; do ln -sf "/usr/bin/$name" "$4/bin/x86_64-conda-linux-gnu-$name"; done
 [ "${{STOP:-}}" != "wait in conda" ] || {{ echo $$ >"$WAITING"; sleep 60; }}
 [ "${{STOP:-}}" != "kill in conda" ] || {{ sleep 0.3; kill -KILL $PPID; }}

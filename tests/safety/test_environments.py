@@ -58,10 +58,13 @@ def test_an_edited_package_or_source_is_kept(installed, prefix, make_repo, words
     make_repo({"envsolve/src/op-1/.envsolve-fetched": ""}, prefix)
     time.sleep(0.02)
     file.write_text("my fix")
+    (prefix / "bin/activate").write_text("my variables")
     make_repo({"envsolve/src/op-1/op.cu": "my kernel", f"{SITE}/mine.py": "my module"}, prefix)
     assert cli(*words, installed).exit_code == 0
     assert install(installed).exit_code == 0
-    assert {b"my fix", b"my kernel", b"my module"} == set(contents(prefix / "kept").values())
+    assert {b"my fix", b"my kernel", b"my module", b"my variables"} == set(
+        contents(prefix / "kept").values()
+    )
 
 
 def test_an_interrupted_clean_can_be_finished(installed, prefix, monkeypatch):

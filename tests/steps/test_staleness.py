@@ -69,6 +69,8 @@ def test_a_variable_that_the_script_reads(built, reading):
     assert [built.stale(), built.stale(NN="16", JOB="2")] == ["", ""]
     assert "variable NN has another value" in built.stale(NN="32")
     assert "Building" not in built.step(ENVSOLVE_ADDING="1").stderr
+    built.make_repo({"op.c": module("N + 0")})
+    assert "built with NN set" in built.step(ok=False, ENVSOLVE_ADDING="1").stderr
     assert "no longer set" in built.step().stderr
     assert built.value() == 1
 
@@ -171,3 +173,10 @@ def test_a_file_whose_presence_the_script_tests(built):
     assert built.value() == 1
     (built.repo / "FAST").unlink()
     assert "FAST is gone" in built.stale()
+
+
+def test_a_part_whose_options_changed_is_stale_until_it_is_built(built):
+    built({"setup.py": SETUP, "op.c": module()}, IN_PLACE)
+    built.plan({}, command("script", "setup.py", "build_ext", "-i", env=(("A", "1"),)))
+    built.python(built.repo / ".envsolve/steps", "build", "another")
+    assert "the build of . is stale" in built.stale()

@@ -34,9 +34,14 @@ def adopt_orphans() -> None:
     prctl(_SET_CHILD_SUBREAPER, 1)
 
 
+def gain_no_privileges() -> None:
+    """Without this, only root may install a filter."""
+    prctl(_SET_NO_NEW_PRIVS, 1)
+
+
 def drop_privileges() -> None:
     """Neither this process nor a program that it starts can mount, make a device or use sudo."""
-    prctl(_SET_NO_NEW_PRIVS, 1)
+    gain_no_privileges()
     header = (ctypes.c_uint32 * 2)(_CAPABILITY_VERSION_3, 0)
     sets = (ctypes.c_uint32 * 6)()  # effective, permitted and inheritable; low words, then high
     _LIBC.capget(header, sets)

@@ -11,9 +11,10 @@ from . import landlock
 from .kernel import call
 
 Instruction = Tuple[int, int, int, int]  # the operation, the jumps if so and if not, the value
-_LOAD, _AND, _IF_EQUAL, _RETURN = 0x20, 0x54, 0x15, 0x06
-_ALLOW, _ERRNO = 0x7FFF0000, 0x00050000
+LOAD, _AND, IF_EQUAL, RETURN = 0x20, 0x54, 0x15, 0x06
+ALLOW, _ERRNO = 0x7FFF0000, 0x00050000
 _SET_SECCOMP, _MODE_FILTER = 22, 2
+_SECCOMP, _SET_FILTER = (317, 277), 1  # the call that also takes flags
 _MACHINES = ("x86_64", "aarch64")
 # Each call's number on those machines. -1 where there is no such call.
 _SOCKET, _CONNECT, _KILL, _TRUNCATE = (41, 198), (42, 203), (62, 129), (76, 45)
@@ -33,13 +34,13 @@ def restrict(have: int) -> None:
         raise OSError(errno.ENOSYS, "seccomp: unknown processor")
     column = _MACHINES.index(os.uname().machine)
     refused = [_CONNECT, _IO_URING_SETUP]
-    program = _when(_SOCKET[column], _only_local_streams())
+    program = when(_SOCKET[column], _only_local_streams())
     if 0 < have < landlock.TRUNCATES_FROM:
         refused.append(_TRUNCATE)
     if have < landlock.SIGNALS_FROM:
         refused += [_PIDFD_SEND_SIGNAL, _SIGQUEUE]
-        asks_only = [_argument(1), (_IF_EQUAL, 0, 1, 0), (_RETURN, 0, 0, _ALLOW)]
-        program += _when(_KILL[column], [*asks_only, _answer(errno.EPERM)])
+        asks_only = [argument(1), (IF_EQUAL, 0, 1, 0), (RETURN, 0, 0, ALLOW)]
+        program += when(_KILL[column], [*asks_only, _answer(errno.EPERM)])
     for numbers in refused:
         program += answering(numbers[column], errno.EPERM)
     # A filter sees no path. These seem to succeed, so that copying works in the scratch folder.
@@ -50,37 +51,42 @@ def restrict(have: int) -> None:
 
 def answering(number: int, error: int) -> List[Instruction]:
     """The call is not made, and gives that error."""
-    return _when(number, [_answer(error)]) if number >= 0 else []
+    return when(number, [_answer(error)]) if number >= 0 else []
 
 
-def install(rules: List[Instruction]) -> None:
-    program = [(_LOAD, 0, 0, 0), *rules, (_RETURN, 0, 0, _ALLOW)]
+def install(rules: List[Instruction], flags: int = 0) -> int:
+    """The rules start with the call's number loaded. Returns the listener that `flags` ask for."""
+    program = [(LOAD, 0, 0, 0), *rules, (RETURN, 0, 0, ALLOW)]
     code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *step) for step in program))
     header = struct.pack("HP", len(program), ctypes.addressof(code))
-    call("prctl", _SET_SECCOMP, _MODE_FILTER, header, 0, 0)
+    if not flags:
+        return call("prctl", _SET_SECCOMP, _MODE_FILTER, header, 0, 0)
+    return call(
+        "syscall", _SECCOMP[_MACHINES.index(os.uname().machine)], _SET_FILTER, flags, header
+    )
 
 
 def _only_local_streams() -> List[Instruction]:
     """CUDA listens on a local socket. A datagram would reach a server without `connect`."""
     return [
-        _argument(0),
-        (_IF_EQUAL, 4, 0, socket.AF_NETLINK),
-        (_IF_EQUAL, 0, 4, socket.AF_UNIX),
-        _argument(1),
+        argument(0),
+        (IF_EQUAL, 4, 0, socket.AF_NETLINK),
+        (IF_EQUAL, 0, 4, socket.AF_UNIX),
+        argument(1),
         (_AND, 0, 0, 0xF),
-        (_IF_EQUAL, 1, 0, socket.SOCK_DGRAM),
-        (_RETURN, 0, 0, _ALLOW),
+        (IF_EQUAL, 1, 0, socket.SOCK_DGRAM),
+        (RETURN, 0, 0, ALLOW),
         _answer(errno.EPERM),
     ]
 
 
-def _when(number: int, body: List[Instruction]) -> List[Instruction]:
-    return [(_IF_EQUAL, 0, len(body), number), *body]
+def when(number: int, body: List[Instruction]) -> List[Instruction]:
+    return [(IF_EQUAL, 0, len(body), number), *body]
 
 
-def _argument(index: int) -> Instruction:
-    return (_LOAD, 0, 0, 16 + 8 * index)
+def argument(index: int) -> Instruction:
+    return (LOAD, 0, 0, 16 + 8 * index)
 
 
 def _answer(error: int) -> Instruction:
-    return (_RETURN, 0, 0, _ERRNO | error)
+    return (RETURN, 0, 0, _ERRNO | error)
