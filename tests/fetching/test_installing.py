@@ -1,7 +1,9 @@
 """Installing companions, seen by its effects: a real venv and pip, tiny sdists and git repos."""
 
+import os
 import shutil
 
+import uv
 from msgspec.structs import replace
 
 from envsolve import fetching
@@ -120,7 +122,8 @@ def test_an_edit_of_a_fetched_source_is_built(paper, upstream):
     assert (repo.site / "tool/op.cu").read_text().endswith("// mine")
 
 
-def test_an_edit_of_an_added_folder_is_installed(paper, make_repo):
+def test_an_edit_of_an_added_folder_is_installed(paper, make_repo, monkeypatch):
+    monkeypatch.setenv("PATH", os.path.dirname(uv.find_uv_bin()), prepend=os.pathsep)
     script = "from setuptools import setup; setup(name='mine', version='1', packages=['mine'])"
     folder = make_repo({"setup.py": script, "mine/__init__.py": "V = 1"}, "mine")
     repo = paper()

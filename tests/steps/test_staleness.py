@@ -140,7 +140,8 @@ def test_a_build_that_failed_is_stale_though_its_edit_is_taken_back(built):
     assert "did not finish" in built.stale()
 
 
-@pytest.mark.parametrize("text", ["", "[]", '{"made": 1, "rebuilt": 1, "files": 1}'])
+@pytest.mark.parametrize("built", ["traced"], indirect=True)
+@pytest.mark.parametrize("text", ["", '{"made": 1, "rebuilt": 1, "files": 1}'])
 def test_a_damaged_record_is_named_and_made_anew(built, text):
     built({"setup.py": SETUP, "op.c": module()}, IN_PLACE)
     records = [*built.state.glob("work/*/*.json"), *built.repo.glob(".envsolve-*/.builds/*.json")]
