@@ -11,7 +11,7 @@ from typing import Any
 
 from packaging.specifiers import SpecifierSet
 
-from envsolve.project import Project
+from envsolve.model.project import Project
 from envsolve.scanning import scan
 
 Facts = dict[str, set[str]]

@@ -20,10 +20,10 @@ import msgspec
 
 import envsolve
 from benchmarks.sdists import cuobjdump, judge
-from envsolve.files import data_dir, write_atomic
 from envsolve.kb import Knowledge
 from envsolve.kb.schema.toolchain import Probe
-from envsolve.versions import minor, parse
+from envsolve.model.files import data_dir, write_atomic
+from envsolve.model.versions import minor, parse
 
 ATTEMPTS = 3
 

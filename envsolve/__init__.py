@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from envsolve.api import resolve
-    from envsolve.errors import EnvsolveError, InputError, NoSolution
+    from envsolve.model.errors import EnvsolveError, InputError, NoSolution
+    from envsolve.model.plan import Plan
+    from envsolve.model.project import Project
     from envsolve.output import emit, read_plan
-    from envsolve.plan import Plan
-    from envsolve.project import Project
     from envsolve.scanning import scan
 
 __version__ = "0.1.0"
@@ -26,10 +26,12 @@ __all__ = [
     "resolve",
     "scan",
 ]
+_HOMES = ("model.errors", "model.project", "model.plan", "scanning", "output", "api")
 
 
 def __getattr__(name: str) -> object:
-    for module in ("errors", "project", "plan", "scanning", "output", "api") * (name in __all__):
-        if hasattr(found := importlib.import_module(f"envsolve.{module}"), name):
+    for module in _HOMES if name in __all__ else ():
+        found = importlib.import_module(f"envsolve.{module}")
+        if hasattr(found, name):
             return getattr(found, name)
     raise AttributeError(f"module 'envsolve' has no attribute {name!r}")

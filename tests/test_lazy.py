@@ -1,7 +1,8 @@
 import importlib
 import pkgutil
 
-from envsolve import lazy, scanning
+from envsolve import scanning
+from envsolve.model import lazy
 
 
 def test_every_pattern_compiles():

@@ -25,7 +25,7 @@ from envsolve.cli import (
     scan,
 )
 from envsolve.cli.common import print_json
-from envsolve.errors import Terminated
+from envsolve.model.errors import Terminated
 
 
 class _Commands(typer.core.TyperGroup):

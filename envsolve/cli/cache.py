@@ -20,7 +20,7 @@ def cache(
     as_json: Json = False,
 ) -> None:
     """List or prune the compiled objects and the fetched sources that all repos share."""
-    from envsolve.installing import cache
+    from envsolve.setup import cache
 
     limit = 0 if action == "clear" else math.inf if max_size is None else max_size * 1e9
     freed = 0 if action == "list" else cache.prune(0 if action == "clear" else older_than, limit)

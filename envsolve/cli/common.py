@@ -8,8 +8,8 @@ from typing import Annotated, ParamSpec
 import msgspec
 import typer
 
-from envsolve.errors import EnvsolveError, NoSolution
-from envsolve.steps.tools import Failure
+from envsolve.model.errors import EnvsolveError, NoSolution
+from envsolve.setup.progress import Progress
 
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object; all else on stderr.")]
 
@@ -31,12 +31,16 @@ def size(count: int) -> str:
 
 
 def command(function: Callable[P, None]) -> Callable[P, None]:
-    """Turn errors into a message and an exit code. The command names its flag `as_json`."""
+    """Show a command's events, and turn its errors into a message and an exit code.
+
+    The command names its flags `as_json` and `verbose`.
+    """
 
     @functools.wraps(function)
     def run(*args: P.args, **kwargs: P.kwargs) -> None:
         try:
-            function(*args, **kwargs)
+            with Progress(verbose=bool(kwargs.get("verbose"))).shown():
+                function(*args, **kwargs)
         except KeyboardInterrupt:
             stopped = EnvsolveError("interrupted", "Run the same command again to go on.")
             _fail(stopped, 130, bool(kwargs.get("as_json")))
@@ -45,8 +49,6 @@ def command(function: Callable[P, None]) -> Callable[P, None]:
         except OSError as error:
             hint = "Check that the path exists, that you may use it and that the disk has room."
             _fail(EnvsolveError(str(error), hint), 2, bool(kwargs.get("as_json")))
-        except Failure as error:
-            _fail(EnvsolveError(str(error)), 1, bool(kwargs.get("as_json")))
         except EnvsolveError as error:
             _fail(error, error.exit_code, bool(kwargs.get("as_json")))
 

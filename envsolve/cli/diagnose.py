@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from envsolve.cli.common import Json, command, print_json
-from envsolve.errors import InputError
+from envsolve.model.errors import InputError
 
 if TYPE_CHECKING:
-    from envsolve.diagnosis import Finding
+    from envsolve.repair.diagnosis import Finding
 
 
 @command
@@ -28,8 +28,9 @@ def diagnose(
     as_json: Json = False,
 ) -> None:
     """Name the root cause in the log of a failed build, and a fix."""
-    from envsolve import diagnosis, host, scanning
+    from envsolve import host, scanning
     from envsolve.kb import Knowledge
+    from envsolve.repair import diagnosis
 
     if log == "-" and sys.stdin.isatty():
         raise InputError("nothing is piped in", "Try: pip install . 2>&1 | envsolve diagnose -")

@@ -11,7 +11,7 @@ from envsolve.cli.diagnose import echo, worded
 from envsolve.kb import Knowledge
 
 if TYPE_CHECKING:
-    from envsolve.doctor import Verdict
+    from envsolve.repair.doctor import Verdict
 
 
 @command
@@ -41,8 +41,8 @@ def doctor(
 
 def _of_shell(repo: str | None, gpus: list[str]) -> "Verdict":
     from envsolve import scanning
-    from envsolve.doctor import judge, read_machine
-    from envsolve.doctor.variables import entering, without_envsolve
+    from envsolve.repair.doctor import judge, read_machine
+    from envsolve.repair.doctor.variables import entering, without_envsolve
 
     kb = Knowledge().checked()
     project = None if repo is None else scanning.scan(repo)
@@ -54,23 +54,24 @@ def _of_plan(
     place: Path, gpus: list[str], env: str | None, prefix: Path | None
 ) -> "Verdict | None":
     """None where no environment was named, and the place has none."""
-    from envsolve import installing, output, scanning
-    from envsolve.doctor import judge, read_machine
-    from envsolve.doctor.drift import with_drift
-    from envsolve.doctor.variables import entering
-    from envsolve.installing import scripts
+    from envsolve import output, scanning
     from envsolve.output.plans import nearest
+    from envsolve.repair.doctor import judge, read_machine
+    from envsolve.repair.doctor.drift import with_drift
+    from envsolve.repair.doctor.variables import entering
+    from envsolve.setup.entering import entered
+    from envsolve.setup.environment import environment_of
 
     is_named = bool(env or prefix)
     if not (is_named or (place.is_dir() and output.find_plan(nearest(place)))):
         return None
     folder = output.plan_folder(place, env)
-    found = installing.environment_of(folder, prefix)
-    if not (is_named or found.is_dir()):
+    found = environment_of(folder, prefix)
+    if not (is_named or found.real.is_dir()):
         return None
     kb, plan = Knowledge().checked(), output.read_plan(folder)
-    with entering(scripts.entered(plan, folder, prefix)):
+    with entering(entered(plan, folder, found)):
         machine = read_machine(kb, gpus or [f"sm_{gpu.sm}" for gpu in plan.gpus])
     verdict = judge(machine, scanning.scan(plan.repo), kb)
     flags = [*(["--env", env] if env else []), *(["--prefix", str(prefix)] if prefix else [])]
-    return with_drift(verdict, plan, found, flags)
+    return with_drift(verdict, plan, found.prefix, flags)

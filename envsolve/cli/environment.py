@@ -8,30 +8,32 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
+from msgspec.structs import replace
 
 from envsolve.cli import options as o
 from envsolve.cli.common import Json, command, print_json, say, size
-from envsolve.cli.install import RETRIES, Progress, Verbose
-from envsolve.errors import EnvsolveError, InputError
+from envsolve.cli.install import RETRIES, LastLines, Verbose
+from envsolve.model import events
+from envsolve.model.errors import EnvsolveError, InputError
 
 if TYPE_CHECKING:
-    from envsolve.installing.environment import Environment
-    from envsolve.plan import Plan
+    from envsolve.model.plan import Plan
+    from envsolve.setup.environment import Environment
 
 
 def _open(out: Path, env: str | None, prefix: Path | None) -> "tuple[Path, Plan, Environment]":
     from envsolve import output
-    from envsolve.installing.environment import Environment, environment_of
+    from envsolve.setup.environment import environment_of
 
     folder = output.plan_folder(out, env)
-    return folder, output.read_plan(folder), Environment(environment_of(folder, prefix))
+    return folder, output.read_plan(folder), environment_of(folder, prefix)
 
 
 def _stale(folder: Path, plan: "Plan", now: "Plan", environment: "Environment") -> list[str]:
     """`now` is the plan for the working tree, whose docs or scripts may give other build steps."""
-    from envsolve.steps import patches
+    from envsolve.setup import patches
 
-    found = environment.stale(folder)
+    found = environment.stale(folder, Path(plan.repo))
     steps = [(p.recipe.installs, p.recipe.jit, p.env) for p in (plan, now)]
     if not found and steps[0] != steps[1]:
         return ["the builds are stale, as the repo's build steps have changed"]
@@ -46,31 +48,36 @@ def verify(
     out: o.PlanFolder = Path(), prefix: o.Prefix = None, env: o.Env = None, as_json: Json = False
 ) -> None:
     """Check the tools in use, what they built, and that the paper's scripts start."""
-    from envsolve import replanning
-    from envsolve.installing import scripts
+    from envsolve.model import programs
+    from envsolve.model.report import Check, Report
+    from envsolve.planning import replanning
+    from envsolve.setup import runner
+    from envsolve.setup.environment import check_platform
 
     folder, plan, environment = _open(out, env, prefix)
-    report = scripts.verify(plan, folder, prefix)
+    check_platform(plan, folder)
+    try:
+        with programs.stopped_by_signals():
+            report = runner.check(plan, folder, environment)
+    except (EnvsolveError, OSError) as error:
+        report = Report(checks=(Check("environment", False, str(error)),))
+    further = []
     if mismatch := environment.mismatch(plan):
-        report["checks"].append(
-            {"name": "plan", "ok": False, "detail": f"the environment {mismatch}"}
-        )
-        report |= {"ok": False, "ready": False, "summary": "Not ready: run `envsolve install`."}
+        further.append(Check("plan", False, f"the environment {mismatch}"))
     now = plan
     with contextlib.suppress(EnvsolveError):  # `install` will say why there is no plan for it now
         now = replanning.refreshed(plan, folder) if plan.builds else plan
-    stale = _stale(folder, plan, now, environment)
-    if stale and not any(check["name"] == "builds" for check in report["checks"]):
-        report["checks"].append({"name": "builds", "ok": False, "detail": "; ".join(stale)})
-        report |= {"ok": False, "ready": False, "summary": "Not ready: run `envsolve install`."}
-    for check in (*report["checks"], *report.get("starts", ())):
-        mark, name = "ok  " if check["ok"] else "FAIL", check.get("name") or check["entry"]
-        typer.echo(f"{mark} {name}: {check['detail']}", err=as_json)
-    if summary := report.get("summary"):
-        typer.echo(summary, err=as_json)
+    if not any(check.name == "builds" for check in report.checks):
+        stale = _stale(folder, plan, now, environment)
+        further += [Check("builds", False, "; ".join(stale))] if stale else []
+    if further:
+        summary, checks = "Not ready: run `envsolve install`.", (*report.checks, *further)
+        report = replace(report, ok=False, ready=False, summary=summary, checks=checks)
+    for line in filter(None, (*report.checks, *report.starts, report.summary)):
+        typer.echo(str(line), err=as_json)
     if as_json:
         print_json(report)
-    raise typer.Exit(0 if report["ok"] else 1)
+    raise typer.Exit(0 if report.ok else 1)
 
 
 @command
@@ -81,10 +88,15 @@ def run(
     env: o.Env = None,
 ) -> None:
     """Run a command inside the environment, and exit as it does. Options go before it."""
-    from envsolve.installing import scripts
+    from envsolve.model import migrations
+    from envsolve.setup import entering
+    from envsolve.setup.environment import check_platform
 
-    folder, plan, _ = _open(out, env, prefix)
-    raise typer.Exit(scripts.run_inside(plan, folder, prefix, words))
+    folder, plan, environment = _open(out, env, prefix)
+    check_platform(plan, folder)
+    for why in migrations.stale_builds(environment.state, Path(plan.repo)):
+        events.warn(f"{why}. Run `envsolve install`.")
+    raise typer.Exit(entering.run_inside(plan, folder, environment, words))
 
 
 @command
@@ -92,20 +104,24 @@ def status(
     out: o.PlanFolder = Path(), prefix: o.Prefix = None, env: o.Env = None, as_json: Json = False
 ) -> None:
     """Show the plan, its environment, the patches that are in, and whether it was ready."""
-    from envsolve import replanning
-    from envsolve.installing import cleaning
-    from envsolve.steps import patches
+    from envsolve.model import originals
+    from envsolve.model.report import Report
+    from envsolve.planning import replanning
+    from envsolve.setup import cleaning
 
     folder, plan, environment = _open(out, env, prefix)
     now = replanning.refreshed(plan, folder)
     exists, stale = environment.exists, _stale(folder, plan, now, environment)
-    mismatch, report = environment.mismatch(plan), environment.report()
-    if report.get("folder", str(folder.resolve())) != str(folder.resolve()):
-        report = {"summary": "the last check was of another repo"}
+    mismatch, report = (
+        environment.mismatch(plan),
+        environment.report() or Report(summary="not checked yet"),
+    )
+    if report.folder not in ("", str(folder.resolve())):
+        report = Report(summary="the last check was of another repo")
     room = cleaning.measured(environment.real) if exists else cleaning.Made("", 0, 0)
     changes = list(replanning.differences(plan, now))
-    ready = bool(report.get("ready")) and not (mismatch or changes or stale)
-    applied = patches.recorded(Path(plan.repo))
+    ready = report.ready and not (mismatch or changes or stale)
+    applied = originals.patched_files(Path(plan.repo))
     others = sorted(path.parent.name for path in folder.glob("envs/*/envsolve.json"))
     if as_json:
         shown = {"prefix": str(environment.prefix), "exists": exists, "mismatch": mismatch}
@@ -120,13 +136,13 @@ def status(
                 "envs": others,
                 "ready": ready,
                 "stale": stale,
-                "starts": report.get("starts", []),
+                "starts": report.starts,
             }
         )
         return
     there = f"{size(room.bytes)}, of which {size(room.freed)} is not shared with a cache"
     why = f"the environment {mismatch}" if mismatch else "; ".join(stale)
-    why = why or ("the repo has changed" if changes else report.get("summary", "not checked yet"))
+    why = why or ("the repo has changed" if changes else report.summary)
     rows = {
         "repo": plan.repo,
         **replanning.chosen(plan),
@@ -150,12 +166,13 @@ def add(
 ) -> None:
     """Install packages within the plan's limits, and keep them in every later plan."""
     from envsolve import output
-    from envsolve.installing.installer import Installer
+    from envsolve.repair.loop import Installer
 
-    folder, progress = output.plan_folder(out, env), Progress(verbose)
-    with output.busy(folder):
-        outcome = Installer(folder, prefix, progress).add(packages, retries=RETRIES)
-    progress.finish(outcome, as_json)
+    folder, last = output.plan_folder(out, env), LastLines()
+    with output.busy(folder), events.heard_by(last):
+        outcome = Installer(folder, prefix).add(packages, retries=RETRIES)
+    events.end_step()
+    last.finish(outcome, verbose=verbose, as_json=as_json)
 
 
 @command
@@ -168,7 +185,7 @@ def clean(
 ) -> None:
     """Remove the environment, its logs and what was built, and undo the patches. The plan stays."""
     from envsolve import output
-    from envsolve.installing.cleaning import Cleaning
+    from envsolve.setup.cleaning import Cleaning
 
     folder, plan, environment = _open(out, env, prefix)
     with output.busy(folder):
@@ -204,8 +221,8 @@ def kernel(
 ) -> None:
     """Register the environment as a Jupyter kernel."""
     from envsolve import output
-    from envsolve.installing import kernels
-    from envsolve.installing.installer import Installer
+    from envsolve.repair.loop import Installer
+    from envsolve.setup import kernels
 
     folder, plan, environment = _open(out, env, prefix)
     if not environment.exists:
@@ -217,11 +234,12 @@ def kernel(
         raise InputError(f"--name {name!r} is not a name", "Use letters, digits, '.', '_' and '-'.")
     spec = kernels.place_for(title, folder)
     if not kernels.can_run(environment):
-        progress = Progress(verbose)
-        with output.busy(folder):
-            outcome = Installer(folder, prefix, progress).add(["ipykernel"], retries=RETRIES)
+        last = LastLines()
+        with output.busy(folder), events.heard_by(last):
+            outcome = Installer(folder, prefix).add(["ipykernel"], retries=RETRIES)
+        events.end_step()
         if not kernels.can_run(environment):
-            progress.finish(outcome, as_json)
+            last.finish(outcome, verbose=verbose, as_json=as_json)
     kernels.register(spec, title, folder, environment)
     say(f"The kernel {spec.parent.name} is registered in {spec.parent}")
     if as_json:

@@ -11,11 +11,14 @@ import typer
 from envsolve.cli import options as o
 from envsolve.cli.common import Json, command, print_json, say
 from envsolve.cli.resolve import compare, plan_at, store
-from envsolve.errors import InputError
-from envsolve.request import Flags
+from envsolve.model import events
+from envsolve.model.errors import InputError
+from envsolve.model.events import Event
+from envsolve.model.request import Flags
+from envsolve.probe.files import ORIGINALS
 
 if TYPE_CHECKING:
-    from envsolve.installing.installer import Outcome
+    from envsolve.repair.loop import Outcome
 
 Verbose = Annotated[bool, typer.Option("--verbose", "-v", help="Show the whole log.")]
 RETRIES = 4
@@ -24,39 +27,29 @@ _ERRORS = 5
 _COMPILER_ERROR = r"(?:[\d)]|cc1\w*): (?:fatal )?error(?: C\d+)?: "
 
 
-class Progress:
-    """Shows the lines of setup that tell how far it is, and keeps the last ones for a failure."""
+class LastLines:
+    """Keeps the last lines of an attempt's log that were not shown, for a failure."""
 
-    def __init__(self, verbose: bool) -> None:
-        self.verbose = verbose
-        self.counted = False  # whether setup itself tells of each file, as it does on Linux
+    def __init__(self) -> None:
         self.tail: deque[str] = deque(maxlen=_TAIL)
         self.errors: list[str] = []  # a compiler's first, which pip's traceback pushes out of sight
 
-    def __call__(self, line: str) -> None:
-        from envsolve.installing import scripts
-
-        self.counted |= line.startswith(("compiled ", "cached "))
-        if (
-            shown := line.rstrip()
-            if self.verbose
-            else scripts.progress(line, files=not self.counted)
-        ):
-            say(shown)
-        else:
+    def __call__(self, event: Event) -> None:
+        if event.kind == "retry":
+            self.tail.clear()
+            self.errors.clear()
+        for line in event.text.splitlines() if event.kind == "detail" else ():
             self.tail.append(line.rstrip()[: 2000 if line.startswith("error: ") else 300])
             if len(self.errors) < _ERRORS and re.search(_COMPILER_ERROR, self.tail[-1]):
                 self.errors.append(self.tail[-1].strip())
-        if line.startswith("==> Trying again"):
-            self.tail.clear()
-            self.errors.clear()
 
-    def finish(self, outcome: "Outcome", as_json: bool) -> NoReturn:
+    def finish(self, outcome: "Outcome", *, verbose: bool, as_json: bool) -> NoReturn:
         if not outcome.ok:
+            lines = [] if outcome.summary or verbose else list(self.tail)
+            if lines and self.errors:
+                lines += ["", "The compiler said:", *self.errors]
             causes = [f"{f.cause} (line {f.line}): {f.fix}" for f in outcome.findings[:1]]
-            errors = ["", "The compiler said:", *self.errors] * bool(self.errors)
-            tail = [] if outcome.summary else [*self.tail, *errors]
-            say("\n".join(["", *tail, "", *causes]))
+            say("\n".join(["", *lines, "", *causes]))
         say(f"The log is {outcome.log}")
         if not outcome.ready:
             say(outcome.summary or ("Not ready." if outcome.ok else "Not ready: setup failed."))
@@ -95,11 +88,13 @@ def install(
     as_json: Json = False,
 ) -> None:
     """Make the environment, build, and check that the paper's scripts start. Resolves if needed."""
-    from envsolve import output, replanning
+    from envsolve import output
     from envsolve.cli.summary import show
-    from envsolve.installing.environment import Environment, environment_of
-    from envsolve.installing.installer import Installer
-    from envsolve.installing.replacing import SavedFolder
+    from envsolve.output.saved import SavedFolder
+    from envsolve.planning import replanning
+    from envsolve.repair.loop import Installer
+    from envsolve.setup.environment import environment_of
+    from envsolve.setup.runner import Options
 
     if target is None and out and output.find_plan(out):
         target, out = str(output.find_plan(out)), None
@@ -113,8 +108,8 @@ def install(
         )
     if place.damage and not flags:
         raise place.damage
-    saved, progress = SavedFolder(place.folder), Progress(verbose)
-    environment = Environment(environment_of(place.folder, prefix))
+    saved, last = SavedFolder(place.folder), LastLines()
+    environment = environment_of(place.folder, prefix)
     replaces, worked = place.old is not None and environment.finished, False
     renamed = place.old and place.source != Path(place.old.repo, place.old.named_file)
     if place.old is None or fresh or renamed or place.request(flags) != place.old.request:
@@ -122,23 +117,23 @@ def install(
         store(plan, place)
         show(plan, {}, err=True)
         compare(plan, place, err=True)
-    with output.busy(place.folder):
+    with output.busy(place.folder), events.heard_by(last):
         try:
-            installer = Installer(place.folder, prefix, progress)
+            installer = Installer(place.folder, prefix)
             installer.refresh()
-            words = [*installer.parts(only or ()), *["--no-build"] * no_build]
+            parts = tuple(installer.parts(only or ()))
             unfit = environment.finished and not recreate and environment.unfit(installer.plan)
             if unfit and sys.stdin.isatty():
                 asking = f"The environment at {environment.prefix} {unfit}. Replace it?"
                 recreate = typer.confirm(asking, err=True)
-            outcome = installer.run(
-                retries=retries, recreate=recreate, check_disk=disk_check, flags=words
-            )
+            options = Options(recreate=recreate, no_build=no_build, only=parts)
+            outcome = installer.run(options, retries=retries, check_disk=disk_check)
             worked = outcome.ok
         finally:
             if recreate and replaces and not worked:
                 saved.restore()
-    progress.finish(outcome, as_json)
+    events.end_step()
+    last.finish(outcome, verbose=verbose, as_json=as_json)
 
 
 def _undo(target: str | None, out: Path | None, env: str | None, as_json: bool) -> None:
@@ -147,11 +142,11 @@ def _undo(target: str | None, out: Path | None, env: str | None, as_json: bool) 
 
     from envsolve import output
     from envsolve.output import plans
-    from envsolve.steps import patches
+    from envsolve.setup import patches
 
     place = Path(target).expanduser().resolve() if target else plans.nearest(Path())
     folder = output.find_plan(out or place, env)
-    near = (folder for folder in (place, *place.parents) if (folder / patches.FOLDER).is_dir())
+    near = (folder for folder in (place, *place.parents) if (folder / ORIGINALS).is_dir())
     try:
         repo = Path(output.read_plan(folder or place).repo)
     except InputError:

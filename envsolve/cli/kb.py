@@ -8,12 +8,12 @@ import typer
 from msgspec.structs import asdict
 
 from envsolve.cli.common import Json, command, print_json, say
-from envsolve.errors import InputError
+from envsolve.model.errors import InputError
 
 if TYPE_CHECKING:
-    from envsolve.kb.availability import Named
-    from envsolve.kb.index import Index
-    from envsolve.kb.update import Difference, Tables
+    from envsolve.index.client import Index
+    from envsolve.packages.availability import Named
+    from envsolve.packages.update import Difference, Tables
 
 app = typer.Typer(help="Show, check and update the knowledge base.", no_args_is_help=True)
 
@@ -66,11 +66,12 @@ def check(
     as_json: Json = False,
 ) -> None:
     """List where the knowledge base and the packages disagree, and those that do not exist."""
-    from envsolve.kb import Knowledge, availability
+    from envsolve.index.channels import channel_url
+    from envsolve.kb import Knowledge
     from envsolve.kb.tables import folders
-    from envsolve.kb.update import differences
-    from envsolve.locking.mirrors import channel_url
-    from envsolve.request import source_set
+    from envsolve.model.request import source_set
+    from envsolve.packages import availability
+    from envsolve.packages.update import differences
 
     allowed, index = source_set(sources), _indexes(index_url, timeout)
     named = set(availability.named(Knowledge().checked()))
@@ -112,9 +113,9 @@ def update(
     as_json: Json = False,
 ) -> None:
     """Read new torch and CUDA releases from their packages into your overlay."""
-    from envsolve.files import data_dir
     from envsolve.kb.tables import user_overlay
-    from envsolve.kb.update import differences, write
+    from envsolve.model.files import data_dir
+    from envsolve.packages.update import differences, write
 
     if out and not any(out.glob("**/cuda.toml")):
         raise InputError(
@@ -140,8 +141,8 @@ def _indexes(index_url: str, timeout: float) -> Callable[[str], "Index"]:
     """Opens the index at a URL; for an empty one, the user's own."""
     import platformdirs
 
-    from envsolve.kb import mirror
-    from envsolve.kb.index import Index
+    from envsolve.index import mirror
+    from envsolve.index.client import Index
 
     cache = platformdirs.user_cache_path("envsolve", appauthor=False) / "wheels"
     own, cert = mirror.index_url(index_url), mirror.pip_setting("cert")
@@ -150,8 +151,8 @@ def _indexes(index_url: str, timeout: float) -> Callable[[str], "Index"]:
 
 def _read_packages(index: "Index", where: tuple[Path, ...]) -> "Tables":
     from envsolve.kb import Knowledge
-    from envsolve.kb.derive import derive
-    from envsolve.kb.update import entries
+    from envsolve.packages.derive_torch import derive
+    from envsolve.packages.update import entries
 
     derived = derive(index, Knowledge(where).torch_variants, _progress)
     found = entries(derived, where)

@@ -10,7 +10,7 @@ from envsolve.cli.common import Json, command, print_json, say
 from envsolve.cli.options import Env, PlanFolder
 
 if TYPE_CHECKING:
-    from envsolve.locking import Engine, Locked
+    from envsolve.locking.locks import Engine, Locked
 
 
 @command
@@ -29,9 +29,10 @@ def lock(
     as_json: Json = False,
 ) -> None:
     """Pin every package, with hashes."""
-    from envsolve import locking, output
+    from envsolve import output
+    from envsolve.locking import locks
 
-    engine = locking.Engine(conda_engine, pip_engine)
+    engine = locks.Engine(conda_engine, pip_engine)
     locked = lock_folder(output.plan_folder(out, env), upgrade=upgrade, engine=engine)
     if as_json:
         print_json(locked)
@@ -39,7 +40,9 @@ def lock(
 
 def lock_folder(folder: Path, *, upgrade: bool = False, engine: "Engine | None" = None) -> "Locked":
     """The sources of compiled dependencies are read first, as they name further requirements."""
-    from envsolve import fetching, locking, output, replanning
+    from envsolve import output
+    from envsolve.locking import locks
+    from envsolve.planning import fetching, replanning
 
     with output.busy(folder):
         plan = output.read_plan(folder)
@@ -49,7 +52,7 @@ def lock_folder(folder: Path, *, upgrade: bool = False, engine: "Engine | None" 
             read = fetching.read_sources(plan, folder / "steps" if upgrade else folder, solve, say)
             if read != plan:
                 output.write(read, folder, edits=False)
-        locked = locking.lock(folder, upgrade=upgrade, engine=engine)
+        locked = locks.lock(folder, upgrade=upgrade, engine=engine)
     report(locked)
     return locked
 

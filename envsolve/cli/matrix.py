@@ -10,11 +10,11 @@ from msgspec.structs import replace
 
 from envsolve.cli import options as o
 from envsolve.cli.common import Json, command, print_json
-from envsolve.request import Flags, Request
-from envsolve.versions import parse, shown
+from envsolve.model.request import Flags, Request
+from envsolve.model.versions import parse, shown
 
 if TYPE_CHECKING:
-    from envsolve.generations import Row
+    from envsolve.api.generations import Row
 
 _HEAD = ("GPU", "Outcome", "Python", "torch", "nvcc", "Compiler", "Driver", "Why")
 
@@ -28,7 +28,7 @@ def matrix(
     as_json: Json = False,
 ) -> None:
     """Show what a repo needs on each GPU generation: as stated, moved, patched or impossible."""
-    from envsolve import generations
+    from envsolve.api import generations
     from envsolve.kb.views import aligned
 
     rows = generations.matrix(repo, Request().updated(flags))

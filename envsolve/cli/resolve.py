@@ -13,13 +13,13 @@ import typer
 from envsolve.cli import options as o
 from envsolve.cli.common import Json, command, print_json, say
 from envsolve.cli.lock import lock_folder
-from envsolve.errors import NoSolution
-from envsolve.request import Flags, Request, question
+from envsolve.model.errors import NoSolution
+from envsolve.model.request import Flags, Request, question
 
 if TYPE_CHECKING:
-    from envsolve.api import Inputs
-    from envsolve.plan import Plan
-    from envsolve.replanning import Place
+    from envsolve.model.plan import Plan
+    from envsolve.planning.inputs import Inputs
+    from envsolve.planning.replanning import Place
 
 
 @o.with_request
@@ -71,7 +71,8 @@ def _place(
     repo: str | None, out: Path | None, env: str | None, untouched: bool
 ) -> "Iterator[Place]":
     """Where nothing may be written, an sdist or a URL is unpacked only for the time being."""
-    from envsolve import replanning, scanning
+    from envsolve import scanning
+    from envsolve.planning import replanning
 
     if not (untouched and repo and scanning.is_remote_or_archive(repo)):
         yield replanning.place_of(repo, out, env)
@@ -85,7 +86,7 @@ def _place(
 
 
 def plan_at(place: "Place", flags: Flags, *, fresh: bool) -> "tuple[Inputs, Plan]":
-    from envsolve import replanning
+    from envsolve.planning import replanning
 
     start = place._replace(old=None) if fresh else place
     request = start.request(flags)
@@ -118,12 +119,13 @@ def compare(plan: "Plan", place: "Place", *, err: bool) -> None:
     """Say how the plan differs from the last one, and from the environment."""
     if place.old is None:
         return
-    from envsolve import output, replanning
-    from envsolve.installing.environment import Environment, environment_of
+    from envsolve import output
+    from envsolve.planning import replanning
+    from envsolve.setup.environment import environment_of
 
     if lines := [f"  {line}" for line in replanning.differences(place.old, plan)]:
         typer.echo("\n".join(["Differs from the last plan:", *lines, ""]), err=err)
-    environment = Environment(environment_of(place.folder))
+    environment = environment_of(place.folder)
     if mismatch := environment.mismatch(output.as_stored(plan, place.folder)):
         flag = " --recreate" if environment.unfit(plan) and environment.finished else ""
         say(f"warning: the environment at {environment.prefix} {mismatch}.")

@@ -9,7 +9,7 @@ import typer
 
 from envsolve.cli import options as o
 from envsolve.cli.common import Json, command, print_json, say
-from envsolve.project import Project, Requirement
+from envsolve.model.project import Project, Requirement
 
 _STATED = ("python", "torch", "cuda")
 _SHOWN_HAZARDS = 12

@@ -8,7 +8,7 @@ from pathlib import Path
 import typer
 
 from envsolve.cli.common import say
-from envsolve.plan import Plan
+from envsolve.model.plan import Plan
 
 _NO_ENTRY = "none was found, so no script will be checked; --entry PATH names one"
 

@@ -8,14 +8,14 @@ from typing import get_args
 
 from msgspec.structs import replace
 
-from envsolve.errors import InputError
 from envsolve.host import installed, nvml, visual_studio
 from envsolve.host.gpu_names import ONLY_NVIDIA, gpu_named, gpus_named
 from envsolve.kb import Knowledge
-from envsolve.plan import Gpu
-from envsolve.request import ALL_SOURCES
-from envsolve.target import Target
-from envsolve.values import Origin, Platform
+from envsolve.model.errors import InputError
+from envsolve.model.plan import Gpu
+from envsolve.model.request import ALL_SOURCES
+from envsolve.model.target import Target
+from envsolve.model.values import Origin, Platform
 
 _PLATFORMS: dict[tuple[str, str], Platform] = {
     ("linux", "x86_64"): "linux-64",

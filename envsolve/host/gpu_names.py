@@ -3,11 +3,11 @@
 import difflib
 import re
 
-from envsolve import lazy
-from envsolve.errors import InputError
 from envsolve.kb import Knowledge
 from envsolve.kb.schema.toolchain import GpuModel
-from envsolve.plan import Gpu
+from envsolve.model import lazy
+from envsolve.model.errors import InputError
+from envsolve.model.plan import Gpu
 
 ONLY_NVIDIA = "envsolve serves NVIDIA GPUs only"
 _CAPABILITY = lazy.compile(

@@ -11,8 +11,13 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from envsolve.files import decode
-from envsolve.target import InstalledCompiler, InstalledPython, InstalledToolkit, InstalledTorch
+from envsolve.model.files import decode
+from envsolve.model.target import (
+    InstalledCompiler,
+    InstalledPython,
+    InstalledToolkit,
+    InstalledTorch,
+)
 
 WINDOWS_TOOLKITS = "C:/Program Files/NVIDIA GPU Computing Toolkit/CUDA"
 _TOOLKIT_FOLDERS = {"/usr/local": "cuda*", "/opt": "cuda*", WINDOWS_TOOLKITS: "v*"}

@@ -7,9 +7,9 @@ import re
 import sys
 from pathlib import Path
 
-from envsolve.errors import InputError
 from envsolve.host.gpu_names import ONLY_NVIDIA
-from envsolve.plan import Gpu
+from envsolve.model.errors import InputError
+from envsolve.model.plan import Gpu
 
 _NAME_IT = 'Name the GPU that the code will run on, such as --gpu "RTX 3090" or --gpu sm_86.'
 # WSL mounts the Windows driver's library here, which a container's loader may not search.

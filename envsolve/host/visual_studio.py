@@ -7,8 +7,8 @@ import shutil
 from pathlib import Path
 
 from envsolve.host import installed
-from envsolve.target import InstalledCompiler
-from envsolve.versions import parse
+from envsolve.model.target import InstalledCompiler
+from envsolve.model.versions import parse
 
 # Without `-products *`, vswhere leaves out the Build Tools; without `-all`, a Visual Studio that
 # awaits a restart, as one may after a toolset is added.

@@ -3,7 +3,6 @@
 from collections.abc import Set
 from typing import Any
 
-from envsolve.errors import InputError
 from envsolve.kb.schema.companions import CompanionTables
 from envsolve.kb.schema.dating import DatingTables
 from envsolve.kb.schema.diagnosis import DiagnosisTables
@@ -14,6 +13,7 @@ from envsolve.kb.schema.removals import RemovalTables
 from envsolve.kb.schema.sources import SourceTables
 from envsolve.kb.schema.toolchain import ToolchainTables
 from envsolve.kb.tables import Declared
+from envsolve.model.errors import InputError
 
 
 class Knowledge(

@@ -3,7 +3,7 @@
 import re
 from functools import cache
 
-from envsolve.errors import InputError
+from envsolve.model.errors import InputError
 
 
 @cache

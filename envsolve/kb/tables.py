@@ -10,8 +10,8 @@ import msgspec
 import platformdirs
 import tomli
 
-from envsolve.errors import InputError
-from envsolve.files import data_dir, decode
+from envsolve.model.errors import InputError
+from envsolve.model.files import data_dir, decode
 
 FORMAT = 1
 

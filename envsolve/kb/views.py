@@ -8,7 +8,7 @@ from msgspec.structs import asdict
 from envsolve.kb import Knowledge
 from envsolve.kb.schema.toolchain import TorchRelease, When
 from envsolve.kb.tables import Entry, table
-from envsolve.versions import parse
+from envsolve.model.versions import parse
 
 Row = dict[str, str]
 

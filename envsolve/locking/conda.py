@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING
 import msgspec
 import yaml
 
-from envsolve.locking.mirrors import ANACONDA, channel_urls
+from envsolve.index.channels import ANACONDA, channel_urls
 from envsolve.locking.tools import failure, find, glibc_minor, machine, public, run
-from envsolve.plan import Plan
-from envsolve.values import Value
+from envsolve.model.plan import Plan
+from envsolve.model.values import Value
 
 if TYPE_CHECKING:
     from rattler import MatchSpec

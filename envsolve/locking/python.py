@@ -6,23 +6,21 @@ from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-import msgspec
-
+from envsolve.index.channels import uv_environment
+from envsolve.index.sources import Clone, split_git
 from envsolve.kb import Knowledge
-from envsolve.locking.mirrors import uv_environment
+from envsolve.locking.relax import Refusal, Request, request_for
+from envsolve.locking.resolver import PLAIN, Solution, deviations
 from envsolve.locking.resolvers import uv_for
 from envsolve.locking.supplied import Supplied
 from envsolve.locking.tools import failure, public
-from envsolve.packages.pins import compiled
-from envsolve.packages.refs import with_ref
-from envsolve.plan import Companion, Deviation, Plan
-from envsolve.specs import exact
-from envsolve.steps.pins import name_of, renamed, spec_of, torch_pages
-from envsolve.steps.relax import Refusal, Request, request_for
-from envsolve.steps.resolver import PLAIN, Solution, deviations
-from envsolve.steps.sources import Clone, split_git
-from envsolve.steps.tools import Failure
-from envsolve.values import Value
+from envsolve.model.errors import EnvsolveError
+from envsolve.model.plan import Companion, Deviation, Plan
+from envsolve.model.requirements import name_of, renamed, spec_of, torch_pages
+from envsolve.model.specs import exact
+from envsolve.model.values import Value
+from envsolve.solver.packages.pins import compiled
+from envsolve.solver.packages.refs import with_ref
 
 Solver = Callable[[Plan, Request, Mapping[str, str], str, Path], tuple[str, Solution]]
 _STATED = "# asked: "
@@ -81,7 +79,7 @@ def lock_python(
         "".join(f"{line}\n" for line in (*final.links, *hashed)),
         "".join(f"{line}\n" for line in (*lines, *further)),
         len(hashed) + len(pinned) + len(further),
-        tuple(Deviation(*found) for found in deviations(request, solution._replace(pins=bare))),
+        tuple(deviations(request, solution._replace(pins=bare))),
         tuple(warnings),
     )
 
@@ -103,7 +101,7 @@ def _named_as(lines: list[str], solved: Iterable[str]) -> list[str]:
 
 
 def _request(plan: Plan, unknown: list[str], torch: Supplied) -> Request:
-    request = request_for(msgspec.to_builtins(plan))
+    request = request_for(plan)
     return request._replace(
         requirements=(*request.requirements, *unknown),
         binary=request.binary or compiled(Knowledge(), plan.platform, plan.python),  # older plans
@@ -121,7 +119,7 @@ def _pin(plan: Plan, companion: Companion, mirrors: Mapping[str, str], scratch: 
         try:
             with Clone(remote) as clone:
                 return f"{name} @ {with_ref(url, clone.commit(ref, str(companion.as_of or '')))}"
-        except Failure as error:
+        except EnvsolveError as error:
             hint = "Check the network, and that requirement in the repo."
             raise failure(f"cannot pin {public(line)}", str(error), hint) from None
     if url or exact(spec_of(line)) or companion.find_links.endswith(".whl"):

@@ -9,12 +9,12 @@ from pathlib import Path
 
 import tomli
 
-from envsolve.errors import InputError
+from envsolve.locking.relax import Refusal, Request
+from envsolve.locking.resolver import PLAIN, Resolver, Solution, cached_index
 from envsolve.locking.tools import failure, find, glibc_minor, machine, run, write_lines
-from envsolve.plan import Plan
-from envsolve.steps.pins import FAMILY, name_of, torch_pages
-from envsolve.steps.relax import Refusal, Request
-from envsolve.steps.resolver import PLAIN, Resolver, Solution, cached_index
+from envsolve.model.errors import InputError
+from envsolve.model.plan import Plan
+from envsolve.model.requirements import FAMILY, name_of, torch_pages
 
 _NETWORK = "Check the network and the index that pip is configured to use."
 _CONFLICT = "Correct that requirement in the repo, then run `envsolve resolve` and lock again."

@@ -10,7 +10,7 @@ from packaging.requirements import InvalidRequirement, Requirement
 
 from envsolve.locking.conda import Record
 from envsolve.locking.tools import run
-from envsolve.steps.pins import FAMILY, name_of
+from envsolve.model.requirements import FAMILY, name_of
 
 _PRINT_METADATA = f"""
 import glob, os, sys

@@ -8,12 +8,12 @@ import subprocess
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from envsolve.errors import EnvsolveError, InputError
-from envsolve.files import decode
-from envsolve.plan import Plan
-from envsolve.steps.resolver import UV_IGNORED
-from envsolve.values import Value
-from envsolve.versions import parse
+from envsolve.locking.resolver import UV_IGNORED
+from envsolve.model.errors import EnvsolveError, InputError
+from envsolve.model.files import decode
+from envsolve.model.plan import Plan
+from envsolve.model.values import Value
+from envsolve.model.versions import parse
 
 TIMEOUT = 1800
 

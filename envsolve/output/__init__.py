@@ -1,5 +1,6 @@
 """Writing a plan as files that work without envsolve, and reading it back."""
 
+from envsolve.model.stored import PLAN_FILE
 from envsolve.output.folder import (
     as_stored,
     busy,
@@ -13,7 +14,6 @@ from envsolve.output.folder import (
     write,
 )
 from envsolve.output.plans import find_plan, plan_folder, read_plan, stored
-from envsolve.output.record import PLAN_FILE
 
 __all__ = [
     "PLAN_FILE",

@@ -8,17 +8,30 @@ from pathlib import Path, PurePosixPath
 
 from msgspec.structs import replace
 
-from envsolve import added, compat, fetching
-from envsolve.errors import InputError
-from envsolve.files import decode, locked, write_atomic
 from envsolve.kb import Knowledge
-from envsolve.output import ignores, linux, listings, pixi, plans, privacy, record, scripts, windows
-from envsolve.output.record import MARK, PLAN_FILE
-from envsolve.patching import make_patches
-from envsolve.plan import Plan
-from envsolve.specs import simplified_line
-from envsolve.steps import private
-from envsolve.values import without_positions
+from envsolve.model import migrations, private
+from envsolve.model.errors import InputError
+from envsolve.model.files import decode, locked, unlinked, write_atomic
+from envsolve.model.plan import Plan
+from envsolve.model.runner import FILE as RUNNER
+from envsolve.model.stored import PLAN_FILE, NewerFormat
+from envsolve.model.values import without_positions
+from envsolve.output import (
+    added,
+    ignores,
+    linux,
+    listings,
+    pixi,
+    plans,
+    privacy,
+    record,
+    runner,
+    scripts,
+    sources,
+    windows,
+)
+from envsolve.output.patches import make_patches
+from envsolve.solver import compat
 
 # For other tools than setup. Where the user keeps a file of their own by such a name, it stays.
 _EXTRAS = ("pixi.toml", "apptainer.def")
@@ -29,25 +42,11 @@ def as_stored(plan: Plan, out: Path) -> Plan:
     while the packages stay the same, the digest that their locks were made for."""
     with contextlib.suppress(InputError):
         old = plans.read_plan(out) if record.is_written(out) else plan
-        plan = fetching.kept(plan, old)
-        if not old.scanned and locks(out):
-            plan = _as_first_locked(plan, old)
+        plan = sources.kept(plan, old)
+        if locks(out):
+            plan = migrations.as_first_locked(plan, old)
         if old.recipe.digest() == plan.recipe.digest():
             return replace(plan, digest=old.digest)
-    return plan
-
-
-def _as_first_locked(plan: Plan, old: Plan) -> Plan:
-    """The first release chose other dates and limits. While a repo's requirements are the same,
-    a plan keeps those that its locks were solved with."""
-    was, now = old.recipe.packages, plan.recipe.packages
-    names = ("requirements", "constraints", "soft", "as_of", "undated", "conda")
-    conda = tuple(spec for spec in plan.recipe.conda if spec in was.conda or spec not in now.conda)
-    packages = replace(now, **{name: getattr(was, name) for name in names})
-    held = replace(plan.recipe, conda=conda, packages=packages)
-    same = set(map(simplified_line, was.requirements)) == set(now.requirements)
-    if same and old.request.as_of == plan.request.as_of and held.digest() == old.recipe.digest():
-        return replace(plan, recipe=held, scanned="")
     return plan
 
 
@@ -57,7 +56,7 @@ def plan_text(plan: Plan, out: Path) -> bytes:
 
 def busy(folder: Path) -> contextlib.AbstractContextManager[None]:
     """Keeps any other envsolve or setup out of the folder."""
-    return locked(record.unlinked(folder, ".lock"))
+    return locked(unlinked(folder, ".lock"))
 
 
 def contents(plan: Plan, out: Path) -> dict[str, bytes]:
@@ -67,7 +66,6 @@ def contents(plan: Plan, out: Path) -> dict[str, bytes]:
     plan = plans.stored(plan, out)  # so that no file is given anything private
     files = {
         ".gitignore": ignores.gitignore(),
-        ".gitattributes": f"# {MARK}: git must leave these line endings alone.\n* -text\n".encode(),
         "environment.yml": listings.environment_yml(plan),
         "requirements.txt": listings.requirements_txt(plan),
         "pixi.toml": pixi.manifest(plan),
@@ -75,17 +73,15 @@ def contents(plan: Plan, out: Path) -> dict[str, bytes]:
     inside = PurePosixPath(out.relative_to(root).as_posix()) if out.is_relative_to(root) else None
     shared = scripts.values(plan, plan.repo)
     files |= (windows if plan.platform == "win-64" else linux).files(plan, root, inside, shared)
-    files["restored.json"] = compat.table(plan.recipe.compat, Knowledge())
-    for step in sorted((Path(__file__).parents[1] / "steps").rglob("*.py")):
-        files[step.relative_to(Path(__file__).parents[1]).as_posix()] = step.read_bytes()
+    files[RUNNER] = runner.archive(compat.table(plan.recipe.compat, Knowledge()))
     for patch in make_patches(root, plan.recipe.patched, plan.toolchain):
         files[f"patches/{patch.name}"] = patch.diff
-    return files | fetching.patch_files(plan) | {PLAN_FILE: plans.encoded(plan)}
+    return files | sources.patch_files(plan) | {PLAN_FILE: plans.encoded(plan)}
 
 
 def _folder(plan: Plan, out: str | os.PathLike[str] | None) -> Path:
     if out is None:
-        return record.unlinked(Path(plan.repo), plans.FOLDER)
+        return unlinked(Path(plan.repo), plans.FOLDER)
     return Path(os.path.expanduser(out))
 
 
@@ -139,7 +135,7 @@ def outdated(plan: Plan, folder: Path, *, edits: bool = False) -> list[str]:
     changed += [name for name in own if name not in files and os.path.isfile(folder / name)]
     if added.public(folder, Path(plan.repo)) is not None:
         changed.append(added.FILE)
-    if _secrets(plan, folder) != privacy.read(folder):
+    if _secrets(plan, folder) != private.read(folder):
         changed.append(private.FILE)
     if privacy.lacks_link(Path(plan.repo), folder):
         changed.append(privacy.REPO_LINK)
@@ -173,16 +169,17 @@ def write(plan: Plan, folder: Path, *, edits: bool = True) -> list[Path]:
     if os.path.isfile(folder / PLAN_FILE):
         try:
             plans.read_plan(folder)
-        except plans.NewerFormat:
+        except NewerFormat:
             raise
         except InputError:
             own |= {PLAN_FILE: ""} if PLAN_FILE in own else {}  # damaged, so a copy is kept
     for name in {*files, *own, record.FILE}:
-        record.unlinked(folder, name)
+        unlinked(folder, name)
     users = _users(folder, files, own)
     files = {name: data for name, data in files.items() if name not in users}
     taken = [name for name in files if name not in own and os.path.lexists(folder / name)]
-    taken += [record.FILE] * (not own and os.path.lexists(folder / record.FILE))
+    if not own and os.path.lexists(folder / record.FILE):
+        taken.append(record.FILE)
     if taken or folder.resolve() == Path(plan.repo):
         raise InputError(
             f"{folder} holds {', '.join(taken[:5]) or 'the repo'}, which envsolve did not write",
@@ -194,9 +191,8 @@ def write(plan: Plan, folder: Path, *, edits: bool = True) -> list[Path]:
     edited = set(record.edited(folder, changed))
     spared = set() if edits else {name for name in edited if own[name] == sums.get(name)}
     kept = [record.keep(folder, name) for name in sorted(edited - spared)]
-    record.write(
-        folder, sums | own
-    )  # first, so that an interruption leaves no file unaccounted for
+    # First, so that an interruption leaves no file unaccounted for.
+    record.write(folder, sums | own)
     for name, data in files.items():
         if name in spared:
             continue
@@ -204,8 +200,9 @@ def write(plan: Plan, folder: Path, *, edits: bool = True) -> list[Path]:
             write_atomic(folder / name, data, executable=name == "setup.sh")
     _write_private(plan, folder)
     for name in own.keys() - files.keys():
-        (folder / name).unlink(missing_ok=True)
+        record.remove(folder, name)
     record.write(folder, sums)
+    runner.name_python(folder)
     return kept
 
 
@@ -213,6 +210,6 @@ def _write_private(plan: Plan, folder: Path) -> None:
     repo = Path(plan.repo)
     privacy.write(folder, _secrets(plan, folder))
     if (lines := added.public(folder, repo)) is not None:
-        write_atomic(record.unlinked(folder, added.FILE), lines)
+        write_atomic(unlinked(folder, added.FILE), lines)
     if privacy.lacks_link(repo, folder):
         privacy.link(repo, folder)

@@ -10,22 +10,22 @@ import re
 from collections.abc import Iterable
 from pathlib import Path, PurePosixPath
 
-from envsolve import added
-from envsolve.files import decode
-from envsolve.output import plans, privacy, record
-from envsolve.steps import private
+from envsolve.model import private, runner
+from envsolve.model.files import decode
+from envsolve.model.stored import PLAN_FILE
+from envsolve.output import added, plans, privacy, record
+from envsolve.probe.files import ORIGINALS
 
 ENTRY_SCRIPTS = ("env.sh", "env.ps1", "env.bat")
 LOCAL = (
     *("env", "env.*", "env.previous", "env.leaving-*", ".prefix", ".lock", ".pixi", ".*.tmp"),
-    *("logs", "source", record.KEPT, private.FILE, privacy.REPO_LINK, "__pycache__"),
+    *("logs", "source", record.KEPT, private.FILE, privacy.REPO_LINK, "__pycache__", runner.HOME),
 )
 # All that setup reads in its folder. `?*.lock` does not match `.lock`.
 FOR_SETUP = (
-    *("setup.sh", "setup.ps1", "setup.bat", *ENTRY_SCRIPTS, "steps", "restored.json"),
-    *("patches", "companions", "?*.lock", record.PLAN_FILE, record.FILE, added.FILE),
+    *("setup.sh", "setup.ps1", "setup.bat", *ENTRY_SCRIPTS, runner.FILE),
+    *("patches", "companions", "?*.lock", PLAN_FILE, record.FILE, added.FILE),
 )
-ORIGINALS = ".envsolve-originals"
 _PART = re.compile(r"\*\*/?|\\.|\[[^]]+\]|.", re.S)
 
 

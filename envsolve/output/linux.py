@@ -5,10 +5,10 @@ import shlex
 from collections.abc import Mapping
 from pathlib import Path, PurePosixPath
 
-from envsolve import layout
+from envsolve.kb import layout
+from envsolve.model.plan import Plan
 from envsolve.output import ignores
 from envsolve.output.render import render
-from envsolve.plan import Plan
 
 
 def files(
@@ -24,9 +24,7 @@ def files(
         "outside": inside is None,
     }
     return {
-        "setup.sh": render(
-            "setup.sh", plan, uname=f"Linux {layout.MACHINES[plan.platform]}", **shared
-        ),
+        "setup.sh": render("setup.sh", plan, **shared),
         "env.sh": render("env.sh", plan, compilers=layout.compilers(plan.platform), **shared),
         "Dockerfile": render("Dockerfile", plan, inside=f"/repo/{folder}", **image),
         "apptainer.def": render(

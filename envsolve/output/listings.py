@@ -3,10 +3,10 @@
 from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 
+from envsolve.model import private
+from envsolve.model.plan import Plan
+from envsolve.model.specs import overlap, simplified
 from envsolve.output.render import header
-from envsolve.plan import Plan
-from envsolve.specs import overlap, simplified
-from envsolve.steps import private
 
 
 def pip_lines(plan: Plan) -> list[str]:

@@ -8,9 +8,9 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from envsolve.kb import Knowledge
+from envsolve.model.plan import Plan
 from envsolve.output import listings
 from envsolve.output.render import header
-from envsolve.plan import Plan
 
 
 def manifest(plan: Plan) -> bytes:

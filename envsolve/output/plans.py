@@ -4,24 +4,18 @@ import json
 import os
 import re
 from pathlib import Path
-from typing import cast
 
 import msgspec
 from msgspec.structs import replace
 
-from envsolve.errors import InputError
-from envsolve.files import decode
+from envsolve.model.errors import InputError
+from envsolve.model.files import unlinked
+from envsolve.model.plan import Plan
+from envsolve.model.stored import PLAN_FILE, read
 from envsolve.output import privacy
-from envsolve.output.record import PLAN_FILE, is_written, unlinked
-from envsolve.plan import Plan
-from envsolve.request import Flags, Request
-from envsolve.steps import private
+from envsolve.output.record import is_written
 
 FOLDER = ".envsolve"
-
-
-class NewerFormat(InputError):
-    """A later release wrote the plan, so it is neither read nor replaced."""
 
 
 def stored(plan: Plan, out: Path) -> Plan:
@@ -41,31 +35,7 @@ def encoded(stored_plan: Plan) -> bytes:
 
 def read_plan(out: str | os.PathLike[str]) -> Plan:
     """The plan in `out`, or in `out`/.envsolve, with this machine's logins and paths."""
-    path = plan_folder(Path(out)) / PLAN_FILE
-    privacy.read(path.parent)  # if that file is damaged, the error names it and not the plan
-    try:
-        data = msgspec.json.decode(decode(path.read_bytes()), type=dict)
-        if data.get("format", 1) != 1:
-            raise NewerFormat(f"{path} has format {data['format']}", "Upgrade envsolve to read it.")
-        msgspec.convert(data, Plan)  # before its keys are relied on
-        plan = msgspec.convert(private.revealed_plan(data, path.parent), Plan)
-        if "request" not in data:
-            plan = replace(plan, request=_request_of(plan.flags))
-    except (msgspec.MsgspecError, RecursionError, TypeError, ValueError) as error:
-        raise InputError(f"{path} is damaged: {error}", "Run `envsolve resolve` again.") from error
-    plan = replace(plan, repo=os.path.realpath(path.parent / plan.repo))
-    request = plan.request.within(Path(plan.repo), stored=True)
-    if request != plan.request:
-        plan = replace(plan, request=request, flags=tuple(request.words()))
-    return plan
-
-
-def _request_of(flags: tuple[str, ...]) -> Request:
-    """The first release kept a plan's request only as these words."""
-    words = [word for word in flags if word != "--strict"]
-    pairs = [(f[2:].replace("-", "_"), v) for f, v in zip(words[::2], words[1::2], strict=True)]
-    own = {"gpu": [value for name, value in pairs if name == "gpu"], "strict": "--strict" in flags}
-    return Request().updated(cast(Flags, dict(pairs) | own))
+    return read(plan_folder(Path(out)))
 
 
 def named(folder: Path, name: str | None) -> Path:

@@ -7,13 +7,10 @@ from pathlib import Path
 
 import msgspec
 
-from envsolve.errors import InputError
-from envsolve.files import write_atomic
-from envsolve.output import record
-from envsolve.plan import Plan
-from envsolve.steps import private
-from envsolve.steps.private import Secrets
-from envsolve.steps.tools import Failure
+from envsolve.model import private
+from envsolve.model.files import unlinked, write_atomic
+from envsolve.model.plan import Plan
+from envsolve.model.private import Secrets
 
 REPO_LINK = "repo.link"  # leads from a written folder to a repo whose path is the user's own
 
@@ -68,21 +65,11 @@ def link(repo: Path, out: Path) -> None:
     path.symlink_to(os.path.relpath(repo, os.path.realpath(out)))
 
 
-def read(folder: Path) -> Secrets:
-    try:
-        return private.read(folder)
-    except Failure:
-        raise InputError(
-            f"{folder / private.FILE} is damaged",
-            "Delete it, and give `envsolve add` the URLs with their logins again.",
-        ) from None
-
-
 def write(folder: Path, secrets: Secrets) -> None:
     """Only its owner can read the file. With no secrets there is none."""
-    if secrets == read(folder):
+    if secrets == private.read(folder):
         return
-    path = record.unlinked(folder, private.FILE)
+    path = unlinked(folder, private.FILE)
     if secrets:
         write_atomic(path, json.dumps(secrets, indent=2, sort_keys=True).encode(), secret=True)
     else:

@@ -6,14 +6,14 @@ import os
 import re
 from pathlib import Path, PurePosixPath
 
-import msgspec
-
-from envsolve.errors import InputError
-from envsolve.files import decode, write_atomic
+from envsolve.model import migrations
+from envsolve.model.files import decode, unlinked, write_atomic
+from envsolve.model.stored import PLAN_FILE
 
 MARK = "Written by envsolve"
-FILE = ".files"
-PLAN_FILE = "envsolve.json"
+FILE = ".gitattributes"  # the record is in its comments, which spares authors a file
+_HEAD = (f"# {MARK}: git must leave these line endings alone.", "* -text")
+_LINE = re.compile(r"# ([0-9a-f]{16}) (.+)")
 KEPT = "kept"  # copies of own files that someone edited, made before they are replaced
 
 
@@ -34,10 +34,17 @@ def is_written(folder: Path) -> bool:
 
 def read(folder: Path) -> dict[str, str]:
     """The checksum of each own file, as it was written."""
-    if not marked(folder / FILE):
-        return _of_first_release(folder) if is_written(folder) else {}
-    pairs = re.findall(r"(?m)^([0-9a-f]{16}) ([^\r\n]+)", decode((folder / FILE).read_bytes()))
-    return {name: sum for sum, name in pairs if _plain(name)}
+    lines = map(_LINE.fullmatch, _lines(folder) if marked(folder / FILE) else ())
+    sums = {line[2]: line[1] for line in lines if line}
+    if not sums and (os.path.isfile(folder / PLAN_FILE) or marked(folder / FILE)):
+        for name, kept in migrations.own_files(folder, MARK).items():
+            sums[name] = kept or checksum((folder / name).read_bytes())
+        sums.pop(FILE, None)
+    return {name: sums[name] for name in sums if _plain(name)}
+
+
+def _lines(folder: Path) -> list[str]:
+    return decode(content(folder, FILE) or b"").splitlines()
 
 
 def _plain(name: str) -> bool:
@@ -45,20 +52,18 @@ def _plain(name: str) -> bool:
 
 
 def write(folder: Path, sums: dict[str, str]) -> None:
-    lines = [f"# {MARK}: its own files here.", *(f"{sums[name]} {name}" for name in sorted(sums))]
-    write_atomic(folder / FILE, "\n".join([*lines, ""]).encode())
+    """Any attributes that the user has added stay."""
+    theirs = [line for line in _lines(folder) if line not in _HEAD and not _LINE.fullmatch(line)]
+    lines = [*_HEAD, *theirs, *(f"# {sums[name]} {name}" for name in sorted(sums)), ""]
+    write_atomic(folder / FILE, "\n".join(lines).encode())
 
 
-def _of_first_release(folder: Path) -> dict[str, str]:
-    """It kept no record. Most of its files carry the mark, and its plan names the patches."""
-    own = [folder / PLAN_FILE, folder / "Dockerfile.dockerignore"]
-    files = (*folder.glob("*"), *folder.glob("steps/*"))
-    own += [path for path in files if not path.name.endswith(".lock") and marked(path)]
-    with contextlib.suppress(msgspec.MsgspecError, KeyError, TypeError):
-        for patch in msgspec.json.decode(decode((folder / PLAN_FILE).read_bytes()))["patches"]:
-            slug = re.sub(r"[^A-Za-z0-9_.]+", "-", patch["file"])[-120:]
-            own += folder.glob(f"patches/[0-9][0-9]-{slug}.patch")
-    return {p.relative_to(folder).as_posix(): checksum(p.read_bytes()) for p in own if p.is_file()}
+def remove(folder: Path, name: str) -> None:
+    """Remove an own file, and the folders that this leaves empty."""
+    (folder / name).unlink(missing_ok=True)
+    with contextlib.suppress(OSError):
+        for parent in PurePosixPath(name).parents[:-1]:
+            (folder / parent).rmdir()
 
 
 def edited(folder: Path, sums: dict[str, str]) -> list[str]:
@@ -67,11 +72,7 @@ def edited(folder: Path, sums: dict[str, str]) -> list[str]:
 
 
 def content(folder: Path, name: str) -> bytes | None:
-    """With plain strings, as a folder has over a hundred files and pathlib is slow."""
-    if not os.path.isfile(path := f"{folder}/{name}"):
-        return None
-    with open(path, "rb") as file:
-        return file.read()
+    return (folder / name).read_bytes() if os.path.isfile(folder / name) else None
 
 
 def keep(folder: Path, name: str) -> Path:
@@ -79,16 +80,3 @@ def keep(folder: Path, name: str) -> Path:
     copy = unlinked(folder, f"{KEPT}/{checksum(data)[:8]}-{PurePosixPath(name).name}")
     write_atomic(copy, data)
     return copy
-
-
-def unlinked(folder: Path, name: str) -> Path:
-    """A cloned repo may hold links to anywhere, so nothing is written through one."""
-    part = name
-    while part:
-        if os.path.islink(f"{folder}/{part}"):
-            raise InputError(
-                f"{folder / part} is a link, and envsolve writes nothing through one",
-                "Remove it, or pass a folder to --out.",
-            )
-        part = part.rpartition("/")[0]
-    return folder / name

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from envsolve import layout
-from envsolve.errors import InputError
-from envsolve.files import data_dir
+from envsolve.kb import layout
+from envsolve.model import private
+from envsolve.model.errors import InputError
+from envsolve.model.files import data_dir
+from envsolve.model.plan import Plan, Recipe
 from envsolve.output.record import MARK as MARK
-from envsolve.plan import Plan, Recipe
-from envsolve.steps import private
 
 if TYPE_CHECKING:
     import jinja2
@@ -31,24 +31,22 @@ class ToolPath(str):
 
     at_home: bool
     rest: str  # the way on from the home folder, or else from the written folder
-    written_folder: str  # the shell's variable for that folder
 
 
-def _with_tool_paths(plan: Plan, template: str) -> Recipe:
+def _with_tool_paths(plan: Plan) -> Recipe:
     tools = {}
     for key in private.TOOLS:
         tool = ToolPath(getattr(plan.recipe, key))
         if tool.startswith((private.HOME, private.ROOT)):
             tool.at_home = tool.startswith(private.HOME)
             tool.rest = tool.removeprefix(private.HOME).replace(private.ROOT, f"/{plan.repo}", 1)
-            tool.written_folder = "$out" if template == "setup.sh" else "$_envsolve_out"
             tools[key] = tool
     return replace(plan.recipe, **tools)
 
 
 def _shell_word(text: str) -> str:
     if isinstance(text, ToolPath):
-        start = "$HOME" if text.at_home else text.written_folder
+        start = "$HOME" if text.at_home else "$_envsolve_out"
         return f'"{start}"{shlex.quote(text.rest)}'
     return shlex.quote(text)
 
@@ -80,5 +78,5 @@ def render(name: str, plan: Plan, **values: object) -> bytes:
     template = environment().get_template(f"{name}.j2")
     cuda = plan.toolkit and layout.of(plan.toolkit, plan.platform, plan.python, plan.recipe.conda)
     return template.render(
-        cuda=cuda, plan=plan, recipe=_with_tool_paths(plan, name), header=header(plan), **values
+        cuda=cuda, plan=plan, recipe=_with_tool_paths(plan), header=header(plan), **values
     ).encode()

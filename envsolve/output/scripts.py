@@ -2,8 +2,8 @@
 
 import posixpath
 
-from envsolve.plan import Plan
-from envsolve.steps.tools import fingerprint
+from envsolve.model import runner
+from envsolve.model.plan import Plan
 
 # All that entering may change: leaving restores these, and the bare Python is given them.
 _VARIABLES = """
@@ -15,27 +15,13 @@ CUDA_INC_PATH INCLUDE LIB MSSdk VSLANG CMAKE_GENERATOR
 """.split()  # noqa: SIM905
 
 
-def toolchain_line(plan: Plan) -> str:
-    """What an environment cannot change without being made again."""
-    parts = [plan.recipe.manager, "python", plan.python, "torch", plan.torch.version]
-    parts += [plan.torch.cuda, plan.torch.source]
-    parts += ["nvcc", plan.toolkit.version, plan.toolkit.source] if plan.toolkit else []
-    # MSVC is not part of the environment, which therefore outlives a change of it.
-    gcc = plan.compiler if plan.platform != "win-64" else None
-    parts += [gcc.name, gcc.version] if gcc else []
-    return " ".join(parts)
-
-
-def identity(plan: Plan) -> str:
-    """Of all that an environment is built for."""
-    return fingerprint(toolchain_line(plan), plan.env, plan.digest)
-
-
 def values(plan: Plan, repo: str) -> dict[str, object]:
     """`repo` is the way from the written folder to the repo."""
     return {
-        "toolchain": toolchain_line(plan),
-        "identity": identity(plan),
+        "runner": runner,
+        "libraries": [name + spec for name, spec in runner.LIBRARIES.items()],
+        "toolchain": plan.toolchain_line(),
+        "identity": plan.identity(),
         "builds": bool(plan.recipe.installs or plan.recipe.jit or plan.recipe.jit_files),
         "variables": dict.fromkeys((*_VARIABLES, *plan.env)),
         "python_path": [posixpath.normpath(f"{repo}/{path}") for path in plan.recipe.python_path],

@@ -5,12 +5,10 @@ import re
 from collections.abc import Mapping
 from pathlib import Path, PurePosixPath
 
-from envsolve.files import data_dir
 from envsolve.kb import Knowledge
+from envsolve.model.plan import Plan
 from envsolve.output import ignores
 from envsolve.output.render import MARK, ToolPath, environment, render
-from envsolve.plan import Plan
-from envsolve.versions import minor, parse
 
 
 def quote(text: str) -> str:
@@ -33,12 +31,10 @@ def files(
     environment().filters["ps"] = _word
     msvc = plan.toolchain.msvc or "0"
     release = Knowledge().compiler("msvc", msvc)
-    # A plan of the first release names no spans, and so takes its own toolset alone.
-    spans = plan.recipe.msvc_spans or [(minor(msvc), f"19.{parse(msvc).minor + 1}")]
     values = {
         **shared,
         "release": release,
-        "spans": [{"first": first, "stop": stop} for first, stop in spans],
+        "spans": [{"first": first, "stop": stop} for first, stop in plan.recipe.msvc_spans],
         "python": "python.exe" if plan.recipe.manager == "conda" else "Scripts/python.exe",
         "mark": MARK,
     }
@@ -48,8 +44,6 @@ def files(
         found[name] = codecs.BOM_UTF8 + render(name, plan, **values)
     for name in ("setup.bat", "env.bat"):
         found[name] = render(name, plan, **values).replace(b"\n", b"\r\n")
-    for script in sorted((data_dir("templates") / "windows").glob("*.ps1")):
-        found[f"steps/{script.name}"] = script.read_bytes()
     folder = inside or PurePosixPath(".envsolve")
     found["Dockerfile"] = render(
         "windows/Dockerfile", plan, release=release, outside=inside is None, inside=str(folder)

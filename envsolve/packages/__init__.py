@@ -1,8 +1,1 @@
-"""Everything that pip installs besides torch: companions, dates, and pins that must be relaxed."""
-
-from envsolve.packages.planner import Chosen, PackagePlanner
-
-__all__ = [
-    "Chosen",
-    "PackagePlanner",
-]
+"""Deriving and checking the knowledge from published packages. Only the CLI imports this."""

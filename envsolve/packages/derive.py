@@ -12,14 +12,14 @@ from pathlib import Path
 
 import platformdirs
 
-from envsolve.files import write_atomic
+from envsolve.index.client import Index, Wheel
+from envsolve.index.mirror import index_url, pip_setting
 from envsolve.kb import Knowledge
-from envsolve.kb.index import Index, Wheel
-from envsolve.kb.mirror import index_url, pip_setting
 from envsolve.kb.schema.companions import Span, Wheels
 from envsolve.kb.tables import Entry, read_file
-from envsolve.kb.torch_wheels import installable
-from envsolve.kb.update import encode_table
+from envsolve.model.files import write_atomic
+from envsolve.packages.torch_wheels import installable
+from envsolve.packages.update import encode_table
 
 
 def derive(name: str, wheels: Sequence[Wheel], pythons: Iterable[str]) -> list[Wheels]:

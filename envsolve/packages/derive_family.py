@@ -12,16 +12,16 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from envsolve.files import decode, write_atomic
+from envsolve.index import sources
+from envsolve.index.client import Index, Link
+from envsolve.index.mirror import index_url, pip_options
 from envsolve.kb import Knowledge
-from envsolve.kb.index import Index, Link
-from envsolve.kb.mirror import index_url, pip_options
 from envsolve.kb.schema.companions import Member, MemberRelease
 from envsolve.kb.tables import Entry, read_file
-from envsolve.kb.update import encode_table
+from envsolve.model.files import decode, write_atomic
+from envsolve.model.versions import parse
+from envsolve.packages.update import encode_table
 from envsolve.scanning.assertions import asserted
-from envsolve.steps import sources
-from envsolve.versions import parse
 
 
 def _init_text(archive: Path, module: str) -> str:

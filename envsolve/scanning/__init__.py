@@ -7,8 +7,9 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from envsolve.project import Project
-from envsolve.request import Request
+from envsolve.model.project import Project
+from envsolve.model.request import Request
+from envsolve.probe import notebook
 from envsolve.scanning.assertions import asserted_limits
 from envsolve.scanning.builds import read_builds
 from envsolve.scanning.dating import date_of
@@ -18,7 +19,6 @@ from envsolve.scanning.old_calls import read_old_calls
 from envsolve.scanning.reach import Modules, Selection, is_under
 from envsolve.scanning.source import is_remote_or_archive, locate
 from envsolve.scanning.tree import Tree
-from envsolve.steps import notebook
 
 __all__ = ["is_remote_or_archive", "scan", "select"]
 

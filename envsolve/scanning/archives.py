@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from pathlib import Path, PureWindowsPath
 from typing import IO, NamedTuple
 
-from envsolve.errors import InputError
+from envsolve.model.errors import InputError
 
 MAX_BYTES = 2_000_000_000
 MAX_MEMBERS = 200_000

@@ -2,11 +2,11 @@
 
 import re
 
-from envsolve import lazy
 from envsolve.kb import Knowledge
-from envsolve.project import Evidence, Requirement
+from envsolve.model import lazy
+from envsolve.model.project import Evidence, Requirement
+from envsolve.model.specs import both
 from envsolve.scanning.tree import Tree
-from envsolve.specs import both
 
 _BOUND = lazy.compile(
     r"""(?im)^(mm\w+?)_(min|max)(?:imum_version)? = ['"](\d+(?:\.\d+)+(?:rc\d+)?)['"]"""

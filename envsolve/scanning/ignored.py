@@ -6,8 +6,8 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from envsolve.files import decode
-from envsolve.project import Evidence, Needs
+from envsolve.model.files import decode
+from envsolve.model.project import Evidence, Needs
 from envsolve.scanning.dependencies.names import Names
 from envsolve.scanning.listing import MAX_IGNORE_BYTES
 from envsolve.scanning.tree import Tree

@@ -5,9 +5,9 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
-from envsolve import lazy
-from envsolve.errors import InputError
-from envsolve.files import decode
+from envsolve.model import lazy
+from envsolve.model.errors import InputError
+from envsolve.model.files import decode
 from envsolve.scanning import git
 
 MAX_FILES = 100_000

@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from envsolve import lazy
+from envsolve.model import lazy
 from envsolve.scanning.tree import Tree
 
 MAX_LINES = 5_000

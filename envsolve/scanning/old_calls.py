@@ -3,12 +3,12 @@
 import re
 from collections.abc import Iterator
 
-from envsolve import lazy
 from envsolve.kb import Knowledge
 from envsolve.kb.patterns import regex
 from envsolve.kb.schema.removals import Removal
-from envsolve.project import Evidence
-from envsolve.project.compat import OldCall
+from envsolve.model import lazy
+from envsolve.model.project import Evidence
+from envsolve.model.project.compat import OldCall
 from envsolve.scanning.tree import Tree
 
 MAX_CALL_CHARS = 2000

@@ -11,8 +11,8 @@ from urllib.parse import parse_qs
 
 import platformdirs
 
-from envsolve import lazy
-from envsolve.errors import InputError
+from envsolve.model import lazy
+from envsolve.model.errors import InputError
 from envsolve.scanning import git
 
 _ARCHIVE = lazy.compile(r"\.(tar(\.gz|\.bz2|\.xz)?|tgz|tbz2|txz|zip)$", re.I)

@@ -5,11 +5,11 @@ import warnings
 from functools import lru_cache
 from pathlib import Path
 
-from envsolve.files import decode
-from envsolve.patching.originals import Originals
+from envsolve.model.files import decode
+from envsolve.probe import notebook
 from envsolve.scanning import git
 from envsolve.scanning.listing import Listing
-from envsolve.steps import notebook
+from envsolve.scanning.originals import Originals
 
 MAX_FILE_BYTES = 2_000_000
 MAX_NOTEBOOK_BYTES = 100_000_000  # most of it is pictures

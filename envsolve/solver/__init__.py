@@ -4,17 +4,17 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from envsolve.errors import NoSolution
 from envsolve.kb import Knowledge
-from envsolve.plan import Compiler, Patch, Plan, Toolkit, Torch
-from envsolve.project import Project
-from envsolve.request import Request
+from envsolve.model.errors import NoSolution
+from envsolve.model.plan import Compiler, Patch, Plan, Toolkit, Torch
+from envsolve.model.project import Project
+from envsolve.model.request import Request
+from envsolve.model.target import Target
+from envsolve.model.versions import arch_name, named_versions, parse
 from envsolve.solver import conflict, explain, parts, recipe
 from envsolve.solver.rules import RULES, companions
 from envsolve.solver.search import Search
 from envsolve.solver.space import Candidate, Problem
-from envsolve.target import Target
-from envsolve.versions import arch_name, named_versions, parse
 
 __all__ = ["solve", "why_not"]
 

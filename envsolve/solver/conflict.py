@@ -6,11 +6,11 @@ from typing import Any, NamedTuple, cast
 
 from msgspec.structs import replace
 
+from envsolve.model.values import Origin
+from envsolve.model.versions import parse
 from envsolve.solver.rules import RULES, Rule
 from envsolve.solver.search import Search, tightened
 from envsolve.solver.space import Candidate, Problem
-from envsolve.values import Origin
-from envsolve.versions import parse
 
 _MOST_WAYS = 4
 

@@ -4,15 +4,15 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from envsolve import compat
-from envsolve.plan import Deviation
-from envsolve.project import Statement
+from envsolve.model.plan import Deviation
+from envsolve.model.project import Statement
+from envsolve.model.versions import admits, arch_name, named_versions, parse, shown
+from envsolve.solver import compat
 from envsolve.solver.conflict import clashing_facts, describe
 from envsolve.solver.order import LOSES, Order
 from envsolve.solver.rules import RULES, Rule, python_source, toolkit_source, torch_source
 from envsolve.solver.search import Search, tightened
 from envsolve.solver.space import Candidate, Problem
-from envsolve.versions import admits, arch_name, named_versions, parse, shown
 
 
 def why_not(p: Problem, chosen: Candidate, name: str, spec: str) -> tuple[str, ...]:

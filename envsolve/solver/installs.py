@@ -5,10 +5,10 @@ import re
 
 from msgspec.structs import replace
 
-from envsolve.plan import Install
-from envsolve.project import Extension, Project
-from envsolve.project.builds import is_goal, own_options, own_variables
-from envsolve.project.needs import Command
+from envsolve.model.plan import Install
+from envsolve.model.project import Extension, Project
+from envsolve.model.project.builds import is_goal, own_options, own_variables
+from envsolve.model.project.needs import Command
 from envsolve.solver.space import Problem
 
 _MACHINE_PATH = re.compile(r"=[\"']?(/|~|[A-Za-z]:)")

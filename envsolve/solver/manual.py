@@ -3,9 +3,9 @@
 import posixpath
 from collections.abc import Collection, Iterator, Mapping
 
-from envsolve.plan import Recipe
-from envsolve.project import Command, LeftOut, Project
-from envsolve.project.builds import path_of
+from envsolve.model.plan import Recipe
+from envsolve.model.project import Command, LeftOut, Project
+from envsolve.model.project.builds import path_of
 
 _WHY = {
     "system": "it changes the system",

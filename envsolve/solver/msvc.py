@@ -4,9 +4,9 @@ from itertools import groupby, pairwise
 
 from msgspec.structs import replace
 
+from envsolve.model.versions import admits, named_versions, parse
 from envsolve.solver.rules import RULES
 from envsolve.solver.space import Candidate, CompilerChoice, Problem
-from envsolve.versions import admits, named_versions, parse
 
 
 def msvc_spans(p: Problem, c: Candidate) -> tuple[tuple[str, str], ...]:

@@ -4,10 +4,10 @@ import bisect
 import datetime
 from functools import cache, cached_property
 
-from envsolve.project import Statement
+from envsolve.model.project import Statement
+from envsolve.model.versions import minor, named_versions, parse
 from envsolve.solver.rules import torch_kernels
 from envsolve.solver.space import Candidate, Problem
-from envsolve.versions import minor, named_versions, parse
 
 # In minors: how much further a torch that must move anyway goes, to reach a proven toolchain.
 _ONE_FURTHER, _ANY_DISTANCE = 1.5, 100

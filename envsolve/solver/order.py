@@ -4,10 +4,10 @@ import datetime
 from functools import cached_property
 from typing import NamedTuple
 
-from envsolve import compat
+from envsolve.model.versions import admits, named_versions, parse
+from envsolve.solver import compat
 from envsolve.solver.nearness import TorchGoal, steps
 from envsolve.solver.space import Candidate, CompilerChoice, Problem
-from envsolve.versions import admits, named_versions, parse
 
 _ORIGINS = ("pypi", "pytorch", "conda-forge", "system")
 _TOOLKIT_ORIGINS = ("conda-forge", "pypi", "nvidia", "system")

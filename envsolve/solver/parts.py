@@ -6,10 +6,10 @@ from collections.abc import Iterable, Iterator, Mapping
 from msgspec.structs import replace
 from packaging.utils import canonicalize_name
 
-from envsolve.errors import NoSolution
-from envsolve.plan import Recipe
-from envsolve.plan.parts import PlannedBuild, PlannedPackage, Route
-from envsolve.project import LeftOut, Project, Use
+from envsolve.model.errors import NoSolution
+from envsolve.model.plan import Recipe
+from envsolve.model.plan.parts import PlannedBuild, PlannedPackage, Route
+from envsolve.model.project import LeftOut, Project, Use
 from envsolve.solver import manual
 from envsolve.solver.search import Search
 from envsolve.solver.space import Problem

@@ -4,13 +4,13 @@ from msgspec.structs import replace
 from packaging.specifiers import SpecifierSet
 
 from envsolve.kb.schema.toolchain import Pin, ToolkitRoute
-from envsolve.plan import Packages, Recipe
-from envsolve.project import Hazard
+from envsolve.model.plan import Packages, Recipe
+from envsolve.model.project import Hazard
+from envsolve.model.specs import simplified
+from envsolve.model.versions import parse
 from envsolve.solver.installs import installs_for
 from envsolve.solver.msvc import msvc_spans
 from envsolve.solver.space import Candidate, Problem
-from envsolve.specs import simplified
-from envsolve.versions import parse
 
 
 def pins_for(p: Problem, c: Candidate) -> list[Pin]:

@@ -7,10 +7,10 @@ all candidates that share those parts.
 from collections.abc import Callable
 from typing import Literal, NamedTuple
 
-from envsolve import patching
+from envsolve.kb.hazards import explain
 from envsolve.kb.schema.toolchain import TorchBuild
+from envsolve.model.versions import admits, parse, shown
 from envsolve.solver.space import Candidate, Problem
-from envsolve.versions import admits, parse, shown
 
 # torch: the build alone. python, toolkit: that and the build. compiler: all but Python.
 Stage = Literal["torch", "python", "toolkit", "compiler", "whole"]
@@ -369,6 +369,6 @@ def torch_headers(p: Problem, c: Candidate) -> str | None:
 @rule("whole", early=True)
 def sources_compile(p: Problem, c: Candidate) -> str | None:
     for hazard in p.breaking(c, "none"):
-        why = patching.explain(hazard, p.kb.hazards).rstrip(".")
+        why = explain(hazard, p.kb.hazards).rstrip(".")
         return f"{hazard.file}:{hazard.line} cannot be patched: {why}"
     return None

@@ -6,8 +6,8 @@ from typing import Literal
 
 from msgspec.structs import replace
 
-from envsolve import patching
 from envsolve.kb import Knowledge
+from envsolve.kb.hazards import breaks_build
 from envsolve.kb.schema.toolchain import (
     Architecture,
     Break,
@@ -18,16 +18,16 @@ from envsolve.kb.schema.toolchain import (
     TorchBuild,
     When,
 )
-from envsolve.packages import PackagePlanner
-from envsolve.packages.requirements import applies
-from envsolve.packages.selection import torch_family
-from envsolve.project import Hazard, Project, Requirement, Statement, Use
-from envsolve.request import Request
-from envsolve.steps.gpu_code import runs
-from envsolve.steps.pins import name_of
-from envsolve.target import InstalledCompiler, InstalledPython, InstalledToolkit, Target
-from envsolve.values import Origin, Toolchain, Value
-from envsolve.versions import admits, arch_name, minor, parse
+from envsolve.model.project import Hazard, Project, Requirement, Statement, Use
+from envsolve.model.request import Request
+from envsolve.model.requirements import name_of
+from envsolve.model.target import InstalledCompiler, InstalledPython, InstalledToolkit, Target
+from envsolve.model.values import Origin, Toolchain, Value
+from envsolve.model.versions import admits, arch_name, minor, parse
+from envsolve.probe.gpu_code import runs
+from envsolve.solver.packages import PackagePlanner
+from envsolve.solver.packages.requirements import applies
+from envsolve.solver.packages.selection import torch_family
 
 Compiles = Literal["cuda", "c++", "none"]
 
@@ -180,7 +180,7 @@ class Problem:
         return list(sorts.values())
 
     def breaks_build(self, hazard: Hazard, toolchain: Toolchain) -> bool:
-        return patching.breaks_build(hazard, toolchain, self.kb.hazards)
+        return breaks_build(hazard, toolchain, self.kb.hazards)
 
     def breaking(self, candidate: Candidate, remedy: str) -> list[Hazard]:
         """The hazards with that remedy that break the build, whichever tools are yet to come."""

@@ -1,16 +1,9 @@
-# What setup.ps1 and env.ps1 share. Written by envsolve.
-# It runs on Windows PowerShell 5.1 and on PowerShell 7. Paths go through .NET, since most cmdlets
+# This runs on Windows PowerShell 5.1 and on PowerShell 7. Paths go through .NET, since most cmdlets
 # take [ and ] for wildcards.
 
 $ErrorActionPreference = 'Stop'
 $utf8 = New-Object Text.UTF8Encoding $false
 $pathSeparator = [IO.Path]::PathSeparator
-
-function Write-Message([string]$Text) {
-    if (-not [Console]::IsErrorRedirected) { [Console]::Error.WriteLine($Text); return }
-    $bytes = $utf8.GetBytes($Text + [Environment]::NewLine)  # a log is UTF-8, as Python's part is
-    [Console]::OpenStandardError().Write($bytes, 0, $bytes.Length)
-}
 
 function Get-Path([string]$Folder, [string]$Name) {
     [IO.Path]::GetFullPath([IO.Path]::Combine($Folder, $Name))
@@ -133,19 +126,4 @@ function Find-Prefix([string]$Out) {
     if ($last -and -not $for) { $for = [IO.Path]::GetDirectoryName($last) }
     $moved = -not [IO.File]::Exists("$for/envsolve.json") -and [IO.Directory]::Exists("$last/envsolve")
     Get-Prefix $(if ($last -and ($for -eq $Out -or $moved)) { $last } else { "$Out/env" })
-}
-
-# conda.bat would hand the specs to cmd.exe, for which < and > are redirections, so only an .exe will do.
-function Find-Conda {
-    $beside = foreach ($entry in $env:ENVSOLVE_CONDA, 'conda.bat') {
-        $batch = if ($entry -like '*.bat') { Find-Program $entry }
-        if ($batch) { Get-Path $batch '../../Scripts/conda.exe' } else { $entry }
-    }
-    # Their installers leave them off PATH.
-    $usual = foreach ($folder in $env:USERPROFILE, $env:LOCALAPPDATA, $env:ProgramData) {
-        foreach ($name in 'miniforge3', 'miniconda3', 'anaconda3') { "$folder/$name/Scripts/conda.exe" }
-    }
-    $asked = if ($env:ENVSOLVE_CONDA) { $beside[0], "$($beside[0]).exe" }
-    $named = 'micromamba.exe', 'mamba.exe', 'conda.exe', $env:MAMBA_EXE, $env:CONDA_EXE
-    Find-Program @(@($asked) + $named + $beside + $usual | Where-Object { $_ -and $_ -notlike '*.bat' })
 }

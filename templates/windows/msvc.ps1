@@ -1,4 +1,4 @@
-# Finding an MSVC toolset and entering it. Written by envsolve. Needs common.ps1.
+# Finding an MSVC toolset and entering it.
 
 $listSettings = 'PATH', 'INCLUDE', 'EXTERNAL_INCLUDE', 'LIB', 'LIBPATH'
 

@@ -138,7 +138,7 @@ def test_envsolve_runs_when_installed_outside_the_checkout(make_repo, tmp_path, 
     command = [tmp_path / "venv/bin/envsolve", "resolve", "--gpu", "3090", "--json"]
     plan = json.loads(subprocess.check_output(command, cwd=repo))
     assert (plan["torch"]["version"], len(plan["patches"])) == ("2.1.2", 1)
-    assert (repo / ".envsolve/steps/verify.py").exists()
+    assert (repo / ".envsolve/runner.pyz").exists()
 
 
 CMAKE_SETUP = """import subprocess

@@ -10,12 +10,12 @@ import pytest
 
 import envsolve
 from envsolve import solver
-from envsolve.diagnosis import diagnose
-from envsolve.doctor import judge
 from envsolve.kb import Knowledge
-from envsolve.plan import Gpu, Patch
-from envsolve.request import Request
-from envsolve.target import Target
+from envsolve.model.plan import Gpu, Patch
+from envsolve.model.request import Request
+from envsolve.model.target import Target
+from envsolve.repair.diagnosis import diagnose
+from envsolve.repair.doctor import judge
 from tests.doctor.machines import commands, compiler, machine, toolkit
 
 CASES = Path(__file__).parent / "fixtures"

@@ -2,7 +2,7 @@ import json
 import re
 
 from envsolve.host import nvml
-from envsolve.plan import Gpu
+from envsolve.model.plan import Gpu
 from tests.support import OLD_KERNEL, REPO, SETUP, cli, resolved
 
 OLD = REPO | {"requirements.txt": "torch==1.4.0\n", "op.cu": OLD_KERNEL}

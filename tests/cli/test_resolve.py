@@ -8,7 +8,7 @@ import tarfile
 import pytest
 
 import envsolve
-from envsolve import api
+from envsolve.planning.inputs import gather, plan_for
 from tests.support import OLD_KERNEL, REPO, cli, resolved
 
 
@@ -155,7 +155,7 @@ def test_a_comment_does_not_make_the_locks_stale(make_repo):
 
 def test_a_further_limit_keeps_the_rest_of_a_request(make_repo):
     plan = envsolve.resolve(make_repo(REPO), gpu="3090", torch="2.1.2+cu118", glibc="2.17")
-    again = api.plan_for(api.gather(plan.repo, plan.request.narrowed({"torch": "<2.6"})))
+    again = plan_for(gather(plan.repo, plan.request.narrowed({"torch": "<2.6"})))
     assert (again.torch, again.request.glibc) == (plan.torch, "2.17")
 
 

@@ -3,19 +3,17 @@ import sys
 
 import pytest
 
-from envsolve import compat
 from envsolve.kb import Knowledge
-from envsolve.plan.compat import Compat
-from envsolve.steps.compat import install
+from envsolve.model.plan.compat import Compat
+from envsolve.setup.compat import install
+from envsolve.solver import compat
 
 
 def install_all(site, written=""):
     """The compatibility module, with the entries too that a plan must enable."""
     kb = Knowledge()
     enabled = tuple(r.key for r in kb.removals if r.only_if_written in ("", written))
-    table = site / "restored.json"
-    table.write_bytes(compat.table(Compat(enabled=enabled), kb))
-    install(table, site)
+    install(site, compat.table(Compat(enabled=enabled), kb), ())
 
 
 @pytest.fixture

@@ -1,15 +1,15 @@
 """Which repos, and which callers, get the masks of torch 1.1. The numbers are checked against
 the real releases in test_old_releases.py; here a tensor is a NumPy array."""
 
-import json
 import subprocess
 import sys
 
 import pytest
 
 import envsolve
-from envsolve import output
-from envsolve.steps.compat import install
+from envsolve.kb import Knowledge
+from envsolve.setup.compat import install
+from envsolve.solver import compat
 
 TORCH = """
 import types
@@ -39,16 +39,14 @@ def run(make_repo):
     def run_lines(requirements, lines):
         script = f"{START}{lines}\nprint([int(n) for n in y])\n"
         repo = make_repo({"requirements.txt": requirements, "train.py": script})
-        folder = output.emit(envsolve.resolve(repo, gpu="RTX 5090", torch="2.8"))
-        plan = json.loads((folder / "envsolve.json").read_text())
-        plan["recipe"]["packages"]["companions"] = [{"name": "built"}]
-        (folder / "envsolve.json").write_text(json.dumps(plan))
+        plan = envsolve.resolve(repo, gpu="RTX 5090", torch="2.8")
         files = {"torch.py": TORCH, "images.py": INVERT}
         for name in ("own", "built"):
             files[f"{name}.py"] = INVERT
             files[f"{name}-1.dist-info/RECORD"] = f"{name}.py,,\n"
             files[f"{name}-1.dist-info/direct_url.json"] = '{"url": "file:///a/folder"}'
-        install(folder / "restored.json", site := make_repo(files, "site-packages"))
+        site = make_repo(files, "site-packages")
+        install(site, compat.table(plan.recipe.compat, Knowledge()), ["built"])
         start = f"import site, runpy; site.addsitedir({str(site)!r}); runpy.run_path('train.py')"
         done = subprocess.run(
             [sys.executable, "-c", start], cwd=repo, capture_output=True, text=True

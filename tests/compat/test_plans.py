@@ -6,13 +6,13 @@ import pytest
 from msgspec.structs import replace
 
 import envsolve
-from envsolve import compat
-from envsolve.errors import InputError
 from envsolve.kb import Knowledge
 from envsolve.kb.patterns import regex
+from envsolve.model.errors import InputError
+from envsolve.probe.restored import __file__ as restored
 from envsolve.scanning.old_calls import read_old_calls
 from envsolve.scanning.tree import Tree
-from envsolve.steps.restored import __file__ as restored
+from envsolve.solver import compat
 
 KB = Knowledge()
 LEGACY = """class Crop(torch.autograd.Function):

@@ -1,6 +1,6 @@
 import pytest
 
-from envsolve.kb import mirror
+from envsolve.index import mirror
 from tests.diagnosis.environments import World
 
 

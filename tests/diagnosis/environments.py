@@ -10,7 +10,7 @@ import zipfile
 from msgspec.structs import replace
 
 import envsolve
-from envsolve.installing import retry
+from envsolve.repair import retry
 from tests import index as files
 
 

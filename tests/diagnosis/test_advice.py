@@ -11,13 +11,13 @@ from typer.testing import CliRunner
 
 import envsolve
 from envsolve.cli.diagnose import diagnose as command
-from envsolve.diagnosis import advice, constraints, diagnose
-from envsolve.diagnosis.packages import Installs
-from envsolve.diagnosis.signatures import load_signatures
-from envsolve.diagnosis.stream import Hit
-from envsolve.installing.retry import next_try
 from envsolve.kb import Knowledge
-from envsolve.plan import Gpu
+from envsolve.model.plan import Gpu
+from envsolve.repair.diagnosis import advice, constraints, diagnose
+from envsolve.repair.diagnosis.packages import Installs
+from envsolve.repair.diagnosis.signatures import load_signatures
+from envsolve.repair.diagnosis.stream import Hit
+from envsolve.repair.retry import next_try
 
 MISMATCH = """\
 torch.__version__ = 2.1.2+cu121

@@ -8,7 +8,7 @@ import sys
 import pytest
 from uv import find_uv_bin
 
-from envsolve.diagnosis import diagnose
+from envsolve.repair.diagnosis import diagnose
 
 pytestmark = pytest.mark.build
 SETUP = """

@@ -4,8 +4,8 @@ import io
 
 import pytest
 
-from envsolve.diagnosis import diagnose
-from envsolve.plan import Gpu
+from envsolve.model.plan import Gpu
+from envsolve.repair.diagnosis import diagnose
 
 SITE = "/env/lib/python3.10/site-packages"
 SYMBOL = "undefined symbol: _ZN5torch3jit17parseSchemaOrNameERKSs"

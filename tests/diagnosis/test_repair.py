@@ -8,14 +8,14 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 from packaging.version import Version
 
-from envsolve import api
-from envsolve.installing import retry
-from envsolve.installing.repair.code import Code, Need
-from envsolve.installing.repair.nearest import nearest
-from envsolve.installing.repair.places import File
-from envsolve.installing.repair.providers import as_finding
-from envsolve.installing.repair.releases import Release
-from envsolve.kb.index import Link
+from envsolve.index.client import Link
+from envsolve.planning.inputs import gather, plan_for
+from envsolve.repair import retry
+from envsolve.repair.repairers.code import Code, Need
+from envsolve.repair.repairers.nearest import nearest
+from envsolve.repair.repairers.places import File
+from envsolve.repair.repairers.providers import as_finding
+from envsolve.repair.repairers.releases import Release
 from tests.index import wheel
 
 OLD, NEW = "def old(): pass\n", "def new(): pass\n"
@@ -152,7 +152,7 @@ def test_a_repair_reaches_the_next_plan(world):
     world.install("hub", "1.0", NEW)
     plan = world.plan("import hub", "hub==1.0")
     request = world.retry(plan, no_name("old")).applied_to(plan.request)
-    assert "hub<=0.5" in api.plan_for(api.gather(world.repo, request)).recipe.packages.requirements
+    assert "hub<=0.5" in plan_for(gather(world.repo, request)).recipe.packages.requirements
 
 
 def test_a_use_that_may_not_run_moves_only_toward_the_authors_release(world):
@@ -165,7 +165,7 @@ def test_a_use_that_may_not_run_moves_only_toward_the_authors_release(world):
 
 def test_a_keyword_argument_that_is_gone(world):
     for version, arguments in (("0.4", "verify=False"), ("0.5", "*, verify"), ("1.0", "")):
-        code = {"hub/__init__.py": "from .api import run", "hub/api.py": f"def run({arguments}): 0"}
+        code = {"hub/__init__.py": "from .api import run", "hub/py": f"def run({arguments}): 0"}
         (world.install if version == "1.0" else world.publish)("hub", version, code)
     plan = world.plan("import hub as h\nh.run(verify=True)\n")
     detail = "TypeError: run() got an unexpected keyword argument 'verify'"

@@ -8,9 +8,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from envsolve.diagnosis.reading import read
-from envsolve.diagnosis.signatures import load_signatures
-from envsolve.diagnosis.stream import BLOCK
+from envsolve.repair.diagnosis.reading import read
+from envsolve.repair.diagnosis.signatures import load_signatures
+from envsolve.repair.diagnosis.stream import BLOCK
 
 SIGNATURES = load_signatures()
 ERROR = (

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import pytest
 
-from envsolve.diagnosis.reading import read
-from envsolve.diagnosis.signatures import load_signatures, wordings
-from envsolve.errors import InputError
 from envsolve.kb import Knowledge
+from envsolve.model.errors import InputError
+from envsolve.repair.diagnosis.reading import read
+from envsolve.repair.diagnosis.signatures import load_signatures, wordings
 
 SIGNATURES = load_signatures()
 HERE = Path(__file__).parent

@@ -1,14 +1,14 @@
 """Machines that are described, not read."""
 
-from envsolve.doctor import Machine
-from envsolve.plan import Gpu
-from envsolve.target import (
+from envsolve.model.plan import Gpu
+from envsolve.model.target import (
     InstalledCompiler,
     InstalledPython,
     InstalledToolkit,
     InstalledTorch,
     Target,
 )
+from envsolve.repair.doctor import Machine
 
 
 def compiler(version):

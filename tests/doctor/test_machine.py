@@ -9,10 +9,10 @@ import typer
 from typer.testing import CliRunner
 
 from envsolve.cli.doctor import doctor
-from envsolve.doctor import read_machine
-from envsolve.errors import InputError
 from envsolve.host import installed, nvml
 from envsolve.kb import Knowledge
+from envsolve.model.errors import InputError
+from envsolve.repair.doctor import read_machine
 
 pytestmark = pytest.mark.skipif(os.name == "nt", reason="the stand-ins are shell scripts")
 

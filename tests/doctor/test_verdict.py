@@ -3,8 +3,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import envsolve
-from envsolve.doctor import judge
 from envsolve.kb import Knowledge
+from envsolve.repair.doctor import judge
 from tests.doctor.machines import commands, compiler, machine, toolkit
 
 FACTS = Knowledge().checked()

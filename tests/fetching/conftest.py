@@ -8,8 +8,12 @@ import venv
 
 import pytest
 
-from envsolve import api, fetching, output
+from envsolve import output
+from envsolve.api import resolve
+from envsolve.planning import fetching
+from envsolve.planning.inputs import gather, plan_for
 from tests import index
+from tests.setup import step as steps
 
 SITE = "lib/python{}.{}/site-packages".format(*sys.version_info)
 
@@ -39,8 +43,13 @@ def upstream(make_repo, monkeypatch, tmp_path):
             f"GIT_{who}_DATE": f"{day}T12:00:00Z" for who in ("AUTHOR", "COMMITTER")
         }
         git = ["git", "-C", root, "-c", "user.name=a", "-c", "user.email=a@example.org"]
-        steps = [["init", "-q"], ["add", "."], ["commit", "-qm", day], *[["tag", tag]] * bool(tag)]
-        for words in steps:
+        commands = [
+            ["init", "-q"],
+            ["add", "."],
+            ["commit", "-qm", day],
+            *[["tag", tag]] * bool(tag),
+        ]
+        for words in commands:
             subprocess.run([*git, *words], env=env, check=True)
         return subprocess.check_output([*git, "rev-parse", "HEAD"], text=True).strip()
 
@@ -53,10 +62,10 @@ class Paper:
     def __init__(self, repo, prefix, flags):
         self.repo, self.prefix, self.site, self.told = repo, prefix, prefix / SITE, []
         self.folder = repo / ".envsolve"
-        self.plan = api.resolve(repo, **{"gpu": "RTX 3090", "as_of": "2023-06-30"} | flags)
+        self.plan = resolve(repo, **{"gpu": "RTX 3090", "as_of": "2023-06-30"} | flags)
 
     def solve(self, request):
-        return api.plan_for(api.gather(self.repo, request))
+        return plan_for(gather(self.repo, request))
 
     def read(self):
         self.plan = fetching.read_sources(self.plan, self.folder, self.solve, self.told.append)
@@ -66,20 +75,20 @@ class Paper:
     def companions(self):
         return {c.name: c for c in self.plan.recipe.packages.companions}
 
-    def run(self, *calls):
-        """Run the written steps, or call their functions, in a venv with a stand-in torch."""
+    def run(self, *names):
+        """Run steps of setup in a venv with a stand-in torch."""
         output.emit(self.plan, self.folder)
         if not self.prefix.exists():
             venv.create(self.prefix, symlinks=True)
             (self.site / "torch.py").touch()
             (self.site / "pip.pth").write_text(sysconfig.get_path("purelib"))
-        calls = calls or ["main(['sources'])", "main(['build'])"]
-        code = "; ".join(
-            ["from steps.companions import *", "from steps.runner import main", *calls]
-        )
-        command = [self.prefix / "bin/python", "-Bc", code]
         env = os.environ | {"CC": "gcc", "CXX": "g++", "CUDA_HOME": str(self.prefix)}
-        return subprocess.run(command, cwd=self.folder, env=env, capture_output=True, text=True)
+        for name in names or ("sources", "build"):
+            command = steps.command(self.folder, self.prefix, name)
+            done = subprocess.run(command, env=env, capture_output=True, text=True)
+            if done.returncode:
+                break
+        return done
 
 
 @pytest.fixture

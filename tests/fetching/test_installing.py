@@ -2,13 +2,14 @@
 
 import os
 import shutil
+import subprocess
 
 import uv
 from msgspec.structs import replace
 
-from envsolve import fetching
-from envsolve.steps import sources
-from envsolve.steps.staleness import stale_builds
+from envsolve.index import sources
+from envsolve.planning import fetching
+from envsolve.probe.staleness import stale_builds
 from tests import index
 from tests.fetching.support import package
 from tests.support import KERNEL, OLD_KERNEL
@@ -38,7 +39,7 @@ def test_setup_alone_fetches_and_patches_and_then_builds_offline(paper, upstream
     index.publish_sdist(pypi, "other", "1.0", package("other", OLD_KERNEL))
     repo = paper(TOOL, "other").read()
     shutil.rmtree(sources.cache())
-    assert repo.run("fetch_companions()").returncode == 0
+    assert repo.run("sources").returncode == 0
     assert not (repo.site / "tool").exists()
     for place in (sources.cache(), tmp_path / "github", pypi / "other"):
         shutil.rmtree(place)
@@ -53,7 +54,7 @@ def test_one_failure_does_not_stop_the_others(paper, upstream, pypi):
     repo = paper(TOOL, "other").read()
     assert list(repo.companions) == ["tool", "other"]
     assert "did not build: tool;" in repo.run().stderr
-    assert repo.run("print(missing())").stdout == "['tool']\n"
+    assert repo.run("missing").stdout == "['tool']\n"
 
 
 def test_an_archive_is_taken_from_find_links_and_must_be_the_planned_one(paper, pypi, monkeypatch):
@@ -62,7 +63,7 @@ def test_an_archive_is_taken_from_find_links_and_must_be_the_planned_one(paper, 
     shutil.rmtree(sources.cache())
     shutil.copy(sdist, repo.repo.parent)
     index.publish_sdist(pypi, "tool", "1.0", package("tool", "changed"))
-    assert "its hash differs" in repo.run("fetch_companions()").stderr
+    assert "its hash differs" in repo.run("sources").stderr
     monkeypatch.setenv("PIP_FIND_LINKS", str(repo.repo.parent))
     assert repo.run().returncode == 0
     assert (repo.site / "tool/op.cu").read_text() == KERNEL
@@ -83,7 +84,8 @@ def build_editable(folder, config_settings=None, metadata_directory=None):
     upstream("lab/tool", "2022-01-01", files)
     repo = paper(f"-e {TOOL}#egg=tool").read()
     assert repo.run().returncode == 0
-    assert repo.run("from taming.model import NAME; print(NAME)").stdout == "vq\n"
+    code = "from taming.model import NAME; print(NAME)"
+    assert subprocess.check_output([repo.prefix / "bin/python", "-c", code]) == b"vq\n"
 
 
 def test_a_wheel_that_would_crash_on_the_gpu_is_edited(paper, pypi):

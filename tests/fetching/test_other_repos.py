@@ -7,8 +7,9 @@ import sys
 import pytest
 
 import envsolve
-from envsolve.installing import retry, scripts
-from envsolve.installing.repair import linked
+from envsolve.repair import retry
+from envsolve.repair.repairers import linked
+from envsolve.setup import clones
 from tests import index
 from tests.fetching.support import package
 
@@ -35,7 +36,7 @@ def filled(repo, plan):
     envsolve.emit(plan, repo / ".envsolve")
     file = repo / ".envsolve/envsolve.json"
     file.write_text(json.dumps(json.loads(file.read_text()) | {"repo_date": "2022-01-01"}))
-    scripts.step(repo / ".envsolve", "clones")
+    clones.fetch_clones(envsolve.read_plan(repo))
     return subprocess.check_output([sys.executable, "-B", "train.py"], cwd=repo, text=True).strip()
 
 

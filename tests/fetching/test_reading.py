@@ -6,7 +6,7 @@ import shutil
 import pytest
 from msgspec.structs import replace
 
-from envsolve import fetching
+from envsolve.planning import fetching
 from tests import index
 from tests.fetching.support import package
 from tests.support import KERNEL, OLD_KERNEL

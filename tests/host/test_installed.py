@@ -3,7 +3,7 @@ import sys
 import venv
 
 from envsolve.host import installed
-from envsolve.target import InstalledTorch
+from envsolve.model.target import InstalledTorch
 from tests.support import program
 
 

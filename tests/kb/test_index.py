@@ -5,9 +5,9 @@ import threading
 
 import pytest
 
-from envsolve.errors import EnvsolveError, InputError
-from envsolve.kb import mirror
-from envsolve.kb.index import Index
+from envsolve.index import mirror
+from envsolve.index.client import Index
+from envsolve.model.errors import EnvsolveError, InputError
 
 VERSION = r"torch/version\.py"
 JSON = {"Content-Type": "Application/vnd.pypi.simple.v1+json"}

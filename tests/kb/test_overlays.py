@@ -6,8 +6,8 @@ import msgspec
 import pytest
 
 from envsolve import InputError, NoSolution, resolve
-from envsolve.files import data_dir
 from envsolve.kb import Knowledge, views
+from envsolve.model.files import data_dir
 from tests.support import REPO
 
 HEAD = 'format = 1\nsource = "our lab"\n[[entry]]\n'

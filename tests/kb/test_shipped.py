@@ -8,9 +8,9 @@ from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from rattler import MatchSpec
 
-from envsolve.files import data_dir
 from envsolve.kb import Knowledge, views
-from envsolve.versions import admits, arch_name
+from envsolve.model.files import data_dir
+from envsolve.model.versions import admits, arch_name
 
 SHIPPED = (data_dir("knowledge"),)
 KB = Knowledge(SHIPPED)

@@ -4,11 +4,13 @@ import shutil
 
 import pytest
 
-from envsolve import NoSolution, files, resolve
-from envsolve.files import data_dir
-from envsolve.kb import Knowledge, tables, update
+from envsolve import NoSolution, resolve
+from envsolve.kb import Knowledge, tables
 from envsolve.kb.tables import user_overlay
-from envsolve.versions import parse
+from envsolve.model import files
+from envsolve.model.files import data_dir
+from envsolve.model.versions import parse
+from envsolve.packages import update
 
 CUDA_SETUP = """from torch.utils.cpp_extension import CUDAExtension
 setup(ext_modules=[CUDAExtension("a", ["a.cu"])])

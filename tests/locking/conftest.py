@@ -14,9 +14,9 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import msgspec
 import pytest
 
-from envsolve.plan import Packages, Plan, Recipe, Torch
-from envsolve.request import Request
-from envsolve.values import Toolchain
+from envsolve.model.plan import Packages, Plan, Recipe, Torch
+from envsolve.model.request import Request
+from envsolve.model.values import Toolchain
 
 
 def tar(files, mode):

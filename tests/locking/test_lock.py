@@ -11,12 +11,12 @@ import yaml
 from typer.testing import CliRunner
 from uv import find_uv_bin
 
-from envsolve import locking
 from envsolve.cli.lock import lock as lock_command
-from envsolve.errors import EnvsolveError, InputError
-from envsolve.locking import FILES, Engine, lock
+from envsolve.locking import locks
+from envsolve.locking.locks import FILES, Engine, lock
+from envsolve.model.errors import EnvsolveError, InputError
+from envsolve.model.plan import Companion
 from envsolve.output import read_plan
-from envsolve.plan import Companion
 
 pytestmark = pytest.mark.usefixtures("registry")
 
@@ -313,14 +313,14 @@ def test_a_failed_write_restores_the_old_lock(registry, write_plan, monkeypatch)
     registry.conda("zlib", "1.3")
     registry.wheel("plot", "1.0")
     before = contents(write_plan("plot"))
-    write = locking.write_atomic
+    write = locks.write_atomic
 
     def full_disk(path, data):
         if path.name == "requirements.lock":
             raise OSError("no space")
         write(path, data)
 
-    monkeypatch.setattr(locking, "write_atomic", full_disk)
+    monkeypatch.setattr(locks, "write_atomic", full_disk)
     with pytest.raises(OSError, match="no space"):
         lock(out, upgrade=True)
     assert contents(out) == before

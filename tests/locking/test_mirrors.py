@@ -2,8 +2,8 @@ import os
 
 import pytest
 
-from envsolve.errors import InputError
-from envsolve.locking.mirrors import channel_urls
+from envsolve.index.channels import channel_urls
+from envsolve.model.errors import InputError
 
 LABEL = "nvidia/label/cuda-11.8.0"
 

@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from envsolve.locking import lock
+from envsolve.locking.locks import lock
 
 pytestmark = [
     pytest.mark.build,

@@ -13,16 +13,17 @@ import zipfile
 import pip
 import pytest
 
-from envsolve.errors import InputError
-from envsolve.locking import FILES, lock
+from envsolve.locking.locks import FILES, lock
+from envsolve.model import private
+from envsolve.model.errors import InputError
+from envsolve.model.plan import Companion
+from envsolve.model.project import Evidence, Index
 from envsolve.output import read_plan
-from envsolve.plan import Companion
-from envsolve.project import Evidence, Index
-from envsolve.steps import private
 from tests.index import serve, wheel
-from tests.steps.test_packages import DATE, env  # noqa: F401
+from tests.setup import step as steps
+from tests.setup.test_packages import DATE, env  # noqa: F401
 
-OWN_CONDA = [sys.executable, "-m", "envsolve.installing.own_conda"]
+OWN_CONDA = [sys.executable, "-m", "envsolve.locking.own_conda"]
 CONDAS = [OWN_CONDA, *([program] for program in ("micromamba", "conda") if shutil.which(program))]
 FROM_CONDA = ("lang=3.10", "pytorch=2.1.2=cuda121*", "makers/label/one::nvcc=12.1")
 
@@ -44,7 +45,7 @@ def hashes(out):
 def sources(env):  # noqa: F811
     """Run the step that installs the companions' wheels, and what the lock lists after them."""
     (env.prefix / "pip").symlink_to(pip.__path__[0])
-    done = env.run(env.prefix / "bin/python", env.out / "steps", "sources")
+    done = env.run(*steps.command(env.out, env.prefix, "sources"))
     assert (done.returncode, "warning" in done.stderr) == (0, False), done.stderr
     return dict(path.stem.split("-") for path in env.site.glob("*.dist-info"))
 

@@ -7,10 +7,15 @@ from msgspec.structs import replace
 from packaging.requirements import Requirement
 
 from envsolve import emit
+from envsolve.model.plan import Companion
+from envsolve.model.project import Extension
+from envsolve.model.target import (
+    InstalledCompiler,
+    InstalledPython,
+    InstalledToolkit,
+    InstalledTorch,
+)
 from envsolve.output import contents
-from envsolve.plan import Companion
-from envsolve.project import Extension
-from envsolve.target import InstalledCompiler, InstalledPython, InstalledToolkit, InstalledTorch
 from tests.solver.support import machine, project, solve
 from tests.support import OLD_KERNEL, REPO, resolved
 

@@ -42,7 +42,7 @@ def test_the_repos_rules_hold(make_repo, tmp_path, rules, left_out):
     out = emit(planned(repo))
     found = copied(repo, out, tmp_path / "image")
     assert [name for name in FILES if name not in found] == left_out
-    assert {".envsolve/setup.sh", ".envsolve/env.sh", ".envsolve/steps/runner.py"} <= found
+    assert {".envsolve/setup.sh", ".envsolve/env.sh", ".envsolve/runner.pyz"} <= found
     assert found & originals.keys() == {".envsolve-originals/a.py"}
     own = [line.strip() for line in rules.splitlines() if not line.startswith("#")]
     assert (out / "Dockerfile.dockerignore").read_text().splitlines()[1 : len(own) + 1] == own
@@ -67,7 +67,7 @@ def test_a_changed_dockerignore_makes_the_files_stale(make_repo, platform):
     repo = make_repo({".dockerignore": "*\n"})
     plan = planned(repo, platform=platform)
     rules = (emit(plan) / "Dockerfile.dockerignore").read_text()
-    assert re.search(r"(?ms)^\*$.*^\.envsolve$.*^!\.envsolve/steps$", rules)
+    assert re.search(r"(?ms)^\*$.*^\.envsolve$.*^!\.envsolve/runner\.pyz$", rules)
     (repo / ".dockerignore").write_text("data\n")
     assert "Dockerfile.dockerignore" in stale(plan)
 

@@ -10,8 +10,9 @@ from msgspec.structs import replace
 from rattler import MatchSpec
 
 from envsolve import emit
-from envsolve.kb import Knowledge, availability
+from envsolve.kb import Knowledge
 from envsolve.output import contents, pixi, stale
+from envsolve.packages import availability
 from tests.solver.support import machine, project, solve
 from tests.support import program
 

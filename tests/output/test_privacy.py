@@ -4,7 +4,6 @@ import datetime
 import json
 import os
 import subprocess
-import sys
 
 import pytest
 from hypothesis import given
@@ -12,8 +11,8 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from envsolve import emit, output
-from envsolve.steps import private
-from envsolve.steps.tools import Failure
+from envsolve.model import private
+from envsolve.model.errors import EnvsolveError
 from tests.safety.stand_ins import commit, git
 from tests.solver.support import machine, project, solve
 from tests.support import REPO, cli, program
@@ -127,7 +126,7 @@ def test_another_clone_finds_the_files_up_to_date(make_repo, home, tmp_path, mon
     done("resolve", "--check")
     plan = private.load_plan(tmp_path / "other/.envsolve")
     assert f"k @ file://{tmp_path}/other/tools" in plan["request"]["added"]
-    with pytest.raises(Failure, match="envsolve add 'j @ PATH'"):
+    with pytest.raises(EnvsolveError, match="envsolve add 'j @ PATH'"):
         private.require_local_files(plan)
 
 
@@ -186,9 +185,7 @@ def test_a_damaged_private_file_is_named(make_repo):
     done("resolve", root, *FLAGS)
     (root / ".envsolve/private.json").write_text("")
     assert "private.json is damaged" in cli("resolve", root).stderr
-    steps = subprocess.run(
-        [sys.executable, "-B", root / ".envsolve/steps", "patch"], capture_output=True
-    )
+    steps = subprocess.run(["bash", root / ".envsolve/setup.sh"], capture_output=True)
     assert steps.stderr.startswith(b"error: ") and b"private.json is damaged" in steps.stderr
 
 

@@ -8,13 +8,15 @@ import sys
 import pytest
 
 from envsolve import emit
-from envsolve.project import Extension
-from envsolve.target import InstalledPython, InstalledTorch
+from envsolve.model.project import Extension
+from envsolve.model.target import InstalledPython, InstalledTorch
+from envsolve.setup import making
+from envsolve.setup.environment import environment_of
+from tests.setup import recorded_runner
 from tests.solver.support import machine, project, solve
 from tests.support import program
 
 PYTHON = """
-[ "$1" != -ISB ] || exec python3 "$@"  # what is done to an environment from outside it
 printf '%s\\n' "python $*" >>"$CALLS"
 [[ "$*" != *"${FAIL_ON:-never}"* ]]
 """
@@ -37,6 +39,7 @@ class Setup:
         self.env = {
             "PATH": f"{tmp_path}/bin:/usr/bin:/bin",
             "HOME": str(tmp_path),
+            "ENVSOLVE_PYTHON": recorded_runner.put_at(tmp_path / "runner"),
             "CALLS": str(tmp_path / "calls"),
         }
 
@@ -57,7 +60,7 @@ def test_the_environment_is_made_and_the_runner_called(tmp_path, manager):
     done, calls = Setup(tmp_path, manager=manager).run()
     assert done.returncode == 0, done.stderr
     assert calls[0].startswith(f"{manager} create --yes --prefix {tmp_path}/repo/.envsolve/env ")
-    assert calls[1:] == [f"python -BS {tmp_path}/repo/.envsolve/steps setup"]
+    assert calls[1:] == ["python steps setup"]
 
 
 def test_a_path_with_spaces_gets_an_environment_without_them(tmp_path):
@@ -183,7 +186,7 @@ def test_active_builds_in_the_active_environment_and_installs_nothing(tmp_path):
     program(active / "bin/python", PYTHON)
     done, calls = setup.run("--active", CONDA_PREFIX=str(active))
     assert done.returncode == 0, done.stderr
-    assert calls == [f"python -BS {setup.out}/steps setup --active"]
+    assert calls == ["python steps setup --active"]
     assert setup.entered()["CUDA_HOME"] == str(active)
     assert setup.run(ENVSOLVE_PREFIX=str(active))[0].returncode == 1
     assert "no conda environment is active" in setup.run("--active")[0].stderr
@@ -216,8 +219,7 @@ def test_over_an_installed_torch_pip_is_still_the_environments(tmp_path):
         project(root=tmp_path, extension=None), machine(86, pythons=(python,)), sources="system"
     )
     out = emit(plan)
-    (out / "steps/__main__.py").write_text("")
-    subprocess.run(["bash", out / "setup.sh"], check=True)
+    making.make(plan, out, environment_of(out), recreate=False, conda=())
     script = 'source "$0" && pip debug 2>&1'
     text = subprocess.check_output(["bash", "-c", script, out / "env.sh"], text=True)
     assert f"sys.executable: {out}/env/bin/python" in text

@@ -9,15 +9,15 @@ from msgspec.structs import replace
 from packaging.requirements import Requirement as Line
 
 from envsolve.kb import Knowledge
-from envsolve.packages import PackagePlanner
-from envsolve.packages.pages import suits
-from envsolve.packages.requirements import parse_line
-from envsolve.packages.setting import Setting
-from envsolve.project import Evidence, Index, Needs, Project, Reach, Use
-from envsolve.request import ALL_SOURCES
+from envsolve.model.project import Evidence, Index, Needs, Project, Reach, Use
+from envsolve.model.request import ALL_SOURCES
+from envsolve.model.specs import exact
+from envsolve.model.versions import admits
 from envsolve.scanning.assertions import asserted
-from envsolve.specs import exact
-from envsolve.versions import admits
+from envsolve.solver.packages import PackagePlanner
+from envsolve.solver.packages.pages import suits
+from envsolve.solver.packages.requirements import parse_line
+from envsolve.solver.packages.setting import Setting
 from tests.packages.test_planner import toolchain
 from tests.support import resolved
 

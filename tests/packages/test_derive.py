@@ -2,7 +2,7 @@ from datetime import date
 
 from packaging.utils import parse_wheel_filename
 
-from envsolve.kb.index import Wheel
+from envsolve.index.client import Wheel
 from envsolve.kb.schema.companions import Span, Wheels
 from envsolve.kb.tables import read_file
 from envsolve.packages.derive import update

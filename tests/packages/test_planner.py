@@ -9,14 +9,24 @@ from packaging.specifiers import SpecifierSet
 
 import envsolve
 from envsolve.kb import Knowledge
-from envsolve.packages import PackagePlanner
-from envsolve.packages.requirements import parse_line
-from envsolve.plan.packages import Limit
-from envsolve.project import Builds, Command, Evidence, Index, Needs, Project, Reach, Start, Use
-from envsolve.request import Repair
-from envsolve.specs import both, overlap, simplified
-from envsolve.values import Toolchain
-from envsolve.versions import parse
+from envsolve.model.plan.packages import Limit
+from envsolve.model.project import (
+    Builds,
+    Command,
+    Evidence,
+    Index,
+    Needs,
+    Project,
+    Reach,
+    Start,
+    Use,
+)
+from envsolve.model.request import Repair
+from envsolve.model.specs import both, overlap, simplified
+from envsolve.model.values import Toolchain
+from envsolve.model.versions import parse
+from envsolve.solver.packages import PackagePlanner
+from envsolve.solver.packages.requirements import parse_line
 
 OPEN = frozenset({"pypi", "conda-forge"})
 ALL = OPEN | {"pytorch", "vendor"}

@@ -4,11 +4,12 @@ import pytest
 from msgspec.structs import replace
 
 from envsolve.kb import Knowledge
-from envsolve.patching import breaks_build, make_patches
-from envsolve.project import Needs
+from envsolve.kb.hazards import breaks_build
+from envsolve.model.project import Needs
+from envsolve.model.values import Toolchain
+from envsolve.output.patches import make_patches
 from envsolve.scanning.builds import read_builds
 from envsolve.scanning.tree import Tree
-from envsolve.values import Toolchain
 
 NEW = Toolchain(
     platform="linux-64",

@@ -4,9 +4,9 @@ from pathlib import Path
 
 import pytest
 
-from envsolve.errors import InputError
 from envsolve.kb import Knowledge
-from envsolve.patching import explain
+from envsolve.kb.hazards import explain
+from envsolve.model.errors import InputError
 
 FIXTURES = sorted((Path(__file__).parents[1] / "fixtures" / "patched").iterdir())
 OLD = {"torch": "1.10.2", "cuda": "11.3", "cuda_sms": (35, 70, 75, 80, 86), "sms": (86,)}

@@ -4,7 +4,7 @@ import pytest
 from msgspec.structs import replace
 
 from envsolve.kb import Knowledge
-from envsolve.patching.verdicts import nvcc_knows
+from envsolve.kb.hazards import nvcc_knows
 from tests.patching.conftest import NEW
 from tests.patching.test_patches import loader, package
 

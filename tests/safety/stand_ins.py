@@ -1,4 +1,4 @@
-"""A conda that makes a bare venv, and a Python in it that installs no package and checks nothing.
+"""A conda that makes a bare venv, and a setup that installs no package in it and checks nothing.
 
 The other steps are the real ones. Of the builds, it runs that of a folder named lib.
 """
@@ -7,33 +7,31 @@ import json
 import os
 import subprocess
 import sys
+from pathlib import Path
+from types import SimpleNamespace
 
+from envsolve.cli import main as main
+from envsolve.model.errors import EnvsolveError
+from envsolve.model.report import Report
+from envsolve.setup import bare_python, compiling, patches, report, runner
 from tests.support import cli, program
 
 BASE = os.path.realpath(sys.executable)
 SITE = "lib/python{}.{}/site-packages".format(*sys.version_info)
 CONDA = f"""
-mkdir -p "$4/bin" "$4/{SITE}" && cp "${{0%/*}}/recorder" "$4/bin/python"
-echo "home = {os.path.dirname(BASE)}" >"$4/pyvenv.cfg" && ln -sf {BASE} "$4/bin/python3"
+mkdir -p "$4/bin" "$4/{SITE}" && ln -sf {BASE} "$4/bin/python" && ln -sf {BASE} "$4/bin/python3"
+echo "home = {os.path.dirname(BASE)}" >"$4/pyvenv.cfg"
 echo "# as made" >"$4/bin/activate"
 for name in gcc g++; do ln -sf "/usr/bin/$name" "$4/bin/x86_64-conda-linux-gnu-$name"; done
 [ "${{STOP:-}}" != "wait in conda" ] || {{ echo $$ >"$WAITING"; sleep 60; }}
 [ "${{STOP:-}}" != "kill in conda" ] || {{ sleep 0.3; kill -KILL $PPID; }}
 [ "${{STOP:-}}" != "fail in conda" ]
 """
-STEPS = """import sys; sys.path[0] = sys.argv[1] + "/.."
-from steps import runner
-for step in ("take-over", "bare-python", "patch"): runner.main([step])
-if (runner.REPO / "lib").is_dir(): runner.main(["build", "lib"])"""
-PYTHON = f"""
-[ "$3" = setup ] || exec "${{0%/*}}/python3" "$@"
-rm -f "$ENVSOLVE_PREFIX/envsolve/report.json"
-"${{0%/*}}/python3" -B -c '{STEPS}' "$2" || exit
-eval "${{INSTALLING:-}}"
-[ "${{STOP:-}}" != "wait in steps" ] || {{ echo $$ >"$WAITING"; sleep 60; }}
-[ "${{STOP:-}}" != "kill in steps" ] || kill -KILL $PPID
-[[ "${{STOP:-}}" != *" in steps" ]] || exit 1
-echo '{{"ready": true}}' >"$ENVSOLVE_PREFIX/envsolve/report.json"
+LATER_STEPS = """
+eval "${INSTALLING:-}"
+[ "${STOP:-}" != "wait in steps" ] || { echo $$ >"$WAITING"; sleep 60; }
+[ "${STOP:-}" != "kill in steps" ] || kill -KILL $PPID
+[[ "${STOP:-}" != *" in steps" ]]
 """
 # A build that runs $ENVSOLVE_DURING once it has compiled. Its Makefile does not know its header.
 LIBRARY = {
@@ -42,19 +40,41 @@ LIBRARY = {
     "lib/k.c": '#include "n.h"\nint answer(void) { return N; }\n',
     "lib/n.h": "#define N 1\n",
 }
+_START = f"""import sys; sys.path.insert(0, {str(Path(__file__).parents[2])!r})
+from tests.safety.stand_ins import fill, main, runner
+runner.fill = fill; main()"""
+ENVSOLVE = (sys.executable, "-c", _START)
 FLAGS = ("--gpu", "RTX 3090", "--sources", "pypi,conda-forge")
+
+
+def fill(setup, restored, options):
+    (setup.state / "report.json").unlink(missing_ok=True)
+    runner.take_over(setup)
+    bare_python.install(setup)
+    patches.apply_all(setup.repo, setup.folder / "patches")
+    if (setup.repo / "lib").is_dir():
+        compiling.Builds(setup, ["lib"]).run()
+    if not setup.run("bash", "-c", LATER_STEPS):
+        raise EnvsolveError("a step was told to fail")
+    report.save(setup, verdict := Report(ok=True, ready=True))
+    return verdict
 
 
 def put_on_path(folder, monkeypatch):
     program(folder / "micromamba", CONDA)
-    program(folder / "recorder", PYTHON)
+    monkeypatch.setattr(runner, "fill", fill)
     monkeypatch.setenv("PATH", f"{folder}:/usr/bin:/bin")
     monkeypatch.setenv("WAITING", str(folder / "waiting"))
     monkeypatch.setenv("PIP_NO_INDEX", "1")
 
 
 def install(*words):
-    return cli("install", "--no-disk-check", "--retries", "0", *words)
+    """In a process of its own, if it is to be killed."""
+    words = ("install", "--no-disk-check", "--retries", "0", *words)
+    if not os.environ.get("STOP", "").startswith("kill"):
+        return cli(*words)
+    done = envsolve(".", *words)
+    return SimpleNamespace(exit_code=int(done.returncode != 0), stderr=done.stderr)
 
 
 def package(prefix, name, text=""):
@@ -68,7 +88,7 @@ def package(prefix, name, text=""):
 
 def envsolve(folder, *words, **options):
     """In a process of its own, which `run` replaces."""
-    command = [sys.executable, "-m", "envsolve", *map(str, words)]
+    command = [*ENVSOLVE, *map(str, words)]
     return subprocess.run(command, cwd=folder, capture_output=True, text=True, **options)
 
 

@@ -129,7 +129,9 @@ class Days(RuleBasedStateMachine):
             lines.insert(place, f"void {word}() {{ {'AT_CHECK(1);' * (how == 'hazard')} }}")
         (self.repo / "op.cu").write_text("\n".join([*lines, ""]))
 
-    @rule(name=st.sampled_from(["notes.txt", "patches/notes.md", "steps/mine.txt", "pixi.toml"]))
+    @rule(
+        name=st.sampled_from(["notes.txt", "patches/notes.md", "companions/mine.txt", "pixi.toml"])
+    )
     def keep_a_file_beside_the_plan(self, name):
         self._append(f".envsolve/{name}")
 

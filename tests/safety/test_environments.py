@@ -10,8 +10,8 @@ import time
 
 import pytest
 
-from envsolve.steps import removing
-from envsolve.steps.tools import fingerprint, stamp_of
+from envsolve.probe.files import fingerprint, stamp_of
+from envsolve.setup import removing
 from tests.safety.stand_ins import FLAGS, LIBRARY, SITE, envsolve, install, package
 from tests.support import cli
 

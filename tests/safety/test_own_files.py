@@ -4,13 +4,12 @@ import json
 import os
 import signal
 import subprocess
-import sys
 import time
 from pathlib import Path
 
 import pytest
 
-from tests.safety.stand_ins import FLAGS, install, package
+from tests.safety.stand_ins import ENVSOLVE, FLAGS, install, package
 from tests.support import cli, resolved
 
 MY_PATCH = """diff --git a/op.cu b/op.cu
@@ -71,7 +70,10 @@ def test_a_failed_install_leaves_no_claim_on_its_prefix(repo, tmp_path, monkeypa
 @pytest.mark.parametrize(
     "name",
     [".envsolve", ".envsolve-originals"]
-    + [f".envsolve/{x}" for x in ("steps", "patches", "logs", "env", ".prefix", ".lock", ".files")],
+    + [
+        f".envsolve/{x}"
+        for x in (".runner", "patches", "logs", "env", ".prefix", ".lock", ".gitattributes")
+    ],
 )
 @pytest.mark.parametrize("target", ["", "file", "absent"])
 def test_nothing_is_written_through_a_link_in_a_repo(repo, make_repo, name, target):
@@ -84,8 +86,8 @@ def test_nothing_is_written_through_a_link_in_a_repo(repo, make_repo, name, targ
 
 
 def test_a_record_from_a_repo_reaches_no_file_outside_its_folder(installed):
-    record = installed / ".envsolve/.files"
-    record.write_text(record.read_text() + f"{'0' * 16} ../setup.py\n")
+    record = installed / ".envsolve/.gitattributes"
+    record.write_text(record.read_text() + f"# {'0' * 16} ../setup.py\n")
     resolved(installed)
     assert (installed / "setup.py").exists()
 
@@ -106,7 +108,7 @@ def test_a_failed_replacement_leaves_the_finished_environment(installed, monkeyp
 def test_one_install_runs_at_a_time_and_a_signal_stops_all_of_it(repo, stop, number):
     resolved(repo)
     waiting, other = Path(os.environ["WAITING"]), repo / "other"
-    command = [sys.executable, "-m", "envsolve", "install", repo, "--no-disk-check", "--json"]
+    command = [*ENVSOLVE, "install", repo, "--no-disk-check", "--json"]
     first = subprocess.Popen(
         command,
         env=os.environ | {"STOP": stop},

@@ -5,9 +5,9 @@ import ast
 import pytest
 
 from envsolve import resolve
-from envsolve.errors import InputError
+from envsolve.model.errors import InputError
+from envsolve.probe.notebook import as_script, commands
 from envsolve.scanning import scan
-from envsolve.steps.notebook import as_script, commands
 from tests.support import notebook
 
 DEMO = notebook(

@@ -2,7 +2,7 @@
 
 import pytest
 
-from envsolve.errors import InputError
+from envsolve.model.errors import InputError
 from envsolve.scanning import scan
 from tests.safety.stand_ins import commit
 

@@ -11,7 +11,7 @@ import typer
 from typer.testing import CliRunner
 
 from envsolve.cli.scan import scan as scan_command
-from envsolve.errors import InputError
+from envsolve.model.errors import InputError
 from envsolve.scanning import archives, is_remote_or_archive, scan
 
 

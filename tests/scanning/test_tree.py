@@ -3,7 +3,7 @@ import subprocess
 
 import pytest
 
-from envsolve.errors import InputError
+from envsolve.model.errors import InputError
 from envsolve.scanning import listing
 from envsolve.scanning.tree import MAX_FILE_BYTES, Tree
 

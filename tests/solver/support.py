@@ -4,10 +4,18 @@ from functools import cache
 
 from envsolve import solver
 from envsolve.kb import Knowledge
-from envsolve.plan import Gpu
-from envsolve.project import Builds, Evidence, Extension, Needs, Project, Requirement, Statement
-from envsolve.request import Request, source_set, version_spec
-from envsolve.target import Target
+from envsolve.model.plan import Gpu
+from envsolve.model.project import (
+    Builds,
+    Evidence,
+    Extension,
+    Needs,
+    Project,
+    Requirement,
+    Statement,
+)
+from envsolve.model.request import Request, source_set, version_spec
+from envsolve.model.target import Target
 
 HERE = Evidence("requirements.txt", 1)
 CUDA_EXTENSION = Extension(kind="setup", file="setup.py", package=".")

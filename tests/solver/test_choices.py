@@ -4,8 +4,13 @@ import pytest
 from msgspec.structs import replace
 
 from envsolve import NoSolution, solver
-from envsolve.project import Extension, Reach, Statement, Use
-from envsolve.target import InstalledCompiler, InstalledPython, InstalledToolkit, InstalledTorch
+from envsolve.model.project import Extension, Reach, Statement, Use
+from envsolve.model.target import (
+    InstalledCompiler,
+    InstalledPython,
+    InstalledToolkit,
+    InstalledTorch,
+)
 from tests.solver.support import HERE as HERE_LINE
 from tests.solver.support import facts, machine, options, project, solve
 

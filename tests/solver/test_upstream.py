@@ -4,7 +4,7 @@ import pytest
 from msgspec.structs import replace
 
 from envsolve import NoSolution
-from envsolve.project import Reach, Use
+from envsolve.model.project import Reach, Use
 from tests.solver.support import HERE, machine, project, solve
 
 

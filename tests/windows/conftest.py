@@ -11,10 +11,12 @@ import pytest
 
 from envsolve import output, solver
 from envsolve.kb import Knowledge
-from envsolve.plan import Gpu
-from envsolve.request import Request
+from envsolve.model.plan import Gpu
+from envsolve.model.request import Request
+from envsolve.model.target import InstalledCompiler, Target
 from envsolve.scanning import scan
-from envsolve.target import InstalledCompiler, Target
+from tests.setup import recorded_runner
+from tests.support import program
 
 SETUP = """from setuptools import setup
 from torch.utils.cpp_extension import BuildExtension, CUDAExtension
@@ -39,7 +41,7 @@ class Machine:
             "Mini conda/Scripts/conda.exe",
         ):
             self.install(name)
-        self.touch("Mini conda/condabin/conda.bat")
+        self.touch("Mini conda/condabin/conda.bat").chmod(0o755)
         self.env = {
             "OS": "Windows_NT",
             "PATH": str(root / "Mini conda/condabin"),
@@ -52,6 +54,7 @@ class Machine:
             "SDK": str(self.touch("Windows Kits/ucrt/corecrt.h").parent),
             "CALLS": str(root / "calls"),
             "HOME": str(cache),
+            "ENVSOLVE_PYTHON": recorded_runner.put_at(root / "runner.exe"),
             "LANG": "C.UTF-8",
             "POWERSHELL_TELEMETRY_OPTOUT": "1",
             "POWERSHELL_UPDATECHECK": "Off",
@@ -90,7 +93,8 @@ class Machine:
         calls.write_text("")
         env = self.env | {name: str(value) for name, value in env.items()}
         # conda-forge's pwsh is a script that needs the system's tools.
-        env["PATH"] += os.pathsep + os.defpath
+        program(self.root / "system/powershell", f'exec {pwsh} "$@"')
+        env["PATH"] += f":{self.root}/system:{os.defpath}"
         env |= {name: value for name, value in os.environ.items() if name.startswith("DOTNET_")}
         done = subprocess.run(
             [pwsh, "-NoProfile", *map(str, words)],

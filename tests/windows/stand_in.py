@@ -6,7 +6,6 @@ Each call is added to $CALLS. A call whose words contain $FAIL fails.
 import json
 import os
 import re
-import subprocess
 import sys
 from pathlib import Path
 
@@ -65,16 +64,10 @@ def conda():
 
 
 def python():
-    """Patches are really applied and undone, as that needs no environment."""
-    step = WORDS[2] if WORDS[0] == "-BS" else ""
-    if step in ("setup", "unpatch"):
-        subprocess.run([sys.executable, *WORDS[:2], step.replace("setup", "patch")], check=True)
-    elif "--json" in WORDS:
-        print('{"ok": true}')
-    elif "venv" in WORDS:
+    if "venv" in WORDS:
         install_python(Path(WORDS[-1], "Scripts/python.exe"))
         Path(WORDS[-1], "pyvenv.cfg").write_text(f"home = {Path(sys.argv[0]).parent}\r\n")
-    elif "-c" in WORDS or "-ISB" in WORDS:
+    elif "-c" in WORDS:
         os.execv(sys.executable, [sys.executable, *WORDS])
 
 

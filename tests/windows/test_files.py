@@ -7,8 +7,8 @@ import pytest
 from msgspec.structs import replace
 
 from envsolve.host import visual_studio
+from envsolve.model.versions import parse
 from envsolve.output import contents
-from envsolve.versions import parse
 
 PROBE = Path(__file__).parents[2] / "benchmarks/probe"
 

@@ -6,8 +6,8 @@ import pytest
 import yaml
 from msgspec.structs import replace
 
+from envsolve.model.plan import Torch
 from envsolve.output import listings
-from envsolve.plan import Torch
 
 PROBE = Path(__file__).parents[2] / "benchmarks/probe"
 

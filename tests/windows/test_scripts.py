@@ -8,7 +8,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from envsolve import output
-from envsolve.plan import Toolkit
+from envsolve.model.plan import Toolkit
 
 VS2019, VS2022, BROKEN = "14.29.30133", "14.44.35207", "14.28.29910"
 APEX = {"torch": "==1.12.1", "cuda": "==11.3.*"}
@@ -20,11 +20,11 @@ def folders(env, name):
 
 
 def steps(run):
-    return [call.words[2] for call in run.of("python") if call.words[0] == "-BS"]
+    return [call.words[1] for call in run.of("python") if call.words[0] == "steps"]
 
 
 def build(run):
-    return [call for call in run.of("python") if call.words[0] == "-BS"][-1]
+    return [call for call in run.of("python") if call.words[0] == "steps"][-1]
 
 
 def test_a_build_enters_the_fitting_toolset_from_a_wrong_developer_prompt(machine, plan_for):
@@ -103,8 +103,8 @@ def test_setup_stops_at_a_failure_and_goes_on_from_there(machine, plan_for):
     assert env["CUDA_HOME"] == f"{prefix}/Library"  # conda-forge's layout
     assert f"{prefix}/Library/include/targets/x64" in folders(env, "INCLUDE")
 
-    run = machine.setup(plan, "-Verify", "-Json", FAIL="verify --json")
-    assert (run.returncode, json.loads(run.stdout), steps(run)) == (1, {"ok": True}, ["verify"])
+    run = machine.setup(plan, "-Verify", "-Json", FAIL="steps verify")
+    assert (run.returncode, json.loads(run.stdout)["ok"], steps(run)) == (1, False, ["verify"])
 
 
 def test_odd_paths_hostile_text_and_crlf_sources(machine, plan_for):
@@ -146,7 +146,7 @@ def test_only_a_folder_that_setup_made_is_replaced(machine, plan_for):
 
     machine.touch("mine/envsolve/toolchain").write_text("another")
     run = machine.setup(plan, ENVSOLVE_PREFIX="mine")
-    assert (run.returncode, precious.exists(), "-Recreate" in run.stderr) == (1, True, True)
+    assert (run.returncode, precious.exists(), "--recreate" in run.stderr) == (1, True, True)
     run = machine.setup(plan, "-Recreate", ENVSOLVE_PREFIX="mine", FAIL="steps setup")
     assert (run.returncode, precious.exists(), steps(run)) == (1, True, ["setup"])
     run = machine.setup(plan, "-Recreate", "-Only", "a;b", ENVSOLVE_PREFIX="mine")
@@ -155,7 +155,7 @@ def test_only_a_folder_that_setup_made_is_replaced(machine, plan_for):
     assert build(run).words[-2:] == ["--only=a", "--only=b"]
     assert machine.setup(plan, "-NoBuild").of("conda") == []  # the prefix is remembered
     with output.busy(repo / ".envsolve"):
-        assert "another setup is at work" in machine.setup(plan).stderr
+        assert "is at work on" in machine.setup(plan).stderr
 
 
 def test_a_lock_is_used_unless_it_is_stale(machine, plan_for):
@@ -224,7 +224,7 @@ def test_bad_usage_and_the_wrong_system(machine, plan_for):
     assert (run.returncode, run.stderr[:6]) == (2, "usage:")
     run = machine.setup(plan, OS="")
     assert (run.returncode, run.calls) == (1, [])
-    assert "this plan is for win-64" in run.stderr
+    assert "is for win-64" in run.stderr
 
 
 def test_a_repo_with_nothing_to_compile_needs_no_visual_studio(machine, plan_for):

@@ -11,9 +11,9 @@ from packaging.specifiers import SpecifierSet
 from envsolve.kb.schema.packages import Number
 from envsolve.kb.schema.toolchain import Minor, When
 from envsolve.kb.tables import Entry, Keyed, Table, Tables
-from envsolve.specs import between, both
-from envsolve.values import Platform
-from envsolve.versions import parse
+from envsolve.model.specs import between, both
+from envsolve.model.values import Platform
+from envsolve.model.versions import parse
 
 # sdist, git: compiled here. pure: an sdist that compiles nothing, but cannot build in isolation.
 # wheel: built for this torch. plain: an ordinary requirement. torch: torch installs it.

@@ -9,7 +9,7 @@ from packaging.specifiers import SpecifierSet
 
 from envsolve.kb.schema.toolchain import When
 from envsolve.kb.tables import Entry, Table, Tables
-from envsolve.values import Platform
+from envsolve.model.values import Platform
 
 Number = Annotated[str, msgspec.Meta(pattern=r"^(\d+(\.\d+)*(\.?(rc|post)\d+)?)?$")]
 

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from typing import Literal
 
 from envsolve.kb.tables import Entry, Keyed, Table, Tables
-from envsolve.project import HazardKind
-from envsolve.versions import specifier
+from envsolve.model.project import HazardKind
+from envsolve.model.versions import specifier
 
 
 class Rule(Entry, frozen=True, kw_only=True):

@@ -8,8 +8,8 @@ from typing import Annotated, Literal
 import msgspec
 
 from envsolve.kb.tables import Entry, Keyed, Table, Tables
-from envsolve.values import Origin, Platform
-from envsolve.versions import admits, parse, specifier
+from envsolve.model.values import Origin, Platform
+from envsolve.model.versions import admits, parse, specifier
 
 Dotted = Annotated[str, msgspec.Meta(pattern=r"^\d+(\.\d+)*$")]
 Minor = Annotated[str, msgspec.Meta(pattern=r"^\d+\.\d+$")]

@@ -5,14 +5,7 @@ from collections.abc import Callable
 from msgspec.structs import replace
 
 from envsolve.kb import Knowledge
-from envsolve.project import (
-    Builds,
-    Evidence,
-    Hazard,
-    Needs,
-    Requirement,
-    Submodule,
-)
+from envsolve.model.project import Builds, Evidence, Hazard, Needs, Requirement, Submodule
 from envsolve.scanning.builds.ahead import one_for_each_folder, patched_jit_calls, reread_jit
 from envsolve.scanning.builds.code import CodeReader
 from envsolve.scanning.builds.discovery import find_builds

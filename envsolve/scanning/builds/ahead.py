@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from envsolve.kb import Knowledge
-from envsolve.project import Extension, JitCall, JitFile, Project
+from envsolve.model.project import Extension, JitCall, JitFile, Project
 from envsolve.scanning.builds.jit import Planned, read_jit, runnable
 from envsolve.scanning.builds.sources import Repo
 from envsolve.scanning.tree import Tree

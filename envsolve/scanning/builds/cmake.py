@@ -6,14 +6,14 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from envsolve import lazy
 from envsolve.kb.schema.sources import Rules
-from envsolve.project import Edit, Extension, Hazard
+from envsolve.model import lazy
+from envsolve.model.project import Edit, Extension, Hazard
+from envsolve.probe.wrappers import TOOLKIT
 from envsolve.scanning.builds.flags import ARCH, GENCODE, STANDARD, arch_of, merge_archs
 from envsolve.scanning.builds.found import Found, nearby_sources
 from envsolve.scanning.builds.native import blank
 from envsolve.scanning.builds.sources import Repo, Source, folder_of
-from envsolve.steps.wrappers import TOOLKIT
 
 _COMMENT = lazy.compile(r'("(?:\\.|[^"\\])*"?)|#\[\[.*?(?:\]\]|\Z)|#[^\n]*', re.DOTALL)
 _USES_CUDA = lazy.compile(

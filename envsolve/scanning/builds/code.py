@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cache
 
-from envsolve import lazy
-from envsolve.files import data_dir
 from envsolve.kb.patterns import regex
 from envsolve.kb.schema.sources import Rule, Rules
-from envsolve.project import Edit, Evidence, Hazard
+from envsolve.model import lazy
+from envsolve.model.files import data_dir
+from envsolve.model.project import Edit, Evidence, Hazard
 from envsolve.scanning.builds.native import Unit, units
 from envsolve.scanning.builds.sources import COMPILED, Repo
 

@@ -8,11 +8,11 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from envsolve import lazy
 from envsolve.kb.schema.sources import Rules
-from envsolve.project import Extension, Needs
-from envsolve.project.builds import path_of
-from envsolve.project.needs import Command
+from envsolve.model import lazy
+from envsolve.model.project import Extension, Needs
+from envsolve.model.project.builds import path_of
+from envsolve.model.project.needs import Command
 from envsolve.scanning.builds import make
 from envsolve.scanning.builds.cmake import read_cmake
 from envsolve.scanning.builds.found import Found, stem_of

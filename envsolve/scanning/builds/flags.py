@@ -7,13 +7,13 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from envsolve import lazy
+from envsolve.kb.hazards import standard_of
 from envsolve.kb.schema.sources import Rules
-from envsolve.patching.verdicts import standard_of
-from envsolve.project import Edit, Hazard
+from envsolve.model import lazy
+from envsolve.model.project import Edit, Hazard
+from envsolve.model.versions import arch_name
 from envsolve.scanning.builds.python.model import ROOT, Call, Place, Text, Trace, leaves
 from envsolve.scanning.builds.survey import describe
-from envsolve.versions import arch_name
 
 STANDARD = lazy.compile(r"(?<![\w-])(?:--?std[= ]|/std:)(?:c|gnu)\+\+(98|03|0x|1[147yz]|2a)\b")
 GENCODE = lazy.compile(r"arch=compute_(\d{2,3}[af]?),\s?code=(\[[\w,]+\]|\\?\"[\w,]+\\?\"|\w+)")

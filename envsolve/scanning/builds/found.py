@@ -8,7 +8,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from envsolve.project import Extension, Hazard
+from envsolve.model.project import Extension, Hazard
 from envsolve.scanning.builds.python.model import Call, Trace, leaves
 from envsolve.scanning.builds.sources import COMPILED, Repo, folder_of
 

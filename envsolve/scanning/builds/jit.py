@@ -11,7 +11,7 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from envsolve.kb.schema.sources import Rules
-from envsolve.project import Extension, JitCall, JitFile
+from envsolve.model.project import Extension, JitCall, JitFile
 from envsolve.scanning.builds.flags import flag_hazards, merge_archs
 from envsolve.scanning.builds.found import (
     Found,

@@ -8,14 +8,14 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from envsolve import lazy
-from envsolve.project import Extension
-from envsolve.project.builds import is_goal
-from envsolve.project.needs import Command
+from envsolve.model import lazy
+from envsolve.model.project import Extension
+from envsolve.model.project.builds import is_goal
+from envsolve.model.project.needs import Command
+from envsolve.probe.wrappers import TOOLKIT
 from envsolve.scanning.builds.found import Found, nearby_sources, stem_of
 from envsolve.scanning.builds.sources import Repo, Source, folder_of
 from envsolve.scanning.makefiles import Makefile, Rule
-from envsolve.steps.wrappers import TOOLKIT
 
 NAMES = ("GNUmakefile", "makefile", "Makefile")  # in the order in which make tries them
 

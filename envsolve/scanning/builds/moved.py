@@ -4,7 +4,7 @@ import posixpath
 from collections.abc import Iterator
 
 from envsolve.kb.schema.sources import Rules
-from envsolve.project import Edit, Hazard
+from envsolve.model.project import Edit, Hazard
 from envsolve.scanning.builds.python.model import Call, Text, Trace, leaves
 from envsolve.scanning.builds.sources import folder_of
 from envsolve.scanning.builds.submodules import declared_submodules

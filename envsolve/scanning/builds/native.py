@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
-from envsolve import lazy
+from envsolve.model import lazy
 from envsolve.scanning.builds.conditionals import hide_unused
 from envsolve.scanning.builds.sources import Source
 

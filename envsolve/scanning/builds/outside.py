@@ -9,7 +9,7 @@ from packaging.requirements import Requirement as Parsed
 from packaging.utils import canonicalize_name
 
 from envsolve.kb import Knowledge
-from envsolve.project import Evidence, Requirement, Statement
+from envsolve.model.project import Evidence, Requirement, Statement
 from envsolve.scanning.builds.sources import Repo
 
 

@@ -4,8 +4,8 @@ import ast
 import posixpath
 from collections.abc import Iterator
 
-from envsolve.project import Extension
-from envsolve.project.builds import Placement
+from envsolve.model.project import Extension
+from envsolve.model.project.builds import Placement
 from envsolve.scanning.builds.sources import Repo, Source, folder_of, inside
 
 

@@ -5,10 +5,10 @@ import re
 from collections.abc import Collection, Iterator
 from pathlib import PurePosixPath
 
-from envsolve import lazy
 from envsolve.kb.patterns import regex
 from envsolve.kb.schema.sources import Rule, Rules
-from envsolve.project import Edit, Hazard
+from envsolve.model import lazy
+from envsolve.model.project import Edit, Hazard
 from envsolve.scanning.builds.native import blank
 from envsolve.scanning.builds.sources import Repo, Source
 

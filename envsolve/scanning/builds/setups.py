@@ -9,11 +9,11 @@ from pathlib import PurePosixPath
 
 from msgspec.structs import replace
 
-from envsolve import lazy
 from envsolve.kb.schema.sources import Rules
-from envsolve.project import Edit, Extension, Hazard
-from envsolve.project.builds import own_options, own_variables
-from envsolve.project.needs import Command
+from envsolve.model import lazy
+from envsolve.model.project import Edit, Extension, Hazard
+from envsolve.model.project.builds import own_options, own_variables
+from envsolve.model.project.needs import Command
 from envsolve.scanning.builds import switches
 from envsolve.scanning.builds.flags import flag_hazards, merge_archs
 from envsolve.scanning.builds.found import (

@@ -15,9 +15,9 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from envsolve.files import decode
 from envsolve.kb.schema.sources import Rule
-from envsolve.project import Edit, Hazard
+from envsolve.model.files import decode
+from envsolve.model.project import Edit, Hazard
 from envsolve.scanning.dialects import parse_any_dialect
 from envsolve.scanning.tree import MAX_SYNTAX_CHARS, Tree, parse_python, text_of
 

@@ -3,7 +3,7 @@
 import posixpath
 import re
 
-from envsolve.project import Submodule
+from envsolve.model.project import Submodule
 from envsolve.scanning.builds.sources import Repo, folder_of
 
 

@@ -9,9 +9,9 @@ from typing import Any, Literal, get_args
 from msgspec.structs import replace
 
 from envsolve.kb import Knowledge
-from envsolve.project import Hazard, Span
+from envsolve.model.project import Hazard, Span
+from envsolve.model.versions import minor, parse
 from envsolve.scanning.builds.python.model import Trace, World
-from envsolve.versions import minor, parse
 
 _STRIDE = 8  # between two releases this close that agree, nothing is taken to change
 

@@ -4,8 +4,8 @@ import dataclasses
 import re
 from collections.abc import Iterable, Iterator
 
-from envsolve import lazy
 from envsolve.kb import Knowledge
+from envsolve.model import lazy
 from envsolve.scanning.builds.found import source_paths
 from envsolve.scanning.builds.python.model import Call, Object, Trace, World, leaves
 from envsolve.scanning.builds.survey import Run, with_other_gpu

@@ -5,8 +5,8 @@ import datetime
 from pathlib import Path
 from typing import NamedTuple
 
-from envsolve.project import Needs
-from envsolve.project.compat import FILE_TIMES
+from envsolve.model.project import Needs
+from envsolve.model.project.compat import FILE_TIMES
 from envsolve.scanning import git
 from envsolve.scanning.dating import contents, history
 from envsolve.scanning.tree import Tree

@@ -5,13 +5,13 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from envsolve.files import decode
 from envsolve.kb import Knowledge
-from envsolve.project import Needs
+from envsolve.model.files import decode
+from envsolve.model.project import Needs
+from envsolve.model.versions import minor, named_versions
 from envsolve.scanning.dependencies import specs
 from envsolve.scanning.dependencies.layout import Layout
 from envsolve.scanning.tree import Tree
-from envsolve.versions import minor, named_versions
 
 _LAG = datetime.timedelta(days=180)  # from a paper, or the release of a package, to code's last use
 _SOURCE = (".py", ".cu", ".cpp", ".h")

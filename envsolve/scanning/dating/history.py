@@ -8,7 +8,7 @@ import re
 from collections.abc import Set
 from functools import cache
 
-from envsolve import lazy
+from envsolve.model import lazy
 from envsolve.scanning.git import Commit
 from envsolve.scanning.tree import Tree
 

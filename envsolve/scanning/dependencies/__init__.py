@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from envsolve.project import Index, Needs, Requirement
+from envsolve.model.project import Index, Needs, Requirement
 from envsolve.scanning.dependencies import (
     discovery,
     imports,

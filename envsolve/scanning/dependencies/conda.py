@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from envsolve import lazy
-from envsolve.project import Requirement
+from envsolve.model import lazy
+from envsolve.model.project import Requirement
 from envsolve.scanning.dependencies import requirement, secrecy, specs
 from envsolve.scanning.dependencies.findings import Findings, Form, Place
 from envsolve.scanning.dependencies.names import normal

@@ -6,7 +6,7 @@ All take text in lower case, without markup.
 import re
 from typing import Literal
 
-from envsolve import lazy
+from envsolve.model import lazy
 
 Platform = Literal["", "linux", "windows", "other"]
 

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from envsolve import lazy
-from envsolve.errors import InputError
+from envsolve.model import lazy
+from envsolve.model.errors import InputError
 from envsolve.scanning.dependencies import (
     cues,
     docker,

@@ -5,7 +5,7 @@ from typing import Literal
 
 from msgspec.structs import replace
 
-from envsolve import lazy
+from envsolve.model import lazy
 from envsolve.scanning.dependencies import markup, prose, requirement, specs
 from envsolve.scanning.dependencies.findings import Findings, Form, Place, Subject
 from envsolve.scanning.dependencies.layout import folder_of

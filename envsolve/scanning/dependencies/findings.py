@@ -11,13 +11,13 @@ from typing import Any, Literal
 
 from msgspec.structs import replace
 
-from envsolve import lazy
-from envsolve.project import Command, Evidence, Index, LocalPackage, Requirement, Statement
+from envsolve.model import lazy
+from envsolve.model.project import Command, Evidence, Index, LocalPackage, Requirement, Statement
+from envsolve.model.values import Value
 from envsolve.scanning.dependencies import secrecy
 from envsolve.scanning.dependencies.layout import Layout
 from envsolve.scanning.dependencies.names import Names, letters, normal
 from envsolve.scanning.tree import Tree
-from envsolve.values import Value
 
 Subject = Literal["python", "torch", "cuda"]
 Extra = tuple[str, str]  # a package's folder, and the name of one of its extras

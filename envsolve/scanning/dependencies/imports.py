@@ -7,12 +7,12 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from envsolve.kb import Knowledge
-from envsolve.project import Evidence
+from envsolve.model.project import Evidence
+from envsolve.probe.uses import ALWAYS, GUARDED, SOMETIMES
 from envsolve.scanning.dependencies import procedure
 from envsolve.scanning.dependencies.findings import Findings
 from envsolve.scanning.dependencies.layout import folder_of
 from envsolve.scanning.dependencies.names import Names, letters
-from envsolve.steps.uses import ALWAYS, GUARDED, SOMETIMES
 
 _STRING_OR_COMMENT = re.compile(
     r"""#.*|\"\"\"[\s\S]*?(?:\"\"\"|\Z)|'''[\s\S]*?(?:'''|\Z)"""

@@ -4,7 +4,7 @@ import re
 
 from msgspec.structs import replace
 
-from envsolve import lazy
+from envsolve.model import lazy
 from envsolve.scanning.dependencies import cues, docs
 from envsolve.scanning.dependencies.findings import Findings, Place, Trust
 from envsolve.scanning.dependencies.layout import folder_of, name_of, nearest

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable
 from functools import cached_property
 
-from envsolve import lazy
+from envsolve.model import lazy
 from envsolve.scanning.tree import Tree
 
 _VENDORED = lazy.compile(

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from envsolve import lazy
+from envsolve.model import lazy
 from envsolve.scanning.dependencies.findings import MAX_LINE_CHARS
 from envsolve.scanning.dependencies.pip import logical_lines
 

@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from envsolve import lazy
-from envsolve.project import Requirement
+from envsolve.model import lazy
+from envsolve.model.project import Requirement
+from envsolve.model.specs import overlap
 from envsolve.scanning.dependencies import specs
 from envsolve.scanning.dependencies.findings import (
     ELSEWHERE,
@@ -18,7 +19,6 @@ from envsolve.scanning.dependencies.findings import (
 )
 from envsolve.scanning.dependencies.imports import Import
 from envsolve.scanning.dependencies.names import letters, normal
-from envsolve.specs import overlap
 
 _MAX_MENTIONS = 20  # of one package
 _HOW = ("env", "options", "find_links")  # often told in the docs, for a package in a list

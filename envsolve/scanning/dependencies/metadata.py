@@ -4,7 +4,7 @@ import re
 
 from msgspec.structs import replace
 
-from envsolve import lazy
+from envsolve.model import lazy
 from envsolve.scanning.dependencies import pip, pyproject, requirement, setup_call
 from envsolve.scanning.dependencies.declarations import (
     add,

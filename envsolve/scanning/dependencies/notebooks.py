@@ -2,10 +2,10 @@
 
 import re
 
+from envsolve.probe import notebook
 from envsolve.scanning.dependencies.findings import Findings, Place, Trust
 from envsolve.scanning.dependencies.layout import folder_of
 from envsolve.scanning.dependencies.shell import Shell
-from envsolve.steps import notebook
 
 _PREPARES = re.compile(r"\b(pip3?|conda|mamba|mim) .*install|git clone|setup\.py|^cd ")
 _THIS_PYTHON = re.compile(r"""["']?\{sys\.executable\}["']?""")

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from envsolve import lazy
+from envsolve.model import lazy
 from envsolve.scanning.dependencies import cues, markup, prose
 from envsolve.scanning.dependencies.findings import Findings, Place
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from msgspec.structs import replace
 
-from envsolve import lazy
+from envsolve.model import lazy
 from envsolve.scanning.dependencies import conda, requirement
 from envsolve.scanning.dependencies.findings import MAX_LINE_CHARS, Findings, Place
 from envsolve.scanning.dependencies.layout import folder_of

@@ -2,7 +2,7 @@
 
 import re
 
-from envsolve import lazy
+from envsolve.model import lazy
 
 _CLOSERS = {"<": ">", "{": "}", "[": "]"}
 _MARKED = lazy.compile(r"[${}…]|\.\.\.|<[A-Za-z_]|^\[|%\w+%")

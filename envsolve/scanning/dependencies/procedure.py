@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from envsolve.project import ClonedFolder, Command, LocalPackage
+from envsolve.model.project import ClonedFolder, Command, LocalPackage
 from envsolve.scanning.dependencies.findings import Findings, Trust
 from envsolve.scanning.dependencies.requirement import clean_url
 

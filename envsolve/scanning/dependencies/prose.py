@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from envsolve import lazy
+from envsolve.model import lazy
 from envsolve.scanning.dependencies import specs
 from envsolve.scanning.dependencies.findings import Form, Subject
 

@@ -6,11 +6,11 @@ from msgspec.structs import replace
 from packaging.markers import Marker
 
 from envsolve.kb import Knowledge
-from envsolve.project import Statement
+from envsolve.model.project import Statement
+from envsolve.model.specs import overlap
+from envsolve.model.versions import admits
 from envsolve.scanning.dependencies import specs
 from envsolve.scanning.dependencies.findings import WINDOWS, Claim, Findings, Form, Place, Trust
-from envsolve.specs import overlap
-from envsolve.versions import admits
 
 _MAX_CLAIMS = 200
 _LINUX = {

@@ -8,8 +8,8 @@ from msgspec.structs import replace
 from packaging.markers import Marker
 from packaging.requirements import Requirement as Parsed
 
-from envsolve import lazy
-from envsolve.project import Index, Requirement
+from envsolve.model import lazy
+from envsolve.model.project import Index, Requirement
 from envsolve.scanning.dependencies import placeholders, secrecy, specs
 from envsolve.scanning.dependencies.findings import (
     WINDOWS,

@@ -8,8 +8,8 @@ import re
 from collections.abc import Callable
 from urllib.parse import unquote, urlsplit
 
-from envsolve import lazy
-from envsolve.steps.private import without_login
+from envsolve.model import lazy
+from envsolve.model.private import without_login
 
 HIDDEN = "..."
 _SECRET_NAME = lazy.compile(

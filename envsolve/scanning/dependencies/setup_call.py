@@ -8,7 +8,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from envsolve import lazy
+from envsolve.model import lazy
 from envsolve.scanning.builds.python.model import Text, Trace, leaves
 from envsolve.scanning.builds.python.runs import first_world, follow
 from envsolve.scanning.builds.sources import repo_of

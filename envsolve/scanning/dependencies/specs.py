@@ -4,7 +4,7 @@ import re
 
 from packaging.specifiers import SpecifierSet
 
-from envsolve import lazy
+from envsolve.model import lazy
 
 _CLAUSE = lazy.compile(r"(===|[<>=!~]=|[<>=^~]|)v?(\d{1,9}(?:\.\d{1,9}){0,5})(\.?[*xX]|[\w.+]*)")
 _MAX_CHARS = 200

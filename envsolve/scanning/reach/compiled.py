@@ -3,15 +3,15 @@
 import ast
 from collections.abc import Iterator
 
-from envsolve.project import ClonedFolder, Evidence, Extension, Submodule
-from envsolve.project.reach import is_within
+from envsolve.model.project import ClonedFolder, Evidence, Extension, Submodule
+from envsolve.model.project.reach import is_within
+from envsolve.probe.uses import ALWAYS, GUARDED, SOMETIMES, dotted
 from envsolve.scanning.dependencies.cues import is_for_other_gpu
 from envsolve.scanning.dependencies.layout import folder_of
 from envsolve.scanning.dependencies.names import letters
 from envsolve.scanning.reach.modules import is_under, shared
 from envsolve.scanning.reach.survey import Survey, surest
 from envsolve.scanning.reach.walk import Hit
-from envsolve.steps.uses import ALWAYS, GUARDED, SOMETIMES, dotted
 
 IN_PYTHON = ("jit", "inline", "runtime")  # the kinds that a file builds when it is run
 

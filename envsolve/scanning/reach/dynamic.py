@@ -5,10 +5,10 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from envsolve import lazy
-from envsolve.project import Evidence, Start
+from envsolve.model import lazy
+from envsolve.model.project import Evidence, Start
+from envsolve.probe.uses import dotted
 from envsolve.scanning.reach.modules import Modules, is_under
-from envsolve.steps.uses import dotted
 
 # Libraries that import what a config file names.
 REGISTRIES = ("hydra", "mmcv", "mmengine", "gin", "jsonargparse")

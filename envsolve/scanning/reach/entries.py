@@ -6,13 +6,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from urllib.parse import unquote
 
-from envsolve import lazy
-from envsolve.errors import InputError
-from envsolve.project import Command, Needs, Start
+from envsolve.model import lazy
+from envsolve.model.errors import InputError
+from envsolve.model.project import Command, Needs, Start
+from envsolve.probe import notebook
 from envsolve.scanning.dependencies import placeholders, secrecy
 from envsolve.scanning.dependencies.layout import folder_of, inside
 from envsolve.scanning.reach.modules import Modules, is_under
-from envsolve.steps import notebook
 
 _CODE = (".py", notebook.SUFFIX)
 _MAIN = (

@@ -5,12 +5,12 @@ from collections.abc import Iterable
 from functools import cache
 from typing import NamedTuple
 
-from envsolve.project import Needs
+from envsolve.model.project import Needs
+from envsolve.probe.uses import Code, Import
 from envsolve.scanning.dependencies.imports import is_standard, matched_imports
 from envsolve.scanning.dependencies.layout import Layout, folder_of
 from envsolve.scanning.dependencies.names import Names, letters
 from envsolve.scanning.tree import MAX_SYNTAX_CHARS, Tree
-from envsolve.steps.uses import Code, Import
 
 _MAX_PARSED_CHARS = 12_000_000  # past it, imports are matched by line and names are not read
 

@@ -5,15 +5,15 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from envsolve.project import Evidence, Needs, Requirement, Statement
-from envsolve.project.reach import is_within
+from envsolve.model.project import Evidence, Needs, Requirement, Statement
+from envsolve.model.project.reach import is_within
+from envsolve.model.specs import overlap
+from envsolve.probe.uses import ALWAYS, GUARDED, SOMETIMES
 from envsolve.scanning.dependencies.imports import removed_modules, top_of
 from envsolve.scanning.reach import compiled
 from envsolve.scanning.reach.modules import is_under
 from envsolve.scanning.reach.survey import Survey
 from envsolve.scanning.reach.walk import Hit
-from envsolve.specs import overlap
-from envsolve.steps.uses import ALWAYS, GUARDED, SOMETIMES
 
 _ASSERTS = re.compile(
     r"""(?m)^assert (\w+)\.__version__ ?== ?["'](\d+(?:\.\d+)+)["'] *(?:[,#]|$)"""

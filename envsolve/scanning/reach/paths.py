@@ -4,7 +4,7 @@ import ast
 import posixpath
 from collections.abc import Iterator
 
-from envsolve.steps.uses import dotted
+from envsolve.probe.uses import dotted
 
 _ROOT = "/repo"  # where the repo is taken to lie
 _EDITS = ("path.append", "path.insert", "path.extend", "addsitedir")

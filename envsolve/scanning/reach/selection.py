@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from msgspec.structs import replace
 
-from envsolve.project import (
+from envsolve.model.project import (
     Builds,
     ClonedFolder,
     Evidence,
@@ -17,7 +17,8 @@ from envsolve.project import (
     Submodule,
     Use,
 )
-from envsolve.project.reach import Certainty
+from envsolve.model.project.reach import Certainty
+from envsolve.probe.uses import GUARDED
 from envsolve.scanning.dependencies.layout import folder_of
 from envsolve.scanning.dependencies.names import normal
 from envsolve.scanning.reach import compiled
@@ -26,7 +27,6 @@ from envsolve.scanning.reach.modules import Modules, is_under
 from envsolve.scanning.reach.packages import Packages, why_optional
 from envsolve.scanning.reach.survey import Survey
 from envsolve.scanning.reach.walk import Hit
-from envsolve.steps.uses import GUARDED
 
 _CERTAINTIES: tuple[Certainty, ...] = ("always", "sometimes", "guarded")
 

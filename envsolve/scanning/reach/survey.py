@@ -6,13 +6,13 @@ from functools import cached_property
 
 from msgspec.structs import replace
 
-from envsolve.project import LeftOut, Needs, Start
+from envsolve.model.project import LeftOut, Needs, Start
+from envsolve.probe.uses import ALWAYS, GUARDED, SOMETIMES
 from envsolve.scanning.dependencies.imports import top_of
 from envsolve.scanning.dependencies.layout import folder_of
 from envsolve.scanning.reach import entries
 from envsolve.scanning.reach.modules import Modules, is_under, join
 from envsolve.scanning.reach.walk import Hit, Walk
-from envsolve.steps.uses import ALWAYS, GUARDED, SOMETIMES
 
 MAX_ENTRIES = 16
 _MAX_LATER = 200

@@ -5,12 +5,12 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from envsolve.project import Evidence, Start
+from envsolve.model.project import Evidence, Start
+from envsolve.probe.uses import ALWAYS, GUARDED, SOMETIMES, Code, Import, running
 from envsolve.scanning.dependencies.layout import folder_of
 from envsolve.scanning.reach import dynamic
 from envsolve.scanning.reach.modules import Found, Modules, is_under, join
 from envsolve.scanning.reach.paths import path_edits
-from envsolve.steps.uses import ALWAYS, GUARDED, SOMETIMES, Code, Import, running
 
 _IMPORTS = re.compile(r"(?m)^(?:from|import) ")
 _EDITS_PATH = re.compile(r"sys\.path|addsitedir|from sys import .*\bpath")

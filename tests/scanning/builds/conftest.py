@@ -2,7 +2,7 @@ import textwrap
 
 import pytest
 
-from envsolve.project import Needs
+from envsolve.model.project import Needs
 from envsolve.scanning.builds import read_builds
 from envsolve.scanning.tree import Tree
 

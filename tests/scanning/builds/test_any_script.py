@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from envsolve.project import Needs
+from envsolve.model.project import Needs
 from envsolve.scanning.builds import read_builds
 from envsolve.scanning.tree import Tree
 

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from envsolve import resolve
-from envsolve.project import JitFile
+from envsolve.model.project import JitFile
 
 LOAD = "import os\nfrom torch.utils.cpp_extension import load, load_inline\n"
 

@@ -1,7 +1,7 @@
 import pytest
 from msgspec.structs import replace
 
-from envsolve.project import Needs, Span
+from envsolve.model.project import Needs, Span
 from envsolve.scanning.builds import read_builds
 from envsolve.scanning.tree import Tree
 from tests.scanning.builds.conftest import IMPORTS

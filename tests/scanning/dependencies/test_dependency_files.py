@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from envsolve.errors import InputError
+from envsolve.model.errors import InputError
 from envsolve.scanning import scan
 from envsolve.scanning.dependencies import read_needs, read_package
 from envsolve.scanning.dependencies.pip import MAX_INCLUDE_DEPTH

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from pathlib import PurePosixPath
 from typing import Any
 
-from envsolve import lazy
+from envsolve.model import lazy
 from envsolve.scanning.builds.python.model import (
     ROOT,
     TOOLKIT,

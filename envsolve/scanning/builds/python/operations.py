@@ -11,7 +11,7 @@ from typing import Any
 
 from packaging.version import Version
 
-from envsolve import lazy
+from envsolve.model import lazy
 from envsolve.scanning.builds.python.model import MAX_SIZE, UNKNOWN, Outside, items, size, truth
 
 FAILURES = (TypeError, ValueError, LookupError, AttributeError, ArithmeticError, re.error)

@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from envsolve.kb import Knowledge
+from envsolve.model.versions import minor
 from envsolve.scanning.builds.python.expressions import Exhausted
 from envsolve.scanning.builds.python.interpreter import Interpreter
 from envsolve.scanning.builds.python.model import (
@@ -21,7 +22,6 @@ from envsolve.scanning.builds.python.model import (
     items,
 )
 from envsolve.scanning.builds.sources import Repo, Source, folder_of
-from envsolve.versions import minor
 
 
 def follow(repo: Repo, source: Source, world: World) -> Trace:

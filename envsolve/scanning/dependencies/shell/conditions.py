@@ -4,7 +4,7 @@ import re
 from enum import Enum
 from fnmatch import fnmatchcase
 
-from envsolve import lazy
+from envsolve.model import lazy
 from envsolve.scanning.dependencies import cues, specs
 from envsolve.scanning.dependencies.shell.state import State
 

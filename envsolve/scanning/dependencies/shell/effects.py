@@ -3,7 +3,7 @@
 import posixpath
 import re
 
-from envsolve import lazy
+from envsolve.model import lazy
 from envsolve.scanning.dependencies import placeholders
 from envsolve.scanning.dependencies.names import normal
 from envsolve.scanning.dependencies.shell.folders import relative

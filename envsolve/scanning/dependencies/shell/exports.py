@@ -2,8 +2,8 @@
 
 import re
 
-from envsolve import lazy
-from envsolve.project.builds import is_planned
+from envsolve.model import lazy
+from envsolve.model.project.builds import is_planned
 from envsolve.scanning.dependencies import secrecy
 from envsolve.scanning.dependencies.shell import effects
 from envsolve.scanning.dependencies.shell.invocation import Invocation

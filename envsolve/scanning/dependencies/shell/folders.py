@@ -10,7 +10,7 @@ import re
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from envsolve import lazy
+from envsolve.model import lazy
 from envsolve.scanning.dependencies.findings import Clone
 from envsolve.scanning.dependencies.layout import Layout
 

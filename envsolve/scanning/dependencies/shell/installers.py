@@ -9,7 +9,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from envsolve import lazy
+from envsolve.model import lazy
 from envsolve.scanning.dependencies import conda, pip, requirement
 from envsolve.scanning.dependencies.findings import Clone
 from envsolve.scanning.dependencies.names import normal

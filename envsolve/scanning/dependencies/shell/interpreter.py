@@ -14,9 +14,9 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from envsolve import lazy
-from envsolve.project import Command
-from envsolve.project.builds import is_planned
+from envsolve.model import lazy
+from envsolve.model.project import Command
+from envsolve.model.project.builds import is_planned
 from envsolve.scanning.dependencies import cues, secrecy
 from envsolve.scanning.dependencies.findings import Findings, Place, Trust
 from envsolve.scanning.dependencies.layout import folder_of

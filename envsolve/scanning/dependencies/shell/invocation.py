@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, NamedTuple
 
-from envsolve import lazy
-from envsolve.project import Command
-from envsolve.project.needs import Reason
+from envsolve.model import lazy
+from envsolve.model.project import Command
+from envsolve.model.project.needs import Reason
 from envsolve.scanning.dependencies import placeholders, secrecy
 from envsolve.scanning.dependencies.findings import Place, Trust
 from envsolve.scanning.dependencies.shell.folders import REPO, Found, relative

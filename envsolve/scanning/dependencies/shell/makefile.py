@@ -4,8 +4,8 @@ import posixpath
 import re
 from typing import NamedTuple
 
-from envsolve import lazy
-from envsolve.project.builds import is_goal, is_planned
+from envsolve.model import lazy
+from envsolve.model.project.builds import is_goal, is_planned
 from envsolve.scanning.dependencies.shell import installers, programs
 from envsolve.scanning.dependencies.shell.folders import absolute
 from envsolve.scanning.dependencies.shell.invocation import Invocation

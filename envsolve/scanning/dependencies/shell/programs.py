@@ -6,7 +6,7 @@ from itertools import pairwise
 
 from msgspec.structs import replace
 
-from envsolve import lazy
+from envsolve.model import lazy
 from envsolve.scanning.dependencies import cues
 from envsolve.scanning.dependencies.shell import installers
 from envsolve.scanning.dependencies.shell.folders import REPO, relative

@@ -7,8 +7,8 @@ import copy
 import posixpath
 import re
 
-from envsolve import lazy
-from envsolve.project.needs import Variables
+from envsolve.model import lazy
+from envsolve.model.project.needs import Variables
 from envsolve.scanning.dependencies import secrecy
 from envsolve.scanning.dependencies.findings import MAX_LINE_CHARS, Findings, Place
 from envsolve.scanning.dependencies.shell.folders import (

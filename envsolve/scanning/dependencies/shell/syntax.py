@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from envsolve import lazy
+from envsolve.model import lazy
 from envsolve.scanning.dependencies.findings import MAX_LINE_CHARS, Place
 from envsolve.scanning.dependencies.pip import logical_lines
 

@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from envsolve import lazy
+from envsolve.model import lazy
 from envsolve.scanning.dependencies import placeholders
 from envsolve.scanning.dependencies.findings import Findings
 from envsolve.scanning.dependencies.names import normal

@@ -1,0 +1,1 @@
+"""Package indexes and git remotes: mirrors, releases and downloads."""

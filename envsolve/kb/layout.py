@@ -1,0 +1,31 @@
+"""Where the toolkit and the compiler are, inside an environment."""
+
+from collections.abc import Iterable
+
+from msgspec.structs import replace
+
+from envsolve.kb import Knowledge
+from envsolve.kb.schema.layouts import Layout
+from envsolve.model.plan import Toolkit
+from envsolve.model.versions import parse
+
+MACHINES = {"linux-64": "x86_64", "linux-aarch64": "aarch64"}
+
+
+def of(toolkit: Toolkit, platform: str, python: str, conda: Iterable[str]) -> Layout:
+    """`conda` is a recipe's specs. For an installed toolkit, `home` is the recipe's own."""
+    packages = {"", *(spec.partition("=")[0] for spec in conda)}
+    found = next(
+        layout
+        for layout in Knowledge().layouts
+        if layout.origin in ("", toolkit.source)
+        and layout.platform in ("", platform)
+        and layout.package in packages
+    )
+    return replace(found, home=found.home.format(python=python, major=parse(toolkit.version).major))
+
+
+def compilers(platform: str) -> tuple[str, str]:
+    """conda-forge's gcc and g++."""
+    start = f"bin/{MACHINES[platform]}-conda-linux-gnu"
+    return f"{start}-gcc", f"{start}-g++"

@@ -1,0 +1,89 @@
+"""Finding the entry of removals.toml for a name, for an error, or for what a repo uses."""
+
+import datetime
+import re
+from collections.abc import Iterator
+
+from envsolve.kb import Knowledge
+from envsolve.kb.patterns import regex
+from envsolve.kb.schema.removals import Removal
+from envsolve.model.project import Evidence, Project
+from envsolve.model.values import Value
+
+
+class Removed(Value, frozen=True, kw_only=True):
+    """One name, module or way of calling that a release took away."""
+
+    name: str
+    package: str  # a distribution, or "python"
+    version: str  # the first release without it
+    date: datetime.date
+    restored: bool  # whether the compatibility module can put it back faithfully
+    advice: str  # what to write in its place
+    changed: bool  # the name is still there, but an old way to call it fails
+    unsafe: bool  # restored only under --trust-checkpoints
+
+
+def find(name: str, kb: Knowledge) -> Removed | None:
+    """What a dotted name is, or lies under: `torch._six.inf`, `numpy.float.max`."""
+    found = _entry(name, kb)
+    return _removed(*found) if found else None
+
+
+def explain(error: str, kb: Knowledge) -> Removed | None:
+    """What the last line of a traceback points to, where it gives no dotted name."""
+    lacking = re.search(r"'(\w+)' object has no attribute '(\w+)'", error)
+    keyword = re.search(r"(\w+)(?:\.__init__)?\(\) got an unexpected keyword \w+ '(\w+)'", error)
+    for removal in kb.removals:
+        if removal.error and regex(removal.error).search(error):
+            named = (name for name in removal.names if re.search(rf"\b{re.escape(name)}\b", error))
+            return _removed(removal, next(named, next(iter(removal.names))))
+        for name in removal.names:
+            refused = keyword and keyword[1] in name.split(".") and keyword[2] in removal.keywords
+            if refused or (lacking and ".".join(lacking.groups()) == name):
+                return _removed(removal, name)
+    return None
+
+
+def removed_uses(project: Project, kb: Knowledge) -> tuple[tuple[Removed, Evidence], ...]:
+    """What the code that the entries reach uses, each with the first place that does."""
+    first: dict[Removed, Evidence] = {}
+    for removal, name, evidence in _uses(project, kb):
+        first.setdefault(_removed(removal, name), evidence)
+    return tuple(first.items())
+
+
+def _uses(project: Project, kb: Knowledge) -> Iterator[tuple[Removal, str, Evidence]]:
+    for use in project.reach.uses:
+        if use.certainty != "guarded" and (found := _entry(use.name, kb)):
+            yield (*found, use.evidence)
+    reached, by_key = set(project.reach.files), {removal.key: removal for removal in kb.removals}
+    for call in project.old_calls:
+        if call.evidence.file in reached and (removal := by_key.get(call.removal)):
+            yield removal, call.name, call.evidence
+
+
+def _entry(name: str, kb: Knowledge) -> tuple[Removal, str] | None:
+    below = ""
+    while name and name not in kb.removals_by_name:
+        name, _, below = name.rpartition(".")
+    removal, key = kb.removals_by_name.get(name, (None, ""))
+    return (removal, key or below) if removal else None
+
+
+def _removed(removal: Removal, name: str) -> Removed:
+    target = removal.names.get(name, removal.names.get("*", ""))
+    moved = f"use {target.removeprefix('builtins.')}" if target[:1] not in ("", ".") else ""
+    renamed = (f"write {new}=" if new else f"drop {old}=" for old, new in removal.keywords.items())
+    dotted = f"{removal.module}.{name}".rstrip(".").removesuffix(".__init__")
+    keywords = ", ".join(f"{old}=" for old in removal.keywords)
+    return Removed(
+        name=removal.what or (f"{dotted}({keywords})" if keywords else dotted),
+        package=removal.package,
+        version=removal.version,
+        date=removal.date,
+        restored=bool(target if name else any(removal.names.values())),
+        advice=moved or removal.advice or " and ".join(renamed),
+        changed=removal.kind == "call",
+        unsafe=removal.unsafe,
+    )

@@ -1,0 +1,120 @@
+"""Pinning every package of a plan, with hashes."""
+
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
+from typing import Literal
+
+from envsolve.model import private
+from envsolve.model.errors import InputError
+from envsolve.model.files import decode, write_atomic
+from envsolve.model.plan import Deviation
+from envsolve.model.values import Value
+from envsolve.output import plan_folder, read_plan, record
+
+CondaEngine = Literal["rattler", "conda-lock"]
+PipEngine = Literal["uv", "pip-tools"]
+FILES = ("conda-lock.yml", "conda-explicit.lock", "requirements.lock", "companions.lock")
+
+
+class Engine(Value, frozen=True):
+    conda: CondaEngine = "rattler"
+    pip: PipEngine = "uv"
+
+
+class Locked(Value, frozen=True, kw_only=True):
+    files: tuple[str, ...]
+    conda_packages: int
+    pip_packages: int
+    deviations: tuple[Deviation, ...]  # beyond the plan's own
+    warnings: tuple[str, ...]
+
+
+def lock(out: Path, *, upgrade: bool = False, engine: Engine | None = None) -> Locked:
+    """Write the locks of the plan in `out`: all of them, or none."""
+    from envsolve.locking import conda, python, resolvers, supplied
+
+    engine = engine or Engine()
+    out = plan_folder(out)
+    plan = read_plan(out)
+    recipe = plan.recipe
+    if recipe.offline and not recipe.conda:
+        raise InputError(
+            "this plan installs no packages, so there is nothing to lock",
+            "Resolve again with `pypi` or `conda-forge` in --sources.",
+        )
+    before = {name: (out / name).read_bytes() for name in FILES if (out / name).is_file()}
+    unmarked = [name for name, data in before.items() if data and "envsolve" not in decode(data)]
+    if taken := [name for name in unmarked if not before[name].startswith(b"<<<<<<<")]:
+        raise InputError(
+            f"{out} holds {', '.join(taken)}, which envsolve did not write",
+            "Move that away, or delete it if it is a damaged lock.",
+        )
+    for name in unmarked:  # left by a merge conflict
+        record.keep(out, name)
+    repo, secrets = Path(plan.repo), private.read(out)
+    old = ["" if upgrade else decode(before.get(name, b"")) for name in FILES]
+    old = [private.reveal(text, repo, secrets) for text in old]
+    solve_conda = {"rattler": conda.solve_with_rattler, "conda-lock": conda.solve_with_conda_lock}
+    solve_pip = {"uv": resolvers.solve_with_uv, "pip-tools": resolvers.solve_with_pip_tools}
+
+    texts: dict[str, str] = {}
+    pins = None
+    with tempfile.TemporaryDirectory(prefix="envsolve-") as folder, ThreadPoolExecutor() as pool:
+        scratch = Path(folder)
+        solve = solve_pip[engine.pip]
+        lock_python = partial(python.lock_python, plan, solve, old[2], old[3], scratch)
+        pending = None
+        if recipe.torch and not recipe.offline:
+            pending = pool.submit(lock_python, supplied.Supplied())
+        records = []
+        if recipe.conda:
+            records = solve_conda[engine.conda](plan, conda.read(old[0]), scratch)
+            texts.update(zip(FILES[:2], conda.render(plan, records), strict=True))
+        if not recipe.torch and not recipe.offline:
+            if recipe.conda:
+                torch = supplied.by_conda(records)
+            else:
+                torch = supplied.by_system(recipe.system_python, scratch)
+            pending = pool.submit(lock_python, torch)
+        if pending:
+            pins = pending.result()
+            texts[FILES[2]] = _public(pins.requirements, repo, secrets)
+            texts[FILES[3]] = _public(pins.companions, repo, secrets)
+
+    header = f"# Written by `envsolve lock`.\n# envsolve-input: {plan.digest}\n"
+    try:
+        _replace_all(out, {name: (header + text).encode() for name, text in texts.items()})
+    except BaseException:
+        _replace_all(out, before)
+        raise
+    return Locked(
+        files=tuple(texts),
+        conda_packages=len(records),
+        pip_packages=pins.count if pins else 0,
+        deviations=pins.deviations if pins else (),
+        warnings=pins.warnings if pins else (),
+    )
+
+
+def _public(text: str, repo: Path, known: private.Secrets) -> str:
+    """Without logins and local paths. Setup gets back those that are `known`."""
+    hidden: private.Secrets = {}
+    text = private.hide(text, repo, hidden)
+    for shown, address in hidden.items():
+        if address.startswith("file:") and shown not in known:
+            raise InputError(
+                f"a dependency comes from {address}, a path that a lock cannot hold",
+                "Name that package yourself, with `envsolve add 'NAME @ PATH'`, and lock again.",
+            )
+    return text
+
+
+def _replace_all(out: Path, contents: dict[str, bytes]) -> None:
+    for name in FILES:
+        path = out / name
+        if name not in contents:
+            path.unlink(missing_ok=True)
+        elif not path.is_file() or path.read_bytes() != contents[name]:
+            write_atomic(path, contents[name])

@@ -1,0 +1,149 @@
+"""The solver's answer. Encoded as JSON, a `Plan` is envsolve.json."""
+
+import datetime
+import hashlib
+from typing import Literal
+
+import msgspec
+
+from envsolve.model.plan.builds import Install as Install
+from envsolve.model.plan.companions import Companion as Companion
+from envsolve.model.plan.compat import Compat
+from envsolve.model.plan.packages import Deviation as Deviation
+from envsolve.model.plan.packages import Packages as Packages
+from envsolve.model.plan.parts import PlannedBuild as PlannedBuild
+from envsolve.model.plan.parts import PlannedPackage as PlannedPackage
+from envsolve.model.private import same_anywhere
+from envsolve.model.project import ClonedFolder, Hazard, JitCall, JitFile, LeftOut, Start, Submodule
+from envsolve.model.request import Request
+from envsolve.model.specs import simplified_line
+from envsolve.model.values import Origin, Platform, Toolchain, Value, digest
+
+
+class Gpu(Value, frozen=True):
+    name: str
+    sm: int
+
+
+class Torch(Value, frozen=True):
+    version: str
+    cuda: str
+    source: Origin
+
+
+class Toolkit(Value, frozen=True):
+    version: str
+    source: Origin
+
+
+class Compiler(Value, frozen=True):
+    name: Literal["gcc", "msvc"]
+    version: str
+
+
+class Patch(Value, frozen=True):
+    kind: str
+    file: str
+
+
+class Recipe(Value, frozen=True, kw_only=True):
+    """How to make the environment. The scripts and the locks are both written from it."""
+
+    manager: Literal["conda", "venv"]
+    channels: tuple[str, ...] = ()
+    conda: tuple[str, ...] = ()  # match specs: Python, toolkit, compiler, tools
+    conda_libraries: tuple[str, ...] = ()  # left out of `conda`, as torch's wheels hold the same
+    cuda_virtual: str = ""  # CONDA_OVERRIDE_CUDA, for conda packages that ask for a driver
+    torch: tuple[str, ...] = ()  # pip requirements, installed first: torch and its family
+    torch_index: str = ""
+    toolkit: tuple[str, ...] = ()  # pip requirements that bring nvcc
+    tools: tuple[str, ...] = ()  # pip requirements that building needs: setuptools, ninja
+    packages: Packages = Packages()
+    offline: bool = False  # no index is allowed: every package must be there already
+    system_python: str = ""
+    system_cuda: str = ""
+    system_cc: str = ""
+    system_cxx: str = ""
+    submodules: tuple[Submodule, ...] = ()
+    clones: tuple[ClonedFolder, ...] = ()
+    installs: tuple[Install, ...] = ()
+    jit: tuple[JitCall, ...] = ()
+    jit_files: tuple[JitFile, ...] = ()
+    patched: tuple[Hazard, ...] = ()
+    compat: Compat = Compat()
+    starts: tuple[Start, ...] = ()
+    python_path: tuple[str, ...] = ()  # folders of the repo
+    own_archs: bool = False  # a build script may name architectures beyond the plan's
+    msvc_spans: tuple[tuple[str, str], ...] = ()  # the versions of cl that will do: first, stop
+
+    def digest(self) -> str:
+        """Of what a lock is solved from, and nothing else: not where the repo says it."""
+        packages = self.packages
+        solved_from = {
+            "version": 2,  # of this input. 1 was the structs themselves; `emit` carries it over
+            "conda": (self.channels, self.conda, self.cuda_virtual),
+            "torch": (self.torch, self.torch_index, self.toolkit, self.tools),
+            "requirements": (
+                tuple(map(simplified_line, packages.requirements)),
+                packages.constraints,
+                packages.soft,
+            ),
+            "companions": [(c.requirement, c.compiled, c.with_deps) for c in packages.companions],
+            "indexes": [(index.option, index.url) for index in packages.indexes],
+            "date": (packages.as_of, packages.undated),
+        }
+        text = same_anywhere(msgspec.json.encode(solved_from).decode())
+        return hashlib.sha256(text.encode()).hexdigest()[:16]
+
+
+class Plan(Value, frozen=True, kw_only=True):
+    format: int = 1
+    platform: Platform
+    gpus: tuple[Gpu, ...]
+    python: str
+    torch: Torch
+    toolkit: Toolkit | None
+    compiler: Compiler | None
+    arch_list: tuple[str, ...]
+    min_driver: str
+    env: dict[str, str]
+    patches: tuple[Patch, ...]
+    deviations: tuple[Deviation, ...]
+    reasons: tuple[str, ...]
+    why: dict[str, str] = msgspec.field(default_factory=dict)  # `reasons`, by part
+    warnings: tuple[str, ...]
+    evidence: Literal["proven", "inferred"]  # whether the probe was built with this toolchain
+    entries: tuple[str, ...] = ()
+    builds: tuple[PlannedBuild, ...] = ()
+    packages: tuple[PlannedPackage, ...] = ()
+    left_out: tuple[LeftOut, ...] = ()
+    flags: tuple[str, ...]  # `request`, spelt as the flags of `resolve`
+    sources: tuple[Origin, ...]
+    digest: str  # of what the environment is made from; a lock with another digest is stale
+    repo: str  # absolute; in envsolve.json, relative to that file's folder
+    named_file: str = ""  # the file in `repo` that `resolve` was given, if it was given one
+    repo_date: datetime.date | None = None  # what its history said then
+    repo_date_basis: str | None = None  # as `Project.date_basis`; None in an older plan
+    toolchain: Toolchain
+    recipe: Recipe
+    request: Request = Request()
+    sources_read: bool = False  # whether the sources of compiled dependencies have been scanned
+    scanned: str = ""  # a digest of the repo's needs, by which `install` sees that they changed
+
+    def __hash__(self) -> int:
+        return hash((self.repo, self.toolchain, self.recipe))  # `env` is a dict
+
+    def toolchain_line(self) -> str:
+        """What an environment cannot change without being made again."""
+        parts = [self.recipe.manager, "python", self.python]
+        parts += ["torch", self.torch.version, self.torch.cuda, self.torch.source]
+        if self.toolkit:
+            parts += ["nvcc", self.toolkit.version, self.toolkit.source]
+        # MSVC is not part of the environment, which therefore outlives a change of it.
+        if self.compiler and self.platform != "win-64":
+            parts += [self.compiler.name, self.compiler.version]
+        return " ".join(parts)
+
+    def identity(self) -> str:
+        """A hash of all that an environment is built for."""
+        return digest(self.toolchain_line(), self.env, self.digest)

@@ -1,0 +1,153 @@
+"""The logins and local paths that a plan needs, and that its files do not hold.
+
+The files hold each URL in a public form. OUT/private.json, which git ignores, holds the rest.
+"""
+
+import hashlib
+import json
+import re
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote
+
+from envsolve.model.errors import EnvsolveError, InputError
+
+FILE = "private.json"
+HOME = "${HOME}"
+ROOT = "${PROJECT_ROOT}"  # the repo's folder
+TOOLS = ("system_python", "system_cuda", "system_cc", "system_cxx")  # keys of a recipe
+_ELSEWHERE = "file:///${ENVSOLVE_LOCAL}"
+_CODE = ("patches", "patched", "jit", "jit_files", "lines")  # keys whose text must stay exact
+_URL = re.compile(r"""\b(?:https?|ssh|ftp|file)://(?:[^\s/]*@)?[^\s"<>]*[^\s"'<>;,)]""", re.I)
+_CONDA_TOKEN = re.compile(r"^(\w+://[^/]*(?:/conda|/api/repo|/repo)?)/t/[^/]+")
+_SWITCHES = re.compile(r"(&?\w+=(true|false|0|1))+")  # as in ?raw=true
+
+Secrets = dict[str, str]  # the whole address, by its public form
+
+
+def _split(url: str) -> tuple[str, str, str]:
+    """The address with its query, the `@ref` of a git URL, and the fragment."""
+    rest, mark, fragment = url.partition("#")
+    place, asks, query = rest.partition("?")
+    scheme, _, remainder = place.partition("://")
+    host, slash, path = remainder.partition("/")
+    path, at, ref = path.partition("@")
+    return f"{scheme}://{host}{slash}{path}{asks}{query}", at + ref, mark + fragment
+
+
+def _joined(address: str, ref: str, fragment: str) -> str:
+    place, asks, query = address.partition("?")
+    return place + ref + asks + query + fragment
+
+
+def without_login(address: str) -> str:
+    """Without its user, password, conda token and query. ssh keeps the user `git`."""
+    place, _, query = address.partition("?")
+    place = re.sub(r"(?<=://)[^/]*@", "", place)
+    if address.startswith("ssh://git@"):
+        place = place.replace("://", "://git@", 1)
+    place = _CONDA_TOKEN.sub(r"\1", place)
+    return f"{place}?{query}" if _SWITCHES.fullmatch(query) else place
+
+
+def _without_folder(address: str, repo: Path) -> str:
+    if address.startswith("file:///${"):
+        return address
+    top = repo.as_uri()
+    if unquote(f"{address}/").startswith(unquote(f"{top}/")):
+        below = address.split("/")[top.count("/") + 1 :]
+        return "/".join([f"file:///{ROOT}", *below])
+    folder, _, name = address.rstrip("/").rpartition("/")
+    return f"{_ELSEWHERE}/{hashlib.sha256(folder.encode()).hexdigest()[:8]}/{name}"
+
+
+def hide(text: str, repo: Path, secrets: Secrets) -> str:
+    """`text` with each URL in its public form. What that takes out is added to `secrets`."""
+
+    def public(match: "re.Match[str]") -> str:
+        address, ref, fragment = _split(match.group())
+        local = address.startswith("file:")
+        shown = _without_folder(address, repo) if local else without_login(address)
+        if shown != address and ROOT not in shown:
+            secrets[shown] = address
+        return _joined(shown, ref, fragment)
+
+    return _URL.sub(public, text) if "://" in text else text
+
+
+def reveal(text: str, repo: Path, secrets: Secrets) -> str:
+    """The reverse of `hide`."""
+
+    def whole(match: "re.Match[str]") -> str:
+        address, ref, fragment = _split(match.group())
+        address = address.replace(f"file:///{ROOT}", repo.as_uri())
+        return _joined(secrets.get(address, address), ref, fragment)
+
+    return _URL.sub(whole, text) if "://" in text and (secrets or ROOT in text) else text
+
+
+def same_anywhere(text: str) -> str:
+    """A form of `text` that its whole and its public URLs share."""
+
+    def bare(match: "re.Match[str]") -> str:
+        address, ref, fragment = _split(match.group())
+        if address.startswith("file:"):
+            return _joined("file:" + address.rstrip("/").rpartition("/")[2], ref, fragment)
+        return _joined(without_login(address), ref, fragment)
+
+    return _URL.sub(bare, text)
+
+
+def each_text(value: Any, change: Callable[[str], str]) -> Any:
+    """Decoded JSON with each of its strings changed, but for those that hold code."""
+    if isinstance(value, str):
+        return change(value)
+    if isinstance(value, (list, tuple)):
+        return [each_text(item, change) for item in value]
+    if isinstance(value, dict):
+        return {k: v if k in _CODE else each_text(v, change) for k, v in value.items()}
+    return value
+
+
+def read(folder: Path) -> Secrets:
+    path = folder / FILE
+    try:
+        stored = json.loads(path.read_text(encoding="utf-8-sig"))
+        return {str(shown): str(address) for shown, address in stored.items()}
+    except OSError:  # there is none, or it is another user's, whose environment still serves
+        return {}
+    except (ValueError, AttributeError):
+        raise InputError(
+            f"{path} is damaged",
+            "Delete it, and give `envsolve add` the URLs with their logins again.",
+        ) from None
+
+
+def revealed_plan(plan: dict[str, Any], folder: Path) -> dict[str, Any]:
+    """The decoded envsolve.json of `folder`, with this machine's logins and paths."""
+    repo, secrets = (folder / plan["repo"]).resolve(), read(folder)
+    whole: dict[str, Any] = each_text(plan, lambda text: reveal(text, repo, secrets))
+    recipe = whole["recipe"]
+    for key in TOOLS:
+        tool = recipe.get(key, "")
+        if tool.startswith(HOME):
+            recipe[key] = str(Path.home()) + tool[len(HOME) :]
+        elif tool.startswith(ROOT):
+            recipe[key] = str(repo) + tool[len(ROOT) :]
+    return whole
+
+
+def read_lock(path: Path, repo: Path) -> str:
+    return reveal(path.read_text(encoding="utf-8-sig"), repo, read(path.parent))
+
+
+def require_local_files(added: Iterable[str]) -> None:
+    """Fail for a package that was added from a folder of another machine."""
+    for line in added:
+        if _ELSEWHERE in line:
+            name = line.partition("@")[0].strip()
+            raise EnvsolveError(
+                f"{name} was added from a path on another machine. Say where it is here, with "
+                f"`envsolve add '{name} @ PATH'`, or take its line out of added.txt."
+            )

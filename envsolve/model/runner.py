@@ -1,0 +1,16 @@
+"""The runner's files in a written folder, and what it needs. It must import on Python 3.6."""
+
+import os
+import sys
+
+FILE = "runner.pyz"
+RESTORED = "restored.json"  # inside it: the old names that the plan restores
+HOME = ".runner"  # holds its Python and its libraries on this machine
+# A Python that will do, its cache tag, and the folders that hold the libraries for it.
+PYTHON = HOME + "/python"
+LIBRARIES = {"msgspec": ">=0.19", "packaging": ">=24", "webencodings": ">=0.5"}
+
+
+def base_python() -> str:
+    """The running Python, outside any virtual environment."""
+    return os.path.realpath(getattr(sys, "_base_executable", sys.executable))

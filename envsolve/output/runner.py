@@ -1,0 +1,50 @@
+"""runner.pyz: the part of envsolve that sets an environment up, as one file."""
+
+import functools
+import importlib.util
+import io
+import os
+import sys
+import zipfile
+from pathlib import Path
+
+from envsolve.model.files import unlinked, write_atomic
+from envsolve.model.runner import LIBRARIES, PYTHON, RESTORED, base_python
+from envsolve.output import record
+
+_PACKAGE = Path(__file__).parents[1]
+_PARTS = (
+    *("model", "probe", "setup"),
+    *("index/__init__.py", "index/pip_config.py", "index/sources.py"),
+    *("locking/__init__.py", "locking/relax.py", "locking/resolver.py"),
+)
+_MAIN = b"from envsolve.setup.bootstrap import main\n\nmain()\n"
+
+
+@functools.lru_cache(maxsize=1)
+def archive(restored: bytes) -> bytes:
+    """The same bytes on every machine. Builds of zlib differ, so nothing is compressed."""
+    members = {"__main__.py": _MAIN, "envsolve/__init__.py": b"", RESTORED: restored}
+    for part in _PARTS:
+        path = _PACKAGE / part
+        for file in path.rglob("*.py") if path.is_dir() else [path]:
+            name = file.relative_to(_PACKAGE.parent).as_posix()
+            members[name] = file.read_bytes().replace(b"\r\n", b"\n")
+    data = io.BytesIO()
+    with zipfile.ZipFile(data, "w") as zipapp:
+        zipapp.comment = record.MARK.encode()
+        for name in sorted(members):
+            entry = zipfile.ZipInfo(name)
+            entry.create_system, entry.external_attr = 3, 0o644 << 16  # as on Unix
+            zipapp.writestr(entry, members[name])
+    return data.getvalue()
+
+
+def name_python(folder: Path) -> None:
+    """Tell the setup scripts of this Python and its libraries, so that they need fetch none."""
+    specs = filter(None, map(importlib.util.find_spec, LIBRARIES))
+    places = dict.fromkeys(str(Path(spec.origin).parents[1]) for spec in specs if spec.origin)
+    lines = (base_python(), sys.implementation.cache_tag, *places)
+    data = os.fsencode("".join(f"{line}\n" for line in lines))
+    if record.content(folder, PYTHON) != data:
+        write_atomic(unlinked(folder, PYTHON), data)

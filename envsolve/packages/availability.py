@@ -1,0 +1,209 @@
+"""Whether each package that a plan can name is on the index or channel that it is taken from."""
+
+import asyncio
+from collections.abc import Callable, Iterator, Set
+from concurrent.futures import ThreadPoolExecutor
+from typing import get_args
+
+import rattler
+from packaging.requirements import Requirement
+from rattler.exceptions import GatewayError
+from rattler.networking import AuthenticationMiddleware
+
+from envsolve.index.client import Index, Link
+from envsolve.kb import Knowledge
+from envsolve.model.errors import EnvsolveError
+from envsolve.model.specs import between
+from envsolve.model.values import Origin, Platform, Value
+from envsolve.model.versions import admits
+
+_WHEEL_PLATFORMS = {
+    "linux-64": ("linux", "x86_64"),
+    "linux-aarch64": ("linux", "aarch64"),
+    "win-64": ("win_amd64",),
+}
+
+
+class Named(Value, frozen=True):
+    """A package as a plan would ask for it."""
+
+    table: str
+    spec: str
+    source: Origin
+    place: str = ""  # a conda channel, or the URL of an index or page; empty for PyPI
+    platform: Platform | None = None  # with none, any file of the release will do
+    python: str = ""
+    confirmed: bool = True  # whether the knowledge claims to have seen it there
+
+    @property
+    def conda(self) -> bool:
+        return self.source in ("conda-forge", "nvidia")
+
+
+class Report(Value, frozen=True):
+    found: int
+    missing: tuple[Named, ...]
+    unreached: tuple[str, ...]  # each place that gave no answer, or serves nothing for a platform
+
+
+def named(kb: Knowledge) -> Iterator[Named]:
+    """But for torch on PyPI, which `derive` reads whole, and for what comes from git."""
+    yield from _toolchain(kb)
+    yield from _torch(kb)
+    yield from _packages(kb)
+
+
+def _toolchain(kb: Knowledge) -> Iterator[Named]:
+    def forge(table: str, spec: str, platform: Platform = "linux-64") -> Named:
+        """The knowledge was compared with the channel's linux-64 alone."""
+        return Named(
+            table, spec, "conda-forge", "conda-forge", platform, "", platform == "linux-64"
+        )
+
+    parts = {part.name for part in kb.toolkit_parts}
+    for route in kb.toolkits:
+        source: Origin = "conda-forge" if route.channel == "conda-forge" else route.origin
+        for platform in route.platforms:
+            own = platform if route.channel else None  # pip's is a metapackage
+            for spec in (*route.packages, *route.libraries, *kb.parts(parts, route, platform)):
+                yield Named("toolkits", spec, source, route.channel, own, "", route.confirmed)
+    for build in kb.torch_builds:
+        yield from (forge("python", f"python={v}", build.platform) for v in build.pythons)
+    for compiler in (c for c in kb.compilers if c.name == "gcc"):
+        for platform in compiler.platforms:
+            yield forge("compilers", f"gxx_{platform}={compiler.version}", platform)
+            yield forge("defaults", f"sysroot_{platform}<={kb.default('sysroot')}", platform)
+    for platform in get_args(Platform):
+        for spec in ("pip", kb.default("uv"), *kb.default("offline-tools").split()):
+            yield forge("defaults", spec, platform)
+    yield from (Named("defaults", name, "pypi") for name in kb.default("build-tools").split())
+    for pin in kb.pins:
+        spec = pin.package + pin.spec
+        yield forge("pins", spec) if pin.conda else Named("pins", spec, "pypi")
+
+
+def _torch(kb: Knowledge) -> Iterator[Named]:
+    for build in (b for b in kb.torch_builds if b.origin != "pypi"):
+        index = f"{kb.default('torch-index')}/{build.variant}"
+        place = index if build.origin == "pytorch" else "conda-forge"
+        for python in build.pythons:
+            for name in ("torch", "torchvision", "torchaudio"):
+                if version := kb.version_with(name, build, python):
+                    spec = build.spec(name, version)
+                    yield Named("torch_builds", spec, build.origin, place, build.platform, python)
+
+
+def _packages(kb: Knowledge) -> Iterator[Named]:
+    conda = [("headers", header.package) for header in kb.headers]
+    conda += [("libraries", spec) for library in kb.libraries for spec in library.conda]
+    conda += [("sonames", entry.conda) for entry in kb.sonames]
+    conda += [("imports", entry.conda) for entry in kb.imports if entry.conda]
+    pypi = [("build_imports", entry.package) for entry in kb.build_imports]
+    companions = {package.name for package in kb.companions}
+    pypi += [
+        ("imports", e.name) for e in kb.imports if not (e.url or e.conda or e.name in companions)
+    ]
+    pypi += [("undeclared", entry.needs) for entry in kb.undeclared]
+    pypi += [("build_tools", line) for e in kb.build_tools for line in (*e.constraints, *e.helpers)]
+    pypi += [("family_releases", f"{r.name}=={r.version}") for r in kb.member_releases if r.wheel]
+    pypi += [("substitutes", entry.by) for entry in kb.substitutes]
+    paged = {name for page in kb.pages for name in page.versions}
+    for package in kb.companions:
+        for release in package.releases:
+            conda += [("companions", spec) for spec in release.conda]
+            route = release.route or package.route
+            if route not in ("git", "torch") and not (route == "wheel" and package.name in paged):
+                pypi.append(("companions", (release.distribution or package.name) + release.spec))
+    yield from (Named(table, spec, "pypi") for table, spec in pypi if spec)
+    for table, spec in conda:
+        if spec:
+            yield Named(table, spec, "conda-forge", "conda-forge", "linux-64")
+    for page in kb.pages:
+        builds = (
+            b for b in kb.torch_builds if b.cuda in page.cudas and admits(page.torch, b.version)
+        )
+        for build in builds:
+            places = {"cuda": build.variant, "torch": build.version}
+            for name, versions in page.versions.items():
+                spec = (page.distribution.format_map(places) or name) + between(*versions)
+                yield Named("wheel_pages", spec, "vendor", page.url.format_map(places))
+
+
+def check(
+    packages: Set[Named], index: Callable[[str], Index], channel_url: Callable[[str], str]
+) -> Report:
+    """`index` opens the index at a URL, and PyPI or its mirror for an empty one."""
+    groups: dict[tuple[Origin, str, Platform | None], list[Named]] = {}
+    for package in sorted(packages, key=str):
+        key = package.source, package.place, package.platform if package.conda else None
+        groups.setdefault(key, []).append(package)
+    found, missing, unreached = 0, [], []
+    for (source, place, platform), group in groups.items():
+        try:
+            if platform:
+                there = asyncio.run(_on_channel(group, channel_url(place), platform))
+            elif source == "pypi" and not index("").files("pip"):
+                there = []  # a mirror of a few packages cannot speak for PyPI
+            else:
+                there = _on_index(group, index(place))
+        except (EnvsolveError, GatewayError):
+            there = []
+        if not there:
+            unreached.append(" for ".join(filter(None, (place or "PyPI", platform))))
+            continue
+        found += sum(there)
+        missing += [package for package, seen in zip(group, there, strict=True) if not seen]
+    return Report(found, tuple(missing), tuple(unreached))
+
+
+async def _on_channel(group: list[Named], url: str, platform: Platform) -> list[bool]:
+    specs = [rattler.MatchSpec(package.spec) for package in group]
+    gateway = rattler.Gateway(client=rattler.Client([AuthenticationMiddleware()]))
+    names = sorted({spec.name.normalized for spec in specs})
+    listed = await gateway.query([url], [platform, "noarch"], names, recursive=False)
+    records: dict[str, list[rattler.RepoDataRecord]] = {name: [] for name in names}
+    for record in (record for records in listed for record in records):
+        records[record.name.normalized].append(record)
+    if not any(record.subdir == platform for own in records.values() for record in own):
+        return []
+    return [
+        any(
+            spec.matches(record)
+            and (not package.python or f"py{package.python.replace('.', '')}" in record.file_name)
+            for record in records[spec.name.normalized]
+        )
+        for package, spec in zip(group, specs, strict=True)
+    ]
+
+
+def _on_index(group: list[Named], index: Index) -> list[bool]:
+    requirements = [Requirement(package.spec) for package in group]
+    limited = {requirement.name for requirement in requirements if requirement.specifier}
+    page = index.page(group[0].place) if group[0].source == "vendor" else None
+
+    def listing(name: str) -> list[Link] | bool:
+        if page is not None:
+            return page
+        return index.files(name) if name in limited else index.has(name)
+
+    first, *rest = dict.fromkeys(requirement.name for requirement in requirements)
+    listings = {first: listing(first)}  # alone, so that a server that is down is asked once
+    with ThreadPoolExecutor(4) as pool:
+        listings.update(zip(rest, pool.map(listing, rest), strict=True))
+    return [
+        links if isinstance(links, bool) else any(_serves(link, r, package) for link in links)
+        for package, r in zip(group, requirements, strict=True)
+        for links in [listings[r.name]]
+    ]
+
+
+def _serves(link: Link, requirement: Requirement, package: Named) -> bool:
+    version = link.version(requirement.name)
+    tags = (f"-cp{package.python.replace('.', '')}-", "-abi3-", "-py3-")
+    return (
+        version is not None
+        and not link.yanked
+        and requirement.specifier.contains(version, prereleases=True)
+        and all(word in link.filename for word in _WHEEL_PLATFORMS.get(package.platform or "", ()))
+        and (not package.python or any(tag in link.filename for tag in tags))
+    )

@@ -1,0 +1,1 @@
+"""Joining the stages that make a plan, anew or beside a stored one."""

@@ -1,0 +1,90 @@
+"""Reading the dependencies that are built from source, which `resolve` cannot: it is offline."""
+
+import re
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from envsolve.model import private
+from envsolve.model.errors import EnvsolveError
+from envsolve.model.files import decode
+from envsolve.model.plan import Plan
+from envsolve.model.request import Request
+from envsolve.model.requirements import name_of
+from envsolve.output.sources import with_sources
+
+_ROUNDS = 6  # each finds the dependencies of the last
+_THREADS = 8
+
+
+def read_sources(
+    plan: Plan, folder: Path, solve: Callable[[Request], Plan], tell: Callable[[str], None]
+) -> Plan:
+    """The plan with each such source pinned, and with its patches, builds and requirements.
+
+    What cannot be fetched is told and stays as it was planned. Locks in `folder` stay valid.
+    """
+    if plan.sources_read:
+        return plan
+    from concurrent.futures import ThreadPoolExecutor
+
+    from envsolve.planning.fetching.reader import Fetched, Reader
+
+    lock = folder / "companions.lock"
+    text = decode(lock.read_bytes()) if lock.is_file() else ""
+    text = private.reveal(text, Path(plan.repo), private.read(folder))
+    reader = Reader(plan, dict(re.findall(r"(?m)^# asked: (.+?)\r?\n(.+?)\r?$", text)), tell)
+    locked = plan.digest in text
+    failed: dict[str, str] = {}
+
+    def attempt(line: str, read: Callable[[], Fetched]) -> Fetched:
+        try:
+            return Fetched() if line in failed else read()
+        except EnvsolveError as error:
+            failed[line] = str(error).partition("\n")[0]
+            return Fetched()
+
+    if any(not companion.wheel for companion in plan.recipe.packages.companions):
+        tell("==> Reading the dependencies that are built from source")
+    for turn in range(_ROUNDS):
+        packages = plan.recipe.packages
+        jobs = {c.requirement: partial(reader.companion, c, plan) for c in packages.companions}
+        plain = () if locked or plan.recipe.offline else packages.requirements
+        jobs |= {line: partial(reader.plain, line, plan) for line in plain}
+        with ThreadPoolExecutor(_THREADS) as pool:
+            fetched = dict(zip(jobs, pool.map(attempt, jobs, jobs.values()), strict=True))
+        new = [one.reading for one in fetched.values() if one.reading]
+        readings = {(r.name, r.url, r.version): r for r in (*plan.request.readings, *new)}
+        request = replace(plan.request, readings=tuple(readings.values()))
+        if locked or request == plan.request or turn == _ROUNDS - 1:
+            break
+        plan = solve(request)
+    unread = [line for line in jobs if line in failed]
+    for why in dict.fromkeys(map(failed.get, unread[:3])):
+        names = ", ".join(name_of(line) for line in unread if failed[line] == why)
+        tell(f"warning: not read, so left to setup as it is: {names}: {why}")
+    sources = {line: one.source for line, one in fetched.items()}
+    return replace(with_sources(plan, sources), sources_read=not unread)
+
+
+def moved_on(plan: Plan, prefix: Path) -> tuple[Request, str] | None:
+    """After a failed setup: the request for newer code of a git dependency that did not build.
+
+    Only a commit that was chosen by date gives way, and only once. The text says what changes.
+    """
+    failed = {
+        c.name: c.source.commit
+        for c in plan.recipe.packages.companions
+        if c.source
+        and c.source.dated
+        and (prefix / "envsolve/companions" / f"{c.name}.failed").exists()
+    }
+    readings = tuple(
+        replace(r, unbuilt=failed.get(r.name, r.unbuilt)) for r in plan.request.readings
+    )
+    if plan.request.strict or readings == plan.request.readings:
+        return None
+    why = f"{', '.join(failed)} did not build as of the repo's date, so newer code is taken"
+    return replace(plan.request, readings=readings), why

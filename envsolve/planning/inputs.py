@@ -1,0 +1,87 @@
+"""Reading the machine and the repo, and solving for them."""
+
+import os
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+from msgspec.structs import replace
+
+from envsolve import host, solver
+from envsolve.kb import Knowledge
+from envsolve.model.plan import Plan
+from envsolve.model.project import Project
+from envsolve.model.request import Request
+from envsolve.model.target import Target
+from envsolve.model.values import without_positions
+from envsolve.output.patches import make_patches
+from envsolve.probe.files import fingerprint
+from envsolve.scanning import scan, select
+from envsolve.scanning.builds import reread_jit
+from envsolve.scanning.source import locate
+from envsolve.solver import compat
+
+Repo = Project | str | os.PathLike[str]
+
+
+class Inputs(NamedTuple):
+    """Everything that the solver is given, in the order that it takes it."""
+
+    project: Project
+    target: Target
+    request: Request
+    kb: Knowledge
+
+
+def gather(repo: Repo, request: Request, workdir: Path | None = None) -> Inputs:
+    """Read the machine and scan the repo."""
+    kb = Knowledge().checked()
+    target = host.probe(
+        kb,
+        request.gpu,
+        platform=request.platform or None,
+        driver=request.driver or None,
+        glibc=request.glibc or None,
+        sources=request.sources,
+    )
+    if isinstance(repo, Project):
+        request = request.within(Path(repo.root))
+        project = select(repo, request)
+    else:
+        root, named = locate(repo, workdir)
+        request = request.within(root)
+        project = scan(root / named, entry=request.entry, extra=request.extra, skip=request.skip)
+    request = replace(request, gpu=host.gpu_flags(kb, request.gpu), platform=target.platform)
+    return Inputs(project, target, request, kb)
+
+
+def source_of(plan: Plan) -> Path:
+    """The folder or file that gave a plan, for solving it again."""
+    return Path(plan.repo, plan.named_file)
+
+
+def needs_of(project: Project) -> str:
+    """A digest of what a repo needs, wherever it lies and whenever it is read."""
+    bare = replace(project, root="", date=None, date_basis="")
+    return fingerprint(without_positions(msgspec.to_builtins(bare, order="deterministic")))
+
+
+def plan_for(asked: Inputs) -> Plan:
+    """Solve; then read JIT arguments again where they depend on a patch or on the toolchain."""
+    plan = compat.with_compat(solver.solve(*asked), asked.project, asked.kb)
+    plan = replace(plan, scanned=needs_of(asked.project))
+    in_python = [hazard for hazard in plan.recipe.patched if hazard.file.endswith(".py")]
+    jit = [e for e in asked.project.builds.extensions if e.built and e.kind in ("jit", "inline")]
+    if not any(in_python or not extension.jit for extension in jit):
+        return plan
+    patches = make_patches(Path(plan.repo), in_python, plan.toolchain)
+    planned: dict[str, object] = {
+        "torch": ".".join(plan.torch.version.split(".")[:2]),
+        "cuda": plan.toolkit.version if plan.toolkit else plan.torch.cuda,
+        "torch_cuda": plan.torch.cuda,
+    }
+    if len({gpu.sm for gpu in plan.gpus}) == 1:
+        planned["sm"] = divmod(plan.gpus[0].sm, 10)
+    calls, files, warnings = reread_jit(asked.project, {p.path: p.result for p in patches}, planned)
+    recipe = replace(plan.recipe, jit=calls, jit_files=files)
+    return replace(plan, recipe=recipe, warnings=(*plan.warnings, *warnings))

@@ -1,0 +1,71 @@
+"""Getting a script past its command line."""
+
+import argparse
+import re
+import sys
+from typing import Any, Callable, List, Sequence, Set
+
+from .confinement.patching import replace
+
+STAND_IN = "envsolve_stand_in"
+_PLACEHOLDER = re.compile(r"[<>{}\[\]$]|\.\.\.|^[A-Z][A-Z_]{3,}$|(?i:path[/_-]to|your|xxx)")
+
+
+class Arguments:
+    """The README's words are tried first. What argparse still demands gets a stand-in."""
+
+    def __init__(self, words: Sequence[str]) -> None:
+        self.words = [word for word in words if word not in ("-h", "--help")]
+        values = (word.rpartition("=")[2] for word in self.words)
+        self.made_up = [STAND_IN, *filter(_PLACEHOLDER.search, values)]
+        self.invented: Set[str] = set()  # the options that hold a made-up value
+        self.unset = False  # whether an option was left at None
+        self.parsed = False
+
+    @property
+    def complete(self) -> bool:
+        return not (self.invented or self.unset or self.made_up[1:])
+
+    def give(self, script: str) -> None:
+        sys.argv = [script, *self.words]
+        replace(argparse.ArgumentParser, "parse_known_args", self._parse_known)
+        replace(argparse.ArgumentParser, "parse_args", self._parse)
+
+    def _parse(self, call: Callable[..., Any], parser: Any, *args: Any, **named: Any) -> Any:
+        try:
+            return call(parser, *args, **named)
+        except SystemExit as stop:
+            if not stop.code:
+                raise
+        return parser.parse_known_args(*args, **named)[0]  # the README names an option that is gone
+
+    def _parse_known(
+        self, call: Callable[..., Any], parser: Any, args: Any = None, namespace: Any = None
+    ) -> Any:
+        self.parsed = True
+        attempts: List[Any] = [args, args, []]
+        while True:
+            try:
+                values, rest = call(parser, attempts.pop(0), namespace)
+                break
+            except SystemExit as stop:
+                if not (stop.code and attempts):
+                    raise
+            self._demand_nothing(parser)
+        for name, value in vars(values).items():
+            self.unset = self.unset or value is None
+            if any(word in str(value) for word in self.made_up):
+                self.invented.add(name)
+        return values, rest
+
+    def _demand_nothing(self, parser: argparse.ArgumentParser) -> None:
+        for group in parser._mutually_exclusive_groups:
+            group.required = False
+        for action in parser._actions:
+            if action.required and action.nargs != argparse.PARSER:
+                value = action.type("1") if action.type in (int, float) else STAND_IN
+                several = action.nargs in ("+", "*") or isinstance(action.nargs, int)
+                action.required, action.default = False, [value] if several else value
+                if value is STAND_IN:
+                    action.type = None
+                self.invented.add(action.dest)

@@ -1,0 +1,65 @@
+"""Putting a function in the place of a module's own."""
+
+import functools
+import importlib.util
+import sys
+import types
+from typing import Any, Callable, Dict
+
+
+class _Replacement:
+    """Like a built-in function, and unlike Python's, it does not become a method in a class."""
+
+    def __init__(self, original: Any, handler: Callable[..., Any]) -> None:
+        functools.update_wrapper(self, original, updated=())
+        self._call = functools.partial(handler, original)
+
+    def __call__(*args: Any, **named: Any) -> Any:
+        return args[0]._call(*args[1:], **named)
+
+    def __reduce__(self) -> str:
+        return str(vars(self)["__name__"])
+
+
+def replace(holder: object, name: str, handler: Callable[..., Any]) -> None:
+    """`handler` gets the original, then the arguments. An absent name is passed over."""
+    original = getattr(holder, name, None)
+    if original is None:
+        return
+    if isinstance(holder, type):
+
+        def method(*args: Any, **named: Any) -> Any:
+            return handler(original, *args, **named)
+
+        setattr(holder, name, functools.wraps(original)(method))
+    else:
+        setattr(holder, name, _Replacement(original, handler))
+
+
+class AfterImport:
+    """Calls each function with its module, once that is imported."""
+
+    def __init__(self, actions: Dict[str, Callable[[types.ModuleType], None]]) -> None:
+        self._actions = dict(actions)
+        for name in list(filter(sys.modules.get, actions)):
+            self._actions.pop(name)(sys.modules[name])
+        sys.meta_path.insert(0, self)
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
+        action = self._actions.pop(name, None)
+        if action is None:
+            return None
+        try:
+            spec: Any = importlib.util.find_spec(name)
+        finally:
+            self._actions[name] = action
+        run = getattr(spec and spec.loader, "exec_module", None)
+        if run and not isinstance(spec.loader, type):
+
+            def run_and_act(module: types.ModuleType) -> None:
+                run(module)
+                if module.__name__ == name:
+                    action(sys.modules.get(name, module))
+
+            spec.loader.exec_module = run_and_act
+        return spec

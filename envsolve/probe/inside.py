@@ -1,0 +1,90 @@
+"""What each Python of an environment does as it starts.
+
+It is copied into site-packages. It keeps a copy of a repo from running the original's code, and
+tells `clean` and `--recreate` that a job is running.
+"""
+
+import os
+import sys
+
+TYPE_CHECKING = False  # importing typing would slow every start of Python
+if TYPE_CHECKING:
+    from typing import List
+
+_STATE = os.path.join(sys.prefix, "envsolve")
+
+
+def _lines(*path: str) -> "List[str]":
+    try:
+        with open(os.path.join(*path), "rb") as file:
+            return os.fsdecode(file.read()).splitlines()
+    except OSError:
+        return []
+
+
+def _differ(first: str, second: str) -> bool:
+    try:
+        return not os.path.samefile(first, second)
+    except OSError:
+        return True
+
+
+def _stop(text: str) -> None:
+    sys.stderr.write(f"error: {text} In this repo, run `envsolve install --recreate`.\n")
+    sys.stderr.flush()
+    os._exit(1)
+
+
+def _check_place(script: str) -> None:
+    """A copied environment's Python and scripts still name the original's folders."""
+    for prefix in (sys.prefix, os.path.dirname(os.path.dirname(script))):
+        for home in _lines(prefix, "envsolve", "home")[:1]:
+            if _differ(home, prefix):
+                _stop(f"the environment at {prefix} was made at {home}, and does not work here.")
+
+
+def _check_repo(folder: str) -> None:
+    """The .prefix file of a copied repo still names the original's written folder."""
+    while not os.path.isdir(os.path.join(folder, ".envsolve")):
+        if folder == os.path.dirname(folder):
+            return
+        folder = os.path.dirname(folder)
+    out = os.path.join(folder, ".envsolve")
+    for original in _lines(out, ".prefix")[1:2]:
+        if _differ(original, out) and os.path.isdir(os.path.join(_STATE, "users")):
+            for name in os.listdir(os.path.join(_STATE, "users")):
+                if _lines(_STATE, "users", name) == [original, "linked"] and os.path.isdir(
+                    original
+                ):
+                    repo = os.path.dirname(original)
+                    _stop(f"{folder} is a copy of {repo}, whose code this environment would run.")
+
+
+def _hold() -> None:
+    try:
+        held = os.open(os.path.join(_STATE, "in-use"), os.O_RDONLY)
+        if sys.platform != "win32":
+            import fcntl
+
+            fcntl.flock(held, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except OSError:
+        pass
+
+
+def _start() -> None:
+    script = "".join(getattr(sys, "argv", [])[:1])
+    try:
+        script = os.path.abspath(script) if os.path.isfile(script) else ""
+        own = script and not script.startswith(os.path.join(sys.prefix, ""))
+        _check_place(script)
+        _check_repo(os.path.dirname(script) if own else os.getcwd())
+    except FileNotFoundError:  # the working folder is gone
+        pass
+    _hold()
+    # The repo may have one on the path, and pip and uv are neither confined nor builds.
+    started = {"ENVSOLVE_RUNNER", "ENVSOLVE_CONFINED", "ENVSOLVE_ROOT"}.intersection(os.environ)
+    if started == {"ENVSOLVE_RUNNER"}:
+        sys.modules.setdefault("sitecustomize", type(sys)("sitecustomize"))
+
+
+_start()

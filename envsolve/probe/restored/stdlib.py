@@ -1,0 +1,47 @@
+"""Old functions and constants that need only the standard library."""
+
+import importlib.machinery
+import importlib.util
+import inspect
+import math
+import sys
+import time
+from collections import namedtuple
+from typing import Any, List
+
+YES, NO = True, False
+FROM_PYTHON_3_7 = sys.version_info >= (3, 7)
+NEGATIVE_INFINITY = -math.inf
+STRING_CLASSES = (str, bytes)
+NO_WARNING = ""
+NO_FOLDERS: List[str] = []
+clock = time.perf_counter if sys.platform == "win32" else time.process_time
+ArgSpec = namedtuple("ArgSpec", "args varargs keywords defaults")
+
+
+def gcd(a: Any, b: Any) -> Any:
+    """Unlike math.gcd, it takes fractions and floats, and has the sign of `b`."""
+    return gcd(b, a % b) if b else a
+
+
+def find_loader(name: str, path: Any = None) -> Any:
+    find: Any = (
+        importlib.util.find_spec if path is None else importlib.machinery.PathFinder.find_spec
+    )
+    return getattr(find(name, path), "loader", None)
+
+
+def getargspec(func: Any) -> ArgSpec:
+    return ArgSpec(*inspect.getfullargspec(func)[:4])
+
+
+def load_source(name: str, pathname: str, file: Any = None) -> Any:
+    loader = importlib.machinery.SourceFileLoader(name, pathname)
+    spec: Any = importlib.util.spec_from_file_location(name, pathname, loader=loader)
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    loader.exec_module(module)
+    return module
+
+
+def next_item(iterator: Any) -> Any:
+    return next(iterator)

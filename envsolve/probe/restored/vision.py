@@ -1,0 +1,40 @@
+"""torchvision's old names."""
+
+from typing import Any, Dict, List
+
+import torch
+from torchvision import models
+
+
+def _first_weights() -> Dict[str, str]:
+    """The files that `pretrained=True` meant, under the names that `model_urls` gave them."""
+    weights = {name: models.get_model_weights(name) for name in models.list_models(models)}
+    urls = {n: w.IMAGENET1K_V1.url for n, w in weights.items() if "IMAGENET1K_V1" in w.__members__}
+    return dict(urls, inception_v3_google=urls["inception_v3"])
+
+
+model_urls = _first_weights() if hasattr(models, "list_models") else {}
+
+
+class NewEmptyTensor(torch.autograd.Function):  # type: ignore[misc]
+    @staticmethod
+    def forward(context: Any, x: Any, shape: Any) -> Any:
+        context.shape = x.shape
+        return x.new_empty(shape)
+
+    @staticmethod
+    def backward(context: Any, gradient: Any) -> Any:
+        return NewEmptyTensor.apply(gradient, context.shape), None
+
+
+def new_empty_tensor(x: Any, shape: Any) -> Any:
+    return NewEmptyTensor.apply(x, shape)
+
+
+def output_size(dim: int, input: Any, size: Any, scale_factor: Any) -> List[int]:
+    def each(value: Any) -> Any:
+        return value if isinstance(value, (list, tuple)) else [value] * dim
+
+    if size is not None:
+        return list(each(size))
+    return [int(input.size(2 + axis) * scale) for axis, scale in enumerate(each(scale_factor))]

@@ -1,0 +1,1 @@
+"""From a failure to a change: the loop of `install`, `diagnose` and `doctor`."""

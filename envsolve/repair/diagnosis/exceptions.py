@@ -1,0 +1,171 @@
+"""A Python exception as a signature, made from the facts that plans are made from."""
+
+import re
+import sys
+from typing import Any
+
+from envsolve.kb import Knowledge
+from envsolve.kb.schema.diagnosis import Part, Signature
+from envsolve.kb.schema.packages import Limit
+from envsolve.model.versions import minor, parse
+from envsolve.repair.diagnosis.packages import frames, module_at
+from envsolve.repair.diagnosis.signatures import load_signatures
+from envsolve.repair.diagnosis.stream import Hit
+from envsolve.scanning.dependencies.names import Names
+from envsolve.solver import compat
+from envsolve.solver.packages.requirements import companion_named
+
+_DOTTED = r"[A-Za-z_][\w.]{0,200}"
+_NO_MODULE = re.compile(rf"No module named '?(?P<module>{_DOTTED})")
+_NO_NAME = (
+    re.compile(rf"cannot import name '?(?P<name>\w+)'? from '?(?P<module>{_DOTTED})'? ?(\(|$)"),
+    re.compile(rf": module '(?P<module>{_DOTTED})' has no attribute '(?P<name>\w+)'"),
+    re.compile(r"`(?P<module>np)\.(?P<name>\w+)` was removed in the NumPy"),
+)
+_KEYWORD = re.compile(r"(?P<name>[\w.]+)\(\) got an unexpected keyword argument '(?P<keyword>\w+)'")
+_COMPILED = re.compile(r"(?:^|\.)(?:_C|_ext|_backend|csrc)$|(?i:_cuda|_cpp|_ext|_kernels?)$")
+_BUILDING = re.compile(r"build_meta\.py|_in_process\.py|pip-setuptools-caller|\bsetup\.py")
+_SEARCH = "envsolve install {repo}"
+
+
+def signature(hit: Hit) -> Signature | None:
+    kb, error = Knowledge(), hit.text
+    forms = (form.search(error) for form in (_NO_MODULE, *_NO_NAME))
+    missing = next((form.groupdict() for form in forms if form), {})
+    module, name = re.sub(r"^np$", "numpy", missing.get("module", "")), missing.get("name", "")
+    if limits := [limit for limit in kb.limits if limit.error and re.search(limit.error, error)]:
+        return _limit(limits, hit)
+    if removed := compat.find(f"{module}.{name}".rstrip("."), kb) or compat.explain(error, kb):
+        return _removed(removed, hit, kb)
+    if module:
+        return _missing_part(module, name, hit) if name else _missing_module(module, hit, kb)
+    if found := _KEYWORD.search(error):
+        return _made(
+            "changed-api",
+            f"The installed release of {found['name']} takes no `{found['keyword']}`.",
+            advice="# Use the release that the authors did. envsolve takes those of their date:\n"
+            + _SEARCH,
+            weight="outcome",
+        )
+    return None
+
+
+def _made(cause: str, summary: str, **fields: Any) -> Signature:
+    return Signature(id="", cause=cause, summary=summary, compiles=False, source="-", **fields)
+
+
+def _user(hit: Hit) -> str:
+    """The installed module whose code raised it; empty for the repo's own."""
+    return next(map(module_at, frames(hit)), "")
+
+
+def _limit(limits: list[Limit], hit: Hit) -> Signature:
+    names, seen = Names(), map(module_at, frames(hit))
+    involved = [names.by_module[module].name for module in seen if module in names.by_module]
+    limit = next((x for x in limits if x.beside.keys() & involved), limits[0])
+    user = next((name for name in involved if name in limit.beside), "")
+    later = limit.beside[user][1] if user else ""
+    return _made(
+        "package-mismatch",
+        f"{user or 'The code'} needs {limit.package}{limit.spec}: {limit.why}.",
+        requires=(limit.package + limit.spec,),
+        advice=f"# Or take {user}>={later}, which does not." if later else "",
+    )
+
+
+def _removed(removed: compat.Removed, hit: Hit, kb: Knowledge) -> Signature:
+    package, version = removed.package, removed.version
+    limits: dict[Part, str] = {}
+    if package == "python":
+        limits = {"python": f"<{version}"}
+    elif package in ("torch", "torchvision", "torchaudio"):
+        own = {t.version: getattr(t, package, t.version) for t in kb.torches.values()}
+        later = (torch for torch, its in own.items() if its and parse(its) >= parse(version))
+        limits = {"torch": f"<{minor(min(later, key=parse))}"}
+    user = _user(hit)
+    where = f"In {user}" if user and user != package else "In the code"
+    advice = [f"# {where}: {removed.advice}."] * bool(removed.advice)
+    if removed.unsafe:
+        advice += ["# `envsolve install --trust-checkpoints` restores the old default."]
+    elif removed.restored:
+        advice += ["# An environment from `envsolve install` restores it, with no edit."]
+    last = f"# It is in {package}<{version}."
+    return _made(
+        "removed-torch-api" if "torch" in limits else "removed-python-api",
+        f"{package} {version} {'changed' if removed.changed else 'removed'} {removed.name}.",
+        requires=() if limits else (f"{package}<{version}",),
+        advice="\n".join([last] * bool(limits and not removed.changed) + advice),
+        constraints=(limits,) if limits and not removed.unsafe else (),
+    )
+
+
+def _missing_part(module: str, name: str, hit: Hit) -> Signature | None:
+    """A name or a submodule, where the top-level package is there."""
+    top, user, dotted = module.partition(".")[0], _user(hit), f"{module}.{name}".rstrip(".")
+    known = Names().by_module.get(top)
+    if top == "torch":
+        summary = f"This torch has no {dotted}, and none is known to have dropped it."
+        advice = f"# Take a newer torch. envsolve finds the authors':\n{_SEARCH}"
+        return _made("torch-too-old", summary, advice=advice, weight="symptom")
+    if _COMPILED.search(dotted) and not name.startswith("is_"):
+        summary = f"{dotted} is a compiled extension, which was not built for this environment."
+        return _made("extension-not-built", summary, advice="{reinstall}", weight="symptom")
+    if name == "__version__" or "(unknown location)" in hit.text:
+        return _made(
+            "module-shadowed",
+            f"`{top}` is only a bare folder here: one of the repo's, or what an uninstall left.",
+            advice=f"# Install the package, and run from outside its source. The folder is:\n"
+            f"python -c 'import {top}; print({top}.__path__)'",
+            weight="symptom",
+        )
+    if known or top in (user, module_at(hit.text)):
+        owner = known.name if known else top
+        return _made(
+            "package-mismatch",
+            f"The installed {owner} has no {dotted}, which {user or 'the code'} uses.",
+            advice=f"# This finds the nearest release of {owner} that has it:\n{_SEARCH}",
+            weight="symptom",
+        )
+    return None if name else _unknown_module(module)
+
+
+def _unknown_module(module: str) -> Signature:
+    top = module.partition(".")[0]
+    return _made(
+        "missing-module",
+        f"{module} is neither installed nor on the path, and no package is known to hold it.",
+        advice='# If the repo has it, in the folder that holds it:\nexport PYTHONPATH="$PWD"\n'
+        "# If it must be built, or comes from a package, let envsolve look for evidence of which:\n"
+        f"#   {_SEARCH}\n"
+        "# A package of the same name may be a stranger's. Only if you know that it is not:\n"
+        f"#   envsolve add {top}",
+        weight="symptom",
+    )
+
+
+def _missing_module(module: str, hit: Hit, kb: Knowledge) -> Signature | None:
+    names = Names()
+    known = names.by_module.get(module)
+    if module in sys.stdlib_module_names or names.has_role(module.lower(), "stdlib"):
+        return None
+    if not known:
+        # Old pip shows the traceback of the backend's import, where new pip names the backend.
+        callers = (file for file in frames(hit) if "importlib" not in file)
+        if next(callers, "").endswith("_in_process.py"):
+            return load_signatures()["build-backend-missing"]
+        is_part = "." in module or _COMPILED.search(module)
+        return _missing_part(module, "", hit) if is_part else _unknown_module(module)
+    line = f"{known.name} @ {known.url}" if known.url else known.name
+    if any(map(_BUILDING.search, frames(hit))):
+        return _made(
+            "build-isolation",
+            f"The build script imports {module}, which it does not declare.",
+            requires=(line, "setuptools", "wheel"),
+            advice="{unisolated}",
+            weight="symptom",
+        )
+    summary = f"{_user(hit) or 'The code'} imports {module}, and {known.name} is not installed."
+    if companion_named(known.name, kb) or known.name in ("torchvision", "torchaudio"):
+        advice = f"{{obtain}}\n# It must suit the installed torch. `{_SEARCH}` sees to that."
+        return _made("missing-module", summary, advice=advice, weight="symptom")
+    return _made("missing-module", summary, requires=(line,), weight="symptom")

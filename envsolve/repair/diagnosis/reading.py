@@ -1,0 +1,110 @@
+"""What a log shows: its causes, root cause first, and the versions that it names."""
+
+import re
+from collections.abc import Iterator, Mapping
+from typing import BinaryIO, NamedTuple
+
+from envsolve.kb import Knowledge
+from envsolve.kb.schema.diagnosis import Signature
+from envsolve.repair.diagnosis import exceptions, lookups
+from envsolve.repair.diagnosis.packages import Installs
+from envsolve.repair.diagnosis.signatures import wordings
+from envsolve.repair.diagnosis.stream import Hit, blocks
+
+_VERSIONS = ("python", "torch", "torch_cuda", "cuda", "gcc", "msvc", "sm", "driver")
+# Marks that the ranking itself reads.
+_FAULT, _FAILED, _SUCCEEDED, _WINDOWS = "fault", "failed", "succeeded", "windows"
+_RANKS = {"error": 0, "symptom": 1, "outcome": 2, "notice": 3}
+_MOST_RAISED = 16
+
+
+class Reading(NamedTuple):
+    causes: list[tuple[Signature, Hit]]
+    versions: dict[str, str]  # by the names in _VERSIONS, and `platform`
+    fault: Hit | None  # the first specific error, known or not
+    installs: Installs
+
+
+def read(log: BinaryIO, signatures: Mapping[str, Signature]) -> Reading:
+    hits, raised, installs = _gather(log, signatures)
+    found = [
+        (entry, hit)
+        for name, entry in signatures.items()
+        if name in hits
+        and (hit := _as_written(entry, hits[name]))
+        and all(other in hits for other in entry.needs)
+        and not any(other in hits for other in entry.unless)
+    ]
+    versions = {"platform": "win-64"} if _WINDOWS in hits else {}
+    for _, hit in found:
+        for name, value in _versions(hit.groups):
+            versions.setdefault(name, value)
+    # Where several signatures match one line, the table has the more specific one first.
+    by_line: dict[tuple[int, str], tuple[Signature, Hit]] = {}
+    for entry, hit in found:
+        if _was_survived(hit, hits):
+            continue
+        if entry.cause and entry.when.holds(**versions | {"sm": hit.groups.get("arch", "")}):
+            case = lookups.Case(hit, hit.groups | versions, installs, Knowledge())
+            if refined := lookups.refined(entry, case):
+                by_line.setdefault((hit.line, hit.text), (refined, hit))
+    for hit in raised:
+        known = by_line.get((hit.line, hit.text))
+        explained = exceptions.signature(hit)
+        if explained and (not known or _RANKS[explained.weight] < _RANKS[known[0].weight]):
+            by_line[hit.line, hit.text] = explained, hit
+    causes = [pair for pair in by_line.values() if pair[0].weight in ("error", "symptom")]
+    causes = causes or [pair for pair in by_line.values() if pair[0].weight == "outcome"][:1]
+    if not causes and _FAULT not in hits and (_FAILED in hits or _SUCCEEDED not in hits):
+        causes = list(by_line.values())[:1]
+    first: dict[str, tuple[Signature, Hit]] = {}
+    for entry, hit in sorted(causes, key=lambda pair: (_RANKS[pair[0].weight], pair[1].line)):
+        first.setdefault(entry.cause, (entry, hit))
+    return Reading(list(first.values()), versions, hits.get(_FAULT), installs)
+
+
+def _as_written(entry: Signature, hit: Hit) -> Hit | None:
+    """The hit, with the groups of the entry's `text`, if its line matches that too."""
+    found = re.search(entry.text, hit.text)
+    groups = {name: value for name, value in found.groupdict().items() if value} if found else {}
+    return found and hit._replace(groups=hit.groups | groups)
+
+
+def _was_survived(hit: Hit, hits: Mapping[str, Hit]) -> bool:
+    """Build scripts try compiles that may fail. A Python exception is no such trial."""
+    ended_well = _SUCCEEDED in hits and _FAILED not in hits and hit.line < hits[_SUCCEEDED].line
+    return ended_well and "Error" not in hit.text
+
+
+def _gather(
+    log: BinaryIO, signatures: Mapping[str, Signature]
+) -> tuple[dict[str, Hit], list[Hit], Installs]:
+    """In one pass: the first hit of each signature, the exceptions, and the packages."""
+    sought = {name: wordings(entry, signatures) for name, entry in signatures.items()}
+    hits: dict[str, Hit] = {}
+    raised: list[Hit] = []
+    installs = Installs()
+    for block in blocks(log):
+        installs.feed(block.text)
+        raised += block.raised()
+        del raised[_MOST_RAISED // 2 : -_MOST_RAISED // 2]
+        for name, forms in list(sought.items()):
+            if seen := [hit for form in forms if (hit := block.search(form))]:
+                hits[name] = min(seen, key=lambda hit: hit.line)
+                del sought[name]
+    return hits, raised, installs
+
+
+def _versions(groups: Mapping[str, str]) -> Iterator[tuple[str, str]]:
+    """Each in its usual form: tags leave the dot out, and MSVC 19 lives in folders named 14."""
+    for name, value in groups.items():
+        if name == "python" and "." not in value:
+            value = f"{value[0]}.{value[1:]}"
+        elif name in ("cuda", "torch_cuda") and "." not in value:
+            value = f"{value[:-1]}.{value[-1]}"
+        elif name == "msvc":
+            value = "19" + value[2:]
+        elif name == "sm":
+            value = value.replace(".", "")
+        if name in _VERSIONS:
+            yield name, value

@@ -1,0 +1,123 @@
+"""Holding a machine's toolchain against the solver's rules, and naming what each objection is."""
+
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from envsolve.kb import Knowledge
+from envsolve.kb.schema.toolchain import TorchBuild
+from envsolve.model.target import InstalledCompiler
+from envsolve.model.versions import parse
+from envsolve.repair.diagnosis.repair import Situation
+from envsolve.repair.doctor.machine import Machine
+from envsolve.solver import rules
+from envsolve.solver.space import Candidate, CompilerChoice, Problem, PythonChoice, ToolkitChoice
+
+_CAUSES: dict[rules.Check, str] = {
+    rules.python_source: "python-headers-missing",
+    rules.torch_kernels: "no-kernel-image",
+    rules.torch_knows_arch: "arch-unknown-to-torch",
+    rules.driver: "driver-too-old",
+    rules.glibc: "glibc-too-old",
+    rules.toolkit_matches_torch: "cuda-torch-mismatch",
+    rules.library_headers: "cuda-headers-missing",
+    rules.compiler_accepts_nvcc: "msvc-stl-mismatch",
+    rules.companions: "companion-mismatch",
+    rules.torch_headers: "torch-too-old",
+}
+# The rules that read nothing of torch, and the one that reads only what torch says of itself.
+_OF_TOOLS = (rules.toolkit_targets, rules.nvcc_accepts_compiler, rules.compiler_accepts_nvcc)
+_OF_CXX = (rules.torch_accepts_compiler, rules.cxx_standard)
+# The repo's hazards are reported one by one, with those that a patch repairs.
+_ELSEWHERE = (rules.sources_compile,)
+
+
+class Fault(NamedTuple):
+    cause: str
+    summary: str
+
+
+def candidate(machine: Machine, p: Problem, compiler: InstalledCompiler | None) -> Candidate:
+    """The machine as the solver would list it, less any tool that the knowledge base lacks."""
+    python, toolkit = machine.python, machine.toolkit
+    torch = python.torch if python else None
+    build = next((b for b in p.builds if b.origin == "system"), None) or TorchBuild(
+        source="unknown",
+        version=torch.version if torch else "0",
+        cuda=torch.cuda if torch else "",
+        origin="pypi",
+        platform=p.target.platform,
+        pythons=(),
+        sms=(),
+    )
+    base = Candidate(build, PythonChoice(python.version if python else "", python))
+    needs = p.compiles(base) if is_known(base) else p.own_code
+    known_toolkit = toolkit and toolkit.version in p.kb.cudas and needs == "cuda"
+    return Candidate(
+        build,
+        base.python,
+        ToolkitChoice(toolkit.version, "system", installed=toolkit)
+        if toolkit and known_toolkit
+        else None,
+        _choice(compiler, p) if compiler and needs != "none" else None,
+    )
+
+
+def is_known(c: Candidate) -> bool:
+    """Whether its torch is a CUDA build of a release that the knowledge base has."""
+    return c.build.origin == "system"
+
+
+def _choice(compiler: InstalledCompiler, p: Problem) -> CompilerChoice:
+    """A compiler outside the table is described by the nearest one in it."""
+    listed = [choice for choice in p.compilers if not choice.installed]
+    nearest = listed[-1 if parse(compiler.version) > parse(listed[0].version) else 0]
+    own = (choice for choice in p.compilers if choice.installed == compiler)
+    return next(own, CompilerChoice(compiler.version, nearest.release, compiler))
+
+
+def objections(
+    situation: Situation, c: Candidate, explains: Mapping[str, str], *, cxx_only: bool = False
+) -> Iterator[Fault]:
+    p = situation.problem
+    for rule in situation.rules:
+        check = rule.check
+        if check in _ELSEWHERE or (cxx_only and check not in _OF_CXX):
+            continue
+        applies = is_known(c) or check in _OF_TOOLS
+        applies = applies or (check is rules.toolkit_matches_torch and bool(c.build.cuda))
+        if check is rules.torch_kernels and not c.build.sms:
+            applies = False
+        if applies and (fact := check(p, c)):
+            yield Fault(_CAUSES.get(check) or _cause(rule, p, c, explains), fact)
+
+
+def _cause(rule: rules.Rule, p: Problem, c: Candidate, explains: Mapping[str, str]) -> str:
+    """For the rules that can object from either side."""
+    cuda = p.kb.cudas[c.toolkit.version] if c.toolkit else None
+    if rule.check is rules.toolkit_targets and cuda:
+        lacking = (sm for sm in p.sms if not any(p.runs_on(code, sm) for code in cuda.sms))
+        return arch_cause(next(lacking), cuda.version, p.kb)
+    if rule.check is rules.known_breaks:
+        cases = [p.conditions(c) | {"sm": str(sm)} for sm in p.sms]
+        holding = (b.id for b in p.kb.breaks if any(b.when.holds(**case) for case in cases))
+        return next((explains.get(name, name) for name in holding), "known-break")
+    if rule.check is rules.cxx_standard and not rule.check(p, replace(c, toolkit=None)):
+        return "nvcc-too-old"
+    if rule.stage == "compiler" and c.compiler:
+        name, version = c.compiler.release.name, parse(c.compiler.version)
+        accepted = (
+            parse(other.version)
+            for other in p.compilers
+            if not rule.check(p, Candidate(c.build, c.python, c.toolkit, other))
+        )
+        return f"{name}-too-{'new' if any(other < version for other in accepted) else 'old'}"
+    return rule.name.replace("_", "-")
+
+
+def arch_cause(sm: int, cuda: str, knowledge: Knowledge) -> str:
+    """Why an nvcc does not compile for an architecture."""
+    having = [parse(release.version) for release in knowledge.cudas.values() if sm in release.sms]
+    dropped = max(having) < parse(cuda) if having else sm < min(knowledge.cudas[cuda].sms)
+    return "arch-dropped-by-nvcc" if dropped else "arch-too-new-for-nvcc"

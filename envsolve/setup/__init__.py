@@ -1,0 +1,1 @@
+"""Making the environment of a plan: packages, sources, patches, builds and checks."""

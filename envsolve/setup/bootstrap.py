@@ -1,0 +1,67 @@
+"""The start of runner.pyz: finding its libraries. Any Python from 3.6 on must get through this."""
+
+import os
+import re
+import shutil
+import sys
+from pathlib import Path
+
+from envsolve.model.runner import HOME, LIBRARIES, PYTHON
+
+_OLDEST = (3, 10)
+
+
+def main() -> None:
+    """With the one argument `check`, only exit with whether this Python can run the runner."""
+    folder, tag = Path(sys.argv[0]).resolve().parent, sys.implementation.cache_tag
+    note = folder / PYTHON
+    lines = os.fsdecode(note.read_bytes()).splitlines() if note.is_file() else []
+    sys.path[1:1] = [str(folder / HOME / tag), *(lines[2:] if lines[1:2] == [tag] else ())]
+    if sys.argv[1:] == ["check"]:
+        sys.exit(0 if _is_usable() else 1)
+    from envsolve.setup import command
+
+    command.main(folder, sys.argv[1:])
+
+
+def _is_usable() -> bool:
+    # Setup may have to remove an environment that it made, so that one's Python will not do.
+    if sys.version_info < _OLDEST or os.path.isdir(os.path.join(sys.base_prefix, "envsolve")):
+        return False
+    from importlib import import_module, metadata
+
+    try:
+        for name, spec in LIBRARIES.items():
+            import_module(name)
+            if _numbers(metadata.version(name)) < _numbers(spec):
+                return False
+    except ImportError:
+        return False
+    return True
+
+
+def _numbers(text: str) -> "list[int]":
+    return [int(number) for number in re.findall(r"\d+", text)]
+
+
+def keep_libraries(folder: Path) -> None:
+    """Copy the runner's libraries beside it, for a node that has no network and no envsolve."""
+    from importlib import metadata
+
+    from packaging.requirements import Requirement
+
+    target = folder / HOME / sys.implementation.cache_tag
+    if target.exists() or target.parent.is_symlink():
+        return
+    draft, names = target.with_suffix(".draft"), list(LIBRARIES)
+    for distribution in map(metadata.distribution, names):
+        for needed in map(Requirement, distribution.requires or ()):
+            applies = not needed.marker or needed.marker.evaluate({"extra": ""})
+            if applies and needed.name not in names:
+                names.append(needed.name)
+        for file in distribution.files or ():
+            if file.parts[0] != ".." and file.suffix != ".pyc":
+                (draft / file).parent.mkdir(parents=True, exist_ok=True)
+                shutil.copy(str(file.locate()), str(draft / file))
+    if draft.exists():  # a system's packages may list no files
+        draft.rename(target)

@@ -1,0 +1,104 @@
+"""What `envsolve clean` removes: only what setup can be shown to have made."""
+
+import contextlib
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+from envsolve.model import originals, runner
+from envsolve.model.errors import EnvsolveError
+from envsolve.model.files import unlinked
+from envsolve.model.values import Value
+from envsolve.setup import artefacts, guard, kernels, ownership, patches, removing, users
+from envsolve.setup.artefacts import Artefacts, Entry, plan_name
+from envsolve.setup.environment import Environment, is_originals, is_ours
+
+
+class Made(Value, frozen=True):
+    path: str
+    bytes: int
+    freed: int  # the rest is linked from a package cache, and stays there
+
+
+def measured(path: Path, less: Iterable[Path] = ()) -> Made:
+    size = freed = 0
+    inside = (os.path.join(place, name) for place, _, names in os.walk(path) for name in names)
+    for file in inside if path.is_dir() and not path.is_symlink() else (str(path),):
+        found = os.lstat(file)
+        size, freed = size + found.st_size, freed + found.st_size * (found.st_nlink == 1)
+    for part in map(measured, less):
+        size, freed = size - part.bytes, freed - part.freed
+    return Made(str(path), size, freed)
+
+
+class Cleaning:
+    """All that one written folder's setup made. Nothing is removed before `run`."""
+
+    def __init__(self, folder: Path, repo: Path, environment: Environment) -> None:
+        self._folder, self._repo, self._environment = folder, repo, environment
+        self._plan, real = plan_name(folder, repo), environment.real
+        self.shared = users.other_users(real, folder)
+        if is_originals(folder, environment.prefix):
+            self.shared = self.shared or "belongs to the repo that this is a copy of"
+        self._prefixes = []
+        if not self.shared:
+            found = [real, environment.previous.real, *removing.leaving(real)]
+            self._prefixes = list(filter(is_ours, found))
+        self._check_idle()
+        guard.settle(repo, guard.Builder(self._plan))  # for a setup that was killed
+        for prefix in (real, *self._prefixes):
+            artefacts.take_over(prefix / "envsolve", repo, folder)
+        logs = sorted(unlinked(folder, "logs").glob("install-*.log"))
+        self._files = [*kernels.registered(folder), *logs]
+        for path in sorted(unlinked(folder, runner.HOME).glob("*")):
+            if path != folder / runner.PYTHON:  # what setup fetched or copied for the runner
+                self._files.append(path)
+        leftovers = Artefacts(repo)
+        built = leftovers.intact(self._is_own)
+        self.put_back = [path for path in built if leftovers.made[path].get("displaced")]
+        self.patched = originals.patched_files(repo)
+        self.kept: list[Path] = []  # the user's, in the environment's folder
+        self.made = [measured(path) for path in built]
+        for prefix in self._prefixes:
+            kept = ownership.users_files(prefix)
+            self.kept += kept
+            if prefix != real or environment.exists or not kept:
+                self.made.append(measured(prefix, kept))
+        self.made += map(measured, self._files)
+
+    def _is_own(self, entry: Entry) -> bool:
+        return bool(entry["plan"] == self._plan)
+
+    def _check_idle(self) -> None:
+        for prefix in self._prefixes:
+            if running := users.running_jobs(prefix):
+                raise EnvsolveError(
+                    f"the environment at {self._environment.prefix} {running}",
+                    "Let that end, then run this again. Nothing was removed.",
+                )
+
+    def run(self) -> None:
+        self._check_idle()
+        Artefacts(self._repo).withdraw(self._is_own)
+        for path in self._files:
+            removing.delete(path)
+            if path.name == "kernel.json":
+                with contextlib.suppress(OSError):  # it may hold the user's logo
+                    path.parent.rmdir()
+        if self._prefixes:
+            self._remove_environment()
+        else:
+            users.unregister(self._environment.real, self._folder)
+        patches.undo_all(self._repo)
+
+    def _remove_environment(self) -> None:
+        real, link = self._environment.real, self._environment.prefix
+        if not os.path.lexists(real):
+            self._prefixes[0].rename(real)
+        if is_ours(previous := self._environment.previous.real):
+            removing.send_off(previous, real)
+        if is_ours(real):
+            removing.sweep(real)
+            removing.remove(real)
+        if link.is_symlink() and not real.exists():
+            link.unlink()

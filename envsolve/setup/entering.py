@@ -1,0 +1,115 @@
+"""Entering an environment. env.sh and env.ps1 alone know its variables, so they are asked."""
+
+import json
+import os
+import shutil
+import signal
+import subprocess
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from envsolve.model import events, programs
+from envsolve.model.errors import EnvsolveError, InputError, Terminated
+from envsolve.model.files import decode, write_atomic
+from envsolve.model.plan import Plan
+from envsolve.setup import users
+from envsolve.setup.context import Setup
+from envsolve.setup.environment import Environment
+
+_POWERSHELL = ("powershell", "-NoProfile", "-ExecutionPolicy", "Bypass", "-Command")
+_SHOW_VARIABLES = """[Console]::OutputEncoding = New-Object Text.UTF8Encoding $false
+try { . $env:ENVSOLVE_SCRIPT SWITCH | Out-Null } catch { [Console]::Error.WriteLine($_); exit 1 }
+[Environment]::GetEnvironmentVariables() | ConvertTo-Json"""
+# With these, pip would install elsewhere, or import from elsewhere.
+_MISLEADING = ("PYTHONPATH", "PIP_USER", "PIP_TARGET", "PIP_PREFIX", "PIP_REQUIRE_VIRTUALENV")
+_LIMITS = ("PIP_CONSTRAINT", "UV_CONSTRAINT")
+
+
+def _script(plan: Plan, folder: Path) -> Path:
+    script = folder.resolve() / ("env.ps1" if plan.platform == "win-64" else "env.sh")
+    if not script.is_file():
+        raise InputError(f"{script} is missing", "Run `envsolve resolve` again.")
+    return script
+
+
+def _with_prefix(variables: Mapping[str, str], environment: Environment) -> dict[str, str]:
+    named = {"ENVSOLVE_PREFIX": str(environment.prefix)} if environment.named else {}
+    return {**variables, **named}
+
+
+def _after_script(script: Path, before: Mapping[str, str], switch: str = "") -> dict[str, str]:
+    """The variables that a script leaves. On Windows their names are in capitals."""
+    windows, pipe = script.suffix == ".ps1", subprocess.PIPE
+    if windows:
+        command = [*_POWERSHELL, _SHOW_VARIABLES.replace("SWITCH", switch).replace("\n", "; ")]
+        before = {**before, "ENVSOLVE_SCRIPT": str(script)}
+        before.pop("PSMODULEPATH", "")  # Windows PowerShell cannot load those of PowerShell 7
+    else:
+        command = ["bash", "-c", 'source "$0" >&2 && exec env -0', str(script)]
+    with programs.started(command, env=before, stdout=pipe, stderr=pipe) as process:
+        shown, said = process.communicate()
+    if process.returncode:
+        raise EnvsolveError(decode(said).strip() or f"{script} could not enter the environment")
+    for line in decode(said).splitlines():
+        events.note(line)
+    if windows:
+        return {name.upper(): value for name, value in json.loads(decode(shown)).items()}
+    return dict(pair.split("=", 1) for pair in os.fsdecode(shown).split("\0") if "=" in pair)
+
+
+def entered(plan: Plan, folder: Path, environment: Environment) -> dict[str, str]:
+    """The variables of a user's shell that has entered the environment."""
+    return _after_script(_script(plan, folder), _with_prefix(os.environ, environment))
+
+
+def find_msvc(plan: Plan, folder: Path, environment: Environment) -> str:
+    """The version of the toolset that entering will take. Raises if none fits."""
+    before = _with_prefix(os.environ, environment)
+    return _after_script(_script(plan, folder), before, "-ToolsetOnly")["ENVSOLVE_MSVC"]
+
+
+def enter(plan: Plan, folder: Path, environment: Environment, more: Mapping[str, str]) -> Setup:
+    """Enter the environment for setup's own programs, with the variables `more` set first."""
+    dropped = [*_MISLEADING, *(_LIMITS if os.environ.get("ENVSOLVE_ENTERED") else ())]
+    before = {name: value for name, value in os.environ.items() if name not in dropped}
+    variables = _after_script(_script(plan, folder), _with_prefix(before, environment) | dict(more))
+    if plan.platform == "win-64":
+        variables["PYTHONIOENCODING"] = "utf-8"
+    return Setup(plan, folder, environment.real, variables)
+
+
+def keep_script(setup: Setup) -> None:
+    """Record in the environment how this folder enters it, for when the plan has moved on."""
+    name = setup.variables["ENVSOLVE_FOLDER_KEY"]
+    if setup.windows:
+        write_atomic(setup.state / "plans" / f"{name}.txt", setup.plan.identity().encode())
+    else:
+        write_atomic(setup.state / "plans" / f"{name}.sh", (setup.folder / "env.sh").read_bytes())
+
+
+def run_inside(plan: Plan, folder: Path, environment: Environment, command: Sequence[str]) -> int:
+    """Run a command in the environment, with its arguments untouched by any shell.
+
+    On Linux it takes the place of this process, so that every signal reaches it.
+    """
+    if plan.platform == "win-64":
+        env = entered(plan, folder, environment)
+        return _call([shutil.which(command[0], path=env["PATH"]) or command[0], *command[1:]], env)
+    words = ["bash", "-c", 'source "$0" && exec -- "$@"', str(_script(plan, folder))]
+    users.hold(environment.real)
+    for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores these
+        signal.signal(number, signal.SIG_DFL)
+    return os.execvpe("bash", [*words, *command], _with_prefix(os.environ, environment))
+
+
+def _call(command: Sequence[str], env: Mapping[str, str]) -> int:
+    """Ctrl-C is the program's to answer: it may be a shell, or save a checkpoint."""
+    with programs.started(command, env=env, stdin=None) as process:
+        while process.returncode is None:
+            try:
+                process.wait()
+            except Terminated:
+                raise
+            except KeyboardInterrupt:
+                continue
+    return process.returncode

@@ -1,0 +1,103 @@
+"""The two ways of making an environment: conda, and a venv of an installed Python."""
+
+import hashlib
+import os
+import shutil
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from envsolve.model import programs
+from envsolve.model.errors import EnvsolveError
+from envsolve.model.files import write_atomic
+from envsolve.model.plan import Plan
+from envsolve.setup.context import lock_file, python_in
+
+_LIST_SITES = """import sys
+for folder in sys.path:
+    if folder.endswith("-packages"):
+        print("import site; site.addsitedir(%a)" % folder)"""
+
+
+class Conda:
+    """`fallback` is the command that stands in where the machine has no conda."""
+
+    def __init__(self, plan: Plan, folder: Path, fallback: Sequence[str]) -> None:
+        self._plan, self._fallback = plan, fallback
+        self._packages = ["--override-channels"]
+        for channel in plan.recipe.channels:
+            self._packages += ["--channel", channel]
+        lock = lock_file(plan, folder, "conda-explicit.lock")
+        self._packages += ["--file", str(lock)] if lock else plan.recipe.conda
+        asked = os.fsencode(" ".join(self._packages) + "\n") + (lock.read_bytes() if lock else b"")
+        self.digest = hashlib.sha256(asked).hexdigest()
+
+    def command(self) -> Sequence[str]:
+        found = next(_condas(windows=self._plan.platform == "win-64"), None)
+        if not (found or self._fallback):
+            raise EnvsolveError(
+                "none of conda, mamba and micromamba is on PATH. Run envsolve install, which needs "
+                "none, or install one (https://conda-forge.org/download/)."
+            )
+        return [found] if found else self._fallback
+
+    def run(self, action: str, prefix: Path) -> None:
+        command, env = self.command(), dict(os.environ)
+        env.update(CONDA_CHANNEL_PRIORITY="flexible", MAMBA_CHANNEL_PRIORITY="flexible")
+        if self._plan.recipe.cuda_virtual:
+            env["CONDA_OVERRIDE_CUDA"] = self._plan.recipe.cuda_virtual
+        if self._plan.platform == "win-64":  # its OpenSSL, as conda.bat would
+            libraries = Path(command[0]).parents[1] / "Library/bin"
+            env["PATH"] = f"{libraries}{os.pathsep}{env.get('PATH', '')}"
+        if programs.run([*command, action, "--yes", "--prefix", prefix, *self._packages], env=env):
+            raise EnvsolveError(
+                f"{command[-1]} could not make the environment; see above. "
+                "Run setup again to go on."
+            )
+
+
+def _condas(*, windows: bool) -> Iterator[str]:
+    """The programs that are there, the user's choice first."""
+    exe, asked = ".exe" if windows else "", os.environ.get("ENVSOLVE_CONDA", "")
+    names = [asked, *(name + exe for name in ("micromamba", "mamba", "conda"))]
+    names += [os.environ.get(name, "") for name in ("MAMBA_EXE", "CONDA_EXE")]
+    if windows:  # their installers leave them off PATH
+        names.append("conda.bat")
+        for home in map(os.environ.get, ("USERPROFILE", "LOCALAPPDATA", "PROGRAMDATA")):
+            for name in ("miniforge3", "miniconda3", "anaconda3") if home else ():
+                names.append(f"{home}/{name}/Scripts/conda.exe")
+    for found in filter(None, map(shutil.which, filter(None, names))):
+        # A .bat would hand the specs to cmd.exe, for which < and > are redirections.
+        if not found.lower().endswith(".bat"):
+            yield os.path.abspath(found)
+        elif (beside := Path(found).parents[1] / "Scripts/conda.exe").is_file():
+            yield str(beside)
+
+
+def base_python(plan: Plan) -> str:
+    found = shutil.which(plan.recipe.system_python) or shutil.which(f"python{plan.python}")
+    if not found:
+        raise EnvsolveError(f"Python {plan.python} is not installed. Run envsolve resolve again.")
+    return found
+
+
+def make_venv(plan: Plan, prefix: Path) -> None:
+    """Over an installed torch, the venv sees the installed packages and leaves them as they are."""
+    base, windows = base_python(plan), plan.platform == "win-64"
+    shares = plan.torch.source == "system"
+    options = ["--without-pip"] if shares and not windows else []
+    if programs.run([base, "-I", "-m", "venv", *options, prefix]):
+        raise EnvsolveError(f"{base} could not make a venv; see above.")
+    if not shares:
+        return
+    sites = programs.capture([base, "-c", _LIST_SITES], cwd=Path(prefix.anchor))
+    if sites.code:
+        raise EnvsolveError(f"{base} does not start: {sites.stderr.strip()}")
+    site = prefix / ("Lib" if windows else f"lib/python{plan.python}") / "site-packages"
+    write_atomic(site / "envsolve-system.pth", sites.stdout.encode())
+    if options:
+        python = python_in(prefix, plan)
+        if programs.capture([python, "-I", "-m", "pip", "--version"]).code:
+            programs.run([python, "-I", "-m", "ensurepip"])
+        # Else a plain `pip` would be the machine's, and would install there.
+        script = f'#!{python}\nimport runpy\nrunpy.run_module("pip", run_name="__main__")\n'
+        write_atomic(prefix / "bin/pip", os.fsencode(script), executable=True)

@@ -1,0 +1,81 @@
+"""Putting the probe into an environment, and starting the parts of it that run the repo's code."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from importlib import resources
+from pathlib import Path
+
+from envsolve.model.programs import Output
+from envsolve.probe import bytecode, caching
+from envsolve.probe.files import write_atomic
+from envsolve.setup.context import Setup
+
+# So that libraries neither try the network again and again, nor wait at a window.
+_OFFLINE = {
+    "MPLBACKEND": "Agg",
+    "HF_HUB_OFFLINE": "1",
+    "WANDB_MODE": "disabled",
+    "NO_ALBUMENTATIONS_UPDATE": "1",
+}
+
+
+def files(package: str = "") -> Iterator[tuple[str, bytes]]:
+    """The path and text of each of the probe's modules, or of those in one of its packages."""
+    top = resources.files("envsolve.probe")
+    folders = [("", top / package if package else top)]
+    for start, folder in folders:
+        for file in folder.iterdir():
+            if file.is_dir() and file.name != "__pycache__":
+                folders.append((f"{start}{file.name}/", file))
+            elif file.name.endswith(".py"):
+                yield start + file.name, file.read_bytes()
+
+
+def write_modules(folder: Path, modules: Iterable[tuple[str, bytes]]) -> None:
+    """Write those that differ. Bytecode is dated in whole seconds, so theirs is removed."""
+    for name, data in modules:
+        path = folder / name
+        if not path.is_file() or path.read_bytes() != data:
+            write_atomic(path, data)
+            shutil.rmtree(path.parent / "__pycache__", ignore_errors=True)
+
+
+def install(setup: Setup) -> None:
+    write_modules(setup.probe, files())
+
+
+def command(setup: Setup, module: str, *options: str) -> list[object]:
+    """The words that call a module's `main` with those that follow. `options` are Python's."""
+    return [setup.python, *options, setup.probe / "launch.py", module]
+
+
+def run_confined(
+    setup: Setup,
+    module: str,
+    words: Sequence[object],
+    output: Output,
+    writable: Iterable[object] = (),
+    env: Mapping[str, str] | None = None,
+) -> bool:
+    """Run a module of the probe, and return whether it succeeded.
+
+    It can change `writable`, the JIT folder and the compiler's cache, and nothing else.
+    """
+    from envsolve.probe.confinement import confined
+
+    variables = {**setup.variables, **_OFFLINE, **(env or {})}
+    folders = list(writable)
+    if variables.get("TORCH_EXTENSIONS_DIR"):
+        folders.append(variables["TORCH_EXTENSIONS_DIR"])
+    if "CXX" in variables:
+        folders.append(caching.folder())
+    for notes in filter(None, map(variables.get, ("ENVSOLVE_PROGRESS", "ENVSOLVE_NOTES"))):
+        folders.append(os.path.dirname(notes))
+    with tempfile.TemporaryDirectory() as compiled:
+        inner = [*command(setup, "bytecode"), compiled, module, *words]
+        outer = confined(inner, [compiled, *folders], [setup.repo, setup.prefix], setup.probe)
+        worked = setup.run(*outer, env=variables, output=output)
+        bytecode.keep(compiled, str(setup.prefix))
+    return worked

@@ -1,0 +1,83 @@
+"""Showing events to a person who is waiting, with the time that each long step has taken."""
+
+import contextlib
+import re
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from envsolve.model import events
+from envsolve.model.events import Event
+
+_QUIET_SECONDS = 15  # after which a silent step is named again
+_LONG_SECONDS = 5  # from which a step's time is shown at its end
+_COMPILING = re.compile(r"(\[\d+/\d+\] )?.* -c (?:'([^']+)'|(\S+\.(?:cu|cpp|cc|c)))\s")
+
+
+def duration(seconds: float) -> str:
+    minutes, rest = divmod(round(seconds), 60)
+    return f"{minutes} min {rest} s" if minutes else f"{rest} s"
+
+
+class Progress:
+    """Prints events on stderr. The details of the log are shown only if `verbose`."""
+
+    def __init__(self, *, verbose: bool = False) -> None:
+        self._verbose, self._lock = verbose, threading.RLock()
+        self._step, self._latest = "", ""  # the step under way, and the last thing that it said
+        self._began = self._shown_at = time.monotonic()
+
+    @contextlib.contextmanager
+    def shown(self) -> Iterator[None]:
+        ended = threading.Event()
+        threading.Thread(target=self._remind, args=(ended,), daemon=True).start()
+        try:
+            with events.heard_by(self):
+                yield
+        finally:
+            ended.set()
+            self._end_step()
+
+    def __call__(self, event: Event) -> None:
+        with self._lock:
+            if event.kind in ("step", "retry", "end"):
+                self._end_step()
+                self._step, self._latest, self._began = event.text, "", time.monotonic()
+            if event.kind == "end":
+                return
+            if self._verbose or event.kind != "detail" or event.text.startswith("warning: "):
+                self._print(str(event))
+            elif event.text.strip():
+                self._latest = event.text
+
+    def _end_step(self) -> None:
+        seconds = time.monotonic() - self._began
+        if self._step and seconds >= _LONG_SECONDS:
+            self._print(f"    took {duration(seconds)}")
+        self._step = ""
+
+    def _remind(self, ended: threading.Event) -> None:
+        while not ended.wait(1):
+            with self._lock:
+                now = time.monotonic()
+                if self._step and now - self._shown_at >= _QUIET_SECONDS:
+                    line = f"    {self._step}: {duration(now - self._began)} so far"
+                    self._print(f"{line} ({_in_brief(self._latest)})" if self._latest else line)
+
+    def _print(self, text: str) -> None:
+        self._shown_at = time.monotonic()
+        with contextlib.suppress(OSError):  # the terminal has gone, and setup is tidying up
+            print(text, file=sys.stderr, flush=True)
+
+
+def _in_brief(line: str) -> str:
+    """The file of a compiler's command, or the first words of any other line."""
+    found = _COMPILING.match(line.lstrip()[:20_000]) if " -c " in line else None
+    if found:
+        return (found[1] or "") + Path(found[2] or found[3]).name
+    words = line.split()
+    while len(" ".join(words)) > 60:
+        words.pop()
+    return " ".join(words) or "working"

@@ -1,0 +1,201 @@
+"""The order of setup's steps."""
+
+import platform
+from pathlib import Path
+
+from envsolve.model import events
+from envsolve.model.errors import EnvsolveError
+from envsolve.model.plan import Plan
+from envsolve.model.report import Report
+from envsolve.model.values import Value
+from envsolve.probe import staleness
+from envsolve.setup import (
+    artefacts,
+    bare_python,
+    bootstrap,
+    changes,
+    checkpoint,
+    clones,
+    compat,
+    compilers,
+    compiling,
+    entering,
+    guard,
+    links,
+    making,
+    ownership,
+    patches,
+    probing,
+    replacing,
+    report,
+    schedule,
+    submodules,
+    users,
+    verify,
+)
+from envsolve.setup import environment as places
+from envsolve.setup.companions import Companions
+from envsolve.setup.context import Setup
+from envsolve.setup.environment import Environment
+from envsolve.setup.packages import Packages
+
+
+class Options(Value, frozen=True, kw_only=True):
+    recreate: bool = False
+    no_build: bool = False
+    only: tuple[str, ...] = ()  # the parts to build; none means all
+    active: bool = False  # the environment is the user's, and has its packages
+    adding: bool = False  # for `envsolve add`
+    variables: tuple[tuple[str, str], ...] = ()  # set before the environment is entered
+    conda: tuple[str, ...] = ()  # the command that stands in where the machine has no conda
+
+    @property
+    def partial(self) -> verify.Partial:
+        if self.no_build:
+            return "no-build"
+        return "only" if self.only else ""
+
+
+def set_up(
+    plan: Plan, folder: Path, environment: Environment, restored: bytes, options: Options
+) -> Report:
+    """Make the environment, fill it and check it. The caller has it `making.held`.
+
+    `restored` is the table of old names. A failure before the checks raises EnvsolveError.
+    """
+    folder, repo = folder.resolve(), Path(plan.repo)
+    schedule.job_limit(dict(options.variables))
+    if options.active:
+        made = environment
+        (made.state / "done").mkdir(parents=True, exist_ok=True)
+        places.remember(folder, made.prefix)
+    else:
+        if plan.compiler and plan.compiler.name == "msvc":  # first: setup cannot download it
+            events.step(f"Using MSVC {entering.find_msvc(plan, folder, environment)}")
+        made = making.make(
+            plan, folder, environment, recreate=options.recreate, conda=options.conda
+        )
+    variables = dict(options.variables, ENVSOLVE_SETUP="1", ENVSOLVE_PREFIX=str(made.real))
+    setup = entering.enter(plan, folder, made, variables)
+    _check_toolkit(setup, options)
+    entering.keep_script(setup)
+    verdict = fill(setup, restored, options)
+    if verdict.ok and not options.active:
+        making.finish(folder, environment, made, repo)
+    if verdict.ready:
+        script = folder / ("env.ps1" if setup.windows else "env.sh")
+        events.step(f"Done. To enter the environment, source {script}")
+    return verdict
+
+
+def _check_toolkit(setup: Setup, options: Options) -> None:
+    """micromamba reports success when the script that runs NVIDIA's installer fails."""
+    by_installer = setup.variables.get("ENVSOLVE_TOOLKIT_INSTALLER") and not options.active
+    if by_installer and not Path(setup.variables["CUDACXX"]).exists():
+        # So that the next run makes the environment anew, or has conda install again.
+        (
+            setup.state / ("toolchain" if (setup.state / "unfinished").exists() else "packages")
+        ).unlink()
+        raise EnvsolveError(
+            "NVIDIA's installer left no nvcc; see above. "
+            "It needs the network and the system's libxml2."
+        )
+
+
+def fill(setup: Setup, restored: bytes, options: Options) -> Report:
+    """Install, patch, build and check, in an environment that is there."""
+    last = Environment(setup.prefix, setup.prefix).report()
+    (setup.state / "report.json").unlink(missing_ok=True)
+    take_over(setup)
+    if not options.active:
+        events.step("Installing torch")
+        Packages(setup).install_torch()
+        events.step("Installing the requirements")
+        Packages(setup).install_requirements()
+        # With its packages in, the environment is of use, and setup no longer removes it unasked.
+        (setup.state / "unfinished").unlink(missing_ok=True)
+    _prepare(setup, restored)
+    if options.no_build:
+        compiling.retire_records(setup)
+        bootstrap.keep_libraries(setup.folder)
+    else:
+        _build(setup, options)
+    return _verify(setup, options, last)
+
+
+def take_over(setup: Setup) -> None:
+    """Before anything changes: say whose the environment is, and save what a failure puts back."""
+    prefix, folder, repo = setup.prefix, setup.folder, setup.repo
+    previous = Environment(prefix, prefix).previous
+    ownership.claim_new(prefix)
+    probing.install(setup)
+    setup.add_to_site("inside", "00-envsolve-inside.pth", "import _envsolve_inside")
+    installs = (i for i in setup.recipe.installs if i.kind in ("pip", "setup"))
+    linked = setup.recipe.python_path or any(i.editable or not i.inplace for i in installs)
+    users.register(prefix, folder, linked=bool(linked))
+    guard.settle(repo, guard.Builder(artefacts.plan_name(folder, repo)))  # after a killed setup
+    for state in (setup.state, previous.state):
+        artefacts.take_over(state, repo, folder)
+    replacing.tidy(prefix, folder, repo)
+    if (previous.state / "toolchain").exists():
+        checkpoint.save(previous.real, repo)
+
+
+def _prepare(setup: Setup, restored: bytes) -> None:
+    """Get everything ready for building. After this, nothing needs the network."""
+    plan, recipe = setup.plan, setup.recipe
+    compat.install(setup.site, restored, [c.name for c in recipe.packages.companions])
+    if not setup.windows:
+        links.link(setup)
+        if plan.compiler:
+            compilers.wrap(setup)
+    bare_python.install(setup)
+    if recipe.submodules:
+        events.step("Fetching submodules")
+        submodules.fetch_submodules(plan)
+    clones.fetch_clones(plan)
+    if plan.patches:
+        events.step("Patching the sources")
+    patches.apply_all(setup.repo, setup.folder / "patches")
+    if recipe.packages.companions:
+        events.step("Fetching the packages that are tied to torch")
+        Companions(setup).fetch()
+
+
+def _build(setup: Setup, options: Options) -> None:
+    builds = compiling.Builds(setup, options.only, adding=options.adding)
+    tools = changes.Work(setup.state, "toolchain", [setup.plan.toolchain, platform.node()], ())
+    if builds and setup.plan.compiler and not tools.is_done():
+        events.step("Checking the toolchain")
+        verify.toolchain(setup)
+        tools.end()
+    builds.run()
+
+
+def _verify(setup: Setup, options: Options, last: Report | None) -> Report:
+    """A check that passed holds while the plan, the repo, the packages and the machine stay."""
+    state = setup.state
+    machine = [platform.node(), setup.variables.get("CUDA_VISIBLE_DEVICES")]
+    names = sorted(path.name for path in setup.in_sites("*-info"))
+    files = [*setup.probe.glob("*.py"), *state.glob("companions/*")]
+    files += staleness.records_of(state, setup.folder).glob("*.json")
+    stamps = changes.stamps(files) | changes.sources(setup.repo)
+    check = changes.Work(state, "verify", [setup.plan, machine, names], stamps)
+    if last and last.ready and check.is_done() and not verify.stale_builds(setup):
+        events.step("Nothing has changed since the last check")
+        report.save(setup, last)
+        return last
+    events.step("Verifying")
+    check.begin()
+    verdict = verify.everything(setup, options.partial)
+    report.show([*verdict.checks, *verdict.starts])
+    if verdict.ready:
+        check.end()
+    return verdict
+
+
+def check(plan: Plan, folder: Path, environment: Environment) -> Report:
+    """Check an environment as it is, as `verify` does."""
+    setup = entering.enter(plan, folder.resolve(), environment, {})
+    probing.install(setup)
+    return verify.everything(setup)

@@ -1,0 +1,106 @@
+"""Running builds side by side, and telling how far they are."""
+
+import os
+import re
+import tempfile
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from typing import IO, NamedTuple
+
+from envsolve.model import events
+from envsolve.model.errors import InputError
+from envsolve.model.programs import Output
+from envsolve.setup.context import Setup
+
+_LINES_REPEATED = 20
+_NOT_THERE_YET = re.compile(rb"ModuleNotFoundError|ImportError")
+
+
+class Job(NamedTuple):
+    name: str
+    after: Sequence[str]  # the names of earlier jobs that must have ended
+    run: Callable[[Output], bool]
+    put_off: Callable[[], bool] = bool  # whether it ended well, but left the work for later
+
+
+class _Progress:
+    def __init__(self, file: IO[bytes]) -> None:
+        self.file, self.ended = file, 0
+        self.due: set[str] = set()
+
+    def tell(self, left: list[str]) -> None:
+        for line in self.file.readlines():
+            what, _, name = os.fsdecode(line).rstrip().partition(" ")
+            if what == "due":
+                self.due.add(name)
+            else:
+                self.ended += 1
+                total = max(len(self.due), self.ended)
+                parts = ", ".join(left[:4]) + (f" and {len(left) - 4} more" if left[4:] else "")
+                events.note(f"{what} {name} [{self.ended}/{total}], building {parts}")
+
+
+def _logged(job: Job) -> tuple[bool, bytes]:
+    with tempfile.TemporaryFile() as log:
+        worked = job.run(log)
+        log.seek(0)
+        return worked, log.read()
+
+
+def job_limit(variables: Mapping[str, str]) -> int:
+    """MAX_JOBS, or else the number of cores. torch would ignore a bad value, and use them all."""
+    jobs = variables.get("MAX_JOBS") or os.environ.get("MAX_JOBS") or str(os.cpu_count() or 1)
+    if not re.fullmatch(r"[0-9]{1,9}", jobs):
+        raise InputError(
+            f"MAX_JOBS={jobs!r} is not a number", "Set it like MAX_JOBS=4, or unset it."
+        )
+    return max(int(jobs), 1)
+
+
+def run_all(setup: Setup, jobs: Sequence[Job]) -> list[str]:
+    """Returns the names of those that failed. The others may be of use without them."""
+    limit = max(int(setup.variables.get("MAX_JOBS") or 1), 1)
+    workers = min(limit, len(jobs))
+    with tempfile.TemporaryDirectory() as folder, open(f"{folder}/progress", "w+b") as file:
+        # On Linux the compilers' wrappers keep to the limit. Elsewhere it is shared out.
+        share = max(limit // workers, 1) if setup.windows else limit
+        setup.variables.update(ENVSOLVE_PROGRESS=file.name, MAX_JOBS=str(share))
+        try:
+            return _run(jobs, workers, _Progress(file))
+        finally:
+            del setup.variables["ENVSOLVE_PROGRESS"]
+            setup.variables["MAX_JOBS"] = str(limit)
+
+
+def _run(jobs: Sequence[Job], workers: int, progress: _Progress) -> list[str]:
+    waiting, failed, again = dict(enumerate(jobs)), [], []
+    running: dict[Future[tuple[bool, bytes]], int] = {}
+    last = b""  # the end of the latest failed log
+    with ThreadPoolExecutor(workers) as pool:
+        while waiting or running:
+            left = sorted([*waiting, *running.values()])
+            for number, job in list(waiting.items()):
+                blocked = any(jobs[n].name in job.after for n in left if n < number)
+                if not blocked and len(running) < workers:
+                    events.step(f"Building {job.name}")
+                    # Output is held back only where that of several would be mixed.
+                    alone = pool.submit(lambda j: (j.run(None), b""), job) if workers == 1 else None
+                    running[alone or pool.submit(_logged, job)] = number
+                    del waiting[number]
+            ended = wait(running, 0.5, FIRST_COMPLETED).done
+            progress.tell([jobs[number].name for number in left])
+            for future in ended:
+                job, (worked, log) = jobs[running.pop(future)], future.result()
+                if not worked and workers > 1 and _NOT_THERE_YET.search(log):
+                    again.append(job)  # its script may import what another build gives
+                    continue
+                for line in log.decode(errors="replace").splitlines():
+                    events.detail(line)
+                if not worked:
+                    failed.append(job.name)
+                    last = b"".join(log.splitlines(True)[-_LINES_REPEATED:])
+                built = worked and not job.put_off()
+                events.step(f"{'Built' if built else 'Did not build'} {job.name}")
+    if last and worked:  # the output of the others has pushed it out of sight
+        events.detail(f"The output of {failed[-1]} ended with:\n{last.decode(errors='replace')}")
+    return failed + (_run(again, 1, progress) if again else [])

@@ -1,0 +1,212 @@
+"""Proving that the tools are the planned ones and that their work is good."""
+
+import json
+import os
+import re
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+import msgspec
+
+from envsolve.model import migrations
+from envsolve.model.errors import EnvsolveError
+from envsolve.model.project.reach import LeftOut
+from envsolve.model.report import Check, Report
+from envsolve.model.values import Value
+from envsolve.probe import gpu_code, staleness
+from envsolve.setup import built, jit, probing, report, starts
+from envsolve.setup.companions import Companions
+from envsolve.setup.context import Setup
+
+Partial = Literal["", "no-build", "only"]  # the flag by which not everything was built
+_ISOLATED = {"PYTHONPATH": "", "PYTHONNOUSERSITE": "1", "PYTHONUTF8": "1"}
+_KERNEL = r"""
+#include <cstdio>
+__global__ void square(int *x) { x[threadIdx.x] = threadIdx.x * threadIdx.x; }
+int main() {
+  int *device, host[8] = {0};
+  cudaMalloc(&device, sizeof host);
+  square<<<1, 8>>>(device);
+  cudaError_t error = cudaGetLastError();
+  cudaMemcpy(host, device, sizeof host, cudaMemcpyDeviceToHost);
+  printf("%s\n", cudaGetErrorString(error));
+  return host[7] != 49;
+}
+"""
+
+
+class _Seen(Value, frozen=True):
+    """What probe/inspect_torch.py found, as far as it got."""
+
+    torch: str = ""
+    cuda_home: str | None = None
+    gpu: tuple[bool, str] | None = None  # None where no planned GPU is here
+    imports: dict[str, tuple[bool, str]] = msgspec.field(default_factory=dict)
+    crash: str = ""
+
+
+class _Part(NamedTuple):
+    name: str
+    checks: list[Check]  # of its files
+    modules: dict[str, str]  # the file of each; empty for a package
+
+
+def _last_line(text: str) -> str:
+    return "".join(text.strip().splitlines()[-1:])
+
+
+def _output(setup: Setup, *command: object) -> str:
+    done = setup.capture(*command)
+    return done.stderr + done.stdout
+
+
+def _inspect(setup: Setup, modules: Mapping[str, str]) -> _Seen:
+    """Ask a fresh Python, since a bad library can take its process down."""
+    sms = [gpu.sm for gpu in setup.plan.gpus]
+    asked = json.dumps([modules, sms, setup.plan.toolchain.gpu_visible])
+    with tempfile.TemporaryFile() as log:
+        worked = probing.run_confined(setup, "inspect_torch", [asked], log, env=_ISOLATED)
+        log.seek(0)
+        text = log.read().decode(errors="replace")
+    answers = re.findall(r"(?m)^envsolve: (.*)$", text) or ["{}"]
+    crash = "" if worked else _last_line(text)
+    return msgspec.convert(json.loads(answers[-1]) | {"crash": crash}, _Seen)
+
+
+def _tools(setup: Setup, seen: _Seen) -> Iterator[Check]:
+    plan = setup.plan
+    planned, used = f"{plan.torch.version} for CUDA {plan.torch.cuda}", seen.torch or seen.crash
+    yield Check("torch", used == planned, used if used == planned else f"{used}, not {planned}")
+    if plan.compiler:
+        if plan.compiler.name == "gcc":
+            program, wanted = setup.variables.get("CXX", "c++"), plan.compiler.version
+            text = _output(setup, program, "-dumpfullversion", "-dumpversion")
+        else:  # env.ps1 may have entered another toolset that suits the plan as well
+            entered = setup.variables.get("ENVSOLVE_MSVC", "").rpartition(".")[0]
+            program, wanted, text = "cl", entered or plan.compiler.version, _output(setup, "cl")
+        version = "".join(re.findall(r"\d+\.\d+\.\d+", text)[:1])
+        detail = f"{plan.compiler.name} {version or _last_line(text)} ({setup.which(program)})"
+        yield Check("compiler", version.startswith(f"{wanted}."), detail)
+    if plan.toolkit and seen.torch:
+        nvcc = Path(seen.cuda_home or "", "bin", "nvcc")
+        text = _output(setup, nvcc, "--version")
+        version = "".join(re.findall(r"release (\d+\.\d+)", text))
+        ours = Path(plan.recipe.system_cuda or setup.prefix).resolve() in nvcc.resolve().parents
+        detail = f"{version or _last_line(text)} ({nvcc})"
+        yield Check("nvcc", ours and version == plan.toolkit.version, detail)
+    if seen.gpu:
+        yield Check("torch on the GPU", *seen.gpu)
+
+
+def _kernel(setup: Setup, *, run: bool) -> Iterator[Check]:
+    plan, variables = setup.plan, setup.variables
+    if not (plan.toolkit and plan.compiler):
+        return
+    home = Path(variables["CUDA_HOME"])
+    sms = [arch.replace(".", "") for arch in plan.arch_list]
+    flags = [f"-gencode=arch=compute_{sm},code=sm_{sm}" for sm in sms]
+    # On Windows nvcc would otherwise enter MSVC's environment a second time.
+    flags += ["-ccbin", variables["CC"]] if plan.compiler.name == "gcc" else ["--use-local-env"]
+    if run and not setup.windows:
+        flags += ["--cudart=shared", "-lstdc++"]
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "kernel.cu").write_text(_KERNEL)
+        target = ["-o", "kernel.exe"] if run else ["-c"]
+        done = setup.capture(home / "bin/nvcc", *flags, "kernel.cu", *target, cwd=Path(folder))
+        if run and not done.code:
+            folders = [variables.get("LD_LIBRARY_PATH"), *map(str, home.glob("lib*"))]
+            env = {"LD_LIBRARY_PATH": os.pathsep.join(filter(None, folders))}
+            done = setup.capture(Path(folder, "kernel.exe"), env=env)
+    if done.code:
+        yield Check("test kernel", False, (done.stdout + done.stderr).strip())
+    elif run:
+        yield Check("test kernel", True, "compiled and ran")
+    else:
+        yield Check("test kernel", True, "compiled (the last check runs it on a planned GPU)")
+
+
+def _gpu_code(setup: Setup, name: str, files: Iterable[Path], *, cuda: bool) -> list[Check]:
+    """Check that each library has code for every planned GPU. `cuda`: one must have some."""
+    plan, checks, paths = setup.plan, [], list(files)
+    for file in paths:
+        code = gpu_code.read(file.read_bytes())
+        if code.native or code.ptx:
+            lacking = [g.name for g in plan.gpus if not code.runs_on(g.sm, plan.toolchain.isolated)]
+            fault = f", which cannot run on {', '.join(lacking)}" if lacking else ""
+            checks.append(Check(file.name, not lacking, f"holds {code}{fault}"))
+    if cuda and not checks:
+        return [Check(name, False, "was built without its CUDA part" if paths else "is not built")]
+    return checks
+
+
+def toolchain(setup: Setup) -> None:
+    """A check of seconds, before a build of minutes. Raises if it fails."""
+    with ThreadPoolExecutor() as pool:  # torch's first import is slow
+        seen = pool.submit(_inspect, setup, {})
+        kernel = list(_kernel(setup, run=False))
+    checks = [*_tools(setup, seen.result()), *kernel]
+    report.show(checks)
+    if failed := [check.name for check in checks if not check.ok]:
+        raise EnvsolveError(f"verification failed: {', '.join(failed)}")
+
+
+def _parts(setup: Setup) -> Iterator[_Part]:
+    """Each thing that setup builds."""
+
+    def part(name: str, found: Mapping[str, Path], cuda: bool) -> _Part:
+        checks = _gpu_code(setup, name, found.values(), cuda=cuda)
+        return _Part(name, checks, {module: str(file) for module, file in found.items()})
+
+    for install in setup.recipe.installs:
+        yield part(install.path, built.libraries(setup, install, setup.repo), install.cuda)
+    for call in jit.calls(setup):
+        yield part(call.name, {file.stem: file for file in call.libraries()}, call.has_cuda)
+    for script in jit.scripts(setup):
+        yield part(script.file, {file.stem: file for file in script.libraries()}, False)
+    for companion in Companions(setup).all:
+        name, planned = companion.name, companion.planned
+        if companion.is_done():
+            cuda = bool(planned.source) and any(install.cuda for install in companion.installs)
+            checks = _gpu_code(setup, name, companion.libraries().values(), cuda=cuda)
+            yield _Part(name, checks, {planned.module: ""} if planned.module else {})
+        else:
+            yield _Part(name, [Check(name, False, "is not installed")], {})
+
+
+def stale_builds(setup: Setup) -> list[str]:
+    old = migrations.stale_builds(setup.state, setup.repo)
+    return old or staleness.stale_builds(setup.state, setup.folder, setup.variables)
+
+
+def everything(setup: Setup, partial: Partial = "") -> Report:
+    """Check the tools, what was built and the entries.
+
+    After a `partial` build, a part that is not there yet is no failure.
+    """
+    (setup.state / "report.json").unlink(missing_ok=True)
+    parts = list(_parts(setup))
+    # First and alone, as the first import of torch compiles bytecode that the others then find.
+    seen = _inspect(setup, {name: file for part in parts for name, file in part.modules.items()})
+    # An entry would compile its JIT extensions as it is imported.
+    all_built = all(check.ok for part in parts for check in part.checks)
+    put_off = any(script.is_put_off() for script in jit.scripts(setup))
+    waiting = partial == "no-build" and (put_off or (bool(setup.recipe.jit) and not all_built))
+    results = starts.try_entries(setup, untried=waiting)
+    checks, unbuilt = [*_tools(setup, seen), *_kernel(setup, run=bool(seen.gpu))], []
+    crashed = (False, seen.crash or "crashed")
+    for name, own, modules in parts:
+        own += (Check(f"import {m}", *seen.imports.get(m, crashed)) for m in modules)
+        failed = not all(check.ok for check in own)
+        if partial and (failed or not modules):
+            unbuilt.append(LeftOut(name, "", required=failed, cause=partial))
+        else:
+            checks += own
+    stale = "; ".join(stale_builds(setup))
+    if stale and partial:
+        unbuilt.append(LeftOut(f"a rebuild ({stale})", "", required=True, cause=partial))
+    elif stale:
+        checks.append(Check("builds", False, f"{stale}. Run `envsolve install`"))
+    return report.conclude(setup, checks, results, unbuilt)

@@ -1,0 +1,142 @@
+"""Fitting plain requirements to a toolchain: old pins are relaxed, and known limits apply."""
+
+import datetime
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from functools import cached_property
+
+from msgspec.structs import replace
+
+from envsolve.kb import Knowledge
+from envsolve.kb.schema.companions import Span
+from envsolve.kb.schema.packages import Limit
+from envsolve.locking.relax import looser
+from envsolve.model.plan import Deviation
+from envsolve.model.plan.packages import Limit as PlannedLimit
+from envsolve.model.project import Reach, Requirement
+from envsolve.model.requirements import anchor, series
+from envsolve.model.specs import both, overlap, simplified
+from envsolve.model.values import Platform
+from envsolve.model.versions import minor, parse
+from envsolve.solver.packages.requirements import merge
+from envsolve.solver.packages.setting import Setting
+
+
+def compiled(kb: Knowledge, platform: Platform, python: str) -> list[str]:
+    """The packages that are too hard to build, and have wheels for this Python."""
+    return [
+        n for (n, on), known in kb.wheels.items() if on == platform and known.pythons.get(python)
+    ]
+
+
+class Fitting:
+    """The spec of each package, as it narrows and is relaxed."""
+
+    def __init__(
+        self, stated: Iterable[Requirement], setting: Setting, kb: Knowledge, reach: Reach
+    ) -> None:
+        self.setting, self._reach = setting, reach
+        self.kb = kb
+        self.stated = merge(stated)
+        self.specs = {name: need.spec for name, need in self.stated.items()}
+        self.limits: dict[str, str] = {}
+        self.lines: dict[str, bool] = {}  # each limit as a constraint, and whether it is firm
+        self.whys: dict[str, str] = {}
+
+    def span(self, name: str) -> Span | None:
+        wheels = self.kb.wheels.get((name, self.setting.platform))
+        return wheels.lookup(self.setting.python) if wheels else None
+
+    def wheelless(self) -> list[str]:
+        """The packages that have no wheel at all for this Python."""
+        known = (self.kb.wheels.get((name, self.setting.platform)) for name in self.stated)
+        return [w.name for w in known if w and w.lookup(self.setting.python) is None]
+
+    @cached_property
+    def relaxed(self) -> int:
+        # A package that cannot be had at all is worse than any number of relaxed pins.
+        return len(self.deviations()) + len(self.wheelless()) * (len(self.stated) + 1)
+
+    def fit(
+        self, pins: Mapping[str, str], date: datetime.date | None, companions: Mapping[str, str]
+    ) -> None:
+        """`pins` are torch's limits. The specs of `companions` only set off other limits."""
+        self.specs = {**companions, **self.specs}
+        for name, need in self.stated.items():
+            if not need.url:
+                self._relax(
+                    name, f"{name}{need.spec} has no wheel for Python {self.setting.python}"
+                )
+        for name, spec in pins.items():
+            why = f"torch {self.setting.torch} needs {name}{spec}"
+            self.limit(name, spec, why, firm=True)
+        # Firm limits go first, as they change the specs that the others look at.
+        for rule in sorted(self.kb.limits, key=lambda rule: not rule.firm):
+            if self._applies(rule, date):
+                self.limit(rule.package, rule.spec, rule.why, firm=rule.firm)
+
+    def limit(self, name: str, spec: str, why: str, *, firm: bool) -> None:
+        """Add a limit, unless an earlier one or the lack of a wheel rules it out."""
+        if overlap(self._allowed(name), spec, "" if firm else self.specs.get(name, "")):
+            self.limits[name] = both(self.limits.get(name, ""), spec)
+            self.lines.setdefault(name + spec, firm)
+            self._relax(name, why)
+
+    def unsettled(self, date: datetime.date | None) -> Iterator[PlannedLimit]:
+        """The limits that only the resolved set can call for, and that nothing rules out."""
+        for rule in self.kb.limits:
+            name, spec = rule.package, rule.spec
+            free = overlap(self._allowed(name), self.specs.get(name, ""), spec)
+            if free and name + spec not in self.lines and self._is_timely(rule, date):
+                beside = (n + _range(*bounds) for n, bounds in rule.beside.items())
+                yield PlannedLimit(name + spec, tuple(beside))
+
+    def requirement(self, name: str) -> Requirement:
+        return replace(self.stated[name], spec=simplified(self.specs[name]))
+
+    def deviations(self) -> list[Deviation]:
+        return [
+            Deviation(name, self.stated[name].spec, self.specs[name], why)
+            for name, why in self.whys.items()
+            if name in self.stated and self.stated[name].spec
+        ]
+
+    def _allowed(self, name: str) -> str:
+        span = self.span(name)
+        return both(self.limits.get(name, ""), span.spec if span else "")
+
+    def _relax(self, name: str, why: str) -> None:
+        """To the nearest minor release that is allowed: a later one, if any will do."""
+        allowed = self._allowed(name)
+        if overlap(self.specs.get(name, ""), allowed):
+            return
+        stated = self.stated[name].spec if name in self.stated else self.specs[name]
+        lowest = max((anchor(stated), *re.findall(r"[>=]=([\d.]+\d|\d)", allowed)), key=parse)
+        span, limits = self.span(name), self.limits.get(name, "")
+        last = series(minor(span.last)) if span and span.last else allowed
+        choices = (series(lowest), looser(stated), last, limits)
+        self.specs[name] = next((c for c in choices if c and overlap(c, allowed)), allowed)
+        self.whys[name] = why
+
+    def _is_timely(self, rule: Limit, date: datetime.date | None) -> bool:
+        old_enough = not rule.before or bool(date and date < rule.before)
+        used = not rule.uses or self._reach.uses_module(rule.uses)
+        return old_enough and used and self.setting.fits(rule.when)
+
+    def _applies(self, rule: Limit, date: datetime.date | None) -> bool:
+        if rule.beside:
+            present = any(self._held(name, *bounds) for name, bounds in rule.beside.items())
+        else:
+            present = rule.always or rule.package in self.stated
+        return present and self._is_timely(rule, date)
+
+    def _held(self, name: str, since: str, below: str) -> bool:
+        """Whether the newest release of `name` that may be installed lies in the range."""
+        if name not in self.specs:
+            return False
+        spec = both(self.specs[name], self.limits.get(name, ""))
+        return overlap(spec, _range(since, "")) and not (below and overlap(spec, f">={below}"))
+
+
+def _range(since: str, below: str) -> str:
+    return both(since and f">={since}", below and f"<{below}")

@@ -1,0 +1,240 @@
+"""The repo's packages, for each toolchain that the solver tries."""
+
+import datetime
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
+
+from msgspec.structs import replace
+from packaging.utils import canonicalize_name
+
+from envsolve.kb import Knowledge
+from envsolve.model.plan import Deviation, Packages
+from envsolve.model.project import LeftOut, Project, Requirement
+from envsolve.model.project.readings import Reading
+from envsolve.model.request import Repair
+from envsolve.model.requirements import FAMILY, name_of
+from envsolve.model.specs import exact, overlap
+from envsolve.model.values import Origin, Platform, Toolchain, Value
+from envsolve.model.versions import admits
+from envsolve.solver import compat
+from envsolve.solver.packages import outside
+from envsolve.solver.packages.dating import later_dates
+from envsolve.solver.packages.pins import Fitting, compiled
+from envsolve.solver.packages.requirements import (
+    Gathered,
+    companion_named,
+    gather,
+    merge,
+    parse_line,
+    substituted,
+    to_line,
+)
+from envsolve.solver.packages.selection import CompanionPlanner, Selection, Split
+from envsolve.solver.packages.setting import Setting
+
+
+class Chosen(Value, frozen=True):
+    packages: Packages
+    deviations: tuple[Deviation, ...]
+    warnings: tuple[str, ...]
+    left_out: tuple[LeftOut, ...] = ()
+
+
+class PackagePlanner:
+    """Answers for any toolchain, without touching the disk or the network."""
+
+    def __init__(
+        self,
+        project: Project,
+        kb: Knowledge,
+        sources: frozenset[Origin],
+        readings: Iterable[Reading] = (),
+        added: Sequence[str] = (),
+        repairs: Sequence[Repair] = (),
+    ) -> None:
+        needs = project.needs.requirements
+        self._channelled = [n for n in needs if not n.optional and outside.own_channel(n, kb)]
+        self._forged = {
+            n: c for n in needs if not n.optional and (c := outside.conda_only(n.name, kb))
+        }
+        of_pypi = tuple(n for n in needs if n not in self._channelled and n not in self._forged)
+        self._project = replace(project, needs=replace(project.needs, requirements=of_pypi))
+        self._kb = kb
+        self._sources = sources
+        self._added, self._repairs = added, repairs
+        self._demands = {repair.requirement: repair.why for repair in repairs if not repair.conda}
+        self._demands |= dict.fromkeys(added, "it was asked for with `envsolve add`")
+        readings = tuple(readings)
+        self._built = [
+            r for r in readings if not r.url and (r.compiles != "none" or not r.isolated)
+        ]
+        self._companions = CompanionPlanner(project, kb, sources, readings, map(name_of, added))
+        self._gathered = cache(self._gather)
+        self._selected = cache(self._select)
+        self._fitted = cache(self._fit_stated)
+
+    def compiled(self, toolchain: Toolchain) -> tuple[str, ...]:
+        """The companions that need a toolkit, at install or at run time."""
+        return self._selected(Setting.of(toolchain)).compiled
+
+    def needs_compiler(self, toolchain: Toolchain) -> bool:
+        """Whether a dependency is known to compile anything, CUDA or not."""
+        return self._selected(Setting.of(toolchain)).needs_compiler
+
+    def obstacle(self, toolchain: Toolchain) -> str | None:
+        """Why a companion that another toolchain could serve cannot be had with this one."""
+        return self._selected(Setting.of(toolchain)).obstacle
+
+    def relaxed(self, toolchain: Toolchain) -> int:
+        """How many of the repo's pins cannot hold."""
+        fitting = self._fitted(toolchain.platform, toolchain.python, toolchain.torch)
+        return self._selected(Setting.of(toolchain)).relaxed + fitting.relaxed
+
+    def choose(
+        self, toolchain: Toolchain, *, as_of: datetime.date | None, pins: Mapping[str, str]
+    ) -> Chosen:
+        """`pins` are torch's own limits on other packages."""
+        setting, kb = Setting.of(toolchain), self._kb
+        stated, split = self._gathered(setting.platform, setting.python)
+        tied = self._selected(setting)
+        numpy = [parse_line("numpy")] if self._project.needs.uses_torch or tied.specs else []
+        brought = (need for need in tied.requires if need.name not in FAMILY)
+        indirect = merge((*numpy, *substituted(brought, kb, setting.platform)[0]))
+        required = merge((*split.plain, *indirect.values()))
+        fitting = Fitting(
+            (*required.values(), *stated.constraints), setting, kb, self._project.reach
+        )
+        fitting.fit(pins, as_of, tied.specs)
+        for limit in compat.preferred(self._project, kb):
+            if limit.package not in ("python", *FAMILY):
+                fitting.limit(limit.package, limit.spec, limit.why, firm=False)
+
+        plain = [fitting.requirement(name) for name in required]
+        binary = compiled(kb, setting.platform, setting.python)
+        conda, lacking, conda_warnings = self._conda([*required, *tied.specs], tied, setting)
+        used, index_warnings = outside.indexes(self._project, kb, self._sources)
+        packages = replace(
+            self._limited(fitting, plain, as_of),
+            companions=tied.companions(toolchain),
+            conda=conda,
+            indexes=used,
+            dates=later_dates(as_of, binary, tied.dates, fitting),
+            binary=tuple(binary),
+            optional=self._optional(required.keys() - indirect.keys()),
+        )
+        wheelless = (
+            f"{name} is not known to have a wheel for Python {setting.python}; try --python."
+            for name in fitting.wheelless()
+        )
+        return Chosen(
+            self._with_build_tools(packages, setting),
+            (*stated.deviations, *tied.deviations, *fitting.deviations()),
+            (*tied.warnings, *wheelless, *conda_warnings, *index_warnings),
+            (*tied.left_out, *stated.left_out, *lacking),
+        )
+
+    def _limited(
+        self, fitting: Fitting, plain: list[Requirement], as_of: datetime.date | None
+    ) -> Packages:
+        """The requirements, with all that limits their versions."""
+        required = {need.name for need in plain}
+
+        def is_plain(line: str) -> bool:
+            return name_of(line) in required or not companion_named(name_of(line), self._kb)
+
+        unlisted = (fitting.requirement(name) for name in fitting.stated if name not in required)
+        limits = {line: firm for line, firm in fitting.lines.items() if is_plain(line)}
+        # As a constraint, what the user or a repair demands is never relaxed.
+        demands = (need for need in map(parse_line, self._demands) if need.name in required)
+        held = (n for n in demands if n.spec and overlap(n.spec, fitting.specs[n.name]))
+        limits |= {need.name + need.spec: True for need in held}
+        undated = {need.name for need in plain if exact(need.spec) or need.name in fitting.whys}
+        undated |= {name_of(line) for line in self._demands if ">" in line or line in self._added}
+        torch = self._kb.torches.get(fitting.setting.torch)
+        family = {name: getattr(torch, name, "") for name in FAMILY[1:]}
+        return Packages(
+            requirements=tuple(sorted(map(to_line, plain))),
+            constraints=tuple(sorted({*map(to_line, unlisted), *limits})),
+            soft=tuple(sorted(line for line, firm in limits.items() if not firm)),
+            as_of=as_of,
+            undated=tuple(sorted(undated)) if as_of else (),
+            family=tuple(f"{name}=={version}" for name, version in family.items() if version),
+            limits=tuple(x for x in fitting.unsettled(as_of) if is_plain(x.constraint)),
+        )
+
+    def _with_build_tools(self, packages: Packages, setting: Setting) -> Packages:
+        usual, *retries = (tools for tools in self._kb.build_tools if setting.fits(tools.when))
+        return replace(
+            packages,
+            build_constraints=usual.constraints,
+            build_retries=tuple(tools.constraints for tools in retries),
+            build_helpers=tuple(name for tools in (usual, *retries) for name in tools.helpers),
+        )
+
+    def _optional(self, names: set[str]) -> tuple[str, ...]:
+        """Those that the repo lists, but that neither its scripts nor its builds import."""
+        reach, builds = self._project.reach, self._project.builds
+        used = {name for name, use in reach.providers if use.certainty != "guarded"}
+        used |= {*map(name_of, self._demands), *(need.name for need in builds.requirements)}
+        if all(start.entry.endswith(".ipynb") for start in reach.starts if not start.side):
+            needs = self._project.needs  # a notebook shows only a part of what the repo does
+            dumps = needs.dumps
+            used |= {need.name for need in needs.requirements if need.evidence.file not in dumps}
+        return tuple(sorted(names - used)) if reach.starts else ()
+
+    def _conda(
+        self, packages: list[str], tied: Selection, setting: Setting
+    ) -> tuple[tuple[str, ...], list[LeftOut], list[str]]:
+        """Match specs, what is left out, and warnings."""
+        project, kb = self._project, self._kb
+        listed, unneeded = outside.conda_packages(project, kb)
+        channelled, barred = outside.from_channels(self._channelled, kb, self._sources)
+        listed += self._forged.values()
+        listed += (*tied.conda, *(repair.requirement for repair in self._repairs if repair.conda))
+        libraries = outside.system_libraries(project, packages, setting.platform, kb)
+        if "conda-forge" in self._sources:
+            specs = outside.for_platform((*listed, *libraries, *channelled), setting.platform, kb)
+            return specs, unneeded + barred, []
+        # The toolkit's parts come with the toolkit, and a machine may well have the libraries.
+        own = set(listed) - {part.name for part in kb.toolkit_parts}
+        names = ", ".join(outside.for_platform(own, setting.platform, kb))
+        warning = f"Install {names} yourself: --sources lacks `conda-forge`."
+        return (), unneeded + barred, [warning] if names else []
+
+    def _gather(self, platform: Platform, python: str) -> tuple[Gathered, Split]:
+        stated = gather(self._project, self._kb, platform, python, self._demands)
+        if idle := self._idle(stated.required):
+            required = {name: need for name, need in stated.required.items() if name not in idle}
+            stated = replace(stated, required=required, left_out=(*stated.left_out, *idle.values()))
+        limits = {limit.name: limit.spec for limit in self._project.needs.constraints}
+        return stated, self._companions.split(stated.required, limits)
+
+    def _idle(self, required: Mapping[str, Requirement]) -> dict[str, LeftOut]:
+        """What would have to be compiled, though it is only listed by a dump of an environment."""
+        project, idle = self._project, {}
+        unused = set(self._optional({reading.name for reading in self._built}))
+        unused -= set(map(canonicalize_name, project.reach.flags[1]))  # --extra
+        dumps = project.needs.dumps if unused else ()
+        for reading in self._built:
+            need = required.get(reading.name)
+            if need and need.name in unused and need.evidence.file in dumps:
+                why = "lists a whole environment, no entry imports it, and it has no wheel"
+                if admits(need.spec, reading.version) and not companion_named(need.name, self._kb):
+                    idle[need.name] = LeftOut(need.name, f"{need.evidence.file} {why}")
+        return idle
+
+    def _select(self, setting: Setting) -> Selection:
+        split = self._gathered(setting.platform, setting.python)[1]
+        fitting = split.tied and self._fitted(setting.platform, setting.python, setting.torch)
+        return self._companions.select(split, setting, fitting.limits if fitting else {})
+
+    def _fit_stated(self, platform: Platform, python: str, torch: str) -> Fitting:
+        """The repo's own pins, before any companion is chosen."""
+        stated, split = self._gathered(platform, python)
+        setting = Setting(platform, python, torch, "0", "pypi", "0", (), 0)
+        fitting = Fitting(
+            (*split.plain, *stated.constraints), setting, self._kb, self._project.reach
+        )
+        specs = {name: tied.requirement.spec for name, tied in split.tied.items()}
+        fitting.fit({}, self._project.date, specs)
+        return fitting

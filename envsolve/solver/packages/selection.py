@@ -1,0 +1,313 @@
+"""The companions of one toolchain: their releases, what they bring, and their warnings."""
+
+import datetime
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from functools import cached_property
+
+from msgspec.structs import replace
+
+from envsolve.index.sources import split_git
+from envsolve.kb import Knowledge
+from envsolve.kb.schema.companions import CompanionPackage
+from envsolve.model.plan import Companion, Deviation, Install
+from envsolve.model.plan.companions import Fix
+from envsolve.model.project import LeftOut, Project, Requirement
+from envsolve.model.project.readings import Reading
+from envsolve.model.requirements import FAMILY
+from envsolve.model.specs import both, exact, overlap
+from envsolve.model.values import Toolchain
+from envsolve.model.versions import arch_name
+from envsolve.solver.packages import families, pages, refs
+from envsolve.solver.packages.companions import Pick, Refusal, Setting, Tied, pick
+from envsolve.solver.packages.requirements import applies, companion_named, parse_line, to_line
+from envsolve.solver.packages.ties import Split as Split
+from envsolve.solver.packages.ties import Ties
+
+# A release on an index, a git repo or an archive. Any other URL is left to pip.
+_FETCHABLE = re.compile(r"$|git\+|(https?|file):[^#?]*\.(zip|tgz|tar(\.\w+)?)($|[#?])")
+# Of the authors' variables, those that describe their own machine are the plan's to set.
+_MACHINE = re.compile(r"ARCH|HOME|PATH|JOBS|^(CC|CXX)$")
+
+
+class Selection:
+    """The companions for one toolchain, each after those that it needs."""
+
+    def __init__(
+        self, ties: Ties, split: Split, setting: Setting, limits: Mapping[str, str]
+    ) -> None:
+        self._ties, self._split, self._setting, self._limits = ties, split, setting, limits
+        self._tied = dict(split.tied)
+        self._picks: dict[str, Pick] = {}
+        self._refusals: dict[str, Refusal] = {}
+        self._after: dict[str, list[str]] = {}
+        self._left_out = list(split.left_out)
+        self._requires: dict[str, list[Requirement]] = {}
+        for name in split.tied:
+            self._visit(name)
+
+    def _visit(self, name: str) -> None:
+        if name in self._after:
+            return
+        self._after[name], self._requires[name] = [], []
+        choice = self._pick(self._tied[name])
+        if isinstance(choice, Refusal):
+            self._refusals[name] = choice
+            return
+        if choice.route == "plain":
+            self._requires[name].append(parse_line(choice.name + choice.spec))
+        read = self._reading(name, choice)
+        for need in map(
+            parse_line,
+            (*choice.package.requires, *choice.release.requires, *(read.requires if read else ())),
+        ):
+            if applies(need, self._setting.platform, self._setting.python):
+                self._follow(name, replace(need, evidence=self._tied[name].requirement.evidence))
+        self._picks[name] = choice
+
+    def _follow(self, name: str, need: Requirement) -> None:
+        stated = self._split.family.requirements
+        if need.name in self._ties.own and need.name not in stated:
+            return
+        if need.name in families.MMCV and not stated.keys().isdisjoint(families.MMCV):
+            need = next(stated[kin] for kin in families.MMCV if kin in stated)
+        tied = self._tied.get(need.name) or self._ties.tie(stated.get(need.name, need))
+        if isinstance(tied, LeftOut):
+            self._left_out.append(tied)
+        elif tied is None:
+            self._requires[name].append(need)
+        else:
+            self._tied.setdefault(tied.package.name, tied)
+            self._visit(tied.package.name)
+            self._after[name].append(tied.package.name)
+
+    def _pick(self, tied: Tied) -> Pick | Refusal:
+        ties, stated = self._ties, tied.requirement.spec
+
+        def picked(spec: str, within: str) -> Pick | Refusal:
+            narrowed = replace(
+                tied, requirement=replace(tied.requirement, spec=spec), within=within
+            )
+            return pick(narrowed, self._setting, ties.kb, ties.sources, ties.project.date)
+
+        # Other packages may accept only some of its releases: keep to those where one fits.
+        limited = both(stated, self._limits.get(tied.package.name, ""))
+        choice = picked(limited if overlap(limited) else stated, tied.within)
+        if isinstance(choice, Pick) and choice.relaxed:
+            choice = picked(stated, tied.within)
+        wider = self._split.family.wider
+        if wider and tied.package.name in families.MMCV:
+            return min(choice, picked(stated, wider), key=_cost)
+        return choice
+
+    def _url(self, choice: Pick) -> str:
+        if choice.route != "git" or (choice.url and not _takes_default_ref(choice)):
+            return choice.url
+        return refs.with_ref(choice.url or choice.package.git, choice.git_ref)
+
+    def _reading(self, name: str, choice: Pick) -> Reading | None:
+        built = choice.route in ("sdist", "git", "pure")
+        return self._ties.reading(name, self._url(choice), choice.spec) if built else None
+
+    @cached_property
+    def _readings(self) -> list[Reading]:
+        """Of the companions, and of the plain requirements that come as sdists."""
+        own = (self._reading(name, choice) for name, choice in self._picks.items())
+        plain = (*self._split.plain, *self.requires)
+        read = (self._ties.reading(r.name, "", r.spec) for r in plain if self._ties.readings)
+        return list(filter(None, (*own, *read)))
+
+    def _compiles(self, name: str) -> bool:
+        read = self._reading(name, choice := self._picks[name])
+        return choice.compiled or bool(read and read.compiles == "cuda")
+
+    @cached_property
+    def compiled(self) -> tuple[str, ...]:
+        """Those that need a toolkit, at install or at run time."""
+        return tuple(n for n, p in self._picks.items() if self._compiles(n) or p.package.toolkit)
+
+    @property
+    def needs_compiler(self) -> bool:
+        return any(reading.compiles != "none" for reading in self._readings)
+
+    @property
+    def obstacle(self) -> str | None:
+        """Why a companion that another toolchain could serve cannot be had with this one."""
+        return next((r.why for r in self._refusals.values() if not r.final), None)
+
+    @property
+    def relaxed(self) -> int:
+        """How many are not had as stated. A pin that is left out counts as one that is moved."""
+        lost = sum(bool(self._tied[name].requirement.spec) for name in self._refusals)
+        return lost + sum(p.relaxed or p.patched or _cpu_only(p) for p in self._picks.values())
+
+    @property
+    def specs(self) -> dict[str, str]:
+        return {name: choice.spec for name, choice in self._picks.items()}
+
+    @property
+    def dates(self) -> dict[str, datetime.date]:
+        """The ordinary requirements that may be as young as a companion, with its date."""
+        picks = self._picks.items()
+        dated = sorted((choice.release.date, name) for name, choice in picks if choice.release.date)
+        return {need.name: date for date, name in dated for need in self._requires[name]}
+
+    @property
+    def requires(self) -> list[Requirement]:
+        """The ordinary requirements that come with them."""
+        return [need for needs in self._requires.values() for need in needs]
+
+    @property
+    def conda(self) -> list[str]:
+        built = [choice for choice in self._picks.values() if choice.route != "wheel"]
+        needed = (n for p in built for n in p.package.needs if self._setting.fits(n.when))
+        lists = [p.release.conda for p in built] + [n.conda for n in needed]
+        return [spec for specs in (*lists, *(r.conda for r in self._readings)) for spec in specs]
+
+    @property
+    def left_out(self) -> list[LeftOut]:
+        refused = (LeftOut(n, r.why, True, r.cause) for n, r in self._refusals.items())
+        return [*self._left_out, *refused]
+
+    @property
+    def deviations(self) -> Iterator[Deviation]:
+        yield from self._split.family.deviations
+        for name, choice in self._picks.items():
+            tied, built_for = self._tied[name], f"it is the build for {self._setting}"
+            wanted, chosen = tied.requirement, exact(choice.spec) or choice.spec
+            line = to_line(replace(wanted, url=""))
+            if choice.relaxed:
+                why = f"{line} does not fit {self._setting}"
+                if not overlap(wanted.spec, tied.within):
+                    why = f"the other OpenMMLab packages assert {name}{tied.within}"
+                yield Deviation(wanted.name, wanted.spec, chosen or "torch's own", why)
+            elif choice.name not in (name, wanted.name):
+                yield Deviation(wanted.name, line, choice.name, built_for)
+            elif tied.pages and not any(pages.suits(page, self._setting) for page in tied.pages):
+                place = choice.offer.url if choice.offer else "its source"
+                why = f"the repo's wheel is not for {self._setting}"
+                yield Deviation(wanted.name, tied.pages[0], place, why)
+
+    @property
+    def warnings(self) -> Iterator[str]:
+        yield from (reading.note for reading in self._readings if reading.note)
+        for name, choice in self._picks.items():
+            unknown = not self._tied[name].known and choice.route != "wheel"
+            if (choice.patched or unknown) and not self._reading(name, choice):
+                lacks = "the patches that it needs for this torch"
+                lacks = "whatever compiler, headers and patches it needs" if unknown else lacks
+                yield (
+                    f"The source of {name} is not read yet. `envsolve install` or `envsolve lock` "
+                    f"adds {lacks}; until then setup builds it as it is."
+                )
+            if _cpu_only(choice):
+                yield f"{name} will have no CUDA code: no allowed wheel is for {self._setting}."
+            if choice.offer and choice.offer.driver and not self._setting.driver:
+                yield f"{name}'s wheel holds only PTX, which needs driver {choice.offer.driver}."
+            yield from (f"Setup edits {fix.file}: {fix.why}." for fix in self._fixes(name))
+
+    def _fixes(self, name: str) -> tuple[Fix, ...]:
+        choice, within = self._picks[name], self._tied[name].within
+        known = tuple(
+            Fix(file=fix.file, pattern=fix.pattern, replacement=fix.replacement, why=fix.why)
+            for fix in self._ties.kb.fixes
+            if fix.package == name
+            and overlap(fix.versions, choice.spec)
+            and any(replace(self._setting, sms=(sm,)).fits(fix.when) for sm in self._setting.sms)
+        )
+        refused = name in families.MMCV and not overlap(choice.spec, within)
+        return known + self._split.family.fixes * refused
+
+    def companions(self, toolchain: Toolchain) -> tuple[Companion, ...]:
+        own = [name for name, pick in self._picks.items() if pick.route not in ("plain", "torch")]
+        return tuple(self._companion(name, own, toolchain) for name in own)
+
+    def _companion(self, name: str, own: list[str], toolchain: Toolchain) -> Companion:
+        choice, wanted = self._picks[name], self._tied[name].requirement
+        package, url, read = choice.package, self._url(choice), self._reading(name, choice)
+        ready, compiled = choice.route == "wheel", self._compiles(name)
+        extras = f"[{','.join(wanted.extras)}]" if wanted.extras else ""
+        options = tuple(dict.fromkeys((*choice.release.options, *_own_options(wanted, package))))
+        folder = split_git(url)[2]
+        editable = wanted.editable and bool(url)
+        install = Install(path=folder, editable=editable, cuda=compiled, options=options)
+        if options:
+            install = replace(install, kind="setup", file=f"{folder}/setup.py", folder=folder)
+        ordinary = (choice.release.route or package.route) == "plain"
+        unknown = not self._tied[name].known or (ordinary and not ready)
+        commit = refs.same_repo(url, package.git) and refs.is_commit(split_git(choice.url)[1])
+        return Companion(
+            name=choice.name,
+            requirement=choice.name + extras + (f" @ {url}" if url else choice.spec),
+            compiled=compiled,
+            find_links=choice.offer.url if choice.offer else "",
+            env=() if ready else self._variables(choice, wanted, toolchain),
+            module=package.module,
+            options=() if ready else options,
+            with_deps=bool(extras) or (unknown and not read),
+            wheel=ready,
+            after=tuple(other for other in dict.fromkeys(self._after[name]) if other in own),
+            as_of=self._ties.project.date if url else None,
+            default_ref=_takes_default_ref(choice),
+            fallback_ref=choice.git_ref if commit and package.route == "git" else "",
+            install=install if not ready and _FETCHABLE.match(url) else None,
+            fixes=self._fixes(name),
+        )
+
+    def _variables(
+        self, choice: Pick, wanted: Requirement, toolchain: Toolchain
+    ) -> tuple[tuple[str, str], ...]:
+        package = choice.package
+        vendor = "vendor" in self._ties.sources
+        download = vendor and toolchain.torch_origin in ("pypi", "pytorch")
+        archs = toolchain.arch_list or tuple(map(arch_name, toolchain.sms))
+        sms = [int(re.sub(r"\D", "", arch)) for arch in archs]
+        places = {
+            "archs": ";".join(archs),
+            "sms": ";".join(map(str, sms)),
+            "families": ";".join(dict.fromkeys(str(sm // 10 * 10) for sm in sms)),
+        }
+        env = {n: v for n, v in wanted.env if not (_MACHINE.search(n) or "{repo}" in v)}
+        env |= {name: value.format_map(places) for name, value in package.env.items()}
+        env |= dict.fromkeys(package.no_download, "FALSE" if download else "TRUE")
+        return tuple(sorted(env.items()))
+
+
+def torch_family(project: Project, kb: Knowledge, readings: Iterable[Reading] = ()) -> set[str]:
+    """Which of torchvision and torchaudio the repo's companions need."""
+    names = {r.name for r in project.needs.requirements if not r.optional}
+    if any(member.name in names for member in kb.members.values()):
+        names.add("mmcv")
+    known = filter(None, (companion_named(name, kb) for name in names))
+    lines = [line for package in known for line in package.requires]
+    lines += [line for r in readings if r.name in names for line in r.requires]
+    return {parse_line(line).name for line in lines}.intersection(FAMILY) - {"torch"}
+
+
+def _cost(choice: Pick | Refusal) -> tuple[bool, ...]:
+    if isinstance(choice, Refusal):
+        return True, True
+    return choice.relaxed, choice.patched, choice.compiled
+
+
+def _cpu_only(choice: Pick) -> bool:
+    return choice.package.cpu_on_pypi and choice.route == "plain"
+
+
+def _takes_default_ref(choice: Pick) -> bool:
+    """Whether the authors name the makers' repo, but no point in its history."""
+    official = choice.package.route == "git" and refs.same_repo(choice.url, choice.package.git)
+    return official and split_git(choice.url)[1] in ("", "main", "master")
+
+
+def _own_options(wanted: Requirement, package: CompanionPackage) -> tuple[str, ...]:
+    """The authors' options for its setup.py. Known switches take the place of theirs."""
+    known = {option.partition("=")[0] for r in package.releases for option in r.options}
+    own = (o for o in wanted.options if o.partition("=")[0] not in known and "/" not in o)
+    return tuple(own)
+
+
+class CompanionPlanner(Ties):
+    def select(self, split: Split, setting: Setting, limits: Mapping[str, str]) -> Selection:
+        """`limits` are what other packages accept, by name."""
+        return Selection(self, split, setting, limits)

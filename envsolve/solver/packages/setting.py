@@ -1,0 +1,48 @@
+"""The part of a toolchain that packages depend on."""
+
+from functools import cache
+
+from envsolve.kb.schema.toolchain import When
+from envsolve.model.values import Origin, Platform, Toolchain, Value
+from envsolve.model.versions import admits
+
+
+class Setting(Value, frozen=True):
+    platform: Platform
+    python: str
+    torch: str
+    torch_cuda: str
+    torch_origin: Origin
+    cuda: str
+    sms: tuple[int, ...]
+    cxx_min: int
+    glibc: str = ""
+    driver: str = ""
+
+    @classmethod
+    def of(cls, t: Toolchain) -> "Setting":
+        torch = t.torch, t.torch_cuda, t.torch_origin
+        cuda = t.cuda or t.torch_cuda
+        return cls(t.platform, t.python, *torch, cuda, t.sms, t.cxx_min, t.glibc, t.driver)
+
+    def fits(self, when: When) -> bool:
+        return all(
+            self.reaches(when)
+            if name == "sm"
+            else getattr(self, name) == wanted
+            if name in ("platform", "torch_origin")
+            else admits(wanted, getattr(self, name, "") or "0")
+            for name, wanted in conditions(when)
+        )
+
+    def reaches(self, when: When) -> bool:
+        """Whether the GPUs, which no choice of the solver changes, are supported."""
+        return all(admits(when.sm, str(sm)) for sm in self.sms)
+
+    def __str__(self) -> str:
+        return f"torch {self.torch}, CUDA {self.torch_cuda} and Python {self.python}"
+
+
+@cache
+def conditions(when: When) -> tuple[tuple[str, str], ...]:
+    return tuple(when.terms().items())
