@@ -1,6 +1,6 @@
 """`envsolve kb`: showing, checking and updating the knowledge base."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -11,9 +11,9 @@ from envsolve.cli.common import Json, command, print_json, say
 from envsolve.model.errors import InputError
 
 if TYPE_CHECKING:
-    from envsolve.index.client import Index
+    from envsolve.index.listings import PackageIndex
     from envsolve.packages.availability import Named
-    from envsolve.packages.update import Difference, Tables
+    from envsolve.packages.update import Difference, Entries
 
 app = typer.Typer(help="Show, check and update the knowledge base.", no_args_is_help=True)
 
@@ -66,25 +66,25 @@ def check(
     as_json: Json = False,
 ) -> None:
     """List where the knowledge base and the packages disagree, and those that do not exist."""
-    from envsolve.index.channels import channel_url
+    from envsolve.index.listings import PackageIndex
     from envsolve.kb import Knowledge
     from envsolve.kb.tables import folders
     from envsolve.model.request import source_set
     from envsolve.packages import availability
     from envsolve.packages.update import differences
 
-    allowed, index = source_set(sources), _indexes(index_url, timeout)
+    allowed, index = source_set(sources), PackageIndex.configured(index_url, timeout)
     named = set(availability.named(Knowledge().checked()))
     tables = sorted({package.table for package in named})
     if unknown := set(table or ()) - set(tables):
         message = f"there is no table {min(unknown)!r} that names packages"
         raise InputError(message, f"Choose from: {', '.join(tables)}.")
-    found = _read_packages(index(""), folders()) if "pypi" in allowed and not table else {}
+    found = _read_packages(index, folders()) if "pypi" in allowed and not table else {}
     changes = differences(found, folders())
     checked = sum(map(len, found.values()))
     named = {p for p in named if p.source in allowed and p.table in (table or tables)}
     say(f"Looking for {len(named)} packages that plans can name")
-    report = availability.check(named, index, channel_url)
+    report = availability.check(named, index)
     if as_json:
         print_json({"checked": checked, "differences": changes} | asdict(report))
     else:
@@ -113,6 +113,7 @@ def update(
     as_json: Json = False,
 ) -> None:
     """Read new torch and CUDA releases from their packages into your overlay."""
+    from envsolve.index.listings import PackageIndex
     from envsolve.kb.tables import user_overlay
     from envsolve.model.files import data_dir
     from envsolve.packages.update import differences, write
@@ -124,7 +125,7 @@ def update(
         )
     folder, beneath = (out, ()) if out else (user_overlay(), (data_dir("knowledge"),))
     where = (*beneath, folder)
-    found = _read_packages(_indexes(index_url, timeout)(""), where)
+    found = _read_packages(PackageIndex.configured(index_url, timeout), where)
     before = differences(found, where)
     write(found, folder, beneath)
     overruled = differences(found, where)
@@ -137,24 +138,13 @@ def update(
         say(f"warning: {change.table}.toml overrules the packages: {_line(change)}")
 
 
-def _indexes(index_url: str, timeout: float) -> Callable[[str], "Index"]:
-    """Opens the index at a URL; for an empty one, the user's own."""
-    import platformdirs
-
-    from envsolve.index import mirror
-    from envsolve.index.client import Index
-
-    cache = platformdirs.user_cache_path("envsolve", appauthor=False) / "wheels"
-    own, cert = mirror.index_url(index_url), mirror.pip_setting("cert")
-    return lambda url: Index(url or own, cache, timeout, cert=cert)
-
-
-def _read_packages(index: "Index", where: tuple[Path, ...]) -> "Tables":
+def _read_packages(index: "PackageIndex", where: tuple[Path, ...]) -> "Entries":
     from envsolve.kb import Knowledge
     from envsolve.packages.derive_torch import derive
     from envsolve.packages.update import entries
+    from envsolve.packages.wheels import WheelReader
 
-    derived = derive(index, Knowledge(where).torch_variants, _progress)
+    derived = derive(WheelReader(index), Knowledge(where).torch_variants, _progress)
     found = entries(derived, where)
     kept = set(found["torch_builds"])
     for torch, cuda in dict.fromkeys((b.version, b.cuda) for b in derived.builds if b not in kept):

@@ -42,14 +42,15 @@ def lock_folder(folder: Path, *, upgrade: bool = False, engine: "Engine | None" 
     """The sources of compiled dependencies are read first, as they name further requirements."""
     from envsolve import output
     from envsolve.locking import locks
+    from envsolve.model import events
     from envsolve.planning import fetching, replanning
 
     with output.busy(folder):
         plan = output.read_plan(folder)
         if any(not companion.wheel for companion in plan.recipe.packages.companions):
             solve = partial(replanning.refreshed, plan, folder)
-            # In a folder with no locks, none of their commits is kept.
-            read = fetching.read_sources(plan, folder / "steps" if upgrade else folder, solve, say)
+            with events.heard_by(lambda event: say(str(event))):
+                read = fetching.read_sources(plan, folder, solve, upgrade=upgrade)
             if read != plan:
                 output.write(read, folder, edits=False)
         locked = locks.lock(folder, upgrade=upgrade, engine=engine)

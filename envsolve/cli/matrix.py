@@ -11,10 +11,11 @@ from msgspec.structs import replace
 from envsolve.cli import options as o
 from envsolve.cli.common import Json, command, print_json
 from envsolve.model.request import Flags, Request
-from envsolve.model.versions import parse, shown
+from envsolve.model.specs import shown
+from envsolve.model.versions import parse
 
 if TYPE_CHECKING:
-    from envsolve.api.generations import Row
+    from envsolve.api.matrix import Row
 
 _HEAD = ("GPU", "Outcome", "Python", "torch", "nvcc", "Compiler", "Driver", "Why")
 
@@ -28,10 +29,10 @@ def matrix(
     as_json: Json = False,
 ) -> None:
     """Show what a repo needs on each GPU generation: as stated, moved, patched or impossible."""
-    from envsolve.api import generations
+    from envsolve.api.matrix import matrix as rows_for
     from envsolve.kb.views import aligned
 
-    rows = generations.matrix(repo, Request().updated(flags))
+    rows = rows_for(repo, Request().updated(flags))
     if as_json:
         print_json({"rows": rows})
     elif markdown:

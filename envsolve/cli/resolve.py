@@ -18,8 +18,8 @@ from envsolve.model.request import Flags, Request, question
 
 if TYPE_CHECKING:
     from envsolve.model.plan import Plan
-    from envsolve.planning.inputs import Inputs
-    from envsolve.planning.replanning import Place
+    from envsolve.planning.inputs import SolverInputs
+    from envsolve.planning.replanning import Destination
 
 
 @o.with_request
@@ -69,7 +69,7 @@ def resolve(
 @contextlib.contextmanager
 def _place(
     repo: str | None, out: Path | None, env: str | None, untouched: bool
-) -> "Iterator[Place]":
+) -> "Iterator[Destination]":
     """Where nothing may be written, an sdist or a URL is unpacked only for the time being."""
     from envsolve import scanning
     from envsolve.planning import replanning
@@ -85,7 +85,7 @@ def _place(
         yield replanning.place_of(str(usual), out, env) if usual.is_dir() else place
 
 
-def plan_at(place: "Place", flags: Flags, *, fresh: bool) -> "tuple[Inputs, Plan]":
+def plan_at(place: "Destination", flags: Flags, *, fresh: bool) -> "tuple[SolverInputs, Plan]":
     from envsolve.planning import replanning
 
     start = place._replace(old=None) if fresh else place
@@ -103,7 +103,7 @@ def plan_at(place: "Place", flags: Flags, *, fresh: bool) -> "tuple[Inputs, Plan
     return inputs, plan
 
 
-def store(plan: "Plan", place: "Place") -> None:
+def store(plan: "Plan", place: "Destination") -> None:
     from envsolve import output
     from envsolve.output import record
 
@@ -115,7 +115,7 @@ def store(plan: "Plan", place: "Place") -> None:
             say(f"warning: a file that was edited or damaged is replaced; it is kept as {copy}")
 
 
-def compare(plan: "Plan", place: "Place", *, err: bool) -> None:
+def compare(plan: "Plan", place: "Destination", *, err: bool) -> None:
     """Say how the plan differs from the last one, and from the environment."""
     if place.old is None:
         return

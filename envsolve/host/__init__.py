@@ -35,13 +35,14 @@ def native_platform() -> Platform | None:
 
 
 def gpu_flags(knowledge: Knowledge, gpus: Sequence[str]) -> tuple[str, ...]:
-    """`auto`, or the full name of each card that `gpus` names."""
-    names = (part.strip() for name in gpus or ("auto",) for part in re.split("[,;]", name))
-    full = (
-        ["auto"] if name.lower() == "auto" else [gpu.name for gpu in gpus_named(name, knowledge)]
-        for name in names
-    )
-    return tuple(dict.fromkeys(name for names in full for name in names))
+    """Return `auto`, or the full name of each card that `gpus` names."""
+    names = []
+    for part in re.split("[,;]", ",".join(gpus or ["auto"])):
+        if part.strip().lower() == "auto":
+            names.append("auto")
+        else:
+            names += (gpu.name for gpu in gpus_named(part.strip(), knowledge))
+    return tuple(dict.fromkeys(names))
 
 
 def probe(
@@ -91,7 +92,7 @@ def probe(
 
 
 def platform_named(name: str | None) -> Platform:
-    """By default, this machine's."""
+    """Read a platform as people spell it. Without a name, return this machine's."""
     typed = re.sub(r"[\s/_-]", "", (name or "").lower())
     spelt = (platform for platform, names in _SPELLINGS.items() if re.fullmatch(names, typed))
     chosen = native_platform() if name is None else next(spelt, None)
@@ -104,7 +105,7 @@ def platform_named(name: str | None) -> Platform:
 
 
 def _platform_for(cards: list[Gpu], name: str | None, knowledge: Knowledge) -> Platform:
-    """A GPU that is built into an ARM chip brings its platform with it."""
+    """Choose the platform. A GPU that is built into an ARM chip brings its own."""
     for gpu in cards:
         entries = (
             *(m for m in knowledge.gpus if m.name == gpu.name),

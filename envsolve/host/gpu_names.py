@@ -37,14 +37,14 @@ _SERIES = lazy.compile(r"Quadro (?=RTX)|(?<=RTX )(A(?=\d)|PRO )| Ada\b.*| Blackw
 
 
 def gpus_named(text: str, knowledge: Knowledge) -> list[Gpu]:
-    """One GPU, or several capabilities with spaces between them, as in TORCH_CUDA_ARCH_LIST."""
+    """Read one GPU, or capabilities with spaces between them, as in TORCH_CUDA_ARCH_LIST."""
     words = text.lower().split()
     several = len(words) > 1 and all(map(_CAPABILITY.fullmatch, words))
     return [gpu_named(name, knowledge) for name in (words if several else [text])]
 
 
 def gpu_named(text: str, knowledge: Knowledge) -> Gpu:
-    """A model (`RTX 3090`, `8x a100-sxm4-80gb`), a capability (`sm_86`, `8.6`) or a family."""
+    """Read a model (`RTX 3090`, `8x a100-sxm4-80gb`), a capability (`sm_86`) or a family."""
     typed = " ".join(text[:200].lower().split())
     if found := _CAPABILITY.fullmatch(typed):
         sm = int("".join(filter(None, found.groups())))
@@ -78,15 +78,15 @@ def gpu_named(text: str, knowledge: Knowledge) -> Gpu:
 
 def _models(name: str, knowledge: Knowledge) -> list[GpuModel]:
     number = _key(name, _NOISE | _VARIANTS | {"rtx"})
-    namesakes = [
+    same_number = [
         model
         for model in knowledge.gpus
         if number.isdecimal()
         and number in model.name
         and _key(_SERIES.sub("", model.name), _NOISE | {"rtx"}) == number
     ]
-    if len({model.sm for model in namesakes}) > 1:
-        return namesakes
+    if len({model.sm for model in same_number}) > 1:
+        return same_number
     # Each pass forgets more words, so `Quadro RTX 6000` is matched before `6000` is tried.
     digits = set(re.findall(r"\d+", name))
     likely = [

@@ -5,12 +5,12 @@ import os
 import platform
 import re
 import shutil
-import subprocess
 import sys
 from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
+from envsolve.model import programs
 from envsolve.model.files import decode
 from envsolve.model.target import (
     InstalledCompiler,
@@ -18,6 +18,7 @@ from envsolve.model.target import (
     InstalledToolkit,
     InstalledTorch,
 )
+from envsolve.probe.gpu_code import sms_in
 
 WINDOWS_TOOLKITS = "C:/Program Files/NVIDIA GPU Computing Toolkit/CUDA"
 _TOOLKIT_FOLDERS = {"/usr/local": "cuda*", "/opt": "cuda*", WINDOWS_TOOLKITS: "v*"}
@@ -49,24 +50,13 @@ class Described(NamedTuple):
 
 
 def output_of(*command: str | Path) -> str:
-    """What a program prints, or nothing where it is missing or fails.
+    """Return what a program prints, or nothing where it is missing or fails.
 
     It runs without the working folder and PYTHONPATH, from which Python would import a repo's code.
     """
-    try:
-        done = subprocess.run(
-            command,
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            cwd=Path(__file__).anchor,
-            env={name: value for name, value in os.environ.items() if name != "PYTHONPATH"},
-            timeout=20,
-            check=True,
-        )
-    except (OSError, subprocess.SubprocessError):
-        return ""
-    return decode(done.stdout)
+    env = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
+    done = programs.capture(command, cwd=Path(Path(__file__).anchor), env=env, timeout=20)
+    return "" if done.code else done.stderr + done.stdout
 
 
 def glibc() -> str:
@@ -75,7 +65,7 @@ def glibc() -> str:
 
 
 def toolkits() -> tuple[InstalledToolkit, ...]:
-    """Those named by the environment first, then the one on PATH, then the usual folders."""
+    """Find them: first by the variables, then on PATH, then in the usual folders."""
     homes = [Path(v) for name in ("CUDA_HOME", "CUDA_PATH") if (v := os.environ.get(name))]
     if nvcc := shutil.which("nvcc"):
         homes.append(Path(nvcc).resolve().parent.parent)
@@ -96,7 +86,7 @@ def toolkit_at(home: Path) -> InstalledToolkit | None:
 
 
 def nvcc_release(home: Path) -> str:
-    """`12.1`; empty where the folder has no working nvcc."""
+    """Return a version such as `12.1`; empty where the folder has no working nvcc."""
     release = re.search(r"release (\d+\.\d+)", output_of(home / "bin" / "nvcc", "--version"))
     return release[1] if release else ""
 
@@ -104,8 +94,8 @@ def nvcc_release(home: Path) -> str:
 def compilers() -> tuple[InstalledCompiler, ...]:
     found: dict[str, InstalledCompiler] = {}
     named = shutil.which(os.environ.get("CXX", "g++"))
-    for cxx in [*([Path(named)] if named else []), *_on_path(r"g\+\+(-\d+)?")]:
-        if compiler := gcc_at(cxx):
+    for cxx in [named, *_on_path(r"g\+\+(-\d+)?")]:
+        if cxx and (compiler := gcc_at(Path(cxx))):
             found.setdefault(compiler.version, compiler)
     return tuple(found.values())
 
@@ -121,12 +111,12 @@ def gcc_at(cxx: Path) -> InstalledCompiler | None:
 
 
 def pythons() -> tuple[InstalledPython, ...]:
-    """The active one first."""
+    """Find the distinct Pythons, the active one first."""
     from concurrent.futures import ThreadPoolExecutor
 
-    programs = [*filter(None, map(shutil.which, ("python", "python3"))), sys.executable]
+    usual = [*filter(None, map(shutil.which, ("python", "python3"))), sys.executable]
     with ThreadPoolExecutor() as pool:
-        found = pool.map(python_at, [*programs, *_on_path(r"python3\.\d+")])
+        found = pool.map(python_at, [*usual, *_on_path(r"python3\.\d+")])
     distinct: dict[object, InstalledPython] = {}
     for python in filter(None, found):
         distinct.setdefault((python.version, python.headers, python.torch), python)
@@ -156,7 +146,7 @@ def python_at(program: str | Path) -> InstalledPython | None:
 
 
 def _torch_in(site: Path) -> InstalledTorch | None:
-    """Read from its files: importing torch takes seconds, and fails in a broken environment."""
+    """Describe torch by its files: an import takes seconds, and fails in a broken environment."""
     about = _text(site / "torch" / "version.py")
     version = re.search(r"__version__ = ['\"](\d+\.\d+\.\d+)", about)
     if version is None:
@@ -167,7 +157,7 @@ def _torch_in(site: Path) -> InstalledTorch | None:
     return InstalledTorch(
         version=version[1],
         cuda=cuda[1] if cuda else "",
-        sms=tuple(sorted({int(sm) for sm in re.findall(r"code=sm_(\d+)", config)})),
+        sms=sms_in(config),
         library_headers=all(_holds(includes, header) for header in _LIBRARY_HEADERS),
     )
 
@@ -181,7 +171,7 @@ def _holds(folders: Iterable[Path], name: str) -> bool:
 
 
 def _on_path(pattern: str) -> list[Path]:
-    """Programs whose name matches, each from the first folder on PATH that has it."""
+    """Find the programs whose name matches, each from the first folder on PATH that has it."""
     found: dict[str, Path] = {}
     for folder in filter(os.path.isabs, os.get_exec_path()):
         for path in sorted(Path(folder).glob(pattern[0] + "*")):

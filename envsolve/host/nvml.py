@@ -18,7 +18,7 @@ _CAPABILITY_MAJOR, _CAPABILITY_MINOR = 75, 76  # CUdevice_attribute in cuda.h
 
 
 def visible_gpus() -> tuple[list[Gpu], str]:
-    """The GPUs, and the driver's version."""
+    """Return the GPUs, and the driver's version."""
     import pynvml
 
     if WSL_LIBRARY.exists():
@@ -82,7 +82,7 @@ def _selected(cards: dict[str, Gpu], setting: str) -> list[Gpu]:
 
 
 def _seen_by_cuda() -> list[int]:
-    """The compute capabilities of the driver's own devices; none where it does not start."""
+    """Return the compute capabilities of the driver's own devices; none where it does not start."""
     try:
         cuda = ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
     except OSError:

@@ -16,7 +16,7 @@ _QUERY = ("-all", "-products", "*", "-prerelease", "-format", "json", "-utf8")
 
 
 def toolsets() -> tuple[InstalledCompiler, ...]:
-    """Every toolset that compiles for x64, newest first. One Visual Studio may hold several."""
+    """Find the toolsets that compile for x64, newest first. A Visual Studio may hold several."""
     found: dict[str, InstalledCompiler] = {}
     for studio in _studios():
         if not (studio / "VC/Auxiliary/Build/vcvarsall.bat").is_file():

@@ -1,4 +1,4 @@
-"""The mirrors that the user has configured for pip and for conda."""
+"""The mirrors that the user has configured for conda."""
 
 import os
 import sys
@@ -8,7 +8,6 @@ from pathlib import Path
 import msgspec
 import yaml
 
-from envsolve.index.mirror import pip_options
 from envsolve.model.errors import InputError
 from envsolve.model.files import decode
 from envsolve.model.values import Value
@@ -25,30 +24,15 @@ class _Condarc(Value, frozen=True):
     mirrored_channels: dict[str, list[str]] | None = None  # mamba's
 
 
-def uv_environment() -> dict[str, str]:
-    """pip's settings as uv's variables, where those are unset.
-
-    Extra indexes and wheel folders stay out: they may hold another build of the same version.
-    """
-    names = {
-        "UV_INDEX_URL": "index-url",
-        "UV_INSECURE_HOST": "trusted-host",
-        "SSL_CERT_FILE": "cert",
-    }
-    pip = pip_options()
-    values = {name: pip.get(key) for name, key in names.items() if name not in os.environ}
-    return {name: value.replace("\n", " ").strip() for name, value in values.items() if value}
-
-
 def channel_urls(channels: tuple[str, ...]) -> list[str]:
-    """The URLs to read, with each multichannel replaced by its members."""
+    """Return the URLs to read, with each multichannel replaced by its members."""
     groups = {n: urls for rc in _condarcs() for n, urls in (rc.custom_multichannels or {}).items()}
     members = (member for channel in channels for member in groups.get(channel) or [channel])
     return [channel_url(os.path.expandvars(member)) for member in members]
 
 
 def channel_url(channel: str) -> str:
-    """Where .condarc puts `channel`, which may be a label: nvidia/label/cuda-11.8.0."""
+    """Return where .condarc puts `channel`, which may be a label: nvidia/label/cuda-11.8.0."""
     if "://" in channel:
         return channel
     alias = ANACONDA
@@ -78,7 +62,7 @@ def _condarcs() -> Iterator[_Condarc]:
 
 
 def _search_path() -> Iterator[Path]:
-    """conda's files and folders, then mamba's own. A later one wins."""
+    """Yield conda's files and folders, then mamba's own. A later one wins."""
 
     def named(*variables: str) -> list[Path]:
         return [Path(os.environ[v]).expanduser() for v in variables if os.getenv(v)]

@@ -35,7 +35,7 @@ class Knowledge(
         return [member for member in members if isinstance(member, Declared)]
 
     def checked(self) -> "Knowledge":
-        """With all that solving reads loaded, so that it touches no disk, and cross-checked."""
+        """Load all that solving reads, so that it touches no disk, and check the references."""
         for table in self.declared(
             ToolchainTables, PackageTables, CompanionTables, SourceTables, RemovalTables
         ):

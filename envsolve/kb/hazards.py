@@ -1,17 +1,16 @@
 """Whether a hazard breaks the build with a toolchain. Pure: the solver calls it very often."""
 
-import re
 from collections.abc import Iterable
 
-from envsolve.kb.schema.sources import Rule, Rules
+from envsolve.kb.schema.sources import HazardRule, Rules
 from envsolve.model.project import Hazard, Span
 from envsolve.model.values import Toolchain
 from envsolve.model.versions import admits, parse
-from envsolve.probe.gpu_code import runs
+from envsolve.probe.gpu_code import runs, sm_of
 
 
 def breaks_build(hazard: Hazard, toolchain: Toolchain, rules: Rules) -> bool:
-    """Whether the build fails, or yields code that the GPUs cannot run."""
+    """Tell whether the build fails, or yields code that the GPUs cannot run."""
     rule = rules[hazard.rule]
     if not toolchain.platform.startswith(hazard.platform) or not _covers(rule, toolchain):
         return False
@@ -30,30 +29,26 @@ def breaks_build(hazard: Hazard, toolchain: Toolchain, rules: Rules) -> bool:
 
 
 def explain(hazard: Hazard, rules: Rules) -> str:
-    """One plain sentence on what is wrong."""
+    """Return one plain sentence on what is wrong."""
     return rules[hazard.rule].message.replace("{symbol}", hazard.symbol)
 
 
-def sm_of(arch: str) -> int:
-    """`8.6+PTX` gives 86."""
-    return int(re.sub(r"\D", "", arch))
-
-
 def chosen_archs(hazard: Hazard, toolchain: Toolchain) -> list[str]:
-    """The hard-coded architectures that the script passes with this toolchain."""
-    spans = hazard.spans or ((),) * len(hazard.archs)
-    return [a for a, s in zip(hazard.archs, spans, strict=True) if _within(s, toolchain)]
+    """Return the hard-coded architectures that the script passes with this toolchain."""
+    if not hazard.spans:
+        return list(hazard.archs)
+    return [a for a, s in zip(hazard.archs, hazard.spans, strict=True) if _within(s, toolchain)]
 
 
-def accepted(arch: str, hazard: Hazard, toolchain: Toolchain, rules: Rules | None = None) -> bool:
-    """Whether nvcc, and torch too where the list goes through it, knows the architecture."""
+def accepted(arch: str, hazard: Hazard, toolchain: Toolchain, rules: Rules) -> bool:
+    """Tell whether nvcc, and torch too where the list goes through it, knows the architecture."""
     if hazard.rule == "arch-list" and arch.removesuffix("+PTX") not in toolchain.torch_archs:
         return False
-    return nvcc_knows(arch, toolchain, rules or {})
+    return nvcc_knows(arch, toolchain, rules)
 
 
 def nvcc_knows(arch: str, toolchain: Toolchain, rules: Rules) -> bool:
-    """The number, and any letter after it: `9.0a` came a release later than `9.0`."""
+    """Tell whether nvcc knows the number and any letter: `9.0a` came a release after `9.0`."""
     too_old = rules.get(f"arch-suffix-{arch.removesuffix('+PTX')[-1]}")
     return sm_of(arch) in toolchain.cuda_sms and not (too_old and _covers(too_old, toolchain))
 
@@ -68,7 +63,7 @@ def _within(spans: Iterable[Span], toolchain: Toolchain) -> bool:
     return True
 
 
-def _covers(rule: Rule, toolchain: Toolchain) -> bool:
+def _covers(rule: HazardRule, toolchain: Toolchain) -> bool:
     versions = (
         (rule.torch, toolchain.torch),
         (rule.cuda, toolchain.cuda),
@@ -104,6 +99,6 @@ def _wrong_archs(hazard: Hazard, toolchain: Toolchain, rules: Rules) -> bool:
 
 
 def standard_of(flag: str) -> int:
-    """`-std=c++14` gives 14. Drafts count as what they became, and C++98 as 3."""
+    """Return 14 for `-std=c++14`. Drafts count as what they became, and C++98 as 3."""
     drafts = {"98": 3, "0x": 11, "1y": 14, "1z": 17, "2a": 20, "2b": 23}
     return drafts.get(flag[-2:]) or int(flag[-2:])

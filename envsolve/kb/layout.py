@@ -5,15 +5,15 @@ from collections.abc import Iterable
 from msgspec.structs import replace
 
 from envsolve.kb import Knowledge
-from envsolve.kb.schema.layouts import Layout
+from envsolve.kb.schema.layouts import ToolkitLayout
 from envsolve.model.plan import Toolkit
 from envsolve.model.versions import parse
 
 MACHINES = {"linux-64": "x86_64", "linux-aarch64": "aarch64"}
 
 
-def of(toolkit: Toolkit, platform: str, python: str, conda: Iterable[str]) -> Layout:
-    """`conda` is a recipe's specs. For an installed toolkit, `home` is the recipe's own."""
+def of(toolkit: Toolkit, platform: str, python: str, conda: Iterable[str]) -> ToolkitLayout:
+    """Return a toolkit's folders, given a recipe's `conda`. An installed one has no `home`."""
     packages = {"", *(spec.partition("=")[0] for spec in conda)}
     found = next(
         layout
@@ -26,6 +26,6 @@ def of(toolkit: Toolkit, platform: str, python: str, conda: Iterable[str]) -> La
 
 
 def compilers(platform: str) -> tuple[str, str]:
-    """conda-forge's gcc and g++."""
+    """Return the paths of conda-forge's gcc and g++."""
     start = f"bin/{MACHINES[platform]}-conda-linux-gnu"
     return f"{start}-gcc", f"{start}-g++"

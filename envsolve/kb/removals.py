@@ -25,13 +25,13 @@ class Removed(Value, frozen=True, kw_only=True):
 
 
 def find(name: str, kb: Knowledge) -> Removed | None:
-    """What a dotted name is, or lies under: `torch._six.inf`, `numpy.float.max`."""
+    """Return the removal that a dotted name is or lies under, as `torch._six.inf` does."""
     found = _entry(name, kb)
     return _removed(*found) if found else None
 
 
 def explain(error: str, kb: Knowledge) -> Removed | None:
-    """What the last line of a traceback points to, where it gives no dotted name."""
+    """Return the removal that the last line of a traceback points to, without a dotted name."""
     lacking = re.search(r"'(\w+)' object has no attribute '(\w+)'", error)
     keyword = re.search(r"(\w+)(?:\.__init__)?\(\) got an unexpected keyword \w+ '(\w+)'", error)
     for removal in kb.removals:
@@ -46,7 +46,7 @@ def explain(error: str, kb: Knowledge) -> Removed | None:
 
 
 def removed_uses(project: Project, kb: Knowledge) -> tuple[tuple[Removed, Evidence], ...]:
-    """What the code that the entries reach uses, each with the first place that does."""
+    """Return the removed names that the entries reach, each with its first use."""
     first: dict[Removed, Evidence] = {}
     for removal, name, evidence in _uses(project, kb):
         first.setdefault(_removed(removal, name), evidence)

@@ -10,6 +10,7 @@ import msgspec
 import platformdirs
 import tomli
 
+from envsolve.model import migrations
 from envsolve.model.errors import InputError
 from envsolve.model.files import data_dir, decode
 
@@ -29,7 +30,7 @@ class Entry(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
 
 class _File(msgspec.Struct, forbid_unknown_fields=True):
     format: int
-    entry: list[dict[str, Any]] = []
+    entry: list[dict[str, object]] = []
     source: str = ""  # for each entry that names none
 
 
@@ -41,7 +42,7 @@ def user_overlay() -> Path:
 
 
 def folders() -> tuple[Path, ...]:
-    """Where tables are looked for. A later folder wins."""
+    """Return the folders that hold tables. A later folder wins."""
     site = [Path(p) for p in os.environ.get("ENVSOLVE_KNOWLEDGE", "").split(os.pathsep) if p]
     for folder in site:
         if not folder.is_dir():
@@ -53,7 +54,7 @@ def folders() -> tuple[Path, ...]:
 
 
 def table(name: str, kind: type[E], where: tuple[Path, ...] | None = None) -> tuple[E, ...]:
-    """The validated entries of `name`.json and `name`.toml in each folder, in their order."""
+    """Return the validated entries of `name`.json and `name`.toml in each folder, in order."""
     merged: dict[object, E] = {}
     for folder in folders() if where is None else where:
         for suffix in (".json", ".toml"):
@@ -62,7 +63,7 @@ def table(name: str, kind: type[E], where: tuple[Path, ...] | None = None) -> tu
 
 
 def table_file(folder: Path, name: str, kind: type[Entry]) -> Path:
-    """In the folder of its subject, as it is shipped; or else at the top."""
+    """Return a table's path: in the folder of its subject, as it is shipped, or else at the top."""
     top = os.path.join(folder, name)
     subject = os.path.join(folder, _subjects().get(os.path.splitext(name)[0], ""))
     return Path(subject, name) if os.path.isdir(subject) and not os.path.exists(top) else Path(top)
@@ -81,6 +82,8 @@ class Tables:
 
 
 class Declared(Generic[E]):
+    """A table as an attribute of `Tables`, which its first use replaces with the entries."""
+
     def __init__(self, name: str, kind: type[E]) -> None:
         self.name, self.kind = name, kind
 
@@ -102,7 +105,7 @@ class Keyed(Declared[E]):
 
 
 def read_file(path: Path, kind: type[E]) -> Mapping[object, E]:
-    """One file's entries by key; none if there is no such file."""
+    """Return one file's entries by key; none if there is no such file."""
     return _read(path, path.read_bytes(), kind) if path.is_file() else {}
 
 
@@ -122,7 +125,7 @@ def _read(path: Path, data: bytes, kind: type[E]) -> dict[object, E]:
     keyed: dict[object, E] = {}
     for number, row in enumerate(file.entry, 1):
         try:
-            entry = msgspec.convert({"source": file.source} | row, kind)
+            entry = msgspec.convert({"source": file.source} | migrations.knowledge_entry(row), kind)
         except msgspec.ValidationError as error:
             message = f"{path} is not valid knowledge: entry {number}: {error}"
             raise InputError(message, hint) from error

@@ -16,7 +16,7 @@ _INDEXES = ("pypi", "pytorch", "conda-forge")
 
 
 def tables(kb: Knowledge) -> dict[str, Sequence[Entry]]:
-    """Each table under the name of its file."""
+    """Return each table under the name of its file."""
     found: dict[str, Sequence[Entry]] = {
         t.name: table(t.name, t.kind, kb.where) for t in kb.declared()
     }
@@ -40,7 +40,7 @@ def _row(entry: Entry) -> Row:
 
 
 def _torch_row(kb: Knowledge, release: TorchRelease) -> Row:
-    """A release beside a summary of its builds, which is what people look up."""
+    """Describe a release with a summary of its builds, which is what people look up."""
     builds = [build for build in kb.torch_builds if build.version == release.version]
     pythons = sorted({python for build in builds for python in build.pythons}, key=parse)
     return {
@@ -59,7 +59,7 @@ def _torch_row(kb: Knowledge, release: TorchRelease) -> Row:
 def text(value: object) -> str:
     if isinstance(value, When):
         terms = value.terms().items()
-        return " ".join(f"{name}{'=' * spec[0].isalpha()}{spec}" for name, spec in terms)
+        return " ".join(f"{n}={spec}" if spec[0].isalpha() else n + spec for n, spec in terms)
     if isinstance(value, Struct):
         return " ".join(text(part) for part in asdict(value).values() if part)
     if isinstance(value, dict):
@@ -72,7 +72,7 @@ def text(value: object) -> str:
 
 
 def aligned(table: list[Row]) -> list[str]:
-    """A heading and a line for each row."""
+    """Return a heading and a line for each row."""
     if not table:
         return ["(no entries)"]
     lines = [{name: name for name in table[0]}, *table]

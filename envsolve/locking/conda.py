@@ -11,8 +11,10 @@ import msgspec
 import yaml
 
 from envsolve.index.channels import ANACONDA, channel_urls
-from envsolve.locking.tools import failure, find, glibc_minor, machine, public, run
+from envsolve.kb.layout import MACHINES
+from envsolve.locking.tools import failure, find, glibc_minor, run
 from envsolve.model.plan import Plan
+from envsolve.model.private import redacted
 from envsolve.model.values import Value
 
 if TYPE_CHECKING:
@@ -42,13 +44,13 @@ class Record(Value, frozen=True, kw_only=True):
 
     @property
     def spec(self) -> str:
-        """For this very build, as conda, mamba and rattler all read it."""
+        """A match spec of this very build, as conda, mamba and rattler all read it."""
         build = self.file.rpartition("-")[2].removesuffix(".conda").removesuffix(".tar.bz2")
         return f"{self.name}={self.version}={build}"
 
 
 def read(text: str) -> list[Record]:
-    """The records of a conda-lock.yml. A damaged one has no pins to keep."""
+    """Return the records of a conda-lock.yml. A damaged one has no pins to keep."""
     try:
         return msgspec.convert(yaml.load(text, _LOADER)["package"], list[Record])
     except (yaml.YAMLError, msgspec.ValidationError, TypeError, KeyError):
@@ -56,13 +58,13 @@ def read(text: str) -> list[Record]:
 
 
 def channels_for(channels: Iterable[str], specs: Iterable[str]) -> tuple[str, ...]:
-    """`channels`, then those that a spec such as `aihabitat::habitat-sim` names."""
+    """Return `channels`, then those that a spec such as `aihabitat::habitat-sim` names."""
     named = (spec.rpartition("::")[0] for spec in specs if "::" in spec)
     return tuple(dict.fromkeys((*channels, *named)))
 
 
 def match_specs(specs: Iterable[str]) -> "list[MatchSpec]":
-    """Without their channels, as a mirror has another name.
+    """Parse specs without their channels, as a mirror has another name.
 
     Given as text, conda's `pytorch=1.11.0=cuda112*` would be parsed strictly, and refused.
     """
@@ -78,13 +80,11 @@ def solve_with_rattler(plan: Plan, old: Sequence[Record], scratch: Path) -> list
 
     channels = channel_urls(_channels(plan))
     platforms = [rattler.Subdir(plan.platform), rattler.Subdir("noarch")]
-    virtual = [
-        rattler.GenericVirtualPackage(
-            rattler.PackageName(name), rattler.Version(version), rattler.BuildString(build or "0")
-        )
-        for name, text in _virtual_packages(plan).items()
-        for version, _, build in [text.partition(" ")]
-    ]
+    virtual = []
+    for name, text in _virtual_packages(plan).items():
+        version, _, build = text.partition(" ")
+        parts = rattler.PackageName(name), rattler.Version(version)
+        virtual.append(rattler.GenericVirtualPackage(*parts, rattler.BuildString(build or "0")))
 
     async def solve() -> list[rattler.RepoDataRecord]:
         gateway = rattler.Gateway(client=rattler.Client([AuthenticationMiddleware()]))
@@ -103,7 +103,9 @@ def solve_with_rattler(plan: Plan, old: Sequence[Record], scratch: Path) -> list
     try:
         solved = asyncio.run(solve())
     except GatewayError as error:
-        raise failure(f"cannot read {public(', '.join(channels))}", str(error), _NETWORK) from None
+        raise failure(
+            f"cannot read {redacted(', '.join(channels))}", str(error), _NETWORK
+        ) from None
     except SolverError as error:
         hint = "Check that your mirror holds these packages, or resolve with other --sources."
         raise failure("the conda packages cannot be solved", str(error), hint) from None
@@ -135,32 +137,32 @@ def solve_with_conda_lock(plan: Plan, old: Sequence[Record], scratch: Path) -> l
     for kept in dict.fromkeys((_still_admitted(old, plan.recipe.conda), ())):
         wanted = {"channels": channels, "dependencies": [*plan.recipe.conda, *kept]}
         (scratch / "wanted.yml").write_text(yaml.safe_dump(wanted), encoding="utf-8")
-        outcome = run(command, scratch)
-        if outcome.ok:
+        done = run(command, scratch)
+        if done.code == 0:
             records = read((scratch / "conda-lock.yml").read_text(encoding="utf-8"))
             return _reachable(records, plan.recipe.conda)
-    raise failure("conda-lock failed", outcome.output + outcome.messages, _NETWORK)
+    raise failure("conda-lock failed", done.stdout + done.stderr, _NETWORK)
 
 
 def render(plan: Plan, records: Sequence[Record]) -> tuple[str, str]:
-    """conda-lock.yml and the explicit list, which conda installs in the order given.
+    """Return conda-lock.yml and the explicit list, which conda installs in the order given.
 
     Neither names a mirror. conda fetches a URL as it stands, so behind a mirror the list holds
     exact specs, which each machine looks up where its own configuration says.
     """
-    places = {public(url): name for name in _channels(plan) for url in channel_urls((name,))}
+    places = {redacted(url): name for name in _channels(plan) for url in channel_urls((name,))}
     by_name, specs, is_mirrored = {}, {}, False
     for record in records:
-        place, subdir, file = public(record.url).rsplit("/", 2)
+        place, subdir, file = redacted(record.url).rsplit("/", 2)
         named = (name for name in places.values() if place.endswith(f"/{name}"))
-        channel = public(places.get(place) or next(named, plan.recipe.channels[-1]))
+        channel = redacted(places.get(place) or next(named, plan.recipe.channels[-1]))
         home = channel if "://" in channel else f"{ANACONDA}/{channel}"
         is_mirrored |= home != place
         by_name[record.name] = msgspec.structs.replace(record, url=f"{home}/{subdir}/{file}")
         specs[record.name] = f"{channel}::{record.spec}"
     metadata = {
         "content_hash": {plan.platform: plan.digest},
-        "channels": [{"url": public(c), "used_env_vars": []} for c in _channels(plan)],
+        "channels": [{"url": redacted(c), "used_env_vars": []} for c in _channels(plan)],
         "platforms": [plan.platform],
         "sources": ["environment.yml"],
     }
@@ -193,13 +195,15 @@ def _install_order(records: dict[str, Record]) -> list[str]:
 
 
 def _virtual_packages(plan: Plan) -> dict[str, str]:
-    """Each with its version, and its build after a space."""
-    packages = {"__archspec": f"1 {machine(plan)}"}
+    """Return the version of each, with any build after a space."""
+    packages = {"__archspec": "1 " + MACHINES.get(plan.platform, "x86_64")}
     if plan.platform == "win-64":
         packages |= {"__win": "10"}
     else:
         packages |= {"__unix": "0", "__linux": "5.10", "__glibc": f"2.{glibc_minor(28, plan)}"}
-    return packages | ({"__cuda": plan.recipe.cuda_virtual} if plan.recipe.cuda_virtual else {})
+    if plan.recipe.cuda_virtual:
+        packages["__cuda"] = plan.recipe.cuda_virtual
+    return packages
 
 
 def _name(spec: str) -> str:
@@ -220,7 +224,7 @@ def _still_admitted(old: Sequence[Record], specs: Sequence[str]) -> tuple[str, .
 
 
 def _reachable(records: Sequence[Record], specs: Iterable[str]) -> list[Record]:
-    """Without the old pins that nothing needs any more."""
+    """Drop the old pins that nothing needs any more."""
     remaining = {record.name: record for record in records}
     names = [_name(spec) for spec in specs]
     kept = []

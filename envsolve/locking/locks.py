@@ -1,5 +1,6 @@
 """Pinning every package of a plan, with hashes."""
 
+import re
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -9,13 +10,14 @@ from typing import Literal
 from envsolve.model import private
 from envsolve.model.errors import InputError
 from envsolve.model.files import decode, write_atomic
-from envsolve.model.plan import Deviation
+from envsolve.model.plan.packages import Deviation
 from envsolve.model.values import Value
 from envsolve.output import plan_folder, read_plan, record
 
 CondaEngine = Literal["rattler", "conda-lock"]
 PipEngine = Literal["uv", "pip-tools"]
 FILES = ("conda-lock.yml", "conda-explicit.lock", "requirements.lock", "companions.lock")
+ASKED = "# asked: "  # in companions.lock, before the requirement that the next line pins
 
 
 class Engine(Value, frozen=True):
@@ -31,9 +33,14 @@ class Locked(Value, frozen=True, kw_only=True):
     warnings: tuple[str, ...]
 
 
+def companion_pins(text: str) -> dict[str, str]:
+    """Return the lines of companions.lock, by the requirement that each stands for."""
+    return dict(re.findall(rf"(?m)^{ASKED}(.+?)\r?\n(.+?)\r?$", text))
+
+
 def lock(out: Path, *, upgrade: bool = False, engine: Engine | None = None) -> Locked:
     """Write the locks of the plan in `out`: all of them, or none."""
-    from envsolve.locking import conda, python, resolvers, supplied
+    from envsolve.locking import conda, pip_engines, python, supplied
 
     engine = engine or Engine()
     out = plan_folder(out)
@@ -44,34 +51,28 @@ def lock(out: Path, *, upgrade: bool = False, engine: Engine | None = None) -> L
             "this plan installs no packages, so there is nothing to lock",
             "Resolve again with `pypi` or `conda-forge` in --sources.",
         )
-    before = {name: (out / name).read_bytes() for name in FILES if (out / name).is_file()}
-    unmarked = [name for name, data in before.items() if data and "envsolve" not in decode(data)]
-    if taken := [name for name in unmarked if not before[name].startswith(b"<<<<<<<")]:
-        raise InputError(
-            f"{out} holds {', '.join(taken)}, which envsolve did not write",
-            "Move that away, or delete it if it is a damaged lock.",
-        )
-    for name in unmarked:  # left by a merge conflict
-        record.keep(out, name)
+    before = _present(out)
     repo, secrets = Path(plan.repo), private.read(out)
-    old = ["" if upgrade else decode(before.get(name, b"")) for name in FILES]
-    old = [private.reveal(text, repo, secrets) for text in old]
+    old_conda, _, old_pins, old_companions = (
+        "" if upgrade else private.reveal(decode(before.get(name, b"")), repo, secrets)
+        for name in FILES
+    )
     solve_conda = {"rattler": conda.solve_with_rattler, "conda-lock": conda.solve_with_conda_lock}
-    solve_pip = {"uv": resolvers.solve_with_uv, "pip-tools": resolvers.solve_with_pip_tools}
+    solve_pip = {"uv": pip_engines.solve_with_uv, "pip-tools": pip_engines.solve_with_pip_tools}
 
     texts: dict[str, str] = {}
     pins = None
     with tempfile.TemporaryDirectory(prefix="envsolve-") as folder, ThreadPoolExecutor() as pool:
         scratch = Path(folder)
         solve = solve_pip[engine.pip]
-        lock_python = partial(python.lock_python, plan, solve, old[2], old[3], scratch)
+        lock_python = partial(python.lock_python, plan, solve, old_pins, old_companions, scratch)
         pending = None
         if recipe.torch and not recipe.offline:
             pending = pool.submit(lock_python, supplied.Supplied())
         records = []
         if recipe.conda:
-            records = solve_conda[engine.conda](plan, conda.read(old[0]), scratch)
-            texts.update(zip(FILES[:2], conda.render(plan, records), strict=True))
+            records = solve_conda[engine.conda](plan, conda.read(old_conda), scratch)
+            texts["conda-lock.yml"], texts["conda-explicit.lock"] = conda.render(plan, records)
         if not recipe.torch and not recipe.offline:
             if recipe.conda:
                 torch = supplied.by_conda(records)
@@ -80,8 +81,8 @@ def lock(out: Path, *, upgrade: bool = False, engine: Engine | None = None) -> L
             pending = pool.submit(lock_python, torch)
         if pending:
             pins = pending.result()
-            texts[FILES[2]] = _public(pins.requirements, repo, secrets)
-            texts[FILES[3]] = _public(pins.companions, repo, secrets)
+            texts["requirements.lock"] = _public(pins.requirements, repo, secrets)
+            texts["companions.lock"] = _public(pins.companions, repo, secrets)
 
     header = f"# Written by `envsolve lock`.\n# envsolve-input: {plan.digest}\n"
     try:
@@ -98,8 +99,22 @@ def lock(out: Path, *, upgrade: bool = False, engine: Engine | None = None) -> L
     )
 
 
+def _present(out: Path) -> dict[str, bytes]:
+    """Return the locks that are there. Raises InputError for a file that is not envsolve's."""
+    found = {name: (out / name).read_bytes() for name in FILES if (out / name).is_file()}
+    unmarked = [name for name, data in found.items() if data and "envsolve" not in decode(data)]
+    if taken := [name for name in unmarked if not found[name].startswith(b"<<<<<<<")]:
+        raise InputError(
+            f"{out} holds {', '.join(taken)}, which envsolve did not write",
+            "Move that away, or delete it if it is a damaged lock.",
+        )
+    for name in unmarked:  # left by a merge conflict
+        record.keep(out, name)
+    return found
+
+
 def _public(text: str, repo: Path, known: private.Secrets) -> str:
-    """Without logins and local paths. Setup gets back those that are `known`."""
+    """Hide logins and local paths. Setup gets back those that are `known`."""
     hidden: private.Secrets = {}
     text = private.hide(text, repo, hidden)
     for shown, address in hidden.items():

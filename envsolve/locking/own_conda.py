@@ -9,7 +9,7 @@ COMMAND = (sys.executable, "-m", "envsolve.locking.own_conda")
 
 
 def _read_lock(lock: Path) -> tuple[list[str], dict[str, str]]:
-    """Its packages as specs with their channels, and the checksum of each file that has one."""
+    """Return its packages as specs with their channels, and the checksums of their files."""
     from envsolve.index.channels import ANACONDA
     from envsolve.model.files import decode
 
@@ -63,7 +63,7 @@ async def _install(prefix: Path, channels: list[str], specs: list[str], lock: Pa
 def main() -> None:
     import asyncio
 
-    from envsolve.locking.tools import public
+    from envsolve.model.private import redacted
 
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("action", choices=("create", "install"))
@@ -78,7 +78,7 @@ def main() -> None:
     try:
         asyncio.run(_install(given.prefix, given.channel, given.specs, given.file))
     except Exception as error:  # rattler's errors share no base class
-        print(f"rattler: {public(str(error))}", file=sys.stderr, flush=True)
+        print(f"rattler: {redacted(str(error))}", file=sys.stderr, flush=True)
         code = 1
     os._exit(code)  # rattler's threads may abort a Python that shuts down in the usual way
 

@@ -1,29 +1,33 @@
 """requirements.lock and companions.lock."""
 
+import os
 import re
 import tempfile
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from envsolve.index.channels import uv_environment
-from envsolve.index.sources import Clone, split_git
+from envsolve.index import git
+from envsolve.index.pip_config import pip_settings, uv_variables
 from envsolve.kb import Knowledge
-from envsolve.locking.relax import Refusal, Request, request_for
+from envsolve.locking.locks import ASKED, companion_pins
+from envsolve.locking.pip_engines import uv_for
+from envsolve.locking.pip_request import PipRequest, request_for
 from envsolve.locking.resolver import PLAIN, Solution, deviations
-from envsolve.locking.resolvers import uv_for
 from envsolve.locking.supplied import Supplied
-from envsolve.locking.tools import failure, public
+from envsolve.locking.tools import failure
+from envsolve.locking.uv_errors import UvError
+from envsolve.model import git_urls
 from envsolve.model.errors import EnvsolveError
-from envsolve.model.plan import Companion, Deviation, Plan
+from envsolve.model.plan import Plan
+from envsolve.model.plan.companions import Companion
+from envsolve.model.plan.packages import Deviation
+from envsolve.model.private import redacted
 from envsolve.model.requirements import name_of, renamed, spec_of, torch_pages
 from envsolve.model.specs import exact
 from envsolve.model.values import Value
-from envsolve.solver.packages.pins import compiled
-from envsolve.solver.packages.refs import with_ref
 
-Solver = Callable[[Plan, Request, Mapping[str, str], str, Path], tuple[str, Solution]]
-_STATED = "# asked: "
+Solver = Callable[[Plan, PipRequest, Mapping[str, str], str, Path], tuple[str, Solution]]
 
 
 class PythonLock(Value, frozen=True):
@@ -37,8 +41,10 @@ class PythonLock(Value, frozen=True):
 def lock_python(
     plan: Plan, solve: Solver, old: str, old_companions: str, scratch: Path, torch: Supplied
 ) -> PythonLock:
-    companions, mirrors = plan.recipe.packages.companions, uv_environment()
-    kept = dict(re.findall(rf"^{_STATED}(.+?)\r?\n(.+?)\r?$", old_companions, re.M))
+    companions = plan.recipe.packages.companions
+    of_pip = uv_variables(pip_settings(), main_index_only=True)
+    mirrors = {name: value for name, value in of_pip.items() if name not in os.environ}
+    kept = companion_pins(old_companions)
 
     def pin(companion: Companion) -> str:
         folder = Path(tempfile.mkdtemp(dir=scratch))
@@ -60,7 +66,7 @@ def lock_python(
     hashed = [entry for entry in others.values() if "--hash" in entry]
     further = [entry for entry in others.values() if "--hash" not in entry]
     further += [line for line in final.deferred if name_of(line) not in own]
-    lines = [f"{_STATED}{c.requirement}\n{p}" for c, p in zip(companions, pinned, strict=True)]
+    lines = [f"{ASKED}{c.requirement}\n{p}" for c, p in zip(companions, pinned, strict=True)]
 
     unread = [
         *map(name_of, final.deferred),
@@ -85,13 +91,13 @@ def lock_python(
 
 
 def _entries(text: str) -> dict[str, str]:
-    """Each pin with its hashes. Anything else, such as the marks of a merge, is passed over."""
+    """Return each pin with its hashes. Other text, such as the marks of a merge, is passed over."""
     pattern = r"^[\w.-]+(?:==[\w.+!-]+| @ \S+)(?: \\\n +--hash=\w+:\w+)*"
     return {name_of(e): e for e in re.findall(pattern, text.replace("\r\n", "\n"), re.M)}
 
 
 def _named_as(lines: list[str], solved: Iterable[str]) -> list[str]:
-    """`lines`, each URL under the name that the resolver found in its package."""
+    """Put each URL among `lines` under the name that the resolver found in its package."""
 
     def url(line: str) -> str:
         return line.partition(" @ ")[2].partition(" ")[0].replace(":///", ":/")  # as pip-tools
@@ -100,11 +106,11 @@ def _named_as(lines: list[str], solved: Iterable[str]) -> list[str]:
     return [renamed(line, names[url(line)]) if url(line) in names else line for line in lines]
 
 
-def _request(plan: Plan, unknown: list[str], torch: Supplied) -> Request:
+def _request(plan: Plan, unknown: list[str], torch: Supplied) -> PipRequest:
     request = request_for(plan)
     return request._replace(
         requirements=(*request.requirements, *unknown),
-        binary=request.binary or compiled(Knowledge(), plan.platform, plan.python),  # older plans
+        binary=request.binary or Knowledge().hard_to_build(plan.platform, plan.python),
         absent=(*request.absent, *torch.names),
         soft=(*request.soft, *torch.limits),
         links=(*torch_pages(plan.recipe.torch_index, plan.recipe.torch), *request.links),
@@ -112,25 +118,26 @@ def _request(plan: Plan, unknown: list[str], torch: Supplied) -> Request:
 
 
 def _pin(plan: Plan, companion: Companion, mirrors: Mapping[str, str], scratch: Path) -> str:
+    """Return a line that names a companion's very commit or release."""
     line = companion.source.pinned if companion.source else companion.requirement
     name, _, url = line.partition(" @ ")
     if url.startswith("git+"):
-        remote, ref, _ = split_git(url)
+        remote, ref, _ = git_urls.split(url)
         try:
-            with Clone(remote) as clone:
-                return f"{name} @ {with_ref(url, clone.commit(ref, str(companion.as_of or '')))}"
+            with git.Remote(remote) as repo:
+                return f"{name} @ {git_urls.with_ref(url, repo.commit(ref, companion.as_of))}"
         except EnvsolveError as error:
             hint = "Check the network, and that requirement in the repo."
-            raise failure(f"cannot pin {public(line)}", str(error), hint) from None
+            raise failure(f"cannot pin {redacted(line)}", str(error), hint) from None
     if url or exact(spec_of(line)) or companion.find_links.endswith(".whl"):
         return line
     uv, date = uv_for(plan, mirrors, "", scratch), plan.recipe.packages.as_of
     page = companion.find_links
     links = ["--no-index", f"--find-links {page}"] if page else []
-    for as_of in (str(date), None) if date else (None,):
+    for as_of in dict.fromkeys((date, None)):
         try:
-            request = Request((line,), as_of=as_of, links=links)
+            request = PipRequest((line,), as_of=as_of, links=links)
             return uv.run(request, "compile", "--no-deps", "--no-annotate", *PLAIN).strip()
-        except Refusal as refusal:
-            messages = refusal.text
+        except UvError as error:
+            messages = error.text
     raise failure(f"cannot find a release of {line}", messages, "Check the index.")

@@ -37,11 +37,11 @@ def by_conda(records: Iterable[Record]) -> Supplied:
 
 
 def by_system(python: str, scratch: Path) -> Supplied:
-    """Where that Python is another machine's, it is taken to have the whole family."""
+    """Ask an installed Python. Another machine's is taken to have the whole family."""
     if not os.access(python, os.X_OK):
         return Supplied(FAMILY)
     names, lines = ["torch"], []
-    for line in run([python, "-c", _PRINT_METADATA], scratch).output.splitlines():
+    for line in run([python, "-c", _PRINT_METADATA], scratch).stdout.splitlines():
         field, _, value = line.partition(": ")
         if field == "Has":
             names.append(value)
@@ -51,7 +51,7 @@ def by_system(python: str, scratch: Path) -> Supplied:
 
 
 def _limits(lines: Iterable[str]) -> list[str]:
-    """Those that pip can read and that always hold. conda's may name a build, which it cannot."""
+    """Return the lines that always hold and that pip can read. conda's may name a build."""
     limits = set()
     for line in lines:
         with contextlib.suppress(InvalidRequirement):

@@ -2,33 +2,18 @@
 
 import os
 import platform
-import re
 import shutil
-import subprocess
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from envsolve.locking.resolver import UV_IGNORED
+from envsolve.model import programs
 from envsolve.model.errors import EnvsolveError, InputError
-from envsolve.model.files import decode
 from envsolve.model.plan import Plan
-from envsolve.model.values import Value
+from envsolve.model.private import redacted
 from envsolve.model.versions import parse
 
-TIMEOUT = 1800
-
-
-class Outcome(Value, frozen=True):
-    ok: bool
-    output: str
-    messages: str
-
-
-def public(text: str) -> str:
-    """`text` without the user, password, conda token or secret query of any http URL in it."""
-    text = re.sub(r"(https?://)[^/\s]*@", r"\1", text)
-    text = re.sub(r"(https?://[^/\s]+)/t/[^/\s]+(?=/)", r"\1", text)
-    return re.sub(r"[?&](?:\w*token|\w*key|sig\w*|password)=[^&#\s]*", "", text, flags=re.I)
+_TIMEOUT = 1800
 
 
 def find(*names: str, hint: str) -> str:
@@ -38,44 +23,34 @@ def find(*names: str, hint: str) -> str:
     raise InputError(f"{' or '.join(names)} is not on PATH", hint)
 
 
-def run(command: Sequence[str], folder: Path, env: Mapping[str, str] | None = None) -> Outcome:
+def run(
+    command: Sequence[str], folder: Path, env: Mapping[str, str] | None = None
+) -> programs.Finished:
+    """Run a solver with no prompts, no colours and none of an earlier install's limits."""
     quiet = {"GIT_TERMINAL_PROMPT": "0", "NO_COLOR": "1", "PYTHONUTF8": "1", "UV_NO_WRAP": "1"}
     inherited = {name: value for name, value in os.environ.items() if name not in UV_IGNORED}
-    try:
-        done = subprocess.run(
-            command,
-            cwd=folder,
-            env={**inherited, **quiet, **(env or {})},
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            timeout=TIMEOUT,
-            check=False,
-        )
-    except subprocess.TimeoutExpired:
-        raise EnvsolveError(
-            f"{Path(command[0]).name} gave no answer in {TIMEOUT // 60} minutes",
-            "Check the network and your mirrors, then run `envsolve lock` again.",
-        ) from None
-    return Outcome(done.returncode == 0, decode(done.stdout), public(decode(done.stderr)))
+    env = {**inherited, **quiet, **(env or {})}
+    done = programs.capture(command, cwd=folder, env=env, timeout=_TIMEOUT)
+    if done.code == programs.NOT_FOUND:
+        hint = "Check the network and your mirrors, then run `envsolve lock` again."
+        raise failure(f"{Path(command[0]).name} did not finish", done.stderr, hint)
+    return done._replace(stderr=redacted(done.stderr))
 
 
 def failure(what: str, messages: str, hint: str) -> EnvsolveError:
-    lines = public(messages).strip().splitlines()
+    """Return an error that quotes the start and the end of a solver's messages."""
+    lines = redacted(messages).strip().splitlines()
     shown = lines if len(lines) <= 24 else [*lines[:6], "...", *lines[-17:]]
     detail = "".join(f"\n  {line}" for line in shown)
     return EnvsolveError(f"{what}:{detail}", f"{hint} No lock file was changed.")
 
 
-def glibc_minor(newest: int, plan: Plan | None = None) -> int:
-    """The glibc to lock for: the plan's --glibc, else this machine's; no newer than `newest`."""
+def glibc_minor(newest: int, plan: Plan) -> int:
+    """Return the glibc to lock for: --glibc, else this machine's; no newer than `newest`."""
     name, version = platform.libc_ver()
-    if plan and plan.request.glibc:
+    if plan.request.glibc:
         name, version = "glibc", plan.request.glibc
     return min(parse(version).minor, newest) if name == "glibc" else newest
-
-
-def machine(plan: Plan) -> str:
-    return "aarch64" if plan.platform == "linux-aarch64" else "x86_64"
 
 
 def write_lines(path: Path, lines: Sequence[str]) -> str:

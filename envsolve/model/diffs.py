@@ -5,6 +5,9 @@ import os
 import re
 from typing import NamedTuple
 
+_NO_NEWLINE = b"\n\\ No newline at end of file\n"
+# The unchanged lines before and after a change that have to match, the strictest first.
+_CONTEXTS = ((9, 9), (1, 1), (3, 0), (0, 3), (1, 0), (0, 1), (0, 0))
 _HUNK = re.compile(rb"@@ -(\d+)(?:,(\d+))? \+\d+(?:,(\d+))? @@")
 
 
@@ -23,7 +26,7 @@ def _bare(lines: list[bytes]) -> list[bytes]:
 
 
 def changes(diff: bytes) -> dict[str, list[Hunk]]:
-    """The hunks of each file that a unified diff changes."""
+    """Return the hunks of each file that a unified diff changes."""
     found: dict[str, list[Hunk]] = {}
     hunks: list[Hunk] = []
     old = new = 0  # the lines that the open hunk still lacks
@@ -32,9 +35,12 @@ def changes(diff: bytes) -> dict[str, list[Hunk]]:
         if old > 0 or new > 0:
             line = line if line.strip(b"\r\n") else b" " + line  # an editor trimmed it
             text = re.sub(rb"\0\n", b"", line[1:])
-            hunks[-1].old.extend([text] * (line[:1] != b"+"))
-            hunks[-1].new.extend([text] * (line[:1] != b"-"))
-            old, new = old - (line[:1] != b"+"), new - (line[:1] != b"-")
+            if not line.startswith(b"+"):
+                hunks[-1].old.append(text)
+                old -= 1
+            if not line.startswith(b"-"):
+                hunks[-1].new.append(text)
+                new -= 1
         elif head:
             hunks.append(Hunk(int(head[1]) - 1, [], []))
             old, new = int(head[2] or 1), int(head[3] or 1)
@@ -47,13 +53,24 @@ def changes(diff: bytes) -> dict[str, list[Hunk]]:
 
 
 def parse(diff: bytes) -> tuple[str, list[Hunk]]:
-    """The first file that a unified diff changes, and its hunks."""
+    """Return the first file that a unified diff changes, and its hunks."""
     return next(iter(changes(diff).items()), ("", []))
 
 
-def between(before: bytes, after: bytes) -> bytes:
-    lines = difflib.diff_bytes(difflib.unified_diff, _lines(before), _lines(after), b"a", b"b/file")
-    return b"".join(x if x.endswith(b"\n") else x + b"\n\\ No newline at end\n" for x in lines)
+def between(before: bytes, after: bytes, path: str = "file") -> bytes:
+    """Return the unified diff of a file, as git would write it."""
+    labels = _label(f"a/{path}"), _label(f"b/{path}")
+    lines = difflib.diff_bytes(difflib.unified_diff, _lines(before), _lines(after), *labels)
+    return b"".join(x if x.endswith(b"\n") else x + _NO_NEWLINE for x in lines)
+
+
+def _label(path: str) -> bytes:
+    """Spell a file's name as git does: quoted if it holds odd bytes, with a tab after a space."""
+    name = path.encode("utf-8", "surrogateescape")
+    escaped = re.sub(rb'[\x00-\x1f"\\]', lambda m: b"\\%03o" % m[0][0], name)
+    if escaped != name:
+        return b'"' + escaped + b'"'
+    return name + b"\t" if b" " in name else name
 
 
 def _flipped(hunk: Hunk) -> Hunk:
@@ -61,14 +78,13 @@ def _flipped(hunk: Hunk) -> Hunk:
 
 
 def _shared(old: list[bytes], new: list[bytes]) -> int:
-    return next(
-        (n for n, (a, b) in enumerate(zip(old, new, strict=False)) if a != b),
-        min(len(old), len(new)),
-    )
+    """Count the lines that both start with."""
+    differing = (n for n, (a, b) in enumerate(zip(old, new, strict=False)) if a != b)
+    return next(differing, min(len(old), len(new)))
 
 
 def _trimmed(hunk: Hunk, head: int, tail: int) -> Hunk:
-    """With at most so many unchanged lines at its start and at its end."""
+    """Keep at most so many unchanged lines at its start and at its end."""
     old, new = hunk.old, hunk.new
     start = _shared(old, new)
     end = _shared(old[start:][::-1], new[start:][::-1])
@@ -83,13 +99,13 @@ def _places(bare: list[bytes], hunk: Hunk) -> list[int]:
 
 
 def _fit(lines: list[bytes], hunk: Hunk) -> tuple[int, Hunk] | None:
-    """Where a hunk goes, and what of it is left to do there: nothing, if it is in already.
+    """Return where a hunk goes, and what is left to do there: nothing, if it is in already.
 
     Lines around the change may have been edited. It then has to fit in one place only.
     """
     bare, core = _bare(lines), _trimmed(hunk, 0, 0)
     tries = []
-    for rank, (head, tail) in enumerate(((9, 9), (1, 1), (3, 0), (0, 3), (1, 0), (0, 1), (0, 0))):
+    for rank, (head, tail) in enumerate(_CONTEXTS):
         part = _trimmed(hunk, head, tail)
         for done, side, changed in ((False, part, core.old), (True, _flipped(part), core.new)):
             weak = rank > 1 and not changed  # nothing but neighbours, and on one side only
@@ -103,7 +119,7 @@ def _fit(lines: list[bytes], hunk: Hunk) -> tuple[int, Hunk] | None:
 
 
 def patched(data: bytes, hunks: list[Hunk]) -> bytes | None:
-    """`data` with the hunks in it, each where it fits nearest; None if one fits nowhere."""
+    """Apply each hunk where it fits nearest. Return None if one fits nowhere."""
     lines = _lines(data)
     for hunk in reversed(hunks):
         fit = _fit(lines, hunk)
@@ -122,19 +138,19 @@ def _ending(lines: list[bytes]) -> bytes:
 
 
 def before_patch(data: bytes, hunks: list[Hunk]) -> bytes | None:
-    """What `data` was, if it holds all of the hunks."""
+    """Return what `data` was, if it holds all of the hunks."""
     return patched(data, list(map(_flipped, hunks))) if patched(data, hunks) == data else None
 
 
-def _survivors(before: list[bytes], after: list[bytes]) -> dict[int, int]:
-    """Where each line that an edit left alone has gone. The file's two ends count as lines."""
+def _kept_lines(before: list[bytes], after: list[bytes]) -> dict[int, int]:
+    """Map each line that an edit left alone to its new place. The two ends count as lines."""
     blocks = difflib.SequenceMatcher(None, _bare(before), _bare(after)).get_matching_blocks()
     moved = {a + n: b + n for a, b, size in blocks for n in range(size)}
     return {-1: -1, len(before): len(after), **moved}
 
 
 def _span(moved: dict[int, int], start: int, stop: int) -> tuple[int, int] | None:
-    """Where those lines are now, if they are whole. A gap is whole while its neighbours meet."""
+    """Return where those lines are now, if they are whole. A gap is, while its neighbours meet."""
     gap = int(start == stop)
     places = [moved.get(n, -9) for n in range(start - gap, stop + gap)]
     whole = places[0] >= -1 and places == list(range(places[0], places[0] + len(places)))
@@ -142,14 +158,14 @@ def _span(moved: dict[int, int], start: int, stop: int) -> tuple[int, int] | Non
 
 
 def taken_back(data: bytes, original: bytes, result: bytes) -> bytes | None:
-    """`data` without the change from `original` to `result`, and with every other edit.
+    """Undo the change from `original` to `result` in `data`, and keep every other edit.
 
-    None if a line that the change made has been edited.
+    Return None if a line that the change made has been edited.
     """
     if data in (original, result):
         return original
     lines, old, new = _lines(data), _lines(original), _lines(result)
-    from_new, from_old = _survivors(new, lines), _survivors(old, lines)
+    from_new, from_old = _kept_lines(new, lines), _kept_lines(old, lines)
     for kind, a, b, c, d in reversed(difflib.SequenceMatcher(None, old, new).get_opcodes()):
         if kind == "equal":
             continue

@@ -14,5 +14,5 @@ class _Pattern:
 
 
 def compile(source: str, flags: int = 0) -> re.Pattern[str]:
-    """Use it by its methods: the functions of `re` do not take it."""
+    """Return a pattern to use by its methods: the functions of `re` do not take it."""
     return cast(re.Pattern[str], _Pattern(source, flags))

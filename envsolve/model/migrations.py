@@ -4,7 +4,7 @@ import contextlib
 import json
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import NamedTuple, cast
 
@@ -12,8 +12,9 @@ from msgspec.structs import replace
 
 from envsolve.model.files import decode, write_atomic
 from envsolve.model.plan import Plan
+from envsolve.model.project import Project
 from envsolve.model.request import Flags, Request
-from envsolve.model.specs import simplified_line
+from envsolve.model.requirements import simplified_line
 from envsolve.model.versions import minor, parse
 from envsolve.probe.files import fingerprint, read_state, stamp_of
 
@@ -54,6 +55,32 @@ def as_first_locked(new: Plan, old: Plan) -> Plan:
     if same and old.request.as_of == new.request.as_of and held.digest() == old.recipe.digest():
         return replace(new, recipe=held, scanned="")
     return new
+
+
+def holds_its_packages(stored: Plan) -> bool:
+    """Tell whether a locked plan stays as it is: the first release kept no digest of the repo."""
+    return not stored.scanned
+
+
+def with_date_basis(stored: Plan, project: Project) -> Plan:
+    """Give a plan that does not say what dated its repo the answer of today's scan."""
+    if stored.repo_date_basis is not None:
+        return stored
+    date = stored.repo_date or project.date
+    return replace(stored, repo_date=date, repo_date_basis=project.date_basis)
+
+
+def why(stored: Plan, parts: Iterable[str]) -> dict[str, str]:
+    """Return the reason for each part. The first release kept its reasons only as sentences."""
+    return stored.why or dict.fromkeys(parts, "as in the stored plan")
+
+
+def knowledge_entry(row: dict[str, object]) -> dict[str, object]:
+    """Rename what an earlier overlay calls otherwise: a signature's `cures`."""
+    if "cures" not in row:
+        return row
+    rest = {name: value for name, value in row.items() if name != "cures"}
+    return rest | {"constraints": row.get("constraints") or row["cures"]}
 
 
 def own_files(folder: Path, mark: str) -> dict[str, str | None]:

@@ -8,7 +8,7 @@ import json
 import re
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 from urllib.parse import unquote
 
 from envsolve.model.errors import EnvsolveError, InputError
@@ -27,7 +27,7 @@ Secrets = dict[str, str]  # the whole address, by its public form
 
 
 def _split(url: str) -> tuple[str, str, str]:
-    """The address with its query, the `@ref` of a git URL, and the fragment."""
+    """Return the address with its query, the `@ref` of a git URL, and the fragment."""
     rest, mark, fragment = url.partition("#")
     place, asks, query = rest.partition("?")
     scheme, _, remainder = place.partition("://")
@@ -41,8 +41,19 @@ def _joined(address: str, ref: str, fragment: str) -> str:
     return place + ref + asks + query + fragment
 
 
+def without_user(text: str) -> str:
+    """Drop the user and password of each http URL in `text`."""
+    return re.sub(r"(https?://)[^/\s]*@", r"\1", text)
+
+
+def redacted(text: str) -> str:
+    """Drop the user, password, conda token and secret query of each http URL in `text`."""
+    text = re.sub(r"(https?://[^/\s]+)/t/[^/\s]+(?=/)", r"\1", without_user(text))
+    return re.sub(r"[?&](?:\w*token|\w*key|sig\w*|password)=[^&#\s]*", "", text, flags=re.I)
+
+
 def without_login(address: str) -> str:
-    """Without its user, password, conda token and query. ssh keeps the user `git`."""
+    """Drop a URL's user, password, conda token and query. ssh keeps the user `git`."""
     place, _, query = address.partition("?")
     place = re.sub(r"(?<=://)[^/]*@", "", place)
     if address.startswith("ssh://git@"):
@@ -63,9 +74,9 @@ def _without_folder(address: str, repo: Path) -> str:
 
 
 def hide(text: str, repo: Path, secrets: Secrets) -> str:
-    """`text` with each URL in its public form. What that takes out is added to `secrets`."""
+    """Put each URL of `text` in its public form, and add what that takes out to `secrets`."""
 
-    def public(match: "re.Match[str]") -> str:
+    def public(match: re.Match[str]) -> str:
         address, ref, fragment = _split(match.group())
         local = address.startswith("file:")
         shown = _without_folder(address, repo) if local else without_login(address)
@@ -77,9 +88,9 @@ def hide(text: str, repo: Path, secrets: Secrets) -> str:
 
 
 def reveal(text: str, repo: Path, secrets: Secrets) -> str:
-    """The reverse of `hide`."""
+    """Undo `hide`."""
 
-    def whole(match: "re.Match[str]") -> str:
+    def whole(match: re.Match[str]) -> str:
         address, ref, fragment = _split(match.group())
         address = address.replace(f"file:///{ROOT}", repo.as_uri())
         return _joined(secrets.get(address, address), ref, fragment)
@@ -88,9 +99,9 @@ def reveal(text: str, repo: Path, secrets: Secrets) -> str:
 
 
 def same_anywhere(text: str) -> str:
-    """A form of `text` that its whole and its public URLs share."""
+    """Return a form of `text` that its whole and its public URLs share."""
 
-    def bare(match: "re.Match[str]") -> str:
+    def bare(match: re.Match[str]) -> str:
         address, ref, fragment = _split(match.group())
         if address.startswith("file:"):
             return _joined("file:" + address.rstrip("/").rpartition("/")[2], ref, fragment)
@@ -99,11 +110,11 @@ def same_anywhere(text: str) -> str:
     return _URL.sub(bare, text)
 
 
-def each_text(value: Any, change: Callable[[str], str]) -> Any:
-    """Decoded JSON with each of its strings changed, but for those that hold code."""
+def each_text(value: object, change: Callable[[str], str]) -> object:
+    """Change each string of decoded JSON, but for those that hold code."""
     if isinstance(value, str):
         return change(value)
-    if isinstance(value, (list, tuple)):
+    if isinstance(value, list | tuple):
         return [each_text(item, change) for item in value]
     if isinstance(value, dict):
         return {k: v if k in _CODE else each_text(v, change) for k, v in value.items()}
@@ -125,9 +136,9 @@ def read(folder: Path) -> Secrets:
 
 
 def revealed_plan(plan: dict[str, Any], folder: Path) -> dict[str, Any]:
-    """The decoded envsolve.json of `folder`, with this machine's logins and paths."""
+    """Put this machine's logins and paths into the decoded envsolve.json of `folder`."""
     repo, secrets = (folder / plan["repo"]).resolve(), read(folder)
-    whole: dict[str, Any] = each_text(plan, lambda text: reveal(text, repo, secrets))
+    whole = cast(dict[str, Any], each_text(plan, lambda text: reveal(text, repo, secrets)))
     recipe = whole["recipe"]
     for key in TOOLS:
         tool = recipe.get(key, "")

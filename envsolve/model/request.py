@@ -12,8 +12,8 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from envsolve.model.errors import InputError
 from envsolve.model.project.readings import Reading
+from envsolve.model.specs import both, shown
 from envsolve.model.values import Origin, Value
-from envsolve.model.versions import shown
 
 ALL_SOURCES: frozenset[Origin] = frozenset(get_args(Origin))
 _EXAMPLES = {"python": "3.10", "torch": "2.1", "cuda": "12.1", "compiler": "11"}
@@ -80,18 +80,18 @@ class Request(Value, frozen=True, kw_only=True):
     readings: tuple[Reading, ...] = ()
 
     def updated(self, flags: Flags) -> "Request":
-        """With each flag that is given in place of its own."""
+        """Return a copy with each flag that is given in place of its own."""
         if unknown := flags.keys() - Flags.__annotations__.keys():
             raise TypeError(f"unknown flag: {', '.join(sorted(unknown))}")
         given = ((name, value) for name, value in flags.items() if value not in (None, (), []))
         return replace(self, **{name: _checked(name, value) for name, value in given})
 
     def narrowed(self, limits: Mapping[str, str]) -> "Request":
-        """With further specs on its versions."""
-        return replace(self, **{n: f"{s},{getattr(self, n)}".strip(",") for n, s in limits.items()})
+        """Return a copy with further specs on its versions."""
+        return replace(self, **{n: both(s, getattr(self, n)) for n, s in limits.items()})
 
     def within(self, repo: Path, *, stored: bool = False) -> "Request":
-        """With each path as seen from the repo. A `stored` one may be that of another clone."""
+        """Make each path relative to the repo. A `stored` one may be that of another clone."""
 
         def seen(values: tuple[str, ...], *, names: bool) -> tuple[str, ...]:
             paths = (v if names and _is_name(v) else _within(v, repo, stored) for v in values)
@@ -105,7 +105,7 @@ class Request(Value, frozen=True, kw_only=True):
         )
 
     def words(self, but: "Request | None" = None) -> Iterator[str]:
-        """As a command line, without what is the default or the same in `but`."""
+        """Yield it as a command line, without what is the default or the same in `but`."""
         for name, value in asdict(self).items():
             flag = "--" + name.replace("_", "-")
             if name not in Flags.__annotations__ or value == getattr(but or Request(), name):
@@ -123,7 +123,7 @@ def _is_name(value: str) -> bool:
 
 
 def _within(value: str, repo: Path, stored: bool) -> str:
-    """`value` itself, unless it leads into the repo from somewhere else."""
+    """Make a path relative to the repo, if it leads into it from somewhere else."""
     typed = Path(os.path.expanduser(value)) if value.isprintable() else Path()
     if not typed.is_absolute() and (stored or (".." not in typed.parts and _has(repo, typed))):
         return value
@@ -159,7 +159,7 @@ def _checked(name: str, value: object) -> object:
 
 
 def version_spec(name: str, text: str | None) -> str:
-    """`2.1` means any 2.1.x. Python and CUDA are chosen by minor, so a third number is dropped."""
+    """Turn a flag into a spec: `2.1` is any 2.1.x. Python and CUDA lose a third number."""
     typed = (text or "").strip().lower().removeprefix("v")
     typed = re.sub(r"^cu(\d\d)(\d)$", r"\1.\2", typed) if name == "cuda" else typed
     bare = re.sub(r"(?<=[\d*x])\+cu\d+$", "", typed) if name == "torch" else typed
@@ -179,7 +179,7 @@ def version_spec(name: str, text: str | None) -> str:
 
 
 def question(text: str) -> tuple[str, str]:
-    """The part and the spec of a `--why-not` such as `torch==2.1`."""
+    """Return the part and the spec of a `--why-not` such as `torch==2.1`."""
     parts = re.fullmatch(r"\s*([a-z]+)\s*(\S.*)", text.lower())
     name = _ALIASES.get(parts[1], parts[1]) if parts else ""
     if parts is None or name not in _EXAMPLES:

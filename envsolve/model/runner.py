@@ -8,7 +8,12 @@ RESTORED = "restored.json"  # inside it: the old names that the plan restores
 HOME = ".runner"  # holds its Python and its libraries on this machine
 # A Python that will do, its cache tag, and the folders that hold the libraries for it.
 PYTHON = HOME + "/python"
-LIBRARIES = {"msgspec": ">=0.19", "packaging": ">=24", "webencodings": ">=0.5"}
+LIBRARIES = {
+    "msgspec": ">=0.19",
+    "packaging": ">=24",
+    "requests": ">=2.32.2",
+    "webencodings": ">=0.5",
+}
 
 
 def base_python() -> str:

@@ -6,6 +6,7 @@ from typing import Literal
 import msgspec
 
 from envsolve.probe.files import fingerprint
+from envsolve.probe.gpu_code import arch_name
 
 Platform = Literal["linux-64", "linux-aarch64", "win-64"]
 Origin = Literal["pypi", "conda-forge", "pytorch", "nvidia", "system", "vendor"]
@@ -39,6 +40,11 @@ class Toolchain(Value, frozen=True, kw_only=True):
     glibc: str = ""  # of the machine that runs it; empty where it is not known, as is the driver
     driver: str = ""
 
+    @property
+    def archs(self) -> tuple[str, ...]:
+        """`arch_list`, or the GPUs' own architectures where nothing needs compiling."""
+        return self.arch_list or tuple(map(arch_name, self.sms))
+
 
 def digest(*values: object) -> str:
     """A short hash of values, which depends on their JSON alone."""
@@ -46,7 +52,7 @@ def digest(*values: object) -> str:
 
 
 def without_positions(value: object) -> object:
-    """Plain data, less what an edit elsewhere in a file, or other line endings, would change."""
+    """Drop from plain data what an edit elsewhere in a file, or its line endings, would change."""
     if isinstance(value, dict):
         return {k: without_positions(v) for k, v in value.items() if k not in _POSITIONS}
     if isinstance(value, list | tuple):

@@ -40,7 +40,7 @@ def _stored(folder: Path) -> str:
 
 
 def _with_file_url(line: str, base: Path) -> str:
-    """`name @ PATH` with the path, which may be relative to `base`, as a URL."""
+    """Turn the path of `name @ PATH`, which may be relative to `base`, into a URL."""
     located = _LOCATED.fullmatch(line)
     if not located or _NO_PATH.search(located["path"]):
         return line
@@ -49,7 +49,7 @@ def _with_file_url(line: str, base: Path) -> str:
 
 
 def text(folder: Path, repo: Path) -> str:
-    """The file's text, with this machine's logins and paths."""
+    """Return the file's text, with this machine's logins and paths."""
     stored = _stored(folder)
     if "@" not in stored and "://" not in stored:
         return stored
@@ -58,7 +58,7 @@ def text(folder: Path, repo: Path) -> str:
 
 
 def public(folder: Path, repo: Path) -> bytes | None:
-    """The file's text without logins and paths; None if it holds none."""
+    """Return the file's text without logins and paths; None if it holds none."""
     hidden = private.hide(text(folder, repo), repo, {})
     return None if hidden.splitlines() == _stored(folder).splitlines() else hidden.encode()
 
@@ -69,7 +69,7 @@ def read(folder: Path, repo: Path) -> tuple[str, ...]:
 
 
 def with_more(folder: Path, requirements: Sequence[str]) -> bytes:
-    """The file's text with these in it, each in place of an earlier line for its package.
+    """Return the file's text with these in it, each in place of an earlier line for its package.
 
     Writing the plan then moves their logins and paths to the private file.
     """

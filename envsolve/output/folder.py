@@ -31,7 +31,7 @@ from envsolve.output import (
     windows,
 )
 from envsolve.output.patches import make_patches
-from envsolve.solver import compat
+from envsolve.solver.compat import planning
 
 # For other tools than setup. Where the user keeps a file of their own by such a name, it stays.
 _EXTRAS = ("pixi.toml", "apptainer.def")
@@ -64,17 +64,18 @@ def contents(plan: Plan, out: Path) -> dict[str, bytes]:
     root, out, plan = Path(plan.repo), Path(os.path.realpath(out)), as_stored(plan, out)
     plan = replace(plan, env=dict(sorted(plan.env.items())))  # as a stored plan has them
     plan = plans.stored(plan, out)  # so that no file is given anything private
+    kb = Knowledge()
     files = {
         ".gitignore": ignores.gitignore(),
         "environment.yml": listings.environment_yml(plan),
         "requirements.txt": listings.requirements_txt(plan),
-        "pixi.toml": pixi.manifest(plan),
+        "pixi.toml": pixi.manifest(plan, kb),
     }
     inside = PurePosixPath(out.relative_to(root).as_posix()) if out.is_relative_to(root) else None
     shared = scripts.values(plan, plan.repo)
     files |= (windows if plan.platform == "win-64" else linux).files(plan, root, inside, shared)
-    files[RUNNER] = runner.archive(compat.table(plan.recipe.compat, Knowledge()))
-    for patch in make_patches(root, plan.recipe.patched, plan.toolchain):
+    files[RUNNER] = runner.archive(planning.table(plan.recipe.compat, kb))
+    for patch in make_patches(root, plan.recipe.patched, plan.toolchain, kb.hazards):
         files[f"patches/{patch.name}"] = patch.diff
     return files | sources.patch_files(plan) | {PLAN_FILE: plans.encoded(plan)}
 

@@ -10,7 +10,7 @@ from envsolve.output.render import header
 
 
 def pip_lines(plan: Plan) -> list[str]:
-    """What one pip run can install: all but the packages that are compiled against torch."""
+    """Return what one pip run can install: all but what is compiled against torch."""
     options = (f"{option} {url}" for option, url in pip_indexes(plan))
     # The name before such a URL may be a guess, and pip refuses a wrong one.
     guessed = {c.name for c in plan.recipe.packages.companions if c.with_deps}
@@ -19,7 +19,7 @@ def pip_lines(plan: Plan) -> list[str]:
 
 
 def pip_indexes(plan: Plan) -> list[tuple[str, str]]:
-    """Each further place to look for packages, after the option that names it to pip."""
+    """Return each further place to look for packages, after the option that names it to pip."""
     recipe, packages = plan.recipe, plan.recipe.packages
     found = [("--extra-index-url", recipe.torch_index)]
     found += [(index.option, index.url) for index in packages.indexes]
@@ -53,7 +53,7 @@ def conda_specs(plan: Plan) -> tuple[str, ...]:
 
 
 def variables(plan: Plan) -> dict[str, str]:
-    """Those of the build that can be set without knowing where the environment is."""
+    """Return the build's variables that do not depend on where the environment is."""
     recipe, found = plan.recipe, dict(plan.env)
     if plan.toolkit:
         # An empty CUDA_HOME hides the machine's setting, and torch then takes the nvcc on PATH,
@@ -63,14 +63,14 @@ def variables(plan: Plan) -> dict[str, str]:
             found |= {"CUDA_PATH": recipe.system_cuda}
     if recipe.system_cxx:
         found |= {"CC": recipe.system_cc, "CXX": recipe.system_cxx}
-    unspelt = (private.HOME, private.ROOT)  # such a tool is left to the user's own shell
-    return {name: value for name, value in found.items() if not value.startswith(unspelt)}
+    hidden = (private.HOME, private.ROOT)  # such a tool is left to the user's own shell
+    return {name: value for name, value in found.items() if not value.startswith(hidden)}
 
 
 def _torch_wheel(plan: Plan) -> str:
-    """By its address, since PyPI's wheel for Windows has the same version and no CUDA."""
+    """Name torch by its URL, since PyPI's wheel for Windows has the same version and no CUDA."""
     python = "cp" + plan.python.replace(".", "")
-    abi = python + "m" * (plan.python in ("3.6", "3.7"))
+    abi = f"{python}m" if plan.python in ("3.6", "3.7") else python
     wheel = f"torch-{plan.torch.version}-{python}-{abi}-win_amd64.whl"
     return f"torch @ {plan.recipe.torch_index}/{wheel}"
 
@@ -88,7 +88,7 @@ def requirements_txt(plan: Plan) -> bytes:
 
 
 def _quoted(text: str) -> str:
-    """As YAML, without PyYAML, whose import takes a twentieth of `resolve`'s time."""
+    """Quote text for YAML, without PyYAML, whose import takes a twentieth of `resolve`'s time."""
     escaped = text.encode("unicode_escape").decode()
     return '"' + escaped.replace('"', '\\"') + '"'
 
@@ -100,5 +100,6 @@ def environment_yml(plan: Plan) -> bytes:
     pip = [f"  - {_quoted(line)}" for line in pip_lines(plan)]
     lines += ["- pip:", *pip] if pip else ["- pip: []"]
     given = [f"  {_quoted(key)}: {_quoted(value)}" for key, value in variables(plan).items()]
-    lines += ["variables:", *given] if given else []
+    if given:
+        lines += ["variables:", *given]
     return "\n".join([header(plan), *compiled_later(plan), *lines, ""]).encode()

@@ -1,19 +1,18 @@
 """Unified diffs from the edits that the scanner attached to each hazard. All work is on bytes."""
 
-import io
 import re
 import zlib
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from difflib import diff_bytes, unified_diff
+from collections.abc import Sequence
 from pathlib import Path
 
-from envsolve.kb import Knowledge
-from envsolve.kb.hazards import accepted, chosen_archs, sm_of
+from envsolve.kb.hazards import accepted, chosen_archs
+from envsolve.kb.schema.sources import Rules
+from envsolve.model import diffs
 from envsolve.model.errors import InputError
 from envsolve.model.project import Edit, Hazard
 from envsolve.model.values import Toolchain, Value
-from envsolve.model.versions import arch_name
+from envsolve.probe.gpu_code import sm_of
 from envsolve.scanning.originals import Originals
 
 
@@ -25,9 +24,9 @@ class PatchFile(Value, frozen=True):
 
 
 def make_patches(
-    root: Path, hazards: Sequence[Hazard], toolchain: Toolchain
+    root: Path, hazards: Sequence[Hazard], toolchain: Toolchain, rules: Rules
 ) -> tuple[PatchFile, ...]:
-    """One patch for each file that `hazards` edit, for `git apply` or `patch -p1 --binary`."""
+    """Make a patch for each file that `hazards` edit, for `git apply` or `patch -p1 --binary`."""
     by_file: dict[str, list[Hazard]] = defaultdict(list)
     for hazard in hazards:
         if hazard.remedy == "patch":
@@ -36,19 +35,19 @@ def make_patches(
     originals = Originals(root)
     for path, found in sorted(by_file.items()):
         before, present = _read(originals, path, found)
-        edits = {edit for hazard in found for edit in _needed(hazard, toolchain)}
+        edits = {edit for hazard in found for edit in _needed(hazard, toolchain, rules)}
         after = _apply(before, sorted(edits), toolchain)
         # Where a patch was committed with the sources, another one has to start from those.
         before = before if after == present else present
         if after != before:
             slug = re.sub(r"[^A-Za-z0-9_.]+", "-", path)[-120:]
             name = f"{len(patches) + 1:02}-{slug}.patch"
-            patches.append(PatchFile(name, b"".join(_diff(path, before, after)), path, after))
+            patches.append(PatchFile(name, diffs.between(before, after, path), path, after))
     return tuple(patches)
 
 
 def _read(originals: Originals, path: str, hazards: list[Hazard]) -> tuple[bytes, bytes]:
-    """The file as it was scanned, and as setup will find it."""
+    """Return the file as it was scanned, and as setup will find it."""
     hint = "Run `envsolve resolve` again."
     try:
         working = (originals.root / path).read_bytes()
@@ -60,11 +59,11 @@ def _read(originals: Originals, path: str, hazards: list[Hazard]) -> tuple[bytes
     return data, originals.before_setup(path, working)
 
 
-def _needed(hazard: Hazard, toolchain: Toolchain) -> Sequence[Edit]:
-    """Of a list of architectures, only what nvcc refuses is replaced, or else the last one."""
+def _needed(hazard: Hazard, toolchain: Toolchain, rules: Rules) -> Sequence[Edit]:
+    """Return the edits to make. Of an arch list, they replace what nvcc refuses, or the last."""
     if not any(edit.arch for edit in hazard.edits):
         return hazard.edits
-    chosen, rules = chosen_archs(hazard, toolchain), Knowledge().hazards
+    chosen = chosen_archs(hazard, toolchain)
     replaced = [a for a in chosen if not accepted(a, hazard, toolchain, rules)] or chosen[-1:]
     return [edit for edit in hazard.edits if edit.arch in replaced]
 
@@ -81,7 +80,7 @@ def _apply(data: bytes, edits: list[Edit], toolchain: Toolchain) -> bytes:
 
 
 def _fields(toolchain: Toolchain) -> dict[str, str]:
-    archs = toolchain.arch_list or tuple(arch_name(sm) for sm in toolchain.sms)
+    archs = toolchain.archs
     sms = sorted({sm_of(arch) for arch in archs})
     codes = [f"sm_{sm}" for sm in sms]
     if any(arch.endswith("+PTX") for arch in archs):
@@ -97,18 +96,3 @@ def _fields(toolchain: Toolchain) -> dict[str, str]:
         "@MINOR@": str(sms[0] % 10),
         "@STD@": str(max(toolchain.cxx_default, toolchain.cxx_min)),
     }
-
-
-def _diff(path: str, before: bytes, after: bytes) -> Iterator[bytes]:
-    old, new = io.BytesIO(before).readlines(), io.BytesIO(after).readlines()
-    for line in diff_bytes(unified_diff, old, new, _label(f"a/{path}"), _label(f"b/{path}")):
-        yield line if line.endswith(b"\n") else line + b"\n\\ No newline at end of file\n"
-
-
-def _label(path: str) -> bytes:
-    """A file's name as git writes it: quoted if it holds odd bytes, with a tab after a space."""
-    name = path.encode("utf-8", "surrogateescape")
-    escaped = re.sub(rb'[\x00-\x1f"\\]', lambda m: b"\\%03o" % m[0][0], name)
-    if escaped != name:
-        return b'"' + escaped + b'"'
-    return name + b"\t" if b" " in name else name

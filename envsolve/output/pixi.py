@@ -1,27 +1,27 @@
 """pixi.toml: the packages of environment.yml, and a task that builds with them."""
 
 import re
-from urllib.parse import parse_qs, urlsplit
 
 import msgspec
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from envsolve.kb import Knowledge
+from envsolve.model import git_urls
 from envsolve.model.plan import Plan
 from envsolve.output import listings
 from envsolve.output.render import header
 
 
-def manifest(plan: Plan) -> bytes:
+def manifest(plan: Plan, kb: Knowledge) -> bytes:
     recipe = plan.recipe
     named = (spec.partition("::")[0] for spec in recipe.conda if "::" in spec)
     channels = tuple(dict.fromkeys((*(recipe.channels or ("conda-forge",)), *named)))
     workspace = {"name": "envsolve", "channels": channels, "platforms": [plan.platform]}
     pypi = _merged(listings.pip_requirements(plan))
-    kb = Knowledge()
     shared = kb.default("conda-python-brings").split()
-    shared += kb.default("conda-torch-brings").split() * (plan.torch.source == "conda-forge")
+    if plan.torch.source == "conda-forge":
+        shared += kb.default("conda-torch-brings").split()
     moved = [f"{n}{pypi.pop(n).specifier}" for n in shared if n in pypi and not pypi[n].url]
     conda, unread = _conda([*listings.conda_specs(plan), *moved])
     tables: dict[str, object] = {
@@ -38,7 +38,7 @@ def manifest(plan: Plan) -> bytes:
     else:
         # pixi runs no post-link script unless it is told to.
         scripts = any(r.post_link and r.packages[0] in recipe.conda for r in kb.toolkits)
-        run = "pixi run" + " --run-post-link-scripts" * scripts
+        run = "pixi run --run-post-link-scripts" if scripts else "pixi run"
         later = [f"# Patch and build with:  {run} --manifest-path THIS_FILE build"]
         tables["activation"] = {"scripts": ["env.sh"]}
         tables["tasks"] = {"build": "bash setup.sh --active"}
@@ -48,7 +48,7 @@ def manifest(plan: Plan) -> bytes:
 
 
 def _conda(specs: list[str]) -> tuple[dict[str, object], list[str]]:
-    """The table, and the specs that cannot be read."""
+    """Return the table of dependencies, and the specs that cannot be read."""
     tables: dict[str, dict[str, str]] = {}
     unread = []
     for spec in specs:
@@ -66,7 +66,7 @@ def _conda(specs: list[str]) -> tuple[dict[str, object], list[str]]:
 
 
 def _parts(spec: str) -> tuple[str, str | None, str | None] | None:
-    """Name, version and build. Most specs need no parser, whose import is a tenth of `resolve`."""
+    """Return name, version and build. Most specs do without rattler, which is slow to import."""
     if plain := re.fullmatch(r"([a-z][a-z\d_-]*)(?:=([\d.]+)|([<>][<>=,.\d]+))?", spec):
         return plain[1], f"{plain[2]}.*" if plain[2] else plain[3], None
     from rattler import MatchSpec
@@ -89,7 +89,7 @@ def _indexes(plan: Plan) -> dict[str, object]:
 
 
 def _merged(requirements: list[Requirement]) -> dict[str, Requirement]:
-    """A table holds each name once. Markers are left off: the plan lists only what applies."""
+    """Join the lines of each name, which a table holds once. The plan has applied the markers."""
     merged: dict[str, Requirement] = {}
     for requirement in requirements:
         first = merged.setdefault(canonicalize_name(requirement.name), requirement)
@@ -110,11 +110,6 @@ def _entry(requirement: Requirement) -> object:
 def _location(url: str) -> dict[str, str]:
     if not url.startswith("git+"):
         return {"url": url}
-    parts = urlsplit(url.removeprefix("git+"))
-    path, _, revision = parts.path.partition("@")
-    found = {
-        "git": parts._replace(path=path, fragment="").geturl(),
-        "rev": revision,
-        "subdirectory": parse_qs(parts.fragment).get("subdirectory", [""])[0],
-    }
+    remote, ref, folder = git_urls.split(url)
+    found = {"git": remote, "rev": ref, "subdirectory": "" if folder == "." else folder}
     return {key: value for key, value in found.items() if value}

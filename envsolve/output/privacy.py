@@ -16,7 +16,7 @@ REPO_LINK = "repo.link"  # leads from a written folder to a repo whose path is t
 
 
 def public(plan: Plan) -> Plan:
-    """With each URL and each installed tool in its public form."""
+    """Return the plan with each URL and each installed tool in its public form."""
     repo = Path(plan.repo)
     fields = msgspec.to_builtins(plan)
     whole = json.dumps(fields)
@@ -45,7 +45,7 @@ def _without_folders(text: str, repo: Path) -> str:
 
 
 def needs_link(repo: Path, out: Path) -> bool:
-    """Whether the way from `out` to the repo spells out the user's home, or an absolute path."""
+    """Tell whether the way from `out` to the repo spells out the home or an absolute path."""
     if os.name == "nt" or out.is_relative_to(repo) or repo.is_relative_to(out):
         return False
     if any(repo.is_relative_to(home) and not out.is_relative_to(home) for home in _homes()):
@@ -66,7 +66,7 @@ def link(repo: Path, out: Path) -> None:
 
 
 def write(folder: Path, secrets: Secrets) -> None:
-    """Only its owner can read the file. With no secrets there is none."""
+    """Write the private file, for its owner alone to read. With no secrets, remove it."""
     if secrets == private.read(folder):
         return
     path = unlinked(folder, private.FILE)

@@ -15,8 +15,10 @@ from envsolve.output import record
 _PACKAGE = Path(__file__).parents[1]
 _PARTS = (
     *("model", "probe", "setup"),
-    *("index/__init__.py", "index/pip_config.py", "index/sources.py"),
+    *("index/__init__.py", "index/pip_config.py"),
+    *("index/downloads.py", "index/git.py", "index/http.py"),
     *("locking/__init__.py", "locking/relax.py", "locking/resolver.py"),
+    *("locking/pip_request.py", "locking/uv_errors.py"),
 )
 _MAIN = b"from envsolve.setup.bootstrap import main\n\nmain()\n"
 

@@ -19,7 +19,7 @@ def with_sources(plan: Plan, sources: Mapping[str, Source | None]) -> Plan:
 
 
 def kept(plan: Plan, old: Plan) -> Plan:
-    """`plan` with what `install` stored in `old`, for each companion that is planned as it was."""
+    """Carry over the sources that `install` read, for each companion that is planned as before."""
     if plan.sources_read or replace(plan.toolchain, driver="") != replace(old.toolchain, driver=""):
         return plan
     planned = {replace(c, source=None) for c in plan.recipe.packages.companions if not c.source}
@@ -31,7 +31,7 @@ def kept(plan: Plan, old: Plan) -> Plan:
 
 
 def patch_files(plan: Plan) -> dict[str, bytes]:
-    """The dependencies' patches, by their path in the written folder."""
+    """Return the dependencies' patches, by their path in the written folder."""
     return {
         f"companions/{companion.name}/{name}": diff.encode("latin-1")
         for companion in plan.recipe.packages.companions

@@ -1,7 +1,7 @@
 """Whether each package that a plan can name is on the index or channel that it is taken from."""
 
 import asyncio
-from collections.abc import Callable, Iterator, Set
+from collections.abc import Iterator, Set
 from concurrent.futures import ThreadPoolExecutor
 from typing import get_args
 
@@ -10,18 +10,14 @@ from packaging.requirements import Requirement
 from rattler.exceptions import GatewayError
 from rattler.networking import AuthenticationMiddleware
 
-from envsolve.index.client import Index, Link
+from envsolve.index.channels import channel_url
+from envsolve.index.listings import Link, PackageIndex, links_at
+from envsolve.index.tags import installs_on
 from envsolve.kb import Knowledge
 from envsolve.model.errors import EnvsolveError
 from envsolve.model.specs import between
 from envsolve.model.values import Origin, Platform, Value
 from envsolve.model.versions import admits
-
-_WHEEL_PLATFORMS = {
-    "linux-64": ("linux", "x86_64"),
-    "linux-aarch64": ("linux", "aarch64"),
-    "win-64": ("win_amd64",),
-}
 
 
 class Named(Value, frozen=True):
@@ -47,7 +43,7 @@ class Report(Value, frozen=True):
 
 
 def named(kb: Knowledge) -> Iterator[Named]:
-    """But for torch on PyPI, which `derive` reads whole, and for what comes from git."""
+    """Yield the packages to look for: not those from git, nor PyPI's torch, which is read whole."""
     yield from _toolchain(kb)
     yield from _torch(kb)
     yield from _packages(kb)
@@ -55,10 +51,8 @@ def named(kb: Knowledge) -> Iterator[Named]:
 
 def _toolchain(kb: Knowledge) -> Iterator[Named]:
     def forge(table: str, spec: str, platform: Platform = "linux-64") -> Named:
-        """The knowledge was compared with the channel's linux-64 alone."""
-        return Named(
-            table, spec, "conda-forge", "conda-forge", platform, "", platform == "linux-64"
-        )
+        confirmed = platform == "linux-64"  # the only one that the knowledge was compared with
+        return Named(table, spec, "conda-forge", "conda-forge", platform, "", confirmed)
 
     parts = {part.name for part in kb.toolkit_parts}
     for route in kb.toolkits:
@@ -129,10 +123,8 @@ def _packages(kb: Knowledge) -> Iterator[Named]:
                 yield Named("wheel_pages", spec, "vendor", page.url.format_map(places))
 
 
-def check(
-    packages: Set[Named], index: Callable[[str], Index], channel_url: Callable[[str], str]
-) -> Report:
-    """`index` opens the index at a URL, and PyPI or its mirror for an empty one."""
+def check(packages: Set[Named], pypi: PackageIndex) -> Report:
+    """Look for each package. `pypi` is PyPI or its mirror."""
     groups: dict[tuple[Origin, str, Platform | None], list[Named]] = {}
     for package in sorted(packages, key=str):
         key = package.source, package.place, package.platform if package.conda else None
@@ -142,10 +134,10 @@ def check(
         try:
             if platform:
                 there = asyncio.run(_on_channel(group, channel_url(place), platform))
-            elif source == "pypi" and not index("").files("pip"):
+            elif source == "pypi" and not pypi.links("pip"):
                 there = []  # a mirror of a few packages cannot speak for PyPI
             else:
-                there = _on_index(group, index(place))
+                there = _on_index(group, PackageIndex(place or pypi.url, pypi.client))
         except (EnvsolveError, GatewayError):
             there = []
         if not there:
@@ -176,34 +168,35 @@ async def _on_channel(group: list[Named], url: str, platform: Platform) -> list[
     ]
 
 
-def _on_index(group: list[Named], index: Index) -> list[bool]:
+def _on_index(group: list[Named], index: PackageIndex) -> list[bool]:
     requirements = [Requirement(package.spec) for package in group]
     limited = {requirement.name for requirement in requirements if requirement.specifier}
-    page = index.page(group[0].place) if group[0].source == "vendor" else None
+    page = links_at(index.url, index.client) if group[0].source == "vendor" else None
 
     def listing(name: str) -> list[Link] | bool:
         if page is not None:
             return page
-        return index.files(name) if name in limited else index.has(name)
+        return index.links(name) if name in limited else index.has(name)
 
     first, *rest = dict.fromkeys(requirement.name for requirement in requirements)
     listings = {first: listing(first)}  # alone, so that a server that is down is asked once
     with ThreadPoolExecutor(4) as pool:
         listings.update(zip(rest, pool.map(listing, rest), strict=True))
-    return [
-        links if isinstance(links, bool) else any(_serves(link, r, package) for link in links)
-        for package, r in zip(group, requirements, strict=True)
-        for links in [listings[r.name]]
-    ]
+    found = []
+    for package, requirement in zip(group, requirements, strict=True):
+        links = listings[requirement.name]
+        if isinstance(links, bool):
+            found.append(links)
+        else:
+            found.append(any(_serves(link, requirement, package) for link in links))
+    return found
 
 
 def _serves(link: Link, requirement: Requirement, package: Named) -> bool:
     version = link.version(requirement.name)
-    tags = (f"-cp{package.python.replace('.', '')}-", "-abi3-", "-py3-")
     return (
         version is not None
         and not link.yanked
         and requirement.specifier.contains(version, prereleases=True)
-        and all(word in link.filename for word in _WHEEL_PLATFORMS.get(package.platform or "", ()))
-        and (not package.python or any(tag in link.filename for tag in tags))
+        and (not package.platform or installs_on(link.tags, package.platform, package.python))
     )

@@ -10,23 +10,21 @@ import sys
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-import platformdirs
-
-from envsolve.index.client import Index, Wheel
-from envsolve.index.mirror import index_url, pip_setting
+from envsolve.index.listings import PackageIndex
 from envsolve.kb import Knowledge
-from envsolve.kb.schema.companions import Span, Wheels
+from envsolve.kb.schema.companions import Wheels, WheelSpan
 from envsolve.kb.tables import Entry, read_file
 from envsolve.model.files import write_atomic
 from envsolve.packages.torch_wheels import installable
 from envsolve.packages.update import encode_table
+from envsolve.packages.wheels import Wheel, WheelReader
 
 
 def derive(name: str, wheels: Sequence[Wheel], pythons: Iterable[str]) -> list[Wheels]:
-    """One entry for each platform that `wheels`, oldest first, cover."""
+    """Return one entry for each platform that `wheels`, oldest first, cover."""
     entries = []
     for platform in ("linux-64", "linux-aarch64", "win-64"):
-        spans: dict[str, Span | None] = {
+        spans: dict[str, WheelSpan | None] = {
             python: _span(served, wheels[-1])
             for python in pythons
             if (served := [wheel for wheel in wheels if installable([wheel], platform, [python])])
@@ -37,16 +35,18 @@ def derive(name: str, wheels: Sequence[Wheel], pythons: Iterable[str]) -> list[W
     return entries
 
 
-def _span(wheels: list[Wheel], newest: Wheel) -> Span:
+def _span(wheels: list[Wheel], newest: Wheel) -> WheelSpan:
     first, last = wheels[0].version, wheels[-1].version
     dates: list[datetime.date] = [w.uploaded for w in wheels if w.version == first and w.uploaded]
-    return Span(str(first), "" if last == newest.version else str(last), min(dates, default=None))
+    return WheelSpan(
+        str(first), "" if last == newest.version else str(last), min(dates, default=None)
+    )
 
 
-def update(path: Path, names: Sequence[str], index: Index) -> None:
+def update(path: Path, names: Sequence[str], index: WheelReader, kb: Knowledge) -> None:
     known = list(read_file(path, Wheels).values())
     names = names or sorted({entry.name for entry in known})
-    pythons = [release.version for release in Knowledge().pythons.values()]
+    pythons = [release.version for release in kb.pythons.values()]
     entries = [entry for entry in known if entry.name not in names]
     for name in names:
         entries += derive(name, index.wheels(name), pythons)
@@ -55,5 +55,4 @@ def update(path: Path, names: Sequence[str], index: Index) -> None:
 
 
 if __name__ == "__main__":
-    cache = platformdirs.user_cache_path("envsolve")
-    update(Path(sys.argv[1]), sys.argv[2:], Index(index_url(), cache, cert=pip_setting("cert")))
+    update(Path(sys.argv[1]), sys.argv[2:], WheelReader(PackageIndex.configured()), Knowledge())

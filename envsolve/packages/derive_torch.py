@@ -10,12 +10,12 @@ from msgspec.structs import replace
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
-from envsolve.index.client import Excerpt, Index, Wheel
 from envsolve.kb.schema.toolchain import TorchBuild, TorchRelease, TorchVariant
 from envsolve.model.values import Platform, Value
 from envsolve.model.versions import minor
 from envsolve.packages import torch_wheels
 from envsolve.packages.torch_wheels import need
+from envsolve.packages.wheels import Excerpt, Wheel, WheelReader
 
 Progress = Callable[[str, int, int], None]  # what is being read, how many are done, out of how many
 
@@ -24,7 +24,7 @@ _COMPANION_LAG = datetime.timedelta(days=7)
 _HOST_CONFIG_PROJECTS = ("nvidia-cuda-nvcc-cu11", "nvidia-cuda-nvcc-cu12", "nvidia-cuda-crt")
 
 
-class Gates(Value, frozen=True, kw_only=True):
+class CompilerLimits(Value, frozen=True, kw_only=True):
     """The host compilers that one nvcc accepts."""
 
     cuda: str
@@ -37,7 +37,7 @@ class Gates(Value, frozen=True, kw_only=True):
 class Derived(Value, frozen=True, kw_only=True):
     releases: tuple[TorchRelease, ...]
     builds: tuple[TorchBuild, ...]
-    gates: tuple[Gates, ...]
+    gates: tuple[CompilerLimits, ...]
     pip_toolkits: dict[str, tuple[Platform, ...]]  # the CUDA releases whose nvcc is a wheel
     dated: bool  # whether the index gave upload times; if not, dates are those inside the wheels
 
@@ -49,7 +49,7 @@ class _Companion(NamedTuple):
     wheels: list[Wheel]
 
 
-def derive(index: Index, variants: Iterable[TorchVariant], progress: Progress) -> Derived:
+def derive(index: WheelReader, variants: Iterable[TorchVariant], progress: Progress) -> Derived:
     def read(what: str, wheels: list[Wheel], members: str) -> dict[Wheel, Excerpt]:
         excerpts: dict[Wheel, Excerpt] = {}
         pool = ThreadPoolExecutor(8)
@@ -97,7 +97,7 @@ def derive(index: Index, variants: Iterable[TorchVariant], progress: Progress) -
     return Derived(
         releases=tuple(releases),
         builds=tuple(builds),
-        gates=tuple(_gates(wheel, excerpt) for wheel, excerpt in headers.items()),
+        gates=tuple(_compiler_limits(wheel, excerpt) for wheel, excerpt in headers.items()),
         pip_toolkits=_pip_toolkits(index),
         dated=all(wheel.uploaded for wheel in torches),
     )
@@ -109,8 +109,10 @@ def _releases(wheels: list[Wheel]) -> list[list[Wheel]]:
 
 
 def _samples(group: list[Wheel]) -> dict[Platform, Wheel]:
-    """One wheel stands for a release on each platform."""
-    return {platform: wheel for wheel in group for platform in torch_wheels.platforms(wheel)}
+    """Return one wheel of a release for each platform."""
+    return {
+        platform: wheel for wheel in group for platform in sorted(torch_wheels.platforms(wheel))
+    }
 
 
 def _date(group: list[Wheel], excerpt: Excerpt) -> datetime.date:
@@ -140,7 +142,7 @@ def _companion(group: list[Wheel], excerpt: Excerpt) -> _Companion:
 
 
 def _pair(release: TorchRelease, companions: list[_Companion]) -> _Companion | None:
-    """The newest that pins this torch; else, since pinning stopped, the newest of its day."""
+    """Return the newest that pins this torch; else, as pinning stopped, the newest of its day."""
     for companion in reversed(companions):
         if companion.torch == SpecifierSet(f"=={release.version}"):
             return companion
@@ -163,7 +165,7 @@ def _accompanied(
 
 
 def _served(build: TorchBuild, companion: _Companion | None) -> tuple[str, ...] | None:
-    """The build's Pythons that the companion exists for; None if that is all of them."""
+    """Return the build's Pythons that the companion exists for; None if that is all of them."""
     if not companion:
         return ()
     # Until 2021, the Windows companions were published on PyTorch's index alone.
@@ -173,10 +175,10 @@ def _served(build: TorchBuild, companion: _Companion | None) -> tuple[str, ...] 
     return None if served == build.pythons else served
 
 
-def _gates(wheel: Wheel, excerpt: Excerpt) -> Gates:
+def _compiler_limits(wheel: Wheel, excerpt: Excerpt) -> CompilerLimits:
     header = excerpt.text("host_config.h")
     msvc = "_MSC_VER < {} [|]{{2}} _MSC_VER >= {}"
-    return Gates(
+    return CompilerLimits(
         cuda=minor(str(wheel.version)),
         gcc_max=int(need(r"#if __GNUC__ > (\d+)", header, wheel, "gcc limit")),
         msvc_min=int(need(msvc.format(r"(\d+)", r"\d+"), header, wheel, "MSVC limits")),
@@ -185,8 +187,8 @@ def _gates(wheel: Wheel, excerpt: Excerpt) -> Gates:
     )
 
 
-def _pip_toolkits(index: Index) -> dict[str, tuple[Platform, ...]]:
-    """nvcc needs the cuda-toolkit metapackage, which keeps its parts at one version."""
+def _pip_toolkits(index: WheelReader) -> dict[str, tuple[Platform, ...]]:
+    """Return each CUDA whose nvcc is a wheel, and whose parts `cuda-toolkit` keeps together."""
     bundled = {minor(str(wheel.version)) for wheel in index.wheels("cuda-toolkit")}
     return {
         cuda: tuple(sorted(_samples(list(group))))

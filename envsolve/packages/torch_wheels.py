@@ -7,11 +7,12 @@ from email.parser import HeaderParser
 
 from packaging.requirements import Requirement
 
-from envsolve.index.client import Excerpt, Wheel
+from envsolve.index.tags import installs_on, platform_of
 from envsolve.kb.schema.toolchain import TorchBuild, TorchRelease
 from envsolve.model.errors import EnvsolveError
 from envsolve.model.values import Platform
-from envsolve.model.versions import parse
+from envsolve.packages.wheels import Excerpt, Wheel
+from envsolve.probe.gpu_code import sms_in
 
 METADATA = r"[^/]+\.dist-info/METADATA"
 MEMBERS = (
@@ -19,27 +20,21 @@ MEMBERS = (
     r"|include/(ATen/cuda/CUDAConfig|c10/util/C\+\+17|ATen/ATen|torch/csrc/api/include/torch/all)"
     rf"\.h)|{METADATA}"
 )
-_TAGS: dict[Platform, str] = {
-    "linux-64": r"manylinux\w+_x86_64",
-    "linux-aarch64": r"manylinux\w+_aarch64",
-    "win-64": "win_amd64",
-}
-_STABLE = re.compile(r"cp3\d+-abi3-")
 _OLDEST_PYTHON = (3, 6)
 _LIBRARIES = {"cublas", "cusparse", "cusolver"}
 
 
-def platforms(wheel: Wheel) -> list[Platform]:
-    return [p for p, tag in _TAGS.items() if any(re.fullmatch(tag, t.platform) for t in wheel.tags)]
+def platforms(wheel: Wheel) -> set[Platform]:
+    return {platform for tag in wheel.tags if (platform := platform_of(tag))}
 
 
 def pythons(wheels: Iterable[Wheel], platform: Platform) -> tuple[str, ...]:
-    """The CPythons that `wheels` were built for, free-threaded builds aside."""
+    """Return the CPythons that `wheels` were built for, free-threaded builds aside."""
     found = {
         (3, int(match[1]))
         for wheel in wheels
         for tag in wheel.tags
-        if re.fullmatch(_TAGS[platform], tag.platform)
+        if platform_of(tag) == platform
         and not tag.abi.endswith("t")
         and (match := re.fullmatch(r"cp3(\d+)", tag.interpreter))
     }
@@ -47,13 +42,9 @@ def pythons(wheels: Iterable[Wheel], platform: Platform) -> tuple[str, ...]:
 
 
 def installable(wheels: list[Wheel], platform: Platform, offered: Iterable[str]) -> tuple[str, ...]:
-    """Those of the `offered` Pythons that can install one of `wheels`."""
-    tags = {t for wheel in wheels for t in wheel.tags if re.fullmatch(_TAGS[platform], t.platform)}
-    if any(tag.interpreter == "py3" for tag in tags):
-        return tuple(offered)
-    exact = pythons(wheels, platform)
-    stable = [parse(f"3.{tag.interpreter[3:]}") for tag in tags if _STABLE.match(str(tag))]
-    return tuple(p for p in offered if p in exact or any(parse(p) >= least for least in stable))
+    """Return those of the `offered` Pythons that can install a compiled one of `wheels`."""
+    tags = {tag for wheel in wheels for tag in wheel.tags if platform_of(tag) == platform}
+    return tuple(python for python in offered if installs_on(tags, platform, python))
 
 
 def requirements(excerpt: Excerpt) -> list[Requirement]:
@@ -103,7 +94,7 @@ def _gcc_bounds(helper: str) -> tuple[tuple[str, str], ...]:
 def build(
     wheel: Wheel, excerpt: Excerpt, platform: Platform, for_pythons: tuple[str, ...]
 ) -> TorchBuild | None:
-    """None for a wheel that was built without CUDA."""
+    """Describe a wheel. Return None for one that was built without CUDA."""
     pattern = r"""(?m)^cuda\b[^=\n]*= ['"]?(None|\d+\.\d+)"""
     cuda = need(pattern, excerpt.text("version.py"), wheel, "CUDA version")
     if cuda == "None":
@@ -125,14 +116,14 @@ def build(
         origin="pypi",
         platform=platform,
         pythons=for_pythons,
-        sms=tuple(sorted({int(sm) for sm in re.findall(r"code=sm_(\d+)", flags)})),
+        sms=sms_in(flags),
         glibc=f"2.{min(glibcs, default=17)}",
         library_headers=brought >= _LIBRARIES,
     )
 
 
 def need(pattern: str, text: str, wheel: Wheel, what: str) -> str:
-    """The pattern's first group. A wheel of a new layout is an error, never a guess."""
+    """Return the pattern's first group. A wheel of a new layout is an error, never a guess."""
     if match := re.search(pattern, text):
         return match[1]
     raise EnvsolveError(

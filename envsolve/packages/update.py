@@ -18,9 +18,9 @@ from envsolve.kb.tables import FORMAT, Entry, read_file, table, table_file
 from envsolve.model.files import write_atomic
 from envsolve.model.values import Value
 from envsolve.model.versions import parse
-from envsolve.packages.derive_torch import Derived, Gates
+from envsolve.packages.derive_torch import CompilerLimits, Derived
 
-Tables = dict[str, list[Entry]]
+Entries = dict[str, list[Entry]]
 
 # A table refers only to those before it, so a folder loads after any number of them are written.
 KINDS: dict[str, type[Entry]] = {
@@ -43,8 +43,8 @@ class Difference(Value, frozen=True, kw_only=True):
     packages: object = None
 
 
-def entries(derived: Derived, where: tuple[Path, ...]) -> Tables:
-    """What the packages say, completed from the tables in `where` where they say nothing."""
+def entries(derived: Derived, where: tuple[Path, ...]) -> Entries:
+    """Return what the packages say, completed from the tables in `where` where they say nothing."""
     dates = {e.version: e.date for e in table("torch", TorchRelease, where) if not derived.dated}
     releases = [replace(r, date=dates.get(r.version, r.date)) for r in derived.releases]
     cudas = list(_cudas(derived, table("cuda", CudaRelease, where)))
@@ -89,8 +89,10 @@ def _cudas(derived: Derived, known: tuple[CudaRelease, ...]) -> Iterator[CudaRel
             )
 
 
-def _new_cuda(gates: Gates, derived: Derived, known: tuple[CudaRelease, ...]) -> CudaRelease | None:
-    """No header lists nvcc's targets or its driver, so these come from the release before it.
+def _new_cuda(
+    gates: CompilerLimits, derived: Derived, known: tuple[CudaRelease, ...]
+) -> CudaRelease | None:
+    """Describe a new CUDA. No header lists its targets or driver, so they are the last one's.
 
     A new major drops targets: it is credited only with those that torch was compiled for.
     """
@@ -122,7 +124,7 @@ def _pip_routes(derived: Derived, usable: set[str]) -> Iterator[ToolkitRoute]:
             )
 
 
-def differences(found: Tables, where: tuple[Path, ...]) -> list[Difference]:
+def differences(found: Entries, where: tuple[Path, ...]) -> list[Difference]:
     result = []
     for name, kind in KINDS.items():
         known = {entry.key: entry for entry in table(name, kind, where)}
@@ -146,7 +148,7 @@ def _label(key: object) -> str:
     return " ".join(map(_label, key)) if isinstance(key, tuple) else str(key)
 
 
-def write(found: Tables, folder: Path, beneath: tuple[Path, ...]) -> None:
+def write(found: Entries, folder: Path, beneath: tuple[Path, ...]) -> None:
     """Bring `folder`'s JSON tables up to date. What `beneath` already says is left to it.
 
     Entries that the index no longer lists are kept, since a mirror may be partial, and so is
@@ -166,7 +168,7 @@ def write(found: Tables, folder: Path, beneath: tuple[Path, ...]) -> None:
 
 
 def encode_table(rows: dict[object, Entry]) -> bytes:
-    """One entry a line, defaults left out, so that a change is a short diff."""
+    """Encode a table with one entry a line and no defaults, so that a change is a short diff."""
     lines = []
     for entry in rows.values():
         defaults = {field.name: field.default for field in msgspec.structs.fields(entry)}

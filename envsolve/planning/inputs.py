@@ -14,17 +14,18 @@ from envsolve.model.project import Project
 from envsolve.model.request import Request
 from envsolve.model.target import Target
 from envsolve.model.values import without_positions
+from envsolve.model.versions import minor
 from envsolve.output.patches import make_patches
 from envsolve.probe.files import fingerprint
 from envsolve.scanning import scan, select
 from envsolve.scanning.builds import reread_jit
 from envsolve.scanning.source import locate
-from envsolve.solver import compat
+from envsolve.solver.compat.planning import with_compat
 
 Repo = Project | str | os.PathLike[str]
 
 
-class Inputs(NamedTuple):
+class SolverInputs(NamedTuple):
     """Everything that the solver is given, in the order that it takes it."""
 
     project: Project
@@ -33,7 +34,7 @@ class Inputs(NamedTuple):
     kb: Knowledge
 
 
-def gather(repo: Repo, request: Request, workdir: Path | None = None) -> Inputs:
+def gather(repo: Repo, request: Request, workdir: Path | None = None) -> SolverInputs:
     """Read the machine and scan the repo."""
     kb = Knowledge().checked()
     target = host.probe(
@@ -52,36 +53,38 @@ def gather(repo: Repo, request: Request, workdir: Path | None = None) -> Inputs:
         request = request.within(root)
         project = scan(root / named, entry=request.entry, extra=request.extra, skip=request.skip)
     request = replace(request, gpu=host.gpu_flags(kb, request.gpu), platform=target.platform)
-    return Inputs(project, target, request, kb)
+    return SolverInputs(project, target, request, kb)
 
 
 def source_of(plan: Plan) -> Path:
-    """The folder or file that gave a plan, for solving it again."""
+    """Return the folder or file that gave a plan, for solving it again."""
     return Path(plan.repo, plan.named_file)
 
 
 def needs_of(project: Project) -> str:
-    """A digest of what a repo needs, wherever it lies and whenever it is read."""
+    """Return a digest of what a repo needs, wherever it lies and whenever it is read."""
     bare = replace(project, root="", date=None, date_basis="")
     return fingerprint(without_positions(msgspec.to_builtins(bare, order="deterministic")))
 
 
-def plan_for(asked: Inputs) -> Plan:
+def plan_for(inputs: SolverInputs) -> Plan:
     """Solve; then read JIT arguments again where they depend on a patch or on the toolchain."""
-    plan = compat.with_compat(solver.solve(*asked), asked.project, asked.kb)
-    plan = replace(plan, scanned=needs_of(asked.project))
+    plan = with_compat(solver.solve(*inputs), inputs.project, inputs.kb)
+    plan = replace(plan, scanned=needs_of(inputs.project))
     in_python = [hazard for hazard in plan.recipe.patched if hazard.file.endswith(".py")]
-    jit = [e for e in asked.project.builds.extensions if e.built and e.kind in ("jit", "inline")]
+    jit = [e for e in inputs.project.builds.extensions if e.built and e.kind in ("jit", "inline")]
     if not any(in_python or not extension.jit for extension in jit):
         return plan
-    patches = make_patches(Path(plan.repo), in_python, plan.toolchain)
+    patches = make_patches(Path(plan.repo), in_python, plan.toolchain, inputs.kb.hazards)
     planned: dict[str, object] = {
-        "torch": ".".join(plan.torch.version.split(".")[:2]),
+        "torch": minor(plan.torch.version),
         "cuda": plan.toolkit.version if plan.toolkit else plan.torch.cuda,
         "torch_cuda": plan.torch.cuda,
     }
     if len({gpu.sm for gpu in plan.gpus}) == 1:
         planned["sm"] = divmod(plan.gpus[0].sm, 10)
-    calls, files, warnings = reread_jit(asked.project, {p.path: p.result for p in patches}, planned)
+    calls, files, warnings = reread_jit(
+        inputs.project, {p.path: p.result for p in patches}, planned
+    )
     recipe = replace(plan.recipe, jit=calls, jit_files=files)
     return replace(plan, recipe=recipe, warnings=(*plan.warnings, *warnings))

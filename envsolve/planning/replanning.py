@@ -9,20 +9,20 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from envsolve import output
-from envsolve.model import private
+from envsolve.model import migrations, private
 from envsolve.model.errors import InputError, NoSolution
 from envsolve.model.files import unlinked
 from envsolve.model.plan import Plan
 from envsolve.model.request import Flags, Request
 from envsolve.model.stored import NewerFormat
 from envsolve.output import added, plans, record
-from envsolve.planning.inputs import Inputs, gather, needs_of, plan_for, source_of
+from envsolve.planning.inputs import SolverInputs, gather, needs_of, plan_for, source_of
 from envsolve.scanning.source import locate
 
 _PARTS = ("python", "torch", "cuda", "compiler")
 
 
-class Place(NamedTuple):
+class Destination(NamedTuple):
     source: Path  # the repo, or the file in it that was named
     folder: Path  # where its plan goes
     old: Plan | None = None  # the plan that is there
@@ -35,8 +35,11 @@ class Place(NamedTuple):
 
 def place_of(
     target: str | None, out: Path | None, name: str | None, workdir: Path | None = None
-) -> Place:
-    """`target` is a written folder or anything that `scan` takes; by default, the nearest repo."""
+) -> Destination:
+    """Find the repo, the folder for its plan, and the plan that is there.
+
+    `target` is a written folder or anything that `scan` takes; by default, the nearest repo.
+    """
     if target is None:
         target = str(Path() if out else plans.nearest(Path()))
     if not out and record.is_written(Path(target)):
@@ -46,45 +49,45 @@ def place_of(
     folder = plans.named(out or unlinked(root, plans.FOLDER), name)
     private.read(folder)  # a new plan would not mend that file, so its damage is an error
     if not record.is_written(folder):
-        return Place(root / file, folder)
+        return Destination(root / file, folder)
     try:
         old = output.read_plan(folder)
     except NewerFormat:
         raise
     except InputError as error:
-        return Place(root / file, folder, damage=error)
+        return Destination(root / file, folder, damage=error)
     if Path(old.repo) != root and os.path.exists(old.repo):
-        return Place(root / file, folder, foreign=old.repo)
+        return Destination(root / file, folder, foreign=old.repo)
     if not file and os.path.isfile(root / old.named_file):
         file = old.named_file
-    return Place(root / file, folder, replace(old, repo=str(root)))
+    return Destination(root / file, folder, replace(old, repo=str(root)))
 
 
-def inputs_for(place: Place, request: Request) -> Inputs:
-    """With the stored plan's date: a later commit is no reason for other versions."""
+def inputs_for(place: Destination, request: Request) -> SolverInputs:
+    """Gather the inputs, keeping the stored date: a later commit is no reason for new versions."""
     own = added.read(place.folder, locate(place.source, None)[0])
     inputs = gather(place.source, replace(request, added=own))
-    old, project = place.old, inputs.project
-    # A repo that was only just put under git has no date, while its clones seem to have a history.
-    stays_undated = old and old.repo_date_basis is not None and not project.date_basis
-    if not (old and (old.repo_date or stays_undated)):
-        return inputs
-    basis = project.date_basis if old.repo_date_basis is None else old.repo_date_basis
-    return inputs._replace(project=replace(project, date=old.repo_date, date_basis=basis))
+    project = inputs.project
+    if place.old:
+        old = migrations.with_date_basis(place.old, project)
+        # A repo that was only just put under git has no date, while its clones seem to have one.
+        if old.repo_date or not project.date_basis:
+            project = replace(project, date=old.repo_date, date_basis=old.repo_date_basis or "")
+    return inputs._replace(project=project)
 
 
 def refreshed(old: Plan, folder: Path, request: Request | None = None) -> Plan:
-    """The stored plan for the working tree as it is now, and for the GPUs that it was made for."""
+    """Bring a stored plan up to the working tree, for the GPUs that it was made for."""
     asked = replace(request or old.request, added=added.read(folder, Path(old.repo)))
     named = replace(asked, gpu=tuple(f"sm_{gpu.sm}" for gpu in old.gpus))
-    inputs = inputs_for(Place(source_of(old), folder, old), named)
+    inputs = inputs_for(Destination(source_of(old), folder, old), named)
     target = replace(inputs.target, gpus=old.gpus, gpu_visible=old.toolchain.gpu_visible)
     inputs = inputs._replace(target=target, request=asked)
-    # The first release did not record what it scanned, and its locks must stay valid.
-    same = needs_of(inputs.project) == old.scanned if old.scanned else bool(output.locks(folder))
-    same = same and asked == old.request
-    if same and set(old.recipe.patched) <= set(inputs.project.builds.hazards) and old.scanned:
+    same = asked == old.request and needs_of(inputs.project) == old.scanned
+    if same and set(old.recipe.patched) <= set(inputs.project.builds.hazards):
         return old
+    if asked == old.request and output.locks(folder):
+        same = same or migrations.holds_its_packages(old)
     new = _holding_toolchain(old, inputs)
     if not same or new.toolchain.torch != old.toolchain.torch:
         return new
@@ -94,20 +97,21 @@ def refreshed(old: Plan, folder: Path, request: Request | None = None) -> Plan:
     return replace(old, patches=new.patches, recipe=recipe)
 
 
-def solved(old: Plan | None, inputs: Inputs) -> Plan:
-    """With the same flags and GPUs, newer knowledge alone moves no toolchain, unless the newest
-    was asked for."""
+def solved(old: Plan | None, inputs: SolverInputs) -> Plan:
+    """Plan anew. Newer knowledge alone moves no toolchain, unless the newest is asked for."""
     same = old and (old.request, old.gpus) == (inputs.request, inputs.target.gpus)
     if old and same and old.request.prefer == "faithful":
         return _holding_toolchain(old, inputs)
     return plan_for(inputs)
 
 
-def _holding_toolchain(old: Plan, inputs: Inputs) -> Plan:
-    """An environment's toolchain stays, unless the repo or the user now rules it out."""
+def _holding_toolchain(old: Plan, inputs: SolverInputs) -> Plan:
+    """Plan with the old toolchain, unless the repo or the user now rules it out."""
     limits = {"python": f"=={old.python}.*", "torch": f"=={old.torch.version}"}
-    limits |= {"cuda": f"=={old.toolkit.version}.*"} if old.toolkit else {}
-    limits |= {"compiler": f"=={old.compiler.version}.*"} if old.compiler else {}
+    if old.toolkit:
+        limits["cuda"] = f"=={old.toolkit.version}.*"
+    if old.compiler:
+        limits["compiler"] = f"=={old.compiler.version}.*"
     free = plan_for(inputs)
     if chosen(free) == chosen(old):
         return free
@@ -118,12 +122,12 @@ def _holding_toolchain(old: Plan, inputs: Inputs) -> Plan:
             own = [d for d in old.deviations if d.name in _PARTS]
             deviations = (*own, *(d for d in held.deviations if d.name not in _PARTS))
             held = replace(held, request=free.request, flags=free.flags, deviations=deviations)
-            why = old.why or dict.fromkeys(held.why, "as in the stored plan")
-            return replace(held, reasons=old.reasons, why=why)
+            return replace(held, reasons=old.reasons, why=migrations.why(old, held.why))
     return free
 
 
 def chosen(plan: Plan) -> dict[str, str]:
+    """Return the toolchain in words, part by part."""
     return {
         "GPUs": ", ".join(gpu.name for gpu in plan.gpus),
         "python": plan.python,
@@ -134,15 +138,18 @@ def chosen(plan: Plan) -> dict[str, str]:
 
 
 def differences(old: Plan, new: Plan) -> Iterator[str]:
-    before, after = (
-        chosen(plan) | {"archs": ";".join(plan.arch_list), "date": str(plan.recipe.packages.as_of)}
-        for plan in (old, new)
-    )
+    """Yield a line for each part of the plan that changes."""
+    before, after = _facts(old), _facts(new)
     yield from (f"{k}: {before[k]} -> {after[k]}" for k in before if before[k] != after[k])
     for (title, was), now in zip(_lists(old).items(), _lists(new).values(), strict=True):
         changes = [*(f"+{x}" for x in sorted(now - was)), *(f"-{x}" for x in sorted(was - now))]
         if changes:
             yield f"{title}: {' '.join(changes)}"
+
+
+def _facts(plan: Plan) -> dict[str, str]:
+    date = str(plan.recipe.packages.as_of)
+    return chosen(plan) | {"archs": ";".join(plan.arch_list), "date": date}
 
 
 def _lists(plan: Plan) -> dict[str, set[str]]:

@@ -26,7 +26,7 @@ from envsolve.repair.diagnosis.findings import Finding
 from envsolve.setup import clones, disk, making, replacing, runner, schedule, submodules
 from envsolve.setup.environment import check_platform, environment_of
 from envsolve.setup.runner import Options
-from envsolve.solver import compat
+from envsolve.solver.compat import planning
 
 
 class Outcome(Value, frozen=True, kw_only=True):
@@ -80,7 +80,7 @@ class Installer:
 
     def read_sources(self) -> None:
         if not self.plan.sources_read:
-            self.adopt(fetching.read_sources(self.plan, self.folder, self._refreshed, events.note))
+            self.adopt(fetching.read_sources(self.plan, self.folder, self._refreshed))
 
     def _refreshed(self, request: Request) -> Plan:
         return replanning.refreshed(self.plan, self.folder, request)
@@ -100,7 +100,7 @@ class Installer:
             yield found
 
     def _solved(self, request: Request) -> Plan:
-        place = replanning.Place(source_of(self.plan), self.folder, self.plan)
+        place = replanning.Destination(source_of(self.plan), self.folder, self.plan)
         return plan_for(replanning.inputs_for(place, request))
 
     @contextlib.contextmanager
@@ -169,7 +169,7 @@ class Installer:
         log = next(path for path in numbered if not os.path.lexists(path))
         variables = tuple(self.variables.items())
         options = replace(options, variables=variables, conda=own_conda.COMMAND)
-        restored = compat.table(self.plan.recipe.compat, Knowledge())
+        restored = planning.table(self.plan.recipe.compat, Knowledge())
         self.report = Report()
         with events.logged_to(log):
             try:

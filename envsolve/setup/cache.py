@@ -3,7 +3,7 @@
 import time
 from pathlib import Path
 
-from envsolve.index import sources
+from envsolve.index import downloads
 from envsolve.model.values import Value
 from envsolve.probe import caching
 from envsolve.setup import cleaning, removing
@@ -17,7 +17,7 @@ class Part(Value, frozen=True):
 
 
 def _entries() -> dict[str, tuple[Path, list[Path]]]:
-    objects, fetched = caching.folder(), sources.cache()
+    objects, fetched = caching.folder(), downloads.cache_folder()
     return {
         "objects": (objects, list(objects.glob("[0-9a-f]" * 32))),
         "sources": (fetched, list(fetched.glob("[!.]*"))),

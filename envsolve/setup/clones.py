@@ -4,7 +4,7 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from envsolve.index import sources
+from envsolve.index import git
 from envsolve.model import events
 from envsolve.model.errors import EnvsolveError
 from envsolve.model.plan import Plan
@@ -28,11 +28,11 @@ def fetch_clones(plan: Plan) -> None:
 def _fetch(plan: Plan, clone: ClonedFolder, target: Path) -> None:
     if Path(plan.repo) not in target.resolve().parents:
         raise EnvsolveError("a link leads it out of the repo")
-    with sources.Clone(clone.url) as remote:
-        commit = remote.commit(clone.ref, str(plan.repo_date or ""))
+    with git.Remote(clone.url) as remote:
+        commit = remote.commit(clone.ref, plan.repo_date)
         root = remote.checkout(commit).resolve()
     events.step(f"Filling {clone.path} from {clone.url} at {commit[:10]}")
-    for path, why in sources.fill_submodules(root).items():
+    for path, why in git.fill_submodules(root).items():
         events.warn(f"its submodule {path} is empty: {why}")
     source = (root / clone.source).resolve()
     if not source.is_dir() or root not in (source, *source.parents):

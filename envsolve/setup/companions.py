@@ -12,11 +12,12 @@ from urllib.request import url2pathname
 
 from msgspec.structs import replace
 
-from envsolve.index import sources
-from envsolve.model import diffs, events
+from envsolve.index import downloads, git
+from envsolve.model import diffs, events, git_urls
 from envsolve.model.errors import EnvsolveError
 from envsolve.model.plan.builds import Install
 from envsolve.model.plan.companions import Companion
+from envsolve.model.private import redacted
 from envsolve.model.programs import Output
 from envsolve.model.requirements import FAMILY, name_of
 from envsolve.model.values import digest
@@ -83,7 +84,7 @@ class Companions:
 
 def _code_of(line: str) -> str:
     url = line.partition(" @ ")[2]
-    return sources.split_git(url)[1] if url.startswith("git+") else url or line.partition("==")[2]
+    return git_urls.split(url).ref if url.startswith("git+") else url or line.partition("==")[2]
 
 
 class CompanionInstall:
@@ -141,7 +142,7 @@ class CompanionInstall:
         if root.exists():
             return
         line = planned.source.pinned if planned.source else planned.requirement
-        events.note(f"fetching {sources.public(line)}")
+        events.note(f"fetching {redacted(line)}")
         root.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=".fetch-", dir=root.parent) as scratch:
             from_git = planned.source.commit if planned.source else self._url.startswith("git+")
@@ -154,19 +155,19 @@ class CompanionInstall:
         ownership.claim_source(root)
 
     def _check_out(self, draft: Path) -> Path:
-        source, day = self.planned.source, str(self.planned.as_of or "")
-        remote, ref, _ = sources.split_git(self._url)
-        with sources.Clone(remote) as clone:
+        source, day = self.planned.source, self.planned.as_of
+        remote, ref, _ = git_urls.split(self._url)
+        with git.Remote(remote) as clone:
             files = clone.checkout(source.commit if source else clone.commit(ref, day))
-        for path, why in sources.fill_submodules(files).items():
+        for path, why in git.fill_submodules(files).items():
             events.warn(f"the submodule {path} of {self.name} is empty: {why}")
         return Path(shutil.copytree(files, draft, symlinks=True))
 
     def _unpack(self, draft: Path) -> Path:
         source = self.planned.source
         url, sha256 = (source.url, source.sha256) if source else (self._url.partition("#")[0], "")
-        shutil.unpack_archive(sources.download(url, sha256, self._setup.pip_settings), draft)
-        return sources.top_folder(draft)
+        shutil.unpack_archive(downloads.download(url, sha256, self._setup.pip_settings), draft)
+        return downloads.top_folder(draft)
 
     def _patch(self, root: Path, diff: bytes) -> None:
         name, hunks = diffs.parse(diff)
@@ -212,7 +213,7 @@ class CompanionInstall:
         failed.unlink(missing_ok=True)
         if not worked:
             write_atomic(failed, b"")
-            message = f"{sources.public(planned.requirement)} could not be installed; see above."
+            message = f"{redacted(planned.requirement)} could not be installed; see above."
             if not (planned.source or planned.wheel):
                 message += " `envsolve install` reads its source first, and patches it."
             raise EnvsolveError(message)

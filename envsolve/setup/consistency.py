@@ -14,7 +14,8 @@ from packaging.specifiers import SpecifierSet
 
 from envsolve.model.failures import Failure
 from envsolve.model.plan import Plan
-from envsolve.model.requirements import FAMILY, name_of, rules_out
+from envsolve.model.requirements import FAMILY, name_of
+from envsolve.model.specs import rules_out
 from envsolve.probe.files import write_atomic
 
 

@@ -3,9 +3,10 @@
 import re
 from collections.abc import Iterable, Mapping
 
-from envsolve.locking.relax import Request
+from envsolve.locking.pip_request import PipRequest
 from envsolve.locking.resolver import limits_on
-from envsolve.model.requirements import FAMILY, name_of, series, spec_of, violates, with_spec
+from envsolve.model.requirements import FAMILY, name_of, spec_of, violates, with_spec
+from envsolve.model.specs import series
 from envsolve.probe.files import write_atomic
 from envsolve.setup.context import Setup
 
@@ -15,7 +16,7 @@ _CONSTRAINT = re.compile(r"[a-z\d-]+([<>=!~]=*[\w.*+!-]+,?)+")
 class Constraints:
     """`stated` is what the plan asks for. Each `versions` is a set that it was resolved to."""
 
-    def __init__(self, setup: Setup, stated: Request) -> None:
+    def __init__(self, setup: Setup, stated: PipRequest) -> None:
         self._setup, self._stated = setup, stated
         self.file = setup.state / "constraints.txt"
 

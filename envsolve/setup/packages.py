@@ -7,8 +7,9 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from envsolve.locking.relax import Refusal, Request, request_for
+from envsolve.locking.pip_request import PipRequest, request_for
 from envsolve.locking.resolver import Solution, deviations, versions_of
+from envsolve.locking.uv_errors import UvError
 from envsolve.model import events, private
 from envsolve.model.errors import EnvsolveError
 from envsolve.model.files import decode
@@ -32,7 +33,7 @@ from envsolve.setup.uv import forget_broken, install_with_old_pip, resolver
 class Unbuilt(EnvsolveError):
     """A source that does not build, even beside the installed packages."""
 
-    def __init__(self, line: str, refusal: Refusal) -> None:
+    def __init__(self, line: str, refusal: UvError) -> None:
         super().__init__(f"{line} cannot be installed:\n{refusal}")
         self.line = line
 
@@ -86,7 +87,7 @@ class Packages:
         forget_broken(setup.site)
         try:
             solution = self._install_lock(lock) if lock else self._install_resolved(record.pins)
-        except Refusal as refusal:
+        except UvError as refusal:
             strict = self._stated.strict
             hint = "--strict relaxes no pin" if strict else "`--skip NAME` leaves a package out"
             message = f"the requirements cannot be installed ({hint}):\n{refusal}"
@@ -110,9 +111,9 @@ class Packages:
             with resolver(self._setup) as uv:
                 request = uv.install(request)
             if own & set(self._setup.installed()) & set(map(name_of, request.deferred)):
-                raise Refusal("Its metadata is malformed.")
+                raise UvError("Its metadata is malformed.")
             self.install_deferred(request.deferred)
-        except Refusal as refusal:
+        except UvError as refusal:
             raise EnvsolveError(f"{', '.join(lines)} cannot be installed:\n{refusal}") from None
         have = self._setup.installed()
         for line in bounds:
@@ -182,8 +183,8 @@ class Packages:
         exactly = lines if self._torch_index else [line.replace("==", "===") for line in lines]
         try:
             with resolver(self._setup, main_index_only=True) as uv:
-                uv.run(Request(exactly), "install", "--no-deps", *self._torch_index)
-        except Refusal as refusal:
+                uv.run(PipRequest(exactly), "install", "--no-deps", *self._torch_index)
+        except UvError as refusal:
             message = f"torch could not be installed. Run setup again to go on.\n{refusal}"
             raise EnvsolveError(message) from None
 
@@ -211,7 +212,7 @@ class Packages:
             events.note(f"{line} does not build. Looking for the nearest release with a wheel.")
             try:
                 return self._install_resolved(kept, [*unbuilt, name_of(line)])
-            except Refusal:
+            except UvError:
                 raise failure from None
         return solution._replace(request=request._replace(left_out=left_out))
 
@@ -235,7 +236,7 @@ class Packages:
                     if rest:
                         uv.run(request, "install", "--no-deps")
                     break
-                except Refusal as refusal:  # an sdist whose metadata was read does not compile
+                except UvError as refusal:  # an sdist whose metadata was read does not compile
                     if not refusal.unbuilt:
                         raise
                     stated = uv.relax(stated, refusal)
@@ -269,9 +270,9 @@ class Packages:
             links.link(self._setup)  # for the headers of torch's own libraries
         with resolver(self._setup) as uv:
             try:
-                alone = Request([line], links=self._stated.links)
+                alone = PipRequest([line], links=self._stated.links)
                 uv.run(alone, "install", "--no-deps", "--no-build-isolation")
-            except Refusal as refusal:
+            except UvError as refusal:
                 if not install_with_old_pip(self._setup, uv, line, self._stated.build_tools[1:]):
                     raise Unbuilt(line, refusal) from None
 
@@ -302,7 +303,7 @@ def _pins_in(lock: str) -> dict[str, str]:
     return {name_of(line): line.rstrip(" \\") for line in lock.splitlines() if line[:1].isalnum()}
 
 
-def _to_build(request: Request, versions: Mapping[str, str]) -> Request:
+def _to_build(request: PipRequest, versions: Mapping[str, str]) -> PipRequest:
     """The request that installs resolved pins. Code built for a later NumPy would not import."""
     caps = [f"{name}<={versions[name]}" for name in request.build_helpers if versions.get(name)]
     *dated, last = request.build_tools

@@ -3,14 +3,14 @@
 import re
 from pathlib import Path
 
-from envsolve.index import sources
+from envsolve.index import git
 from envsolve.model import events, programs
 from envsolve.model.errors import EnvsolveError
 from envsolve.model.plan import Plan
 
 
 def fetch_submodules(plan: Plan) -> None:
-    repo, day = Path(plan.repo), str(plan.request.as_of or plan.repo_date or "")
+    repo, day = Path(plan.repo), plan.request.as_of or plan.repo_date
     for submodule in plan.recipe.submodules:
         path, url = submodule.path, submodule.url
         if (repo / path).is_dir() and any((repo / path).iterdir()):
@@ -33,14 +33,6 @@ def fetch_submodules(plan: Plan) -> None:
         tries = [[], ["-c", f"url.https://{ssh[1]}/.insteadOf={ssh[0]}"]] if ssh else [[]]
         if all(programs.run(["git", *options, *command], cwd=repo) for options in tries):
             raise EnvsolveError(f"submodule {path} could not be fetched from {url}; see above.")
-        if command[0] == "clone" and day:
-            _go_back(repo / path, day)
-
-
-def _go_back(clone: Path, day: str) -> None:
-    commit = sources.git(
-        clone, "rev-list", "-1", "--first-parent", f"--until={day}T23:59:59Z", "HEAD"
-    )
-    if commit:
-        sources.git(clone, "checkout", "-q", commit)
-        sources.git(clone, "submodule", "update", "--init", "--recursive")
+        if command[0] == "clone" and day and (commit := git.commit_on(repo / path, "HEAD", day)):
+            git.run(repo / path, "checkout", "-q", commit)
+            git.run(repo / path, "submodule", "update", "--init", "--recursive")

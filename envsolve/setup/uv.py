@@ -10,8 +10,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from envsolve.locking.relax import Refusal, Request
+from envsolve.index.pip_config import uv_variables
+from envsolve.locking.pip_request import PipRequest
 from envsolve.locking.resolver import UV_IGNORED, Resolver, cached_index
+from envsolve.locking.uv_errors import UvError
 from envsolve.model import events, programs
 from envsolve.model.errors import EnvsolveError
 from envsolve.model.requirements import name_of
@@ -35,22 +37,13 @@ def forget_broken(site: Path) -> None:
 
 def _variables(setup: Setup, main_index_only: bool) -> dict[str, str]:
     """uv does not read pip's configuration, so the user's mirrors are handed to it."""
-    pip = setup.pip_settings
-    extra = [url for url in pip.get("extra-index-url", "").split() if url.startswith("http")]
-    links = [x for x in pip.get("find-links", "").split() if "://" in x or os.path.isdir(x)]
-    settings = {
-        "UV_INDEX_URL": pip.get("index-url", ""),
-        "UV_EXTRA_INDEX_URL": "" if main_index_only else " ".join(extra),
-        "UV_FIND_LINKS": "" if main_index_only else ",".join(links),
-        "UV_INSECURE_HOST": " ".join(pip.get("trusted-host", "").split()),
+    settings = uv_variables(setup.pip_settings, main_index_only=main_index_only) | {
         "UV_INDEX_STRATEGY": "unsafe-best-match",  # as pip chooses
         "UV_PYTHON_DOWNLOADS": "never",
         "UV_HTTP_TIMEOUT": "300",
-        "SSL_CERT_FILE": pip.get("cert", ""),
     }
     given = {name: value for name, value in setup.variables.items() if name not in UV_IGNORED}
-    used = {name: value for name, value in settings.items() if value}
-    return {**used, **given, "UV_NO_WRAP": "1", "NO_COLOR": "1"}
+    return {**settings, **given, "UV_NO_WRAP": "1", "NO_COLOR": "1"}
 
 
 def _program(setup: Setup) -> str:
@@ -74,7 +67,7 @@ def _run(command: Sequence[object], folder: str, env: dict[str, str], shown: boo
                 if shown:
                     events.detail(messages[-1])
         if process.returncode:
-            raise Refusal("\n".join(messages) + "\n")
+            raise UvError("\n".join(messages) + "\n")
         output.seek(0)
         return output.read().decode()
 
@@ -99,8 +92,8 @@ def install_with_old_pip(
     """Install with the last pip that takes bad metadata, such as gym 0.21's `opencv-python>=3.`."""
     old, tools = uv.folder / "old", uv.folder / "tools.txt"
     try:
-        uv.run(Request(["pip<24.1"]), "install", "--quiet", f"--target={old}")
-    except Refusal:
+        uv.run(PipRequest(["pip<24.1"]), "install", "--quiet", f"--target={old}")
+    except UvError:
         return False
     command = [setup.python, old / "pip", "install", "--quiet", "--no-deps", "--use-pep517", line]
     for constraints in build_tools:

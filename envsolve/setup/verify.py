@@ -106,8 +106,7 @@ def _kernel(setup: Setup, *, run: bool) -> Iterator[Check]:
     if not (plan.toolkit and plan.compiler):
         return
     home = Path(variables["CUDA_HOME"])
-    sms = [arch.replace(".", "") for arch in plan.arch_list]
-    flags = [f"-gencode=arch=compute_{sm},code=sm_{sm}" for sm in sms]
+    flags = gpu_code.gencode_flags(plan.arch_list)
     # On Windows nvcc would otherwise enter MSVC's environment a second time.
     flags += ["-ccbin", variables["CC"]] if plan.compiler.name == "gcc" else ["--use-local-env"]
     if run and not setup.windows:

@@ -9,18 +9,17 @@ from envsolve.model.errors import NoSolution
 from envsolve.model.plan import Compiler, Patch, Plan, Toolkit, Torch
 from envsolve.model.project import Project
 from envsolve.model.request import Request
+from envsolve.model.specs import named_versions
 from envsolve.model.target import Target
-from envsolve.model.versions import arch_name, named_versions, parse
+from envsolve.model.versions import parse
 from envsolve.solver import conflict, explain, parts, recipe
 from envsolve.solver.rules import RULES, companions
 from envsolve.solver.search import Search
 from envsolve.solver.space import Candidate, Problem
 
-__all__ = ["solve", "why_not"]
-
 
 def solve(project: Project, target: Target, request: Request, kb: Knowledge) -> Plan:
-    """The best plan that obeys every rule. Raises NoSolution, with the reason, if none does."""
+    """Return the best plan that obeys every rule. Raises NoSolution, with why, if none does."""
     problem = Problem(project, target, request, kb)
     return _plan(problem, _best(problem))
 
@@ -28,7 +27,7 @@ def solve(project: Project, target: Target, request: Request, kb: Knowledge) -> 
 def why_not(
     project: Project, target: Target, request: Request, kb: Knowledge, name: str, spec: str
 ) -> tuple[str, ...]:
-    """Why the plan does not have `name` (python, torch, cuda or compiler) inside `spec`."""
+    """Say why the plan does not have `name` (python, torch, cuda or compiler) inside `spec`."""
     problem = Problem(project, target, request, kb)
     return explain.why_not(problem, _best(problem), name, spec)
 
@@ -93,7 +92,7 @@ def _plan(p: Problem, c: Candidate) -> Plan:
         torch=Torch(c.build.version, c.build.cuda, c.build.origin),
         toolkit=Toolkit(c.toolkit.version, c.toolkit.origin) if c.toolkit else None,
         compiler=Compiler(c.compiler.release.name, c.compiler.label) if c.compiler else None,
-        arch_list=toolchain.arch_list or tuple(map(arch_name, p.sms)),
+        arch_list=toolchain.archs,
         min_driver=p.min_driver(c),
         env=env,
         patches=tuple(dict.fromkeys(Patch(hazard.kind, hazard.file) for hazard in patched)),

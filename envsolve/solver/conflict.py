@@ -1,12 +1,11 @@
 """Why there is no plan: the few facts that clash, and changes that were tried and work."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import combinations
-from typing import Any, NamedTuple, cast
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from envsolve.model.values import Origin
 from envsolve.model.versions import parse
 from envsolve.solver.rules import RULES, Rule
 from envsolve.solver.search import Search, tightened
@@ -17,25 +16,28 @@ _MOST_WAYS = 4
 
 def describe(c: Candidate) -> str:
     parts = [f"Python {c.python.version}", f"torch {c.build.version} (CUDA {c.build.cuda})"]
-    parts += [f"nvcc {c.toolkit.version}"] if c.toolkit else []
-    return ", ".join([*parts, *([str(c.compiler)] if c.compiler else [])])
+    if c.toolkit:
+        parts.append(f"nvcc {c.toolkit.version}")
+    if c.compiler:
+        parts.append(str(c.compiler))
+    return ", ".join(parts)
 
 
 def clashing_facts(p: Problem) -> tuple[str, ...]:
-    """Drop rules while there is still no candidate; each one left is needed for the refusal."""
+    """Return the facts of a smallest set of rules that leaves no candidate."""
     core = list(RULES)
     for rule in (None, *reversed(RULES)):
         search = Search(p, [other for other in core if other is not rule])
         if (rule is None or rule in core) and not search.exists():
-            core = [other for other in core if other in search.objectors]
-    facts = [_objection(p, rule, core) for rule in core]
+            core = [other for other in core if other in search.rejecting]
+    facts = [_rejection(p, rule, core) for rule in core]
     if len(core) <= 1:
         facts.append(f"nothing that the knowledge base has for {p.target.platform} gets past that")
     return tuple(dict.fromkeys(facts))
 
 
-def _objection(p: Problem, rule: Rule, core: list[Rule]) -> str:
-    """What the rule says of the most sensible candidate that the rest of the core allows."""
+def _rejection(p: Problem, rule: Rule, core: list[Rule]) -> str:
+    """Return what the rule says of the best candidate that the rest of the core allows."""
     kept = [other for other in core if other is not rule]
     list(tightened(p, kept, (other for other in RULES if other not in core)))
     nearest = Search(p, kept).best()
@@ -43,62 +45,72 @@ def _objection(p: Problem, rule: Rule, core: list[Rule]) -> str:
     return rule.check(p, nearest) or rule.name
 
 
-class _Change(NamedTuple):
+class _WayOut(NamedTuple):
     advice: str
-    part: str  # request, target or project
-    fields: dict[str, Any]
+    changes: str  # what it changes; of several ways that change the same, one is offered
+    apply: Callable[[Problem], Problem]
 
 
 def ways_out(p: Problem) -> tuple[str, ...]:
-    """The smallest sets of changes after which the solver finds a plan."""
-    changes = list(_changes(p))
+    """Return the smallest sets of changes after which the solver finds a plan."""
+    options = list(_options(p))
     for size in (1, 2, 3):
         # Changes to one field come mildest first, so the first that works is the one to offer.
         ways: dict[frozenset[str], str] = {}
-        for chosen in combinations(changes, size):
-            fields = [name for change in chosen for name in change.fields]
-            key = frozenset(c.advice if "gpus" in c.fields else str([*c.fields]) for c in chosen)
-            if len(set(fields)) < size or key in ways or len(ways) == _MOST_WAYS:
+        for chosen in combinations(options, size):
+            key = frozenset(way.advice if way.changes == "gpus" else way.changes for way in chosen)
+            is_distinct = len({way.changes for way in chosen}) == size
+            if not is_distinct or key in ways or len(ways) == _MOST_WAYS:
                 continue
-            if best := Search(_apply(p, chosen)).best():
-                advice = " and ".join(change.advice for change in chosen)
+            changed = p
+            for way in chosen:
+                changed = way.apply(changed)
+            if best := Search(changed).best():
+                advice = " and ".join(way.advice for way in chosen)
                 ways[key] = f"{advice}: that gives {describe(best)}"
         if ways:
             return tuple(ways.values())
     return ()
 
 
-def _apply(p: Problem, changes: tuple[_Change, ...]) -> Problem:
-    parts: dict[str, Any] = {"project": p.project, "target": p.target, "request": p.request}
-    for change in changes:
-        parts[change.part] = replace(parts[change.part], **change.fields)
-    return Problem(kb=p.kb, **parts)
+def _in_request(advice: str, field: str, value: object) -> _WayOut:
+    def apply(p: Problem) -> Problem:
+        return Problem(p.project, p.target, replace(p.request, **{field: value}), p.kb)
+
+    return _WayOut(advice, field, apply)
 
 
-def _changes(p: Problem) -> Iterator[_Change]:
+def _in_target(advice: str, field: str, value: object) -> _WayOut:
+    def apply(p: Problem) -> Problem:
+        return Problem(p.project, replace(p.target, **{field: value}), p.request, p.kb)
+
+    return _WayOut(advice, field, apply)
+
+
+def _options(p: Problem) -> Iterator[_WayOut]:
     request, target = p.request, p.target
     if request.strict:
-        yield _Change("drop --strict", "request", {"strict": False})
+        yield _in_request("drop --strict", "strict", False)
     for flag in ("torch", "python", "cuda", "compiler"):
         if getattr(request, flag):
-            yield _Change(f"drop --{flag}", "request", {flag: ""})
-    for added in (set(), {"pytorch"}, {"nvidia"}, {"pytorch", "nvidia"}):
-        sources = cast(frozenset[Origin], request.sources | {"pypi", "conda-forge"} | added)
+            yield _in_request(f"drop --{flag}", flag, "")
+    for added in ((), ("pytorch",), ("nvidia",), ("pytorch", "nvidia")):
+        sources = request.sources.union(("pypi", "conda-forge"), added)
         if sources != request.sources:
-            advice = f"pass --sources {','.join(sorted(sources))}"
-            yield _Change(advice, "request", {"sources": sources})
+            yield _in_request(f"pass --sources {','.join(sorted(sources))}", "sources", sources)
     drivers = {*map(p.driver_for, p.kb.cudas.values()), *p.gpu_drivers.values()}
     for least in sorted(drivers, key=parse):
         if target.driver and parse(least) > parse(target.driver):
-            yield _Change(f"update the driver to {least} or newer", "target", {"driver": least})
+            yield _in_target(f"update the driver to {least} or newer", "driver", least)
     if target.glibc:
-        advice = "build in a container with another glibc (see --glibc)"
-        yield _Change(advice, "target", {"glibc": ""})
-    for gpu in target.gpus if len(p.sms) > 1 else ():
-        yield _Change(f"plan for {p.gpu(gpu.sm)} alone", "target", {"gpus": (gpu,)})
-    stuck = [h for h in p.project.builds.hazards if h.active and h.remedy == "none"]
-    if stuck:
-        rest = tuple(h for h in p.project.builds.hazards if h not in stuck)
+        yield _in_target("build in a container with another glibc (see --glibc)", "glibc", "")
+    if len(p.sms) > 1:
+        for gpu in target.gpus:
+            yield _in_target(f"plan for {p.gpu(gpu.sm)} alone", "gpus", (gpu,))
+    builds = p.project.builds
+    if stuck := [h for h in builds.hazards if h.active and h.remedy == "none"]:
+        rest = tuple(h for h in builds.hazards if h not in stuck)
+        project = replace(p.project, builds=replace(builds, hazards=rest))
         places = list(dict.fromkeys(f"{h.file}:{h.line}" for h in stuck))
         advice = f"rewrite {', '.join(places[:3])}{' and more' if places[3:] else ''} by hand"
-        yield _Change(advice, "project", {"builds": replace(p.project.builds, hazards=rest)})
+        yield _WayOut(advice, "hazards", lambda q: Problem(project, q.target, q.request, q.kb))

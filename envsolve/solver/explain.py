@@ -4,10 +4,12 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from envsolve.model.plan import Deviation
+from envsolve.model.plan.packages import Deviation
 from envsolve.model.project import Statement
-from envsolve.model.versions import admits, arch_name, named_versions, parse, shown
-from envsolve.solver import compat
+from envsolve.model.specs import named_versions, shown, without_labels
+from envsolve.model.versions import admits, parse
+from envsolve.probe.gpu_code import arch_name
+from envsolve.solver.compat.preferences import preferred
 from envsolve.solver.conflict import clashing_facts, describe
 from envsolve.solver.order import LOSES, Order
 from envsolve.solver.rules import RULES, Rule, python_source, toolkit_source, torch_source
@@ -16,7 +18,7 @@ from envsolve.solver.space import Candidate, Problem
 
 
 def why_not(p: Problem, chosen: Candidate, name: str, spec: str) -> tuple[str, ...]:
-    """Why no plan has `name` (python, torch, cuda or compiler) inside `spec`, or why it lost."""
+    """Say why no plan has `name` (python, torch, cuda or compiler) in `spec`, or why it lost."""
     flag = getattr(p.request, name)
     both = f"{spec},{flag}" if flag else spec
     forced = Problem(p.project, p.target, replace(p.request, **{name: both}), p.kb)
@@ -30,7 +32,7 @@ def why_not(p: Problem, chosen: Candidate, name: str, spec: str) -> tuple[str, .
 
 
 def _loss(p: Problem, chosen: Candidate, other: Candidate) -> str:
-    """Why a candidate that obeys every rule ranks after the chosen one."""
+    """Say why a candidate that obeys every rule ranks after the chosen one."""
     if not any(p.broken_uses(chosen).values()):
         for entry, use in p.broken_uses(other).items():
             if use:
@@ -57,12 +59,12 @@ def deviations(p: Problem, c: Candidate) -> Iterator[Deviation]:
         yield Deviation(name, stated.spec, version, why)
     for line in p.project.needs.requirements:
         version = p.family_version(line.name, c) if line.name in p.family else ""
-        if version and not admits(line.spec.partition("+")[0], version):
+        if version and not admits(without_labels(line.spec), version):
             yield Deviation(line.name, line.spec, version, f"it goes with torch {c.build.version}")
 
 
 def _obstacle(p: Problem, c: Candidate, stated: Statement) -> str:
-    """What keeps the stated version out.
+    """Say what keeps the stated version out.
 
     Python and CUDA give way to torch, so their reasons may cite it. Its own never cites them.
     """
@@ -103,7 +105,7 @@ def _obstacle(p: Problem, c: Candidate, stated: Statement) -> str:
 
 
 def reasons(p: Problem, c: Candidate) -> dict[str, str]:
-    """A short reason for each part of the plan, by the part's name."""
+    """Return a short reason for each part of the plan, by the part's name."""
     known = p.request.as_of or p.project.date
     dated = f"the repo's date ({known})" if known else ""
     found = {
@@ -123,8 +125,8 @@ def reasons(p: Problem, c: Candidate) -> dict[str, str]:
             names = p.packages.compiled(p.toolchain(Candidate(c.build, c.python)))
             found["toolkit"] += f"; needed by {', '.join(names)}"
     if c.compiler:
-        judges = "nvcc and torch accept" if c.toolkit else "torch accepts"
-        found["compiler"] = f"{judges} it, and no known fault applies"
+        accepted_by = "nvcc and torch accept" if c.toolkit else "torch accepts"
+        found["compiler"] = f"{accepted_by} it, and no known fault applies"
     if c.toolkit:
         found["archs"] = "; ".join(
             f"for {p.gpu(sm)}" if code == sm else f"{arch_name(code or 0)} code runs on {p.gpu(sm)}"
@@ -158,12 +160,12 @@ def _torch_reason(p: Problem, c: Candidate, dated: str) -> str:
 
 
 def _held_back(p: Problem, c: Candidate) -> str:
-    """What the next minor would break, if the repo is of its time or later."""
+    """Say what the next minor would break, if the repo is of its time or later."""
     minors = (v for v in p.kb.torches if parse(v).release[:2] > parse(c.build.version).release[:2])
     later = min(minors, key=parse, default="")
     if not later or (p.date and p.date < p.kb.torches[later].date):
         return ""
-    for limit in compat.preferred(p.project, p.kb):
+    for limit in preferred(p.project, p.kb):
         fits = [admits(limit.spec, version) for version in (c.build.version, later)]
         if limit.package == "torch" and fits == [True, False]:
             return f"the newest that needs no change: {limit.why}"
@@ -175,7 +177,7 @@ def _held_back(p: Problem, c: Candidate) -> str:
     return ""
 
 
-def warnings(p: Problem, c: Candidate, conda: tuple[str, ...] = ()) -> Iterator[str]:
+def warnings(p: Problem, c: Candidate, conda: tuple[str, ...]) -> Iterator[str]:
     project, compiler = p.project, c.compiler
     yield from (*project.needs.warnings, *project.builds.warnings)
     if not (project.needs.uses_torch or project.needs.requirements or project.builds.extensions):

@@ -5,7 +5,7 @@ import re
 
 from msgspec.structs import replace
 
-from envsolve.model.plan import Install
+from envsolve.model.plan.builds import Install
 from envsolve.model.project import Extension, Project
 from envsolve.model.project.builds import is_goal, own_options, own_variables
 from envsolve.model.project.needs import Command

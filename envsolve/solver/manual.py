@@ -22,7 +22,7 @@ _UNKNOWN = "it is no build that setup knows"
 def steps(
     project: Project, platform: str, recipe: Recipe, env: Mapping[str, str], named: Collection[str]
 ) -> Iterator[LeftOut]:
-    """`named` holds the paths that the plan builds, or says that it leaves out."""
+    """Yield each such command. `named` holds the paths that the plan builds or leaves out."""
     cloning = {text for clone in project.needs.clones for text in clone.steps}
     places: dict[str, list[str]] = {}
     whys: dict[str, str] = {}
@@ -43,7 +43,7 @@ def steps(
 
 
 def _why_left(command: Command, project: Project, recipe: Recipe, env: Mapping[str, str]) -> str:
-    """Empty where this plan covers the command after all."""
+    """Say why a command is left to the user; nothing, if this plan covers it after all."""
     if command.reason == "options":
         return f"setup does this without {', '.join(command.arguments)}"
     if command.reason == "script" and command.path in project.reach.entries:
@@ -58,7 +58,7 @@ def _why_left(command: Command, project: Project, recipe: Recipe, env: Mapping[s
 
 
 def _is_covered(command: Command, project: Project, named: Collection[str]) -> bool:
-    """Whether a build command is one that the plan does, or names as left out."""
+    """Tell whether a build command is one that the plan does, or names as left out."""
     if not command.installing or any(e.is_built_by(command) for e in project.builds.extensions):
         return True
     if command.kind == "script" and posixpath.basename(command.path) != "setup.py":

@@ -4,13 +4,14 @@ from itertools import groupby, pairwise
 
 from msgspec.structs import replace
 
-from envsolve.model.versions import admits, named_versions, parse
+from envsolve.model.specs import named_versions
+from envsolve.model.versions import admits, parse
 from envsolve.solver.rules import RULES
 from envsolve.solver.space import Candidate, CompilerChoice, Problem
 
 
 def msvc_spans(p: Problem, c: Candidate) -> tuple[tuple[str, str], ...]:
-    """The versions of cl from each `first` up to, but not including, its `stop`."""
+    """Return the versions of cl that will do, each span from its first up to its stop."""
     if c.compiler is None or c.compiler.release.name != "msvc":
         return ()
     planned = c.compiler.version
@@ -26,7 +27,9 @@ def msvc_spans(p: Problem, c: Candidate) -> tuple[tuple[str, str], ...]:
     rules = [r for r in RULES if r.stage in ("compiler", "whole") and not r.check(p, c)]
 
     def accepts(stretch: tuple[str, str]) -> bool:
-        version = stretch[0] + ".1" * (stretch[0].count(".") == 1)  # one build of cl inside it
+        version = stretch[0]
+        if version.count(".") == 1:
+            version += ".1"  # one build of cl inside it
         release = p.kb.compiler("msvc", version)
         if release is None or any(admits(spec, version) for spec in unpatched):
             return False

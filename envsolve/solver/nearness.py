@@ -5,7 +5,8 @@ import datetime
 from functools import cache, cached_property
 
 from envsolve.model.project import Statement
-from envsolve.model.versions import minor, named_versions, parse
+from envsolve.model.specs import named_versions
+from envsolve.model.versions import minor, parse
 from envsolve.solver.rules import torch_kernels
 from envsolve.solver.space import Candidate, Problem
 
@@ -15,7 +16,7 @@ _ONE_FURTHER, _ANY_DISTANCE = 1.5, 100
 
 @cache
 def steps(version: str) -> int:
-    """A number line for minor versions, on which a major is a long step."""
+    """Place a minor version on a number line, on which a major is a long step."""
     return parse(version).major * 100 + parse(version).minor
 
 
@@ -31,11 +32,15 @@ class TorchGoal:
         self._distances: dict[tuple[str, Statement | None], tuple[int, bool]] = {}
 
     def departure(self, c: Candidate) -> int:
-        """1 for a newer one. 2 for an older one: it lacks what the code may use, past restoring."""
+        """Return 1 for a newer torch than stated; 2 for an older, which may lack what is used."""
         stated = self.p.stated("torch", c.python.version)
         if not self.faithful or stated is None or stated.admits(c.build.version):
             return 0
         return 1 + (steps(c.build.version) < _least_steps(stated.spec))
+
+    def age(self, c: Candidate) -> int:
+        """Count the releases that came after the candidate's."""
+        return len(self.releases) - 1 - self.releases.index(c.build.version)
 
     @cached_property
     def releases(self) -> list[str]:
@@ -50,7 +55,7 @@ class TorchGoal:
         return found
 
     def distance(self, c: Candidate) -> float:
-        """Minors from the stated torch; within the statement, from that of the repo's date.
+        """Count the minors from the stated torch; within the statement, from the repo's date.
 
         Where torch has to leave that minor, a proven toolchain counts as nearer than the rest.
         """
@@ -66,6 +71,7 @@ class TorchGoal:
         return distance + (_ANY_DISTANCE if distance and c.toolkit else _ONE_FURTHER)
 
     def _measure(self, version: str, statements: list[Statement]) -> tuple[int, bool]:
+        """Return the distance, and whether that release is another than the repo's own."""
         line = list(map(steps, self._minors))
         place = line.index(steps(version))
         if statements and not statements[0].admits(version):
@@ -84,7 +90,7 @@ class TorchGoal:
 
     @staticmethod
     def _ran(statements: list[Statement], releases: list[str]) -> str:
-        """A release of the one minor that the authors pin or say they tested."""
+        """Return a release of the one minor that the authors pin or say they tested."""
         for statement in statements:
             ran = {minor(v): v for v in releases if statement.admits(v)}
             if statement.spec.startswith("==") and len(ran) == 1:

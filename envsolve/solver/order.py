@@ -4,8 +4,9 @@ import datetime
 from functools import cached_property
 from typing import NamedTuple
 
-from envsolve.model.versions import admits, named_versions, parse
-from envsolve.solver import compat
+from envsolve.model.specs import named_versions
+from envsolve.model.versions import admits, parse
+from envsolve.solver.compat.preferences import Preference, preferred
 from envsolve.solver.nearness import TorchGoal, steps
 from envsolve.solver.space import Candidate, CompilerChoice, Problem
 
@@ -14,33 +15,33 @@ _TOOLKIT_ORIGINS = ("conda-forge", "pypi", "nvidia", "system")
 
 
 class Rank(NamedTuple):
-    """Compared field by field. `LOSES` words each field for `--why-not`."""
+    """Compared field by field; each default is the best. `LOSES` words them for `--why-not`."""
 
-    python_requires: int
-    fails_when_run: int
-    stated_torch: int
-    stated_python: int
-    stated_cuda: int
-    stated_packages: int
-    flag_cuda: int
-    compiler_missing: int
-    removed_names: int
-    patches: int
-    restored_names: int
-    torch_distance: float
-    compiled_companions: int
-    torch_age: int
-    may_fail_when_run: int
-    repackaged: int
-    cuda_distance: int
-    toolkit_distance: int
-    toolkit_route: int
-    arch_gap: int
-    unproven: int
-    origins: tuple[int, ...]
-    cuda: tuple[int, ...]
-    python: tuple[int, ...]
-    compiler: tuple[int, ...]
+    python_requires: int = 0
+    fails_when_run: int = 0
+    stated_torch: int = 0
+    stated_python: int = 0
+    stated_cuda: int = 0
+    stated_packages: int = 0
+    flag_cuda: int = 0
+    compiler_missing: int = 0
+    removed_names: int = 0
+    patches: int = 0
+    restored_names: int = 0
+    torch_distance: float = 0
+    compiled_companions: int = 0
+    torch_age: int = 0
+    may_fail_when_run: int = 0
+    repackaged: int = 0
+    cuda_distance: int = 0
+    toolkit_distance: int = 0
+    toolkit_route: int = 0
+    arch_gap: int = 0
+    unproven: int = 0
+    origins: tuple[int, ...] = ()
+    cuda: tuple[int, ...] = ()
+    python: tuple[int, ...] = ()
+    compiler: tuple[int, ...] = ()
 
 
 LOSES = {
@@ -79,58 +80,46 @@ class Order:
         self._torch = TorchGoal(problem)
         self._patched: dict[tuple[str, int, int, int], int] = {}
 
-    def build_bound(self, c: Candidate) -> tuple[float, ...]:
-        """A bound on the rank of a torch build with any Python."""
+    def build_bound(self, c: Candidate) -> Rank:
+        """Return a bound on the rank of a torch build with any Python."""
         if any(statement.marker for statement in self.p.statements("torch")):
-            return ()
-        stated = (self._torch.departure(c), 0, self._departs("cuda", c.build.cuda))
-        return (0, 0, *stated, *(0,) * 6, self._torch.distance(c))
+            return Rank()
+        return Rank(
+            stated_torch=self._torch.departure(c),
+            stated_cuda=self._departs("cuda", c.build.cuda),
+            torch_distance=self._torch.distance(c),
+        )
 
-    def lower_bound(self, c: Candidate) -> tuple[float, ...]:
-        """A bound on the rank that leaves the repo's packages, which take long to weigh, aside."""
-        return (
-            self._outside_python_requires(c),
-            any(self.p.broken_uses(c).values()),
-            self._torch.departure(c),
-            self._departs("python", c.python.version),
-            self._departs("cuda", c.build.cuda),
-            *(0, 0, 0),
-            self._removed(c, "python", "torch", restored=False),
-            0,
-            self._removed(c, "torch", restored=True),
-            self._torch.distance(c),
-            0,
-            -self._torch.releases.index(c.build.version),
+    def lower_bound(self, c: Candidate) -> Rank:
+        """Return a bound that leaves aside the tools, and the packages, which are slow to weigh."""
+        return Rank(
+            python_requires=self._outside_python_requires(c),
+            fails_when_run=any(self.p.broken_uses(c).values()),
+            stated_torch=self._torch.departure(c),
+            stated_python=self._departs("python", c.python.version),
+            stated_cuda=self._departs("cuda", c.build.cuda),
+            removed_names=self._removed(c, "python", "torch", restored=False),
+            restored_names=self._removed(c, "torch", restored=True),
+            torch_distance=self._torch.distance(c),
+            torch_age=self._torch.age(c),
         )
 
     def rank(self, c: Candidate) -> Rank:
-        """With a tool yet to be chosen, a bound that no choice of it beats."""
+        """Rank a candidate. With a tool yet to be chosen, no choice of it ranks better."""
         p, build, toolkit = self.p, c.build, c.toolkit
         bare, patches = p.toolchain(Candidate(build, c.python)), self._patches(c)
         codes = p.archs(build.version, toolkit.version) if toolkit else {}
-        route = toolkit.route if toolkit else None
-        return Rank(
-            python_requires=self._outside_python_requires(c),
-            fails_when_run=any(p.broken_uses(c).values()),
-            stated_torch=self._torch.departure(c),
-            stated_python=self._departs("python", c.python.version),
-            stated_cuda=self._departs("cuda", build.cuda),
+        return self.lower_bound(c)._replace(
             stated_packages=self.faithful and p.packages.relaxed(bare),
             flag_cuda=not admits(p.request.cuda, build.cuda),
             compiler_missing=p.target.platform == "win-64" and self._lacks_compiler(c),
-            removed_names=self._removed(c, "python", "torch", restored=False),
             patches=patches if self.faithful else 0,
-            restored_names=self._removed(c, "torch", restored=True),
-            torch_distance=self._torch.distance(c),
             compiled_companions=len(p.packages.compiled(bare)) if self.faithful else 0,
-            torch_age=-self._torch.releases.index(build.version),
             may_fail_when_run=len(p.broken_uses(c)),
             repackaged=build.origin == "conda-forge",
             cuda_distance=self._distance("cuda", build.cuda),
             toolkit_distance=self._toolkit_distance(c),
-            toolkit_route=(not route.confirmed) + (route.origin != route.channel.split("/")[0])
-            if route and route.channel
-            else int(toolkit is not None),
+            toolkit_route=self._toolkit_effort(c),
             arch_gap=sum(sm - (code or 0) for sm, code in codes.items()),
             unproven=bool(toolkit) and not p.proven(c),
             origins=(
@@ -138,7 +127,7 @@ class Order:
                 c.python.installed is not None,
                 _TOOLKIT_ORIGINS.index(toolkit.origin) if toolkit else 0,
             ),
-            cuda=(steps(build.cuda) * (1 if self.faithful else -1),),
+            cuda=(steps(build.cuda) if self.faithful else -steps(build.cuda),),
             python=self._python(c),
             compiler=(patches, *self._compiler(c.compiler)) if c.compiler else (),
         )
@@ -149,7 +138,7 @@ class Order:
         return not self.p.target.compilers and self.p.compiles(c) != "none"
 
     def _patches(self, c: Candidate) -> int:
-        """How many kinds. A tool that is yet to be chosen adds none."""
+        """Count the kinds of patch. A tool that is yet to be chosen adds none."""
         if self.p.own_code == "none" and self.p.compiles(c) == "none":
             return 0
         python = c.python.version if self._hazards_of_python else ""
@@ -163,7 +152,7 @@ class Order:
         return any(self.p.kb.hazards[hazard.rule].python for hazard in self.p.hazards)
 
     def _removed(self, c: Candidate, *packages: str, restored: bool) -> int:
-        """How many of their releases, up to the candidate's, removed what the repo's code uses."""
+        """Count their releases, up to the candidate's, that removed what the repo's code uses."""
         if not self._limits:
             return 0
         versions = {"python": c.python.version, "torch": c.build.version}
@@ -174,8 +163,8 @@ class Order:
         )
 
     @cached_property
-    def _limits(self) -> tuple[compat.Limit, ...]:
-        return compat.preferred(self.p.project, self.p.kb) if self.faithful else ()
+    def _limits(self) -> tuple[Preference, ...]:
+        return preferred(self.p.project, self.p.kb) if self.faithful else ()
 
     def _outside_python_requires(self, c: Candidate) -> int:
         return sum(
@@ -188,7 +177,7 @@ class Order:
         return self.faithful and stated is not None and not stated.admits(version)
 
     def _distance(self, name: str, version: str) -> int:
-        """How many minors a version is from what the authors stated."""
+        """Count the minors between a version and what the authors stated."""
         stated = self.p.stated(name)
         if stated is None or not self._departs(name, version):
             return 0
@@ -197,11 +186,20 @@ class Order:
 
     @staticmethod
     def _toolkit_distance(c: Candidate) -> int:
-        """Torch's headers may use what its own CUDA added, so a newer nvcc beats an older one."""
+        """Count the minors from torch's CUDA. Its headers may use that, so a newer nvcc is best."""
         gap = steps(c.toolkit.version) - steps(c.build.cuda) if c.toolkit else 0
         return gap if gap >= 0 else 20 - gap
 
+    @staticmethod
+    def _toolkit_effort(c: Candidate) -> int:
+        """Return 0 for a confirmed route on its origin's own channel, and more for the others."""
+        route = c.toolkit.route if c.toolkit else None
+        if route and route.channel:
+            return (not route.confirmed) + (route.origin != route.channel.split("/")[0])
+        return 1 if c.toolkit else 0
+
     def _python(self, c: Candidate) -> tuple[int, ...]:
+        """Rank a Python: by the stated one, by what it removed, and then by the usual one."""
         released = self.p.kb.torches[c.build.version].date
         day = (self._written or released) if self.faithful else released
         day -= datetime.timedelta(int(self.p.kb.default("python-lag-days")))

@@ -110,6 +110,9 @@ def builds_to_skip(p: Problem) -> Iterator[str]:
         kept = (h for h in found.hazards if not set(owners.get(h, ())) & set(skipped))
         project = replace(p.project, builds=replace(found, hazards=tuple(kept)))
         if Search(Problem(project, p.target, p.request, p.kb)).exists():
-            flags = " ".join(f"--skip {path}" for path in skipped)
+            # `--skip .` reads as the whole repo, so the build at its top goes by its modules.
+            top = [module for e in built if e.path == "." for module in e.modules] or ["."]
+            names = (name for path in skipped for name in (top if path == "." else [path]))
+            flags = " ".join(f"--skip {name}" for name in dict.fromkeys(names))
             yield f"pass {flags}: that sets up the rest, and what imports it will not start"
             return

@@ -1,13 +1,17 @@
 """From a chosen toolchain to the packages and steps that make its environment."""
 
+from typing import NamedTuple
+
 from msgspec.structs import replace
 from packaging.specifiers import SpecifierSet
 
 from envsolve.kb.schema.toolchain import Pin, ToolkitRoute
-from envsolve.model.plan import Packages, Recipe
+from envsolve.model.plan import Recipe
+from envsolve.model.plan.packages import Packages
 from envsolve.model.project import Hazard
 from envsolve.model.specs import simplified
 from envsolve.model.versions import parse
+from envsolve.probe.gpu_code import filled
 from envsolve.solver.installs import installs_for
 from envsolve.solver.msvc import msvc_spans
 from envsolve.solver.space import Candidate, Problem
@@ -26,39 +30,49 @@ def merged(pins: list[Pin], *, conda: bool) -> dict[str, str]:
     return {name: simplified(str(spec)) for name, spec in specs.items()}
 
 
+class _Toolkit(NamedTuple):
+    pip: tuple[str, ...] = ()
+    conda: tuple[str, ...] = ()
+    libraries: tuple[str, ...] = ()  # of conda
+    spare_libraries: tuple[str, ...] = ()  # those that torch's wheels hold already
+
+
+def _toolkit(p: Problem, c: Candidate, route: ToolkitRoute, packages: Packages) -> _Toolkit:
+    """Return the packages of a toolkit, with the further parts that the repo needs."""
+    named = {*packages.conda, *p.project.builds.conda_packages}
+    specs = tuple(dict.fromkeys((*route.packages, *p.kb.parts(named, route, p.target.platform))))
+    if not route.channel:
+        return _Toolkit(pip=specs if c.build.library_headers else specs + route.libraries)
+    # CMake looks for the libraries inside the toolkit, where torch's wheels do not put them.
+    has_cmake = any(e.built and e.kind == "cmake" for e in p.project.builds.extensions)
+    if c.build.library_headers and not has_cmake:
+        return _Toolkit(conda=specs, spare_libraries=route.libraries)
+    return _Toolkit(conda=specs, libraries=route.libraries)
+
+
 def recipe_for(p: Problem, c: Candidate, packages: Packages, patched: tuple[Hazard, ...]) -> Recipe:
+    """Return how to make the environment for a candidate and its packages."""
     build, python = c.build, c.python.installed
     route = c.toolkit.route if c.toolkit else None
     installed = c.toolkit.installed if c.toolkit else None
     # MSVC has no path in the plan: the scripts find and enter a toolset each time.
     compiler = c.compiler.installed if c.compiler and c.compiler.release.name == "gcc" else None
     extensions = [e for e in p.project.builds.extensions if e.built]
-    libraries = route.libraries if route and route.channel else ()
-    # CMake looks for the libraries inside the toolkit, where torch's wheels do not put them.
-    spare = build.library_headers and not any(e.kind == "cmake" for e in extensions)
-    channels = dict.fromkeys(filter(None, (route.channel if route else "", "conda-forge")))
     pins = merged(pins_for(p, c), conda=False)
-    named = {*packages.conda, *p.project.builds.conda_packages}
-    if route:
-        parts = p.kb.parts(named, route, p.target.platform)
-        route = replace(route, packages=tuple(dict.fromkeys((*route.packages, *parts))))
+    toolkit = _toolkit(p, c, route, packages) if route else _Toolkit()
     all_parts = {part.name for part in p.kb.toolkit_parts}
     packages = replace(packages, conda=tuple(s for s in packages.conda if s not in all_parts))
+    channels = dict.fromkeys(filter(None, (route.channel if route else "", "conda-forge")))
+    torch_index = f"{p.kb.default('torch-index')}/{build.variant}"
     return Recipe(
         manager="venv" if python else "conda",
         channels=() if python else tuple(channels),
-        conda=()
-        if python
-        else (*_conda(p, c, route), *(() if spare else libraries), *packages.conda),
-        conda_libraries=libraries if spare else (),
+        conda=() if python else (*_conda(p, c, toolkit.conda), *toolkit.libraries, *packages.conda),
+        conda_libraries=toolkit.spare_libraries,
         cuda_virtual=build.cuda if build.origin == "conda-forge" else "",
         torch=_torch(p, c) if build.origin in ("pypi", "pytorch") else (),
-        torch_index=f"{p.kb.default('torch-index')}/{build.variant}"
-        if build.origin == "pytorch"
-        else "",
-        toolkit=(*route.packages, *(() if build.library_headers else route.libraries))
-        if route and not route.channel
-        else (),
+        torch_index=torch_index if build.origin == "pytorch" else "",
+        toolkit=toolkit.pip,
         tools=tuple(n + pins.get(n, "") for n in p.kb.default("build-tools").split()),
         packages=packages,
         offline="pypi" not in p.request.sources,
@@ -77,10 +91,10 @@ def recipe_for(p: Problem, c: Candidate, packages: Packages, patched: tuple[Haza
 
 
 def variables(p: Problem, c: Candidate) -> dict[str, str]:
-    """The variables of the build that do not depend on where the environment is."""
-    archs = ";".join(p.toolchain(c).arch_list)
+    """Return the variables of the build that do not depend on where the environment is."""
+    archs = p.toolchain(c).arch_list
     built = [e for e in p.project.builds.extensions if e.built]
-    env = {"TORCH_CUDA_ARCH_LIST": archs, "FORCE_CUDA": "1"} if archs else {}
+    env = {"TORCH_CUDA_ARCH_LIST": ";".join(archs), "FORCE_CUDA": "1"} if archs else {}
     env |= dict(switch for extension in built for switch in extension.switches)
     if c.compiler and c.compiler.release.name == "msvc":
         env["DISTUTILS_USE_SDK"] = "1"
@@ -88,10 +102,7 @@ def variables(p: Problem, c: Candidate) -> dict[str, str]:
     for variable in p.kb.variables:
         if variable.extension in kinds and variable.when.holds(**conditions):
             env[variable.name] = variable.value
-    return {
-        name: value.replace("{arch_list}", archs).replace("{sms}", archs.replace(".", ""))
-        for name, value in env.items()
-    }
+    return {name: filled(value, archs) for name, value in env.items()}
 
 
 def _torch(p: Problem, c: Candidate) -> tuple[str, ...]:
@@ -99,13 +110,12 @@ def _torch(p: Problem, c: Candidate) -> tuple[str, ...]:
     return tuple(c.build.spec(name, version) for name, version in versions.items())
 
 
-def _conda(p: Problem, c: Candidate, route: ToolkitRoute | None) -> list[str]:
+def _conda(p: Problem, c: Candidate, toolkit: tuple[str, ...]) -> list[str]:
     specs = [f"python={c.python.version}", "pip"]
     specs += p.kb.default("uv" if "pypi" in p.request.sources else "offline-tools").split()
     if c.build.origin == "conda-forge":
         specs += _torch(p, c)
-    if route and route.channel:
-        specs += route.packages
+    specs += toolkit
     if c.compiler and c.compiler.release.name == "gcc" and not c.compiler.installed:
         sysroot = min(filter(None, (p.kb.default("sysroot"), p.target.glibc)), key=parse)
         platform = p.target.platform

@@ -9,7 +9,8 @@ from typing import Literal, NamedTuple
 
 from envsolve.kb.hazards import explain
 from envsolve.kb.schema.toolchain import TorchBuild
-from envsolve.model.versions import admits, parse, shown
+from envsolve.model.specs import shown
+from envsolve.model.versions import admits, parse
 from envsolve.solver.space import Candidate, Problem
 
 # torch: the build alone. python, toolkit: that and the build. compiler: all but Python.
@@ -44,8 +45,10 @@ def _allowed(p: Problem) -> str:
 
 
 def _strictly(p: Problem, c: Candidate, name: str, version: str) -> str | None:
+    if not p.request.strict:
+        return None
     python = c.python.version if name == "torch" else ""
-    for place, stated in enumerate(p.statements(name, python) if p.request.strict else ()):
+    for place, stated in enumerate(p.statements(name, python)):
         if (place == 0 or stated.strength == "enforced") and not stated.admits(version):
             return f"{stated.evidence} asks for {name}{stated.spec}, and --strict keeps to it"
     return None
@@ -147,7 +150,7 @@ def toolkit_source(p: Problem, c: Candidate) -> str | None:
 
 @rule("whole")
 def one_environment(p: Problem, c: Candidate) -> str | None:
-    """An installed Python gives a venv, which conda packages cannot be added to."""
+    """Reject conda's tools beside an installed Python, which gives a venv."""
     if c.python.installed is None:
         return None
     if c.toolkit and c.toolkit.route and c.toolkit.route.channel:
@@ -197,8 +200,9 @@ def torch_kernels(p: Problem, c: Candidate) -> str | None:
 
 @rule("toolkit")
 def toolkit_targets(p: Problem, c: Candidate) -> str | None:
-    for sm in p.sms if c.toolkit else ():
-        assert c.toolkit
+    if c.toolkit is None:
+        return None
+    for sm in p.sms:
         if not any(p.runs_on(code, sm) for code in p.kb.cudas[c.toolkit.version].sms):
             return f"nvcc {c.toolkit.version} cannot compile for {p.gpu(sm)}"
     return None
@@ -221,13 +225,15 @@ def driver(p: Problem, c: Candidate) -> str | None:
 
 @rule("toolkit")
 def toolkit_driver(p: Problem, c: Candidate) -> str | None:
-    """Before CUDA 11, a newer toolkit of the same major needs a newer driver."""
+    """Reject a toolkit that needs a newer driver than torch does, as one may before CUDA 11."""
     return None if driver(p, c) else _driver_shortfall(p, c)
 
 
 def _driver_shortfall(p: Problem, c: Candidate) -> str | None:
     have = p.target.driver
-    for what, least in p.driver_needs(c).items() if have else ():
+    if not have:
+        return None
+    for what, least in p.driver_needs(c).items():
         # `--driver 525` stands for the whole 525 branch.
         if parse(have).release < parse(least).release[: len(parse(have).release)]:
             return f"{what} needs driver {least} or newer, and the driver is {have}"

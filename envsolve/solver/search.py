@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 
 from msgspec.structs import replace
 
-from envsolve.solver.order import Order
+from envsolve.solver.order import Order, Rank
 from envsolve.solver.rules import RULES, Rule, Stage
 from envsolve.solver.space import Candidate, CompilerChoice, Problem, PythonChoice, ToolkitChoice
 
@@ -18,7 +18,7 @@ class Search:
 
     def __init__(self, problem: Problem, rules: Iterable[Rule] = RULES) -> None:
         self.p = problem
-        self.objectors: set[Rule] = set()  # the rules that have rejected something so far
+        self.rejecting: set[Rule] = set()  # the rules that have rejected something so far
         self._checks: dict[Stage, list[Rule]] = {}
         for rule in rules:
             self._checks.setdefault(rule.stage, []).append(rule)
@@ -36,7 +36,7 @@ class Search:
         return next((whole for partial in partials for whole in self._with_compiler(partial)), None)
 
     def best(self) -> Candidate | None:
-        """Best first. No candidate ranks before the one that it grew from."""
+        """Search best first: no candidate ranks before the one that it grew from."""
         order, places = Order(self.p), itertools.count()
         # Each stage grows a candidate, or only weighs it more closely.
         stages = (
@@ -45,7 +45,7 @@ class Search:
             (self._with_toolkit, order.rank),
             (self._with_compiler, order.rank),
         )
-        heap: list[tuple[tuple[object, ...], int, int, Candidate]]
+        heap: list[tuple[Rank, int, int, Candidate]]
         heap = [(order.build_bound(build), next(places), 0, build) for build in self._builds()]
         heapq.heapify(heap)
         while heap:
@@ -66,7 +66,7 @@ class Search:
     def _passes(self, rules: Iterable[Rule], candidate: Candidate) -> bool:
         for rule in rules:
             if rule.check(self.p, candidate):
-                self.objectors.add(rule)
+                self.rejecting.add(rule)
                 return False
         return True
 
@@ -104,13 +104,13 @@ class Search:
 
 def tightened(p: Problem, rules: list[Rule], more: Iterable[Rule]) -> Iterator[Rule]:
     """Add to `rules`, in turn, each of `more` that leaves a candidate. Yields those that do not."""
-    witness = Search(p, rules).any()
+    example = Search(p, rules).any()
     for rule in more:
         found = (
-            witness if witness and not rule.check(p, witness) else Search(p, [*rules, rule]).any()
+            example if example and not rule.check(p, example) else Search(p, [*rules, rule]).any()
         )
         if found:
-            witness = found
+            example = found
             rules.append(rule)
         else:
             yield rule

@@ -18,14 +18,14 @@ from envsolve.kb.schema.toolchain import (
     TorchBuild,
     When,
 )
-from envsolve.model.project import Hazard, Project, Requirement, Statement, Use
+from envsolve.model.project import Hazard, Project, Statement, Use
 from envsolve.model.request import Request
 from envsolve.model.requirements import name_of
 from envsolve.model.target import InstalledCompiler, InstalledPython, InstalledToolkit, Target
 from envsolve.model.values import Origin, Toolchain, Value
-from envsolve.model.versions import admits, arch_name, minor, parse
-from envsolve.probe.gpu_code import runs
-from envsolve.solver.packages import PackagePlanner
+from envsolve.model.versions import admits, minor, parse
+from envsolve.probe.gpu_code import arch_name, runs
+from envsolve.solver.packages.planner import PackagePlanner
 from envsolve.solver.packages.requirements import applies
 from envsolve.solver.packages.selection import torch_family
 
@@ -95,7 +95,7 @@ class Problem:
         for python in self.target.pythons:
             torch = python.torch
             if torch and torch.version in self.kb.torches and torch.cuda in self.kb.cudas:
-                twins = [b for b in found if (b.version, b.cuda) == (torch.version, torch.cuda)]
+                same = [b for b in found if (b.version, b.cuda) == (torch.version, torch.cuda)]
                 found.append(
                     TorchBuild(
                         source=python.executable,
@@ -104,7 +104,7 @@ class Problem:
                         origin="system",
                         platform=self.target.platform,
                         pythons=(python.version,),
-                        sms=torch.sms or (twins[0].sms if twins else ()),
+                        sms=torch.sms or (same[0].sms if same else ()),
                         library_headers=torch.library_headers,
                     )
                 )
@@ -167,7 +167,7 @@ class Problem:
         return [name for name in ("torchvision", "torchaudio") if name in named]
 
     def family_version(self, name: str, candidate: Candidate) -> str:
-        """The torchvision or torchaudio that goes with the candidate; empty where none does."""
+        """Return the torchvision or torchaudio that goes with the candidate; empty if none does."""
         return self.kb.version_with(name, candidate.build, candidate.python.version)
 
     @cached_property
@@ -183,7 +183,7 @@ class Problem:
         return breaks_build(hazard, toolchain, self.kb.hazards)
 
     def breaking(self, candidate: Candidate, remedy: str) -> list[Hazard]:
-        """The hazards with that remedy that break the build, whichever tools are yet to come."""
+        """Return the hazards with that remedy that break the build, with any further tools."""
         hazards = [
             hazard
             for hazard in self.hazards
@@ -193,26 +193,23 @@ class Problem:
         return [h for h in hazards if toolchain and self.breaks_build(h, toolchain)]
 
     def statements(self, name: str, python: str = "") -> list[Statement]:
-        """Those whose markers hold on the platform, and for that Python; the most trusted first."""
+        """Return those whose markers hold here and for that Python, the most trusted first."""
         if (name, python) not in self._statements:
             pythons = [python] if python else list(self.kb.pythons)
             named = (s for s in self.project.needs.statements if s.name == name)
-            held = [s for s in named if any(self._holds(s, version) for version in pythons)]
+            platform = self.target.platform
+            held = [s for s in named if any(applies(s.marker, platform, v) for v in pythons)]
             # A Python that no marker allows for is no way around the authors' versions.
             held = held or (self.statements(name) if python else [])
             # What is said of this platform alone beats what is said of all.
             self._statements[name, python] = sorted(held, key=lambda s: "platform" not in s.marker)
         return self._statements[name, python]
 
-    def _holds(self, statement: Statement, python: str) -> bool:
-        line = Requirement(name="torch", marker=statement.marker, evidence=statement.evidence)
-        return applies(line, self.target.platform, python)
-
     def stated(self, name: str, python: str = "") -> Statement | None:
         return next(iter(self.statements(name, python)), None)
 
     def breaks(self, build: TorchBuild) -> list[Break]:
-        """The known faults that this build has on this machine, given some Python and tools."""
+        """Return the known faults of this build on this machine, given some Python and tools."""
         if id(build) not in self._breaks:
             facts = self.conditions(Candidate(build, self.pythons[0]))
             self._breaks[id(build)] = [e for e, when in self._by_build if when.holds(**facts)]
@@ -229,7 +226,7 @@ class Problem:
         ]
 
     def broken_uses(self, candidate: Candidate) -> dict[Break, Use | None]:
-        """The known faults at run time, each with a place where the repo's code would meet it."""
+        """Return the known faults at run time, each with a place where the repo would meet it."""
         entries = (entry for entry in self.breaks(candidate.build) if entry.uses)
         return {entry: self._uses[entry.id] for entry in entries}
 
@@ -244,13 +241,13 @@ class Problem:
         }
 
     def runs_on(self, code: int, sm: int, cuda: str = "0") -> bool:
-        """Whether native code from that CUDA runs on the GPU."""
+        """Tell whether native code from that CUDA runs on the GPU."""
         gpu = self.kb.architectures.get(sm)
         joined = gpu and gpu.joined_in and parse(cuda) >= parse(gpu.joined_in)
         return runs(code, sm, isolated=() if joined else self._isolated)
 
     def archs(self, torch: str, cuda: str) -> dict[int, int | None]:
-        """For each GPU, the best target that both nvcc and torch's cpp_extension know."""
+        """Return each GPU's best target that both nvcc and torch's cpp_extension know."""
         if (torch, cuda) not in self._archs:
             names = self.kb.torches[torch].archs
             known = [sm for sm in self.kb.cudas[cuda].sms if arch_name(sm) in names]
@@ -287,7 +284,7 @@ class Problem:
         )
 
     def conditions(self, candidate: Candidate) -> dict[str, str]:
-        """What a `When` in the knowledge base is held against, bar the GPU."""
+        """Return the facts that a `When` is held against, bar the GPU."""
         build, toolkit, compiler = candidate.build, candidate.toolkit, candidate.compiler
         found = {
             "platform": self.target.platform,
@@ -304,7 +301,7 @@ class Problem:
         return found
 
     def probe(self, candidate: Candidate) -> Probe | None:
-        """What happened when the probe extension was built with this toolchain."""
+        """Return what happened when the probe extension was built with this toolchain."""
         build, toolkit, compiler = candidate.build, candidate.toolkit, candidate.compiler
         if toolkit is None or compiler is None:
             return None
@@ -316,7 +313,7 @@ class Problem:
         )
 
     def proven(self, candidate: Candidate) -> bool:
-        """Whether the probe was built with it; any tool that it lacks may be any."""
+        """Tell whether the probe was built with it. A tool that is yet to be chosen may be any."""
         toolkit, compiler = candidate.toolkit, candidate.compiler
         return any(
             toolkit is None
@@ -338,8 +335,10 @@ class Problem:
         return entry.driver_windows if self.target.platform == "win-64" else entry.driver_linux
 
     def driver_needs(self, candidate: Candidate) -> dict[str, str]:
-        """The least driver that each GPU and each CUDA of the candidate needs."""
-        cudas = [candidate.build.cuda, *([candidate.toolkit.version] if candidate.toolkit else [])]
+        """Return the least driver that each GPU and each CUDA of the candidate needs."""
+        cudas = [candidate.build.cuda]
+        if candidate.toolkit:
+            cudas.append(candidate.toolkit.version)
         return self.gpu_drivers | {f"CUDA {v}": self.driver_for(self.kb.cudas[v]) for v in cudas}
 
     @cached_property

@@ -6,14 +6,14 @@ import pytest
 from envsolve.kb import Knowledge
 from envsolve.model.plan.compat import Compat
 from envsolve.setup.compat import install
-from envsolve.solver import compat
+from envsolve.solver.compat.planning import table as table_of
 
 
 def install_all(site, written=""):
     """The compatibility module, with the entries too that a plan must enable."""
     kb = Knowledge()
     enabled = tuple(r.key for r in kb.removals if r.only_if_written in ("", written))
-    install(site, compat.table(Compat(enabled=enabled), kb), ())
+    install(site, table_of(Compat(enabled=enabled), kb), ())
 
 
 @pytest.fixture

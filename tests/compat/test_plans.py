@@ -6,13 +6,14 @@ import pytest
 from msgspec.structs import replace
 
 import envsolve
-from envsolve.kb import Knowledge
+from envsolve.kb import Knowledge, removals
 from envsolve.kb.patterns import regex
 from envsolve.model.errors import InputError
 from envsolve.probe.restored import __file__ as restored
 from envsolve.scanning.old_calls import read_old_calls
 from envsolve.scanning.tree import Tree
-from envsolve.solver import compat
+from envsolve.solver.compat import planning
+from envsolve.solver.compat.preferences import preferred
 
 KB = Knowledge()
 LEGACY = """class Crop(torch.autograd.Function):
@@ -37,7 +38,7 @@ def plan(make_repo):
 
 
 def rows(plan):
-    table = json.loads(compat.table(plan.recipe.compat, KB))
+    table = json.loads(planning.table(plan.recipe.compat, KB))
     return {f"{row[0]}.{name}" for row in table for name in row[3]}
 
 
@@ -117,10 +118,10 @@ def test_checkpoints_are_trusted_only_when_the_user_says_so(plan):
 def test_preferred_versions(make_repo):
     code = "import torch, numpy\nimport torchvision.transforms.functional_tensor\nnumpy.int\n"
     project = envsolve.scan(make_repo({"main.py": code + "torch.load(f)"}))
-    limits = [(limit.package, limit.spec) for limit in compat.preferred(project, KB)]
+    limits = [(limit.package, limit.spec) for limit in preferred(project, KB)]
     assert limits == [("torch", "<2.6"), ("torch", "<2.2"), ("numpy", "<1.24")]
     recent = replace(project, date=datetime.date(2025, 6, 1))
-    assert [limit.spec for limit in compat.preferred(recent, KB)] == ["<2.2"]
+    assert [limit.spec for limit in preferred(recent, KB)] == ["<2.2"]
 
 
 @pytest.mark.parametrize(
@@ -138,12 +139,14 @@ def test_preferred_versions(make_repo):
     ],
 )
 def test_an_error_is_explained(error, name):
-    assert name in compat.explain(error, KB).name
+    assert name in removals.explain(error, KB).name
 
 
 def test_other_errors_and_names_are_not():
-    assert compat.explain("TypeError: f() got an unexpected keyword argument 'verify'", KB) is None
-    assert [compat.find(name, KB) for name in ("torch.load", "numpy.float32", "")] == [None] * 3
+    assert (
+        removals.explain("TypeError: f() got an unexpected keyword argument 'verify'", KB) is None
+    )
+    assert not any(removals.find(name, KB) for name in ("torch.load", "numpy.float32", ""))
 
 
 def test_every_entry_can_be_found_and_says_what_to_do():

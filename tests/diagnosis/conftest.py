@@ -1,6 +1,6 @@
 import pytest
 
-from envsolve.index import mirror
+from envsolve.index import releases
 from tests.diagnosis.environments import World
 
 
@@ -8,7 +8,7 @@ from tests.diagnosis.environments import World
 def world(tmp_path, monkeypatch):
     made = World(tmp_path)
     monkeypatch.setenv("UV_DEFAULT_INDEX", made.url)
-    monkeypatch.setattr(mirror, "pip_options", dict)  # it would start pip each time
+    monkeypatch.setattr(releases, "pip_settings", dict)  # it would start pip each time
     with made.server:
         yield made
         made.server.shutdown()

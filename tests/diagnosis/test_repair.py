@@ -8,14 +8,13 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 from packaging.version import Version
 
-from envsolve.index.client import Link
+from envsolve.index.listings import Link
+from envsolve.index.releases import Release
 from envsolve.planning.inputs import gather, plan_for
 from envsolve.repair import retry
 from envsolve.repair.repairers.code import Code, Need
 from envsolve.repair.repairers.nearest import nearest
-from envsolve.repair.repairers.places import File
 from envsolve.repair.repairers.providers import as_finding
-from envsolve.repair.repairers.releases import Release
 from tests.index import wheel
 
 OLD, NEW = "def old(): pass\n", "def new(): pass\n"
@@ -349,7 +348,7 @@ def test_what_files_define(files, has):
 @given(st.lists(st.integers(0, 19), min_size=3, max_size=3))
 def test_the_near_end_of_any_run_of_releases_is_found(numbers):
     installed, (first, last) = numbers[0], sorted(numbers[1:])
-    releases = [Release(Version(str(n)), File(Link("", ""), None)) for n in range(20)]
+    releases = [Release(Version(str(n)), Link("", "")) for n in range(20)]
     inside = lambda release: first <= release.version.major <= last  # noqa: E731
     if not first <= installed <= last:
         found = nearest(releases, Version(str(installed)), inside, None)

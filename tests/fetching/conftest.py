@@ -10,6 +10,7 @@ import pytest
 
 from envsolve import output
 from envsolve.api import resolve
+from envsolve.model import events
 from envsolve.planning import fetching
 from envsolve.planning.inputs import gather, plan_for
 from tests import index
@@ -68,7 +69,8 @@ class Paper:
         return plan_for(gather(self.repo, request))
 
     def read(self):
-        self.plan = fetching.read_sources(self.plan, self.folder, self.solve, self.told.append)
+        with events.heard_by(lambda event: self.told.append(str(event))):
+            self.plan = fetching.read_sources(self.plan, self.folder, self.solve)
         return self
 
     @property

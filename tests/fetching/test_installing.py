@@ -7,7 +7,8 @@ import subprocess
 import uv
 from msgspec.structs import replace
 
-from envsolve.index import sources
+from envsolve.index.downloads import cache_folder
+from envsolve.output.sources import kept
 from envsolve.planning import fetching
 from envsolve.probe.staleness import stale_builds
 from tests import index
@@ -38,10 +39,10 @@ def test_setup_alone_fetches_and_patches_and_then_builds_offline(paper, upstream
     upstream("lab/tool", "2022-01-01", package("tool", OLD_KERNEL))
     index.publish_sdist(pypi, "other", "1.0", package("other", OLD_KERNEL))
     repo = paper(TOOL, "other").read()
-    shutil.rmtree(sources.cache())
+    shutil.rmtree(cache_folder())
     assert repo.run("sources").returncode == 0
     assert not (repo.site / "tool").exists()
-    for place in (sources.cache(), tmp_path / "github", pypi / "other"):
+    for place in (cache_folder(), tmp_path / "github", pypi / "other"):
         shutil.rmtree(place)
     assert repo.run().returncode == 0
     for name in ("tool", "other"):
@@ -60,7 +61,7 @@ def test_one_failure_does_not_stop_the_others(paper, upstream, pypi):
 def test_an_archive_is_taken_from_find_links_and_must_be_the_planned_one(paper, pypi, monkeypatch):
     sdist = index.publish_sdist(pypi, "tool", "1.0", package("tool"))
     repo = paper("tool").read()
-    shutil.rmtree(sources.cache())
+    shutil.rmtree(cache_folder())
     shutil.copy(sdist, repo.repo.parent)
     index.publish_sdist(pypi, "tool", "1.0", package("tool", "changed"))
     assert "its hash differs" in repo.run("sources").stderr
@@ -106,7 +107,7 @@ def test_a_commit_that_was_chosen_by_date_and_fails_gives_way_once(paper, upstre
     assert fetching.moved_on(paper(TOOL + "@v1.0").read().plan, repo.prefix) is None
     request, _ = fetching.moved_on(repo.plan, repo.prefix)
     paper(TOOL)
-    repo.plan = fetching.kept(repo.solve(request), repo.plan)
+    repo.plan = kept(repo.solve(request), repo.plan)
     assert repo.read().companions["tool"].source.commit == newest
     assert fetching.moved_on(repo.plan, repo.prefix) is None
     assert repo.run().returncode == 0

@@ -6,7 +6,7 @@ import shutil
 import pytest
 from msgspec.structs import replace
 
-from envsolve.planning import fetching
+from envsolve.output.sources import kept, patch_files
 from tests import index
 from tests.fetching.support import package
 from tests.support import KERNEL, OLD_KERNEL
@@ -31,7 +31,7 @@ def test_an_sdist_that_imports_torch_is_found_by_reading_it(paper, pypi):
     assert {"einops", "hatchling"} <= names
     assert "flake8" not in names
     assert "tool" not in plan.recipe.packages.requirements
-    assert b"TORCH_CHECK" in fetching.patch_files(plan)["companions/tool/01-op.cu.patch"]
+    assert b"TORCH_CHECK" in patch_files(plan)["companions/tool/01-op.cu.patch"]
 
 
 @pytest.mark.parametrize("wheel", [False, True])
@@ -91,9 +91,9 @@ def test_resolve_keeps_what_was_read_and_needs_no_source_for_that(paper, upstrea
     upstream("lab/tool", "2022-01-01", package("tool", OLD_KERNEL))
     repo = paper(TOOL).read()
     shutil.rmtree(tmp_path / "github")
-    read, repo.plan = repo.plan, fetching.kept(repo.solve(repo.plan.request), repo.plan)
+    read, repo.plan = repo.plan, kept(repo.solve(repo.plan.request), repo.plan)
     assert repo.read().plan == read
-    other = fetching.kept(repo.solve(replace(read.request, gpu=("RTX 5090",))), read)
+    other = kept(repo.solve(replace(read.request, gpu=("RTX 5090",))), read)
     assert (other.sources_read, other.recipe.packages.companions[0].source) == (False, None)
 
 

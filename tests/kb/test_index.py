@@ -6,16 +6,27 @@ import threading
 import pytest
 
 from envsolve.index import mirror
-from envsolve.index.client import Index
+from envsolve.index.http import Client
+from envsolve.index.listings import PackageIndex
+from envsolve.index.pip_config import pip_settings
 from envsolve.model.errors import EnvsolveError, InputError
+from envsolve.packages.wheels import WheelReader
 
 VERSION = r"torch/version\.py"
 JSON = {"Content-Type": "Application/vnd.pypi.simple.v1+json"}
 
 
+def reader(url, cache, **options):
+    return WheelReader(PackageIndex(url, Client({}, [url], **options)), cache)
+
+
+def index_url(given=""):
+    return mirror.index_url(pip_settings(), given)
+
+
 @pytest.fixture
 def client(index, tmp_path):
-    return Index(index.url, tmp_path / "cache", retries=0)
+    return reader(index.url, tmp_path / "cache", retries=0)
 
 
 def read_version(client):
@@ -75,10 +86,10 @@ def test_a_base_tag_moves_the_links_and_the_login_follows_them_on_that_server(in
         return handler.path == "/simple/torch/" and handler.answer(200, page.encode())
 
     index.fault = serve
-    client = Index(index.url.replace("//", "//me:p%40ss@"), tmp_path)
+    client = reader(url := index.url.replace("//", "//me:p%40ss@"), tmp_path)
     assert "13.0" in client.read(client.wheels("Torch")[0], VERSION).text("version.py")
     other_name = index.url.replace("127.0.0.1", "localhost")
-    with pytest.raises(EnvsolveError, match="401"), client.get(f"{other_name}/torch/", {}):
+    with pytest.raises(EnvsolveError, match="401"), Client({}, [url]).get(other_name, {}):
         pass
 
 
@@ -118,7 +129,7 @@ def on_files(*answer):
 )
 def test_a_faulty_server_gives_a_clear_error_without_the_password(index, tmp_path, fault, message):
     index.fault = fault
-    client = Index(index.url.replace("//", "//me:secret@"), tmp_path / "cache", retries=0)
+    client = reader(index.url.replace("//", "//me:secret@"), tmp_path / "cache", retries=0)
     with pytest.raises(EnvsolveError, match=message) as caught:
         read_version(client)
     assert "--index-url" in caught.value.hint
@@ -136,13 +147,13 @@ def test_a_silent_server_times_out(index, tmp_path):
     finished = threading.Event()
     index.fault = lambda handler: finished.wait()
     with pytest.raises(EnvsolveError, match="timed out"):
-        Index(index.url, tmp_path, timeout=0.05, retries=0).wheels("torch")
+        reader(index.url, tmp_path, timeout=0.05, retries=0).wheels("torch")
     finished.set()
 
 
 def test_a_passing_failure_is_retried(index, tmp_path):
     index.fault = lambda handler: len(index.log) == 1 and handler.answer(503)
-    assert "13.0" in read_version(Index(index.url, tmp_path))
+    assert "13.0" in read_version(reader(index.url, tmp_path))
 
 
 @pytest.fixture
@@ -155,17 +166,17 @@ def pip_config(tmp_path, monkeypatch):
 
 def test_the_flag_beats_the_variable_which_beats_pips_file(pip_config, monkeypatch):
     pip_config.write_bytes(b"[global]\r\nindex-url = https://file.test/a%20b\r\n")
-    assert mirror.index_url() == "https://file.test/a%20b"
+    assert index_url() == "https://file.test/a%20b"
     monkeypatch.setenv("PIP_INDEX_URL", "https://variable.test")
-    assert mirror.index_url() == "https://variable.test"
-    assert mirror.index_url("https://flag.test") == "https://flag.test"
+    assert index_url() == "https://variable.test"
+    assert index_url("https://flag.test") == "https://flag.test"
 
 
 def test_pip_takes_the_last_spelling_of_an_option_and_install_over_global(pip_config):
     pip_config.write_text("[global]\nindex-url = https://a.test\nINDEX_URL = https://b.test")
-    assert mirror.index_url() == "https://b.test"
+    assert index_url() == "https://b.test"
     pip_config.write_text("[install]\nindex_url=https://c.test\n[global]\nindex-url=https://a.test")
-    assert mirror.index_url() == "https://c.test"
+    assert index_url() == "https://c.test"
 
 
 @pytest.mark.parametrize(
@@ -180,15 +191,15 @@ def test_uvs_file_and_its_named_index(pip_config, monkeypatch, text):
     monkeypatch.setenv("PIP_CONFIG_FILE", os.devnull)
     monkeypatch.setenv("UV_CONFIG_FILE", str(file := pip_config.with_name("uv.toml")))
     file.write_text(text)
-    assert mirror.index_url() == "https://uv.test"
+    assert index_url() == "https://uv.test"
     monkeypatch.setenv("UV_DEFAULT_INDEX", "ours=https://named.test/?a=b")
-    assert mirror.index_url() == "https://named.test/?a=b"
+    assert index_url() == "https://named.test/?a=b"
 
 
 @pytest.mark.parametrize("content", ["secret", "[global]\nindex-url = file:///secret"])
 def test_an_unusable_pip_configuration_is_bad_input(pip_config, content):
     pip_config.write_text(content)
     with pytest.raises(InputError) as caught:
-        mirror.index_url()
+        index_url()
     assert "--index-url" in caught.value.hint
     assert "secret" not in str(caught.value)

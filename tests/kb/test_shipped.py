@@ -10,7 +10,8 @@ from rattler import MatchSpec
 
 from envsolve.kb import Knowledge, views
 from envsolve.model.files import data_dir
-from envsolve.model.versions import admits, arch_name
+from envsolve.model.versions import admits
+from envsolve.probe.gpu_code import arch_name
 
 SHIPPED = (data_dir("knowledge"),)
 KB = Knowledge(SHIPPED)

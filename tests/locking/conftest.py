@@ -14,7 +14,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import msgspec
 import pytest
 
-from envsolve.model.plan import Packages, Plan, Recipe, Torch
+from envsolve.model.plan import Plan, Recipe, Torch
+from envsolve.model.plan.packages import Packages
 from envsolve.model.request import Request
 from envsolve.model.values import Toolchain
 

@@ -76,7 +76,7 @@ def test_a_precaution_yields_to_a_pin_in_the_listings(tmp_path):
 def test_pixi_takes_a_package_from_its_makers_channel(tmp_path):
     plan = planned(tmp_path)
     conda = (*plan.recipe.conda, "makers::sim")
-    found = manifest(replace(plan, recipe=replace(plan.recipe, conda=conda)))
+    found = manifest(replace(plan, recipe=replace(plan.recipe, conda=conda)), Knowledge())
     assert found["workspace"]["channels"] == ["conda-forge", "makers"]
     assert found["dependencies"]["sim"] == {"version": "*", "channel": "makers"}
 
@@ -90,8 +90,8 @@ def test_every_conda_spec_of_the_knowledge_means_to_pixi_what_it_means_to_rattle
 def test_a_conda_spec_that_cannot_be_read_is_named_in_a_comment(tmp_path):
     plan = planned(tmp_path)
     conda = (*plan.recipe.conda, "a b c d $(e)\n[tasks]")
-    text = pixi.manifest(replace(plan, recipe=replace(plan.recipe, conda=conda)))
-    assert msgspec.toml.decode(text) == msgspec.toml.decode(pixi.manifest(plan))
+    text = pixi.manifest(replace(plan, recipe=replace(plan.recipe, conda=conda)), Knowledge())
+    assert msgspec.toml.decode(text) == msgspec.toml.decode(pixi.manifest(plan, Knowledge()))
     assert b"not a conda match spec: 'a b c d $(e)\\n[tasks]'" in text
 
 

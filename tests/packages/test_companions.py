@@ -14,8 +14,8 @@ from envsolve.model.request import ALL_SOURCES
 from envsolve.model.specs import exact
 from envsolve.model.versions import admits
 from envsolve.scanning.assertions import asserted
-from envsolve.solver.packages import PackagePlanner
 from envsolve.solver.packages.pages import suits
+from envsolve.solver.packages.planner import PackagePlanner
 from envsolve.solver.packages.requirements import parse_line
 from envsolve.solver.packages.setting import Setting
 from tests.packages.test_planner import toolchain

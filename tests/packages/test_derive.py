@@ -2,10 +2,11 @@ from datetime import date
 
 from packaging.utils import parse_wheel_filename
 
-from envsolve.index.client import Wheel
-from envsolve.kb.schema.companions import Span, Wheels
+from envsolve.kb import Knowledge
+from envsolve.kb.schema.companions import Wheels, WheelSpan
 from envsolve.kb.tables import read_file
 from envsolve.packages.derive import update
+from envsolve.packages.wheels import Wheel
 
 
 class Listing:
@@ -30,9 +31,9 @@ def test_spans_are_derived_and_other_entries_kept(tmp_path):
     path.write_text(
         '{"format": 1, "source": "s", "entry": [{"name": "b", "pythons": {"3.8": null}}]}'
     )
-    update(path, ["a"], Listing())
+    update(path, ["a"], Listing(), Knowledge())
     a, b = read_file(path, Wheels).values()
     assert (a.platforms, b.pythons) == (("linux-64",), {"3.8": None})
-    assert a.pythons["3.8"] == Span("1.0", "1.1", date(2020, 1, 1))
-    assert a.pythons["3.12"] == Span("2.0", "", date(2022, 1, 1))
+    assert a.pythons["3.8"] == WheelSpan("1.0", "1.1", date(2020, 1, 1))
+    assert a.pythons["3.12"] == WheelSpan("2.0", "", date(2022, 1, 1))
     assert "3.9" not in a.pythons

@@ -25,7 +25,7 @@ from envsolve.model.request import Repair
 from envsolve.model.specs import both, overlap, simplified
 from envsolve.model.values import Toolchain
 from envsolve.model.versions import parse
-from envsolve.solver.packages import PackagePlanner
+from envsolve.solver.packages.planner import PackagePlanner
 from envsolve.solver.packages.requirements import parse_line
 
 OPEN = frozenset({"pypi", "conda-forge"})

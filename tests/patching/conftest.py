@@ -44,7 +44,8 @@ def breaking():
 @pytest.fixture
 def patches(breaking):
     def run(root, hazards=None, **changes):
-        return make_patches(root, hazards or breaking(root, **changes), replace(NEW, **changes))
+        hazards = hazards or breaking(root, **changes)
+        return make_patches(root, hazards, replace(NEW, **changes), Knowledge().hazards)
 
     return run
 

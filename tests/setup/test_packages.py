@@ -16,7 +16,7 @@ import pytest
 import uv
 
 from envsolve.locking.locks import lock
-from envsolve.model.plan import Companion
+from envsolve.model.plan.companions import Companion
 from envsolve.model.plan.packages import Limit
 from tests.index import publish, serve, wheel
 from tests.locking.conftest import registry, write_plan  # noqa: F401

@@ -20,7 +20,7 @@ from envsolve.model.versions import parse
 Route = Literal["sdist", "git", "pure", "wheel", "plain", "torch"]
 
 
-class Release(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+class ReleaseRange(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """A run of a companion's releases that fit the same toolchains."""
 
     since: Number = ""  # its oldest; by default `version`
@@ -66,7 +66,7 @@ class CompanionPackage(Entry, frozen=True, kw_only=True):
     aliases: tuple[str, ...] = ()  # patterns: "cupy-cuda*"
     module: str = ""
     route: Route
-    releases: tuple[Release, ...] = (Release(),)  # oldest first
+    releases: tuple[ReleaseRange, ...] = (ReleaseRange(),)  # oldest first
     when: When = When()  # for every release
     platforms: tuple[Platform, ...] = ("linux-64", "linux-aarch64", "win-64")
     git: str = ""  # "https://host/repo.git@{ref}#subdirectory=..."
@@ -171,7 +171,7 @@ class MemberRelease(Entry, frozen=True, kw_only=True):
         return self.name, self.version
 
 
-class Span(msgspec.Struct, frozen=True, array_like=True, omit_defaults=True):
+class WheelSpan(msgspec.Struct, frozen=True, array_like=True, omit_defaults=True):
     """The releases that have a wheel for one Python."""
 
     first: Number
@@ -188,16 +188,16 @@ class Wheels(Entry, frozen=True, kw_only=True):
 
     name: str
     platforms: tuple[Platform, ...] = ("linux-64", "win-64")
-    pythons: dict[Minor, Span | None]
+    pythons: dict[Minor, WheelSpan | None]
 
     @property
     def key(self) -> object:
         return self.name, self.platforms
 
-    def lookup(self, python: str) -> Span | None:
-        """A Python newer than the table is served no better than the table's last one."""
+    def lookup(self, python: str) -> WheelSpan | None:
+        """Return the releases with a wheel. A Python past the table gets those of its last one."""
         newest = max(self.pythons, key=parse, default=python)
-        return self.pythons.get(min(python, newest, key=parse), Span(""))
+        return self.pythons.get(min(python, newest, key=parse), WheelSpan(""))
 
 
 class CompanionTables(Tables):
@@ -212,3 +212,8 @@ class CompanionTables(Tables):
     @cached_property
     def wheels(self) -> dict[tuple[str, Platform], Wheels]:
         return {(e.name, platform): e for e in self.wheel_entries for platform in e.platforms}
+
+    def hard_to_build(self, platform: Platform, python: str) -> list[str]:
+        """Return the packages that are taken only as wheels, as they have some for this Python."""
+        known = self.wheels.items()
+        return [name for (name, on), entry in known if on == platform and entry.pythons.get(python)]

@@ -5,7 +5,7 @@ import datetime
 from envsolve.kb.tables import Entry, Keyed, Table, Tables
 
 
-class Releases(Entry, frozen=True, kw_only=True):
+class ReleaseDates(Entry, frozen=True, kw_only=True):
     name: str
     dates: dict[str, datetime.date]  # by minor release
 
@@ -28,5 +28,5 @@ class Sign(Entry, frozen=True, kw_only=True):
 
 
 class DatingTables(Tables):
-    release_dates = Keyed("releases", Releases)
+    release_dates = Keyed("releases", ReleaseDates)
     signs = Table("signs", Sign)

@@ -26,7 +26,6 @@ class Signature(Entry, frozen=True, kw_only=True):
     summary: str = ""
     advice: str = ""
     constraints: tuple[dict[Part, str], ...] = ()
-    cures: tuple[dict[Part, str], ...] = ()  # what older overlays call `constraints`
     requires: tuple[str, ...] = ()
     conda: tuple[str, ...] = ()
     lookup: Lookup = ""

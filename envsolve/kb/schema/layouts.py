@@ -3,7 +3,7 @@
 from envsolve.kb.tables import Entry, Table, Tables
 
 
-class Layout(Entry, frozen=True, kw_only=True):
+class ToolkitLayout(Entry, frozen=True, kw_only=True):
     id: str
     origin: str = ""
     platform: str = ""
@@ -16,4 +16,4 @@ class Layout(Entry, frozen=True, kw_only=True):
 
 
 class LayoutTables(Tables):
-    layouts = Table("layouts", Layout)
+    layouts = Table("layouts", ToolkitLayout)

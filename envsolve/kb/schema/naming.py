@@ -12,7 +12,7 @@ Name = Annotated[str, msgspec.Meta(pattern=r"^[a-z0-9]+(-[a-z0-9]+)*\Z")]
 Role = Literal["toolchain", "system", "tool", "windows", "macos", "stdlib"]
 
 
-class Distribution(Entry, frozen=True, kw_only=True):
+class KnownDistribution(Entry, frozen=True, kw_only=True):
     name: Name
     modules: tuple[str, ...] = ()  # by default its name, with `_` for `-`
     also: tuple[str, ...] = ()  # patterns of other distributions that hold the same modules
@@ -39,5 +39,5 @@ class Alias(Entry, frozen=True, kw_only=True):
 
 
 class NamingTables(Tables):
-    imports = Table("imports", Distribution)
+    imports = Table("imports", KnownDistribution)
     names = Table("names", Alias)

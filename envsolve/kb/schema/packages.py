@@ -14,7 +14,7 @@ from envsolve.model.values import Platform
 Number = Annotated[str, msgspec.Meta(pattern=r"^(\d+(\.\d+)*(\.?(rc|post)\d+)?)?$")]
 
 
-class Limit(Entry, frozen=True, kw_only=True):
+class KnownLimit(Entry, frozen=True, kw_only=True):
     """A limit on a package that no metadata on the index tells the resolver in time."""
 
     package: str
@@ -38,7 +38,7 @@ class Limit(Entry, frozen=True, kw_only=True):
 
 
 class Substitute(Entry, frozen=True, kw_only=True):
-    """Names that cannot be installed as written."""
+    """NameList that cannot be installed as written."""
 
     names: tuple[str, ...]  # patterns
     by: str = ""  # empty: left out
@@ -60,7 +60,7 @@ class Undeclared(Entry, frozen=True, kw_only=True):
     unless: tuple[str, ...] = ()  # patterns of requirements that serve as well
 
 
-class Names(Entry, frozen=True, kw_only=True):
+class NameList(Entry, frozen=True, kw_only=True):
     """A list. The table that holds it says what of."""
 
     names: tuple[str, ...]
@@ -100,11 +100,11 @@ class Library(Entry, frozen=True, kw_only=True):
 
 
 class PackageTables(Tables):
-    limits = Table("limits", Limit)
+    limits = Table("limits", KnownLimit)
     substitutes = Table("substitutes", Substitute)
     undeclared = Table("undeclared", Undeclared)
-    cuda_names = Table("cuda_names", Names)
-    replaced_indexes = Table("replaced_indexes", Names)
-    general_channels = Table("general_channels", Names)
+    cuda_names = Table("cuda_names", NameList)
+    replaced_indexes = Table("replaced_indexes", NameList)
+    general_channels = Table("general_channels", NameList)
     build_tools = Table("build_tools", BuildTools)
     libraries = Table("libraries", Library)

@@ -8,7 +8,7 @@ from envsolve.model.project import HazardKind
 from envsolve.model.versions import specifier
 
 
-class Rule(Entry, frozen=True, kw_only=True):
+class HazardRule(Entry, frozen=True, kw_only=True):
     """One way in which a build breaks. The head of hazards.toml explains each field."""
 
     id: str
@@ -44,7 +44,7 @@ class Rule(Entry, frozen=True, kw_only=True):
             specifier(spec)
 
 
-Rules = Mapping[str, Rule]
+Rules = Mapping[str, HazardRule]
 
 
 class Header(Entry, frozen=True, kw_only=True):
@@ -69,7 +69,7 @@ class SwitchName(Entry, frozen=True, kw_only=True):
 
 
 class SourceTables(Tables):
-    hazards = Keyed("hazards", Rule)
+    hazards = Keyed("hazards", HazardRule)
     headers = Table("headers", Header)
     build_imports = Table("build_imports", BuildImport)
     switches = Table("switches", SwitchName)

@@ -100,7 +100,7 @@ class TorchBuild(Entry, frozen=True, kw_only=True):
         return "cu" + self.cuda.replace(".", "")
 
     def spec(self, name: str, version: str) -> str:
-        """How pip or conda is asked for this torch, or for the torchvision or torchaudio of it."""
+        """Return the pip or conda spec of this torch, or of its torchvision or torchaudio."""
         if self.origin == "conda-forge":
             build = f"cuda{self.cuda.replace('.', '')}*"
             return f"pytorch={version}={build}" if name == "torch" else f"{name}={version}=*{build}"
@@ -162,11 +162,12 @@ class When(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True
             specifier(getattr(self, name))
 
     def terms(self) -> dict[str, str]:
-        return {n: getattr(self, n) for n in self.__struct_fields__ if getattr(self, n)}
+        """Return the fields that are set. The result is shared, so leave it unchanged."""
+        return _terms(self)
 
     def holds(self, **facts: str) -> bool:
-        """A term about something that is absent from `facts`, or empty there, does not hold."""
-        for name, spec in _terms(self):
+        """Tell whether every term holds. One about an absent or empty fact does not."""
+        for name, spec in _terms(self).items():
             fact = facts.get(name)
             exact = name in ("torch_origin", "platform")
             if not fact or not (fact == spec if exact else admits(spec, fact)):
@@ -175,8 +176,8 @@ class When(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True
 
 
 @cache
-def _terms(when: When) -> tuple[tuple[str, str], ...]:
-    return tuple(when.terms().items())
+def _terms(when: When) -> dict[str, str]:
+    return {name: getattr(when, name) for name in when.__struct_fields__ if getattr(when, name)}
 
 
 class ToolkitPart(Entry, frozen=True, kw_only=True):
@@ -286,25 +287,25 @@ class TorchVariant(Entry, frozen=True, kw_only=True):
     def builds(
         self, on_pypi: dict[Platform, TorchBuild], pythons: dict[Platform, tuple[str, ...]]
     ) -> Iterator[TorchBuild]:
-        """This flavour of one release, given its CUDA builds and its Pythons on PyPI."""
+        """Yield this flavour of one release, given its CUDA builds and its Pythons on PyPI."""
         for platform in self.platforms:
-            twin = on_pypi.get(platform, on_pypi["linux-64"])
-            if not admits(self.torch, twin.version):
+            base = on_pypi.get(platform, on_pypi["linux-64"])
+            if not admits(self.torch, base.version):
                 return
             linux = platform != "win-64"
-            offered = pythons.get(platform) or twin.pythons
+            offered = pythons.get(platform) or base.pythons
             yield TorchBuild(
                 source=self.source,
-                version=twin.version,
-                cuda=self.cuda or twin.cuda,
+                version=base.version,
+                cuda=self.cuda or base.cuda,
                 origin="pytorch",
                 platform=platform,
                 pythons=tuple(p for p in offered if admits(self.python, p)),
-                sms=self.sms or twin.sms,
-                glibc=(self.glibc or twin.glibc) if linux else "2.17",
+                sms=self.sms or base.sms,
+                glibc=(self.glibc or base.glibc) if linux else "2.17",
                 library_headers=self.library_headers and linux,
                 local=self.local,
-                torchvision_local=admits(self.torchvision_local, twin.version),
+                torchvision_local=admits(self.torchvision_local, base.version),
                 torchaudio_pythons=None if self.torchaudio else (),
             )
 
@@ -330,7 +331,7 @@ class ToolchainTables(Tables):
         return self.defaults[name].value
 
     def parts(self, names: Container[str], route: ToolkitRoute, platform: str) -> list[str]:
-        """The packages that add those parts to a toolkit."""
+        """Return the packages that add those parts to a toolkit."""
         return [
             spec.replace("{cuda}", route.cuda)
             for part in self.toolkit_parts
@@ -341,7 +342,7 @@ class ToolchainTables(Tables):
         ]
 
     def version_with(self, name: str, build: TorchBuild, python: str) -> str:
-        """The torch, torchvision or torchaudio of a build; empty where that Python has none."""
+        """Return a build's torch, torchvision or torchaudio; empty if that Python has none."""
         if name == "torch":
             return build.version
         pythons = getattr(build, f"{name}_pythons")
@@ -349,7 +350,7 @@ class ToolchainTables(Tables):
         return version if pythons is None or python in pythons else ""
 
     def compiler(self, name: str, version: str) -> CompilerRelease | None:
-        """gcc is described by its major; an MSVC by the last toolset that is not newer."""
+        """Find gcc's entry by its major, and MSVC's by the last toolset that is not newer."""
         own = parse(version)
         known = {parse(c.version): c for c in self.compilers if c.name == name}
         fits = [v for v in known if (v.major == own.major if name == "gcc" else v <= own)]

@@ -6,17 +6,14 @@ from typing import Literal
 
 import msgspec
 
-from envsolve.model.plan.builds import Install as Install
-from envsolve.model.plan.companions import Companion as Companion
+from envsolve.model.plan.builds import Install
 from envsolve.model.plan.compat import Compat
-from envsolve.model.plan.packages import Deviation as Deviation
-from envsolve.model.plan.packages import Packages as Packages
-from envsolve.model.plan.parts import PlannedBuild as PlannedBuild
-from envsolve.model.plan.parts import PlannedPackage as PlannedPackage
+from envsolve.model.plan.packages import Deviation, Packages
+from envsolve.model.plan.parts import PlannedBuild, PlannedPackage
 from envsolve.model.private import same_anywhere
 from envsolve.model.project import ClonedFolder, Hazard, JitCall, JitFile, LeftOut, Start, Submodule
 from envsolve.model.request import Request
-from envsolve.model.specs import simplified_line
+from envsolve.model.requirements import simplified_line
 from envsolve.model.values import Origin, Platform, Toolchain, Value, digest
 
 
@@ -77,7 +74,7 @@ class Recipe(Value, frozen=True, kw_only=True):
     msvc_spans: tuple[tuple[str, str], ...] = ()  # the versions of cl that will do: first, stop
 
     def digest(self) -> str:
-        """Of what a lock is solved from, and nothing else: not where the repo says it."""
+        """Return a digest of what a lock is solved from, and not of where the repo says it."""
         packages = self.packages
         solved_from = {
             "version": 2,  # of this input. 1 was the structs themselves; `emit` carries it over

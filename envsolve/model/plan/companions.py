@@ -1,4 +1,4 @@
-"""The packages of a plan that are tied to its torch."""
+"""The packages of a plan that must match its torch."""
 
 import datetime
 
@@ -28,8 +28,10 @@ class Fix(Value, frozen=True, kw_only=True):
 
 
 class Companion(Value, frozen=True, kw_only=True):
-    """A package tied to torch or CUDA. It is installed after the plain requirements, without its
-    dependencies (those are among the plain ones) and without build isolation."""
+    """A package that must match the plan's torch or CUDA.
+
+    It is installed after the plain requirements, which hold its dependencies, without isolation.
+    """
 
     name: str
     requirement: str  # as pip takes it: "torch-scatter==2.1.2", "apex @ git+https://..."

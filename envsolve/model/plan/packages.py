@@ -26,7 +26,7 @@ class Packages(Value, frozen=True, kw_only=True):
 
     requirements: tuple[str, ...] = ()  # PEP 508 lines
     constraints: tuple[str, ...] = ()  # limits that install nothing
-    soft: tuple[str, ...] = ()  # those of `constraints` that are only a precaution
+    soft: tuple[str, ...] = ()  # those of `constraints` that give way to a requirement
     build_constraints: tuple[str, ...] = ()  # for source packages that are built in isolation
     companions: tuple[Companion, ...] = ()  # in the order of installing
     conda: tuple[str, ...] = ()  # match specs for conda-forge

@@ -1,13 +1,13 @@
 """Reading the dependencies that are built from source, which `resolve` cannot: it is offline."""
 
-import re
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
 from msgspec.structs import replace
 
-from envsolve.model import private
+from envsolve.kb import Knowledge
+from envsolve.model import events, private
 from envsolve.model.errors import EnvsolveError
 from envsolve.model.files import decode
 from envsolve.model.plan import Plan
@@ -20,22 +20,24 @@ _THREADS = 8
 
 
 def read_sources(
-    plan: Plan, folder: Path, solve: Callable[[Request], Plan], tell: Callable[[str], None]
+    plan: Plan, folder: Path, solve: Callable[[Request], Plan], *, upgrade: bool = False
 ) -> Plan:
-    """The plan with each such source pinned, and with its patches, builds and requirements.
+    """Return the plan with each such source pinned, and with its patches, builds and requirements.
 
-    What cannot be fetched is told and stays as it was planned. Locks in `folder` stay valid.
+    What cannot be fetched stays as it was planned, with a warning. Locks in `folder` stay valid,
+    unless `upgrade` is set.
     """
     if plan.sources_read:
         return plan
     from concurrent.futures import ThreadPoolExecutor
 
-    from envsolve.planning.fetching.reader import Fetched, Reader
+    from envsolve.locking.locks import companion_pins
+    from envsolve.planning.fetching.reader import Fetched, SourceReader
 
     lock = folder / "companions.lock"
-    text = decode(lock.read_bytes()) if lock.is_file() else ""
+    text = decode(lock.read_bytes()) if lock.is_file() and not upgrade else ""
     text = private.reveal(text, Path(plan.repo), private.read(folder))
-    reader = Reader(plan, dict(re.findall(r"(?m)^# asked: (.+?)\r?\n(.+?)\r?$", text)), tell)
+    reader = SourceReader(plan, companion_pins(text), Knowledge())
     locked = plan.digest in text
     failed: dict[str, str] = {}
 
@@ -47,7 +49,7 @@ def read_sources(
             return Fetched()
 
     if any(not companion.wheel for companion in plan.recipe.packages.companions):
-        tell("==> Reading the dependencies that are built from source")
+        events.step("Reading the dependencies that are built from source")
     for turn in range(_ROUNDS):
         packages = plan.recipe.packages
         jobs = {c.requirement: partial(reader.companion, c, plan) for c in packages.companions}
@@ -64,15 +66,15 @@ def read_sources(
     unread = [line for line in jobs if line in failed]
     for why in dict.fromkeys(map(failed.get, unread[:3])):
         names = ", ".join(name_of(line) for line in unread if failed[line] == why)
-        tell(f"warning: not read, so left to setup as it is: {names}: {why}")
+        events.warn(f"not read, so left to setup as it is: {names}: {why}")
     sources = {line: one.source for line, one in fetched.items()}
     return replace(with_sources(plan, sources), sources_read=not unread)
 
 
 def moved_on(plan: Plan, prefix: Path) -> tuple[Request, str] | None:
-    """After a failed setup: the request for newer code of a git dependency that did not build.
+    """Return a request for newer code of a git dependency that did not build, and its reason.
 
-    Only a commit that was chosen by date gives way, and only once. The text says what changes.
+    Only a commit that was chosen by date gives way, and only once.
     """
     failed = {
         c.name: c.source.commit

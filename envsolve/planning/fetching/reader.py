@@ -1,26 +1,27 @@
 """Fetching the source of one requirement, at the revision that suits the plan."""
 
-from collections.abc import Callable, Mapping
-from functools import cache
+from collections.abc import Mapping
+from functools import cache, partial
 from typing import NamedTuple
 from urllib.parse import parse_qs, urldefrag
 
 from msgspec.structs import replace
 from packaging.requirements import Requirement as Line
 
-from envsolve.index import sources
-from envsolve.index.client import Link
-from envsolve.index.releases import Releases
+from envsolve.index import git
+from envsolve.index.downloads import download
+from envsolve.index.releases import Release, Releases
 from envsolve.kb import Knowledge
+from envsolve.model import events, git_urls
 from envsolve.model.errors import EnvsolveError
-from envsolve.model.plan import Companion, Plan
-from envsolve.model.plan.companions import Source
+from envsolve.model.plan import Plan
+from envsolve.model.plan.companions import Companion, Source
+from envsolve.model.private import without_user
 from envsolve.model.project.readings import Reading
-from envsolve.model.requirements import name_of
+from envsolve.model.requirements import name_of, spec_for
 from envsolve.model.specs import both, exact
-from envsolve.planning.fetching.trees import Dependency, Wanted
+from envsolve.planning.fetching.dependency import Dependency, OptionalParts
 from envsolve.scanning.source import locate
-from envsolve.solver.packages import refs
 from envsolve.solver.packages.requirements import companion_named
 
 _LATER_COMMITS = 6  # how many are tried, at growing distances, where the planned one cannot build
@@ -38,32 +39,31 @@ class _Revision(NamedTuple):
     note: str = ""
 
 
-class Reader:
-    """Each source is fetched and scanned once, however often the plan is made again."""
+class SourceReader:
+    """Fetches and scans each source once, however often the plan is made again."""
 
-    def __init__(self, plan: Plan, pins: Mapping[str, str], tell: Callable[[str], None]) -> None:
+    def __init__(self, plan: Plan, pins: Mapping[str, str], kb: Knowledge) -> None:
         """`pins` are a lock's lines, by the requirement that each stands for."""
-        self._releases, self._pins, self._tell = Releases(plan), pins, tell
-        self._best = cache(self._releases.best)
-        self._has_wheel = cache(self._releases.has_wheel)
-        self._scanned = cache(Dependency)
+        self._releases, self._pins, self._kb = Releases(plan), pins, kb
+        self._scanned = cache(partial(Dependency, kb=kb))
         self._revisions: dict[object, _Revision] = {}
 
     def plain(self, line: str, plan: Plan) -> Fetched:
-        """A reading only where it comes as an sdist whose build needs something of the plan."""
+        """Read a requirement, if it comes as an sdist whose build needs something of the plan."""
         wanted, name = Line(line), name_of(line)
-        known = Knowledge().wheels.get((name, plan.platform))
+        known = self._kb.wheels.get((name, plan.platform))
         if wanted.url or (known and known.lookup(plan.python)):
             return Fetched()
-        link = self._release(name, str(wanted.specifier), plan)
-        if link is None or link.filename.endswith(".whl"):
+        release = self._release(name, str(wanted.specifier), plan)
+        if release is None or release.is_wheel:
             return Fetched()
-        tree, _ = self._unpacked(link.url, link.hashes.get("sha256", ""), ".", Wanted())
+        tree, _ = self._unpacked(release.link.url, release.link.sha256, ".", OptionalParts())
         if tree.isolated and tree.compiles == "none":
             return Fetched()
-        return Fetched(tree.reading(name, "", str(link.version(name))))
+        return Fetched(tree.reading(name, "", str(release.version)))
 
     def companion(self, companion: Companion, plan: Plan) -> Fetched:
+        """Pin and read a companion's source, or check that its wheel is there."""
         planned = Line(companion.requirement)
         wanted = Line(self._pins.get(companion.requirement, companion.requirement))
         name, url, spec = companion.name, wanted.url or "", str(wanted.specifier)
@@ -81,8 +81,8 @@ class Reader:
                 self._revisions[key] = self._revision(companion, url, plan, unbuilt, locked=locked)
             tree, commit, dated, note = self._revisions[key]
             source = Source(
-                pinned=f"{name} @ {refs.with_ref(url, commit)}",
-                url=sources.public(sources.split_git(url)[0]),
+                pinned=f"{name} @ {git_urls.with_ref(url, commit)}",
+                url=without_user(git_urls.split(url).remote),
                 commit=commit,
                 dated=dated,
             )
@@ -90,16 +90,15 @@ class Reader:
             pinned, (address, fragment) = f"{name} @ {url}", urldefrag(url)
             sha256 = parse_qs(fragment).get("sha256", [""])[0]
             if not url:
-                link = self._release(name, spec, plan, sdist=True)
-                if link is None:
+                release = self._release(name, spec, plan, sdist=True)
+                if release is None:
                     raise EnvsolveError(f"no index has an sdist of {companion.requirement}")
-                version = str(link.version(name))
-                pinned, address = f"{name}=={version}", link.url
-                sha256 = link.hashes.get("sha256", "")
+                version, address = str(release.version), release.link.url
+                pinned, sha256 = f"{name}=={version}", release.link.sha256
             tree, sha256 = self._unpacked(
-                address, sha256, sources.split_git(url)[2], _wanted(companion)
+                address, sha256, git_urls.split(url).folder, _wanted(companion, self._kb)
             )
-            source = Source(pinned=pinned, url=sources.public(address), sha256=sha256)
+            source = Source(pinned=pinned, url=without_user(address), sha256=sha256)
         if obstacle := tree.obstacle(plan):
             note = f"{name} is not expected to build: its {obstacle}."
         source = replace(
@@ -108,43 +107,47 @@ class Reader:
         reading = tree.reading(name, planned.url or "", version)
         return Fetched(replace(reading, note=note, unbuilt=unbuilt), source)
 
-    def _release(self, name: str, spec: str, plan: Plan, *, sdist: bool = False) -> Link | None:
+    def _release(self, name: str, spec: str, plan: Plan, *, sdist: bool = False) -> Release | None:
+        if exact(spec):
+            return self._releases.best(name, spec, None, sdist=sdist)
         packages = plan.recipe.packages
-        limits = (str(Line(c).specifier) for c in packages.constraints if name_of(c) == name)
-        as_of = None if name in packages.undated or exact(spec) else packages.as_of
-        return self._best(name, spec if exact(spec) else both(spec, *limits), as_of, sdist)
+        spec = both(spec, spec_for(name, packages.constraints))
+        as_of = None if name in packages.undated else packages.as_of
+        return self._releases.best(name, spec, as_of, sdist=sdist)
 
     def _lacking_wheel(self, companion: Companion, spec: str) -> Reading | None:
-        """A reading that sends the planner to the source, where a page lacks the planned wheel."""
+        """Return a reading that sends the planner to the source, if a page lacks the wheel."""
         page = companion.find_links
+        if not page or page.endswith(".whl"):
+            return None
         try:
-            if not page or page.endswith(".whl") or self._has_wheel(page, companion.name, spec):
+            if self._releases.has_wheel(page, companion.name, spec):
                 return None
             why = f"{page} has no wheel of {companion.requirement} for this Python"
         except EnvsolveError as error:
             why = str(error)
-        self._tell(f"warning: not using the wheel of {companion.name}: {why}")
+        events.warn(f"not using the wheel of {companion.name}: {why}")
         return Reading(name=companion.name, url=page, lacks_wheel=True)
 
     def _unpacked(
-        self, url: str, sha256: str, folder: str, wanted: Wanted
+        self, url: str, sha256: str, folder: str, wanted: OptionalParts
     ) -> tuple[Dependency, str]:
-        archive = sources.download(url, sha256, self._releases.pip)
-        return self._scanned(
-            locate(archive, archive.parent)[0], folder, wanted
-        ), archive.parent.name
+        """Download and scan an archive. Return it with its hash."""
+        archive = download(url, sha256, self._releases.pip)
+        root, _ = locate(archive, archive.parent)
+        return self._scanned(root, folder, wanted), archive.parent.name
 
     def _revision(
         self, companion: Companion, url: str, plan: Plan, unbuilt: str, *, locked: bool
     ) -> _Revision:
-        """The first candidate that nothing is known to stop; failing that, the first."""
-        remote, ref, folder = sources.split_git(url)
-        with sources.Clone(remote) as clone:
-            as_of = companion.as_of.isoformat() if companion.as_of else ""
+        """Choose the first commit that nothing is known to stop; failing that, the planned one."""
+        remote, ref, folder = git_urls.split(url)
+        with git.Remote(remote) as clone:
             # The knowledge's release is surer than a commit from before the plan's torch.
-            released = Knowledge().torches[plan.torch.version].date.isoformat()
-            own = "" if companion.default_ref and released <= as_of and not locked else ref
-            commit = clone.commit(own, as_of)
+            released = self._kb.torches[plan.torch.version].date
+            is_timely = companion.as_of and released <= companion.as_of
+            own = "" if companion.default_ref and is_timely and not locked else ref
+            commit = clone.commit(own, companion.as_of)
             dated = not locked and clone.commit(ref) != commit
             first = _Revision(self._checked_out(clone, commit, folder, companion), commit, dated)
             why = "build failed" if commit == unbuilt else first.tree.obstacle(plan)
@@ -154,7 +157,7 @@ class Reader:
             if companion.fallback_ref or own != ref or commit == unbuilt:
                 others = [clone.commit(companion.fallback_ref or ref)]
             else:
-                others = _spread(clone.later(commit))
+                others = _spread(clone.commits_after(commit))
             for other in others:
                 tree = self._checked_out(clone, other, folder, companion)
                 if not tree.obstacle(plan):
@@ -163,27 +166,27 @@ class Reader:
         return first._replace(dated=False)
 
     def _checked_out(
-        self, clone: sources.Clone, commit: str, folder: str, companion: Companion
+        self, clone: git.Remote, commit: str, folder: str, companion: Companion
     ) -> Dependency:
         root = clone.checkout(commit)
-        empty = sources.fill_submodules(root)
+        empty = git.fill_submodules(root)
         if not (root / folder).is_dir():
             raise EnvsolveError(f"its commit {commit[:10]} has no folder {folder}")
-        tree = self._scanned(root, folder, _wanted(companion))
+        tree = self._scanned(root, folder, _wanted(companion, self._kb))
         for path in empty.keys() & {s.path for s in tree.builds.submodules if s.needed}:
             raise EnvsolveError(f"its submodule {path} could not be fetched: {empty[path]}")
         return tree
 
 
-def _wanted(companion: Companion) -> Wanted:
-    """An optional extension stays off unless the authors or the knowledge turn it on."""
-    if known := companion_named(companion.name, Knowledge()):
-        return Wanted(opt_in=companion.compiled, jit=known.toolkit)
+def _wanted(companion: Companion, kb: Knowledge) -> OptionalParts:
+    """Decide on its optional extensions: off, unless the authors or the knowledge want them."""
+    if known := companion_named(companion.name, kb):
+        return OptionalParts(opt_in=companion.compiled, jit=known.toolkit)
     asked = companion.options or dict(companion.env).keys() - {"FORCE_CUDA"}
-    return Wanted(opt_in=bool(asked), jit=" @ " in companion.requirement)
+    return OptionalParts(opt_in=bool(asked), jit=" @ " in companion.requirement)
 
 
 def _spread(commits: list[str]) -> list[str]:
-    """A few of them at doubling distances, ending with the last."""
+    """Return a few of them at doubling distances, ending with the last."""
     places = {(len(commits) - 1) >> shift for shift in range(_LATER_COMMITS)} if commits else ()
     return [commits[place] for place in sorted(places)]

@@ -9,7 +9,8 @@ from envsolve.model.plan import Gpu
 from envsolve.model.project import Evidence, Needs, Project, Requirement
 from envsolve.model.target import InstalledCompiler, InstalledToolkit, Target
 from envsolve.model.values import Platform
-from envsolve.model.versions import arch_name, parse
+from envsolve.model.versions import parse
+from envsolve.probe.gpu_code import arch_name
 from envsolve.repair.diagnosis import constraints, rebuilding
 from envsolve.repair.diagnosis.commands import Commands, comment, for_platform, one_of
 from envsolve.repair.diagnosis.findings import Finding

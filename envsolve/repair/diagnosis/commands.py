@@ -8,7 +8,8 @@ from msgspec.structs import replace
 
 from envsolve.kb import layout
 from envsolve.kb.schema.diagnosis import Part
-from envsolve.model.plan import Packages, Recipe, Toolkit
+from envsolve.model.plan import Recipe, Toolkit
+from envsolve.model.plan.packages import Packages
 from envsolve.model.request import Request
 from envsolve.model.versions import minor, parse
 from envsolve.output import windows

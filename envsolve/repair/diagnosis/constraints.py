@@ -5,7 +5,8 @@ from collections.abc import Iterator, Mapping
 
 from envsolve.kb import Knowledge
 from envsolve.kb.schema.diagnosis import Signature
-from envsolve.model.versions import arch_name, minor, parse
+from envsolve.model.versions import minor, parse
+from envsolve.probe.gpu_code import arch_name
 from envsolve.repair.diagnosis.repair import Parts
 
 _FIELD = re.compile(r"(?<!\$)\{(\w+)\}")
@@ -59,7 +60,7 @@ def lines(template: str, known: Mapping[str, str]) -> list[str]:
 
 
 def of(signature: Signature, known: Mapping[str, str]) -> Iterator[Parts]:
-    for constraint in signature.constraints or signature.cures:
+    for constraint in signature.constraints:
         specs = {part: filled(spec, known) for part, spec in constraint.items()}
         if None not in specs.values():
             yield {part: spec or "" for part, spec in specs.items()}

@@ -4,15 +4,14 @@ import re
 import sys
 from typing import Any
 
-from envsolve.kb import Knowledge
+from envsolve.kb import Knowledge, removals
 from envsolve.kb.schema.diagnosis import Part, Signature
-from envsolve.kb.schema.packages import Limit
+from envsolve.kb.schema.packages import KnownLimit
 from envsolve.model.versions import minor, parse
 from envsolve.repair.diagnosis.packages import frames, module_at
 from envsolve.repair.diagnosis.signatures import load_signatures
 from envsolve.repair.diagnosis.stream import Hit
 from envsolve.scanning.dependencies.names import Names
-from envsolve.solver import compat
 from envsolve.solver.packages.requirements import companion_named
 
 _DOTTED = r"[A-Za-z_][\w.]{0,200}"
@@ -35,7 +34,7 @@ def signature(hit: Hit) -> Signature | None:
     module, name = re.sub(r"^np$", "numpy", missing.get("module", "")), missing.get("name", "")
     if limits := [limit for limit in kb.limits if limit.error and re.search(limit.error, error)]:
         return _limit(limits, hit)
-    if removed := compat.find(f"{module}.{name}".rstrip("."), kb) or compat.explain(error, kb):
+    if removed := removals.find(f"{module}.{name}".rstrip("."), kb) or removals.explain(error, kb):
         return _removed(removed, hit, kb)
     if module:
         return _missing_part(module, name, hit) if name else _missing_module(module, hit, kb)
@@ -59,7 +58,7 @@ def _user(hit: Hit) -> str:
     return next(map(module_at, frames(hit)), "")
 
 
-def _limit(limits: list[Limit], hit: Hit) -> Signature:
+def _limit(limits: list[KnownLimit], hit: Hit) -> Signature:
     names, seen = Names(), map(module_at, frames(hit))
     involved = [names.by_module[module].name for module in seen if module in names.by_module]
     limit = next((x for x in limits if x.beside.keys() & involved), limits[0])
@@ -73,7 +72,7 @@ def _limit(limits: list[Limit], hit: Hit) -> Signature:
     )
 
 
-def _removed(removed: compat.Removed, hit: Hit, kb: Knowledge) -> Signature:
+def _removed(removed: removals.Removed, hit: Hit, kb: Knowledge) -> Signature:
     package, version = removed.package, removed.version
     limits: dict[Part, str] = {}
     if package == "python":

@@ -3,10 +3,10 @@
 import re
 from collections.abc import Iterator
 
-from envsolve.kb.hazards import accepted, chosen_archs, explain, nvcc_knows, sm_of
+from envsolve.kb.hazards import accepted, chosen_archs, explain, nvcc_knows
 from envsolve.model.project import Hazard
-from envsolve.model.versions import admits, arch_name
-from envsolve.probe.gpu_code import runs
+from envsolve.model.versions import admits
+from envsolve.probe.gpu_code import arch_name, runs, sm_of
 from envsolve.repair.diagnosis.repair import Situation
 from envsolve.repair.doctor.faults import Fault, arch_cause
 from envsolve.repair.doctor.machine import Machine
@@ -72,6 +72,6 @@ def _arch_cause(hazard: Hazard, situation: Situation, c: Candidate) -> str:
     for arch in chosen_archs(hazard, toolchain):
         if toolchain.cuda and not nvcc_knows(arch, toolchain, p.kb.hazards):
             return arch_cause(sm_of(arch), toolchain.cuda, p.kb)
-        if toolchain.cuda and not accepted(arch, hazard, toolchain):
+        if toolchain.cuda and not accepted(arch, hazard, toolchain, p.kb.hazards):
             return "arch-unknown-to-torch"
     return "no-kernel-image" if situation.knows_gpu else ""

@@ -7,6 +7,8 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from envsolve.index.archives import UNREADABLE
+from envsolve.index.releases import Releases
 from envsolve.model.files import decode
 from envsolve.model.plan import Plan
 from envsolve.model.request import Repair
@@ -17,9 +19,7 @@ from envsolve.repair.repairers import report
 from envsolve.repair.repairers.code import Need
 from envsolve.repair.repairers.environment import TORCH_FAMILY, Environment, requirements
 from envsolve.repair.repairers.moves import Moves
-from envsolve.repair.repairers.places import Places
 from envsolve.repair.repairers.providers import Providers, suggestion
-from envsolve.repair.repairers.releases import UNREADABLE, Releases
 from envsolve.repair.repairers.report import Problem
 from envsolve.repair.repairers.uses import Uses
 
@@ -37,7 +37,7 @@ def for_setup(
     if plan.recipe.offline:
         return []
     env, problems = Environment(plan, prefix), report.problems(prefix, plan.digest)
-    search = _Search(env, Releases(Places(plan), plan.python, plan.platform), tell)
+    search = _Search(env, Releases(plan), tell)
     found = _for_start(problems, search, tell) if problems else search.for_findings(findings)
     tried = {repair.requirement for repair in plan.request.repairs}
     return [repair for repair in found if repair.requirement not in tried]

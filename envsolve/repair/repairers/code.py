@@ -5,11 +5,11 @@ import importlib.metadata
 import re
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import IO, NamedTuple, NoReturn
+from typing import NamedTuple, NoReturn
 
+from envsolve.index.archives import Opener
 from envsolve.model.files import decode
 
-Opener = Callable[[], IO[bytes]]
 _MODULE = re.compile(r"(.+?)(?:/__init__)?(?:\.pyi?|\.pyx|(?:\.[\w-]+)?\.(?:so|pyd))")
 _MOST_FILES = 1500  # that one look-up follows `import *` into
 _LARGEST_SOURCE = 4 << 20

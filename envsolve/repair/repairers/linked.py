@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from envsolve.index import sources
+from envsolve.index import git
 from envsolve.model.errors import EnvsolveError
 from envsolve.model.plan import Plan
 from envsolve.scanning.dependencies import read_package
@@ -25,8 +25,8 @@ def holder(plan: Plan, module: str) -> tuple[str, str]:
     links = _alike(Tree(Path(plan.repo)), top) if "vendor" in plan.sources else {}
     for url, place in list(links.items())[:_MOST_FETCHED]:
         try:
-            with sources.Clone(url) as clone:
-                commit = clone.commit("", str(plan.repo_date or ""))
+            with git.Remote(url) as clone:
+                commit = clone.commit("", plan.repo_date)
                 tree = Tree(clone.checkout(commit))
             for folder in _packages_with(tree, top):
                 if name := read_package(tree, folder)[0]:

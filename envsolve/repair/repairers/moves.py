@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterator
 from functools import cache, partial
 from operator import methodcaller
 
+from envsolve.index.archives import UNREADABLE
+from envsolve.index.releases import Release, Releases, last_by
 from envsolve.locking.relax import is_part_of
 from envsolve.model.errors import EnvsolveError
 from envsolve.model.request import Repair
@@ -15,7 +17,6 @@ from envsolve.model.versions import admits
 from envsolve.repair.repairers.code import Code, Need
 from envsolve.repair.repairers.environment import TORCH_FAMILY, Environment
 from envsolve.repair.repairers.nearest import nearest
-from envsolve.repair.repairers.releases import UNREADABLE, Release, Releases, last_by
 from envsolve.repair.repairers.report import Problem
 from envsolve.repair.repairers.uses import Uses
 
@@ -69,7 +70,7 @@ class Moves:
 
         if not problem.fatal:  # a use that may never run counts only if it worked for the authors
             authors = last_by(self._releases.of(name), self._date)
-            if not (authors and has_all(self._releases.read(authors))):
+            if not (authors and has_all(Code(self._releases.files(authors)))):
                 return None
         if found := self._nearest(name, limit, has_all):
             why = f"{problem.user} needs {needs[0]}, which {name} {installed.version} lacks"
@@ -175,14 +176,14 @@ class Moves:
             if time.monotonic() > self._deadline:
                 raise EnvsolveError(f"the search of releases was ended after {_MOST_SECONDS} s")
             try:
-                return test(self._releases.read(release))
+                return test(Code(self._releases.files(release)))
             except UNREADABLE:
                 return False
 
         spec = both(limit, self._env.firm(name))
         allowed = [r for r in self._releases.of(name) if admits(spec, str(r.version))]
         found = nearest(allowed, self._env.installed[name].version, passes, self._date)
-        return found if found and self._installs(name, self._releases.read(found)) else None
+        return found if found and self._installs(name, Code(self._releases.files(found))) else None
 
     def _installs(self, name: str, code: Code) -> bool:
         """An index may have lost what an old release requires, as PyPI has the old jaxlib."""

@@ -7,7 +7,7 @@ from itertools import islice
 
 from packaging.version import Version
 
-from envsolve.repair.repairers.releases import Release, last_by
+from envsolve.index.releases import Release, last_by
 
 _MOST_PROBES = 40
 

@@ -10,16 +10,17 @@ from pathlib import Path, PurePosixPath
 from packaging.requirements import Requirement
 
 from envsolve import scanning
+from envsolve.index.archives import UNREADABLE
+from envsolve.index.releases import Release, Releases, last_by
 from envsolve.kb import Knowledge
-from envsolve.kb.schema.naming import Distribution
+from envsolve.kb.schema.naming import KnownDistribution
 from envsolve.model.request import Repair
 from envsolve.model.specs import both
 from envsolve.model.versions import admits
 from envsolve.repair.diagnosis import Finding
 from envsolve.repair.repairers import linked
-from envsolve.repair.repairers.code import Need
+from envsolve.repair.repairers.code import Code, Need
 from envsolve.repair.repairers.environment import Environment, requirements
-from envsolve.repair.repairers.releases import UNREADABLE, Release, Releases, last_by
 from envsolve.repair.repairers.report import Problem
 from envsolve.scanning.dependencies.layout import Layout, folder_of
 from envsolve.scanning.dependencies.names import Names, letters
@@ -35,7 +36,7 @@ class Providers:
     def __init__(self, env: Environment, releases: Releases) -> None:
         self._env, self._releases, self._names = env, releases, Names()
 
-    def known(self, module: str) -> Distribution | None:
+    def known(self, module: str) -> KnownDistribution | None:
         parts = module.split(".")
         prefixes = (".".join(parts[:depth]) for depth in range(len(parts), 0, -1))
         return next(filter(None, map(self._names.by_module.get, prefixes)), None)
@@ -112,7 +113,7 @@ class Providers:
             with contextlib.suppress(*UNREADABLE):
                 spec = str(new[name].specifier)
                 release = self._release(name, spec, self._env.plan.recipe.packages.as_of)
-                if release and self._releases.read(release).has(Need(module)):
+                if release and Code(self._releases.files(release)).has(Need(module)):
                     return name + spec
         return ""
 
@@ -145,7 +146,7 @@ def as_finding(told: str) -> Finding | None:
     return Finding(cause="missing-module", summary=summary, fix=command) if found else None
 
 
-def _line(known: Distribution) -> str:
+def _line(known: KnownDistribution) -> str:
     return f"{known.name} @ {known.url}" if known.url else known.conda or known.name
 
 

@@ -6,18 +6,18 @@ from pathlib import Path
 
 from packaging.version import Version
 
+from envsolve.index.archives import UNREADABLE
+from envsolve.index.releases import Releases
 from envsolve.kb import Knowledge
 from envsolve.model.plan import Plan
 from envsolve.model.request import Repair
 from envsolve.model.requirements import name_of, spec_of
-from envsolve.repair.repairers.places import Places
-from envsolve.repair.repairers.releases import UNREADABLE, Releases
 from envsolve.solver.packages.requirements import companion_named
 
 
 def repairs(plan: Plan, prefix: Path) -> Iterator[Repair]:
     """The nearest with a wheel, else the newest. The knowledge and the user choose for theirs."""
-    releases = Releases(Places(plan), plan.python, plan.platform)
+    releases = Releases(plan)
     added = set(map(name_of, plan.request.added))
     for companion in (
         () if plan.request.strict or plan.recipe.offline else plan.recipe.packages.companions

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import cache
 
 from envsolve.kb.patterns import regex
-from envsolve.kb.schema.sources import Rule, Rules
+from envsolve.kb.schema.sources import HazardRule, Rules
 from envsolve.model import lazy
 from envsolve.model.files import data_dir
 from envsolve.model.project import Edit, Evidence, Hazard
@@ -94,7 +94,7 @@ class CodeReader:
         tail = re.sub(r"^(\.\./)+", "", posixpath.normpath(name))
         return next(iter(self.repo.ending(tail, includer)), None) if "." in tail else None
 
-    def _match(self, unit: Unit) -> list[tuple[Rule, Hazard]]:
+    def _match(self, unit: Unit) -> list[tuple[HazardRule, Hazard]]:
         """The first rule that matches a place claims it. A symbol is one hazard in each unit."""
         found = []
         claimed: set[int] = set()
@@ -120,7 +120,7 @@ def _any_of(pattern: str, headers: tuple[str, ...]) -> bool:
     return any(regex(pattern).fullmatch(name) for name in headers)
 
 
-def _occurrences(rule: Rule, unit: Unit) -> list[re.Match[str]]:
+def _occurrences(rule: HazardRule, unit: Unit) -> list[re.Match[str]]:
     if rule.header:
         return [match for match in unit.includes if regex(rule.header).fullmatch(match[2])]
     if rule.words and not any(word in unit.code for word in rule.words):
@@ -128,11 +128,11 @@ def _occurrences(rule: Rule, unit: Unit) -> list[re.Match[str]]:
     return list(regex(rule.pattern).finditer(unit.code))
 
 
-def _span(rule: Rule, match: re.Match[str]) -> tuple[int, int]:
+def _span(rule: HazardRule, match: re.Match[str]) -> tuple[int, int]:
     return match.span(1 if rule.header else "at" if "at" in match.re.groupindex else 0)
 
 
-def _edits(rule: Rule, unit: Unit, matches: list[re.Match[str]]) -> Iterator[Edit]:
+def _edits(rule: HazardRule, unit: Unit, matches: list[re.Match[str]]) -> Iterator[Edit]:
     def edit(start: int, end: int, code: str) -> Edit:
         return Edit(unit.offset + start, unit.offset + end, unit.spell(code))
 

@@ -11,7 +11,7 @@ from envsolve.kb.hazards import standard_of
 from envsolve.kb.schema.sources import Rules
 from envsolve.model import lazy
 from envsolve.model.project import Edit, Hazard
-from envsolve.model.versions import arch_name
+from envsolve.probe.gpu_code import arch_name
 from envsolve.scanning.builds.python.model import ROOT, Call, Place, Text, Trace, leaves
 from envsolve.scanning.builds.survey import describe
 

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator
 from pathlib import PurePosixPath
 
 from envsolve.kb.patterns import regex
-from envsolve.kb.schema.sources import Rule, Rules
+from envsolve.kb.schema.sources import HazardRule, Rules
 from envsolve.model import lazy
 from envsolve.model.project import Edit, Hazard
 from envsolve.scanning.builds.native import blank
@@ -30,7 +30,7 @@ def script_hazards(repo: Repo, rules: Rules, built: Collection[str]) -> Iterator
                 yield from _hazard(rule, source, repo)
 
 
-def _hazard(rule: Rule, source: Source, repo: Repo) -> Iterator[Hazard]:
+def _hazard(rule: HazardRule, source: Source, repo: Repo) -> Iterator[Hazard]:
     if not regex(rule.given).search(source.raw):
         return
     code = _NOT_CODE.sub(_emptied, source.raw)

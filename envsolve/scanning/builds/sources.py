@@ -15,7 +15,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from envsolve.kb.schema.sources import Rule
+from envsolve.kb.schema.sources import HazardRule
 from envsolve.model.files import decode
 from envsolve.model.project import Edit, Hazard
 from envsolve.scanning.dialects import parse_any_dialect
@@ -79,7 +79,9 @@ class Source:
         end = starts[(node.end_lineno or node.lineno) - 1] + (node.end_col_offset or 0)
         return starts[node.lineno - 1] + node.col_offset, end
 
-    def hazard(self, rule: Rule, offset: int, symbol: str, edits: Iterable[Edit] = ()) -> Hazard:
+    def hazard(
+        self, rule: HazardRule, offset: int, symbol: str, edits: Iterable[Edit] = ()
+    ) -> Hazard:
         hazard = Hazard(
             kind=rule.kind, file=self.path, line=self.line(offset), rule=rule.id, symbol=symbol
         )

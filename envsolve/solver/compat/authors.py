@@ -1,14 +1,13 @@
 """Whether a repo was written before a release of torch changed what some code means."""
 
 import datetime
-import re
 from typing import Literal
 
 from envsolve.kb.schema.removals import Removal
 from envsolve.model import lazy
 from envsolve.model.project import Project, Statement
 from envsolve.model.project.compat import FILE_TIMES
-from envsolve.model.specs import overlap
+from envsolve.model.specs import overlap, without_labels
 
 # How long authors stay with a release after the next one broke their code.
 STILL_IN_USE = datetime.timedelta(days=730)
@@ -19,7 +18,7 @@ _ABOUT_THE_REPO = lazy.compile(
 
 
 def written(project: Project, removal: Removal) -> Literal["before", "after", "unknown"]:
-    """By the torch that the authors state, else by the repo's date. Any doubt makes it unknown."""
+    """Judge by the torch that the authors state, else by the date. Any doubt makes it unknown."""
     own, date = own_statements(project), project.date
     later = [s for s in _on_torch(project) if not _admits(s, f"<{removal.version}")]
     is_recent = bool(date and date > removal.date + STILL_IN_USE)
@@ -35,7 +34,7 @@ def written(project: Project, removal: Removal) -> Literal["before", "after", "u
 
 
 def own_statements(project: Project) -> list[Statement]:
-    """Those on torch, but for what a borrowed folder or a subproject says of itself."""
+    """Return the statements on torch, less those of a borrowed folder or a subproject."""
     return [s for s in _on_torch(project) if _is_own(project, s.evidence.file)]
 
 
@@ -48,7 +47,7 @@ def _on_torch(project: Project) -> list[Statement]:
 
 
 def _admits(statement: Statement, spec: str) -> bool:
-    return overlap(re.sub(r"\+[\w.]+", "", statement.spec), spec)
+    return overlap(without_labels(statement.spec), spec)
 
 
 def _is_own(project: Project, file: str) -> bool:
@@ -58,5 +57,5 @@ def _is_own(project: Project, file: str) -> bool:
 
 
 def _is_recorded(project: Project) -> bool:
-    """The year of a paper or a licence may be long before the code's."""
+    """Tell whether the date is the code's own. A paper's or a licence's may be far earlier."""
     return project.date_basis in ("", FILE_TIMES)

@@ -5,22 +5,21 @@ from typing import Literal
 
 from msgspec.structs import replace
 
-from envsolve.index.sources import split_git
 from envsolve.kb import Knowledge
-from envsolve.kb.schema.companions import CompanionPackage, Release, Route
+from envsolve.kb.schema.companions import CompanionPackage, ReleaseRange, Route
+from envsolve.model import git_urls
 from envsolve.model.project import Requirement
 from envsolve.model.specs import both, exact, overlap
 from envsolve.model.values import Origin, Value
 from envsolve.model.versions import admits
-from envsolve.solver.packages import pages, refs
-from envsolve.solver.packages.setting import Setting as Setting
-from envsolve.solver.packages.setting import conditions
+from envsolve.solver.packages import pages
+from envsolve.solver.packages.setting import Setting
 
 _TERMS = {"python": "Python", "torch": "torch", "torch_cuda": "torch's CUDA", "cuda": "nvcc"}
 
 
-class Tied(Value, frozen=True):
-    """A requirement that is tied to torch, and what is known of its package."""
+class CompanionNeed(Value, frozen=True):
+    """A requirement that must match the plan's torch, and what is known of its package."""
 
     requirement: Requirement
     package: CompanionPackage
@@ -31,8 +30,10 @@ class Tied(Value, frozen=True):
 
 
 class Pick(Value, frozen=True, kw_only=True):
+    """The release of a companion that a plan takes, and the route to it."""
+
     package: CompanionPackage
-    release: Release
+    release: ReleaseRange
     route: Route
     spec: str  # what is asked of the index or of git: "==2.1.2"
     relaxed: bool  # the repo's own version does not fit
@@ -58,29 +59,29 @@ class Pick(Value, frozen=True, kw_only=True):
         return self.release.ref or (version and self.package.ref.format(version=version))
 
 
-class Refusal(Value, frozen=True):
+class Unavailable(Value, frozen=True):
     why: str
     final: bool  # no other toolchain would do either
     cause: Literal["sources", "unavailable"] = "unavailable"
 
 
 def pick(
-    tied: Tied,
+    need: CompanionNeed,
     setting: Setting,
     kb: Knowledge,
     sources: frozenset[Origin],
     date: datetime.date | None,
-) -> Pick | Refusal:
-    """The repo's own version where it fits; else the nearest to it, or to the repo's date."""
-    wanted, package = tied.requirement, tied.package
+) -> Pick | Unavailable:
+    """Pick the repo's own version where it fits; else the nearest to it, or to the repo's date."""
+    wanted, package = need.requirement, need.package
     releases = _reachable(wanted, package, setting, sources)
-    if isinstance(releases, Refusal):
+    if isinstance(releases, Unavailable):
         return releases
-    accepted = [r for r in releases if overlap(tied.within, r.spec) and setting.fits(package.when)]
+    accepted = [r for r in releases if overlap(need.within, r.spec) and setting.fits(package.when)]
     fitting = [r for r in accepted if setting.fits(r.when) and r.cxx >= setting.cxx_min]
     patchable = [r for r in accepted if r.patched and setting.fits(r.patched)]
-    official = refs.same_repo(wanted.url, package.git)
-    tag = official and refs.version_of(split_git(wanted.url)[1])
+    official = git_urls.same_repo(wanted.url, package.git)
+    tag = official and git_urls.tagged_version(wanted.url)
     # A patch comes before another release where the authors name a tag, or the family needs one.
     pool = [r for r in accepted if r in fitting or r in patchable]
     if not tag:
@@ -89,12 +90,12 @@ def pick(
         pool = pool or releases
     if not pool:
         why = (
-            f"no release of {package.name}{tied.within} works with torch {setting.torch}, CUDA "
+            f"no release of {package.name}{need.within} works with torch {setting.torch}, CUDA "
             f"{setting.cuda} and Python {setting.python} "
             f"(its last needs {_needs((accepted or releases)[-1], package)})"
         )
-        return Refusal(why, final=package.dispensable)
-    release, spec, relaxed = _release(wanted.spec, tied.within, pool, package, setting, date)
+        return Unavailable(why, final=package.dispensable)
+    release, spec, relaxed = _release(wanted.spec, need.within, pool, package, setting, date)
     usual = release.route or package.route
     # Of a tag that is a release, PyPI's copy is the smaller download.
     published = tag and usual != "git" and "pypi" in sources
@@ -108,32 +109,32 @@ def pick(
         patched=release in patchable and release not in fitting,
         url=url,
     )
-    choice = _as_wheel(choice, tied, setting, kb, sources) or choice
+    choice = _as_wheel(choice, need, setting, kb, sources) or choice
     if choice.route == "wheel" == package.route and not choice.offer:
         why = f"no wheel of {package.name} is known for {setting}"
-        return Refusal(why, final=package.dispensable)
+        return Unavailable(why, final=package.dispensable)
     if package.exact_cuda and choice.route != "wheel" and setting.cuda != setting.torch_cuda:
         why = f"{package.name} builds only with nvcc {setting.torch_cuda}, the same as torch's CUDA"
-        return Refusal(why, final=False)
+        return Unavailable(why, final=False)
     return choice
 
 
 def _as_wheel(
-    choice: Pick, tied: Tied, setting: Setting, kb: Knowledge, sources: frozenset[Origin]
+    choice: Pick, need: CompanionNeed, setting: Setting, kb: Knowledge, sources: frozenset[Origin]
 ) -> Pick | None:
-    """The same, ready built. Such a wheel suits only the torch that PyTorch itself builds."""
+    """Return the same pick as a ready wheel, which suits only PyTorch's own builds of torch."""
     package, release = choice.package, choice.release
-    tag = refs.same_repo(choice.url, package.git) and refs.version_of(split_git(choice.url)[1])
+    tag = git_urls.same_repo(choice.url, package.git) and git_urls.tagged_version(choice.url)
     if setting.torch_origin == "conda-forge" or (choice.url and not tag):
         return None
     wheel = replace(choice, route="wheel", url="", patched=False)
     if release.wheel and setting.fits(release.wheel):
         return wheel
-    if "vendor" not in sources or setting.torch_origin == "system" or tied.from_source:
+    if "vendor" not in sources or setting.torch_origin == "system" or need.from_source:
         return None
-    allowed = choice.spec if choice.relaxed else both(tied.requirement.spec, tied.within)
+    allowed = choice.spec if choice.relaxed else both(need.requirement.spec, need.within)
     offer = None if release.ref else pages.offer(package.name, choice.spec, allowed, setting, kb)
-    named = (pages.Offer(url, choice.spec) for url in tied.pages if pages.suits(url, setting))
+    named = (pages.Offer(url, choice.spec) for url in need.pages if pages.suits(url, setting))
     # The makers' known pages have been weighed against this machine; a repo's copy of one has not.
     if not (choice.relaxed or any(package.name in page.versions for page in kb.pages)):
         offer = next(named, None)
@@ -143,12 +144,12 @@ def _as_wheel(
 def _release(
     wanted: str,
     within: str,
-    pool: list[Release],
+    pool: list[ReleaseRange],
     package: CompanionPackage,
     setting: Setting,
     date: datetime.date | None,
-) -> tuple[Release, str, bool]:
-    """The run of releases, the spec to install from it, and whether that departs from `wanted`."""
+) -> tuple[ReleaseRange, str, bool]:
+    """Choose a range of releases and a spec inside it. Tell whether that departs from `wanted`."""
     newest = package.releases[-1]
     stated = both(wanted, within)
     beyond = newest.version and overlap(stated) and not overlap(stated, f"<={newest.version}")
@@ -156,10 +157,14 @@ def _release(
         return newest, stated, False
     allowed = [r for r in pool if overlap(stated, r.spec)]
     pool = allowed or pool
-    # Another major release has another interface, so the date decides that before all else.
-    dated = _by_date(pool, date) if allowed else _nearest(pool, wanted)
-    kin = [r for r in pool if _major(r) == _major(dated) and admits(r.tested, setting.torch)]
-    release = (_by_date(kin, date) if allowed else _nearest(kin, wanted)) if kin else dated
+
+    def best(releases: list[ReleaseRange]) -> ReleaseRange:
+        return _by_date(releases, date) if allowed else _nearest(releases, wanted)
+
+    # Another major release has another interface, so that is settled before what upstream tested.
+    major = _major(best(pool))
+    tested = [r for r in pool if _major(r) == major and admits(r.tested, setting.torch)]
+    release = best(tested or pool)
     spec = stated if allowed else within
     if (release.route or package.route) != "plain":
         known = (v for v in (release.version, release.first) if v and admits(spec, v))
@@ -168,30 +173,30 @@ def _release(
     return release, f"=={exact(spec)}" if exact(spec) else both(spec, release.spec), not allowed
 
 
-def _by_date(releases: list[Release], date: datetime.date | None) -> Release:
+def _by_date(releases: list[ReleaseRange], date: datetime.date | None) -> ReleaseRange:
     timely = [r for r in releases if not (date and r.date and r.date > date)]
     return timely[-1] if timely else releases[0]
 
 
-def _nearest(releases: list[Release], wanted: str) -> Release:
+def _nearest(releases: list[ReleaseRange], wanted: str) -> ReleaseRange:
     return next((r for r in releases if overlap(wanted, f"<{r.first or 0}")), releases[-1])
 
 
-def _major(release: Release) -> str:
+def _major(release: ReleaseRange) -> str:
     return (release.version or release.since).partition(".")[0]
 
 
 def _reachable(
     wanted: Requirement, package: CompanionPackage, setting: Setting, sources: frozenset[Origin]
-) -> list[Release] | Refusal:
-    """The releases that some toolchain could use on this platform and these GPUs."""
+) -> list[ReleaseRange] | Unavailable:
+    """Return the releases that some toolchain could use on this platform and these GPUs."""
     releases = [
         r
         for r in package.releases
         if setting.platform in package.platforms and r.when.platform in (None, setting.platform)
     ]
     if not releases:
-        return Refusal(f"it does not exist for {setting.platform}", final=True)
+        return Unavailable(f"it does not exist for {setting.platform}", final=True)
     served = [
         r
         for r in releases
@@ -199,21 +204,21 @@ def _reachable(
     ]
     if not served:
         sms = package.when.sm or releases[-1].when.sm
-        return Refusal(f"it supports only GPUs with sm {sms}", final=True)
+        return Unavailable(f"it supports only GPUs with sm {sms}", final=True)
     needed: dict[Route, Origin] = {"git": "vendor", "wheel": "vendor"}
     routes = [(r, r.route or package.route) for r in served]
     allowed = [r for r, way in routes if way == "torch" or needed.get(way, "pypi") in sources]
     if not (allowed or wanted.url):
         origin = needed.get(served[-1].route or package.route, "pypi")
-        place = split_git(package.git)[0] if origin == "vendor" else "PyPI"
+        place = git_urls.split(package.git).remote if origin == "vendor" else "PyPI"
         why = f"it comes from {place or 'its makers'}, and --sources lacks `{origin}`"
-        return Refusal(why, final=True, cause="sources")
+        return Unavailable(why, final=True, cause="sources")
     return served if wanted.url else allowed
 
 
-def _needs(release: Release, package: CompanionPackage) -> str:
-    terms = (*conditions(package.when), *conditions(release.when))
+def _needs(release: ReleaseRange, package: CompanionPackage) -> str:
+    terms = (*package.when.terms().items(), *release.when.terms().items())
     needs = [f"{_TERMS[name]} {spec}" for name, spec in terms if name in _TERMS]
-    if release.cxx != Release().cxx:
+    if release.cxx != ReleaseRange().cxx:
         needs.append(f"a torch whose headers compile as C++{release.cxx}")
     return ", ".join(needs)

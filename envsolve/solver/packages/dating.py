@@ -17,7 +17,7 @@ def later_dates(
     brought: Mapping[str, datetime.date],
     fitting: Fitting,
 ) -> tuple[tuple[str, datetime.date], ...]:
-    """Where the resolver starts to look for each. It pulls them back as far as it can.
+    """Return the date where the resolver starts for each. It pulls them back as far as it can.
 
     `brought` are the requirements of companions, which may be as young as those are.
     """

@@ -7,17 +7,16 @@ from itertools import combinations
 
 from msgspec.structs import replace
 
-from envsolve.index.sources import split_git
 from envsolve.kb import Knowledge
 from envsolve.kb.schema.companions import MemberRelease
-from envsolve.model.plan import Deviation
+from envsolve.model import git_urls
 from envsolve.model.plan.companions import Fix
+from envsolve.model.plan.packages import Deviation
 from envsolve.model.project import Project, Requirement
 from envsolve.model.project.reach import is_within
 from envsolve.model.specs import both, exact, overlap
 from envsolve.model.values import Value
 from envsolve.model.versions import admits, parse
-from envsolve.solver.packages import refs
 
 MMCV = ("mmcv-full", "mmcv", "mmcv-lite")
 _FIRST, _SECOND = "<1.99", ">=2.0.0rc0"  # mmcv-full ends where mmcv takes in its operators
@@ -36,7 +35,7 @@ class Family(Value, frozen=True):
 def settle(
     requirements: Mapping[str, Requirement], limits: Specs, project: Project, kb: Knowledge
 ) -> Family:
-    """`limits` are what the repo's own copies of members assert."""
+    """Choose members that accept each other. `limits` are what the repo's own copies assert."""
     stated = {_member(r, kb): r for r in requirements.values() if r.name not in MMCV}
     stated = {name: _versioned(r, name, kb) for name, r in stated.items() if name}
     copies = [_versioned(requirements[name], "mmcv", kb) for name in MMCV if name in requirements]
@@ -54,21 +53,22 @@ def settle(
 
     settled, deviations = dict(stated), []
     evidence = next(iter(stated.values())).evidence
-    for name in (name for release in chosen for name in release.asserts):
-        settled.setdefault(name, Requirement(name=name, evidence=evidence))
-    ranges |= {release.name: f"=={release.version}" for release in chosen}
+    for release in chosen:
+        ranges[release.name] = f"=={release.version}"
+        for name in release.asserts:
+            settled.setdefault(name, Requirement(name=name, evidence=evidence))
     wheels = {release.name for release in chosen if release.wheel}
     for name, old in settled.items():
-        if name != "mmcv" and name in ranges and not (old.url and not old.spec):
-            holds = overlap(old.spec, ranges[name])
-            spec = (
-                both(old.spec, ranges[name]) if holds and not exact(ranges[name]) else ranges[name]
-            )
-            url = old.url if holds and name not in wheels else ""
-            settled[name] = replace(old, spec=spec, url=url)
-            if not holds:
-                why = "the other OpenMMLab packages refuse to be imported beside that version"
-                deviations.append(Deviation(name, old.spec, exact(spec) or spec, why))
+        if name == "mmcv" or name not in ranges or (old.url and not old.spec):
+            continue
+        spec = ranges[name]
+        if overlap(old.spec, spec):
+            spec = spec if exact(spec) else both(old.spec, spec)
+            settled[name] = replace(old, spec=spec, url="" if name in wheels else old.url)
+        else:
+            settled[name] = replace(old, spec=spec, url="")
+            why = "the other OpenMMLab packages refuse to be imported beside that version"
+            deviations.append(Deviation(name, old.spec, exact(spec) or spec, why))
     if "mmcv" in settled:
         old = settled.pop("mmcv")
         name, why = _mmcv_name(old, copies, ranges["mmcv"], chosen, project, kb)
@@ -85,20 +85,20 @@ def _member(requirement: Requirement, kb: Knowledge) -> str:
 
 
 def _versioned(requirement: Requirement, name: str, kb: Knowledge) -> Requirement:
-    """A tag of the makers' repo is a version, and their branch leaves the version open."""
+    """Turn a tag of the makers' repo into a version, and their branch into a range."""
     requirement = requirement if name == "mmcv" else replace(requirement, name=name)
-    ref = split_git(requirement.url)[1]
-    official = refs.same_repo(requirement.url, f"open-mmlab/{kb.members[name].repo}")
-    if not official or refs.is_commit(ref):
+    official = git_urls.same_repo(requirement.url, f"open-mmlab/{kb.members[name].repo}")
+    if not official or git_urls.names_commit(requirement.url):
         return requirement
-    if version := refs.version_of(ref):
+    if version := git_urls.tagged_version(requirement.url):
         return replace(requirement, spec=f"=={version}")
+    ref = git_urls.split(requirement.url).ref
     line = re.search(r"(\d)\.x$", ref)  # the branches `2.x` and `dev-3.x`
     return replace(requirement, url="", spec=f"=={line[1]}.*" if line else requirement.spec)
 
 
 def _interface(mmcv: Requirement | None, limit: str, project: Project, kb: Knowledge) -> str:
-    """`limit`, narrowed to the releases of mmcv that have the modules which the code imports."""
+    """Narrow `limit` to the releases of mmcv that have the modules which the code imports."""
     if mmcv and mmcv.name == "mmcv-full" and overlap(limit, _FIRST, mmcv.spec):
         limit = both(limit, _FIRST)
     for module, spec in kb.members["mmcv"].only_in.items():
@@ -121,10 +121,11 @@ def _mmcv_name(
     project: Project,
     kb: Knowledge,
 ) -> tuple[str, str]:
-    """Which of its distributions serves, and why."""
+    """Return the distribution of mmcv that serves, and the reason."""
     spec = both(accepted, mmcv.spec) if overlap(accepted, mmcv.spec) else accepted
     users = [f"{r.name} {r.version}" for r in chosen if _needs_ops(r, kb)]
-    users += ["the repo"] * _imports(project, "mmcv.ops")
+    if _imports(project, "mmcv.ops"):
+        users.append("the repo")
     runs = (run for package in kb.companions if package.name == "mmcv" for run in package.releases)
     second = min(run.date or datetime.date.max for run in runs if overlap(run.spec, _SECOND))
     early = project.date and project.date < second
@@ -151,6 +152,7 @@ def _widened(spec: str, kb: Knowledge) -> str:
 def _relaxed(
     accepted: str, own: str, chosen: list[MemberRelease], kb: Knowledge
 ) -> tuple[str, tuple[Fix, ...]]:
+    """Return the range of mmcv with its harmless release, and the fixes that admit that."""
     version = kb.members["mmcv"].harmless
     wider = both(_widened(accepted, kb), own)
     if not version or admits(accepted, version) or not admits(wider, version):
@@ -216,7 +218,7 @@ class _Search:
                     yield [release, *rest]
 
     def _candidates(self, name: str, spec: str) -> list[MemberRelease]:
-        """The last of the repo's time first. For a pin that is relaxed, that time is the pin's."""
+        """Rank releases, the last of the repo's time first. For a relaxed pin, of the pin's."""
         pin = self.stated[name].spec if name in self.stated else ""
         last = max(r.date for r in self.releases[name] if admits(pin, r.version))
         day = min(self.date, last) if not exact(pin) else last

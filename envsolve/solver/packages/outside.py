@@ -8,12 +8,12 @@ from envsolve.kb import Knowledge
 from envsolve.model.project import Index, LeftOut, Project, Requirement
 from envsolve.model.requirements import name_of
 from envsolve.model.values import Origin, Platform
-from envsolve.solver.packages.pages import tied_page
+from envsolve.solver.packages.pages import names_toolchain
 from envsolve.solver.packages.requirements import companion_named, matches
 
 
 def own_channel(need: Requirement, kb: Knowledge) -> str:
-    """The channel of a package that no table knows, where the repo tells which it is.
+    """Return the channel of a package that no table knows, where the repo tells which it is.
 
     Either it is the only channel given, or its name is like the package's: aihabitat, habitat-sim.
     """
@@ -26,7 +26,7 @@ def own_channel(need: Requirement, kb: Knowledge) -> str:
 
 
 def conda_only(name: str, kb: Knowledge) -> str:
-    """Its name on conda-forge, if it must come from there."""
+    """Return its name on conda-forge, if it must come from there."""
     return next((entry.conda for entry in kb.imports if entry.conda and entry.name == name), "")
 
 
@@ -37,7 +37,7 @@ def _is_known(name: str, kb: Knowledge) -> bool:
 def from_channels(
     needs: Iterable[Requirement], kb: Knowledge, sources: frozenset[Origin]
 ) -> tuple[list[str], list[LeftOut]]:
-    """Match specs for packages that only their makers' channel has."""
+    """Return match specs for packages that only their makers' channel has."""
     specs = {n.name: f"{own_channel(n, kb)}::{n.conda_name or n.name}" for n in needs}
     if sources >= {"vendor", "conda-forge"}:
         return list(specs.values()), []
@@ -46,7 +46,7 @@ def from_channels(
 
 
 def conda_packages(project: Project, kb: Knowledge) -> tuple[list[str], list[LeftOut]]:
-    """The programs and libraries that the repo asks of conda, under conda-forge's names.
+    """Return the programs and libraries that the repo asks of conda, under conda-forge's names.
 
     Their versions are left off: they were solved against another channel's libraries.
     """
@@ -64,7 +64,7 @@ def conda_packages(project: Project, kb: Knowledge) -> tuple[list[str], list[Lef
 def system_libraries(
     project: Project, packages: Iterable[str], platform: Platform, kb: Knowledge
 ) -> Iterator[str]:
-    """What the wheels of `packages` link to on Linux, and what the authors install with apt."""
+    """Yield what the wheels of `packages` link to on Linux, and what the authors get from apt."""
     if platform == "win-64":
         return
     steps = (c.text for c in project.needs.commands if c.reason == "system" and not c.optional)
@@ -72,15 +72,16 @@ def system_libraries(
     apt = {word for text in lines for word in text.split()}
     names, uses = set(packages), {use.name for use in project.reach.uses}
     for library in kb.libraries:
-        signs = ((names, library.packages), (apt, library.apt))
-        if uses.intersection(library.uses) or any(
-            matches(word, patterns) for words, patterns in signs for word in words
+        if (
+            uses.intersection(library.uses)
+            or any(matches(name, library.packages) for name in names)
+            or any(matches(word, library.apt) for word in apt)
         ):
             yield from library.conda
 
 
 def for_platform(specs: Iterable[str], platform: Platform, kb: Knowledge) -> tuple[str, ...]:
-    """Without those that the platform lacks, and without a bare name beside a spec of it."""
+    """Drop the specs that the platform lacks, and a bare name beside a spec of it."""
     lacking = (entry.conda for entry in kb.libraries if entry.linux_only and platform == "win-64")
     specs = set(specs).difference(*lacking)
     limited = {name_of(spec) for spec in specs if re.search(r"[<>= ]", spec)}
@@ -90,12 +91,12 @@ def for_platform(specs: Iterable[str], platform: Platform, kb: Knowledge) -> tup
 def indexes(
     project: Project, kb: Knowledge, sources: frozenset[Origin]
 ) -> tuple[tuple[Index, ...], list[str]]:
-    """The repo's indexes that are used, and a warning that shows each."""
+    """Return the repo's indexes that are used, and a warning that shows each."""
     replaced = {host for entry in kb.replaced_indexes for host in entry.names}
     named = {
         index.url: index
         for index in project.needs.indexes
-        if not (urlsplit(index.url).hostname in replaced or tied_page(index.url))
+        if not (urlsplit(index.url).hostname in replaced or names_toolchain(index.url))
     }
     used = "vendor" in sources
     fate = (

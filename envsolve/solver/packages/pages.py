@@ -24,14 +24,14 @@ class Offer(NamedTuple):
     driver: int = 0  # the branch that its PTX needs, where it holds nothing else
 
 
-def tied_page(url: str) -> bool:
-    """Whether the URL, of a page or of one wheel, names a torch or a CUDA."""
+def names_toolchain(url: str) -> bool:
+    """Tell whether the URL, of a page or of one wheel, names a torch or a CUDA."""
     text = unquote(url).lower()
     return bool(_CUDA.search(text) or _TORCH.search(text))
 
 
 def suits(url: str, setting: Setting) -> bool:
-    """Whether each of torch, CUDA and Python that the URL names is the setting's."""
+    """Tell whether each of torch, CUDA and Python that the URL names is the setting's."""
     text = unquote(url).lower()
     torches = [
         dotted == minor(setting.torch)
@@ -47,7 +47,7 @@ def suits(url: str, setting: Setting) -> bool:
 
 
 def offer(name: str, chosen: str, allowed: str, setting: Setting, kb: Knowledge) -> Offer | None:
-    """The makers' wheel for this very torch that is inside `allowed` and nearest to `chosen`."""
+    """Find the makers' wheel for this very torch, inside `allowed` and nearest to `chosen`."""
     for page in _serving(kb.pages, name, setting):
         ptx = setting.platform in page.ptx_only and kb.ptx_drivers.get(setting.torch_cuda)
         driver = ptx.branch if ptx else 0

@@ -1,32 +1,20 @@
 """Fitting plain requirements to a toolchain: old pins are relaxed, and known limits apply."""
 
 import datetime
-import re
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 
 from msgspec.structs import replace
 
 from envsolve.kb import Knowledge
-from envsolve.kb.schema.companions import Span
-from envsolve.kb.schema.packages import Limit
-from envsolve.locking.relax import looser
-from envsolve.model.plan import Deviation
-from envsolve.model.plan.packages import Limit as PlannedLimit
+from envsolve.kb.schema.companions import WheelSpan
+from envsolve.kb.schema.packages import KnownLimit
+from envsolve.model.plan.packages import Deviation, Limit
 from envsolve.model.project import Reach, Requirement
-from envsolve.model.requirements import anchor, series
-from envsolve.model.specs import both, overlap, simplified
-from envsolve.model.values import Platform
+from envsolve.model.specs import anchor, both, bounds, loosened, overlap, series, simplified
 from envsolve.model.versions import minor, parse
 from envsolve.solver.packages.requirements import merge
 from envsolve.solver.packages.setting import Setting
-
-
-def compiled(kb: Knowledge, platform: Platform, python: str) -> list[str]:
-    """The packages that are too hard to build, and have wheels for this Python."""
-    return [
-        n for (n, on), known in kb.wheels.items() if on == platform and known.pythons.get(python)
-    ]
 
 
 class Fitting:
@@ -43,12 +31,12 @@ class Fitting:
         self.lines: dict[str, bool] = {}  # each limit as a constraint, and whether it is firm
         self.whys: dict[str, str] = {}
 
-    def span(self, name: str) -> Span | None:
+    def span(self, name: str) -> WheelSpan | None:
         wheels = self.kb.wheels.get((name, self.setting.platform))
         return wheels.lookup(self.setting.python) if wheels else None
 
     def wheelless(self) -> list[str]:
-        """The packages that have no wheel at all for this Python."""
+        """Return the packages that have no wheel at all for this Python."""
         known = (self.kb.wheels.get((name, self.setting.platform)) for name in self.stated)
         return [w.name for w in known if w and w.lookup(self.setting.python) is None]
 
@@ -60,7 +48,7 @@ class Fitting:
     def fit(
         self, pins: Mapping[str, str], date: datetime.date | None, companions: Mapping[str, str]
     ) -> None:
-        """`pins` are torch's limits. The specs of `companions` only set off other limits."""
+        """Apply torch's `pins` and the known limits. `companions` only set off other limits."""
         self.specs = {**companions, **self.specs}
         for name, need in self.stated.items():
             if not need.url:
@@ -82,14 +70,14 @@ class Fitting:
             self.lines.setdefault(name + spec, firm)
             self._relax(name, why)
 
-    def unsettled(self, date: datetime.date | None) -> Iterator[PlannedLimit]:
-        """The limits that only the resolved set can call for, and that nothing rules out."""
+    def unsettled(self, date: datetime.date | None) -> Iterator[Limit]:
+        """Yield the limits that only the resolved set can call for, and that nothing rules out."""
         for rule in self.kb.limits:
             name, spec = rule.package, rule.spec
             free = overlap(self._allowed(name), self.specs.get(name, ""), spec)
             if free and name + spec not in self.lines and self._is_timely(rule, date):
-                beside = (n + _range(*bounds) for n, bounds in rule.beside.items())
-                yield PlannedLimit(name + spec, tuple(beside))
+                beside = (n + _range(*ends) for n, ends in rule.beside.items())
+                yield Limit(name + spec, tuple(beside))
 
     def requirement(self, name: str) -> Requirement:
         return replace(self.stated[name], spec=simplified(self.specs[name]))
@@ -106,32 +94,32 @@ class Fitting:
         return both(self.limits.get(name, ""), span.spec if span else "")
 
     def _relax(self, name: str, why: str) -> None:
-        """To the nearest minor release that is allowed: a later one, if any will do."""
+        """Move a spec to the nearest minor release that is allowed: a later one, if any will do."""
         allowed = self._allowed(name)
         if overlap(self.specs.get(name, ""), allowed):
             return
         stated = self.stated[name].spec if name in self.stated else self.specs[name]
-        lowest = max((anchor(stated), *re.findall(r"[>=]=([\d.]+\d|\d)", allowed)), key=parse)
+        lowest = max((anchor(stated), *bounds(allowed, ">=", "==")), key=parse)
         span, limits = self.span(name), self.limits.get(name, "")
         last = series(minor(span.last)) if span and span.last else allowed
-        choices = (series(lowest), looser(stated), last, limits)
+        choices = (series(lowest), loosened(stated), last, limits)
         self.specs[name] = next((c for c in choices if c and overlap(c, allowed)), allowed)
         self.whys[name] = why
 
-    def _is_timely(self, rule: Limit, date: datetime.date | None) -> bool:
+    def _is_timely(self, rule: KnownLimit, date: datetime.date | None) -> bool:
         old_enough = not rule.before or bool(date and date < rule.before)
         used = not rule.uses or self._reach.uses_module(rule.uses)
         return old_enough and used and self.setting.fits(rule.when)
 
-    def _applies(self, rule: Limit, date: datetime.date | None) -> bool:
+    def _applies(self, rule: KnownLimit, date: datetime.date | None) -> bool:
         if rule.beside:
-            present = any(self._held(name, *bounds) for name, bounds in rule.beside.items())
+            present = any(self._held(name, *ends) for name, ends in rule.beside.items())
         else:
             present = rule.always or rule.package in self.stated
         return present and self._is_timely(rule, date)
 
     def _held(self, name: str, since: str, below: str) -> bool:
-        """Whether the newest release of `name` that may be installed lies in the range."""
+        """Tell whether the newest release of `name` that may be installed lies in the range."""
         if name not in self.specs:
             return False
         spec = both(self.specs[name], self.limits.get(name, ""))

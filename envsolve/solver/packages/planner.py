@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from packaging.utils import canonicalize_name
 
 from envsolve.kb import Knowledge
-from envsolve.model.plan import Deviation, Packages
+from envsolve.model.plan.packages import Deviation, Packages
 from envsolve.model.project import LeftOut, Project, Requirement
 from envsolve.model.project.readings import Reading
 from envsolve.model.request import Repair
@@ -16,12 +16,13 @@ from envsolve.model.requirements import FAMILY, name_of
 from envsolve.model.specs import exact, overlap
 from envsolve.model.values import Origin, Platform, Toolchain, Value
 from envsolve.model.versions import admits
-from envsolve.solver import compat
+from envsolve.solver.compat.preferences import preferred
 from envsolve.solver.packages import outside
 from envsolve.solver.packages.dating import later_dates
-from envsolve.solver.packages.pins import Fitting, compiled
+from envsolve.solver.packages.finder import CompanionFinder, Partition
+from envsolve.solver.packages.pins import Fitting
 from envsolve.solver.packages.requirements import (
-    Gathered,
+    Stated,
     companion_named,
     gather,
     merge,
@@ -29,7 +30,7 @@ from envsolve.solver.packages.requirements import (
     substituted,
     to_line,
 )
-from envsolve.solver.packages.selection import CompanionPlanner, Selection, Split
+from envsolve.solver.packages.selection import CompanionSet
 from envsolve.solver.packages.setting import Setting
 
 
@@ -53,11 +54,13 @@ class PackagePlanner:
         repairs: Sequence[Repair] = (),
     ) -> None:
         needs = project.needs.requirements
-        self._channelled = [n for n in needs if not n.optional and outside.own_channel(n, kb)]
-        self._forged = {
+        self._from_channels = [n for n in needs if not n.optional and outside.own_channel(n, kb)]
+        self._conda_only = {
             n: c for n in needs if not n.optional and (c := outside.conda_only(n.name, kb))
         }
-        of_pypi = tuple(n for n in needs if n not in self._channelled and n not in self._forged)
+        of_pypi = tuple(
+            n for n in needs if n not in self._from_channels and n not in self._conda_only
+        )
         self._project = replace(project, needs=replace(project.needs, requirements=of_pypi))
         self._kb = kb
         self._sources = sources
@@ -68,57 +71,59 @@ class PackagePlanner:
         self._built = [
             r for r in readings if not r.url and (r.compiles != "none" or not r.isolated)
         ]
-        self._companions = CompanionPlanner(project, kb, sources, readings, map(name_of, added))
+        self._finder = CompanionFinder(project, kb, sources, readings, map(name_of, added))
         self._gathered = cache(self._gather)
         self._selected = cache(self._select)
         self._fitted = cache(self._fit_stated)
 
     def compiled(self, toolchain: Toolchain) -> tuple[str, ...]:
-        """The companions that need a toolkit, at install or at run time."""
+        """Return the companions that need a toolkit, at install or at run time."""
         return self._selected(Setting.of(toolchain)).compiled
 
     def needs_compiler(self, toolchain: Toolchain) -> bool:
-        """Whether a dependency is known to compile anything, CUDA or not."""
+        """Tell whether a dependency is known to compile anything, CUDA or not."""
         return self._selected(Setting.of(toolchain)).needs_compiler
 
     def obstacle(self, toolchain: Toolchain) -> str | None:
-        """Why a companion that another toolchain could serve cannot be had with this one."""
+        """Return why a companion that another toolchain could serve cannot be had with this."""
         return self._selected(Setting.of(toolchain)).obstacle
 
     def relaxed(self, toolchain: Toolchain) -> int:
-        """How many of the repo's pins cannot hold."""
+        """Count the repo's pins that cannot hold."""
         fitting = self._fitted(toolchain.platform, toolchain.python, toolchain.torch)
         return self._selected(Setting.of(toolchain)).relaxed + fitting.relaxed
 
     def choose(
         self, toolchain: Toolchain, *, as_of: datetime.date | None, pins: Mapping[str, str]
     ) -> Chosen:
-        """`pins` are torch's own limits on other packages."""
+        """Plan the packages for a toolchain. `pins` are torch's own limits on other packages."""
         setting, kb = Setting.of(toolchain), self._kb
-        stated, split = self._gathered(setting.platform, setting.python)
-        tied = self._selected(setting)
-        numpy = [parse_line("numpy")] if self._project.needs.uses_torch or tied.specs else []
-        brought = (need for need in tied.requires if need.name not in FAMILY)
+        stated, partition = self._gathered(setting.platform, setting.python)
+        companions = self._selected(setting)
+        numpy = [parse_line("numpy")] if self._project.needs.uses_torch or companions.specs else []
+        brought = (need for need in companions.requires if need.name not in FAMILY)
         indirect = merge((*numpy, *substituted(brought, kb, setting.platform)[0]))
-        required = merge((*split.plain, *indirect.values()))
+        required = merge((*partition.plain, *indirect.values()))
         fitting = Fitting(
             (*required.values(), *stated.constraints), setting, kb, self._project.reach
         )
-        fitting.fit(pins, as_of, tied.specs)
-        for limit in compat.preferred(self._project, kb):
+        fitting.fit(pins, as_of, companions.specs)
+        for limit in preferred(self._project, kb):
             if limit.package not in ("python", *FAMILY):
                 fitting.limit(limit.package, limit.spec, limit.why, firm=False)
 
         plain = [fitting.requirement(name) for name in required]
-        binary = compiled(kb, setting.platform, setting.python)
-        conda, lacking, conda_warnings = self._conda([*required, *tied.specs], tied, setting)
+        binary = kb.hard_to_build(setting.platform, setting.python)
+        conda, lacking, conda_warnings = self._conda(
+            [*required, *companions.specs], companions, setting
+        )
         used, index_warnings = outside.indexes(self._project, kb, self._sources)
         packages = replace(
             self._limited(fitting, plain, as_of),
-            companions=tied.companions(toolchain),
+            companions=companions.companions(toolchain),
             conda=conda,
             indexes=used,
-            dates=later_dates(as_of, binary, tied.dates, fitting),
+            dates=later_dates(as_of, binary, companions.dates, fitting),
             binary=tuple(binary),
             optional=self._optional(required.keys() - indirect.keys()),
         )
@@ -128,15 +133,15 @@ class PackagePlanner:
         )
         return Chosen(
             self._with_build_tools(packages, setting),
-            (*stated.deviations, *tied.deviations, *fitting.deviations()),
-            (*tied.warnings, *wheelless, *conda_warnings, *index_warnings),
-            (*tied.left_out, *stated.left_out, *lacking),
+            (*stated.deviations, *companions.deviations, *fitting.deviations()),
+            (*companions.warnings, *wheelless, *conda_warnings, *index_warnings),
+            (*companions.left_out, *stated.left_out, *lacking),
         )
 
     def _limited(
         self, fitting: Fitting, plain: list[Requirement], as_of: datetime.date | None
     ) -> Packages:
-        """The requirements, with all that limits their versions."""
+        """Return the requirements, with all that limits their versions."""
         required = {need.name for need in plain}
 
         def is_plain(line: str) -> bool:
@@ -172,7 +177,7 @@ class PackagePlanner:
         )
 
     def _optional(self, names: set[str]) -> tuple[str, ...]:
-        """Those that the repo lists, but that neither its scripts nor its builds import."""
+        """Return those of `names` that neither the repo's scripts nor its builds import."""
         reach, builds = self._project.reach, self._project.builds
         used = {name for name, use in reach.providers if use.certainty != "guarded"}
         used |= {*map(name_of, self._demands), *(need.name for need in builds.requirements)}
@@ -183,17 +188,22 @@ class PackagePlanner:
         return tuple(sorted(names - used)) if reach.starts else ()
 
     def _conda(
-        self, packages: list[str], tied: Selection, setting: Setting
+        self, packages: list[str], companions: CompanionSet, setting: Setting
     ) -> tuple[tuple[str, ...], list[LeftOut], list[str]]:
-        """Match specs, what is left out, and warnings."""
+        """Return the match specs, what is left out, and warnings."""
         project, kb = self._project, self._kb
         listed, unneeded = outside.conda_packages(project, kb)
-        channelled, barred = outside.from_channels(self._channelled, kb, self._sources)
-        listed += self._forged.values()
-        listed += (*tied.conda, *(repair.requirement for repair in self._repairs if repair.conda))
+        from_channels, barred = outside.from_channels(self._from_channels, kb, self._sources)
+        listed += self._conda_only.values()
+        listed += (
+            *companions.conda,
+            *(repair.requirement for repair in self._repairs if repair.conda),
+        )
         libraries = outside.system_libraries(project, packages, setting.platform, kb)
         if "conda-forge" in self._sources:
-            specs = outside.for_platform((*listed, *libraries, *channelled), setting.platform, kb)
+            specs = outside.for_platform(
+                (*listed, *libraries, *from_channels), setting.platform, kb
+            )
             return specs, unneeded + barred, []
         # The toolkit's parts come with the toolkit, and a machine may well have the libraries.
         own = set(listed) - {part.name for part in kb.toolkit_parts}
@@ -201,17 +211,19 @@ class PackagePlanner:
         warning = f"Install {names} yourself: --sources lacks `conda-forge`."
         return (), unneeded + barred, [warning] if names else []
 
-    def _gather(self, platform: Platform, python: str) -> tuple[Gathered, Split]:
+    def _gather(self, platform: Platform, python: str) -> tuple[Stated, Partition]:
         stated = gather(self._project, self._kb, platform, python, self._demands)
-        if idle := self._idle(stated.required):
-            required = {name: need for name, need in stated.required.items() if name not in idle}
-            stated = replace(stated, required=required, left_out=(*stated.left_out, *idle.values()))
+        if unused := self._unused_sdists(stated.required):
+            required = {name: need for name, need in stated.required.items() if name not in unused}
+            stated = replace(
+                stated, required=required, left_out=(*stated.left_out, *unused.values())
+            )
         limits = {limit.name: limit.spec for limit in self._project.needs.constraints}
-        return stated, self._companions.split(stated.required, limits)
+        return stated, self._finder.partition(stated.required, limits)
 
-    def _idle(self, required: Mapping[str, Requirement]) -> dict[str, LeftOut]:
-        """What would have to be compiled, though it is only listed by a dump of an environment."""
-        project, idle = self._project, {}
+    def _unused_sdists(self, required: Mapping[str, Requirement]) -> dict[str, LeftOut]:
+        """Find what would have to be compiled, though only a dump of an environment lists it."""
+        project, found = self._project, {}
         unused = set(self._optional({reading.name for reading in self._built}))
         unused -= set(map(canonicalize_name, project.reach.flags[1]))  # --extra
         dumps = project.needs.dumps if unused else ()
@@ -220,21 +232,23 @@ class PackagePlanner:
             if need and need.name in unused and need.evidence.file in dumps:
                 why = "lists a whole environment, no entry imports it, and it has no wheel"
                 if admits(need.spec, reading.version) and not companion_named(need.name, self._kb):
-                    idle[need.name] = LeftOut(need.name, f"{need.evidence.file} {why}")
-        return idle
+                    found[need.name] = LeftOut(need.name, f"{need.evidence.file} {why}")
+        return found
 
-    def _select(self, setting: Setting) -> Selection:
-        split = self._gathered(setting.platform, setting.python)[1]
-        fitting = split.tied and self._fitted(setting.platform, setting.python, setting.torch)
-        return self._companions.select(split, setting, fitting.limits if fitting else {})
+    def _select(self, setting: Setting) -> CompanionSet:
+        partition = self._gathered(setting.platform, setting.python)[1]
+        fitting = partition.companions and self._fitted(
+            setting.platform, setting.python, setting.torch
+        )
+        return CompanionSet(self._finder, partition, setting, fitting.limits if fitting else {})
 
     def _fit_stated(self, platform: Platform, python: str, torch: str) -> Fitting:
-        """The repo's own pins, before any companion is chosen."""
-        stated, split = self._gathered(platform, python)
+        """Fit the repo's own pins, before any companion is chosen."""
+        stated, partition = self._gathered(platform, python)
         setting = Setting(platform, python, torch, "0", "pypi", "0", (), 0)
         fitting = Fitting(
-            (*split.plain, *stated.constraints), setting, self._kb, self._project.reach
+            (*partition.plain, *stated.constraints), setting, self._kb, self._project.reach
         )
-        specs = {name: tied.requirement.spec for name, tied in split.tied.items()}
+        specs = {name: need.requirement.spec for name, need in partition.companions.items()}
         fitting.fit({}, self._project.date, specs)
         return fitting

@@ -1,6 +1,5 @@
 """What the repo requires on one platform and Python: markers applied, names put right."""
 
-import re
 from collections.abc import Iterable, Mapping
 from fnmatch import fnmatchcase
 from functools import cache
@@ -13,16 +12,16 @@ from packaging.utils import canonicalize_name
 
 from envsolve.kb import Knowledge
 from envsolve.kb.schema.companions import CompanionPackage
-from envsolve.model.plan import Deviation
+from envsolve.model.plan.packages import Deviation
 from envsolve.model.project import Evidence, LeftOut, Project, Requirement
 from envsolve.model.requirements import FAMILY
-from envsolve.model.specs import both, overlap
+from envsolve.model.specs import both, overlap, without_labels
 from envsolve.model.values import Platform, Value
 
 OURS = Evidence("envsolve", 0)
 
 
-class Gathered(Value, frozen=True):
+class Stated(Value, frozen=True):
     required: dict[str, Requirement]
     constraints: tuple[Requirement, ...]
     deviations: tuple[Deviation, ...]
@@ -40,7 +39,7 @@ def companion_named(name: str, kb: Knowledge) -> CompanionPackage | None:
 
 @cache
 def parse_line(line: str) -> Requirement:
-    """A requirement that the knowledge base states."""
+    """Parse a requirement that the knowledge base or the user states."""
     parsed = Line(line)
     return Requirement(
         name=canonicalize_name(parsed.name),
@@ -57,8 +56,9 @@ def to_line(need: Requirement) -> str:
     return f"{need.name}{extras}" + (f" @ {need.url}" if need.url else need.spec)
 
 
-def applies(need: Requirement, platform: Platform, python: str) -> bool:
-    if not need.marker:
+def applies(marker: str, platform: Platform, python: str) -> bool:
+    """Tell whether an environment marker holds. One that cannot be judged does."""
+    if not marker:
         return True
     windows = platform == "win-64"
     machine = {"linux-64": "x86_64", "linux-aarch64": "aarch64", "win-64": "AMD64"}[platform]
@@ -77,13 +77,13 @@ def applies(need: Requirement, platform: Platform, python: str) -> bool:
         "implementation_version": f"{python}.99",
     }
     try:
-        return Marker(need.marker).evaluate(environment)
+        return Marker(marker).evaluate(environment)
     except (UndefinedComparison, UndefinedEnvironmentName):
         return True
 
 
 def merge(stated: Iterable[Requirement]) -> dict[str, Requirement]:
-    """One requirement for each name. Of two that contradict each other, the first stands."""
+    """Return one requirement for each name. Of two that contradict each other, the first stands."""
     merged: dict[str, Requirement] = {}
     for need in stated:
         first = merged.setdefault(need.name, need)
@@ -100,7 +100,7 @@ def merge(stated: Iterable[Requirement]) -> dict[str, Requirement]:
 def substituted(
     needs: Iterable[Requirement], kb: Knowledge, platform: Platform
 ) -> tuple[list[Requirement], list[Deviation], list[LeftOut]]:
-    """With each name that cannot be installed as written replaced, or left out."""
+    """Replace, or leave out, each name that cannot be installed as written."""
     kept, deviations, left_out = [], [], []
     rules = [rule for rule in kb.substitutes if platform in rule.platforms]
     for need in needs:
@@ -119,18 +119,20 @@ def substituted(
 
 def gather(
     project: Project, kb: Knowledge, platform: Platform, python: str, demands: Mapping[str, str]
-) -> Gathered:
-    """`demands` are the user's lines and the repairs, each with its reason. They come first."""
+) -> Stated:
+    """Collect the requirements. `demands`, the user's lines and the repairs, come first."""
     needs = project.needs
     own = {canonicalize_name(p.path.rpartition("/")[2]) for p in needs.local_packages}
-    constraints = merge(_public(c) for c in needs.constraints if applies(c, platform, python))
-    demanded = {parse_line(line): why for line, why in [*demands.items()][::-1]}
+    constraints = merge(
+        _public(c) for c in needs.constraints if applies(c.marker, platform, python)
+    )
+    demanded = {parse_line(line): why for line, why in reversed(list(demands.items()))}
     listed = (*needs.requirements, *project.builds.requirements)
     stated = [n for n in listed if not n.optional and n.name not in own]
     lines = [
         _public(need)
         for need in (*demanded, *stated)
-        if need.name not in FAMILY and applies(need, platform, python)
+        if need.name not in FAMILY and applies(need.marker, platform, python)
     ]
     names = {need.name for need in lines}
     lines += [
@@ -149,7 +151,7 @@ def gather(
     ]
     limits = (c for c in constraints.values() if c.name not in FAMILY and not c.url)
     dropped = [n for s in kb.substitutes for n in s.names]
-    return Gathered(
+    return Stated(
         merge(kept),
         tuple(c for c in limits if not (matches(c.name, dropped) or companion_named(c.name, kb))),
         tuple(dict.fromkeys(deviations)),
@@ -162,5 +164,5 @@ def is_wheel(url: str) -> bool:
 
 
 def _public(need: Requirement) -> Requirement:
-    """Without a local version such as `+cu113`, which PyPI never holds."""
-    return replace(need, spec=re.sub(r"\+[\w.]+", "", need.spec).replace(" ", ""))
+    """Drop a local version such as `+cu113`, which PyPI never holds."""
+    return replace(need, spec=without_labels(need.spec).replace(" ", ""))

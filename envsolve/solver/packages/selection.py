@@ -7,22 +7,23 @@ from functools import cached_property
 
 from msgspec.structs import replace
 
-from envsolve.index.sources import split_git
 from envsolve.kb import Knowledge
 from envsolve.kb.schema.companions import CompanionPackage
-from envsolve.model.plan import Companion, Deviation, Install
-from envsolve.model.plan.companions import Fix
+from envsolve.model import git_urls
+from envsolve.model.plan.builds import Install
+from envsolve.model.plan.companions import Companion, Fix
+from envsolve.model.plan.packages import Deviation
 from envsolve.model.project import LeftOut, Project, Requirement
 from envsolve.model.project.readings import Reading
 from envsolve.model.requirements import FAMILY
 from envsolve.model.specs import both, exact, overlap
 from envsolve.model.values import Toolchain
-from envsolve.model.versions import arch_name
-from envsolve.solver.packages import families, pages, refs
-from envsolve.solver.packages.companions import Pick, Refusal, Setting, Tied, pick
+from envsolve.probe.gpu_code import filled
+from envsolve.solver.packages import families, pages
+from envsolve.solver.packages.companions import CompanionNeed, Pick, Unavailable, pick
+from envsolve.solver.packages.finder import CompanionFinder, Partition
 from envsolve.solver.packages.requirements import applies, companion_named, parse_line, to_line
-from envsolve.solver.packages.ties import Split as Split
-from envsolve.solver.packages.ties import Ties
+from envsolve.solver.packages.setting import Setting
 
 # A release on an index, a git repo or an archive. Any other URL is left to pip.
 _FETCHABLE = re.compile(r"$|git\+|(https?|file):[^#?]*\.(zip|tgz|tar(\.\w+)?)($|[#?])")
@@ -30,91 +31,100 @@ _FETCHABLE = re.compile(r"$|git\+|(https?|file):[^#?]*\.(zip|tgz|tar(\.\w+)?)($|
 _MACHINE = re.compile(r"ARCH|HOME|PATH|JOBS|^(CC|CXX)$")
 
 
-class Selection:
+class CompanionSet:
     """The companions for one toolchain, each after those that it needs."""
 
     def __init__(
-        self, ties: Ties, split: Split, setting: Setting, limits: Mapping[str, str]
+        self,
+        finder: CompanionFinder,
+        partition: Partition,
+        setting: Setting,
+        limits: Mapping[str, str],
     ) -> None:
-        self._ties, self._split, self._setting, self._limits = ties, split, setting, limits
-        self._tied = dict(split.tied)
+        """`limits` are what other packages accept, by name."""
+        self._finder, self._partition, self._setting, self._limits = (
+            finder,
+            partition,
+            setting,
+            limits,
+        )
+        self._needs = dict(partition.companions)
         self._picks: dict[str, Pick] = {}
-        self._refusals: dict[str, Refusal] = {}
+        self._unavailable: dict[str, Unavailable] = {}
         self._after: dict[str, list[str]] = {}
-        self._left_out = list(split.left_out)
+        self._left_out = list(partition.left_out)
         self._requires: dict[str, list[Requirement]] = {}
-        for name in split.tied:
+        for name in partition.companions:
             self._visit(name)
 
     def _visit(self, name: str) -> None:
+        """Pick a companion's release, after those of the companions that it requires."""
         if name in self._after:
             return
         self._after[name], self._requires[name] = [], []
-        choice = self._pick(self._tied[name])
-        if isinstance(choice, Refusal):
-            self._refusals[name] = choice
+        choice = self._pick(self._needs[name])
+        if isinstance(choice, Unavailable):
+            self._unavailable[name] = choice
             return
         if choice.route == "plain":
             self._requires[name].append(parse_line(choice.name + choice.spec))
         read = self._reading(name, choice)
-        for need in map(
-            parse_line,
-            (*choice.package.requires, *choice.release.requires, *(read.requires if read else ())),
-        ):
-            if applies(need, self._setting.platform, self._setting.python):
-                self._follow(name, replace(need, evidence=self._tied[name].requirement.evidence))
+        lines = choice.package.requires + choice.release.requires + (read.requires if read else ())
+        for need in map(parse_line, lines):
+            if applies(need.marker, self._setting.platform, self._setting.python):
+                self._follow(name, replace(need, evidence=self._needs[name].requirement.evidence))
         self._picks[name] = choice
 
     def _follow(self, name: str, need: Requirement) -> None:
-        stated = self._split.family.requirements
-        if need.name in self._ties.own and need.name not in stated:
+        stated = self._partition.family.requirements
+        if need.name in self._finder.own and need.name not in stated:
             return
         if need.name in families.MMCV and not stated.keys().isdisjoint(families.MMCV):
-            need = next(stated[kin] for kin in families.MMCV if kin in stated)
-        tied = self._tied.get(need.name) or self._ties.tie(stated.get(need.name, need))
-        if isinstance(tied, LeftOut):
-            self._left_out.append(tied)
-        elif tied is None:
+            need = next(stated[other] for other in families.MMCV if other in stated)
+        companion = self._needs.get(need.name) or self._finder.classify(stated.get(need.name, need))
+        if isinstance(companion, LeftOut):
+            self._left_out.append(companion)
+        elif companion is None:
             self._requires[name].append(need)
         else:
-            self._tied.setdefault(tied.package.name, tied)
-            self._visit(tied.package.name)
-            self._after[name].append(tied.package.name)
+            self._needs.setdefault(companion.package.name, companion)
+            self._visit(companion.package.name)
+            self._after[name].append(companion.package.name)
 
-    def _pick(self, tied: Tied) -> Pick | Refusal:
-        ties, stated = self._ties, tied.requirement.spec
+    def _pick(self, companion: CompanionNeed) -> Pick | Unavailable:
+        finder, stated = self._finder, companion.requirement.spec
 
-        def picked(spec: str, within: str) -> Pick | Refusal:
+        def picked(spec: str, within: str) -> Pick | Unavailable:
             narrowed = replace(
-                tied, requirement=replace(tied.requirement, spec=spec), within=within
+                companion, requirement=replace(companion.requirement, spec=spec), within=within
             )
-            return pick(narrowed, self._setting, ties.kb, ties.sources, ties.project.date)
+            return pick(narrowed, self._setting, finder.kb, finder.sources, finder.project.date)
 
         # Other packages may accept only some of its releases: keep to those where one fits.
-        limited = both(stated, self._limits.get(tied.package.name, ""))
-        choice = picked(limited if overlap(limited) else stated, tied.within)
+        limited = both(stated, self._limits.get(companion.package.name, ""))
+        choice = picked(limited if overlap(limited) else stated, companion.within)
         if isinstance(choice, Pick) and choice.relaxed:
-            choice = picked(stated, tied.within)
-        wider = self._split.family.wider
-        if wider and tied.package.name in families.MMCV:
+            choice = picked(stated, companion.within)
+        wider = self._partition.family.wider
+        if wider and companion.package.name in families.MMCV:
             return min(choice, picked(stated, wider), key=_cost)
         return choice
 
     def _url(self, choice: Pick) -> str:
         if choice.route != "git" or (choice.url and not _takes_default_ref(choice)):
             return choice.url
-        return refs.with_ref(choice.url or choice.package.git, choice.git_ref)
+        return git_urls.with_ref(choice.url or choice.package.git, choice.git_ref)
 
     def _reading(self, name: str, choice: Pick) -> Reading | None:
         built = choice.route in ("sdist", "git", "pure")
-        return self._ties.reading(name, self._url(choice), choice.spec) if built else None
+        return self._finder.reading(name, self._url(choice), choice.spec) if built else None
 
     @cached_property
     def _readings(self) -> list[Reading]:
         """Of the companions, and of the plain requirements that come as sdists."""
         own = (self._reading(name, choice) for name, choice in self._picks.items())
-        plain = (*self._split.plain, *self.requires)
-        read = (self._ties.reading(r.name, "", r.spec) for r in plain if self._ties.readings)
+        plain = (*self._partition.plain, *self.requires)
+        read = (self._finder.reading(r.name, "", r.spec) for r in plain if self._finder.readings)
         return list(filter(None, (*own, *read)))
 
     def _compiles(self, name: str) -> bool:
@@ -133,12 +143,12 @@ class Selection:
     @property
     def obstacle(self) -> str | None:
         """Why a companion that another toolchain could serve cannot be had with this one."""
-        return next((r.why for r in self._refusals.values() if not r.final), None)
+        return next((r.why for r in self._unavailable.values() if not r.final), None)
 
     @property
     def relaxed(self) -> int:
         """How many are not had as stated. A pin that is left out counts as one that is moved."""
-        lost = sum(bool(self._tied[name].requirement.spec) for name in self._refusals)
+        lost = sum(bool(self._needs[name].requirement.spec) for name in self._unavailable)
         return lost + sum(p.relaxed or p.patched or _cpu_only(p) for p in self._picks.values())
 
     @property
@@ -160,39 +170,44 @@ class Selection:
     @property
     def conda(self) -> list[str]:
         built = [choice for choice in self._picks.values() if choice.route != "wheel"]
-        needed = (n for p in built for n in p.package.needs if self._setting.fits(n.when))
-        lists = [p.release.conda for p in built] + [n.conda for n in needed]
-        return [spec for specs in (*lists, *(r.conda for r in self._readings)) for spec in specs]
+        specs = [spec for choice in built for spec in choice.release.conda]
+        for choice in built:
+            for needed in choice.package.needs:
+                if self._setting.fits(needed.when):
+                    specs += needed.conda
+        return specs + [spec for reading in self._readings for spec in reading.conda]
 
     @property
     def left_out(self) -> list[LeftOut]:
-        refused = (LeftOut(n, r.why, True, r.cause) for n, r in self._refusals.items())
+        refused = (LeftOut(n, r.why, True, r.cause) for n, r in self._unavailable.items())
         return [*self._left_out, *refused]
 
     @property
     def deviations(self) -> Iterator[Deviation]:
-        yield from self._split.family.deviations
+        yield from self._partition.family.deviations
         for name, choice in self._picks.items():
-            tied, built_for = self._tied[name], f"it is the build for {self._setting}"
-            wanted, chosen = tied.requirement, exact(choice.spec) or choice.spec
+            companion, built_for = self._needs[name], f"it is the build for {self._setting}"
+            wanted, chosen = companion.requirement, exact(choice.spec) or choice.spec
             line = to_line(replace(wanted, url=""))
             if choice.relaxed:
                 why = f"{line} does not fit {self._setting}"
-                if not overlap(wanted.spec, tied.within):
-                    why = f"the other OpenMMLab packages assert {name}{tied.within}"
+                if not overlap(wanted.spec, companion.within):
+                    why = f"the other OpenMMLab packages assert {name}{companion.within}"
                 yield Deviation(wanted.name, wanted.spec, chosen or "torch's own", why)
             elif choice.name not in (name, wanted.name):
                 yield Deviation(wanted.name, line, choice.name, built_for)
-            elif tied.pages and not any(pages.suits(page, self._setting) for page in tied.pages):
+            elif companion.pages and not any(
+                pages.suits(page, self._setting) for page in companion.pages
+            ):
                 place = choice.offer.url if choice.offer else "its source"
                 why = f"the repo's wheel is not for {self._setting}"
-                yield Deviation(wanted.name, tied.pages[0], place, why)
+                yield Deviation(wanted.name, companion.pages[0], place, why)
 
     @property
     def warnings(self) -> Iterator[str]:
         yield from (reading.note for reading in self._readings if reading.note)
         for name, choice in self._picks.items():
-            unknown = not self._tied[name].known and choice.route != "wheel"
+            unknown = not self._needs[name].known and choice.route != "wheel"
             if (choice.patched or unknown) and not self._reading(name, choice):
                 lacks = "the patches that it needs for this torch"
                 lacks = "whatever compiler, headers and patches it needs" if unknown else lacks
@@ -207,35 +222,36 @@ class Selection:
             yield from (f"Setup edits {fix.file}: {fix.why}." for fix in self._fixes(name))
 
     def _fixes(self, name: str) -> tuple[Fix, ...]:
-        choice, within = self._picks[name], self._tied[name].within
+        choice, within = self._picks[name], self._needs[name].within
         known = tuple(
             Fix(file=fix.file, pattern=fix.pattern, replacement=fix.replacement, why=fix.why)
-            for fix in self._ties.kb.fixes
+            for fix in self._finder.kb.fixes
             if fix.package == name
             and overlap(fix.versions, choice.spec)
             and any(replace(self._setting, sms=(sm,)).fits(fix.when) for sm in self._setting.sms)
         )
-        refused = name in families.MMCV and not overlap(choice.spec, within)
-        return known + self._split.family.fixes * refused
+        if name in families.MMCV and not overlap(choice.spec, within):
+            return known + self._partition.family.fixes
+        return known
 
     def companions(self, toolchain: Toolchain) -> tuple[Companion, ...]:
         own = [name for name, pick in self._picks.items() if pick.route not in ("plain", "torch")]
         return tuple(self._companion(name, own, toolchain) for name in own)
 
     def _companion(self, name: str, own: list[str], toolchain: Toolchain) -> Companion:
-        choice, wanted = self._picks[name], self._tied[name].requirement
+        choice, wanted = self._picks[name], self._needs[name].requirement
         package, url, read = choice.package, self._url(choice), self._reading(name, choice)
         ready, compiled = choice.route == "wheel", self._compiles(name)
         extras = f"[{','.join(wanted.extras)}]" if wanted.extras else ""
         options = tuple(dict.fromkeys((*choice.release.options, *_own_options(wanted, package))))
-        folder = split_git(url)[2]
+        folder = git_urls.split(url).folder
         editable = wanted.editable and bool(url)
         install = Install(path=folder, editable=editable, cuda=compiled, options=options)
         if options:
             install = replace(install, kind="setup", file=f"{folder}/setup.py", folder=folder)
         ordinary = (choice.release.route or package.route) == "plain"
-        unknown = not self._tied[name].known or (ordinary and not ready)
-        commit = refs.same_repo(url, package.git) and refs.is_commit(split_git(choice.url)[1])
+        unknown = not self._needs[name].known or (ordinary and not ready)
+        commit = git_urls.same_repo(url, package.git) and git_urls.names_commit(choice.url)
         return Companion(
             name=choice.name,
             requirement=choice.name + extras + (f" @ {url}" if url else choice.spec),
@@ -247,7 +263,7 @@ class Selection:
             with_deps=bool(extras) or (unknown and not read),
             wheel=ready,
             after=tuple(other for other in dict.fromkeys(self._after[name]) if other in own),
-            as_of=self._ties.project.date if url else None,
+            as_of=self._finder.project.date if url else None,
             default_ref=_takes_default_ref(choice),
             fallback_ref=choice.git_ref if commit and package.route == "git" else "",
             install=install if not ready and _FETCHABLE.match(url) else None,
@@ -258,23 +274,16 @@ class Selection:
         self, choice: Pick, wanted: Requirement, toolchain: Toolchain
     ) -> tuple[tuple[str, str], ...]:
         package = choice.package
-        vendor = "vendor" in self._ties.sources
+        vendor = "vendor" in self._finder.sources
         download = vendor and toolchain.torch_origin in ("pypi", "pytorch")
-        archs = toolchain.arch_list or tuple(map(arch_name, toolchain.sms))
-        sms = [int(re.sub(r"\D", "", arch)) for arch in archs]
-        places = {
-            "archs": ";".join(archs),
-            "sms": ";".join(map(str, sms)),
-            "families": ";".join(dict.fromkeys(str(sm // 10 * 10) for sm in sms)),
-        }
         env = {n: v for n, v in wanted.env if not (_MACHINE.search(n) or "{repo}" in v)}
-        env |= {name: value.format_map(places) for name, value in package.env.items()}
+        env |= {name: filled(value, toolchain.archs) for name, value in package.env.items()}
         env |= dict.fromkeys(package.no_download, "FALSE" if download else "TRUE")
         return tuple(sorted(env.items()))
 
 
 def torch_family(project: Project, kb: Knowledge, readings: Iterable[Reading] = ()) -> set[str]:
-    """Which of torchvision and torchaudio the repo's companions need."""
+    """Return which of torchvision and torchaudio the repo's companions need."""
     names = {r.name for r in project.needs.requirements if not r.optional}
     if any(member.name in names for member in kb.members.values()):
         names.add("mmcv")
@@ -284,8 +293,8 @@ def torch_family(project: Project, kb: Knowledge, readings: Iterable[Reading] = 
     return {parse_line(line).name for line in lines}.intersection(FAMILY) - {"torch"}
 
 
-def _cost(choice: Pick | Refusal) -> tuple[bool, ...]:
-    if isinstance(choice, Refusal):
+def _cost(choice: Pick | Unavailable) -> tuple[bool, ...]:
+    if isinstance(choice, Unavailable):
         return True, True
     return choice.relaxed, choice.patched, choice.compiled
 
@@ -295,19 +304,13 @@ def _cpu_only(choice: Pick) -> bool:
 
 
 def _takes_default_ref(choice: Pick) -> bool:
-    """Whether the authors name the makers' repo, but no point in its history."""
-    official = choice.package.route == "git" and refs.same_repo(choice.url, choice.package.git)
-    return official and split_git(choice.url)[1] in ("", "main", "master")
+    """Tell whether the authors name the makers' repo, but no point in its history."""
+    official = choice.package.route == "git" and git_urls.same_repo(choice.url, choice.package.git)
+    return official and git_urls.split(choice.url).ref in ("", "main", "master")
 
 
 def _own_options(wanted: Requirement, package: CompanionPackage) -> tuple[str, ...]:
-    """The authors' options for its setup.py. Known switches take the place of theirs."""
+    """Return the authors' options for its setup.py. Known switches take the place of theirs."""
     known = {option.partition("=")[0] for r in package.releases for option in r.options}
     own = (o for o in wanted.options if o.partition("=")[0] not in known and "/" not in o)
     return tuple(own)
-
-
-class CompanionPlanner(Ties):
-    def select(self, split: Split, setting: Setting, limits: Mapping[str, str]) -> Selection:
-        """`limits` are what other packages accept, by name."""
-        return Selection(self, split, setting, limits)

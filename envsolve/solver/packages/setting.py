@@ -1,7 +1,5 @@
 """The part of a toolchain that packages depend on."""
 
-from functools import cache
-
 from envsolve.kb.schema.toolchain import When
 from envsolve.model.values import Origin, Platform, Toolchain, Value
 from envsolve.model.versions import admits
@@ -26,23 +24,21 @@ class Setting(Value, frozen=True):
         return cls(t.platform, t.python, *torch, cuda, t.sms, t.cxx_min, t.glibc, t.driver)
 
     def fits(self, when: When) -> bool:
-        return all(
-            self.reaches(when)
-            if name == "sm"
-            else getattr(self, name) == wanted
-            if name in ("platform", "torch_origin")
-            else admits(wanted, getattr(self, name, "") or "0")
-            for name, wanted in conditions(when)
-        )
+        """Tell whether a condition holds for every GPU. An unknown version counts as 0."""
+        for name, wanted in when.terms().items():
+            if name == "sm":
+                holds = self.reaches(when)
+            elif name in ("platform", "torch_origin"):
+                holds = getattr(self, name) == wanted
+            else:
+                holds = admits(wanted, getattr(self, name, "") or "0")
+            if not holds:
+                return False
+        return True
 
     def reaches(self, when: When) -> bool:
-        """Whether the GPUs, which no choice of the solver changes, are supported."""
+        """Tell whether the GPUs, which no choice of the solver changes, are supported."""
         return all(admits(when.sm, str(sm)) for sm in self.sms)
 
     def __str__(self) -> str:
         return f"torch {self.torch}, CUDA {self.torch_cuda} and Python {self.python}"
-
-
-@cache
-def conditions(when: When) -> tuple[tuple[str, str], ...]:
-    return tuple(when.terms().items())

@@ -9,9 +9,11 @@ from pathlib import Path
 
 import tomli
 
-from envsolve.locking.relax import Refusal, Request
-from envsolve.locking.resolver import PLAIN, Resolver, Solution, cached_index
-from envsolve.locking.tools import failure, find, glibc_minor, machine, run, write_lines
+from envsolve.kb.layout import MACHINES
+from envsolve.locking.pip_request import PipRequest
+from envsolve.locking.resolver import PLAIN, Resolver, Solution, cached_index, end_of
+from envsolve.locking.tools import failure, find, glibc_minor, run, write_lines
+from envsolve.locking.uv_errors import UvError
 from envsolve.model.errors import InputError
 from envsolve.model.plan import Plan
 from envsolve.model.requirements import FAMILY, name_of, torch_pages
@@ -21,29 +23,29 @@ _CONFLICT = "Correct that requirement in the repo, then run `envsolve resolve` a
 
 
 def uv_for(plan: Plan, mirrors: Mapping[str, str], old: str, scratch: Path) -> Resolver:
-    """This Python's uv, resolving for the plan's Python and platform."""
+    """Return this Python's uv, resolving for the plan's Python and platform."""
     from uv import find_uv_bin
 
     target = ["--python", sys.executable, "--no-python-downloads"]
     target += ["--python-version", f"{plan.python}.99", "--python-platform", _target(plan)]
-    # With no pins to keep, listings that uv has cached may hide the newest releases.
-    target += [] if old else ["--upgrade"]
+    if not old:  # with no pins to keep, listings that uv has cached may hide the newest releases
+        target.append("--upgrade")
     index, emptied = cached_index({**os.environ, **mirrors}, newest=not old)
     mirrors = {**mirrors, **emptied}
 
     def uv(words: Sequence[str]) -> str:
-        outcome = run([find_uv_bin(), "pip", *words, *target], scratch, mirrors)
-        if not outcome.ok:
-            raise Refusal(outcome.messages)
-        return outcome.output
+        done = run([find_uv_bin(), "pip", *words, *target], scratch, mirrors)
+        if done.code:
+            raise UvError(done.stderr)
+        return done.stdout
 
     return Resolver(uv, scratch, old, index)
 
 
 def solve_with_uv(
-    plan: Plan, request: Request, mirrors: Mapping[str, str], old: str, scratch: Path
+    plan: Plan, request: PipRequest, mirrors: Mapping[str, str], old: str, scratch: Path
 ) -> tuple[str, Solution]:
-    """The list with its hashes, and the solution."""
+    """Return the list with its hashes, and the solution."""
     uv = uv_for(plan, mirrors, old, scratch)
     try:
         solution = uv.resolve(request)
@@ -52,18 +54,18 @@ def solve_with_uv(
         links = list(dict.fromkeys((*pages, *request.links)))
         family = [pin for pin in pins if pages and name_of(pin) in FAMILY]
         others = [pin for pin in pins if pin not in family]
-        hashed = _hashed(uv, Request(others, links=links, build_tools=request.build_tools))
+        hashed = _hashed(uv, PipRequest(others, links=links, build_tools=request.build_tools))
         if family:  # from that index alone: PyPI may hold another build of the same version
-            hashed += _hashed_by_file(uv, Request(family, links=["--no-index", *pages]))
-    except Refusal as refusal:
-        if refusal.names or refusal.unbuilt:
-            raise failure("the Python packages cannot be solved", refusal.text, _CONFLICT) from None
-        raise failure("cannot read the package index", refusal.text, _NETWORK) from None
+            hashed += _hashed_by_file(uv, PipRequest(family, links=["--no-index", *pages]))
+    except UvError as error:
+        if error.names or error.unbuilt:
+            raise failure("the Python packages cannot be solved", error.text, _CONFLICT) from None
+        raise failure("cannot read the package index", error.text, _NETWORK) from None
     return hashed, solution._replace(request=solution.request._replace(links=links))
 
 
-def _hashed(uv: Resolver, request: Request) -> str:
-    """The pins with their hashes. In this format uv gives none for a page of links."""
+def _hashed(uv: Resolver, request: PipRequest) -> str:
+    """Return the pins with their hashes. In this format uv gives none for a page of links."""
     listing = uv.run(request, "compile", "--no-deps", "--generate-hashes", *PLAIN, "--no-annotate")
     bare = re.compile(r"^([\w.-]+==\S+)\r?\n", re.MULTILINE)
     if pins := bare.findall(listing):
@@ -71,8 +73,8 @@ def _hashed(uv: Resolver, request: Request) -> str:
     return listing
 
 
-def _hashed_by_file(uv: Resolver, request: Request) -> str:
-    """The pins with the hashes of the files that suit the plan."""
+def _hashed_by_file(uv: Resolver, request: PipRequest) -> str:
+    """Return the pins with the hashes of the files that suit the plan."""
     listing = uv.run(request, "compile", "--no-deps", "--format=pylock.toml", *PLAIN)
     text = ""
     for package in tomli.loads(listing)["packages"]:
@@ -90,12 +92,12 @@ def _hashed_by_file(uv: Resolver, request: Request) -> str:
 
 
 def solve_with_pip_tools(
-    plan: Plan, request: Request, mirrors: Mapping[str, str], old: str, scratch: Path
+    plan: Plan, request: PipRequest, mirrors: Mapping[str, str], old: str, scratch: Path
 ) -> tuple[str, Solution]:
-    """pip-compile knows only its own Python and platform, and one date; it relaxes nothing."""
+    """Solve with pip-compile, which knows only its own Python and platform, and relaxes nothing."""
     program = find("pip-compile", hint="Install envsolve's `engines` extra, or drop --pip-engine.")
     nothing = write_lines(scratch / "nothing.in", [])
-    header = run([program, nothing, "--output-file", "-"], scratch).output
+    header = run([program, nothing, "--output-file", "-"], scratch).stdout
     machines = {"x86_64": "linux-64", "aarch64": "linux-aarch64", "AMD64": "win-64"}
     if f"Python {plan.python}\n" not in header.replace("\r", "") or (
         machines.get(platform.machine()) != plan.platform or request.absent
@@ -113,15 +115,15 @@ def solve_with_pip_tools(
     command += ["--no-emit-options", "--strip-extras", "--no-config", "--quiet"]
     for as_of in dict.fromkeys((request.as_of, None)):
         (scratch / "pins.txt").write_text(old, encoding="utf-8")
-        dated = ["--uploaded-prior-to", f"{as_of}T23:59:59Z"] if as_of else []
-        outcome = run([*command, *dated], scratch)
-        if outcome.ok:
+        dated = ["--uploaded-prior-to", end_of(as_of)] if as_of else []
+        done = run([*command, *dated], scratch)
+        if done.code == 0:
             pins = (scratch / "pins.txt").read_text(encoding="utf-8")
             return pins, Solution(request._replace(as_of=as_of), {})
-    raise failure("pip-compile failed", outcome.messages, _NETWORK)
+    raise failure("pip-compile failed", done.stderr, _NETWORK)
 
 
-def _inputs(request: Request, scratch: Path) -> Sequence[str]:
+def _inputs(request: PipRequest, scratch: Path) -> Sequence[str]:
     lines = (*request.links, *request.fixed, *request.requirements)
     limits = write_lines(scratch / "limits.txt", (*request.constraints, *request.soft))
     listed = write_lines(scratch / "lines.in", lines)
@@ -132,5 +134,6 @@ def _target(plan: Plan) -> str:
     if plan.platform == "win-64":
         return "x86_64-pc-windows-msvc"
     glibc = glibc_minor(35, plan)
-    known = glibc if glibc >= 31 else 28 if glibc >= 28 else 17
-    return f"{machine(plan)}-manylinux_2_{known}"
+    if glibc < 31:  # uv has no targets between these
+        glibc = 28 if glibc >= 28 else 17
+    return f"{MACHINES[plan.platform]}-manylinux_2_{glibc}"

@@ -9,7 +9,9 @@ from msgspec.structs import replace
 
 from envsolve.kb import Knowledge
 from envsolve.kb.hazards import breaks_build, explain
-from envsolve.model.plan import Companion, Install, Plan
+from envsolve.model.plan import Plan
+from envsolve.model.plan.builds import Install
+from envsolve.model.plan.companions import Companion
 from envsolve.model.project import (
     Builds,
     Evidence,
@@ -23,6 +25,7 @@ from envsolve.model.project import (
 from envsolve.model.project.readings import Reading
 from envsolve.model.versions import admits
 from envsolve.output.patches import make_patches
+from envsolve.probe.gpu_code import filled
 from envsolve.scanning.assertions import asserted_limits
 from envsolve.scanning.builds import read_builds
 from envsolve.scanning.dependencies import read_package
@@ -33,7 +36,7 @@ from envsolve.solver.packages.requirements import to_line
 _IMPORTS_HOST = re.compile(r"(?m)^\s*(?:import|from)\s+(?:torch|pip)\b")
 
 
-class Wanted(NamedTuple):
+class OptionalParts(NamedTuple):
     """What to take of a package, beyond that which a plain `pip install` compiles."""
 
     opt_in: bool = False  # the extensions that a switch turns on
@@ -43,7 +46,8 @@ class Wanted(NamedTuple):
 class Dependency:
     """The package in `folder` of the tree at `root`. Its docs and its other packages are unread."""
 
-    def __init__(self, root: Path, folder: str, wanted: Wanted) -> None:
+    def __init__(self, root: Path, folder: str, wanted: OptionalParts, kb: Knowledge) -> None:
+        self._kb = kb
         self.root, self.folder, self.wanted, self.tree = root, folder, wanted, Tree(root)
         package = LocalPackage(path=folder, evidence=Evidence(folder, 1))
         needs = Needs(local_packages=(package,))
@@ -58,7 +62,7 @@ class Dependency:
     def _is_built(self, extension: Extension) -> bool:
         if extension.kind in ("jit", "inline"):
             return self.wanted.jit and not extension.spare
-        usual = [e.pattern for e in Knowledge().switches if e.role in ("always", "architecture")]
+        usual = [e.pattern for e in self._kb.switches if e.role in ("always", "architecture")]
         gated = extension.options or any(
             not any(re.search(pattern, name.upper()) for pattern in usual)
             for name, _ in extension.switches
@@ -101,32 +105,33 @@ class Dependency:
         )
 
     def _breaking(self, remedy: str, plan: Plan) -> list[Hazard]:
-        rules = Knowledge().hazards
+        rules = self._kb.hazards
         hazards = (h for h in self.builds.hazards if h.active and h.remedy == remedy)
         return [h for h in hazards if breaks_build(h, plan.toolchain, rules)]
 
     def obstacle(self, plan: Plan) -> str:
-        """Why it cannot be built with the plan's toolchain, whatever is patched."""
+        """Return why it cannot be built with the plan's toolchain, whatever is patched."""
         for bound in self.builds.torch_min:
             if not admits(bound.spec, plan.torch.version):
                 return f"{bound.evidence} includes a header that needs torch{bound.spec}"
         for hazard in self._breaking("none", plan):
-            why = explain(hazard, Knowledge().hazards).rstrip(".")
+            why = explain(hazard, self._kb.hazards).rstrip(".")
             return f"{hazard.file}:{hazard.line} cannot be patched: {why}"
         return ""
 
     def patches(self, plan: Plan) -> tuple[tuple[str, str], ...]:
-        made = make_patches(self.root, self._breaking("patch", plan), plan.toolchain)
+        made = make_patches(
+            self.root, self._breaking("patch", plan), plan.toolchain, self._kb.hazards
+        )
         return tuple((patch.name, patch.diff.decode("latin-1")) for patch in made)
 
     def installs(self, companion: Companion, plan: Plan) -> tuple[Install, ...]:
-        """With what the authors and the knowledge say of it: `-e`, options and variables."""
+        """Return its builds, with the `-e`, options and variables that the plan gives it."""
         editable = bool(companion.install and companion.install.editable)
         package = replace(self._project.needs.local_packages[0], editable=editable)
         extensions = [e for e in self.builds.extensions if e.package]
-        archs = ";".join(plan.arch_list)
         env = {
-            name: value.replace("{arch_list}", archs).replace("{sms}", archs.replace(".", ""))
+            name: filled(value, plan.arch_list)
             for extension in extensions
             for name, value in extension.switches
         }

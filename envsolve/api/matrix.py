@@ -1,6 +1,5 @@
 """What a repo needs on each generation of GPU."""
 
-import re
 from typing import Literal
 
 from msgspec.structs import replace
@@ -8,10 +7,11 @@ from msgspec.structs import replace
 from envsolve import host, solver
 from envsolve.kb import Knowledge
 from envsolve.model.errors import NoSolution
-from envsolve.model.plan import Compiler, Deviation, Gpu, Patch, Toolkit, Torch
+from envsolve.model.plan import Compiler, Gpu, Patch, Toolkit, Torch
+from envsolve.model.plan.packages import Deviation
 from envsolve.model.request import Request
 from envsolve.model.values import Value
-from envsolve.planning.inputs import Inputs, Repo, gather
+from envsolve.planning.inputs import Repo, SolverInputs, gather
 
 Status = Literal["as stated", "moved", "patched", "impossible"]
 
@@ -36,33 +36,35 @@ class Row(Value, frozen=True, kw_only=True):
 
 
 def matrix(repo: Repo, request: Request) -> tuple[Row, ...]:
-    """A row for each GPU of the flags, or else for each architecture that is sold as a card."""
-    inputs = gather(repo, replace(request, gpu=request.gpu or tuple(_architectures(request))))
+    """Plan for each GPU of the flags, or else for each architecture that is sold as a card."""
+    inputs = gather(repo, replace(request, gpu=request.gpu or _architectures(request)))
     return tuple(_row(inputs, gpu) for gpu in inputs.target.gpus)
 
 
-def _architectures(request: Request) -> list[str]:
-    """The isolated ones are Jetson's, which need NVIDIA's own builds of torch."""
+def _architectures(request: Request) -> tuple[str, ...]:
+    """Return all but the isolated ones, Jetson's, which need NVIDIA's own builds of torch."""
     platforms = (None, host.platform_named(request.platform or None))
     known = sorted(Knowledge().architectures.items())
-    return [f"sm_{sm}" for sm, a in known if not a.isolated and a.platform in platforms]
+    return tuple(f"sm_{sm}" for sm, a in known if not a.isolated and a.platform in platforms)
 
 
-def _row(inputs: Inputs, gpu: Gpu) -> Row:
+def _row(inputs: SolverInputs, gpu: Gpu) -> Row:
     known = inputs.kb.architectures.get(gpu.sm)  # `auto` may find a newer card
     family = known.family if known else "Unknown"
     row = Row(gpu=gpu.name, sm=gpu.sm, family=family, status="impossible")
     cards = known.cards if known and gpu.name == f"sm_{gpu.sm}" else (gpu.name,)
-    row = replace(row, cards=tuple(re.sub(r"^(NVIDIA )?(GeForce )?", "", card) for card in cards))
+    short = (card.removeprefix("NVIDIA ").removeprefix("GeForce ") for card in cards)
+    row = replace(row, cards=tuple(short))
     # As on a machine that has the card, where a setup.py that looks for one needs no patch.
     target = replace(inputs.target, gpus=(gpu,), gpu_visible=True)
     try:
         plan = solver.solve(*inputs._replace(target=target))
     except NoSolution as refusal:
         return replace(row, conflict=refusal.conflict)
+    status: Status = "moved" if plan.deviations else "as stated"
     return replace(
         row,
-        status="patched" if plan.patches else "moved" if plan.deviations else "as stated",
+        status="patched" if plan.patches else status,
         python=plan.python,
         torch=plan.torch,
         toolkit=plan.toolkit,

@@ -1,0 +1,32 @@
+"""Reading uv's errors. It reports only in prose, and no other module reads that."""
+
+import re
+
+_NAME = r"(?!one of)([a-z\d][\w.-]*(?<![.]))"
+
+
+class UvError(Exception):
+    """What uv said when it failed, and the facts in that."""
+
+    def __init__(self, text: str) -> None:
+        super().__init__(text)
+        self.text = text
+        self.lacks_dates = "missing an upload date" in text
+
+        # A source that could not be built or read, as a requirement line.
+        unbuilt = re.search(r"Failed to (?:download and )?build `([^`]+)`", text)
+        self.unbuilt = unbuilt[1] if unbuilt else ""
+        self.needs_torch = bool(re.search(r"named ['\"]?torch|\btorch<0", text))
+        self.needs_module = "No module named" in text
+        malformed = re.search(r"Metadata for `(.+?)` \(v(.+?)\) could not be parsed", text)
+        self.malformed = "==".join(malformed.groups()) if malformed else ""
+        misnamed = re.search(r"name `([\w.-]+)` does not match given name `(.+?)`", text)
+        self.real_names = {misnamed[2]: misnamed[1]} if misnamed else {}
+
+        # The packages in its proof that there is no solution; with specs, for the last two.
+        proof = "" if unbuilt else text.partition("No solution found")[2].partition("hint:")[0]
+        found = re.findall(rf"\b(?:of|on|require) {_NAME}|(?<![\w.,=<>-]){_NAME}[=<>!\[]", proof)
+        self.names = sorted({"".join(pair) for pair in found})
+        self.dependencies = re.findall(rf"depends? on {_NAME}", proof)
+        self.caps = re.findall(r"(?:depends? on|\d and) ([a-z][\w.-]*)([<>=~]\S*[\d*])", proof)
+        self.wheelless = re.findall(rf"{_NAME}(==\S+) has no (?:usable )?wheels", proof)
