@@ -61,16 +61,27 @@ def modules() -> Iterator[ModuleType]:
 
 
 def heuristics() -> dict[str, object]:
-    """Each regex and table of words, by its dotted name."""
+    """Return each regex and table of words, by its dotted name."""
     found = {}
     for module in modules():
-        for node in ast.parse(inspect.getsource(module)).body:
-            match node:
-                case ast.Assign([ast.Name(name)]) | ast.AnnAssign(ast.Name(name)) if name.isupper():
-                    value = getattr(module, name)
-                    if isinstance(value, PATTERNS) or _is_table_of_words(value):
-                        found[f"{module.__name__}.{name}"] = value
+        for name in _constants(ast.parse(inspect.getsource(module))):
+            value = getattr(module, name)
+            if isinstance(value, PATTERNS) or _is_table_of_words(value):
+                found[f"{module.__name__}.{name}"] = value
     return found
+
+
+def _constants(tree: ast.Module) -> Iterator[str]:
+    """Yield a module's constants, but for the private ones that only serve to make another."""
+    used = set()
+    for function in ast.walk(tree):
+        if isinstance(function, ast.FunctionDef):
+            used |= {node.id for node in ast.walk(function) if isinstance(node, ast.Name)}
+    for node in tree.body:
+        match node:
+            case ast.Assign([ast.Name(name)]) | ast.AnnAssign(ast.Name(name)) if name.isupper():
+                if name in used or not name.startswith("_"):
+                    yield name
 
 
 def _is_table_of_words(value: object) -> bool:

@@ -8,7 +8,7 @@ from typing import Any, Dict, Iterable, Iterator, Optional
 
 from . import faults
 from .own_code import OwnCode
-from .uses import ALWAYS, GUARDED, Code, Name, running
+from .uses import ALWAYS, GUARDED, ModuleCode, Name, running
 
 
 def lacking(own: OwnCode, entry: str, files: Iterable[str]) -> Iterator[Dict[str, Any]]:
@@ -16,7 +16,7 @@ def lacking(own: OwnCode, entry: str, files: Iterable[str]) -> Iterator[Dict[str
     codes = {}
     for file in dict.fromkeys((entry, *files)):
         with contextlib.suppress(RecursionError):
-            codes[file] = Code(own.tree(file), main=file == entry)
+            codes[file] = ModuleCode(own.tree(file), main=file == entry)
     sure = running(codes.values(), codes[entry].mentions if entry in codes else ())
     assigned = {name for code in codes.values() for name in code.assigned}
     uses = []

@@ -2,7 +2,7 @@
 
 import json
 import re
-from typing import Any, Iterator, List, Tuple
+from typing import Iterator, List, Tuple
 
 SUFFIX = ".ipynb"
 _MARK = "  # shell$ "  # before a command that the notebook gives to a shell
@@ -16,7 +16,7 @@ _TOKEN = re.compile(r"""\\.|#.*|\"\"\"|'''|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|[
 
 
 def as_script(text: str) -> str:
-    """Each cell starts at its line in the file, where it can. Raises ValueError for no notebook."""
+    """Return the code, each cell at its line in the file. Raises ValueError for no notebook."""
     lines: List[str] = []
     position = 0
     for cell in _cells(text):
@@ -36,7 +36,7 @@ def commands(script: str) -> Iterator[Tuple[int, str]]:
 
 def _cells(text: str) -> List[List[str]]:
     try:
-        book: Any = json.loads(text)
+        book = json.loads(text)
         language = book.get("metadata", {}).get("kernelspec", {}).get("language", "python")
         cells = book["cells"] if "cells" in book else book["worksheets"][0]["cells"]
         code = [c.get("source", c.get("input", "")) for c in cells if c["cell_type"] == "code"]

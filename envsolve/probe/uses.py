@@ -2,7 +2,7 @@
 
 import ast
 import re
-from typing import Dict, Iterable, List, NamedTuple, Optional, Set, Tuple
+from typing import Dict, Iterable, Iterator, List, NamedTuple, Optional, Set, Tuple
 
 # How surely the code gets there. GUARDED code is ready for the module or name to be absent.
 ALWAYS, SOMETIMES, GUARDED = range(3)
@@ -34,7 +34,7 @@ class Name(NamedTuple):
 
 
 def dotted(node: ast.AST) -> str:
-    """`a.b.c` as text. What is not a plain name is left empty: `.c` for `a().c`."""
+    """Return `a.b.c` as text. What is not a plain name is left empty: `.c` for `a().c`."""
     parts = []
     while isinstance(node, ast.Attribute):
         parts.append(node.attr)
@@ -46,6 +46,31 @@ def literal(node: Optional[ast.AST]) -> object:
     """The value of a constant, whose node has had other names in older Pythons."""
     field = {"Constant": "value", "NameConstant": "value", "Str": "s", "Num": "n"}
     return getattr(node, field.get(type(node).__name__, ""), None)
+
+
+def imports_of(node: ast.AST, certainty: int = ALWAYS, scope: str = "") -> List[Import]:
+    """Return what an import statement imports; nothing for any other node."""
+    if isinstance(node, ast.Import):
+        return [Import(alias.name, 0, (), node.lineno, certainty, scope) for alias in node.names]
+    if isinstance(node, ast.ImportFrom):
+        names = tuple(alias.name for alias in node.names)
+        return [Import(node.module or "", node.level, names, node.lineno, certainty, scope)]
+    return []
+
+
+def bindings(node: ast.AST) -> Iterator[Tuple[str, str]]:
+    """Yield each name that an import statement binds, and its meaning: `F`, `torch.nn.functional`.
+
+    The meaning of a relative import starts with its dots.
+    """
+    if isinstance(node, ast.Import):
+        for alias in node.names:
+            top = alias.name.partition(".")[0]
+            yield (alias.asname, alias.name) if alias.asname else (top, top)
+    elif isinstance(node, ast.ImportFrom):
+        prefix = "." * node.level + (f"{node.module}." if node.module else "")
+        for alias in node.names:
+            yield alias.asname or alias.name, prefix + alias.name
 
 
 def swallows(handler: ast.ExceptHandler) -> bool:
@@ -67,8 +92,8 @@ def stops(node: ast.stmt) -> bool:
     return isinstance(node, ast.Raise)
 
 
-class Code:
-    """`main` is true for a script that is run, and false for a module that is imported."""
+class ModuleCode:
+    """The imports, names and calls in a file. `main` says that it is run, not imported."""
 
     def __init__(self, tree: ast.Module, *, main: bool = False) -> None:
         self.imports: List[Import] = []
@@ -89,7 +114,7 @@ class Code:
                 sure = max(sure, _certainty_under(node.test))
 
     def _visit(self, node: ast.AST, sure: int, scope: str, within: Tuple[str, ...]) -> None:
-        """`within` holds a key for each enclosing namespace, the innermost first."""
+        """Read one node. `within` has a key for each enclosing namespace, the innermost first."""
         if isinstance(node, (ast.Name, ast.Attribute)):
             self._chain(node, sure, scope, within)
         elif isinstance(node, (ast.Import, ast.ImportFrom)):
@@ -165,20 +190,13 @@ class Code:
     def _import(
         self, node: "ast.Import | ast.ImportFrom", sure: int, scope: str, within: Tuple[str, ...]
     ) -> None:
-        line = node.lineno
-        if isinstance(node, ast.Import):
-            for alias in node.names:
-                self.imports.append(Import(alias.name, 0, (), line, sure, scope))
-                target = alias.name if alias.asname else alias.name.partition(".")[0]
-                self._bind(alias.asname or target, Name(target, line, sure, scope), within)
-            return
-        module, names = node.module or "", tuple(alias.name for alias in node.names)
-        self.imports.append(Import(module, node.level, names, line, sure, scope))
-        if sure == ALWAYS:
-            self.mentions.setdefault(scope, set()).update(names)
-        for alias in node.names:
-            full = None if node.level else Name(f"{module}.{alias.name}", line, sure, scope)
-            self._bind(alias.asname or alias.name, full, within)
+        imports = imports_of(node, sure, scope)
+        self.imports += imports
+        if sure == ALWAYS and imports[0].names:
+            self.mentions.setdefault(scope, set()).update(imports[0].names)
+        for name, full in bindings(node):
+            meaning = None if full.startswith(".") else Name(full, node.lineno, sure, scope)
+            self._bind(name, meaning, within)
 
     def _bind(self, name: str, meaning: Optional[Name], within: Tuple[str, ...]) -> None:
         aliases = self._aliases.setdefault(within[0], {})
@@ -204,7 +222,7 @@ class Code:
             self._chains.append((Name(text, node.lineno, sure, scope), within, stored))
 
     def _resolve_chains(self) -> None:
-        """Only now is it known which names stand for an import and for nothing else."""
+        """Record the uses of the names that stand for an import and for nothing else."""
         for chain, within, stored in self._chains:
             head, _, rest = chain.name.partition(".")
             spaces = (self._aliases.get(key, {}) for key in within)
@@ -228,7 +246,7 @@ def _suppresses(item: ast.withitem) -> bool:
     return isinstance(call, ast.Call) and dotted(call.func).endswith("suppress")
 
 
-def running(codes: Iterable[Code], start: Iterable[str] = ()) -> Set[str]:
+def running(codes: Iterable[ModuleCode], start: Iterable[str] = ()) -> Set[str]:
     """The scopes that surely run once these files do, going by the names that they mention."""
     mentions: Dict[str, Set[str]] = {}
     for code in codes:

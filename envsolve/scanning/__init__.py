@@ -14,9 +14,11 @@ from envsolve.scanning.assertions import asserted_limits
 from envsolve.scanning.builds import read_builds
 from envsolve.scanning.dating import date_of
 from envsolve.scanning.dependencies import read_needs
+from envsolve.scanning.dependencies.layout import is_under
 from envsolve.scanning.ignored import without_ignored
 from envsolve.scanning.old_calls import read_old_calls
-from envsolve.scanning.reach import Modules, Selection, is_under
+from envsolve.scanning.reach.modules import Modules
+from envsolve.scanning.reach.selection import Selector
 from envsolve.scanning.source import is_remote_or_archive, locate
 from envsolve.scanning.tree import Tree
 
@@ -40,14 +42,14 @@ def scan(
     tree = Tree(root, named)
     needs = read_needs(tree, named)
     date, basis = date_of(tree, needs)  # before the flags have their say
-    selection = Selection(Modules(tree, needs), needs, entry, extra, skip)
-    entries = selection.survey.entries
+    selector = Selector(Modules(tree, needs), needs, entry, extra, skip)
+    entries = selector.reached.entries
     apart = any(is_under(path, home) for path in entries for home in needs.subprojects)
     if extra or apart or any(path.endswith(notebook.SUFFIX) for path in entries):
         homes = [home for home in needs.subprojects if home in map(posixpath.normpath, extra)]
         needs = read_needs(tree, named, (*entries, *(f"{home}/" for home in homes)), extra)
-        selection = Selection(Modules(tree, needs), needs, entry, extra, skip, homes)
-    needs, builds, reach = selection.finish(read_builds(tree, needs, selection.choose))
+        selector = Selector(Modules(tree, needs), needs, entry, extra, skip, homes)
+    needs, builds, reach = selector.finish(read_builds(tree, needs, selector.choose))
     needs = without_ignored(tree, needs)
     needs = replace(
         needs,

@@ -60,7 +60,7 @@ def _write(member: _Member, target: Path) -> None:
 
 
 def _tarred(archive: Path) -> Iterator[_Member]:
-    """A link to another member becomes a copy of it; other links and devices are left out."""
+    """Yield the files. A link to another member is a copy; other links and devices are dropped."""
     with tarfile.open(archive) as tar:
         for info in tar:
             try:

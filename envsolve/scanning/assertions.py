@@ -1,4 +1,4 @@
-"""The versions of its kin that an OpenMMLab package, or a repo's copy of one, asserts on import."""
+"""The versions of other OpenMMLab packages that one of them, or a copy of it, asserts on import."""
 
 import re
 

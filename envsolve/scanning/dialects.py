@@ -9,16 +9,16 @@ _MAX_PARSED_CHARS = 2_000_000  # over all attempts
 
 
 def parse_any_dialect(text: str) -> ast.Module | None:
-    """Each line that does not parse is respelled, or else left out. All others keep their place."""
+    """Parse `text`, respelling or leaving out each line that fails. The others keep their place."""
     lines = text.split("\n")
-    result = _parse(lines)
+    result = parse(text)
     attempts = min(200, _MAX_PARSED_CHARS // (len(text) + 1))
     while isinstance(result, int) and 0 < result <= len(lines):
         failed = result
         for line in _spellings(lines[failed - 1][:1000]):
             attempts -= 1
             tried = [*lines[: failed - 1], line, *lines[failed:]]
-            result = _parse(tried) if attempts > 0 else 0
+            result = parse("\n".join(tried)) if attempts > 0 else 0
             if not isinstance(result, int) or result > failed:
                 lines = tried
                 break
@@ -27,12 +27,12 @@ def parse_any_dialect(text: str) -> ast.Module | None:
     return None if isinstance(result, int) else result
 
 
-def _parse(lines: list[str]) -> ast.Module | int:
-    """The tree, or the number of the first line at fault."""
+def parse(text: str) -> ast.Module | int:
+    """Return the syntax tree, or the number of the first line at fault."""
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            return ast.parse("\n".join(lines))
+            return ast.parse(text)
     except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
         return getattr(error, "lineno", 0) or 0
 
@@ -46,5 +46,5 @@ def _spellings(line: str) -> Iterator[str]:
 
 
 def _requoted(line: str, old: str, new: str) -> str:
-    """Since Python 3.12, a field of an f-string may use the quotes of the string itself."""
+    """Swap the quotes in an f-string's fields, which since Python 3.12 may be the string's own."""
     return re.sub(r"\{[^{}]*\}", lambda field: field[0].replace(old, new), line)

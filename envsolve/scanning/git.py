@@ -1,12 +1,11 @@
 """Asking git about a checkout, without letting the checkout's configuration run programs."""
 
 import os
-import subprocess
 from pathlib import Path
 from typing import NamedTuple
 
-_NO_PROGRAMS = ("-c", "core.fsmonitor=", "-c", f"core.hooksPath={os.devnull}")
-_OTHER_CHECKOUT = {"GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR"}
+from envsolve.model import programs
+
 _QUERY_SECONDS = 20
 _MAX_COMMITS = 1_000
 
@@ -19,35 +18,29 @@ class Commit(NamedTuple):
 
 
 def run(
-    folder: Path, *arguments: str, protocols: str = "", seconds: float | None = None
-) -> subprocess.CompletedProcess[bytes]:
+    folder: Path, *arguments: str, protocols: str = "none", seconds: float | None = None
+) -> programs.Finished:
     """Run git in `folder`. It reaches other repos only by `protocols`, such as `https:ssh`."""
-    env = {name: value for name, value in os.environ.items() if name not in _OTHER_CHECKOUT}
-    return subprocess.run(
-        ["git", "-C", str(folder), *_NO_PROGRAMS, *arguments],
-        env=env | {"GIT_TERMINAL_PROMPT": "0", "GIT_ALLOW_PROTOCOL": protocols or "none"},
-        stdin=subprocess.DEVNULL,
-        capture_output=True,
-        timeout=seconds,
-        check=False,
-    )
+    env = os.environ | {"GIT_TERMINAL_PROMPT": "0", "GIT_ALLOW_PROTOCOL": protocols}
+    for name in ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR"):
+        env.pop(name, None)  # they would lead to another checkout
+    no_programs = ("-c", "core.fsmonitor=", "-c", f"core.hooksPath={os.devnull}")
+    command = ["git", "-C", folder, *no_programs, *arguments]
+    return programs.capture(command, env=env, timeout=seconds)
 
 
-def _query(folder: Path, *arguments: str) -> bytes:
-    """What git answers; nothing outside a checkout, or where git is not installed."""
-    try:
-        done = run(folder, *arguments, seconds=_QUERY_SECONDS)
-    except (OSError, subprocess.TimeoutExpired):
-        return b""
-    return done.stdout if done.returncode == 0 else b""
+def _query(folder: Path, *arguments: str) -> str:
+    """Return git's answer; nothing outside a checkout, or where git is not installed."""
+    done = run(folder, *arguments, seconds=_QUERY_SECONDS)
+    return done.stdout if done.code == 0 else ""
 
 
 def tracked(folder: Path) -> list[str]:
     """The files under `folder` that git tracks, relative to it."""
-    return os.fsdecode(_query(folder, "ls-files", "-z")).split("\0")[:-1]
+    return _query(folder, "ls-files", "-z").split("\0")[:-1]
 
 
-def staged(file: Path) -> bytes:
+def staged(file: Path) -> str:
     """The file as git's index has it."""
     return _query(file.parent, "cat-file", "blob", f":./{file.name}")
 
@@ -61,7 +54,7 @@ def commits(folder: Path) -> list[Commit]:
         *("--format=%x01%H%x02%at%x02%ct%x02%an%x02%ae", "HEAD", "--", "."),
     )
     found = []
-    for record in os.fsdecode(log).split("\x01"):
+    for record in log.split("\x01"):
         head, *files = record.split("\0")
         match head.split("\x02"):
             case [id, written, committed, *names] if written.isdecimal() and committed.isdecimal():
@@ -73,8 +66,8 @@ def commits(folder: Path) -> list[Commit]:
 
 def published(folder: Path) -> set[str]:
     """The latest commits that a remote has."""
-    return set(_query(folder, "rev-list", "--max-count=50000", "--remotes").decode().split())
+    return set(_query(folder, "rev-list", "--max-count=50000", "--remotes").split())
 
 
 def is_shallow(folder: Path) -> bool:
-    return _query(folder, "rev-parse", "--is-shallow-repository").strip() == b"true"
+    return _query(folder, "rev-parse", "--is-shallow-repository").strip() == "true"

@@ -1,4 +1,4 @@
-"""Which files of a repo are worth reading: not its data, environments or build leftovers."""
+"""Which files of a repo are worth reading: not its data, environments or build output."""
 
 import os
 import re
@@ -31,7 +31,9 @@ _TEXT = lazy.compile(
 # Untracked, these are the user's own, and where logins are kept.
 _SCRIPT = lazy.compile(r".*\.(sh|bash|bat|cmd|ps1)|.*dockerfile.*|containerfile", re.I | re.S)
 _SKIPPED = {"node_modules", "__pycache__", "site-packages", "CMakeFiles", "__MACOSX"}
-_LEFTOVER = lazy.compile(r"(^|/)build/(lib|(lib|temp|bdist|scripts)[.-][^/]*)$|\.(egg|dist-info)$")
+_BUILD_OUTPUT = lazy.compile(
+    r"(^|/)build/(lib|(lib|temp|bdist|scripts)[.-][^/]*)$|\.(egg|dist-info)$"
+)
 _NOT_SOURCE = {"envsolve.json", "conda-meta", "pyvenv.cfg"}  # marks the folder that holds it
 
 Ignore = tuple[str, Callable[[str], bool | None]]  # a .gitignore's folder, and its verdict
@@ -44,6 +46,7 @@ class Listing:
         self.files: list[str] = []
         self.warnings: list[str] = []
         self.unfetched: list[str] = []  # empty folders where git records another repo
+        self.gitignores: dict[str, list[str]] = {}  # the lines of each, by its path
         self._root = root
         self._sdist = (root / "PKG-INFO").is_file()  # all that an sdist holds was meant to ship
         self._tracked: dict[str, set[str]] = {}
@@ -57,7 +60,7 @@ class Listing:
         return not self._is_tracked(path, checkout) and bool(self._tracked[checkout])
 
     def _walk(self, folder: str, checkout: str, ignores: tuple[Ignore, ...]) -> None:
-        """`folder` and its `checkout` are empty for the root, and otherwise end with a slash."""
+        """List `folder`. It and its `checkout` are empty for the root, or end with a slash."""
         entries_before, code_before = self._entries, self._code_files
         entries = self._read(folder)
         if folder and not _NOT_SOURCE.isdisjoint(entries):
@@ -67,7 +70,7 @@ class Listing:
         if ".git" in entries:
             checkout, ignores = folder, ()
             self._checkouts.append(folder)
-        if ".gitignore" in entries and not self._sdist:
+        if ".gitignore" in entries:
             ignores = (*self._gitignore(folder, entries[".gitignore"]), *ignores)
         children = []
         for name, entry in sorted(entries.items()):
@@ -111,7 +114,7 @@ class Listing:
     def _skipped(self, path: str, name: str) -> bool:
         if name.endswith(".egg-info"):
             return not self._sdist
-        return name.startswith(".") or name in _SKIPPED or bool(_LEFTOVER.search(path))
+        return name.startswith(".") or name in _SKIPPED or bool(_BUILD_OUTPUT.search(path))
 
     def _is_wanted(self, entry: os.DirEntry[str]) -> bool:
         readable = _CODE.fullmatch(entry.name) or _TEXT.fullmatch(entry.name)
@@ -144,12 +147,13 @@ class Listing:
             if not self._is_own_file(entry) or entry.stat().st_size > MAX_IGNORE_BYTES:
                 return []
             lines = decode(Path(entry.path).read_bytes()).splitlines()
+            self.gitignores[f"{folder}.gitignore"] = lines
             # Each star is a loop in pathspec's regex, so many of them backtrack without end.
             spec = GitIgnoreSpec.from_lines(line for line in lines if line.count("*") <= 5)
         except (OSError, ValueError, re.error) as error:
             self.warnings.append(f"{folder}.gitignore was not used: {error}")
             return []
-        return [(folder, lambda path: spec.check_file(path).include)]
+        return [] if self._sdist else [(folder, lambda path: spec.check_file(path).include)]
 
     def _ignored(self, path: str, checkout: str, ignores: tuple[Ignore, ...]) -> bool:
         if not ignores or self._is_tracked(path, checkout):

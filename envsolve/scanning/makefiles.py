@@ -18,7 +18,7 @@ _REFERENCE = lazy.compile(r"(?<!\$)\$[({]([\w.-]+|shell pwd)(?::[^(){}]*)?[)}]")
 _ANY_TARGET = lazy.compile(r"%|\$|^\.\w+\.o$")
 
 
-class Rule(NamedTuple):
+class MakeRule(NamedTuple):
     targets: str
     prerequisites: str
     recipe: list[tuple[int, str]]  # each command with its line
@@ -26,10 +26,10 @@ class Rule(NamedTuple):
 
 class Makefile:
     def __init__(self, tree: Tree, path: str, given: Mapping[str, str] | None = None) -> None:
-        """`given` are variables as on make's command line, which win."""
+        """Read the file at `path`. `given` are variables as on make's command line, which win."""
         self.variables: dict[str, str] = {}
         self._given = given or {}
-        self._rules: list[Rule] = []
+        self._rules: list[MakeRule] = []
         self._read(tree, path, top=True)
 
     def _read(self, tree: Tree, path: str, *, top: bool) -> None:
@@ -46,7 +46,9 @@ class Makefile:
                 if top and posixpath.normpath(other) in tree:
                     self._read(tree, posixpath.normpath(other), top=False)
             elif rule := _RULE.fullmatch(self.expand(text)):
-                self._rules.append(Rule(rule[1], rule[2], [(number, rule[3])] if rule[3] else []))
+                self._rules.append(
+                    MakeRule(rule[1], rule[2], [(number, rule[3])] if rule[3] else [])
+                )
             number += row.count("\n") + 1
 
     def _assign(self, name: str, operator: str, value: str) -> None:
@@ -56,7 +58,7 @@ class Makefile:
             self.variables[name] = value[:MAX_LINE_CHARS]
 
     def expand(self, text: str) -> str:
-        """A variable that is not known is written as the shell would."""
+        """Fill in the variables. One that is not known is written as the shell would."""
         for _ in range(MAX_NESTING):
             pieces = _REFERENCE.split(text)[:201]
             pieces[1::2] = [
@@ -69,21 +71,23 @@ class Makefile:
     def has(self, target: str) -> bool:
         return any(target in rule.targets.split() for rule in self._rules)
 
-    def reached(self, goals: Sequence[str], *, computed: bool = False) -> list[Rule]:
+    def reached(self, goals: Sequence[str], *, computed: bool = False) -> list[MakeRule]:
         """The rules that run for the goals, in order, with their recipes expanded.
 
         With `computed`, also those whose targets are patterns or the results of functions.
         """
-        by_target: dict[str, list[Rule]] = {}
+        by_target: dict[str, list[MakeRule]] = {}
         for rule in self._rules:
             for target in ["%"] if _ANY_TARGET.search(rule.targets) else rule.targets.split():
                 by_target.setdefault(target, []).append(rule)
         first = next((target for target in by_target if target[0] not in ".%"), "")
         goals = goals or [self.variables.get(".DEFAULT_GOAL", first)]
-        pending: list[str | Rule] = [*reversed(goals), *["%"] * computed]
+        pending: list[str | MakeRule] = [*reversed(goals)]
+        if computed:
+            pending.append("%")
         found = []
         while pending:
-            if isinstance(item := pending.pop(), Rule):
+            if isinstance(item := pending.pop(), MakeRule):
                 recipe = [(number, self.expand(line)) for number, line in item.recipe]
                 found.append(item._replace(recipe=recipe))
             else:

@@ -6,19 +6,12 @@ from collections.abc import Iterator
 from envsolve.kb import Knowledge
 from envsolve.kb.patterns import regex
 from envsolve.kb.schema.removals import Removal
-from envsolve.model import lazy
 from envsolve.model.project import Evidence
 from envsolve.model.project.compat import OldCall
+from envsolve.scanning.imports import STRING_OR_COMMENT
 from envsolve.scanning.tree import Tree
 
 MAX_CALL_CHARS = 2000
-_COMMENT = lazy.compile(
-    r"""^[ \t]*[rRuU]?(?P<quotes>\"\"\"|''')(?s:.*?)(?:(?P=quotes)|\Z)
-      | (?P<kept>(?P<long>\"\"\"|''')(?s:.*?)(?:(?P=long)|\Z)
-          | "(?:\\.|[^"\\\n])*"? | '(?:\\.|[^'\\\n])*'?)
-      | \#.*""",
-    re.MULTILINE | re.VERBOSE,
-)
 
 
 def read_old_calls(tree: Tree) -> tuple[OldCall, ...]:
@@ -29,7 +22,7 @@ def read_old_calls(tree: Tree) -> tuple[OldCall, ...]:
         if removal.call_pattern
     ]
     found: list[OldCall] = []
-    for path in (path for path in tree.files if path.endswith(".py")):
+    for path in tree.python_files:
         text = tree.text(path)
         named = (removal for removal, words in removals if any(word in text for word in words))
         if likely := [removal for removal in named if regex(removal.call_pattern).search(text)]:
@@ -38,7 +31,7 @@ def read_old_calls(tree: Tree) -> tuple[OldCall, ...]:
 
 
 def _in_file(path: str, text: str, removals: list[Removal]) -> Iterator[OldCall]:
-    code = _COMMENT.sub(lambda m: m["kept"] or "\n" * m[0].count("\n"), text)
+    code = STRING_OR_COMMENT.sub(_unless_comment, text)
     for removal in removals:
         matches = regex(removal.call_pattern).finditer(code)
         uses = (match for match in matches if _is_old(removal, _arguments(code, match.end())))
@@ -46,6 +39,15 @@ def _in_file(path: str, text: str, removals: list[Removal]) -> Iterator[OldCall]
             named = filter(None, map(removal.spellings.get, re.findall(r"\w+", use[0])))
             evidence = Evidence(path, code.count("\n", 0, use.start()) + 1)
             yield OldCall(removal.key, next(named, next(iter(removal.names))), evidence)
+
+
+def _unless_comment(match: re.Match[str]) -> str:
+    """Return a string as it is, and only the line breaks of a comment or a docstring."""
+    if not match[0].startswith(("#", '"""', "'''")):
+        return match[0]
+    before = match.string[match.string.rfind("\n", 0, match.start()) + 1 : match.start()]
+    is_value = match[0][0] != "#" and before.strip(" \trRuU")
+    return match[0] if is_value else "\n" * match[0].count("\n")
 
 
 def _is_old(removal: Removal, arguments: str) -> bool:

@@ -16,14 +16,14 @@ class Originals:
         self._stored = [diffs.parse(file.read_bytes()) for file in files if file.is_file()]
 
     def before_setup(self, path: str, data: bytes) -> bytes:
-        """What setup will patch. Where patched lines were edited, they are the user's."""
+        """Return `data` without setup's patches. Patched lines that were edited are the user's."""
         with contextlib.suppress(EnvsolveError):
             if path in self._applied:
                 return originals.unpatched(self.root, path, data) or data
         return data
 
     def of(self, path: str, data: bytes) -> bytes:
-        """What is scanned. A clone may hold patched sources, with only a stored plan to tell."""
+        """Return `data` without any patch: a clone may hold patched sources and a stored plan."""
         data = self.before_setup(path, data)
         earlier = (diffs.before_patch(data, hunks) for name, hunks in self._stored if name == path)
         return next(filter(None, earlier), data)

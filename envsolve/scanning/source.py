@@ -90,8 +90,8 @@ def _clone(url: str, ref: str, folder: Path) -> Path:
         steps.append(("checkout", "--quiet", ref, "--"))
     for step in steps:
         done = git.run(folder, *step, protocols=protocols)
-        if done.returncode:
-            said = os.fsdecode(done.stderr).strip().partition("\n")[0]
+        if done.code:
+            said = done.stderr.strip().partition("\n")[0]
             raise InputError(
                 _CREDENTIALS.sub("", f"git could not {step[0]} {url}: {said}"),
                 "Check the URL, the name after `@` and your access, or clone it yourself.",
@@ -102,7 +102,7 @@ def _clone(url: str, ref: str, folder: Path) -> Path:
 
 
 def _fetched(name: str, digest: str, workdir: Path | None, make: Callable[[Path], Path]) -> Path:
-    """`workdir/name`, made whole or not at all. A folder from another source is left alone."""
+    """Make `workdir/name` whole or not at all. A folder from another source is left alone."""
     name = re.sub(r"[^\w.+-]", "_", name).strip(".") or "repo"
     cache = platformdirs.user_cache_path("envsolve", appauthor=False) / "sources"
     parent = (workdir or cache).resolve()

@@ -1,13 +1,13 @@
 """The files of a repo, listed once and read on demand. Nothing outside the repo is read."""
 
 import ast
-import warnings
-from functools import lru_cache
+from functools import cache, cached_property, lru_cache
 from pathlib import Path
 
 from envsolve.model.files import decode
 from envsolve.probe import notebook
-from envsolve.scanning import git
+from envsolve.scanning import dialects, git
+from envsolve.scanning.imports import imports_in
 from envsolve.scanning.listing import Listing
 from envsolve.scanning.originals import Originals
 
@@ -20,19 +20,22 @@ _SYNTAX_CACHE_FILES = 24
 
 class Tree:
     def __init__(self, root: Path, also: str = "") -> None:
-        """`also` is a file that the user named: it is listed whatever it is called."""
+        """List the files in `root`, and the file `also` whatever it is called."""
         listing = Listing(root)
         self.root = root
         self._originals = Originals(root)
         self.warnings: list[str] = listing.warnings
         self._known = frozenset([*listing.files, also] if also else listing.files)
         self.files: tuple[str, ...] = tuple(sorted(self._known))
+        self.python_files = [path for path in self.files if path.endswith(".py")]
+        self.gitignores = listing.gitignores
         self.unfetched = tuple(listing.unfetched)
         self.is_untracked = listing.is_untracked
-        self._in_git: dict[str, bool] = {}
+        self.is_in_git = cache(self._is_in_git)
+        self.imports = cache(lambda path: imports_in(self.text(path)))
         self._texts: dict[str, str] = {}
         self._cached_chars = 0
-        self._syntax = lru_cache(_SYNTAX_CACHE_FILES)(self._parse)
+        self.syntax = lru_cache(_SYNTAX_CACHE_FILES)(self._parse)
 
     def __contains__(self, path: str) -> bool:
         return path in self._known
@@ -53,39 +56,40 @@ class Tree:
         return b""
 
     def text(self, path: str) -> str:
-        """A notebook's is that of a Python script."""
+        """Return the file's text. A notebook is given as a Python script."""
         if (text := self._texts.get(path)) is None:
             text = text_of(self.data(path))
             if path.endswith(notebook.SUFFIX):
-                text = self._as_script(path, text)
+                try:
+                    text = notebook.as_script(text)
+                except ValueError as error:
+                    self.warnings.append(f"{path} was not read: {error}")
+                    text = ""
             if self._cached_chars + len(text) <= _TEXT_CACHE_CHARS:
                 self._cached_chars += len(text)
                 self._texts[path] = text
         return text
 
-    def is_in_git(self, path: str) -> bool:
+    @cached_property
+    def readme(self) -> str:
+        """The text of the README in the root; empty if there is none."""
+        paths = {path.lower(): path for path in self.files if "/" not in path}
+        for name in ("readme.md", "readme.rst", "readme.markdown", "readme.txt", "readme"):
+            if name in paths:
+                return self.text(paths[name])
+        return ""
+
+    def _is_in_git(self, path: str) -> bool:
         """Whether git holds this very text."""
-        if path not in self._in_git:
-            self._in_git[path] = text_of(git.staged(self.root / path)) == self.text(path)
-        return self._in_git[path]
-
-    def _as_script(self, path: str, text: str) -> str:
-        try:
-            return notebook.as_script(text)
-        except ValueError as error:
-            self.warnings.append(f"{path} was not read: {error}")
-            return ""
-
-    def syntax(self, path: str) -> ast.Module | None:
-        """The syntax tree of a Python file, or None where it does not parse."""
-        return self._syntax(path)
+        here = self.data(path).decode(errors="replace")  # as git's answer is decoded
+        return text_of(git.staged(self.root / path).encode()) == text_of(here.encode())
 
     def _parse(self, path: str) -> ast.Module | None:
+        """Return the syntax tree of a Python file, or None where it does not parse."""
         text = self.text(path)
         if len(text) > MAX_SYNTAX_CHARS:
-            self.warnings.append(
-                f"{path} was not parsed: it is over {MAX_SYNTAX_CHARS:,} characters"
-            )
+            limit = f"{MAX_SYNTAX_CHARS:,} characters"
+            self.warnings.append(f"{path} was not parsed: it is over {limit}")
             return None
         return parse_python(text)
 
@@ -96,9 +100,5 @@ def text_of(data: bytes) -> str:
 
 
 def parse_python(text: str) -> ast.Module | None:
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            return ast.parse(text)
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
-        return None
+    syntax = dialects.parse(text)
+    return None if isinstance(syntax, int) else syntax

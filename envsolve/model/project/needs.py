@@ -24,6 +24,7 @@ Reason = Literal[
     "options",
     "placeholder",
 ]
+CommandKind = Literal["pip", "script", "make", "cmake", "compile", "run", "other"]
 _PINS_OF_A_DUMP = 40
 
 
@@ -47,7 +48,7 @@ class Statement(Value, frozen=True, kw_only=True):
     evidence: Evidence
 
     def admits(self, version: str) -> bool:
-        """Python and CUDA are chosen by minor, and torch's `+cu113` is a statement of its own."""
+        """Whether it allows `version`: Python and CUDA by their minor, torch without `+cu113`."""
         if self.name == "torch":
             return admits(re.sub(r"\+[\w.]+", "", self.spec), version)
         return admits_minor(self.spec, version)
@@ -98,7 +99,7 @@ class Command(Value, frozen=True, kw_only=True):
     # make and cmake build in the folder `path`; compile calls the compiler that `arguments` starts
     # with, from the script `path`. A run starts one of the paper's own scripts, the
     # file `path`. Setup runs no step of the kind other.
-    kind: Literal["pip", "script", "make", "cmake", "compile", "run", "other"]
+    kind: CommandKind
     path: str = ""
     folder: str = "."  # where it is run
     # Those after the script, `make` or `cmake`. For pip, the options that it passes to setup.py.
@@ -117,7 +118,7 @@ class Command(Value, frozen=True, kw_only=True):
     evidence: Evidence
 
     def applies(self, platform: str) -> bool:
-        """`platform` is conda's name for it, such as `win-64`."""
+        """Whether it is for `platform`, which is conda's name for it, such as `win-64`."""
         return not self.platform or self.platform[:3] == platform[:3]
 
 

@@ -60,7 +60,7 @@ class Reach(Value, frozen=True, kw_only=True):
     flags: tuple[tuple[str, ...], ...] = ((), (), ())  # the --entry, --extra and --skip applied
 
     def callers(self, extension: Extension) -> list[str]:
-        """Where one helper compiles several JIT modules, the file beside each one's sources."""
+        """Return the file beside each module's sources, where one helper compiles several."""
         several = extension.kind == "jit" and len(extension.modules) > 1
         beside = {source.rpartition(".")[0] + ".py" for source in extension.sources if several}
         return sorted(beside.intersection(self.files))

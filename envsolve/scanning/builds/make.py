@@ -15,7 +15,7 @@ from envsolve.model.project.needs import Command
 from envsolve.probe.wrappers import TOOLKIT
 from envsolve.scanning.builds.found import Found, nearby_sources, stem_of
 from envsolve.scanning.builds.sources import Repo, Source, folder_of
-from envsolve.scanning.makefiles import Makefile, Rule
+from envsolve.scanning.makefiles import Makefile, MakeRule
 
 NAMES = ("GNUmakefile", "makefile", "Makefile")  # in the order in which make tries them
 
@@ -58,7 +58,7 @@ def read_make(repo: Repo, source: Source, commands: Sequence[Command]) -> Found 
     return found
 
 
-def _recipes(rules: list[Rule]) -> str:
+def _recipes(rules: list[MakeRule]) -> str:
     return "\n".join(line for rule in rules for _, line in rule.recipe)
 
 

@@ -1,8 +1,8 @@
 """When a repo's code and dependencies were written, whatever its users did to it since."""
 
 import calendar
+import contextlib
 import datetime
-from pathlib import Path
 from typing import NamedTuple
 
 from envsolve.model.project import Needs
@@ -46,7 +46,7 @@ def date_of(tree: Tree, needs: Needs) -> Dated:
 
 
 def _estimated(tree: Tree, needs: Needs, stamp: datetime.date | None) -> Dated:
-    """A ZIP's `stamp` is the day of the last commit, which may have been to the README."""
+    """Date the repo by its contents, or by a ZIP's `stamp`, the day of its last commit."""
     date, basis = contents.estimate(tree, needs)
     if stamp and not (date and date < stamp):
         return Dated(stamp, FILE_TIMES)
@@ -54,19 +54,16 @@ def _estimated(tree: Tree, needs: Needs, stamp: datetime.date | None) -> Dated:
 
 
 def _file_times(tree: Tree) -> tuple[float, bool]:
-    """When the files that nobody edited were written, and whether an archive kept that time."""
+    """Return when the unedited files were written, and whether an archive kept that time."""
     paths = tree.files[:: len(tree.files) // _SAMPLED_FILES + 1]
-    times = sorted(time for path in paths if _day((time := _times(tree.root / path))[0]))
-    written, arrived = times[len(times) // 4] if times else (float("inf"), 0)
+    times = []
+    for path in paths:
+        with contextlib.suppress(OSError):
+            status = (tree.root / path).stat()
+            if _day(status.st_mtime):
+                times.append((status.st_mtime, status.st_ctime))
+    written, arrived = sorted(times)[len(times) // 4] if times else (float("inf"), 0)
     return written, arrived - written > _DAY_SECONDS
-
-
-def _times(path: Path) -> tuple[float, float]:
-    try:
-        status = path.stat()
-    except OSError:
-        return 0, 0
-    return status.st_mtime, status.st_ctime
 
 
 def _day(seconds: float) -> datetime.date | None:

@@ -68,9 +68,8 @@ def _pins(needs: Needs, kb: Knowledge) -> Iterator[_Clue]:
 
 
 def _years(tree: Tree) -> Iterator[_Clue]:
-    """The first paper that a README links or cites is its own. Its news may be of any day."""
-    path = next((p for p in tree.files if re.fullmatch(r"(?i)readme(\.\w+)?", p)), None)
-    readme = tree.text(path) if path else ""
+    """Yield the dates of the licence, and of the first paper that the README links or cites."""
+    readme = tree.readme
     if arxiv := re.search(r"(?i)arxiv(?:\.org/\w+/|:)([12]\d)(0[1-9]|1[0-2])\.\d{4}", readme):
         date = datetime.date(2000 + int(arxiv[1]), int(arxiv[2]), 1)
         yield _Clue(date, f"its paper of {date:%B %Y}", date + 2 * _LAG)

@@ -30,7 +30,7 @@ def to_code(commits: list[Commit], tree: Tree) -> list[Commit]:
 
     @cache
     def counts(path: str) -> bool:
-        """What the scan skips, such as a plan's own files, is not the repo's."""
+        """Whether it is code or dependencies, and nothing that the scan skips."""
         if not (_CODE.fullmatch(path) or _DEPENDENCIES.fullmatch(path)):
             return False
         return path in tree or not ("/." in f"/{path}" or os.path.lexists(tree.root / path))
@@ -40,7 +40,7 @@ def to_code(commits: list[Commit], tree: Tree) -> list[Commit]:
 
 
 def by_the_authors(commits: list[Commit], published: Set[str], pinned: float) -> list[Commit]:
-    """`commits` are those to code, oldest first. `pinned` is when the newest pin was released."""
+    """Return the authors' commits, oldest first. `pinned` is when the newest pin was released."""
     accepted = commits[:1]
     authors, files = set(commits[0].names), set(commits[0].files)
     waiting: list[Commit] = []

@@ -6,9 +6,9 @@ from envsolve.model.project import Index, Needs, Requirement
 from envsolve.scanning.dependencies import (
     discovery,
     imports,
+    instructions,
     merging,
     metadata,
-    notebooks,
     procedure,
     ranking,
 )
@@ -21,7 +21,7 @@ MAX_WARNINGS = 30
 def read_needs(
     tree: Tree, named: str = "", entries: Sequence[str] = (), extras: Sequence[str] = ()
 ) -> Needs:
-    """`named` is the dependency file that the user chose, if any.
+    """Read what the repo asks for, or only the dependency file `named` and its docs.
 
     The subprojects that hold one of `entries` count as the repo's own, and `extras` as required.
     """
@@ -32,12 +32,13 @@ def read_needs(
         discovery.read_all(found, named, [*entries, f"{main}/"])
     books = [path for path in entries if path.endswith(".ipynb")]
     for path in books:
-        notebooks.read(found, path)
+        instructions.read_notebook(found, path)
     packages = merging.merge(found, imports.third_party(found, books), extras)
     statements = ranking.ranked(found)
     indexes: dict[str, Index] = {}
     for index in found.indexes:
         indexes.setdefault(index.url, index)
+    required = [r.name for r in packages.requirements if not r.optional]
     commands = procedure.commands(found)
     warnings = list(dict.fromkeys([*found.contradictions, *found.warnings]))
     if len(warnings) > MAX_WARNINGS:
@@ -55,8 +56,7 @@ def read_needs(
         extras=tuple(sorted({name for _, name in found.offered})),
         subprojects=tuple(found.subprojects),
         uses_torch=found.uses_torch
-        or any(s.name == "torch" for s in statements)
-        or any("torch" in r.name and not r.optional for r in packages.requirements),
+        or "torch" in " ".join([*required, *(s.name for s in statements)]),
         unknown_imports=packages.unknown_imports,
         warnings=tuple(warnings),
     )

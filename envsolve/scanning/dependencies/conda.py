@@ -32,53 +32,37 @@ def add(
     exported: bool = False,
     channels: Sequence[str] = (),
 ) -> None:
-    """`exported` is for a dump of a whole environment, where most packages only serve others."""
-    written = " ".join(text[:_MAX_CHARS].split())
-    if file := re.fullmatch(
-        r"https?://.*/([^/]+)-([^/-]+)-([^/-]+)\.(?:conda|tar\.bz2).*", written
-    ):
-        written = "=".join(file.groups())
-    channel, _, written = written.rpartition("::")
-    add_channel(found, channel, place)
-    match = _MATCH_SPEC.fullmatch(re.sub(r" ?([<>=!~,|]+) ?", r"\1", written))
-    if not match:
+    """Record one match spec. In an `exported` environment, most packages only serve others."""
+    parsed = _parse(found, text, place)
+    if parsed is None:
         found.skip(place, text, "it is not a conda package")
         return
-    fields = {key: quoted or bare for key, _, quoted, bare in _FIELD.findall(match["fields"] or "")}
-    name, build = normal(match["name"]), fields.get("build") or match["build"] or ""
-    version = fields.get("version") or match["version"] or ""
-    # To conda, `a=1.2` is a series, but `a 1.2` and `a=1.2=build` are that one release.
-    exact = re.fullmatch(r"=?\d[\d.]*", version) and (build or version[0] != "=")
-    spec = specs.loose(f"=={version.lstrip('=')}" if exact and name != "python" else version)
-    names = found.names
+    channel, written, version, build = parsed
+    name, names, from_pypi = normal(written), found.names, build.startswith("pypi")
     if _CUDA.fullmatch(name):
         found.state("cuda", specs.loose(version), place)
         return
     if not re.fullmatch(r"[a-z0-9].*(?<!-)", name):
         return  # conda's own switches, such as _libgcc_mutex
-    pypi = name if build.startswith("pypi") else names.from_conda.get(name, name)
+    pypi = name if from_pypi else names.from_conda.get(name, name)
     if pypi == "torch":
         found.imply_cuda(build, place)
         if python := re.match(r"py(\d)\.?(\d+)", build):
             found.state("python", f"=={python[1]}.{python[2]}.*", place, Form.IMPLIED)
     package = Requirement(
         name=pypi,
-        # conda's opencv 4.5.1 is PyPI's opencv-python 4.5.1.48.
-        spec=f"{spec}.*"
-        if "opencv" in pypi and re.fullmatch(r"==[\d.]+", spec) and spec.count(".") < 3
-        else spec,
+        spec=_spec(pypi, version, build),
         found=place.found,
         optional=place.optional,
         channel=",".join(_public_channels(found, [channel] if channel else channels, place)),
-        conda_name="" if build.startswith("pypi") else match["name"].lower(),
+        conda_name="" if from_pypi else written.lower(),
         evidence=place.evidence,
     )
-    known = pypi in ("python", "torch") or name in names.from_conda or names.knows(pypi)
-    if _NATIVE_BUILD.match(build) and pypi != "python" and name not in names.from_conda:
-        known = False  # the C library or program of the same name, such as xxhash
     if exported and name in ("setuptools", "wheel", "cmake", "ninja"):
         package = Requirement(name=name, optional=True, evidence=place.evidence)
-    if known or pypi in found.own or build.startswith("pypi"):
+    # A native build is the C library or the program of the same name, such as xxhash.
+    known = (pypi == "torch" or names.knows(pypi)) and not _NATIVE_BUILD.match(build)
+    if known or from_pypi or pypi == "python" or name in names.from_conda or pypi in found.own:
         requirement.record(found, package, place)
     elif names.has_role(name, "tool"):
         if not exported:
@@ -90,19 +74,45 @@ def add(
             found.mention(package, place, "exported" if exported else "conda")
 
 
+def _parse(found: Findings, text: str, place: Place) -> tuple[str, str, str, str] | None:
+    """Return the channel, name, version and build of a match spec or of a package's URL."""
+    written = " ".join(text[:_MAX_CHARS].split())
+    if file := re.fullmatch(
+        r"https?://.*/([^/]+)-([^/-]+)-([^/-]+)\.(?:conda|tar\.bz2).*", written
+    ):
+        written = "=".join(file.groups())
+    channel, _, written = written.rpartition("::")
+    add_channel(found, channel, place)
+    match = _MATCH_SPEC.fullmatch(re.sub(r" ?([<>=!~,|]+) ?", r"\1", written))
+    if not match:
+        return None
+    fields = {key: quoted or bare for key, _, quoted, bare in _FIELD.findall(match["fields"] or "")}
+    version, build = (
+        fields.get("version") or match["version"],
+        fields.get("build") or match["build"],
+    )
+    return channel, match["name"], version or "", build or ""
+
+
+def _spec(name: str, version: str, build: str) -> str:
+    # To conda, `a=1.2` is a series, but `a 1.2` and `a=1.2=build` are that one release.
+    exact = re.fullmatch(r"=?\d[\d.]*", version) and (build or version[0] != "=")
+    spec = specs.loose(f"=={version.lstrip('=')}" if exact and name != "python" else version)
+    if "opencv" in name and re.fullmatch(r"==[\d.]+", spec) and spec.count(".") < 3:
+        return f"{spec}.*"  # conda's opencv 4.5.1 is PyPI's opencv-python 4.5.1.48
+    return spec
+
+
 def _public_channels(found: Findings, channels: Sequence[str], place: Place) -> Iterator[str]:
     for channel in filter(_CHANNEL.fullmatch, channels):
         if "/t/" in channel or channel.startswith("/"):  # a token, or a folder of some machine
             continue
-        if (
-            "/" not in channel
-            or secrecy.has_plain_path(channel)
-            or found.tree.is_in_git(place.file)
-        ):
+        is_plain = "/" not in channel or secrecy.has_plain_path(channel)
+        if is_plain or found.tree.is_in_git(place.file):
             yield channel
 
 
 def add_channel(found: Findings, channel: str, place: Place) -> None:
-    """NVIDIA keeps each toolkit under its own label: `nvidia/label/cuda-11.8.0`."""
+    """Note the toolkit that a channel such as `nvidia/label/cuda-11.8.0` implies."""
     if "label/cuda-" in channel:
         found.imply_cuda(channel, place)

@@ -43,7 +43,7 @@ _WITH_GPU = lazy.compile(
     r"(have|use|using|with|on|enable|build) (an? )?(local |nvidia )?(gpu|cuda)s?\b(?! ?[<>=\d])"
 )
 _WITHOUT_DOCKER = lazy.compile(r"(\bnot|n't|cannot|without)\b[\w ]{0,25} docker")
-_DENIED = lazy.compile(r"\b(no|not|without|errors?)\b|n't")
+_DENIED = lazy.compile(r"\b(no|not|cannot|without|errors?)\b|n't")
 _OTHER_WAY = lazy.compile(
     r"^\W*(or\b|alternatively|otherwise)|docker"
     r"|\b(if|in case)\b.{0,80}\b(fail|error|problem|trouble|not work|encounter)"
@@ -68,13 +68,17 @@ def platform_named(text: str) -> Platform:
         return "" if _NVIDIA.search(text) else "other"
     if _WINDOWS.search(text) and not re.search(r"\bwsl", text):
         return "" if _LINUX.search(text) else "windows"
-    if _APPLE.search(text) and not _LINUX.search(text):
-        return "other"
-    return (
-        "linux"
-        if _LINUX.search(text) or re.fullmatch(r"\W*(cuda|gpu|nvidia|x86_64)\W*", text)
-        else ""
-    )
+    if names_linux(text) or re.fullmatch(r"\W*(cuda|gpu|nvidia|x86_64)\W*", text):
+        return "linux"
+    return "other" if _APPLE.search(text) else ""
+
+
+def platform_of_file(path: str) -> Platform:
+    return platform_named(re.sub(r"[\W_]", " ", path.rpartition("/")[2].lower()))
+
+
+def names_linux(text: str) -> bool:
+    return bool(_LINUX.search(text))
 
 
 def is_for_other_gpu(path: str) -> bool:
@@ -90,7 +94,7 @@ def platform_addressed(text: str, *, label: bool = False) -> Platform:
 
 
 def says_optional(text: str, *, of_itself: bool = False) -> bool:
-    """Of the commands that follow, or with `of_itself` of those within the text."""
+    """Whether it calls the next commands optional, or with `of_itself` those within it."""
     if _OPTIONAL.search(text):
         return True
     holds = (_WITH_GPU.search(text) and not _DENIED.search(text)) or _WITHOUT_DOCKER.search(text)

@@ -1,7 +1,6 @@
 """What every format of package metadata does with a requirement that it declares."""
 
 import re
-from typing import Any
 
 from msgspec.structs import replace
 
@@ -19,12 +18,13 @@ def as_optional(place: Place) -> Place:
 
 def in_extra(found: Findings, place: Place, name: str) -> Place:
     extra = (folder_of(place.file), normal(name))
-    found.offered |= set() if place.optional else {extra}
+    if not place.optional:
+        found.offered.add(extra)
     return replace(place, optional=True, extra=extra)
 
 
 def locate(found: Findings, place: Place, text: str) -> Place:
-    """The parsers of TOML and cfg keep no line numbers, so look for the text."""
+    """Return the place of `text` in its file: the parsers of TOML and cfg keep no lines."""
     whole = found.tree.text(place.file)
     starts = (whole.find(form.format(text)) for form in ('"{}"', "'{}'", "\n{} ", "{}"))
     start = next((start for start in starts if start >= 0), 0)
@@ -32,7 +32,7 @@ def locate(found: Findings, place: Place, text: str) -> Place:
 
 
 def add(found: Findings, text: str, place: Place) -> None:
-    """One or more requirements, or the name of a file of them."""
+    """Record one or more requirements, or those in the file that `text` names."""
     if not text.endswith((".txt", ".in")):
         pip.read_lines(found, ((place.line, line) for line in text.split("\n")), place)
     elif path := _list_named(found, text, place):
@@ -46,7 +46,7 @@ def _list_named(found: Findings, text: str, place: Place) -> str | None:
 
 
 def add_for_build(found: Findings, text: str, place: Place) -> None:
-    """Builds run without isolation, so the environment must hold these. Any version will do."""
+    """Record a build requirement at any version: builds run without isolation."""
     name = re.split(r"[^\w.-]", text.strip())[0]
     if text.endswith((".txt", ".in")):
         path = _list_named(found, text, place)
@@ -63,7 +63,7 @@ def requires_python(found: Findings, text: str, place: Place) -> None:
     found.state("python", specs.loose(text), place, enforced=not place.optional)
 
 
-def table_at(data: object, *keys: str) -> dict[str, Any]:
+def table_at(data: object, *keys: str) -> dict[str, object]:
     for key in keys:
         data = data.get(key) if isinstance(data, dict) else None
     return data if isinstance(data, dict) else {}

@@ -19,7 +19,7 @@ from envsolve.scanning.dependencies import (
 from envsolve.scanning.dependencies.findings import Findings, Form, Place, Trust
 from envsolve.scanning.dependencies.layout import PROJECT_FILES, folder_of, name_of, nearest
 from envsolve.scanning.dependencies.requirement import Kind
-from envsolve.scanning.dependencies.shell import Shell
+from envsolve.scanning.dependencies.shell.interpreter import Shell
 
 _REQUIREMENTS = lazy.compile(
     r"(.*/)?([^/]*(requ?ire?ment|\breqs?\b|dependenc|\bdeps\b|freeze|pip[_-]|conda|spec-?file"
@@ -69,17 +69,17 @@ def read_all(found: Findings, named: str, entries: Sequence[str] = ()) -> None:
 
 
 def main_subproject(found: Findings) -> str | None:
-    """Where the repo as a whole installs nothing, the subproject that stands for it."""
+    """Return the subproject that stands for a repo which as a whole installs nothing."""
     packages = (m.requirement for m in found.packages if not m.requirement.name.startswith("torch"))
     if any(local.path == "." for local, _ in found.locals) or not all(p.optional for p in packages):
         return None
-    layout, code = found.layout, [path for path in found.tree.files if path.endswith(".py")]
+    layout, code = found.layout, found.tree.python_files
     mains = [
         f for f in found.subprojects if not (layout.is_side(f"{f}/") or _FOR_DEVELOPERS.search(f))
     ]
     if any("/" not in path for path in code):  # beside the root's own code, it must be the most
         mains = [f for f in mains if 2 * sum(p.startswith(f"{f}/") for p in code) > len(code)]
-    return min(mains, key=lambda f: (found.readme + f"{f}/").index(f"{f}/"), default=None)
+    return min(mains, key=lambda f: (found.tree.readme + f"{f}/").index(f"{f}/"), default=None)
 
 
 def _projects(found: Findings) -> list[str]:
@@ -95,7 +95,7 @@ def _find_own_names(found: Findings) -> None:
         if name and not (layout.is_side(f"{folder}/") and found.names.knows(name)):
             found.own.setdefault(name, folder)
     found.console_scripts = metadata.console_scripts(found)
-    hosted = re.findall(r"github\.com[/:][\w.-]+/([\w-]+)", found.readme)
+    hosted = re.findall(r"github\.com[/:][\w.-]+/([\w-]+)", found.tree.readme)
     found.knows_its_url = any(map(found.is_named, hosted))
 
 
@@ -106,7 +106,7 @@ def _read_named(found: Findings, file: str) -> None:
     if name_of(file).endswith((".py", ".toml", ".cfg")) or name_of(file) in ("pipfile", "pkg-info"):
         metadata.read_file(found, place)
     elif instructions.DOCUMENT.fullmatch(file):
-        docs.Reader(found, replace(place, found="docs"), guide=False, main=True).read()
+        docs.DocumentReader(found, replace(place, found="docs"), guide=False, main=True).read()
     elif "dockerfile" in name_of(file):
         docker.read_file(found, place)
     elif name_of(file).endswith((".sh", ".bat", ".ps1")):
@@ -136,7 +136,7 @@ def _read_list(found: Findings, place: Place, kind: Kind = "install") -> None:
 
 
 def _dependency_files(found: Findings) -> dict[str, str]:
-    """Each with the folder of the project that it is for: the nearest one that holds code.
+    """Map each dependency file to its project's folder: the nearest one that holds code.
 
     The usual names are first, so that `environment.yml` comes before `environment_novis.yml`.
     """
@@ -163,14 +163,12 @@ def _is_yaml(path: str) -> bool:
 
 
 def _is_for_windows(path: str) -> bool:
-    return cues.platform_named(re.sub(r"[\W_]", " ", name_of(path))) == "windows"
+    return cues.platform_of_file(path) == "windows"
 
 
 def _chosen_lists(found: Findings, files: dict[str, str], projects: list[str]) -> list[str]:
-    """Those that the instructions name, and each project's usual ones."""
-    named = [
-        m for m in found.mentioned if not m[1].platform or found.is_for_any_platform(m[1].file)
-    ]
+    """Return the dependency files that the instructions name, and each project's usual ones."""
+    named = [(path, at) for path, at in found.mentioned if not found.is_only_for_windows(at)]
     told = [path for path, place in named if not place.optional]
     told = told or [path for path, _ in named if _USUAL.fullmatch(path.lower())]
     if any(package.path == "." for package, _ in found.locals):
@@ -180,9 +178,9 @@ def _chosen_lists(found: Findings, files: dict[str, str], projects: list[str]) -
     for folder in projects:
         top = [path for path, home in files.items() if home == folder and _is_usable(path, home)]
         # One in a folder such as docker/ only stands in for one of the project's own.
-        top = [p for p in top if folder_of(p) == folder or _HOLDER.search(folder_of(p))] or (
-            [] if told or found.installs or found.layout.is_project(folder) else top
-        )
+        own = [p for p in top if folder_of(p) == folder or _HOLDER.search(folder_of(p))]
+        if own or told or found.installs or found.layout.is_project(folder):
+            top = own
         lists = [path for path in top if not _is_yaml(path)]
         usual = [path for path in lists if _USUAL.fullmatch(name_of(path))]
         covered = told and (folder == "." or folder in map(files.get, told))
@@ -219,6 +217,7 @@ def _read_dependency_files(found: Findings, files: dict[str, str], projects: lis
 
 
 def _read_hints(found: Findings) -> None:
+    """Read the versions in Dockerfiles, .python-version and CMakeLists.txt."""
     tree = found.tree
     dockerfiles = [p for p in tree.files if re.search("dockerfile|containerfile", name_of(p))]
     for path in nearest([p for p in dockerfiles if not found.layout.is_side(p)]):
@@ -235,7 +234,7 @@ def _read_hints(found: Findings) -> None:
 
 
 def _read_local_packages(found: Findings, *, every: bool) -> None:
-    """Installing a folder needs what it declares, and that may name more folders."""
+    """Read what each installed folder declares, which may name more folders."""
     seen = set() if every else {"."}
     for package, trust in found.locals:  # it grows meanwhile
         if package.path not in seen and trust <= Trust.DOCS:
@@ -247,5 +246,5 @@ def _read_local_packages(found: Findings, *, every: bool) -> None:
                 found.own.setdefault(name, package.path)
     for folder in _projects(found) if every else ():
         if not (found.layout.is_side(f"{folder}/") or found.in_other_subproject(f"{folder}/")):
-            with found.forgetting(found.packages):  # only its versions of the toolchain count
+            with found.forgetting(claims=False):  # only its versions of the toolchain count
                 metadata.read_folder(found, folder, Place("", Trust.ASIDE, optional=True))

@@ -6,7 +6,7 @@ from envsolve.scanning.dependencies import specs
 from envsolve.scanning.dependencies.findings import MAX_LINE_CHARS, Findings, Form, Place
 from envsolve.scanning.dependencies.layout import folder_of
 from envsolve.scanning.dependencies.pip import logical_lines
-from envsolve.scanning.dependencies.shell import Shell
+from envsolve.scanning.dependencies.shell.interpreter import Shell
 
 _VERSION = r"(\d{1,2}\.\d{1,2}(?:\.\d{1,2})?)\b"
 

@@ -11,7 +11,7 @@ from envsolve.scanning.dependencies.findings import Findings, Form, Place, Subje
 from envsolve.scanning.dependencies.layout import folder_of
 from envsolve.scanning.dependencies.names import normal
 from envsolve.scanning.dependencies.outline import SETUP, Outline
-from envsolve.scanning.dependencies.shell import Shell
+from envsolve.scanning.dependencies.shell.interpreter import Shell
 
 _REQUIRED = lazy.compile(
     r"requir|depend|\bneeds?\b|based on|built (on|with)|compatible|works? with"
@@ -42,13 +42,13 @@ _SHELL_LANGUAGE = lazy.compile(r"(ba|z)?sh|shell\w*|console|terminal|command\w*|
 _A_LIST_OF_VERSIONS = 3  # so many in one document are those it supports, not a contradiction
 
 
-def _block_of(line: markup.Line) -> Literal["shell", "plain", "other"]:
+def _block_of(line: markup.DocLine) -> Literal["shell", "plain", "other"]:
     if _SHELL_LANGUAGE.fullmatch(line.language):
         return "shell"
     return "plain" if line.language in ("", "text", "txt", "none", "setup") else "other"
 
 
-class Reader:
+class DocumentReader:
     """Reads one document from top to bottom.
 
     A `guide` is about installing throughout. Of the others, only a `main` one (a README) installs
@@ -67,7 +67,7 @@ class Reader:
         self._shell = Shell(found, home if main else ".", home)
         self._block: list[tuple[str, Place]] = []
         self._listed: list[tuple[str, str, Place]] = []  # packages in a list, with their versions
-        self._versions: dict[tuple[Subject, Form, str], list[tuple[Place, prose.Mention]]] = {}
+        self._versions: dict[tuple[Subject, Form, str], list[tuple[Place, prose.NamedVersion]]] = {}
 
     def read(self) -> None:
         start = len(self._found.packages)
@@ -83,7 +83,7 @@ class Reader:
         self._add_listed(start)
         self._state_versions()
 
-    def _read_line(self, line: markup.Line, place: Place) -> None:
+    def _read_line(self, line: markup.DocLine, place: Place) -> None:
         outline, bullet = self._outline, _BULLET.match(line.text)
         body = line.text[bullet.end() :] if bullet else line.text
         text, lead = prose.plain(body), outline.lead.text
@@ -104,14 +104,16 @@ class Reader:
             return
         in_table = body.strip("| ").count("|") > 1
         listed = place.installing and (_SUBJECT.match(text) or re.match("#.*tested", text))
-        if not (is_command or in_table or _DATED_OR_TASK.match(body)) and (listed or not line.code):
+        if is_command or in_table:
+            return
+        item = bool(bullet) or line.code
+        if (listed or not line.code) and not _DATED_OR_TASK.match(body):
             words = re.split(r"\b(?:pip3?|conda) (?:install|create)", text)[0]
-            item = bool(bullet) or line.code
             tested = item and prose.says_tested(f"{lead} {outline.title}")
             where = replace(here, optional=self._place.optional)
             self._read_versions(line, words, where, item=item, tested=tested)
-        if place.installing and not (is_command or in_table or (line.code and "://" in body)):
-            self._read_packages(text, here, item=bool(bullet) or line.code, prose_too=not line.code)
+        if place.installing and not (line.code and "://" in body):
+            self._read_packages(text, here, item=item, prose_too=not line.code)
 
     def _read_code(self, body: str, text: str, place: Place) -> Place:
         if (not body or body.startswith("#")) and not _COMMAND.match(text.lstrip("# ")):
@@ -129,10 +131,10 @@ class Reader:
         self._block = []
 
     def _read_packages(self, text: str, place: Place, *, item: bool, prose_too: bool) -> None:
-        """An item that only names well-known packages, or a sentence that pins one."""
+        """Note the packages of an item that only names well-known ones, or a sentence's pins."""
         parts = re.split(r", (?=[a-z])| and ", re.sub(r" \([a-z][^()]*\)$", "", text[:200]))
-        items = [_LISTED.fullmatch(part) for part in parts]
-        named = [(m[1], m[2] or "") for m in items if m and item and all(items)]
+        items = [match for part in parts if (match := _LISTED.fullmatch(part))]
+        named = [(m[1], m[2] or "") for m in items] if item and len(items) == len(parts) else []
         if prose_too and not named and not prose.denies(text) and "pip" not in text:
             named = [(a or c, f"=={d}" if c else b) for a, b, c, d in _PINNED.findall(text)]
         names = self._found.names
@@ -144,7 +146,7 @@ class Reader:
                 self._listed.append((name, spec, place))
 
     def _add_listed(self, start: int) -> None:
-        """A list names all that may be of use. The commands say which of it is optional."""
+        """Record the noted packages, as optional where the commands call them so."""
         told = (mention.requirement for mention in self._found.packages[start:])
         optional = {package.name for package in told if package.optional}
         for name, spec, place in self._listed:
@@ -152,7 +154,7 @@ class Reader:
             requirement.add(self._found, name + spec, here)
 
     def _read_versions(
-        self, line: markup.Line, text: str, place: Place, *, item: bool, tested: bool
+        self, line: markup.DocLine, text: str, place: Place, *, item: bool, tested: bool
     ) -> None:
         starts = _SUBJECT.match(text) and (item or len(text) < 60)
         first_heading = line.heading and line.number <= 3

@@ -49,7 +49,7 @@ def read_file(found: Findings, place: Place) -> None:
 
 
 def _mapped(found: Findings, node: yaml.Node, place: Place) -> list[tuple[int, str]]:
-    """mamba's selectors, as in `- sel(linux): triton`, and the slip `- python: 3.10`."""
+    """Return the package of mamba's `- sel(linux): triton`, or of the slip `- python: 3.10`."""
     packages = []
     for key, value in node.value if isinstance(node, yaml.MappingNode) else ():
         line, name = key.start_mark.line + 1, str(key.value).lower()
@@ -60,7 +60,8 @@ def _mapped(found: Findings, node: yaml.Node, place: Place) -> list[tuple[int, s
         elif name in ("sel(linux)", "sel(unix)"):
             packages.append((line, value.value))
         elif not name.startswith("sel("):
-            packages.append((line, name + "=" * value.value[:1].isdigit() + value.value))
+            operator = "=" if value.value[:1].isdigit() else ""
+            packages.append((line, name + operator + value.value))
     return packages
 
 
@@ -68,17 +69,13 @@ def _line_of(text: str, node: yaml.Node) -> str:
     return text[node.start_mark.index :][:100].partition("\n")[0]
 
 
-def _values(node: yaml.Node | None, key: str) -> list[yaml.Node]:
-    pairs = node.value if isinstance(node, yaml.MappingNode) else []
-    return [
-        v for name, v in pairs if isinstance(name, yaml.ScalarNode) and name.value.lower() == key
-    ]
-
-
 def _items(node: yaml.Node | None, key: str) -> list[yaml.Node]:
     """The list under `key`, each node once however many aliases repeat it."""
-    lists = (value.value for value in _values(node, key) if isinstance(value, yaml.SequenceNode))
-    return list(dict.fromkeys(next(lists, [])))
+    for name, value in node.value if isinstance(node, yaml.MappingNode) else ():
+        is_key = isinstance(name, yaml.ScalarNode) and name.value.lower() == key
+        if is_key and isinstance(value, yaml.SequenceNode):
+            return list(dict.fromkeys(value.value))
+    return []
 
 
 def _scalars(nodes: list[yaml.Node]) -> list[tuple[int, str]]:

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from enum import IntEnum
 from functools import cached_property
-from typing import Any, Literal
+from typing import Literal
 
 from msgspec.structs import replace
 
@@ -62,6 +62,7 @@ class Place(Value, frozen=True):
     found: Literal["declared", "docs"] = "declared"
     extra: Extra | None = None  # the one whose requirements are being read
     platform: Literal["", "windows", "other"] = ""  # other: macOS, ROCm, or no GPU
+    names_linux: bool = False  # a heading or a remark above says that it is for Linux
     called_optional: bool = False  # by the authors, and not just for where it stands
     other_way: bool = False  # as `Command.other_way`
     alternative: bool = False  # optional only because it is a second way to install
@@ -82,22 +83,24 @@ class Place(Value, frozen=True):
 
 
 class Claim(Value, frozen=True):
+    """A statement, before it is ranked."""
+
     statement: Statement
     trust: Trust
     form: Form
-    windows: bool = False  # from instructions for Windows
+    place: Place
 
 
 class Mention(Value, frozen=True):
+    """A requirement, before it is merged with the others of its name."""
+
     requirement: Requirement
-    trust: Trust
-    kind: MentionKind = "install"
-    extra: Extra | None = None
-    windows: bool = False  # from instructions for Windows
+    place: Place
+    kind: MentionKind
 
 
 @dataclass
-class Clone:
+class GitClone:
     url: str  # empty for a downloaded archive
     ref: str = ""
     maybe_own: bool = False  # it is this repo, if the commands use this repo's files in it
@@ -130,7 +133,7 @@ class Findings:
         self.offered: set[Extra] = set()
         self.subprojects: list[str] = []  # the folders whose dependencies are not the repo's
         self.commands: list[Command] = []
-        self.clones: list[Clone] = []
+        self.clones: list[GitClone] = []
         self.python_path: list[str] = []
         self.skipped = 0  # how many requirements and options could not be read
         self.installs = 0  # how many commands have installed something that Linux requires
@@ -140,14 +143,9 @@ class Findings:
         self.knows_its_url = False  # whether the docs give the URL of the repo itself
 
     @cached_property
-    def readme(self) -> str:
-        paths = (self.layout.find(".", f"README{end}") for end in (".md", ".rst", ".txt", ""))
-        return next((self.tree.text(path) for path in paths if path and path in self.tree), "")
-
-    @cached_property
     def _repo_names(self) -> set[str]:
         folder = re.sub(r"-(main|master)$", "", self.tree.root.name.rpartition("+")[2])
-        title = re.search(r"(?m)^# +\W*(\w[^:\n(\[]*)", self.readme[:5000])
+        title = re.search(r"(?m)^# +\W*(\w[^:\n(\[]*)", self.tree.readme[:5000])
         titled = [title[1], title[1].split()[0]] if title else []
         names = [folder, *(name for name, path in self.own.items() if path == ".")]
         names += [name for name in titled if not self.is_package(name)]
@@ -169,27 +167,32 @@ class Findings:
         return not self.tree.is_untracked(place.file)
 
     def withdraw(self, *steps: Command | None) -> None:
-        """Steps that were left to the user, until a later one showed that setup covers them."""
+        """Take back steps that were left to the user, since setup covers them after all."""
         self.commands[:] = [c for c in self.commands if not any(c is step for step in steps)]
 
     def count_install(self, place: Place) -> None:
-        self.installs += not (place.optional or place.platform)
+        if not (place.optional or place.platform):
+            self.installs += 1
 
     def is_for_any_platform(self, file: str) -> bool:
-        """A README whose only instructions are for Windows has no better ones for Linux."""
+        """Whether it is a README with no better instructions for Linux than those for Windows."""
         return not self.installs and file.lower().startswith("readme")
+
+    def is_only_for_windows(self, place: Place) -> bool:
+        return place.platform == "windows" and not self.is_for_any_platform(place.file)
 
     def in_other_subproject(self, path: str) -> bool:
         return path.startswith(tuple(f"{folder}/" for folder in self.subprojects))
 
     @contextmanager
-    def forgetting(self, *lists: list[Any]) -> Iterator[None]:
-        """Drop the indexes and warnings of what is read meanwhile, and what it adds to `lists`."""
-        lists = (*lists, self.indexes, self.warnings, self.mentioned)
-        lengths = [len(items) for items in lists]
+    def forgetting(self, *, claims: bool) -> Iterator[None]:
+        """Drop the packages, indexes and warnings that are found meanwhile, and the `claims`."""
+        before = self.packages[:], self.indexes[:], self.warnings[:], self.mentioned[:]
+        stated = len(self.claims)
         yield
-        for items, length in zip(lists, lengths, strict=True):
-            del items[length:]
+        self.packages, self.indexes, self.warnings, self.mentioned = before
+        if claims:
+            del self.claims[stated:]
 
     def state(
         self,
@@ -201,21 +204,20 @@ class Findings:
         enforced: bool = False,
         marker: str = "",
     ) -> None:
+        """Record what the authors say of the version of Python, torch or CUDA."""
+        if not spec:
+            return
         if name == "cuda":
             spec = re.sub(r"^==(\d+\.\d+)(\.\d+)*(\.\*)?$", r"==\1.*", spec)
-        if spec:
-            strength: Literal["required", "tested"] = (
-                "tested" if form == Form.TESTED else "required"
-            )
-            statement = Statement(
-                name=name,
-                spec=spec,
-                strength="enforced" if enforced else strength,
-                marker=marker,
-                evidence=place.evidence,
-            )
-            trust = max(place.trust, Trust.SPARE) if place.optional else place.trust
-            self.claims.append(Claim(statement, trust, form, place.platform == "windows"))
+        statement = Statement(
+            name=name,
+            spec=spec,
+            strength="enforced" if enforced else "tested" if form == Form.TESTED else "required",
+            marker=marker,
+            evidence=place.evidence,
+        )
+        trust = max(place.trust, Trust.SPARE) if place.optional else place.trust
+        self.claims.append(Claim(statement, trust, form, place))
 
     def imply_cuda(self, text: str, place: Place) -> None:
         if tag := _CUDA_TAG.search(text):
@@ -228,9 +230,9 @@ class Findings:
         self.locals.append((package, Trust.ASIDE if spare else place.trust))
 
     def mention(self, requirement: Requirement, place: Place, kind: MentionKind) -> None:
-        windows = place.platform == "windows"
-        self.alternatives |= {requirement.name} if place.alternative else set()
-        self.packages.append(Mention(requirement, place.trust, kind, place.extra, windows))
+        if place.alternative:
+            self.alternatives.add(requirement.name)
+        self.packages.append(Mention(requirement, place, kind))
 
     def select_extras(self, path: str, written: str, place: Place) -> None:
         """Note the extras in `written`, such as `.[train,eval]`, of the package in `path`."""
@@ -242,7 +244,7 @@ class Findings:
         return re.sub(r"(?m)^```.*", "", self.tree.text(path).replace("\xa0", " "))
 
     def first_visit(self, place: Place) -> bool:
-        """Each file is read once, or twice if it turns out not to be optional. So cycles end."""
+        """Whether the file is yet to be read: once, or twice if it turns out not to be optional."""
         if {(place.file, False), (place.file, place.optional)} & self.read:
             return False
         self.read.add((place.file, place.optional))
@@ -252,7 +254,7 @@ class Findings:
         self.warnings.append(f"{place.evidence}: {problem}")
 
     def skip(self, place: Place, text: str, why: str = "it is not a requirement") -> None:
-        """A dependency file's bad line gets a warning. A command with one is listed instead."""
+        """Count a line that cannot be read, and warn if it is a dependency file's."""
         self.skipped += 1
         if place.found != "declared":
             return

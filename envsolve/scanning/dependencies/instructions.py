@@ -5,10 +5,11 @@ import re
 from msgspec.structs import replace
 
 from envsolve.model import lazy
+from envsolve.probe import notebook
 from envsolve.scanning.dependencies import cues, docs
 from envsolve.scanning.dependencies.findings import Findings, Place, Trust
 from envsolve.scanning.dependencies.layout import folder_of, name_of, nearest
-from envsolve.scanning.dependencies.shell import Shell
+from envsolve.scanning.dependencies.shell.interpreter import Shell
 
 DOCUMENT = lazy.compile(r".*\.(md|markdown|rst|html?)|(.*/)?(readme|install)(\.txt)?", re.I)
 _GUIDE = lazy.compile(r"install|setup|set_up|environment|requirements|build(?!_data)|windows|linux")
@@ -20,30 +21,42 @@ _SCRIPT = lazy.compile(
     r".*(install|setup|env|prepare|build|make|compile)[^/]*\.(sh|bash|bat|cmd|ps1)"
 )
 _MAKES_ENVIRONMENT = lazy.compile(r"conda (env )?create|install [^\n]{0,80}\b(py)?torch\b")
+_PREPARES = lazy.compile(r"\b(pip3?|conda|mamba|mim) .*install|git clone|setup\.py|^cd ")
 _MAX_DOCUMENTS = 40
 
 
 def read_all(found: Findings, projects: list[str]) -> None:
-    """`projects` are the root, and the subprojects that count as the repo's own."""
+    """Read the docs and scripts of `projects`: the root, and subprojects that count as it."""
     own = [path for path in found.tree.files if not found.layout.is_vendored(path)]
-    documents = [
-        p for p in own if DOCUMENT.fullmatch(p) and not _NOT_INSTRUCTIONS.search(name_of(p))
-    ]
+    documents = [p for p in own if DOCUMENT.fullmatch(p)]
+    documents = [p for p in documents if not _NOT_INSTRUCTIONS.search(name_of(p))]
     documents = [p for p in documents if not _TRANSLATION.search(p.lower())] or documents
     reader = _Documents(found, documents, projects)
+    readmes = [path for path in documents if name_of(path).startswith("readme")]
     for folder in projects:
-        readmes = [
-            p for p in documents if folder_of(p) == folder and name_of(p).startswith("readme")
-        ]
-        for path in nearest(readmes)[:1]:
+        for path in nearest([path for path in readmes if folder_of(path) == folder], 1):
             reader.read(path, trusted=True, usage=True)
     reader.read_linked()
     reader.read_the_rest()
     _read_scripts(found, own, projects, reader.done)
 
 
+def read_notebook(found: Findings, path: str) -> None:
+    """Read what a notebook installs, with `%pip install` and the like."""
+    place = Place(path, Trust.DOCS, found="docs", installing=True)
+    lines, begun = [], ""
+    for number, text in notebook.commands(found.tree.text(path)):
+        text, begun = begun + text.replace("{sys.executable}", "python"), ""
+        if text.endswith("\\"):
+            begun = text[:-1] + " "
+        elif _PREPARES.search(text):
+            lines.append((text.strip(), place.at(number)))
+    if lines:
+        Shell(found, folder_of(path), folder_of(path)).run(lines)
+
+
 def documented_folders(found: Findings) -> list[str]:
-    """Those whose own README makes an environment for their code."""
+    """Return the folders whose own README makes an environment for their code."""
     layout = found.layout
     readmes = (p for p in found.tree.files if name_of(p) == "readme.md" and 0 < p.count("/") < 3)
     return [
@@ -63,13 +76,13 @@ class _Documents:
         self._pages = {name_of(p).partition(".")[0]: p for p in reversed(nearest(documents, 500))}
 
     def read(self, path: str, *, trusted: bool, usage: bool) -> None:
-        """The commands of a document that is not `trusted` are optional."""
+        """Read one document. The commands of one that is not `trusted` are optional."""
         found, folder = self._found, folder_of(path)
         if path in self.done or len(self.done) >= _MAX_DOCUMENTS:
             return
         self.done.append(path)
         readme = name_of(path).startswith("readme")
-        platform = cues.platform_named(re.sub(r"[\W_]", " ", name_of(path)))
+        platform = cues.platform_of_file(path)
         foreign = found.in_other_subproject(path)
         place = Place(
             path,
@@ -80,9 +93,9 @@ class _Documents:
             usage=usage and not foreign,
             lasting=trusted or not (readme or foreign),
         )
-        reader = docs.Reader(found, place, guide=_is_guide(path), main=readme)
+        reader = docs.DocumentReader(found, place, guide=_is_guide(path), main=readme)
         if foreign:  # only its steps are kept, for an entry that may need one
-            with found.forgetting(found.packages, found.claims):
+            with found.forgetting(claims=True):
                 reader.read()
         else:
             reader.read()
@@ -97,11 +110,8 @@ class _Documents:
         if hosted := re.search(r"/([\w.-]+)/(?:blob|tree)/[^/]+/(.*)", link):
             folder, link = ".", hosted[2] if self._found.is_named(hosted[1]) else ":"
         layout = self._found.layout
-        paths = (
-            layout.find(b, link.lstrip("/") + end)
-            for b in (folder, ".")
-            for end in ("", "/README.md")
-        )
+        forms = (link.lstrip("/"), f"{link.lstrip('/')}/README.md")
+        paths = (layout.find(base, form) for base in (folder, ".") for form in forms)
         return next((path for path in paths if path in self._documents), None)
 
     def read_linked(self) -> None:
@@ -115,7 +125,7 @@ class _Documents:
                 self.read(path, trusted=told or alone or guide, usage=True)
 
     def read_the_rest(self) -> None:
-        """What nothing links to may be left over from another project. It only fills a gap."""
+        """Read the pages that nothing links to. They may be stale, so they only fill a gap."""
         found, layout = self._found, self._found.layout
         alone, idle = not found.installs, not any(c.kind == "run" for c in found.commands)
         has_readme = bool(self.done)
@@ -134,14 +144,15 @@ class _Documents:
 
 
 def _is_guide(path: str) -> bool:
-    parts = path.lower().split("/")
-    return bool(_GUIDE.search(parts[-2 if parts[1:] and parts[-1][:6] == "readme" else -1]))
+    """Whether its name, or for a README its folder's, says that it is about installing."""
+    in_folder = "/" in path and name_of(path).startswith("readme")
+    return bool(_GUIDE.search(name_of(folder_of(path) if in_folder else path)))
 
 
 def _read_scripts(
     found: Findings, own: list[str], projects: list[str], documents: list[str]
 ) -> None:
-    """Those that no command calls. They count if the docs name them, or tell nothing else."""
+    """Read the scripts that nothing calls. They count if the docs name them, or say no more."""
     alone = not found.installs
     for path in nearest([path for path in own if _SCRIPT.fullmatch(path.lower())]):
         folder = folder_of(path)
@@ -155,6 +166,6 @@ def _read_scripts(
                 place = replace(place, trust=Trust.DOCS, optional=False, installing=True)
             else:
                 place = replace(place, trust=Trust.SPARE)
-        if cues.platform_named(re.sub(r"[\W_]", " ", name_of(path))) != "other":
+        if cues.platform_of_file(path) != "other":
             start = "." if re.fullmatch(r"scripts?|tools", folder) else folder
             Shell(found, start, folder).run_file(place)

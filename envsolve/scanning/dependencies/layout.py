@@ -26,9 +26,8 @@ PROJECT_FILES = ("setup.py", "pyproject.toml", "setup.cfg")
 
 class Layout:
     def __init__(self, tree: Tree, cloned: Iterable[str] = ()) -> None:
-        """A folder that is `cloned` from another repo is taken for a submodule."""
+        """Lay out the repo. A folder that is `cloned` from another is taken for a submodule."""
         self._tree = tree
-        self.files = tree.files
         modules = tree.text(".gitmodules") if ".gitmodules" in tree else ""
         paths = re.findall(r"^[ \t]*path[ \t]*=(.*)", modules, re.M)
         declared = [p for path in paths if (p := inside("", path.strip()))]
@@ -46,7 +45,7 @@ class Layout:
         return path.startswith(self._borrowed) or bool(_VENDORED.search(path))
 
     def has_code(self, folder: str) -> bool:
-        return any(path.endswith(".py") and path.startswith(f"{folder}/") for path in self.files)
+        return any(path.startswith(f"{folder}/") for path in self._tree.python_files)
 
     def is_absent(self, path: str) -> bool:
         """Whether it lies in a submodule that has not been fetched."""
@@ -54,13 +53,13 @@ class Layout:
 
     @cached_property
     def _empty(self) -> tuple[str, ...]:
-        fetched = {s for path in self.files for s in self._borrowed if path.startswith(s)}
+        fetched = {s for path in self._tree.files for s in self._borrowed if path.startswith(s)}
         return tuple(s for s in self._borrowed if s not in fetched)
 
     @cached_property
     def _by_name(self) -> dict[str, list[str]]:
         paths: dict[str, list[str]] = {}
-        for path in (*self.folders, *self.files):
+        for path in (*self.folders, *self._tree.files):
             paths.setdefault(path.rpartition("/")[2], []).append(path)
         return paths
 
@@ -106,7 +105,7 @@ class Layout:
         return self._by_lower.get(path.lower())
 
     def guess(self, base: str, written: str) -> str | None:
-        """As `find`, but docs also write paths from the root, or with folders above the root."""
+        """Like `find`, but also from the root, or without the folders above the root."""
         parts = written.replace("\\", "/").rstrip("/").split("/")[-20:]
         tails = ("/".join(parts[start:]) for start in range(len(parts)))
         found = (self.find(".", tail) for tail in tails)
@@ -114,7 +113,7 @@ class Layout:
 
 
 def inside(base: str, written: str) -> str | None:
-    """`written` relative to the repo, `.` for its root; None where it leads out of the repo."""
+    """Return `written` relative to the repo, `.` for its root; None if it leads out of it."""
     path = posixpath.normpath(posixpath.join(base, written.replace("\\", "/")))
     outside = path.startswith(("/", "../", "-", "~")) or path == ".." or ":" in path
     return None if outside or not path.isprintable() else path
@@ -126,6 +125,10 @@ def folder_of(path: str) -> str:
 
 def name_of(path: str) -> str:
     return path.rpartition("/")[2].lower()
+
+
+def is_under(path: str, folder: str) -> bool:
+    return folder == "." or f"{path}/".startswith(f"{folder}/")
 
 
 def nearest(paths: list[str], limit: int = MAX_FILES_OF_A_KIND) -> list[str]:

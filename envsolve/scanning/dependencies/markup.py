@@ -16,7 +16,7 @@ _UNDERLINE = lazy.compile(r"([=~^-])\1{2,}")
 _TAG = lazy.compile(r"</?[a-zA-Z][\w-]*(?:\s[^<>]*)?/?>")
 
 
-class Line(NamedTuple):
+class DocLine(NamedTuple):
     number: int
     text: str
     code: bool = False
@@ -26,8 +26,8 @@ class Line(NamedTuple):
     language: str = ""  # of its block of code
 
 
-def lines(text: str) -> Iterator[Line]:
-    """What a reader sees: comments are left out, and continued commands joined."""
+def lines(text: str) -> Iterator[DocLine]:
+    """Yield what a reader sees: comments are left out, and continued commands joined."""
     text = re.sub(r"(?s)<!--.*?(?:-->|\Z)", lambda m: "\n" * m[0].count("\n"), text)
     rows = [(n, line) for n, line in logical_lines(text) if len(line) <= MAX_LINE_CHARS]
     indents = [0, *(len(row) - len(row.lstrip()) for row in text.expandtabs(4).split("\n")), 0]
@@ -41,26 +41,26 @@ def lines(text: str) -> Iterator[Line]:
             fence = "" if closes else fence or marks[1]
             language = "".join(re.findall(r"\w+", marks[2].lower())[:1])
             if not fence:
-                yield Line(number, "")  # ends the block, and what its introduction said of it
+                yield DocLine(number, "")  # ends the block, and what its introduction said of it
             else:
-                yield Line(number, "", code=True, indent=indents[number], source=line)
+                yield DocLine(number, "", code=True, indent=indents[number], source=line)
         elif fence or indents[number] > literal or (indents[number] >= 4 and line.startswith("#")):
-            yield Line(number, line, code=True, language=language)
+            yield DocLine(number, line, code=True, language=language)
         elif hashes := re.match(r"#{1,6}(?!#)", line):
-            yield Line(number, _visible(line.strip("# ")), heading=len(hashes[0]))
+            yield DocLine(number, _visible(line.strip("# ")), heading=len(hashes[0]))
         elif "<summary" in line and (summary := _visible(line)):
-            yield Line(number, summary, heading=FOLDED)
+            yield DocLine(number, summary, heading=FOLDED)
         elif line.startswith("</details"):
-            yield Line(number, "", heading=FOLDED)
+            yield DocLine(number, "", heading=FOLDED)
         elif tag := re.match(r"<h([1-6])\b", line):
-            yield Line(number, _visible(line), heading=int(tag[1]))
+            yield DocLine(number, _visible(line), heading=int(tag[1]))
         elif line and _UNDERLINE.fullmatch(following) and len(line) < 80:
-            yield Line(number, line, heading="=-~^".index(following[0]) + 1)
+            yield DocLine(number, line, heading="=-~^".index(following[0]) + 1)
         elif line and not (_UNDERLINE.fullmatch(line) or line.startswith(".. code")):
             visible = _visible(line)
             in_pre |= "<pre" in line
             code = visible.startswith("#") or (in_pre and "`" not in visible)
-            yield Line(number, visible, code, indent=indents[number], source=line)
+            yield DocLine(number, visible, code, indent=indents[number], source=line)
             in_pre &= "</pre" not in line
 
 

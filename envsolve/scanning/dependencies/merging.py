@@ -1,13 +1,14 @@
 """From every mention of a package to one requirement for it."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from envsolve.model import lazy
-from envsolve.model.project import Requirement
-from envsolve.model.specs import overlap
+from envsolve.model.project import Evidence, Requirement
+from envsolve.model.specs import both, overlap
 from envsolve.scanning.dependencies import specs
 from envsolve.scanning.dependencies.findings import (
     ELSEWHERE,
@@ -17,64 +18,71 @@ from envsolve.scanning.dependencies.findings import (
     Mention,
     Trust,
 )
-from envsolve.scanning.dependencies.imports import Import
-from envsolve.scanning.dependencies.names import letters, normal
+from envsolve.scanning.dependencies.names import Providers, normal
 
 _MAX_MENTIONS = 20  # of one package
-_HOW = ("env", "options", "find_links")  # often told in the docs, for a package in a list
 _FOR_DEVELOPERS = lazy.compile(r"dev(elop\w*)?|test(s|ing)?|docs?|lint\w*|style|quality|ci")
 
 
-class Packages(NamedTuple):
+class Merged(NamedTuple):
     requirements: tuple[Requirement, ...]
     constraints: tuple[Requirement, ...]
     conda: tuple[Requirement, ...]
     unknown_imports: tuple[str, ...]
 
 
-def merge(found: Findings, imports: dict[str, Import], extras: Sequence[str] = ()) -> Packages:
-    """`extras` are those that the user asks for."""
-    selected = _selected_extras(found, extras)
-    mentions: list[Mention] = []
-    for_windows: list[Mention] = []
-    for mention in (m for m in found.packages if m.requirement.name not in found.own):
-        if mention.extra:
-            optional = mention.extra not in selected
-            listed = replace(mention.requirement, optional=optional, in_extras=mention.extra[1:])
-            mention = replace(mention, requirement=listed)
-        general = not mention.windows or found.is_for_any_platform(
-            mention.requirement.evidence.file
-        )
-        (mentions if general else for_windows).append(mention)
-    mentions.sort(key=lambda mention: (mention.requirement.optional, mention.trust))
-    imported = {normal(module) for module in imports}
-    # What conda installs and the code imports by the same name is a Python package.
-    mentions = [
-        replace(w, kind="install")
-        if w.kind in ("conda", "exported") and w.requirement.name in imported
-        else w
-        for w in mentions
-    ]
-    requirements = _merged(found, [mention for mention in mentions if mention.kind == "install"])
-    requirements, unknown = _with_imports(found, requirements, imports)
-    frozen = {w.requirement.name: w.requirement.spec for w in mentions if w.kind == "frozen"}
+def merge(found: Findings, imports: dict[str, Evidence], extras: Sequence[str] = ()) -> Merged:
+    """Return one requirement for each package. `extras` are those that the user asks for."""
+    selected, imported = _selected_extras(found, extras), set(map(normal, imports))
+    by_kind: dict[str, list[Mention]] = defaultdict(list)
+    for_windows = []
+    for mention in found.packages:
+        requirement, kind = mention.requirement, mention.kind
+        if requirement.name in found.own:
+            continue
+        if extra := mention.place.extra:
+            requirement = replace(requirement, optional=extra not in selected, in_extras=extra[1:])
+            mention = replace(mention, requirement=requirement)
+        if found.is_only_for_windows(mention.place):
+            if kind == "install" and not requirement.optional:
+                for_windows.append(mention)
+        elif kind in ("conda", "exported") and requirement.name in imported:
+            by_kind["install"].append(mention)  # the code imports it, so it is a Python package
+        else:
+            by_kind[kind].append(mention)
+    for mentions in by_kind.values():
+        mentions.sort(key=lambda mention: (mention.requirement.optional, mention.place.trust))
+    declared = _merged(found, by_kind["install"])
+    providers = Providers(found.names, declared)
+    requirements, unknown = _with_imports(found, declared, imports, providers)
+    frozen = {m.requirement.name: m.requirement.spec for m in by_kind["frozen"]}
     requirements = [_completed(found, r, frozen.get(r.name, "")) for r in requirements]
-    on_windows = [m for m in for_windows if m.kind == "install" and not m.requirement.optional]
-    requirements = _with_windows(requirements, _merged(found, on_windows))
+    for_linux = _only_for_linux(by_kind["install"], for_windows) - set(map(providers.of, imports))
+    requirements = _by_platform(requirements, _merged(found, for_windows), for_linux)
     conda = [
         # A name that is in no table may come from a channel that the plan does not use.
         r if found.names.has_role(r.name, "tool") else replace(r, optional=True)
-        for r in _merged(found, [mention for mention in mentions if mention.kind == "conda"])
+        for r in _merged(found, by_kind["conda"])
     ]
-    constraints = _merged(found, [mention for mention in mentions if mention.kind == "constraint"])
-    return Packages(tuple(requirements), tuple(constraints), tuple(conda), unknown)
+    constraints = _merged(found, by_kind["constraint"])
+    return Merged(tuple(requirements), tuple(constraints), tuple(conda), unknown)
 
 
-def _with_windows(general: list[Requirement], for_windows: list[Requirement]) -> list[Requirement]:
-    """Where the instructions for Windows differ, each platform gets its own."""
+def _only_for_linux(general: list[Mention], for_windows: list[Mention]) -> set[str]:
+    """Return the packages of a section for Linux that the one for Windows does without."""
+    files = {mention.place.file for mention in for_windows}
+    for_linux = [m for m in general if m.place.names_linux and m.place.file in files]
+    others = {m.requirement.name for m in (*general, *for_windows) if m not in for_linux}
+    return {m.requirement.name for m in for_linux if not m.requirement.optional} - others
+
+
+def _by_platform(
+    general: list[Requirement], for_windows: list[Requirement], for_linux: set[str]
+) -> list[Requirement]:
+    """Give each platform its own requirements, where the instructions for Windows differ."""
     said = {(r.name, spec, r.url) for r in general if not r.optional for spec in (r.spec, "")}
     differing = [r for r in for_windows if (r.name, r.spec, r.url) not in said]
-    names = {r.name for r in differing}
+    names = for_linux | {r.name for r in differing}
     return [
         *(_marked(r, ELSEWHERE) if r.name in names else r for r in general),
         *(_marked(r, WINDOWS) for r in differing),
@@ -82,8 +90,9 @@ def _with_windows(general: list[Requirement], for_windows: list[Requirement]) ->
 
 
 def _marked(requirement: Requirement, marker: str) -> Requirement:
-    both = f"({requirement.marker}) and {marker}"
-    return replace(requirement, marker=both if requirement.marker not in ("", marker) else marker)
+    if requirement.marker not in ("", marker):
+        marker = f"({requirement.marker}) and {marker}"
+    return replace(requirement, marker=marker)
 
 
 def _selected_extras(found: Findings, chosen: Sequence[str]) -> set[Extra]:
@@ -128,56 +137,51 @@ def _combined(found: Findings, group: list[Mention]) -> Requirement:
             result = replace(result, editable=other.editable, evidence=other.evidence)
         result = replace(result, in_extras=tuple(sorted({*result.in_extras, *other.in_extras})))
         if counts and other.url in ("", result.url):
-            result = replace(result, **{f: getattr(result, f) or getattr(other, f) for f in _HOW})
+            # The docs often tell how to install a package that a list only names.
+            result = replace(result, env=result.env or other.env)
+            result = replace(result, options=result.options or other.options)
+            result = replace(result, find_links=result.find_links or other.find_links)
         if other.optional or result.url:
             continue
         result = replace(result, extras=tuple(sorted({*result.extras, *other.extras})))
         if not overlap(result.spec, other.spec):
             choice = other.found == "docs" and other.evidence.file == result.evidence.file
-            if mention.trust < Trust.ASIDE and not choice:
+            if mention.place.trust < Trust.ASIDE and not choice:
                 found.contradictions.append(
                     f"the repo contradicts itself on {result.name}: following {result.spec} "
                     f"({result.evidence}), though {other.evidence} says {other.spec}"
                 )
         elif other.spec and not specs.pinned(result.spec):
-            clauses = dict.fromkeys(filter(None, f"{result.spec},{other.spec}".split(",")))
-            spec = other.spec if specs.pinned(other.spec) else ",".join(clauses)
+            spec = other.spec if specs.pinned(other.spec) else both(result.spec, other.spec)
             result = replace(result, spec=spec, evidence=other.evidence)
     return result
 
 
 def _with_imports(
-    found: Findings, declared: list[Requirement], imports: dict[str, Import]
+    found: Findings, declared: list[Requirement], imports: dict[str, Evidence], providers: Providers
 ) -> tuple[list[Requirement], tuple[str, ...]]:
-    names = found.names
-    requirements = list(declared)
-    providers: dict[str, int] = {}  # the first requirement of each family; optional ones are last
-    prefixes = {r.name.partition("-")[0] for r in declared}  # `taming` of taming-transformers
-    for index, r in enumerate(declared):
-        plain = letters(r.name)
-        for key in (names.family(r.name), plain, plain.removeprefix("python").removeprefix("py")):
-            providers.setdefault(key, index)
+    """Add what is only imported, as optional. Also return the modules of no known package."""
+    # What only a second way to install names, though the code imports it, the first way forgot.
+    forgotten = found.alternatives.intersection(map(providers.of, imports))
+    requirements = [replace(r, optional=False) if r.name in forgotten else r for r in declared]
+    listed = {*found.own, *(r.name for r in declared)}
     unknown = []
-    for module, use in sorted(imports.items()):
-        known = names.by_module.get(module)
-        at = providers.get(known.name if known else letters(module))
+    for module, evidence in sorted(imports.items()):
+        name = providers.of(module)
         if module == "torch":
             found.uses_torch = True
-        elif at is not None:
-            if requirements[at].name in found.alternatives:  # the first way forgot it
-                requirements[at] = replace(requirements[at], optional=False)
-        elif known is None:
-            unknown += [] if module in prefixes else [module]
-        elif known.name not in found.own:
-            providers[known.name] = len(requirements)
+        elif name and name not in listed:
+            listed.add(name)
             requirements.append(
-                Requirement(name=known.name, found="imported", optional=True, evidence=use.evidence)
+                Requirement(name=name, found="imported", optional=True, evidence=evidence)
             )
-    return requirements, tuple(m for m in unknown if not names.has_role(normal(m), "toolchain"))
+        elif not (name or found.names.has_role(normal(module), "toolchain")):
+            unknown.append(module)
+    return requirements, tuple(unknown)
 
 
 def _completed(found: Findings, requirement: Requirement, frozen: str) -> Requirement:
-    """With its pin from a lock file, or its repo where PyPI does not have it."""
+    """Return it with its pin from a lock file, or with its repo where PyPI does not have it."""
     known = found.names.distributions.get(requirement.name)
     if requirement.url:
         return requirement

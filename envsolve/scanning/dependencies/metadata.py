@@ -15,7 +15,7 @@ from envsolve.scanning.dependencies.declarations import (
     requires_python,
 )
 from envsolve.scanning.dependencies.findings import Findings, Place
-from envsolve.scanning.dependencies.layout import PROJECT_FILES, inside
+from envsolve.scanning.dependencies.layout import PROJECT_FILES, inside, name_of
 from envsolve.scanning.dependencies.names import normal
 
 MAX_CONFIG_CHARS = 100_000
@@ -57,7 +57,7 @@ def read_folder(found: Findings, folder: str, place: Place) -> None:
 def read_file(found: Findings, place: Place) -> None:
     if not found.first_visit(place):
         return
-    name = place.file.rpartition("/")[2].lower()
+    name = name_of(place.file)
     if name.endswith(".py"):
         setup_call.read_file(found, place)
     elif name == "pkg-info":
@@ -96,7 +96,7 @@ def _read_cfg(found: Findings, place: Place) -> None:
 
 
 def _cfg_list(value: str) -> list[str]:
-    """Files after `file:`, else one item a line, else items between semicolons."""
+    """Split a value into the files after `file:`, else lines, else items between semicolons."""
     if value.strip().startswith("file:"):
         items = value.strip().removeprefix("file:").split(",")
     else:
@@ -106,7 +106,7 @@ def _cfg_list(value: str) -> list[str]:
 
 
 def _read_pkg_info(found: Findings, place: Place) -> None:
-    """What setup.py gave on the authors' machine. Older sdists keep it in requires.txt."""
+    """Read what setup.py gave on the authors' machine. Older sdists keep it in requires.txt."""
     header = found.tree.text(place.file).partition("\n\n")[0]
     for number, line in enumerate(header.split("\n"), 1):
         key, _, value = line.partition(":")

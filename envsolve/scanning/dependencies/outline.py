@@ -31,8 +31,8 @@ _OPTIONAL_STEP = lazy.compile(r"(compile|build|install) .*\(optional\)\W*")
 _FROM_SOURCE = lazy.compile(r"source|clone|build|compil")
 
 
-class Scope(NamedTuple):
-    """A heading, an item of a list or a remark, and what it says of the commands under it."""
+class Remark(NamedTuple):
+    """A heading, an item, a sentence or a comment, and what it says of the commands under it."""
 
     depth: int = 0
     text: str = ""
@@ -45,7 +45,7 @@ class Outline:
     def __init__(
         self, found: Findings, place: Place, *, guide: bool, main: bool, aside: bool
     ) -> None:
-        """With `aside`, commands outside the sections on installing are optional."""
+        """Start at the top. With `aside`, commands outside an install section are optional."""
         self._found, self._place = found, place
         self._guide, self._main, self._aside = guide, main, aside
         self.section: Place | None = replace(
@@ -53,18 +53,18 @@ class Outline:
         )
         self.title = ""
         self.reports = False  # whether the section is one of results, whose versions are history
-        self.lead = Scope()  # the sentence that introduces the present list or block
-        self._comment = Scope()  # the comment above the present command
-        self._label = Scope()  # a line that only names a platform holds up to the next block
+        self.lead = Remark()  # the sentence that introduces the present list or block
+        self._comment = Remark()  # the comment above the present command
+        self._label = Remark()  # a line that only names a platform holds up to the next block
         self._step_optional = False  # an item names a step so, and its commands are yet to come
-        self._headings: list[Scope] = []
-        self._items: list[Scope] = []  # those that the present line is indented under
+        self._headings: list[Remark] = []
+        self._items: list[Remark] = []  # those that the present line is indented under
         self._name: str | None = None  # the document's title
         self._chapter: str | None = None  # the one with the first section on installing
         self._before_options = found.installs
 
-    def _scope(self, depth: int, text: str, *, optional: bool, label: bool = False) -> Scope:
-        """A later option is an alternative, unless the earlier ones install nothing from here."""
+    def _remark(self, depth: int, text: str, *, optional: bool, label: bool = False) -> Remark:
+        """Read one remark. A later option is an alternative if an earlier one installs anything."""
         number, installs = cues.option_number(text), self._found.installs
         if number == 1:
             self._before_options = installs
@@ -72,9 +72,11 @@ class Outline:
         platform = cues.platform_addressed(text.rpartition(". ")[2], label=label)
         if not platform and ":" in text:
             platform = cues.platform_addressed(text.partition(":")[0])
-        return Scope(depth, text, optional, alternative and not _FROM_SOURCE.search(text), platform)
+        return Remark(
+            depth, text, optional, alternative and not _FROM_SOURCE.search(text), platform
+        )
 
-    def enter(self, line: markup.Line) -> None:
+    def enter(self, line: markup.DocLine) -> None:
         """Start the section of that heading."""
         own = prose.plain(line.text)[:200]
         # A README's title may hold any word.
@@ -83,9 +85,9 @@ class Outline:
         folded = line.heading == markup.FOLDED
         optional = cues.is_side_section(self.title) or (folded and cues.says_optional(own))
         self._headings = [heading for heading in self._headings if heading.depth < line.heading]
-        self._headings.append(self._scope(line.heading, self.title, optional=optional, label=True))
+        self._headings.append(self._remark(line.heading, self.title, optional=optional, label=True))
         self._items = []
-        self.lead = self._comment = self._label = Scope()
+        self.lead = self._comment = self._label = Remark()
         named = [heading.text for heading in self._headings if heading.text]
         if self._name is None:
             self._name = own if line.heading == 1 else ""
@@ -117,54 +119,57 @@ class Outline:
         self._items = [item for item in self._items if item.depth < indent]
 
     def comment(self, text: str, *, runs_on: bool) -> None:
-        """A comment in a block, or an empty line there. It `runs_on` from the line before."""
-        scope = self._scope(0, text, optional=cues.says_optional(text))
-        if not (runs_on and text) or scope.optional or scope.alternative or scope.platform:
-            self._comment = scope
+        """Note a comment or an empty line in a block. It `runs_on` from the line before."""
+        remark = self._remark(0, text, optional=cues.says_optional(text))
+        if not (runs_on and text) or remark.optional or remark.alternative or remark.platform:
+            self._comment = remark
 
-    def command(self, place: Place, remark: str, *, consumes: bool) -> Place:
-        """The place of a line of code with that remark at its end. A `cd` `consumes` no comment."""
-        beside = self._scope(0, remark, optional="optional" in remark or remark.startswith("only "))
+    def command(self, place: Place, text: str, *, consumes: bool) -> Place:
+        """Return the place of a line of code with the comment `text` at its end."""
+        beside = self._remark(0, text, optional="optional" in text or text.startswith("only "))
         here = self._within(place, self.lead, self._comment, beside)
-        self._label, self._step_optional = Scope(), False
+        self._label, self._step_optional = Remark(), False
         if consumes and _OF_ONE_COMMAND.match(self._comment.text):
-            self._comment = Scope()
+            self._comment = Remark()
         return here
 
-    def sentence(self, place: Place, line: markup.Line, text: str, *, item: bool) -> Place:
-        """The place of a line of prose, which then introduces what follows."""
+    def sentence(self, place: Place, line: markup.DocLine, text: str, *, item: bool) -> Place:
+        """Return the place of a line of prose, which then introduces what follows."""
         if item or line.heading:
             self._step_optional = item and bool(_OPTIONAL_STEP.fullmatch(text))
         whole = "optional" in text[:30] or self._step_optional
-        scope = Scope(text=text) if line.heading else self._scope(line.indent, text, optional=whole)
-        here = self._within(
-            place, scope._replace(optional=cues.says_optional(text, of_itself=True))
+        remark = (
+            Remark(text=text) if line.heading else self._remark(line.indent, text, optional=whole)
         )
-        self._comment = Scope()
-        if scope.platform and not item and len(text.split()) <= 3:
-            self._label = scope
-        scope = scope._replace(platform=scope.platform or self._label.platform)
+        here = self._within(
+            place, remark._replace(optional=cues.says_optional(text, of_itself=True))
+        )
+        self._comment = Remark()
+        if remark.platform and not item and len(text.split()) <= 3:
+            self._label = remark
+        remark = remark._replace(platform=remark.platform or self._label.platform)
         if item:
-            self._items.append(scope)
+            self._items.append(remark)
         if not (item and prose.says_tested(self.lead.text)):
-            self.lead = scope._replace(
+            self.lead = remark._replace(
                 optional=whole or cues.says_optional(text.rpartition(". ")[2])
             )
         return here
 
-    def _within(self, place: Place, *nearer: Scope) -> Place:
-        scopes = (*self._headings, *self._items, *nearer)
-        said = [scope.text for scope in scopes if scope.optional]
+    def _within(self, place: Place, *nearer: Remark) -> Place:
+        remarks = (*self._headings, *self._items, *nearer)
+        said = [remark.text for remark in remarks if remark.optional]
         ways = list(map(cues.offers_other_way, said))
-        optional, alternative = place.optional or bool(ways), any(s.alternative for s in scopes)
+        optional, alternative = place.optional or bool(ways), any(r.alternative for r in remarks)
         place = replace(
             place,
             optional=optional or alternative,
             called_optional=alternative or not all(map(cues.is_condition, said)),
             other_way=all(ways) and (bool(ways) or alternative),
             alternative=alternative and not optional,
+            names_linux=any(r.platform == "linux" and cues.names_linux(r.text) for r in remarks),
         )
-        platforms = {place.platform, *(scope.platform for scope in scopes)}
+        platforms = {place.platform, *(remark.platform for remark in remarks)}
         if "other" in platforms:
             return replace(place, platform="other")
         return replace(place, platform="windows") if "windows" in platforms else place

@@ -58,7 +58,7 @@ def logical_lines(text: str, joiners: str = "\\") -> Iterator[tuple[int, str]]:
 
 
 def _continued(text: str) -> Iterator[tuple[int, str]]:
-    """As `logical_lines`, but by pip's rules: a comment ends a line, and joining adds no space."""
+    """Like `logical_lines`, by pip's rules: a comment ends a line, and joining adds no space."""
     pending: list[str] = []
     for number, line in enumerate([*text.split("\n"), ""], 1):
         comment = line.lstrip().startswith("#")
@@ -75,7 +75,7 @@ def read_file(found: Findings, place: Place, kind: Kind = "install", depth: int 
 
 
 def read_constraints(found: Findings, place: Place) -> None:
-    """A file that a command gives to -c. It may be a list of requirements too, and read again."""
+    """Read a file that a command gives to -c. It may be read again as a list of requirements."""
     if not place.optional and found.first_visit(replace(place, file=f"-c {place.file}")):
         read_lines(found, _continued(found.pasted(place.file)), place, "constraint")
 

@@ -1,9 +1,15 @@
 """Telling the names in an install command from its placeholders, and from the sentence it is in."""
 
 import re
+from typing import NamedTuple
 
 from envsolve.model import lazy
+from envsolve.scanning.dependencies.findings import Findings
+from envsolve.scanning.dependencies.names import normal
+from envsolve.scanning.imports import top_of
 
+_NAME = lazy.compile(r"([A-Za-z\d][\w.-]*?)(\[[^]]*\])?([<>=!~ ].*|[.,]?)")
+_EXTRAS = lazy.compile(r"\[ ?[\w.-]+( ?, ?[\w.-]+)*,? ?\]")
 _CLOSERS = {"<": ">", "{": "}", "[": "]"}
 _MARKED = lazy.compile(r"[${}…]|\.\.\.|<[A-Za-z_]|^\[|%\w+%")
 _SPELT_OUT = lazy.compile(
@@ -16,19 +22,18 @@ _NOUNS = frozenset(
     path file folder""".split()  # noqa: SIM905
 )
 _QUALIFIERS = frozenset("my some the a b c x other missing example required desired".split())  # noqa: SIM905
-# After these, a sentence goes on about something else.
-CONJUNCTIONS = frozenset("and or to then if with for in is from will as via".split())  # noqa: SIM905
 # No list of packages holds these, so the words before them are prose too.
 _ENGLISH = frozenset(
     """the all an of on at by it its them these those this that any each every your you we our
     are was be been can cannot could should would may might must does not also again here there
     which when while after before until unless but so into without using such etc first manually
-    needed necessary required missing yourself fails failed works instead only""".split()  # noqa: SIM905
+    needed necessary required missing yourself fails failed works instead only
+    and or to then if with for in is from will as via""".split()  # noqa: SIM905
 )
 
 
 def joined(words: list[str]) -> list[str]:
-    """With what a pair of brackets holds as one word, as in `.[NAMES OF EXTRAS]`."""
+    """Join what a pair of brackets holds into one word, as in `.[NAMES OF EXTRAS]`."""
     result: list[str] = []
     closer = ""
     for at, word in enumerate(words):
@@ -52,11 +57,59 @@ def is_placeholder(text: str) -> bool:
     return generic and not _NOUNS.isdisjoint(parts)
 
 
-def is_shouted(name: str) -> bool:
-    """As `CUDA_PACKAGE` is. `POT` and `PIL` are one word."""
-    return bool(_SHOUTED.fullmatch(name))
-
-
 def is_english(word: str) -> bool:
-    plain = word.lower().rstrip(".,:")
-    return plain in _ENGLISH or plain in CONJUNCTIONS
+    return word.lower().rstrip(".,:") in _ENGLISH
+
+
+class Targets(NamedTuple):
+    kept: list[str]
+    unclear: bool  # a placeholder or prose was taken out
+
+
+def sifted(found: Findings, words: list[str], *, in_sentence: bool) -> Targets:
+    """Drop placeholders, and within a sentence the names that are neither known nor imported."""
+    kept, unclear = [], in_sentence
+    for word in words:
+        target = _without_placeholder(found, word)
+        unclear |= target != word
+        bare = re.fullmatch(r"[\w-]+[.,:]?", target)
+        if in_sentence and bare:
+            target = target.rstrip(".,:") if _is_vouched_for(found, target.rstrip(".,:")) else ""
+        if target:
+            kept.append(target)
+    return Targets(kept, unclear)
+
+
+def _without_placeholder(found: Findings, word: str) -> str:
+    """What is left to install: a name without its version or extras, or nothing."""
+    extras = re.search(r"(?<=.)\[.*\]", word)
+    if extras and (not _EXTRAS.fullmatch(extras[0]) or _is_no_name(found, extras[0][1:-1])):
+        word = word.replace(extras[0], "")
+    if "://" in word:
+        return "" if is_placeholder(word) and "torch" not in word else word
+    if re.search(r"^[.$]|[/\\]", word) and not re.match(r"\.\.\.$", word):
+        return word  # a path is looked for in the repo, and never asked of an index
+    named = _NAME.fullmatch(word.partition("+")[0])  # as in torch==1.9+${CUDA}
+    if not named:
+        return "" if is_placeholder(word) else word
+    if _is_no_name(found, named[1]):
+        return ""
+    version = named[3].lstrip("<>=!~ ")
+    is_version = re.match(r"[v\d*.,]|$", version) and not is_placeholder(version)
+    return word if is_version or version.startswith("@") else named[1] + (named[2] or "")
+
+
+def _is_no_name(found: Findings, name: str) -> bool:
+    if normal(name) in ("wheel", "extra", "extras", "path") and name.islower():
+        return False
+    if _SHOUTED.fullmatch(name):  # `CUDA_PACKAGE`, but not `POT` or `PIL`
+        return not found.names.knows(normal(name))
+    return is_placeholder(name)
+
+
+def _is_vouched_for(found: Findings, name: str) -> bool:
+    names = found.names
+    if names.knows(normal(name)) or normal(name) in (*names.from_conda, *found.own, "torch"):
+        return True
+    imports = (item for path in found.tree.python_files for item in found.tree.imports(path))
+    return any(not item.level and normal(top_of(item.module)) == normal(name) for item in imports)

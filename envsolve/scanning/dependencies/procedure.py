@@ -13,6 +13,7 @@ _RUNS_OF_A_SCRIPT = 5
 
 
 def commands(found: Findings) -> tuple[Command, ...]:
+    """Return each step once, in the authors' order."""
     found.withdraw(*(clone.step for clone in found.clones if clone.maybe_own and clone.entered))
     steps = [
         replace(c, platform="") if found.is_for_any_platform(c.evidence.file) else c
@@ -58,7 +59,7 @@ def _has_room(steps: list[Command], step: Command) -> bool:
 
 
 def cloned_folders(found: Findings) -> tuple[ClonedFolder, ...]:
-    """Of a clone that nothing installs: its folders that are copied in, or else the clone."""
+    """Return the clones that nothing installs, or their folders that are copied into the repo."""
     folders: dict[str, ClonedFolder] = {}
     for clone in found.clones[:_MAX_CLONES]:
         if clone.step is None or clone.used or clone.maybe_own:
@@ -68,7 +69,9 @@ def cloned_folders(found: Findings) -> tuple[ClonedFolder, ...]:
         except ValueError:
             continue
         places = [(source, path, [step.text]) for source, path, step in clone.copied]
-        for source, path, steps in places or [(".", clone.path, [])] * bool(clone.path):
+        if clone.path and not places:
+            places = [(".", clone.path, [])]
+        for source, path, steps in places:
             folder = ClonedFolder(
                 path=path,
                 url=url,
@@ -81,7 +84,7 @@ def cloned_folders(found: Findings) -> tuple[ClonedFolder, ...]:
 
 
 def local_packages(found: Findings) -> tuple[LocalPackage, ...]:
-    """In the order of installing: dependency files, then docs. A Dockerfile's only if alone."""
+    """Return the folders to install: a list's, then the docs', and a Dockerfile's only if alone."""
     told = [entry for entry in found.locals if entry[1] <= Trust.DOCS]
     told = told or [entry for entry in found.locals if entry[1] == Trust.SPARE]
     packages: dict[str, LocalPackage] = {}

@@ -33,7 +33,7 @@ _NOT_A_STATEMENT = lazy.compile(
 )
 
 
-class Mention(NamedTuple):
+class NamedVersion(NamedTuple):
     name: Subject
     spec: str
     form: Form
@@ -56,7 +56,7 @@ def denies(text: str) -> bool:
     return bool(_NOT_A_STATEMENT.search(text))
 
 
-def mentions(text: str, tested: bool) -> Iterator[Mention]:
+def mentions(text: str, tested: bool) -> Iterator[NamedVersion]:
     """The versions in plain `text`. `tested` says that it is an item under "tested with:"."""
     for sentence in re.split(r"(?<=[a-z\d)][.;!]) ", text):
         for match in _MENTION.finditer(sentence):
@@ -74,10 +74,10 @@ def mentions(text: str, tested: bool) -> Iterator[Mention]:
             if bound := specs.valid(_bound(match, versions)):
                 # A lone upper bound in mid-sentence starts advice for old systems.
                 if bound.startswith(">") or not match.start() or "requir" in sentence:
-                    yield Mention(name, bound, Form.TESTED if ran else Form.RULE, [], local)
+                    yield NamedVersion(name, bound, Form.TESTED if ran else Form.RULE, [], local)
             else:
                 form = Form.TESTED if ran else Form.PROSE
-                yield Mention(name, specs.any_of(versions), form, versions, local)
+                yield NamedVersion(name, specs.any_of(versions), form, versions, local)
 
 
 def _bound(match: re.Match[str], versions: list[str]) -> str:
@@ -101,6 +101,6 @@ def _number(version: str) -> str:
 
 
 def _at_most(version: str) -> str:
-    """Up to 1.10 takes in 1.10.2."""
+    """Return the upper bound that "up to" means: 1.10 takes in 1.10.2."""
     head, dot, last = version.rpartition(".")
     return f"<={version}" if "." in head else f"<{head}{dot}{int(last) + 1}"

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator
-from typing import Any
 
 import msgspec
 
@@ -42,10 +41,10 @@ def read_file(found: Findings, place: Place) -> None:
     for text in strings(table_at(data, "build-system").get("requires")):
         add_for_build(found, text, locate(found, place, text))
     _read_indexes(found, data, place)
-    groups = [table_at(group, "dependencies") for group in table_at(poetry, "group").values()]
-    spare = [table_at(poetry, "dev-dependencies"), table_at(data, "dev-packages"), *groups]
-    for table in (table_at(poetry, "dependencies"), table_at(data, "packages"), *spare):
-        where = as_optional(place) if any(table is other for other in spare) else place
+    tables = [(table_at(poetry, "dependencies"), place), (table_at(data, "packages"), place)]
+    spare = [table_at(poetry, "dev-dependencies"), table_at(data, "dev-packages")]
+    spare += [table_at(group, "dependencies") for group in table_at(poetry, "group").values()]
+    for table, where in tables + [(table, as_optional(place)) for table in spare]:
         for name, value in table.items():
             for choice in value if isinstance(value, list) else [value]:
                 _add_poetry(found, name, choice, locate(found, where, name))
@@ -73,7 +72,7 @@ def _from_source(text: str, sources: dict[str, object]) -> str:
     return f"{named[0]} @ {location} ;{text.partition(';')[2]}" if named and location else text
 
 
-def _location(table: dict[str, Any]) -> str:
+def _location(table: dict[str, object]) -> str:
     """The URL or folder in a dependency's table, as Poetry, Pipenv and uv write it."""
     fields = {key: text for key, text in table.items() if isinstance(text, str)}
     if "git" not in fields:
@@ -92,7 +91,7 @@ def _read_indexes(found: Findings, data: object, place: Place) -> None:
 
 
 def _add_poetry(found: Findings, name: str, value: object, place: Place) -> None:
-    """A dependency in the form that Poetry and Pipenv share."""
+    """Record a dependency in the form that Poetry and Pipenv share."""
     table = value if isinstance(value, dict) else {"version": value}
     fields = {key: text for key, text in table.items() if isinstance(text, str)}
     version = fields.get("version", "")
@@ -110,6 +109,8 @@ def _add_poetry(found: Findings, name: str, value: object, place: Place) -> None
         found.imply_cuda(version.partition("+")[2], place)
     pythons = re.findall(r"([<>=!]+)([\d.]*\d)", specs.loose(fields.get("python", "")))
     markers = [f"python_version {operator} '{python}'" for operator, python in pythons]
-    markers += [f"({fields['markers']})"] if "markers" in fields else []
-    markers += [f"sys_platform == '{fields['platform']}'"] if "platform" in fields else []
+    if "markers" in fields:
+        markers.append(f"({fields['markers']})")
+    if "platform" in fields:
+        markers.append(f"sys_platform == '{fields['platform']}'")
     requirement.add(found, f"{text} ; {' and '.join(markers)}", place, folder_of(place.file))

@@ -10,46 +10,36 @@ from envsolve.model.project import Statement
 from envsolve.model.specs import overlap
 from envsolve.model.versions import admits
 from envsolve.scanning.dependencies import specs
-from envsolve.scanning.dependencies.findings import WINDOWS, Claim, Findings, Form, Place, Trust
+from envsolve.scanning.dependencies.findings import WINDOWS, Claim, Findings, Form, Trust
 
 _MAX_CLAIMS = 200
-_LINUX = {
-    "sys_platform": "linux",
-    "platform_system": "Linux",
-    "os_name": "posix",
-    "platform_machine": "x86_64",
-    "extra": "",
-}
 
 
 def ranked(found: Findings) -> tuple[Statement, ...]:
-    """Most trusted first for each name. Contradictions are added to the warnings."""
+    """Return the statements, the most trusted first for each name, and note contradictions."""
     _imply_torch(found)
-    statements: list[Statement] = []
-    for name in ("python", "torch", "cuda"):
-        named = (_marked(found, c) for c in found.claims if c.statement.name == name)
+    by_name: dict[str, list[Claim]] = {"python": [], "torch": [], "cuda": []}
+    for claim in found.claims:
+        if found.is_only_for_windows(claim.place):
+            claim = replace(claim, statement=replace(claim.statement, marker=WINDOWS))
+        by_name[claim.statement.name].append(claim)
+    distinct: dict[tuple[str, ...], Statement] = {}
+    for named in filter(None, by_name.values()):
         claims = sorted(named, key=_order)[:_MAX_CLAIMS]
-        if claims:
-            rivals = [c for c in claims if _on_linux(c) == _on_linux(claims[0])]
-            best = _best(rivals)
-            _report_contradictions(found, best, rivals)
-            distinct: dict[tuple[str, ...], Statement] = {}
-            for s in (claim.statement for claim in (best, *claims)):
-                distinct.setdefault((s.spec, s.strength, s.marker, s.evidence.file), s)
-            statements += distinct.values()
-    return tuple(statements)
-
-
-def _marked(found: Findings, claim: Claim) -> Claim:
-    if not claim.windows or found.is_for_any_platform(claim.statement.evidence.file):
-        return claim
-    return replace(claim, statement=replace(claim.statement, marker=WINDOWS))
+        competing = [claim for claim in claims if _on_linux(claim) == _on_linux(claims[0])]
+        best = _best(competing)
+        _report_contradictions(found, best, competing)
+        for s in (claim.statement for claim in (best, *claims)):
+            distinct.setdefault((s.name, s.spec, s.strength, s.marker, s.evidence.file), s)
+    return tuple(distinct.values())
 
 
 def _on_linux(claim: Claim) -> bool:
     marker = claim.statement.marker
+    linux = {"sys_platform": "linux", "platform_system": "Linux", "os_name": "posix"}
+    linux |= {"platform_machine": "x86_64", "extra": ""}
     try:
-        return not re.search("platform|os_name", marker) or Marker(marker).evaluate(_LINUX)
+        return not re.search("platform|os_name", marker) or Marker(marker).evaluate(linux)
     except (ValueError, KeyError):
         return False
 
@@ -59,7 +49,7 @@ def _order(claim: Claim) -> tuple[int, ...]:
 
 
 def _best(claims: list[Claim]) -> Claim:
-    """The first, unless it is a bound and the authors also ask for one version within it."""
+    """Return the first, unless it is a bound and the authors also ask for one version within it."""
     top = claims[0]
     bound = top.statement.spec
     if specs.pinned(bound):
@@ -78,10 +68,10 @@ def _report_contradictions(found: Findings, best: Claim, claims: list[Claim]) ->
     chosen = best.statement
     others = {c.statement.spec: c.statement for c in reversed(claims) if c.trust < Trust.ASIDE}
     # Two pins with markers of their own are for different machines.
-    rivals = (s for s in reversed(others.values()) if not (s.marker and chosen.marker))
+    competing = (s for s in reversed(others.values()) if not (s.marker and chosen.marker))
     if chosen.evidence.file.lower().endswith((".md", ".rst", ".sh")):  # it offers a choice
-        rivals = (s for s in rivals if s.evidence.file != chosen.evidence.file)
-    clashing = [s for s in rivals if not overlap(s.spec, chosen.spec)]
+        competing = (s for s in competing if s.evidence.file != chosen.evidence.file)
+    clashing = [s for s in competing if not overlap(s.spec, chosen.spec)]
     if clashing:
         listed = ", ".join(f"{s.evidence} says {s.spec}" for s in clashing[:3])
         found.contradictions.append(
@@ -91,20 +81,13 @@ def _report_contradictions(found: Findings, best: Claim, claims: list[Claim]) ->
 
 
 def _imply_torch(found: Findings) -> None:
-    """Each release of torchvision and torchaudio works with one release of torch."""
-    pins = [
-        mention
-        for mention in found.packages
-        if mention.requirement.name in ("torchvision", "torchaudio")
-        and specs.pinned(mention.requirement.spec)
-    ]
-    releases = Knowledge().torches.values() if pins else ()
+    """State the release of torch that each pin of torchvision or torchaudio works with."""
+    pins = [m for m in found.packages if m.requirement.name in ("torchvision", "torchaudio")]
     for mention in pins[:_MAX_CLAIMS]:
-        pin = mention.requirement
+        pin, releases = mention.requirement, Knowledge().torches.values()
         paired = [
             r.version for r in releases if (v := getattr(r, pin.name)) and admits(pin.spec, v)
         ]
-        if paired:
-            place = Place(pin.evidence.file, mention.trust, pin.optional, pin.evidence.line)
-            place = replace(place, platform="windows" if mention.windows else "")
+        if paired and specs.pinned(pin.spec):
+            place = replace(mention.place, optional=pin.optional)
             found.state("torch", specs.any_of(paired), place, Form.IMPLIED, marker=pin.marker)

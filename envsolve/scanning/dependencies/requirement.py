@@ -11,14 +11,7 @@ from packaging.requirements import Requirement as Parsed
 from envsolve.model import lazy
 from envsolve.model.project import Index, Requirement
 from envsolve.scanning.dependencies import placeholders, secrecy, specs
-from envsolve.scanning.dependencies.findings import (
-    WINDOWS,
-    Findings,
-    Form,
-    Place,
-    Subject,
-    Trust,
-)
+from envsolve.scanning.dependencies.findings import WINDOWS, Findings, Form, Place, Subject, Trust
 from envsolve.scanning.dependencies.layout import inside
 from envsolve.scanning.dependencies.names import letters, normal
 
@@ -86,7 +79,8 @@ def _is_known(found: Findings, name: str) -> bool:
 
 def _parse(text: str, marker: str, place: Place) -> Requirement:
     text = re.sub(r"(?<=[\w\]])\s*=\s*(?=\d)", "==", text)  # conda's spelling, a common slip
-    parsed = Parsed(re.sub(r"\+[\w.${}]*|(?<=\d)\.\*(?=\.\*)", "", _without_bound_stars(text)))
+    text = re.sub(r"([<>]=?\s*[\d.]*\d)\.\*", r"\1", text)  # old pip took `>=1.7.*` for `>=1.7`
+    parsed = Parsed(re.sub(r"\+[\w.${}]*|(?<=\d)\.\*(?=\.\*)", "", text))
     clauses = sorted(map(str, parsed.specifier), key=lambda c: ("><!".find(c[0]), c))
     spec = specs.valid(",".join(clauses))
     if spec is None or parsed.url or not re.fullmatch(r"[\w .,'\"()<>=!~*-]*", marker, re.A):
@@ -100,11 +94,6 @@ def _parse(text: str, marker: str, place: Place) -> Requirement:
         optional=place.optional,
         evidence=place.evidence,
     )
-
-
-def _without_bound_stars(text: str) -> str:
-    """Old pip took `>=1.7.*` for `>=1.7`."""
-    return re.sub(r"([<>]=?\s*[\d.]*\d)\.\*", r"\1", text)
 
 
 def record(found: Findings, requirement: Requirement, place: Place, kind: Kind = "install") -> None:

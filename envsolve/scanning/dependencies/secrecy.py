@@ -58,7 +58,7 @@ def shown(text: str, *, public: bool) -> str:
 
 
 def outline(text: str, is_in_repo: Callable[[str], bool]) -> str:
-    """Only a command's program, options and variables, and the paths of the repo in it."""
+    """Return only a command's program, options and variables, and the repo's paths in it."""
     words = shown(text, public=False).split()
     kept = [words[0].rpartition("/")[2]] if words else []
     for word in words[1:]:

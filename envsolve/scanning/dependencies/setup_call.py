@@ -42,10 +42,7 @@ def read_file(found: Findings, place: Place) -> None:
 
     for text, here in _for_each_platform(found, trace, place):
         add(found, text, here)
-    for key, record in (
-        ("python_requires", requires_python),
-        ("setup_requires", add_for_build),
-    ):
+    for key, record in (("python_requires", requires_python), ("setup_requires", add_for_build)):
         for text, here in lines(key, arguments.get(key), place):
             record(found, text, here)
     for key, value in table_at(arguments, "extras_require").items():

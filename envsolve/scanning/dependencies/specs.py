@@ -22,29 +22,28 @@ def valid(spec: str) -> str | None:
 
 
 def series(version: str) -> str:
-    """`1.11` means any 1.11.x; `1.11.0` means itself."""
+    """Return the spec that a bare version means: `1.11` any 1.11.x, and `1.11.0` itself."""
     version = re.sub(r"\.?[*xX].*", "", version)
     return f"=={version}" if version.count(".") >= 2 else f"=={version}.*"
 
 
 def loose(text: str) -> str:
-    """A conda or Poetry range; empty for one with alternatives, which PEP 440 cannot say."""
+    """Translate a conda or Poetry range; empty for one with alternatives, which PEP 440 lacks."""
     clauses = []
     for clause in re.sub(r"(?<=[<>=~^])\s+", "", text).replace(",", " ").split():
         if not (match := _CLAUSE.fullmatch(clause)):
             return ""
         operator, version, tail = match.groups()
         star = tail.lstrip(".") in ("*", "x", "X")
+        tail = "" if star else tail
         if operator in ("^", "~"):
-            clauses.append(
-                f">={version}{'' if star else tail},<{_next_breaking(version, operator)}"
-            )
+            clauses += [f">={version}{tail}", f"<{_next_breaking(version, operator)}"]
         elif star and operator in ("", "=", "==", "!="):
             clauses.append(f"{'!=' if operator == '!=' else '=='}{version}.*")
         elif operator in ("", "="):
             clauses.append(f"=={version}{tail}" if tail else series(version))
         else:
-            clauses.append(operator + version + ("" if star else tail))
+            clauses.append(operator + version + tail)
     return valid(",".join(clauses)) or ""
 
 
@@ -52,20 +51,18 @@ def _next_breaking(version: str, operator: str) -> str:
     parts = [int(part) for part in version.split(".")]
     last = len(parts) - 1
     at = min(1, last) if operator == "~" else next((i for i, p in enumerate(parts) if p), last)
-    return ".".join(map(str, [*parts[:at], parts[at] + 1, *[0] * (last - at)]))
+    return ".".join(map(str, [*parts[:at], parts[at] + 1, *(0 for _ in parts[at + 1 :])]))
 
 
 def any_of(versions: list[str]) -> str:
     """The narrowest range that holds each version's minor series."""
-    minors = sorted(
-        {(int(v[0]), int(v[1])) for v in (re.findall(r"\d+", f"{v}.0") for v in versions)}
-    )
+    numbers = (re.findall(r"\d+", f"{version}.0") for version in versions)
+    minors = sorted({(int(parts[0]), int(parts[1])) for parts in numbers})
     if len(minors) == 1:
         return series(versions[0] if len(set(versions)) == 1 else "{}.{}".format(*minors[0]))
     (major, low), (top, high) = minors[0], minors[-1]
-    gaps = [
-        f"!={major}.{m}.*" for m in range(low, high) if major == top and (major, m) not in minors
-    ]
+    between = range(low, high) if major == top else ()
+    gaps = [f"!={major}.{minor}.*" for minor in between if (major, minor) not in minors]
     return ",".join([f">={major}.{low}", f"<{top}.{high + 1}", *gaps[:12]])
 
 

@@ -7,11 +7,11 @@ from envsolve.model.project import ClonedFolder, Evidence, Extension, Submodule
 from envsolve.model.project.reach import is_within
 from envsolve.probe.uses import ALWAYS, GUARDED, SOMETIMES, dotted
 from envsolve.scanning.dependencies.cues import is_for_other_gpu
-from envsolve.scanning.dependencies.layout import folder_of
+from envsolve.scanning.dependencies.layout import folder_of, is_under
 from envsolve.scanning.dependencies.names import letters
-from envsolve.scanning.reach.modules import is_under, shared
-from envsolve.scanning.reach.survey import Survey, surest
-from envsolve.scanning.reach.walk import Hit
+from envsolve.scanning.reach.modules import shared
+from envsolve.scanning.reach.reached import Reached, surest
+from envsolve.scanning.reach.walk import ImportHit
 
 IN_PYTHON = ("jit", "inline", "runtime")  # the kinds that a file builds when it is run
 
@@ -20,14 +20,16 @@ def home(extension: Extension) -> str:
     return extension.package or folder_of(extension.file)
 
 
-def reached(survey: Survey, extensions: tuple[Extension, ...]) -> dict[Extension, Hit]:
-    """The surest import of each. Of two copies of one module, an import means the nearer."""
+def surest_imports(
+    reached: Reached, extensions: tuple[Extension, ...]
+) -> dict[Extension, ImportHit]:
+    """Return the surest import of each. Of two copies of a module, an import means the nearer."""
     compiled = [e for e in extensions if e.kind not in IN_PYTHON]
-    hits = {extension: list(_by_file(survey, extension)) for extension in extensions}
+    hits = {extension: list(_by_file(reached, extension)) for extension in extensions}
     for found, gives in (
-        (survey.outside, _installs),
-        (survey.installable, _is_module),
-        (survey.absent, _builds_in_place),
+        (reached.outside, _installs),
+        (reached.installable, _is_module),
+        (reached.absent, _builds_in_place),
     ):
         for hit in found:
             copies = [extension for extension in compiled if gives(extension, hit.name)]
@@ -35,14 +37,14 @@ def reached(survey: Survey, extensions: tuple[Extension, ...]) -> dict[Extension
                 copies = [e for e in copies if not e.ffi]
             if copies:
                 nearest = max(copies, key=lambda e: _nearness(e, hit))
-                hits[nearest].append(hit)
                 # One package may have several builds, as a setup.py that runs CMake has.
                 for other in copies:
-                    hits[other] += [hit] * (other is not nearest and home(other) == home(nearest))
+                    if home(other) == home(nearest):
+                        hits[other].append(hit)
     return {extension: best for extension in hits if (best := surest(hits[extension]))}
 
 
-def _nearness(extension: Extension, hit: Hit) -> tuple[object, ...]:
+def _nearness(extension: Extension, hit: ImportHit) -> tuple[object, ...]:
     place = hit.name if "/" in hit.name else hit.evidence.file
     return extension.asked == "yes", shared(extension.file, place), -extension.file.count("/")
 
@@ -53,7 +55,7 @@ def _installs(extension: Extension, name: str) -> bool:
 
 
 def _is_module(extension: Extension, name: str) -> bool:
-    """A folder of sources may have the name of the module that is compiled from it."""
+    """Whether it builds that very module, whose name its folder of sources may have too."""
     return name in extension.modules
 
 
@@ -73,24 +75,24 @@ def _builds_in_place(extension: Extension, path: str) -> bool:
     ) or any(source == f"{path}.pyx" for source in extension.sources)
 
 
-def _by_file(survey: Survey, extension: Extension) -> Iterator[Hit]:
-    """A reached file that compiles it, or that loads its library by a path."""
+def _by_file(reached: Reached, extension: Extension) -> Iterator[ImportHit]:
+    """Yield each reached file that compiles it, or that loads its library by a path."""
     if extension.kind in IN_PYTHON:
-        if (certainty := survey.files.get(extension.file)) is not None:
-            certainty = GUARDED if _is_opt_in(survey, extension) else certainty
-            yield Hit(extension.file, certainty, Evidence(extension.file, extension.line))
+        if (certainty := reached.files.get(extension.file)) is not None:
+            certainty = GUARDED if _is_opt_in(reached, extension) else certainty
+            yield ImportHit(extension.file, certainty, Evidence(extension.file, extension.line))
         return
     stems = [name.rpartition(".")[2].removeprefix("lib") for name in extension.modules]
     words = [stem if len(stem) > 3 else f"{stem}.so" for stem in stems]
-    for file, line in survey.loaders.items():
-        text = survey.modules.tree.text(file)
+    for file, line in reached.loaders.items():
+        text = reached.modules.tree.text(file)
         if is_under(file, home(extension)) or any(word in text for word in words):
-            yield Hit(file, survey.files[file], Evidence(file, line))
+            yield ImportHit(file, reached.files[file], Evidence(file, line))
 
 
-def _is_opt_in(survey: Survey, extension: Extension) -> bool:
+def _is_opt_in(reached: Reached, extension: Extension) -> bool:
     """Whether it is compiled only where an environment variable is set."""
-    syntax = survey.modules.tree.syntax(extension.file)
+    syntax = reached.modules.tree.syntax(extension.file)
     nodes = list(ast.walk(syntax)) if syntax else []
     values = {dotted(n.targets[0]): n.value for n in nodes if isinstance(n, ast.Assign)}
     for node in (node for node in nodes if isinstance(node, ast.If)):
@@ -98,14 +100,13 @@ def _is_opt_in(survey: Survey, extension: Extension) -> bool:
             equals = isinstance(node.test, ast.Compare) and isinstance(node.test.ops[0], ast.Eq)
             tested = node.test.left if isinstance(node.test, ast.Compare) and equals else node.test
             match values.get(dotted(tested), tested):
-                case ast.Call(function, [_]) if dotted(function).endswith(
-                    ("getenv", "environ.get")
-                ):
+                case ast.Call(read, [_]) if dotted(read).endswith(("getenv", "environ.get")):
                     return True
     return False
 
 
-def wanted(survey: Survey, extension: Extension, hits: dict[Extension, Hit]) -> bool:
+def wanted(reached: Reached, extension: Extension, hits: dict[Extension, ImportHit]) -> bool:
+    """Whether the entries or the authors' procedure need that build."""
     hit = hits.get(extension)
     if extension.spare:  # a port under another name does not serve an import of the old one
         return extension.ffi and bool(hit and hit.certainty == ALWAYS)
@@ -115,35 +116,35 @@ def wanted(survey: Survey, extension: Extension, hits: dict[Extension, Hit]) -> 
         return True  # its fallback is reached, and would compile the same code at the first run
     if hit and hit.certainty == SOMETIMES:
         return not (extension.called_optional or is_for_other_gpu(extension.path.lower()))
-    if not survey.entries:
-        aside = survey.modules.layout.is_side(f"{home(extension)}/")
+    if not reached.entries:
+        aside = reached.modules.layout.is_side(f"{home(extension)}/")
         return not aside and extension.asked != "optional" and extension.kind not in IN_PYTHON
-    if not hits and extension.asked != "optional" and any(w.is_partial for w in survey.walks):
-        return not survey.modules.layout.is_side(extension.file)  # the paper's only compiled code
+    if not hits and extension.asked != "optional" and any(w.is_partial for w in reached.walks):
+        return not reached.modules.layout.is_side(extension.file)  # the paper's only compiled code
     # The repo is this package, and a script that merely looks like an entry may not use it all.
-    return survey.guessed and home(extension) == "." and extension.kind not in IN_PYTHON
+    return reached.guessed and home(extension) == "." and extension.kind not in IN_PYTHON
 
 
-def is_used(survey: Survey, clone: ClonedFolder) -> bool:
+def is_used(reached: Reached, clone: ClonedFolder) -> bool:
     """Whether an entry imports from it, be it fetched yet or not."""
-    hit = submodule_import(survey, clone)
-    read = (sure for file, sure in survey.files.items() if is_under(file, clone.path))
+    hit = submodule_import(reached, clone)
+    read = (sure for file, sure in reached.files.items() if is_under(file, clone.path))
     return min((*read, hit.certainty if hit else GUARDED)) < GUARDED
 
 
-def submodule_import(survey: Survey, submodule: Submodule | ClonedFolder) -> Hit | None:
+def submodule_import(reached: Reached, submodule: Submodule | ClonedFolder) -> ImportHit | None:
     """An import of something in the submodule, by its path or by a name like its own."""
-    inside = (hit for hit in survey.absent if is_under(hit.name, submodule.path))
+    inside = (hit for hit in reached.absent if is_under(hit.name, submodule.path))
     by_name = (
         hit
-        for top, hit in survey.imported.items()
-        if _is_named(submodule.path, top) and not survey.modules.is_declared(top)
+        for top, hit in reached.imported.items()
+        if _is_named(submodule.path, top) and not reached.modules.is_declared(top)
     )
     return surest((*inside, *by_name))
 
 
-def is_in_submodule(survey: Survey, module: str) -> bool:
-    return any(_is_named(path, module) for path in survey.modules.empty)
+def is_in_submodule(reached: Reached, module: str) -> bool:
+    return any(_is_named(path, module) for path in reached.modules.empty)
 
 
 def _is_named(submodule: str, module: str) -> bool:

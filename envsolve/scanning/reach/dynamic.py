@@ -8,7 +8,8 @@ from typing import NamedTuple
 from envsolve.model import lazy
 from envsolve.model.project import Evidence, Start
 from envsolve.probe.uses import dotted
-from envsolve.scanning.reach.modules import Modules, is_under
+from envsolve.scanning.dependencies.layout import is_under
+from envsolve.scanning.reach.modules import Modules
 
 # Libraries that import what a config file names.
 REGISTRIES = ("hydra", "mmcv", "mmengine", "gin", "jsonargparse")
@@ -21,22 +22,23 @@ _IN_PYTHON = lazy.compile(rf"()[\"']({_DOTTED}|(?:\w{{1,80}}/){{2,6}})[\"']")
 _MAX_CONFIGS = 2_000
 
 
-class Request(NamedTuple):
+class ModuleName(NamedTuple):
     text: str  # the module's name, or as much of its start as is written out
     whole: bool
 
 
-def request(call: ast.Call) -> Request | None:
+def imported_by(call: ast.Call) -> ModuleName | None:
+    """Return what a call of importlib or its like imports; None for any other call."""
     function = dotted(call.func).rpartition(".")[2]
     if function in _UNNAMED:
-        return Request("", False)
+        return ModuleName("", False)
     if function not in _IMPORTERS or not call.args:
         return None
     found = _start_of(call.args[0])
     if found.text.startswith(".") and len(call.args) + len(call.keywords) > 1:
         package = _start_of([*call.args, *(word.value for word in call.keywords)][1])
-        found = Request(package.text + found.text, found.whole) if package.whole else found
-    return found if re.fullmatch(r"[\w.]+", found.text) else Request("", False)
+        found = ModuleName(package.text + found.text, found.whole) if package.whole else found
+    return found if re.fullmatch(r"[\w.]+", found.text) else ModuleName("", False)
 
 
 def local_hub(modules: Modules, call: ast.Call, folder: str) -> str | None:
@@ -47,15 +49,15 @@ def local_hub(modules: Modules, call: ast.Call, folder: str) -> str | None:
     return modules.layout.find(folder, f"{written.text}/hubconf.py") if written.whole else None
 
 
-def _start_of(node: ast.expr) -> Request:
+def _start_of(node: ast.expr) -> ModuleName:
     match node:
         case ast.Constant(str(text)):
-            return Request(text, True)
+            return ModuleName(text, True)
         case (
             ast.JoinedStr([first, *_]) | ast.BinOp(first) | ast.Call(ast.Attribute(first, "format"))
         ):
-            return Request(re.split(r"[%{]", _start_of(first).text)[0], False)
-    return Request("", False)
+            return ModuleName(re.split(r"[%{]", _start_of(first).text)[0], False)
+    return ModuleName("", False)
 
 
 def configs(modules: Modules, start: Start) -> list[str]:

@@ -11,8 +11,9 @@ from envsolve.model.errors import InputError
 from envsolve.model.project import Command, Needs, Start
 from envsolve.probe import notebook
 from envsolve.scanning.dependencies import placeholders, secrecy
-from envsolve.scanning.dependencies.layout import folder_of, inside
-from envsolve.scanning.reach.modules import Modules, is_under
+from envsolve.scanning.dependencies.layout import PROJECT_FILES, folder_of, inside, is_under
+from envsolve.scanning.imports import top_of
+from envsolve.scanning.reach.modules import Modules
 
 _CODE = (".py", notebook.SUFFIX)
 _MAIN = (
@@ -26,7 +27,6 @@ _PREPARES = lazy.compile(
 )
 _PACKAGING = lazy.compile(r"(?:^|/)(?:setup|versioneer)\.py$")
 _TOOL_FOLDER = lazy.compile(r"(?i)tools?|scripts?|bin|apps?|demos?|examples?|experiments?|exps?")
-_UNIT_TEST = lazy.compile(r"(?m)^\s*(?:import|from) (?:unittest|pytest)\b")
 _RUNS = lazy.compile(r"__main__|(?m:^main\(|^(?!def |\s|#).*\bparse_(?:known_)?args\()")
 _SPAWNS = lazy.compile(r"\bos\.(?:system|popen|exec)|\bsubprocess\b")
 _COMMAND = lazy.compile(
@@ -61,7 +61,7 @@ def prepares(path: str) -> bool:
 
 
 def documented(modules: Modules, needs: Needs) -> list[Start]:
-    """Those that the docs run, and the evident ones that the README links to or names."""
+    """Return the scripts that the docs run, and the evident ones that the README names."""
     starts: dict[str, Start] = {}
     runs = [c for c in needs.commands if c.kind == "run" and c.path in modules.tree]
     for command in (command for command in runs if not command.optional):
@@ -72,19 +72,22 @@ def documented(modules: Modules, needs: Needs) -> list[Start]:
         main |= trains(command.path)
         if main and not command.called_optional and "/" not in command.evidence.file:
             starts.setdefault(command.path, _as_run(command))
-    if starts and (readme := modules.layout.find(".", "README.md")):
-        text = modules.tree.text(readme)
-        to_run = set(_TOLD_TO_RUN.findall(text))
-        for linked, quoted in dict.fromkeys(_NAMED.findall(text)):
+    if starts:
+        to_run = set(_TOLD_TO_RUN.findall(modules.tree.readme))
+        for linked, quoted in dict.fromkeys(_NAMED.findall(modules.tree.readme)):
             path = linked or quoted
             told = quoted in to_run and is_evident(quoted)
             if path in modules.tree and (is_evident(linked) or is_principal(quoted) or told):
                 starts.setdefault(path, Start(entry=path))
-    return [s for path, s in starts.items() if not _UNIT_TEST.search(modules.tree.text(path))]
+    return [s for path, s in starts.items() if not _is_unit_test(modules, path)]
+
+
+def _is_unit_test(modules: Modules, path: str) -> bool:
+    return any(top_of(item.module) in ("unittest", "pytest") for item in modules.tree.imports(path))
 
 
 def arguments(modules: Modules, needs: Needs, start: Start) -> tuple[str, ...]:
-    """Those of the first command in the docs that runs it, an optional one if there is no other."""
+    """Return the arguments of the first command that runs it, a required one if there is any."""
     runs = (c for c in needs.commands if c.kind == "run" and c.path == start.entry)
     for command in sorted(runs, key=lambda command: command.optional):
         if command.folder == start.folder and (words := _to_pass(command.arguments)) is not None:
@@ -93,7 +96,7 @@ def arguments(modules: Modules, needs: Needs, start: Start) -> tuple[str, ...]:
 
 
 def _to_pass(written: Sequence[str]) -> tuple[str, ...] | None:
-    """Without what brackets offer, or an option of unknown value. None if it is no example."""
+    """Drop what brackets offer, and options of unknown value. None if it is no example."""
     if not {"-h", "--help", "[-h]"}.isdisjoint(written):
         return None
     words: list[str] = []
@@ -118,14 +121,13 @@ def _is_public(modules: Modules, command: Command) -> bool:
 
 def is_readme_outdated(modules: Modules) -> bool:
     """Whether it runs a main script that the repo lacks, as after train.py became main.py."""
-    readme = modules.layout.find(".", "README.md")
-    written = _COMMAND.findall(modules.tree.text(readme)) if readme else []
+    written = _COMMAND.findall(modules.tree.readme)
     names = {path.rpartition("/")[2] for path in written if is_principal(path)}
     return not all(map(modules.layout.named, names))
 
 
 def with_launched(modules: Modules, starts: Sequence[Start]) -> list[Start]:
-    """A script may only start others, with `os.system("python train.py ...")`."""
+    """Add the scripts that these launch, as with `os.system("python train.py ...")`."""
     found = {start.entry: start for start in starts}
     for start in (s for s in starts if not prepares(s.entry) and spawns(modules, s)):
         for written in _COMMAND.findall(modules.tree.text(start.entry)):
@@ -151,7 +153,7 @@ def plugins(modules: Modules, needs: Needs, start: Start) -> Iterator[str]:
 def evident(modules: Modules) -> list[Start]:
     """The train, test and demo scripts nearest to the root."""
     tiers: dict[tuple[bool, int], list[str]] = {}
-    for path in filter(is_evident, modules.files):
+    for path in filter(is_evident, modules.tree.python_files):
         folder = folder_of(path)
         in_tools = "/" not in folder and bool(_TOOL_FOLDER.fullmatch(folder))
         if modules.layout.is_vendored(path) or path.count("/") > 2:
@@ -160,7 +162,7 @@ def evident(modules: Modules) -> list[Start]:
             continue
         text = modules.tree.text(path)
         in_package = modules.is_package(folder) or modules.is_package(folder_of(folder))
-        if not _UNIT_TEST.search(text) and (_RUNS.search(text) or not in_package):
+        if not _is_unit_test(modules, path) and (_RUNS.search(text) or not in_package):
             depth = path.count("/") - (folder in ("tools", "scripts"))
             tiers.setdefault((modules.layout.is_side(f"{folder}/"), depth), []).append(path)
     return [_guessed(modules, path) for path in tiers[min(tiers)]] if tiers else []
@@ -175,15 +177,15 @@ def other_scripts(modules: Modules) -> list[Start]:
 
 
 def notebooks(modules: Modules, *, named: bool) -> list[Start]:
-    """Those nearest to the root; with `named`, those that the README names."""
+    """Return the notebooks nearest to the root; with `named`, those that the README names."""
     paths = [p for p in modules.tree.files if p.endswith(notebook.SUFFIX) and not prepares(p)]
     paths = [path for path in paths if not modules.layout.is_vendored(path)]
     if named:
-        readme = modules.layout.find(".", "README.md")
-        text = unquote(modules.tree.text(readme)) if readme and paths else ""
-        paths = [path for path in paths if path.rpartition("/")[2] in text]
-    depth = min((path.count("/") for path in paths), default=0)
-    paths = [path for path in paths if named or path.count("/") == depth]
+        readme = unquote(modules.tree.readme)
+        paths = [path for path in paths if path.rpartition("/")[2] in readme]
+    else:
+        depth = min((path.count("/") for path in paths), default=0)
+        paths = [path for path in paths if path.count("/") == depth]
     return [Start(entry=p, folder=folder_of(p)) for p in paths if modules.tree.text(p).strip()]
 
 
@@ -191,18 +193,19 @@ def libraries(modules: Modules) -> list[Start]:
     """The packages that installing the repo gives."""
     if not modules.layout.is_project("."):
         return []
-    files = (re.fullmatch(r"(?:src/|python/)?(\w+)/__init__\.py", path) for path in modules.files)
+    files = (
+        re.fullmatch(r"(?:src/|python/)?(\w+)/__init__\.py", path)
+        for path in modules.tree.python_files
+    )
     found = [Start(entry=m[0], module=m[1]) for m in files if m and not _NO_LIBRARY.fullmatch(m[1])]
     found = [start for start in found if not modules.layout.is_vendored(start.entry)]
-    metadata = [
-        name for name in ("setup.py", "setup.cfg", "pyproject.toml") if name in modules.tree
-    ]
+    metadata = [name for name in PROJECT_FILES if name in modules.tree]
     words = set(re.findall(r"\w+", " ".join(map(modules.tree.text, metadata)).replace("-", "_")))
     return [start for start in found if start.module in words] or found
 
 
 def chosen(modules: Modules, needs: Needs, written: Sequence[str]) -> list[Start]:
-    """What --entry names: a Python file, a notebook, a module, or a shell script of the docs."""
+    """Return what --entry names: Python files, notebooks, modules, or shell scripts of the docs."""
     runs = [command for command in needs.commands if command.kind == "run"]
     starts: dict[str, Start] = {}
     for text in written:
@@ -214,7 +217,7 @@ def chosen(modules: Modules, needs: Needs, written: Sequence[str]) -> list[Start
         found = [_as_run(c) for c in runs if path == c.path or paths[0] == c.evidence.file]
         if not (path or found):
             problem = "is not a Python script" if paths[0] else "is not in the repo"
-            raise unmatched("--entry", text, problem, modules.files)
+            raise unmatched("--entry", text, problem, modules.tree.python_files)
         for start in found or [_guessed(modules, path)]:
             starts.setdefault(start.entry, start)
     return list(starts.values())
@@ -237,28 +240,23 @@ def unmatched(flag: str, text: str, problem: str, known: Iterable[str]) -> Input
     near = list(dict.fromkeys([*near, *difflib.get_close_matches(text, names[:5_000])]))[:4]
     hint = f"Did you mean {' or '.join(near)}?" if near else ""
     if names and not near:
-        hint = f"Choose from: {', '.join(names[:12])}{', ...' * (len(names) > 12)}"
+        hint = f"Choose from: {', '.join(names[:12])}{', ...' if names[12:] else ''}"
     return InputError(f"{flag} {text!r} {problem}", hint or f"This repo has nothing for {flag}.")
 
 
 def _as_run(command: Command) -> Start:
-    written = dict(command.env).get("PYTHONPATH", "").split(":")
-    folders = (
-        inside(".", part.replace("{repo}", "."))
-        if "{repo}" in part
-        else inside(command.folder, part)
-        for part in filter(None, written)
-    )
+    folders = []
+    for part in filter(None, dict(command.env).get("PYTHONPATH", "").split(":")):
+        base = "." if "{repo}" in part else command.folder
+        if folder := inside(base, part.replace("{repo}", ".")):
+            folders.append(folder)
     return Start(
-        entry=command.path,
-        folder=command.folder,
-        module=command.module,
-        python_path=tuple(filter(None, folders)),
+        entry=command.path, folder=command.folder, module=command.module, python_path=tuple(folders)
     )
 
 
 def _guessed(modules: Modules, path: str) -> Start:
-    """A script is run where it lies, unless that is a package or a folder of tools."""
+    """Start a script where it lies, unless that is a package or a folder of tools."""
     folder, text = folder_of(path), modules.tree.text(path)
     if path.endswith(notebook.SUFFIX):
         return Start(entry=path, folder=folder)

@@ -1,21 +1,20 @@
 """Which file of the repo an import means."""
 
-import re
 from collections.abc import Iterable
 from functools import cache
+from itertools import takewhile
 from typing import NamedTuple
 
 from envsolve.model.project import Needs
-from envsolve.probe.uses import Code, Import
-from envsolve.scanning.dependencies.imports import is_standard, matched_imports
-from envsolve.scanning.dependencies.layout import Layout, folder_of
-from envsolve.scanning.dependencies.names import Names, letters
+from envsolve.probe.uses import Import, ModuleCode
+from envsolve.scanning.dependencies.layout import Layout, folder_of, is_under
+from envsolve.scanning.dependencies.names import Names, Providers
 from envsolve.scanning.tree import MAX_SYNTAX_CHARS, Tree
 
 _MAX_PARSED_CHARS = 12_000_000  # past it, imports are matched by line and names are not read
 
 
-class Found(NamedTuple):
+class Resolved(NamedTuple):
     files: list[str]  # those that the import runs: each package's __init__.py, then the module
     folder: str = ""  # the package that it ends in, if it ends in one
     absent: str = ""  # the path of a module that is not there: it is compiled, or in a submodule
@@ -25,52 +24,29 @@ def join(folder: str, name: str) -> str:
     return name if folder == "." else f"{folder}/{name}"
 
 
-def is_under(path: str, folder: str) -> bool:
-    return folder == "." or f"{path}/".startswith(f"{folder}/")
-
-
 class Modules:
     """The repo's Python modules, and the distributions that hold the others."""
 
     def __init__(self, tree: Tree, needs: Needs) -> None:
         self.tree, self.names = tree, Names()
         self.layout = Layout(tree, (clone.path for clone in needs.clones))
-        self.files = [path for path in tree.files if path.endswith(".py")]
         self.children: dict[str, list[str]] = {}  # the Python files in each folder
         self._holders: dict[str, set[str]] = {}  # the folders that hold each module or package
-        for path in (*self.files, *(p for p in tree.files if p.endswith(".pyx"))):
+        for path in (*tree.python_files, *(p for p in tree.files if p.endswith(".pyx"))):
             self.children.setdefault(folder_of(path), []).append(path)
             while path != ".":
                 name, path = path.rpartition("/")[2].partition(".")[0], folder_of(path)
                 self._holders.setdefault(name, set()).add(path)
         held = {folder for folders in self._holders.values() for folder in folders}
         self.empty = tuple(path for path in self.layout.submodules if path not in held)
-        self._providers: dict[str, str] = {}
-        for r in sorted(needs.requirements, key=lambda r: r.optional):
-            plain = letters(r.name)
-            bare = plain.removeprefix("python").removeprefix("py")
-            for key in (self.names.family(r.name), plain, bare):
-                self._providers.setdefault(key, r.name)
-        # A guess, for a package whose modules are unknown: `taming` of taming-transformers.
-        guessed = (r.name for r in needs.requirements if r.name not in self.names.distributions)
-        self._prefixes = {name.partition("-")[0]: name for name in guessed} | {"torch": ""}
-        self._from_urls = [r.name for r in needs.requirements if r.name_from_url]
+        self.provider = Providers(self.names, needs.requirements).of
         self._declared = {
             r.name for r in needs.requirements if r.found != "imported" and not r.optional
         }
         self._installed = {package.path for package in needs.local_packages}
         self._parsed = 0
-        self.is_standard = cache(lambda module: is_standard(module, self.names))
+        self.is_standard = cache(self.names.is_standard)
         self.code = cache(self._read)
-
-    def provider(self, module: str) -> str:
-        """The distribution that holds a top-level module, where that is known."""
-        if known := self.names.by_module.get(module):
-            return self._providers.get(known.name, known.name)
-        plain = letters(module)
-        # A git URL gives only its repo's name: py-thin-plate-spline holds `thinplate`.
-        alike = (name for name in self._from_urls if len(plain) > 4 and plain in letters(name))
-        return self._providers.get(plain) or self._prefixes.get(module) or next(alike, "")
 
     def is_declared(self, module: str) -> bool:
         return self.provider(module) in self._declared
@@ -87,18 +63,19 @@ class Modules:
         names = (path.rpartition("/")[2] for path in self.children.get(folder, ()))
         return any(name.endswith(".py") and self.is_standard(name[:-3]) for name in names)
 
-    def below(self, root: str, parts: Iterable[str]) -> Found:
-        found = Found([], root)
+    def below(self, root: str, parts: Iterable[str]) -> Resolved:
+        """Follow the parts of a dotted name down from the folder `root`."""
+        found = Resolved([], root)
         for part in parts:
             path = join(found.folder, part)
             if self.is_package(path):
-                found = Found([*found.files, f"{path}/__init__.py"], path)
+                found = Resolved([*found.files, f"{path}/__init__.py"], path)
             elif f"{path}.py" in self.tree:
-                return Found([*found.files, f"{path}.py"])
+                return Resolved([*found.files, f"{path}.py"])
             elif path in self.layout.folders and path not in self.empty:
-                found = Found(found.files, path)
+                found = Resolved(found.files, path)
             else:
-                return Found(found.files, absent=path)
+                return Resolved(found.files, absent=path)
         return found
 
     def holds(self, root: str, item: Import) -> bool:
@@ -134,24 +111,20 @@ class Modules:
 
         return min(roots, key=rank, default=None)
 
-    def _read(self, path: str, main: bool) -> Code | list[Import]:
-        """A file that does not parse, as Python 2 may not, gives its imports alone."""
+    def _read(self, path: str, main: bool) -> ModuleCode | list[Import]:
+        """Return what a file imports and uses, or only its imports if it does not parse."""
         text = self.tree.text(path)
         self._parsed += len(text)
         small = len(text) <= MAX_SYNTAX_CHARS and self._parsed <= _MAX_PARSED_CHARS
         if small and "import" in text and (syntax := self.tree.syntax(path)):
             try:
-                return Code(syntax, main=main)
+                return ModuleCode(syntax, main=main)
             except RecursionError:
                 pass
-        return [
-            Import(name := module.lstrip("."), len(module) - len(name), words, line, need, "")
-            for line, need, module, names in matched_imports(text)
-            for words in [tuple(re.findall(r"\w+", names))]
-        ]
+        return self.tree.imports(path)
 
 
 def shared(one: str, other: str) -> int:
     """How many leading folders two paths have in common."""
     pairs = zip(one.split("/"), other.split("/"), strict=False)
-    return next((n for n, (a, b) in enumerate([*pairs, ("", "/")]) if a != b), 0)
+    return len(list(takewhile(lambda pair: pair[0] == pair[1], pairs)))

@@ -19,14 +19,14 @@ from envsolve.model.project import (
 )
 from envsolve.model.project.reach import Certainty
 from envsolve.probe.uses import GUARDED
-from envsolve.scanning.dependencies.layout import folder_of
+from envsolve.scanning.dependencies.layout import folder_of, is_under
 from envsolve.scanning.dependencies.names import normal
 from envsolve.scanning.reach import compiled
 from envsolve.scanning.reach.entries import path_in, unmatched
-from envsolve.scanning.reach.modules import Modules, is_under
-from envsolve.scanning.reach.packages import Packages, why_optional
-from envsolve.scanning.reach.survey import Survey
-from envsolve.scanning.reach.walk import Hit
+from envsolve.scanning.reach.modules import Modules
+from envsolve.scanning.reach.packages import UsedPackages, why_optional
+from envsolve.scanning.reach.reached import Reached
+from envsolve.scanning.reach.walk import ImportHit
 
 _CERTAINTIES: tuple[Certainty, ...] = ("always", "sometimes", "guarded")
 
@@ -42,7 +42,7 @@ class Flag:
 
     @property
     def paths(self) -> set[str]:
-        """The root stands for the package that is built there, not for all that is below it."""
+        """The paths among the values, but for the root: that stands for the package built there."""
         return set(self._paths.values()) - {"."}
 
     def matches(self, names: Iterable[str], paths: Sequence[str] = ()) -> bool:
@@ -62,7 +62,9 @@ class Flag:
                 raise unmatched(self.name, value, problem, self._offered)
 
 
-class Selection:
+class Selector:
+    """Decides which packages, builds and submodules are required."""
+
     def __init__(
         self,
         modules: Modules,
@@ -72,17 +74,17 @@ class Selection:
         skip: Sequence[str],
         merged: Sequence[str] = (),
     ) -> None:
-        """`merged` are the subprojects that --extra has made part of `needs`."""
+        """Apply the flags. `merged` are the subprojects that --extra has made part of `needs`."""
         self._merged = merged
         self._modules, self._needs, self._entry = modules, needs, tuple(entry)
         self._extra, self._skip = Flag("--extra", extra, modules), Flag("--skip", skip, modules)
-        self.survey = Survey(modules, needs, entry, self._skip.paths)
-        self._left_out = list(self.survey.left_out)
-        self._packages = Packages(self.survey, needs)
+        self.reached = Reached(modules, needs, entry, self._skip.paths)
+        self._left_out = list(self.reached.left_out)
+        self._packages = UsedPackages(self.reached, needs)
 
     def choose(self, builds: Builds) -> Builds:
-        """With `built` and `needed` set."""
-        hits = compiled.reached(self.survey, builds.extensions)
+        """Return the builds with `built` and `needed` set."""
+        hits = compiled.surest_imports(self.reached, builds.extensions)
         # Of two builds in one folder, the one that is no spare says why the folder is left out.
         ordered = sorted(builds.extensions, key=lambda extension: bool(extension.spare))
         built = {extension: self._builds(extension, hits) for extension in ordered}
@@ -92,10 +94,10 @@ class Selection:
             submodules=tuple(replace(s, needed=self._fetches(s)) for s in builds.submodules),
         )
 
-    def _builds(self, extension: Extension, hits: dict[Extension, Hit]) -> bool:
-        callers = Reach(files=tuple(self.survey.files)).callers(extension)
+    def _builds(self, extension: Extension, hits: dict[Extension, ImportHit]) -> bool:
+        callers = Reach(files=tuple(self.reached.files)).callers(extension)
         names, paths = _names(extension), (extension.path, extension.file, *callers)
-        wanted = self._extra.matches(names, paths) or compiled.wanted(self.survey, extension, hits)
+        wanted = self._extra.matches(names, paths) or compiled.wanted(self.reached, extension, hits)
         hit = hits.get(extension)
         if self._skip.matches(names, paths):
             self._skipped(extension.path, hit, names, wanted=wanted)
@@ -109,32 +111,32 @@ class Selection:
         return wanted and extension.built
 
     def _fetches(self, submodule: Submodule) -> bool:
-        hit = compiled.submodule_import(self.survey, submodule)
+        hit = compiled.submodule_import(self.reached, submodule)
         names = (submodule.path.rpartition("/")[2],)
         wanted = self._extra.matches(names, [submodule.path])
         return wanted or bool(hit and hit.certainty < GUARDED)
 
     def _is_cloned(self, clone: ClonedFolder) -> bool:
         names = (clone.path.rpartition("/")[2],)
-        wanted = self._extra.matches(names, [clone.path]) or compiled.is_used(self.survey, clone)
+        wanted = self._extra.matches(names, [clone.path]) or compiled.is_used(self.reached, clone)
         if skipped := self._skip.matches(names, [clone.path]):
-            hit = compiled.submodule_import(self.survey, clone)
+            hit = compiled.submodule_import(self.reached, clone)
             self._skipped(clone.path, hit, names, wanted=wanted)
         return wanted and not skipped
 
-    def _skipped(self, name: str, hit: Hit | None, modules: Sequence[str], *, wanted: bool) -> None:
-        needed = hit.certainty < GUARDED if hit else wanted and not self.survey.entries
+    def _skipped(
+        self, name: str, hit: ImportHit | None, modules: Sequence[str], *, wanted: bool
+    ) -> None:
+        needed = hit.certainty < GUARDED if hit else wanted and not self.reached.entries
         why = f"--skip names it, though {hit.evidence} needs it" if hit and needed else ""
         self._left_out.append(LeftOut(name, why or "--skip names it", needed, "skip", (*modules,)))
 
     def finish(self, builds: Builds) -> tuple[Needs, Builds, Reach]:
-        """`builds` is what the reader made of `choose`."""
-        survey, needs = self.survey, self._needs
+        """Return what is required and reached. `builds` is what their reader made of `choose`."""
+        reached, needs = self.reached, self._needs
         built = {n.partition(".")[0] for e in builds.extensions for n in (*e.modules, *e.provides)}
-        reached = {top for top, hit in survey.imported.items() if hit.certainty < GUARDED} - built
-        unknown = (
-            t for t in needs.unknown_imports if t in reached and not self._modules.provider(t)
-        )
+        needed = {top for top, hit in reached.imported.items() if hit.certainty < GUARDED} - built
+        unknown = (top for top in needs.unknown_imports if top in needed)
         local_packages = tuple(self._local_packages(builds))
         requirements = tuple(self._requirements(built))
         # A pin of what is no longer installed by name still holds if a dependency brings it.
@@ -162,7 +164,7 @@ class Selection:
         for folder in needs.subprojects:
             self._left_out.append(LeftOut(folder, "it has dependencies of its own"))
         self._extra.matches((), [*needs.subprojects, *self._merged])
-        self._skip.matches((), [*survey.entries, *sorted(self._skip.paths)])
+        self._skip.matches((), [*reached.entries, *sorted(self._skip.paths)])
         self._extra.check("is no extra, optional package or build of this repo")
         self._skip.check("is no package, build or path of this repo")
         return needs, builds, self._reach()
@@ -187,11 +189,11 @@ class Selection:
 
     def _local_packages(self, builds: Builds) -> Iterator[LocalPackage]:
         packages = {package.path: package for package in self._needs.local_packages}
-        if self.survey.libraries:
-            at = Evidence(self.survey.libraries[0].entry, 1)
+        if self.reached.libraries:
+            at = Evidence(self.reached.libraries[0].entry, 1)
             packages.setdefault(".", LocalPackage(path=".", evidence=at))
         built = {e.package for e in builds.extensions}
-        lacking = {folder for walk in self.survey.walks for folder in walk.lacking.values()}
+        lacking = {folder for walk in self.reached.walks for folder in walk.lacking.values()}
         for command in self._needs.commands:
             path = command.path if command.kind == "pip" else folder_of(command.path)
             known = path in packages or path in built or not self._modules.layout.is_project(path)
@@ -209,14 +211,14 @@ class Selection:
             if not self._skip.matches(names, [path]):
                 yield package
             elif not own:
-                hits = (h for top, h in self.survey.imported.items() if top in names)
+                hits = (h for top, h in self.reached.imported.items() if top in names)
                 self._skipped(path, next(hits, None), names, wanted=True)
 
     def _python_path(self, builds: Builds, installed: Iterable[LocalPackage]) -> Iterator[str]:
         """The folders in which an entry's imports lie, and which nothing puts on its path."""
         served = {name for e in builds.extensions if e.built for name in _names(e)}
         roots = {package.path for package in installed} - {"."}
-        lacking = (pair for walk in self.survey.walks for pair in walk.lacking.items())
+        lacking = (pair for walk in self.reached.walks for pair in walk.lacking.items())
         for folder in dict.fromkeys(folder for module, folder in lacking if module not in served):
             inside = self._modules.is_package(folder)
             harmful = folder != "." and self._modules.hides_standard(folder)
@@ -224,7 +226,7 @@ class Selection:
                 yield folder
 
     def _submodule(self, submodule: Submodule) -> Submodule:
-        hit = compiled.submodule_import(self.survey, submodule)
+        hit = compiled.submodule_import(self.reached, submodule)
         names = (submodule.path.rpartition("/")[2].replace("-", "_"),)
         if self._skip.matches(names, [submodule.path]):
             self._skipped(submodule.path, hit, names, wanted=submodule.needed)
@@ -234,26 +236,26 @@ class Selection:
         return submodule
 
     def _reach(self) -> Reach:
-        survey = self.survey
-        uses: dict[tuple[str, str], Hit] = {}
-        every = (*survey.outside, *(hit for walk in survey.walks for hit in walk.uses))
+        reached = self.reached
+        uses: dict[tuple[str, str], ImportHit] = {}
+        every = (*reached.outside, *(hit for walk in reached.walks for hit in walk.uses))
         for hit in sorted(every, key=lambda hit: hit.certainty):
             uses.setdefault((hit.name, hit.evidence.file), hit)
         left_out: dict[str, LeftOut] = {}
         for item in sorted(self._left_out, key=lambda item: not item.required):
             left_out.setdefault(item.name, item)
         return Reach(
-            entries=survey.entries,
-            files=tuple(sorted(survey.files)),
+            entries=reached.entries,
+            files=tuple(sorted(reached.files)),
             uses=tuple(map(_use, uses.values())),
-            starts=survey.starts,
+            starts=reached.starts,
             providers=tuple((name, _use(hit)) for name, hit in self._packages.imports.items()),
             left_out=tuple(left_out.values()),
             flags=(self._entry, self._extra.values, self._skip.values),
         )
 
 
-def _use(hit: Hit) -> Use:
+def _use(hit: ImportHit) -> Use:
     return Use(hit.name, hit.evidence, _CERTAINTIES[hit.certainty])
 
 

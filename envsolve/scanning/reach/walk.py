@@ -1,22 +1,21 @@
 """Following imports from one entry."""
 
-import ast
 import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from envsolve.model.project import Evidence, Start
-from envsolve.probe.uses import ALWAYS, GUARDED, SOMETIMES, Code, Import, running
-from envsolve.scanning.dependencies.layout import folder_of
+from envsolve.probe.uses import ALWAYS, GUARDED, SOMETIMES, Import, ModuleCode, running
+from envsolve.scanning.dependencies.layout import folder_of, is_under
+from envsolve.scanning.imports import import_of
 from envsolve.scanning.reach import dynamic
-from envsolve.scanning.reach.modules import Found, Modules, is_under, join
+from envsolve.scanning.reach.modules import Modules, join
 from envsolve.scanning.reach.paths import path_edits
 
-_IMPORTS = re.compile(r"(?m)^(?:from|import) ")
 _EDITS_PATH = re.compile(r"sys\.path|addsitedir|from sys import .*\bpath")
 
 
-class Hit(NamedTuple):
+class ImportHit(NamedTuple):
     """An import that ends outside the repo's Python files."""
 
     name: str  # a dotted name, or the path in the repo where a module is absent
@@ -26,13 +25,13 @@ class Hit(NamedTuple):
 
 class Walk:
     def __init__(self, modules: Modules, start: Start, roots: Iterable[str], skip: set[str]):
-        """`roots` are the folders that setup puts on the path; nothing in `skip` is entered."""
+        """Prepare a walk with setup's `roots` on the path. Nothing in `skip` is entered."""
         self.start = start
         self.files: dict[str, int] = {}  # each with how surely it is imported
-        self.outside: list[Hit] = []
-        self.absent: list[Hit] = []
-        self.uses: list[Hit] = []  # names in modules from outside
-        self.installable: list[Hit] = []  # those of the repo that a build may give
+        self.outside: list[ImportHit] = []
+        self.absent: list[ImportHit] = []
+        self.uses: list[ImportHit] = []  # names in modules from outside
+        self.installable: list[ImportHit] = []  # those of the repo that a build may give
         self.lacking: dict[str, str] = {}  # the folder of each that nothing is seen to put there
         self.path = [start.folder if start.module else folder_of(start.entry)]
         self.path += [*start.python_path, *roots]
@@ -44,7 +43,7 @@ class Walk:
         self._later: list[tuple[str, int]] = []
 
     def follow(self, files: Iterable[str], certainty: int = ALWAYS) -> "Walk":
-        """In Python's order, so that an edit of the path counts for what is imported after it."""
+        """Follow the imports in Python's order, in which an edit of the path counts."""
         self._later += ((file, certainty) for file in files)
         for level in (ALWAYS, SOMETIMES, GUARDED):
             for first, _ in (pair for pair in self._later if pair[1] == level):  # it grows
@@ -66,8 +65,8 @@ class Walk:
         """The files that `file` imports."""
         main = file == self.start.entry
         code = self._modules.code(file, main)
-        imports = code.imports if isinstance(code, Code) else code
-        surely = running([code]) if main and isinstance(code, Code) else {""}
+        imports = code.imports if isinstance(code, ModuleCode) else code
+        surely = running([code]) if main and isinstance(code, ModuleCode) else {""}
         edits, foreign = self._edits(file), set()
         for item in imports:
             while edits and edits[0][0] < item.line:
@@ -79,9 +78,9 @@ class Walk:
             yield from ((other, sure) for other in reached or ())
         for _, folder in edits:
             self._add_to_path(folder)
-        if isinstance(code, Code):
+        if isinstance(code, ModuleCode):
             self.uses += (
-                Hit(use.name, max(level, use.certainty), Evidence(file, use.line))
+                ImportHit(use.name, max(level, use.certainty), Evidence(file, use.line))
                 for use in code.uses
                 if use.name.partition(".")[0] in foreign
             )
@@ -108,13 +107,13 @@ class Walk:
         root = self._root(item, file, sure)
         if root is None:
             names = [f"{item.module}.{name}" for name in item.names if name != "*"]
-            self.outside += (Hit(name, sure, at) for name in names or [item.module])
+            self.outside += (ImportHit(name, sure, at) for name in names or [item.module])
             return None
         found = modules.below(root, filter(None, item.module.split(".")))
         if item.level and modules.is_package(root):
             found.files.insert(0, f"{root}/__init__.py")
         inner = [modules.below(found.folder, [name]) for name in item.names if found.folder]
-        self.absent += (Hit(f.absent, sure, at) for f in (found, *inner) if f.absent)
+        self.absent += (ImportHit(f.absent, sure, at) for f in (found, *inner) if f.absent)
         return [path for f in (found, *inner) for path in f.files]
 
     def _root(self, item: Import, file: str, sure: int) -> str | None:
@@ -125,88 +124,90 @@ class Walk:
             return file
         if (root := self._on_path(item)) is not None:
             if not modules.below(root, item.module.split(".")).files:  # a bare folder hides nothing
-                self.installable.append(Hit(item.module, sure, Evidence(file, item.line)))
+                self.installable.append(ImportHit(item.module, sure, Evidence(file, item.line)))
             return root
         root = modules.elsewhere(item, file)
         if root is not None:
             self.path.append(root)
-            self.installable.append(Hit(item.module, sure, Evidence(file, item.line)))
+            self.installable.append(ImportHit(item.module, sure, Evidence(file, item.line)))
             # An edit that could not be read may be what puts the folder there.
             if (sure == ALWAYS and self._path_known) or (sure < GUARDED and root == "."):
                 self.lacking[item.module.partition(".")[0]] = root
         elif not modules.provider(top := item.module.partition(".")[0]):
             unread = (r for r in self.path if any(is_under(r, s) for s in modules.empty))
             if not modules.is_standard(top):
-                self.absent += (Hit(join(r, top), sure, Evidence(file, item.line)) for r in unread)
+                self.absent += (
+                    ImportHit(join(r, top), sure, Evidence(file, item.line)) for r in unread
+                )
         return root
 
     def _on_path(self, item: Import) -> str | None:
-        """Of several folders with a `utils`, the first that has the module which is meant."""
+        """Return the first folder on the path that holds the module, whole if any does."""
         roots = [root for root in self.path if self._modules.holds(root, item)]
         parts = item.module.split(".")
         whole = (root for root in roots if not self._modules.below(root, parts).absent)
         return next(whole, roots[0]) if len(roots) > 1 else next(iter(roots), None)
 
     def _dynamic(
-        self, file: str, code: Code, level: int, foreign: set[str]
+        self, file: str, code: ModuleCode, level: int, foreign: set[str]
     ) -> Iterator[tuple[str, int]]:
-        """What the file imports by a name that it holds as text."""
-        modules, lazily = self._modules, max(level, SOMETIMES)
-        by_name = not foreign.isdisjoint(dynamic.REGISTRIES)
+        """Yield what the file imports by a name that it holds as text."""
+        by_config = not foreign.isdisjoint(dynamic.REGISTRIES)
         for call, certainty in code.calls:
-            if hub := dynamic.local_hub(modules, call, self.start.folder):
-                self.path.append(folder_of(hub))
-                yield hub, max(level, certainty)
-            request = dynamic.request(call)
-            if request is None:
-                continue
             sure = max(level, certainty)
-            item = _import_of(request.text, call)
-            if request.whole:
-                yield from ((other, sure) for other in self._resolve(item, file, sure) or ())
+            if hub := dynamic.local_hub(self._modules, call, self.start.folder):
+                self.path.append(folder_of(hub))
+                yield hub, sure
+            name = dynamic.imported_by(call)
+            if name is None:
                 continue
-            package, _, stem = request.text.rpartition(".")
-            by_name = by_name or not package
-            self.is_partial = self.is_partial or not (package or item.level)
-            if package or item.level:
-                found = self._known(_import_of(package or ".", call), file)
-                folders = [found.folder] if found and found.folder else []
-                yield from ((other, max(sure, lazily)) for other in (found.files if found else ()))
-            else:  # a plugin beside the file, or in a folder that was put on the path for it
-                stem, folders = "", [folder for folder in self._edited if folder != "."]
-                folders += [folder_of(file)] * file.endswith("__init__.py")
-            for other in modules.files if folders else ():
-                if any(other.startswith(join(folder, stem)) for folder in folders):
-                    direct = folder_of(other) in folders or other.endswith("__init__.py")
-                    if direct or package:
-                        yield other, max(sure, lazily)
-        if by_name and not self._configs_read:
+            if name.whole:
+                files = self._resolve(import_of(name.text, call.lineno, ALWAYS), file, sure) or []
+            else:
+                by_config = by_config or not name.text.rpartition(".")[0]
+                files, sure = self._starting_with(name.text, file), max(sure, SOMETIMES)
+            yield from ((other, sure) for other in files)
+        if by_config and not self._configs_read:
             self._configs_read = True
-            yield from ((other, lazily) for other in self._configured(file, lazily))
+            sure = max(level, SOMETIMES)
+            yield from ((other, sure) for other in self._configured(sure))
 
-    def _known(self, item: Import, file: str) -> Found | None:
-        root = folder_of(file) if item.level else self._on_path(item)
-        parts = filter(None, item.module.split("."))
-        return None if root is None else self._modules.below(root, parts)
+    def _starting_with(self, start: str, file: str) -> list[str]:
+        """Return the files that an import may run, of whose name only the `start` is known."""
+        package, _, stem = start.rpartition(".")
+        files, folders = [], []
+        if package or start.startswith("."):
+            item = import_of(package or ".", 0, ALWAYS)
+            if root := folder_of(file) if item.level else self._on_path(item):
+                found = self._modules.below(root, filter(None, item.module.split(".")))
+                files, folders = found.files, [found.folder] if found.folder else []
+        else:  # a plugin beside the file, or in a folder that was put on the path for it
+            self.is_partial = True
+            stem, folders = "", [folder for folder in self._edited if folder != "."]
+            if file.endswith("__init__.py"):
+                folders.append(folder_of(file))
+        prefixes = tuple(join(folder, stem) for folder in folders)
+        for other in self._modules.tree.python_files:
+            direct = folder_of(other) in folders or other.endswith("__init__.py")
+            if other.startswith(prefixes) and (package or direct):
+                files.append(other)
+        return files
 
-    def _configured(self, file: str, sure: int) -> Iterator[str]:
+    def _configured(self, sure: int) -> Iterator[str]:
         """The modules that config files and the entry name, as in `target: models.net.Net`."""
         modules = self._modules
         configs = dynamic.configs(modules, self.start)
-        yield from (
-            p for p in configs if p.endswith(".py") and _IMPORTS.search(modules.tree.text(p))
-        )
+        for path in configs:
+            if path.endswith(".py") and any(
+                i.certainty == ALWAYS for i in modules.tree.imports(path)
+            ):
+                yield path
         for name, at, is_target in dynamic.named(modules, (self.start.entry, *configs)):
-            item = Import(name, 0, (), at.line, sure, "")
+            item = import_of(name, at.line, sure)
             root = self._on_path(item)
             if root is None and modules.holds(self.start.folder, item):
                 root = self.start.folder
             if root is not None:
                 yield from modules.below(root, name.split(".")).files
             elif is_target and modules.provider(name.partition(".")[0]):
-                self.outside.append(Hit(name, sure, at))
-
-
-def _import_of(text: str, call: ast.Call) -> Import:
-    name = text.lstrip(".")
-    return Import(name, len(text) - len(name), (), call.lineno, ALWAYS, "")
+                self.outside.append(ImportHit(name, sure, at))

@@ -3,7 +3,3 @@
 `syntax` parses, `interpreter` follows the control flow over a `state.State`, and `programs`
 records what each command would install, build or start.
 """
-
-from envsolve.scanning.dependencies.shell.interpreter import Shell
-
-__all__ = ["Shell"]

@@ -51,7 +51,7 @@ _ACTS = lazy.compile(r"-.+|.*[/=].*|.*\.[a-z]\w*|\.+|install|build|setup|init|do
 
 
 def is_command(call: Invocation) -> bool:
-    """A block of code also holds lists of packages, Python, output and prose."""
+    """Whether a line is a command, and not a package, Python, output or prose."""
     first, *rest = call.words
     block, tool = call.place.block, _TOOLS.fullmatch(call.program) or first == "."
     if first.startswith("$env:"):  # PowerShell's export
@@ -65,16 +65,13 @@ def is_command(call: Invocation) -> bool:
     if not rest:
         if tool:
             return bool(block) and call.program in ("ninja", "scons", "pytest", "ldconfig")
-        is_word = re.fullmatch(r"[a-z][\w-]*", first)
-        return bool(
-            block == "shell" and is_word and not call.state.found.names.knows(normal(first))
-        )
-    has_option = any(re.match(r"--?\w", word) for word in rest)
-    if not (has_option or tool) and any(map(placeholders.is_english, call.words[:4])):
-        return False
+        is_word = bool(re.fullmatch(r"[a-z][\w-]*", first))
+        return block == "shell" and is_word and not call.state.found.names.knows(normal(first))
     if tool:
         return True
-    if not has_option and _is_output(call.words):
+    has_option = any(re.match(r"--?\w", word) for word in rest)
+    is_prose = any(map(placeholders.is_english, call.words[:4]))
+    if not has_option and (is_prose or _is_output(call.words)):
         return False
     is_plain = not has_option and (block != "shell" or all(map(str.isalpha, rest)))
     if block == "other" or (first[0].isupper() and is_plain):
@@ -83,7 +80,7 @@ def is_command(call: Invocation) -> bool:
 
 
 def _is_output(words: list[str]) -> bool:
-    """As `Creating model: cnn` is, or `epoch 1 loss 0.25`."""
+    """Whether it reads as a program's output: `Creating model: cnn`, or `epoch 1 loss 0.25`."""
     if not (words[0].isalpha() and words[1:]):
         return False
     figures = sum(bool(_FIGURE.fullmatch(word)) for word in words)
@@ -112,13 +109,10 @@ def changes_nothing(call: Invocation) -> bool:
         case ["rm", *_]:  # setup builds afresh
             return all(map(_is_build_output, paths))
         case ["mkdir", *_]:
-            return all(_is_build_output(path) or _is_there(call, path) for path in paths)
+            made = (call.state.folders.exact(path) for path in paths if not _is_build_output(path))
+            return all(relative(path) in call.state.found.layout.folders for path in made)
     return False
 
 
 def _is_build_output(path: str) -> bool:
     return bool(_BUILD_OUTPUT.fullmatch(posixpath.basename(path.rstrip("/*"))))
-
-
-def _is_there(call: Invocation, path: str) -> bool:
-    return relative(call.state.folders.exact(path)) in call.state.found.layout.folders

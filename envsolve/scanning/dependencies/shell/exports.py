@@ -16,7 +16,7 @@ _QUERIES = lazy.compile(r"\(.*|cd|command|git|nvcc|conda|sed|awk|find|expr|seq|g
 
 
 def settle(call: Invocation, written: list[str], *, exported: bool) -> None:
-    """For a line that only assigns. An export that outlasts it also matters when scripts run."""
+    """List a line that only assigns, if it runs something or exports what setup does not set."""
     if not call.place.installing or call.place.block == "other":
         return
     if _runs_something(written) or (exported and any(word[0] in "$`" for word in written)):
@@ -33,7 +33,7 @@ def settle(call: Invocation, written: list[str], *, exported: bool) -> None:
 
 
 def settle_inline(call: Invocation, written: list[str]) -> None:
-    """For the variables before a command that setup carries out."""
+    """List the variables before a command that setup carries out without them."""
     names = (name for name in _names(written) if not _is_replaced(call, name))
     if lost := [name for name in names if not _reaches_builds(call, name)]:
         call.leave("options", arguments=lost)

@@ -11,8 +11,8 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from envsolve.model import lazy
-from envsolve.scanning.dependencies.findings import Clone
-from envsolve.scanning.dependencies.layout import Layout
+from envsolve.scanning.dependencies.findings import GitClone
+from envsolve.scanning.dependencies.layout import Layout, is_under
 
 REPO = "/{work}/{repo}"
 PLACEHOLDER = lazy.compile(
@@ -22,28 +22,28 @@ PLACEHOLDER = lazy.compile(
 _MAX_PLACES = 200  # clones and copies that are remembered
 
 
-class Found(NamedTuple):
+class RepoPath(NamedTuple):
     path: str
     folder: str  # from which the written path leads there
 
 
 class Folders:
-    """Paths are absolute, with the repo at `REPO`; those of `Found` are relative to the repo."""
+    """A shell's working folder and disk. Paths are absolute, with the repo at `REPO`."""
 
     def __init__(self, layout: Layout, start: str, home: str) -> None:
-        """`home` is the folder of the file that holds the commands."""
+        """Start in the folder `start`. `home` is that of the file which holds the commands."""
         self._layout = layout
         self.home = home
         self.cwd = self._start = self._previous = self._last = absolute(start)
         self._stack: tuple[str, ...] = ()
-        self.clones: dict[str, Clone] = {}
+        self.clones: dict[str, GitClone] = {}
         self.copies: dict[str, str] = {}  # the repo's path that was copied to each
         self.made: set[str] = set()
         self.own_clone = ""  # its folder's name, until the commands enter it
         self.unpacked = False  # whether an archive was, in this block
 
     def fork(self) -> "Folders":
-        """For a subshell: it has its own working folder, on the same disk."""
+        """Return a subshell's copy: it has its own working folder, on the same disk."""
         return copy.copy(self)
 
     def new_block(self) -> None:
@@ -56,14 +56,14 @@ class Folders:
             self._previous, self.cwd = self.cwd, self._start
 
     def suggest(self, written: str) -> bool:
-        """A folder that a sentence names may be where the next commands are run."""
+        """Note a folder that a sentence names, where the next commands may run. False if none."""
         folder = self._layout.find(".", written)
         if folder not in self._layout.folders:
             return False
         self._previous = absolute(folder)
         return True
 
-    def add_clone(self, written: str, clone: Clone) -> None:
+    def add_clone(self, written: str, clone: GitClone) -> None:
         if len(self.clones) < _MAX_PLACES:
             self.clones[self.exact(written)] = clone
 
@@ -76,23 +76,23 @@ class Folders:
         return posixpath.normpath(posixpath.join(base or self.cwd, written))[:1000]
 
     def _resolve(self, written: str, base: str = "") -> str:
-        """As `exact`, but a clone's name leads to that clone from anywhere."""
+        """Like `exact`, but a clone's name leads to that clone from anywhere."""
         path, parts = self.exact(written, base), written.replace("\\", "/").split("/")
         if self.own_clone and self.own_clone in parts:
             return self.exact("/".join(parts[parts.index(self.own_clone) + 1 :]), REPO)
         for known in reversed(self.clones):
             name = posixpath.basename(known)
-            if name in parts and not _within(path, known) and not self._is_folder(path):
+            if name in parts and not is_under(path, known) and not self._is_folder(path):
                 return self.exact("/".join(parts[parts.index(name) + 1 :]), known)
         for known, source in self.copies.items():
-            if _within(path, known):
+            if is_under(path, known):
                 return absolute(source + path[len(known) :])
         return path
 
-    def clone_at(self, written: str) -> tuple[Clone, str] | None:
+    def clone_at(self, written: str) -> tuple[GitClone, str] | None:
         """The clone that `written` leads into, and the path within it."""
         path = self._resolve(written)
-        top = max((known for known in self.clones if _within(path, known)), key=len, default="")
+        top = max((known for known in self.clones if is_under(path, known)), key=len, default="")
         return (self.clones[top], path[len(top) + 1 :]) if top else None
 
     def landing(self, name: str, target: str) -> str | None:
@@ -104,13 +104,13 @@ class Folders:
     def _is_folder(self, path: str) -> bool:
         return relative(path) in self._layout.folders
 
-    def find(self, written: str, test: Callable[[str], bool]) -> Found | None:
+    def find(self, written: str, test: Callable[[str], bool]) -> RepoPath | None:
         """The path of the repo that `written` means, among those that pass `test`."""
         for path, folder in self._readings(written):
             found = self._layout.find(".", path) if path else None
             if found and test(found):
                 there = folder in self._layout.folders or self._layout.is_absent(f"{folder}/")
-                return Found(found, folder if folder and there else ".")
+                return RepoPath(found, folder if folder and there else ".")
         return None
 
     def _readings(self, written: str) -> Iterator[tuple[str | None, str | None]]:
@@ -154,7 +154,7 @@ class Folders:
         if inside:
             return path
         if self.unpacked:
-            self.add_clone(written, Clone(""))
+            self.add_clone(written, GitClone(""))
         return REPO if PLACEHOLDER.search(written) and not self.unpacked else path
 
 
@@ -164,8 +164,4 @@ def absolute(path: str) -> str:
 
 def relative(path: str) -> str | None:
     """`path` from the repo's root; None outside it."""
-    return path[len(REPO) + 1 :] or "." if _within(path, REPO) else None
-
-
-def _within(path: str, folder: str) -> bool:
-    return f"{path}/".startswith(f"{folder}/")
+    return path[len(REPO) + 1 :] or "." if is_under(path, REPO) else None

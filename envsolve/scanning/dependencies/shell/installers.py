@@ -5,18 +5,17 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import pairwise
-from typing import Any
 
 from msgspec.structs import replace
 
 from envsolve.model import lazy
 from envsolve.scanning.dependencies import conda, pip, requirement
-from envsolve.scanning.dependencies.findings import Clone
+from envsolve.scanning.dependencies.findings import GitClone
 from envsolve.scanning.dependencies.names import normal
+from envsolve.scanning.dependencies.placeholders import sifted
 from envsolve.scanning.dependencies.shell.folders import PLACEHOLDER, relative
 from envsolve.scanning.dependencies.shell.invocation import Invocation, split
 from envsolve.scanning.dependencies.shell.state import portable
-from envsolve.scanning.dependencies.shell.targets import sifted
 
 # Options that say how to fetch, where to install or how to talk. Setup has its own way for each.
 _INDIFFERENT = lazy.compile(
@@ -36,15 +35,14 @@ _NOT_A_SWITCH = lazy.compile(
 
 
 @contextmanager
-def _described(call: Invocation, **fields: Any) -> Iterator[None]:
-    """Give `fields` to each package that is recorded meanwhile."""
-    found = call.state.found
-    before = len(found.packages)
+def _installed_with(call: Invocation, options: list[str], pages: list[str]) -> Iterator[None]:
+    """Give each package that is recorded meanwhile the variables, setup.py options and pages."""
+    packages, env = call.state.found.packages, call.state.environment(call.place)
+    before = len(packages)
     yield
-    found.packages[before:] = [
-        replace(mention, requirement=replace(mention.requirement, **fields))
-        for mention in found.packages[before:]
-    ]
+    for at, mention in enumerate(packages[before:], before):
+        how = replace(mention.requirement, env=env, options=(*options,), find_links=(*pages,))
+        packages[at] = replace(mention, requirement=how)
 
 
 def pip_install(call: Invocation, words: list[str]) -> None:
@@ -83,8 +81,8 @@ def pip_install(call: Invocation, words: list[str]) -> None:
     editable = sifted(found, folders, in_sentence=False)
     lists = [word for word in arguments if _LIST.fullmatch(word)]  # its -r was forgotten
     plain = sifted(found, [w for w in arguments if w not in lists], in_sentence=in_sentence)
-    env, skipped = call.state.environment(place), found.skipped
-    with _described(call, env=env, options=tuple(switches), find_links=tuple(pages)):
+    skipped = found.skipped
+    with _installed_with(call, switches, pages):
         for written in lists:
             _name_list(call, written)
         for target in (*editable.kept, *plain.kept):
@@ -123,9 +121,11 @@ def _install(call: Invocation, target: str, editable: bool, switches: list[str])
         lost = recorded == (len(found.packages), len(found.claims), len(found.locals))
         if lost and (is_path or remote or wheel) and not folders.clone_at(written):
             call.leave("placeholder" if PLACEHOLDER.search(written) else "outside")
-    how = {"folder": local.folder if local else ".", "editable": editable, "arguments": switches}
+    folder = local.folder if local else "."
     for package, _ in found.locals[before:]:
-        call.add(kind="pip", path=package.path, **how)
+        call.add(
+            kind="pip", path=package.path, folder=folder, editable=editable, arguments=switches
+        )
 
 
 def from_clone(call: Invocation, written: str, editable: bool) -> bool:
@@ -141,14 +141,14 @@ def from_clone(call: Invocation, written: str, editable: bool) -> bool:
     found.withdraw(clone.step, *clone.checkouts)
     made = call.state.folders.exact(written) in call.state.folders.made  # a build folder
     fragment = f"#subdirectory={folder}" if folder and not made else ""
-    url = f"git+{clone.url}{clone.ref and '@'}{clone.ref}{fragment}"
+    url = f"git+{clone.url}@{clone.ref}{fragment}" if clone.ref else f"git+{clone.url}{fragment}"
     requirement.add(found, url, call.place, editable=editable)
     found.count_install(call.place)
     return True
 
 
 def setup_script(call: Invocation, written: str, arguments: list[str]) -> None:
-    """`python setup.py install`, or a script of another name that builds something."""
+    """Record `python setup.py install`, or a script of another name that builds something."""
     found = call.state.found
     editable = "install" not in arguments and "bdist_wheel" not in arguments
     script = call.state.folders.find(
@@ -156,8 +156,7 @@ def setup_script(call: Invocation, written: str, arguments: list[str]) -> None:
     )
     if script is None:
         switches = (a for a in arguments if a.startswith("--") and not _NOT_A_SWITCH.match(a))
-        options = tuple(filter(None, map(portable, switches)))
-        with _described(call, env=call.state.environment(call.place), options=options):
+        with _installed_with(call, list(filter(None, map(portable, switches))), []):
             if not from_clone(call, posixpath.dirname(written) or ".", "develop" in arguments):
                 call.leave("outside")
         return
@@ -241,10 +240,8 @@ def _clone(call: Invocation, words: list[str]) -> None:
     name = re.split("[/:]", url)[-1].removesuffix(".git")
     target = arguments[1] if arguments[1:] else name
     inside = relative(folders.exact(target))
-    is_held = inside in layout.submodules or (
-        inside and inside != name and layout.is_project(inside)
-    )
-    if is_held and inside not in layout.without_url:
+    is_project = inside and inside != name and layout.is_project(inside)
+    if (is_project or inside in layout.submodules) and inside not in layout.without_url:
         return  # the repo holds it already
     ref = next((value for flag, value in options if flag in ("-b", "--branch")), "")
     is_other_branch = ref not in ("", "main", "master")  # setup takes the repo as it finds it
@@ -256,9 +253,8 @@ def _clone(call: Invocation, words: list[str]) -> None:
     # Instructions start by cloning their own repo, whatever its folder is called here.
     first = not (found.knows_its_url or folders.clones or found.locals or call.state.script != "$0")
     first &= inside not in layout.without_url
-    clone = Clone(
-        url, ref, maybe_own=first and not found.is_package(url) and "/" not in (inside or "")
-    )
+    maybe_own = first and not found.is_package(url) and "/" not in (inside or "")
+    clone = GitClone(url, ref, maybe_own)
     # One that follows other steps is listed until a command goes into it.
     if clone.maybe_own and is_other_branch:
         clone.checkouts += filter(None, [call.leave("unknown")])

@@ -10,7 +10,6 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from fnmatch import fnmatchcase
 from itertools import pairwise
-from typing import Any
 
 from msgspec.structs import replace
 
@@ -21,13 +20,7 @@ from envsolve.scanning.dependencies import cues, secrecy
 from envsolve.scanning.dependencies.findings import Findings, Place, Trust
 from envsolve.scanning.dependencies.layout import folder_of
 from envsolve.scanning.dependencies.shell import effects, exports, makefile, programs, syntax
-from envsolve.scanning.dependencies.shell.conditions import (
-    Verdict,
-    both,
-    by_its_words,
-    either,
-    judge,
-)
+from envsolve.scanning.dependencies.shell.conditions import Truth, both, by_its_words, either, judge
 from envsolve.scanning.dependencies.shell.folders import Folders, absolute, relative
 from envsolve.scanning.dependencies.shell.invocation import Invocation, unwrapped
 from envsolve.scanning.dependencies.shell.state import State
@@ -73,18 +66,24 @@ def _only_reads(stage: Node) -> bool:
     return is_log or is_filter or bool(effects.READERS.fullmatch(program))
 
 
+def _is_answered(first: Simple, words: list[str]) -> bool:
+    """Whether the first stage only answers the questions of an installer, as `yes` does."""
+    installs = _INSTALLS.search(" ".join(words[:4])) and "xargs" not in words
+    return bool(installs) and first.words[0] in ("yes", "echo")
+
+
 class Shell:
     def __init__(self, found: Findings, start: str = ".", home: str = ".") -> None:
-        """`start` is the working folder, and `home` that of the file which holds the commands."""
+        """Start in the folder `start`. `home` is that of the file which holds the commands."""
         self._found = found
         self.state = State(found, Folders(found.layout, start, home))
         self._functions: dict[str, Group] = {}
-        self._overrides: dict[str, Any] = {}  # what the enclosing branches change in each place
+        self._overrides: dict[str, object] = {}  # what the enclosing branches change in each place
         self._seen: set[Group] = set()
         self._steps = self._depth = 0
 
     def run(self, lines: list[tuple[str, Place]]) -> None:
-        """One block of commands."""
+        """Follow one block of commands."""
         self.state.folders.new_block()
         if any(_INSTALLS.search(text) for text, _ in lines):  # whatever language it is marked as
             lines = [(t, replace(p, block="plain") if p.block == "other" else p) for t, p in lines]
@@ -92,7 +91,7 @@ class Shell:
             self._node(syntax.parse(lines))
 
     def run_file(self, place: Place) -> None:
-        """A script that nothing is known to call."""
+        """Follow a script that nothing is known to call."""
         with self._limited(place):
             self._script(place, None)
 
@@ -107,7 +106,7 @@ class Shell:
                 self._found.warn(place, f"not read to its end: it takes over {MAX_STEPS:,} steps")
 
     @contextmanager
-    def _scope(self, *, subshell: bool = False, **overrides: Any) -> Iterator[None]:
+    def _scope(self, *, subshell: bool = False, **overrides: object) -> Iterator[None]:
         before = self.state, self._overrides
         self.state = self.state.fork() if subshell else self.state
         self._overrides = self._overrides | overrides
@@ -116,16 +115,16 @@ class Shell:
         finally:
             self.state, self._overrides = before
 
-    def _node(self, node: Node) -> Verdict:
+    def _node(self, node: Node) -> Truth:
         self._steps += 1
         if self._steps > MAX_STEPS:
             raise _TooLong
-        verdict = Verdict.MAYBE
+        truth = Truth.MAYBE
         match node:
             case Simple():
-                verdict = self._simple(node)
+                truth = self._simple(node)
             case Chain():
-                verdict = self._chain(node)
+                truth = self._chain(node)
             case Branches():
                 self._branches(node)
             case Loop():
@@ -135,48 +134,42 @@ class Shell:
             case Group(function=""):
                 with self._scope(subshell=node.subshell):
                     for inner in node.nodes:
-                        verdict = self._node(inner)
+                        truth = self._node(inner)
             case Group():
                 self._functions[node.function] = Group(node.nodes)
-        return verdict
+        return truth
 
-    def _aside(self, node: Node, verdict: Verdict) -> None:
+    def _aside(self, node: Node, truth: Truth) -> None:
         """Follow what is not taken on Linux with the authors' own choices."""
-        if verdict == Verdict.NEVER or node in self._seen:
+        if truth == Truth.NEVER or node in self._seen:
             return
-        self._seen |= {node} if isinstance(node, Group) else set()
-        spare: dict[str, Any] = {**_OPTIONAL, "trust": Trust.ASIDE, "installing": False}
-        overrides = {"platform": "windows"} if verdict == Verdict.WINDOWS else spare
+        if isinstance(node, Group):
+            self._seen.add(node)
+        spare: dict[str, object] = {**_OPTIONAL, "trust": Trust.ASIDE, "installing": False}
+        overrides = {"platform": "windows"} if truth == Truth.WINDOWS else spare
         with self._scope(subshell=True, **overrides), suppress(_Break):
             self._node(node)
 
-    def _chain(self, chain: Chain) -> Verdict:
-        verdict, before = Verdict.YES, self._found.installs
+    def _chain(self, chain: Chain) -> Truth:
+        truth, before = Truth.YES, self._found.installs
         for operator, stages in _pipelines(chain):
-            gate = verdict
+            gate = truth
             if operator == "||":  # after a step, it is that step's fallback
-                gate = Verdict.NO if self._found.installs > before else verdict.negated()
-            if gate in (Verdict.YES, Verdict.MAYBE):
+                gate = Truth.NO if self._found.installs > before else truth.negated()
+            if gate in (Truth.YES, Truth.MAYBE):
                 result = self._pipeline(stages) if stages[1:] else self._node(stages[0])
-                verdict = (either if operator == "||" else both)([verdict, result])
+                truth = (either if operator == "||" else both)([truth, result])
             else:
                 self._aside(stages[0], gate)
-        return verdict
+        return truth
 
-    def _pipeline(self, stages: list[Node]) -> Verdict:
-        """One command whose output is filtered, or whose questions are answered, is that command.
-
-        Any other pipeline is listed whole.
-        """
+    def _pipeline(self, stages: list[Node]) -> Truth:
+        """Follow the one command that is filtered or answered; list any other pipeline whole."""
         steps = [stage for stage in stages if isinstance(stage, Simple) and stage.words]
         acting = [stage for stage in stages if not (stage in steps and _only_reads(stage))]
         if acting == stages[:1] or not acting or not steps:
             self._node(stages[0])
-        elif (
-            len(acting) == 1
-            and _INSTALLS.search(" ".join(syntax.words_of(acting[0])[:4]))
-            and (steps[0].words[0] in ("yes", "echo") and "xargs" not in syntax.words_of(acting[0]))
-        ):
+        elif len(acting) == 1 and _is_answered(steps[0], syntax.words_of(acting[0])):
             self._node(acting[0])
         elif (place := self._place(steps[0])).platform != "other":
             text = " | ".join(step.text for step in steps)
@@ -184,13 +177,13 @@ class Shell:
             call = Invocation(self.state, words, place, text)
             if call.program in ("curl", "wget"):
                 call.leave("download")
-                return Verdict.MAYBE
+                return Truth.MAYBE
             if _only_reads(steps[0]) or effects.is_command(call):
                 call.leave("unknown")
             parts = self._listed_by(lambda: self._node(stages[0]))
             if call.listed:
                 self._found.withdraw(*(part for part in parts if part.evidence == place.evidence))
-        return Verdict.MAYBE
+        return Truth.MAYBE
 
     def _listed_by(self, follow: Callable[[], object]) -> list[Command]:
         """Follow some commands, and return those of them that are left to the user."""
@@ -198,21 +191,21 @@ class Shell:
         follow()
         return [step for step in self._found.commands[before:] if step.kind == "other"]
 
-    def _test(self, test: Node) -> Verdict:
-        verdict = self._node(test)
-        return by_its_words(syntax.words_of(test)) if verdict == Verdict.MAYBE else verdict
+    def _test(self, test: Node) -> Truth:
+        truth = self._node(test)
+        return by_its_words(syntax.words_of(test)) if truth == Truth.MAYBE else truth
 
     def _branches(self, node: Branches) -> None:
-        """Where no test decides, the first branch that installs something is the authors'."""
-        verdicts = [self._test(test) if test else None for test, _ in node.arms]
-        undecided = Verdict.MAYBE in verdicts and Verdict.YES not in verdicts
+        """Follow the branch that is taken: where no test decides, the first that installs."""
+        truths = [self._test(test) if test else None for test, _ in node.arms]
+        undecided = Truth.MAYBE in truths and Truth.YES not in truths
         taken = False
-        for verdict, (_, body) in zip(verdicts, node.arms, strict=True):
-            verdict = verdict or (Verdict.MAYBE if undecided else Verdict.YES)
-            if verdict == Verdict.YES and not taken:
+        for truth, (_, body) in zip(truths, node.arms, strict=True):
+            truth = truth or (Truth.MAYBE if undecided else Truth.YES)
+            if truth == Truth.YES and not taken:
                 taken = True
                 self._node(body)
-            elif verdict == Verdict.MAYBE and undecided and not taken:
+            elif truth == Truth.MAYBE and undecided and not taken:
                 before, state = self._found.installs, self.state
                 self.state = state.fork()
                 with suppress(_Break):
@@ -221,7 +214,7 @@ class Shell:
                     vars(state).update(vars(self.state))
                 self.state = state
             else:
-                self._aside(body, verdict)
+                self._aside(body, truth)
 
     def _rounds(self, head: Simple) -> Iterator[None]:
         keyword, *rest = head.words
@@ -236,7 +229,7 @@ class Shell:
             return
         for _ in range(_MAX_ROUNDS):  # these loops read a script's arguments, until none is left
             arguments = self.state.arguments
-            if keyword == "while" and judge(self.state, rest) == Verdict.NO:
+            if keyword == "while" and judge(self.state, rest) == Truth.NO:
                 return
             yield
             if self.state.arguments == arguments:
@@ -255,36 +248,35 @@ class Shell:
         pattern = relative(self.state.folders.exact(word))
         if not pattern or not 0 < pattern.count("*") < 4:
             return [word]
-        layout = self._found.layout
-        paths = sorted(layout.folders if word.endswith("/") else {*layout.folders, *layout.files})
+        folders, files = self._found.layout.folders, self._found.tree.files
+        paths = sorted(folders if word.endswith("/") else {*folders, *files})
         self._steps += len(paths) // 100
         level = (p for p in paths if p.count("/") == pattern.count("/") and p != ".")
-        found = (absolute(path) for path in level if fnmatchcase(path, pattern))
-        cwd = self.state.folders.cwd
-        return [path if word[0] == "/" else posixpath.relpath(path, cwd) for path in found] or [
-            word
-        ]
+        found = [absolute(path) for path in level if fnmatchcase(path, pattern)]
+        if not word.startswith("/"):
+            found = [posixpath.relpath(path, self.state.folders.cwd) for path in found]
+        return found or [word]
 
     def _place(self, node: Simple) -> Place:
         return replace(node.place, **self._overrides)
 
-    def _simple(self, node: Simple) -> Verdict:
+    def _simple(self, node: Simple) -> Truth:
         place, written = self._place(node), list(node.words)
         if place.platform == "other":
-            return Verdict.MAYBE
+            return Truth.MAYBE
         call = Invocation(self.state, written, place, node.text)
-        verdict = judge(self.state, written)
-        if written and not verdict:
+        truth = judge(self.state, written)
+        if written and not truth:
             self._command(call)
         is_carried = call.settled and "PYTHONPATH" in node.text  # as if it were exported here
         if node.writes and place.block != "other" and not is_carried:
             is_known = not written or effects.READERS.fullmatch(call.program)
-            if is_known or call.settled or verdict or effects.is_command(call):
+            if is_known or call.settled or truth or effects.is_command(call):
                 call.leave("unknown")
-        return verdict or Verdict.MAYBE
+        return truth or Truth.MAYBE
 
     def _command(self, call: Invocation) -> None:
-        """Whatever no step carries out is listed, unless it is known to change nothing."""
+        """Follow one command. What no step carries out is listed, unless it changes nothing."""
         written, place = list(call.words), call.place
         keyword = written.pop(0) if written[0] in _DECLARING and written[1:2] != ["--"] else ""
         count = next((i for i, w in enumerate(written) if not _ASSIGNMENT.fullmatch(w)), None)
@@ -322,7 +314,7 @@ class Shell:
                 if match[3].startswith("(") and not listed:  # a list whose end was not found
                     value = "$_"
                 elif match[2]:
-                    value = state.variables.get(name, "") + " " * bool(listed) + value
+                    value = state.variables.get(name, "") + (f" {value}" if listed else value)
             if value is not None and self._is_users_own(name, value, place):
                 value = "$_"  # so that it reaches no later command's arguments
             if value is not None:
@@ -394,9 +386,8 @@ class Shell:
                 for number, line in recipe.lines:
                     with self._scope(subshell=True), self._called([]):
                         self.state.folders.cwd = absolute(recipe.folder)
-                        self._lines(
-                            [(number, line)], replace(call.place, file=recipe.file, lasting=False)
-                        )
+                        place = replace(call.place, file=recipe.file, lasting=False)
+                        self._lines([(number, line)], place)
         elif self._depth < _MAX_DEPTH and (lines := programs.installer_lines(call)):
             path, commands = lines
             call.leave("script")  # only the commands that it gives to a shell are followed

@@ -2,17 +2,17 @@
 
 import posixpath
 import re
-from collections.abc import Container
+from collections.abc import Container, Iterable
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from envsolve.model import lazy
 from envsolve.model.project import Command
-from envsolve.model.project.needs import Reason
+from envsolve.model.project.needs import CommandKind, Reason
 from envsolve.scanning.dependencies import placeholders, secrecy
 from envsolve.scanning.dependencies.findings import Place, Trust
-from envsolve.scanning.dependencies.shell.folders import REPO, Found, relative
+from envsolve.scanning.dependencies.shell.folders import REPO, RepoPath, relative
 from envsolve.scanning.dependencies.shell.state import State
 
 # Programs that only start another one, whose own options are skipped.
@@ -56,16 +56,16 @@ class Invocation:
 
     @property
     def program(self) -> str:
-        """Without its folder and version: `pip` for `/usr/bin/pip3.8`."""
+        """The name of its program, without folder or version: `pip` for `/usr/bin/pip3.8`."""
         name = posixpath.basename(self.words[0].replace("\\", "/"))[:40].lower()
         name = re.sub(r"^\$(python|pip)\w*$|^py$", lambda m: m[1] or "python", name)
         return re.sub(r"-?[\d.]*(\.exe)?$", "", name)
 
-    def find_file(self, written: str) -> Found | None:
+    def find_file(self, written: str) -> RepoPath | None:
         return self.state.folders.find(written, self.state.found.tree.__contains__)
 
-    def find_scripts(self, written: str) -> list[Found]:
-        """As `find_file`. One that is to be run may be misplaced, or named as `train_{a,b}.sh`."""
+    def find_scripts(self, written: str) -> list[RepoPath]:
+        """Like `find_file`, for a script that may be misplaced, or named as `train_{a,b}.sh`."""
         if file := self.find_file(written):
             return [file]
         *folders, name = _ANY.sub("*", written).split("/")
@@ -81,29 +81,43 @@ class Invocation:
         meant = paths[:_MAX_MATCHES] if "*" in name or not paths[1:] else []
         return list(filter(None, (self.find_file(path.removeprefix(here)) for path in meant)))
 
-    def add(self, **fields: Any) -> Command:
-        """Record it as a step."""
+    def add(
+        self,
+        kind: CommandKind,
+        path: str,
+        folder: str,
+        arguments: Iterable[str],
+        *,
+        editable: bool = False,
+        module: str = "",
+        optional: bool | None = None,
+        reason: Reason = "",
+    ) -> Command:
+        """Record it as a step. It is optional where its place is, unless `optional` says."""
         found, place = self.state.found, self.place
-        text = self._shown() if fields["kind"] != "run" else secrecy.without_logins(self.text)
+        text = secrecy.without_logins(self.text) if kind == "run" else self._shown()
+        words = (word.replace(REPO, "{repo}") for word in arguments if word.isprintable())
         self.settled = True
-        arguments = (word.replace(REPO, "{repo}") for word in fields.pop("arguments", ()))
-        fields.setdefault("optional", place.optional)
         command = Command(
-            **fields,
-            arguments=tuple(
-                secrecy.without_logins(word) for word in arguments if word.isprintable()
-            ),
+            kind=kind,
+            path=path,
+            folder=folder,
+            arguments=tuple(map(secrecy.without_logins, words)),
+            env=self.state.environment(place),
+            editable=editable,
+            module=module,
+            optional=place.optional if optional is None else optional,
             called_optional=place.called_optional,
             other_way=place.other_way,
-            env=self.state.environment(place),
             platform="windows" if place.platform == "windows" else "",
-            text="".join(filter(str.isprintable, text[:_MAX_TEXT_CHARS])),
+            reason=reason,
             installing=place.installing,
+            text="".join(filter(str.isprintable, text[:_MAX_TEXT_CHARS])),
             evidence=place.evidence,
         )
         if len(found.commands) < _MAX_COMMANDS:
             found.commands.append(command)
-        if command.kind not in ("run", "other"):
+        if kind not in ("run", "other"):
             found.count_install(place)
         return command
 
@@ -115,7 +129,9 @@ class Invocation:
             return secrecy.outline(self.text, lambda word: bool(found.layout.find(".", word)))
         return secrecy.shown(self.text, public=False)
 
-    def leave(self, reason: Reason, **fields: Any) -> Command | None:
+    def leave(
+        self, reason: Reason, path: str = "", arguments: Iterable[str] = ()
+    ) -> Command | None:
         """Record a step that setup leaves to the user, if it is one of installing."""
         self.settled = True
         is_usage_text = self.words[:1] == ["usage:"] or "[-h]" in self.words
@@ -125,8 +141,8 @@ class Invocation:
             return None  # these are the instructions of another project in the repo
         self.listed = True
         folder = relative(self.state.folders.cwd)
-        folder = folder if folder in self.state.found.layout.folders else "."
-        return self.add(kind="other", reason=reason, folder=folder, **fields)
+        folder = folder if folder and folder in self.state.found.layout.folders else "."
+        return self.add("other", path, folder, arguments, reason=reason)
 
 
 def unwrapped(words: list[str], own: Container[str] = ()) -> tuple[list[str], list[str]]:
@@ -147,7 +163,7 @@ def unwrapped(words: list[str], own: Container[str] = ()) -> tuple[list[str], li
                 break
             inline += [word for word in words[1:at] if re.fullmatch(r"\w+=[\w.,/]+", word)]
             in_python = words[0] in _RUNNERS and (words[at] in _MODULE or words[at].endswith(".py"))
-            words = ["python"] * in_python + words[at or 1 :]
+            words = ["python", *words[at or 1 :]] if in_python else words[at or 1 :]
         else:
             break
     return inline, words
@@ -165,6 +181,12 @@ def _started(words: list[str], own: Container[str]) -> int:
         if not (word == "run" or word.startswith("-") or before.startswith("-")):
             break  # another program, as in `uv run pytest -m slow`
     return known
+
+
+def with_values_joined(words: list[str], options: Container[str]) -> list[str]:
+    """Join each of `options` to its value: `-C lib` gives `-Clib`."""
+    remaining = iter(words)
+    return [word + next(remaining, "") if word in options else word for word in remaining]
 
 
 class Words(NamedTuple):

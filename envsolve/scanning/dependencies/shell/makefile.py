@@ -1,14 +1,13 @@
 """A call of `make`: a build of its own, or only a name for some shell commands."""
 
 import posixpath
-import re
 from typing import NamedTuple
 
 from envsolve.model import lazy
 from envsolve.model.project.builds import is_goal, is_planned
 from envsolve.scanning.dependencies.shell import installers, programs
 from envsolve.scanning.dependencies.shell.folders import absolute
-from envsolve.scanning.dependencies.shell.invocation import Invocation
+from envsolve.scanning.dependencies.shell.invocation import Invocation, with_values_joined
 from envsolve.scanning.dependencies.shell.state import portable
 from envsolve.scanning.makefiles import Makefile
 
@@ -18,16 +17,16 @@ _COMPILES = lazy.compile(
 _DELETES = lazy.compile(r"(rm|find|echo|mv|cp) ")
 
 
-class Recipe(NamedTuple):
+class MakeRecipe(NamedTuple):
     file: str
     folder: str
     lines: list[tuple[int, str]]
 
 
-def read(call: Invocation) -> Recipe | None:
-    """The commands that it stands for. One that compiles is recorded as a step instead."""
+def read(call: Invocation) -> MakeRecipe | None:
+    """Return the commands that `make` stands for. One that compiles is recorded as a step."""
     found, folders = call.state.found, call.state.folders
-    joined = re.sub(r"(^|\0)(-[Cf])\0", r"\1\2", "\0".join(call.words[1:])).split("\0")
+    joined = with_values_joined(call.words[1:], ("-C", "-f"))
     given = {word[:2]: word[2:] for word in joined if word.startswith(("-C", "-f"))}
     words = [w for w in joined if w and w[0] != "-" and not w.isdigit() and portable(w)]
     folder = given.get("-C", ".")
@@ -43,9 +42,9 @@ def read(call: Invocation) -> Recipe | None:
     file = next(filter(None, (call.find_file(posixpath.join(folder, n)) for n in names)), None)
     if file is None:
         clone = folders.clone_at(folder)
-        if not (
-            clone and found.is_package(clone[0].url) and installers.from_clone(call, folder, False)
-        ):
+        if clone and found.is_package(clone[0].url):
+            installers.from_clone(call, folder, False)
+        else:
             programs.leave_outside(call)
         return None
     path = posixpath.dirname(file.path) or "."
@@ -55,7 +54,8 @@ def read(call: Invocation) -> Recipe | None:
     lines, compiles = _reached(Makefile(found.tree, file.path, variables | overrides), targets)
     if compiles:
         named = ["-f", posixpath.basename(file.path)] if "-f" in given else []
-        named += ["-j"] if any(word.startswith(("-j", "--jobs")) for word in joined) else []
+        if any(word.startswith(("-j", "--jobs")) for word in joined):
+            named.append("-j")
         call.add(kind="make", path=path, folder=path, arguments=[*named, *words])
         lost = [w.partition("=")[0] for w in joined if "=" in w and w[0] != "-" and w not in words]
         lost = [name for name in lost if not is_planned(name, "")]
@@ -63,7 +63,7 @@ def read(call: Invocation) -> Recipe | None:
             call.leave("options", arguments=lost)
         return None
     call.settled = True
-    return Recipe(file.path, path, lines)
+    return MakeRecipe(file.path, path, lines)
 
 
 def _reached(makefile: Makefile, targets: list[str]) -> tuple[list[tuple[int, str]], bool]:

@@ -10,7 +10,7 @@ from envsolve.model import lazy
 from envsolve.scanning.dependencies import cues
 from envsolve.scanning.dependencies.shell import installers
 from envsolve.scanning.dependencies.shell.folders import REPO, relative
-from envsolve.scanning.dependencies.shell.invocation import Invocation
+from envsolve.scanning.dependencies.shell.invocation import Invocation, with_values_joined
 from envsolve.scanning.dependencies.shell.state import portable
 
 _CONDA_VERBS = {"install", "create", "update"}
@@ -38,7 +38,7 @@ _DOWNLOAD = lazy.compile(r"wget|curl|gdown|aria2c|huggingface-cli|hf|kaggle|aws|
 
 
 def record(call: Invocation) -> None:
-    """What this does not settle is listed by the caller, unless it changes nothing."""
+    """Record the step that it is. The caller lists what this does not settle."""
     program, rest = call.program, call.words[1:]
     match [program, *rest]:
         case ["python", *_]:
@@ -86,7 +86,7 @@ def record(call: Invocation) -> None:
 
 
 def installer_lines(call: Invocation) -> tuple[str, list[tuple[int, str]]] | None:
-    """For `python install.py`: that file, and the commands that it gives to a shell."""
+    """Return the file of `python install.py`, and the commands that it gives to a shell."""
     written = "".join(call.words[1:2])
     file = call.program == "python" and _INSTALLER.fullmatch(written) and call.find_file(written)
     text = call.state.found.tree.text(file.path) if file else ""
@@ -190,7 +190,7 @@ def _cmake(call: Invocation, words: list[str]) -> None:
         return build_configured(call, "".join(words[1:2]))
     if not words or words[0] in ("--version", "-E"):
         return None
-    joined = re.sub(r"(^|\0)(-[SBDGAT])\0", r"\1\2", "\0".join(words)).split("\0")
+    joined = with_values_joined(words, ("-S", "-B", "-D", "-G", "-A", "-T"))
     given = {word[:2]: word[2:] for word in joined if word.startswith(("-S", "-B"))}
     source = given.get("-S") or next((word for word in joined if not word.startswith("-")), ".")
     build = folders.exact(given.get("-B", "."))
@@ -216,7 +216,7 @@ def _cmake(call: Invocation, words: list[str]) -> None:
 
 
 def build_configured(call: Invocation, folder: str) -> None:
-    """Building what CMake configured is part of that step, which now may install it too."""
+    """Take a build of what CMake configured as part of that step, which may now install it."""
     found = call.state.found
     step = found.configured.get(call.state.folders.exact(folder))
     call.settled = step is not None
@@ -226,7 +226,7 @@ def build_configured(call: Invocation, folder: str) -> None:
 
 
 def leave_outside(call: Invocation) -> None:
-    """A build in another repo's clone, or in a folder that the repo does not have."""
+    """List a build in another repo's clone, or in a folder that the repo does not have."""
     if inside := call.state.folders.clone_at("."):
         inside[0].used = True
     call.leave("outside")
@@ -247,7 +247,7 @@ def _compile(call: Invocation) -> None:
 
 
 def _copy(call: Invocation, paths: list[str]) -> None:
-    """A copy or a new name of the repo's code, made to build or to run in, stands for that code."""
+    """Note a copy of the repo's code or of a clone, which then stands for the original."""
     folders = call.state.folders
     if len(paths) < 2:
         return

@@ -38,7 +38,7 @@ class State:
         self.arguments: list[str] | None = None  # None where no caller is known
 
     def fork(self) -> "State":
-        """For a subshell, or for the variables that stand before one command."""
+        """Return a copy for a subshell, or for the variables that stand before one command."""
         other = copy.copy(self)
         other.folders = self.folders.fork()
         other.variables, other.exported = dict(self.variables), dict(self.exported)
@@ -53,16 +53,13 @@ class State:
                 self.exported[name] = exported
 
     def expand(self, word: str, depth: int = 0) -> list[str]:
-        listed = _BRACES.fullmatch(word)
-        words = (
-            [listed[1] + item + listed[3] for item in listed[2].split(",")] if listed else [word]
-        )
-        return [
-            field for w in words for field in self._expand(w, False, depth).split(_SPLIT) if field
-        ]
+        """Return the fields that a word expands to."""
+        if listed := _BRACES.fullmatch(word):
+            return [listed[1] + item + listed[3] for item in listed[2].split(",") if item]
+        return [field for field in self._expand(word, False, depth).split(_SPLIT) if field]
 
     def text(self, word: str, depth: int = 0) -> str:
-        """A word that is not split, as in an assignment."""
+        """Expand a word that is not split, as in an assignment."""
         return self._expand(word, False, depth).replace(_SPLIT, " ")
 
     def _expand(self, word: str, quoted: bool, depth: int) -> str:
@@ -138,10 +135,12 @@ class State:
         """The exported variables that hold at `place` and mean the same on any machine."""
         kept = {}
         for name, where in self.exported.items():
-            holds = where.platform in ("", place.platform) and (
-                place.optional or not where.optional
-            )
-            if holds and (value := self.storable(name, where)):
+            holds = place.optional or not where.optional
+            if (
+                holds
+                and where.platform in ("", place.platform)
+                and (value := self.storable(name, where))
+            ):
                 kept[name] = value
         return tuple(kept.items())
 
@@ -162,7 +161,8 @@ class State:
                 continue
             if cloned := folders.clone_at(part):
                 clone, folder = cloned
-                paths += [f"{clone.path}/{folder}".rstrip("/")] * bool(clone.path and clone.step)
+                if clone.path and clone.step:
+                    paths.append(f"{clone.path}/{folder}".rstrip("/"))
                 continue
             last = posixpath.basename(part.rstrip("/"))
             if found := folders.find(part, self.found.layout.folders.__contains__):

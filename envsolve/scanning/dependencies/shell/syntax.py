@@ -83,7 +83,7 @@ def parse(lines: Iterable[tuple[str, Place]]) -> Group:
 
 
 def words_of(node: Node) -> list[str]:
-    """Those of a test: a command, or a chain of them."""
+    """Return the words of a test: a command, or a chain of them."""
     match node:
         case Simple():
             return node.words
@@ -271,7 +271,8 @@ class _Parser:
         while self._peek() and not self._take("esac"):
             place, patterns = self._tokens[self._at].place, []
             while self._peek() and not self._take(")", ";"):
-                patterns += [] if self._tokens[self._at].operator else [self._peek()]
+                if not self._tokens[self._at].operator:
+                    patterns.append(self._peek())
                 self._at += 1
             test = None if patterns == ["*"] else Simple(["case", subject, *patterns], place)
             arms.append((test, self.group(";;", "esac")))

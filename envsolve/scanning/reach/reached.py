@@ -8,11 +8,11 @@ from msgspec.structs import replace
 
 from envsolve.model.project import LeftOut, Needs, Start
 from envsolve.probe.uses import ALWAYS, GUARDED, SOMETIMES
-from envsolve.scanning.dependencies.imports import top_of
-from envsolve.scanning.dependencies.layout import folder_of
+from envsolve.scanning.dependencies.layout import folder_of, is_under
+from envsolve.scanning.imports import top_of
 from envsolve.scanning.reach import entries
-from envsolve.scanning.reach.modules import Modules, is_under, join
-from envsolve.scanning.reach.walk import Hit, Walk
+from envsolve.scanning.reach.modules import Modules, join
+from envsolve.scanning.reach.walk import ImportHit, Walk
 
 MAX_ENTRIES = 16
 _MAX_LATER = 200
@@ -21,13 +21,13 @@ _LOADS_LIBRARY = re.compile(
 )
 
 
-def surest(hits: Iterable[Hit]) -> Hit | None:
+def surest(hits: Iterable[ImportHit]) -> ImportHit | None:
     return min(hits, key=lambda hit: hit.certainty, default=None)
 
 
-class Survey:
+class Reached:
     def __init__(self, modules: Modules, needs: Needs, entry: Sequence[str], skip: set[str]):
-        """`skip` holds the paths that the user leaves out."""
+        """Find the entries and follow their imports, but not into the paths in `skip`."""
         self.modules, self._needs, self._skip = modules, needs, skip
         self.left_out: list[LeftOut] = []
         self.guessed = False  # neither the user nor the docs name an entry
@@ -49,7 +49,7 @@ class Survey:
         self.outside = list(dict.fromkeys(hit for walk in self.walks for hit in walk.outside))
         self.absent = list(dict.fromkeys(hit for walk in self.walks for hit in walk.absent))
         self.installable = [hit for walk in self.walks for hit in walk.installable]
-        self.imported: dict[str, Hit] = {}  # the surest import of each third-party module
+        self.imported: dict[str, ImportHit] = {}  # the surest import of each third-party module
         for hit in sorted(self.outside, key=lambda hit: hit.certainty):
             if not modules.is_standard(top := top_of(hit.name)):
                 self.imported.setdefault(top, hit)
@@ -61,7 +61,7 @@ class Survey:
         return {file: m.string.count("\n", 0, m.start()) + 1 for file, m in found if m}
 
     def _starts(self, walks: list[Walk]) -> Iterator[Start]:
-        """Each file that only some runs import is tried once, with the first entry to reach it."""
+        """Yield how each entry starts. A file that only some runs import goes with the first."""
         later = {file for file, certainty in self.files.items() if certainty == SOMETIMES}
         later -= {file for file in later if any(is_under(file, path) for path in self._skip)}
         for walk in walks:
@@ -81,7 +81,8 @@ class Survey:
         self.left_out += (LeftOut(s.entry, "--skip names it", cause="skip") for s in skipped)
         return [start for start in starts if start not in skipped]
 
-    def _main_walks(self) -> list[Walk]:
+    def _candidates(self) -> tuple[list[Start], set[str]]:
+        """Return the scripts that may be entries, and the paths of those that the docs run."""
         modules = self.modules
         starts = self._kept(entries.documented(modules, self._needs))
         # A page deep inside a library tells how to try one corner of it.
@@ -105,9 +106,13 @@ class Survey:
             starts = [*self._kept(entries.other_scripts(modules)), *starts]
             starts = starts or self._kept(entries.notebooks(modules, named=False))
         starts += self._kept(entries.with_launched(modules, starts)[len(starts) :])
-        starts.sort(
-            key=lambda s: (not entries.is_principal(s.entry), not entries.is_evident(s.entry))
-        )
+        return starts, told
+
+    def _main_walks(self) -> list[Walk]:
+        """Follow the main scripts, and the side scripts that need little more than those."""
+        starts, told = self._candidates()
+        starts.sort(key=lambda start: not entries.is_evident(start.entry))
+        starts.sort(key=lambda start: not entries.is_principal(start.entry))
         starts = self._of_one_project(starts)
         for start in starts[MAX_ENTRIES:]:
             self._pass_over(start, f"only the first {MAX_ENTRIES} scripts are followed")
@@ -123,20 +128,22 @@ class Survey:
             main += [walk for walk in central if entries.trains(walk.start.entry)][:1]
         if not any(entries.is_principal(path) or entries.trains(path) for path in paths):
             main += [walk for walk in walks if walk.start.entry.endswith(".ipynb")]
-        common = {top_of(hit.name) for walk in main for hit in walk.outside if not hit.certainty}
+        common = {
+            top_of(hit.name) for walk in main for hit in walk.outside if hit.certainty == ALWAYS
+        }
         walks = [w for w in walks if w in main or self._is_served(w, common, central=w in central)]
         self._mark_side_scripts(walks, told)
         return walks
 
     def _notebooks(self, scripts: list[Start]) -> list[Start]:
-        """Those that the README names, else those in the root if no script is a main one."""
+        """Return the notebooks that the README names; with no main script, the root's."""
         named = entries.notebooks(self.modules, named=True)
         if named or any(entries.is_principal(s.entry) or entries.trains(s.entry) for s in scripts):
             return named
         return [s for s in entries.notebooks(self.modules, named=False) if s.folder == "."]
 
     def _mark_side_scripts(self, walks: list[Walk], told: set[str]) -> None:
-        """Of the scripts that the docs do not run, only the one that trains must start."""
+        """Mark the scripts that the docs do not run, but for the one that trains."""
         paths = [walk.start.entry for walk in walks]
         principal = list(filter(entries.is_principal, paths))
         main = [path for path in principal if entries.trains(path) or path.endswith("main.py")]
@@ -147,34 +154,34 @@ class Survey:
                 walk.start = replace(walk.start, side=True)
 
     def _only_launches(self, walk: Walk) -> bool:
-        """It starts other programs, and imports nothing of the repo's and one package at most."""
+        """Whether it starts other programs, and imports one package at most and no own file."""
         tops = {top_of(hit.name) for hit in walk.outside}
         bare = len(walk.files) == 1 and sum(not self.modules.is_standard(t) for t in tops) < 2
         return bare and entries.spawns(self.modules, walk.start)
 
     def _has_own_readme(self, start: Start) -> bool:
-        """As a `detection/` has, which applies the paper to another task, with other packages."""
+        """Whether only its own folder's README runs it, as in a `detection/`."""
         top, slash, _ = start.entry.partition("/")
         page = slash and self.modules.layout.find(top, "README.md")
         pages = {c.evidence.file for c in self._needs.commands if c.path == start.entry}
         return bool(page and pages) and all(is_under(other, top) for other in pages)
 
     def _of_one_project(self, starts: list[Start]) -> list[Start]:
-        """A folder with dependencies of its own is another environment."""
+        """Drop the scripts of subprojects other than the main script's."""
 
         def home(start: Start) -> str:
             homes = (path for path in self._needs.subprojects if is_under(start.entry, path))
             return min(homes, key=len, default="")
 
         main = [start for start in starts if entries.is_evident(start.entry)] or starts
-        homes = {"", "" if not all(map(home, main)) else next(map(home, main), "")}
+        homes = {"", home(main[0])} if main and all(map(home, main)) else {""}
         for start in starts:
             if home(start) not in homes:
                 self._pass_over(start, f"{home(start)} has dependencies of its own")
         return [start for start in starts if home(start) in homes]
 
     def _is_served(self, walk: Walk, common: set[str], *, central: bool) -> bool:
-        """A side script does not bring in a large or unknown package that nothing else needs."""
+        """Whether a side script needs no large or unknown package that the main ones do not."""
         needs = self._needs
         required = {"", "torch", *(r.name for r in needs.requirements if not r.optional)}
         told = {r.name for r in needs.requirements if r.found != "imported"}
@@ -192,12 +199,14 @@ class Survey:
         self.left_out.append(LeftOut(start.entry, f"{why}; --entry {start.entry} includes it"))
 
     def _everything(self) -> Walk:
-        """With no entry, any of the repo's own modules may be wanted."""
+        """Follow all of the repo's own modules, any of which may be wanted if there is no entry."""
         modules = self.modules
         roots = [folder_of(folder_of(start.entry)) for start in self.libraries]
         walk = Walk(modules, Start(entry=""), [*self._roots, *roots], self._skip)
         own = [
-            p for p in modules.files if not (modules.layout.is_side(p) or p.endswith("setup.py"))
+            p
+            for p in modules.tree.python_files
+            if not (modules.layout.is_side(p) or p.endswith("setup.py"))
         ]
         first = [start.entry for start in self.libraries] or [p for p in own if "/" not in p]
         walk.follow(first).follow(own, SOMETIMES)
