@@ -164,7 +164,7 @@ def test_a_use_that_may_not_run_moves_only_toward_the_authors_release(world):
 
 def test_a_keyword_argument_that_is_gone(world):
     for version, arguments in (("0.4", "verify=False"), ("0.5", "*, verify"), ("1.0", "")):
-        code = {"hub/__init__.py": "from .api import run", "hub/py": f"def run({arguments}): 0"}
+        code = {"hub/__init__.py": "from .api import run", "hub/api.py": f"def run({arguments}): 0"}
         (world.install if version == "1.0" else world.publish)("hub", version, code)
     plan = world.plan("import hub as h\nh.run(verify=True)\n")
     detail = "TypeError: run() got an unexpected keyword argument 'verify'"

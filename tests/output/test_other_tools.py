@@ -76,7 +76,7 @@ def test_a_precaution_yields_to_a_pin_in_the_listings(tmp_path):
 def test_pixi_takes_a_package_from_its_makers_channel(tmp_path):
     plan = planned(tmp_path)
     conda = (*plan.recipe.conda, "makers::sim")
-    found = manifest(replace(plan, recipe=replace(plan.recipe, conda=conda)), Knowledge())
+    found = manifest(replace(plan, recipe=replace(plan.recipe, conda=conda)))
     assert found["workspace"]["channels"] == ["conda-forge", "makers"]
     assert found["dependencies"]["sim"] == {"version": "*", "channel": "makers"}
 
