@@ -20,6 +20,7 @@ from envsolve.setup import (
     probing,
     report,
     runner,
+    submodules,
     verify,
 )
 from envsolve.setup.companions import Companions
@@ -61,6 +62,8 @@ def run(setup, name, *words):
             conclude(verdict)
         case "fill":
             conclude(runner.fill(setup, b"[]", runner.Options(active=True)))
+        case "submodules":
+            submodules.fetch_submodules(setup.plan)
         case "patch":
             patches.apply_all(setup.repo, setup.folder / "patches")
         case _:

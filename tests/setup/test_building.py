@@ -319,12 +319,12 @@ setup(name="op", ext_modules=[Extension("op", ["op.c"], include_dirs=["my inc"])
 def test_a_version_is_made_up_only_where_nothing_tells_one(built):
     script = HEAD + "import os\nprint('version', os.getenv('SETUPTOOLS_SCM_PRETEND_VERSION'))"
     built.plan({"setup.py": script}, command("script", "setup.py", "--x"), packages=["."])
-    assert "version 0.0.0" in built.step().stdout
+    assert "version 0.0.0" in built.step().stderr
     shutil.rmtree(built.state / "work")
-    assert "version 3" in built.step(SETUPTOOLS_SCM_PRETEND_VERSION="3").stdout
+    assert "version 3" in built.step(SETUPTOOLS_SCM_PRETEND_VERSION="3").stderr
     (built.repo / "PKG-INFO").touch()
     shutil.rmtree(built.state / "work")
-    assert "version None" in built.step().stdout
+    assert "version None" in built.step().stderr
 
 
 def test_jit_calls_are_compiled_ahead_despite_an_old_lock(built, make_repo):
@@ -353,7 +353,7 @@ def test_a_file_is_run_as_far_as_its_jit_call(built, make_repo):
     call = "import lacking\nload(NAME, build_directory='out', sources=[])"
     run_for_its_jit_call(built, make_repo, call)
     first = built.step()
-    assert "built when it is first used" in first.stdout and "Did not build" in first.stderr
+    assert "built when it is first used" in first.stderr and "Did not build" in first.stderr
     make_repo({"lacking.py": ""})
     built.step()
     assert Artefacts(built.repo).intact() == [built.repo / "out/a.so"]
