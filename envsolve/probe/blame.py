@@ -16,6 +16,7 @@ from typing import Any, Dict, List
 from . import faults, notebook
 from .arguments import Arguments
 from .confinement import withheld
+from .faults import Problem
 from .files import message_of
 from .own_code import OwnCode, text_of
 from .resuming import SINGLE, Position, positions_of
@@ -46,14 +47,14 @@ class Blame:
     def __init__(self, own: OwnCode, entry: str, arguments: Arguments) -> None:
         self._own, self._entry, self._arguments = own, entry, arguments
 
-    def is_fault(self, error: BaseException, found: Dict[str, Any], *, first: bool) -> bool:
+    def is_fault(self, error: BaseException, found: Problem, *, first: bool) -> bool:
         """`found` describes the error. After the `first` stop, variables may be unset or stale."""
         positions = positions_of(error)
         own = [p for p in positions if self._own.holds(p[0].f_code.co_filename)]
         text = " ".join(map(message_of, faults.chain(error)))
         if any(word in text for word in self._arguments.made_up):
             return False
-        if found["kind"] != "error":
+        if found.kind != "error":
             return self._is_really_missing(found, sure=first and self._arguments.complete)
         if _BROKEN_LIBRARY.search(text) or self._is_in_plain_import(positions, first=first):
             return True
@@ -84,12 +85,12 @@ class Blame:
         errors = (cause for cause in faults.chain(error) if isinstance(cause, SyntaxError))
         return not any((cause.filename or "<").startswith("<") for cause in errors)
 
-    def _is_really_missing(self, found: Dict[str, Any], *, sure: bool) -> bool:
+    def _is_really_missing(self, found: Problem, *, sure: bool) -> bool:
         """A name that was worked out from unsure values may be one that no real run asks for."""
-        module, last = found["module"], found["name"] or found["module"].rpartition(".")[2]
+        module, last = found.module, found.name or found.module.rpartition(".")[2]
         if any(word in str(folder) for word in self._arguments.made_up for folder in sys.path):
             return False
-        if not found["name"] and any(
+        if not found.name and any(
             re.search(rf"\b{re.escape(last)}\.(py|so)", p) for p in withheld()
         ):
             return False
@@ -97,8 +98,8 @@ class Blame:
             return True
         if not last.isidentifier() or last == "None":
             return False
-        is_written = re.search(rf"\b{re.escape(last)}\b", text_of(found["file"]))
-        is_foreign = not found["name"] and module.partition(".")[0] not in sys.modules
+        is_written = re.search(rf"\b{re.escape(last)}\b", text_of(found.file))
+        is_foreign = not found.name and module.partition(".")[0] not in sys.modules
         return bool(is_written) or is_foreign
 
     def _is_in_plain_import(self, positions: List[Position], *, first: bool) -> bool:

@@ -10,7 +10,7 @@ from typing import Dict, List, Optional, Tuple
 import torch
 from torch.utils import cpp_extension
 
-from .faults import excuse, has_driver
+from .lacking import has_driver, wanted
 
 
 def tell(seen: Dict[str, object]) -> None:
@@ -70,7 +70,7 @@ def main(asked: str) -> None:
         try:
             outcome = True, load(name, path)
         except Exception as error:
-            lacks = excuse(error, lambda file: False)
+            lacks = wanted(error, lambda file: False)
             outcome = bool(lacks), f"not tried, as it needs {lacks}" if lacks else repr(error)
         imports[name] = outcome
         tell(seen)

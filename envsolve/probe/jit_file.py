@@ -78,6 +78,7 @@ def _run(repo: Path, wanted: Dict[str, Any]) -> None:
     while top != repo and (top / "__init__.py").exists():
         top = top.parent
     os.chdir(repo / start["folder"])
+    os.environ.update(start["env"])
     first = repo / start["folder"] if start["module"] else (repo / start["entry"]).parent
     sys.path[:0] = map(str, (first, *(repo / folder for folder in start["python_path"])))
     sys.path.append(str(top))

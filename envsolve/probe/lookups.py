@@ -4,14 +4,14 @@ import contextlib
 import importlib
 import sys
 import types
-from typing import Any, Dict, Iterable, Iterator, Optional
+from typing import Iterable, Iterator, Optional
 
-from . import faults
+from .faults import Problem
 from .own_code import OwnCode
 from .uses import ALWAYS, GUARDED, ModuleCode, Name, running
 
 
-def lacking(own: OwnCode, entry: str, files: Iterable[str]) -> Iterator[Dict[str, Any]]:
+def missing_names(own: OwnCode, entry: str, files: Iterable[str]) -> Iterator[Problem]:
     """A problem for each name that another package lacks: fatal where a run surely gets to it."""
     codes = {}
     for file in dict.fromkeys((entry, *files)):
@@ -30,11 +30,11 @@ def lacking(own: OwnCode, entry: str, files: Iterable[str]) -> Iterator[Dict[str
     for fatal, file, use in sorted(uses, key=lambda item: not item[0]):
         found = None if use.name in seen else _look_up(use.name, own)
         seen.add(use.name)
-        if found and assigned.isdisjoint(f"{found['module']}.{n}" for n in (found["name"], "*")):
-            yield dict(found, fatal=fatal, file=file, line=use.line)
+        if found and assigned.isdisjoint(f"{found.module}.{n}" for n in (found.name, "*")):
+            yield found._replace(fatal=fatal, file=file, line=use.line)
 
 
-def _look_up(name: str, own: OwnCode) -> Optional[Dict[str, Any]]:
+def _look_up(name: str, own: OwnCode) -> Optional[Problem]:
     """Only modules are looked into: any other object may make its attributes as it goes."""
     module, *parts = name.split(".")
     holder = sys.modules.get(module)
@@ -50,7 +50,7 @@ def _look_up(name: str, own: OwnCode) -> Optional[Dict[str, Any]]:
                 if getattr(error, "name", None) not in (module, f"{module}.{part}"):
                     break
                 detail = f"{module} has no {part}"
-                return faults.problem("missing-name", detail, module=module, name=part)
+                return Problem("missing-name", detail, module=module, name=part)
         except Exception:
             break
         module += "." + part

@@ -32,7 +32,7 @@ class Rest(NamedTuple):
     module: Optional[types.ModuleType] = None  # which gets its names
 
 
-class Onward:
+class Resumer:
     def __init__(self, own: OwnCode, report: Callable[[BaseException, bool], None]) -> None:
         """`report` gets each error, and whether statements before it were passed over."""
         self.halted: Set[str] = set()  # the modules that lack some of their names

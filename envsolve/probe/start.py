@@ -17,30 +17,31 @@ import threading
 import traceback
 import types
 from pathlib import Path
-from typing import Any, Callable, Dict, List, Set
+from typing import Any, Callable, List, Set
 
-from . import faults, lookups, notebook
+from . import faults, lacking, lookups, notebook
 from .arguments import Arguments
 from .blame import Blame
 from .confinement.patching import AfterImport, replace
+from .faults import Problem
 from .files import write_atomic
 from .own_code import OwnCode, source
-from .resuming import Onward, Position, attempt, positions_of
+from .resuming import Position, Resumer, attempt, positions_of
 from .watch import Watch
 
 _EXIT = os._exit
 
 
-class Trial:
+class StartCheck:
     def __init__(self, repo: str, file: Path) -> None:
         self._start, self._answer = json.loads(file.read_text()), file.with_suffix(".answer")
         self.own = OwnCode(repo)
         self._entry = self._full(self._start["entry"])
         words = self._start.get("arguments", ())
-        self._arguments = Arguments([word.replace("{repo}", repo) for word in words])
+        self._arguments = Arguments(words)
         self._blame = Blame(self.own, self._entry, self._arguments)
-        self._onward = Onward(self.own, self._report)
-        self._problems: List[Dict[str, Any]] = []
+        self._resumer = Resumer(self.own, self._report)
+        self._problems: List[Problem] = []
         self._reached = ""  # how far the script got; empty while it runs
         self._optional = False  # whether what is tried now is what only some runs load
         self._failed: Set[str] = set()  # the installed files whose import has failed
@@ -52,6 +53,7 @@ class Trial:
     def run(self) -> None:
         start = self._start
         os.chdir(self._full(start["folder"]))
+        os.environ.update(start.get("env", ()))
         library = self._entry.endswith("__init__.py")
         sys.path[:0] = map(self._full, start["python_path"])
         if not library:
@@ -73,13 +75,14 @@ class Trial:
     def take_over(self, positions: List[Position]) -> None:
         """The script is at work. What it would import later is tried without it."""
         self._reached = self._reached or "it starts, and was stopped at work"
-        self._onward.take_over(positions)
+        self._resumer.take_over(positions)
         self.save()
-        self._onward.run()
+        self._resumer.run()
         self._conclude()
 
     def save(self) -> None:
-        answer = {"problems": self._problems, "reached": self._reached, "modules": self._modules}
+        problems = [found._asdict() for found in self._problems]
+        answer = {"problems": problems, "reached": self._reached, "modules": self._modules}
         with self._saving:
             write_atomic(self._answer, json.dumps(answer).encode())
 
@@ -95,7 +98,7 @@ class Trial:
     def _read_last_words(self) -> None:
         log = self._answer.with_suffix(".log").read_bytes()[-8000:].decode(errors="replace")
         found = faults.last_words(log.replace("\r", ""))
-        if found and not any(word in found["module"] for word in self._arguments.made_up):
+        if found and not any(word in found.module for word in self._arguments.made_up):
             self._add(found)
 
     def _hold_late_builds(self, module: types.ModuleType) -> None:
@@ -103,7 +106,7 @@ class Trial:
 
         def acquire(call: Callable[..., Any], baton: object) -> Any:
             if threading.current_thread() is threading.main_thread():
-                self._onward.hold_if_overtaken()
+                self._resumer.hold_if_overtaken()
             return call(baton)
 
         replace(module.FileBaton, "try_acquire", acquire)
@@ -128,20 +131,20 @@ class Trial:
         error = attempt(action)
         if os.getpid() != self._process:  # a fork of the script's
             _EXIT(0)
-        self._onward.hold_if_overtaken()
+        self._resumer.hold_if_overtaken()
         if isinstance(error, SystemExit) and not (error.code or error.__context__):
             self._reached = self._reached or "it starts, and exits by itself"
         elif error:
             self._report(error, False)
         if error:
-            self._onward.after(positions_of(error))
-            self._onward.run()
+            self._resumer.after(positions_of(error))
+            self._resumer.run()
 
     def _conclude(self) -> None:
         if not self._optional:
             ended = self._reached == "it runs to its end"
-            for found in lookups.lacking(self.own, self._entry, self.own.loaded()):
-                self._add(dict(found, fatal=found["fatal"] and not ended))
+            for found in lookups.missing_names(self.own, self._entry, self.own.loaded()):
+                self._add(found._replace(fatal=found.fatal and not ended))
         self._optional = True
         self.save()
         later = self._start.setdefault("later", [])
@@ -151,7 +154,7 @@ class Trial:
         files = list(map(self._full, later))
         while later:
             self._try(functools.partial(self._import_file, self._full(later.pop(0))))
-        for found in lookups.lacking(self.own, self._entry, files):
+        for found in lookups.missing_names(self.own, self._entry, files):
             self._add(found)
         self.save()
 
@@ -166,46 +169,46 @@ class Trial:
 
     def _report(self, error: BaseException, passed_over: bool) -> None:
         """`passed_over` says that statements before the one that failed were not run."""
-        found, excuse = faults.describe(error), faults.excuse(error, self.own.holds)
+        found, wanted = faults.describe(error), lacking.wanted(error, self.own.holds)
         first, stack = not self._reached, [frame for frame, _ in positions_of(error)]
-        fault = not (excuse or self._follows_from_earlier(found, passed_over))
+        fault = not (wanted or self._follows_from_earlier(found, passed_over))
         fault = fault and self._blame.is_fault(error, found, first=first)
-        if excuse:
+        if wanted:
             loading = (frame for frame in stack if frame.f_code.co_name == "_jit_compile")
             self._unloaded.update(frame.f_locals.get("name") for frame in loading)
         if fault:
-            found["file"] = found["file"] or self._entry
-            self._add(dict(found, fatal=not self._blame.depends_on_stand_in(error)))
-        if first and excuse:
-            self._reached = f"it starts, as far as it goes without {excuse}"
+            found = found._replace(file=found.file or self._entry)
+            self._add(found._replace(fatal=not self._blame.depends_on_stand_in(error)))
+        if first and wanted:
+            self._reached = f"it starts, as far as it goes without {wanted}"
         elif first:
-            place = os.path.basename(found["file"]) + f":{found['line']}"
-            self._reached = f"it starts, and without its inputs stops at {place}: {found['detail']}"
+            place = os.path.basename(found.file) + f":{found.line}"
+            self._reached = f"it starts, and without its inputs stops at {place}: {found.detail}"
         files = (frame.f_code.co_filename for frame in stack if frame.f_code.co_name == "<module>")
         self._failed.update(file for file in files if not self.own.holds(file))
         self.save()
 
-    def _follows_from_earlier(self, found: Dict[str, Any], passed_over: bool) -> bool:
+    def _follows_from_earlier(self, found: Problem, passed_over: bool) -> bool:
         """A module that has halted lacks names, and a package may fail anew in another way."""
-        module = found["module"]
-        if found["kind"] == "missing-module":
+        module = found.module
+        if found.kind == "missing-module":
             return module in self._unloaded or (passed_over and self.own.has_module(module))
-        if found["kind"] == "missing-name" and self._onward.halted:
+        if found.kind == "missing-name" and self._resumer.halted:
             holder = getattr(sys.modules.get(module), "__file__", None)
-            if module in self._onward.halted or module not in sys.modules:
+            if module in self._resumer.halted or module not in sys.modules:
                 return True
             if holder and self.own.holds(holder):  # it may have taken * from one that halted
                 return b"import *" in source(holder)
-        return found["file"] in self._failed
+        return found.file in self._failed
 
-    def _add(self, found: Dict[str, Any]) -> None:
-        def key(item: Dict[str, Any]) -> object:
-            return (item["module"], item["name"]) if item["module"] else item["detail"]
+    def _add(self, found: Problem) -> None:
+        def key(item: Problem) -> object:
+            return (item.module, item.name) if item.module else item.detail
 
         if self._optional:
-            if not (found["module"] or self._modules or "SyntaxError" in found["detail"]):
+            if not (found.module or self._modules or "SyntaxError" in found.detail):
                 return
-            found = dict(found, fatal=False)
+            found = found._replace(fatal=False)
         if key(found) not in map(key, self._problems):
             self._problems.append(found)
 
@@ -219,16 +222,16 @@ def _finish(action: Callable[[], None]) -> None:
         _EXIT(0)  # whatever threads and exit handlers the script left
 
 
-def _supervise(trial: Trial, watch: Watch) -> None:
+def _supervise(check: StartCheck, watch: Watch) -> None:
     """A thread that is at work for too long is overtaken, by a second and then a third."""
     thread = threading.main_thread()
     for _ in range(2):
-        action = functools.partial(trial.take_over, watch.until_at_work(thread))
+        action = functools.partial(check.take_over, watch.until_at_work(thread))
         sys.setswitchinterval(1e-5)  # the script goes on, and would starve the imports
         thread = threading.Thread(target=_finish, args=(action,), daemon=True)
         thread.start()
     watch.until_at_work(thread)
-    trial.save()
+    check.save()
 
 
 def _answer(repo: str, limit: float, file: Path) -> None:
@@ -236,11 +239,11 @@ def _answer(repo: str, limit: float, file: Path) -> None:
         os.dup2(log.fileno(), 1)
         os.dup2(log.fileno(), 2)
     faulthandler.enable()
-    trial = Trial(repo, file)
-    watch = Watch(trial.own, limit, file.with_suffix(".stuck"))
-    supervise = functools.partial(_supervise, trial, watch)
+    check = StartCheck(repo, file)
+    watch = Watch(check.own, limit, file.with_suffix(".stuck"))
+    supervise = functools.partial(_supervise, check, watch)
     threading.Thread(target=_finish, args=(supervise,), daemon=True).start()
-    _finish(trial.run)
+    _finish(check.run)
 
 
 def main(repo: str, limit: str, *files: str) -> None:

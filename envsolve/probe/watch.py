@@ -12,13 +12,14 @@ import types
 from pathlib import Path
 from typing import List, Tuple
 
-from . import faults, jit_locks
+from . import jit_locks, lacking
 from .own_code import OwnCode
 from .resuming import Position
 
-Place = Tuple[types.CodeType, int]
+CodeLine = Tuple[types.CodeType, int]
 _KEPT: List[List[Position]] = []
 WORK = 5.0  # seconds of the script's own work, without its imports and compiling
+_PROBE = os.path.join(os.path.dirname(__file__), "")
 _TICK = 0.05
 _LONGEST = 3600  # seconds, even for an import that compiles all the while
 _LARGEST = 6 << 30  # bytes: it builds a large model, or loads its data
@@ -51,14 +52,14 @@ class Watch:
                     _KEPT.append(_positions(thread))
                     return _KEPT[-1]
 
-    def _is_foreign_import(self, place: Place) -> bool:
+    def _is_foreign_import(self, place: CodeLine) -> bool:
         code = place[0]
         if code.co_name == "create_module":
             return True
-        is_module = code.co_name == "<module>" and not code.co_filename.startswith("<")
+        is_module = code.co_name == "<module>" and not code.co_filename.startswith(("<", _PROBE))
         return is_module and not self._own.holds(code.co_filename)
 
-    def _compiles(self, places: List[Place]) -> bool:
+    def _compiles(self, places: List[CodeLine]) -> bool:
         files = [(code.co_filename, line) for code, line in places]
         if any(_COMPILES.search(file) for file, _ in files):
             return True
@@ -67,7 +68,7 @@ class Watch:
         ):
             return True  # in a child process
         own = [traceback.FrameSummary(*place, "") for place in files if self._own.holds(place[0])]
-        return any(faults.BUILD_COMMAND.search(frame.line or "") for frame in own[-1:])
+        return any(lacking.BUILD_COMMAND.search(frame.line or "") for frame in own[-1:])
 
 
 def _positions(thread: threading.Thread) -> List[Position]:
@@ -76,7 +77,7 @@ def _positions(thread: threading.Thread) -> List[Position]:
     return [(frame, line or 0) for frame, line in reversed(stack)]
 
 
-def _places(thread: threading.Thread) -> List[Place]:
+def _places(thread: threading.Thread) -> List[CodeLine]:
     """Where the thread is, without a hold on its frames.
 
     Whoever lets go of a frame last destroys its variables, and some of torch's crash in any thread

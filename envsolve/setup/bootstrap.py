@@ -31,13 +31,10 @@ def _is_usable() -> bool:
     from importlib import import_module, metadata
 
     try:
-        for name, spec in LIBRARIES.items():
-            import_module(name)
-            if _numbers(metadata.version(name)) < _numbers(spec):
-                return False
+        import_module("msgspec")  # which is compiled for one Python
+        return all(_numbers(metadata.version(n)) >= _numbers(spec) for n, spec in LIBRARIES.items())
     except ImportError:
         return False
-    return True
 
 
 def _numbers(text: str) -> "list[int]":

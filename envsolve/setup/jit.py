@@ -65,7 +65,7 @@ class Script:
         self._setup, self.file, self._made = setup, planned.file, time.time()
         starts = setup.recipe.starts or (Start(entry="_"),)
         start = next((start for start in starts if planned.file in start.later), starts[0])
-        self.job = msgspec.to_builtins(planned) | {"start": msgspec.to_builtins(start)}
+        self.job = msgspec.to_builtins(planned) | {"start": probing.described(setup, start)}
         self._record = setup.state / "jit-calls" / fingerprint(self.file)  # lists its libraries
 
     def build(self, notes: Path, output: Output, env: Mapping[str, str]) -> bool:

@@ -7,7 +7,11 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from importlib import resources
 from pathlib import Path
 
+from msgspec.structs import asdict
+
 from envsolve.model.programs import Output
+from envsolve.model.project.builds import is_planned
+from envsolve.model.project.reach import Start
 from envsolve.probe import bytecode, caching
 from envsolve.probe.files import write_atomic
 from envsolve.setup.context import Setup
@@ -19,6 +23,7 @@ _OFFLINE = {
     "WANDB_MODE": "disabled",
     "NO_ALBUMENTATIONS_UPDATE": "1",
 }
+_OURS = ("ENVSOLVE_", "PYTHON", "LD_", "TORCH_EXTENSIONS_DIR", "TMP", "HOME")
 
 
 def files(package: str = "") -> Iterator[tuple[str, bytes]]:
@@ -49,6 +54,20 @@ def install(setup: Setup) -> None:
 def command(setup: Setup, module: str, *options: str) -> list[object]:
     """The words that call a module's `main` with those that follow. `options` are Python's."""
     return [setup.python, *options, setup.probe / "launch.py", module]
+
+
+def described(setup: Setup, start: Start) -> dict[str, object]:
+    """A start as the probe takes it: with whole paths, and without the variables that would choose
+    another toolchain or GPU, or undo the confinement."""
+
+    def is_given(name: str, value: str) -> bool:
+        ours = name in _OFFLINE or name in setup.plan.env or name.startswith(_OURS)
+        return not (ours or is_planned(name, value))
+
+    repo = str(setup.repo)
+    arguments = [word.replace("{repo}", repo) for word in start.arguments]
+    env = [(n, value.replace("{repo}", repo)) for n, value in start.env if is_given(n, value)]
+    return asdict(start) | {"arguments": arguments, "env": env}
 
 
 def run_confined(

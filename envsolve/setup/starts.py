@@ -14,7 +14,7 @@ from envsolve.model.errors import EnvsolveError
 from envsolve.model.failures import Failure
 from envsolve.model.project.reach import Start
 from envsolve.model.values import Value
-from envsolve.probe import faults, jit_locks, products
+from envsolve.probe import jit_locks, lacking, products
 from envsolve.setup import probing
 from envsolve.setup.context import Setup
 
@@ -50,7 +50,7 @@ def try_entries(setup: Setup, *, untried: bool = False) -> list[StartResult]:
         entries = {}
         for number, (start, modules) in enumerate(starts):
             file = Path(folder, f"{number}.json")
-            file.write_text(json.dumps(msgspec.to_builtins(start) | {"modules": modules}))
+            file.write_text(json.dumps(probing.described(setup, start) | {"modules": modules}))
             entries[file] = start.entry
         files = list(entries)
         shares = len(files) if setup.windows else workers - 1
@@ -100,7 +100,7 @@ def _result(entry: str, file: Path, limit: float) -> StartResult:
         return replace(result, problems=(*result.problems, why))
     if answer:
         return result
-    if lacks := faults.excuse_in(log[-8000:]):
+    if lacks := lacking.wanted_in_log(log[-8000:]):
         return StartResult(entry, (), f"it starts, as far as it goes without {lacks}")
     lines = [line for line in log.splitlines() if "Fatal Python error" in line] or log.splitlines()
     detail = ": ".join(["Python crashed", *lines[-1:]])[:500]

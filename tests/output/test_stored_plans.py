@@ -7,8 +7,8 @@ from pathlib import Path
 import msgspec
 import pytest
 
-from envsolve import emit, read_plan
-from envsolve.output import stored
+from envsolve import emit, read_plan, resolve
+from envsolve.output import record, stored
 from tests.support import OLD_KERNEL, SETUP, cli
 
 FIXTURES = Path(__file__).with_name("fixtures")
@@ -52,7 +52,22 @@ def test_written_again_it_keeps_its_patch_and_its_locks(repo):
     emit(plan)
     assert {path: path.read_bytes() for path in kept} == kept
     assert read_plan(repo) == plan
-    assert plan.digest in next(out.glob("setup.[sp][hs]*")).read_text()
+    assert plan.digest in (out / "envsolve.json").read_text()
+
+
+def test_the_files_of_a_runner_that_was_a_folder_go_and_the_users_stay(make_repo):
+    repo = make_repo({"requirements.txt": "torch==2.1.2"})
+    out = emit(resolve(repo, gpu="RTX 3090"))
+    (out / ".gitattributes").write_text("# Written by envsolve\n* -text\n*.pyz -diff\n")
+    old = {"steps/runner.py": "old", "steps/restored/calls.py": "old", "restored.json": "[]"}
+    make_repo(old | {"steps/mine.py": "mine"}, "repo/.envsolve")
+    names = [*old, *(path.name for path in out.glob("[!.]*") if path.is_file()), ".gitignore"]
+    lines = [f"{record.checksum((out / name).read_bytes())} {name}" for name in names]
+    (out / ".files").write_text("\n".join(["# Written by envsolve: its own files here.", *lines]))
+    assert cli("resolve", repo).exit_code == 0
+    assert [path.name for path in out.glob("steps/**/*")] == ["mine.py"]
+    assert not any((out / name).exists() for name in (".files", "restored.json", "kept"))
+    assert "\n*.pyz -diff\n" in (out / ".gitattributes").read_text()
 
 
 def test_its_patches_are_undone(repo):

@@ -13,6 +13,8 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_state_machine_as_test
 
+from envsolve.setup import making
+from envsolve.setup.environment import environment_of
 from tests.safety.stand_ins import FLAGS, LIBRARY, SITE, commit, git, install, package
 from tests.support import OLD_KERNEL, REPO, cli
 
@@ -118,6 +120,10 @@ class Days(RuleBasedStateMachine):
             assert install(self.repo, "--recreate").exit_code == 1
         finally:
             del os.environ["STOP"]
+        if stop.startswith("kill"):  # the next run puts the earlier environment back first
+            out = self.repo / ".envsolve"
+            with making.held(out, environment_of(out), self.repo):
+                pass
         assert self._is_ready() == before
 
     @rule(place=st.integers(1, 4), how=st.sampled_from(["insert", "append", "hazard"]))

@@ -9,7 +9,7 @@ import venv
 
 import pytest
 
-from envsolve.probe.faults import has_driver
+from envsolve.probe.lacking import has_driver
 from tests.setup import step as steps
 from tests.setup.refusing import as_on
 from tests.support import notebook, resolved

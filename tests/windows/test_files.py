@@ -7,6 +7,7 @@ import pytest
 from msgspec.structs import replace
 
 from envsolve.host import visual_studio
+from envsolve.model import migrations
 from envsolve.model.versions import parse
 from envsolve.output import contents
 
@@ -44,7 +45,7 @@ def test_the_compiler_flag_binds_the_scripts(plan_for):
 def test_a_plan_without_spans_takes_its_own_toolset(plan_for):
     plan = plan_for(PROBE, torch="==2.1.2", compiler="==19.38.*")
     old = replace(plan, recipe=replace(plan.recipe, msvc_spans=()))
-    assert contents(old, PROBE / "out")["env.ps1"] == contents(plan, PROBE / "out")["env.ps1"]
+    assert migrations.plan(old, {"request": {}}) == plan
 
 
 def test_each_file_is_in_the_form_that_its_reader_needs(plan_for):

@@ -99,7 +99,7 @@ def test_setup_stops_at_a_failure_and_goes_on_from_there(machine, plan_for):
     run = machine.setup(plan)
     assert (run.returncode, run.of("conda")) == (0, [])
     env = build(run).env
-    assert env["VCToolsVersion"] == "14.38.33130"  # 19.39 is planned, and nvcc refuses 19.44
+    assert env["VCTOOLSVERSION"] == "14.38.33130"  # 19.39 is planned, and nvcc refuses 19.44
     assert env["CUDA_HOME"] == f"{prefix}/Library"  # conda-forge's layout
     assert f"{prefix}/Library/include/targets/x64" in folders(env, "INCLUDE")
 

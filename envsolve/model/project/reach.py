@@ -3,7 +3,7 @@
 from typing import Literal
 
 from envsolve.model.project.builds import Extension
-from envsolve.model.project.needs import Evidence
+from envsolve.model.project.needs import Evidence, Variables
 from envsolve.model.values import Value
 
 # always: whenever the code around it runs. sometimes: under a condition, or an import inside a
@@ -33,6 +33,7 @@ class Start(Value, frozen=True, kw_only=True):
     python_path: tuple[str, ...] = ()  # folders that its command puts on PYTHONPATH
     later: tuple[str, ...] = ()  # the files that only some of its runs import
     arguments: tuple[str, ...] = ()  # those that the docs give it
+    env: Variables = ()  # the variables that the docs set for it
     side: bool = False  # only guessed to be an entry, beside a main one
 
 
