@@ -37,7 +37,6 @@ class Rank(NamedTuple):
     toolkit_distance: int = 0
     toolkit_route: int = 0
     arch_gap: int = 0
-    unproven: int = 0
     origins: tuple[int, ...] = ()
     cuda: tuple[int, ...] = ()
     python: tuple[int, ...] = ()
@@ -65,7 +64,6 @@ LOSES = {
     "toolkit_distance": "its nvcc is further from the CUDA that its torch was built with",
     "toolkit_route": "its toolkit is harder to come by",
     "arch_gap": "it cannot compile for the GPU's own architecture",
-    "unproven": "it has not been proven by a real build",
     "origins": "its packages come from a less preferred source",
     "cuda": "an older CUDA does as well, on more drivers",
     "python": "its Python is further from the repo's own (or, lacking that, from its date)",
@@ -121,7 +119,6 @@ class Order:
             toolkit_distance=self._toolkit_distance(c),
             toolkit_route=self._toolkit_effort(c),
             arch_gap=sum(sm - (code or 0) for sm, code in codes.items()),
-            unproven=bool(toolkit) and not p.proven(c),
             origins=(
                 _ORIGINS.index(build.origin),
                 c.python.installed is not None,
