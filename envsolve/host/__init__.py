@@ -8,7 +8,7 @@ from typing import get_args
 
 from msgspec.structs import replace
 
-from envsolve.host import installed, nvml, visual_studio
+from envsolve.host import installed, visual_studio
 from envsolve.host.gpu_names import ONLY_NVIDIA, gpu_named, gpus_named
 from envsolve.kb import Knowledge
 from envsolve.model.errors import InputError
@@ -59,6 +59,8 @@ def probe(
     seen_driver = ""
     for name in gpu_flags(knowledge, gpus):
         if name == "auto":
+            from envsolve.host import nvml  # ctypes is slow to import
+
             found, seen_driver = nvml.visible_gpus()
             cards += found
         else:

@@ -26,6 +26,7 @@ _SURROUNDINGS = lazy.compile(
     r"|\bgrid\b|(?<=\d)d?x?-(\d-)?\d\d?[abcq]$|^(gres/)?gpu:|:\d+$"
     r"|^\d{1,4} ?[x\u00d7*] ?(?=[a-z]|\d{3})|[x\u00d7*] ?\d{1,2}$|^\d\d? (?=[a-z])"
 )
+_NUMBER = lazy.compile(r"\d+")
 _NOISE = {"nvidia", "geforce", "tesla", "hgx", "gpu", "generation", "edition", "with", "design"}
 _BRANDS = {"rtx", "gtx", "quadro"}
 _VARIANTS = {
@@ -88,12 +89,12 @@ def _models(name: str, knowledge: Knowledge) -> list[GpuModel]:
     if len({model.sm for model in same_number}) > 1:
         return same_number
     # Each pass forgets more words, so `Quadro RTX 6000` is matched before `6000` is tried.
-    digits = set(re.findall(r"\d+", name))
+    digits = set(_NUMBER.findall(name))
     likely = [
         (model, spelling)
         for model in knowledge.gpus
         for spelling in (model.name, *model.aliases)
-        if set(re.findall(r"\d+", spelling)[:1]) <= digits
+        if not (first := _NUMBER.search(spelling)) or first[0] in digits
     ]
     for ignored in (_NOISE, _NOISE | _VARIANTS, _NOISE | _BRANDS, _NOISE | _BRANDS | _VARIANTS):
         key = _key(name, ignored)

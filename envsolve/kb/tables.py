@@ -53,10 +53,10 @@ def folders() -> tuple[Path, ...]:
     return (data_dir("knowledge"), user_overlay(), *site)
 
 
-def table(name: str, kind: type[E], where: tuple[Path, ...] | None = None) -> tuple[E, ...]:
+def table(name: str, kind: type[E], where: tuple[Path, ...]) -> tuple[E, ...]:
     """Return the validated entries of `name`.json and `name`.toml in each folder, in order."""
     merged: dict[object, E] = {}
-    for folder in folders() if where is None else where:
+    for folder in filter(os.path.isdir, where):
         for suffix in (".json", ".toml"):
             merged.update(read_file(table_file(folder, name + suffix, kind), kind))
     return tuple(merged.values())

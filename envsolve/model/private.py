@@ -138,8 +138,10 @@ def read(folder: Path) -> Secrets:
 def revealed_plan(plan: dict[str, Any], folder: Path) -> dict[str, Any]:
     """Put this machine's logins and paths into the decoded envsolve.json of `folder`."""
     repo, secrets = (folder / plan["repo"]).resolve(), read(folder)
-    whole = cast(dict[str, Any], each_text(plan, lambda text: reveal(text, repo, secrets)))
-    recipe = whole["recipe"]
+    whole = dict(plan)
+    if secrets or ROOT in json.dumps(plan):  # seldom, and the walk is slow
+        whole = cast(dict[str, Any], each_text(plan, lambda text: reveal(text, repo, secrets)))
+    recipe = whole["recipe"] = dict(whole["recipe"])
     for key in TOOLS:
         tool = recipe.get(key, "")
         if tool.startswith(HOME):

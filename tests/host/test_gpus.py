@@ -5,6 +5,7 @@ from types import SimpleNamespace
 import pytest
 
 from envsolve import InputError, host
+from envsolve.host import nvml as host_nvml
 from envsolve.host.gpu_names import gpu_named
 from envsolve.kb import Knowledge
 
@@ -140,7 +141,7 @@ def cards(monkeypatch):
         nvmlDeviceGetUUID=lambda card: card[2],
     )
     monkeypatch.setitem(sys.modules, "pynvml", nvml)
-    monkeypatch.setattr(host.nvml.ctypes, "CDLL", no_library)
+    monkeypatch.setattr(host_nvml.ctypes, "CDLL", no_library)
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
     monkeypatch.delenv("CUDA_DEVICE_ORDER", raising=False)
     return nvml
@@ -185,7 +186,7 @@ def test_among_unlike_cards_cuda_says_which_it_sees(cards, monkeypatch, setting,
         cuDeviceGet=answer,
         cuDeviceGetAttribute=lambda value, which, device: answer(value, {75: 8, 76: 6}[which]),
     )
-    monkeypatch.setattr(host.nvml.ctypes, "CDLL", lambda library: cuda)
+    monkeypatch.setattr(host_nvml.ctypes, "CDLL", lambda library: cuda)
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", setting)
     assert [gpu.name for gpu in host.probe(KB).gpus] == [name]
 
@@ -218,7 +219,7 @@ def test_wsl_loads_the_windows_drivers_library_first(cards, monkeypatch, tmp_pat
     library = tmp_path / "libnvidia-ml.so.1"
     library.touch()
     loaded = []
-    monkeypatch.setattr(host.nvml, "WSL_LIBRARY", library)
-    monkeypatch.setattr(host.nvml.ctypes, "CDLL", loaded.append)
+    monkeypatch.setattr(host_nvml, "WSL_LIBRARY", library)
+    monkeypatch.setattr(host_nvml.ctypes, "CDLL", loaded.append)
     host.probe(KB)
     assert loaded == [str(library)]

@@ -74,8 +74,9 @@ class Fitting:
         """Yield the limits that only the resolved set can call for, and that nothing rules out."""
         for rule in self.kb.limits:
             name, spec = rule.package, rule.spec
-            free = overlap(self._allowed(name), self.specs.get(name, ""), spec)
-            if free and name + spec not in self.lines and self._is_timely(rule, date):
+            if name + spec in self.lines or not self._is_timely(rule, date):
+                continue
+            if overlap(self._allowed(name), self.specs.get(name, ""), spec):
                 beside = (n + _range(*ends) for n, ends in rule.beside.items())
                 yield Limit(name + spec, tuple(beside))
 

@@ -29,7 +29,13 @@ class Stated(Value, frozen=True):
 
 
 def matches(name: str, patterns: Iterable[str]) -> bool:
-    return any(fnmatchcase(name, p) if "*" in p else name == p for p in patterns)
+    """Tell whether a name is among `patterns`, in which `*` stands for any text."""
+    for pattern in patterns:
+        start, star, _ = pattern.partition("*")
+        # fnmatch compiles each pattern, which most names can be spared.
+        if name == pattern or (star and name.startswith(start) and fnmatchcase(name, pattern)):
+            return True
+    return False
 
 
 @cache
