@@ -29,11 +29,10 @@ from envsolve.probe.gpu_code import filled
 from envsolve.scanning.assertions import asserted_limits
 from envsolve.scanning.builds import read_builds
 from envsolve.scanning.dependencies import read_package
+from envsolve.scanning.imports import imports_in, top_of
 from envsolve.scanning.tree import Tree
 from envsolve.solver.installs import installs_of
 from envsolve.solver.packages.requirements import to_line
-
-_IMPORTS_HOST = re.compile(r"(?m)^\s*(?:import|from)\s+(?:torch|pip)\b")
 
 
 class OptionalParts(NamedTuple):
@@ -84,7 +83,8 @@ class Dependency:
     def isolated(self) -> bool:
         """Whether an installer can build it alone: it declares its needs, and none is torch."""
         declared = self._text("pyproject.toml").partition("[build-system]")[2].partition("\n[")[0]
-        if re.search(r"""["']torch\b""", declared) or _IMPORTS_HOST.search(self._text("setup.py")):
+        imported = {top_of(item.module) for item in imports_in(self._text("setup.py"))}
+        if re.search(r"""["']torch\b""", declared) or imported & {"torch", "pip"}:
             return False
         undeclared = (r for r in self.builds.requirements if r.name != "setuptools")
         return bool(declared) or not (self.builds.extensions and any(undeclared))

@@ -119,7 +119,7 @@ def is_side_section(title: str) -> bool:
 
 
 def option_number(text: str) -> int:
-    """1 for "Option A" or "Method 1", 2 for any later one, and 0 for other text."""
+    """Return 1 for "Option A" or "Method 1", 2 for any later one, and 0 for other text."""
     option = _OPTION.match(text)
     return 0 if not option else 1 if option[1] in "1a一" else 2
 

@@ -18,7 +18,7 @@ from envsolve.scanning.dependencies.findings import (
     Mention,
     Trust,
 )
-from envsolve.scanning.dependencies.names import Providers, normal
+from envsolve.scanning.dependencies.names import ModuleProviders, normal
 
 _MAX_MENTIONS = 20  # of one package
 _FOR_DEVELOPERS = lazy.compile(r"dev(elop\w*)?|test(s|ing)?|docs?|lint\w*|style|quality|ci")
@@ -53,7 +53,7 @@ def merge(found: Findings, imports: dict[str, Evidence], extras: Sequence[str] =
     for mentions in by_kind.values():
         mentions.sort(key=lambda mention: (mention.requirement.optional, mention.place.trust))
     declared = _merged(found, by_kind["install"])
-    providers = Providers(found.names, declared)
+    providers = ModuleProviders(found.names, declared)
     requirements, unknown = _with_imports(found, declared, imports, providers)
     frozen = {m.requirement.name: m.requirement.spec for m in by_kind["frozen"]}
     requirements = [_completed(found, r, frozen.get(r.name, "")) for r in requirements]
@@ -158,7 +158,10 @@ def _combined(found: Findings, group: list[Mention]) -> Requirement:
 
 
 def _with_imports(
-    found: Findings, declared: list[Requirement], imports: dict[str, Evidence], providers: Providers
+    found: Findings,
+    declared: list[Requirement],
+    imports: dict[str, Evidence],
+    providers: ModuleProviders,
 ) -> tuple[list[Requirement], tuple[str, ...]]:
     """Add what is only imported, as optional. Also return the modules of no known package."""
     # What only a second way to install names, though the code imports it, the first way forgot.

@@ -47,7 +47,7 @@ class Names:
         return self.has_role(module.lower(), "stdlib")
 
 
-class Providers:
+class ModuleProviders:
     """Which distribution holds a top-level module, given what a repo requires."""
 
     def __init__(self, names: Names, requirements: Iterable[Requirement]) -> None:

@@ -61,12 +61,12 @@ def is_english(word: str) -> bool:
     return word.lower().rstrip(".,:") in _ENGLISH
 
 
-class Targets(NamedTuple):
+class InstallTargets(NamedTuple):
     kept: list[str]
     unclear: bool  # a placeholder or prose was taken out
 
 
-def sifted(found: Findings, words: list[str], *, in_sentence: bool) -> Targets:
+def sifted(found: Findings, words: list[str], *, in_sentence: bool) -> InstallTargets:
     """Drop placeholders, and within a sentence the names that are neither known nor imported."""
     kept, unclear = [], in_sentence
     for word in words:
@@ -77,7 +77,7 @@ def sifted(found: Findings, words: list[str], *, in_sentence: bool) -> Targets:
             target = target.rstrip(".,:") if _is_vouched_for(found, target.rstrip(".,:")) else ""
         if target:
             kept.append(target)
-    return Targets(kept, unclear)
+    return InstallTargets(kept, unclear)
 
 
 def _without_placeholder(found: Findings, word: str) -> str:

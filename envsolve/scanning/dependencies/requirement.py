@@ -150,7 +150,7 @@ def _add_folder(found: Findings, written: str, place: Place, base: str, editable
 
 
 def clean_url(url: str) -> str:
-    """`url` without credentials or query, over a protocol that still works. Else ValueError."""
+    """Return `url` without login or query, over a protocol that works. Raises ValueError."""
     url = re.sub(r"^git\+git@([^:/]+)[:/]", r"git+ssh://git@\1/", url)
     parts = urlsplit(url)
     scheme, host = parts.scheme, parts.netloc.rpartition("@")[2]

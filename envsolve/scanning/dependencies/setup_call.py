@@ -58,13 +58,13 @@ def _followed(found: Findings, path: str) -> Trace:
 
 
 def _arguments(trace: Trace) -> dict[str, Any]:
-    """Those of `setup()`, with the line of that call."""
+    """Return the arguments of `setup()`, with the line of that call."""
     calls = [call for call in trace.calls if call.function == "setup"]
     return calls[-1].arguments | {"line": calls[-1].place.node.lineno} if calls else {}
 
 
 def _for_each_platform(found: Findings, trace: Trace, place: Place) -> Iterator[tuple[str, Place]]:
-    """`install_requires`, with a marker on what the script lists for one platform alone."""
+    """Yield `install_requires`, with a marker on what is listed for one platform alone."""
     traces = [trace]
     if "windows" in trace.asked:
         world = dataclasses.replace(trace.world, windows=True)

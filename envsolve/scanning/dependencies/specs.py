@@ -11,7 +11,7 @@ _MAX_CHARS = 200
 
 
 def valid(spec: str) -> str | None:
-    """`spec` without spaces or local versions, its clauses in the order written."""
+    """Return `spec` without spaces or local versions; None if it is no spec."""
     clauses = [re.sub(r"\s|\+.*", "", c).replace("===", "==") for c in spec.split(",")]
     spec = ",".join(filter(None, clauses))
     try:

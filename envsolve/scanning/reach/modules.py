@@ -8,7 +8,7 @@ from typing import NamedTuple
 from envsolve.model.project import Needs
 from envsolve.probe.uses import Import, ModuleCode
 from envsolve.scanning.dependencies.layout import Layout, folder_of, is_under
-from envsolve.scanning.dependencies.names import Names, Providers
+from envsolve.scanning.dependencies.names import ModuleProviders, Names
 from envsolve.scanning.tree import MAX_SYNTAX_CHARS, Tree
 
 _MAX_PARSED_CHARS = 12_000_000  # past it, imports are matched by line and names are not read
@@ -39,7 +39,7 @@ class Modules:
                 self._holders.setdefault(name, set()).add(path)
         held = {folder for folders in self._holders.values() for folder in folders}
         self.empty = tuple(path for path in self.layout.submodules if path not in held)
-        self.provider = Providers(self.names, needs.requirements).of
+        self.provider = ModuleProviders(self.names, needs.requirements).of
         self._declared = {
             r.name for r in needs.requirements if r.found != "imported" and not r.optional
         }

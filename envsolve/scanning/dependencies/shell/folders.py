@@ -163,5 +163,5 @@ def absolute(path: str) -> str:
 
 
 def relative(path: str) -> str | None:
-    """`path` from the repo's root; None outside it."""
+    """Return `path` from the repo's root; None outside it."""
     return path[len(REPO) + 1 :] or "." if is_under(path, REPO) else None

@@ -175,7 +175,7 @@ class State:
 
 
 def portable(word: str) -> str:
-    """`word` with `{repo}` for the repo's folder; empty if it tells of the authors' machine."""
+    """Write the repo's folder in `word` as `{repo}`; empty if it tells of another machine."""
     rest = word.replace(REPO, "{repo}")
     unknown = re.search(
         r"[$`<>]|://[^/]*@|\{work\}|(^|[\s=]|-[IL])(/|~|\w:\\)|(?i:path[/_]to|your[_-])", rest
