@@ -95,7 +95,8 @@ def own_files(folder: Path, mark: str) -> dict[str, str | None]:
     if is_marked(folder / _RECORD):
         text = decode((folder / _RECORD).read_bytes())
         pairs = re.findall(r"(?m)^([0-9a-f]{16}) ([^\r\n]+)", text)
-        return {_RECORD: None} | {name: checksum for checksum, name in pairs}
+        bytecode = (p.relative_to(folder).as_posix() for p in folder.glob("steps/**/*.pyc"))
+        return dict.fromkeys((_RECORD, *bytecode)) | {name: checksum for checksum, name in pairs}
     if not (is_marked(folder / "setup.sh") or is_marked(folder / "setup.ps1")):
         return {}
     own = [folder / "envsolve.json", folder / "Dockerfile.dockerignore"]
@@ -138,6 +139,15 @@ def stale_builds(state: Path, repo: Path) -> list[str]:
         native = filter(products.is_native, products.sources(repo))
         changed += [path for path in native if path.lstat().st_mtime_ns > built]
     return [f"a build is stale, as {path} has changed" for path in changed[:1]]
+
+
+def libraries_in_place(state: Path, folder: Path, suffix: str) -> dict[str, Path]:
+    """The modules that an earlier release built in `folder`, of which the repo has no record."""
+    from envsolve.probe import products
+
+    files = () if (state / "users").is_dir() else products.files(folder)
+    found = (p for p in files if p.name.endswith(suffix) and not products.is_scratch(p, folder))
+    return {".".join(p.relative_to(folder).parts).removesuffix(suffix): p for p in found}
 
 
 class OldArtefacts(NamedTuple):

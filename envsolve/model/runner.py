@@ -8,6 +8,7 @@ RESTORED = "restored.json"  # inside it: the old names that the plan restores
 HOME = ".runner"  # holds its Python and its libraries on this machine
 # A Python that will do, its cache tag, and the folders that hold the libraries for it.
 PYTHON = HOME + "/python"
+OLDEST_PYTHON = (3, 10)
 LIBRARIES = {
     "msgspec": ">=0.19",
     "packaging": ">=24",
@@ -16,6 +17,7 @@ LIBRARIES = {
 }
 
 
-def base_python() -> str:
-    """The running Python, outside any virtual environment."""
-    return os.path.realpath(getattr(sys, "_base_executable", sys.executable))
+def note(*library_folders: str) -> bytes:
+    """The content of PYTHON for the running Python, outside any virtual environment."""
+    base = os.path.realpath(getattr(sys, "_base_executable", sys.executable))
+    return os.fsencode("\n".join([base, sys.implementation.cache_tag, *library_folders, ""]))

@@ -6,7 +6,9 @@ from collections.abc import Mapping
 from pathlib import Path, PurePosixPath
 
 from envsolve.kb import layout
+from envsolve.model import runner
 from envsolve.model.plan import Plan
+from envsolve.model.versions import parse
 from envsolve.output import ignores
 from envsolve.output.render import render
 
@@ -21,6 +23,7 @@ def files(
     image = {
         "base_image": "condaforge/miniforge3:25.3.1-0" if conda else f"python:{plan.python}",
         "uses_system": bool(recipe.system_python or recipe.system_cuda or recipe.system_cxx),
+        "old_python": not conda and parse(plan.python).release < runner.OLDEST_PYTHON,
         "outside": inside is None,
     }
     return {

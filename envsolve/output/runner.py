@@ -3,13 +3,11 @@
 import functools
 import importlib.util
 import io
-import os
-import sys
 import zipfile
 from pathlib import Path
 
 from envsolve.model.files import unlinked, write_atomic
-from envsolve.model.runner import LIBRARIES, PYTHON, RESTORED, base_python
+from envsolve.model.runner import LIBRARIES, PYTHON, RESTORED, note
 from envsolve.output import record
 
 _PACKAGE = Path(__file__).parents[1]
@@ -46,7 +44,6 @@ def name_python(folder: Path) -> None:
     """Tell the setup scripts of this Python and its libraries, so that they need fetch none."""
     specs = filter(None, map(importlib.util.find_spec, LIBRARIES))
     places = dict.fromkeys(str(Path(spec.origin).parents[1]) for spec in specs if spec.origin)
-    lines = (base_python(), sys.implementation.cache_tag, *places)
-    data = os.fsencode("".join(f"{line}\n" for line in lines))
+    data = note(*places)
     if record.content(folder, PYTHON) != data:
         write_atomic(unlinked(folder, PYTHON), data)

@@ -4,31 +4,32 @@ import os
 import re
 import shutil
 import sys
+from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 
-from envsolve.model.runner import HOME, LIBRARIES, PYTHON
-
-_OLDEST = (3, 10)
+from envsolve.model.runner import HOME, LIBRARIES, OLDEST_PYTHON, PYTHON, note
 
 
 def main() -> None:
-    """With the one argument `check`, only exit with whether this Python can run the runner."""
+    """Run setup. With `check`, only exit with whether this Python could; with `check venv`, whether
+    it could make a venv that does."""
     folder, tag = Path(sys.argv[0]).resolve().parent, sys.implementation.cache_tag
-    note = folder / PYTHON
-    lines = os.fsdecode(note.read_bytes()).splitlines() if note.is_file() else []
+    file = folder / PYTHON
+    lines = os.fsdecode(file.read_bytes()).splitlines() if file.is_file() else []
     sys.path[1:1] = [str(folder / HOME / tag), *(lines[2:] if lines[1:2] == [tag] else ())]
-    if sys.argv[1:] == ["check"]:
-        sys.exit(0 if _is_usable() else 1)
+    if sys.argv[1:2] == ["check"]:
+        # Setup may have to remove an environment that it made, so that one's Python will not do.
+        if sys.version_info < OLDEST_PYTHON or Path(sys.base_prefix, "envsolve/toolchain").exists():
+            sys.exit(1)
+        sys.exit(not (find_spec("ensurepip") if sys.argv[2:] else _has_libraries()))
     from envsolve.setup import command
 
     command.main(folder, sys.argv[1:])
 
 
-def _is_usable() -> bool:
-    # Setup may have to remove an environment that it made, so that one's Python will not do.
-    if sys.version_info < _OLDEST or os.path.isdir(os.path.join(sys.base_prefix, "envsolve")):
-        return False
-    from importlib import import_module, metadata
+def _has_libraries() -> bool:
+    from importlib import metadata
 
     try:
         import_module("msgspec")  # which is compiled for one Python
@@ -62,3 +63,5 @@ def keep_libraries(folder: Path) -> None:
                 shutil.copy(str(file.locate()), str(draft / file))
     if draft.exists():  # a system's packages may list no files
         draft.rename(target)
+        if not os.path.lexists(folder / PYTHON):
+            (folder / PYTHON).write_bytes(note())

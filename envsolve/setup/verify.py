@@ -160,7 +160,10 @@ def _parts(setup: Setup) -> Iterator[_Part]:
         return _Part(name, checks, {module: str(file) for module, file in found.items()})
 
     for install in setup.recipe.installs:
-        yield part(install.path, built.libraries(setup, install, setup.repo), install.cuda)
+        folder, suffix = built.folder_of(install, setup.repo), setup.interpreter.ext_suffix
+        found = built.libraries(setup, install, setup.repo)
+        found = found or migrations.libraries_in_place(setup.state, folder, suffix)
+        yield part(install.path, found, install.cuda)
     for call in jit.calls(setup):
         yield part(call.name, {file.stem: file for file in call.libraries()}, call.has_cuda)
     for script in jit.scripts(setup):

@@ -5,6 +5,7 @@ import os
 import struct
 import subprocess
 import sys
+import sysconfig
 import venv
 
 import pytest
@@ -174,3 +175,11 @@ def test_the_repos_sitecustomize_runs_neither_in_the_runner_nor_in_its_pip(env, 
     assert not (repo / "sitecustomize.py.ran").exists()
     subprocess.run(child, env={"PYTHONPATH": str(repo)}, check=True)
     assert (repo / "sitecustomize.py.ran").exists()
+
+
+def test_a_library_that_an_earlier_release_built_in_place_is_found(env, make_repo):
+    library = make_repo({}) / f"op{sysconfig.get_config_var('EXT_SUFFIX')}"
+    library.write_bytes(fat_binary(2, 86))
+    assert failures(env("verify")) == {}
+    env("take-over")  # from now on a build has a record, and this file is the user's
+    assert failures(env("verify")) == {".": "is not built"}

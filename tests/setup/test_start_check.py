@@ -448,3 +448,15 @@ def test_a_call_that_a_library_makes_from_absent_settings_is_no_fault(check):
         "ready"
     ]
     assert not check({"train.py": head + "Net()"}, site={"hub.py": hub})["ready"]
+
+
+def test_an_entry_gets_the_variables_and_arguments_of_its_command(check):
+    train = """import os, sys
+assert (os.environ["BACKEND"], sys.argv[1:]) == ("fast", ["--depth", "3"])
+assert os.path.samefile(os.environ["CONFIG"], "train.py")
+assert os.getenv("CUDA_VISIBLE_DEVICES") != "7" and os.environ["WANDB_MODE"] == "disabled"
+"""
+    command = "CONFIG=$PWD/train.py CUDA_VISIBLE_DEVICES=7 WANDB_MODE=online python train.py"
+    readme = f"# Train\n```\nexport BACKEND=fast\n{command} --depth 3\n```\n"
+    report = check({"train.py": train, "README.md": readme})
+    assert report["starts"] == [{"entry": "train.py", "ok": True, "detail": "it runs to its end"}]

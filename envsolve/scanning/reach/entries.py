@@ -6,6 +6,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from urllib.parse import unquote
 
+from msgspec.structs import replace
+
 from envsolve.model import lazy
 from envsolve.model.errors import InputError
 from envsolve.model.project import Command, Needs, Start
@@ -86,13 +88,15 @@ def _is_unit_test(modules: Modules, path: str) -> bool:
     return any(top_of(item.module) in ("unittest", "pytest") for item in modules.tree.imports(path))
 
 
-def arguments(modules: Modules, needs: Needs, start: Start) -> tuple[str, ...]:
-    """Return the arguments of the first command that runs it, a required one if there is any."""
+def as_documented(modules: Modules, needs: Needs, start: Start) -> Start:
+    """Add the arguments and variables of the first command that runs it, a required one if any."""
     runs = (c for c in needs.commands if c.kind == "run" and c.path == start.entry)
     for command in sorted(runs, key=lambda command: command.optional):
         if command.folder == start.folder and (words := _to_pass(command.arguments)) is not None:
-            return words if words and _is_public(modules, command) else ()
-    return ()
+            public = words and _is_public(modules, command)
+            env = tuple(pair for pair in command.env if pair[0] != "PYTHONPATH")
+            return replace(start, arguments=words if public else (), env=env)
+    return start
 
 
 def _to_pass(written: Sequence[str]) -> tuple[str, ...] | None:

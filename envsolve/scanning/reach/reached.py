@@ -67,8 +67,8 @@ class Reached:
         for walk in walks:
             own = [file for file in walk.files if file in later][:_MAX_LATER]
             later -= walk.files.keys()
-            arguments = entries.arguments(self.modules, self._needs, walk.start)
-            yield replace(walk.start, later=tuple(sorted(own)), arguments=arguments)
+            start = entries.as_documented(self.modules, self._needs, walk.start)
+            yield replace(start, later=tuple(sorted(own)))
 
     def _walk(self, start: Start) -> Walk:
         walk = Walk(self.modules, start, self._roots, self._skip)
