@@ -11,7 +11,10 @@ from typing import Container, List, NamedTuple, Sequence, Set, Tuple, Union
 
 _HEADER = re.compile(rb"\x50\xed\x55\xba\x01\x00\x10\x00")  # magic, version 1, 16 bytes long
 _PTX, _NATIVE = 1, 2
-_TARGET = re.compile(r"arch=compute_\w+,code=sm_(\d+[af]?)")
+_TARGET_OPTION = re.compile(
+    r"-(?:-generate-code|gencode|(-gpu-architecture|arch)|(-gpu-code|code))(?:[= ](.*))?"
+)
+_TARGET_NAME = re.compile(r"\b(?:compute|sm|lto)_\d+[af]?(?![\w.])")
 
 
 def arch_name(sm: int) -> str:
@@ -29,15 +32,43 @@ def sms_in(flags: str) -> Tuple[int, ...]:
     return tuple(sorted({int(sm) for sm in re.findall(r"code=sm_(\d+)", flags)}))
 
 
-def gencode_flags(archs: Sequence[str]) -> List[str]:
-    """Return nvcc's flags for an arch list."""
+class Gencode(NamedTuple):
+    """One thing that nvcc is to make."""
+
+    virtual: str  # compute_86
+    code: str  # sm_86, or compute_86 for PTX
+
+    def __str__(self) -> str:
+        return f"-gencode=arch={self.virtual},code={self.code}"
+
+    @property
+    def is_ptx(self) -> bool:
+        return self.code.startswith("compute")
+
+    def is_known(self, nvcc_sms: Container[int]) -> bool:
+        return sm_of(self.virtual) in nvcc_sms and sm_of(self.code) in nvcc_sms
+
+    def runs_on(self, sm: int, isolated: Container[int]) -> bool:
+        return runs(self.code, sm, ptx=self.is_ptx, isolated=isolated)
+
+
+_UNKNOWN = Gencode("compute_0", "sm_0")  # `native`, `all`, or a name that is misspelt
+
+
+def gencodes(archs: Sequence[str]) -> List[Gencode]:
+    """Return the targets of an arch list."""
     native, virtual = [], []
     for arch in archs:
         number = arch.replace(".", "").replace("+PTX", "")
-        native.append(f"-gencode=arch=compute_{number},code=sm_{number}")
+        native.append(Gencode(f"compute_{number}", f"sm_{number}"))
         if arch.endswith("+PTX"):
-            virtual.append(f"-gencode=arch=compute_{number},code=compute_{number}")
+            virtual.append(Gencode(f"compute_{number}", f"compute_{number}"))
     return native + virtual
+
+
+def gencode_flags(archs: Sequence[str]) -> List[str]:
+    """Return nvcc's flags for an arch list."""
+    return list(map(str, gencodes(archs)))
 
 
 def filled(template: str, archs: Sequence[str]) -> str:
@@ -69,17 +100,46 @@ def runs(
     return shared or (ptx and "f" not in str(arch))
 
 
-def narrowed(words: List[str], sms: List[int]) -> List[str]:
-    """Drop nvcc's native targets that no GPU runs, if one is left that does."""
-    targets = {}
-    for place, word in enumerate(words):
-        option, _, value = word.partition("=")
-        span = (place,) if value else (place, place + 1)
-        found = _TARGET.fullmatch(value or "".join(words[place + 1 :][:1]))
-        if found and option in ("-gencode", "--generate-code"):
-            targets[span] = any(runs(found[1], sm) for sm in sms)
-    useless = {place for span, useful in targets.items() if not useful for place in span}
-    return [w for place, w in enumerate(words) if place not in useless or not any(targets.values())]
+def split_targets(words: Sequence[str]) -> Tuple[List[str], List[Gencode]]:
+    """Return nvcc's words without -gencode, -arch and -code, and the targets that those name."""
+    others, targets, rest = [], [], iter(words)
+    arch, codes = "", []
+    for word in rest:
+        option = _TARGET_OPTION.fullmatch(word)
+        if not option:
+            others.append(word)
+            continue
+        names = _TARGET_NAME.findall(option[3] or next(rest, ""))
+        if option[1] and names:
+            arch = names[0]
+        elif option[2] and names:
+            codes += names
+        else:
+            targets += [Gencode(names[0], code) for code in names[1:]] or [_UNKNOWN]
+    if arch or codes:  # -arch=sm_86 alone is short for -arch=compute_86 -code=sm_86,compute_86
+        virtual = "compute_" + (arch or codes[0]).partition("_")[2]
+        targets += [Gencode(virtual, code) for code in codes or (arch, virtual)]
+    return others, list(dict.fromkeys(targets))
+
+
+def of_use(
+    given: List[Gencode], planned: List[Gencode], sms: Sequence[int], isolated: Container[int]
+) -> List[Gencode]:
+    """Return those that are planned or that a GPU runs. PTX goes where its native code does."""
+    useful = [t for t in given if any(t.runs_on(sm, isolated) for sm in sms)]
+    with_native = {t.virtual for t in given if not t.is_ptx}
+    dropped = with_native - {t.virtual for t in useful if not t.is_ptx}
+    return [t for t in given if t in planned or (t in useful and t.virtual not in dropped)]
+
+
+def lacking(
+    given: List[Gencode], planned: List[Gencode], sms: Sequence[int], isolated: Container[int]
+) -> List[Gencode]:
+    """Return the planned targets of each GPU that has no native code among `given`."""
+    native = [target for target in given if not target.is_ptx]
+    unserved = [sm for sm in sms if not any(t.runs_on(sm, isolated) for t in native)]
+    wanted = (t for t in planned if any(t.runs_on(sm, isolated) for sm in unserved))
+    return [target for target in wanted if target not in given]
 
 
 class Targets(NamedTuple):

@@ -16,10 +16,12 @@ from envsolve.model import events
 from envsolve.model.plan.builds import Install
 from envsolve.model.programs import Output
 from envsolve.model.values import digest
-from envsolve.probe import products, wrappers
+from envsolve.probe import gpu_code, products
 from envsolve.probe.files import read_lines, write_atomic
 from envsolve.probe.journal import Journal
-from envsolve.setup import build_tools, built, commands, ownership, traced
+from envsolve.probe.shim import flags
+from envsolve.probe.shim.settings import PLAIN_C, TORCH_ABI
+from envsolve.setup import built, commands, compilers, ownership, traced
 from envsolve.setup.artefacts import Artefacts, plan_name
 from envsolve.setup.built import folder_of, is_inside, name_of, place, work_folder
 from envsolve.setup.context import Setup
@@ -87,9 +89,7 @@ class _Job:
         for old in self.work.glob("*"):
             if not (setup.windows and old.name == "objects"):
                 shutil.rmtree(str(old), ignore_errors=True)
-        self.toolkit = (
-            Path(setup.variables.get("CUDA_HOME", "")) if setup.windows else self.work / "cuda"
-        )
+        self.toolkit = compilers.toolkit(setup)
         self.options = self.expand(install.options)
         self.env = {**setup.variables, **env, **traced.variables(setup, root, notes)}
         for name, value in map(self.expand, install.env):
@@ -104,8 +104,7 @@ class _Job:
         write_atomic(self.work / "python.cmake", _OWN_PYTHON)
         self.env.setdefault("CMAKE_TOOLCHAIN_FILE", (self.work / "python.cmake").as_posix())
         self.prepend("CMAKE_PREFIX_PATH", [setup.prefix, *setup.in_sites("*/share/cmake")])
-        if setup.plan.compiler and not setup.windows:
-            build_tools.make_toolkit(setup, self.toolkit, [root / path for path in install.plain_c])
+        self.env[PLAIN_C] = "\n".join(str(root / path) for path in install.plain_c)
         if setup.plan.toolkit:  # where the scripts that descend from py-faster-rcnn's look
             self.env["CUDAHOME"] = str(self.toolkit)
 
@@ -117,8 +116,8 @@ class _Job:
         value = os.pathsep.join(filter(None, (*map(str, folders), self.env.get(name))))
         self.env.update({name: value} if value else {})
 
-    def append(self, name: str, flags: list[str]) -> None:
-        self.env[name] = " ".join([self.env.get(name, ""), *flags]).strip()
+    def append(self, name: str, words: list[str]) -> None:
+        self.env[name] = " ".join([self.env.get(name, ""), *words]).strip()
 
     def run(self, *words: object, folder: Path | None = None) -> None:
         command = list(map(str, words))
@@ -232,13 +231,11 @@ class _Job:
         # pip reads the first as the value of build_isolation.
         self.env.update(PIP_NO_BUILD_ISOLATION="0", PIP_NO_DEPS="1", PIP_NO_INDEX="1")
         if not self.context.windows:
-            self.prepend("PATH", [self.toolkit / "bin"])
-            self.env.update(CC="gcc", CXX="g++", MAKEFLAGS=f"SHELL={self.toolkit / 'sh'}")
-            self.env.update({"CUDA_HOME": str(self.toolkit)} if self.context.plan.toolkit else {})
-        elif self.install.kind != "compile":  # with no wrappers, the plan's can only be added
-            self.append(
-                "NVCC_APPEND_FLAGS", wrappers.nvcc_words([], list(self.context.plan.arch_list), "")
+            self.env.update(
+                {"MAKEFLAGS": f"SHELL={compilers.make_shell(self.context)}", TORCH_ABI: "1"}
             )
+        elif self.install.kind != "compile":  # with no shim, the plan's can only be added
+            self.append("NVCC_APPEND_FLAGS", gpu_code.gencode_flags(self.context.plan.arch_list))
 
     def make(self) -> None:
         self._prepare_compilers()
@@ -264,15 +261,14 @@ class _Job:
 
     def compile(self) -> None:
         self._prepare_compilers()
-        settings = build_tools.settings(self.context, self.toolkit)
         for folder, line in self.install.lines:
             program, *words = self.expand(line)
             for before, word in itertools.pairwise(words):
                 if before == "-o":
                     (self.root / folder / word).parent.mkdir(parents=True, exist_ok=True)
-            self.run(
-                *wrappers.compiler_command(program, words, settings), folder=self.root / folder
-            )
+            if self.context.windows:
+                words = flags.fitted(program, words, compilers.settings(self.context))
+            self.run(program, *words, folder=self.root / folder)
 
     def cmake(self) -> None:
         """In the authors' build folder, where their programs look for the result."""

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from envsolve.index import downloads
 from envsolve.model.values import Value
-from envsolve.probe import caching
+from envsolve.probe.shim import caching
 from envsolve.setup import cleaning, removing
 
 

@@ -1,4 +1,4 @@
-"""Putting the cache between builds and the planned compilers."""
+"""Putting the shim between every build and the planned compilers."""
 
 import contextlib
 import json
@@ -7,86 +7,128 @@ import shlex
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 from envsolve.model.versions import parse
 from envsolve.probe.files import fingerprint, write_atomic
+from envsolve.probe.shim.settings import PROGRESS, Settings
+from envsolve.setup import probing
 from envsolve.setup.context import Setup
 from envsolve.setup.links import add_link
 
-_FORKING = (
-    "import os; 'ENVSOLVE_PROGRESS' in os.environ and __import__('_envsolve_forking').install()"
+_FORKING = f"import os; {PROGRESS!r} in os.environ and __import__('_envsolve_forking').install()"
+# What builds look for in a toolkit, besides nvcc, the headers and the libraries.
+_TOOLKIT_PARTS = ("extras", "nvvm", "samples", "targets", "version.json", "version.txt")
+_TOOLKIT_PROGRAMS = (
+    *("bin2c", "crt", "cu++filt", "cudafe++", "cuobjdump", "fatbinary"),
+    *("nvdisasm", "nvlink", "nvprune", "ptxas"),
 )
 
 
-def _quoted(*words: object) -> str:
-    return " ".join(shlex.quote(str(word)) for word in words)
+def toolkit(setup: Setup) -> Path:
+    """Return the toolkit that builds see. On Linux its nvcc is the shim."""
+    return Path(setup.variables.get("CUDA_HOME", "")) if setup.windows else setup.state / "cuda"
 
 
-def _wrap(setup: Setup, path: Path, compiler: str, settings: dict[str, Any], *first: object) -> str:
-    """A script that calls a compiler by way of the cache, and of the program `first`."""
-    cached = (setup.python, "-IS", setup.probe / "caching.py", json.dumps(settings), compiler)
-    again = (setup.python, "-IS", setup.probe / "pybind11_for.py", setup.state / "torch-pybind11")
-    nested = f'[ -z "$ENVSOLVE_COMPILING" ] || exec {_quoted(compiler)} "$@"'
-    command = _quoted(*first, *again, *cached, "--")
-    write_atomic(path, os.fsencode(f'#!/bin/sh\n{nested}\nexec {command} "$@"\n'))
-    path.chmod(0o755)
-    return str(path)
+def make_shell(setup: Setup) -> Path:
+    return setup.state / "shim" / "sh"
+
+
+def settings(setup: Setup) -> Settings:
+    """Return what the shim knows of the plan. On Windows only compiler lines are fitted by it."""
+    toolchain, variables = setup.plan.toolchain, setup.variables
+    cc, cxx = variables.get("CC", "gcc"), variables.get("CXX", "g++")
+    nvcc = "nvcc.exe" if setup.windows else "nvcc"
+    return Settings(
+        prefix=str(setup.prefix),
+        repo=str(setup.repo),
+        cc=setup.which(cc) or cc,
+        cxx=setup.which(cxx) or cxx,
+        standard=toolchain.cxx_min,
+        nvcc=os.path.join(variables["CUDA_HOME"], "bin", nvcc) if setup.plan.toolkit else "",
+        toolkit=str(toolkit(setup)),
+        archs=setup.plan.arch_list,
+        sms=toolchain.sms,
+        nvcc_sms=toolchain.cuda_sms,
+        isolated=toolchain.isolated,
+    )
 
 
 def wrap(setup: Setup) -> None:
-    """The scripts also serve builds that call a compiler by its plain name."""
-    shutil.rmtree(setup.state / "torch-pybind11", ignore_errors=True)
-    for headers in setup.in_sites("torch/include/pybind11"):
-        add_link(setup, "torch-pybind11", "pybind11", headers)
-    real = {
-        name: setup.which(setup.variables[name]) or setup.variables[name] for name in ("CC", "CXX")
-    }
-    nvcc = os.path.join(setup.variables["CUDA_HOME"], "bin", "nvcc") if setup.plan.toolkit else ""
-    versions = [
-        setup.capture(program, "--version").stdout for program in (*real.values(), nvcc) if program
-    ]
-    settings = {
-        "prefix": str(setup.prefix),
-        "repo": str(setup.repo),
-        "versions": fingerprint(versions),
-        "maps_paths": parse(setup.plan.toolchain.gcc).major >= 8,  # -ffile-prefix-map
-        "lists_headers": True,
-    }
-    for variable, names in (("CC", ("cc", "gcc")), ("CXX", ("c++", "g++"))):
-        for name in names:
-            setup.variables[variable] = _wrap(
-                setup, setup.state / "bin" / name, real[variable], settings
-            )
-    if nvcc:
-        # nvcc has -MD from 10.2 on.
-        settings["lists_headers"] = parse(setup.plan.toolchain.cuda) >= parse("10.2")
-        sms = ",".join(map(str, setup.plan.toolchain.sms))
-        narrowing = (
-            (setup.python, "-IS", setup.probe / "nvcc_for.py", sms)
-            if setup.recipe.own_archs
-            else ()
-        )
-        setup.variables["PYTORCH_NVCC"] = _wrap(
-            setup, setup.state / "bin" / "torch-nvcc", nvcc, settings, *narrowing
-        )
-        # Old torch, and any torch without ninja, takes nvcc from CUDA_HOME alone.
-        for part in Path(setup.variables["CUDA_HOME"]).iterdir():
-            if part.name not in ("bin", setup.state.name):
-                add_link(setup, "cuda", part.name, part)
-        add_link(setup, "cuda/bin", "nvcc", setup.state / "bin" / "torch-nvcc")
-        for program in Path(nvcc).parent.iterdir():
-            add_link(setup, "cuda/bin", program.name, program)
+    """Write the scripts that start the shim, and name them in setup's variables as env.sh does."""
+    for folder in ("shim", "cuda"):
+        shutil.rmtree(setup.state / folder, ignore_errors=True)
+    known = _write_settings(setup)
+    scripts = setup.state / "bin"
+    for name in ("cc", "gcc"):
+        _write_compiler(setup, scripts / name, "gcc", known.cc)
+    for name in ("c++", "g++"):
+        _write_compiler(setup, scripts / name, "g++", known.cxx)
+    _write_script(make_shell(setup), _start(setup, "shell"))
+    setup.variables.update(CC=str(scripts / "gcc"), CXX=str(scripts / "g++"))
+    first = [str(scripts)]
+    if known.nvcc:
+        nvcc = toolkit(setup) / "bin/nvcc"
+        for script in (nvcc, scripts / "torch-nvcc"):
+            _write_compiler(setup, script, "nvcc", known.nvcc)
+        _link_toolkit(setup)
+        setup.variables.update(CUDACXX=str(nvcc), PYTORCH_NVCC=str(scripts / "torch-nvcc"))
+        first.append(str(nvcc.parent))
+    rest = [folder for folder in setup.variables["PATH"].split(":") if folder not in first]
+    setup.variables["PATH"] = ":".join(first + rest)
     setup.add_to_site("forking", "_envsolve_forking.pth", _FORKING)
+
+
+def _write_settings(setup: Setup) -> Settings:
+    known, toolchain = settings(setup), setup.plan.toolchain
+    programs = filter(None, (known.cc, known.cxx, known.nvcc))
+    known = known._replace(
+        versions=fingerprint([setup.capture(name, "--version").stdout for name in programs]),
+        maps_paths=parse(toolchain.gcc).major >= 8,
+        nvcc_lists_headers=bool(known.nvcc) and parse(toolchain.cuda) >= parse("10.2"),
+    )
+    for headers in setup.in_sites("torch/include/pybind11"):
+        add_link(setup, "shim/torch", "pybind11", headers)
+        known = known._replace(pybind11=str(setup.state / "shim/torch"))
+    write_atomic(setup.state / "shim/settings.json", json.dumps(known._asdict()).encode())
+    return known
+
+
+def _start(setup: Setup, module: str, *words: str) -> str:
+    command = probing.command(setup, f"shim.{module}", "-IS")
+    command += [setup.state / "shim/settings.json", *words]
+    return f'exec {shlex.join(map(str, command))} "$@"'
+
+
+def _write_compiler(setup: Setup, path: Path, program: str, real: str) -> None:
+    nested = f'[ -z "$ENVSOLVE_COMPILING" ] || exec {shlex.quote(real)} "$@"'
+    _write_script(path, nested, _start(setup, "compiler", program))
+
+
+def _write_script(path: Path, *lines: str) -> None:
+    write_atomic(path, os.fsencode("\n".join(("#!/bin/sh", *lines, ""))))
+    path.chmod(0o755)
+
+
+def _link_toolkit(setup: Setup) -> None:
+    """Lay the plan's toolkit out as NVIDIA's installer does, which is what old builds expect."""
+    home = Path(setup.variables["CUDA_HOME"])
+    root = Path(setup.variables.get("CUDAToolkit_ROOT") or home)
+    add_link(setup, "cuda", "include", root / "include")
+    for name in ("lib", "lib64"):
+        add_link(setup, "cuda", name, root / ("lib64" if (root / "lib64").is_dir() else "lib"))
+    for name in (*_TOOLKIT_PARTS, *(f"bin/{program}" for program in _TOOLKIT_PROGRAMS)):
+        if (home / name).exists():
+            add_link(setup, "cuda", name, home / name)
 
 
 @contextlib.contextmanager
 def for_builds(setup: Setup) -> Iterator[None]:
-    home = {
-        name: setup.variables[name] for name in ("CUDA_HOME",) if (setup.state / "cuda").is_dir()
-    }
-    setup.variables.update(dict.fromkeys(home, str(setup.state / "cuda")))
+    """Make the shim's toolkit CUDA_HOME: old torch, and torch without ninja, look only there."""
+    real = setup.variables.get("CUDA_HOME")
+    if real and setup.plan.toolkit:
+        setup.variables["CUDA_HOME"] = str(toolkit(setup))
     try:
         yield
     finally:
-        setup.variables.update(home)
+        if real:
+            setup.variables["CUDA_HOME"] = real

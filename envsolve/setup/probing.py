@@ -12,8 +12,9 @@ from msgspec.structs import asdict
 from envsolve.model.programs import Output
 from envsolve.model.project.builds import is_planned
 from envsolve.model.project.reach import Start
-from envsolve.probe import bytecode, caching
+from envsolve.probe import bytecode
 from envsolve.probe.files import write_atomic
+from envsolve.probe.shim import caching
 from envsolve.setup.context import Setup
 
 # So that libraries neither try the network again and again, nor wait at a window.

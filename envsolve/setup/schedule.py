@@ -27,12 +27,18 @@ class _Progress:
     def __init__(self, file: IO[bytes]) -> None:
         self.file, self.ended = file, 0
         self.due: set[str] = set()
+        self.said: set[str] = set()
 
     def tell(self, left: list[str]) -> None:
+        """Pass on what the shim has written since the last call. `left` are the unfinished jobs."""
         for line in self.file.readlines():
             what, _, name = os.fsdecode(line).rstrip().partition(" ")
             if what == "due":
                 self.due.add(name)
+            elif what in ("note", "warning"):
+                if name not in self.said:
+                    events.send("note" if what == "note" else "warning", name)
+                self.said.add(name)
             else:
                 self.ended += 1
                 total = max(len(self.due), self.ended)
@@ -62,7 +68,7 @@ def run_all(setup: Setup, jobs: Sequence[Job]) -> list[str]:
     limit = max(int(setup.variables.get("MAX_JOBS") or 1), 1)
     workers = min(limit, len(jobs))
     with tempfile.TemporaryDirectory() as folder, open(f"{folder}/progress", "w+b") as file:
-        # On Linux the compilers' wrappers keep to the limit. Elsewhere it is shared out.
+        # On Linux the shim keeps to the limit. Elsewhere it is shared out.
         share = max(limit // workers, 1) if setup.windows else limit
         setup.variables.update(ENVSOLVE_PROGRESS=file.name, MAX_JOBS=str(share))
         try:

@@ -8,8 +8,8 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from envsolve.probe import caching
 from envsolve.probe.files import read_lines
+from envsolve.probe.shim import caching
 from envsolve.setup import probing
 from envsolve.setup.context import Setup
 

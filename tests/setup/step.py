@@ -50,6 +50,8 @@ def run(setup, name, *words):
         case "missing":
             print([one.name for one in Companions(setup).all if not one.is_done()])
         case "build":
+            if setup.plan.compiler and not setup.windows:
+                compilers.wrap(setup)
             compiling.Builds(setup, words, adding="ADDING" in os.environ).run()
         case "libraries":
             found = [built.libraries(setup, i, setup.repo) for i in setup.recipe.installs]

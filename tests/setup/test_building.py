@@ -29,9 +29,10 @@ HEAD = "from setuptools import Extension, setup\n"
 SETUP = HEAD + "setup(name='op', ext_modules=[Extension('op', ['op.c'])])\n"
 ANSWER = "int answer(void) { return 42; }\n"
 # Compiles CUDA as C, and leaves out the options that gcc does not know.
-NVCC = """echo "$*" >>"${0%/*}/calls"; words=()
+NVCC = """[ "$1" != --version ] || exit 0
+echo "$*" >>"${0%/*}/calls"; words=()
 while [ $# != 0 ]; do
-  case $1 in -ccbin) shift ;; -gencode=* | -std=* | -Xcompiler) ;;
+  case $1 in -ccbin) shift ;; -gencode=* | -std=* | -Xcompiler*) ;;
     *.cu) words+=(-x c "$1" -x none) ;; *) words+=("$1") ;; esac; shift
 done; exec /usr/bin/env gcc "${words[@]}"
 """
@@ -79,6 +80,7 @@ class Built:
             "CUDA_HOME": str(self.prefix / "cuda"),
             "TORCH_EXTENSIONS_DIR": str(self.state / "jit"),
             "CFLAGS": "-O0",
+            "XDG_CACHE_HOME": os.environ["XDG_CACHE_HOME"],
         }
 
     def plan(self, files, *commands, packages=()):
@@ -248,7 +250,7 @@ def test_a_makefile_gets_the_plans_tools_and_its_library_is_linked(built):
     assert (built.repo / "src/k.o").read_text() == "for sm_35"
     words = built.nvcc_calls()[0].split()
     assert [w for w in words if "sm_" in w] == ["-gencode=arch=compute_86,code=sm_86"]
-    assert words[-2:] == ["-ccbin", shutil.which("g++")] and "-std=c++17" in words
+    assert words[words.index("-ccbin") + 1] == shutil.which("g++") and "-std=c++17" in words
 
 
 @pytest.mark.skipif(not shutil.which("make"), reason="needs make")
@@ -383,6 +385,24 @@ def test_a_script_that_runs_nvcc_itself_gets_the_plans(built):
     built({"setup.py": script, "k.cu": ANSWER})
     assert built.libraries() == ["k"]
     assert "sm_52" not in built.nvcc_calls()[0] and "sm_86" in built.nvcc_calls()[0]
+
+
+def test_flags_that_a_script_reads_from_a_file_are_fitted_to_the_plan(built):
+    script = """import json, os
+from setuptools.command.build_ext import build_ext
+class BuildExtension(build_ext):
+    def build_extensions(self):  # as torch's does without ninja
+        self.compiler.src_extensions.append(".cu")
+        self.compiler.compiler_so = [os.path.join(os.environ["CUDA_HOME"], "bin", "nvcc"), "-fPIC"]
+        super().build_extensions()
+op = Extension("op", ["op.cu"], extra_compile_args=json.load(open("flags.json")))
+setup(name="op", ext_modules=[op], cmdclass={"build_ext": BuildExtension})"""
+    flags = '["-gencode=arch=compute_35,code=sm_35", "-std=c++11"]'
+    files = {"setup.py": HEAD + script, "op.cu": module(), "flags.json": flags}
+    said = built(files, command("script", "setup.py", "build_ext", "-i")).stderr
+    (call,) = built.nvcc_calls()
+    assert built.value() == 42 and "sm_35" not in call and "code=sm_86" in call
+    assert "in place of -gencode=arch=compute_35,code=sm_35 -std=c++11" in said
 
 
 @pytest.mark.skipif(not shutil.which("make"), reason="needs make")

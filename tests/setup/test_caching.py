@@ -4,13 +4,13 @@ import json
 import os
 import shutil
 import subprocess
-import sys
 
 import pytest
 
-from envsolve.probe import caching
+from envsolve.probe.shim import caching
 from envsolve.setup import schedule
 from envsolve.setup.progress import Progress
+from tests.setup.test_shim import shim
 from tests.support import cli
 
 FILES = {
@@ -26,14 +26,10 @@ FILES = {
 
 def build(root, *flags, versions="1"):
     """Returns whether it was compiled or cached, and what the program then gives."""
-    settings = json.dumps(
-        {"prefix": "/no/env", "repo": str(root), "versions": versions}
-        | {"lists_headers": True, "maps_paths": True}
-    )
     words = [f"-I{root}/first", "-isystem", "second", *flags, "-MMD", "-MF", "a.d", "-c", "src/a.c"]
-    env = os.environ | {"ENVSOLVE_PROGRESS": str(root / "progress"), "MAX_JOBS": "1"}
-    command = [sys.executable, "-IS", caching.__file__, settings, "gcc", *words, "-o", "a.o"]
-    subprocess.run(command, cwd=root, env=env, check=True)
+    env = {"ENVSOLVE_PROGRESS": str(root / "progress"), "MAX_JOBS": "1"}
+    settings = {"repo": str(root), "versions": versions, "maps_paths": True}
+    shim(root, "gcc", *words, "-o", "a.o", env=env, **settings).check_returncode()
     subprocess.run(["gcc", "a.o"], cwd=root, check=True)
     return (root / "progress").read_text().split()[-2], subprocess.call([root / "a.out"])
 

@@ -11,7 +11,7 @@ import venv
 import pytest
 
 from tests.setup import step as steps
-from tests.support import REPO, SETUP, program, resolved
+from tests.support import REPO, program, resolved
 
 SITE = "lib/python{}.{}/site-packages".format(*sys.version_info)
 TORCH = {
@@ -122,15 +122,15 @@ def test_setup_runs_each_step_in_order_and_stops_at_a_failure(env, make_repo):
     assert done.stderr.splitlines()[-1] == "error: verification failed: nvcc"
 
 
-def test_nvcc_is_narrowed_only_where_a_script_names_architectures(env, make_repo):
-    nvcc = env.prefix / "envsolve/bin/torch-nvcc"
-    flags = [f"-gencode=arch=compute_{sm},code=sm_{sm}" for sm in (80, 90)]
-    script = SETUP.replace('["op.cu"]', f'["op.cu"], extra_compile_args={{"nvcc": {flags}}}')
+def test_later_builds_in_the_entered_environment_go_through_the_shim(env):
     program(env.prefix / "bin/nvcc", 'echo "$@"')
-    for setup, passed in ((SETUP, flags), (script, flags[:1])):
-        resolved(make_repo({"setup.py": setup}))
-        env("compilers")
-        assert subprocess.check_output([nvcc, *flags], text=True).split() == passed
+    env("compilers")
+    flags = "k.cu -arch=sm_35"
+    script = f'source "$0" && nvcc {flags} && $PYTORCH_NVCC {flags} && $CUDACXX {flags}'
+    variables = os.environ | {"ENVSOLVE_PREFIX": str(env.prefix)}
+    words = ["bash", "-c", script, env.plan.with_name("env.sh")]
+    calls = subprocess.check_output(words, env=variables, text=True).splitlines()
+    assert [call.split()[1] for call in calls] == ["-gencode=arch=compute_86,code=sm_86"] * 3
 
 
 def test_the_bare_python_has_the_environments_variables(env):

@@ -17,9 +17,6 @@ UNRELATED = {"train.py": "new", "log.txt": "", "runs/a/best.pth": "", "notes.md"
 def built(tmp_path, make_repo, request):
     built = Built(tmp_path, make_repo, "repo/venv")
     built.env["ENVSOLVE_TRACE"] = str(int(request.param == "traced"))
-    built.env |= {"CC": "gcc", "CXX": "g++", "XDG_CACHE_HOME": os.environ["XDG_CACHE_HOME"]}
-    built.step("compilers")
-    built.env |= {"CC": str(built.state / "bin/gcc"), "CXX": str(built.state / "bin/g++")}
     built.stale = lambda **more: "; ".join(
         stale_builds(built.state, built.repo / ".envsolve", built.env | more)
     )

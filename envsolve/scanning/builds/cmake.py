@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from envsolve.kb.schema.sources import Rules
 from envsolve.model import lazy
 from envsolve.model.project import Edit, Extension, Hazard
-from envsolve.probe.wrappers import TOOLKIT
+from envsolve.probe.shim.flags import TOOLKIT
 from envsolve.scanning.builds.flags import ARCH, GENCODE, STANDARD, arch_of, merge_archs
 from envsolve.scanning.builds.found import Found, nearby_sources
 from envsolve.scanning.builds.native import blank

@@ -12,7 +12,7 @@ from envsolve.model import lazy
 from envsolve.model.project import Extension
 from envsolve.model.project.builds import is_goal
 from envsolve.model.project.needs import Command
-from envsolve.probe.wrappers import TOOLKIT
+from envsolve.probe.shim.flags import TOOLKIT
 from envsolve.scanning.builds.found import Found, nearby_sources, stem_of
 from envsolve.scanning.builds.sources import Repo, Source, folder_of
 from envsolve.scanning.makefiles import Makefile, MakeRule

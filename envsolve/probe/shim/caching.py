@@ -1,6 +1,4 @@
-"""Runs a compiler, unless the cache holds the object that it would make.
-
-    python caching.py SETTINGS COMPILER ARGUMENTS...
+"""Running a compiler, unless the cache holds the object that it would make.
 
 An object is found by the compilers, the flags and the source. It is used only if every folder on
 the include path still shows the same headers. Another checkout or environment may use it, unless it
@@ -18,7 +16,9 @@ import sys
 import tempfile
 import time
 from pathlib import Path
-from typing import IO, Any, Dict, Iterable, Iterator, List, NamedTuple, NoReturn, Optional, Set
+from typing import IO, Dict, Iterable, Iterator, List, NamedTuple, Optional, Set
+
+from .settings import PROGRESS, Settings, append
 
 _SOURCE = re.compile(r"[^-].*\.(c|cc|cpp|cxx|cu)")
 _FOLDER = re.compile(r"(-I|-isystem|-iquote|-idirafter|--include-path|--system-include)=?(.*)")
@@ -27,7 +27,8 @@ _DEPENDENCIES = ("-MD", "-MMD", "-MP", "--generate-dependencies-with-compile")
 # These read or write files that the cache would not know of.
 _UNCACHED = re.compile(
     r"@.*|-(E|S|M|MM|MQ|optf|keep|ptx|cubin|fatbin|gsplit-dwarf|Wp,-M.*|fprofile.*|save-temps.*)"
-    r"|--(options-file|keep|coverage|ptx|cubin|fatbin).*|(-arch=|--gpu-architecture=)?native"
+    r"|-###|--?dryrun|-Xcompiler=-v"
+    r"|--(options-file|keep|coverage|ptx|cubin|fatbin).*"
     r"|.*(-specs=|-fplugin|-fauto-profile|-fbranch-probabilities|list=|-fmodule|-fstack-usage).*"
     r"|-B.*|-i(prefix|withprefix|sysroot).*|-(Wp|Wa|Xcompiler|-compiler-options)\b.*[ ,=]-I.*"
 )
@@ -43,6 +44,7 @@ _OF_A_TOOL = re.compile(r"/include/c\+\+/|/lib(64)?/gcc/|-packages/|/targets/\w+
 _USUAL = ("/usr/local/include", "/usr/include")
 _VERSION = 2  # of the key
 _SEARCHED = ("CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH")
+_Errors = Optional[IO[bytes]]  # where the compiler's stderr goes, if not to this one's
 
 
 def folder() -> Path:
@@ -58,6 +60,10 @@ class Call(NamedTuple):
     words: List[str]  # to run, less those that ask for a list of headers
 
 
+class _Failed(Exception):
+    """The compiler gave this exit code."""
+
+
 def _placeless(text: str, places: Dict[str, str]) -> str:
     for place in sorted(places, key=len, reverse=True):
         text = re.sub(re.escape(place) + r"(?![^/\s,])", f"{{{places[place]}}}", text)
@@ -65,7 +71,7 @@ def _placeless(text: str, places: Dict[str, str]) -> str:
 
 
 def parse(arguments: List[str], places: Dict[str, str]) -> Optional[Call]:
-    """Nothing, unless it compiles one source to one object. `places` has a name for each."""
+    """Return the call if it compiles one source to one object. `places` has a name for each."""
     sources, named, folders, flags = [], {}, [], []
     words: List[str] = []
     rest = iter(arguments)
@@ -73,6 +79,8 @@ def parse(arguments: List[str], places: Dict[str, str]) -> Optional[Call]:
         include = _FOLDER.fullmatch(word)
         if _UNCACHED.fullmatch(word) or (include and "," in word):
             return None
+        if word == "-v" and words[-1:] not in (["-Xptxas"], ["--ptxas-options"]):
+            return None  # CMake reads what the compiler then prints
         if word in _WITH_VALUE:
             named[_WITH_VALUE[word]] = next(rest, "")
         elif word in _DEPENDENCIES:
@@ -114,7 +122,7 @@ def _sum(data: bytes) -> str:
 
 
 def _is_own(file: str, prefix: str) -> bool:
-    """Whether it belongs to neither the environment, the compiler, the toolkit nor the system."""
+    """Tell whether it belongs to none of environment, compiler, toolkit and system."""
     if file.startswith(prefix + "/"):
         return file.startswith(prefix + "/envsolve/src/")
     toolkit = os.environ.get("CUDA_PATH") or "/usr/local/cuda"
@@ -123,7 +131,7 @@ def _is_own(file: str, prefix: str) -> bool:
 
 
 def _own_texts(call: Call, prefix: str) -> Iterator[bytes]:
-    """The source and the own headers that it spells out, whatever `#if` they are under."""
+    """Yield the source and the own headers that it spells out, whatever `#if` they are under."""
     files = [os.path.abspath(call.source)]
     for file in files:
         text = Path(file).read_bytes()
@@ -136,7 +144,7 @@ def _own_texts(call: Call, prefix: str) -> Iterator[bytes]:
 
 
 def _names(call: Call, files: List[str], prefix: str) -> List[str]:
-    """Each name by which one of these files could have been included."""
+    """Return each name by which one of these files could have been included."""
     names: Set[str] = set()
     nearby: Set[str] = set()
     for file in files:
@@ -146,9 +154,10 @@ def _names(call: Call, files: List[str], prefix: str) -> List[str]:
         elif inside:
             names.update(inside)
             nearby.update(map(os.path.dirname, inside))
-        else:  # a header of the system, or one that was reached through ../
-            names.update((file,) * file.startswith(("/usr/", "/opt/")))
-            names.update((os.path.relpath(file, call.folders[0]),) * (file not in names))
+        elif file.startswith(("/usr/", "/opt/")):
+            names.add(file)
+        else:  # it was reached through ../
+            names.add(os.path.relpath(file, call.folders[0]))
         names.add(os.path.basename(file))
         for name in map(os.fsdecode, _TESTED.findall(Path(file).read_bytes())):
             beside = os.path.normpath(os.path.join(os.path.dirname(file), name))
@@ -164,7 +173,7 @@ def _names(call: Call, files: List[str], prefix: str) -> List[str]:
 
 
 def _shown(call: Call, names: List[str], prefix: str) -> Dict[str, str]:
-    """The files that the call's folders hold by these names, each under its place in the search."""
+    """Return the files that the call's folders hold by these names, by place in the search."""
     found = {n: n.replace("{prefix}", prefix) for n in names if n.startswith(("/", "{prefix}"))}
     found.update((n, os.path.join(call.folders[0], n)) for n in names if n.startswith("../"))
     for number, place in enumerate(call.folders):
@@ -182,7 +191,7 @@ def _state(shown: Dict[str, str]) -> str:
 
 
 def _put(path: Path, data: bytes) -> None:
-    """Others may write the same file at once, on other machines too."""
+    """Write a file that others may be writing at the same time, on other machines too."""
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f"{os.urandom(8).hex()}.tmp")
     draft.write_bytes(data)
@@ -190,7 +199,7 @@ def _put(path: Path, data: bytes) -> None:
 
 
 def _restore(entry: Path, call: Call, prefix: str, places: Dict[str, str]) -> Optional[List[str]]:
-    """Writes the object, if there is one that fits, and returns the files that it depends on."""
+    """Write the object, if there is one that fits, and return the files that it depends on."""
     for listing in entry.glob("*.json"):
         with contextlib.suppress(OSError, ValueError):  # it may be pruned meanwhile
             names, held = json.loads(listing.read_bytes())
@@ -211,7 +220,7 @@ def _restore(entry: Path, call: Call, prefix: str, places: Dict[str, str]) -> Op
 def _store(
     entry: Path, call: Call, files: List[str], prefix: str, held: Dict[str, str], started: float
 ) -> None:
-    """`held` has the places whose paths are, or may be, in the object."""
+    """Keep the object. `held` has the places whose paths are, or may be, in it."""
     with contextlib.suppress(OSError):  # a cache that cannot be written costs only time
         names = _names(call, files, prefix)
         shown, listing = _shown(call, names, prefix), json.dumps([names, held]).encode()
@@ -234,21 +243,15 @@ def _note_reads(call: Call, names: List[str], shown: Dict[str, str], prefix: str
 
 
 def _note_files(paths: Iterable[str]) -> None:
-    _note("ENVSOLVE_NOTES", *(json.dumps(["read", path, None]) for path in paths))
-
-
-def _note(variable: str, *lines: str) -> None:
-    if os.environ.get(variable):
-        with open(os.environ[variable], "ab") as file:
-            file.write(os.fsencode("".join(line + "\n" for line in lines)))
+    append("ENVSOLVE_NOTES", *(json.dumps(["read", path, None]) for path in paths))
 
 
 @contextlib.contextmanager
 def _slot() -> Iterator[None]:
-    """Builds run side by side, and together they start at most MAX_JOBS compilers."""
+    """Wait until setup's builds, which run side by side, have under MAX_JOBS compilers going."""
     import fcntl
 
-    place = os.environ.get("ENVSOLVE_PROGRESS")
+    place = os.environ.get(PROGRESS)
     with contextlib.ExitStack() as stack:
         count = int(os.environ["MAX_JOBS"]) if place else 0
         slots: List[IO[bytes]] = [
@@ -265,29 +268,28 @@ def _slot() -> Iterator[None]:
         yield
 
 
-def _compile(compiler: str, call: Call, hidden: Dict[str, str]) -> List[str]:
-    """Returns the files that it read. In the object, the `hidden` places go by their names."""
+def _compile(compiler: str, call: Call, hidden: Dict[str, str], errors: _Errors) -> List[str]:
+    """Compile, and return the files read. In the object, the `hidden` places go by their names."""
     maps = [f"-ffile-prefix-map={place}={hidden[place]}" for place in sorted(hidden, key=len)]
     if os.path.basename(compiler) == "nvcc":
         maps = [f"-Xcompiler={word}" for word in maps]
     with tempfile.TemporaryDirectory() as scratch, _slot():
         listing = os.path.join(scratch, "read.d")
-        code = subprocess.call(
-            [compiler, *call.words, *maps, "-o", call.named["-o"], "-MD", "-MF", listing]
-        )
+        command = [compiler, *call.words, *maps, "-o", call.named["-o"], "-MD", "-MF", listing]
+        code = subprocess.call(command, stderr=errors)
         if code:
-            sys.exit(code if code > 0 else 128 - code)
+            raise _Failed(code)
         return _listed(listing)
 
 
 def _listed(listing: str) -> List[str]:
-    """The files that a compiler's rule for make names."""
+    """Return the files that a compiler's rule for make names."""
     words = re.findall(r"(?:\\[ #]|[^\s\\])+", _text(listing).partition(":")[2])
     return [os.path.abspath(re.sub(r"\\(.)", r"\1", word).replace("$$", "$")) for word in words]
 
 
 def _due(call: Call) -> List[str]:
-    """This object, and those that torch's build.ninja lists and that are still to be made."""
+    """Return this object, and those of torch's build.ninja that are still to be made."""
     ninja = "build.ninja"
     listed = re.findall(r"(?m)^build (.+\.o): ", _text(ninja)) if os.path.isfile(ninja) else []
     others = (re.sub(r"\$(.)", r"\1", path) for path in listed)
@@ -296,16 +298,23 @@ def _due(call: Call) -> List[str]:
 
 
 def _compile_and_store(
-    compiler: str, call: Call, entry: Path, settings: Dict[str, Any], places: Dict[str, str]
+    compiler: str,
+    call: Call,
+    entry: Path,
+    settings: Settings,
+    places: Dict[str, str],
+    errors: _Errors,
 ) -> List[str]:
-    prefix, started = settings["prefix"], time.time()
+    prefix, started = settings.prefix, time.time()
     flags = os.fsencode(" ".join(call.flags))
-    can_hide = settings["maps_paths"] and all(re.fullmatch(r"[\w./+-]+", p) for p in places)
+    can_hide = settings.maps_paths and all(re.fullmatch(r"[\w./+-]+", p) for p in places)
     asks = any(map(_ASKS_FOR_PATH.search, (flags, *_own_texts(call, prefix))))
-    files = _compile(compiler, call, places if can_hide and not asks else {})
+    files = _compile(compiler, call, places if can_hide and not asks else {}, errors)
     texts = [flags, *(Path(file).read_bytes() for file in files if _is_own(file, prefix))]
     if not asks and any(map(_ASKS_FOR_PATH.search, texts)):  # in a header that a macro names
-        files, asks = _compile(compiler, call, {}) if can_hide else files, True
+        asks = True
+        if can_hide:
+            files = _compile(compiler, call, {}, errors)
     data = Path(call.named["-o"]).read_bytes()
     # Device code is compressed, so a path in it cannot be seen.
     unhidden = asks or not can_hide or _DEVICE_DEBUG.search(" ".join(call.flags))
@@ -318,46 +327,56 @@ def _compile_and_store(
     return files
 
 
-def _run_uncached(compiler: str, arguments: List[str]) -> NoReturn:
-    """Where no tracer sees what it reads, gcc lists its headers by way of this variable."""
+def _run_uncached(compiler: str, arguments: List[str], errors: _Errors) -> int:
+    """Run it as it is. Where no tracer sees what it reads, have gcc list its headers."""
+    command = [compiler, *arguments]
     if "ENVSOLVE_NOTES" not in os.environ or "ENVSOLVE_TRACED" in os.environ:
-        os.execvp(compiler, [compiler, *arguments])
+        if not errors:
+            os.execvp(compiler, command)
+        return subprocess.call(command, stderr=errors)
     with tempfile.NamedTemporaryFile() as listing:
         env = {"DEPENDENCIES_OUTPUT": listing.name, **os.environ}
-        code = subprocess.call([compiler, *arguments], env=env)
+        code = subprocess.call(command, env=env, stderr=errors)
         inputs = (word for before, word in zip(["", *arguments], arguments) if before != "-o")
         named = map(os.path.abspath, (*_listed(listing.name), *inputs))
         _note_files(p for p in named if os.path.isfile(p) and not p.endswith((".o", ".ii", ".s")))
-    sys.exit(code if code >= 0 else 128 - code)
+    return code
 
 
-def main(settings: Dict[str, Any], compiler: str, arguments: List[str]) -> None:
-    prefix = settings["prefix"]
-    places = {settings["repo"]: ".", prefix: "env"}
-    call = parse(arguments, places) if settings["lists_headers"] else None
-    os.environ["ENVSOLVE_COMPILING"] = "1"  # nvcc's own calls of gcc come by here too
+def _write_rule(call: Call, files: List[str]) -> None:
+    """Write the rule for make that the build asked the compiler for."""
+    listing = call.named.get("-MF") or os.path.splitext(call.named["-o"])[0] + ".d"
+    target = call.named.get("-MT", call.named["-o"])
+    words = [re.sub(r"([ #])", r"\\\1", w).replace("$", "$$") for w in (target, *files)]
+    Path(listing).write_bytes(os.fsencode(f"{words[0]}: {' '.join(words[1:])}\n"))
+
+
+def run(compiler: str, arguments: List[str], settings: Settings, errors: _Errors = None) -> int:
+    """Make the call's result, and return the compiler's exit code."""
+    prefix = settings.prefix
+    places = {settings.repo: ".", prefix: "env"}
+    lists_headers = compiler != settings.nvcc or settings.nvcc_lists_headers
+    call = parse(arguments, places) if lists_headers else None
     if call is None:
-        _run_uncached(compiler, arguments)
-    name, source = os.path.basename(call.source), _sum(Path(call.source).read_bytes())
+        return _run_uncached(compiler, arguments, errors)
     program = [os.path.basename(compiler), os.path.getsize(shutil.which(compiler) or compiler)]
-    key = [_VERSION, settings["versions"], program, call.flags, source]
+    key = [_VERSION, settings.versions, program, call.flags, _sum(Path(call.source).read_bytes())]
     if any(pattern.search(" ".join(call.flags)) for pattern in (_DEBUG, _DEVICE_DEBUG)):
         if os.getcwd().startswith(prefix + "/envsolve/build/"):
             places[os.getcwd()] = "build"
         key.append(_placeless(os.getcwd(), places))  # debug information names it
     entry = folder() / _sum(json.dumps(key).encode())
-    _note("ENVSOLVE_PROGRESS", *(f"due {path}" for path in _due(call)))
-    files = _restore(entry, call, prefix, places)
-    how = "compiled" if files is None else "cached"
+    append(PROGRESS, *(f"due {path}" for path in _due(call)))
+    how, files = "cached", _restore(entry, call, prefix, places)
     if files is None:
-        files = _compile_and_store(compiler, call, entry, settings, places)
+        try:
+            how, files = (
+                "compiled",
+                _compile_and_store(compiler, call, entry, settings, places, errors),
+            )
+        except _Failed as failed:
+            return int(failed.args[0])
     if "-MD" in call.named:
-        listing = call.named.get("-MF") or os.path.splitext(call.named["-o"])[0] + ".d"
-        target = call.named.get("-MT", call.named["-o"])
-        words = [re.sub(r"([ #])", r"\\\1", w).replace("$", "$$") for w in (target, *files)]
-        Path(listing).write_bytes(os.fsencode(f"{words[0]}: {' '.join(words[1:])}\n"))
-    _note("ENVSOLVE_PROGRESS", f"{how} {name}")
-
-
-if __name__ == "__main__":
-    main(json.loads(sys.argv[1]), sys.argv[2], sys.argv[3:])
+        _write_rule(call, files)
+    append(PROGRESS, f"{how} {os.path.basename(call.source)}")
+    return 0
