@@ -1,10 +1,14 @@
-"""Why an attempt fell short, in one shape for every stage."""
+"""Why an attempt fell short, and what may be changed before the next one."""
 
+import contextlib
+from collections.abc import Iterator
 from typing import Literal
 
 from envsolve.model.errors import EnvsolveError
+from envsolve.model.request import Repair
 from envsolve.model.values import Value
 
+# In the order in which an attempt goes through them.
 Stage = Literal["lock", "environment", "packages", "sources", "build", "import"]
 
 
@@ -32,8 +36,46 @@ class Failure(Value, frozen=True, kw_only=True):
 
 
 class StageError(EnvsolveError):
-    """A stage cannot go on, and knows which of its parts failed."""
+    """A stage cannot go on."""
 
-    def __init__(self, message: str, failures: tuple[Failure, ...] = ()) -> None:
-        super().__init__(message)
+    def __init__(self, message: str, failures: tuple[Failure, ...], hint: str = "") -> None:
+        super().__init__(message, hint)
         self.failures = failures
+
+
+@contextlib.contextmanager
+def stage(name: Stage) -> Iterator[None]:
+    """Raise any error of the block as a StageError of that stage."""
+    try:
+        yield
+    except StageError:
+        raise
+    except (EnvsolveError, OSError) as error:
+        failure = Failure(stage=name, kind="stopped", detail=str(error).partition("\n")[0])
+        hint = error.hint if isinstance(error, EnvsolveError) else ""
+        raise StageError(str(error), (failure,), hint) from error
+
+
+class ToolchainLimit(Value, frozen=True):
+    specs: tuple[tuple[str, str], ...]  # each a part, as `Request` names it, and its spec
+    why: str
+
+
+class NewerCommit(Value, frozen=True):
+    """A git dependency is read again, at a later commit than the one that did not build."""
+
+    name: str
+    unbuilt: str
+    why: str
+
+
+class Variable(Value, frozen=True):
+    """A fact of one machine, so the environment keeps it and the plan does not."""
+
+    name: str
+    value: str
+    why: str
+
+
+# repair/changes.py applies each kind, and checks that it took effect.
+Change = Repair | ToolchainLimit | NewerCommit | Variable

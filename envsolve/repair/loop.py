@@ -153,7 +153,7 @@ class Installer:
                     hint = "For another toolchain, use `install --recreate`."
                     raise EnvsolveError(f"the environment {unfit}", hint)
                 if environment.finished:
-                    replacing.keep_twin(environment)
+                    replacing.keep_twin(environment, environment.previous.real)
                 outcome = self._until_ready(retries, Options(adding=True))
                 worked = outcome.ok or bool(outcome.summary and not (last and last.ready))
                 return outcome

@@ -42,7 +42,7 @@ class Cleaning:
             self.shared = self.shared or "belongs to the repo that this is a copy of"
         self._prefixes = []
         if not self.shared:
-            found = [real, environment.previous.real, *removing.leaving(real)]
+            found = [real, environment.previous.real, environment.snapshot, *removing.leaving(real)]
             self._prefixes = list(filter(is_ours, found))
         self._check_idle()
         guard.settle(repo, guard.Builder(self._plan))  # for a setup that was killed

@@ -10,11 +10,10 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 from packaging.requirements import Requirement
-from packaging.specifiers import SpecifierSet
 
 from envsolve.model.failures import Failure
 from envsolve.model.plan import Plan
-from envsolve.model.requirements import FAMILY, name_of
+from envsolve.model.requirements import FAMILY, name_of, spec_of
 from envsolve.model.specs import rules_out
 from envsolve.probe.files import write_atomic
 
@@ -71,7 +70,7 @@ class Installed:
         """These packages, and all that they require in turn."""
         queue = list(names)
         for found in filter(None, map(self.distributions.get, queue)):
-            queue += sorted({name for name, _ in self._applying(found.requires)} - set(queue))
+            queue += sorted(set(map(name_of, self.applying(found.requires))) - set(queue))
         return queue
 
     def failures(self) -> list[Failure]:
@@ -107,27 +106,28 @@ class Installed:
                 fatal = not (name in FAMILY or name in companions or recipe.offline)
                 yield replace(unmet, detail=detail, importer=importer, fatal=fatal)
 
-    def _applying(self, lines: Iterable[str]) -> Iterator[tuple[str, SpecifierSet]]:
-        """The name and spec of each line that holds on the plan's Python."""
+    def applying(self, lines: Iterable[str], extra: str = "") -> Iterator[str]:
+        """Yield the name and spec of each line that holds on the plan's Python, with that extra."""
         python = self._plan.python
-        here = {"extra": "", "python_version": python, "python_full_version": f"{python}.99"}
+        here = {"extra": extra, "python_version": python, "python_full_version": f"{python}.99"}
         for line in lines:
             try:
                 parsed = Requirement(line)
                 if not parsed.marker or parsed.marker.evaluate(here):
-                    yield name_of(parsed.name), parsed.specifier
+                    yield f"{name_of(parsed.name)}{parsed.specifier}"
             except ValueError:  # old releases hold lines that today's rules refuse
                 continue
 
     def _unmet(self, lines: Iterable[str]) -> Iterator[Failure]:
-        for name, specifier in self._applying(lines):
+        for line in self.applying(lines):
+            name = name_of(line)
             found = self.distributions.get(name)
-            if found and rules_out(str(specifier), found.version):
+            if found and rules_out(spec_of(line), found.version):
                 yield Failure(
                     stage="packages",
                     kind="conflict",
                     detail="",
                     owner=name,
                     version=found.version,
-                    requirement=f"{name}{specifier}",
+                    requirement=line,
                 )

@@ -12,6 +12,7 @@ from envsolve.model import events, programs
 from envsolve.model.errors import EnvsolveError, InputError, Terminated
 from envsolve.model.files import decode, write_atomic
 from envsolve.model.plan import Plan
+from envsolve.probe.files import read_state
 from envsolve.setup import users
 from envsolve.setup.context import Setup
 from envsolve.setup.environment import Environment
@@ -66,6 +67,18 @@ def find_msvc(plan: Plan, folder: Path, environment: Environment) -> str:
     """The version of the toolset that entering will take. Raises if none fits."""
     before = _with_prefix(os.environ, environment)
     return _after_script(_script(plan, folder), before, "-ToolsetOnly")["ENVSOLVE_MSVC"]
+
+
+def machine_variables(environment: Environment, new: Mapping[str, str]) -> dict[str, str]:
+    """Return the variables that builds were found to need on this machine, and keep the `new`.
+
+    One that the user has set wins over one that was kept.
+    """
+    file = environment.state / "variables.json"
+    kept = {name: str(value) for name, value in read_state(file).items()}
+    if new:
+        write_atomic(file, json.dumps({**kept, **new}).encode())
+    return {name: value for name, value in kept.items() if not os.environ.get(name)} | dict(new)
 
 
 def enter(plan: Plan, folder: Path, environment: Environment, more: Mapping[str, str]) -> Setup:

@@ -54,6 +54,20 @@ class Environment(NamedTuple):
         return Environment(folder, folder)
 
     @property
+    def snapshot(self) -> Path:
+        """Where it is kept as it was, while `install` tries a change."""
+        return Path(f"{self.real}.snapshot")
+
+    @property
+    def sites(self) -> list[Path]:
+        """Its site-packages. conda also has a link to that, in lib/python3.1."""
+        found = [
+            *self.real.glob("lib/python3*/site-packages"),
+            *self.real.glob("Lib/site-packages"),
+        ]
+        return sorted({site.resolve() for site in found})
+
+    @property
     def ours(self) -> bool:
         return is_ours(self.real)
 

@@ -1,18 +1,20 @@
 """Keeping an environment as it is, at PREFIX.previous, until a change to it has worked."""
 
+import contextlib
 import os
 import shutil
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from envsolve.model import events
 from envsolve.setup import artefacts, checkpoint, ownership, removing, users
-from envsolve.setup.environment import Environment
+from envsolve.setup.environment import Environment, is_ours
 
 _NEVER_REWRITTEN = ("build", "src", users.IN_USE)  # in the environment's state
 
 
-def keep_twin(environment: Environment) -> None:
-    """Set a twin aside, as setup does with an environment that it replaces.
+def keep_twin(environment: Environment, place: Path) -> None:
+    """Copy an environment to `place`, from where it can be put back.
 
     Installers replace files and never write into them, so the twin is made of hard links.
     """
@@ -36,9 +38,36 @@ def keep_twin(environment: Environment) -> None:
     removing.delete(draft)
     try:
         shutil.copytree(real, draft, symlinks=True, ignore=left_out, copy_function=link)
-        draft.rename(environment.previous.real)
+        draft.rename(place)
     finally:
         removing.delete(draft)
+
+
+@contextlib.contextmanager
+def snapshot(environment: Environment, folder: Path, repo: Path) -> Iterator[Callable[[], None]]:
+    """Yield a function that puts the environment back as it is now, with its builds and patches."""
+    real, place = environment.real, environment.snapshot
+    had_previous = environment.previous.ours
+    if is_ours(place):  # of an install that was killed
+        removing.delete(place)
+    if environment.ours and not os.path.lexists(place):
+        keep_twin(environment, place)
+        checkpoint.save(place, repo)
+
+    def put_back() -> None:
+        if is_ours(place):
+            if real.exists():
+                removing.send_off(real, real)
+            place.rename(real)
+            tidy(real, folder, repo)
+
+    try:
+        yield put_back
+    finally:
+        if not had_previous:  # another toolchain sets aside the environment that has just failed
+            drop_previous(environment, folder, repo)
+        if is_ours(place):
+            removing.delete(place)
 
 
 def restore(environment: Environment, folder: Path, repo: Path) -> None:

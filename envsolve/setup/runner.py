@@ -5,6 +5,7 @@ from pathlib import Path
 
 from envsolve.model import events
 from envsolve.model.errors import EnvsolveError
+from envsolve.model.failures import stage
 from envsolve.model.plan import Plan
 from envsolve.model.report import Report
 from envsolve.model.values import Value
@@ -46,7 +47,7 @@ class Options(Value, frozen=True, kw_only=True):
     only: tuple[str, ...] = ()  # the parts to build; none means all
     active: bool = False  # the environment is the user's, and has its packages
     adding: bool = False  # for `envsolve add`
-    variables: tuple[tuple[str, str], ...] = ()  # set before the environment is entered
+    variables: tuple[tuple[str, str], ...] = ()  # for this machine; the environment keeps them
     conda: tuple[str, ...] = ()  # the command that stands in where the machine has no conda
 
     @property
@@ -61,24 +62,17 @@ def set_up(
 ) -> Report:
     """Make the environment, fill it and check it. The caller has it `making.held`.
 
-    `restored` is the table of old names. A failure before the checks raises EnvsolveError.
+    `restored` is the table of old names. A failure before the checks raises StageError.
     """
     folder, repo = folder.resolve(), Path(plan.repo)
     schedule.job_limit(dict(options.variables))
-    if options.active:
-        made = environment
-        (made.state / "done").mkdir(parents=True, exist_ok=True)
-        places.remember(folder, made.prefix)
-    else:
-        if plan.compiler and plan.compiler.name == "msvc":  # first: setup cannot download it
-            events.step(f"Using MSVC {entering.find_msvc(plan, folder, environment)}")
-        made = making.make(
-            plan, folder, environment, recreate=options.recreate, conda=options.conda
-        )
-    variables = dict(options.variables, ENVSOLVE_SETUP="1", ENVSOLVE_PREFIX=str(made.real))
-    setup = entering.enter(plan, folder, made, variables)
-    _check_toolkit(setup, options)
-    entering.keep_script(setup)
+    with stage("environment"):
+        made = _make(plan, folder, environment, options)
+        variables = entering.machine_variables(made, dict(options.variables))
+        variables.update(ENVSOLVE_SETUP="1", ENVSOLVE_PREFIX=str(made.real))
+        setup = entering.enter(plan, folder, made, variables)
+        _check_toolkit(setup, options)
+        entering.keep_script(setup)
     verdict = fill(setup, restored, options)
     if verdict.ok and not options.active:
         making.finish(folder, environment, made, repo)
@@ -86,6 +80,16 @@ def set_up(
         script = folder / ("env.ps1" if setup.windows else "env.sh")
         events.step(f"Done. To enter the environment, source {script}")
     return verdict
+
+
+def _make(plan: Plan, folder: Path, environment: Environment, options: Options) -> Environment:
+    if options.active:
+        (environment.state / "done").mkdir(parents=True, exist_ok=True)
+        places.remember(folder, environment.prefix)
+        return environment
+    if plan.compiler and plan.compiler.name == "msvc":  # first: setup cannot download it
+        events.step(f"Using MSVC {entering.find_msvc(plan, folder, environment)}")
+    return making.make(plan, folder, environment, recreate=options.recreate, conda=options.conda)
 
 
 def _check_toolkit(setup: Setup, options: Options) -> None:
@@ -106,21 +110,26 @@ def fill(setup: Setup, restored: bytes, options: Options) -> Report:
     """Install, patch, build and check, in an environment that is there."""
     last = Environment(setup.prefix, setup.prefix).report()
     (setup.state / "report.json").unlink(missing_ok=True)
-    take_over(setup)
+    with stage("environment"):
+        take_over(setup)
     if not options.active:
-        events.step("Installing torch")
-        Packages(setup).install_torch()
-        events.step("Installing the requirements")
-        Packages(setup).install_requirements()
+        with stage("packages"):
+            events.step("Installing torch")
+            Packages(setup).install_torch()
+            events.step("Installing the requirements")
+            Packages(setup).install_requirements()
         # With its packages in, the environment is of use, and setup no longer removes it unasked.
         (setup.state / "unfinished").unlink(missing_ok=True)
-    _prepare(setup, restored)
-    if options.no_build:
-        compiling.retire_records(setup)
-        bootstrap.keep_libraries(setup.folder)
-    else:
-        _build(setup, options)
-    return _verify(setup, options, last)
+    with stage("sources"):
+        _prepare(setup, restored)
+    with stage("build"):
+        if options.no_build:
+            compiling.retire_records(setup)
+            bootstrap.keep_libraries(setup.folder)
+        else:
+            _build(setup, options)
+    with stage("import"):
+        return _verify(setup, options, last)
 
 
 def take_over(setup: Setup) -> None:
@@ -169,6 +178,8 @@ def _build(setup: Setup, options: Options) -> None:
         events.step("Checking the toolchain")
         verify.toolchain(setup)
         tools.end()
+    if builds and "MAX_JOBS" in setup.variables:
+        events.detail(f"Building with MAX_JOBS={setup.variables['MAX_JOBS']}")
     builds.run()
 
 
