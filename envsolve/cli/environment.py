@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from envsolve.cli import options as o
 from envsolve.cli.common import Json, command, print_json, say, size
-from envsolve.cli.install import RETRIES, LastLines, Verbose
+from envsolve.cli.install import RETRIES, Verbose, finish
 from envsolve.model import events
 from envsolve.model.errors import EnvsolveError, InputError
 
@@ -166,13 +166,12 @@ def add(
 ) -> None:
     """Install packages within the plan's limits, and keep them in every later plan."""
     from envsolve import output
-    from envsolve.repair.loop import Installer
+    from envsolve.repair import installing
 
-    folder, last = output.plan_folder(out, env), LastLines()
-    with output.busy(folder), events.heard_by(last):
-        outcome = Installer(folder, prefix).add(packages, retries=RETRIES)
-    events.end_step()
-    last.finish(outcome, verbose=verbose, as_json=as_json)
+    folder = output.plan_folder(out, env)
+    with output.busy(folder):
+        outcome = installing.add(folder, prefix, packages, retries=RETRIES)
+    finish(outcome, verbose=verbose, as_json=as_json)
 
 
 @command
@@ -221,7 +220,7 @@ def kernel(
 ) -> None:
     """Register the environment as a Jupyter kernel."""
     from envsolve import output
-    from envsolve.repair.loop import Installer
+    from envsolve.repair import installing
     from envsolve.setup import kernels
 
     folder, plan, environment = _open(out, env, prefix)
@@ -234,12 +233,11 @@ def kernel(
         raise InputError(f"--name {name!r} is not a name", "Use letters, digits, '.', '_' and '-'.")
     spec = kernels.place_for(title, folder)
     if not kernels.can_run(environment):
-        last = LastLines()
-        with output.busy(folder), events.heard_by(last):
-            outcome = Installer(folder, prefix).add(["ipykernel"], retries=RETRIES)
+        with output.busy(folder):
+            outcome = installing.add(folder, prefix, ["ipykernel"], retries=RETRIES)
         events.end_step()
         if not kernels.can_run(environment):
-            last.finish(outcome, verbose=verbose, as_json=as_json)
+            finish(outcome, verbose=verbose, as_json=as_json)
     kernels.register(spec, title, folder, environment)
     say(f"The kernel {spec.parent.name} is registered in {spec.parent}")
     if as_json:

@@ -13,11 +13,11 @@ from envsolve.cli.common import Json, command, print_json, say
 from envsolve.cli.resolve import compare, plan_at, store
 from envsolve.model import events
 from envsolve.model.errors import InputError
-from envsolve.model.events import Event
 from envsolve.model.request import Flags
 from envsolve.probe.files import ORIGINALS
 
 if TYPE_CHECKING:
+    from envsolve.repair.findings import Finding
     from envsolve.repair.loop import Outcome
 
 Verbose = Annotated[bool, typer.Option("--verbose", "-v", help="Show the whole log.")]
@@ -27,35 +27,36 @@ _ERRORS = 5
 _COMPILER_ERROR = r"(?:[\d)]|cc1\w*): (?:fatal )?error(?: C\d+)?: "
 
 
-class LastLines:
-    """Keeps the last lines of an attempt's log that were not shown, for a failure."""
+def finish(outcome: "Outcome", *, verbose: bool, as_json: bool) -> NoReturn:
+    """Say how an install has ended, and exit."""
+    events.end_step()
+    if not outcome.ok:
+        lines = [] if outcome.summary or verbose else _last_lines(Path(outcome.log))
+        causes = [_cause(finding) for finding in outcome.findings[:1]]
+        say("\n".join(["", *lines, "", *causes]))
+    say(f"The log is {outcome.log}")
+    if not outcome.ready:
+        say(outcome.summary or ("Not ready." if outcome.ok else "Not ready: setup failed."))
+    if as_json:
+        print_json(outcome)
+    raise typer.Exit(0 if outcome.ok else 1)
 
-    def __init__(self) -> None:
-        self.tail: deque[str] = deque(maxlen=_TAIL)
-        self.errors: list[str] = []  # a compiler's first, which pip's traceback pushes out of sight
 
-    def __call__(self, event: Event) -> None:
-        if event.kind == "retry":
-            self.tail.clear()
-            self.errors.clear()
-        for line in event.text.splitlines() if event.kind == "detail" else ():
-            self.tail.append(line.rstrip()[: 2000 if line.startswith("error: ") else 300])
-            if len(self.errors) < _ERRORS and re.search(_COMPILER_ERROR, self.tail[-1]):
-                self.errors.append(self.tail[-1].strip())
+def _cause(finding: "Finding") -> str:
+    place = f" (line {finding.line})" if finding.line else ""
+    return f"{finding.cause}{place}: {finding.fix}"
 
-    def finish(self, outcome: "Outcome", *, verbose: bool, as_json: bool) -> NoReturn:
-        if not outcome.ok:
-            lines = [] if outcome.summary or verbose else list(self.tail)
-            if lines and self.errors:
-                lines += ["", "The compiler said:", *self.errors]
-            causes = [f"{f.cause} (line {f.line}): {f.fix}" for f in outcome.findings[:1]]
-            say("\n".join(["", *lines, "", *causes]))
-        say(f"The log is {outcome.log}")
-        if not outcome.ready:
-            say(outcome.summary or ("Not ready." if outcome.ok else "Not ready: setup failed."))
-        if as_json:
-            print_json(outcome)
-        raise typer.Exit(0 if outcome.ok else 1)
+
+def _last_lines(log: Path) -> list[str]:
+    """Return the end of a log, and the compiler's first errors, which pip's traceback hides."""
+    tail: deque[str] = deque(maxlen=_TAIL)
+    errors: list[str] = []
+    with log.open(encoding="utf-8", errors="replace") as lines:
+        for line in lines:
+            tail.append(line.rstrip()[: 2000 if line.startswith("error: ") else 300])
+            if len(errors) < _ERRORS and re.search(_COMPILER_ERROR, tail[-1]):
+                errors.append(tail[-1].strip())
+    return [*tail, "", "The compiler said:", *errors] if errors else list(tail)
 
 
 @o.with_request
@@ -92,7 +93,8 @@ def install(
     from envsolve.cli.summary import show
     from envsolve.output.saved import SavedFolder
     from envsolve.planning import replanning
-    from envsolve.repair.loop import Installer
+    from envsolve.repair import installing
+    from envsolve.repair.stored_plan import StoredPlan
     from envsolve.setup.environment import environment_of
     from envsolve.setup.runner import Options
 
@@ -108,7 +110,7 @@ def install(
         )
     if place.damage and not flags:
         raise place.damage
-    saved, last = SavedFolder(place.folder), LastLines()
+    saved = SavedFolder(place.folder)
     environment = environment_of(place.folder, prefix)
     replaces, worked = place.old is not None and environment.finished, False
     renamed = place.old and place.source != Path(place.old.repo, place.old.named_file)
@@ -117,27 +119,28 @@ def install(
         store(plan, place)
         show(plan, {}, err=True)
         compare(plan, place, err=True)
-    with output.busy(place.folder), events.heard_by(last):
+    with output.busy(place.folder):
         try:
-            installer = Installer(place.folder, prefix)
-            installer.refresh()
-            parts = tuple(installer.parts(only or ()))
-            unfit = environment.finished and not recreate and environment.unfit(installer.plan)
+            stored = StoredPlan(place.folder)
+            stored.refresh()
+            parts = tuple(map(stored.part_at, only or ()))
+            unfit = environment.finished and not recreate and environment.unfit(stored.plan)
             if unfit and sys.stdin.isatty():
                 asking = f"The environment at {environment.prefix} {unfit}. Replace it?"
                 recreate = typer.confirm(asking, err=True)
             options = Options(recreate=recreate, no_build=no_build, only=parts)
-            outcome = installer.run(options, retries=retries, check_disk=disk_check)
+            outcome = installing.install(
+                stored, prefix, options, retries=retries, check_disk=disk_check
+            )
             worked = outcome.ok
         finally:
             if recreate and replaces and not worked:
                 saved.restore()
-    events.end_step()
-    last.finish(outcome, verbose=verbose, as_json=as_json)
+    finish(outcome, verbose=verbose, as_json=as_json)
 
 
 def _undo(target: str | None, out: Path | None, env: str | None, as_json: bool) -> None:
-    """What was applied is on record in the repo, so this needs no plan that can be read."""
+    """Undo the patches. They are on record in the repo, so the plan may be unreadable."""
     import contextlib
 
     from envsolve import output

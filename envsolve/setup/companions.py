@@ -209,10 +209,7 @@ class CompanionInstall:
             worked = self._pip_from_folder(self._own_folder, output)
         else:
             worked = self._pip(output)
-        failed = self._record.with_name(f"{self.name}.failed")
-        failed.unlink(missing_ok=True)
         if not worked:
-            write_atomic(failed, b"")
             message = f"{redacted(planned.requirement)} could not be installed; see above."
             if not (planned.source or planned.wheel):
                 message += " `envsolve install` reads its source first, and patches it."

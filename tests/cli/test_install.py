@@ -7,17 +7,13 @@ import shutil
 import subprocess
 
 import pytest
-import typer
 
 from envsolve import read_plan
-from envsolve.cli.install import LastLines
 from envsolve.host import nvml
 from envsolve.model import events, programs
 from envsolve.model.errors import EnvsolveError
-from envsolve.model.events import Event
 from envsolve.model.plan import Gpu
 from envsolve.model.report import Report
-from envsolve.repair.loop import Outcome
 from envsolve.setup import progress, runner, submodules
 from tests.safety.stand_ins import commit, envsolve
 from tests.support import OLD_KERNEL, REPO, SETUP, cli, program, resolved
@@ -172,13 +168,10 @@ def test_install_passes_the_solvers_flags_on(out, monkeypatch, set_up_with):
     assert {"10", "--strict", "2024-01-31", "conda-forge,pypi"} <= set(flags)
 
 
-def test_a_failure_shows_the_compiler_s_error_though_a_traceback_follows(capsys):
-    last, error = LastLines(), 'op.cu(9): error: identifier "f" is undefined'
-    for line in (f"  {error}\n", *['  File "build.py", line 1\n'] * 100):
-        last(Event("detail", line))
-    with pytest.raises(typer.Exit):
-        last.finish(Outcome(ok=False, prefix="env", log="log"), verbose=False, as_json=False)
-    assert f"The compiler said:\n{error}\n" in "".join(capsys.readouterr())
+def test_a_failure_shows_the_compiler_s_error_though_a_traceback_follows(out, set_up_with):
+    error = 'op.cu(9): error: identifier "f" is undefined'
+    set_up_with(f"echo '  {error}'; yes '  File build.py' | head -100; exit 1")
+    assert f"The compiler said:\n{error}\n" in install(out)[0].stderr
 
 
 def test_in_a_zip_a_submodule_is_taken_as_of_the_repos_date(make_repo, monkeypatch):

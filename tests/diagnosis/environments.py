@@ -10,7 +10,12 @@ import zipfile
 from msgspec.structs import replace
 
 import envsolve
-from envsolve.repair import retry
+from envsolve.model import events
+from envsolve.model.failures import Failure
+from envsolve.repair import changes
+from envsolve.repair.attempts import Attempt
+from envsolve.repair.repairers import Search
+from envsolve.setup.environment import Environment
 from tests import index as files
 
 
@@ -34,6 +39,16 @@ class _Dated(http.server.SimpleHTTPRequestHandler):
 
     def log_message(self, *words):
         pass
+
+
+def search_for(plan, prefix, *failures, **more):
+    """The search for changes, after an attempt in `prefix` that ended with these failures."""
+    environment, log = Environment(prefix, prefix), prefix / "install.log"
+    return Search(Attempt(plan=plan, environment=environment, log=log, failures=failures, **more))
+
+
+def proposed(search):
+    return list(search.propose(lambda change: True))
 
 
 class World:
@@ -71,12 +86,20 @@ class World:
         plan = envsolve.resolve(self.repo, sources="pypi,conda-forge", **flags)
         return replace(plan, repo_date=datetime.date(2022, 1, 1))
 
-    def retry(self, plan, *problems):
-        rows = [{"file": "train.py", "line": 1} | problem for problem in problems]
-        report = json.dumps({"digest": plan.digest, "problems": rows})
-        (self.prefix / "envsolve/report.json").write_text(report)
-        return retry.after(plan, self.prefix, (), 1, self.said.append)
+    def search(self, plan, *problems):
+        place = {"file": "train.py", "line": 1, "detail": ""}
+        return search_for(plan, self.prefix, *(Failure(**place | one) for one in problems))
+
+    def changes(self, plan, *problems):
+        with events.heard_by(lambda event: self.said.append(event.text)):
+            return proposed(self.search(plan, *problems))
 
     def repairs(self, plan, *problems):
-        found = self.retry(plan, *problems)
-        return [repair.requirement for repair in found.repairs] if found else []
+        return [change.requirement for change in self.changes(plan, *problems)]
+
+    def request_after(self, plan, *problems):
+        return changes.applied(self.changes(plan, *problems), plan.request)[0]
+
+    def suggested(self, plan, *problems):
+        assert self.changes(plan, *problems) == []
+        return self.search(plan, *problems).suggestions()

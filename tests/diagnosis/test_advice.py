@@ -3,6 +3,7 @@ import json
 import re
 import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
 import typer
@@ -12,12 +13,13 @@ from typer.testing import CliRunner
 import envsolve
 from envsolve.cli.diagnose import diagnose as command
 from envsolve.kb import Knowledge
+from envsolve.model.failures import Failure
 from envsolve.model.plan import Gpu
 from envsolve.repair.diagnosis import advice, constraints, diagnose
 from envsolve.repair.diagnosis.packages import Installs
 from envsolve.repair.diagnosis.signatures import load_signatures
 from envsolve.repair.diagnosis.stream import Hit
-from envsolve.repair.retry import next_try
+from tests.diagnosis.environments import proposed, search_for
 
 MISMATCH = """\
 torch.__version__ = 2.1.2+cu121
@@ -26,7 +28,7 @@ PyTorch (12.1). Please make sure to use the same CUDA versions.
 """
 GATE = "host_config.h:132:2: error: #error -- unsupported GNU version! gcc versions later than 10"
 THC = "op.cu:1:10: fatal error: THC/THC.h: No such file or directory"
-KILLED = "c++: fatal error: Killed signal terminated program cc1plus"
+
 SETUP = """\
 from setuptools import setup
 from torch.utils.cpp_extension import CUDAExtension
@@ -123,31 +125,38 @@ def plan(make_repo):
     return lambda **flags: envsolve.resolve(repo, platform="linux-64", glibc="2.31", **flags)
 
 
-def test_memory_halves_the_jobs_down_to_one(plan):
-    chosen = plan(gpu="sm_86", torch="2.1")
-    assert next_try(findings(KILLED), chosen, 6).env == {"MAX_JOBS": "3"}
-    assert next_try(findings(KILLED), chosen, 1) is None
+def limits(log, plan):
+    """Those that `install` would put on the toolchain after that log."""
+    found = findings(log)
+    failures = [Failure(kind="diagnosed", name=one.cause, detail="") for one in found]
+    search = search_for(plan, Path(plan.repo, "env"), *failures, findings=found)
+    return [dict(change.specs) for change in proposed(search)]
+
+
+def test_an_absent_numpy_is_the_cause_of_the_error_that_follows():
+    log = "ModuleNotFoundError: No module named 'numpy'\nImportError: numpy.core.multiarray failed"
+    assert [found.cause for found in findings(log + " to import")] == ["missing-module"]
 
 
 def test_a_retry_solves_to_a_plan_that_needs_it_no_more(plan):
     first = plan(gpu="sm_86", torch="2.1")
-    retry = next_try(findings(GATE), first, 4)
-    assert (first.compiler.version, retry.limits) == ("11", {"compiler": "<11"})
-    second = plan(gpu="sm_86", torch="2.1", **retry.limits)
+    (retry,) = limits(GATE, first)
+    assert (first.compiler.version, retry) == ("11", {"compiler": "<11"})
+    second = plan(gpu="sm_86", torch="2.1", **retry)
     assert second.compiler.version == "10"
-    assert next_try(findings(GATE), second, 4) is None
+    assert limits(GATE, second) == []
 
 
 def test_newer_syntax_is_retried_with_the_python_that_has_it(plan):
     log = "  FAIL app.py: TypeError: unsupported operand type(s) for |: 'type' and 'NoneType'"
     first = plan(gpu="sm_86", torch="2.1", python="3.9")
-    assert next_try(findings(log), first, 4).limits == {"python": ">=3.10"}
+    assert limits(log, first) == [{"python": ">=3.10"}]
     assert not findings("TypeError: unsupported operand type(s) for |: 'float' and 'float'")
 
 
 def test_no_retry_that_the_gpu_rules_out(plan):
-    assert next_try(findings(THC), plan(gpu="sm_86", torch="2.1"), 4).limits == {"torch": "<1.11"}
-    assert next_try(findings(THC), plan(gpu="sm_90", torch="2.1"), 4) is None
+    assert limits(THC, plan(gpu="sm_86", torch="2.1")) == [{"torch": "<1.11"}]
+    assert limits(THC, plan(gpu="sm_90", torch="2.1")) == []
 
 
 def run(*arguments, stdin=None):

@@ -10,11 +10,10 @@ from packaging.version import Version
 
 from envsolve.index.listings import Link
 from envsolve.index.releases import Release
+from envsolve.model.request import Repair
 from envsolve.planning.inputs import gather, plan_for
-from envsolve.repair import retry
 from envsolve.repair.repairers.code import Code, Need
 from envsolve.repair.repairers.nearest import nearest
-from envsolve.repair.repairers.providers import as_finding
 from tests.index import wheel
 
 OLD, NEW = "def old(): pass\n", "def new(): pass\n"
@@ -36,8 +35,8 @@ def test_a_removed_name_gets_the_last_release_with_it_in_few_reads(world):
     for minor in range(60):
         world.publish("hub", f"0.{minor}", OLD if 9 <= minor <= 25 else NEW, date=None)
     world.install("hub", "1.0", NEW)
-    found = world.retry(world.plan(), no_name("old"))
-    assert [repair.requirement for repair in found.repairs] == ["hub<=0.25"]
+    (found,) = world.changes(world.plan(), no_name("old"))
+    assert found.requirement == "hub<=0.25"
     assert "train.py:1 needs hub.old, which hub 1.0 lacks and 0.25 has" in found.why
     assert sum(path.endswith(".whl") for path in world.server.paths) < 20
 
@@ -141,16 +140,16 @@ def test_a_later_repair_does_not_undo_an_earlier_one(world):
     world.install("hub", "1.0", "")
     world.publish("hub", "2.0", NEW)
     plan = world.plan()
-    again = replace(plan, request=world.retry(plan, no_name("old")).applied_to(plan.request))
+    again = replace(plan, request=world.request_after(plan, no_name("old")))
     assert world.repairs(plan, no_name("new")) == ["hub>=2.0,<2.1"]
-    assert world.repairs(again, no_name("new")) == world.repairs(again, no_name("old")) == []
+    assert world.repairs(again, no_name("new")) == []
 
 
 def test_a_repair_reaches_the_next_plan(world):
     world.publish("hub", "0.5", OLD)
     world.install("hub", "1.0", NEW)
     plan = world.plan("import hub", "hub==1.0")
-    request = world.retry(plan, no_name("old")).applied_to(plan.request)
+    request = world.request_after(plan, no_name("old"))
     assert "hub<=0.5" in plan_for(gather(world.repo, request)).recipe.packages.requirements
 
 
@@ -238,6 +237,13 @@ def test_an_error_that_the_knowledge_explains(world, detail, expected):
     assert world.repairs(world.plan(), {"kind": "error", "detail": detail}) == expected
 
 
+def test_an_absent_numpy_is_not_taken_for_numpy_2(world):
+    detail = "ImportError: numpy.core.multiarray failed to import"
+    problem = {"kind": "error", "detail": detail, "importer": "torch"}
+    (found,) = world.changes(world.plan(), problem)
+    assert found == Repair("numpy<2", "torch needs numpy, which is not installed")
+
+
 def test_a_module_comes_from_the_extra_whose_files_hold_it(world):
     extras = ('runtime; extra == "a"', 'engine>=2; extra == "b"', 'absent; extra == "c"')
     world.install("user", "1.0", "import runtime", *extras)
@@ -250,29 +256,21 @@ def test_a_module_comes_from_the_extra_whose_files_hold_it(world):
 
 def test_a_known_module_needs_no_look_up(world):
     assert world.repairs(world.plan(), no_module("yaml")) == ["pyyaml"]
-    assert world.repairs(world.plan(), no_module("yaml", excused="skip")) == []
     assert world.server.paths == []
 
 
-@pytest.mark.parametrize(("module", "suggested"), [("rare", True), ("utils", False)])
+@pytest.mark.parametrize(("module", "suggested"), [("rare", ["envsolve add rare"]), ("utils", [])])
 def test_a_name_alone_is_only_suggested(world, module, suggested):
     for version in ("1.0", "1.1"):
         world.publish(module, version, OLD)
-    assert world.repairs(world.plan(f"from {module} import old"), no_module(module)) == []
-    assert [line.endswith("run: envsolve add rare") for line in world.said] == [True] * suggested
+    found = world.suggested(world.plan(f"from {module} import old"), no_module(module))
+    assert [finding.fix for finding in found] == suggested
 
 
 def test_an_unrelated_packages_extra_is_only_suggested(world):
     world.install("user", "1.0", "", 'rare-kit; extra == "all"')
     world.publish("rare-kit", "1.0", {"rare.py": OLD})
-    assert world.repairs(world.plan(), no_module("rare")) == []
-    assert as_finding(world.said[0]).fix == "envsolve add rare-kit"
-
-
-@pytest.mark.parametrize("data", [b"", b"null", b'{"problems": [1]}', b'{"digest": "\xff"}'])
-def test_a_damaged_report_calls_for_no_repair(world, data):
-    (world.prefix / "envsolve/report.json").write_bytes(data)
-    assert retry.after(world.plan(), world.prefix, (), 1, print) is None
+    assert world.suggested(world.plan(), no_module("rare"))[0].fix == "envsolve add rare-kit"
 
 
 @pytest.mark.parametrize("module", ["rare", "addict"])
@@ -290,10 +288,9 @@ def test_the_repo_s_own_module_is_never_fetched(world, make_repo, module, files)
     plan = world.plan()
     make_repo({k.replace("NAME", module): v.replace("NAME", module) for k, v in files.items()})
     error = f"ModuleNotFoundError: No module named '{module}'"
-    assert world.repairs(plan, no_module(module, detail=error)) == []
-    (said,) = world.said
-    assert "the authors' own" in said
-    assert said.endswith(f"envsolve add {module}")
+    (found,) = world.suggested(plan, no_module(module, detail=error))
+    assert "the authors' own" in found.summary
+    assert found.fix == f"envsolve add {module}"
 
 
 def test_a_packages_own_folder_of_logs_does_not_hide_it(world, make_repo):

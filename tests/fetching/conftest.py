@@ -11,9 +11,11 @@ import pytest
 from envsolve import output
 from envsolve.api import resolve
 from envsolve.model import events
+from envsolve.model.failures import Failure
 from envsolve.planning import fetching
 from envsolve.planning.inputs import gather, plan_for
 from tests import index
+from tests.diagnosis.environments import proposed, search_for
 from tests.setup import step as steps
 
 SITE = "lib/python{}.{}/site-packages".format(*sys.version_info)
@@ -76,6 +78,11 @@ class Paper:
     @property
     def companions(self):
         return {c.name: c for c in self.plan.recipe.packages.companions}
+
+    def changes_for(self, name):
+        """What `install` would change if that companion did not build."""
+        failure = Failure(stage="build", kind="unbuilt", name=name, detail="")
+        return proposed(search_for(self.plan, self.prefix, failure))
 
     def run(self, *names):
         """Run steps of setup in a venv with a stand-in torch."""

@@ -9,8 +9,8 @@ from msgspec.structs import replace
 
 from envsolve.index.downloads import cache_folder
 from envsolve.output.sources import kept
-from envsolve.planning import fetching
 from envsolve.probe.staleness import stale_builds
+from envsolve.repair import changes
 from tests import index
 from tests.fetching.support import package
 from tests.support import KERNEL, OLD_KERNEL
@@ -104,12 +104,14 @@ def test_a_commit_that_was_chosen_by_date_and_fails_gives_way_once(paper, upstre
     newest = upstream("lab/tool", "2025-01-01", package("tool"))
     repo = paper(TOOL).read()
     assert repo.run().returncode == 1
-    assert fetching.moved_on(paper(TOOL + "@v1.0").read().plan, repo.prefix) is None
-    request, _ = fetching.moved_on(repo.plan, repo.prefix)
+    assert paper(TOOL + "@v1.0").read().changes_for("tool") == []
+    (change,) = repo.changes_for("tool")
+    assert changes.no_effect_on_plan(change, None, repo.plan) == "the plan still has that commit"
+    request, _ = changes.applied([change], repo.plan.request)
     paper(TOOL)
     repo.plan = kept(repo.solve(request), repo.plan)
     assert repo.read().companions["tool"].source.commit == newest
-    assert fetching.moved_on(repo.plan, repo.prefix) is None
+    assert repo.changes_for("tool") == []
     assert repo.run().returncode == 0
 
 

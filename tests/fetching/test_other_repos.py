@@ -7,10 +7,11 @@ import sys
 import pytest
 
 import envsolve
-from envsolve.repair import retry
+from envsolve.model.failures import Failure
 from envsolve.repair.repairers import linked
 from envsolve.setup import clones
 from tests import index
+from tests.diagnosis.environments import search_for
 from tests.fetching.support import package
 
 URL = "https://github.com/lab/norms.git"
@@ -97,14 +98,11 @@ def test_a_linked_repo_is_only_suggested(make_repo, upstream, pypi):
     links = "After https://github.com/lab/posekit-paper.\n[API](https://github.com/lab/PoseKit.git)"
     repo = make_repo({"README.md": links, "train.py": "import posekittools"})
     plan = envsolve.resolve(repo, gpu="sm_86")
-    (state := repo / "env/envsolve").mkdir(parents=True)
-    problem = {"kind": "missing-module", "module": "posekittools.coco", "file": "train.py"}
-    (state / "report.json").write_text(json.dumps({"digest": plan.digest, "problems": [problem]}))
-    said = []
-    assert retry.after(plan, state.parent, (), 1, said.append) is None
-    assert "README.md:2" in said[0]
+    failure = Failure(kind="missing-module", module="posekittools.coco", file="train.py", detail="")
+    (found,) = search_for(plan, repo / "env", failure).suggestions()
+    assert "README.md:2" in found.summary
     wanted = "posekit-tools @ git+https://github.com/lab/PoseKit#subdirectory=api"
-    assert said[0].endswith(f"run: envsolve add '{wanted}'")
+    assert found.fix == f"envsolve add '{wanted}'"
     assert linked.holder(plan, "posekitother") == ("", "")
     barred = envsolve.resolve(repo, gpu="sm_86", sources="pypi,conda-forge")
     assert linked.holder(barred, "posekittools") == ("", "")
@@ -120,9 +118,5 @@ def test_an_sdist_that_does_not_build_gives_way(paper, pypi, wheel, taken):
     if wheel:
         index.publish(pypi, "tool", "1.2")
     repo = paper("tool==1.0").read()
-    assert retry.after(repo.plan, repo.prefix, (), 1, print) is None
-    assert repo.run().returncode
-    change = retry.after(repo.plan, repo.prefix, (), 1, print)
-    assert [repair.requirement for repair in change.repairs] == [f"tool=={taken}"]
-    strict = paper("tool==1.0", strict=True).read()
-    assert retry.after(strict.plan, repo.prefix, (), 1, print) is None
+    assert [change.requirement for change in repo.changes_for("tool")] == [f"tool=={taken}"]
+    assert paper("tool==1.0", strict=True).read().changes_for("tool") == []

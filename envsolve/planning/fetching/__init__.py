@@ -69,24 +69,3 @@ def read_sources(
         events.warn(f"not read, so left to setup as it is: {names}: {why}")
     sources = {line: one.source for line, one in fetched.items()}
     return replace(with_sources(plan, sources), sources_read=not unread)
-
-
-def moved_on(plan: Plan, prefix: Path) -> tuple[Request, str] | None:
-    """Return a request for newer code of a git dependency that did not build, and its reason.
-
-    Only a commit that was chosen by date gives way, and only once.
-    """
-    failed = {
-        c.name: c.source.commit
-        for c in plan.recipe.packages.companions
-        if c.source
-        and c.source.dated
-        and (prefix / "envsolve/companions" / f"{c.name}.failed").exists()
-    }
-    readings = tuple(
-        replace(r, unbuilt=failed.get(r.name, r.unbuilt)) for r in plan.request.readings
-    )
-    if plan.request.strict or readings == plan.request.readings:
-        return None
-    why = f"{', '.join(failed)} did not build as of the repo's date, so newer code is taken"
-    return replace(plan.request, readings=readings), why

@@ -9,8 +9,8 @@ from envsolve.model.plan import Gpu
 from envsolve.model.project import Project
 from envsolve.model.values import Value
 from envsolve.repair.diagnosis import advice, reading
-from envsolve.repair.diagnosis.findings import Finding
 from envsolve.repair.diagnosis.signatures import load_signatures
+from envsolve.repair.findings import Finding
 
 __all__ = ["Diagnosis", "Finding", "Line", "diagnose"]
 

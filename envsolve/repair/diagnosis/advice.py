@@ -13,11 +13,11 @@ from envsolve.model.versions import parse
 from envsolve.probe.gpu_code import arch_name
 from envsolve.repair.diagnosis import constraints, rebuilding
 from envsolve.repair.diagnosis.commands import Commands, comment, for_platform, one_of
-from envsolve.repair.diagnosis.findings import Finding
 from envsolve.repair.diagnosis.packages import Installs
-from envsolve.repair.diagnosis.repair import Change, Parts, Situation
 from envsolve.repair.diagnosis.signatures import load_signatures
+from envsolve.repair.diagnosis.situation import Move, Parts, Situation
 from envsolve.repair.diagnosis.stream import Hit
+from envsolve.repair.findings import Finding
 
 _MOST_CHANGES = 2
 _DRIVERS_ARCH = "$(nvidia-smi --id=0 --query-gpu=compute_cap --format=csv,noheader)"
@@ -49,7 +49,7 @@ def finding(
     ways = [install + advice(signature.advice)]
     changes = _changes(signature, known, situation)
     solved = [commands.change(change, archs=signature.sets_archs) for change in changes]
-    nearest = situation.repair() if signature.patched or (project and any(solved)) else None
+    nearest = situation.nearest() if signature.patched or (project and any(solved)) else None
     own = commands.resolve(nearest, patched=signature.patched) if nearest else []
     ways += [own, *solved] if signature.patched else [*solved, own]
     ways += [] if any(solved) else [advice(signature.fallback)]
@@ -85,18 +85,18 @@ def _for_advice(
 ) -> dict[str, str]:
     found = {"arch_list": _DRIVERS_ARCH, "arch_list_or_example": "8.6"}
     if situation.knows_gpu and "{arch_list" in signature.advice:
-        p, nearest = situation.problem, situation.repair() if situation.have else None
+        p, nearest = situation.problem, situation.nearest() if situation.have else None
         archs = p.toolchain(nearest.candidate).arch_list if nearest else ()
         found = dict.fromkeys(found, ";".join(archs or map(arch_name, p.sms)))
     found["matching_toolkit"] = load_signatures()["matching-toolkit"].advice
     return found
 
 
-def _changes(signature: Signature, known: Mapping[str, str], situation: Situation) -> list[Change]:
+def _changes(signature: Signature, known: Mapping[str, str], situation: Situation) -> list[Move]:
     """The first few that differ in what they change."""
-    changes: dict[tuple[Part, ...], Change] = {}
+    changes: dict[tuple[Part, ...], Move] = {}
     for constraint in constraints.of(signature, known):
-        if len(changes) < _MOST_CHANGES and (change := situation.repair(constraint)):
+        if len(changes) < _MOST_CHANGES and (change := situation.nearest(constraint)):
             changes.setdefault(change.changed, change)
     return list(changes.values())
 

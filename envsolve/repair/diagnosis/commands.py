@@ -13,7 +13,7 @@ from envsolve.model.plan.packages import Packages
 from envsolve.model.request import Request
 from envsolve.model.versions import minor, parse
 from envsolve.output import windows
-from envsolve.repair.diagnosis.repair import Change, Situation, version_of
+from envsolve.repair.diagnosis.situation import Move, Situation, version_of
 from envsolve.solver.recipe import merged, pins_for, recipe_for
 from envsolve.solver.search import Search
 from envsolve.solver.space import Candidate, CompilerChoice, Problem, PythonChoice
@@ -69,7 +69,7 @@ class Commands:
     def pip(self, words: Iterable[str]) -> str:
         return "python -m pip install " + " ".join(map(self.quote, words))
 
-    def change(self, change: Change, *, archs: bool = False) -> list[str]:
+    def change(self, change: Move, *, archs: bool = False) -> list[str]:
         c, changed, have = change.candidate, set(change.changed), self.situation.have
         lines = []
         if "python" in changed:
@@ -108,7 +108,7 @@ class Commands:
         gpus = map(self.p.gpu, self.p.sms if self.situation.knows_gpu else ())
         return ", ".join([*(text for text, shown in words.items() if shown), *gpus])
 
-    def resolve(self, change: Change, *, patched: bool = False) -> list[str]:
+    def resolve(self, change: Move, *, patched: bool = False) -> list[str]:
         """Commands that patch and build the repo in a new environment, with the user's versions."""
         situation, c = self.situation, change.candidate
         root = situation.project.root if situation.project else "."

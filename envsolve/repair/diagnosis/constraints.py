@@ -7,7 +7,7 @@ from envsolve.kb import Knowledge
 from envsolve.kb.schema.diagnosis import Signature
 from envsolve.model.versions import minor, parse
 from envsolve.probe.gpu_code import arch_name
-from envsolve.repair.diagnosis.repair import Parts
+from envsolve.repair.diagnosis.situation import Parts
 
 _FIELD = re.compile(r"(?<!\$)\{(\w+)\}")
 

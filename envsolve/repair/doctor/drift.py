@@ -6,8 +6,8 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from envsolve.model.plan import Plan
-from envsolve.repair.diagnosis.findings import Finding
 from envsolve.repair.doctor.verdict import Verdict
+from envsolve.repair.findings import Finding
 from envsolve.setup.consistency import Installed
 
 _CAUSES = {"drift": "drift", "conflict": "conflicting-requirements"}

@@ -9,7 +9,7 @@ from envsolve.kb import Knowledge
 from envsolve.kb.schema.toolchain import TorchBuild
 from envsolve.model.target import InstalledCompiler
 from envsolve.model.versions import parse
-from envsolve.repair.diagnosis.repair import Situation
+from envsolve.repair.diagnosis.situation import Situation
 from envsolve.repair.doctor.machine import Machine
 from envsolve.solver import rules
 from envsolve.solver.space import Candidate, CompilerChoice, Problem, PythonChoice, ToolkitChoice

@@ -7,7 +7,7 @@ from envsolve.kb.hazards import accepted, chosen_archs, explain, nvcc_knows
 from envsolve.model.project import Hazard
 from envsolve.model.versions import admits
 from envsolve.probe.gpu_code import arch_name, runs, sm_of
-from envsolve.repair.diagnosis.repair import Situation
+from envsolve.repair.diagnosis.situation import Situation
 from envsolve.repair.doctor.faults import Fault, arch_cause
 from envsolve.repair.doctor.machine import Machine
 from envsolve.solver.space import Candidate

@@ -15,12 +15,12 @@ from envsolve.model.target import InstalledCompiler
 from envsolve.model.values import Value
 from envsolve.model.versions import admits, parse
 from envsolve.repair.diagnosis.commands import Commands, one_of
-from envsolve.repair.diagnosis.findings import Finding
-from envsolve.repair.diagnosis.repair import Parts, Situation
 from envsolve.repair.diagnosis.signatures import load_signatures
+from envsolve.repair.diagnosis.situation import Parts, Situation
 from envsolve.repair.doctor import faults, sources
 from envsolve.repair.doctor.faults import Fault
 from envsolve.repair.doctor.machine import Machine
+from envsolve.repair.findings import Finding
 
 _UNKNOWN = "is not in the knowledge base, so it was checked only in part; see `envsolve kb update`"
 
@@ -87,7 +87,7 @@ class _Case:
         if not found:
             return
         unusable = dict.fromkeys((part for _, part in found if part), "")
-        change = self.situation.repair(unusable)
+        change = self.situation.nearest(unusable)
         driver = any(fault.cause == "driver-too-old" for fault, _ in found)
         ways = [self.commands.change(change, archs=True)] if change else []
         ways += (
@@ -151,7 +151,7 @@ class _Case:
                     fault, fix if submodule else self.commands.export(hazard.symbol, "1")
                 )
         if rest := [fault for hazard, fault in found if hazard.remedy != "setup"]:
-            patched, plain = self.situation.repair(), self.situation.repair(unpatched=True)
+            patched, plain = self.situation.nearest(), self.situation.nearest(unpatched=True)
             ways = [self.commands.change(plain, archs=True)] if plain else []
             if patched and any(
                 h.remedy == "patch" for h in self.situation.breaking(patched.candidate)

@@ -2,9 +2,12 @@
 
 import ast
 import importlib.metadata
+import io
 import re
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import partial
+from pathlib import Path
 from typing import NamedTuple, NoReturn
 
 from envsolve.index.archives import Opener
@@ -31,7 +34,7 @@ class Need(NamedTuple):
 
 
 def parse(text: str) -> ast.Module:
-    """Empty for a file that is not Python 3."""
+    """Parse a file. One that is not Python 3 gives an empty module."""
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
@@ -40,17 +43,17 @@ def parse(text: str) -> ast.Module:
         return ast.Module([], [])
 
 
-def top_level(body: Iterable[ast.AST]) -> Iterator[ast.AST]:
-    """The statements of a module, with those under its `if`, `try` and `with`."""
+def _top_level(body: Iterable[ast.AST]) -> Iterator[ast.AST]:
+    """Yield the statements of a module, with those under its `if`, `try` and `with`."""
     for node in body:
         yield node
         if not isinstance(node, (*_FUNCTIONS, ast.ClassDef)):
             inner = ast.iter_child_nodes(node)
-            yield from top_level(n for n in inner if isinstance(n, ast.stmt | ast.ExceptHandler))
+            yield from _top_level(n for n in inner if isinstance(n, ast.stmt | ast.ExceptHandler))
 
 
 class _Metadata(importlib.metadata.Distribution):
-    """Of a wheel's dist-info, an sdist's egg-info, or the PKG-INFO at an sdist's top."""
+    """The metadata in a wheel's dist-info, or in an sdist's egg-info or PKG-INFO."""
 
     def __init__(self, paths: Iterable[str], text: Callable[[str], str]) -> None:
         self._paths, self._text = paths, text
@@ -65,7 +68,7 @@ class _Metadata(importlib.metadata.Distribution):
 
 
 class Code:
-    """`files` are by their path in site-packages."""
+    """The files of a release, by their path in site-packages."""
 
     def __init__(self, files: Mapping[str, Opener]) -> None:
         self._files = files
@@ -85,11 +88,11 @@ class Code:
         return self._texts.get(path, "")
 
     def requires(self) -> list[str]:
-        """An older sdist lists them only in its egg-info."""
+        """Return its requirements, which an older sdist lists only in its egg-info."""
         return _Metadata(self._files, self.text).requires or []
 
     def has(self, need: Need, *, lazy: bool = True) -> bool:
-        """With `lazy`, a name counts that is only a string, as in a table of lazy imports."""
+        """Tell whether it has a need. With `lazy`, a string in a table of lazy imports counts."""
         if not need.name:
             return need.module in self._modules
         found = self._find(need.module, need.name, lazy, set())
@@ -98,7 +101,7 @@ class Code:
     def _find(
         self, module: str, name: str, lazy: bool, seen: set[tuple[str, str]]
     ) -> ast.AST | bool:
-        """The definition, or True where the name is there but its definition is out of sight."""
+        """Return the definition, or True if the name is there but that is out of sight."""
         if (module, name) in seen or len(seen) > _MOST_FILES:
             return False
         seen.add((module, name))
@@ -119,14 +122,14 @@ class Code:
         text = self.text(path)
         if name not in text and not re.search(r"import\s*\*", text):
             return False
-        statements, stars = list(top_level(parse(text).body)), []
+        statements, stars = list(_top_level(parse(text).body)), []
         for node in statements:
             if isinstance(node, (*_FUNCTIONS, ast.ClassDef)) and node.name == name:
                 return node
             if isinstance(node, ast.Assign | ast.AnnAssign) and name in _assigned(node):
                 return True
             for alias in node.names if isinstance(node, ast.Import | ast.ImportFrom) else ():
-                source = absolute(node, path) if isinstance(node, ast.ImportFrom) else ""
+                source = _source_of(node, path) if isinstance(node, ast.ImportFrom) else ""
                 if alias.name == "*":
                     stars.append(source)
                 elif (alias.asname or alias.name.partition(".")[0]) == name:
@@ -138,7 +141,7 @@ class Code:
         return lazy and any(name in _strings(statement) for statement in simple)
 
     def _exports(self, module: str, name: str) -> bool:
-        """Whether `import *` would take it, as far as a plain `__all__` tells."""
+        """Tell whether `import *` would take it, as far as a plain `__all__` tells."""
         paths = (path for path in self._modules.get(module, ()) if path.endswith(".py"))
         text = self.text(next(paths, ""))
         listed = re.search(r"^__all__ = [\[(]([\w\s,'\"]*)[\])]\s*$", text, re.MULTILINE)
@@ -147,7 +150,7 @@ class Code:
         return "__all__" in text or not name.startswith("_")
 
     def _in_library(self, path: str, name: str) -> bool:
-        """A compiled module holds each of its names as a C string."""
+        """Look for the name among the C strings of a compiled module."""
         string, tail = re.compile(rb"\W" + re.escape(name.encode()) + rb"\0"), b""
         with self._files[path]() as file:
             for _ in range(_LARGEST_LIBRARY // _CHUNK):
@@ -160,8 +163,14 @@ class Code:
         return False
 
 
-def absolute(node: ast.ImportFrom, path: str) -> str:
-    """The module that the file at `path` imports from."""
+def installed_code(info: Path) -> Code:
+    """Return the files of the distribution that has this .dist-info or .egg-info."""
+    paths = importlib.metadata.PathDistribution(info).files or ()
+    return Code({path.as_posix(): partial(io.FileIO, info.parent / path) for path in paths})
+
+
+def _source_of(node: ast.ImportFrom, path: str) -> str:
+    """Return the module that the file at `path` imports from."""
     package = path.split("/")[: -node.level] if node.level else []
     return ".".join(filter(None, (*package, node.module)))
 
@@ -177,7 +186,7 @@ def _strings(node: ast.AST) -> set[object]:
 
 
 def _takes(definition: ast.AST | bool, keyword: str) -> bool:
-    """Whether it names the argument. `**kwargs` may only pass it on to where it is refused."""
+    """Tell whether it names the argument. `**kwargs` may pass it on to where it is refused."""
     if isinstance(definition, ast.ClassDef):
         fields = (n for n in definition.body if isinstance(n, ast.AnnAssign))
         makers = (n for n in definition.body if getattr(n, "name", "") in ("__init__", "__new__"))

@@ -20,7 +20,7 @@ _MOST_FETCHED = 3
 
 
 def holder(plan: Plan, module: str) -> tuple[str, str]:
-    """A requirement for it and where it is linked, or nothing. Repos are only read, never run."""
+    """Return a requirement for it and where that is linked. Repos are only read, never run."""
     top = module.partition(".")[0]
     links = _alike(Tree(Path(plan.repo)), top) if "vendor" in plan.sources else {}
     for url, place in list(links.items())[:_MOST_FETCHED]:
@@ -30,7 +30,7 @@ def holder(plan: Plan, module: str) -> tuple[str, str]:
                 tree = Tree(clone.checkout(commit))
             for folder in _packages_with(tree, top):
                 if name := read_package(tree, folder)[0]:
-                    part = f"#subdirectory={folder}" * (folder != ".")
+                    part = "" if folder == "." else f"#subdirectory={folder}"
                     return f"{name} @ git+{url}{part}", f"{place} links to a repo that holds it"
         except EnvsolveError:
             continue
@@ -38,7 +38,7 @@ def holder(plan: Plan, module: str) -> tuple[str, str]:
 
 
 def _alike(tree: Tree, module: str) -> dict[str, str]:
-    """The linked repos that are named somewhat like the module, each with the link's place."""
+    """Return the linked repos that are named like the module, each with the link's place."""
     layout, wanted = Layout(tree), letters(module).replace("pytorch", "").replace("torch", "")
     documents = [p for p in tree.files if DOCUMENT.fullmatch(p) and not layout.is_vendored(p)]
     found: dict[str, tuple[int, str]] = {}
@@ -53,7 +53,7 @@ def _alike(tree: Tree, module: str) -> dict[str, str]:
 
 
 def _packages_with(tree: Tree, module: str) -> Iterator[str]:
-    """The folders that pip can install and that hold the module, or a script that compiles it."""
+    """Yield the folders that pip can install, and that hold the module or compile it."""
     own = (f"{module}/__init__.py", f"src/{module}/__init__.py", f"{module}.py")
     scripts = [p for p in tree.files if p.rpartition("/")[2] in ("setup.py", "pyproject.toml")]
     for script in nearest(scripts):

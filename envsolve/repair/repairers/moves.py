@@ -1,204 +1,176 @@
-"""For a missing name or submodule, or an error: another release of a package that is there."""
+"""Repairers that move an installed package to another release."""
 
 import datetime
 import re
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache, partial
-from operator import methodcaller
+from pathlib import Path
 
-from envsolve.index.archives import UNREADABLE
-from envsolve.index.releases import Release, Releases, last_by
-from envsolve.locking.relax import is_part_of
-from envsolve.model.errors import EnvsolveError
+from msgspec.structs import replace
+
+from envsolve.index.releases import Release, last_by
+from envsolve.model.failures import Failure
 from envsolve.model.request import Repair
-from envsolve.model.specs import both
-from envsolve.model.versions import admits
+from envsolve.model.specs import both, series
+from envsolve.repair.repairers.case import Case, user_of
 from envsolve.repair.repairers.code import Code, Need
-from envsolve.repair.repairers.environment import TORCH_FAMILY, Environment
-from envsolve.repair.repairers.nearest import nearest
-from envsolve.repair.repairers.report import Problem
+from envsolve.repair.repairers.nearest import authors_date, nearest_release
 from envsolve.repair.repairers.uses import Uses
 
-_MOST_SECONDS = 300
 _FAR_OLDER = datetime.timedelta(days=730)
 _FRAME = re.compile(r'File "(.*)", line (\d+)')
+_KEYWORD = re.compile(r"TypeError: .* got an unexpected keyword argument '(\w+)'")
+_IN_CODE = re.compile(r"(Attribute|Key|Name|Runtime|Syntax|Type|Value)Error:")
 
 
-class Moves:
-    def __init__(self, env: Environment, releases: Releases) -> None:
-        self._env, self._releases = env, releases
-        self._date = env.plan.request.as_of or env.plan.repo_date or env.plan.recipe.packages.as_of
-        self._deadline = time.monotonic() + _MOST_SECONDS
+def find_name(failure: Failure, case: Case) -> Iterator[Repair]:
+    """For a missing name or submodule, move the package that lacks it or the one that wants it."""
+    if failure.kind in ("missing-module", "missing-name"):
+        alike = [f for f in case.failures if f.owner == failure.owner and f.module and f.fatal]
+        needs = [Need(one.module, one.name) for one in (failure, *alike)]
+        if not failure.name:  # a module may outlive its names, as an empty shell
+            needs += sorted(case.uses(failure.file).names_in(failure.module))
+        yield from filter(None, _moves(failure, tuple(dict.fromkeys(needs)), case))
 
-    def repair(self, problem: Problem, needs: tuple[Need, ...]) -> Repair | None:
-        """The least upsetting move. `needs` are all that the owner lacks, the problem's first."""
-        return next(filter(None, self._candidates(problem, needs)), None)
 
-    def _candidates(self, problem: Problem, needs: tuple[Need, ...]) -> Iterator[Repair | None]:
-        env, owner, importer = self._env, problem.owner, problem.importer
-        owned, imported = self._movable(owner), self._movable(importer) and importer != owner
-        move_owner = cache(partial(self._owner, problem))
-        move_importer = cache(partial(self._importer, problem, needs[0]))
-        if owned:
-            yield move_owner(needs, both(env.pinned(owner), env.required(owner)))
-        if not problem.fatal:
-            return
-        if imported:
-            yield move_importer(both(env.pinned(importer), env.required(importer)))
-        if owned:  # the resolver may move what stands in the way
-            yield move_owner(needs[:1], env.pinned(owner))
-        if imported and not env.plan.request.strict:
-            yield move_importer(env.required(importer))
-        if owned and not env.plan.request.strict:
-            yield move_owner(needs[:1], "")
+def find_keyword(failure: Failure, case: Case) -> Iterator[Repair]:
+    """Do the same for a keyword argument that a function does not take."""
+    keyword = failure.kind == "error" and _KEYWORD.search(failure.traceback or failure.detail)
+    if keyword and (need := case.uses(failure.file).call_with(keyword[1], failure.line)):
+        failure = replace(failure, owner=case.installed.provider(need.module))
+        yield from filter(None, _moves(failure, (need,), case))
 
-    def _movable(self, name: str) -> bool:
-        found = self._env.installed.get(name)
-        return bool(found and found.from_index) and name not in TORCH_FAMILY
 
-    def _owner(self, problem: Problem, needs: tuple[Need, ...], limit: str) -> Repair | None:
-        name, installed = problem.owner, self._env.installed[problem.owner]
-        here = installed.code()
-        if here.has(needs[0], lazy=False):
-            return None  # the files have it, so the release is not why it is missing
-        # A release that has dropped a name may still list it, to word its error.
-        lacking = {n: not here.has(n) for n in needs if not here.has(n, lazy=False)}
+def _moves(failure: Failure, needs: tuple[Need, ...], case: Case) -> Iterator[Repair | None]:
+    """Yield the least upsetting move first. `needs` are all that the owner lacks."""
+    owner, importer = failure.owner, failure.importer
+    move_owner = cache(partial(_move_owner, failure, case))
+    move_importer = cache(partial(_move_importer, failure, case, needs[0]))
+    yield move_owner(needs, both(case.pinned(owner), case.required(owner)))
+    if failure.fatal:
+        yield move_importer(both(case.pinned(importer), case.required(importer)))
+        yield move_owner(needs[:1], case.pinned(owner))  # the resolver may move what is in the way
+        # The repo's pins give way last. With --strict they are among the firm limits.
+        yield move_importer(case.required(importer))
+        yield move_owner(needs[:1], "")
 
-        def has_all(code: Code) -> bool:
-            return all(code.has(need, lazy=lazy) for need, lazy in lacking.items())
 
-        if not problem.fatal:  # a use that may never run counts only if it worked for the authors
-            authors = last_by(self._releases.of(name), self._date)
-            if not (authors and has_all(Code(self._releases.files(authors)))):
-                return None
-        if found := self._nearest(name, limit, has_all):
-            why = f"{problem.user} needs {needs[0]}, which {name} {installed.version} lacks"
-            return self._moved(name, found, f"{why} and {found.version} has")
+def _move_owner(failure: Failure, case: Case, needs: Sequence[Need], spec: str) -> Repair | None:
+    name = failure.owner
+    if not case.is_movable(name):
         return None
+    here = case.code(name)
+    if here.has(needs[0], lazy=False):
+        return None  # the files have it, so the release is not why it is missing
+    # A release that has dropped a name may still list it, to word its error.
+    lacking = {need: not here.has(need) for need in needs if not here.has(need, lazy=False)}
 
-    def _importer(self, problem: Problem, need: Need, limit: str) -> Repair | None:
-        name, installed = problem.importer, self._env.installed[problem.importer]
-        path = installed.path_of(problem.file)
-        here = Uses(installed.code().text(path))
-        if not here.depends_on(need, guarded=True):
+    def has_all(code: Code) -> bool:
+        return all(code.has(need, lazy=lazy) for need, lazy in lacking.items())
+
+    if not failure.fatal:  # a use that may never run counts only if it worked for the authors
+        authors = last_by(case.releases.of(name), authors_date(case.plan))
+        if not (authors and has_all(Code(case.releases.files(authors)))):
             return None
-        guarded = not here.depends_on(need, guarded=False)
-        found = self._without(
-            name,
-            path,
-            both(limit, self._toward(name, problem.owner)),
-            lambda uses: uses.depends_on(need, guarded=guarded),
-        )
-        if found is None:
-            return None
-        why = f"{name} {installed.version} needs {need}, which is not there"
-        return self._moved(name, found, f"{why}, and {found.version} does without it")
+    if found := nearest_release(name, spec, has_all, case):
+        why = f"{user_of(failure)} needs {needs[0]}, which {name} {case.version(name)} lacks"
+        return _moved(name, found, f"{why} and {found.version} has", case)
+    return None
 
-    def past_error(self, problem: Problem) -> Repair | None:
-        """For an error that names nothing: a release without the statement that raised it."""
-        env = self._env
-        for file, line in reversed(_FRAME.findall(problem.traceback)):
-            name = env.holder(file)
-            if self._movable(name):
-                path = env.installed[name].path_of(file)
-                statement = Uses(env.installed[name].code().text(path)).statement_at(int(line))
-                stated = env.pinned(name) if env.plan.request.strict else ""
-                limit = both(stated, self._toward(name, "torch"))
-                found = statement and self._without(
-                    name, path, limit, methodcaller("has", statement)
-                )
-                if not found:
-                    return None
-                why = f"{path}:{line} fails with {problem.detail}, and {found.version} rewrote it"
-                return self._moved(name, found, why)
+
+def _move_importer(failure: Failure, case: Case, need: Need, spec: str) -> Repair | None:
+    name, here = failure.importer, case.uses(failure.file)
+    if name == failure.owner or not (case.is_movable(name) and here.depends_on(need, guarded=True)):
         return None
+    guarded = not here.depends_on(need, guarded=False)
+    spec = both(spec, _toward(name, failure.owner, case))
+    has_use = partial(Uses.depends_on, need=need, guarded=guarded)
+    if found := _release_without(has_use, name, failure.file, spec, case):
+        why = f"{name} {case.version(name)} needs {need}, which is not there"
+        return _moved(name, found, f"{why}, and {found.version} does without it", case)
+    return None
 
-    def catch_up(self, problem: Problem) -> Repair | None:
-        """For an error where one package calls a far older one: a release of the caller's time."""
-        env = self._env
-        for file, line in reversed(_FRAME.findall(problem.traceback)):
-            caller = env.holder(file)
-            if not (date := self._released(caller)):
+
+def catch_up(failure: Failure, case: Case) -> Iterator[Repair]:
+    """Where one package calls a far older one, move that to the time of the caller."""
+    for caller, file, line in _frames_of_bug(failure, case):
+        date = _released(caller, case)
+        for name in map(case.installed.provider, case.uses(file).modules_at(line)):
+            released = _released(name, case) if case.is_movable(name) else None
+            if not (date and released and released < date - _FAR_OLDER):
                 continue
-            installed = env.installed[caller]
-            uses = Uses(installed.code().text(installed.path_of(file)))
-            for name in filter(self._movable, map(env.provider, uses.modules_at(int(line)))):
-                spec = both(env.firm(name), env.pinned(name) if env.plan.request.strict else "")
-                allowed = [r for r in self._releases.of(name) if admits(spec, str(r.version))]
-                found, old = last_by(allowed, date), env.installed[name].version
-                is_old = (self._released(name) or date) < date - _FAR_OLDER
-                if found and is_old and found.version > old:
-                    why = f"{caller} {installed.version} calls {name} {old}, which is far older"
-                    return self._moved(name, found, f"{why}, and fails with {problem.detail}")
-        return None
+            found, old = last_by(case.allowed(name, ""), date), case.version(name)
+            if found and found.version > old:
+                why = f"{caller} {case.version(caller)} calls {name} {old}, which is far older"
+                yield _moved(name, found, f"{why}, and fails with {failure.detail}", case)
 
-    def to_wheel(self, problem: Problem) -> Repair | None:
-        """An sdist may compile for a Python that it never knew, and then fail to load."""
-        env = self._env
-        tied = {companion.name for companion in env.plan.recipe.packages.companions}
-        names = (env.holder(file) for file, _ in reversed(_FRAME.findall(problem.traceback)))
-        for name in filter(self._movable, dict.fromkeys(names)):
-            installed = env.installed[name]
-            if name in tied or not installed.compiled_here:
-                continue
-            spec = both(env.firm(name), env.pinned(name) if env.plan.request.strict else "")
-            for found in self._releases.of(name):
-                is_later = found.version > installed.version and admits(spec, str(found.version))
-                if is_later and found.is_wheel:
-                    why = f"{name} {installed.version}, compiled here, fails with {problem.detail}"
-                    return self._moved(name, found, f"{why}, and {found.version} has a wheel")
-        return None
 
-    def _without(
-        self, name: str, path: str, limit: str, has_fault: Callable[[Uses], bool]
-    ) -> Release | None:
-        top = Need(path.partition("/")[0].removesuffix(".py"))
-        return self._nearest(
-            name, limit, lambda code: code.has(top) and not has_fault(Uses(code.text(path)))
-        )
+def pass_error(failure: Failure, case: Case) -> Iterator[Repair]:
+    """For an error that names nothing, take a release without the statement that raised it."""
+    movable = [frame for frame in _frames_of_bug(failure, case) if case.is_movable(frame[0])]
+    for name, file, line in movable[:1]:
+        if statement := case.uses(file).statement_at(line):
+            has_it, spec = partial(Uses.has, statement=statement), _toward(name, "torch", case)
+            if found := _release_without(has_it, name, file, spec, case):
+                why = f"{case.path_in(name, file)}:{line} fails with {failure.detail}"
+                yield _moved(name, found, f"{why}, and {found.version} rewrote it", case)
 
-    def _toward(self, name: str, other: str) -> str:
-        """The side of its installed release on which the time of the other's lies."""
-        own, its = self._released(name), self._released(other) or self._released("torch")
-        version = self._env.installed[name].version.public
-        return f"{'<' if own > its else '>'}{version}" if own and its else ""
 
-    def _released(self, name: str) -> datetime.date | None:
-        installed = self._env.installed.get(name)
-        if not (installed and installed.from_index):
-            return None
-        same = (r for r in self._releases.of(name) if r.version.public == installed.version.public)
-        return next((release.date for release in same), None)
+def take_wheel(failure: Failure, case: Case) -> Iterator[Repair]:
+    """Replace an sdist that compiled for a Python that it never knew, and then fails to load."""
+    companions = [companion.name for companion in case.plan.recipe.packages.companions]
+    for name in dict.fromkeys(name for name, _, _ in _frames(failure, case)):
+        about = case.distributions[name].info / "WHEEL"
+        is_local = about.is_file() and b"-linux_" in about.read_bytes()  # PyPI takes no such tag
+        if is_local and case.is_movable(name) and name not in companions:
+            wheels = [r for r in case.allowed(name, f">{case.version(name)}") if r.is_wheel]
+            for found in wheels[:1]:
+                why = f"{name} {case.version(name)}, compiled here, fails with {failure.detail}"
+                yield _moved(name, found, f"{why}, and {found.version} has a wheel", case)
 
-    def _nearest(self, name: str, limit: str, test: Callable[[Code], bool]) -> Release | None:
-        def passes(release: Release) -> bool:
-            if time.monotonic() > self._deadline:
-                raise EnvsolveError(f"the search of releases was ended after {_MOST_SECONDS} s")
-            try:
-                return test(Code(self._releases.files(release)))
-            except UNREADABLE:
-                return False
 
-        spec = both(limit, self._env.firm(name))
-        allowed = [r for r in self._releases.of(name) if admits(spec, str(r.version))]
-        found = nearest(allowed, self._env.installed[name].version, passes, self._date)
-        return found if found and self._installs(name, Code(self._releases.files(found))) else None
+def _frames(failure: Failure, case: Case) -> list[tuple[str, str, int]]:
+    """Return the package, file and line of each frame in a package, the innermost first."""
+    finding = case.finding(failure) if failure.fatal and failure.traceback else None
+    if not failure.fatal or (finding and finding.cause == "python-mismatch"):
+        return []  # another Python is a limit on the toolchain
+    frames = []
+    for file, line in reversed(_FRAME.findall(failure.traceback)):
+        if name := case.installed.owner(str(Path(file).resolve())):
+            frames.append((name, file, int(line)))
+    return frames
 
-    def _installs(self, name: str, code: Code) -> bool:
-        """An index may have lost what an old release requires, as PyPI has the old jaxlib."""
-        for need in self._env.needed_by(name, code):
-            spec, have = str(need.specifier), self._env.installed.get(need.name)
-            if need.url or (have and admits(spec, have.version.public)):
-                continue
-            if not (is_part_of(need.name, name) or self._env.plan.request.strict):
-                spec = re.sub(r"^==([\d.]+)$", r">=\1", spec)  # setup passes over such a pin
-            if not any(admits(spec, str(r.version)) for r in self._releases.of(need.name)):
-                return False
-        return self._env.keeps_torch(code)
 
-    def _moved(self, name: str, release: Release, why: str) -> Repair:
-        version = release.version
-        if version < self._env.installed[name].version:
-            return Repair(f"{name}<={version}", why)
-        return Repair(f"{name}>={version},<{version.major}.{version.minor + 1}", why)
+def _frames_of_bug(failure: Failure, case: Case) -> list[tuple[str, str, int]]:
+    """Return the frames of an error that other code may not raise, unlike a missing file's."""
+    is_bug = failure.kind == "error" and _IN_CODE.match(failure.detail)
+    return _frames(failure, case) if is_bug else []
+
+
+def _release_without(
+    has_fault: Callable[[Uses], bool], name: str, file: str, spec: str, case: Case
+) -> Release | None:
+    path = case.path_in(name, file)
+    top = Need(path.partition("/")[0].removesuffix(".py"))
+    return nearest_release(
+        name, spec, lambda code: code.has(top) and not has_fault(Uses(code.text(path))), case
+    )
+
+
+def _toward(name: str, other: str, case: Case) -> str:
+    """Return the spec of a package's releases that lie toward the other's date."""
+    own, its = _released(name, case), _released(other, case) or _released("torch", case)
+    if not (own and its):
+        return ""
+    return f"<{case.version(name)}" if own > its else f">{case.version(name)}"
+
+
+def _released(name: str, case: Case) -> datetime.date | None:
+    releases = case.releases.of(name) if case.is_from_index(name) else []
+    return next((r.date for r in releases if r.version.public == str(case.version(name))), None)
+
+
+def _moved(name: str, release: Release, why: str, case: Case) -> Repair:
+    if release.version < case.version(name):
+        return Repair(f"{name}<={release.version}", why)
+    return Repair(name + series(str(release.version)), why)

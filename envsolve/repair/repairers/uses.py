@@ -1,10 +1,20 @@
-"""What one source file takes from other modules."""
+"""What one source file takes from other modules.
+
+Unlike probe/uses.py, this counts annotations and defaults, since an import has failed on them.
+"""
 
 import ast
 from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 from envsolve.model.project.reach import is_within
+from envsolve.probe.uses import dotted
 from envsolve.repair.repairers.code import Need, parse
+
+
+class Asserted(NamedTuple):
+    module: str
+    spec: str
 
 
 class Uses:
@@ -20,46 +30,48 @@ class Uses:
                 self._aliases |= {a.asname or a.name: f"{node.module}.{a.name}" for a in node.names}
 
     def names_in(self, module: str) -> set[Need]:
-        """The names directly in `module`, or in a submodule that it imports from."""
+        """Return the names directly in `module`, or in a submodule that it imports from."""
         found = set()
         for node in ast.walk(self._tree):
             if isinstance(node, ast.ImportFrom) and not node.level and node.module:
                 if is_within(node.module, module):
                     found |= {Need(node.module, a.name) for a in node.names if a.name != "*"}
-            elif isinstance(node, ast.Attribute) and self._dotted(node.value) == module:
+            elif isinstance(node, ast.Attribute) and self._full_name(node.value) == module:
                 found.add(Need(module, node.attr))
         return {need for need in found if not need.name.startswith("__")}
 
     def call_with(self, keyword: str, line: int) -> Need | None:
-        """The imported function or class that is given `keyword` at that line."""
+        """Return the imported function or class that is given `keyword` at that line."""
         for node in ast.walk(self._tree):
             if isinstance(node, ast.Call) and node.lineno <= line <= (node.end_lineno or 0):
-                module, _, name = self._dotted(node.func).rpartition(".")
+                module, _, name = self._full_name(node.func).rpartition(".")
                 if module and any(given.arg == keyword for given in node.keywords):
                     return Need(module, name, keyword)
         return None
 
-    def version_asserted(self, line: int) -> tuple[str, str] | None:
-        """The module and the spec of an `assert module.__version__ == "1.2"` at that line."""
+    def asserted(self, line: int) -> Asserted | None:
+        """Read an `assert module.__version__ == "1.2"` at that line."""
         for node in ast.walk(self._tree):
             test = node.test if isinstance(node, ast.Assert) and node.lineno == line else None
             if isinstance(test, ast.Compare) and isinstance(test.ops[0], ast.Eq):
-                module, _, name = self._dotted(test.left).rpartition(".")
+                module, _, name = self._full_name(test.left).rpartition(".")
                 if name == "__version__" and isinstance(test.comparators[0], ast.Constant):
-                    return module, f"=={test.comparators[0].value!s}"
+                    return Asserted(module, f"=={test.comparators[0].value!s}")
         return None
 
     def depends_on(self, need: Need, *, guarded: bool) -> bool:
-        """With `guarded`, a use also counts under `if` or `try`, or inside a function."""
-        dotted = f"{need.module}.{need.name}".rstrip(".")
+        """Tell whether it uses a need. With `guarded`, also under `if`, `try` or `def`."""
+        wanted = f"{need.module}.{need.name}".rstrip(".")
         nodes = ast.walk(self._tree) if guarded else _unguarded(self._tree.body)
         if need.keyword:
-            calls = (n for n in nodes if isinstance(n, ast.Call) and self._dotted(n.func) == dotted)
+            calls = (
+                n for n in nodes if isinstance(n, ast.Call) and self._full_name(n.func) == wanted
+            )
             return any(given.arg == need.keyword for call in calls for given in call.keywords)
-        return any(is_within(used, dotted) for node in nodes for used in self._used(node))
+        return any(is_within(used, wanted) for node in nodes for used in self._used(node))
 
     def modules_at(self, line: int) -> list[str]:
-        """The top-level modules whose names that line uses."""
+        """Return the top-level modules whose names that line uses."""
         nodes = list(ast.walk(self._tree))
         names = {node.id for node in nodes if isinstance(node, ast.Name) and node.lineno == line}
         # One name may come from either of two modules, as from a backport for old Pythons.
@@ -69,8 +81,10 @@ class Uses:
         return sorted({module.partition(".")[0] for module in found})
 
     def statement_at(self, line: int) -> str:
-        """The innermost one there, whatever its layout. An import only leads to a fault, and a
-        `raise` only reports one."""
+        """Return the innermost statement there, in a form that is the same for any layout.
+
+        An import only leads to a fault and a `raise` only reports one, so those give nothing.
+        """
         statements = (n for n in ast.walk(self._tree) if isinstance(n, ast.stmt))
         around = [n for n in statements if _first_line(n) <= line <= (n.end_lineno or 0)]
         is_cause = around and not isinstance(around[-1], ast.Import | ast.ImportFrom | ast.Raise)
@@ -84,16 +98,12 @@ class Uses:
             return [alias.name for alias in node.names]
         if isinstance(node, ast.ImportFrom) and not node.level:
             return [f"{node.module}.{alias.name}" for alias in node.names]
-        return [self._dotted(node)] if isinstance(node, ast.Attribute) else []
+        return [self._full_name(node)] if isinstance(node, ast.Attribute) else []
 
-    def _dotted(self, node: ast.AST) -> str:
-        """Empty unless it starts from an imported name."""
-        names = []
-        while isinstance(node, ast.Attribute):
-            names.append(node.attr)
-            node = node.value
-        start = self._aliases.get(node.id) if isinstance(node, ast.Name) else None
-        return ".".join((start, *reversed(names))) if start else ""
+    def _full_name(self, node: ast.AST) -> str:
+        """Return `numpy.float` for `np.float`; nothing unless it starts from an imported name."""
+        head, dot, rest = dotted(node).partition(".")
+        return self._aliases[head] + dot + rest if head in self._aliases else ""
 
 
 def _first_line(node: ast.stmt) -> int:
@@ -101,7 +111,7 @@ def _first_line(node: ast.stmt) -> int:
 
 
 def _unguarded(body: Iterable[ast.AST]) -> Iterator[ast.AST]:
-    """All that is sure to run on import, a function's defaults and annotations among it."""
+    """Yield all that is sure to run on import, with each function's defaults and annotations."""
     waiting = list(body)
     while waiting:
         yield (node := waiting.pop())

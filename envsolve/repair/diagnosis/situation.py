@@ -30,7 +30,7 @@ _GPU_RULES = (rules.torch_kernels, rules.toolkit_targets, rules.torch_knows_arch
 _ANY_EXTENSION = Project(root="", builds=Builds(extensions=(Extension(kind="setup", file=""),)))
 
 
-class Change(NamedTuple):
+class Move(NamedTuple):
     candidate: Candidate
     changed: tuple[Part, ...]
 
@@ -76,7 +76,7 @@ class Situation:
         waived = (rules.one_environment, *(() if self.knows_gpu else _GPU_RULES))
         self.rules = [rule for rule in RULES if rule.check not in waived]
 
-    def repair(self, constraint: Parts | None = None, *, unpatched: bool = False) -> Change | None:
+    def nearest(self, constraint: Parts | None = None, *, unpatched: bool = False) -> Move | None:
         """Keep each part if it can be, most costly first, and meet the specs of `constraint`."""
         constraint = constraint or {}
         chosen = [*self.rules, *(_inside(part, spec) for part, spec in constraint.items())]
@@ -93,7 +93,7 @@ class Situation:
                 changed.append(part)
         best = Search(self.problem, chosen).best()
         assert best
-        return Change(best, tuple(part for part in changed if version_of(part, best)))
+        return Move(best, tuple(part for part in changed if version_of(part, best)))
 
     def breaking(self, c: Candidate) -> list[Hazard]:
         """The repo's hazards that break its build with this toolchain."""

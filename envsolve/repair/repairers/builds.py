@@ -1,0 +1,57 @@
+"""Repairers for a build that failed: fewer jobs, or newer code of a dependency."""
+
+from collections.abc import Iterator
+
+from envsolve.kb import Knowledge
+from envsolve.model.failures import Failure, NewerCommit, Variable
+from envsolve.model.plan.companions import Source
+from envsolve.model.request import Repair
+from envsolve.model.requirements import name_of, spec_of
+from envsolve.model.specs import exact
+from envsolve.model.versions import parse
+from envsolve.repair.repairers.case import Case
+from envsolve.solver.packages.requirements import companion_named
+
+_OF_THE_MACHINE = ("out-of-memory", "disk-full", "network")  # no other code would fare better
+
+
+def fewer_jobs(failure: Failure, case: Case) -> Iterator[Variable]:
+    if (failure.kind, failure.name) == ("diagnosed", "out-of-memory"):
+        jobs = case.attempt.jobs()
+        while jobs > 1:
+            why = f"the compiler ran out of memory with {jobs} jobs"
+            jobs //= 2
+            yield Variable("MAX_JOBS", str(jobs), why)
+
+
+def later_release(failure: Failure, case: Case) -> Iterator[Repair]:
+    """For an sdist, yield the nearest later release with a wheel, else the newest."""
+    name, source = failure.name, _unbuilt_source(failure, case)
+    version = exact(spec_of(source.pinned)) if source else ""
+    # The user and the knowledge choose the releases of their packages.
+    is_chosen = name in map(name_of, case.plan.request.added) or companion_named(name, Knowledge())
+    if not version or is_chosen or case.plan.recipe.offline:
+        return
+    later = [release for release in case.releases.of(name) if release.version > parse(version)]
+    wheels = [release for release in later if release.is_wheel]
+    for release in wheels[:1] or later[-1:]:
+        has = "has a wheel" if wheels else "is the newest"
+        why = f"{name}=={version} did not build, and {release.version} {has}"
+        yield Repair(f"{name}=={release.version}", why)
+
+
+def newer_commit(failure: Failure, case: Case) -> Iterator[NewerCommit]:
+    """For a git dependency, give up a commit that was only chosen by date."""
+    source = _unbuilt_source(failure, case)
+    if source and source.dated:
+        why = f"{failure.name} did not build as of the repo's date"
+        yield NewerCommit(failure.name, source.commit, why)
+
+
+def _unbuilt_source(failure: Failure, case: Case) -> Source | None:
+    """Return the source of the dependency that did not build, if other code may replace it."""
+    blameless = any(finding.cause in _OF_THE_MACHINE for finding in case.attempt.findings)
+    if failure.kind != "unbuilt" or blameless or case.plan.request.strict:
+        return None
+    companions = case.plan.recipe.packages.companions
+    return next((one.source for one in companions if one.name == failure.name), None)
