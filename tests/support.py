@@ -36,3 +36,10 @@ def program(path, script):
 def notebook(*cells):
     code = [{"cell_type": "code", "source": cell.splitlines(keepends=True)} for cell in cells]
     return json.dumps({"cells": code, "metadata": {}, "nbformat": 4}, indent=1)
+
+
+def commands(command, name="envsolve"):
+    """Yield a command and all that lie beneath it, each with its whole name."""
+    yield name, command
+    for word, inner in getattr(command, "commands", {}).items():
+        yield from commands(inner, f"{name} {word}")

@@ -3,13 +3,12 @@
 import atexit
 import gc
 import io
-import itertools
 import signal
 import sys
-from typing import Annotated, Any, NoReturn
+from collections.abc import Callable
+from typing import Annotated, NoReturn
 
 import typer
-import typer.core
 
 from envsolve import __version__
 from envsolve.cli import (
@@ -24,49 +23,29 @@ from envsolve.cli import (
     resolve,
     scan,
 )
-from envsolve.cli.common import print_json
+from envsolve.cli.help import Command, Group
 from envsolve.model.errors import Terminated
 
-
-class _Commands(typer.core.TyperGroup):
-    def invoke(self, ctx: Any) -> Any:
-        """A mistake in the command line is a JSON object too, where one was asked for."""
-        as_json = "--json" in itertools.takewhile(lambda word: word != "--", ctx.args)
-        try:
-            return super().invoke(ctx)
-        except Exception as error:
-            if as_json and hasattr(error, "format_message"):  # typer does not export its class
-                print_json({"error": error.format_message(), "hint": "See --help."})
-            raise
-
-
 app = typer.Typer(
-    cls=_Commands,
+    cls=Group,
     no_args_is_help=True,
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for function in (
-    resolve.resolve,
-    scan.scan,
-    matrix.matrix,
-    lock.lock,
-    install.install,
-    environment.verify,
-    environment.run,
-    environment.status,
-    environment.add,
-    environment.clean,
-    environment.kernel,
-    cache.cache,
-    diagnose.diagnose,
-    doctor.doctor,
-):
-    # All that follows the first word of `run`'s command belongs to that command.
-    settings = {"allow_interspersed_args": function is not environment.run}
-    app.command(context_settings=settings)(function)
-app.add_typer(kb.app, name="kb")
+_COMMANDS: dict[str, tuple[Callable[..., None], ...]] = {
+    "Set up": (install.install, resolve.resolve, lock.lock),
+    "Use the environment": (environment.run, environment.add, environment.kernel),
+    "Check": (environment.status, environment.verify, diagnose.diagnose, doctor.doctor),
+    "Free space": (environment.clean, cache.cache),
+    "Look up": (scan.scan, matrix.matrix),
+}
+for group, functions in _COMMANDS.items():
+    for function in functions:
+        # All that follows the first word of `run`'s command belongs to that command.
+        settings = {"allow_interspersed_args": function is not environment.run}
+        app.command(cls=Command, context_settings=settings, rich_help_panel=group)(function)
+app.add_typer(kb.app, name="kb", rich_help_panel="Look up")
 
 
 def _print_version(asked: bool) -> None:
@@ -81,7 +60,13 @@ def _root(
         bool, typer.Option("--version", callback=_print_version, help="Print the version.")
     ] = False,
 ) -> None:
-    """Pick a Python, torch, CUDA toolkit and compiler with which a repo's extension builds."""
+    """Set up a paper's repo for your GPU, and check that its scripts start.
+
+    Examples:
+      envsolve install --gpu "RTX 4090"
+      envsolve run python train.py
+      envsolve install --help
+    """
 
 
 def _terminate(number: int, frame: object) -> NoReturn:
@@ -98,9 +83,8 @@ def main() -> None:
             signal.signal(getattr(signal, name), _terminate)
     if isinstance(sys.stdout, io.TextIOWrapper):  # a path may hold what the console cannot show
         sys.stdout.reconfigure(errors="backslashreplace")
-    named = [
-        c for c in app.registered_commands if c.callback and [c.callback.__name__] == sys.argv[1:2]
-    ]
-    if named:  # typer would otherwise read the flags of every command
-        app.registered_commands, app.registered_groups = named, []
+    for command in app.registered_commands:
+        if command.callback and [command.callback.__name__] == sys.argv[1:2]:
+            # Typer would otherwise read the flags of every command.
+            app.registered_commands, app.registered_groups = [command], []
     app(prog_name="envsolve")

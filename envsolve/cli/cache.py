@@ -5,30 +5,51 @@ from typing import Annotated, Literal
 
 import typer
 
-from envsolve.cli.common import Json, command, print_json, size
+from envsolve.cli.common import Json, command, print_json, print_result, size
+from envsolve.model import events
 
 
 @command
 def cache(
-    action: Annotated[Literal["list", "prune", "clear"], typer.Argument()] = "list",
+    action: Annotated[
+        Literal["list", "prune", "clear"],
+        typer.Argument(metavar="[ACTION]", help="list, prune or clear."),
+    ] = "list",
     older_than: Annotated[
-        float, typer.Option(min=0, help="prune: remove what was not used for so many days.")
+        float,
+        typer.Option(
+            min=0, metavar="DAYS", rich_help_panel="Pruning", help="Remove what was unused so long."
+        ),
     ] = 30,
     max_size: Annotated[
-        float | None, typer.Option(min=0, help="prune: then keep at most so many GB.")
+        float | None,
+        typer.Option(
+            min=0, metavar="GB", rich_help_panel="Pruning", help="Then keep at most so much."
+        ),
     ] = None,
     as_json: Json = False,
 ) -> None:
-    """List or prune the compiled objects and the fetched sources that all repos share."""
+    """List or prune the compiled objects and the fetched sources that all repos share.
+
+    Examples:
+      envsolve cache
+      envsolve cache prune --max-size 5
+    """
     from envsolve.setup import cache
 
-    limit = 0 if action == "clear" else math.inf if max_size is None else max_size * 1e9
-    freed = 0 if action == "list" else cache.prune(0 if action == "clear" else older_than, limit)
+    events.quiet_step("Going through the cache")
+    freed = 0
+    if action == "clear":
+        freed = cache.prune(0, 0)
+    elif action == "prune":
+        freed = cache.prune(older_than, math.inf if max_size is None else max_size * 1e9)
     parts = cache.parts()
     if as_json:
         print_json({"parts": parts, "bytes": sum(part.bytes for part in parts), "freed": freed})
         return
-    for part in parts:
-        typer.echo(f"{part.name:8} {part.entries:6} {size(part.bytes):>10}  {part.path}")
+    lines = [
+        f"{part.name:8} {part.entries:6} {size(part.bytes):>10}  {part.path}" for part in parts
+    ]
     if action != "list":
-        typer.echo(f"Freed {size(freed)}.")
+        lines.append(f"Freed {size(freed)}.")
+    print_result(lines)

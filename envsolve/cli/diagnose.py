@@ -1,7 +1,6 @@
 """`envsolve diagnose`."""
 
 import sys
-import textwrap
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -9,31 +8,46 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from envsolve.cli.common import Json, command, print_json
+from envsolve.model import events
 from envsolve.model.errors import InputError
+from envsolve.setup.terminal import fitted, width_of, wrapped
 
 if TYPE_CHECKING:
     from envsolve.repair.diagnosis import Finding
 
+_UNSHOWN = "What the log may not show"
+
 
 @command
 def diagnose(
-    log: Annotated[str, typer.Argument(help="The output of a failed build; - is stdin.")],
+    log: Annotated[str, typer.Argument(metavar="LOG", help="A file, or - for stdin.")],
     repo: Annotated[
-        str | None, typer.Option(help="The repo that was built, so that the fix suits it.")
+        str | None,
+        typer.Option(
+            metavar="DIR",
+            rich_help_panel=_UNSHOWN,
+            help="The repo that was built, so that the fix suits it.",
+        ),
     ] = None,
     gpu: Annotated[
         list[str] | None,
-        typer.Option(help='The GPU, if the log does not show it: auto, "RTX 3090" or sm_86.'),
+        typer.Option(metavar="NAME", rich_help_panel=_UNSHOWN, help='auto, "RTX 3090" or sm_86.'),
     ] = None,
     as_json: Json = False,
 ) -> None:
-    """Name the root cause in the log of a failed build, and a fix."""
+    """Name the root cause in the log of a failed build or run, and a fix.
+
+    Examples:
+      envsolve diagnose build.log --repo .
+      python train.py 2>&1 | envsolve diagnose -
+    """
     from envsolve import host, scanning
     from envsolve.kb import Knowledge
     from envsolve.repair import diagnosis
 
     if log == "-" and sys.stdin.isatty():
         raise InputError("nothing is piped in", "Try: pip install . 2>&1 | envsolve diagnose -")
+    events.quiet_step("Reading the log")
     gpus = host.probe(Knowledge(), gpu, platform="linux-64").gpus if gpu else ()
     project = None if repo is None else scanning.scan(repo)
     found = diagnosis.diagnose(sys.stdin.buffer if log == "-" else Path(log), project, gpus)
@@ -42,25 +56,36 @@ def diagnose(
         return
     lines = list(worded(found.findings, "Root cause")) or ["No known cause is in this log."]
     if found.first_error and not found.findings:
-        lines += [f"Its first error is at line {found.first_error.line}:"]
-        lines += [f"  {found.first_error.text}"]
+        lines.append(f"Its first error is at line {found.first_error.line}:")
+        lines.append(fitted(f"  {found.first_error.text}", sys.stdout))
     if found.versions:
-        lines += ["", "Read from the log: " + ", ".join(map(" ".join, found.versions.items()))]
+        versions = ", ".join(map(" ".join, found.versions.items()))
+        lines += ["", fitted(f"Read from the log: {versions}", sys.stdout)]
     echo(lines)
 
 
 def worded(findings: Sequence["Finding"], first: str) -> Iterator[str]:
     for number, finding in enumerate(findings):
-        yield from ("", f"Also: {finding.cause}") if number else (f"{first}: {finding.cause}",)
+        yield f"\nAlso: {finding.cause}" if number else f"{first}: {finding.cause}"
         if finding.line:
-            yield f"  line {finding.line}: {finding.text}"
-        yield f"  {finding.summary}"
+            yield fitted(f"  line {finding.line}: {finding.text}", sys.stdout)
+        yield fitted(f"  {finding.summary}", sys.stdout)
         # A fix that several findings share is shown once, after the last of them.
         if all(later.fix != finding.fix for later in findings[number + 1 : number + 2]):
-            yield from ("Fix:", textwrap.indent(finding.fix, "  "))
+            yield "Fix:"
+            yield from map(_fix_line, finding.fix.splitlines())
+
+
+def _fix_line(line: str) -> str:
+    """Indent a line of a fix. Only a comment is wrapped, so that the fix can still be pasted."""
+    width = width_of(sys.stdout)
+    if width and line.startswith("#"):
+        return wrapped(f"  {line}", width, "  #   ")
+    return f"  {line}"
 
 
 def echo(lines: Sequence[str]) -> None:
-    """A log may hold characters that the console's code page lacks."""
+    """Print lines that may hold characters which the console's code page lacks."""
+    events.end_step()
     encoding = sys.stdout.encoding or "utf-8"
     typer.echo("\n".join(lines).encode(encoding, "replace").decode(encoding))

@@ -1,5 +1,6 @@
 """`envsolve doctor`."""
 
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -9,6 +10,8 @@ from envsolve.cli import options as o
 from envsolve.cli.common import Json, command, print_json
 from envsolve.cli.diagnose import echo, worded
 from envsolve.kb import Knowledge
+from envsolve.model import events
+from envsolve.setup.terminal import fitted
 
 if TYPE_CHECKING:
     from envsolve.repair.doctor import Verdict
@@ -17,17 +20,28 @@ if TYPE_CHECKING:
 @command
 def doctor(
     repo: Annotated[
-        str | None, typer.Argument(help="A repo whose build to check the environment against.")
+        str | None, typer.Argument(metavar="[REPO]", help="A repo that it must be able to build.")
     ] = None,
     gpu: o.Gpu = None,
     env: o.Env = None,
     prefix: o.Prefix = None,
     active: Annotated[
-        bool, typer.Option("--active", help="Look at this shell's environment, not the repo's.")
+        bool,
+        typer.Option(
+            "--active",
+            rich_help_panel=o.PLACES,
+            help="Look at this shell's environment, not the repo's.",
+        ),
     ] = False,
     as_json: Json = False,
 ) -> None:
-    """Say what is wrong with the repo's environment or, if it has none, with the active one."""
+    """Say what is wrong with the repo's environment or, if it has none, with the active one.
+
+    Examples:
+      envsolve doctor
+      envsolve doctor --active --gpu H100
+    """
+    events.quiet_step("Reading the environment and the repo")
     planned = None if active else _of_plan(Path(repo or "."), gpu or [], env, prefix)
     verdict = planned or _of_shell(repo, gpu or [])
     if as_json:
@@ -35,7 +49,8 @@ def doctor(
     else:
         lines = [f"{part:9} {value}" for part, value in verdict.environment.items()]
         lines += [f"note: {note}" for note in verdict.notes]
-        echo([*lines, "", *(list(worded(verdict.findings, "Fault")) or ["Nothing is wrong."])])
+        faults = list(worded(verdict.findings, "Fault")) or ["Nothing is wrong."]
+        echo([fitted("\n".join(lines), sys.stdout), "", *faults])
     raise typer.Exit(0 if verdict.ok else 1)
 
 
@@ -53,7 +68,7 @@ def _of_shell(repo: str | None, gpus: list[str]) -> "Verdict":
 def _of_plan(
     place: Path, gpus: list[str], env: str | None, prefix: Path | None
 ) -> "Verdict | None":
-    """None where no environment was named, and the place has none."""
+    """Judge the plan's environment. Returns None if none was named, and the place has none."""
     from envsolve import output, scanning
     from envsolve.output.plans import nearest
     from envsolve.repair.doctor import judge, read_machine

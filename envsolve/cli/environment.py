@@ -11,7 +11,7 @@ import typer
 from msgspec.structs import replace
 
 from envsolve.cli import options as o
-from envsolve.cli.common import Json, command, print_json, say, size
+from envsolve.cli.common import Json, command, print_json, print_result, say, size
 from envsolve.cli.install import RETRIES, Verbose, finish
 from envsolve.model import events
 from envsolve.model.errors import EnvsolveError, InputError
@@ -30,7 +30,7 @@ def _open(out: Path, env: str | None, prefix: Path | None) -> "tuple[Path, Plan,
 
 
 def _stale(folder: Path, plan: "Plan", now: "Plan", environment: "Environment") -> list[str]:
-    """`now` is the plan for the working tree, whose docs or scripts may give other build steps."""
+    """Return what is stale. `now` is the plan for the working tree, whose steps may differ."""
     from envsolve.setup import patches
 
     found = environment.stale(folder, Path(plan.repo))
@@ -47,7 +47,11 @@ def _stale(folder: Path, plan: "Plan", now: "Plan", environment: "Environment") 
 def verify(
     out: o.PlanFolder = Path(), prefix: o.Prefix = None, env: o.Env = None, as_json: Json = False
 ) -> None:
-    """Check the tools in use, what they built, and that the paper's scripts start."""
+    """Check the tools in use, what they built, and that the paper's scripts start.
+
+    Examples:
+      envsolve verify
+    """
     from envsolve.model import programs
     from envsolve.model.report import Check, Report
     from envsolve.planning import replanning
@@ -56,6 +60,7 @@ def verify(
 
     folder, plan, environment = _open(out, env, prefix)
     check_platform(plan, folder)
+    events.step("Verifying the tools, the builds and the start of each entry")
     try:
         with programs.stopped_by_signals():
             report = runner.check(plan, folder, environment)
@@ -69,12 +74,13 @@ def verify(
         now = replanning.refreshed(plan, folder) if plan.builds else plan
     if not any(check.name == "builds" for check in report.checks):
         stale = _stale(folder, plan, now, environment)
-        further += [Check("builds", False, "; ".join(stale))] if stale else []
+        if stale:
+            further.append(Check("builds", False, "; ".join(stale)))
     if further:
         summary, checks = "Not ready: run `envsolve install`.", (*report.checks, *further)
         report = replace(report, ok=False, ready=False, summary=summary, checks=checks)
-    for line in filter(None, (*report.checks, *report.starts, report.summary)):
-        typer.echo(str(line), err=as_json)
+    lines = (*report.checks, *report.starts, report.summary)
+    print_result((str(line) for line in lines if line), err=as_json)
     if as_json:
         print_json(report)
     raise typer.Exit(0 if report.ok else 1)
@@ -82,12 +88,17 @@ def verify(
 
 @command
 def run(
-    words: Annotated[list[str], typer.Argument(metavar="COMMAND...")],
+    words: Annotated[list[str], typer.Argument(metavar="COMMAND...", help="With its arguments.")],
     out: o.PlanOption = Path(),
     prefix: o.Prefix = None,
     env: o.Env = None,
 ) -> None:
-    """Run a command inside the environment, and exit as it does. Options go before it."""
+    """Run a command inside the environment, and exit as it does. Options go before it.
+
+    Examples:
+      envsolve run python train.py --epochs 1
+      envsolve run --env big python train.py
+    """
     from envsolve.model import migrations
     from envsolve.setup import entering
     from envsolve.setup.environment import check_platform
@@ -103,19 +114,22 @@ def run(
 def status(
     out: o.PlanFolder = Path(), prefix: o.Prefix = None, env: o.Env = None, as_json: Json = False
 ) -> None:
-    """Show the plan, its environment, the patches that are in, and whether it was ready."""
+    """Show the plan, its environment, the patches that are in, and whether it was ready.
+
+    Examples:
+      envsolve status
+    """
     from envsolve.model import originals
     from envsolve.model.report import Report
     from envsolve.planning import replanning
     from envsolve.setup import cleaning
 
     folder, plan, environment = _open(out, env, prefix)
+    events.quiet_step("Reading the repo and measuring the environment")
     now = replanning.refreshed(plan, folder)
     exists, stale = environment.exists, _stale(folder, plan, now, environment)
-    mismatch, report = (
-        environment.mismatch(plan),
-        environment.report() or Report(summary="not checked yet"),
-    )
+    mismatch = environment.mismatch(plan)
+    report = environment.report() or Report(summary="not checked yet")
     if report.folder not in ("", str(folder.resolve())):
         report = Report(summary="the last check was of another repo")
     room = cleaning.measured(environment.real) if exists else cleaning.Made("", 0, 0)
@@ -152,19 +166,23 @@ def status(
         "envs": ", ".join(others),
         "ready": "yes, at the last check" if ready else f"no: {why}. Run `envsolve install`.",
     }
-    typer.echo("\n".join(f"{name:9} {value}" for name, value in rows.items() if value))
+    print_result(f"{name:9} {value}" for name, value in rows.items() if value)
 
 
 @command
 def add(
-    packages: Annotated[list[str], typer.Argument(help="Requirements, as pip takes them.")],
+    packages: Annotated[list[str], typer.Argument(metavar="PACKAGE...", help="As pip takes it.")],
     out: o.PlanOption = Path(),
     prefix: o.Prefix = None,
     env: o.Env = None,
     verbose: Verbose = False,
     as_json: Json = False,
 ) -> None:
-    """Install packages within the plan's limits, and keep them in every later plan."""
+    """Install packages within the plan's limits, and keep them in every later plan.
+
+    Examples:
+      envsolve add einops 'timm<1'
+    """
     from envsolve import output
     from envsolve.repair import installing
 
@@ -182,12 +200,19 @@ def clean(
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")] = False,
     as_json: Json = False,
 ) -> None:
-    """Remove the environment, its logs and what was built, and undo the patches. The plan stays."""
+    """Remove the environment, its logs and what was built, and undo the patches.
+
+    The plan stays, and so do your own files.
+
+    Examples:
+      envsolve clean --yes
+    """
     from envsolve import output
     from envsolve.setup.cleaning import Cleaning
 
     folder, plan, environment = _open(out, env, prefix)
     with output.busy(folder):
+        events.quiet_step("Finding what setup made")
         work = Cleaning(folder, Path(plan.repo), environment)
         freed = sum(item.freed for item in work.made)
         lines = [f"remove {item.path} ({size(item.bytes)})" for item in work.made]
@@ -197,10 +222,11 @@ def clean(
         if work.shared:
             stays.append(f"keep the environment at {environment.prefix}, which {work.shared}")
         last = f"This frees {size(freed)}." if lines else "There is nothing to clean."
-        say("\n".join([*lines, *stays, last]))
+        print_result([*lines, *stays, last], err=True)
         if lines and not yes:
             yes = sys.stdin.isatty() and typer.confirm("Go on?", err=True)
         if yes:
+            events.quiet_step(f"Removing {size(sum(item.bytes for item in work.made))}")
             work.run()
         elif lines:
             say("Nothing was removed. Pass --yes to do so.")
@@ -214,11 +240,15 @@ def kernel(
     out: o.PlanFolder = Path(),
     prefix: o.Prefix = None,
     env: o.Env = None,
-    name: Annotated[str | None, typer.Option(help="Default: the repo's name.")] = None,
+    name: Annotated[str | None, typer.Option(metavar="WORD", help="Default: the repo's.")] = None,
     verbose: Verbose = False,
     as_json: Json = False,
 ) -> None:
-    """Register the environment as a Jupyter kernel."""
+    """Register the environment as a Jupyter kernel.
+
+    Examples:
+      envsolve kernel --name paper
+    """
     from envsolve import output
     from envsolve.repair import installing
     from envsolve.setup import kernels

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 Verbose = Annotated[bool, typer.Option("--verbose", "-v", help="Show the whole log.")]
 RETRIES = 4
+_STEPS = "Steps"
 _TAIL = 25
 _ERRORS = 5
 _COMPILER_ERROR = r"(?:[\d)]|cc1\w*): (?:fatal )?error(?: C\d+)?: "
@@ -33,7 +34,7 @@ def finish(outcome: "Outcome", *, verbose: bool, as_json: bool) -> NoReturn:
     if not outcome.ok:
         lines = [] if outcome.summary or verbose else _last_lines(Path(outcome.log))
         causes = [_cause(finding) for finding in outcome.findings[:1]]
-        say("\n".join(["", *lines, "", *causes]))
+        typer.echo("\n".join(["", *lines, "", *causes]), err=True)  # a fix must stay pasteable
     say(f"The log is {outcome.log}")
     if not outcome.ready:
         say(outcome.summary or ("Not ready." if outcome.ok else "Not ready: setup failed."))
@@ -65,30 +66,52 @@ def install(
     flags: Flags,
     target: Annotated[
         str | None,
-        typer.Argument(help="The folder that resolve wrote, or anything that resolve takes."),
+        typer.Argument(metavar="[REPO]", help=f"{o.REPO_HELP} Or the folder that resolve wrote."),
     ] = None,
     prefix: o.Prefix = None,
     out: o.Out = None,
     env: o.Env = None,
     fresh: o.Fresh = False,
     recreate: Annotated[
-        bool, typer.Option("--recreate", help="Replace the environment, even a finished one.")
+        bool,
+        typer.Option(
+            "--recreate",
+            rich_help_panel=_STEPS,
+            help="Replace the environment, even a finished one.",
+        ),
     ] = False,
     only: Annotated[
-        list[str] | None, typer.Option(help="Build this part alone. Repeatable.")
+        list[str] | None,
+        typer.Option(
+            metavar="PATH", rich_help_panel=_STEPS, help="Build this part alone. Repeatable."
+        ),
     ] = None,
-    no_build: Annotated[bool, typer.Option("--no-build", help="Stop before compiling.")] = False,
+    no_build: Annotated[
+        bool, typer.Option("--no-build", rich_help_panel=_STEPS, help="Stop before compiling.")
+    ] = False,
     retries: Annotated[
-        int, typer.Option(min=0, help="How often to try again after a diagnosed failure.")
+        int,
+        typer.Option(min=0, metavar="N", rich_help_panel=_STEPS, help="How many repairs to try."),
     ] = RETRIES,
-    disk_check: Annotated[bool, typer.Option(help="Check for free space first.")] = True,
+    disk_check: Annotated[
+        bool, typer.Option(rich_help_panel=_STEPS, help="Check for free space first.")
+    ] = True,
     undo_patches: Annotated[
-        bool, typer.Option("--undo-patches", help="Only put the repo's sources back.")
+        bool,
+        typer.Option(
+            "--undo-patches", rich_help_panel=_STEPS, help="Only put the repo's sources back."
+        ),
     ] = False,
     verbose: Verbose = False,
     as_json: Json = False,
 ) -> None:
-    """Make the environment, build, and check that the paper's scripts start. Resolves if needed."""
+    """Plan, make the environment, build, and check that the paper's scripts start.
+
+    Examples:
+      envsolve install
+      envsolve install --gpu A100 --no-build
+      envsolve install --entry demo.py --skip apex
+    """
     from envsolve import output
     from envsolve.cli.summary import show
     from envsolve.output.saved import SavedFolder

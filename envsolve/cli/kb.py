@@ -1,13 +1,14 @@
 """`envsolve kb`: showing, checking and updating the knowledge base."""
 
-from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 from msgspec.structs import asdict
 
-from envsolve.cli.common import Json, command, print_json, say
+from envsolve.cli.common import Json, command, print_json, print_result, say
+from envsolve.cli.help import Command, Group
+from envsolve.model import events
 from envsolve.model.errors import InputError
 
 if TYPE_CHECKING:
@@ -15,24 +16,44 @@ if TYPE_CHECKING:
     from envsolve.packages.availability import Named
     from envsolve.packages.update import Difference, Entries
 
-app = typer.Typer(help="Show, check and update the knowledge base.", no_args_is_help=True)
+app = typer.Typer(cls=Group, no_args_is_help=True)
 
+_INDEX = "The package index"
 IndexUrl = Annotated[
-    str, typer.Option(help="The package index to read. Default: pip's or uv's, else PyPI.")
+    str,
+    typer.Option(metavar="URL", rich_help_panel=_INDEX, help="Default: pip's or uv's, else PyPI."),
 ]
-Timeout = Annotated[float, typer.Option(min=0.01, help="Seconds to wait for the index to answer.")]
+Timeout = Annotated[
+    float,
+    typer.Option(min=0.01, metavar="SECONDS", rich_help_panel=_INDEX, help="How long to wait."),
+]
 
 _OVERVIEW = ("torch", "cuda")
-_PROGRESS_STEP = 20
 
 
-@app.command()
+@app.callback()
+def _root() -> None:
+    """Show, check and update the knowledge base.
+
+    Examples:
+      envsolve kb show removals
+      envsolve kb update
+    """
+
+
+@app.command(cls=Command)
 @command
 def show(
-    table: Annotated[str, typer.Argument(help="A table. Default: torch and cuda.")] = "",
+    table: Annotated[
+        str, typer.Argument(metavar="[TABLE]", help="A table. Default: torch and cuda.")
+    ] = "",
     as_json: Json = False,
 ) -> None:
-    """Print the compatibility tables. With --json, each entry comes with its source."""
+    """Print the compatibility tables. With --json, each entry comes with its source.
+
+    Examples:
+      envsolve kb show gpus
+    """
     from envsolve.kb import Knowledge, views
 
     kb = Knowledge().checked()
@@ -44,19 +65,23 @@ def show(
         print_json({name: tables[name]} if name else tables)
         return
     shown = [name] if name else _OVERVIEW
-    typer.echo("\n\n".join("\n".join(views.aligned(views.rows(kb, n))) for n in shown))
+    texts = ["\n".join(views.aligned(views.rows(kb, one))) for one in shown]
+    print_result(["\n\n".join(texts)])
     if not name:
         say(f"\nMore, with `envsolve kb show TABLE`: {', '.join(tables)}.")
 
 
-@app.command()
+@app.command(cls=Command)
 @command
 def check(
     table: Annotated[
-        list[str] | None, typer.Argument(help="Look only for the packages that these tables name.")
+        list[str] | None,
+        typer.Argument(
+            metavar="[TABLE]...", help="Look only for the packages that these tables name."
+        ),
     ] = None,
     sources: Annotated[
-        str | None, typer.Option(help="Ask only these, such as pypi,conda-forge.")
+        str | None, typer.Option(metavar="LIST", help="Ask only these, such as pypi,conda-forge.")
     ] = None,
     strict: Annotated[
         bool, typer.Option("--strict", help="Fail too for packages marked as unconfirmed.")
@@ -65,7 +90,11 @@ def check(
     timeout: Timeout = 30,
     as_json: Json = False,
 ) -> None:
-    """List where the knowledge base and the packages disagree, and those that do not exist."""
+    """List where the knowledge base and the packages disagree, and those that do not exist.
+
+    Examples:
+      envsolve kb check --sources pypi,conda-forge
+    """
     from envsolve.index.listings import PackageIndex
     from envsolve.kb import Knowledge
     from envsolve.kb.tables import folders
@@ -83,7 +112,7 @@ def check(
     changes = differences(found, folders())
     checked = sum(map(len, found.values()))
     named = {p for p in named if p.source in allowed and p.table in (table or tables)}
-    say(f"Looking for {len(named)} packages that plans can name")
+    events.step(f"Looking for {len(named)} packages that plans can name")
     report = availability.check(named, index)
     if as_json:
         print_json({"checked": checked, "differences": changes} | asdict(report))
@@ -92,7 +121,7 @@ def check(
             f"Checked {checked} entries against the packages: {len(changes)} differences. "
             f"Found {report.found} packages that plans name; {len(report.missing)} are missing."
         )
-        typer.echo("\n".join([*map(_absence, report.missing), *map(_line, changes), summary]))
+        print_result([*map(_absence, report.missing), *map(_line, changes), summary])
     if report.unreached:
         say(f"warning: not checked, as they cannot be read here: {', '.join(report.unreached)}")
     if changes:
@@ -101,18 +130,22 @@ def check(
         raise typer.Exit(1)
 
 
-@app.command()
+@app.command(cls=Command)
 @command
 def update(
     out: Annotated[
         Path | None,
-        typer.Option(help="Regenerate this knowledge folder (for maintainers), not your overlay."),
+        typer.Option(metavar="DIR", help="Regenerate this knowledge folder, not your overlay."),
     ] = None,
     index_url: IndexUrl = "",
     timeout: Timeout = 30,
     as_json: Json = False,
 ) -> None:
-    """Read new torch and CUDA releases from their packages into your overlay."""
+    """Read new torch and CUDA releases from their packages into your overlay.
+
+    Examples:
+      envsolve kb update
+    """
     from envsolve.index.listings import PackageIndex
     from envsolve.kb.tables import user_overlay
     from envsolve.model.files import data_dir
@@ -133,7 +166,8 @@ def update(
     if as_json:
         print_json({"folder": str(folder), "changes": changes, "overruled": overruled})
     else:
-        _list(changes, f"{len(changes)} changes in {folder}." if changes else "Already up to date.")
+        summary = f"{len(changes)} changes in {folder}." if changes else "Already up to date."
+        print_result([*map(_line, changes), summary])
     for change in overruled:
         say(f"warning: {change.table}.toml overrules the packages: {_line(change)}")
 
@@ -144,21 +178,13 @@ def _read_packages(index: "PackageIndex", where: tuple[Path, ...]) -> "Entries":
     from envsolve.packages.update import entries
     from envsolve.packages.wheels import WheelReader
 
-    derived = derive(WheelReader(index), Knowledge(where).torch_variants, _progress)
+    events.step("Listing the releases of torch")
+    derived = derive(WheelReader(index), Knowledge(where).torch_variants)
     found = entries(derived, where)
     kept = set(found["torch_builds"])
     for torch, cuda in dict.fromkeys((b.version, b.cuda) for b in derived.builds if b not in kept):
         say(f"warning: torch {torch} for CUDA {cuda} is left out: the index lacks that CUDA")
     return found
-
-
-def _progress(what: str, done: int, total: int) -> None:
-    if done in (1, total) or done % _PROGRESS_STEP == 0:
-        say(f"Reading {what} wheels: {done} of {total}")
-
-
-def _list(changes: Sequence["Difference"], summary: str) -> None:
-    typer.echo("\n".join([*map(_line, changes), summary]))
 
 
 def _absence(package: "Named") -> str:

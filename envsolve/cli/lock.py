@@ -8,6 +8,7 @@ import typer
 
 from envsolve.cli.common import Json, command, print_json, say
 from envsolve.cli.options import Env, PlanFolder
+from envsolve.model import events
 
 if TYPE_CHECKING:
     from envsolve.locking.locks import Engine, Locked
@@ -20,15 +21,22 @@ def lock(
         bool, typer.Option("--upgrade", help="Let go of the existing pins.")
     ] = False,
     conda_engine: Annotated[
-        Literal["rattler", "conda-lock"], typer.Option(help="What solves the conda packages.")
+        Literal["rattler", "conda-lock"],
+        typer.Option(metavar="NAME", rich_help_panel="Engines", help="rattler or conda-lock."),
     ] = "rattler",
     pip_engine: Annotated[
-        Literal["uv", "pip-tools"], typer.Option(help="What solves the Python packages.")
+        Literal["uv", "pip-tools"],
+        typer.Option(metavar="NAME", rich_help_panel="Engines", help="uv or pip-tools."),
     ] = "uv",
     env: Env = None,
     as_json: Json = False,
 ) -> None:
-    """Pin every package, with hashes."""
+    """Pin every package, with hashes.
+
+    Examples:
+      envsolve lock
+      envsolve lock --upgrade
+    """
     from envsolve import output
     from envsolve.locking import locks
 
@@ -39,26 +47,26 @@ def lock(
 
 
 def lock_folder(folder: Path, *, upgrade: bool = False, engine: "Engine | None" = None) -> "Locked":
-    """The sources of compiled dependencies are read first, as they name further requirements."""
+    """Write the locks. Compiled dependencies are read first, as they name more requirements."""
     from envsolve import output
     from envsolve.locking import locks
-    from envsolve.model import events
     from envsolve.planning import fetching, replanning
 
     with output.busy(folder):
         plan = output.read_plan(folder)
         if any(not companion.wheel for companion in plan.recipe.packages.companions):
             solve = partial(replanning.refreshed, plan, folder)
-            with events.heard_by(lambda event: say(str(event))):
-                read = fetching.read_sources(plan, folder, solve, upgrade=upgrade)
+            read = fetching.read_sources(plan, folder, solve, upgrade=upgrade)
             if read != plan:
                 output.write(read, folder, edits=False)
+        events.step(f"Locking the packages for Python {plan.python} on {plan.platform}")
         locked = locks.lock(folder, upgrade=upgrade, engine=engine)
-    report(locked)
+    events.end_step()
+    _report(locked)
     return locked
 
 
-def report(locked: "Locked") -> None:
+def _report(locked: "Locked") -> None:
     for change in locked.deviations:
         say(f"{change.name} {change.stated} became {change.chosen}: {change.why}.")
     for warning in locked.warnings:

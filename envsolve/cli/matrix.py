@@ -9,7 +9,8 @@ import typer
 from msgspec.structs import replace
 
 from envsolve.cli import options as o
-from envsolve.cli.common import Json, command, print_json
+from envsolve.cli.common import Json, command, print_json, print_result
+from envsolve.model import events
 from envsolve.model.request import Flags, Request
 from envsolve.model.specs import shown
 from envsolve.model.versions import parse
@@ -28,11 +29,18 @@ def matrix(
     markdown: Annotated[bool, typer.Option("--markdown", help="Print it for a README.")] = False,
     as_json: Json = False,
 ) -> None:
-    """Show what a repo needs on each GPU generation: as stated, moved, patched or impossible."""
+    """Show what a repo needs on each GPU generation: as stated, moved, patched or impossible.
+
+    Examples:
+      envsolve matrix --gpu V100 --gpu H100
+      envsolve matrix --markdown
+    """
     from envsolve.api.matrix import matrix as rows_for
     from envsolve.kb.views import aligned
 
+    events.quiet_step("Reading the repo, and planning for each GPU")
     rows = rows_for(repo, Request().updated(flags))
+    events.end_step()
     if as_json:
         print_json({"rows": rows})
     elif markdown:
@@ -40,17 +48,17 @@ def matrix(
         typer.echo("\n".join(map(_markdown, (_HEAD, ("---",) * len(_HEAD), *_merged(owned)))))
     else:
         table = [dict(zip(_HEAD, line, strict=True)) for line in _lines(rows)]
-        typer.echo("\n".join(aligned(table)))
+        print_result(aligned(table))
 
 
 def _lines(rows: "Sequence[Row]") -> Iterator[tuple[str, ...]]:
-    """Neighbours of one family that fare alike share a line."""
+    """Yield a line for each run of GPUs that are of one family and get the same plan."""
     for (family, cells), alike in itertools.groupby(rows, lambda r: (r.family, _cells(r))):
         yield (f"{family} ({', '.join(row.gpu for row in alike)})", *cells)
 
 
 def _merged(rows: "Sequence[Row]") -> Iterator[tuple[str, ...]]:
-    """All cards that get the same plan share a line, with a driver that serves them all."""
+    """Yield a line for each plan, with all its cards and a driver that serves them all."""
     alike: dict[tuple[str, ...], list[Row]] = {}
     for row in rows:
         alike.setdefault(_cells(replace(row, min_driver=None)), []).append(row)
@@ -74,6 +82,6 @@ def _cells(row: "Row") -> tuple[str, ...]:
 
 
 def _markdown(line: tuple[str, ...]) -> str:
-    """A name or a pin from the repo stays text. An underscore inside a word already is."""
+    """Return a table's row, with markup escaped. An underscore inside a word is not markup."""
     cells = (re.sub(r"[\\`*<\[\]|&~$]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", c) for c in line)
     return f"| {' | '.join(cells)} |"

@@ -9,67 +9,91 @@ from typing import Annotated, Any
 
 import typer
 
-Repo = Annotated[
-    str, typer.Argument(help="A folder, a requirements or environment file, an sdist or a git URL.")
-]
+# The groups of --help.
+MACHINE = "The machine (default: this one)"
+VERSIONS = "Versions"
+CONTENTS = "What to set up"
+PLACES = "Which plan and environment"
+
+REPO_HELP = "A folder, a requirements or environment file, an sdist or a git URL."
+Repo = Annotated[str, typer.Argument(metavar="[REPO]", help=REPO_HELP)]
 Gpu = Annotated[
     list[str] | None,
-    typer.Option(help='auto (the default), a name such as "RTX 3090", sm_86 or 8.6. Repeatable.'),
+    typer.Option(
+        metavar="NAME",
+        rich_help_panel=MACHINE,
+        help='auto, a name such as "RTX 3090", sm_86 or 8.6. Repeatable.',
+    ),
 ]
 
 
 def _at_home(path: Path | None) -> Path | None:
-    """A shell leaves the ~ of `--out=~/o` as it is."""
+    """Expand the ~ of `--out=~/o`, which a shell leaves as it is."""
     return path and Path(os.path.expanduser(path))
 
 
+def _folder(flag: str, help: str) -> Any:
+    return typer.Option(flag, metavar="DIR", rich_help_panel=PLACES, callback=_at_home, help=help)
+
+
 _PLAN = "The folder that resolve wrote, or any folder of its repo."
-Out = Annotated[
-    Path | None, typer.Option(callback=_at_home, help="Where to write. Default: REPO/.envsolve.")
-]
-PlanFolder = Annotated[Path, typer.Argument(callback=_at_home, help=_PLAN)]
-PlanOption = Annotated[Path, typer.Option("--out", callback=_at_home, help=_PLAN)]
-Env = Annotated[
-    str | None, typer.Option("--env", help="A named plan and environment, beside the default.")
-]
+Out = Annotated[Path | None, _folder("--out", "Where to write. Default: REPO/.envsolve.")]
+PlanFolder = Annotated[Path, typer.Argument(metavar="[OUT]", callback=_at_home, help=_PLAN)]
+PlanOption = Annotated[Path, _folder("--out", _PLAN)]
 Prefix = Annotated[
-    Path | None,
-    typer.Option(callback=_at_home, help="The environment. Default: the last one, or OUT/env."),
+    Path | None, _folder("--prefix", "The environment. Default: the last one, or OUT/env.")
 ]
-Fresh = Annotated[bool, typer.Option("--fresh", help="Drop the stored plan's flags and date.")]
+Env = Annotated[
+    str | None,
+    typer.Option(
+        metavar="NAME",
+        rich_help_panel=PLACES,
+        help="A named plan and environment, beside the default.",
+    ),
+]
+Fresh = Annotated[
+    bool,
+    typer.Option("--fresh", rich_help_panel=PLACES, help="Drop the stored plan's flags and date."),
+]
 
 
-def _text(help: str) -> Any:
-    return Annotated[str | None, typer.Option(help=help)]
+def _text(group: str, metavar: str, help: str) -> Any:
+    return Annotated[str | None, typer.Option(metavar=metavar, rich_help_panel=group, help=help)]
 
 
-def _texts(help: str) -> Any:
-    return Annotated[list[str] | None, typer.Option(help=f"{help} Repeatable.")]
+def _texts(group: str, metavar: str, help: str) -> Any:
+    option = typer.Option(metavar=metavar, rich_help_panel=group, help=f"{help} Repeatable.")
+    return Annotated[list[str] | None, option]
 
 
-def _switch(name: str, help: str) -> Any:
-    return Annotated[bool | None, typer.Option(f"--{name}/--no-{name}", help=help)]
+def _switch(group: str, help: str) -> Any:
+    return Annotated[bool | None, typer.Option(rich_help_panel=group, help=help)]
 
 
 _REQUEST = {
     "gpu": Gpu,
-    "driver": _text("The NVIDIA driver's version: 535.104."),
-    "platform": _text("linux-64, linux-aarch64 or win-64."),
-    "glibc": _text("The target's glibc, if not this machine's."),
-    "python": _text("Only this Python: 3.10, '>=3.9'."),
-    "torch": _text("Only this torch: 2.1, 2.1.2, '<2.6'."),
-    "cuda": _text("Only this CUDA toolkit: 12.1."),
-    "compiler": _text("Only this gcc or MSVC: 11, 19.29."),
-    "prefer": _text("faithful (nearest to the authors', the default) or latest."),
-    "strict": _switch("strict", "Refuse rather than relax the repo's pins."),
-    "sources": _text(
-        "Where packages may come from: pypi,conda-forge,pytorch,nvidia,system,vendor."
+    "driver": _text(MACHINE, "VERSION", "The NVIDIA driver: 535.104."),
+    "platform": _text(MACHINE, "NAME", "linux-64, linux-aarch64 or win-64."),
+    "glibc": _text(MACHINE, "VERSION", "The C library: 2.28."),
+    "python": _text(VERSIONS, "VERSION", "Only this Python: 3.10, '>=3.9'."),
+    "torch": _text(VERSIONS, "VERSION", "Only this torch: 2.1, 2.1.2, '<2.6'."),
+    "cuda": _text(VERSIONS, "VERSION", "Only this CUDA toolkit: 12.1."),
+    "compiler": _text(VERSIONS, "VERSION", "Only this gcc or MSVC: 11, 19.29."),
+    "prefer": _text(
+        VERSIONS, "ORDER", "faithful (nearest to the authors', the default) or latest."
     ),
-    "as_of": _text("Take this as the repo's date: 2023-10-31."),
-    "entry": _texts("A script that must start, in place of those that the docs run."),
-    "extra": _texts("Also install this optional package, extra or build."),
-    "skip": _texts("Leave out this package or path."),
-    "trust_checkpoints": _switch("trust-checkpoints", "Let torch.load unpickle anything."),
+    "strict": _switch(VERSIONS, "Refuse rather than relax the repo's pins."),
+    "sources": _text(
+        CONTENTS,
+        "LIST",
+        "Where packages may come from: pypi, conda-forge, pytorch, nvidia, system, vendor. "
+        "Join them with commas. Default: all.",
+    ),
+    "as_of": _text(VERSIONS, "DATE", "Take this as the repo's date: 2023-10-31."),
+    "entry": _texts(CONTENTS, "PATH", "A script that must start, in place of the docs' own."),
+    "extra": _texts(CONTENTS, "NAME", "Also install this optional package, extra or build."),
+    "skip": _texts(CONTENTS, "NAME", "Leave out this package or path."),
+    "trust_checkpoints": _switch(CONTENTS, "Let torch.load unpickle anything."),
 }
 
 

@@ -11,8 +11,9 @@ from typing import TYPE_CHECKING, Annotated, NoReturn
 import typer
 
 from envsolve.cli import options as o
-from envsolve.cli.common import Json, command, print_json, say
+from envsolve.cli.common import Json, command, print_json, print_result, say
 from envsolve.cli.lock import lock_folder
+from envsolve.model import events
 from envsolve.model.errors import NoSolution
 from envsolve.model.request import Flags, Request, question
 
@@ -26,15 +27,13 @@ if TYPE_CHECKING:
 @command
 def resolve(
     flags: Flags,
-    repo: Annotated[
-        str | None,
-        typer.Argument(help="A folder, a requirements or environment file, an sdist or a git URL."),
-    ] = None,
+    repo: Annotated[str | None, typer.Argument(metavar="[REPO]", help=o.REPO_HELP)] = None,
     out: o.Out = None,
     env: o.Env = None,
     fresh: o.Fresh = False,
     why_not: Annotated[
-        list[str] | None, typer.Option(help="Explain a rejected choice: torch==2.1. Repeatable.")
+        list[str] | None,
+        typer.Option(metavar="SPEC", help="Explain a rejected choice: torch==2.1. Repeatable."),
     ] = None,
     lock: Annotated[bool, typer.Option("--lock", help="Run `envsolve lock` too.")] = False,
     check: Annotated[
@@ -43,11 +42,17 @@ def resolve(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only print the plan.")] = False,
     as_json: Json = False,
 ) -> None:
-    """Choose a toolchain for a repo and a GPU, and write the files that set it up."""
+    """Choose a toolchain for a repo and a GPU, and write the files that set it up.
+
+    Examples:
+      envsolve resolve --gpu "RTX 4090" --lock
+      envsolve resolve --dry-run --why-not torch==2.1
+    """
     from envsolve import output, solver
     from envsolve.cli.summary import next_command, show
 
     questions = {text: question(text) for text in why_not or ()}
+    events.quiet_step("Getting the repo")
     with _place(repo, out, env, untouched=check or dry_run) as place:
         inputs, plan = plan_at(place, flags, fresh=fresh)
         if check:
@@ -70,7 +75,7 @@ def resolve(
 def _place(
     repo: str | None, out: Path | None, env: str | None, untouched: bool
 ) -> "Iterator[Destination]":
-    """Where nothing may be written, an sdist or a URL is unpacked only for the time being."""
+    """Find where the plan goes. If `untouched`, an sdist or a URL is unpacked only for a while."""
     from envsolve import scanning
     from envsolve.planning import replanning
 
@@ -88,6 +93,7 @@ def _place(
 def plan_at(place: "Destination", flags: Flags, *, fresh: bool) -> "tuple[SolverInputs, Plan]":
     from envsolve.planning import replanning
 
+    events.quiet_step(f"Reading {place.source}")
     start = place._replace(old=None) if fresh else place
     request = start.request(flags)
     kept = shlex.join(request.words(but=Request(platform=request.platform).updated(flags)))
@@ -124,7 +130,7 @@ def compare(plan: "Plan", place: "Destination", *, err: bool) -> None:
     from envsolve.setup.environment import environment_of
 
     if lines := [f"  {line}" for line in replanning.differences(place.old, plan)]:
-        typer.echo("\n".join(["Differs from the last plan:", *lines, ""]), err=err)
+        print_result(["Differs from the last plan:", *lines, ""], err=err)
     environment = environment_of(place.folder)
     if mismatch := environment.mismatch(output.as_stored(plan, place.folder)):
         flag = " --recreate" if environment.unfit(plan) and environment.finished else ""
@@ -133,6 +139,7 @@ def compare(plan: "Plan", place: "Destination", *, err: bool) -> None:
 
 
 def _check(stale: list[str], as_json: bool) -> NoReturn:
+    events.end_step()
     if stale:
         say(f"Stale: {', '.join(stale)}")
         say("Run `envsolve resolve` again.")

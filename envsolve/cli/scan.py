@@ -1,15 +1,16 @@
 """`envsolve scan`: what a repo needs, with evidence."""
 
 import re
-import textwrap
+import sys
 from collections.abc import Iterator
 
 import msgspec
-import typer
 
 from envsolve.cli import options as o
-from envsolve.cli.common import Json, command, print_json, say
+from envsolve.cli.common import Json, command, print_json, print_result, say
+from envsolve.model import events
 from envsolve.model.project import Project, Requirement
+from envsolve.setup.terminal import width_of, wrapped
 
 _STATED = ("python", "torch", "cuda")
 _SHOWN_HAZARDS = 12
@@ -17,20 +18,26 @@ _SHOWN_HAZARDS = 12
 
 @command
 def scan(repo: o.Repo = ".", as_json: Json = False) -> None:
-    """Show what a repo needs, and where it says so."""
+    """Show what a repo needs, and where it says so.
+
+    Examples:
+      envsolve scan
+      envsolve scan requirements.txt --json
+    """
     from envsolve import scanning
 
+    events.quiet_step("Reading the repo")
     project = scanning.scan(repo)
     if as_json:
         print_json(report(project))
     else:
-        typer.echo("\n".join(_lines(project)))
+        print_result(_lines(project))
     for warning in (*project.needs.warnings, *project.builds.warnings):
         say(f"warning: {warning}")
 
 
 def report(project: Project) -> dict[str, object]:
-    """The object that `scan --json` prints."""
+    """Return the object that `scan --json` prints."""
     needs, builds = project.needs, project.builds
     stated = {name: s.spec if (s := needs.stated(name)) else None for name in _STATED}
     if cuda := re.fullmatch(r"==([\d.]+?)(\.\*)?", stated["cuda"] or ""):
@@ -100,11 +107,4 @@ def _lines(project: Project) -> Iterator[str]:
 
 
 def _row(label: str, text: str) -> str:
-    return textwrap.fill(
-        text,
-        100,
-        initial_indent=label.ljust(11),
-        subsequent_indent=" " * 11,
-        break_long_words=False,
-        break_on_hyphens=False,
-    )
+    return wrapped(f"{label:11}{text}", width_of(sys.stdout) or 100, " " * 11)

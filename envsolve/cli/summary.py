@@ -1,14 +1,13 @@
 """A plan, as a person reads it."""
 
 import shlex
-import textwrap
+import sys
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
-import typer
-
-from envsolve.cli.common import say
+from envsolve.cli.common import print_result, say
 from envsolve.model.plan import Plan
+from envsolve.setup.terminal import width_of, wrapped
 
 _NO_ENTRY = "none was found, so no script will be checked; --entry PATH names one"
 
@@ -33,10 +32,11 @@ def show(plan: Plan, answers: Mapping[str, tuple[str, ...]], *, err: bool) -> No
         **{f"Why not {text}": list(facts) for text, facts in answers.items()},
     }
     for title, items in sections.items():
-        lines += ["", f"{title}:", *(f"  {item}" for item in items)] if items else []
+        if items:
+            lines += ["", f"{title}:", *(f"  {item}" for item in items)]
     for warning in plan.warnings:
         say(f"warning: {warning}")
-    typer.echo("\n".join([*lines, ""]), err=err)
+    print_result([*lines, ""], err=err)
 
 
 def next_command(plan: Plan, folder: Path) -> str:
@@ -70,15 +70,14 @@ def _table(plan: Plan) -> Iterator[str]:
 
 def _wrapped(names: Iterable[str], why: str = "") -> list[str]:
     text = ", ".join(names) + (f": {why}" if why else "")
-    return textwrap.wrap(
-        text, 98, subsequent_indent="  ", break_long_words=False, break_on_hyphens=False
-    )
+    width = width_of(sys.stderr) or 100
+    return wrapped(text, width - 2, "  ").splitlines()  # less the section's indent
 
 
 def _from_source(plan: Plan) -> list[str]:
     compiled = {c.name for c in plan.recipe.packages.companions if c.compiled}
     return _wrapped(
-        package.name + " (compiled)" * (package.name in compiled)
+        f"{package.name} (compiled)" if package.name in compiled else package.name
         for package in plan.packages
         if package.route in ("source", "git")
     )

@@ -8,8 +8,9 @@ from typing import Literal
 from envsolve.model.values import Value
 
 # step: a piece of work begins. retry: so does a further attempt. end: it ends, and no other begins.
-# note: something was done. detail: for the log, such as a program's output.
-Kind = Literal["step", "retry", "end", "note", "warning", "detail"]
+# quiet: a step that is named only if it takes long. note: something was done.
+# detail: for the log, such as a program's output.
+Kind = Literal["step", "quiet", "retry", "end", "note", "warning", "detail"]
 _STARTS = {"step": "==> ", "retry": "==> Trying again: ", "warning": "warning: "}
 
 
@@ -55,6 +56,10 @@ def send(kind: Kind, text: str) -> None:
 
 def step(title: str) -> None:
     send("step", title)
+
+
+def quiet_step(title: str) -> None:
+    send("quiet", title)
 
 
 def end_step() -> None:

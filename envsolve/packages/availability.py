@@ -14,6 +14,7 @@ from envsolve.index.channels import channel_url
 from envsolve.index.listings import Link, PackageIndex, links_at
 from envsolve.index.tags import installs_on
 from envsolve.kb import Knowledge
+from envsolve.model import events
 from envsolve.model.errors import EnvsolveError
 from envsolve.model.specs import between
 from envsolve.model.values import Origin, Platform, Value
@@ -131,6 +132,8 @@ def check(packages: Set[Named], pypi: PackageIndex) -> Report:
         groups.setdefault(key, []).append(package)
     found, missing, unreached = 0, [], []
     for (source, place, platform), group in groups.items():
+        where = " for ".join(filter(None, (place or "PyPI", platform)))
+        events.quiet_step(f"Looking for {len(group)} packages on {where}")
         try:
             if platform:
                 there = asyncio.run(_on_channel(group, channel_url(place), platform))
@@ -141,7 +144,7 @@ def check(packages: Set[Named], pypi: PackageIndex) -> Report:
         except (EnvsolveError, GatewayError):
             there = []
         if not there:
-            unreached.append(" for ".join(filter(None, (place or "PyPI", platform))))
+            unreached.append(where)
             continue
         found += sum(there)
         missing += [package for package, seen in zip(group, there, strict=True) if not seen]

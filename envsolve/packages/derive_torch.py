@@ -1,7 +1,7 @@
 """Deriving the torch and CUDA tables from the packages on an index."""
 
 import datetime
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from itertools import groupby
 from typing import NamedTuple
@@ -11,13 +11,12 @@ from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
 from envsolve.kb.schema.toolchain import TorchBuild, TorchRelease, TorchVariant
+from envsolve.model import events
 from envsolve.model.values import Platform, Value
 from envsolve.model.versions import minor
 from envsolve.packages import torch_wheels
 from envsolve.packages.torch_wheels import need
 from envsolve.packages.wheels import Excerpt, Wheel, WheelReader
-
-Progress = Callable[[str, int, int], None]  # what is being read, how many are done, out of how many
 
 _OLDEST_TORCH = Version("1.4")
 _COMPANION_LAG = datetime.timedelta(days=7)
@@ -49,15 +48,16 @@ class _Companion(NamedTuple):
     wheels: list[Wheel]
 
 
-def derive(index: WheelReader, variants: Iterable[TorchVariant], progress: Progress) -> Derived:
+def derive(index: WheelReader, variants: Iterable[TorchVariant]) -> Derived:
     def read(what: str, wheels: list[Wheel], members: str) -> dict[Wheel, Excerpt]:
         excerpts: dict[Wheel, Excerpt] = {}
+        events.step(f"Reading {len(wheels)} wheels of {what}")
         pool = ThreadPoolExecutor(8)
         try:
             results = pool.map(lambda wheel: index.read(wheel, members), wheels)
             for wheel, excerpt in zip(wheels, results, strict=True):
                 excerpts[wheel] = excerpt
-                progress(what, len(excerpts), len(wheels))
+                events.detail(f"{len(excerpts)} of {len(wheels)}")
         finally:
             pool.shutdown(cancel_futures=True)
         return excerpts

@@ -11,7 +11,7 @@ from urllib.parse import parse_qs
 
 import platformdirs
 
-from envsolve.model import lazy
+from envsolve.model import events, lazy
 from envsolve.model.errors import InputError
 from envsolve.scanning import git
 
@@ -85,6 +85,7 @@ def _clone(url: str, ref: str, folder: Path) -> Path:
         raise InputError("git is not installed", "Install git, or name a downloaded copy.")
     # Only a repo on this machine may name submodules on this machine.
     protocols = "https:http:ssh:git" + (":file" if url.lower().startswith("file:") else "")
+    events.step(f"Cloning {_CREDENTIALS.sub('', url).partition('?')[0]}")
     steps: list[tuple[str, ...]] = [("clone", "--quiet", "--", url, ".")]
     if ref:
         steps.append(("checkout", "--quiet", ref, "--"))
@@ -98,6 +99,7 @@ def _clone(url: str, ref: str, folder: Path) -> Path:
             )
     # A submodule that cannot be had stays empty, which the scan reports.
     git.run(folder, "submodule", "update", "--init", "--recursive", protocols=protocols)
+    events.end_step()
     return folder
 
 

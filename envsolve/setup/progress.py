@@ -10,8 +10,10 @@ from pathlib import Path
 
 from envsolve.model import events
 from envsolve.model.events import Event
+from envsolve.setup.terminal import fitted
 
 _QUIET_SECONDS = 15  # after which a silent step is named again
+_NOTICED_SECONDS = 3  # after which a quiet step is named
 _LONG_SECONDS = 5  # from which a step's time is shown at its end
 _COMPILING = re.compile(r"(\[\d+/\d+\] )?.* -c (?:'([^']+)'|(\S+\.(?:cu|cpp|cc|c)))\s")
 
@@ -27,6 +29,7 @@ class Progress:
     def __init__(self, *, verbose: bool = False) -> None:
         self._verbose, self._lock = verbose, threading.RLock()
         self._step, self._latest = "", ""  # the step under way, and the last thing that it said
+        self._unnamed = False  # the step is a quiet one, and has not been shown
         self._began = self._shown_at = time.monotonic()
 
     @contextlib.contextmanager
@@ -42,29 +45,43 @@ class Progress:
 
     def __call__(self, event: Event) -> None:
         with self._lock:
-            if event.kind in ("step", "retry", "end"):
+            if event.kind in ("step", "quiet", "retry", "end"):
                 self._end_step()
                 self._step, self._latest, self._began = event.text, "", time.monotonic()
-            if event.kind == "end":
+                self._unnamed = event.kind == "quiet"
+            if event.kind in ("quiet", "end"):
                 return
-            if self._verbose or event.kind != "detail" or event.text.startswith("warning: "):
-                self._print(str(event))
+            if event.kind != "detail" or event.text.startswith("warning: "):
+                self._print(fitted(str(event), sys.stderr))
+            elif self._verbose:
+                self._print(event.text)
             elif event.text.strip():
                 self._latest = event.text
 
     def _end_step(self) -> None:
         seconds = time.monotonic() - self._began
-        if self._step and seconds >= _LONG_SECONDS:
+        if self._step and not self._unnamed and seconds >= _LONG_SECONDS:
             self._print(f"    took {duration(seconds)}")
         self._step = ""
 
     def _remind(self, ended: threading.Event) -> None:
         while not ended.wait(1):
             with self._lock:
-                now = time.monotonic()
-                if self._step and now - self._shown_at >= _QUIET_SECONDS:
-                    line = f"    {self._step}: {duration(now - self._began)} so far"
-                    self._print(f"{line} ({_in_brief(self._latest)})" if self._latest else line)
+                self._name_step(time.monotonic())
+
+    def _name_step(self, now: float) -> None:
+        """Say what is under way, if the user has waited long for a word."""
+        if not self._step:
+            return
+        if self._unnamed:
+            if now - self._began >= _NOTICED_SECONDS:
+                self._unnamed = False
+                self._print(fitted(str(Event("step", self._step)), sys.stderr))
+        elif now - self._shown_at >= _QUIET_SECONDS:
+            line = f"    {self._step}: {duration(now - self._began)} so far"
+            if self._latest:
+                line += f" ({_in_brief(self._latest)})"
+            self._print(fitted(line, sys.stderr))
 
     def _print(self, text: str) -> None:
         self._shown_at = time.monotonic()

@@ -37,7 +37,7 @@ def test_a_new_release_arrives_with_what_its_wheels_say(index, run):
     result = run("update")
     assert result.exit_code == 0
     assert "torch 9.0.0: new" in result.stdout
-    assert "Reading torch wheels: 2 of 2" in result.stderr
+    assert "==> Reading 2 wheels of torch" in result.stderr
     kb = Knowledge()
     release = kb.torches["9.0.0"]
     assert release.date == datetime.date(2030, 12, 31)
