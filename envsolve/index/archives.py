@@ -11,7 +11,7 @@ from typing import IO, cast
 
 from envsolve.index import http
 from envsolve.index.downloads import local_path
-from envsolve.index.listings import Link
+from envsolve.index.listings import Link, Release
 from envsolve.model.errors import EnvsolveError
 
 Opener = Callable[[], IO[bytes]]
@@ -25,11 +25,11 @@ _SDIST_ROOT = re.compile(r"[^/]+/(?:(?:src|lib|python)/)?")
 _WHEEL_ROOT = re.compile(r"(?:[^/]+\.data/(?:pure|plat)lib/)?")
 
 
-def members(link: Link, client: http.Client) -> dict[str, Opener]:
+def members(release: Release, client: http.Client) -> dict[str, Opener]:
     """Return its files by their path in site-packages. Of a tar, only code and metadata."""
-    is_zip = link.filename.endswith((".whl", ".zip"))
-    file = _open(link, client, is_zip)
-    root = _WHEEL_ROOT if link.is_wheel else _SDIST_ROOT
+    is_zip = release.filename.endswith((".whl", ".zip"))
+    file = _open(release.link, client, is_zip)
+    root = _WHEEL_ROOT if release.is_wheel else _SDIST_ROOT
     found = _zipped(file) if is_zip else _tarred(file)
     return {root.sub("", path, 1): opener for path, opener in found}
 

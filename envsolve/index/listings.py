@@ -2,6 +2,9 @@
 
 import datetime
 import re
+from collections.abc import Iterable
+from contextlib import suppress
+from functools import cached_property
 from html.parser import HTMLParser
 from urllib.parse import unquote, urldefrag, urljoin, urlsplit
 
@@ -32,34 +35,37 @@ class Link(msgspec.Struct, rename="kebab"):
     requires_python: str | None = None
 
     @property
-    def is_wheel(self) -> bool:
-        return self.filename.endswith(".whl")
-
-    @property
     def sha256(self) -> str:
         return self.hashes.get("sha256", "")
 
-    @property
-    def date(self) -> datetime.date | None:
-        return self.upload_time.date() if self.upload_time else None
 
-    @property
+class Release:
+    """A version of a package, and a wheel or an sdist of it."""
+
+    def __init__(self, version: Version, link: Link) -> None:
+        self.version, self.link, self.filename = version, link, link.filename
+        self.date = link.upload_time.date() if link.upload_time else None
+        self.is_wheel = link.filename.endswith(".whl")
+
+    @cached_property
     def tags(self) -> frozenset[Tag]:
-        """A wheel's tags. Any other file has none."""
+        """A wheel's tags. An sdist has none."""
         try:
             return parse_wheel_filename(self.filename)[3]
         except ValueError:
             return frozenset()
 
-    def version(self, project: str) -> Version | None:
-        """Return its version, if it is a wheel or an sdist of that project."""
-        name = re.sub(r"[-_.]+", "[-_.]+", project)
-        pattern = rf"{name}-(\d[^-]*?)(-.+\.whl|\.(zip|tgz|tar(\.\w+)?))"
-        found = re.fullmatch(pattern, self.filename, re.IGNORECASE)
-        try:
-            return Version(found[1]) if found else None
-        except InvalidVersion:
-            return None
+
+def releases_among(links: Iterable[Link], project: str) -> list[Release]:
+    """Return a release for each wheel and sdist of a project."""
+    name = re.sub(r"[-_.]+", "[-_.]+", project)
+    pattern = re.compile(rf"(?i){name}-(\d[^-]*?)(-.+\.whl|\.(zip|tgz|tar(\.\w+)?))")
+    found = []
+    for link in links:
+        if parts := pattern.fullmatch(link.filename):
+            with suppress(InvalidVersion):
+                found.append(Release(Version(parts[1]), link))
+    return found
 
 
 class _JsonPage(msgspec.Struct):
@@ -131,10 +137,10 @@ class PackageIndex:
     def page_of(self, project: str) -> str:
         return f"{self.url.rstrip('/')}/{canonicalize_name(project)}/"
 
-    def links(self, project: str) -> list[Link]:
+    def releases(self, project: str) -> list[Release]:
         """Return a project's files; none, if the index has no such project."""
         try:
-            return links_at(self.page_of(project), self.client)
+            return releases_among(links_at(self.page_of(project), self.client), project)
         except NotFound:
             return []
 

@@ -9,7 +9,7 @@ from packaging.version import Version
 
 from envsolve.index import archives
 from envsolve.index.http import Client
-from envsolve.index.listings import Link, PackageIndex, links_at
+from envsolve.index.listings import PackageIndex, Release, links_at, releases_among
 from envsolve.index.mirror import index_url, is_on
 from envsolve.index.pip_config import pip_settings
 from envsolve.index.tags import installs_on
@@ -18,14 +18,6 @@ from envsolve.model.specs import exact, rules_out
 from envsolve.model.versions import admits
 
 _KEPT_OPEN = 8
-
-
-class Release:
-    """A version of a package, and the file that stands for it."""
-
-    def __init__(self, version: Version, link: Link) -> None:
-        self.version, self.link = version, link
-        self.date, self.is_wheel = link.date, link.is_wheel
 
 
 def last_by(releases: Sequence[Release], date: datetime.date | None) -> Release | None:
@@ -42,9 +34,9 @@ class Releases:
         self._own_indexes = [index.url for index in own if index.option != "--find-links"]
         self._own_pages = [index.url for index in own if index.option == "--find-links"]
         self._page = cache(lambda place: links_at(place, self._client))
-        self._links = cache(self._find_links)
+        self._all = cache(self._find)
         self.of = cache(self._list)
-        self.files = lru_cache(_KEPT_OPEN)(self._read)
+        self.files = lru_cache(_KEPT_OPEN)(lambda one: archives.members(one, self._client))
 
     @cached_property
     def pip(self) -> dict[str, str]:
@@ -67,11 +59,11 @@ class Releases:
     def _client(self) -> Client:
         return Client(self.pip, [*self._indexes, *self._pages], retries=1)
 
-    def _find_links(self, name: str) -> list[Link]:
-        links = [link for page in self._pages for link in self._page(page)]
+    def _find(self, name: str) -> list[Release]:
+        found = releases_among((link for page in self._pages for link in self._page(page)), name)
         for url in self._indexes:
-            links += PackageIndex(url, self._client).links(name)
-        return links
+            found += PackageIndex(url, self._client).releases(name)
+        return found
 
     def best(
         self, name: str, spec: str, as_of: datetime.date | None, *, sdist: bool = False
@@ -83,11 +75,12 @@ class Releases:
             version = release.version
             return not too_late, not version.is_prerelease, version, release.is_wheel
 
-        found = self._installable(self._links(name), name, spec)
+        found = self._installable(self._all(name), spec)
         return max((r for r in found if not (sdist and r.is_wheel)), key=rank, default=None)
 
     def has_wheel(self, page: str, name: str, spec: str) -> bool:
-        return any(r.is_wheel for r in self._installable(self._page(page), name, spec))
+        found = self._installable(releases_among(self._page(page), name), spec)
+        return any(release.is_wheel for release in found)
 
     def _list(self, name: str) -> list[Release]:
         """Return the releases that need no compiling, oldest first.
@@ -96,10 +89,9 @@ class Releases:
         for other Pythons would have to be compiled. So would one from before the first wheel of a
         compiled package.
         """
-        links = self._links(name)
-        with_wheels = {link.version(name) for link in links if link.is_wheel}
-        usable = self._installable(links, name, "")
-        compiled = (r for r in usable if r.is_wheel and not r.link.filename.endswith("-any.whl"))
+        with_wheels = {release.version for release in self._all(name) if release.is_wheel}
+        usable = self._installable(self._all(name), "")
+        compiled = (r for r in usable if r.is_wheel and not r.filename.endswith("-any.whl"))
         first = min((release.version for release in compiled), default=Version("0"))
         chosen: dict[Version, Release] = {}
         for release in usable:
@@ -108,17 +100,13 @@ class Releases:
         found = [chosen[version] for version in sorted(chosen)]
         return [release for release in found if not release.version.is_prerelease] or found
 
-    def _read(self, release: Release) -> dict[str, archives.Opener]:
-        return archives.members(release.link, self._client)
-
-    def _installable(self, links: Iterable[Link], name: str, spec: str) -> list[Release]:
-        """Return a release for each file inside `spec` that installs on the plan's Python."""
+    def _installable(self, releases: Iterable[Release], spec: str) -> list[Release]:
+        """Return those inside `spec` that install on the plan's Python and platform."""
         return [
-            Release(version, link)
-            for link in links
-            if (version := link.version(name))
-            and admits(spec, str(version))
-            and (not link.yanked or exact(spec))
-            and not rules_out(link.requires_python or "", f"{self._python}.99")
-            and (not link.is_wheel or installs_on(link.tags, self._platform, self._python))
+            release
+            for release in releases
+            if admits(spec, str(release.version))
+            and (not release.link.yanked or exact(spec))
+            and not rules_out(release.link.requires_python or "", f"{self._python}.99")
+            and (not release.is_wheel or installs_on(release.tags, self._platform, self._python))
         ]

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping
 from functools import cache
+from operator import attrgetter
 from pathlib import Path
 from typing import Annotated, Any, Generic, TypeVar
 
@@ -26,6 +27,11 @@ class Entry(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
     def key(self) -> object:
         """By default, the first field that the table declares."""
         return getattr(self, next(name for name in self.__struct_fields__ if name != "source"))
+
+
+def keyed_by(*fields: str) -> property:
+    """Return a `key` that is made of these fields."""
+    return property(attrgetter(*fields))
 
 
 class _File(msgspec.Struct, forbid_unknown_fields=True):

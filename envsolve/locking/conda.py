@@ -15,6 +15,7 @@ from envsolve.kb.layout import MACHINES
 from envsolve.locking.tools import failure, find, glibc_minor, run
 from envsolve.model.plan import Plan
 from envsolve.model.private import redacted
+from envsolve.model.requirements import channels_for
 from envsolve.model.values import Value
 
 if TYPE_CHECKING:
@@ -55,12 +56,6 @@ def read(text: str) -> list[Record]:
         return msgspec.convert(yaml.load(text, _LOADER)["package"], list[Record])
     except (yaml.YAMLError, msgspec.ValidationError, TypeError, KeyError):
         return []
-
-
-def channels_for(channels: Iterable[str], specs: Iterable[str]) -> tuple[str, ...]:
-    """Return `channels`, then those that a spec such as `aihabitat::habitat-sim` names."""
-    named = (spec.rpartition("::")[0] for spec in specs if "::" in spec)
-    return tuple(dict.fromkeys((*channels, *named)))
 
 
 def match_specs(specs: Iterable[str]) -> "list[MatchSpec]":

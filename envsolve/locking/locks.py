@@ -77,7 +77,7 @@ def lock(out: Path, *, upgrade: bool = False, engine: Engine | None = None) -> L
             if recipe.conda:
                 torch = supplied.by_conda(records)
             else:
-                torch = supplied.by_system(recipe.system_python, scratch)
+                torch = supplied.by_system(recipe.system_python)
             pending = pool.submit(lock_python, torch)
         if pending:
             pins = pending.result()

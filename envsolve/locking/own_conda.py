@@ -31,8 +31,9 @@ async def _install(prefix: Path, channels: list[str], specs: list[str], lock: Pa
     from rattler.networking import AuthenticationMiddleware
 
     from envsolve.index.channels import channel_urls
-    from envsolve.locking.conda import channels_for, match_specs
+    from envsolve.locking.conda import match_specs
     from envsolve.model.errors import EnvsolveError
+    from envsolve.model.requirements import channels_for
 
     client = rattler.Client([AuthenticationMiddleware()])
     gateway = rattler.Gateway(client=client)

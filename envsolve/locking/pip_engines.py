@@ -1,7 +1,6 @@
 """Running uv or pip-tools for a hashed list of packages."""
 
 import os
-import platform
 import re
 import sys
 from collections.abc import Mapping, Sequence
@@ -9,6 +8,7 @@ from pathlib import Path
 
 import tomli
 
+from envsolve.host import native_platform
 from envsolve.kb.layout import MACHINES
 from envsolve.locking.pip_request import PipRequest
 from envsolve.locking.resolver import PLAIN, Resolver, Solution, cached_index, end_of
@@ -98,10 +98,8 @@ def solve_with_pip_tools(
     program = find("pip-compile", hint="Install envsolve's `engines` extra, or drop --pip-engine.")
     nothing = write_lines(scratch / "nothing.in", [])
     header = run([program, nothing, "--output-file", "-"], scratch).stdout
-    machines = {"x86_64": "linux-64", "aarch64": "linux-aarch64", "AMD64": "win-64"}
-    if f"Python {plan.python}\n" not in header.replace("\r", "") or (
-        machines.get(platform.machine()) != plan.platform or request.absent
-    ):
+    same_python = f"Python {plan.python}\n" in header.replace("\r", "")
+    if not same_python or native_platform() != plan.platform or request.absent:
         raise InputError(
             f"this pip-compile cannot lock for Python {plan.python} on {plan.platform}"
             + (" without torch" if request.absent else ""),

@@ -1,26 +1,15 @@
 """A torch that pip does not install: which of its family are there, and what they require."""
 
 import contextlib
-import os
 from collections.abc import Iterable, Sequence
-from pathlib import Path
+from importlib import metadata
 from typing import NamedTuple
 
 from packaging.requirements import InvalidRequirement, Requirement
 
+from envsolve.host.installed import describe
 from envsolve.locking.conda import Record
-from envsolve.locking.tools import run
 from envsolve.model.requirements import FAMILY, name_of
-
-_PRINT_METADATA = f"""
-import glob, os, sys
-for folder in filter(None, sys.path):
-    for name in {FAMILY}:
-        for info in glob.glob(os.path.join(glob.escape(folder), name + "-*-info")):
-            print("Has:", name)
-            for file in glob.glob(os.path.join(glob.escape(info), "METADATA")):
-                print(open(file, encoding="utf-8").read().partition("\\n\\n")[0])
-"""
 
 
 class Supplied(NamedTuple):
@@ -36,17 +25,15 @@ def by_conda(records: Iterable[Record]) -> Supplied:
     return Supplied(["torch", *(record.name for record in family)], _limits(lines))
 
 
-def by_system(python: str, scratch: Path) -> Supplied:
+def by_system(python: str) -> Supplied:
     """Ask an installed Python. Another machine's is taken to have the whole family."""
-    if not os.access(python, os.X_OK):
+    if (described := describe(python)) is None:
         return Supplied(FAMILY)
     names, lines = ["torch"], []
-    for line in run([python, "-c", _PRINT_METADATA], scratch).stdout.splitlines():
-        field, _, value = line.partition(": ")
-        if field == "Has":
-            names.append(value)
-        elif field == "Requires-Dist":
-            lines.append(value)
+    for name in FAMILY:
+        for found in metadata.distributions(name=name, path=described.search):
+            names.append(name)
+            lines += found.requires or []
     return Supplied(names, _limits(lines))
 
 

@@ -55,3 +55,9 @@ def torch_pages(index: str, lines: Iterable[str]) -> list[str]:
     """Return PyTorch's index as pages of links, so that it shadows no other package on PyPI."""
     names = set(map(name_of, lines))
     return [f"--find-links {index}/{name}/" for name in FAMILY if index and name in names]
+
+
+def channels_for(channels: Iterable[str], specs: Iterable[str]) -> tuple[str, ...]:
+    """Return `channels`, then those that a conda spec such as `aihabitat::habitat-sim` names."""
+    named = (spec.rpartition("::")[0] for spec in specs if "::" in spec)
+    return tuple(dict.fromkeys((*channels, *named)))

@@ -47,7 +47,7 @@ class Toolchain(Value, frozen=True, kw_only=True):
 
 
 def digest(*values: object) -> str:
-    """A short hash of values, which depends on their JSON alone."""
+    """Return a short hash of values, which depends on their JSON alone."""
     return fingerprint(*msgspec.to_builtins(values, order="deterministic"))
 
 

@@ -9,14 +9,14 @@ from packaging.utils import canonicalize_name
 from envsolve.kb import Knowledge
 from envsolve.model import git_urls
 from envsolve.model.plan import Plan
+from envsolve.model.requirements import channels_for
 from envsolve.output import listings
 from envsolve.output.render import header
 
 
 def manifest(plan: Plan, kb: Knowledge) -> bytes:
     recipe = plan.recipe
-    named = (spec.partition("::")[0] for spec in recipe.conda if "::" in spec)
-    channels = tuple(dict.fromkeys((*(recipe.channels or ("conda-forge",)), *named)))
+    channels = channels_for(recipe.channels or ["conda-forge"], recipe.conda)
     workspace = {"name": "envsolve", "channels": channels, "platforms": [plan.platform]}
     pypi = _merged(listings.pip_requirements(plan))
     shared = kb.default("conda-python-brings").split()

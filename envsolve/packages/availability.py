@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Iterator, Set
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 from typing import get_args
 
 import rattler
@@ -11,7 +12,7 @@ from rattler.exceptions import GatewayError
 from rattler.networking import AuthenticationMiddleware
 
 from envsolve.index.channels import channel_url
-from envsolve.index.listings import Link, PackageIndex, links_at
+from envsolve.index.listings import PackageIndex, Release, links_at, releases_among
 from envsolve.index.tags import installs_on
 from envsolve.kb import Knowledge
 from envsolve.model import events
@@ -137,7 +138,7 @@ def check(packages: Set[Named], pypi: PackageIndex) -> Report:
         try:
             if platform:
                 there = asyncio.run(_on_channel(group, channel_url(place), platform))
-            elif source == "pypi" and not pypi.links("pip"):
+            elif source == "pypi" and not pypi.releases("pip"):
                 there = []  # a mirror of a few packages cannot speak for PyPI
             else:
                 there = _on_index(group, PackageIndex(place or pypi.url, pypi.client))
@@ -172,34 +173,25 @@ async def _on_channel(group: list[Named], url: str, platform: Platform) -> list[
 
 
 def _on_index(group: list[Named], index: PackageIndex) -> list[bool]:
-    requirements = [Requirement(package.spec) for package in group]
-    limited = {requirement.name for requirement in requirements if requirement.specifier}
     page = links_at(index.url, index.client) if group[0].source == "vendor" else None
 
-    def listing(name: str) -> list[Link] | bool:
-        if page is not None:
-            return page
-        return index.links(name) if name in limited else index.has(name)
+    @cache
+    def releases(name: str) -> list[Release]:
+        return index.releases(name) if page is None else releases_among(page, name)
 
-    first, *rest = dict.fromkeys(requirement.name for requirement in requirements)
-    listings = {first: listing(first)}  # alone, so that a server that is down is asked once
+    def is_there(package: Named) -> bool:
+        wanted = Requirement(package.spec)
+        if page is None and not wanted.specifier:
+            return index.has(wanted.name)
+        return any(
+            not release.link.yanked
+            and wanted.specifier.contains(release.version, prereleases=True)
+            and (
+                not package.platform or installs_on(release.tags, package.platform, package.python)
+            )
+            for release in releases(wanted.name)
+        )
+
+    first = is_there(group[0])  # alone, so that a server that is down is asked once
     with ThreadPoolExecutor(4) as pool:
-        listings.update(zip(rest, pool.map(listing, rest), strict=True))
-    found = []
-    for package, requirement in zip(group, requirements, strict=True):
-        links = listings[requirement.name]
-        if isinstance(links, bool):
-            found.append(links)
-        else:
-            found.append(any(_serves(link, requirement, package) for link in links))
-    return found
-
-
-def _serves(link: Link, requirement: Requirement, package: Named) -> bool:
-    version = link.version(requirement.name)
-    return (
-        version is not None
-        and not link.yanked
-        and requirement.specifier.contains(version, prereleases=True)
-        and (not package.platform or installs_on(link.tags, package.platform, package.python))
-    )
+        return [first, *pool.map(is_there, group[1:])]

@@ -10,17 +10,17 @@ import sys
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from envsolve.index.listings import PackageIndex
+from envsolve.index.listings import PackageIndex, Release
 from envsolve.kb import Knowledge
 from envsolve.kb.schema.companions import Wheels, WheelSpan
 from envsolve.kb.tables import Entry, read_file
 from envsolve.model.files import write_atomic
 from envsolve.packages.torch_wheels import installable
 from envsolve.packages.update import encode_table
-from envsolve.packages.wheels import Wheel, WheelReader
+from envsolve.packages.wheels import WheelReader
 
 
-def derive(name: str, wheels: Sequence[Wheel], pythons: Iterable[str]) -> list[Wheels]:
+def derive(name: str, wheels: Sequence[Release], pythons: Iterable[str]) -> list[Wheels]:
     """Return one entry for each platform that `wheels`, oldest first, cover."""
     entries = []
     for platform in ("linux-64", "linux-aarch64", "win-64"):
@@ -35,9 +35,9 @@ def derive(name: str, wheels: Sequence[Wheel], pythons: Iterable[str]) -> list[W
     return entries
 
 
-def _span(wheels: list[Wheel], newest: Wheel) -> WheelSpan:
+def _span(wheels: list[Release], newest: Release) -> WheelSpan:
     first, last = wheels[0].version, wheels[-1].version
-    dates: list[datetime.date] = [w.uploaded for w in wheels if w.version == first and w.uploaded]
+    dates: list[datetime.date] = [w.date for w in wheels if w.version == first and w.date]
     return WheelSpan(
         str(first), "" if last == newest.version else str(last), min(dates, default=None)
     )

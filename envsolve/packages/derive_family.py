@@ -12,7 +12,7 @@ from pathlib import Path
 
 from envsolve.index import archives
 from envsolve.index.http import Client
-from envsolve.index.listings import Link, PackageIndex
+from envsolve.index.listings import PackageIndex, Release
 from envsolve.kb import Knowledge
 from envsolve.kb.schema.companions import Member, MemberRelease
 from envsolve.kb.tables import Entry, read_file
@@ -23,24 +23,22 @@ from envsolve.scanning.assertions import asserted
 
 
 def derive(
-    member: Member, links: list[Link], client: Client, kb: Knowledge
+    member: Member, releases: list[Release], client: Client, kb: Knowledge
 ) -> Iterator[MemberRelease]:
-    """Yield an entry for each release among `links` that asserts anything."""
-    files = {
-        str(found): link
-        for link in sorted(links, key=lambda link: link.filename.endswith("-any.whl"))
-        if (found := link.version(member.name))
-        and link.filename.endswith((".tar.gz", "-any.whl"))
-        and not link.yanked
+    """Yield an entry for each release that asserts anything, read from its wheel if it has one."""
+    by_version = {
+        release.version: release
+        for release in sorted(releases, key=lambda release: release.is_wheel)
+        if release.filename.endswith((".tar.gz", "-any.whl")) and not release.link.yanked
     }
-    for version, link in files.items():
-        opener = archives.members(link, client).get(f"{member.module}/__init__.py")
-        if opener and link.date and (asserts := asserted(decode(opener().read()), kb)):
+    for version, release in by_version.items():
+        opener = archives.members(release, client).get(f"{member.module}/__init__.py")
+        if opener and release.date and (asserts := asserted(decode(opener().read()), kb)):
             yield MemberRelease(
                 name=member.name,
-                version=version,
-                date=link.date,
-                wheel=link.is_wheel,
+                version=str(version),
+                date=release.date,
+                wheel=release.is_wheel,
                 asserts=asserts,
                 source="its __init__.py on PyPI",
             )
@@ -50,9 +48,10 @@ def update(path: Path, index: PackageIndex, kb: Knowledge) -> None:
     known = dict(read_file(path, MemberRelease))
 
     def new(member: Member) -> list[MemberRelease]:
-        links = index.links(member.name)
-        links = [x for x in links if (member.name, str(x.version(member.name))) not in known]
-        return list(derive(member, links, index.client, kb))
+        unread = [
+            r for r in index.releases(member.name) if (member.name, str(r.version)) not in known
+        ]
+        return list(derive(member, unread, index.client, kb))
 
     with ThreadPoolExecutor(4) as pool:
         found = pool.map(new, (member for member in kb.members.values() if member.asserts))

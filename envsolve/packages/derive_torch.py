@@ -10,13 +10,14 @@ from msgspec.structs import replace
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
+from envsolve.index.listings import Release
 from envsolve.kb.schema.toolchain import TorchBuild, TorchRelease, TorchVariant
 from envsolve.model import events
 from envsolve.model.values import Platform, Value
 from envsolve.model.versions import minor
 from envsolve.packages import torch_wheels
 from envsolve.packages.torch_wheels import need
-from envsolve.packages.wheels import Excerpt, Wheel, WheelReader
+from envsolve.packages.wheels import Excerpt, WheelReader
 
 _OLDEST_TORCH = Version("1.4")
 _COMPANION_LAG = datetime.timedelta(days=7)
@@ -45,12 +46,12 @@ class _Companion(NamedTuple):
     version: str
     date: datetime.date
     torch: SpecifierSet
-    wheels: list[Wheel]
+    wheels: list[Release]
 
 
 def derive(index: WheelReader, variants: Iterable[TorchVariant]) -> Derived:
-    def read(what: str, wheels: list[Wheel], members: str) -> dict[Wheel, Excerpt]:
-        excerpts: dict[Wheel, Excerpt] = {}
+    def read(what: str, wheels: list[Release], members: str) -> dict[Release, Excerpt]:
+        excerpts: dict[Release, Excerpt] = {}
         events.step(f"Reading {len(wheels)} wheels of {what}")
         pool = ThreadPoolExecutor(8)
         try:
@@ -99,28 +100,28 @@ def derive(index: WheelReader, variants: Iterable[TorchVariant]) -> Derived:
         builds=tuple(builds),
         gates=tuple(_compiler_limits(wheel, excerpt) for wheel, excerpt in headers.items()),
         pip_toolkits=_pip_toolkits(index),
-        dated=all(wheel.uploaded for wheel in torches),
+        dated=all(wheel.date for wheel in torches),
     )
 
 
-def _releases(wheels: list[Wheel]) -> list[list[Wheel]]:
+def _releases(wheels: list[Release]) -> list[list[Release]]:
     plain = (wheel for wheel in wheels if not wheel.version.is_postrelease)
     return [list(group) for _, group in groupby(plain, lambda wheel: wheel.version)]
 
 
-def _samples(group: list[Wheel]) -> dict[Platform, Wheel]:
+def _samples(group: list[Release]) -> dict[Platform, Release]:
     """Return one wheel of a release for each platform."""
     return {
         platform: wheel for wheel in group for platform in sorted(torch_wheels.platforms(wheel))
     }
 
 
-def _date(group: list[Wheel], excerpt: Excerpt) -> datetime.date:
-    return min((wheel.uploaded for wheel in group if wheel.uploaded), default=excerpt.packed)
+def _date(group: list[Release], excerpt: Excerpt) -> datetime.date:
+    return min((wheel.date for wheel in group if wheel.date), default=excerpt.packed)
 
 
 def _builds(
-    group: list[Wheel], excerpts: dict[Wheel, Excerpt], variants: Iterable[TorchVariant]
+    group: list[Release], excerpts: dict[Release, Excerpt], variants: Iterable[TorchVariant]
 ) -> Iterator[TorchBuild]:
     pythons = {platform: torch_wheels.pythons(group, platform) for platform in _samples(group)}
     on_pypi = {
@@ -134,7 +135,7 @@ def _builds(
             yield from variant.builds(on_pypi, pythons)
 
 
-def _companion(group: list[Wheel], excerpt: Excerpt) -> _Companion:
+def _companion(group: list[Release], excerpt: Excerpt) -> _Companion:
     specs = (r.specifier for r in torch_wheels.requirements(excerpt) if r.name == "torch")
     return _Companion(
         str(group[0].version), _date(group, excerpt), next(specs, SpecifierSet()), group
@@ -175,7 +176,7 @@ def _served(build: TorchBuild, companion: _Companion | None) -> tuple[str, ...] 
     return None if served == build.pythons else served
 
 
-def _compiler_limits(wheel: Wheel, excerpt: Excerpt) -> CompilerLimits:
+def _compiler_limits(wheel: Release, excerpt: Excerpt) -> CompilerLimits:
     header = excerpt.text("host_config.h")
     msvc = "_MSC_VER < {} [|]{{2}} _MSC_VER >= {}"
     return CompilerLimits(

@@ -7,11 +7,12 @@ from email.parser import HeaderParser
 
 from packaging.requirements import Requirement
 
+from envsolve.index.listings import Release
 from envsolve.index.tags import installs_on, platform_of
 from envsolve.kb.schema.toolchain import TorchBuild, TorchRelease
 from envsolve.model.errors import EnvsolveError
 from envsolve.model.values import Platform
-from envsolve.packages.wheels import Excerpt, Wheel
+from envsolve.packages.wheels import Excerpt
 from envsolve.probe.gpu_code import sms_in
 
 METADATA = r"[^/]+\.dist-info/METADATA"
@@ -24,11 +25,11 @@ _OLDEST_PYTHON = (3, 6)
 _LIBRARIES = {"cublas", "cusparse", "cusolver"}
 
 
-def platforms(wheel: Wheel) -> set[Platform]:
+def platforms(wheel: Release) -> set[Platform]:
     return {platform for tag in wheel.tags if (platform := platform_of(tag))}
 
 
-def pythons(wheels: Iterable[Wheel], platform: Platform) -> tuple[str, ...]:
+def pythons(wheels: Iterable[Release], platform: Platform) -> tuple[str, ...]:
     """Return the CPythons that `wheels` were built for, free-threaded builds aside."""
     found = {
         (3, int(match[1]))
@@ -41,7 +42,9 @@ def pythons(wheels: Iterable[Wheel], platform: Platform) -> tuple[str, ...]:
     return tuple(f"{a}.{b}" for a, b in sorted(found) if (a, b) >= _OLDEST_PYTHON)
 
 
-def installable(wheels: list[Wheel], platform: Platform, offered: Iterable[str]) -> tuple[str, ...]:
+def installable(
+    wheels: list[Release], platform: Platform, offered: Iterable[str]
+) -> tuple[str, ...]:
     """Return those of the `offered` Pythons that can install a compiled one of `wheels`."""
     tags = {tag for wheel in wheels for tag in wheel.tags if platform_of(tag) == platform}
     return tuple(python for python in offered if installs_on(tags, platform, python))
@@ -52,7 +55,7 @@ def requirements(excerpt: Excerpt) -> list[Requirement]:
     return [Requirement(line) for line in lines]
 
 
-def release(wheel: Wheel, excerpt: Excerpt, date: datetime.date) -> TorchRelease:
+def release(wheel: Release, excerpt: Excerpt, date: datetime.date) -> TorchRelease:
     helper = excerpt.text("cpp_extension.py")
     headers = "".join(text for name, text in excerpt.files.items() if name.endswith(".h"))
     archs = need(r"supported_arches\b[^=\n]*= \[([^]]+)\]", helper, wheel, "architecture list")
@@ -92,7 +95,7 @@ def _gcc_bounds(helper: str) -> tuple[tuple[str, str], ...]:
 
 
 def build(
-    wheel: Wheel, excerpt: Excerpt, platform: Platform, for_pythons: tuple[str, ...]
+    wheel: Release, excerpt: Excerpt, platform: Platform, for_pythons: tuple[str, ...]
 ) -> TorchBuild | None:
     """Describe a wheel. Return None for one that was built without CUDA."""
     pattern = r"""(?m)^cuda\b[^=\n]*= ['"]?(None|\d+\.\d+)"""
@@ -122,7 +125,7 @@ def build(
     )
 
 
-def need(pattern: str, text: str, wheel: Wheel, what: str) -> str:
+def need(pattern: str, text: str, wheel: Release, what: str) -> str:
     """Return the pattern's first group. A wheel of a new layout is an error, never a guess."""
     if match := re.search(pattern, text):
         return match[1]

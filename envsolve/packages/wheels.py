@@ -10,23 +10,12 @@ from pathlib import Path
 
 import msgspec
 import platformdirs
-from packaging.tags import Tag
-from packaging.version import Version
 
 from envsolve.index.http import HINT, MAX_READ, RemoteFile, shown
-from envsolve.index.listings import PackageIndex, links_at
+from envsolve.index.listings import PackageIndex, Release, links_at, releases_among
 from envsolve.model.errors import EnvsolveError
 from envsolve.model.files import decode, write_atomic
 from envsolve.model.values import Value
-
-
-class Wheel(Value, frozen=True, kw_only=True):
-    filename: str
-    url: str
-    version: Version
-    tags: frozenset[Tag]
-    sha256: str
-    uploaded: datetime.date | None
 
 
 class Excerpt(Value, frozen=True):
@@ -46,30 +35,25 @@ class WheelReader:
         self._index = index
         self._cache = cache or platformdirs.user_cache_path("envsolve", appauthor=False) / "wheels"
 
-    def wheels(self, project: str) -> list[Wheel]:
+    def wheels(self, project: str) -> list[Release]:
         """Return the wheels of its final releases that are not yanked, oldest release first."""
         page = self._index.page_of(project)
+        found = releases_among(links_at(page, self._index.client), project)
         wheels = [
-            Wheel(
-                filename=link.filename,
-                url=link.url,
-                version=version,
-                tags=tags,
-                sha256=link.sha256,
-                uploaded=link.date,
-            )
-            for link in links_at(page, self._index.client)
-            if (tags := link.tags)
-            and (version := link.version(project))
-            and not (link.yanked or version.is_prerelease or version.local)
+            release
+            for release in found
+            if release.tags
+            and not (release.link.yanked or release.version.is_prerelease or release.version.local)
         ]
         if not wheels:
             raise EnvsolveError(f"{shown(page)} lists no wheels", HINT)
         return sorted(wheels, key=lambda wheel: (wheel.version, wheel.filename))
 
-    def read(self, wheel: Wheel, members: str) -> Excerpt:
+    def read(self, wheel: Release, members: str) -> Excerpt:
         """Return the members of `wheel` whose whole path matches the pattern `members`."""
-        key = hashlib.sha256(f"{wheel.filename} {wheel.sha256 or wheel.url} {members}".encode())
+        key = hashlib.sha256(
+            f"{wheel.filename} {wheel.link.sha256 or wheel.link.url} {members}".encode()
+        )
         path = self._cache / f"{key.hexdigest()}.json.gz"
         try:
             return msgspec.json.decode(gzip.decompress(path.read_bytes()), type=Excerpt)
@@ -78,9 +62,9 @@ class WheelReader:
         write_atomic(path, gzip.compress(msgspec.json.encode(excerpt)))
         return excerpt
 
-    def _download(self, wheel: Wheel, members: str) -> Excerpt:
+    def _download(self, wheel: Release, members: str) -> Excerpt:
         try:
-            with zipfile.ZipFile(RemoteFile(self._index.client, wheel.url)) as archive:
+            with zipfile.ZipFile(RemoteFile(self._index.client, wheel.link.url)) as archive:
                 chosen = [m for m in archive.infolist() if re.fullmatch(members, m.filename)]
                 if not chosen or sum(m.file_size for m in chosen) > MAX_READ:
                     raise zipfile.BadZipFile("it does not hold the expected files")

@@ -1,8 +1,8 @@
 """Why there is no plan: the few facts that clash, and changes that were tried and work."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Sequence
 from itertools import combinations
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
 
@@ -47,8 +47,9 @@ def _rejection(p: Problem, rule: Rule, core: list[Rule]) -> str:
 
 class _WayOut(NamedTuple):
     advice: str
-    changes: str  # what it changes; of several ways that change the same, one is offered
-    apply: Callable[[Problem], Problem]
+    part: Literal["request", "target", "builds"]
+    field: str
+    value: object
 
 
 def ways_out(p: Problem) -> tuple[str, ...]:
@@ -58,14 +59,11 @@ def ways_out(p: Problem) -> tuple[str, ...]:
         # Changes to one field come mildest first, so the first that works is the one to offer.
         ways: dict[frozenset[str], str] = {}
         for chosen in combinations(options, size):
-            key = frozenset(way.advice if way.changes == "gpus" else way.changes for way in chosen)
-            is_distinct = len({way.changes for way in chosen}) == size
+            key = frozenset(way.advice if way.field == "gpus" else way.field for way in chosen)
+            is_distinct = len({way.field for way in chosen}) == size
             if not is_distinct or key in ways or len(ways) == _MOST_WAYS:
                 continue
-            changed = p
-            for way in chosen:
-                changed = way.apply(changed)
-            if best := Search(changed).best():
+            if best := Search(_changed(p, chosen)).best():
                 advice = " and ".join(way.advice for way in chosen)
                 ways[key] = f"{advice}: that gives {describe(best)}"
         if ways:
@@ -73,44 +71,40 @@ def ways_out(p: Problem) -> tuple[str, ...]:
     return ()
 
 
-def _in_request(advice: str, field: str, value: object) -> _WayOut:
-    def apply(p: Problem) -> Problem:
-        return Problem(p.project, p.target, replace(p.request, **{field: value}), p.kb)
+def _changed(p: Problem, ways: Sequence[_WayOut]) -> Problem:
+    def fields(part: str) -> dict[str, object]:
+        return {way.field: way.value for way in ways if way.part == part}
 
-    return _WayOut(advice, field, apply)
-
-
-def _in_target(advice: str, field: str, value: object) -> _WayOut:
-    def apply(p: Problem) -> Problem:
-        return Problem(p.project, replace(p.target, **{field: value}), p.request, p.kb)
-
-    return _WayOut(advice, field, apply)
+    project = replace(p.project, builds=replace(p.project.builds, **fields("builds")))
+    target, request = replace(p.target, **fields("target")), replace(p.request, **fields("request"))
+    return Problem(project, target, request, p.kb)
 
 
 def _options(p: Problem) -> Iterator[_WayOut]:
     request, target = p.request, p.target
     if request.strict:
-        yield _in_request("drop --strict", "strict", False)
+        yield _WayOut("drop --strict", "request", "strict", False)
     for flag in ("torch", "python", "cuda", "compiler"):
         if getattr(request, flag):
-            yield _in_request(f"drop --{flag}", flag, "")
+            yield _WayOut(f"drop --{flag}", "request", flag, "")
     for added in ((), ("pytorch",), ("nvidia",), ("pytorch", "nvidia")):
         sources = request.sources.union(("pypi", "conda-forge"), added)
         if sources != request.sources:
-            yield _in_request(f"pass --sources {','.join(sorted(sources))}", "sources", sources)
+            advice = f"pass --sources {','.join(sorted(sources))}"
+            yield _WayOut(advice, "request", "sources", sources)
     drivers = {*map(p.driver_for, p.kb.cudas.values()), *p.gpu_drivers.values()}
     for least in sorted(drivers, key=parse):
         if target.driver and parse(least) > parse(target.driver):
-            yield _in_target(f"update the driver to {least} or newer", "driver", least)
+            yield _WayOut(f"update the driver to {least} or newer", "target", "driver", least)
     if target.glibc:
-        yield _in_target("build in a container with another glibc (see --glibc)", "glibc", "")
+        advice = "build in a container with another glibc (see --glibc)"
+        yield _WayOut(advice, "target", "glibc", "")
     if len(p.sms) > 1:
         for gpu in target.gpus:
-            yield _in_target(f"plan for {p.gpu(gpu.sm)} alone", "gpus", (gpu,))
+            yield _WayOut(f"plan for {p.gpu(gpu.sm)} alone", "target", "gpus", (gpu,))
     builds = p.project.builds
     if stuck := [h for h in builds.hazards if h.active and h.remedy == "none"]:
         rest = tuple(h for h in builds.hazards if h not in stuck)
-        project = replace(p.project, builds=replace(builds, hazards=rest))
         places = list(dict.fromkeys(f"{h.file}:{h.line}" for h in stuck))
         advice = f"rewrite {', '.join(places[:3])}{' and more' if places[3:] else ''} by hand"
-        yield _WayOut(advice, "hazards", lambda q: Problem(project, q.target, q.request, q.kb))
+        yield _WayOut(advice, "builds", "hazards", rest)

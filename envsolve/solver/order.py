@@ -76,7 +76,6 @@ class Order:
         self.p = problem
         self.faithful = problem.request.prefer == "faithful"
         self._torch = TorchGoal(problem)
-        self._patched: dict[tuple[str, int, int, int], int] = {}
 
     def build_bound(self, c: Candidate) -> Rank:
         """Return a bound on the rank of a torch build with any Python."""
@@ -138,20 +137,10 @@ class Order:
         """Count the kinds of patch. A tool that is yet to be chosen adds none."""
         if self.p.own_code == "none" and self.p.compiles(c) == "none":
             return 0
-        python = c.python.version if self._hazards_of_python else ""
-        key = python, id(c.build), id(c.toolkit), id(c.compiler)
-        if key not in self._patched:
-            self._patched[key] = len({hazard.rule for hazard in self.p.breaking(c, "patch")})
-        return self._patched[key]
-
-    @cached_property
-    def _hazards_of_python(self) -> bool:
-        return any(self.p.kb.hazards[hazard.rule].python for hazard in self.p.hazards)
+        return len({hazard.rule for hazard in self.p.breaking(c, "patch")})
 
     def _removed(self, c: Candidate, *packages: str, restored: bool) -> int:
         """Count their releases, up to the candidate's, that removed what the repo's code uses."""
-        if not self._limits:
-            return 0
         versions = {"python": c.python.version, "torch": c.build.version}
         return sum(
             not admits(limit.spec, versions[limit.package])

@@ -23,6 +23,7 @@ def pins_for(p: Problem, c: Candidate) -> list[Pin]:
 
 
 def merged(pins: list[Pin], *, conda: bool) -> dict[str, str]:
+    """Return the spec that the pins of conda, or those of pip, make for each package."""
     specs: dict[str, SpecifierSet] = {}
     for pin in pins:
         if pin.conda == conda:

@@ -351,8 +351,8 @@ def known_breaks(p: Problem, c: Candidate) -> str | None:
 
 @rule("python")
 def torch_family(p: Problem, c: Candidate) -> str | None:
-    for name in p.family if c.build.origin != "system" else ():
-        if not p.family_version(name, c):
+    for name in p.family:
+        if c.build.origin != "system" and not p.family_version(name, c):
             return (
                 f"the repo needs {name}; {_torch(c.build)} has none for Python {c.python.version}"
             )

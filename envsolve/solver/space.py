@@ -1,7 +1,7 @@
 """The choices that the solver has, and the problem that it chooses for."""
 
 import datetime
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Literal
 
 from msgspec.structs import replace
@@ -74,20 +74,12 @@ class Problem:
         self.request = request
         self.kb = kb
         self.sms = tuple(sorted({gpu.sm for gpu in target.gpus}))
-        self._statements: dict[tuple[str, str], list[Statement]] = {}
+        self.statements, self.archs = cache(self._statements_on), cache(self._best_archs)
         self._breaks: dict[int, list[Break]] = {}
         self.date: datetime.date | None = request.as_of or project.date
-        self.packages = PackagePlanner(
-            replace(project, date=self.date),
-            kb,
-            request.sources,
-            request.readings,
-            request.added,
-            request.repairs,
-        )
+        self.packages = PackagePlanner(replace(project, date=self.date), kb, request)
         self._isolated = tuple(sm for sm, entry in kb.architectures.items() if entry.isolated)
         self._compiles: dict[tuple[int, str], Compiles] = {}
-        self._archs: dict[tuple[str, str], dict[int, int | None]] = {}
 
     @cached_property
     def builds(self) -> list[TorchBuild]:
@@ -192,18 +184,15 @@ class Problem:
         toolchain = self.toolchain(candidate) if hazards else None
         return [h for h in hazards if toolchain and self.breaks_build(h, toolchain)]
 
-    def statements(self, name: str, python: str = "") -> list[Statement]:
+    def _statements_on(self, name: str, python: str = "") -> list[Statement]:
         """Return those whose markers hold here and for that Python, the most trusted first."""
-        if (name, python) not in self._statements:
-            pythons = [python] if python else list(self.kb.pythons)
-            named = (s for s in self.project.needs.statements if s.name == name)
-            platform = self.target.platform
-            held = [s for s in named if any(applies(s.marker, platform, v) for v in pythons)]
-            # A Python that no marker allows for is no way around the authors' versions.
-            held = held or (self.statements(name) if python else [])
-            # What is said of this platform alone beats what is said of all.
-            self._statements[name, python] = sorted(held, key=lambda s: "platform" not in s.marker)
-        return self._statements[name, python]
+        platform, pythons = self.target.platform, [python] if python else self.kb.pythons
+        named = (s for s in self.project.needs.statements if s.name == name)
+        held = [s for s in named if any(applies(s.marker, platform, v) for v in pythons)]
+        if python and not held:  # a Python that no marker allows for is no way around a version
+            return self.statements(name)
+        # What is said of this platform alone beats what is said of all.
+        return sorted(held, key=lambda s: "platform" not in s.marker)
 
     def stated(self, name: str, python: str = "") -> Statement | None:
         return next(iter(self.statements(name, python)), None)
@@ -246,16 +235,11 @@ class Problem:
         joined = gpu and gpu.joined_in and parse(cuda) >= parse(gpu.joined_in)
         return runs(code, sm, isolated=() if joined else self._isolated)
 
-    def archs(self, torch: str, cuda: str) -> dict[int, int | None]:
+    def _best_archs(self, torch: str, cuda: str) -> dict[int, int | None]:
         """Return each GPU's best target that both nvcc and torch's cpp_extension know."""
-        if (torch, cuda) not in self._archs:
-            names = self.kb.torches[torch].archs
-            known = [sm for sm in self.kb.cudas[cuda].sms if arch_name(sm) in names]
-            self._archs[torch, cuda] = {
-                sm: max((code for code in known if self.runs_on(code, sm)), default=None)
-                for sm in self.sms
-            }
-        return self._archs[torch, cuda]
+        names = self.kb.torches[torch].archs
+        known = [sm for sm in self.kb.cudas[cuda].sms if arch_name(sm) in names]
+        return {sm: max((n for n in known if self.runs_on(n, sm)), default=None) for sm in self.sms}
 
     def toolchain(self, candidate: Candidate) -> Toolchain:
         build, toolkit, compiler = candidate.build, candidate.toolkit, candidate.compiler
@@ -305,12 +289,8 @@ class Problem:
         build, toolkit, compiler = candidate.build, candidate.toolkit, candidate.compiler
         if toolkit is None or compiler is None:
             return None
-        return self.kb.probes.get(
-            (
-                *(build.platform, build.version, build.cuda, build.origin),
-                *(toolkit.version, toolkit.origin, compiler.label),
-            )
-        )
+        torch = build.platform, build.version, build.cuda, build.origin
+        return self.kb.probes.get((*torch, toolkit.version, toolkit.origin, compiler.label))
 
     def proven(self, candidate: Candidate) -> bool:
         """Tell whether the probe was built with it. A tool that is yet to be chosen may be any."""

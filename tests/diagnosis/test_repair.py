@@ -8,8 +8,7 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 from packaging.version import Version
 
-from envsolve.index.listings import Link
-from envsolve.index.releases import Release
+from envsolve.index.listings import Link, Release
 from envsolve.model.request import Repair
 from envsolve.planning.inputs import gather, plan_for
 from envsolve.repair.repairers.code import Code, Need

@@ -59,7 +59,7 @@ def test_only_final_unyanked_wheels_are_listed_in_version_order(index, client, h
     index.add("torch-9.7.0.tar.gz", {})
     wheels = client.wheels("torch")
     assert [str(wheel.version) for wheel in wheels] == ["9.0.0", "10.0.0"]
-    assert wheels[0].uploaded == (None if html else datetime.date(2031, 1, 1))
+    assert wheels[0].date == (None if html else datetime.date(2031, 1, 1))
     assert "13.0" in read_version(client)
 
 

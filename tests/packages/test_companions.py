@@ -10,7 +10,7 @@ from packaging.requirements import Requirement as Line
 
 from envsolve.kb import Knowledge
 from envsolve.model.project import Evidence, Index, Needs, Project, Reach, Use
-from envsolve.model.request import ALL_SOURCES
+from envsolve.model.request import ALL_SOURCES, Request
 from envsolve.model.specs import exact
 from envsolve.model.versions import admits
 from envsolve.scanning.assertions import asserted
@@ -41,7 +41,9 @@ class Planned:
             needs=Needs(requirements=required, indexes=pages),
             reach=Reach(uses=tuple(Use(name, HERE) for name in uses)),
         )
-        chosen = PackagePlanner(project, KB, sources).choose(on, as_of=when, pins={})
+        chosen = PackagePlanner(project, KB, Request(sources=sources)).choose(
+            on, as_of=when, pins={}
+        )
         self.packages, self.deviations = chosen.packages, chosen.deviations
         self.warnings = " ".join(chosen.warnings)
         self.companions = {c.name: c for c in chosen.packages.companions}
@@ -234,7 +236,7 @@ def test_xformers_is_edited_for_blackwell_alone():
 
 def test_leaving_a_pin_out_is_no_cheaper_than_moving_it():
     project = Project(root=".", needs=Needs(requirements=(parse_line("triton==2.1.0"),)))
-    planner = PackagePlanner(project, KB, ALL_SOURCES)
+    planner = PackagePlanner(project, KB, Request())
     moved, lost = (toolchain(torch, "12.8", platform="win-64") for torch in ("2.8.0", "2.12.1"))
     assert planner.relaxed(moved) == planner.relaxed(lost) == 1
 

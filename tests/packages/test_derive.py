@@ -1,29 +1,22 @@
-from datetime import date
+from datetime import date, datetime
 
-from packaging.utils import parse_wheel_filename
-
+from envsolve.index.listings import Link, releases_among
 from envsolve.kb import Knowledge
 from envsolve.kb.schema.companions import Wheels, WheelSpan
 from envsolve.kb.tables import read_file
 from envsolve.packages.derive import update
-from envsolve.packages.wheels import Wheel
 
 
 class Listing:
     def wheels(self, name):
         files = {
-            "a-1.0-cp38-cp38-manylinux1_x86_64.whl": date(2020, 1, 1),
-            "a-1.1-cp38-cp38-manylinux1_x86_64.whl": date(2021, 1, 1),
-            "a-1.1-cp39-cp39-musllinux_1_1_x86_64.whl": date(2021, 1, 1),
-            "a-2.0-cp310-abi3-manylinux2014_x86_64.whl": date(2022, 1, 1),
+            "a-1.0-cp38-cp38-manylinux1_x86_64.whl": 2020,
+            "a-1.1-cp38-cp38-manylinux1_x86_64.whl": 2021,
+            "a-1.1-cp39-cp39-musllinux_1_1_x86_64.whl": 2021,
+            "a-2.0-cp310-abi3-manylinux2014_x86_64.whl": 2022,
         }
-        found = []
-        for file, day in files.items():
-            _, version, _, tags = parse_wheel_filename(file)
-            found.append(
-                Wheel(filename=file, url="", version=version, tags=tags, sha256="", uploaded=day)
-            )
-        return found
+        links = (Link(file, "", upload_time=datetime(year, 1, 1)) for file, year in files.items())
+        return releases_among(links, name)
 
 
 def test_spans_are_derived_and_other_entries_kept(tmp_path):

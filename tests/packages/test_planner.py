@@ -21,7 +21,7 @@ from envsolve.model.project import (
     Start,
     Use,
 )
-from envsolve.model.request import Repair
+from envsolve.model.request import Repair, Request
 from envsolve.model.specs import both, overlap, simplified
 from envsolve.model.values import Toolchain
 from envsolve.model.versions import parse
@@ -50,7 +50,7 @@ def planner(*lines, when=None, sources=OPEN, builds=(), reach=None, user=(), **n
     needs = Needs(requirements=tuple(map(parsed, lines)), uses_torch=True, **needs)
     project = Project(root=".", date=when, needs=needs, builds=Builds(conda_packages=builds))
     project = replace(project, reach=reach or Reach())
-    return PackagePlanner(project, CATALOG, sources, **dict(user))
+    return PackagePlanner(project, CATALOG, Request(sources=sources, **dict(user)))
 
 
 def choose(*lines, on=None, when=None, pins=(), **options):

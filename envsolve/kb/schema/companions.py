@@ -10,7 +10,7 @@ from packaging.specifiers import SpecifierSet
 
 from envsolve.kb.schema.packages import Number
 from envsolve.kb.schema.toolchain import Minor, When
-from envsolve.kb.tables import Entry, Keyed, Table, Tables
+from envsolve.kb.tables import Entry, Keyed, Table, Tables, keyed_by
 from envsolve.model.specs import between, both
 from envsolve.model.values import Platform
 from envsolve.model.versions import parse
@@ -82,10 +82,6 @@ class CompanionPackage(Entry, frozen=True, kw_only=True):
     requires: tuple[str, ...] = ()  # to build and to run; other companions too
     needs: tuple[Needed, ...] = ()
 
-    @property
-    def key(self) -> object:
-        return self.name
-
 
 class WheelPage(Entry, frozen=True, kw_only=True):
     """A vendor's page of ready wheels for one torch."""
@@ -114,10 +110,6 @@ class PtxDriver(Entry, frozen=True, kw_only=True):
     cuda: Minor
     branch: int
 
-    @property
-    def key(self) -> object:
-        return self.cuda
-
 
 class FileFix(Entry, frozen=True, kw_only=True):
     """A fault in the Python code of some releases of a companion, and the edit that repairs it."""
@@ -137,9 +129,7 @@ class FileFix(Entry, frozen=True, kw_only=True):
         except re.error as error:
             raise ValueError(f"its pattern is not valid: {error}") from None
 
-    @property
-    def key(self) -> object:
-        return self.package, self.file, self.pattern
+    key = keyed_by("package", "file", "pattern")
 
 
 class Member(Entry, frozen=True, kw_only=True):
@@ -154,10 +144,6 @@ class Member(Entry, frozen=True, kw_only=True):
     only_in: dict[str, str] = msgspec.field(default_factory=dict)
     harmless: Number = ""  # a release that the others refuse for no other reason than its age
 
-    @property
-    def key(self) -> object:
-        return self.name
-
 
 class MemberRelease(Entry, frozen=True, kw_only=True):
     name: str
@@ -166,9 +152,7 @@ class MemberRelease(Entry, frozen=True, kw_only=True):
     wheel: bool = True  # whether PyPI holds one
     asserts: dict[str, str]  # the versions of other members that it accepts
 
-    @property
-    def key(self) -> object:
-        return self.name, self.version
+    key = keyed_by("name", "version")
 
 
 class WheelSpan(msgspec.Struct, frozen=True, array_like=True, omit_defaults=True):
@@ -190,9 +174,7 @@ class Wheels(Entry, frozen=True, kw_only=True):
     platforms: tuple[Platform, ...] = ("linux-64", "win-64")
     pythons: dict[Minor, WheelSpan | None]
 
-    @property
-    def key(self) -> object:
-        return self.name, self.platforms
+    key = keyed_by("name", "platforms")
 
     def lookup(self, python: str) -> WheelSpan | None:
         """Return the releases with a wheel. A Python past the table gets those of its last one."""

@@ -9,10 +9,6 @@ class ReleaseDates(Entry, frozen=True, kw_only=True):
     name: str
     dates: dict[str, datetime.date]  # by minor release
 
-    @property
-    def key(self) -> object:
-        return self.name
-
 
 class Sign(Entry, frozen=True, kw_only=True):
     """Text in a source file that works `since` a minor release of a package, or `until` one."""
@@ -21,10 +17,6 @@ class Sign(Entry, frozen=True, kw_only=True):
     package: str
     since: str = ""
     until: str = ""
-
-    @property
-    def key(self) -> object:
-        return self.text
 
 
 class DatingTables(Tables):

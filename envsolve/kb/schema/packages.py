@@ -8,7 +8,7 @@ from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 
 from envsolve.kb.schema.toolchain import When
-from envsolve.kb.tables import Entry, Table, Tables
+from envsolve.kb.tables import Entry, Table, Tables, keyed_by
 from envsolve.model.values import Platform
 
 Number = Annotated[str, msgspec.Meta(pattern=r"^(\d+(\.\d+)*(\.?(rc|post)\d+)?)?$")]
@@ -32,9 +32,7 @@ class KnownLimit(Entry, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         SpecifierSet(self.spec)
 
-    @property
-    def key(self) -> object:
-        return self.package, self.spec, self.why
+    key = keyed_by("package", "spec", "why")
 
 
 class Substitute(Entry, frozen=True, kw_only=True):
@@ -46,10 +44,6 @@ class Substitute(Entry, frozen=True, kw_only=True):
     platforms: tuple[Platform, ...] = ("linux-64", "linux-aarch64", "win-64")
     quiet: bool = False  # the repo loses nothing by it
     why: str
-
-    @property
-    def key(self) -> object:
-        return self.names
 
 
 class Undeclared(Entry, frozen=True, kw_only=True):
@@ -79,9 +73,7 @@ class BuildTools(Entry, frozen=True, kw_only=True):
         for line in self.constraints:
             Requirement(line)
 
-    @property
-    def key(self) -> object:
-        return self.why
+    key = keyed_by("why")
 
 
 class Library(Entry, frozen=True, kw_only=True):
@@ -94,9 +86,7 @@ class Library(Entry, frozen=True, kw_only=True):
     aliases: tuple[str, ...] = ()  # its names on conda's channels
     linux_only: bool = False  # conda-forge does not have it for Windows
 
-    @property
-    def key(self) -> object:
-        return self.conda, self.packages
+    key = keyed_by("conda", "packages")
 
 
 class PackageTables(Tables):

@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 
 import msgspec
 
-from envsolve.kb.tables import Entry, Keyed, Table, Tables
+from envsolve.kb.tables import Entry, Keyed, Table, Tables, keyed_by
 from envsolve.model.values import Origin, Platform
 from envsolve.model.versions import admits, parse, specifier
 
@@ -52,9 +52,7 @@ class ToolkitRoute(Entry, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         specifier(self.python)
 
-    @property
-    def key(self) -> object:
-        return self.cuda, self.origin, self.platforms
+    key = keyed_by("cuda", "origin", "platforms")
 
 
 class TorchRelease(Entry, frozen=True, kw_only=True):
@@ -91,9 +89,7 @@ class TorchBuild(Entry, frozen=True, kw_only=True):
     torchvision_pythons: tuple[Minor, ...] | None = None
     torchaudio_pythons: tuple[Minor, ...] | None = None
 
-    @property
-    def key(self) -> object:
-        return self.version, self.cuda, self.origin, self.platform
+    key = keyed_by("version", "cuda", "origin", "platform")
 
     @property
     def variant(self) -> str:
@@ -137,9 +133,7 @@ class CompilerRelease(Entry, frozen=True, kw_only=True):
     component: str = ""  # MSVC: the installer's id for this toolset
     cuda_min: Minor = "0.0"  # MSVC: what its STL demands
 
-    @property
-    def key(self) -> object:
-        return self.name, self.version
+    key = keyed_by("name", "version")
 
 
 class When(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -188,9 +182,7 @@ class ToolkitPart(Entry, frozen=True, kw_only=True):
     when: When = When()
     packages: tuple[str, ...]  # {cuda} becomes "11.8"
 
-    @property
-    def key(self) -> object:
-        return self.name, self.origin, self.when
+    key = keyed_by("name", "origin", "when")
 
 
 class Break(Entry, frozen=True, kw_only=True):
@@ -253,12 +245,9 @@ class Probe(Entry, frozen=True, kw_only=True):
     built: bool
     error: str = ""
 
-    @property
-    def key(self) -> object:
-        return (
-            *(self.platform, self.torch, self.torch_cuda, self.torch_origin),
-            *(self.cuda, self.cuda_origin, self.compiler),
-        )
+    key = keyed_by(
+        "platform", "torch", "torch_cuda", "torch_origin", "cuda", "cuda_origin", "compiler"
+    )
 
 
 class TorchVariant(Entry, frozen=True, kw_only=True):
@@ -280,9 +269,7 @@ class TorchVariant(Entry, frozen=True, kw_only=True):
         specifier(self.torchvision_local)
         specifier(self.python)
 
-    @property
-    def key(self) -> object:
-        return self.torch, self.cuda, self.platforms
+    key = keyed_by("torch", "cuda", "platforms")
 
     def builds(
         self, on_pypi: dict[Platform, TorchBuild], pythons: dict[Platform, tuple[str, ...]]

@@ -131,7 +131,7 @@ class Plan(Value, frozen=True, kw_only=True):
         return hash((self.repo, self.toolchain, self.recipe))  # `env` is a dict
 
     def toolchain_line(self) -> str:
-        """What an environment cannot change without being made again."""
+        """Return what an environment cannot change without being made again."""
         parts = [self.recipe.manager, "python", self.python]
         parts += ["torch", self.torch.version, self.torch.cuda, self.torch.source]
         if self.toolkit:
@@ -142,5 +142,5 @@ class Plan(Value, frozen=True, kw_only=True):
         return " ".join(parts)
 
     def identity(self) -> str:
-        """A hash of all that an environment is built for."""
+        """Return a hash of all that an environment is built for."""
         return digest(self.toolchain_line(), self.env, self.digest)

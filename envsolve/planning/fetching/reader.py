@@ -10,7 +10,8 @@ from packaging.requirements import Requirement as Line
 
 from envsolve.index import git
 from envsolve.index.downloads import download
-from envsolve.index.releases import Release, Releases
+from envsolve.index.listings import Release
+from envsolve.index.releases import Releases
 from envsolve.kb import Knowledge
 from envsolve.model import events, git_urls
 from envsolve.model.errors import EnvsolveError

@@ -9,7 +9,8 @@ from msgspec.structs import replace
 from packaging.version import Version
 
 from envsolve import scanning
-from envsolve.index.releases import Release, Releases
+from envsolve.index.listings import Release
+from envsolve.index.releases import Releases
 from envsolve.kb.schema.naming import KnownDistribution
 from envsolve.model.failures import Failure
 from envsolve.model.files import decode

@@ -8,7 +8,8 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from envsolve.index.releases import Release, last_by
+from envsolve.index.listings import Release
+from envsolve.index.releases import last_by
 from envsolve.model.failures import Failure
 from envsolve.model.request import Repair
 from envsolve.model.specs import both, series

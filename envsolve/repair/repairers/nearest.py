@@ -10,7 +10,8 @@ from packaging.requirements import Requirement
 from packaging.version import Version
 
 from envsolve.index.archives import UNREADABLE
-from envsolve.index.releases import Release, last_by
+from envsolve.index.listings import Release
+from envsolve.index.releases import last_by
 from envsolve.locking.relax import is_part_of
 from envsolve.model.errors import EnvsolveError
 from envsolve.model.plan import Plan

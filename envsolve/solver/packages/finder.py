@@ -1,7 +1,7 @@
 """Which of a repo's requirements are companions: packages that must match the plan's torch."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from functools import cached_property
 from urllib.parse import unquote, urlsplit
 
@@ -13,6 +13,8 @@ from envsolve.kb.schema.companions import CompanionPackage, ReleaseRange
 from envsolve.model import git_urls
 from envsolve.model.project import LeftOut, Project, Requirement
 from envsolve.model.project.readings import Reading
+from envsolve.model.request import Request
+from envsolve.model.requirements import name_of
 from envsolve.model.values import Origin, Value
 from envsolve.model.versions import admits
 from envsolve.solver.packages import families, pages
@@ -28,18 +30,10 @@ class Partition(Value, frozen=True):
 
 
 class CompanionFinder:
-    def __init__(
-        self,
-        project: Project,
-        kb: Knowledge,
-        sources: frozenset[Origin],
-        readings: Iterable[Reading] = (),
-        added: Iterable[str] = (),
-    ) -> None:
-        """`added` names the user's own requirements, whose addresses no source has to allow."""
-        self._added = set(added)
-        self.project, self.kb, self.sources = project, kb, sources
-        self.readings = tuple(readings)
+    def __init__(self, project: Project, kb: Knowledge, request: Request) -> None:
+        self.project, self.kb = project, kb
+        self.sources, self.readings = request.sources, request.readings
+        self._added = set(map(name_of, request.added))  # no source has to allow their addresses
 
     @cached_property
     def own(self) -> set[str]:
@@ -74,17 +68,14 @@ class CompanionFinder:
                 left_out.append(need)
             elif need is None:
                 plain.append(wanted)
-            elif (
-                need.package.name not in companions
-                or not companions[need.package.name].requirement.spec
-            ):
+            elif not (first := companions.get(need.package.name)) or not first.requirement.spec:
                 companions[need.package.name] = need
         for need in list(companions.values()):
             companions.pop(need.package.replaces, None)
         return Partition(tuple(plain), companions, family, tuple(left_out))
 
     def classify(self, wanted: Requirement, within: str = "") -> CompanionNeed | LeftOut | None:
-        """Return what a requirement is as a companion, or None for an ordinary need."""
+        """Return what a requirement is as a companion, or None for an ordinary one."""
         package = companion_named(wanted.name, self.kb)
         allowed = "vendor" in self.sources or wanted.url.startswith(("file:", "git+file:"))
         allowed = allowed or wanted.name in self._added

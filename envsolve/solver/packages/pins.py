@@ -16,6 +16,9 @@ from envsolve.model.versions import minor, parse
 from envsolve.solver.packages.requirements import merge
 from envsolve.solver.packages.setting import Setting
 
+_UPLOAD = datetime.timedelta(days=7)  # the wheels of one release are uploaded over some days
+_CATCH_UP = datetime.timedelta(days=365)  # by then, most packages have a wheel for a new Python
+
 
 class Fitting:
     """The spec of each package, as it narrows and is relaxed."""
@@ -79,6 +82,26 @@ class Fitting:
             if overlap(self._allowed(name), self.specs.get(name, ""), spec):
                 beside = (n + _range(*ends) for n, ends in rule.beside.items())
                 yield Limit(name + spec, tuple(beside))
+
+    def later_dates(
+        self,
+        as_of: datetime.date | None,
+        compiled: Iterable[str],
+        brought: Mapping[str, datetime.date],
+    ) -> tuple[tuple[str, datetime.date], ...]:
+        """Return the packages that `as_of` must not hold back, each with a date to start from.
+
+        `brought` are the requirements of companions, which may be as young as those are.
+        """
+        python = self.kb.pythons.get(self.setting.python)
+        dates = {name: date for name, date in brought.items() if self.specs.get(name)}
+        for name in compiled:
+            span = self.span(name)
+            if date := (span and span.date) or (python and python.date + _CATCH_UP):
+                dates[name] = max(date, dates.get(name, date))
+        return tuple(
+            sorted((n, day + _UPLOAD) for n, day in dates.items() if as_of and day > as_of)
+        )
 
     def requirement(self, name: str) -> Requirement:
         return replace(self.stated[name], spec=simplified(self.specs[name]))

@@ -1,7 +1,7 @@
 """The repo's packages, for each toolchain that the solver tries."""
 
 import datetime
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from functools import cache
 
 from msgspec.structs import replace
@@ -10,15 +10,13 @@ from packaging.utils import canonicalize_name
 from envsolve.kb import Knowledge
 from envsolve.model.plan.packages import Deviation, Packages
 from envsolve.model.project import LeftOut, Project, Requirement
-from envsolve.model.project.readings import Reading
-from envsolve.model.request import Repair
+from envsolve.model.request import Request
 from envsolve.model.requirements import FAMILY, name_of
 from envsolve.model.specs import exact, overlap
-from envsolve.model.values import Origin, Platform, Toolchain, Value
+from envsolve.model.values import Platform, Toolchain, Value
 from envsolve.model.versions import admits
 from envsolve.solver.compat.preferences import preferred
 from envsolve.solver.packages import outside
-from envsolve.solver.packages.dating import later_dates
 from envsolve.solver.packages.finder import CompanionFinder, Partition
 from envsolve.solver.packages.pins import Fitting
 from envsolve.solver.packages.requirements import (
@@ -44,34 +42,19 @@ class Chosen(Value, frozen=True):
 class PackagePlanner:
     """Answers for any toolchain, without touching the disk or the network."""
 
-    def __init__(
-        self,
-        project: Project,
-        kb: Knowledge,
-        sources: frozenset[Origin],
-        readings: Iterable[Reading] = (),
-        added: Sequence[str] = (),
-        repairs: Sequence[Repair] = (),
-    ) -> None:
+    def __init__(self, project: Project, kb: Knowledge, request: Request) -> None:
+        self._kb, self._request, self._sources = kb, request, request.sources
         needs = project.needs.requirements
-        self._from_channels = [n for n in needs if not n.optional and outside.own_channel(n, kb)]
-        self._conda_only = {
-            n: c for n in needs if not n.optional and (c := outside.conda_only(n.name, kb))
-        }
-        of_pypi = tuple(
-            n for n in needs if n not in self._from_channels and n not in self._conda_only
-        )
+        required = [need for need in needs if not need.optional]
+        self._from_channels = [need for need in required if outside.own_channel(need, kb)]
+        self._conda_only = {n: name for n in required if (name := outside.conda_only(n.name, kb))}
+        of_conda = {*self._from_channels, *self._conda_only}
+        of_pypi = tuple(need for need in needs if need not in of_conda)
         self._project = replace(project, needs=replace(project.needs, requirements=of_pypi))
-        self._kb = kb
-        self._sources = sources
-        self._added, self._repairs = added, repairs
-        self._demands = {repair.requirement: repair.why for repair in repairs if not repair.conda}
-        self._demands |= dict.fromkeys(added, "it was asked for with `envsolve add`")
-        readings = tuple(readings)
-        self._built = [
-            r for r in readings if not r.url and (r.compiles != "none" or not r.isolated)
-        ]
-        self._finder = CompanionFinder(project, kb, sources, readings, map(name_of, added))
+        self._reach = project.reach
+        self._demands = {r.requirement: r.why for r in request.repairs if not r.conda}
+        self._demands |= dict.fromkeys(request.added, "it was asked for with `envsolve add`")
+        self._finder = CompanionFinder(project, kb, request)
         self._gathered = cache(self._gather)
         self._selected = cache(self._select)
         self._fitted = cache(self._fit_stated)
@@ -104,9 +87,7 @@ class PackagePlanner:
         brought = (need for need in companions.requires if need.name not in FAMILY)
         indirect = merge((*numpy, *substituted(brought, kb, setting.platform)[0]))
         required = merge((*partition.plain, *indirect.values()))
-        fitting = Fitting(
-            (*required.values(), *stated.constraints), setting, kb, self._project.reach
-        )
+        fitting = Fitting((*required.values(), *stated.constraints), setting, kb, self._reach)
         fitting.fit(pins, as_of, companions.specs)
         for limit in preferred(self._project, kb):
             if limit.package not in ("python", *FAMILY):
@@ -114,16 +95,14 @@ class PackagePlanner:
 
         plain = [fitting.requirement(name) for name in required]
         binary = kb.hard_to_build(setting.platform, setting.python)
-        conda, lacking, conda_warnings = self._conda(
-            [*required, *companions.specs], companions, setting
-        )
+        conda, lacking, conda_warnings = self._conda(required, companions, setting)
         used, index_warnings = outside.indexes(self._project, kb, self._sources)
         packages = replace(
             self._limited(fitting, plain, as_of),
-            companions=companions.companions(toolchain),
+            companions=companions.planned(toolchain),
             conda=conda,
             indexes=used,
-            dates=later_dates(as_of, binary, companions.dates, fitting),
+            dates=fitting.later_dates(as_of, binary, companions.dates),
             binary=tuple(binary),
             optional=self._optional(required.keys() - indirect.keys()),
         )
@@ -154,7 +133,8 @@ class PackagePlanner:
         held = (n for n in demands if n.spec and overlap(n.spec, fitting.specs[n.name]))
         limits |= {need.name + need.spec: True for need in held}
         undated = {need.name for need in plain if exact(need.spec) or need.name in fitting.whys}
-        undated |= {name_of(line) for line in self._demands if ">" in line or line in self._added}
+        undated.update(name_of(line) for line in self._demands if ">" in line)
+        undated.update(map(name_of, self._request.added))
         torch = self._kb.torches.get(fitting.setting.torch)
         family = {name: getattr(torch, name, "") for name in FAMILY[1:]}
         return Packages(
@@ -188,22 +168,19 @@ class PackagePlanner:
         return tuple(sorted(names - used)) if reach.starts else ()
 
     def _conda(
-        self, packages: list[str], companions: CompanionSet, setting: Setting
+        self, required: Iterable[str], companions: CompanionSet, setting: Setting
     ) -> tuple[tuple[str, ...], list[LeftOut], list[str]]:
         """Return the match specs, what is left out, and warnings."""
         project, kb = self._project, self._kb
         listed, unneeded = outside.conda_packages(project, kb)
         from_channels, barred = outside.from_channels(self._from_channels, kb, self._sources)
         listed += self._conda_only.values()
-        listed += (
-            *companions.conda,
-            *(repair.requirement for repair in self._repairs if repair.conda),
-        )
-        libraries = outside.system_libraries(project, packages, setting.platform, kb)
+        listed += companions.conda
+        listed += (repair.requirement for repair in self._request.repairs if repair.conda)
+        packages, platform = [*required, *companions.specs], setting.platform
+        libraries = outside.system_libraries(project, packages, platform, kb)
         if "conda-forge" in self._sources:
-            specs = outside.for_platform(
-                (*listed, *libraries, *from_channels), setting.platform, kb
-            )
+            specs = outside.for_platform((*listed, *libraries, *from_channels), platform, kb)
             return specs, unneeded + barred, []
         # The toolkit's parts come with the toolkit, and a machine may well have the libraries.
         own = set(listed) - {part.name for part in kb.toolkit_parts}
@@ -215,40 +192,37 @@ class PackagePlanner:
         stated = gather(self._project, self._kb, platform, python, self._demands)
         if unused := self._unused_sdists(stated.required):
             required = {name: need for name, need in stated.required.items() if name not in unused}
-            stated = replace(
-                stated, required=required, left_out=(*stated.left_out, *unused.values())
-            )
+            left_out = (*stated.left_out, *unused.values())
+            stated = replace(stated, required=required, left_out=left_out)
         limits = {limit.name: limit.spec for limit in self._project.needs.constraints}
         return stated, self._finder.partition(stated.required, limits)
 
     def _unused_sdists(self, required: Mapping[str, Requirement]) -> dict[str, LeftOut]:
         """Find what would have to be compiled, though only a dump of an environment lists it."""
         project, found = self._project, {}
-        unused = set(self._optional({reading.name for reading in self._built}))
+        sdists = [r for r in self._request.readings if not r.url]
+        built = [r for r in sdists if r.compiles != "none" or not r.isolated]
+        unused = set(self._optional({reading.name for reading in built}))
         unused -= set(map(canonicalize_name, project.reach.flags[1]))  # --extra
-        dumps = project.needs.dumps if unused else ()
-        for reading in self._built:
+        for reading in built:
             need = required.get(reading.name)
-            if need and need.name in unused and need.evidence.file in dumps:
+            if need and need.name in unused and need.evidence.file in project.needs.dumps:
                 why = "lists a whole environment, no entry imports it, and it has no wheel"
                 if admits(need.spec, reading.version) and not companion_named(need.name, self._kb):
                     found[need.name] = LeftOut(need.name, f"{need.evidence.file} {why}")
         return found
 
     def _select(self, setting: Setting) -> CompanionSet:
-        partition = self._gathered(setting.platform, setting.python)[1]
-        fitting = partition.companions and self._fitted(
-            setting.platform, setting.python, setting.torch
-        )
-        return CompanionSet(self._finder, partition, setting, fitting.limits if fitting else {})
+        partition, limits = self._gathered(setting.platform, setting.python)[1], {}
+        if partition.companions:
+            limits = self._fitted(setting.platform, setting.python, setting.torch).limits
+        return CompanionSet(self._finder, partition, setting, limits)
 
     def _fit_stated(self, platform: Platform, python: str, torch: str) -> Fitting:
         """Fit the repo's own pins, before any companion is chosen."""
         stated, partition = self._gathered(platform, python)
         setting = Setting(platform, python, torch, "0", "pypi", "0", (), 0)
-        fitting = Fitting(
-            (*partition.plain, *stated.constraints), setting, self._kb, self._project.reach
-        )
+        fitting = Fitting((*partition.plain, *stated.constraints), setting, self._kb, self._reach)
         specs = {name: need.requirement.spec for name, need in partition.companions.items()}
         fitting.fit({}, self._project.date, specs)
         return fitting

@@ -234,7 +234,7 @@ class CompanionSet:
             return known + self._partition.family.fixes
         return known
 
-    def companions(self, toolchain: Toolchain) -> tuple[Companion, ...]:
+    def planned(self, toolchain: Toolchain) -> tuple[Companion, ...]:
         own = [name for name, pick in self._picks.items() if pick.route not in ("plain", "torch")]
         return tuple(self._companion(name, own, toolchain) for name in own)
 
