@@ -62,7 +62,7 @@ def _line(value: object) -> str:
     if not isinstance(value, dict):
         return json.dumps(value, ensure_ascii=False)
     fields = []
-    for name, item in value.items():
+    for name, item in sorted(value.items(), key=lambda field: field[0] != "path"):
         if isinstance(item, dict):
             fields.append(f"{name}=({_line(item)})")
         elif item is not False and item not in EMPTY:

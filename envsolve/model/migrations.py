@@ -21,6 +21,15 @@ from envsolve.probe.files import fingerprint, read_state, stamp_of
 _RECORD = ".files"
 
 
+def tag_builds(fields: object) -> None:
+    """Give each build in a plan's JSON its `kind`. The first release knew only pip."""
+    match fields:
+        case {"recipe": {"installs": [*installs]}}:
+            for install in installs:
+                if isinstance(install, dict):
+                    install.setdefault("kind", "pip")
+
+
 def plan(stored: Plan, fields: Mapping[str, object]) -> Plan:
     """Fill in what the first release did not write. `fields` is the JSON of `stored`."""
     if "request" not in fields:

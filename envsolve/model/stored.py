@@ -26,6 +26,7 @@ def read(folder: Path) -> Plan:
         data = msgspec.json.decode(decode(path.read_bytes()), type=dict)
         if data.get("format", 1) != 1:
             raise NewerFormat(f"{path} has format {data['format']}", "Upgrade envsolve to read it.")
+        migrations.tag_builds(data)
         msgspec.convert(data, Plan)  # before its keys are relied on
         plan = migrations.plan(msgspec.convert(private.revealed_plan(data, folder), Plan), data)
     except (msgspec.MsgspecError, RecursionError, TypeError, ValueError) as error:

@@ -1,7 +1,7 @@
 """What every stage shares: the base of its values, and the toolchain that they all talk about."""
 
 import re
-from typing import Literal
+from typing import Literal, NoReturn
 
 import msgspec
 
@@ -44,6 +44,11 @@ class Toolchain(Value, frozen=True, kw_only=True):
     def archs(self) -> tuple[str, ...]:
         """`arch_list`, or the GPUs' own architectures where nothing needs compiling."""
         return self.arch_list or tuple(map(arch_name, self.sms))
+
+
+def assert_never(value: NoReturn) -> NoReturn:
+    """End a `match` that mypy is to find complete. `typing` has this only from Python 3.11."""
+    raise AssertionError(value)
 
 
 def digest(*values: object) -> str:

@@ -72,7 +72,7 @@ def plan_for(inputs: SolverInputs) -> Plan:
     plan = with_compat(solver.solve(*inputs), inputs.project, inputs.kb)
     plan = replace(plan, scanned=needs_of(inputs.project))
     in_python = [hazard for hazard in plan.recipe.patched if hazard.file.endswith(".py")]
-    jit = [e for e in inputs.project.builds.extensions if e.built and e.kind in ("jit", "inline")]
+    jit = [e for e in inputs.project.builds.extensions if e.built and e.is_jit]
     if not any(in_python or not extension.jit for extension in jit):
         return plan
     patches = make_patches(Path(plan.repo), in_python, plan.toolchain, inputs.kb.hazards)

@@ -1,85 +1,99 @@
 """Where a build works, and the libraries that it gave."""
 
 import csv
+import functools
 import json
 import zipfile
 import zlib
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 from urllib.parse import urlparse
 from urllib.request import url2pathname
 
-from envsolve.model.plan.builds import Install
+from envsolve.model.plan.builds import Install, Pip, SetupScript
 from envsolve.model.values import digest
 from envsolve.probe import journal
 from envsolve.probe.files import fingerprint, read_state, write_atomic
-from envsolve.setup.artefacts import Artefacts
+from envsolve.setup.artefacts import Artefacts, plan_name
 from envsolve.setup.context import Setup
+from envsolve.setup.guard import Builder
 
 _LIBRARY = (".so", ".pyd", ".dll")
 
 
 def work_folder(setup: Setup, install: Install, root: Path) -> Path:
-    """Where objects are kept. A build/ folder in the repo may hold those of another torch."""
+    """Return where objects are kept. A build/ in the repo may hold those of another torch."""
     what = (str(root / install.path), install.kind, setup.plan.toolchain, setup.plan.env)
     return setup.state / "build" / digest(*what)
 
 
-def name_of(install: Install) -> str:
-    """One folder may have a Makefile and a setup.py."""
-    return f"{install.path} ({install.kind})"
-
-
 def folder_of(install: Install, root: Path) -> Path:
-    return Path(root, install.folder or install.path).resolve()
+    return (root / install.home).resolve()
+
+
+def toolchain_of(setup: Setup, root: Path) -> str:
+    """Return a digest of what makes products. Those of a copy of the repo may name its paths."""
+    return digest(setup.plan.toolchain, setup.plan.env, str(root), str(setup.state))
+
+
+def builder(setup: Setup, installs: Sequence[Install], root: Path) -> Builder:
+    waited_for = {path for install in installs for path in install.after}
+    return Builder(
+        plan_name(setup.folder, root),
+        toolchain_of(setup, root),
+        tuple(install.name for install in installs if install.path in waited_for),
+        functools.partial(_redirect, setup),
+    )
 
 
 def is_inside(folder: Path, root: Path) -> bool:
-    """Neither `..` nor a link leads out of the sources."""
+    """Tell whether neither `..` nor a link leads out of the sources."""
     return root.resolve() in (folder / "file").resolve().parents
 
 
 def libraries(setup: Setup, install: Install, root: Path) -> dict[str, Path]:
-    """The compiled libraries that a build gave, by module name."""
+    """Return the compiled libraries that a build gave, by module name."""
     found = _installed_libraries(setup, install, root)
-    if install.editable or install.inplace or install.kind not in ("pip", "setup"):
+    if not install.is_copied:
         found.update(_libraries_in_place(setup, install, root))
     return {".".join((*p.parent.parts, p.name.split(".")[0])): file for p, file in found.items()}
 
 
 def origins(setup: Setup, install: Install, root: Path) -> list[Path]:
-    """The direct_url.json of each distribution that pip installed from this build."""
+    """Return the direct_url.json of each distribution that pip installed from this build."""
+    if not install.is_package:
+        return []
     found, wheels = [], work_folder(setup, install, root) / "wheels"
-    for site in setup.sites if install.kind in ("pip", "setup") else ():
-        for origin in site.glob("*.dist-info/direct_url.json"):
-            url = read_state(origin, url="")["url"]
-            path = Path(url2pathname(urlparse(url).path)).resolve()
-            if path == folder_of(install, root) if install.kind == "pip" else path.parent == wheels:
-                found.append(origin)
+    for origin in setup.in_sites("*.dist-info/direct_url.json"):
+        url = read_state(origin, url="")["url"]
+        path = Path(url2pathname(urlparse(url).path)).resolve()
+        if path.parent == wheels or (isinstance(install, Pip) and path == folder_of(install, root)):
+            found.append(origin)
     return found
 
 
 def link_of(setup: Setup, install: Install) -> Path:
-    """The .pth file that puts the folder of an editable script on the path."""
+    """Return the .pth file that puts the folder of an editable script on the path."""
     return setup.site / f"envsolve-{fingerprint(install.path)}.pth"
 
 
-def rebuilt(setup: Setup) -> dict[str, list[Any]]:
-    """The user's modules that a build replaced, each with its CRC and the place of the new one."""
-    return dict(read_state(setup.state / "leftovers.json", rebuilt={})["rebuilt"])
+def rebuilt(setup: Setup) -> dict[str, tuple[int, str]]:
+    """Return the user's modules that a build replaced, each with its CRC and its successor."""
+    record = read_state(setup.state / "leftovers.json", rebuilt={})["rebuilt"]
+    return {module: (crc, new) for module, (crc, new) in record.items()}
 
 
-def redirect(setup: Setup, module: Path, users: Path) -> None:
+def _redirect(setup: Setup, module: Path, users: Path) -> None:
     """Keep a new module in the environment, and load it wherever the user's would be."""
     new = setup.state / "rebuilt" / fingerprint(str(module)) / module.name
-    for old in map(Path, rebuilt(setup).get(str(module), [])[1:]):
-        if old.exists():
-            old.unlink()
+    modules = rebuilt(setup)
+    if str(module) in modules:
+        Path(modules[str(module)][1]).unlink(missing_ok=True)
     journal.copy(module, new)
-    set_rebuilt(setup, {**rebuilt(setup), str(module): [zlib.crc32(users.read_bytes()), str(new)]})
+    _set_rebuilt(setup, modules | {str(module): (zlib.crc32(users.read_bytes()), str(new))})
 
 
-def set_rebuilt(setup: Setup, modules: dict[str, list[Any]]) -> None:
+def _set_rebuilt(setup: Setup, modules: dict[str, tuple[int, str]]) -> None:
     file = setup.state / "leftovers.json"
     write_atomic(file, json.dumps(read_state(file) | {"rebuilt": modules}).encode())
     line = f"import _envsolve_rebuilt; _envsolve_rebuilt.redirect({modules!a})"
@@ -101,7 +115,7 @@ def _installed_libraries(setup: Setup, install: Install, root: Path) -> dict[Pat
 
 
 def _is_loadable(setup: Setup, file: Path) -> bool:
-    """A wheel may also hold what the authors built for their own Python."""
+    """Tell whether it is a library for this Python. A wheel may hold the authors' own too."""
     foreign = ".cpython-" in file.name and not file.name.endswith(setup.interpreter.ext_suffix)
     return file.suffix in _LIBRARY and file.exists() and not foreign
 
@@ -111,7 +125,7 @@ def _libraries_in_place(setup: Setup, install: Install, root: Path) -> dict[Path
     files = {
         Path(name): Path(new) for name, (_, new) in rebuilt(setup).items() if Path(name).exists()
     }
-    files.update((p, p) for p in made if made[p]["build"] in ("", name_of(install)))
+    files.update((p, p) for p in made if made[p]["build"] in ("", install.name))
     folder = folder_of(install, root)
     homes = {folder, root / install.path}
     stems = {module.rpartition(".")[2] for module in install.modules}
@@ -122,9 +136,9 @@ def _libraries_in_place(setup: Setup, install: Install, root: Path) -> dict[Path
         named = path.name.split(".")[0] in stems
         at_home = bool(homes.intersection(path.parents))
         if named:  # a recipe may move what it has built
-            ours = at_home or install.kind not in ("pip", "setup")
+            ours = at_home or not install.is_package
         else:  # scripts that share a folder are told apart by what they name
-            ours = at_home and not nested and not (stems and install.kind == "setup")
+            ours = at_home and not nested and not (stems and isinstance(install, SetupScript))
         scratch = any(
             f.name == "CMakeFiles" or f.name.startswith(("lib.", "temp.")) for f in between
         )
@@ -141,9 +155,10 @@ def place(setup: Setup, install: Install, root: Path) -> None:
     """
     folder = folder_of(install, root)
     found = _installed_libraries(setup, install, root)
-    for module in install.modules if install.inplace or install.editable else ():
+    for module in install.modules:
         path = Path(module.replace(".", "/") + setup.interpreter.ext_suffix)
-        found.update({path: folder / path} if (folder / path).exists() else {})
+        if (install.inplace or install.editable) and (folder / path).exists():
+            found[path] = folder / path
     for path, library in found.items():
         stem = path.name.split(".")[0]
         targets = {root / f / path.name for name, f in install.placements if name == stem}
@@ -151,6 +166,6 @@ def place(setup: Setup, install: Install, root: Path) -> None:
             targets.add(folder / path)
         for target in targets - {library}:
             if is_inside(target.parent, root):
-                log = journal.Journal(root, name_of(install))
+                log = journal.Journal(root, install.name)
                 log.before_write(target.parent.resolve() / target.name)
                 write_atomic(target, library.read_bytes())

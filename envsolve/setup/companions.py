@@ -237,7 +237,7 @@ class CompanionInstall:
 
     def _build(self, output: Output) -> bool:
         setup, root, env = self._setup, self.root.resolve(), dict(self.planned.env)
-        guard, inputs = Guard(root, building.builder(setup, self.installs, root)), self._inputs()
+        guard, inputs = Guard(root, built.builder(setup, self.installs, root)), self._inputs()
         inputs.forget()
         inputs.begin()
         with guard.held(unseen=not traced.is_available(setup)):

@@ -16,7 +16,7 @@ from envsolve.model.programs import Output
 from envsolve.model.values import digest
 from envsolve.probe import products, staleness
 from envsolve.setup import building, built, compilers, jit, schedule, traced
-from envsolve.setup.artefacts import Artefacts, Entry, plan_name
+from envsolve.setup.artefacts import Artefacts, Entry
 from envsolve.setup.companions import Companions
 from envsolve.setup.context import Setup
 from envsolve.setup.guard import Guard
@@ -31,7 +31,7 @@ _ROUNDS = 3  # a build is run again at once if its sources were edited while it 
 
 class _Part(NamedTuple):
     name: str
-    key: str  # its name in the record of leftovers
+    key: str  # its name in the record of artefacts
     what: object  # all that the plan says of it
     after: Sequence[str]
     build: _Build
@@ -44,35 +44,30 @@ class _Part(NamedTuple):
 
 
 def _installs(setup: Setup) -> Iterator[_Part]:
-    homes = [setup.repo / (i.folder or i.path) for i in setup.recipe.installs]
+    repo, installs = setup.repo, setup.recipe.installs
     wheels = [c.name for c in setup.recipe.packages.companions if not c.compiled]
-    for install, home in zip(setup.recipe.installs, homes, strict=True):
+    for install in installs:
+        home = repo / install.home
         # It may share its files with an earlier build, or package what that gives.
-        pairs = zip(setup.recipe.installs, homes, strict=True)
-        beside = [i.path for i, other in pairs if home in (other, *other.parents)]
-        in_place = install.editable or install.inplace
+        beside = [other.path for other in installs if (repo / other.home).is_relative_to(home)]
         yield _Part(
             install.path,
-            built.name_of(install),
+            install.name,
             [install, setup.plan.toolchain],
             [*install.after, *beside, *wheels],
-            functools.partial(building.build, setup, install, setup.repo),
+            functools.partial(building.build, setup, install, repo),
             functools.partial(_made, setup, install),
-            [home, setup.repo / install.path, *(setup.repo / f for f in install.python_path)],
-            [setup.repo / install.file] if install.file.endswith(".sh") else [],
-            copies=install.kind in ("pip", "setup") and not in_place,
-            incremental=install.kind == "cmake",
+            [home, repo / install.path, *(repo / folder for folder in install.python_path)],
+            [repo / file for file in install.inputs],
+            copies=install.is_copied,
+            incremental=install.is_incremental,
         )
 
 
 def _made(setup: Setup, install: Install) -> list[Path]:
-    """Another repo that shares the environment may install a package of the same name."""
-    libraries = built.libraries(setup, install, setup.repo)
-    return [
-        *libraries.values(),
-        *built.origins(setup, install, setup.repo),
-        built.link_of(setup, install),
-    ]
+    """Return its files. Another repo in the environment may install a package of the same name."""
+    libraries = built.libraries(setup, install, setup.repo).values()
+    return [*libraries, *built.origins(setup, install, setup.repo), built.link_of(setup, install)]
 
 
 def _jit_calls(setup: Setup) -> Iterator[_Part]:
@@ -100,13 +95,13 @@ def _jit_files(setup: Setup) -> Iterator[_Part]:
 
 
 def _with_toolkit(setup: Setup, build: _Build) -> _Build:
-    """A JIT build's command must stay the one that the paper's own script will run."""
+    """Keep the entered CUDA_HOME for a JIT build, or the paper's script would build it again."""
     home = {"CUDA_HOME": setup.variables["CUDA_HOME"]} if setup.variables.get("CUDA_HOME") else {}
     return lambda notes, output, env: build(notes, output, {**env, **home})
 
 
 def _likely_read(setup: Setup, part: _Part) -> list[Path]:
-    """What an untraced build may have read, besides what its Python and its compilers noted."""
+    """Return what a build may have read, besides what was noted: much, if it ran untraced."""
     if traced.is_available(setup):
         return list(part.files)
     folders = {setup.repo} if setup.windows else set(part.folders)  # MSVC notes nothing
@@ -123,19 +118,15 @@ def _parts(setup: Setup) -> list[_Part]:
 
 
 def _inputs(setup: Setup, part: _Part) -> Inputs:
-    file = (
-        staleness.records_of(setup.state, setup.folder)
-        / f"{digest(part.what, str(setup.repo), setup.plan.env)}.json"
-    )
-    versions, paths = (
-        map(setup.installed().get, _BUILT_AGAINST),
-        map(setup.variables.get, _SEARCHED),
-    )
+    name = digest(part.what, str(setup.repo), setup.plan.env)
+    file = staleness.records_of(setup.state, setup.folder) / f"{name}.json"
+    versions = map(setup.installed().get, _BUILT_AGAINST)
+    paths = map(setup.variables.get, _SEARCHED)
     return Inputs(file, part.name, setup.repo, digest([*versions, *paths]), setup.variables)
 
 
 def retire_records(setup: Setup) -> None:
-    """Drop those of an earlier plan. A part that is now to be built otherwise stays stale."""
+    """Drop an earlier plan's records. A part that is now to be built otherwise stays stale."""
     planned = [_inputs(setup, part) for part in _parts(setup)]
     kept = {*(each.file for each in planned), *(one.inputs_file for one in Companions(setup).all)}
     for file in set(staleness.records_of(setup.state, setup.folder).glob("*.json")) - kept:
@@ -151,6 +142,7 @@ class Builds:
 
     def __init__(self, setup: Setup, only: Sequence[str] = (), *, adding: bool = False) -> None:
         self._setup, self._adding = setup, adding
+        self._builder = built.builder(setup, setup.recipe.installs, setup.repo)
         retire_records(setup)
         for file in migrations.build_records(setup.state):
             file.unlink()
@@ -168,15 +160,10 @@ class Builds:
         return len(self._stale) + len(self._companions)
 
     def _why_stale(self, part: _Part, inputs: Inputs) -> str:
-        """`envsolve add` is no reason to forget a variable that was given to `install`."""
-        adding = self._adding
-        why = inputs.why_stale(exact=not adding)
-        lost = [
-            n
-            for n, was in inputs.record["variables"].items()
-            if was and n not in self._setup.variables
-        ]
-        if why and adding and lost:
+        """Return why it is built again. `add` must not lose a variable that `install` was given."""
+        why, given = inputs.why_stale(exact=not self._adding), self._setup.variables
+        lost = [n for n, was in inputs.record["variables"].items() if was and n not in given]
+        if why and self._adding and lost:
             raise EnvsolveError(
                 f"{part.name} has to be built again, as {why}, and was built with {lost[0]} set. "
                 "Set that again for this command, or run `envsolve install` first."
@@ -214,10 +201,7 @@ class Builds:
             raise StageError(f"did not build: {' '.join(failed)}; see above.", tuple(parts))
 
     def _run_once(self) -> list[str]:
-        guard = Guard(
-            self._setup.repo,
-            building.builder(self._setup, self._setup.recipe.installs, self._setup.repo),
-        )
+        guard = Guard(self._setup.repo, self._builder)
         done: list[tuple[_Part, Inputs]] = []
 
         def run(part: _Part, inputs: Inputs, output: Output) -> bool:
@@ -233,7 +217,7 @@ class Builds:
         own, failed, anew = [], [], set()
         for part in self._stale:
             inputs = _inputs(self._setup, part)
-            # A Makefile may not know its headers. CMake does, and its nvcc is not cached.
+            # A Makefile may not know its headers. CMake does, and few of its compiles are cached.
             if not (part.incremental and inputs.is_told_by_dates()):
                 anew.add(part.key)
                 inputs.forget()
@@ -258,19 +242,13 @@ class Builds:
         return failed
 
     def _is_to_go(self, anew: set[str], entry: Entry) -> bool:
-        """The products of the builds in `anew`, and of those that the plan no longer has."""
-        dropped = (
-            entry["plan"] == plan_name(self._setup.folder, self._setup.repo)
-            and entry["build"] not in self._keys
-        )
+        """Tell whether a product is of a build in `anew`, or of one that the plan has dropped."""
+        dropped = entry["plan"] == self._builder.plan and entry["build"] not in self._keys
         return dropped or entry["build"] in anew
 
     def _left_by(self, part: _Part) -> list[Path]:
-        """Its files in the repo that a program or another build may need."""
-        linked = (
-            part.key
-            in building.builder(self._setup, self._setup.recipe.installs, self._setup.repo).linked
-        )
+        """Return its files in the repo that a program or another build may need."""
+        linked = part.key in self._builder.linked
         made = Artefacts(self._setup.repo).made
         files = [path for path in made if made[path]["build"] == part.key and "sum" in made[path]]
         files = [path for path in files if linked or not products.is_object(path)]

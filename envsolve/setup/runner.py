@@ -139,8 +139,7 @@ def take_over(setup: Setup) -> None:
     ownership.claim_new(prefix)
     probing.install(setup)
     setup.add_to_site("inside", "00-envsolve-inside.pth", "import _envsolve_inside")
-    installs = (i for i in setup.recipe.installs if i.kind in ("pip", "setup"))
-    linked = setup.recipe.python_path or any(i.editable or not i.inplace for i in installs)
+    linked = setup.recipe.python_path or any(i.is_installed for i in setup.recipe.installs)
     users.register(prefix, folder, linked=bool(linked))
     guard.settle(repo, guard.Builder(artefacts.plan_name(folder, repo)))  # after a killed setup
     for state in (setup.state, previous.state):

@@ -46,7 +46,10 @@ class _Progress:
                 events.note(f"{what} {name} [{self.ended}/{total}], building {parts}")
 
 
-def _logged(job: Job) -> tuple[bool, bytes]:
+def _logged(job: Job, *, alone: bool) -> tuple[bool, bytes]:
+    """Run a job. Its output is held back only where that of several would be mixed."""
+    if alone:
+        return job.run(None), b""
     with tempfile.TemporaryFile() as log:
         worked = job.run(log)
         log.seek(0)
@@ -54,7 +57,7 @@ def _logged(job: Job) -> tuple[bool, bytes]:
 
 
 def job_limit(variables: Mapping[str, str]) -> int:
-    """MAX_JOBS, or else the number of cores. torch would ignore a bad value, and use them all."""
+    """Return MAX_JOBS, or else the number of cores. torch would take a bad value for all."""
     jobs = variables.get("MAX_JOBS") or os.environ.get("MAX_JOBS") or str(os.cpu_count() or 1)
     if not re.fullmatch(r"[0-9]{1,9}", jobs):
         raise InputError(
@@ -64,7 +67,7 @@ def job_limit(variables: Mapping[str, str]) -> int:
 
 
 def run_all(setup: Setup, jobs: Sequence[Job]) -> list[str]:
-    """Returns the names of those that failed. The others may be of use without them."""
+    """Run the jobs, and return the names of those that failed. The others may still be of use."""
     limit = max(int(setup.variables.get("MAX_JOBS") or 1), 1)
     workers = min(limit, len(jobs))
     with tempfile.TemporaryDirectory() as folder, open(f"{folder}/progress", "w+b") as file:
@@ -89,9 +92,7 @@ def _run(jobs: Sequence[Job], workers: int, progress: _Progress) -> list[str]:
                 blocked = any(jobs[n].name in job.after for n in left if n < number)
                 if not blocked and len(running) < workers:
                     events.step(f"Building {job.name}")
-                    # Output is held back only where that of several would be mixed.
-                    alone = pool.submit(lambda j: (j.run(None), b""), job) if workers == 1 else None
-                    running[alone or pool.submit(_logged, job)] = number
+                    running[pool.submit(_logged, job, alone=workers == 1)] = number
                     del waiting[number]
             ended = wait(running, 0.5, FIRST_COMPLETED).done
             progress.tell([jobs[number].name for number in left])

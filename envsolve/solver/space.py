@@ -138,7 +138,7 @@ class Problem:
             p.path in absent for p in self.project.needs.local_packages
         ):
             return "cuda"
-        return "c++" if any(e.kind != "runtime" for e in built) else "none"
+        return "c++" if any(e.needs_compiler for e in built) else "none"
 
     def compiles(self, candidate: Candidate) -> Compiles:
         if self.own_code == "cuda":

@@ -97,55 +97,71 @@ class Extension(Value, frozen=True, kw_only=True):
     needs: tuple[str, ...] = ()  # the files of the builds whose results it uses
 
     @property
+    def way(self) -> str:
+        """The tag of its struct in model/plan/builds.py. Empty where Python code compiles it."""
+        if self.package:
+            return "setup"
+        if self.lines:
+            return "compile"
+        return self.kind if self.kind in ("setup", "make", "cmake") else ""
+
+    @property
+    def is_jit(self) -> bool:
+        return self.kind in ("jit", "inline")
+
+    @property
+    def needs_compiler(self) -> bool:
+        return self.kind != "runtime"
+
+    @property
     def path(self) -> str:
         """The folder that is built; the file for a JIT call, or a script not named setup.py."""
-        if self.package or self.kind not in ("make", "cmake") or self.lines:
-            return self.package or self.file
-        return posixpath.dirname(self.file) or "."
+        if self.way in ("make", "cmake"):
+            return posixpath.dirname(self.file) or "."
+        return self.package or self.file
 
     @property
     def for_windows(self) -> bool:
         return bool(re.search(r"(?i)(^|[_-])win", posixpath.basename(self.file)))
 
     def is_variant_of(self, other: "Extension") -> bool:
-        """Such as setup_linux.py and setup_windows.py."""
+        """Tell whether both build the same, as setup_linux.py and setup_windows.py do."""
         beside = posixpath.dirname(self.file) == posixpath.dirname(other.file)
         same = bool(self.modules) and set(self.modules) == set(other.modules)
         return beside and same and self.kind == other.kind == "setup"
 
     def is_built_by(self, command: Command) -> bool:
-        if self.package or self.kind == "setup":
+        if self.way == "setup":
             return command.kind in ("pip", "script") and path_of(command) == self.path
         named = [word for before, word in pairwise(command.arguments) if before == "-f"]
         if command.kind == "make" and named and posixpath.basename(self.file) not in named:
             return False
-        kind = "compile" if self.lines else self.kind
-        return (command.kind, command.path) == (kind, self.path)
+        return (command.kind, command.path) == (self.way, self.path)
 
 
 def path_of(command: Command) -> str:
-    """What a command builds, in the terms of `Extension.path`."""
+    """Return what a command builds, in the terms of `Extension.path`."""
     folder, name = posixpath.split(command.path)
     return (folder or ".") if name == "setup.py" else command.path
 
 
 def is_goal(target: str) -> bool:
-    """Setup gives make no target that builds nothing, or that would write outside the repo."""
+    """Tell whether a target of make builds something, and stays inside the repo."""
     return not re.fullmatch(r"(dist|real)?clean\w*|(un)?install|tests?|check|docs?", target)
 
 
 def own_variables(command: Command) -> Variables:
-    """Those of the authors' variables that do not choose the toolchain."""
+    """Return those of the authors' variables that do not choose the toolchain."""
     return tuple((name, value) for name, value in command.env if not is_planned(name, value))
 
 
 def is_planned(name: str, value: str) -> bool:
-    """Whether a variable chooses the toolchain, as the plan does in its place."""
+    """Tell whether a variable chooses the toolchain, as the plan does in its place."""
     return bool(_PLANNED.fullmatch(name) or _PLANNED_VALUE.search(value))
 
 
 def own_options(command: Command) -> tuple[str, ...]:
-    """The options that a setup script reads itself, and setuptools does not know."""
+    """Return the options that a setup script reads itself, and setuptools does not know."""
     return tuple(
         word
         for word in command.arguments

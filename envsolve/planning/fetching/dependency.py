@@ -59,7 +59,7 @@ class Dependency:
         return replace(builds, extensions=tuple(extensions))
 
     def _is_built(self, extension: Extension) -> bool:
-        if extension.kind in ("jit", "inline"):
+        if extension.is_jit:
             return self.wanted.jit and not extension.spare
         usual = [e.pattern for e in self._kb.switches if e.role in ("always", "architecture")]
         gated = extension.options or any(

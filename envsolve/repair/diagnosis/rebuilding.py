@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from envsolve.kb import Knowledge
 from envsolve.kb.schema.companions import CompanionPackage
-from envsolve.model.plan.builds import Install
+from envsolve.model.plan.builds import Pip
 from envsolve.model.versions import admits
 from envsolve.repair.diagnosis.commands import Commands, comment, one_of
 from envsolve.repair.diagnosis.packages import Installs, frames, module_at
@@ -53,7 +53,7 @@ def fields(
 
 def _other(module: str, commands: Commands) -> str:
     if not module:
-        build = " ".join(["python", "-m", *pip_build(Install(path=".", editable=True))])
+        build = " ".join(["python", "-m", *pip_build(Pip(path=".", editable=True))])
         return (
             f"# In the extension's folder, delete build/ and the compiled files, then:\n{build} ."
         )

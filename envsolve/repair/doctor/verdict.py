@@ -55,7 +55,7 @@ class _Case:
         self.needs = self.p.compiles(self.c) if self.known else self.p.own_code
         self.commands = Commands(self.situation, conda=machine.conda)
         self.built = [e for e in self.p.project.builds.extensions if e.built]
-        self.jit = any(e.kind in ("jit", "inline") for e in self.built)
+        self.jit = any(e.is_jit for e in self.built)
 
     def _situation(
         self, project: Project | None, kb: Knowledge, compiler: InstalledCompiler | None

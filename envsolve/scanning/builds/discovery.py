@@ -207,7 +207,7 @@ def _spare(repo: Repo, one: Found, found: list[Found]) -> str:
     best = min(twins, key=lambda e: (e.asked != "yes", e.for_windows, e.file), default=extension)
     if best != extension:
         return f"a variant of {best.file}"
-    for other in others if extension.kind in ("jit", "inline") else ():
+    for other in others if extension.is_jit else ():
         names = {name.rpartition(".")[2] for name in other.modules}
         if other.package and set(other.sources) & set(extension.sources) and _imported(repo, names):
             return f"a fallback for {other.path}"

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from envsolve.kb import Knowledge
 from envsolve.kb.schema.companions import CompanionPackage
 from envsolve.model import git_urls
-from envsolve.model.plan.builds import Install
+from envsolve.model.plan.builds import Install, Pip, SetupScript
 from envsolve.model.plan.companions import Companion, Fix
 from envsolve.model.plan.packages import Deviation
 from envsolve.model.project import LeftOut, Project, Requirement
@@ -246,9 +246,10 @@ class CompanionSet:
         options = tuple(dict.fromkeys((*choice.release.options, *_own_options(wanted, package))))
         folder = git_urls.split(url).folder
         editable = wanted.editable and bool(url)
-        install = Install(path=folder, editable=editable, cuda=compiled, options=options)
+        install: Install = Pip(path=folder, editable=editable, cuda=compiled)
         if options:
-            install = replace(install, kind="setup", file=f"{folder}/setup.py", folder=folder)
+            script = SetupScript(path=folder, file=f"{folder}/setup.py", folder=folder)
+            install = replace(script, editable=editable, cuda=compiled, options=options)
         ordinary = (choice.release.route or package.route) == "plain"
         unknown = not self._needs[name].known or (ordinary and not ready)
         commit = git_urls.same_repo(url, package.git) and git_urls.names_commit(choice.url)

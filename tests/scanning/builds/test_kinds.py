@@ -2,9 +2,12 @@
 
 import subprocess
 
+import msgspec
 import pytest
 
 from envsolve import scan
+from envsolve.model.plan.builds import Install
+from envsolve.model.values import digest
 from envsolve.solver.installs import installs_of
 
 SETUP = "from setuptools import Extension, setup\nsetup(ext_modules=[Extension('op', ['op.cu'])])"
@@ -113,3 +116,18 @@ def test_a_module_that_was_moved_beside_its_script_is_placed_there(read):
     script = "setup(ext_modules=[CUDAExtension('inner._C', ['op.cu'])])"
     files = {"csrc/setup.py": script, "csrc/op.cu": "", "train.py": "from csrc import _C"}
     assert read(files).extensions[0].placements == (("_C", "csrc"),)
+
+
+@pytest.mark.parametrize(
+    ("kind", "released"),
+    [
+        ("pip", "d0ded9c35854b6db"),
+        ("setup", "2db7ce17c80ba6d7"),
+        ("make", "a42fe8200c1d38a5"),
+        ("cmake", "559f50f31d21f021"),
+        ("compile", "3dd893124eac6548"),
+    ],
+)
+def test_a_build_keeps_the_digest_by_which_a_companion_counts_as_built(kind, released):
+    build = msgspec.convert({"kind": kind, "path": "."}, Install)
+    assert (build.kind, digest([build])) == (kind, released)
