@@ -1,4 +1,4 @@
-"""Fetching git repos and their submodules."""
+"""Running git, and fetching repos and their submodules."""
 
 import datetime
 import os
@@ -12,19 +12,29 @@ from envsolve.model import programs
 from envsolve.model.errors import EnvsolveError
 from envsolve.model.private import redacted
 
-_OTHER_CHECKOUT = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR")
+
+def capture(
+    folder: Path, *arguments: str, protocols: str = "", seconds: float | None = None
+) -> programs.Finished:
+    """Run git in `folder`, with no prompts and none of the programs that a checkout may name.
+
+    With `protocols`, such as `https:ssh`, it reaches other repos by those alone.
+    """
+    env = os.environ | {"GIT_TERMINAL_PROMPT": "0"}
+    if protocols:
+        env["GIT_ALLOW_PROTOCOL"] = protocols
+    for name in ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR"):
+        env.pop(name, None)  # they would lead to another checkout
+    no_programs = ("-c", "core.fsmonitor=", "-c", f"core.hooksPath={os.devnull}")
+    command = ["git", "-C", folder, *no_programs, *arguments]
+    return programs.capture(command, env=env, timeout=seconds)
 
 
 def run(folder: Path, *arguments: str) -> str:
-    """Run git in `folder`, and return what it prints. Raises EnvsolveError if it fails."""
+    """Run git on a dependency, and return what it prints. Raises EnvsolveError if it fails."""
     if not shutil.which("git"):
         raise EnvsolveError("a dependency comes from a git repo, and git is not installed.")
-    env = {name: value for name, value in os.environ.items() if name not in _OTHER_CHECKOUT}
-    done = programs.capture(
-        ["git", "-c", "core.autocrlf=false", "-c", "core.longpaths=true", *arguments],
-        cwd=folder,
-        env=env | {"GIT_TERMINAL_PROMPT": "0"},
-    )
+    done = capture(folder, "-c", "core.autocrlf=false", "-c", "core.longpaths=true", *arguments)
     if done.code:
         lines = done.stderr.splitlines()
         said = next((line for line in lines if line.strip() and not line.startswith("warning")), "")

@@ -1,10 +1,9 @@
-"""Asking git about a checkout, without letting the checkout's configuration run programs."""
+"""Asking git about a checkout."""
 
-import os
 from pathlib import Path
 from typing import NamedTuple
 
-from envsolve.model import programs
+from envsolve.index.git import capture
 
 _QUERY_SECONDS = 20
 _MAX_COMMITS = 1_000
@@ -17,21 +16,9 @@ class Commit(NamedTuple):
     files: list[str]
 
 
-def run(
-    folder: Path, *arguments: str, protocols: str = "none", seconds: float | None = None
-) -> programs.Finished:
-    """Run git in `folder`. It reaches other repos only by `protocols`, such as `https:ssh`."""
-    env = os.environ | {"GIT_TERMINAL_PROMPT": "0", "GIT_ALLOW_PROTOCOL": protocols}
-    for name in ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR"):
-        env.pop(name, None)  # they would lead to another checkout
-    no_programs = ("-c", "core.fsmonitor=", "-c", f"core.hooksPath={os.devnull}")
-    command = ["git", "-C", folder, *no_programs, *arguments]
-    return programs.capture(command, env=env, timeout=seconds)
-
-
 def _query(folder: Path, *arguments: str) -> str:
     """Return git's answer; nothing outside a checkout, or where git is not installed."""
-    done = run(folder, *arguments, seconds=_QUERY_SECONDS)
+    done = capture(folder, *arguments, protocols="none", seconds=_QUERY_SECONDS)
     return done.stdout if done.code == 0 else ""
 
 

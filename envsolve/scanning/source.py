@@ -11,9 +11,9 @@ from urllib.parse import parse_qs
 
 import platformdirs
 
+from envsolve.index import git
 from envsolve.model import events, lazy
 from envsolve.model.errors import InputError
-from envsolve.scanning import git
 
 _ARCHIVE = lazy.compile(r"\.(tar(\.gz|\.bz2|\.xz)?|tgz|tbz2|txz|zip)$", re.I)
 _URL = lazy.compile(r"(?:git\+)?((?:https?|ssh|git|file)://[^/]*|\w[\w.-]*@\w[\w.-]*:)(.*)", re.I)
@@ -90,7 +90,7 @@ def _clone(url: str, ref: str, folder: Path) -> Path:
     if ref:
         steps.append(("checkout", "--quiet", ref, "--"))
     for step in steps:
-        done = git.run(folder, *step, protocols=protocols)
+        done = git.capture(folder, *step, protocols=protocols)
         if done.code:
             said = done.stderr.strip().partition("\n")[0]
             raise InputError(
@@ -98,7 +98,7 @@ def _clone(url: str, ref: str, folder: Path) -> Path:
                 "Check the URL, the name after `@` and your access, or clone it yourself.",
             )
     # A submodule that cannot be had stays empty, which the scan reports.
-    git.run(folder, "submodule", "update", "--init", "--recursive", protocols=protocols)
+    git.capture(folder, "submodule", "update", "--init", "--recursive", protocols=protocols)
     events.end_step()
     return folder
 
