@@ -1,10 +1,25 @@
 """The working tree's files as they are without envsolve's own patches."""
 
 import contextlib
+from collections.abc import Iterable
 from pathlib import Path
+
+import msgspec
 
 from envsolve.model import diffs, originals
 from envsolve.model.errors import EnvsolveError
+from envsolve.probe.files import ORIGINALS, checksum
+
+
+def generated_modules(root: Path, listed: Iterable[str]) -> set[str]:
+    """Return the Python files that are as setup's builds made them. No plan rests on those."""
+    try:
+        record = (root / ORIGINALS / ".builds/made.json").read_bytes()
+        made = msgspec.json.decode(record, type=dict[str, dict[str, dict[str, str]]])["made"]
+    except (OSError, msgspec.MsgspecError, KeyError):
+        return set()
+    new = (p for p in listed if p in made and p.endswith(".py") and "displaced" not in made[p])
+    return {path for path in new if made[path].get("sum") == checksum(root / path)}
 
 
 class Originals:

@@ -9,7 +9,7 @@ from envsolve.probe import notebook
 from envsolve.scanning import dialects, git
 from envsolve.scanning.imports import imports_in
 from envsolve.scanning.listing import Listing
-from envsolve.scanning.originals import Originals
+from envsolve.scanning.originals import Originals, generated_modules
 
 MAX_FILE_BYTES = 2_000_000
 MAX_NOTEBOOK_BYTES = 100_000_000  # most of it is pictures
@@ -25,7 +25,8 @@ class Tree:
         self.root = root
         self._originals = Originals(root)
         self.warnings: list[str] = listing.warnings
-        self._known = frozenset([*listing.files, also] if also else listing.files)
+        listed = frozenset(listing.files) - generated_modules(root, listing.files)
+        self._known = listed | {also} if also else listed
         self.files: tuple[str, ...] = tuple(sorted(self._known))
         self.python_files = [path for path in self.files if path.endswith(".py")]
         self.gitignores = listing.gitignores

@@ -90,6 +90,17 @@ class BuildRun:
         self.journal.before_write(file)
         file.unlink()
 
+    def will_write(self, paths: Iterable[str]) -> None:
+        """Make the folders of these files, and count the files as the build's even if untraced."""
+        for file in (self.root / path for path in paths):
+            if not built.is_inside(file.parent, self.root):
+                raise OSError(f"{file} leads out of the repo")
+            for folder in reversed(file.parents):
+                if not folder.exists():
+                    self.journal.before_mkdir(folder)
+                    folder.mkdir(exist_ok=True)
+            self.journal.before_write(file)
+
     def command(self, *words: object, folder: Path | None = None) -> None:
         """Run a command under the tracer. Raises CommandFailed, or OSError for an absent one."""
         cwd = folder or self.folder

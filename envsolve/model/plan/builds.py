@@ -182,6 +182,23 @@ class CompilerLines(_Build, frozen=True, kw_only=True, tag="compile"):
     """The nvcc and gcc commands in `lines` are run."""
 
 
+class Generator(_Build, frozen=True, kw_only=True):
+    """The base of the ways that generate code. Each of `lines` has the tag, then the arguments."""
+
+    sources: tuple[str, ...] = ()
+    outputs: tuple[str, ...] = ()
+
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        return self.sources
+
+    @classmethod
+    def of(cls: type[_Way], extensions: Sequence[Extension], commands: Sequence[Command]) -> _Way:
+        build = super().of(extensions, commands)
+        sources = _joined(e.sources for e in extensions)
+        return replace(build, sources=sources, outputs=build.generated, generated=())
+
+
 Install = Pip | SetupScript | Make | CMake | CompilerLines
 WAYS: dict[str, type[Install]] = {way.__struct_config__.tag: way for way in get_args(Install)}
 

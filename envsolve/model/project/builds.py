@@ -9,7 +9,7 @@ from envsolve.model import lazy
 from envsolve.model.project.needs import Command, Requirement, Statement, Variables
 from envsolve.model.values import Value
 
-ExtensionKind = Literal["setup", "jit", "inline", "cmake", "make", "runtime"]
+ExtensionKind = Literal["setup", "jit", "inline", "cmake", "make", "runtime", "generate"]
 Placement = tuple[str, str]  # a module's last name, and a folder that code imports it from
 CompilerLine = tuple[str, tuple[str, ...]]  # a folder, and the words that are run there
 
@@ -86,10 +86,10 @@ class Extension(Value, frozen=True, kw_only=True):
     other_way: bool = False  # as `Command.other_way`
     folder: str = ""  # where it is run, if not in the folder of `file`
     python_path: tuple[str, ...] = ()  # other folders that its script imports from
-    generated: tuple[str, ...] = ()  # sources that Cython or SWIG makes
+    generated: tuple[str, ...] = ()  # what Cython, SWIG or another generator makes
     plain_c: tuple[str, ...] = ()  # of modules with no C++, which torch would compile as C++
     placements: tuple[Placement, ...] = ()
-    lines: tuple[CompilerLine, ...] = ()  # where `file` is a shell script or a page of the docs
+    lines: tuple[CompilerLine, ...] = ()  # those of a shell script or a page, or a generator's
     inplace: bool = False  # its script builds beside the sources, whatever it is told
     several: bool = False  # its script calls setup() more than once
     shells_out: bool = False  # its script runs a compiler or make by itself
@@ -101,6 +101,9 @@ class Extension(Value, frozen=True, kw_only=True):
         """The tag of its struct in model/plan/builds.py. Empty where Python code compiles it."""
         if self.package:
             return "setup"
+        if self.kind == "generate":
+            _, (way, *_) = self.lines[0]
+            return way
         if self.lines:
             return "compile"
         return self.kind if self.kind in ("setup", "make", "cmake") else ""
@@ -111,7 +114,7 @@ class Extension(Value, frozen=True, kw_only=True):
 
     @property
     def needs_compiler(self) -> bool:
-        return self.kind != "runtime"
+        return self.kind not in ("runtime", "generate")
 
     @property
     def path(self) -> str:
@@ -136,7 +139,8 @@ class Extension(Value, frozen=True, kw_only=True):
         named = [word for before, word in pairwise(command.arguments) if before == "-f"]
         if command.kind == "make" and named and posixpath.basename(self.file) not in named:
             return False
-        return (command.kind, command.path) == (self.way, self.path)
+        kind = "generate" if self.kind == "generate" else self.way
+        return (command.kind, command.path) == (kind, self.path)
 
 
 def path_of(command: Command) -> str:

@@ -24,7 +24,7 @@ Reason = Literal[
     "options",
     "placeholder",
 ]
-CommandKind = Literal["pip", "script", "make", "cmake", "compile", "run", "other"]
+CommandKind = Literal["pip", "script", "make", "cmake", "compile", "generate", "run", "other"]
 _PINS_OF_A_DUMP = 40
 
 
@@ -98,7 +98,8 @@ class Command(Value, frozen=True, kw_only=True):
     # pip installs the folder `path`; script runs that Python file to build or install something;
     # make and cmake build in the folder `path`; compile calls the compiler that `arguments` starts
     # with, from the script `path`. A run starts one of the paper's own scripts, the
-    # file `path`. Setup runs no step of the kind other.
+    # file `path`. generate makes code from the source `path`; `arguments` is its whole command.
+    # Setup runs no step of the kind other.
     kind: CommandKind
     path: str = ""
     folder: str = "."  # where it is run

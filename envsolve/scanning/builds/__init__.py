@@ -70,6 +70,9 @@ def read_builds(
         for one in built
         for requirement in build_requirements(repo, one.extension.package, one.imports)
     }
+    for one in built:
+        for name, evidence in one.requirements.items():
+            requirements.setdefault(name, Requirement(name=name, evidence=evidence))
     brings = {row.package: row.brings for row in Knowledge().build_imports}
     for backend in (*needs.requirements, *tuple(requirements.values())):
         for name in () if backend.optional else brings.get(backend.name, ()):

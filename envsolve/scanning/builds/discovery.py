@@ -16,6 +16,7 @@ from envsolve.model.project.needs import Command
 from envsolve.scanning.builds import make
 from envsolve.scanning.builds.cmake import read_cmake
 from envsolve.scanning.builds.found import Found, stem_of
+from envsolve.scanning.builds.generated import read_generated
 from envsolve.scanning.builds.jit import read_jit
 from envsolve.scanning.builds.setups import read_setup
 from envsolve.scanning.builds.sources import Repo, Source, folder_of, inside
@@ -39,6 +40,7 @@ def find_builds(repo: Repo, needs: Needs, rules: Rules) -> list[Found]:
     found = [s for s in setups if s.code or s.extension.needs_toolkit or s.extension.modules]
     found += _cmake_builds(repo, setups, commands, rules)
     found += _make_builds(repo, commands)
+    found += filter(None, (read_generated(repo, c) for c in commands if c.kind == "generate"))
     for source in repo.python_with("cpp_extension"):
         if source not in scripts:  # what a setup.py loads, it loads by itself
             found += read_jit(repo, source, rules)

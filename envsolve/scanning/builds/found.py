@@ -8,7 +8,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from envsolve.model.project import Extension, Hazard
+from envsolve.model.project import Evidence, Extension, Hazard
 from envsolve.scanning.builds.python.model import Call, Trace, leaves
 from envsolve.scanning.builds.sources import COMPILED, Repo, folder_of
 
@@ -23,6 +23,7 @@ class Found:
     paths: set[str] = field(default_factory=set)  # other folders and files that it names
     macros: set[str] = field(default_factory=set)  # defined on the command line
     imports: dict[str, tuple[str, int]] = field(default_factory=dict)
+    requirements: dict[str, Evidence] = field(default_factory=dict)  # from PyPI, by name
     products: set[str] = field(default_factory=set)  # the stems of the files that it makes
     links: set[str] = field(default_factory=set)  # and of those that it links
     recipes: str = ""  # the shell commands that a Makefile runs

@@ -7,6 +7,7 @@ from itertools import pairwise
 from msgspec.structs import replace
 
 from envsolve.model import lazy
+from envsolve.scanning import generators
 from envsolve.scanning.dependencies import cues
 from envsolve.scanning.dependencies.shell import installers
 from envsolve.scanning.dependencies.shell.folders import REPO, relative
@@ -40,6 +41,8 @@ _DOWNLOAD = lazy.compile(r"wget|curl|gdown|aria2c|huggingface-cli|hf|kaggle|aws|
 def record(call: Invocation) -> None:
     """Record the step that it is. The caller lists what this does not settle."""
     program, rest = call.program, call.words[1:]
+    if _generates(call):
+        return
     match [program, *rest]:
         case ["python", *_]:
             _python(call, rest)
@@ -230,6 +233,17 @@ def leave_outside(call: Invocation) -> None:
     if inside := call.state.folders.clone_at("."):
         inside[0].used = True
     call.leave("outside")
+
+
+def _generates(call: Invocation) -> bool:
+    """Record the command if it generates code from the repo's sources, here or from the root."""
+    words = [call.program, *(word.replace(REPO, "{repo}") for word in call.words[1:])]
+    for folder in filter(None, (relative(call.state.folders.cwd), ".")):
+        run = generators.read(words, generators.WorkingFolder(call.state.found.tree.root, folder))
+        if run:
+            call.add(kind="generate", path=run.sources[0], folder=folder, arguments=words)
+            return True
+    return False
 
 
 def _compile(call: Invocation) -> None:
