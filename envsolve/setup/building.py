@@ -8,7 +8,7 @@ import shlex
 from pathlib import Path
 
 from envsolve.model import events
-from envsolve.model.plan.builds import CMake, CompilerLines, Install, Make, Pip, SetupScript
+from envsolve.model.plan.builds import CMake, CompilerLines, Install, Make, Pip, Protoc, SetupScript
 from envsolve.model.programs import Output
 from envsolve.model.values import assert_never
 from envsolve.probe import gpu_code, products
@@ -65,6 +65,8 @@ def _build(run: BuildRun) -> None:
             _cmake(run)
         case CompilerLines():
             _compiler_lines(run)
+        case Protoc() as protoc:
+            _protoc(run, protoc)
         case unknown:
             assert_never(unknown)
 
@@ -150,6 +152,12 @@ def _compiler_lines(run: BuildRun) -> None:
         if run.setup.windows:  # there the compilers have no shim before them
             words = flags.fitted(program, words, compilers.settings(run.setup))
         run.command(program, *words, folder=run.root / folder)
+
+
+def _protoc(run: BuildRun, protoc: Protoc) -> None:
+    run.will_write(protoc.outputs)
+    for _, (_, *arguments) in protoc.lines:
+        run.module("grpc_tools.protoc", *arguments)
 
 
 def _make_c_sources(run: BuildRun, afterwards: contextlib.ExitStack) -> None:

@@ -199,7 +199,11 @@ class Generator(_Build, frozen=True, kw_only=True):
         return replace(build, sources=sources, outputs=build.generated, generated=())
 
 
-Install = Pip | SetupScript | Make | CMake | CompilerLines
+class Protoc(Generator, frozen=True, kw_only=True, tag="protoc"):
+    """grpcio-tools makes Python modules of .proto files."""
+
+
+Install = Pip | SetupScript | Make | CMake | CompilerLines | Protoc
 WAYS: dict[str, type[Install]] = {way.__struct_config__.tag: way for way in get_args(Install)}
 
 
