@@ -13,7 +13,7 @@ from envsolve.model.errors import InputError
 from envsolve.setup.terminal import fitted, width_of, wrapped
 
 if TYPE_CHECKING:
-    from envsolve.repair.diagnosis import Finding
+    from envsolve.repair.findings import Finding
 
 _UNSHOWN = "What the log may not show"
 

@@ -14,7 +14,7 @@ from envsolve.model import events
 from envsolve.setup.terminal import fitted
 
 if TYPE_CHECKING:
-    from envsolve.repair.doctor import Verdict
+    from envsolve.repair.doctor.verdict import Verdict
 
 
 @command
@@ -56,8 +56,9 @@ def doctor(
 
 def _of_shell(repo: str | None, gpus: list[str]) -> "Verdict":
     from envsolve import scanning
-    from envsolve.repair.doctor import judge, read_machine
+    from envsolve.repair.doctor.machine import read_machine
     from envsolve.repair.doctor.variables import entering, without_envsolve
+    from envsolve.repair.doctor.verdict import judge
 
     kb = Knowledge().checked()
     project = None if repo is None else scanning.scan(repo)
@@ -71,9 +72,10 @@ def _of_plan(
     """Judge the plan's environment. Returns None if none was named, and the place has none."""
     from envsolve import output, scanning
     from envsolve.output.plans import nearest
-    from envsolve.repair.doctor import judge, read_machine
     from envsolve.repair.doctor.drift import with_drift
+    from envsolve.repair.doctor.machine import read_machine
     from envsolve.repair.doctor.variables import entering
+    from envsolve.repair.doctor.verdict import judge
     from envsolve.setup.entering import entered
     from envsolve.setup.environment import environment_of
 
@@ -89,4 +91,4 @@ def _of_plan(
         machine = read_machine(kb, gpus or [f"sm_{gpu.sm}" for gpu in plan.gpus])
     verdict = judge(machine, scanning.scan(plan.repo), kb)
     flags = [*(["--env", env] if env else []), *(["--prefix", str(prefix)] if prefix else [])]
-    return with_drift(verdict, plan, found.prefix, flags)
+    return with_drift(verdict, plan, found, flags)

@@ -79,9 +79,9 @@ def toolkits() -> tuple[InstalledToolkit, ...]:
 
 def toolkit_at(home: Path) -> InstalledToolkit | None:
     includes = [home / "include", *home.glob("targets/*/include")]
-    if not _holds(includes, "cuda_runtime.h") or not (version := nvcc_release(home)):
+    if not holds(includes, "cuda_runtime.h") or not (version := nvcc_release(home)):
         return None
-    whole = all(_holds(includes, header) for header in _LIBRARY_HEADERS)
+    whole = all(holds(includes, header) for header in _LIBRARY_HEADERS)
     return InstalledToolkit(version=version, home=str(home), library_headers=whole)
 
 
@@ -158,7 +158,7 @@ def _torch_in(site: Path) -> InstalledTorch | None:
         version=version[1],
         cuda=cuda[1] if cuda else "",
         sms=sms_in(config),
-        library_headers=all(_holds(includes, header) for header in _LIBRARY_HEADERS),
+        library_headers=all(holds(includes, header) for header in _LIBRARY_HEADERS),
     )
 
 
@@ -166,7 +166,7 @@ def _text(path: Path) -> str:
     return decode(path.read_bytes()) if os.path.isfile(path) else ""
 
 
-def _holds(folders: Iterable[Path], name: str) -> bool:
+def holds(folders: Iterable[Path], name: str) -> bool:
     return any(os.path.exists(folder / name) for folder in folders)
 
 

@@ -69,7 +69,7 @@ class NewerCommit(Value, frozen=True):
     why: str
 
 
-class Variable(Value, frozen=True):
+class BuildVariable(Value, frozen=True):
     """A fact of one machine, so the environment keeps it and the plan does not."""
 
     name: str
@@ -78,4 +78,4 @@ class Variable(Value, frozen=True):
 
 
 # repair/changes.py applies each kind, and checks that it took effect.
-Change = Repair | ToolchainLimit | NewerCommit | Variable
+Change = Repair | ToolchainLimit | NewerCommit | BuildVariable

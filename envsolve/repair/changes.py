@@ -5,7 +5,14 @@ from typing import assert_never, get_args
 
 from msgspec.structs import replace
 
-from envsolve.model.failures import Change, Failure, NewerCommit, Stage, ToolchainLimit, Variable
+from envsolve.model.failures import (
+    BuildVariable,
+    Change,
+    Failure,
+    NewerCommit,
+    Stage,
+    ToolchainLimit,
+)
 from envsolve.model.plan import Plan
 from envsolve.model.request import Repair, Request
 from envsolve.model.requirements import name_of, spec_for, spec_of
@@ -32,7 +39,7 @@ def label(change: Change) -> str:
             return ", ".join(part + spec for part, spec in change.specs)
         case NewerCommit():
             return f"code of {change.name} after {change.unbuilt[:12]}"
-        case Variable():
+        case BuildVariable():
             return f"{change.name}={change.value}"
         case _:
             assert_never(change)
@@ -54,7 +61,7 @@ def applied(changes: Iterable[Change], request: Request) -> tuple[Request, dict[
                     for old in request.readings
                 )
                 request = replace(request, readings=readings)
-            case Variable():
+            case BuildVariable():
                 variables[change.name] = change.value
             case _:
                 assert_never(change)
@@ -87,7 +94,7 @@ def no_effect_on_plan(change: Change, before: Attempt, plan: Plan) -> str:
             sources = (c.source for c in plan.recipe.packages.companions if c.name == change.name)
             if any(source and source.commit == change.unbuilt for source in sources):
                 return "the plan still has that commit"
-        case Variable():
+        case BuildVariable():
             pass
         case _:
             assert_never(change)
@@ -129,7 +136,7 @@ def no_effect_on_setup(change: Change, after: Attempt) -> str:
                 return f"conda did not install {name}"
         case Repair():
             return _not_installed(change.requirement, after)
-        case Variable(name="MAX_JOBS"):
+        case BuildVariable(name="MAX_JOBS"):
             if after.stage == "build" and after.jobs() > int(change.value):
                 return f"a build sets MAX_JOBS={after.jobs()} for itself"
     return ""

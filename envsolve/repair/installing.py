@@ -9,7 +9,7 @@ from envsolve.model.errors import EnvsolveError
 from envsolve.model.files import unlinked, write_atomic
 from envsolve.output import added
 from envsolve.output.saved import SavedFolder
-from envsolve.repair.loop import Loop, Outcome
+from envsolve.repair.loop import Outcome, RepairLoop
 from envsolve.repair.stored_plan import StoredPlan
 from envsolve.setup import disk, making, replacing, schedule
 from envsolve.setup.environment import Environment, environment_of
@@ -30,7 +30,7 @@ def install(
     with _held(stored, prefix) as environment:
         if check_disk:
             disk.check_room(stored.plan, environment, anew=options.recreate)
-        return Loop(stored, environment, options).run(retries)
+        return RepairLoop(stored, environment, options).run(retries)
 
 
 def add(folder: Path, prefix: Path | None, requirements: Sequence[str], *, retries: int) -> Outcome:
@@ -46,7 +46,7 @@ def add(folder: Path, prefix: Path | None, requirements: Sequence[str], *, retri
                 raise EnvsolveError(f"the environment {unfit}", hint)
             if environment.finished:
                 replacing.keep_twin(environment, environment.previous.real)
-            outcome = Loop(stored, environment, Options(adding=True)).run(retries)
+            outcome = RepairLoop(stored, environment, Options(adding=True)).run(retries)
             # They may be one of several things that an environment lacks.
             was_ready = last is not None and last.ready
             worked = outcome.ok or (bool(outcome.summary) and not was_ready)

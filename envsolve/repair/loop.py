@@ -41,7 +41,7 @@ class _Objection(NamedTuple):
     why: str
 
 
-class Loop:
+class RepairLoop:
     """Sets up a stored plan in an environment that the caller holds."""
 
     def __init__(self, stored: StoredPlan, environment: Environment, options: Options) -> None:
@@ -72,9 +72,11 @@ class Loop:
 
     def _improve(self, before: Attempt, retries: int) -> Attempt | None:
         """Try changes until an attempt gets further, or the changes or the retries run out."""
-        from envsolve.repair.repairers import Search
+        from envsolve.repair.repairers import ChangeSearch
 
-        search = Search(before)
+        if not before.report.ready:
+            events.step("Looking for a repair")
+        search = ChangeSearch(before)
         while len(self._retries) < retries and (proposal := search.propose(self._is_new)):
             if after := self._try(proposal, before):
                 return after

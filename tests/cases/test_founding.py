@@ -15,7 +15,7 @@ from envsolve.model.plan import Gpu, Patch
 from envsolve.model.request import Request
 from envsolve.model.target import Target
 from envsolve.repair.diagnosis import diagnose
-from envsolve.repair.doctor import judge
+from envsolve.repair.doctor.verdict import judge
 from tests.doctor.machines import commands, compiler, machine, toolkit
 
 CASES = Path(__file__).parent / "fixtures"

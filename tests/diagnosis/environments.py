@@ -14,7 +14,7 @@ from envsolve.model import events
 from envsolve.model.failures import Failure
 from envsolve.repair import changes
 from envsolve.repair.attempts import Attempt
-from envsolve.repair.repairers import Search
+from envsolve.repair.repairers import ChangeSearch
 from envsolve.setup.environment import Environment
 from tests import index as files
 
@@ -44,7 +44,9 @@ class _Dated(http.server.SimpleHTTPRequestHandler):
 def search_for(plan, prefix, *failures, **more):
     """The search for changes, after an attempt in `prefix` that ended with these failures."""
     environment, log = Environment(prefix, prefix), prefix / "install.log"
-    return Search(Attempt(plan=plan, environment=environment, log=log, failures=failures, **more))
+    return ChangeSearch(
+        Attempt(plan=plan, environment=environment, log=log, failures=failures, **more)
+    )
 
 
 def proposed(search):

@@ -17,6 +17,7 @@ from envsolve.model.failures import Failure
 from envsolve.model.plan import Gpu
 from envsolve.repair.diagnosis import advice, constraints, diagnose
 from envsolve.repair.diagnosis.packages import Installs
+from envsolve.repair.diagnosis.reading import LogFacts
 from envsolve.repair.diagnosis.signatures import load_signatures
 from envsolve.repair.diagnosis.stream import Hit
 from tests.diagnosis.environments import proposed, search_for
@@ -103,14 +104,9 @@ def test_every_fix_is_valid_bash_with_no_field_left():
     facts, script = Knowledge().checked(), ""
     for entry in (entry for entry in load_signatures().values() if entry.cause):
         # Solving each would take seconds; the solver's commands are those of the tests above.
+        plain = replace(entry, constraints=(), patched=False)
         found = advice.finding(
-            replace(entry, constraints=(), patched=False),
-            hit,
-            versions,
-            None,
-            (),
-            facts,
-            Installs(),
+            plain, hit, LogFacts([], versions, None, Installs()), None, (), facts
         )
         assert found.summary
         assert constraints.filled(found.fix + found.summary, {}) is not None

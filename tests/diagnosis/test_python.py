@@ -104,6 +104,7 @@ CASES = [
     ),
     (absent("cv2", "none"), "no-such-package", "install opencv-python"),
     (absent("torch==2.1.2+cu118"), "no-such-package", "download.pytorch.org/whl/cu118"),
+    (absent("pytorch3d", "none"), "no-such-package", "git+https://github.com/facebookresearch"),
     (absent("torch==1.7.1"), "no-such-package", "python=3.8"),
     (absent("open3d==0.13.0"), "no-wheel", "python=3.8"),
     (
@@ -207,6 +208,21 @@ def test_a_conflict_names_the_pin_to_change(log):
 def test_what_pip_left_unmet_is_required_as_written():
     log = "a 1.0 requires b<=2.0,>=1.0, but you have b 2.3 which is incompatible."
     assert first(log).requirements == ("b<=2.0,>=1.0",)
+
+
+@pytest.mark.parametrize(
+    ("log", "said"),
+    [
+        (absent("pickle", "none"), "a part of Python"),
+        (absent("pkg-resources==0.0.0", "none"), "cannot be installed"),
+        (absent("labkit", "none"), "no release of labkit at all"),
+        ("ResolvePackageNotFound:\n  - einops=0.3\n", "Move einops to the file's pip section"),
+        (traceback("TypeError: f() got an unexpected keyword argument 'a'"), "f takes no `a`"),
+        (traceback("AttributeError: module 'torch' has no attribute 'rare'"), "a newer torch"),
+    ],
+)
+def test_what_no_command_repairs_is_explained(log, said):
+    assert said in first(log).summary + first(log).fix
 
 
 def test_a_dead_network_is_not_taken_for_a_missing_package():

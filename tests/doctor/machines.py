@@ -8,7 +8,7 @@ from envsolve.model.target import (
     InstalledTorch,
     Target,
 )
-from envsolve.repair.doctor import Machine
+from envsolve.repair.doctor.machine import ActiveMachine
 
 
 def compiler(version):
@@ -44,7 +44,7 @@ def machine(
         compilers=tuple(tool for tool in others if isinstance(tool, InstalledCompiler)),
     )
     installed = InstalledTorch(version=version, cuda=cuda) if torch else None
-    return Machine(
+    return ActiveMachine(
         target=target,
         python=InstalledPython(version=python, executable="/env/bin/python", torch=installed),
         toolkit=toolkit(nvcc) if nvcc else None,

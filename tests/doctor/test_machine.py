@@ -12,7 +12,7 @@ from envsolve.cli.doctor import doctor
 from envsolve.host import installed, nvml
 from envsolve.kb import Knowledge
 from envsolve.model.errors import InputError
-from envsolve.repair.doctor import read_machine
+from envsolve.repair.doctor.machine import read_machine
 
 pytestmark = pytest.mark.skipif(os.name == "nt", reason="the stand-ins are shell scripts")
 

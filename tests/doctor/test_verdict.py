@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 import envsolve
 from envsolve.kb import Knowledge
-from envsolve.repair.doctor import judge
+from envsolve.repair.doctor.verdict import judge
 from tests.doctor.machines import commands, compiler, machine, toolkit
 
 FACTS = Knowledge().checked()

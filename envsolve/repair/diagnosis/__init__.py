@@ -12,10 +12,8 @@ from envsolve.repair.diagnosis import advice, reading
 from envsolve.repair.diagnosis.signatures import load_signatures
 from envsolve.repair.findings import Finding
 
-__all__ = ["Diagnosis", "Finding", "Line", "diagnose"]
 
-
-class Line(Value, frozen=True):
+class LogLine(Value, frozen=True):
     line: int
     text: str
 
@@ -23,7 +21,7 @@ class Line(Value, frozen=True):
 class Diagnosis(Value, frozen=True):
     findings: tuple[Finding, ...]  # root cause first
     versions: dict[str, str]  # those that the log names
-    first_error: Line | None  # where to look when no cause is known
+    first_error: LogLine | None  # where to look when no cause is known
 
 
 def diagnose(
@@ -40,10 +38,7 @@ def diagnose(
             ) from error
         with stream:
             return diagnose(stream, project, gpus)
-    causes, versions, fault, installs = reading.read(log, load_signatures())
-    kb = Knowledge().checked()
-    return Diagnosis(
-        tuple(advice.finding(*cause, versions, project, gpus, kb, installs) for cause in causes),
-        versions,
-        Line(fault.line, fault.text) if fault else None,
-    )
+    facts, kb = reading.read(log, load_signatures()), Knowledge().checked()
+    findings = [advice.finding(*cause, facts, project, gpus, kb) for cause in facts.causes]
+    first_error = LogLine(facts.fault.line, facts.fault.text) if facts.fault else None
+    return Diagnosis(tuple(findings), facts.versions, first_error)

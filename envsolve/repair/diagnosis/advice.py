@@ -7,36 +7,36 @@ from envsolve.kb import Knowledge
 from envsolve.kb.schema.diagnosis import Part, Signature
 from envsolve.model.plan import Gpu
 from envsolve.model.project import Evidence, Needs, Project, Requirement
+from envsolve.model.requirements import FAMILY
 from envsolve.model.target import InstalledCompiler, InstalledToolkit, Target
 from envsolve.model.values import Platform
 from envsolve.model.versions import parse
 from envsolve.probe.gpu_code import arch_name
 from envsolve.repair.diagnosis import constraints, rebuilding
 from envsolve.repair.diagnosis.commands import Commands, comment, for_platform, one_of
-from envsolve.repair.diagnosis.packages import Installs
+from envsolve.repair.diagnosis.reading import LogFacts
 from envsolve.repair.diagnosis.signatures import load_signatures
 from envsolve.repair.diagnosis.situation import Move, Parts, Situation
 from envsolve.repair.diagnosis.stream import Hit
 from envsolve.repair.findings import Finding
 
-_MOST_CHANGES = 2
+_MOST_MOVES = 2
 _DRIVERS_ARCH = "$(nvidia-smi --id=0 --query-gpu=compute_cap --format=csv,noheader)"
 
 
 def finding(
     signature: Signature,
     hit: Hit,
-    versions: Mapping[str, str],
+    facts: LogFacts,
     project: Project | None,
     gpus: tuple[Gpu, ...],
     kb: Knowledge,
-    installs: Installs,
 ) -> Finding:
-    known = constraints.values({**hit.groups, **versions}, kb)
+    known = constraints.values({**hit.groups, **facts.versions}, kb)
     situation = _situation(known, signature.broken, project or _implied(signature, hit), gpus, kb)
     known |= _for_advice(signature, known, situation)
     platform, commands = situation.problem.target.platform, Commands(situation)
-    known |= rebuilding.fields(hit, known, installs, commands, kb)
+    known |= rebuilding.fields(hit, known, facts.installs, commands, kb)
     known["repo"] = commands.quote(project.root if project else ".")
     requirements = _filled(signature.requires, known)
     conda = _filled(signature.conda, known)
@@ -45,14 +45,16 @@ def finding(
         return for_platform("\n".join(constraints.lines(template, known)), platform).splitlines()
 
     install = [commands.pip(requirements)] if requirements else []
-    install += [commands.conda_line("install", ["conda-forge"], conda)] if conda else []
+    if conda:
+        install.append(commands.conda_line("install", ["conda-forge"], conda))
     ways = [install + advice(signature.advice)]
-    changes = _changes(signature, known, situation)
-    solved = [commands.change(change, archs=signature.sets_archs) for change in changes]
+    moves = _moves(signature, known, situation)
+    solved = [commands.move(move, archs=signature.sets_archs) for move in moves]
     nearest = situation.nearest() if signature.patched or (project and any(solved)) else None
     own = commands.resolve(nearest, patched=signature.patched) if nearest else []
     ways += [own, *solved] if signature.patched else [*solved, own]
-    ways += [] if any(solved) else [advice(signature.fallback)]
+    if not any(solved):
+        ways.append(advice(signature.fallback))
     fix = one_of(ways) or comment("`envsolve resolve` chooses a toolchain for the repo.")
     return Finding(
         cause=signature.cause,
@@ -68,9 +70,9 @@ def finding(
 
 
 def _implied(signature: Signature, hit: Hit) -> Project | None:
-    """What stands in for a repo that was not named, where the fault is no build's."""
+    """Return a stand-in for a repo that was not named, where the fault is no build's."""
     if not signature.compiles:
-        named = [name for name in ("torchvision", "torchaudio") if name in hit.before + hit.text]
+        named = [name for name in FAMILY[1:] if name in hit.before + hit.text]
         family = tuple(Requirement(name=name, evidence=Evidence("", 0)) for name in named)
         return Project(root=".", needs=Needs(requirements=family))
     return None
@@ -92,13 +94,13 @@ def _for_advice(
     return found
 
 
-def _changes(signature: Signature, known: Mapping[str, str], situation: Situation) -> list[Move]:
-    """The first few that differ in what they change."""
-    changes: dict[tuple[Part, ...], Move] = {}
+def _moves(signature: Signature, known: Mapping[str, str], situation: Situation) -> list[Move]:
+    """Return the first few moves that differ in what they change."""
+    moves: dict[tuple[Part, ...], Move] = {}
     for constraint in constraints.of(signature, known):
-        if len(changes) < _MOST_CHANGES and (change := situation.nearest(constraint)):
-            changes.setdefault(change.changed, change)
-    return list(changes.values())
+        if len(moves) < _MOST_MOVES and (move := situation.nearest(constraint)):
+            moves.setdefault(move.changed, move)
+    return list(moves.values())
 
 
 def _situation(
@@ -135,7 +137,7 @@ def _situation(
 
 
 def _gated_cuda(known: Mapping[str, str], knowledge: Knowledge) -> str:
-    """The newest gcc that an nvcc takes gives its release away, to within a few minors."""
+    """Guess nvcc's release from the newest gcc that it takes."""
     limit = parse(known.get("gcc_max", "0")).major
     releases = [c.version for c in knowledge.cudas.values() if c.gcc_max == limit]
     if known.get("torch_cuda") in releases:

@@ -27,14 +27,19 @@ def comment(text: str) -> str:
 
 
 def for_platform(lines: str, platform: str) -> str:
-    """Advice is written for bash; in PowerShell only variables differ."""
+    """Turn lines for bash into PowerShell on Windows. Only variables differ."""
     if platform != "win-64":
         return lines
     return _EXPORT.sub(r'$env:\1 = "\2"', lines).replace("$CONDA_PREFIX", "$env:CONDA_PREFIX")
 
 
+def new_environment(python: str) -> list[str]:
+    name = "py" + python.replace(".", "")
+    return [f"conda create -n {name} -c conda-forge python={python} pip", f"conda activate {name}"]
+
+
 def one_of(ways: Iterable[list[str]]) -> str:
-    """Only the first way with commands stays live, or pasting the fix would take them all."""
+    """Join several ways, and comment out all but the first, so that they can be pasted."""
     lines: list[str] = []
     for way in filter(None, ways):
         acts = any(not line.startswith("#") for line in lines)
@@ -48,12 +53,12 @@ def _muted(lines: Iterable[str]) -> list[str]:
 
 
 class Commands:
-    """`conda` says whether the active environment is conda's; if not, tools go beside it."""
+    """Words commands for one machine. Unless `conda`, tools go beside its environment."""
 
     def __init__(self, situation: Situation, *, conda: bool = True) -> None:
         self.situation = situation
-        self.p = situation.problem
-        self.windows = self.p.target.platform == "win-64"
+        self.problem = situation.problem
+        self.windows = self.problem.target.platform == "win-64"
         self.conda = conda
 
     def quote(self, word: str) -> str:
@@ -69,22 +74,22 @@ class Commands:
     def pip(self, words: Iterable[str]) -> str:
         return "python -m pip install " + " ".join(map(self.quote, words))
 
-    def change(self, change: Move, *, archs: bool = False) -> list[str]:
-        c, changed, have = change.candidate, set(change.changed), self.situation.have
+    def move(self, move: Move, *, archs: bool = False) -> list[str]:
+        c, changed, have = move.candidate, set(move.changed), self.situation.have
         lines = []
         if "python" in changed:
             changed |= {"torch", "cuda", "compiler"} if self.conda else {"torch"}
-            name = "py" + c.python.version.replace(".", "")
-            lines += [f"conda create -n {name} -c conda-forge python={c.python.version} pip"]
-            lines += [f"conda activate {name}"]
+            lines += new_environment(c.python.version)
         # Left to itself, conda brings the newest gcc that nvcc takes, which torch may not.
         if "cuda" in changed and "compiler" not in have and not self.windows:
             changed.add("compiler")
         new_torch = bool(changed & {"torch", "torch_cuda"})
-        lines += self._torch(c, absent="python" in changed) if new_torch else ()
+        if new_torch:
+            lines += self._torch(c, absent="python" in changed)
         lines += self._tools(c, changed)
         if archs and self.situation.knows_gpu and c.toolkit:
-            lines += [self.export("TORCH_CUDA_ARCH_LIST", ";".join(self.p.toolchain(c).arch_list))]
+            arch_list = ";".join(self.problem.toolchain(c).arch_list)
+            lines += [self.export("TORCH_CUDA_ARCH_LIST", arch_list)]
         if not lines:
             return []
         major = parse(c.build.cuda).major
@@ -97,7 +102,7 @@ class Commands:
         return [*lines, comment(f"Solved for {self._solved_for(c, {*changed, *have})}.")]
 
     def _solved_for(self, c: Candidate, parts: set[Part]) -> str:
-        """What is known or was chosen; the rest of the candidate only shows that it can be."""
+        """Name the parts that are known or were chosen. The rest only show that it can be."""
         torch = f"torch {c.build.version}" if "torch" in parts else "torch"
         words = {
             f"Python {c.python.version}": "python" in parts,
@@ -105,28 +110,27 @@ class Commands:
             f"nvcc {version_of('cuda', c)}": c.toolkit and "cuda" in parts,
             str(c.compiler): c.compiler and parts & {"compiler", "cuda"},
         }
-        gpus = map(self.p.gpu, self.p.sms if self.situation.knows_gpu else ())
+        gpus = map(self.problem.gpu, self.problem.sms if self.situation.knows_gpu else ())
         return ", ".join([*(text for text, shown in words.items() if shown), *gpus])
 
-    def resolve(self, change: Move, *, patched: bool = False) -> list[str]:
-        """Commands that patch and build the repo in a new environment, with the user's versions."""
-        situation, c = self.situation, change.candidate
+    def resolve(self, move: Move, *, patched: bool = False) -> list[str]:
+        """Return commands that patch and build the repo anew, with the user's versions."""
+        situation, c = self.situation, move.candidate
         root = situation.project.root if situation.project else "."
-        kept: dict[Part, str] = {
-            part: version
-            for part in ("torch", "python", "cuda")
-            if part in situation.have and part not in change.changed
-            if (version := version_of(part, c))
-        }
+        kept: dict[Part, str] = {}
+        for part in ("torch", "python", "cuda"):
+            if part in situation.have and part not in move.changed and version_of(part, c):
+                kept[part] = version_of(part, c)
         if "cuda" in kept and "torch_cuda" in situation.have:
             kept["cuda"] = c.build.cuda
         while kept and not self._solvable(kept):
             kept.popitem()
         words = ["envsolve", "resolve", root]
-        for sm in self.p.sms if situation.knows_gpu else ():
+        for sm in self.problem.sms if situation.knows_gpu else ():
             words += ["--gpu", f"sm_{sm}"]
         words += ["--platform", "win-64"] if self.windows else []
-        words += [word for name, version in kept.items() for word in (f"--{name}", version)]
+        for name, version in kept.items():
+            words += [f"--{name}", version]
         files = list(dict.fromkeys(h.file for h in situation.breaking(c) if h.remedy == "patch"))
         what = ", ".join(files[:3]) + (" and more" if files[3:] else "")
         does = f"patches {what or 'the sources'}, and builds" if files or patched else "builds"
@@ -138,14 +142,14 @@ class Commands:
 
     def _solvable(self, kept: Mapping[Part, str]) -> bool:
         request = replace(Request(), **{name: f"=={version}" for name, version in kept.items()})
-        bare = replace(self.p.target, toolkits=(), pythons=())
-        return Search(Problem(self.p.project, bare, request, self.p.kb)).exists()
+        bare = replace(self.problem.target, toolkits=(), pythons=())
+        return Search(Problem(self.problem.project, bare, request, self.problem.kb)).exists()
 
     def _recipe(self, c: Candidate, parts: Set[Part] = frozenset()) -> Recipe:
-        """For a conda environment with the candidate's torch, and only these of its tools."""
+        """Return the recipe of a conda environment with its torch, and only these tools."""
         tools = c.toolkit if "cuda" in parts else None, c.compiler if "compiler" in parts else None
         bare = Candidate(c.build, PythonChoice(c.python.version), *tools)
-        return recipe_for(self.p, bare, Packages(), ())
+        return recipe_for(self.problem, bare, Packages(), ())
 
     def _torch(self, c: Candidate, *, absent: bool = False) -> Iterator[str]:
         recipe, version = self._recipe(c), c.build.version
@@ -153,13 +157,13 @@ class Commands:
             yield self.conda_line("install", recipe.channels, recipe.conda)
         elif recipe.torch:
             # pip takes any build of a release for the one that is required without a label.
-            absent = absent or any(python.torch is None for python in self.p.target.pythons)
+            absent = absent or any(python.torch is None for python in self.problem.target.pythons)
             same = self.situation.have.get("torch", version) == version
             if same and "+" not in recipe.torch[0] and not absent:
                 yield "python -m pip uninstall -y torch"
             index = ["--extra-index-url", recipe.torch_index] if recipe.torch_index else []
             yield self.pip([*recipe.torch, *index])
-        pins = merged(pins_for(self.p, c), conda=False)
+        pins = merged(pins_for(self.problem, c), conda=False)
         if limits := [name + pins[name] for name in ("numpy", "setuptools") if name in pins]:
             yield self.pip(limits)
 
@@ -167,7 +171,7 @@ class Commands:
         """Install the toolkit, the compiler or both, and point the build at them."""
         recipe, without = self._recipe(c, parts), self._recipe(c).conda
         prefix = "$CONDA_PREFIX" if self.conda else "$HOME/cuda-tools"
-        platform = self.p.target.platform
+        platform = self.problem.target.platform
         if specs := [s for s in (*recipe.conda, *recipe.conda_libraries) if s not in without]:
             action = "install" if self.conda else f'create -p "{prefix}"'
             yield self.conda_line(action, recipe.channels, specs)
@@ -207,9 +211,9 @@ class Commands:
         )
 
     def conda_line(self, action: str, channels: Iterable[str], specs: Iterable[str]) -> str:
-        words = [*(word for channel in channels for word in ("-c", channel)), *specs]
-        return f"conda {action} " + " ".join(map(self.quote, words))
+        options = [f"-c {self.quote(channel)}" for channel in channels]
+        return " ".join(["conda", action, *options, *map(self.quote, specs)])
 
     def _set(self, name: str, expanded: str) -> str:
         """Set a variable to our own text, whose `$` the shell is to expand."""
-        return for_platform(f'export {name}="{expanded}"', self.p.target.platform)
+        return for_platform(f'export {name}="{expanded}"', self.problem.target.platform)

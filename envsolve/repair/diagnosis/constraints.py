@@ -13,7 +13,7 @@ _FIELD = re.compile(r"(?<!\$)\{(\w+)\}")
 
 
 def values(seen: Mapping[str, str], knowledge: Knowledge) -> dict[str, str]:
-    """What was read, and what the knowledge base adds to it."""
+    """Return what was read, and what the knowledge base adds to it."""
     found = dict(seen)
     if "gcc" in seen:
         found["compiler"] = str(parse(seen["gcc"]).major)
@@ -33,7 +33,7 @@ def values(seen: Mapping[str, str], knowledge: Knowledge) -> dict[str, str]:
 
 
 def _releases(seen: Mapping[str, str], kb: Knowledge) -> Iterator[tuple[str, list[str]]]:
-    """Each value that is the first (or the last) of some releases, with those releases."""
+    """Yield each value that is the first or the last of some releases, with those releases."""
     torches, msvcs = kb.torches.values(), [c for c in kb.compilers if c.name == "msvc"]
     if "arch" in seen:
         sm = int(seen["arch"].replace(".", ""))
@@ -48,14 +48,14 @@ def _releases(seen: Mapping[str, str], kb: Knowledge) -> Iterator[tuple[str, lis
 
 
 def filled(template: str, known: Mapping[str, str]) -> str | None:
-    """None where it names a value that is not known."""
+    """Fill in a template. Returns None if it names a value that is not known."""
     if all(name in known for name in _FIELD.findall(template)):
         return _FIELD.sub(lambda field: known[field[1]], template)
     return None
 
 
 def lines(template: str, known: Mapping[str, str]) -> list[str]:
-    """Those lines of a text whose values are all known."""
+    """Fill in those lines of a text whose values are all known."""
     return list(filter(None, (filled(line, known) for line in template.splitlines())))
 
 

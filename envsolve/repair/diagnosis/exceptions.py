@@ -1,12 +1,13 @@
 """A Python exception as a signature, made from the facts that plans are made from."""
 
 import re
-import sys
-from typing import Any
+
+from msgspec.structs import replace
 
 from envsolve.kb import Knowledge, removals
 from envsolve.kb.schema.diagnosis import Part, Signature
 from envsolve.kb.schema.packages import KnownLimit
+from envsolve.model.requirements import FAMILY
 from envsolve.model.versions import minor, parse
 from envsolve.repair.diagnosis.packages import frames, module_at
 from envsolve.repair.diagnosis.signatures import load_signatures
@@ -24,6 +25,7 @@ _NO_NAME = (
 _KEYWORD = re.compile(r"(?P<name>[\w.]+)\(\) got an unexpected keyword argument '(?P<keyword>\w+)'")
 _COMPILED = re.compile(r"(?:^|\.)(?:_C|_ext|_backend|csrc)$|(?i:_cuda|_cpp|_ext|_kernels?)$")
 _BUILDING = re.compile(r"build_meta\.py|_in_process\.py|pip-setuptools-caller|\bsetup\.py")
+_BLANK = Signature(id="", weight="symptom", compiles=False, source="-")
 _SEARCH = "envsolve install {repo}"
 
 
@@ -49,12 +51,12 @@ def signature(hit: Hit) -> Signature | None:
     return None
 
 
-def _made(cause: str, summary: str, **fields: Any) -> Signature:
-    return Signature(id="", cause=cause, summary=summary, compiles=False, source="-", **fields)
+def _made(cause: str, summary: str, **fields: object) -> Signature:
+    return replace(_BLANK, cause=cause, summary=summary, **fields)
 
 
 def _user(hit: Hit) -> str:
-    """The installed module whose code raised it; empty for the repo's own."""
+    """Return the installed module whose code raised it; nothing for the repo's own."""
     return next(map(module_at, frames(hit)), "")
 
 
@@ -67,6 +69,7 @@ def _limit(limits: list[KnownLimit], hit: Hit) -> Signature:
     return _made(
         "package-mismatch",
         f"{user or 'The code'} needs {limit.package}{limit.spec}: {limit.why}.",
+        weight="error",
         requires=(limit.package + limit.spec,),
         advice=f"# Or take {user}>={later}, which does not." if later else "",
     )
@@ -77,45 +80,46 @@ def _removed(removed: removals.Removed, hit: Hit, kb: Knowledge) -> Signature:
     limits: dict[Part, str] = {}
     if package == "python":
         limits = {"python": f"<{version}"}
-    elif package in ("torch", "torchvision", "torchaudio"):
+    elif package in FAMILY:
         own = {t.version: getattr(t, package, t.version) for t in kb.torches.values()}
         later = (torch for torch, its in own.items() if its and parse(its) >= parse(version))
         limits = {"torch": f"<{minor(min(later, key=parse))}"}
     user = _user(hit)
     where = f"In {user}" if user and user != package else "In the code"
-    advice = [f"# {where}: {removed.advice}."] * bool(removed.advice)
+    advice = [f"# It is in {package}<{version}."] if limits and not removed.changed else []
+    if removed.advice:
+        advice += [f"# {where}: {removed.advice}."]
     if removed.unsafe:
         advice += ["# `envsolve install --trust-checkpoints` restores the old default."]
     elif removed.restored:
         advice += ["# An environment from `envsolve install` restores it, with no edit."]
-    last = f"# It is in {package}<{version}."
     return _made(
         "removed-torch-api" if "torch" in limits else "removed-python-api",
         f"{package} {version} {'changed' if removed.changed else 'removed'} {removed.name}.",
+        weight="error",
         requires=() if limits else (f"{package}<{version}",),
-        advice="\n".join([last] * bool(limits and not removed.changed) + advice),
+        advice="\n".join(advice),
         constraints=(limits,) if limits and not removed.unsafe else (),
     )
 
 
 def _missing_part(module: str, name: str, hit: Hit) -> Signature | None:
-    """A name or a submodule, where the top-level package is there."""
+    """Explain a missing name or submodule, where the top-level package is there."""
     top, user, dotted = module.partition(".")[0], _user(hit), f"{module}.{name}".rstrip(".")
     known = Names().by_module.get(top)
     if top == "torch":
         summary = f"This torch has no {dotted}, and none is known to have dropped it."
         advice = f"# Take a newer torch. envsolve finds the authors':\n{_SEARCH}"
-        return _made("torch-too-old", summary, advice=advice, weight="symptom")
+        return _made("torch-too-old", summary, advice=advice)
     if _COMPILED.search(dotted) and not name.startswith("is_"):
         summary = f"{dotted} is a compiled extension, which was not built for this environment."
-        return _made("extension-not-built", summary, advice="{reinstall}", weight="symptom")
+        return _made("extension-not-built", summary, advice="{reinstall}")
     if name == "__version__" or "(unknown location)" in hit.text:
         return _made(
             "module-shadowed",
             f"`{top}` is only a bare folder here: one of the repo's, or what an uninstall left.",
             advice=f"# Install the package, and run from outside its source. The folder is:\n"
             f"python -c 'import {top}; print({top}.__path__)'",
-            weight="symptom",
         )
     if known or top in (user, module_at(hit.text)):
         owner = known.name if known else top
@@ -123,7 +127,6 @@ def _missing_part(module: str, name: str, hit: Hit) -> Signature | None:
             "package-mismatch",
             f"The installed {owner} has no {dotted}, which {user or 'the code'} uses.",
             advice=f"# This finds the nearest release of {owner} that has it:\n{_SEARCH}",
-            weight="symptom",
         )
     return None if name else _unknown_module(module)
 
@@ -138,14 +141,13 @@ def _unknown_module(module: str) -> Signature:
         f"#   {_SEARCH}\n"
         "# A package of the same name may be a stranger's. Only if you know that it is not:\n"
         f"#   envsolve add {top}",
-        weight="symptom",
     )
 
 
 def _missing_module(module: str, hit: Hit, kb: Knowledge) -> Signature | None:
     names = Names()
     known = names.by_module.get(module)
-    if module in sys.stdlib_module_names or names.has_role(module.lower(), "stdlib"):
+    if names.is_standard(module):
         return None
     if not known:
         # Old pip shows the traceback of the backend's import, where new pip names the backend.
@@ -161,10 +163,9 @@ def _missing_module(module: str, hit: Hit, kb: Knowledge) -> Signature | None:
             f"The build script imports {module}, which it does not declare.",
             requires=(line, "setuptools", "wheel"),
             advice="{unisolated}",
-            weight="symptom",
         )
     summary = f"{_user(hit) or 'The code'} imports {module}, and {known.name} is not installed."
-    if companion_named(known.name, kb) or known.name in ("torchvision", "torchaudio"):
+    if companion_named(known.name, kb) or known.name in FAMILY[1:]:
         advice = f"{{obtain}}\n# It must suit the installed torch. `{_SEARCH}` sees to that."
-        return _made("missing-module", summary, advice=advice, weight="symptom")
-    return _made("missing-module", summary, requires=(line,), weight="symptom")
+        return _made("missing-module", summary, advice=advice)
+    return _made("missing-module", summary, requires=(line,))

@@ -79,11 +79,11 @@ class Installs:
 
 
 def frames(hit: Hit) -> list[str]:
-    """The files of the traceback that ends at the hit, the innermost first."""
+    """Return the files of the traceback that ends at the hit, the innermost first."""
     return _FRAME.findall(hit.before.rpartition("Traceback")[2])[::-1]
 
 
 def module_at(path: str) -> str:
-    """The installed top-level module that a path, or a line with one, lies in."""
+    """Return the installed top-level module that a path, or a line with one, lies in."""
     found = _IN_SITE.search(path)
     return found[1] if found else ""

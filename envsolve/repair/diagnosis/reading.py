@@ -18,23 +18,20 @@ _RANKS = {"error": 0, "symptom": 1, "outcome": 2, "notice": 3}
 _MOST_RAISED = 16
 
 
-class Reading(NamedTuple):
+class LogFacts(NamedTuple):
     causes: list[tuple[Signature, Hit]]
     versions: dict[str, str]  # by the names in _VERSIONS, and `platform`
     fault: Hit | None  # the first specific error, known or not
     installs: Installs
 
 
-def read(log: BinaryIO, signatures: Mapping[str, Signature]) -> Reading:
+def read(log: BinaryIO, signatures: Mapping[str, Signature]) -> LogFacts:
     hits, raised, installs = _gather(log, signatures)
-    found = [
-        (entry, hit)
-        for name, entry in signatures.items()
-        if name in hits
-        and (hit := _as_written(entry, hits[name]))
-        and all(other in hits for other in entry.needs)
-        and not any(other in hits for other in entry.unless)
-    ]
+    found = []
+    for name, entry in signatures.items():
+        applies = hits.keys() >= {name, *entry.needs} and hits.keys().isdisjoint(entry.unless)
+        if applies and (written := _as_written(entry, hits[name])):
+            found.append((entry, written))
     versions = {"platform": "win-64"} if _WINDOWS in hits else {}
     for _, hit in found:
         for name, value in _versions(hit.groups):
@@ -45,33 +42,34 @@ def read(log: BinaryIO, signatures: Mapping[str, Signature]) -> Reading:
         if _was_survived(hit, hits):
             continue
         if entry.cause and entry.when.holds(**versions | {"sm": hit.groups.get("arch", "")}):
-            case = lookups.Case(hit, hit.groups | versions, installs, Knowledge())
-            if refined := lookups.refined(entry, case):
+            context = lookups.Context(hit, hit.groups | versions, installs, Knowledge())
+            if refined := lookups.refined(entry, context):
                 by_line.setdefault((hit.line, hit.text), (refined, hit))
     for hit in raised:
         known = by_line.get((hit.line, hit.text))
         explained = exceptions.signature(hit)
         if explained and (not known or _RANKS[explained.weight] < _RANKS[known[0].weight]):
             by_line[hit.line, hit.text] = explained, hit
-    causes = [pair for pair in by_line.values() if pair[0].weight in ("error", "symptom")]
+    ranked = sorted(by_line.values(), key=lambda pair: (_RANKS[pair[0].weight], pair[1].line))
+    causes = [pair for pair in ranked if pair[0].weight in ("error", "symptom")]
     causes = causes or [pair for pair in by_line.values() if pair[0].weight == "outcome"][:1]
     if not causes and _FAULT not in hits and (_FAILED in hits or _SUCCEEDED not in hits):
         causes = list(by_line.values())[:1]
     first: dict[str, tuple[Signature, Hit]] = {}
-    for entry, hit in sorted(causes, key=lambda pair: (_RANKS[pair[0].weight], pair[1].line)):
+    for entry, hit in causes:
         first.setdefault(entry.cause, (entry, hit))
-    return Reading(list(first.values()), versions, hits.get(_FAULT), installs)
+    return LogFacts(list(first.values()), versions, hits.get(_FAULT), installs)
 
 
 def _as_written(entry: Signature, hit: Hit) -> Hit | None:
-    """The hit, with the groups of the entry's `text`, if its line matches that too."""
+    """Return the hit with the groups of the entry's `text`, if its line matches that too."""
     found = re.search(entry.text, hit.text)
     groups = {name: value for name, value in found.groupdict().items() if value} if found else {}
     return found and hit._replace(groups=hit.groups | groups)
 
 
 def _was_survived(hit: Hit, hits: Mapping[str, Hit]) -> bool:
-    """Build scripts try compiles that may fail. A Python exception is no such trial."""
+    """Tell whether the error was in a trial compile of a build that then succeeded."""
     ended_well = _SUCCEEDED in hits and _FAILED not in hits and hit.line < hits[_SUCCEEDED].line
     return ended_well and "Error" not in hit.text
 
@@ -79,7 +77,7 @@ def _was_survived(hit: Hit, hits: Mapping[str, Hit]) -> bool:
 def _gather(
     log: BinaryIO, signatures: Mapping[str, Signature]
 ) -> tuple[dict[str, Hit], list[Hit], Installs]:
-    """In one pass: the first hit of each signature, the exceptions, and the packages."""
+    """Collect, in one pass, each signature's first hit, the exceptions and the packages."""
     sought = {name: wordings(entry, signatures) for name, entry in signatures.items()}
     hits: dict[str, Hit] = {}
     raised: list[Hit] = []
@@ -96,7 +94,7 @@ def _gather(
 
 
 def _versions(groups: Mapping[str, str]) -> Iterator[tuple[str, str]]:
-    """Each in its usual form: tags leave the dot out, and MSVC 19 lives in folders named 14."""
+    """Yield each in its usual form. Tags leave the dot out, and MSVC 19's folders say 14."""
     for name, value in groups.items():
         if name == "python" and "." not in value:
             value = f"{value[0]}.{value[1:]}"

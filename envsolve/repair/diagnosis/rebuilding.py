@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from envsolve.kb import Knowledge
 from envsolve.kb.schema.companions import CompanionPackage
 from envsolve.model.plan.builds import Pip
+from envsolve.model.requirements import FAMILY
 from envsolve.model.versions import admits
 from envsolve.repair.diagnosis.commands import Commands, comment, one_of
 from envsolve.repair.diagnosis.packages import Installs, frames, module_at
@@ -15,16 +16,18 @@ from envsolve.setup.commands import pip_build
 from envsolve.solver.packages.requirements import companion_named
 
 _AFRESH = ["--force-reinstall", "--no-deps", "--no-cache-dir"]
-_PAIRED = ("torchvision", "torchaudio")
+_PAIRED = FAMILY[1:]
 _TORCH = """$(python -c "import torch; print(torch.__version__.partition('+')[0])")"""
 
 
 def fields(
     hit: Hit, known: Mapping[str, str], installs: Installs, commands: Commands, kb: Knowledge
 ) -> dict[str, str]:
-    """`rebuild` compiles what failed at the hit, and `reinstall` takes a wheel if one fits.
-    `unisolated` repeats the install that failed, in the environment itself. `obtain` is for a
-    package that is absent."""
+    """Return the commands that a signature's advice may name.
+
+    `rebuild` compiles what failed at the hit, and `reinstall` takes a wheel if one fits.
+    `unisolated` repeats the failed install without isolation. `obtain` gets an absent package.
+    """
     module = _module(hit, kb)
     companion = _companion(module, kb)
     if companion:
@@ -41,14 +44,12 @@ def fields(
         place = "URL" if installs.origin == "git" else "folder"
         unisolated = f"# With the package's {place} in place of the dot:\n"
         unisolated += commands.pip(["--no-build-isolation", "."])
-    return {
-        "rebuild": rebuild,
-        "reinstall": one_of(ways),
-        "unisolated": unisolated,
-        **({"obtain": commands.pip(_from_source(companion))} if companion else {}),
-        **({"obtain": rebuild} if module in _PAIRED else {}),
-        **({"culprit": companion.name if companion else module} if module else {}),
-    }
+    found = {"rebuild": rebuild, "reinstall": one_of(ways), "unisolated": unisolated}
+    if module:
+        found["culprit"] = companion.name if companion else module
+    if companion or module in _PAIRED:
+        found["obtain"] = commands.pip(_from_source(companion)) if companion else rebuild
+    return found
 
 
 def _other(module: str, commands: Commands) -> str:
@@ -66,10 +67,10 @@ def _other(module: str, commands: Commands) -> str:
 
 
 def _module(hit: Hit, kb: Knowledge) -> str:
-    """The installed module at fault. torch's own loader is in every such traceback."""
+    """Return the installed module at fault. torch is in every such traceback, and is not."""
     named = re.findall(r"(?:[/\\]|named '|from '|operator )(\w+)(?=[/\\.':])", hit.text)
-    tied = (n for n in named if _companion(n, kb) or n in _PAIRED)
-    on_line = [module_at(hit.text), *tied]
+    suspects = (n for n in named if _companion(n, kb) or n in _PAIRED)
+    on_line = [module_at(hit.text), *suspects]
     if not module_at(hit.text) and re.search(r"\.(so|pyd): undefined", hit.text):
         return ""  # a library outside site-packages: the repo's own
     inner = [module_at(path) for path in frames(hit) if not re.search(r"ctypes|importlib", path)]
@@ -77,7 +78,7 @@ def _module(hit: Hit, kb: Knowledge) -> str:
 
 
 def _companion(module: str, kb: Knowledge) -> CompanionPackage | None:
-    """A compiled module beside its package has that package's name and more: flash_attn_2_cuda."""
+    """Return the companion that a module such as flash_attn_2_cuda belongs to."""
     top = re.sub(r"(_\d)?_cuda$", "", module)
     owns = (c for c in kb.companions if module and c.module.partition(".")[0] == top)
     named = companion_named(module.replace("_", "-").lower(), kb) if module else None
@@ -91,7 +92,7 @@ def _from_source(companion: CompanionPackage) -> list[str]:
 
 
 def _pair(module: str, known: Mapping[str, str], commands: Commands, kb: Knowledge) -> str:
-    """torchvision and torchaudio are made for one torch each."""
+    """Return commands for the torchvision or torchaudio that was made for this torch."""
     torch = kb.torches.get(known.get("torch", ""))
     if torch and (version := getattr(torch, module)):
         return commands.pip([*_AFRESH, f"{module}=={version}"])
@@ -102,7 +103,7 @@ def _pair(module: str, known: Mapping[str, str], commands: Commands, kb: Knowled
 
 
 def _page(name: str, known: Mapping[str, str], commands: Commands, kb: Knowledge) -> list[str]:
-    """Its makers' wheel for the log's torch; or where to look, if the log does not show that."""
+    """Return the command for its makers' wheel or, if torch is not known, where to look."""
     pages = [page for page in kb.pages if name in page.versions]
     torch, cuda = known.get("torch"), known.get("torch_cuda", "")
     for page in pages:

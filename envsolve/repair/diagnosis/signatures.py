@@ -21,7 +21,7 @@ class Wording(NamedTuple):
     signature: str
 
     def compiled(self) -> re.Pattern[bytes]:
-        """Most are never needed, and compiling them all would take longer than reading a log."""
+        """Compile it on demand: compiling them all would take longer than reading a log."""
         try:
             return re.compile(self.pattern, re.MULTILINE)
         except re.error as error:
@@ -53,8 +53,9 @@ def _wording(name: str, pattern: str) -> Wording:
     )
     # Blank all but the characters that are sure to be matched, then take their longest run.
     rest = re.sub(r"\\(.)|\[(?:\\.|[^\]])+\]|[.^$]", _literal, squeezed)
-    while rest != (rest := re.sub(r"\([^()]*\)", "\0", rest)):
-        pass
+    groups = 1
+    while groups:
+        rest, groups = re.subn(r"\([^()]*\)", "\0", rest)
     runs = re.split("\0", re.sub(r".(?:[?*]|\{[\d,]+\})\??|\+\??", "\0", rest))
     key = bytes(ord(c) % 128 for c in max(runs, key=len))
     if "|" in rest or len(key) < _SHORTEST_KEY:
@@ -63,7 +64,7 @@ def _wording(name: str, pattern: str) -> Wording:
 
 
 def _literal(found: re.Match[str]) -> str:
-    """An escaped sign moves out of ASCII, where it is not taken for syntax; a class is blanked."""
+    """Move an escaped sign out of ASCII, where it is not taken for syntax. Blank a class."""
     sign = found[1]
     return chr(ord(sign) + 128) if sign and not sign.isalnum() else "\0"
 

@@ -36,7 +36,7 @@ class Move(NamedTuple):
 
 
 def version_of(part: Part, c: Candidate) -> str:
-    """Empty for a toolkit or compiler that the build does not need."""
+    """Return a part's version; nothing for a tool that the build does not need."""
     return {
         "python": c.python.version,
         "torch": c.build.version,
@@ -77,10 +77,11 @@ class Situation:
         self.rules = [rule for rule in RULES if rule.check not in waived]
 
     def nearest(self, constraint: Parts | None = None, *, unpatched: bool = False) -> Move | None:
-        """Keep each part if it can be, most costly first, and meet the specs of `constraint`."""
+        """Return a toolchain inside `constraint` that keeps what it can, costliest first."""
         constraint = constraint or {}
         chosen = [*self.rules, *(_inside(part, spec) for part, spec in constraint.items())]
-        chosen += [Rule("unpatched", "compiler", _needs_patch)] if unpatched else []
+        if unpatched:
+            chosen.append(Rule("unpatched", "compiler", _needs_patch))
         if not Search(self.problem, chosen).exists():
             return None
         changed = []
@@ -89,14 +90,15 @@ class Situation:
             options += [_installed(part)] if part in ("cuda", "compiler") else []
             kept = next((o for o in options if Search(self.problem, [*chosen, o]).exists()), None)
             chosen += [kept] if kept else []
-            if kept is not options[0] if part in self.have else part in constraint:
+            moves = kept is not options[0] if part in self.have else part in constraint
+            if moves:
                 changed.append(part)
         best = Search(self.problem, chosen).best()
         assert best
         return Move(best, tuple(part for part in changed if version_of(part, best)))
 
     def breaking(self, c: Candidate) -> list[Hazard]:
-        """The repo's hazards that break its build with this toolchain."""
+        """Return the repo's hazards that break its build with this toolchain."""
         p, toolchain = self.problem, self.problem.toolchain(c)
         return [h for h in p.project.builds.hazards if h.active and p.breaks_build(h, toolchain)]
 
@@ -127,7 +129,7 @@ def _needs_patch(p: Problem, c: Candidate) -> str | None:
 
 
 def _stating(project: Project, versions: Parts) -> Project:
-    """The solver stays near what is stated, so the user's versions are stated first."""
+    """Have the project state the user's versions first, so that the solver stays near them."""
     stated = {
         "python": versions.get("python"),
         "torch": versions.get("torch"),
@@ -143,7 +145,7 @@ def _stating(project: Project, versions: Parts) -> Project:
 
 
 def _any_gpu(knowledge: Knowledge) -> Gpu:
-    """Some rules are checked once for each GPU. The one that most toolkits know stands in."""
+    """Return the GPU that most toolkits know, for the rules that are checked for each GPU."""
     sms = [sm for release in knowledge.cudas.values() for sm in release.sms]
     sm = max(knowledge.architectures, key=sms.count)
     return Gpu(f"sm_{sm}", sm)

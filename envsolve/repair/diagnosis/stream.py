@@ -45,7 +45,7 @@ def _squeeze(text: str) -> bytes:
 
 
 def lines_with(words: Iterable[str], text: str) -> list[tuple[int, str]]:
-    """The start and the first characters of each line that holds one of the words."""
+    """Return the start and the first characters of each line that holds one of the words."""
     starts = set()
     for word in words:
         end = 0
@@ -63,7 +63,7 @@ class Hit(NamedTuple):
     after: str = ""
 
 
-class Block:
+class LogBlock:
     def __init__(self, text: str, first_line: int) -> None:
         # PowerShell's `>>` appends UTF-16 to a file of any encoding, which leaves NULs.
         text = _ESCAPE.sub("", text.replace("\0", "")).replace("\r\n", "\n")
@@ -75,7 +75,7 @@ class Block:
         self._holds: dict[bytes, bool] = {}
 
     def search(self, wording: Wording) -> Hit | None:
-        """The first match within a line, else the first across lines."""
+        """Return the first match within a line, else the first across lines."""
         key = wording.key
         if key not in self._holds:
             self._holds[key] = key in self._joined
@@ -90,7 +90,7 @@ class Block:
         return None
 
     def raised(self) -> Iterator[Hit]:
-        """The last lines of its first and its last few tracebacks."""
+        """Yield the last lines of its first and its last few tracebacks."""
         lines = lines_with(("Error: ", "Exception: ", "Conflict: ", ".py: error: "), self.text)
         found = [(at, line) for at, line in lines if _EXCEPTION.match(line)]
         for at, line in dict.fromkeys(found[:_MOST_RAISED] + found[-_MOST_RAISED:]):
@@ -124,7 +124,7 @@ def _start(found: re.Match[bytes]) -> int:
 
 
 def _near(key: bytes, pattern: re.Pattern[bytes], text: bytes) -> re.Match[bytes] | None:
-    """Finding a literal is far quicker than running a pattern, so it is run only around `key`."""
+    """Run the pattern only around `key`, since finding a literal is far quicker."""
     at = text.find(key)
     while at >= 0:
         found = pattern.search(text, max(0, at - _REACH), at + 5 * _REACH)
@@ -142,16 +142,16 @@ def _excerpt(row: str, squeezed_start: int) -> str:
     return shown if len(shown) <= _SHOWN else shown[:_SHOWN] + "..."
 
 
-def blocks(log: BinaryIO) -> Iterator[Block]:
-    """Each ends with a whole line, unless that line is longer than a block."""
+def blocks(log: BinaryIO) -> Iterator[LogBlock]:
+    """Cut a log into blocks. Each ends with a whole line, unless that is longer than a block."""
     decoder = webencodings.IncrementalDecoder("utf-8")
     text, line = "", 1
     while data := log.read(BLOCK):
         text += decoder.decode(data)
         if len(text) > BLOCK:
             end = text.rfind("\n", BLOCK // 2) + 1 or len(text)
-            yield Block(text[:end], line)
+            yield LogBlock(text[:end], line)
             kept = text.find("\n", end - _OVERLAP, end - _REACH) + 1 or end - _OVERLAP
             line += text.count("\n", 0, kept)
             text = text[kept:]
-    yield Block(text + decoder.decode(b"", final=True), line)
+    yield LogBlock(text + decoder.decode(b"", final=True), line)

@@ -1,6 +1,1 @@
-"""What is wrong with the active environment, and the smallest change that repairs it."""
-
-from envsolve.repair.doctor.machine import Machine, read_machine
-from envsolve.repair.doctor.verdict import Verdict, judge
-
-__all__ = ["Machine", "Verdict", "judge", "read_machine"]
+"""What is wrong with an environment, and the smallest change that repairs it."""

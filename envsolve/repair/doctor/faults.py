@@ -10,7 +10,7 @@ from envsolve.kb.schema.toolchain import TorchBuild
 from envsolve.model.target import InstalledCompiler
 from envsolve.model.versions import parse
 from envsolve.repair.diagnosis.situation import Situation
-from envsolve.repair.doctor.machine import Machine
+from envsolve.repair.doctor.machine import ActiveMachine
 from envsolve.solver import rules
 from envsolve.solver.space import Candidate, CompilerChoice, Problem, PythonChoice, ToolkitChoice
 
@@ -38,8 +38,8 @@ class Fault(NamedTuple):
     summary: str
 
 
-def candidate(machine: Machine, p: Problem, compiler: InstalledCompiler | None) -> Candidate:
-    """The machine as the solver would list it, less any tool that the knowledge base lacks."""
+def candidate(machine: ActiveMachine, p: Problem, compiler: InstalledCompiler | None) -> Candidate:
+    """Return the machine as the solver would list it, less tools that the knowledge lacks."""
     python, toolkit = machine.python, machine.toolkit
     torch = python.torch if python else None
     build = next((b for b in p.builds if b.origin == "system"), None) or TorchBuild(
@@ -65,12 +65,12 @@ def candidate(machine: Machine, p: Problem, compiler: InstalledCompiler | None) 
 
 
 def is_known(c: Candidate) -> bool:
-    """Whether its torch is a CUDA build of a release that the knowledge base has."""
+    """Tell whether its torch is a CUDA build of a release that the knowledge base has."""
     return c.build.origin == "system"
 
 
 def _choice(compiler: InstalledCompiler, p: Problem) -> CompilerChoice:
-    """A compiler outside the table is described by the nearest one in it."""
+    """Return the solver's choice for a compiler; for one outside its table, the nearest."""
     listed = [choice for choice in p.compilers if not choice.installed]
     nearest = listed[-1 if parse(compiler.version) > parse(listed[0].version) else 0]
     own = (choice for choice in p.compilers if choice.installed == compiler)
@@ -94,7 +94,7 @@ def objections(
 
 
 def _cause(rule: rules.Rule, p: Problem, c: Candidate, explains: Mapping[str, str]) -> str:
-    """For the rules that can object from either side."""
+    """Name the cause for a rule that can object from either side."""
     cuda = p.kb.cudas[c.toolkit.version] if c.toolkit else None
     if rule.check is rules.toolkit_targets and cuda:
         lacking = (sm for sm in p.sms if not any(p.runs_on(code, sm) for code in cuda.sms))
@@ -117,7 +117,7 @@ def _cause(rule: rules.Rule, p: Problem, c: Candidate, explains: Mapping[str, st
 
 
 def arch_cause(sm: int, cuda: str, knowledge: Knowledge) -> str:
-    """Why an nvcc does not compile for an architecture."""
+    """Name the cause why an nvcc does not compile for an architecture."""
     having = [parse(release.version) for release in knowledge.cudas.values() if sm in release.sms]
     dropped = max(having) < parse(cuda) if having else sm < min(knowledge.cudas[cuda].sms)
     return "arch-dropped-by-nvcc" if dropped else "arch-too-new-for-nvcc"

@@ -19,10 +19,11 @@ from envsolve.model.values import Value
 from envsolve.model.versions import admits, parse
 
 _DEFAULT_HOME = Path("/usr/local/cuda")
+_LIBRARY = re.compile(r"cublas|cusparse|cusolver|cu\d+")
 
 
-class Machine(Value, frozen=True, kw_only=True):
-    """Read from this machine by `read_machine`, or written out to describe another."""
+class ActiveMachine(Value, frozen=True, kw_only=True):
+    """A shell's environment, as `read_machine` finds it."""
 
     target: Target  # its GPUs, of which there may be none, and every toolkit and compiler it has
     python: InstalledPython | None = None
@@ -40,19 +41,21 @@ class Machine(Value, frozen=True, kw_only=True):
     variables: dict[str, str] = {}  # noqa: RUF012
 
 
-def read_machine(knowledge: Knowledge, gpus: Sequence[str] = ()) -> Machine:
+def read_machine(knowledge: Knowledge, gpus: Sequence[str] = ()) -> ActiveMachine:
     target = _target(knowledge, gpus)
     windows = target.platform == "win-64"
     program = _which("python") or _which("python3")
     python = installed.python_at(program) if program else None
-    prefix, search = _layout(program) if python else ("", [])
+    described = installed.describe(program) if python else None
+    prefix, search = (described.prefix, described.search) if described else ("", [])
     home, reason = _cuda_home(windows)
-    toolkit = _toolkit(Path(home)) if home else None
-    includes = _includes(Path(home))
-    if toolkit and any((folder / "cusparse.h").exists() for folder in includes):
-        toolkit = replace(toolkit, library_headers=True)
+    includes, toolkit = _includes(Path(home)), None
+    if home and (version := installed.nvcc_release(Path(home))):  # it may lack its headers
+        whole = installed.holds(includes, "cusparse.h")
+        toolkit = InstalledToolkit(version=version, home=home, library_headers=whole)
+    wheels = [folder for site in search for folder in sorted(Path(site).glob("nvidia/*/include"))]
     compiler, nvcc_compiler, on_path = _msvc(target) if windows else _gcc(python, toolkit)
-    return Machine(
+    return ActiveMachine(
         target=target,
         python=python,
         conda=bool(python) and Path(prefix, "conda-meta").is_dir(),
@@ -60,13 +63,8 @@ def read_machine(knowledge: Knowledge, gpus: Sequence[str] = ()) -> Machine:
         cuda_home=home,
         cuda_home_from=reason,
         toolkit=toolkit,
-        runtime_headers=any((folder / "cuda_runtime.h").exists() for folder in includes),
-        wheel_headers=tuple(
-            str(folder)
-            for site in search
-            for folder in sorted(Path(site).glob("nvidia/*/include"))
-            if re.fullmatch(r"cublas|cusparse|cusolver|cu\d+", folder.parent.name)
-        ),
+        runtime_headers=installed.holds(includes, "cuda_runtime.h"),
+        wheel_headers=tuple(str(f) for f in wheels if _LIBRARY.fullmatch(f.parent.name)),
         compiler=compiler,
         nvcc_compiler=nvcc_compiler if nvcc_compiler != compiler else None,
         compiler_on_path=on_path,
@@ -76,7 +74,7 @@ def read_machine(knowledge: Knowledge, gpus: Sequence[str] = ()) -> Machine:
 
 
 def _target(knowledge: Knowledge, gpus: Sequence[str]) -> Target:
-    """Named GPUs are those to build for; the driver is this machine's all the same."""
+    """Return this machine, with the named GPUs in place of its own."""
     try:
         seen = host.probe(knowledge)
     except InputError:
@@ -91,14 +89,8 @@ def _which(name: str) -> str:
     return os.path.abspath(found) if found else ""
 
 
-def _layout(program: str) -> tuple[str, list[str]]:
-    """A Python's prefix, and the folders that it imports from."""
-    found = installed.describe(program)
-    return (found.prefix, found.search) if found else ("", [])
-
-
 def _packages(prefix: str, search: list[str]) -> dict[str, str]:
-    """The versions of pip's packages and conda's; the first on the path wins, as on import."""
+    """Return the versions of pip's packages and conda's. The first on the path wins."""
     found: dict[str, str] = {}
     for package in importlib.metadata.distributions(path=search):
         about = package.metadata
@@ -111,7 +103,7 @@ def _packages(prefix: str, search: list[str]) -> dict[str, str]:
 
 
 def _cuda_home(windows: bool) -> tuple[str, str]:
-    """As `_find_cuda_home` in torch's cpp_extension does it; links are not followed."""
+    """Return the folder that `_find_cuda_home` of torch's cpp_extension takes, and why."""
     for name in ("CUDA_HOME", "CUDA_PATH"):
         if os.environ.get(name):
             return os.path.abspath(os.environ[name]), name
@@ -119,14 +111,6 @@ def _cuda_home(windows: bool) -> tuple[str, str]:
         return str(Path(nvcc).parent.parent), "PATH"
     usual = sorted(Path(installed.WINDOWS_TOOLKITS).glob("v*.*")) if windows else [_DEFAULT_HOME]
     return (str(usual[0]), "torch's default") if usual and usual[0].exists() else ("", "")
-
-
-def _toolkit(home: Path) -> InstalledToolkit | None:
-    """Unlike a toolkit that a plan may use, this one may lack its headers."""
-    version = installed.nvcc_release(home)
-    if not version:
-        return None
-    return InstalledToolkit(version=version, home=str(home), library_headers=False)
 
 
 def _includes(home: Path) -> list[Path]:
@@ -139,7 +123,7 @@ _Compilers = tuple[InstalledCompiler | None, InstalledCompiler | None, bool]
 
 
 def _gcc(python: InstalledPython | None, toolkit: InstalledToolkit | None) -> _Compilers:
-    """torch compiles C++ with CXX and gives nvcc CC. nvcc obeys its last -ccbin, else runs gcc."""
+    """Find the compilers. torch runs CXX and gives nvcc CC; nvcc obeys its last -ccbin."""
     env, rules = dict(os.environ), Knowledge().hazards
     if python and python.torch and admits(rules["cc-ignored"].torch, python.torch.version):
         env.pop("CC", None)
@@ -160,13 +144,13 @@ def _ccbin(variable: str) -> str:
 
 
 def _program(command: str) -> str:
-    """CC may be a path with spaces, or hold a wrapper and flags: `ccache gcc -m64`."""
+    """Find the program in CC, which may be a path with spaces, or `ccache gcc -m64`."""
     words = [word for word in command.split() if not word.startswith("-")]
     return _which(command) or (_which(words[-1]) if words else "")
 
 
 def _msvc(target: Target) -> _Compilers:
-    """The cl on PATH; without one, setuptools enters the newest Visual Studio by itself."""
+    """Find the cl on PATH, else the newest, which setuptools would enter by itself."""
     cl = _which("cl")
     toolset = re.search(r"MSVC[\\/]14(\.\d+\.\d+)", cl, re.IGNORECASE)
     if toolset:

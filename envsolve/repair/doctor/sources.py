@@ -9,7 +9,7 @@ from envsolve.model.versions import admits
 from envsolve.probe.gpu_code import arch_name, runs, sm_of
 from envsolve.repair.diagnosis.situation import Situation
 from envsolve.repair.doctor.faults import Fault, arch_cause
-from envsolve.repair.doctor.machine import Machine
+from envsolve.repair.doctor.machine import ActiveMachine
 from envsolve.solver.space import Candidate
 
 ARCH_LIST = "TORCH_CUDA_ARCH_LIST"
@@ -23,8 +23,8 @@ _NUMBERED = re.compile(r"\d\d?\.\d[af]?(\+PTX)?")
 _NAMED = re.compile(r"(?!sm|compute)[A-Z][A-Za-z+]+")  # torch also takes "Ampere"
 
 
-def arch_fault(machine: Machine, situation: Situation, c: Candidate) -> Fault | None:
-    """Whether torch, nvcc and the GPUs all take the architectures that torch would compile for."""
+def arch_fault(machine: ActiveMachine, situation: Situation, c: Candidate) -> Fault | None:
+    """Check that torch, nvcc and the GPUs take the architectures that torch compiles for."""
     p, toolchain = situation.problem, situation.problem.toolchain(c)
     rules, setting = p.kb.hazards, machine.variables.get(ARCH_LIST, "")
     detects = setting == "native" and not admits(rules["arch-list-native"].torch, toolchain.torch)
@@ -51,7 +51,7 @@ def arch_fault(machine: Machine, situation: Situation, c: Candidate) -> Fault | 
 
 
 def hazard_faults(
-    machine: Machine, situation: Situation, c: Candidate
+    machine: ActiveMachine, situation: Situation, c: Candidate
 ) -> Iterator[tuple[Hazard, Fault]]:
     p = situation.problem
     for hazard in situation.breaking(c):

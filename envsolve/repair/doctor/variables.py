@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 
 @contextlib.contextmanager
 def entering(variables: Mapping[str, str]) -> Iterator[None]:
-    """Every program that is started meanwhile has them too."""
+    """Replace this process's variables, for the length of the block."""
     before = dict(os.environ)
     os.environ.clear()
     os.environ.update(variables)
@@ -21,7 +21,7 @@ def entering(variables: Mapping[str, str]) -> Iterator[None]:
 
 
 def without_envsolve() -> dict[str, str]:
-    """uvx puts envsolve's own environment first on PATH, where it would hide the user's."""
+    """Return the variables without envsolve's own folder, which uvx puts first on PATH."""
     variables, own = dict(os.environ), os.path.dirname(sys.executable)
     is_activated = sys.prefix in (variables.get("VIRTUAL_ENV"), variables.get("CONDA_PREFIX"))
     if sys.prefix != sys.base_prefix and not (is_activated or importlib.util.find_spec("torch")):

@@ -44,7 +44,7 @@ REPAIRERS: tuple[Repairer, ...] = (
 )
 
 
-class Search:
+class ChangeSearch:
     """The changes for one attempt's failures. Each is looked for once, when it is first wanted."""
 
     def __init__(self, attempt: Attempt) -> None:

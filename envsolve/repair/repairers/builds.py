@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from envsolve.kb import Knowledge
-from envsolve.model.failures import Failure, NewerCommit, Variable
+from envsolve.model.failures import BuildVariable, Failure, NewerCommit
 from envsolve.model.plan.companions import Source
 from envsolve.model.request import Repair
 from envsolve.model.requirements import name_of, spec_of
@@ -15,13 +15,13 @@ from envsolve.solver.packages.requirements import companion_named
 _OF_THE_MACHINE = ("out-of-memory", "disk-full", "network")  # no other code would fare better
 
 
-def fewer_jobs(failure: Failure, case: Case) -> Iterator[Variable]:
+def fewer_jobs(failure: Failure, case: Case) -> Iterator[BuildVariable]:
     if (failure.kind, failure.name) == ("diagnosed", "out-of-memory"):
         jobs = case.attempt.jobs()
         while jobs > 1:
             why = f"the compiler ran out of memory with {jobs} jobs"
             jobs //= 2
-            yield Variable("MAX_JOBS", str(jobs), why)
+            yield BuildVariable("MAX_JOBS", str(jobs), why)
 
 
 def later_release(failure: Failure, case: Case) -> Iterator[Repair]:

@@ -64,7 +64,7 @@ def suggest(failure: Failure, case: Case) -> Iterator[Finding]:
     if failure.kind != "missing-module" or failure.owner or any(add_provider(failure, case)):
         return
     is_generic = any(top.lower() in entry.names for entry in Knowledge().local_modules)
-    if is_generic or case.names.has_role(top.lower(), "stdlib"):
+    if is_generic or case.names.is_standard(top):
         return
     own = "" if failure.importer else may_be_own(module, case)
     alike = [line for line in case.declared if _is_alike(name_of(line), module)]
