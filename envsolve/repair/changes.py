@@ -112,8 +112,9 @@ def _unplanned(requirement: str, before: Attempt, plan: Plan) -> str:
     have = before.installed().distributions.get(name)
     if have and requirement == name + spec and not rules_out(spec, have.version):
         return f"{name} {have.version} is installed already"
-    replaced = any(deviation.name == name for deviation in plan.deviations)
-    if name not in map(name_of, _lines(plan)) and not replaced:
+    # The solver may take it under another name, as cupy-cuda12x for cupy.
+    asked = {name_of(repair.requirement) for repair in plan.request.repairs}
+    if name not in _names(plan) and _names(plan) <= _names(before.plan) | asked:
         return f"the plan does not take {name}"
     if plan.recipe.digest() == before.plan.recipe.digest():
         return "the plan's packages stay as they were"
@@ -126,13 +127,18 @@ def _lines(plan: Plan) -> list[str]:
     return [*plan.recipe.torch, *packages.requirements, *companions]
 
 
+def _names(plan: Plan) -> set[str]:
+    return set(map(name_of, (*_lines(plan), *plan.recipe.conda)))
+
+
 def no_effect_on_setup(change: Change, after: Attempt) -> str:
     """Return why the environment or the build did not get what the plan has; nothing if it did."""
     match change:
         case Repair(conda=True):
             name = name_of(change.requirement)
-            records = after.environment.real.glob(f"conda-meta/{name}-[0-9]*.json")
-            if _is_past("environment", after) and not any(records):
+            records = after.environment.real.glob("conda-meta/*-*-*.json")
+            present = {name_of(record.stem.rsplit("-", 2)[0]) for record in records}
+            if _is_past("environment", after) and name not in present:
                 return f"conda did not install {name}"
         case Repair():
             return _not_installed(change.requirement, after)

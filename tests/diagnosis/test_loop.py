@@ -10,6 +10,7 @@ from envsolve.locking import locks
 from envsolve.model import events
 from envsolve.model.errors import EnvsolveError
 from envsolve.model.failures import Failure, stage
+from envsolve.model.files import write_atomic
 from envsolve.model.report import Report
 from envsolve.setup import entering, runner
 from envsolve.setup.environment import Environment
@@ -122,6 +123,25 @@ def test_a_repair_that_the_solver_passes_over_costs_no_attempt(paper):
     outcome = paper.install(lambda names: raising("ImportError: Run `pip install pkg-resources`."))
     assert "pkg-resources has no effect" in outcome["dropped"][0]
     assert (len(paper.runs), outcome["retries"], paper.repairs) == (1, [], [])
+
+
+def test_a_package_that_the_solver_renames_counts_as_taken(paper):
+    def ending(names):
+        return READY if any(name.startswith("cupy-cuda") for name in names) else missing("cupy")
+
+    assert (paper.install(ending)["ready"], paper.repairs) == (True, ["cupy"])
+
+
+@pytest.mark.parametrize(("record", "kept"), [("libgl-1.7-0.json", ["libgl"]), ("z-1-0.json", [])])
+def test_a_conda_package_must_reach_the_environment(paper, record, kept):
+    def ending(names):
+        if not paper.repairs:
+            return raising("ImportError: libGL.so.1: cannot open shared object file")
+        write_atomic(paper.out / "env/conda-meta" / record, b"")
+        return READY
+
+    paper.install(ending)
+    assert paper.repairs == kept
 
 
 def test_a_package_that_setup_leaves_out_is_noticed(paper):

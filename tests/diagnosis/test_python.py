@@ -213,7 +213,7 @@ def test_what_pip_left_unmet_is_required_as_written():
 @pytest.mark.parametrize(
     ("log", "said"),
     [
-        (absent("pickle", "none"), "a part of Python"),
+        (absent("tomllib", "none"), "a part of Python"),
         (absent("pkg-resources==0.0.0", "none"), "cannot be installed"),
         (absent("labkit", "none"), "no release of labkit at all"),
         ("ResolvePackageNotFound:\n  - einops=0.3\n", "Move einops to the file's pip section"),
