@@ -2,6 +2,7 @@
 
 import itertools
 import re
+import sys
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Annotated
 
@@ -14,11 +15,13 @@ from envsolve.model import events
 from envsolve.model.request import Flags, Request
 from envsolve.model.specs import shown
 from envsolve.model.versions import parse
+from envsolve.setup.terminal import width_of
 
 if TYPE_CHECKING:
     from envsolve.api.matrix import Row
 
 _HEAD = ("GPU", "Outcome", "Python", "torch", "nvcc", "Compiler", "Driver", "Why")
+_ROOM_FOR_WHY = 30
 
 
 @o.with_request
@@ -48,7 +51,18 @@ def matrix(
         typer.echo("\n".join(map(_markdown, (_HEAD, ("---",) * len(_HEAD), *_merged(owned)))))
     else:
         table = [dict(zip(_HEAD, line, strict=True)) for line in _lines(rows)]
-        print_result(aligned(table))
+        lines = aligned(table)
+        width = width_of(sys.stdout)
+        is_narrow = width is not None and width < len(lines[0]) + _ROOM_FOR_WHY
+        print_result(map(_paragraph, table) if is_narrow else lines)
+
+
+def _paragraph(row: dict[str, str]) -> str:
+    """Return a row for a terminal that is too narrow for the table."""
+    lines = [f"{row['GPU']}: {row['Outcome']}"]
+    parts = [f"{name} {row[name]}" for name in _HEAD[2:-1] if row[name]]
+    lines += [f"  {text}" for text in (", ".join(parts), row["Why"]) if text]
+    return "\n".join(lines)
 
 
 def _lines(rows: "Sequence[Row]") -> Iterator[tuple[str, ...]]:

@@ -56,7 +56,6 @@ def repo(tmp_path, monkeypatch):
     [
         "resolve --gpu H100 --sources pypi,conda-forge --dry-run",
         "resolve --gpu H100 --torch 1.13.1",
-        "matrix --gpu H100",
         "scan",
         "diagnose build.log",
     ],
@@ -70,6 +69,14 @@ def test_lines_break_only_between_words(repo, monkeypatch, words):
         for line in text.splitlines():
             is_command = "Fix:" in whole and line in whole.partition("Fix:")[2].splitlines()
             assert len(line) <= width or len(line.split()) == 1 or is_command
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs a pseudo-terminal")
+def test_a_matrix_that_is_too_wide_becomes_paragraphs(repo, monkeypatch):
+    lines = seen("matrix --gpu H100", monkeypatch, 60).splitlines()
+    assert lines[0] == "Hopper (NVIDIA H100 80GB HBM3): patched"
+    assert max(map(len, lines)) <= 60
+    assert "removed-torch-api" in lines[-1].split()
 
 
 def test_the_last_cell_of_a_row_wraps_beneath_itself():

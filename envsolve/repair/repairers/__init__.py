@@ -53,6 +53,7 @@ class ChangeSearch:
 
     def propose(self, is_new: Callable[[Change], bool]) -> dict[Change, Failure]:
         """Return the changes for the next attempt, each with the failure that it is for."""
+        events.quiet_step("Looking for a repair")
         proposal: dict[Change, Failure] = {}
         for repairer in REPAIRERS:
             for failure in self._case.failures:
