@@ -1,6 +1,9 @@
 """Score the scanner against labelled repos: python benchmarks/labels.py LABELS.json CHECKOUTS
 
-CHECKOUTS holds one folder a repo, named `owner+name`. docs/scanning.md gives the labels' format.
+CHECKOUTS holds one folder a repo, named `owner+name`. LABELS.json is a list of objects with `repo`
+(`owner/name`), `builds_cuda`, `python_stated`, `torch_stated`, `cuda_stated`, `compiled_deps`, and
+`extensions` and `hazards` as lists of `kind` and `file`. Packages and kinds of hazard that occur in
+no label are not judged.
 """
 
 import argparse

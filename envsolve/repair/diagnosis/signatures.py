@@ -72,5 +72,5 @@ def _literal(found: re.Match[str]) -> str:
 def _invalid(name: str, why: str) -> InputError:
     return InputError(
         f"the signature {name} is not valid: {why}",
-        "Correct it in your overlay; docs/diagnosis.md describes the format.",
+        "Correct it in your overlay; the shipped signatures.toml describes the format.",
     )
