@@ -55,7 +55,7 @@ def _side_by_side(command: Any) -> None:
     return None
 
 
-class _Finder:
+class _TorchFinder:
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
         if name != _TORCH:
             return None
@@ -75,5 +75,5 @@ class _Finder:
 
 
 def install() -> None:
-    if not any(isinstance(finder, _Finder) for finder in sys.meta_path):
-        sys.meta_path.insert(0, _Finder())
+    if not any(isinstance(finder, _TorchFinder) for finder in sys.meta_path):
+        sys.meta_path.insert(0, _TorchFinder())

@@ -72,7 +72,7 @@ class Makefile:
         return any(target in rule.targets.split() for rule in self._rules)
 
     def reached(self, goals: Sequence[str], *, computed: bool = False) -> list[MakeRule]:
-        """The rules that run for the goals, in order, with their recipes expanded.
+        """Return the rules that run for the goals, in order, with their recipes expanded.
 
         With `computed`, also those whose targets are patterns or the results of functions.
         """

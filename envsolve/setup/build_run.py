@@ -43,7 +43,7 @@ class BuildRun:
         self._set_variables()
 
     def _clear_work(self) -> None:
-        """setuptools and ninja go by dates, and keep what is gone. The cache has the objects."""
+        """Empty the work folder: setuptools and ninja go by dates, and keep what is gone."""
         for old in self.work.glob("*"):
             if not (self.setup.windows and old.name == "objects"):
                 shutil.rmtree(old, ignore_errors=True)

@@ -29,7 +29,7 @@ _SEARCHED = ("CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH", "LIBRARY_PATH")
 _ROUNDS = 3  # a build is run again at once if its sources were edited while it ran
 
 
-class _Part(NamedTuple):
+class _Buildable(NamedTuple):
     name: str
     key: str  # its name in the record of artefacts
     what: object  # all that the plan says of it
@@ -43,14 +43,14 @@ class _Part(NamedTuple):
     put_off: Callable[[], bool] = bool
 
 
-def _installs(setup: Setup) -> Iterator[_Part]:
+def _installs(setup: Setup) -> Iterator[_Buildable]:
     repo, installs = setup.repo, setup.recipe.installs
     wheels = [c.name for c in setup.recipe.packages.companions if not c.compiled]
     for install in installs:
         home = repo / install.home
         # It may share its files with an earlier build, or package what that gives.
         beside = [other.path for other in installs if (repo / other.home).is_relative_to(home)]
-        yield _Part(
+        yield _Buildable(
             install.path,
             install.name,
             [install, setup.plan.toolchain],
@@ -70,18 +70,18 @@ def _made(setup: Setup, install: Install) -> list[Path]:
     return [*libraries, *built.origins(setup, install, setup.repo), built.link_of(setup, install)]
 
 
-def _jit_calls(setup: Setup) -> Iterator[_Part]:
+def _jit_calls(setup: Setup) -> Iterator[_Buildable]:
     for call in jit.calls(setup):
         name, build = call.name, _with_toolkit(setup, call.build)
         sources = [setup.repo / source for source in call.sources]
         what = [call.keywords, str(call.folder)]
-        yield _Part(name, name, what, [name], build, call.libraries, (), sources)
+        yield _Buildable(name, name, what, [name], build, call.libraries, (), sources)
 
 
-def _jit_files(setup: Setup) -> Iterator[_Part]:
+def _jit_files(setup: Setup) -> Iterator[_Buildable]:
     names = [call.name for call in jit.calls(setup)]  # it may import their files
     for script in jit.scripts(setup):
-        yield _Part(
+        yield _Buildable(
             script.file,
             script.file,
             script.job,
@@ -100,7 +100,7 @@ def _with_toolkit(setup: Setup, build: _Build) -> _Build:
     return lambda notes, output, env: build(notes, output, {**env, **home})
 
 
-def _likely_read(setup: Setup, part: _Part) -> list[Path]:
+def _likely_read(setup: Setup, part: _Buildable) -> list[Path]:
     """Return what a build may have read, besides what was noted: much, if it ran untraced."""
     if traced.is_available(setup):
         return list(part.files)
@@ -113,11 +113,11 @@ def _likely_read(setup: Setup, part: _Part) -> list[Path]:
     return [*part.files, *found, *(path for path in near if path.name in named)]
 
 
-def _parts(setup: Setup) -> list[_Part]:
+def _parts(setup: Setup) -> list[_Buildable]:
     return [*_installs(setup), *_jit_calls(setup), *_jit_files(setup)]
 
 
-def _inputs(setup: Setup, part: _Part) -> Inputs:
+def _inputs(setup: Setup, part: _Buildable) -> Inputs:
     name = digest(part.what, str(setup.repo), setup.plan.env)
     file = staleness.records_of(setup.state, setup.folder) / f"{name}.json"
     versions = map(setup.installed().get, _BUILT_AGAINST)
@@ -137,7 +137,7 @@ def retire_records(setup: Setup) -> None:
         file.unlink()
 
 
-class Builds:
+class StaleBuilds:
     """`only` names the parts to build, as the plan's `builds` and `packages` do; none means all."""
 
     def __init__(self, setup: Setup, only: Sequence[str] = (), *, adding: bool = False) -> None:
@@ -159,7 +159,7 @@ class Builds:
     def __len__(self) -> int:
         return len(self._stale) + len(self._companions)
 
-    def _why_stale(self, part: _Part, inputs: Inputs) -> str:
+    def _why_stale(self, part: _Buildable, inputs: Inputs) -> str:
         """Return why it is built again. `add` must not lose a variable that `install` was given."""
         why, given = inputs.why_stale(exact=not self._adding), self._setup.variables
         lost = [n for n, was in inputs.record["variables"].items() if was and n not in given]
@@ -174,8 +174,8 @@ class Builds:
             return "what it made is not all on record"
         return why
 
-    def _find_stale(self) -> list[_Part]:
-        stale: list[_Part] = []
+    def _find_stale(self) -> list[_Buildable]:
+        stale: list[_Buildable] = []
         for part in self._all:
             inputs = _inputs(self._setup, part)
             why = self._why_stale(part, inputs)
@@ -202,9 +202,9 @@ class Builds:
 
     def _run_once(self) -> list[str]:
         guard = Guard(self._setup.repo, self._builder)
-        done: list[tuple[_Part, Inputs]] = []
+        done: list[tuple[_Buildable, Inputs]] = []
 
-        def run(part: _Part, inputs: Inputs, output: Output) -> bool:
+        def run(part: _Buildable, inputs: Inputs, output: Output) -> bool:
             inputs.begin()
             worked = part.build(inputs.notes, output, {})
             if worked:
@@ -246,7 +246,7 @@ class Builds:
         dropped = entry["plan"] == self._builder.plan and entry["build"] not in self._keys
         return dropped or entry["build"] in anew
 
-    def _left_by(self, part: _Part) -> list[Path]:
+    def _left_by(self, part: _Buildable) -> list[Path]:
         """Return its files in the repo that a program or another build may need."""
         linked = part.key in self._builder.linked
         made = Artefacts(self._setup.repo).made

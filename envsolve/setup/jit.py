@@ -21,7 +21,7 @@ _LOAD = (
 )
 
 
-class Call:
+class JitBuild:
     """One JIT build. `keywords` has its arguments, and torch's function under `function`."""
 
     def __init__(self, setup: Setup, keywords: dict[str, Any]) -> None:
@@ -58,7 +58,7 @@ class Call:
         return _as_built(self._setup, files)
 
 
-class Script:
+class JitScript:
     """A file that works out its JIT calls as it runs, so that setup has to run it."""
 
     def __init__(self, setup: Setup, planned: JitFile) -> None:
@@ -82,7 +82,7 @@ class Script:
         # The file ran confined. A build in a folder of its own choice is made there from the cache.
         files = json.loads(self._record.read_text())
         for number, keywords, variables in json.loads(repeats.read_text()):
-            call = Call(setup, keywords)
+            call = JitBuild(setup, keywords)
             if call.build(notes, output, {**env, **variables}):
                 files[number] = str(call.folder / Path(files[number]).name)
         write_atomic(self._record, json.dumps(files).encode())
@@ -96,20 +96,20 @@ class Script:
         return not self.libraries()
 
 
-def calls(setup: Setup) -> list[Call]:
+def calls(setup: Setup) -> list[JitBuild]:
     repo, found = json.dumps(setup.repo.as_posix())[1:-1], []
     for call in setup.recipe.jit:
         text = (setup.windows and call.windows_arguments) or call.arguments
         keywords = json.loads(text.replace("{repo}", repo))
-        found.append(Call(setup, dict(keywords, function=call.function)))
+        found.append(JitBuild(setup, dict(keywords, function=call.function)))
     return found
 
 
-def scripts(setup: Setup) -> list[Script]:
-    return [Script(setup, planned) for planned in setup.recipe.jit_files]
+def scripts(setup: Setup) -> list[JitScript]:
+    return [JitScript(setup, planned) for planned in setup.recipe.jit_files]
 
 
 def _as_built(setup: Setup, files: Iterable[Path]) -> list[Path]:
-    """A build folder in the repo may hold the authors' library, which was put back."""
+    """Return where the new libraries are. The authors' own may be back in a repo's folder."""
     rebuilt = built.rebuilt(setup)
     return [Path(rebuilt[str(file)][1]) if str(file) in rebuilt else file for file in files]

@@ -171,7 +171,7 @@ def _prepare(setup: Setup, restored: bytes) -> None:
 
 
 def _build(setup: Setup, options: Options) -> None:
-    builds = compiling.Builds(setup, options.only, adding=options.adding)
+    builds = compiling.StaleBuilds(setup, options.only, adding=options.adding)
     tools = changes.Work(setup.state, "toolchain", [setup.plan.toolchain, platform.node()], ())
     if builds and setup.plan.compiler and not tools.is_done():
         events.step("Checking the toolchain")

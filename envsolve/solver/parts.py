@@ -51,7 +51,7 @@ def _route(line: str, *, compiled: bool) -> Route:
 def left_out(
     p: Problem, recipe: Recipe, env: Mapping[str, str], dropped: Iterable[LeftOut]
 ) -> tuple[LeftOut, ...]:
-    """`dropped` are the packages that could not be planned. Raises if an entry needs one."""
+    """Return what is left out. Raises if an entry needs one of `dropped`, the unplanned."""
     project = p.project
     dropped = [_judged(project, item) for item in dropped]
     if lacking := [item for item in dropped if item.required and item.cause == "unavailable"]:
@@ -81,7 +81,7 @@ def _import_of(project: Project, item: LeftOut) -> Use | None:
 
 
 def _judged(project: Project, item: LeftOut) -> LeftOut:
-    """A package that the repo lists counts as required only if the entries get to it."""
+    """Mark a package as required only if the entries get to it."""
     use = _import_of(project, item)
     if item.cause == "unavailable":
         required = bool(use and use.certainty == "always")
@@ -96,7 +96,7 @@ def _judged(project: Project, item: LeftOut) -> LeftOut:
 
 
 def builds_to_skip(p: Problem) -> Iterator[str]:
-    """The way out where the builds that no patch can help are all that stands in the way."""
+    """Yield a way out, if builds that no patch can help are all that stands in the way."""
     found = p.project.builds
     stuck = [hazard for hazard in found.hazards if hazard.active and hazard.remedy == "none"]
     built = [extension for extension in found.extensions if extension.built]
@@ -106,7 +106,10 @@ def builds_to_skip(p: Problem) -> Iterator[str]:
         for hazard in stuck
     }
     paths = list(dict.fromkeys(path for some in owners.values() for path in some))
-    for skipped in [*([path] for path in paths[:8]), *[paths] * (len(paths) > 1)]:
+    choices = [[path] for path in paths[:8]]
+    if len(paths) > 1:
+        choices.append(paths)
+    for skipped in choices:
         kept = (h for h in found.hazards if not set(owners.get(h, ())) & set(skipped))
         project = replace(p.project, builds=replace(found, hazards=tuple(kept)))
         if Search(Problem(project, p.target, p.request, p.kb)).exists():

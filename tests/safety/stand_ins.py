@@ -53,7 +53,7 @@ def fill(setup, restored, options):
     bare_python.install(setup)
     patches.apply_all(setup.repo, setup.folder / "patches")
     if (setup.repo / "lib").is_dir():
-        compiling.Builds(setup, ["lib"]).run()
+        compiling.StaleBuilds(setup, ["lib"]).run()
     if not setup.run("bash", "-c", LATER_STEPS):
         raise EnvsolveError("a step was told to fail")
     report.save(setup, verdict := Report(ok=True, ready=True))

@@ -52,7 +52,7 @@ def run(setup, name, *words):
         case "build":
             if setup.plan.compiler and not setup.windows:
                 compilers.wrap(setup)
-            compiling.Builds(setup, words, adding="ADDING" in os.environ).run()
+            compiling.StaleBuilds(setup, words, adding="ADDING" in os.environ).run()
         case "libraries":
             found = [built.libraries(setup, i, setup.repo) for i in setup.recipe.installs]
             print(json.dumps(found, default=str))

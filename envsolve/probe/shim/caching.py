@@ -52,7 +52,7 @@ def folder() -> Path:
     return Path(os.environ.get("ENVSOLVE_CACHE") or os.path.join(home, "envsolve"), "objects")
 
 
-class Call(NamedTuple):
+class Compilation(NamedTuple):
     source: str
     named: Dict[str, str]  # the values of -o, -MF and -MT
     folders: List[str]  # the source's, then the include path
@@ -70,7 +70,7 @@ def _placeless(text: str, places: Dict[str, str]) -> str:
     return text
 
 
-def parse(arguments: List[str], places: Dict[str, str]) -> Optional[Call]:
+def parse(arguments: List[str], places: Dict[str, str]) -> Optional[Compilation]:
     """Return the call if it compiles one source to one object. `places` has a name for each."""
     sources, named, folders, flags = [], {}, [], []
     words: List[str] = []
@@ -110,7 +110,7 @@ def parse(arguments: List[str], places: Dict[str, str]) -> Optional[Call]:
         flags += re.findall(r"(?m)^(?:model name|flags|Features).*", _text("/proc/cpuinfo"))[:2]
     named.setdefault("-o", os.path.splitext(os.path.basename(sources[0]))[0] + ".o")
     folders = [os.path.abspath(place) for place in (os.path.dirname(sources[0]), *folders)]
-    return Call(sources[0], named, folders, flags, words)
+    return Compilation(sources[0], named, folders, flags, words)
 
 
 def _text(path: str) -> str:
@@ -130,7 +130,7 @@ def _is_own(file: str, prefix: str) -> bool:
     return not (file.startswith(installed) or _OF_A_TOOL.search(file))
 
 
-def _own_texts(call: Call, prefix: str) -> Iterator[bytes]:
+def _own_texts(call: Compilation, prefix: str) -> Iterator[bytes]:
     """Yield the source and the own headers that it spells out, whatever `#if` they are under."""
     files = [os.path.abspath(call.source)]
     for file in files:
@@ -143,7 +143,7 @@ def _own_texts(call: Call, prefix: str) -> Iterator[bytes]:
                 files.append(found)
 
 
-def _names(call: Call, files: List[str], prefix: str) -> List[str]:
+def _names(call: Compilation, files: List[str], prefix: str) -> List[str]:
     """Return each name by which one of these files could have been included."""
     names: Set[str] = set()
     nearby: Set[str] = set()
@@ -172,7 +172,7 @@ def _names(call: Call, files: List[str], prefix: str) -> List[str]:
     return sorted(names)
 
 
-def _shown(call: Call, names: List[str], prefix: str) -> Dict[str, str]:
+def _shown(call: Compilation, names: List[str], prefix: str) -> Dict[str, str]:
     """Return the files that the call's folders hold by these names, by place in the search."""
     found = {n: n.replace("{prefix}", prefix) for n in names if n.startswith(("/", "{prefix}"))}
     found.update((n, os.path.join(call.folders[0], n)) for n in names if n.startswith("../"))
@@ -198,7 +198,9 @@ def _put(path: Path, data: bytes) -> None:
     draft.replace(path)
 
 
-def _restore(entry: Path, call: Call, prefix: str, places: Dict[str, str]) -> Optional[List[str]]:
+def _restore(
+    entry: Path, call: Compilation, prefix: str, places: Dict[str, str]
+) -> Optional[List[str]]:
     """Write the object, if there is one that fits, and return the files that it depends on."""
     for listing in entry.glob("*.json"):
         with contextlib.suppress(OSError, ValueError):  # it may be pruned meanwhile
@@ -218,7 +220,12 @@ def _restore(entry: Path, call: Call, prefix: str, places: Dict[str, str]) -> Op
 
 
 def _store(
-    entry: Path, call: Call, files: List[str], prefix: str, held: Dict[str, str], started: float
+    entry: Path,
+    call: Compilation,
+    files: List[str],
+    prefix: str,
+    held: Dict[str, str],
+    started: float,
 ) -> None:
     """Keep the object. `held` has the places whose paths are, or may be, in it."""
     with contextlib.suppress(OSError):  # a cache that cannot be written costs only time
@@ -233,7 +240,7 @@ def _store(
             _put(entry / f"{_sum(listing)}.json", listing)
 
 
-def _note_reads(call: Call, names: List[str], shown: Dict[str, str], prefix: str) -> None:
+def _note_reads(call: Compilation, names: List[str], shown: Dict[str, str], prefix: str) -> None:
     """Tell setup which own files the object depends on, and where a new one would count."""
     folders = [folder for folder in call.folders if _is_own(folder + "/", prefix)]
     relative = [name for name in names if not name.startswith(("/", "{prefix}"))]
@@ -268,7 +275,9 @@ def _slot() -> Iterator[None]:
         yield
 
 
-def _compile(compiler: str, call: Call, hidden: Dict[str, str], errors: _Errors) -> List[str]:
+def _compile(
+    compiler: str, call: Compilation, hidden: Dict[str, str], errors: _Errors
+) -> List[str]:
     """Compile, and return the files read. In the object, the `hidden` places go by their names."""
     maps = [f"-ffile-prefix-map={place}={hidden[place]}" for place in sorted(hidden, key=len)]
     if os.path.basename(compiler) == "nvcc":
@@ -288,7 +297,7 @@ def _listed(listing: str) -> List[str]:
     return [os.path.abspath(re.sub(r"\\(.)", r"\1", word).replace("$$", "$")) for word in words]
 
 
-def _due(call: Call) -> List[str]:
+def _due(call: Compilation) -> List[str]:
     """Return this object, and those of torch's build.ninja that are still to be made."""
     ninja = "build.ninja"
     listed = re.findall(r"(?m)^build (.+\.o): ", _text(ninja)) if os.path.isfile(ninja) else []
@@ -299,7 +308,7 @@ def _due(call: Call) -> List[str]:
 
 def _compile_and_store(
     compiler: str,
-    call: Call,
+    call: Compilation,
     entry: Path,
     settings: Settings,
     places: Dict[str, str],
@@ -343,7 +352,7 @@ def _run_uncached(compiler: str, arguments: List[str], errors: _Errors) -> int:
     return code
 
 
-def _write_rule(call: Call, files: List[str]) -> None:
+def _write_rule(call: Compilation, files: List[str]) -> None:
     """Write the rule for make that the build asked the compiler for."""
     listing = call.named.get("-MF") or os.path.splitext(call.named["-o"])[0] + ".d"
     target = call.named.get("-MT", call.named["-o"])

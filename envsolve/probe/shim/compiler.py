@@ -74,7 +74,7 @@ def _torch_abi() -> str:
 
 
 def _is_plain_c(words: Sequence[str]) -> bool:
-    """torch's ninja build gives every file to the C++ compiler. Before ninja, C was C."""
+    """Tell whether it compiles C, which torch's ninja build gives to the C++ compiler."""
     sources = os.environ.get(PLAIN_C, "").splitlines()
     return bool(sources) and any(os.path.abspath(word) in sources for word in words)
 
@@ -90,7 +90,7 @@ def _with_host_compiler(words: List[str], settings: Settings) -> List[str]:
 
 
 def _torchs_pybind11(words: List[str], settings: Settings) -> Optional[_Fallback]:
-    """An old copy in the repo reads fields that a newer Python has hidden."""
+    """Return a try with torch's pybind11. An old copy in the repo fails with a newer Python."""
     for word, following in zip(words, [*words[1:], ""]):
         folder = word[2:] or following
         if word.startswith("-I") and os.path.isfile(os.path.join(folder, "pybind11/pybind11.h")):

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from envsolve.kb import Knowledge
 from envsolve.model.project import Builds, Evidence, Hazard, Needs, Requirement, Submodule
-from envsolve.scanning.builds.ahead import one_for_each_folder, patched_jit_calls, reread_jit
+from envsolve.scanning.builds.ahead import one_for_each_folder, reread_jit
 from envsolve.scanning.builds.code import CodeReader
 from envsolve.scanning.builds.discovery import find_builds
 from envsolve.scanning.builds.found import Found
@@ -16,7 +16,7 @@ from envsolve.scanning.builds.sources import Repo, inside, repo_of
 from envsolve.scanning.builds.submodules import declared_submodules
 from envsolve.scanning.tree import Tree
 
-__all__ = ["patched_jit_calls", "read_builds", "reread_jit"]
+__all__ = ["read_builds", "reread_jit"]
 
 _BUILDING = ("pip", "script", "make", "cmake")
 
@@ -29,7 +29,7 @@ def _all_but_spares(builds: Builds) -> Builds:
 def read_builds(
     tree: Tree, needs: Needs, choose: Callable[[Builds], Builds] = _all_but_spares
 ) -> Builds:
-    """`choose` sets `built` in each extension, and `needed` in each empty submodule."""
+    """Read the builds. `choose` sets `built` in each, and `needed` in each empty submodule."""
     repo, rules = repo_of(tree), Knowledge().hazards
     declared = [entry for entry in declared_submodules(repo) if not repo.under(entry[0].path)]
     found = find_builds(repo, needs, rules)
@@ -56,7 +56,7 @@ def read_builds(
     submodules = []
     for submodule, (_, file, offset) in zip(chosen.submodules, declared, strict=True):
         needed = submodule.needed or _is_needed(submodule, built, headers, needs)
-        # git makes an empty folder for a submodule, so an entry with none is a leftover.
+        # git makes an empty folder for a submodule, so an entry with none is out of date.
         if needed or (tree.root / submodule.path).is_dir():
             submodules.append(replace(submodule, needed=needed))
             hazard = repo[file].hazard(rules["submodule"], offset, submodule.path)
@@ -89,7 +89,7 @@ def read_builds(
 
 
 def _code_hazards(reader: CodeReader, one: Found, headers: dict[str, Evidence]) -> list[Hazard]:
-    """All the hazards of one build. The outside headers that it needs are added to `headers`."""
+    """Return one build's hazards, and add the outside headers that it needs to `headers`."""
     built = one.extension.built
     hazards = [replace(hazard, active=hazard.active and built) for hazard in one.hazards]
     readings = {path: reader.read(path) for path in (*one.code, *one.unused_code)}
@@ -110,7 +110,7 @@ def _strays(repo: Repo, found: list[Found]) -> list[str]:
 
 
 def _distinct(hazards: list[Hazard]) -> tuple[Hazard, ...]:
-    """A file that two builds share has each hazard once, active if either is built."""
+    """Return each hazard once: active if either of two builds that share its file is built."""
     active = {hazard for hazard in hazards if hazard.active}
     kept = {h: None for h in hazards if h.active or replace(h, active=True) not in active}
     return tuple(sorted(kept, key=lambda hazard: (hazard.file, hazard.line)))

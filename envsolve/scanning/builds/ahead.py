@@ -10,20 +10,13 @@ from envsolve.scanning.builds.jit import Planned, read_jit, runnable
 from envsolve.scanning.builds.sources import Repo
 from envsolve.scanning.tree import Tree
 
-_JIT = ("jit", "inline")
-
-
-def patched_jit_calls(project: Project, patched: Mapping[str, bytes]) -> tuple[JitCall, ...]:
-    """The JIT builds once the given files are replaced: flags and source strings are arguments."""
-    return reread_jit(project, patched)[0]
-
 
 def reread_jit(
     project: Project, patched: Mapping[str, bytes], planned: Planned | None = None
 ) -> tuple[tuple[JitCall, ...], tuple[JitFile, ...], list[str]]:
-    """For one toolchain: the calls, the files to run for others, and a warning for the rest."""
+    """Return a toolchain's JIT calls, the files to run for others, and warnings for the rest."""
     repo = Repo(Tree(Path(project.root)), patched)
-    built = {(e.file, e.kind) for e in project.builds.extensions if e.built and e.kind in _JIT}
+    built = {(e.file, e.kind) for e in project.builds.extensions if e.built and e.is_jit}
     rules = Knowledge().hazards
     files = sorted({file for file, _ in built})
     found = [one.extension for file in files for one in read_jit(repo, repo[file], rules, planned)]
@@ -45,7 +38,7 @@ def _warning(late: Extension) -> str:
 
 
 def one_for_each_folder(calls: Iterable[JitCall]) -> tuple[JitCall, ...]:
-    """Calls that share a name replace each other's result, so only the first is made ahead."""
+    """Return the first call of each name. Later ones would replace its result."""
     first: dict[tuple[object, object], JitCall] = {}
     for call in calls:
         arguments = json.loads(call.arguments)

@@ -13,7 +13,7 @@ from envsolve.probe.shim.flags import TOOLKIT
 from envsolve.scanning.builds.flags import ARCH, GENCODE, STANDARD, arch_of, merge_archs
 from envsolve.scanning.builds.found import Found, nearby_sources
 from envsolve.scanning.builds.native import blank
-from envsolve.scanning.builds.sources import Repo, Source, folder_of
+from envsolve.scanning.builds.sources import Repo, SourceFile, folder_of
 
 _COMMENT = lazy.compile(r'("(?:\\.|[^"\\])*"?)|#\[\[.*?(?:\]\]|\Z)|#[^\n]*', re.DOTALL)
 _USES_CUDA = lazy.compile(
@@ -28,8 +28,8 @@ _LIBRARY = lazy.compile(
 _STANDARD_PROPERTY = lazy.compile(r"(?:CXX|CUDA)_STANDARD\s+\"?(98|11|14|17)\b")
 
 
-def read_cmake(repo: Repo, source: Source, rules: Rules) -> Found:
-    """The build of a top CMakeLists.txt and the files under it."""
+def read_cmake(repo: Repo, source: SourceFile, rules: Rules) -> Found:
+    """Return the build of a top CMakeLists.txt and the files under it."""
     folder = folder_of(source.path)
     codes = {script: _uncommented(script) for script in _scripts(repo, source)}
     uses = {script: m for script, code in codes.items() if (m := _USES_CUDA.search(code))}
@@ -39,7 +39,8 @@ def read_cmake(repo: Repo, source: Source, rules: Rules) -> Found:
     with_torch = bool(re.search(r"(?i)find_package\s*\(\s*Torch", text))
     for script, code in codes.items():
         found.hazards += _architectures(script, code, rules)
-        found.hazards += _standards(script, code, rules, with_torch) if uses or with_torch else ()
+        if uses or with_torch:
+            found.hazards += _standards(script, code, rules, with_torch)
         found.hazards += _toolkit_paths(script, code, rules)
         found.paths.add(script.path)
         for word in re.findall(r"[\w./-]+", re.sub(r"\$\{\w+\}/?", "", code)):
@@ -69,7 +70,7 @@ def read_cmake(repo: Repo, source: Source, rules: Rules) -> Found:
 
 
 def _libraries(code: str) -> Iterator[str]:
-    """The stems of the shared libraries and Python modules that a script adds."""
+    """Yield the stems of the shared libraries and Python modules that a script adds."""
     values = dict(re.findall(r"(?i:set)\s*\(\s*(\w+)\s+\"?([\w-]+)\"?\s*\)", code))
     if project := re.search(r"(?i:project)\s*\(\s*\"?([\w-]+)", code):
         values["PROJECT_NAME"] = project[1]
@@ -80,13 +81,13 @@ def _libraries(code: str) -> Iterator[str]:
             yield name if plain else f"lib{name}"
 
 
-def _toolkit_paths(script: Source, code: str, rules: Rules) -> Iterator[Hazard]:
+def _toolkit_paths(script: SourceFile, code: str, rules: Rules) -> Iterator[Hazard]:
     for match in TOOLKIT.finditer(code):
         edits = [Edit(*match.span(), "$ENV{CUDA_HOME}")]
         yield script.hazard(rules["toolkit-path"], match.start(), match[0], edits)
 
 
-def _scripts(repo: Repo, source: Source) -> list[Source]:
+def _scripts(repo: Repo, source: SourceFile) -> list[SourceFile]:
     scripts = [source]
     for script in scripts:
         for name in re.findall(r"(?i)add_subdirectory\s*\(\s*\"?([\w./-]+)", _uncommented(script)):
@@ -96,11 +97,11 @@ def _scripts(repo: Repo, source: Source) -> list[Source]:
     return scripts
 
 
-def _uncommented(script: Source) -> str:
+def _uncommented(script: SourceFile) -> str:
     return _COMMENT.sub(lambda match: match[1] or blank(match[0]), script.raw)
 
 
-def _architectures(script: Source, code: str, rules: Rules) -> Iterator[Hazard]:
+def _architectures(script: SourceFile, code: str, rules: Rules) -> Iterator[Hazard]:
     places = [(m.span(), [m[1]], "@GENCODE@") for m in GENCODE.finditer(code)]
     places += [(m.span(), [m[2]], "-gencode=@GENCODE@") for m in ARCH.finditer(code)]
     for match in _ARCH_PROPERTY.finditer(code):
@@ -111,7 +112,7 @@ def _architectures(script: Source, code: str, rules: Rules) -> Iterator[Hazard]:
             yield replace(script.hazard(rules["arch-flags"], start, "", edits), archs=(arch,))
 
 
-def _standards(script: Source, code: str, rules: Rules, with_torch: bool) -> Iterator[Hazard]:
+def _standards(script: SourceFile, code: str, rules: Rules, with_torch: bool) -> Iterator[Hazard]:
     for match in (*STANDARD.finditer(code), *_STANDARD_PROPERTY.finditer(code)):
         if with_torch:
             rule, standard = rules["cxx-standard"], "@STD@"

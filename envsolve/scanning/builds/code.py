@@ -22,7 +22,7 @@ _LIBRARIES = lazy.compile(
 
 
 @dataclass
-class Reading:
+class CompiledFile:
     """What the compiler meets, in order, when it compiles one file."""
 
     device: bool
@@ -42,14 +42,14 @@ class CodeReader:
         self._resolve = cache(self._find_header)
         self._matches = cache(self._match)
 
-    def read(self, path: str) -> Reading:
-        reading = Reading(device=path.endswith((".cu", ".py")))
+    def read(self, path: str) -> CompiledFile:
+        reading = CompiledFile(device=path.endswith((".cu", ".py")))
         if path in self.repo and path.endswith((*COMPILED, ".h", ".cuh", ".py")):
             self._enter(path, reading, 0)
         return reading
 
-    def hazards(self, reading: Reading, macros: set[str], given: set[str]) -> Iterator[Hazard]:
-        """`macros` come from the command line; `given` is the answer of `self.given`."""
+    def hazards(self, reading: CompiledFile, macros: set[str], given: set[str]) -> Iterator[Hazard]:
+        """Yield a file's hazards. `macros` are the command line's; `given` is `self.given`'s."""
         defined = dict.fromkeys(macros, "")
         for unit in reading.units:
             defined |= unit.defined
@@ -68,12 +68,12 @@ class CodeReader:
                 if applies and rule.id in given and (reading.device or not rule.device_only):
                     yield hazard
 
-    def given(self, readings: list[Reading]) -> set[str]:
-        """The rules whose precondition the code of one extension meets."""
+    def given(self, readings: list[CompiledFile]) -> set[str]:
+        """Return the rules whose precondition the code of one extension meets."""
         every = {unit for reading in readings for unit in reading.units}
         return {r.id for r in self.rules if any(regex(r.given).search(u.code) for u in every)}
 
-    def _enter(self, path: str, reading: Reading, depth: int) -> None:
+    def _enter(self, path: str, reading: CompiledFile, depth: int) -> None:
         reading.entered.add(path)
         if path.endswith(".py"):
             reading.headers["torch/types.h"] = Evidence(path, 1)  # load_inline puts it first
@@ -95,7 +95,7 @@ class CodeReader:
         return next(iter(self.repo.ending(tail, includer)), None) if "." in tail else None
 
     def _match(self, unit: Unit) -> list[tuple[HazardRule, Hazard]]:
-        """The first rule that matches a place claims it. A symbol is one hazard in each unit."""
+        """Return a hazard for each symbol. The first rule that matches a place claims it."""
         found = []
         claimed: set[int] = set()
         for rule in self.rules:
@@ -155,7 +155,7 @@ def _edits(rule: HazardRule, unit: Unit, matches: list[re.Match[str]]) -> Iterat
 
 
 def _expand(template: str, match: re.Match[str], unit: Unit) -> str:
-    """Groups are copied from the file itself, since in `match` its strings are blank."""
+    """Fill in a template's groups from the file itself, since in `match` strings are blank."""
 
     def group(name: re.Match[str]) -> str:
         start, end = match.span(name[1])
@@ -165,7 +165,7 @@ def _expand(template: str, match: re.Match[str], unit: Unit) -> str:
 
 
 def _top(unit: Unit, before: int) -> int:
-    """Where new includes go: at the first include, unless a condition or the use comes first."""
+    """Return where new includes go: at the first, unless a condition or the use precedes it."""
     if not unit.includes or (start := unit.includes[0].start()) > before:
         return 0
     head = unit.uncommented[:start]

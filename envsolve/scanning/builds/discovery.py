@@ -19,7 +19,7 @@ from envsolve.scanning.builds.found import Found, stem_of
 from envsolve.scanning.builds.generated import read_generated
 from envsolve.scanning.builds.jit import read_jit
 from envsolve.scanning.builds.setups import read_setup
-from envsolve.scanning.builds.sources import Repo, Source, folder_of, inside
+from envsolve.scanning.builds.sources import Repo, SourceFile, folder_of, inside
 
 _RUNTIME = lazy.compile(
     r"\b(RawKernel|RawModule|ElementwiseKernel|ReductionKernel|compile_with_cache|SourceModule)\("
@@ -30,7 +30,7 @@ _BUILDS = lazy.compile(r"^[^#\n]*?(\bsetup\(|\.(build|set_source)\()", re.MULTIL
 
 
 def find_builds(repo: Repo, needs: Needs, rules: Rules) -> list[Found]:
-    """Every build. Which of them the paper needs is decided later."""
+    """Return every build. Which of them the paper needs is decided later."""
     commands = [c for c in needs.commands if c.kind not in ("run", "other")]
     # The docs' variant for Windows is taken only where it is all that they give.
     commands = [c for c in commands if c.applies("linux-64")] or commands
@@ -59,20 +59,20 @@ def find_builds(repo: Repo, needs: Needs, rules: Rules) -> list[Found]:
     return sorted(found, key=lambda one: one.extension.file)
 
 
-def _scripts(repo: Repo) -> list[Source]:
+def _scripts(repo: Repo) -> list[SourceFile]:
     scripts = [repo[path] for path in repo.ending("setup.py")]
     others = repo.python_with("ext_modules", "CUDAExtension", "torch.utils.ffi", ".set_source(")
     return scripts + [s for s in others if s not in scripts and _BUILDS.search(s.raw)]
 
 
-def _running(commands: list[Command], script: Source) -> Command | None:
+def _running(commands: list[Command], script: SourceFile) -> Command | None:
     path = folder_of(script.path) if script.path.endswith("/setup.py") else script.path
     path = "." if path == "setup.py" else path
     return next((c for c in commands if c.kind in ("pip", "script") and path_of(c) == path), None)
 
 
 def _is_native(extension: Extension) -> bool:
-    return extension.kind in ("make", "cmake") and not extension.package
+    return extension.way in ("make", "cmake", "compile")
 
 
 def _note_asked(one: Found, needs: Needs, commands: list[Command]) -> None:
@@ -109,7 +109,7 @@ def _cmake_builds(
 
 
 def _attach_driver(repo: Repo, found: Found, setups: list[Found]) -> None:
-    """The nearest pip package may run CMake itself."""
+    """Make a CMake project part of the nearest pip package, if that runs CMake itself."""
     file = found.extension.file
     around = [s for s in setups if s.extension.package and inside(file, s.extension.package)]
     setup = max(around, key=lambda one: len(one.extension.package), default=None)
@@ -148,7 +148,7 @@ def _make_builds(repo: Repo, commands: list[Command]) -> Iterator[Found]:
 
 
 def _connect(native: Found, setup: Found, found: list[Found]) -> None:
-    """A Makefile may run a setup script, or be run by one, or give a library that one links."""
+    """Merge or order a native build and a script, where one runs or links the other."""
     maker, script = native.extension, setup.extension
     name = re.escape(posixpath.basename(script.file))
     run = re.search(rf"python[^\n;&]*\b{name}([^\n;&]*)", native.recipes)
@@ -177,11 +177,12 @@ def _connect(native: Found, setup: Found, found: list[Found]) -> None:
     elif inside(maker.file, folder_of(script.file)) and script.shells_out:
         # Made beforehand with the plan's tools, it is up to date when the script gets to it.
         setup.extension = replace(script, needs=(*script.needs, maker.file))
-        found += [setup] * (setup not in found)
+        if setup not in found:
+            found.append(setup)
 
 
-def _runtime(source: Source) -> Iterator[Found]:
-    """Kernels that CuPy, Numba or NVRTC compile while the program runs."""
+def _runtime(source: SourceFile) -> Iterator[Found]:
+    """Yield the file if CuPy, Numba or NVRTC compile its kernels while the program runs."""
     if _RUNTIME.search(source.raw):
         for node in source.nodes:
             used = node.func if isinstance(node, ast.Call) else node
@@ -209,9 +210,9 @@ def _spare(repo: Repo, one: Found, found: list[Found]) -> str:
     best = min(twins, key=lambda e: (e.asked != "yes", e.for_windows, e.file), default=extension)
     if best != extension:
         return f"a variant of {best.file}"
-    for other in others if extension.is_jit else ():
-        names = {name.rpartition(".")[2] for name in other.modules}
-        if other.package and set(other.sources) & set(extension.sources) and _imported(repo, names):
+    for other in others:
+        shared = extension.is_jit and other.package and set(other.sources) & set(extension.sources)
+        if shared and _imported(repo, {name.rpartition(".")[2] for name in other.modules}):
             return f"a fallback for {other.path}"
     return ""
 

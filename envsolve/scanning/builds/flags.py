@@ -3,7 +3,6 @@
 import ast
 import re
 from collections.abc import Iterator
-from typing import Any
 
 from msgspec.structs import replace
 
@@ -12,8 +11,8 @@ from envsolve.kb.schema.sources import Rules
 from envsolve.model import lazy
 from envsolve.model.project import Edit, Hazard
 from envsolve.probe.gpu_code import arch_name
-from envsolve.scanning.builds.python.model import ROOT, Call, Place, Text, Trace, leaves
-from envsolve.scanning.builds.survey import describe
+from envsolve.scanning.builds.python.model import ROOT, BuildCall, ScriptPlace, Text, Trace, leaves
+from envsolve.scanning.builds.toolchains import describe
 
 STANDARD = lazy.compile(r"(?<![\w-])(?:--?std[= ]|/std:)(?:c|gnu)\+\+(98|03|0x|1[147yz]|2a)\b")
 GENCODE = lazy.compile(r"arch=compute_(\d{2,3}[af]?),\s?code=(\[[\w,]+\]|\\?\"[\w,]+\\?\"|\w+)")
@@ -26,28 +25,31 @@ _ARCH_OPTIONS = ("-arch", "--gpu-architecture", "-code", "--gpu-code")
 
 
 def arch_of(digits: str) -> str:
-    """`90a` gives `9.0a`."""
+    """Return `9.0a` for `90a`."""
     number = digits.rstrip("af")
     return arch_name(int(number)) + digits[len(number) :]
 
 
-def flags_of(call: Call) -> tuple[list[Any], list[Any]]:
-    """The flags for the host compiler and for nvcc."""
+def _flags_of(call: BuildCall) -> tuple[list[Text], list[Text]]:
+    """Return the flags for the host compiler and for nvcc."""
     given = call.arguments.get("extra_compile_args")
     if isinstance(given, dict):
-        return leaves(given.get("cxx")), leaves(given.get("nvcc"))
+        return _texts(given.get("cxx")), _texts(given.get("nvcc"))
     if given is not None:
-        return leaves(given), leaves(given) if call.function == "CUDAExtension" else []
-    return leaves(call.arguments.get("extra_cflags")), leaves(
-        call.arguments.get("extra_cuda_cflags")
-    )
+        return _texts(given), _texts(given) if call.function == "CUDAExtension" else []
+    arguments = call.arguments
+    return _texts(arguments.get("extra_cflags")), _texts(arguments.get("extra_cuda_cflags"))
 
 
-def flag_hazards(trace: Trace, calls: list[Call], rules: Rules) -> list[Hazard]:
-    """Here each architecture is a hazard, numbered for its call; `merge_archs` joins them."""
+def _texts(value: object) -> list[Text]:
+    return [item for item in leaves(value) if isinstance(item, Text)]
+
+
+def flag_hazards(trace: Trace, calls: list[BuildCall], rules: Rules) -> list[Hazard]:
+    """Return the flags' hazards: one for each architecture, until `merge_archs` joins them."""
     found = list(_exports(trace, rules, any(c.function.startswith("load") for c in calls)))
     for number, call in enumerate(calls):
-        host, device = ([f for f in flags if isinstance(f, Text)] for flags in flags_of(call))
+        host, device = _flags_of(call)
         group, jit = str(number), call.function.startswith("load")
         archs = [replace(hazard, symbol=group) for hazard in _archs(device, rules, jit)]
         found += archs
@@ -63,7 +65,7 @@ def flag_hazards(trace: Trace, calls: list[Call], rules: Rules) -> list[Hazard]:
 
 
 def merge_archs(hazards: list[Hazard]) -> list[Hazard]:
-    """One hazard for each list of architectures, since it is the whole list that fits or not."""
+    """Make one hazard of each list of architectures, since the whole list fits or does not."""
     lists: dict[tuple[str, str, bool], list[Hazard]] = {}
     for hazard in hazards:
         if hazard.archs:
@@ -90,7 +92,7 @@ def merge_archs(hazards: list[Hazard]) -> list[Hazard]:
 
 
 def _is_whole(flag: Text) -> bool:
-    """Whether its expression gives this flag alone, and is not a string that gets split."""
+    """Tell whether its expression gives this flag alone, and is not a string that gets split."""
     return not isinstance(flag.place.source.parents.get(flag.place.node), ast.Attribute)
 
 
@@ -105,7 +107,7 @@ def _rewrite(flag: Text, old: str, new: str, arch: str = "") -> list[Edit]:
     return [Edit(start, end, ascii(flag.replace(old, new)), arch)]
 
 
-def _hazard(rules: Rules, rule: str, place: Place, symbol: str, edits: list[Edit]) -> Hazard:
+def _hazard(rules: Rules, rule: str, place: ScriptPlace, symbol: str, edits: list[Edit]) -> Hazard:
     return place.source.hazard(
         rules[rule], edits[0].start if edits else place.span[0], symbol, edits
     )
@@ -138,7 +140,7 @@ def _archs(flags: list[Text], rules: Rules, jit: bool) -> Iterator[Hazard]:
 
 
 def _ignored_list(flags: list[Text], trace: Trace, rules: Rules) -> list[Hazard]:
-    """torch passes no architecture at all once any nvcc flag holds the letters `arch`."""
+    """Return a hazard if an nvcc flag holds `arch`, since torch then passes no architecture."""
     root = trace.repo.tree.root.resolve().as_posix()
     guilty = [flag for flag in flags if "arch" in flag.replace(ROOT, root)]
     if not guilty or any(re.search(r"compute_|sm_\d|arch=all|^-arch$", flag) for flag in flags):
@@ -189,10 +191,9 @@ def _host_compiler(flags: list[Text], rules: Rules) -> Iterator[Hazard]:
             yield _hazard(rules, "host-compiler", flag.place, named[1], edits)
 
 
-def _toolkit_paths(call: Call, rules: Rules) -> Iterator[Hazard]:
-    """The machine's own headers and libraries would win over the environment's."""
-    texts: list[Text] = [value for value in leaves(call.arguments) if isinstance(value, Text)]
-    for value in texts:
+def _toolkit_paths(call: BuildCall, rules: Rules) -> Iterator[Hazard]:
+    """Yield each path into the machine's toolkit, which would win over the environment's."""
+    for value in _texts(call.arguments):
         if (named := _TOOLKIT.fullmatch(value)) and _is_whole(value):
             # Only the toolkit that setup shows as CUDAHOME is sure to have a lib64.
             home = "CUDAHOME" if re.match(r"/lib64/.", named[3]) else "CUDA_HOME"
@@ -202,7 +203,7 @@ def _toolkit_paths(call: Call, rules: Rules) -> Iterator[Hazard]:
 
 
 def _from_environment(name: str, default: str) -> str:
-    """An expression that works wherever it is put, whatever the script has imported."""
+    """Return an expression that works wherever it is put, whatever the script has imported."""
     return f'__import__("os").environ.get("{name}", {default!a})'
 
 

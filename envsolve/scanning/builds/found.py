@@ -4,12 +4,11 @@ import itertools
 import re
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
-from typing import Any
 
 from msgspec.structs import replace
 
 from envsolve.model.project import Evidence, Extension, Hazard
-from envsolve.scanning.builds.python.model import Call, Trace, leaves
+from envsolve.scanning.builds.python.model import BuildCall, Trace, leaves
 from envsolve.scanning.builds.sources import COMPILED, Repo, folder_of
 
 
@@ -34,29 +33,29 @@ class Found:
 
 
 def stem_of(path: str) -> str:
-    """`build/libop.so.1` gives `libop`."""
+    """Return `libop` for `build/libop.so.1`."""
     return re.split(r"[.$`]", re.sub(r"\$\(.*|`.*", "", path).rpartition("/")[2])[0]
 
 
-def is_path(value: Any) -> bool:
+def is_path(value: object) -> bool:
     return isinstance(value, str | PurePosixPath)
 
 
-def source_paths(trace: Trace, call: Call) -> list[str]:
+def source_paths(trace: Trace, call: BuildCall) -> list[str]:
     return [trace.relative(s) for s in leaves(call.arguments.get("sources")) if is_path(s)]
 
 
-def sources_known(call: Call) -> bool:
+def sources_known(call: BuildCall) -> bool:
     given = leaves(call.arguments.get("sources"))
     return all(map(is_path, given))
 
 
 def nearby_sources(repo: Repo, script: str) -> list[str]:
-    """The best guess at what a script compiles, where its own list could not be read."""
+    """Return the best guess at what a script compiles, where its own list could not be read."""
     return [path for path in repo.under(folder_of(script)) if path.endswith(COMPILED)]
 
 
-def note_arguments(found: Found, trace: Trace, call: Call) -> None:
+def note_arguments(found: Found, trace: Trace, call: BuildCall) -> None:
     """Keep the folders and macros that a call names."""
     arguments = call.arguments
     for folder in filter(is_path, leaves(arguments.get("include_dirs"))):

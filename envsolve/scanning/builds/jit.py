@@ -11,7 +11,7 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from envsolve.kb.schema.sources import Rules
-from envsolve.model.project import Extension, JitCall, JitFile
+from envsolve.model.project import Extension, Hazard, JitCall, JitFile
 from envsolve.scanning.builds.flags import flag_hazards, merge_archs
 from envsolve.scanning.builds.found import (
     Found,
@@ -22,49 +22,49 @@ from envsolve.scanning.builds.found import (
 )
 from envsolve.scanning.builds.python.model import (
     ROOT,
-    Call,
-    Place,
+    Assumptions,
+    BuildCall,
+    ScriptPlace,
     Text,
     Trace,
-    World,
     leaves,
     size,
 )
 from envsolve.scanning.builds.python.runs import reach
-from envsolve.scanning.builds.sources import COMPILED, Repo, Source, folder_of
-from envsolve.scanning.builds.survey import Run, releases, survey
+from envsolve.scanning.builds.sources import COMPILED, Repo, SourceFile, folder_of
+from envsolve.scanning.builds.toolchains import Run, hazards_by_toolchain, releases
 
 MAX_WRAPPERS = 2
 MAX_CALLERS = 20
 _LOADERS = ("load", "load_inline")
 _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef)
-Planned = Mapping[str, Any]  # the fields of `World` that a plan has settled
-_Path = tuple[Place, ...]  # from the outermost call to the call of the loader
+Planned = Mapping[str, Any]  # the fields of `Assumptions` that a plan has settled
+_Path = tuple[ScriptPlace, ...]  # from the outermost call to the call of the loader
 
 
 def read_jit(
-    repo: Repo, source: Source, rules: Rules, planned: Planned | None = None
+    repo: Repo, source: SourceFile, rules: Rules, planned: Planned | None = None
 ) -> list[Found]:
-    """One extension for each loader that the file uses, however many modules it builds."""
-    places: dict[str, list[Place]] = {}
+    """Return an extension for each loader that the file uses, however many modules it builds."""
+    places: dict[str, list[ScriptPlace]] = {}
     for function, node in _loader_calls(source):
-        places.setdefault(function, []).append(Place(source, node))
+        places.setdefault(function, []).append(ScriptPlace(source, node))
     return [
         _read(repo, function, found[:MAX_CALLERS], rules, planned or {})
         for function, found in places.items()
     ]
 
 
-def _loader_calls(source: Source) -> list[tuple[str, ast.Call]]:
+def _loader_calls(source: SourceFile) -> list[tuple[str, ast.Call]]:
     loaders: dict[str, str] = {}
     modules = {"cpp_extension"}
-    for node in source.nodes:
-        for alias in node.names if isinstance(node, ast.Import | ast.ImportFrom) else ():
-            if alias.name.endswith("cpp_extension") and alias.asname:
-                modules.add(alias.asname)
-            elif getattr(node, "module", "") == "torch.utils.cpp_extension":
-                names = _LOADERS if alias.name == "*" else {alias.name} & {*_LOADERS}
-                loaders |= {alias.asname or name: name for name in names}
+    for module, _, alias in source.imports:
+        if alias.name.endswith("cpp_extension") and alias.asname:
+            modules.add(alias.asname)
+        elif module == "torch.utils.cpp_extension":
+            loaders |= {
+                alias.asname or name: name for name in _LOADERS if alias.name in (name, "*")
+            }
     calls = []
     for node in source.nodes:
         match node:
@@ -76,8 +76,8 @@ def _loader_calls(source: Source) -> list[tuple[str, ast.Call]]:
     return sorted(calls, key=lambda call: call[1].lineno)
 
 
-def runnable(source: Source) -> JitFile | None:
-    """How to make the file's calls by running it, unless a caller must give their arguments."""
+def runnable(source: SourceFile) -> JitFile | None:
+    """Return how to make the file's calls by running it, unless they need a caller."""
     calls, functions = [node for _, node in _loader_calls(source)], []
     for call in calls:
         scopes = [node for node in source.ancestors(call) if isinstance(node, _SCOPES)]
@@ -98,20 +98,22 @@ def _last_name(node: ast.expr) -> str:
     return str(getattr(node, "attr", getattr(node, "id", "")))
 
 
-def _read(repo: Repo, function: str, places: list[Place], rules: Rules, planned: Planned) -> Found:
+def _read(
+    repo: Repo, function: str, places: list[ScriptPlace], rules: Rules, planned: Planned
+) -> Found:
     source, inline = places[0].source, function == "load_inline"
     found = Found(Extension(kind="jit", file=source.path))
     names: list[str] = []
     ahead: dict[str, JitCall] = {}
     cuda, complete = False, True
     for place in places:
-        for run, world in _routes(repo, (place,)):
-            trace = run(world)
+        for run, assumed in _routes(repo, (place,)):
+            trace = run(assumed)
 
-            def find(trace: Trace, place: Place = place) -> list[Any]:
+            def find(trace: Trace, place: ScriptPlace = place) -> list[Hazard]:
                 return flag_hazards(trace, _calls(trace, place), rules)
 
-            found.hazards += survey(run, world, find)
+            found.hazards += hazards_by_toolchain(run, assumed, find)
             if inline:
                 found.code += sorted(
                     p for p in trace.read if p.endswith((".py", ".h", ".cuh", *COMPILED))
@@ -124,7 +126,7 @@ def _read(repo: Repo, function: str, places: list[Place], rules: Rules, planned:
                 cuda |= bool(call.arguments.get("cuda_sources") or call.arguments.get("with_cuda"))
                 if isinstance(name := call.arguments.get("name"), str):
                     names.append(str(name))
-                    if compiled := _ahead(run, world, place, number, planned):
+                    if compiled := _ahead(run, assumed, place, number, planned):
                         ahead.setdefault(name, compiled)
     if not inline and not complete and not found.code:
         found.code = nearby_sources(repo, source.path)
@@ -145,18 +147,18 @@ def _read(repo: Repo, function: str, places: list[Place], rules: Rules, planned:
     return found
 
 
-def _calls(trace: Trace, place: Place) -> list[Call]:
+def _calls(trace: Trace, place: ScriptPlace) -> list[BuildCall]:
     return [call for call in trace.calls if call.place == place]
 
 
-def _routes(repo: Repo, path: _Path) -> list[tuple[Run, World]]:
-    """The ways to the loader on which its name and sources are known; else the direct one."""
+def _routes(repo: Repo, path: _Path) -> list[tuple[Run, Assumptions]]:
+    """Return the ways to the loader that tell its name and sources, or else the direct one."""
     source = path[0].source
-    run: Run = cache(lambda world: reach(repo, source, world, path))
-    calls = _calls(run(World()), path[-1])
-    own = [(run, World())] if len(path) == 1 else []
+    run: Run = cache(lambda assumed: reach(repo, source, assumed, path))
+    calls = _calls(run(Assumptions()), path[-1])
+    own = [(run, Assumptions())] if len(path) == 1 else []
     if calls and all(_sources_named(call) for call in calls):
-        own = [(run, _working_folder(run(World()), calls, source))]
+        own = [(run, _working_folder(run(Assumptions()), calls, source))]
         if all(isinstance(call.arguments.get("name"), str) for call in calls):
             return own
     routes = []
@@ -166,44 +168,48 @@ def _routes(repo: Repo, path: _Path) -> list[tuple[Run, World]]:
     return routes or own
 
 
-def _sources_named(call: Call) -> bool:
+def _sources_named(call: BuildCall) -> bool:
     if call.function == "load":
         return sources_known(call)
     given = [call.arguments.get(key) for key in ("cpp_sources", "cuda_sources")]
     return size(given) is not None
 
 
-def _working_folder(trace: Trace, calls: list[Call], source: Source) -> World:
-    """Relative sources are found from wherever the authors start their program."""
+def _working_folder(trace: Trace, calls: list[BuildCall], source: SourceFile) -> Assumptions:
+    """Return the folder to assume: the one from which its relative sources are found."""
     paths = [path for call in calls for path in source_paths(trace, call)]
     for folder in (".", *map(str, PurePosixPath(source.path).parents)):
         if paths and all(posixpath.normpath(f"{folder}/{path}") in trace.repo for path in paths):
-            return World(cwd=folder)
-    return World(cwd="." if paths or calls[0].function != "load" else folder_of(source.path))
+            return Assumptions(cwd=folder)
+    return Assumptions(cwd="." if paths or calls[0].function != "load" else folder_of(source.path))
 
 
-def _callers(repo: Repo, place: Place) -> Iterator[Place]:
+def _callers(repo: Repo, place: ScriptPlace) -> Iterator[ScriptPlace]:
     around = place.source.ancestors(place.node)
     names = [node.name for node in around if isinstance(node, ast.FunctionDef | ast.ClassDef)]
     name = next((name for name in names if name != "__init__"), None)
+    if not name:
+        return
     module = PurePosixPath(place.source.path)
-    for source in repo.python_with(f"{name}(") if name else ():
+    for source in repo.python_with(f"{name}("):
         if module.stem in source.raw or module.parent.name in source.raw or source is place.source:
             for node in source.nodes:
                 if isinstance(node, ast.Call) and _last_name(node.func) == name:
-                    yield Place(source, node)
+                    yield ScriptPlace(source, node)
 
 
-def _ahead(run: Run, world: World, place: Place, number: int, planned: Planned) -> JitCall | None:
-    """The call as setup can repeat it, if its arguments depend on nothing that is unsettled."""
-    world = dataclasses.replace(world, **planned)
+def _ahead(
+    run: Run, assumed: Assumptions, place: ScriptPlace, number: int, planned: Planned
+) -> JitCall | None:
+    """Return the call as setup can repeat it, if its arguments rest on nothing unsettled."""
+    assumed = dataclasses.replace(assumed, **planned)
 
     def arguments(**changes: Any) -> str | None:
-        trace = run(dataclasses.replace(world, **changes))
+        trace = run(dataclasses.replace(assumed, **changes))
         calls = _calls(trace, place)
         return _as_json(trace, calls[number]) if number < len(calls) else None
 
-    trace, usual = run(world), arguments()
+    trace, usual = run(assumed), arguments()
     unsettled = trace.asked.difference(planned)
     if usual is None or "sm" in unsettled:
         return None
@@ -219,7 +225,7 @@ def _ahead(run: Run, world: World, place: Place, number: int, planned: Planned) 
     )
 
 
-def _as_json(trace: Trace, call: Call) -> str | None:
+def _as_json(trace: Trace, call: BuildCall) -> str | None:
     arguments = {key: value for key, value in call.arguments.items() if key != "verbose"}
     texts = [value for value in leaves(arguments) if isinstance(value, Text)]
     if size(arguments) is None or any(t.doubts != call.doubts[: len(t.doubts)] for t in texts):

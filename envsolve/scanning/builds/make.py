@@ -14,7 +14,7 @@ from envsolve.model.project.builds import is_goal
 from envsolve.model.project.needs import Command
 from envsolve.probe.shim.flags import TOOLKIT
 from envsolve.scanning.builds.found import Found, nearby_sources, stem_of
-from envsolve.scanning.builds.sources import Repo, Source, folder_of
+from envsolve.scanning.builds.sources import Repo, SourceFile, folder_of
 from envsolve.scanning.makefiles import Makefile, MakeRule
 
 NAMES = ("GNUmakefile", "makefile", "Makefile")  # in the order in which make tries them
@@ -26,14 +26,14 @@ _SUBMAKE = lazy.compile(
 _SHARED = lazy.compile(r"\.(so|dll|pyd)\b|(?i:suffix)")
 
 
-def read_make(repo: Repo, source: Source, commands: Sequence[Command]) -> Found | None:
-    """None where the goals compile nothing. `commands` are those that run this Makefile."""
+def read_make(repo: Repo, source: SourceFile, commands: Sequence[Command]) -> Found | None:
+    """Read a Makefile that `commands` run. None where their goals compile nothing."""
     folder, makefile = folder_of(source.path), Makefile(repo.tree, source.path)
     words = [word for command in commands for word in command.arguments]
     rules = makefile.reached([w for w in words if makefile.has(w) and is_goal(w)], computed=True)
     for match in _SUBMAKE.finditer(_recipes(rules)):
-        inner = makefile_in(repo, posixpath.normpath(f"{folder}/{match[1] or match[2]}"))
-        rules += Makefile(repo.tree, inner).reached((), computed=True) if inner else ()
+        if inner := makefile_in(repo, posixpath.normpath(f"{folder}/{match[1] or match[2]}")):
+            rules += Makefile(repo.tree, inner).reached((), computed=True)
     recipes = _recipes(rules)
     if not _COMPILER.search(recipes):
         return None
@@ -69,7 +69,7 @@ def makefile_in(repo: Repo, folder: str, arguments: Sequence[str] = ()) -> str |
 
 
 def read_compiler_lines(repo: Repo, commands: Sequence[Command]) -> Found:
-    """The nvcc and gcc commands of one shell script or page."""
+    """Return the nvcc and gcc commands of one shell script or page."""
     lines, code, outputs = [], [], []
     for command in commands:
         name, *given = command.arguments

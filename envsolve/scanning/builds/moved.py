@@ -5,13 +5,13 @@ from collections.abc import Iterator
 
 from envsolve.kb.schema.sources import Rules
 from envsolve.model.project import Edit, Hazard
-from envsolve.scanning.builds.python.model import Call, Text, Trace, leaves
+from envsolve.scanning.builds.python.model import BuildCall, Text, Trace, leaves
 from envsolve.scanning.builds.sources import folder_of
 from envsolve.scanning.builds.submodules import declared_submodules
 
 
-def moved_sources(trace: Trace, call: Call) -> dict[Text, str]:
-    """Each source of a module with its path now, if all are gone and each has one namesake."""
+def moved_sources(trace: Trace, call: BuildCall) -> dict[Text, str]:
+    """Return the path now of each source, if all are gone and each has one namesake."""
     repo, script = trace.repo, call.place.source
     written = leaves(call.arguments.get("sources"))
     if not all(isinstance(path, Text) and trace.relative(path) not in repo for path in written):
@@ -32,7 +32,7 @@ def moved_sources(trace: Trace, call: Call) -> dict[Text, str]:
     return found if len({path.place for path in found}) == len(found) else {}
 
 
-def moved_hazards(trace: Trace, call: Call, rules: Rules) -> Iterator[Hazard]:
+def moved_hazards(trace: Trace, call: BuildCall, rules: Rules) -> Iterator[Hazard]:
     for written, path in moved_sources(trace, call).items():
         place, now = written.place, posixpath.relpath(path, trace.relative("."))
         edits = [Edit(*place.span, ascii(now))]

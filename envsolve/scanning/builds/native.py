@@ -8,7 +8,7 @@ from functools import cached_property
 
 from envsolve.model import lazy
 from envsolve.scanning.builds.conditionals import hide_unused
-from envsolve.scanning.builds.sources import Source
+from envsolve.scanning.builds.sources import SourceFile
 
 INCLUDE = lazy.compile(r'^[ \t]*#[ \t]*include[ \t]*([<"] ?([^>"\n]+?) ?[>"])', re.MULTILINE)
 _NOT_CODE = lazy.compile(
@@ -41,7 +41,7 @@ def blank(text: str) -> str:
 class Unit:
     """A stretch of C++: a file, or a string in a Python file."""
 
-    source: Source
+    source: SourceFile
     offset: int
     text: str
     spell: Callable[[str], str]  # how new code is written at this place
@@ -69,14 +69,14 @@ class Unit:
         return bool(re.search(head, self.code))
 
 
-def units(source: Source) -> list[Unit]:
+def units(source: SourceFile) -> list[Unit]:
     if source.path.endswith(".py"):
         return list(_strings(source))
     text = source.raw[source.start :]
     return [Unit(source, source.start, text, lambda code: code.replace("\n", source.newline))]
 
 
-def _strings(source: Source) -> Iterator[Unit]:
+def _strings(source: SourceFile) -> Iterator[Unit]:
     for node in source.nodes:
         is_text = isinstance(node, ast.Constant) and isinstance(node.value, str)
         if not isinstance(node, ast.Constant | ast.JoinedStr) or not (
@@ -92,7 +92,7 @@ def _strings(source: Source) -> Iterator[Unit]:
                 yield _string(source, pieces)
 
 
-def _string(source: Source, pieces: list[re.Match[str]]) -> Unit:
+def _string(source: SourceFile, pieces: list[re.Match[str]]) -> Unit:
     start = pieces[0].start("body")
     text = ""
     for piece in pieces:

@@ -29,7 +29,7 @@ def torch_bounds(headers: dict[str, Evidence]) -> Iterator[Statement]:
 def build_requirements(
     repo: Repo, package: str, imports: dict[str, tuple[str, int]]
 ) -> Iterator[Requirement]:
-    """`imports` also holds the lines of `setup_requires`. An unknown module is never installed."""
+    """Yield the known packages among `imports` and `setup_requires`, and pyproject.toml's."""
     known = {entry.module: entry.package for entry in Knowledge().build_imports}
     lines = {}
     for name, (file, line) in imports.items():

@@ -1,16 +1,15 @@
 """Where the repo's code expects a compiled module to lie."""
 
-import ast
 import posixpath
 from collections.abc import Iterator
 
 from envsolve.model.project import Extension
 from envsolve.model.project.builds import Placement
-from envsolve.scanning.builds.sources import Repo, Source, folder_of, inside
+from envsolve.scanning.builds.sources import Repo, SourceFile, folder_of, inside
 
 
 def placements(repo: Repo, extension: Extension) -> tuple[Placement, ...]:
-    """The folders at or under its script's from which code imports a module as if it were there.
+    """Return the folders near its script from which code imports a module as if it were there.
 
     Authors build in place, or copy the library by hand, and then write `from . import ops`.
     """
@@ -33,18 +32,15 @@ def _is_package(repo: Repo, folder: str) -> bool:
     return any(path.endswith(".py") for path in repo.under(folder))
 
 
-def _folders(repo: Repo, source: Source, name: str, home: str) -> Iterator[str]:
-    for node in source.nodes:
-        for alias in node.names if isinstance(node, ast.Import | ast.ImportFrom) else ():
-            module = getattr(node, "module", None) or ""
-            parts = [*filter(None, module.split(".")), *alias.name.split(".")]
-            # In `from .a import a`, the first may be the module or its package.
-            for cut in (-1, -2)[: len(parts)]:
-                if parts[cut] == name:
-                    level = getattr(node, "level", 0)
-                    yield from _folder(repo, source.path, level, parts[:cut])
-                    # sys.path may hold any folder on the way to the script.
-                    yield from () if level else _folder(repo, f"{home}/", 0, parts[:cut])
+def _folders(repo: Repo, source: SourceFile, name: str, home: str) -> Iterator[str]:
+    for module, level, alias in source.imports:
+        parts = [*filter(None, module.split(".")), *alias.name.split(".")]
+        # In `from .a import a`, the first may be the module or its package.
+        for cut in (-1, -2)[: len(parts)]:
+            if parts[cut] == name:
+                yield from _folder(repo, source.path, level, parts[:cut])
+                if not level:  # sys.path may hold any folder on the way to the script
+                    yield from _folder(repo, f"{home}/", 0, parts[:cut])
 
 
 def _folder(repo: Repo, importer: str, level: int, above: list[str]) -> Iterator[str]:
@@ -52,6 +48,7 @@ def _folder(repo: Repo, importer: str, level: int, above: list[str]) -> Iterator
         yield posixpath.normpath(posixpath.join(importer, *[".."] * level, *above))
     elif above:
         bases = importer.removeprefix("./").split("/")[:-1]
-        starts = (bases[:depth] for depth in range(len(bases), -1, -1))
-        start = next((s for s in starts if repo.under("/".join([*s, above[0]]))), None)
-        yield from () if start is None else ("/".join([*start, *above]),)
+        for depth in range(len(bases), -1, -1):
+            if repo.under("/".join([*bases[:depth], above[0]])):
+                yield "/".join([*bases[:depth], *above])
+                return

@@ -10,7 +10,7 @@ from envsolve.kb.schema.sources import HazardRule, Rules
 from envsolve.model import lazy
 from envsolve.model.project import Edit, Hazard
 from envsolve.scanning.builds.native import blank
-from envsolve.scanning.builds.sources import Repo, Source
+from envsolve.scanning.builds.sources import Repo, SourceFile
 
 _NOT_CODE = lazy.compile(
     r"""\#(?![ ]*distutils:).* | (?P<long>\"\"\"|''')(?s:.*?)(?:(?P=long)|\Z)
@@ -20,7 +20,7 @@ _NOT_CODE = lazy.compile(
 
 
 def script_hazards(repo: Repo, rules: Rules, built: Collection[str]) -> Iterator[Hazard]:
-    """`built` holds the sources that the plan compiles."""
+    """Yield the hazards of Python files, and of the Cython files among `built`."""
     cython = [path for path in repo.files if path.endswith(".pyx") and path in built]
     cython += [path for path in repo.files if cython and path.endswith((".pxd", ".pxi"))]
     for rule in rules.values():
@@ -30,7 +30,7 @@ def script_hazards(repo: Repo, rules: Rules, built: Collection[str]) -> Iterator
                 yield from _hazard(rule, source, repo)
 
 
-def _hazard(rule: HazardRule, source: Source, repo: Repo) -> Iterator[Hazard]:
+def _hazard(rule: HazardRule, source: SourceFile, repo: Repo) -> Iterator[Hazard]:
     if not regex(rule.given).search(source.raw):
         return
     code = _NOT_CODE.sub(_emptied, source.raw)
@@ -44,13 +44,13 @@ def _hazard(rule: HazardRule, source: Source, repo: Repo) -> Iterator[Hazard]:
     yield source.hazard(rule, matches[0].start("at"), matches[0]["symbol"], edits)
 
 
-def _names_a_file(match: re.Match[str], source: Source, repo: Repo) -> bool:
-    """Whether the group `path` leads to a file, from the source's folder or one above it."""
+def _names_a_file(match: re.Match[str], source: SourceFile, repo: Repo) -> bool:
+    """Tell whether the group `path` leads to a file, from the source's folder or one above it."""
     path = match.groupdict().get("path")
     folders = PurePosixPath(source.path).parents if path else ()
     return any(posixpath.normpath(f"{folder}/{path}") in repo for folder in folders)
 
 
 def _emptied(match: re.Match[str]) -> str:
-    """A string keeps its first quote, and so can still be seen to be one."""
+    """Blank a comment or a string. A string keeps its first quote, and so stays one."""
     return match[0][0].replace("#", " ") + blank(match[0][1:])

@@ -25,11 +25,18 @@ from envsolve.scanning.builds.found import (
 )
 from envsolve.scanning.builds.moved import moved_hazards, moved_sources
 from envsolve.scanning.builds.placements import placements
-from envsolve.scanning.builds.python.model import ROOT, Call, Place, Trace, World, leaves
-from envsolve.scanning.builds.python.runs import first_world, follow
-from envsolve.scanning.builds.sources import COMPILED, Repo, Source, folder_of
-from envsolve.scanning.builds.survey import Run, describe, survey, with_other_gpu
+from envsolve.scanning.builds.python.model import (
+    ROOT,
+    Assumptions,
+    BuildCall,
+    ScriptPlace,
+    Trace,
+    leaves,
+)
+from envsolve.scanning.builds.python.runs import first_assumptions, follow
+from envsolve.scanning.builds.sources import COMPILED, Repo, SourceFile, folder_of
 from envsolve.scanning.builds.switches import modules_of, outcome
+from envsolve.scanning.builds.toolchains import Run, describe, hazards_by_toolchain, with_other_gpu
 
 _ANSWERS = {
     "is_available": "True",
@@ -47,32 +54,37 @@ _WRAPPER = lazy.compile(r"(.*)_wrap\.(?:c|cpp|cxx)")
 _DECLARES = lazy.compile(r"^[^#\n]*?(\bCUDAExtension *\(|= *CUDAExtension\b)", re.MULTILINE)
 
 
-def read_setup(repo: Repo, source: Source, rules: Rules, command: Command | None = None) -> Found:
-    """The extension has no sources where the script compiles nothing by itself."""
+def read_setup(
+    repo: Repo, source: SourceFile, rules: Rules, command: Command | None = None
+) -> Found:
+    """Read a script. Its extension has no sources where it compiles nothing by itself."""
     folder = folder_of(source.path)
     run: Run = partial(follow, repo, source)
-    start = first_world(repo, source, _as_run(run, folder, command))
-    world = switches.follow_architecture(run, switches.switch_on(run, start))
+    start = first_assumptions(repo, source, _as_run(run, folder, command))
+    assumed = switches.follow_architecture(run, switches.switch_on(run, start))
     package = folder if posixpath.basename(source.path) == "setup.py" else ""
     found = Found(Extension(kind="setup", file=source.path, package=package))
-    world = _need_of_gpu(found, run, start, world, rules)
-    trace = run(world)
+    assumed = _need_of_gpu(found, run, start, assumed, rules)
+    trace = run(assumed)
     _describe(found, trace, with_other_gpu(run, trace), source)
-    found.opt_in = not modules_of(run(start)) and world != start and bool(modules_of(trace))
+    found.opt_in = not modules_of(run(start)) and assumed != start and bool(modules_of(trace))
     found.extension = replace(
         found.extension,
-        switches=world.environ[len(start.environ) :],
-        folder=world.cwd if world.cwd != folder else "",
+        switches=assumed.environ[len(start.environ) :],
+        folder=assumed.cwd if assumed.cwd != folder else "",
         python_path=_python_path(trace, folder),
         placements=placements(repo, found.extension),
     )
-    found.hazards += _demands(run, world, rules)
+    found.hazards += _demands(run, assumed, rules)
     found.hazards += (h for call in modules_of(trace) for h in moved_hazards(trace, call, rules))
     found.hazards += _backend(repo, folder, rules)
     if ffi := re.search(r"(?m)^(from|import) torch\.utils\.ffi", source.raw):
         found.extension = replace(found.extension, cuda=True, needs_toolkit=True, ffi=True)
         found.hazards.append(source.hazard(rules["torch-ffi"], ffi.start(), "torch.utils.ffi"))
-    if not switches.has_cuda(run(start)) and (full := switches.everything_on(run, world)) != world:
+    if (
+        not switches.has_cuda(run(start))
+        and (full := switches.everything_on(run, assumed)) != assumed
+    ):
         extra = run(full)
         found.unused_code = [p for call in modules_of(extra) for p in source_paths(extra, call)]
         lines = {hazard.line for hazard in found.hazards}
@@ -81,30 +93,30 @@ def read_setup(repo: Repo, source: Source, rules: Rules, command: Command | None
     return found
 
 
-def _as_run(run: Run, folder: str, command: Command | None) -> World:
-    """As the authors run it. Where they do not say, from the folder that has its sources."""
+def _as_run(run: Run, folder: str, command: Command | None) -> Assumptions:
+    """Return how the authors run it; if they do not say, from the folder with its sources."""
     if command:
         environ = tuple((n, v.replace("{repo}", ROOT)) for n, v in own_variables(command))
         cwd = command.folder if command.kind == "script" else folder
-        return World(cwd=cwd, environ=environ, argv=own_options(command))
+        return Assumptions(cwd=cwd, environ=environ, argv=own_options(command))
     for cwd in (folder, *map(str, PurePosixPath(folder).parents)):
-        trace = run(World(cwd=cwd))
+        trace = run(Assumptions(cwd=cwd))
         paths = [path for call in modules_of(trace) for path in source_paths(trace, call)]
         if any(path in trace.repo for path in paths):
-            return trace.world
+            return trace.assumed
         if not paths:
             break
-    return World(cwd=folder)
+    return Assumptions(cwd=folder)
 
 
 def _python_path(trace: Trace, folder: str) -> tuple[str, ...]:
-    """Python puts a script's own folder on the path. A build backend that is named does not."""
+    """Return the folders to put on the path. Only a named backend leaves out the script's own."""
     backend = posixpath.normpath(f"{folder}/pyproject.toml") in trace.repo
     return tuple(sorted(trace.roots - (set() if backend else {folder})))
 
 
 def _cython(found: Found, repo: Repo, sources: list[str]) -> list[str]:
-    """The sources with each .pyx in place of the C that was made from it."""
+    """Return the sources with each .pyx in place of the C that was made from it."""
     generated = {}
     for path in sources:
         pyx = f"{posixpath.splitext(path)[0]}.pyx"
@@ -122,7 +134,7 @@ def _cython(found: Found, repo: Repo, sources: list[str]) -> list[str]:
 
 
 def _swig(found: Found, repo: Repo, sources: list[str]) -> None:
-    """Authors leave it to the user to make `op_wrap.cxx` from `op.i`, or list that as a source."""
+    """Note each absent `op_wrap.cxx` that SWIG makes from `op.i`, and the need of SWIG."""
     absent = (_WRAPPER.fullmatch(path) for path in sources if path not in repo)
     wrappers = [match[0] for match in absent if match and f"{match[1]}.i" in repo]
     found.extension = replace(found.extension, generated=(*found.extension.generated, *wrappers))
@@ -131,28 +143,28 @@ def _swig(found: Found, repo: Repo, sources: list[str]) -> None:
 
 
 def _backend(repo: Repo, folder: str, rules: Rules) -> Iterator[Hazard]:
-    """Poetry and its like ignore a setup.py, which such repos tell their users to run by hand."""
+    """Yield a hazard for a backend such as Poetry's, which would ignore the setup.py."""
     path = posixpath.normpath(f"{folder}/pyproject.toml")
     if path in repo and (named := _BACKEND.search(repo[path].raw)):
         edits = [Edit(*named.span(1), "setuptools.build_meta:__legacy__")]
         yield repo[path].hazard(rules["build-backend"], named.start(), named[1], edits)
 
 
-def _plain_c(trace: Trace, calls: list[Call]) -> tuple[str, ...]:
-    """The sources of each module that is all C and does not use torch."""
+def _plain_c(trace: Trace, calls: list[BuildCall]) -> tuple[str, ...]:
+    """Return the sources of each module that is all C and does not use torch."""
     lists = (source_paths(trace, call) for call in calls if call.function == "Extension")
     return tuple(p for paths in lists if all(p.endswith(".c") for p in paths) for p in paths)
 
 
 def _builds_by_itself(trace: Trace, compiles: bool) -> bool:
-    """cffi's scripts have no setup(), and some others give it its command line themselves."""
+    """Tell whether it builds whatever it is told: cffi's scripts do, and `script_args`."""
     setups = [call for call in trace.calls if call.function == "setup"]
     if setups:
         return any("script_args" in call.arguments for call in setups)
     return compiles or any(call.function == "set_source" for call in trace.calls)
 
 
-def _describe(found: Found, trace: Trace, other: Trace, source: Source) -> None:
+def _describe(found: Found, trace: Trace, other: Trace, source: SourceFile) -> None:
     repo, calls = trace.repo, modules_of(trace)
     sources = [
         path
@@ -188,7 +200,7 @@ def _describe(found: Found, trace: Trace, other: Trace, source: Source) -> None:
         sources=tuple(found.code),
         cuda=cuda,
         needs_toolkit=toolkit or cuda,
-        options=trace.world.argv,
+        options=trace.assumed.argv,
         several=sum(call.function == "setup" for call in trace.calls) > 1,
         shells_out=bool(compiling),
         plain_c=_plain_c(trace, calls) if "BuildExtension" in source.raw else (),
@@ -210,39 +222,41 @@ def _describe(found: Found, trace: Trace, other: Trace, source: Source) -> None:
     found.extension = replace(found.extension, provides=tuple(sorted(map(str, provides))))
 
 
-def _need_of_gpu(found: Found, run: Run, start: World, world: World, rules: Rules) -> World:
+def _need_of_gpu(
+    found: Found, run: Run, start: Assumptions, assumed: Assumptions, rules: Rules
+) -> Assumptions:
     """Note a hazard if less is built with no GPU in sight, and add the switch against that."""
-    if switched := switches.without_gpu(run, world):
+    if switched := switches.without_gpu(run, assumed):
         blind = run(dataclasses.replace(start, gpu=False))
-        needed = switched != world or not outcome(blind) >= outcome(run(start))
+        needed = switched != assumed or not outcome(blind) >= outcome(run(start))
         if needed and (
-            place := next(iter({**run(start).gpu_questions, **run(world).gpu_questions}), None)
+            place := next(iter({**run(start).gpu_questions, **run(assumed).gpu_questions}), None)
         ):
             symbol = " ".join([*(name for name, _ in switched.environ), *switched.argv])
             hazard = place.source.hazard(rules["gpu-switch"], place.span[0], symbol)
             found.hazards.append(replace(hazard, remedy="setup"))
         return switched
-    questions = run(world).gpu_questions
-    for place in _questions_to_answer(run, world):
+    questions = run(assumed).gpu_questions
+    for place in _questions_to_answer(run, assumed):
         edit = Edit(*place.span, _ANSWERS[questions[place]])
         symbol = f"torch.cuda.{questions[place]}()"
         found.hazards.append(place.source.hazard(rules["gpu-query"], edit.start, symbol, [edit]))
-    return world
+    return assumed
 
 
-def _questions_to_answer(run: Run, world: World) -> list[Place]:
-    """The fewest calls of torch.cuda that a patch must answer for the build to be whole."""
-    wanted = outcome(run(world))
-    places = list(run(world).gpu_questions)
+def _questions_to_answer(run: Run, assumed: Assumptions) -> list[ScriptPlace]:
+    """Return the fewest calls of torch.cuda that a patch must answer for the build to be whole."""
+    wanted = outcome(run(assumed))
+    places = list(run(assumed).gpu_questions)
     for place in places[::-1][:20]:
         others = frozenset(other.node for other in places if other != place)
-        if outcome(run(dataclasses.replace(world, gpu=False, patched=others))) >= wanted:
+        if outcome(run(dataclasses.replace(assumed, gpu=False, patched=others))) >= wanted:
             places.remove(place)
     return places
 
 
-def _demands(run: Run, world: World, rules: Rules) -> list[Hazard]:
-    works = not run(world).stopped
+def _demands(run: Run, assumed: Assumptions, rules: Rules) -> list[Hazard]:
+    works = not run(assumed).stopped
 
     def stop(trace: Trace, rule: str) -> Iterator[Hazard]:
         if trace.stopped and works:
@@ -251,17 +265,17 @@ def _demands(run: Run, world: World, rules: Rules) -> list[Hazard]:
 
     def find(trace: Trace) -> list[Hazard]:
         if trace.stopped:
-            return [] if trace.world.windows else list(stop(trace, "version-check"))
+            return [] if trace.assumed.windows else list(stop(trace, "version-check"))
         return flag_hazards(trace, modules_of(trace), rules)
 
     hazards = [
         replace(h, symbol=describe(h.spans[0]), platform="") if h.rule == "version-check" else h
-        for h in survey(run, world, find)
+        for h in hazards_by_toolchain(run, assumed, find)
     ]
-    if "cuda" in run(world).asked:
-        major, minor = world.cuda.split(".")
-        apart = dataclasses.replace(world, torch_cuda=f"{major}.{int(minor) + 1}")
-        together = dataclasses.replace(world, cuda=apart.torch_cuda)
+    if "cuda" in run(assumed).asked:
+        major, minor = assumed.cuda.split(".")
+        apart = dataclasses.replace(assumed, torch_cuda=f"{major}.{int(minor) + 1}")
+        together = dataclasses.replace(assumed, cuda=apart.torch_cuda)
         if not run(together).stopped:
             hazards += stop(run(apart), "exact-cuda-match")
     return merge_archs(hazards)

@@ -24,7 +24,7 @@ from envsolve.scanning.tree import MAX_SYNTAX_CHARS, Tree, parse_python, text_of
 COMPILED = (".cu", ".cpp", ".cc", ".cxx", ".c")
 
 
-class Source:
+class SourceFile:
     """One file. `raw` has a character for each byte, so that its offsets are those of a patch."""
 
     def __init__(self, path: str, data: bytes) -> None:
@@ -52,6 +52,17 @@ class Source:
         return list(ast.walk(self.syntax)) if self.syntax else []
 
     @cached_property
+    def imports(self) -> list[tuple[str, int, ast.alias]]:
+        """Each imported name, after the module and the number of dots of its `from`."""
+        found = []
+        for node in self.nodes:
+            if isinstance(node, ast.Import):
+                found += [("", 0, alias) for alias in node.names]
+            elif isinstance(node, ast.ImportFrom):
+                found += [(node.module or "", node.level, alias) for alias in node.names]
+        return found
+
+    @cached_property
     def parents(self) -> dict[ast.AST, ast.AST]:
         return {child: node for node in self.nodes for child in ast.iter_child_nodes(node)}
 
@@ -64,7 +75,7 @@ class Source:
         return zlib.crc32(self.data)
 
     def ancestors(self, node: ast.AST) -> list[ast.AST]:
-        """The nodes around `node`, innermost first."""
+        """Return the nodes around `node`, innermost first."""
         found = []
         while node in self.parents:
             node = self.parents[node]
@@ -95,21 +106,21 @@ class Repo:
     def __init__(self, tree: Tree, patched: Mapping[str, bytes] | None = None) -> None:
         self.tree = tree
         self.files = tree.files
-        self.traces: dict[tuple[str, Hashable], Any] = {}  # of each script, in each world
-        self._sources = {path: Source(path, data) for path, data in (patched or {}).items()}
+        self.traces: dict[tuple[str, Hashable], Any] = {}  # by script and assumptions
+        self._sources = {path: SourceFile(path, data) for path, data in (patched or {}).items()}
 
     def __contains__(self, path: str) -> bool:
         return path in self.tree
 
-    def __getitem__(self, path: str) -> Source:
+    def __getitem__(self, path: str) -> SourceFile:
         if path not in self._sources:
             path = self._target(path)
         if path not in self._sources:
-            self._sources[path] = Source(path, self.tree.data(path))
+            self._sources[path] = SourceFile(path, self.tree.data(path))
         return self._sources[path]
 
     def _target(self, path: str) -> str:
-        """A patch must name the file that a link leads to."""
+        """Return the file that a link leads to, which is the one that a patch must name."""
         file = self.tree.root / path
         if path in self and file.is_symlink():
             real = Path(os.path.realpath(file))
@@ -125,7 +136,7 @@ class Repo:
         return found
 
     def ending(self, tail: str, near: str = "") -> list[str]:
-        """The files whose path ends in `tail`, those closest to `near` first."""
+        """Return the files whose path ends in `tail`, those closest to `near` first."""
         named = self._by_name.get(posixpath.basename(tail), [])
         found = [path for path in named if f"/{path}".endswith(f"/{tail}")]
         folders = near.split("/")
@@ -137,15 +148,15 @@ class Repo:
         first = bisect.bisect_left(self.files, f"{folder}/")
         return self.files[first : bisect.bisect_left(self.files, f"{folder}0")]  # "0" follows "/"
 
-    def python_with(self, *words: str) -> list[Source]:
-        """The Python files that hold any of `words`."""
+    def python_with(self, *words: str) -> list[SourceFile]:
+        """Return the Python files that hold any of `words`."""
         sources = (self[path] for path in self.files if path.endswith(".py"))
         return [source for source in sources if any(word in source.raw for word in words)]
 
 
 @lru_cache(maxsize=1)
 def repo_of(tree: Tree) -> Repo:
-    """The one `Repo` of a scan, so that each script is followed once."""
+    """Return the one `Repo` of a scan, so that each script is followed once."""
     return Repo(tree)
 
 

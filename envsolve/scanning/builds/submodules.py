@@ -8,7 +8,7 @@ from envsolve.scanning.builds.sources import Repo, folder_of
 
 
 def declared_submodules(repo: Repo) -> list[tuple[Submodule, str, int]]:
-    """Each with the .gitmodules file that declares it, and the offset there."""
+    """Return each with the .gitmodules file that declares it, and the offset there."""
     found = []
     for file in repo.ending(".gitmodules"):
         for section in re.finditer(r"^[^#;\n]{0,9}\[submodule[^\[]*", repo[file].raw, re.MULTILINE):

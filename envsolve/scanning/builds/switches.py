@@ -7,8 +7,8 @@ from collections.abc import Iterable, Iterator
 from envsolve.kb import Knowledge
 from envsolve.model import lazy
 from envsolve.scanning.builds.found import source_paths
-from envsolve.scanning.builds.python.model import Call, Object, Trace, World, leaves
-from envsolve.scanning.builds.survey import Run, with_other_gpu
+from envsolve.scanning.builds.python.model import Assumptions, BuildCall, Object, Trace, leaves
+from envsolve.scanning.builds.toolchains import Run, with_other_gpu
 
 MAX_SWITCHES = 60
 _ON = lazy.compile(r"""["'](1|true|on|yes|y)["']""", re.IGNORECASE)
@@ -24,13 +24,13 @@ def _roles(names: Iterable[str]) -> dict[str, set[str]]:
     }
 
 
-def modules_of(trace: Trace) -> list[Call]:
-    """The extensions given to setup(), or all that were made if that list cannot be read."""
+def modules_of(trace: Trace) -> list[BuildCall]:
+    """Return the extensions given to setup(), or all that were made if that list cannot be read."""
     if trace.stopped:
         return []
     made = [call for call in trace.calls if call.function not in ("setup", "load", "load_inline")]
     given = _given(trace)
-    if given is None or not all(isinstance(module, Call | Object) for module in given):
+    if given is None or not all(isinstance(module, BuildCall | Object) for module in given):
         return made
     return [call for call in made if call in given]
 
@@ -43,7 +43,7 @@ def _given(trace: Trace) -> list[object] | None:
 
 
 def outcome(trace: Trace) -> frozenset[tuple[str, ...]]:
-    """What gets built, in a form in which more is a superset."""
+    """Return what gets built, in a form in which more is a superset."""
     if trace.stopped:
         return frozenset()
     parts: set[tuple[str, ...]] = {("finished",)}
@@ -61,24 +61,24 @@ def has_cuda(trace: Trace) -> bool:
     return any(p[0] in ("cuda", "on") or p[-1].endswith(".cu") for p in outcome(trace))
 
 
-def _set(world: World, name: str, value: str) -> World:
-    if name in dict(world.environ):
-        return world
+def _set(assumed: Assumptions, name: str, value: str) -> Assumptions:
+    if name in dict(assumed.environ):
+        return assumed
     if name.startswith("-"):
-        return dataclasses.replace(world, argv=(*world.argv, name))
-    return dataclasses.replace(world, environ=(*world.environ, (name, value)))
+        return dataclasses.replace(assumed, argv=(*assumed.argv, name))
+    return dataclasses.replace(assumed, environ=(*assumed.environ, (name, value)))
 
 
 def _on_values(trace: Trace, name: str) -> list[str]:
-    """The words that the script may compare the variable with, the nearest first."""
+    """Return the words that the script may compare the variable with, the nearest first."""
     place = trace.variables[name]
     line, _, rest = place.source.raw[place.span[1] :][:2000].partition("\n")
     return _ON.findall(line)[:1] or list(dict.fromkeys(["1", *_ON.findall(rest)[:2]]))
 
 
 def _choices(trace: Trace, role: str = "") -> Iterator[tuple[str, str]]:
-    """Each switch that the script looked at and is not yet set: variables before options."""
-    taken = {*dict(trace.world.environ), *trace.world.argv, *trace.exported}
+    """Yield each switch that the script read and that is not set: variables before options."""
+    taken = {*dict(trace.assumed.environ), *trace.assumed.argv, *trace.exported}
     names = [*trace.variables][:MAX_SWITCHES] + trace.options[:MAX_SWITCHES]
     for name, roles in _roles(names).items():
         if name in taken or (role and role not in roles):
@@ -93,40 +93,40 @@ def _choices(trace: Trace, role: str = "") -> Iterator[tuple[str, str]]:
                 yield from ((name, value) for value in _on_values(trace, name))
 
 
-def switch_on(run: Run, world: World) -> World:
-    """The world in which the script compiles its CUDA code rather than skip or download it."""
-    opting = not has_cuda(run(world))
+def switch_on(run: Run, assumed: Assumptions) -> Assumptions:
+    """Set the switches that make the script compile its CUDA code, not skip or download it."""
+    opting = not has_cuda(run(assumed))
     for _ in range(2):  # one switch may uncover another
-        for name, value in _choices(run(world), "always"):
-            if outcome(run(tried := _set(world, name, value))) >= outcome(run(world)):
-                world = tried
-        for name, value in _choices(run(world), "opt-in") if opting else ():
-            if outcome(run(tried := _set(world, name, value))) > outcome(run(world)):
-                world = tried
-    if has_cuda(run(world)):
-        return world
-    tries = [_set(world, name, value) for name, value in _choices(run(world))]
+        for name, value in _choices(run(assumed), "always"):
+            if outcome(run(tried := _set(assumed, name, value))) >= outcome(run(assumed)):
+                assumed = tried
+        for name, value in _choices(run(assumed), "opt-in"):
+            if opting and outcome(run(tried := _set(assumed, name, value))) > outcome(run(assumed)):
+                assumed = tried
+    if has_cuda(run(assumed)):
+        return assumed
+    tries = [_set(assumed, name, value) for name, value in _choices(run(assumed))]
     useful = [tried for tried in tries if has_cuda(run(tried))]
-    return max(useful, key=lambda tried: len(outcome(run(tried))), default=world)
+    return max(useful, key=lambda tried: len(outcome(run(tried))), default=assumed)
 
 
-def everything_on(run: Run, world: World) -> World:
-    """The world in which the optional parts are built too, if they can all be had at once."""
-    tried = world
-    for name, value in _choices(run(world)):
+def everything_on(run: Run, assumed: Assumptions) -> Assumptions:
+    """Set the switches of the optional parts too, if they can all be had at once."""
+    tried = assumed
+    for name, value in _choices(run(assumed)):
         tried = tried if name.startswith("-") or value in _ARCH_VALUES else _set(tried, name, value)
-    return tried if outcome(run(tried)) > outcome(run(world)) else world
+    return tried if outcome(run(tried)) > outcome(run(assumed)) else assumed
 
 
-def without_gpu(run: Run, world: World) -> World | None:
-    """The same world with what it takes to build as much where no GPU is visible, if anything."""
-    wanted, blind = outcome(run(world)), dataclasses.replace(world, gpu=False)
+def without_gpu(run: Run, assumed: Assumptions) -> Assumptions | None:
+    """Set what it takes to build as much where no GPU is visible. None if nothing does."""
+    wanted, blind = outcome(run(assumed)), dataclasses.replace(assumed, gpu=False)
     tries = [blind, *(_set(blind, name, value) for name, value in _choices(run(blind)))]
     working = next((tried for tried in tries if outcome(run(tried)) >= wanted), None)
     return working and dataclasses.replace(working, gpu=True)
 
 
-def follow_architecture(run: Run, world: World) -> World:
+def follow_architecture(run: Run, assumed: Assumptions) -> Assumptions:
     """Set the script's own architecture variable, where that replaces a hard-coded default."""
 
     def named(trace: Trace) -> set[str]:
@@ -137,9 +137,9 @@ def follow_architecture(run: Run, world: World) -> World:
         misspelt = any("." in arch for arch in named(trace))
         return bool(named(trace) & named(with_other_gpu(run, trace))) or misspelt
 
-    if hard_coded(run(world)):
-        for name, value in _choices(run(world), "architecture"):
-            trace = run(_set(world, name, value))
-            if not hard_coded(trace) and outcome(trace) >= outcome(run(world)):
-                return trace.world
-    return world
+    if hard_coded(run(assumed)):
+        for name, value in _choices(run(assumed), "architecture"):
+            trace = run(_set(assumed, name, value))
+            if not hard_coded(trace) and outcome(trace) >= outcome(run(assumed)):
+                return trace.assumed
+    return assumed

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from envsolve.model import lazy
 from envsolve.scanning.builds.python.model import Text, Trace, leaves
-from envsolve.scanning.builds.python.runs import first_world, follow
+from envsolve.scanning.builds.python.runs import first_assumptions, follow
 from envsolve.scanning.builds.sources import repo_of
 from envsolve.scanning.dependencies.declarations import (
     add,
@@ -54,7 +54,7 @@ def read_file(found: Findings, place: Place) -> None:
 
 def _followed(found: Findings, path: str) -> Trace:
     repo = repo_of(found.tree)
-    return follow(repo, repo[path], first_world(repo, repo[path]))
+    return follow(repo, repo[path], first_assumptions(repo, repo[path]))
 
 
 def _arguments(trace: Trace) -> dict[str, Any]:
@@ -67,8 +67,8 @@ def _for_each_platform(found: Findings, trace: Trace, place: Place) -> Iterator[
     """Yield `install_requires`, with a marker on what is listed for one platform alone."""
     traces = [trace]
     if "windows" in trace.asked:
-        world = dataclasses.replace(trace.world, windows=True)
-        traces.append(follow(trace.repo, trace.repo[place.file], world))
+        assumed = dataclasses.replace(trace.assumed, windows=True)
+        traces.append(follow(trace.repo, trace.repo[place.file], assumed))
     key = "install_requires"
     lists = [
         dict(_lines(found, one, key, arguments.get(key), place.at(arguments["line"])))
@@ -99,7 +99,7 @@ def _lines(
             if not isinstance(node, ast.Constant):
                 here = listed.get(text.strip(), here)
                 if "torch" in trace.asked and here.file == place.file:  # the model's own version
-                    text = re.sub(rf"[<>=~]=? ?{trace.world.torch}\b.*", "", text)
+                    text = re.sub(rf"[<>=~]=? ?{trace.assumed.torch}\b.*", "", text)
             yield text, as_optional(here) if getattr(item, "doubts", ()) else here
         elif item is not None:
             # The script parses a list in a way of its own: take the list that it names.

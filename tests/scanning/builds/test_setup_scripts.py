@@ -194,3 +194,23 @@ def test_outside_needs(read):
 
 def test_cuda_code_that_nothing_builds_is_reported(read):
     assert "op.cu" in only(read({"op.cu": ""}).warnings)
+
+
+def test_a_scripts_own_variable_takes_the_place_of_its_list_of_architectures(read):
+    script = """
+        sms = os.getenv("OP_CUDA_ARCHS", "80;90").split(";")
+        flags = [f"-gencode=arch=compute_{sm},code=sm_{sm}" for sm in sms]
+        setup(ext_modules=[CUDAExtension("op", ["op.cu"], extra_compile_args={"nvcc": flags})])
+    """
+    builds = read({"setup.py": script, "op.cu": ""})
+    assert (builds.extensions[0].switches, builds.hazards) == ((("OP_CUDA_ARCHS", "{sms}"),), ())
+
+
+def test_a_script_that_refuses_a_new_torch_is_read_with_an_old_one(read):
+    script = """
+        assert torch.__version__.startswith("1.")
+        setup(ext_modules=[CUDAExtension("op", ["op.cu"])])
+    """
+    builds = read({"setup.py": script, "op.cu": ""})
+    assert builds.extensions[0].modules == ("op",)
+    assert [hazard.kind for hazard in builds.hazards] == ["version-check"]

@@ -20,15 +20,15 @@ from envsolve.scanning.builds.python.machine import (
 )
 from envsolve.scanning.builds.python.model import (
     UNKNOWN,
-    Call,
+    BuildCall,
     Function,
     Method,
     Module,
     Object,
     Outside,
-    Place,
     Raised,
     Scope,
+    ScriptPlace,
     Text,
     Trace,
     items,
@@ -52,7 +52,7 @@ class Exhausted(Exception):
 
 
 class Expressions:
-    """The part of `Interpreter` that evaluates."""
+    """The part of `ScriptInterpreter` that evaluates."""
 
     def __init__(self, trace: Trace) -> None:
         self.trace = trace
@@ -67,12 +67,12 @@ class Expressions:
     def member(self, module: Module, name: str) -> Any:
         raise NotImplementedError
 
-    def assign(self, target: ast.expr, value: Any, scope: Scope) -> None:
+    def assign(self, target: ast.expr, value: object, scope: Scope) -> None:
         raise NotImplementedError
 
     @contextmanager
     def doubting(self, node: ast.AST) -> Iterator[None]:
-        """Inside a branch that may not be taken, whose failure therefore proves nothing."""
+        """Follow a branch that may not be taken, whose failure therefore proves nothing."""
         before = self.doubts
         self.doubts = (*before, node)
         try:
@@ -91,9 +91,9 @@ class Expressions:
         handler = getattr(self, "_" + type(node).__name__.lower(), None)
         value = handler(node, scope) if handler else UNKNOWN
         self.spend(1 + len(value) // 100 if isinstance(value, _SIZED) else 1)
-        return self.mark(value, Place(scope.source, node)) if type(value) is str else value
+        return self.mark(value, ScriptPlace(scope.source, node)) if type(value) is str else value
 
-    def mark(self, value: str, place: Place, *parts: Any) -> Text:
+    def mark(self, value: str, place: ScriptPlace, *parts: object) -> Text:
         text = Text(value)
         text.place = place
         text.doubts = self.doubts
@@ -137,7 +137,7 @@ class Expressions:
     def _joinedstr(self, node: ast.JoinedStr, scope: Scope) -> Any:
         parts = [self.evaluate(part, scope) for part in node.values]
         text = pure("".join, parts)
-        return text if text is UNKNOWN else self.mark(text, Place(scope.source, node), *parts)
+        return text if text is UNKNOWN else self.mark(text, ScriptPlace(scope.source, node), *parts)
 
     def _formattedvalue(self, node: ast.FormattedValue, scope: Scope) -> Any:
         value = self.evaluate(node.value, scope)
@@ -156,7 +156,7 @@ class Expressions:
         left, right = self.evaluate(node.left, scope), self.evaluate(node.right, scope)
         value = operate(node.op, left, right)
         if type(value) is str:
-            return self.mark(value, Place(scope.source, node), left, right)
+            return self.mark(value, ScriptPlace(scope.source, node), left, right)
         return value
 
     def _unaryop(self, node: ast.UnaryOp, scope: Scope) -> Any:
@@ -181,7 +181,7 @@ class Expressions:
             if right is self.machine.argv and isinstance(left, str):
                 self.trace.options.append(str(left))
             if isinstance(right, Outside) and right == ENVIRON:
-                self.machine.variable(left, Place(scope.source, node))
+                self.machine.variable(left, ScriptPlace(scope.source, node))
                 right = self.machine.environ
             result = operate(op, left, right)
             if result is not True:
@@ -196,7 +196,7 @@ class Expressions:
         value = UNKNOWN
         with self.doubting(node):
             value = self.evaluate(node.body, scope) or self.evaluate(node.orelse, scope)
-        return value if isinstance(value, Text | list | dict | Outside | Call) else UNKNOWN
+        return value if isinstance(value, Text | list | dict | Outside | BuildCall) else UNKNOWN
 
     def _listcomp(self, node: ast.ListComp | ast.GeneratorExp | ast.SetComp, scope: Scope) -> Any:
         inner = scope.child()
@@ -221,18 +221,18 @@ class Expressions:
         elif size(key := self.evaluate(node.slice, scope)) is None:
             return UNKNOWN
         if isinstance(owner, Outside) and owner == ENVIRON:
-            return self.machine.variable(key, Place(scope.source, node), UNKNOWN)
+            return self.machine.variable(key, ScriptPlace(scope.source, node), UNKNOWN)
         return attempt(operator.getitem, owner, key)
 
     def _attribute(self, node: ast.Attribute, scope: Scope) -> Any:
         return self.attribute(self.evaluate(node.value, scope), node.attr)
 
-    def attribute(self, owner: Any, name: str) -> Any:
+    def attribute(self, owner: object, name: str) -> Any:
         if isinstance(owner, Outside):
             return UNKNOWN if owner is UNKNOWN else self.machine.value(f"{owner.name}.{name}")
         if isinstance(owner, Module):
             return self.member(owner, name)
-        if isinstance(owner, Call):
+        if isinstance(owner, BuildCall):
             return owner.arguments.get(name, UNKNOWN)
         if isinstance(owner, Object):
             value = owner.attributes.get(name, UNKNOWN)
@@ -256,9 +256,11 @@ class Expressions:
             else:
                 known = isinstance(value, dict) and all(isinstance(key, str) for key in value)
                 keywords |= value if known else {"**": UNKNOWN}
-        return self.apply(function, args, keywords, Place(scope.source, node))
+        return self.apply(function, args, keywords, ScriptPlace(scope.source, node))
 
-    def apply(self, function: Any, args: list[Any], keywords: dict[str, Any], place: Place) -> Any:
+    def apply(
+        self, function: object, args: list[Any], keywords: dict[str, Any], place: ScriptPlace
+    ) -> Any:
         if isinstance(function, Function):
             return self.invoke(function, args, keywords)
         if isinstance(function, Output):
@@ -274,7 +276,12 @@ class Expressions:
         return UNKNOWN
 
     def _method(
-        self, owner: Any, name: str, args: list[Any], keywords: dict[str, Any], place: Place
+        self,
+        owner: object,
+        name: str,
+        args: list[Any],
+        keywords: dict[str, Any],
+        place: ScriptPlace,
     ) -> Any:
         if isinstance(owner, PurePosixPath):
             self.spend(100 if name in ("glob", "rglob", "iterdir") else 0)
@@ -285,10 +292,12 @@ class Expressions:
             return [self.mark(piece, owner.place, owner) for piece in value]
         return self.mark(value, place, owner, *args) if type(value) is str else value
 
-    def _outside(self, name: str, args: list[Any], keywords: dict[str, Any], place: Place) -> Any:
+    def _outside(
+        self, name: str, args: list[Any], keywords: dict[str, Any], place: ScriptPlace
+    ) -> Any:
         if kind := declared(name):
             arguments = dict(zip(DECLARATIONS[kind], args, strict=False)) | keywords
-            self.trace.calls.append(call := Call(kind, arguments, place, self.doubts))
+            self.trace.calls.append(call := BuildCall(kind, arguments, place, self.doubts))
             return UNKNOWN if kind.startswith("load") else call
         if name in ("map", "filter") and len(args) == 2:
             pairs = [(x, self.apply(args[0], [x], {}, place)) for x in items(args[1])]
@@ -308,8 +317,8 @@ class Expressions:
         self.spend(100 if name.startswith(("glob.", "os.listdir", "os.walk")) else 0)
         return self.machine.call(name, args, keywords, place)
 
-    def _cythonized(self, given: Any, place: Place) -> list[Any]:
-        """A pattern stands for a module for each file that it matches, named by its package."""
+    def _cythonized(self, given: object, place: ScriptPlace) -> list[Any]:
+        """Return a module for each file that a pattern matches, named by its package."""
         if not isinstance(given, str | PurePosixPath):
             return [given]
         made = []

@@ -9,13 +9,13 @@ from typing import Any
 from envsolve.scanning.builds.python.expressions import Expressions
 from envsolve.scanning.builds.python.machine import declared
 from envsolve.scanning.builds.python.model import UNKNOWN, Module, Outside, Scope
-from envsolve.scanning.builds.sources import Source
+from envsolve.scanning.builds.sources import SourceFile
 
 _NEVER_LOCAL = frozenset({"torch", "numpy", "setuptools", "distutils", *sys.stdlib_module_names})
 
 
 def _declares(module: Outside, name: str) -> bool:
-    """Whether `from MODULE import *` gives a name that matters here."""
+    """Tell whether `from MODULE import *` gives a name that matters here."""
     return module.name.endswith("cpp_extension") or bool(declared(f"{module.name}.{name}"))
 
 
@@ -26,11 +26,11 @@ class _Imported:
 
 
 class Imports(Expressions):
-    """The part of `Interpreter` that resolves names."""
+    """The part of `ScriptInterpreter` that resolves names."""
 
     _optional = 0  # how many `try` blocks are open
 
-    def imported(self, source: Source) -> Scope:
+    def imported(self, source: SourceFile) -> Scope:
         raise NotImplementedError
 
     def member(self, module: Module, name: str) -> Any:
@@ -52,8 +52,8 @@ class Imports(Expressions):
                 return found
         return Outside(node.id)
 
-    def _settle(self, value: Any) -> Any:
-        """A name imported from the repo is looked up only when it is used."""
+    def _settle(self, value: object) -> Any:
+        """Look up a name that was imported from the repo, now that it is used."""
         return self.member(value.module, value.name) if isinstance(value, _Imported) else value
 
     def _import(self, node: ast.Import | ast.ImportFrom, scope: Scope) -> None:

@@ -12,7 +12,7 @@ from envsolve.scanning.builds.python.machine import ENVIRON
 from envsolve.scanning.builds.python.model import (
     ROOT,
     UNKNOWN,
-    Call,
+    BuildCall,
     Function,
     Object,
     Outside,
@@ -23,7 +23,7 @@ from envsolve.scanning.builds.python.model import (
     truth,
 )
 from envsolve.scanning.builds.python.operations import attempt, operate
-from envsolve.scanning.builds.sources import Source
+from envsolve.scanning.builds.sources import SourceFile
 
 MAX_CALL_DEPTH = 12
 MAX_ASIDE_STEPS = 1_500  # for a call that may not happen, or is not on the way to a wanted one
@@ -32,12 +32,12 @@ MAX_ASIDE_STEPS = 1_500  # for a call that may not happen, or is not on the way 
 class _Leave(Exception):
     """A return, break or continue."""
 
-    def __init__(self, statement: ast.stmt, value: Any = None) -> None:
+    def __init__(self, statement: ast.stmt, value: object = None) -> None:
         self.statement = statement
         self.value = value
 
 
-class Interpreter(Imports):
+class ScriptInterpreter(Imports):
     def __init__(self, trace: Trace) -> None:
         super().__init__(trace)
         self.wanted: set[ast.AST] = set()
@@ -45,22 +45,22 @@ class Interpreter(Imports):
         self._modules: dict[str, Scope] = {}
         self._returns: list[list[Any]] = []  # for each open call, what doubtful branches returned
 
-    def load(self, source: Source, name: str) -> None:
+    def load(self, source: SourceFile, name: str) -> None:
         names = {"__file__": f"{ROOT}/{source.path}", "__name__": name}
         scope = self._modules[source.path] = Scope(source, ChainMap(names))
         self.trace.read.add(source.path)
         with suppress(_Leave):
             self.run(self._top_level(source), scope)
 
-    def _top_level(self, source: Source) -> list[ast.stmt]:
-        """Where the wanted call is made on import, the rest of the program does not matter."""
+    def _top_level(self, source: SourceFile) -> list[ast.stmt]:
+        """Return a module's statements, up to the wanted call if that is made on import."""
         body = source.syntax.body if source.syntax else []
         wanted = [node for node in body if node in self.wanted]
         if wanted and not isinstance(wanted[-1], ast.FunctionDef | ast.ClassDef):
             return body[: body.index(wanted[-1]) + 1]
         return body
 
-    def imported(self, source: Source) -> Scope:
+    def imported(self, source: SourceFile) -> Scope:
         if source.path not in self._modules:
             doubts, self.doubts = self.doubts, ()
             with suppress(Raised):
@@ -123,7 +123,7 @@ class Interpreter(Imports):
             scope.set(spec.kwarg.arg, keywords)
         return scope
 
-    def assign(self, target: ast.expr, value: Any, scope: Scope) -> None:
+    def assign(self, target: ast.expr, value: object, scope: Scope) -> None:
         self.spend(1)
         if isinstance(target, ast.Name):
             scope.set(target.id, value)
@@ -141,7 +141,7 @@ class Interpreter(Imports):
                 attempt(owner.__setitem__, key, value)
         elif isinstance(target, ast.Attribute):
             owner = self.evaluate(target.value, scope)
-            if isinstance(owner, Object | Call):
+            if isinstance(owner, Object | BuildCall):
                 fields = owner.attributes if isinstance(owner, Object) else owner.arguments
                 fields[target.attr] = value
 
@@ -159,7 +159,7 @@ class Interpreter(Imports):
                     raise
 
     def _leads_on(self, node: ast.stmt, body: Sequence[ast.stmt]) -> bool:
-        """Whether a wanted call comes later in this block."""
+        """Tell whether a wanted call comes later in this block."""
         return bool(self.wanted) and not self.wanted.isdisjoint(body[body.index(node) + 1 :])
 
     def _statement(self, node: ast.stmt, scope: Scope) -> None:
@@ -201,9 +201,9 @@ class Interpreter(Imports):
                 raise _Leave(node, node.value and self.evaluate(node.value, scope))
             case ast.Break() | ast.Continue():
                 raise _Leave(node)
-            case ast.Raise() if self.trace.world.strict:
+            case ast.Raise() if self.trace.assumed.strict:
                 raise Raised
-            case ast.Assert() if self.trace.world.strict:
+            case ast.Assert() if self.trace.assumed.strict:
                 if truth(self.evaluate(node.test, scope)) is False:
                     raise Raised
 

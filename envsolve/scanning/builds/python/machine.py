@@ -1,4 +1,4 @@
-"""What torch, the standard library and the file system answer in a model world."""
+"""What torch, the standard library and the file system answer on an assumed machine."""
 
 import fnmatch
 import posixpath
@@ -14,8 +14,8 @@ from envsolve.scanning.builds.python.model import (
     UNKNOWN,
     Object,
     Outside,
-    Place,
     Raised,
+    ScriptPlace,
     Trace,
     leaves,
     size,
@@ -43,7 +43,7 @@ ENVIRON = Outside("os.environ")
 
 
 def declared(name: str) -> str | None:
-    """The kind of declaration that a call of this dotted name is."""
+    """Return the kind of declaration that a call of this dotted name is."""
     last = name.rpartition(".")[2]
     return last if last in DECLARATIONS and _DECLARING.match(name) else None
 
@@ -51,47 +51,47 @@ def declared(name: str) -> str | None:
 class Machine:
     def __init__(self, trace: Trace) -> None:
         self.trace = trace
-        self.world = trace.world
-        self.argv = ["setup.py", "bdist_wheel", *self.world.argv]
+        self.assumed = trace.assumed
+        self.argv = ["setup.py", "bdist_wheel", *self.assumed.argv]
         self.environ: dict[str, Any] = {
             "TORCH_CUDA_ARCH_LIST": "{arch_list}",
             "CUDA_HOME": TOOLKIT,
             **dict.fromkeys(("PATH", "CC", "CXX", "CONDA_PREFIX", "HOME", "MAX_JOBS"), UNKNOWN),
-            **dict(self.world.environ),
+            **dict(self.assumed.environ),
         }
 
     def value(self, name: str) -> Any:
-        """What a dotted name from outside the repo stands for."""
-        world = self.world
+        """Return what a dotted name from outside the repo stands for."""
+        assumed = self.assumed
         if name in ("sys.platform", "os.name") or name.endswith("cpp_extension.IS_WINDOWS"):
             self.trace.asked.add("windows")
             names = {"sys.platform": ("linux", "win32"), "os.name": ("posix", "nt")}
-            return names.get(name, (False, True))[world.windows]
+            return names.get(name, (False, True))[assumed.windows]
         if name == "torch.__version__":
             self.trace.asked.add("torch")
-            return f"{world.torch}.0+cu{world.cuda.replace('.', '')}"
+            return f"{assumed.torch}.0+cu{assumed.cuda.replace('.', '')}"
         if name == "torch.version.cuda":
             self.trace.asked.add("cuda")
-            return world.torch_cuda or world.cuda
+            return assumed.torch_cuda or assumed.cuda
         if name == "sys.argv":
             return self.argv
         return _CONSTANTS.get(name, Outside(name))
 
-    def variable(self, name: Any, place: Place, default: Any = None) -> Any:
+    def variable(self, name: object, place: ScriptPlace, default: object = None) -> Any:
         if not isinstance(name, str):
             return UNKNOWN
         self.trace.variables.setdefault(str(name), place)
         value = self.environ.get(name, default)
         if isinstance(value, str) and value in ("{sms}", "{arch_list}"):
             self.trace.asked.add("sm")
-            return ("" if value == "{sms}" else ".").join(map(str, self.world.sm))
+            return ("" if value == "{sms}" else ".").join(map(str, self.assumed.sm))
         return value
 
-    def export(self, name: Any, value: Any) -> None:
+    def export(self, name: object, value: object) -> None:
         if isinstance(name, str):
             self.environ[name] = self.trace.exported[name] = value
 
-    def call(self, name: str, args: list[Any], keywords: dict[str, Any], place: Place) -> Any:
+    def call(self, name: str, args: list[Any], keywords: dict[str, Any], place: ScriptPlace) -> Any:
         first = args[0] if args else UNKNOWN
         if name in ("os.getenv", "os.environ.get"):
             return self.variable(first, place, args[1] if args[1:] else keywords.get("default"))
@@ -107,7 +107,7 @@ class Machine:
             return self._command(name, first)
         if name == "platform.system":
             self.trace.asked.add("windows")
-            return "Windows" if self.world.windows else "Linux"
+            return "Windows" if self.assumed.windows else "Linux"
         if name == "importlib.util.find_spec" and isinstance(first, str):
             return True if first == "torch" else None if first == "tensorflow" else UNKNOWN
         if name == "shutil.which" and first == "nvcc":
@@ -123,7 +123,7 @@ class Machine:
         return _RESULTS.get(name, UNKNOWN)
 
     def path_method(self, path: PurePosixPath, name: str, args: list[Any]) -> Any:
-        """The methods of pathlib that look at the disk; None for any other."""
+        """Answer a method of pathlib that looks at the disk. None for any other."""
         if name in ("glob", "rglob") and size(args):
             pattern = f"{path}/{'**/' if name == 'rglob' else ''}{args[0] if args else ''}"
             return [PurePosixPath(found) for found in _glob(self.trace, pattern)]
@@ -132,13 +132,15 @@ class Machine:
         function = _PATH_METHODS.get(name)
         return function(self.trace, str(path)) if function else None
 
-    def _gpu(self, question: str, place: Place) -> Any:
+    def _gpu(self, question: str, place: ScriptPlace) -> Any:
         answers = {
             "is_available": True,
             "device_count": 1,
             "current_device": 0,
-            "get_device_capability": self.world.sm,
-            "get_device_properties": Object({"major": self.world.sm[0], "minor": self.world.sm[1]}),
+            "get_device_capability": self.assumed.sm,
+            "get_device_properties": Object(
+                {"major": self.assumed.sm[0], "minor": self.assumed.sm[1]}
+            ),
             "get_device_name": UNKNOWN,
         }
         if question not in answers:
@@ -146,19 +148,19 @@ class Machine:
         self.trace.gpu_questions[place] = question
         if question in ("get_device_capability", "get_device_properties"):
             self.trace.asked.add("sm")
-        if self.world.gpu or place.node in self.world.patched:
+        if self.assumed.gpu or place.node in self.assumed.patched:
             return answers[question]
         if question in ("is_available", "device_count"):
             return False
         raise Raised
 
-    def _command(self, name: str, command: Any) -> Any:
+    def _command(self, name: str, command: object) -> Any:
         words = " ".join(str(w) for w in leaves(command) if isinstance(w, str | PurePosixPath))
         if not re.search(r"nvcc(\.exe)? (-V|--version)$", words):
             self.trace.commands.append(words)
             return UNKNOWN
         self.trace.asked.add("cuda")
-        output = f"Cuda compilation tools, release {self.world.cuda}, V{self.world.cuda}.0\n"
+        output = f"Cuda compilation tools, release {self.assumed.cuda}, V{self.assumed.cuda}.0\n"
         if name.endswith("output"):
             return Output(output)
         return Object({"stdout": Output(output), "returncode": 0, "read": Output(output)})
@@ -167,7 +169,7 @@ class Machine:
 class Output(str):
     """What a command printed or a file holds, whether it is read as text or as bytes."""
 
-    def decode(self, *_: Any, **__: Any) -> str:
+    def decode(self, *_: object, **__: object) -> str:
         return str(self)
 
 
@@ -181,7 +183,7 @@ def _exists(trace: Trace, path: str, *, file: bool = True, folder: bool = True) 
     return UNKNOWN if not name.endswith((".cu", ".cpp")) else False
 
 
-def _read(trace: Trace, path: str, *_: Any) -> Any:
+def _read(trace: Trace, path: str, *_: object) -> Any:
     name = trace.relative(path)
     if name not in trace.repo:
         return UNKNOWN
@@ -189,7 +191,7 @@ def _read(trace: Trace, path: str, *_: Any) -> Any:
     return trace.repo[name].text
 
 
-def _open(trace: Trace, path: str, *_: Any) -> Any:
+def _open(trace: Trace, path: str, *_: object) -> Any:
     text = _read(trace, path)
     return Object({"read": Output(text)}) if isinstance(text, str) else UNKNOWN
 

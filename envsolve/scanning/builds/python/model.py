@@ -9,7 +9,7 @@ from typing import Any
 
 from packaging.version import Version
 
-from envsolve.scanning.builds.sources import Repo, Source
+from envsolve.scanning.builds.sources import Repo, SourceFile
 
 ROOT = "/{repo}"
 TOOLKIT = "/{toolkit}"
@@ -29,8 +29,8 @@ UNKNOWN = Outside("?")
 
 
 @dataclass(frozen=True)
-class Place:
-    source: Source
+class ScriptPlace:
+    source: SourceFile
     node: ast.expr
 
     @property
@@ -41,7 +41,7 @@ class Place:
 class Text(str):
     """A string that remembers the expression it came from, and the undecided branches around it."""
 
-    place: Place
+    place: ScriptPlace
     doubts: tuple[ast.AST, ...]
 
 
@@ -54,14 +54,14 @@ class Module:
 
 @dataclass
 class Scope:
-    source: Source
+    source: SourceFile
     names: ChainMap[str, Any]
     shared: set[str] = field(default_factory=set)  # declared global or nonlocal
 
     def child(self) -> "Scope":
         return Scope(self.source, self.names.new_child())
 
-    def set(self, name: str, value: Any) -> None:
+    def set(self, name: str, value: object) -> None:
         maps = self.names.maps
         owner = next((m for m in maps if name in m), maps[-1]) if name in self.shared else maps[0]
         owner[name] = value
@@ -89,17 +89,19 @@ class Method:
 
 
 @dataclass(eq=False)
-class Call:
-    """A call that declares a build: CUDAExtension, load, setup and their kin."""
+class BuildCall:
+    """A call that declares a build: CUDAExtension, load, setup and the like."""
 
     function: str
     arguments: dict[str, Any]
-    place: Place
+    place: ScriptPlace
     doubts: tuple[ast.AST, ...]
 
 
 @dataclass(frozen=True)
-class World:
+class Assumptions:
+    """The machine that a script is taken to run on, and how it is started."""
+
     cwd: str = "."
     windows: bool = False
     gpu: bool = True
@@ -115,52 +117,52 @@ class World:
 
 @dataclass
 class Trace:
-    """What a script did in one world."""
+    """What a script did under one set of assumptions."""
 
     repo: Repo
-    world: World
-    calls: list[Call] = field(default_factory=list)
-    asked: set[str] = field(default_factory=set)  # the fields of the world that it looked at
-    variables: dict[str, Place] = field(default_factory=dict)  # environment variables read
+    assumed: Assumptions
+    calls: list[BuildCall] = field(default_factory=list)
+    asked: set[str] = field(default_factory=set)  # the assumptions that it looked at
+    variables: dict[str, ScriptPlace] = field(default_factory=dict)  # environment variables read
     exported: dict[str, Any] = field(default_factory=dict)  # and written
     options: list[str] = field(default_factory=list)  # looked for in sys.argv
-    gpu_questions: dict[Place, str] = field(default_factory=dict)
+    gpu_questions: dict[ScriptPlace, str] = field(default_factory=dict)
     imports: dict[str, tuple[str, int]] = field(default_factory=dict)  # with file and line
     read: set[str] = field(default_factory=set)  # the repo's files that it imported or opened
     commands: list[str] = field(default_factory=list)  # the programs that it runs, with words
     roots: set[str] = field(default_factory=set)  # the folders that it needs on sys.path
     entered: str = ""  # the absolute path of the folder that it changed to
     exhausted: bool = False  # it was too long a computation to follow to its end
-    stopped: tuple[Source, ast.stmt] | None = None  # where it raised or exited
+    stopped: tuple[SourceFile, ast.stmt] | None = None  # where it raised or exited
 
     def give_up(self) -> None:
-        """Forget what it asked, so that it is not followed again in other worlds."""
+        """Forget what it asked, so that it is not followed again under other assumptions."""
         self.exhausted = True
         for asked in (self.asked, self.variables, self.options, self.gpu_questions):
             asked.clear()
 
     def relative(self, path: object) -> str:
-        """A path of the script's as a path in the repo. One outside it starts with `..`."""
+        """Return a script's path as one in the repo. One outside it starts with `..`."""
         return posixpath.relpath(self.absolute(path), ROOT)
 
     def absolute(self, path: object) -> str:
         return posixpath.normpath(
-            posixpath.join(ROOT, self.world.cwd, self.entered, str(path).replace("\\", "/"))
+            posixpath.join(ROOT, self.assumed.cwd, self.entered, str(path).replace("\\", "/"))
         )
 
 
 class Raised(Exception):
     """The script raises, or exits."""
 
-    where: tuple[Source, ast.stmt] | None = None
+    where: tuple[SourceFile, ast.stmt] | None = None
 
 
-def truth(value: Any) -> bool | None:
+def truth(value: object) -> bool | None:
     return None if isinstance(value, Outside) else bool(value)
 
 
-def size(value: Any) -> int | None:
-    """How much plain data `value` is. None if it is too much, or holds anything else."""
+def size(value: object) -> int | None:
+    """Return how much plain data `value` is. None if it is too much, or holds anything else."""
     total, pending = 0, [value]
     while pending and total <= MAX_SIZE:
         item = pending.pop()
@@ -177,15 +179,15 @@ def size(value: Any) -> int | None:
     return total if total <= MAX_SIZE else None
 
 
-def items(value: Any) -> list[Any]:
-    """What a loop over `value` yields: one unknown item, if that cannot be told."""
+def items(value: object) -> list[Any]:
+    """Return what a loop over `value` yields: one unknown item, if that cannot be told."""
     if isinstance(value, set):
         return sorted(value, key=str)
     return list(value) if isinstance(value, list | tuple | dict | str) else [UNKNOWN]
 
 
-def leaves(value: Any) -> list[Any]:
-    """The items of nested lists and the values of dicts, in order."""
+def leaves(value: object) -> list[Any]:
+    """Return the items of nested lists and the values of dicts, in order."""
     found: list[Any] = []
     pending, seen = [value], set()
     while pending:

@@ -38,7 +38,7 @@ _OPERATORS: dict[type[ast.AST], Callable[..., Any]] = {
 
 
 def _regex(name: str) -> Callable[..., Any]:
-    """Only a short, flat pattern on a short text, such as picks a version out of `nvcc -V`."""
+    """Return a function of `re` that takes only a flat pattern and a text as short as `nvcc -V`."""
 
     def match(pattern: str, text: str) -> Any:
         repeats = len(re.findall(r"[*+?{|]", pattern))
@@ -101,18 +101,18 @@ _READING = lazy.compile(
 )
 
 
-def _decide(group: Any, decisive: bool) -> Any:
+def _decide(group: object, decisive: bool) -> Any:
     truths = [truth(item) for item in items(group)]
     return decisive if decisive in truths else UNKNOWN if None in truths else not decisive
 
 
-def pure(function: Callable[..., Any], *args: Any, **keywords: Any) -> Any:
+def pure(function: Callable[..., Any], *args: object, **keywords: object) -> Any:
     if size([args, keywords]) is None:
         return UNKNOWN
     return attempt(function, *args, **keywords)
 
 
-def attempt(function: Callable[..., Any], *args: Any, **keywords: Any) -> Any:
+def attempt(function: Callable[..., Any], *args: object, **keywords: object) -> Any:
     try:
         result = function(*args, **keywords)
     except FAILURES:
@@ -120,7 +120,7 @@ def attempt(function: Callable[..., Any], *args: Any, **keywords: Any) -> Any:
     return UNKNOWN if isinstance(result, str | list | tuple) and len(result) > MAX_SIZE else result
 
 
-def operate(op: ast.AST, left: Any, right: Any) -> Any:
+def operate(op: ast.AST, left: object, right: object) -> Any:
     if isinstance(op, ast.Is | ast.IsNot):
         if isinstance(left, Outside) or isinstance(right, Outside):
             return UNKNOWN
@@ -141,12 +141,12 @@ def operate(op: ast.AST, left: Any, right: Any) -> Any:
     return pure(function, left, right) if function else UNKNOWN
 
 
-def _is_torch_version(value: Any) -> bool:
-    """torch.__version__ is a string that compares as a version."""
+def _is_torch_version(value: object) -> bool:
+    """Tell whether it is torch.__version__, a string that compares as a version."""
     return isinstance(value, str) and "+cu" in value
 
 
-def _modest(template: str, values: Any) -> bool:
+def _modest(template: str, values: object) -> bool:
     holes = template.count("{") + template.count("%")
     return not _WIDE.search(template) and holes * (size(values) or 0) <= 10 * MAX_SIZE
 

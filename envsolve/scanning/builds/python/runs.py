@@ -9,26 +9,26 @@ from typing import Any
 from envsolve.kb import Knowledge
 from envsolve.model.versions import minor
 from envsolve.scanning.builds.python.expressions import Exhausted
-from envsolve.scanning.builds.python.interpreter import Interpreter
+from envsolve.scanning.builds.python.interpreter import ScriptInterpreter
 from envsolve.scanning.builds.python.model import (
     UNKNOWN,
+    Assumptions,
     Function,
     Object,
-    Place,
     Raised,
     Scope,
+    ScriptPlace,
     Trace,
-    World,
     items,
 )
-from envsolve.scanning.builds.sources import Repo, Source, folder_of
+from envsolve.scanning.builds.sources import Repo, SourceFile, folder_of
 
 
-def follow(repo: Repo, source: Source, world: World) -> Trace:
-    """What `python FILE` would do."""
-    trace: Trace = repo.traces.setdefault((source.path, world), Trace(repo, world))
+def follow(repo: Repo, source: SourceFile, assumed: Assumptions) -> Trace:
+    """Return what `python FILE` would do."""
+    trace: Trace = repo.traces.setdefault((source.path, assumed), Trace(repo, assumed))
     if not trace.read:
-        interpreter = Interpreter(trace)
+        interpreter = ScriptInterpreter(trace)
         try:
             interpreter.load(source, "__main__")
             _build_command(interpreter)
@@ -39,23 +39,29 @@ def follow(repo: Repo, source: Source, world: World) -> Trace:
     return trace
 
 
-def first_world(repo: Repo, source: Source, usual: World | None = None) -> World:
-    """A machine on which the script runs to its end. Failing that, one that ignores its checks."""
-    usual = usual or World(cwd=folder_of(source.path))
+def first_assumptions(
+    repo: Repo, source: SourceFile, usual: Assumptions | None = None
+) -> Assumptions:
+    """Return a machine on which the script runs to its end, or else one that skips its checks."""
+    usual = usual or Assumptions(cwd=folder_of(source.path))
     if not follow(repo, source, usual).stopped:
         return usual
     pairs = {minor(build.version): build.cuda for build in Knowledge().torch_builds}
     others = (replace(usual, torch=torch, cuda=cuda) for torch, cuda in [*pairs.items()][::-3])
     lenient = replace(usual, strict=False)
-    return next((world for world in others if not follow(repo, source, world).stopped), lenient)
+    return next(
+        (assumed for assumed in others if not follow(repo, source, assumed).stopped), lenient
+    )
 
 
-def reach(repo: Repo, source: Source, world: World, path: Sequence[Place]) -> Trace:
-    """What happens if a module is imported and the call at `path[0]` is made.
+def reach(
+    repo: Repo, source: SourceFile, assumed: Assumptions, path: Sequence[ScriptPlace]
+) -> Trace:
+    """Return what happens if a module is imported and the call at `path[0]` is made.
 
     Each branch that leads to a place of `path` is taken, whatever its test says.
     """
-    interpreter = Interpreter(Trace(repo, world))
+    interpreter = ScriptInterpreter(Trace(repo, assumed))
     interpreter.wanted = {node for place in path for node in place.source.ancestors(place.node)}
     try:
         scope = interpreter.imported(source)
@@ -66,7 +72,7 @@ def reach(repo: Repo, source: Source, world: World, path: Sequence[Place]) -> Tr
     return interpreter.trace
 
 
-def _call_owner(interpreter: Interpreter, scope: Scope, place: Place) -> None:
+def _call_owner(interpreter: ScriptInterpreter, scope: Scope, place: ScriptPlace) -> None:
     """Call the functions around `place`, outermost first, with arguments that are not known."""
     owner: tuple[Any, ...] = ()
     for node in reversed(place.source.ancestors(place.node)):
@@ -79,7 +85,7 @@ def _call_owner(interpreter: Interpreter, scope: Scope, place: Place) -> None:
                 return
 
 
-def _build_command(interpreter: Interpreter) -> None:
+def _build_command(interpreter: ScriptInterpreter) -> None:
     """Follow a script's own `build_ext`, which may add flags to its extensions."""
     for setup in [call for call in interpreter.trace.calls if call.function == "setup"]:
         commands, modules = setup.arguments.get("cmdclass"), setup.arguments.get("ext_modules")

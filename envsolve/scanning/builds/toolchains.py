@@ -1,4 +1,4 @@
-"""Learning what a script does with each toolchain, by following it in several worlds."""
+"""Learning what a script does with each toolchain, by following it with several."""
 
 import dataclasses
 import itertools
@@ -11,28 +11,28 @@ from msgspec.structs import replace
 from envsolve.kb import Knowledge
 from envsolve.model.project import Hazard, Span
 from envsolve.model.versions import minor, parse
-from envsolve.scanning.builds.python.model import Trace, World
+from envsolve.scanning.builds.python.model import Assumptions, Trace
 
 _STRIDE = 8  # between two releases this close that agree, nothing is taken to change
 
 Axis = Literal["torch", "cuda"]
-Run = Callable[[World], Trace]
+Run = Callable[[Assumptions], Trace]
 Finder = Callable[[Trace], list[Hazard]]
 
 
 def releases(name: Axis) -> list[str]:
-    """The known minors of torch or CUDA, oldest first."""
+    """Return the known minors of torch or CUDA, oldest first."""
     known = Knowledge().torches if name == "torch" else Knowledge().cudas
     return sorted(set(map(minor, known)), key=parse)
 
 
-def survey(run: Run, world: World, find: Finder) -> list[Hazard]:
-    """The hazards that `find` sees in any world, each with the versions and system it needs."""
+def hazards_by_toolchain(run: Run, assumed: Assumptions, find: Finder) -> list[Hazard]:
+    """Return what `find` sees with any toolchain, each with the versions and system it needs."""
     find = partial(_whatever_the_gpu, run, find)
-    found = _by_version(run, world, find)
-    if "windows" not in run(world).asked:
+    found = _by_version(run, assumed, find)
+    if "windows" not in run(assumed).asked:
         return found
-    on_windows = _by_version(run, dataclasses.replace(world, windows=True), find)
+    on_windows = _by_version(run, dataclasses.replace(assumed, windows=True), find)
     return [
         *(h if h in on_windows else replace(h, platform="linux") for h in found),
         *(replace(h, platform="win") for h in on_windows if h not in found),
@@ -40,8 +40,8 @@ def survey(run: Run, world: World, find: Finder) -> list[Hazard]:
 
 
 def with_other_gpu(run: Run, trace: Trace) -> Trace:
-    """What differs from `trace` here follows the machine, and so is not hard-coded."""
-    return run(dataclasses.replace(trace.world, sm=(8, 0))) if "sm" in trace.asked else trace
+    """Follow it with another GPU. What then differs is not hard-coded."""
+    return run(dataclasses.replace(trace.assumed, sm=(8, 0))) if "sm" in trace.asked else trace
 
 
 def _whatever_the_gpu(run: Run, find: Finder, trace: Trace) -> list[Hazard]:
@@ -50,10 +50,12 @@ def _whatever_the_gpu(run: Run, find: Finder, trace: Trace) -> list[Hazard]:
     return [hazard for hazard in found if not hazard.archs or hazard in fixed]
 
 
-def _by_version(run: Run, world: World, find: Finder) -> list[Hazard]:
-    axes = [_spans(run, world, find, name) for name in get_args(Axis) if name in run(world).asked]
+def _by_version(run: Run, assumed: Assumptions, find: Finder) -> list[Hazard]:
+    axes = [
+        _spans(run, assumed, find, name) for name in get_args(Axis) if name in run(assumed).asked
+    ]
     if not axes:
-        return find(run(world))
+        return find(run(assumed))
     found = []
     for hazard in dict.fromkeys(hazard for axis in axes for hazard in axis):
         for spans in itertools.product(*(axis[hazard] for axis in axes if hazard in axis)):
@@ -62,13 +64,13 @@ def _by_version(run: Run, world: World, find: Finder) -> list[Hazard]:
     return found
 
 
-def _spans(run: Run, world: World, find: Finder, name: Axis) -> dict[Hazard, list[Span]]:
+def _spans(run: Run, assumed: Assumptions, find: Finder, name: Axis) -> dict[Hazard, list[Span]]:
     versions = releases(name)
 
     @cache
     def at(index: int) -> list[Hazard]:
         change: dict[str, Any] = {name: versions[index]}
-        return find(run(dataclasses.replace(world, **change)))
+        return find(run(dataclasses.replace(assumed, **change)))
 
     def changes(low: int, high: int) -> Iterator[int]:
         if high - low > _STRIDE or at(low) != at(high):
@@ -92,7 +94,7 @@ def _spans(run: Run, world: World, find: Finder, name: Axis) -> dict[Hazard, lis
 
 
 def describe(spans: tuple[Span, ...]) -> str:
-    """For example `CUDA 11.8 or later`."""
+    """Return words such as `CUDA 11.8 or later`."""
     words = []
     for span in spans:
         name = "CUDA" if span.name == "cuda" else "torch"
