@@ -47,9 +47,8 @@ class RepairLoop:
     def __init__(self, stored: StoredPlan, environment: Environment, options: Options) -> None:
         self._stored, self._environment, self._options = stored, environment, options
         self._may_replace = options.recreate or not environment.finished
-        # The labels of changes that were tried, and the subjects on which one had no effect.
         self._tried = set(map(changes.label, stored.plan.request.repairs))
-        self._stuck: set[str] = set()
+        self._stuck: set[str] = set()  # subjects on which setup has not followed a change
         self._retries: list[str] = []
         self._dropped: list[str] = []
         self._suggestions: list[Finding] = []
@@ -97,6 +96,8 @@ class RepairLoop:
             objections = dict.fromkeys(proposal, _Objection("setback", str(error)))
         if not objections:
             after, objections = self._set_up(proposal, before, plan, variables)
+            ignored = [change for change in objections if objections[change].kind == "no effect"]
+            self._stuck.update(map(changes.subject, ignored))
         if not objections:
             self._tried.update(map(changes.label, proposal))
             return after
@@ -149,11 +150,8 @@ class RepairLoop:
     def _drop(self, change: Change, objection: _Objection) -> None:
         label = changes.label(change)
         self._tried.add(label)
-        if objection.kind == "no effect":
-            self._stuck.add(changes.subject(change))
-            self._dropped.append(f"{label} has no effect, and is dropped: {objection.why}")
-        else:
-            self._dropped.append(f"{label} does not help, and is dropped: {objection.why}")
+        verdict = "has no effect" if objection.kind == "no effect" else "does not help"
+        self._dropped.append(f"{label} {verdict}, and is dropped: {objection.why}")
         events.warn(self._dropped[-1])
 
 

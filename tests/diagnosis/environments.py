@@ -53,7 +53,7 @@ def proposed(search):
     return list(search.propose(lambda change: True))
 
 
-class World:
+class Sandbox:
     def __init__(self, folder):
         self.repo, self.prefix, self.root = (folder / name for name in ("repo", "env", "index"))
         self.site = self.prefix / "lib/python3.10/site-packages"

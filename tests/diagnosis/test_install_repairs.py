@@ -23,29 +23,29 @@ TORCH = {
 }
 
 
-def test_each_failed_start_is_repaired_and_the_plan_keeps_it(world, tmp_path, monkeypatch):
+def test_each_failed_start_is_repaired_and_the_plan_keeps_it(box, tmp_path, monkeypatch):
     for tool in ("pip", "setuptools", "wheel", "ninja", "packaging", "numpy"):
-        world.publish(tool, "1.26" if tool == "numpy" else "70.0", {f"{tool}/__main__.py": ""})
-    world.publish("torch", "2.5.1", TORCH)
-    world.publish("hub", "0.5", "old = 1")
-    world.publish("hub", "1.0", "")
-    world.publish("engine", "1.0", {"runtime.py": ""})
+        box.publish(tool, "1.26" if tool == "numpy" else "70.0", {f"{tool}/__main__.py": ""})
+    box.publish("torch", "2.5.1", TORCH)
+    box.publish("hub", "0.5", "old = 1")
+    box.publish("hub", "1.0", "")
+    box.publish("engine", "1.0", {"runtime.py": ""})
     code = "import runtime\nfrom hub import old"
-    world.publish("user", "1.0", code, "hub", 'engine; extra == "cpu"')
-    (world.repo / "requirements.txt").write_text("torch==2.5.1\nuser\n")
-    (world.repo / "train.py").write_text("import user\n")
+    box.publish("user", "1.0", code, "hub", 'engine; extra == "cpu"')
+    (box.repo / "requirements.txt").write_text("torch==2.5.1\nuser\n")
+    (box.repo / "train.py").write_text("import user\n")
     program(tmp_path / "conda", CONDA)
     monkeypatch.setenv("ENVSOLVE_CONDA", str(tmp_path / "conda"))
     monkeypatch.setenv("UV_CACHE_DIR", str(tmp_path / "cache"))
     monkeypatch.delenv("UV_DEFAULT_INDEX")
-    monkeypatch.setenv("UV_INDEX_URL", world.url)
+    monkeypatch.setenv("UV_INDEX_URL", box.url)
     flags = ["--gpu", "sm_86", "--python", "{}.{}".format(*sys.version_info), "--entry", "train.py"]
     flags += ["--sources", "pypi,conda-forge", "--no-disk-check", "--json"]
 
-    result = cli("install", world.repo, *flags)
+    result = cli("install", box.repo, *flags)
 
     assert json.loads(result.stdout)["ready"], result.stderr
-    out = world.repo / ".envsolve"
+    out = box.repo / ".envsolve"
     repairs = json.loads((out / "envsolve.json").read_text())["request"]["repairs"]
     assert [repair["requirement"] for repair in repairs] == ["engine", "hub<=0.5"]
     fresh = os.environ | {"ENVSOLVE_PREFIX": str(tmp_path / "second")}

@@ -26,195 +26,195 @@ def no_module(module, **more):
     return {"kind": "missing-module", "module": module, **more}
 
 
-def inside(world, name):
-    return {"importer": name, "file": str(world.site / name / "__init__.py")}
+def inside(box, name):
+    return {"importer": name, "file": str(box.site / name / "__init__.py")}
 
 
-def test_a_removed_name_gets_the_last_release_with_it_in_few_reads(world):
+def test_a_removed_name_gets_the_last_release_with_it_in_few_reads(box):
     for minor in range(60):
-        world.publish("hub", f"0.{minor}", OLD if 9 <= minor <= 25 else NEW, date=None)
-    world.install("hub", "1.0", NEW)
-    (found,) = world.changes(world.plan(), no_name("old"))
+        box.publish("hub", f"0.{minor}", OLD if 9 <= minor <= 25 else NEW, date=None)
+    box.install("hub", "1.0", NEW)
+    (found,) = box.changes(box.plan(), no_name("old"))
     assert found.requirement == "hub<=0.25"
     assert "train.py:1 needs hub.old, which hub 1.0 lacks and 0.25 has" in found.why
-    assert sum(path.endswith(".whl") for path in world.server.paths) < 20
+    assert sum(path.endswith(".whl") for path in box.server.paths) < 20
 
 
-def test_a_newer_name_gets_the_first_release_with_all_that_are_missing(world):
-    world.install("hub", "1.0", OLD)
+def test_a_newer_name_gets_the_first_release_with_all_that_are_missing(box):
+    box.install("hub", "1.0", OLD)
     for version, code in (("1.1", NEW), ("1.2.3", NEW + "more = 1"), ("2.0", NEW + "more = 1")):
-        world.publish("hub", version, code)
-    assert world.repairs(world.plan(), no_name("new"), no_name("more")) == ["hub>=1.2.3,<1.3"]
+        box.publish("hub", version, code)
+    assert box.repairs(box.plan(), no_name("new"), no_name("more")) == ["hub>=1.2.3,<1.3"]
 
 
-def test_a_submodule_is_found_in_an_sdist(world):
-    world.publish("hub", "0.5", {"src/hub/__init__.py": "", "src/hub/gone.py": ""}, sdist=True)
-    world.install("hub", "1.0", "")
-    assert world.repairs(world.plan(), no_module("hub.gone", owner="hub")) == ["hub<=0.5"]
+def test_a_submodule_is_found_in_an_sdist(box):
+    box.publish("hub", "0.5", {"src/hub/__init__.py": "", "src/hub/gone.py": ""}, sdist=True)
+    box.install("hub", "1.0", "")
+    assert box.repairs(box.plan(), no_module("hub.gone", owner="hub")) == ["hub<=0.5"]
 
 
-def test_a_folder_of_links_is_searched_too(world, tmp_path, monkeypatch):
+def test_a_folder_of_links_is_searched_too(box, tmp_path, monkeypatch):
     wheel(tmp_path / "links", "hub", "0.5", files={"hub.py": OLD})
     wheel(tmp_path / "links", "hub-more", "0.6", files={"hub.py": OLD})
     monkeypatch.setenv("UV_FIND_LINKS", str(tmp_path / "links"))
-    world.install("hub", "1.0", NEW)
-    assert world.repairs(world.plan(), no_name("old")) == ["hub<=0.5"]
+    box.install("hub", "1.0", NEW)
+    assert box.repairs(box.plan(), no_name("old")) == ["hub<=0.5"]
 
 
-def test_only_releases_for_the_plan_s_python_count(world):
-    world.publish("hub", "0.1", OLD, tag="cp38-abi3-manylinux2014_x86_64")
-    world.publish("hub", "0.2", OLD, python="<3.9")
-    world.publish("hub", "0.3", OLD, tag="cp37-cp37m-manylinux1_x86_64")
-    world.publish("hub", "0.3", OLD, sdist=True)
-    world.publish("hub", "0.4", OLD, tag="cp310-cp310-win_amd64")
-    world.install("hub", "1.0", NEW)
-    assert world.repairs(world.plan(), no_name("old")) == ["hub<=0.1"]
+def test_only_releases_for_the_plan_s_python_count(box):
+    box.publish("hub", "0.1", OLD, tag="cp38-abi3-manylinux2014_x86_64")
+    box.publish("hub", "0.2", OLD, python="<3.9")
+    box.publish("hub", "0.3", OLD, tag="cp37-cp37m-manylinux1_x86_64")
+    box.publish("hub", "0.3", OLD, sdist=True)
+    box.publish("hub", "0.4", OLD, tag="cp310-cp310-win_amd64")
+    box.install("hub", "1.0", NEW)
+    assert box.repairs(box.plan(), no_name("old")) == ["hub<=0.1"]
 
 
-def test_a_compiled_package_does_not_fall_to_a_release_from_before_its_wheels(world):
-    world.publish("hub", "0.1", OLD, sdist=True)
-    world.install("hub", "1.0", NEW)
-    assert world.repairs(world.plan(), no_name("old")) == ["hub<=0.1"]
-    world.publish("hub", "0.9", NEW, tag="cp310-cp310-manylinux2014_x86_64")
-    assert world.repairs(world.plan(), no_name("old")) == []
+def test_a_compiled_package_does_not_fall_to_a_release_from_before_its_wheels(box):
+    box.publish("hub", "0.1", OLD, sdist=True)
+    box.install("hub", "1.0", NEW)
+    assert box.repairs(box.plan(), no_name("old")) == ["hub<=0.1"]
+    box.publish("hub", "0.9", NEW, tag="cp310-cp310-manylinux2014_x86_64")
+    assert box.repairs(box.plan(), no_name("old")) == []
 
 
-def test_a_release_that_would_move_torch_is_no_repair(world):
-    world.install("torch", "2.1.2", "")
-    world.install("hub", "1.0", OLD)
-    world.publish("hub", "2.0", NEW, "torch>=2.4")
-    assert world.repairs(world.plan(), no_name("new")) == []
+def test_a_release_that_would_move_torch_is_no_repair(box):
+    box.install("torch", "2.1.2", "")
+    box.install("hub", "1.0", OLD)
+    box.publish("hub", "2.0", NEW, "torch>=2.4")
+    assert box.repairs(box.plan(), no_name("new")) == []
 
 
-def test_the_importer_moves_where_the_owners_old_release_cannot_be_installed(world):
-    world.publish("hub", "0.5", OLD, 'hubcore==0.5; extra == "cpu"')
-    world.install("hub", "1.0", NEW, 'hubcore==1.0; extra == "cpu"', date="2021-06-01")
-    world.install("hubcore", "1.0", "")
-    world.install("user", "1.0", "from hub import old", date="2020-01-01")
-    world.publish("user", "1.2", "")
-    problem = no_name("old", **inside(world, "user"))
-    assert world.repairs(world.plan("", "hub"), problem) == ["hub<=0.5"]
-    assert world.repairs(world.plan("", "hub[cpu]"), problem) == ["user>=1.2,<1.3"]
+def test_the_importer_moves_where_the_owners_old_release_cannot_be_installed(box):
+    box.publish("hub", "0.5", OLD, 'hubcore==0.5; extra == "cpu"')
+    box.install("hub", "1.0", NEW, 'hubcore==1.0; extra == "cpu"', date="2021-06-01")
+    box.install("hubcore", "1.0", "")
+    box.install("user", "1.0", "from hub import old", date="2020-01-01")
+    box.publish("user", "1.2", "")
+    problem = no_name("old", **inside(box, "user"))
+    assert box.repairs(box.plan("", "hub"), problem) == ["hub<=0.5"]
+    assert box.repairs(box.plan("", "hub[cpu]"), problem) == ["user>=1.2,<1.3"]
 
 
-def test_what_an_old_sdist_requires_is_read_from_its_egg_info(world):
+def test_what_an_old_sdist_requires_is_read_from_its_egg_info(box):
     files = {"hub/__init__.py": OLD, "hub.egg-info/requires.txt": "[cpu]\nhubcore==0.5\n"}
-    world.publish("hub", "0.5", files, sdist=True)
-    world.install("hub", "1.0", NEW)
-    world.publish("hubcore", "1.0", "")
-    assert world.repairs(world.plan("", "hub"), no_name("old")) == ["hub<=0.5"]
-    assert world.repairs(world.plan("", "hub[cpu]"), no_name("old")) == []
+    box.publish("hub", "0.5", files, sdist=True)
+    box.install("hub", "1.0", NEW)
+    box.publish("hubcore", "1.0", "")
+    assert box.repairs(box.plan("", "hub"), no_name("old")) == ["hub<=0.5"]
+    assert box.repairs(box.plan("", "hub[cpu]"), no_name("old")) == []
 
 
-def test_the_importer_moves_where_the_owner_is_pinned(world):
-    world.publish("hub", "0.5", OLD)
-    world.install("hub", "1.0", NEW, date="2021-06-01")
-    world.publish("user", "0.1", "", date="2019-01-01")
-    world.install("user", "1.0", "from hub import old", date="2020-01-01")
-    world.publish("user", "1.1", "import hub\nx = hub.old", date="2021-01-01")
-    world.publish("user", "1.2", "try:\n  from hub import old\nexcept ImportError: pass")
-    problem = no_name("old", **inside(world, "user"))
-    assert world.repairs(world.plan(), problem) == ["hub<=0.5"]
-    assert world.repairs(world.plan("", "hub==1.0"), problem) == ["user>=1.2,<1.3"]
+def test_the_importer_moves_where_the_owner_is_pinned(box):
+    box.publish("hub", "0.5", OLD)
+    box.install("hub", "1.0", NEW, date="2021-06-01")
+    box.publish("user", "0.1", "", date="2019-01-01")
+    box.install("user", "1.0", "from hub import old", date="2020-01-01")
+    box.publish("user", "1.1", "import hub\nx = hub.old", date="2021-01-01")
+    box.publish("user", "1.2", "try:\n  from hub import old\nexcept ImportError: pass")
+    problem = no_name("old", **inside(box, "user"))
+    assert box.repairs(box.plan(), problem) == ["hub<=0.5"]
+    assert box.repairs(box.plan("", "hub==1.0"), problem) == ["user>=1.2,<1.3"]
 
 
-def test_torch_stays_and_its_importer_goes_back(world):
-    world.publish("torch", "2.4.0", NEW, date="2024-07-01")
-    world.install("torch", "2.1.2", "", date="2023-12-01")
-    world.publish("user", "1.0", "import torch", date="2024-01-01")
-    world.install("user", "2.0", "import torch\n@torch.new\ndef f(): pass", date="2025-01-01")
-    problem = no_name("new", "torch", owner="torch", **inside(world, "user"))
-    assert world.repairs(world.plan(), problem) == ["user<=1.0"]
+def test_torch_stays_and_its_importer_goes_back(box):
+    box.publish("torch", "2.4.0", NEW, date="2024-07-01")
+    box.install("torch", "2.1.2", "", date="2023-12-01")
+    box.publish("user", "1.0", "import torch", date="2024-01-01")
+    box.install("user", "2.0", "import torch\n@torch.new\ndef f(): pass", date="2025-01-01")
+    problem = no_name("new", "torch", owner="torch", **inside(box, "user"))
+    assert box.repairs(box.plan(), problem) == ["user<=1.0"]
 
 
-def test_a_pin_gives_way_last_and_never_under_strict(world):
-    world.publish("hub", "0.5", OLD)
-    world.install("hub", "1.0", NEW)
-    assert world.repairs(world.plan("", "hub==1.0"), no_name("old")) == ["hub<=0.5"]
-    assert world.repairs(world.plan("", "hub==1.0", strict=True), no_name("old")) == []
+def test_a_pin_gives_way_last_and_never_under_strict(box):
+    box.publish("hub", "0.5", OLD)
+    box.install("hub", "1.0", NEW)
+    assert box.repairs(box.plan("", "hub==1.0"), no_name("old")) == ["hub<=0.5"]
+    assert box.repairs(box.plan("", "hub==1.0", strict=True), no_name("old")) == []
 
 
-def test_a_later_repair_does_not_undo_an_earlier_one(world):
-    world.publish("hub", "0.5", OLD)
-    world.install("hub", "1.0", "")
-    world.publish("hub", "2.0", NEW)
-    plan = world.plan()
-    again = replace(plan, request=world.request_after(plan, no_name("old")))
-    assert world.repairs(plan, no_name("new")) == ["hub>=2.0,<2.1"]
-    assert world.repairs(again, no_name("new")) == []
+def test_a_later_repair_does_not_undo_an_earlier_one(box):
+    box.publish("hub", "0.5", OLD)
+    box.install("hub", "1.0", "")
+    box.publish("hub", "2.0", NEW)
+    plan = box.plan()
+    again = replace(plan, request=box.request_after(plan, no_name("old")))
+    assert box.repairs(plan, no_name("new")) == ["hub>=2.0,<2.1"]
+    assert box.repairs(again, no_name("new")) == []
 
 
-def test_a_repair_reaches_the_next_plan(world):
-    world.publish("hub", "0.5", OLD)
-    world.install("hub", "1.0", NEW)
-    plan = world.plan("import hub", "hub==1.0")
-    request = world.request_after(plan, no_name("old"))
-    assert "hub<=0.5" in plan_for(gather(world.repo, request)).recipe.packages.requirements
+def test_a_repair_reaches_the_next_plan(box):
+    box.publish("hub", "0.5", OLD)
+    box.install("hub", "1.0", NEW)
+    plan = box.plan("import hub", "hub==1.0")
+    request = box.request_after(plan, no_name("old"))
+    assert "hub<=0.5" in plan_for(gather(box.repo, request)).recipe.packages.requirements
 
 
-def test_a_use_that_may_not_run_moves_only_toward_the_authors_release(world):
-    world.publish("hub", "0.1", "ancient = 1", date="2015-01-01")
-    world.publish("hub", "0.5", OLD, date="2021-01-01")
-    world.install("hub", "1.0", NEW, date="2024-01-01")
-    assert world.repairs(world.plan(), no_name("old", fatal=False)) == ["hub<=0.5"]
-    assert world.repairs(world.plan(), no_name("ancient", fatal=False)) == []
+def test_a_use_that_may_not_run_moves_only_toward_the_authors_release(box):
+    box.publish("hub", "0.1", "ancient = 1", date="2015-01-01")
+    box.publish("hub", "0.5", OLD, date="2021-01-01")
+    box.install("hub", "1.0", NEW, date="2024-01-01")
+    assert box.repairs(box.plan(), no_name("old", fatal=False)) == ["hub<=0.5"]
+    assert box.repairs(box.plan(), no_name("ancient", fatal=False)) == []
 
 
-def test_a_keyword_argument_that_is_gone(world):
+def test_a_keyword_argument_that_is_gone(box):
     for version, arguments in (("0.4", "verify=False"), ("0.5", "*, verify"), ("1.0", "")):
         code = {"hub/__init__.py": "from .api import run", "hub/api.py": f"def run({arguments}): 0"}
-        (world.install if version == "1.0" else world.publish)("hub", version, code)
-    plan = world.plan("import hub as h\nh.run(verify=True)\n")
+        (box.install if version == "1.0" else box.publish)("hub", version, code)
+    plan = box.plan("import hub as h\nh.run(verify=True)\n")
     detail = "TypeError: run() got an unexpected keyword argument 'verify'"
-    assert world.repairs(plan, {"kind": "error", "line": 2, "detail": detail}) == ["hub<=0.5"]
+    assert box.repairs(plan, {"kind": "error", "line": 2, "detail": detail}) == ["hub<=0.5"]
 
 
-def test_an_asserted_version_is_a_requirement(world):
-    world.publish("hub", "0.3.2", "")
-    world.install("hub", "1.0", "")
-    plan = world.plan("import hub\nassert hub.__version__ == '0.3.2'\n")
+def test_an_asserted_version_is_a_requirement(box):
+    box.publish("hub", "0.3.2", "")
+    box.install("hub", "1.0", "")
+    plan = box.plan("import hub\nassert hub.__version__ == '0.3.2'\n")
     problem = {"kind": "error", "line": 2, "detail": "AssertionError: "}
-    assert world.repairs(plan, problem) == ["hub==0.3.2"]
+    assert box.repairs(plan, problem) == ["hub==0.3.2"]
 
 
-def test_an_error_in_a_dependency_moves_it_past_the_statement_that_raised(world):
-    world.install("torch", "2.1.2", "def f(a): raise ValueError", date="2023-12-01")
-    world.publish("user", "0.9", "", date="2019-01-01")
-    world.install("user", "1.0", "import torch\ntorch.f(1)")
-    world.publish("user", "1.1", "import os, torch\nif os:\n  torch.f( 1 )")
-    world.publish("user", "1.2", "import torch\ntorch.f(2)")
-    stack = "".join(f'File "{world.site}/{n}/__init__.py", line 2\n' for n in ("user", "torch"))
+def test_an_error_in_a_dependency_moves_it_past_the_statement_that_raised(box):
+    box.install("torch", "2.1.2", "def f(a): raise ValueError", date="2023-12-01")
+    box.publish("user", "0.9", "", date="2019-01-01")
+    box.install("user", "1.0", "import torch\ntorch.f(1)")
+    box.publish("user", "1.1", "import os, torch\nif os:\n  torch.f( 1 )")
+    box.publish("user", "1.2", "import torch\ntorch.f(2)")
+    stack = "".join(f'File "{box.site}/{n}/__init__.py", line 2\n' for n in ("user", "torch"))
     problem = {"kind": "error", "detail": "ValueError: no", "traceback": stack}
-    assert world.repairs(world.plan(), problem) == ["user>=1.2,<1.3"]
-    assert world.repairs(world.plan(), problem | {"detail": "OSError: no"}) == []
-    world.install("user", "1.0", "import torch\nraise ValueError('no')")
-    assert world.repairs(world.plan(), problem) == []
+    assert box.repairs(box.plan(), problem) == ["user>=1.2,<1.3"]
+    assert box.repairs(box.plan(), problem | {"detail": "OSError: no"}) == []
+    box.install("user", "1.0", "import torch\nraise ValueError('no')")
+    assert box.repairs(box.plan(), problem) == []
 
 
 @pytest.mark.parametrize(("tag", "expected"), [("linux", ["db>=1.1,<1.2"]), ("manylinux1", [])])
-def test_what_was_compiled_here_and_does_not_load_moves_to_a_wheel(world, tag, expected):
-    world.install("db", "0.98", "import db.c")
-    (world.site / "db-0.98.dist-info/WHEEL").write_text(f"Tag: cp310-cp310-{tag}_x86_64\n")
-    world.publish("db", "1.0", "", sdist=True)
+def test_what_was_compiled_here_and_does_not_load_moves_to_a_wheel(box, tag, expected):
+    box.install("db", "0.98", "import db.c")
+    (box.site / "db-0.98.dist-info/WHEEL").write_text(f"Tag: cp310-cp310-{tag}_x86_64\n")
+    box.publish("db", "1.0", "", sdist=True)
     for version in ("1.1", "1.2"):
-        world.publish("db", version, "")
-    stack = f'File "{world.site}/db/__init__.py", line 1\n'
+        box.publish("db", version, "")
+    stack = f'File "{box.site}/db/__init__.py", line 1\n'
     problem = {"kind": "error", "detail": "VerificationError: no", "traceback": stack}
-    assert world.repairs(world.plan("", "db==0.98"), problem) == expected
+    assert box.repairs(box.plan("", "db==0.98"), problem) == expected
 
 
 @pytest.mark.parametrize(("date", "expected"), [("2019", ["points>=2.0,<2.1"]), ("2023", [])])
-def test_a_far_older_package_moves_to_the_time_of_the_one_that_calls_it(world, date, expected):
+def test_a_far_older_package_moves_to_the_time_of_the_one_that_calls_it(box, date, expected):
     source = "try: from points import f\nexcept: from stdlib import f\nimport idle\nf().select()"
-    world.install("user", "1.0", source, date="2024-06-01")
+    box.install("user", "1.0", source, date="2024-06-01")
     for name in ("idle", "points"):
-        world.install(name, "1.0", "", date=f"{date}-01-01")
-        world.publish(name, "2.0", "", date="2024-01-01")
-        world.publish(name, "3.0", "", date="2025-01-01")
-    stack = f'File "{world.site}/user/__init__.py", line 4\n'
+        box.install(name, "1.0", "", date=f"{date}-01-01")
+        box.publish(name, "2.0", "", date="2024-01-01")
+        box.publish(name, "3.0", "", date="2025-01-01")
+    stack = f'File "{box.site}/user/__init__.py", line 4\n'
     problem = {"kind": "error", "detail": "AttributeError: select", "traceback": stack}
-    assert world.repairs(world.plan("", "points==1.0"), problem) == expected
-    assert world.repairs(world.plan("", "points==1.0", strict=True), problem) == []
+    assert box.repairs(box.plan("", "points==1.0"), problem) == expected
+    assert box.repairs(box.plan("", "points==1.0", strict=True), problem) == []
 
 
 @pytest.mark.parametrize(
@@ -231,45 +231,43 @@ def test_a_far_older_package_moves_to_the_time_of_the_one_that_calls_it(world, d
         ("ImportError: numpy.core.multiarray failed to import", []),  # it is below 2 already
     ],
 )
-def test_an_error_that_the_knowledge_explains(world, detail, expected):
-    world.install("numpy", "1.26.0", "")
-    assert world.repairs(world.plan(), {"kind": "error", "detail": detail}) == expected
+def test_an_error_that_the_knowledge_explains(box, detail, expected):
+    box.install("numpy", "1.26.0", "")
+    assert box.repairs(box.plan(), {"kind": "error", "detail": detail}) == expected
 
 
-def test_an_absent_numpy_is_not_taken_for_numpy_2(world):
+def test_an_absent_numpy_is_not_taken_for_numpy_2(box):
     detail = "ImportError: numpy.core.multiarray failed to import"
     problem = {"kind": "error", "detail": detail, "importer": "torch"}
-    (found,) = world.changes(world.plan(), problem)
+    (found,) = box.changes(box.plan(), problem)
     assert found == Repair("numpy<2", "torch needs numpy, which is not installed")
 
 
-def test_a_module_comes_from_the_extra_whose_files_hold_it(world):
+def test_a_module_comes_from_the_extra_whose_files_hold_it(box):
     extras = ('runtime; extra == "a"', 'engine>=2; extra == "b"', 'absent; extra == "c"')
-    world.install("user", "1.0", "import runtime", *extras)
-    world.publish("runtime", "1.0", {"other.py": ""})
-    world.publish("engine", "2.0", {"runtime/__init__.py": ""})
-    assert world.repairs(world.plan(), no_module("runtime", **inside(world, "user"))) == [
-        "engine>=2"
-    ]
+    box.install("user", "1.0", "import runtime", *extras)
+    box.publish("runtime", "1.0", {"other.py": ""})
+    box.publish("engine", "2.0", {"runtime/__init__.py": ""})
+    assert box.repairs(box.plan(), no_module("runtime", **inside(box, "user"))) == ["engine>=2"]
 
 
-def test_a_known_module_needs_no_look_up(world):
-    assert world.repairs(world.plan(), no_module("yaml")) == ["pyyaml"]
-    assert world.server.paths == []
+def test_a_known_module_needs_no_look_up(box):
+    assert box.repairs(box.plan(), no_module("yaml")) == ["pyyaml"]
+    assert box.server.paths == []
 
 
 @pytest.mark.parametrize(("module", "suggested"), [("rare", ["envsolve add rare"]), ("utils", [])])
-def test_a_name_alone_is_only_suggested(world, module, suggested):
+def test_a_name_alone_is_only_suggested(box, module, suggested):
     for version in ("1.0", "1.1"):
-        world.publish(module, version, OLD)
-    found = world.suggested(world.plan(f"from {module} import old"), no_module(module))
+        box.publish(module, version, OLD)
+    found = box.suggested(box.plan(f"from {module} import old"), no_module(module))
     assert [finding.fix for finding in found] == suggested
 
 
-def test_an_unrelated_packages_extra_is_only_suggested(world):
-    world.install("user", "1.0", "", 'rare-kit; extra == "all"')
-    world.publish("rare-kit", "1.0", {"rare.py": OLD})
-    assert world.suggested(world.plan(), no_module("rare"))[0].fix == "envsolve add rare-kit"
+def test_an_unrelated_packages_extra_is_only_suggested(box):
+    box.install("user", "1.0", "", 'rare-kit; extra == "all"')
+    box.publish("rare-kit", "1.0", {"rare.py": OLD})
+    assert box.suggested(box.plan(), no_module("rare"))[0].fix == "envsolve add rare-kit"
 
 
 @pytest.mark.parametrize("module", ["rare", "addict"])
@@ -282,42 +280,42 @@ def test_an_unrelated_packages_extra_is_only_suggested(world):
         {".gitmodules": '[submodule "x"]\n path = deps/NAME\n url = ../x'},
     ],
 )
-def test_the_repo_s_own_module_is_never_fetched(world, make_repo, module, files):
-    world.publish(module, "1.0", OLD)
-    plan = world.plan()
+def test_the_repo_s_own_module_is_never_fetched(box, make_repo, module, files):
+    box.publish(module, "1.0", OLD)
+    plan = box.plan()
     make_repo({k.replace("NAME", module): v.replace("NAME", module) for k, v in files.items()})
     error = f"ModuleNotFoundError: No module named '{module}'"
-    (found,) = world.suggested(plan, no_module(module, detail=error))
+    (found,) = box.suggested(plan, no_module(module, detail=error))
     assert "the authors' own" in found.summary
     assert found.fix == f"envsolve add {module}"
 
 
-def test_a_packages_own_folder_of_logs_does_not_hide_it(world, make_repo):
-    plan = world.plan()
+def test_a_packages_own_folder_of_logs_does_not_hide_it(box, make_repo):
+    plan = box.plan()
     make_repo({".gitignore": "wandb/", "utils/wandb.py": "import wandb\nwandb.init()"})
-    assert world.repairs(plan, no_module("wandb")) == ["wandb"]
+    assert box.repairs(plan, no_module("wandb")) == ["wandb"]
 
 
 @pytest.mark.parametrize(("name", "expected"), [("einops", ["einops"]), ("it", [])])
-def test_a_word_in_an_error_is_no_package(world, name, expected):
+def test_a_word_in_an_error_is_no_package(box, name, expected):
     problem = {"kind": "error", "detail": f"ImportError: please pip install {name} first"}
-    assert world.repairs(world.plan(), problem) == expected
+    assert box.repairs(box.plan(), problem) == expected
 
 
-def test_a_conflict_is_repaired_only_inside_the_plan_s_limits(world):
+def test_a_conflict_is_repaired_only_inside_the_plan_s_limits(box):
     for version in ("1.20.0", "2.0.0"):
-        world.publish("numpy", version, "")
-    world.install("numpy", "1.26.0", "")
+        box.publish("numpy", version, "")
+    box.install("numpy", "1.26.0", "")
     conflict = {"kind": "conflict", "importer": "user", "owner": "numpy"}
-    assert world.repairs(world.plan(), conflict | {"requirement": "numpy<1.21"}) == ["numpy<1.21"]
-    assert world.repairs(world.plan(), conflict | {"requirement": "numpy>=2"}) == []
+    assert box.repairs(box.plan(), conflict | {"requirement": "numpy<1.21"}) == ["numpy<1.21"]
+    assert box.repairs(box.plan(), conflict | {"requirement": "numpy>=2"}) == []
 
 
-def test_an_index_that_fails_is_a_warning(world):
-    world.install("hub", "1.0", NEW)
-    world.server.about["hub-1.0-py3-none-any.whl"]["yanked"] = 3
-    assert world.repairs(world.plan(), no_name("old")) == []
-    assert "cannot read" in world.said[0]
+def test_an_index_that_fails_is_a_warning(box):
+    box.install("hub", "1.0", NEW)
+    box.server.about["hub-1.0-py3-none-any.whl"]["yanked"] = 3
+    assert box.repairs(box.plan(), no_name("old")) == []
+    assert "cannot read" in box.said[0]
 
 
 @pytest.mark.parametrize(
