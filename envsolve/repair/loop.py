@@ -73,8 +73,6 @@ class RepairLoop:
         """Try changes until an attempt gets further, or the changes or the retries run out."""
         from envsolve.repair.repairers import ChangeSearch
 
-        if not before.report.ready:
-            events.step("Looking for a repair")
         search = ChangeSearch(before)
         while len(self._retries) < retries and (proposal := search.propose(self._is_new)):
             if after := self._try(proposal, before):

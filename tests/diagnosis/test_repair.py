@@ -315,7 +315,7 @@ def test_an_index_that_fails_is_a_warning(box):
     box.install("hub", "1.0", NEW)
     box.server.about["hub-1.0-py3-none-any.whl"]["yanked"] = 3
     assert box.repairs(box.plan(), no_name("old")) == []
-    assert "cannot read" in box.said[0]
+    assert "cannot read" in box.said[-1]
 
 
 @pytest.mark.parametrize(
