@@ -145,7 +145,7 @@ def environment_of(folder: Path, prefix: Path | None = None) -> Environment:
     if named:
         asked = Path(os.path.abspath(os.path.expanduser(named)))
     else:
-        asked = Path(last.prefix) if last.applies else folder.resolve() / "env"
+        asked = Path(last.prefix) if last.applies else Path(os.path.realpath(folder), "env")
     there = Path(os.path.realpath(asked))
     is_made = not WINDOWS and (there / "envsolve").is_dir()
     return Environment(asked, there if is_made else place_for(asked), bool(named))

@@ -9,7 +9,7 @@ import shutil
 import threading
 import time
 
-from hypothesis import settings
+from hypothesis import Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_state_machine_as_test
 
@@ -202,5 +202,9 @@ def test_any_sequence(make_repo):
     names = (f"{number}/repo" for number in itertools.count())
     run_state_machine_as_test(
         lambda: Days(make_repo(REPO | LIBRARY | {"op.cu": OLD_KERNEL + "// last\n"}, next(names))),
-        settings=settings(max_examples=int(os.environ.get("SEQUENCES", 8)), stateful_step_count=12),
+        settings=settings(
+            max_examples=int(os.environ.get("SEQUENCES", 8)),
+            stateful_step_count=12,
+            phases=[Phase.generate],
+        ),
     )

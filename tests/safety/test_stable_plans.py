@@ -9,7 +9,7 @@ import tarfile
 
 import pytest
 
-from tests.safety.stand_ins import FLAGS, commit, install, plan_of
+from tests.safety.stand_ins import ENVSOLVE, FLAGS, commit, install, plan_of
 from tests.support import REPO, cli, resolved
 
 
@@ -173,7 +173,7 @@ def test_odd_names_on_a_narrow_console(repo, tmp_path, name, command):
     (repo / f"{name}.py").write_text("import einops\n")
     repo = repo.rename(tmp_path / name)
     flags = {"scan": [], "resolve": FLAGS, "install": [*FLAGS, "--no-disk-check", "--json"]}
-    words = [sys.executable, "-m", "envsolve", command, repo, *flags[command]]
+    words = [*ENVSOLVE, command, repo, *flags[command]]
     done = subprocess.run(
         words, env=os.environ | {"PYTHONIOENCODING": "cp1252"}, capture_output=True
     )
