@@ -81,7 +81,9 @@ class Cleaning:
         self._check_idle()
         Artefacts(self._repo).withdraw(self._is_own)
         for path in self._files:
-            removing.delete(path)
+            if path.is_dir():
+                removing.delete(path)
+            path.unlink(missing_ok=True)
             if path.name == "kernel.json":
                 with contextlib.suppress(OSError):  # it may hold the user's logo
                     path.parent.rmdir()
