@@ -63,8 +63,7 @@ class BuildRun:
         self.env.setdefault("CMAKE_TOOLCHAIN_FILE", (self.work / "python.cmake").as_posix())
         self.prepend("CMAKE_PREFIX_PATH", [setup.prefix, *setup.in_sites("*/share/cmake")])
         self.env[PLAIN_C] = "\n".join(str(root / path) for path in install.plain_c)
-        if setup.plan.toolkit:  # where the scripts that descend from py-faster-rcnn's look
-            self.env["CUDAHOME"] = str(compilers.toolkit(setup))
+        self.env |= compilers.for_builds(setup)
 
     @property
     def jobs(self) -> str:

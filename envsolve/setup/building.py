@@ -10,6 +10,7 @@ from pathlib import Path
 from envsolve.model import events
 from envsolve.model.plan.builds import CMake, CompilerLines, Install, Make, Pip, Protoc, SetupScript
 from envsolve.model.programs import Output
+from envsolve.model.project.needs import Variables
 from envsolve.model.values import assert_never
 from envsolve.probe import gpu_code, products
 from envsolve.probe.files import read_lines, write_atomic
@@ -31,13 +32,13 @@ _DISCOVER = "import setuptools; setuptools.Distribution().set_defaults()"
 
 
 def build(
-    setup: Setup, install: Install, root: Path, notes: Path, output: Output, env: dict[str, str]
+    setup: Setup, install: Install, root: Path, notes: Path, output: Output, env: Variables = ()
 ) -> bool:
     """Run one build of the sources under `root`, whose guard is held, with `env` added.
 
     What it reads goes into `notes`. Threads may call it at once.
     """
-    run = BuildRun(setup, install, root, notes, output, env)
+    run = BuildRun(setup, install, root, notes, output, dict(env))
     with contextlib.ExitStack() as afterwards:
         try:
             _make_c_sources(run, afterwards)

@@ -23,7 +23,7 @@ from envsolve.model.requirements import FAMILY, name_of
 from envsolve.model.values import digest
 from envsolve.probe import products, staleness
 from envsolve.probe.files import append_line, write_atomic
-from envsolve.setup import building, built, ownership, traced
+from envsolve.setup import building, built, compilers, ownership, traced
 from envsolve.setup.context import Setup
 from envsolve.setup.guard import Guard
 from envsolve.setup.inputs import Inputs
@@ -233,10 +233,11 @@ class CompanionInstall:
         # The name before a URL may be a guess, so the package itself is left to say what it is.
         wanted = page if page.endswith(".whl") else self._url or planned.requirement
         command = [self._setup.python, "-m", "pip", "install", *options, wanted]
-        return self._setup.run(*command, env=dict(planned.env) | variables, output=output)
+        env = compilers.for_builds(self._setup) | dict(planned.env) | variables
+        return self._setup.run(*command, env=env, output=output)
 
     def _build(self, output: Output) -> bool:
-        setup, root, env = self._setup, self.root.resolve(), dict(self.planned.env)
+        setup, root, env = self._setup, self.root.resolve(), self.planned.env
         guard, inputs = Guard(root, built.builder(setup, self.installs, root)), self._inputs()
         inputs.forget()
         inputs.begin()

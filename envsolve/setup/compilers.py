@@ -1,11 +1,9 @@
 """Putting the shim between every build and the planned compilers."""
 
-import contextlib
 import json
 import os
 import shlex
 import shutil
-from collections.abc import Iterator
 from pathlib import Path
 
 from envsolve.model.versions import parse
@@ -121,14 +119,11 @@ def _link_toolkit(setup: Setup) -> None:
             add_link(setup, "cuda", name, home / name)
 
 
-@contextlib.contextmanager
-def for_builds(setup: Setup) -> Iterator[None]:
-    """Make the shim's toolkit CUDA_HOME: old torch, and torch without ninja, look only there."""
-    real = setup.variables.get("CUDA_HOME")
-    if real and setup.plan.toolkit:
-        setup.variables["CUDA_HOME"] = str(toolkit(setup))
-    try:
-        yield
-    finally:
-        if real:
-            setup.variables["CUDA_HOME"] = real
+def for_builds(setup: Setup) -> dict[str, str]:
+    """Return the variables that lead to the shim's toolkit. Old torch looks nowhere else for nvcc.
+
+    A JIT build goes without them, since the paper's script must later run the very same commands.
+    """
+    # The second is where the scripts that descend from py-faster-rcnn's look.
+    names = ("CUDA_HOME", "CUDAHOME") if setup.plan.toolkit else ()
+    return dict.fromkeys(names, str(toolkit(setup)))

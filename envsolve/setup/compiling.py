@@ -15,7 +15,7 @@ from envsolve.model.plan.builds import Install
 from envsolve.model.programs import Output
 from envsolve.model.values import digest
 from envsolve.probe import products, staleness
-from envsolve.setup import building, built, compilers, jit, schedule, traced
+from envsolve.setup import building, built, jit, schedule, traced
 from envsolve.setup.artefacts import Artefacts, Entry
 from envsolve.setup.companions import Companions
 from envsolve.setup.context import Setup
@@ -23,7 +23,6 @@ from envsolve.setup.guard import Guard
 from envsolve.setup.inputs import Inputs
 from envsolve.setup.schedule import Job
 
-_Build = Callable[[Path, Output, dict[str, str]], bool]
 _BUILT_AGAINST = ("torch", "numpy", "cython", "pybind11")
 _SEARCHED = ("CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH", "LIBRARY_PATH")
 _ROUNDS = 3  # a build is run again at once if its sources were edited while it ran
@@ -34,7 +33,7 @@ class _Buildable(NamedTuple):
     key: str  # its name in the record of artefacts
     what: object  # all that the plan says of it
     after: Sequence[str]
-    build: _Build
+    build: Callable[[Path, Output], bool]  # it is given the file for its notes
     made: Callable[[], Iterable[Path]]  # outside the repo, or not known to be a build's
     folders: Sequence[Path]  # where it runs and has its sources
     files: Sequence[Path] = ()  # what it is known to read
@@ -72,10 +71,10 @@ def _made(setup: Setup, install: Install) -> list[Path]:
 
 def _jit_calls(setup: Setup) -> Iterator[_Buildable]:
     for call in jit.calls(setup):
-        name, build = call.name, _with_toolkit(setup, call.build)
+        name = call.name
         sources = [setup.repo / source for source in call.sources]
         what = [call.keywords, str(call.folder)]
-        yield _Buildable(name, name, what, [name], build, call.libraries, (), sources)
+        yield _Buildable(name, name, what, [name], call.build, call.libraries, (), sources)
 
 
 def _jit_files(setup: Setup) -> Iterator[_Buildable]:
@@ -86,18 +85,12 @@ def _jit_files(setup: Setup) -> Iterator[_Buildable]:
             script.file,
             script.job,
             names,
-            _with_toolkit(setup, script.build),
+            script.build,
             script.libraries,
             [(setup.repo / script.file).parent],
             [setup.repo / script.file],
             put_off=script.is_put_off,
         )
-
-
-def _with_toolkit(setup: Setup, build: _Build) -> _Build:
-    """Keep the entered CUDA_HOME for a JIT build, or the paper's script would build it again."""
-    home = {"CUDA_HOME": setup.variables["CUDA_HOME"]} if setup.variables.get("CUDA_HOME") else {}
-    return lambda notes, output, env: build(notes, output, {**env, **home})
 
 
 def _likely_read(setup: Setup, part: _Buildable) -> list[Path]:
@@ -206,7 +199,7 @@ class StaleBuilds:
 
         def run(part: _Buildable, inputs: Inputs, output: Output) -> bool:
             inputs.begin()
-            worked = part.build(inputs.notes, output, {})
+            worked = part.build(inputs.notes, output)
             if worked:
                 inputs.collect(
                     _likely_read(self._setup, part), copies=part.copies, folders=part.folders
@@ -232,7 +225,6 @@ class StaleBuilds:
                 stack.enter_context(guard.held(unseen=unseen, anew=to_go))
             if len(self):
                 traced.prepare(self._setup)
-                stack.enter_context(compilers.for_builds(self._setup))
                 failed = schedule.run_all(self._setup, [*self._companions, *own])
         Companions(self._setup).finish()
         for part, inputs in done:

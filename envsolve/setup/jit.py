@@ -37,7 +37,7 @@ class JitBuild:
         default = Path(self._setup.variables["TORCH_EXTENSIONS_DIR"], self.name)
         return Path(self._setup.repo, self.keywords.get("build_directory") or default)
 
-    def build(self, notes: Path, output: Output, env: Mapping[str, str]) -> bool:
+    def build(self, notes: Path, output: Output, env: Mapping[str, str] | None = None) -> bool:
         setup, keywords = self._setup, dict(self.keywords, verbose=True)
         self.folder.mkdir(parents=True, exist_ok=True)
         # An interrupted build leaves it, and torch would wait for ever.
@@ -50,7 +50,7 @@ class JitBuild:
                 old.unlink()
         words = [*setup.isolated_python, "-c", _LOAD, function, arguments]
         command = traced.command(setup, words, setup.repo, self.name, notes)
-        env = {**env, **traced.variables(setup, setup.repo, notes)}
+        env = {**(env or {}), **traced.variables(setup, setup.repo, notes)}
         return setup.run(*command, cwd=setup.repo, env=env, output=output)
 
     def libraries(self) -> list[Path]:
@@ -68,7 +68,7 @@ class JitScript:
         self.job = msgspec.to_builtins(planned) | {"start": probing.described(setup, start)}
         self._record = setup.state / "jit-calls" / fingerprint(self.file)  # lists its libraries
 
-    def build(self, notes: Path, output: Output, env: Mapping[str, str]) -> bool:
+    def build(self, notes: Path, output: Output) -> bool:
         setup, repeats = self._setup, self._record.with_suffix(".calls")
         for file in (self._record, repeats):
             write_atomic(file, b"[]")
@@ -76,14 +76,14 @@ class JitScript:
             if lock.stat().st_mtime < self._made:  # left by an interrupted build
                 lock.unlink()
         words = [setup.repo, json.dumps(self.job), self._record, repeats]
-        noting = {**env, "ENVSOLVE_NOTES": str(notes)}
+        noting = {"ENVSOLVE_NOTES": str(notes)}
         if not probing.run_confined(setup, "jit_file", words, output, [repeats.parent], noting):
             return False
         # The file ran confined. A build in a folder of its own choice is made there from the cache.
         files = json.loads(self._record.read_text())
         for number, keywords, variables in json.loads(repeats.read_text()):
             call = JitBuild(setup, keywords)
-            if call.build(notes, output, {**env, **variables}):
+            if call.build(notes, output, variables):
                 files[number] = str(call.folder / Path(files[number]).name)
         write_atomic(self._record, json.dumps(files).encode())
         return True
