@@ -71,6 +71,7 @@ def _of_plan(
 ) -> "Verdict | None":
     """Judge the plan's environment. Returns None if none was named, and the place has none."""
     from envsolve import output, scanning
+    from envsolve.output import plans
     from envsolve.output.plans import nearest
     from envsolve.repair.doctor.drift import with_drift
     from envsolve.repair.doctor.machine import read_machine
@@ -80,9 +81,9 @@ def _of_plan(
     from envsolve.setup.environment import environment_of
 
     is_named = bool(env or prefix)
-    if not (is_named or (place.is_dir() and output.find_plan(nearest(place)))):
+    if not (is_named or (place.is_dir() and plans.find_plan(nearest(place)))):
         return None
-    folder = output.plan_folder(place, env)
+    folder = plans.plan_folder(place, env)
     found = environment_of(folder, prefix)
     if not (is_named or found.real.is_dir()):
         return None

@@ -23,9 +23,10 @@ if TYPE_CHECKING:
 
 def _open(out: Path, env: str | None, prefix: Path | None) -> "tuple[Path, Plan, Environment]":
     from envsolve import output
+    from envsolve.output import plans
     from envsolve.setup.environment import environment_of
 
-    folder = output.plan_folder(out, env)
+    folder = plans.plan_folder(out, env)
     return folder, output.read_plan(folder), environment_of(folder, prefix)
 
 
@@ -184,9 +185,10 @@ def add(
       envsolve add einops 'timm<1'
     """
     from envsolve import output
+    from envsolve.output import plans
     from envsolve.repair import installing
 
-    folder = output.plan_folder(out, env)
+    folder = plans.plan_folder(out, env)
     with output.busy(folder):
         outcome = installing.add(folder, prefix, packages, retries=RETRIES)
     finish(outcome, verbose=verbose, as_json=as_json)

@@ -114,15 +114,15 @@ def install(
     """
     from envsolve import output
     from envsolve.cli.summary import show
-    from envsolve.output.saved import SavedFolder
+    from envsolve.output import SavedFolder, plans
     from envsolve.planning import replanning
     from envsolve.repair import installing
     from envsolve.repair.stored_plan import StoredPlan
     from envsolve.setup.environment import environment_of
     from envsolve.setup.runner import Options
 
-    if target is None and out and output.find_plan(out):
-        target, out = str(output.find_plan(out)), None
+    if target is None and out and plans.find_plan(out):
+        target, out = str(plans.find_plan(out)), None
     if undo_patches:
         _undo(target, out, env, as_json)
         return
@@ -171,7 +171,7 @@ def _undo(target: str | None, out: Path | None, env: str | None, as_json: bool) 
     from envsolve.setup import patches
 
     place = Path(target).expanduser().resolve() if target else plans.nearest(Path())
-    folder = output.find_plan(out or place, env)
+    folder = plans.find_plan(out or place, env)
     near = (folder for folder in (place, *place.parents) if (folder / ORIGINALS).is_dir())
     try:
         repo = Path(output.read_plan(folder or place).repo)

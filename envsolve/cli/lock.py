@@ -37,11 +37,11 @@ def lock(
       envsolve lock
       envsolve lock --upgrade
     """
-    from envsolve import output
     from envsolve.locking import locks
+    from envsolve.output import plans
 
     engine = locks.Engine(conda_engine, pip_engine)
-    locked = lock_folder(output.plan_folder(out, env), upgrade=upgrade, engine=engine)
+    locked = lock_folder(plans.plan_folder(out, env), upgrade=upgrade, engine=engine)
     if as_json:
         print_json(locked)
 

@@ -13,8 +13,7 @@ from envsolve.cli import options as o
 from envsolve.cli.common import Json, command, print_json, print_result
 from envsolve.model import events
 from envsolve.model.request import Flags, Request
-from envsolve.model.specs import shown
-from envsolve.model.versions import parse
+from envsolve.model.versions import parse, shown
 from envsolve.setup.terminal import width_of
 
 if TYPE_CHECKING:

@@ -111,11 +111,12 @@ def plan_at(place: "Destination", flags: Flags, *, fresh: bool) -> "tuple[Solver
 
 def store(plan: "Plan", place: "Destination") -> None:
     from envsolve import output
+    from envsolve.model.stored import PLAN_FILE
     from envsolve.output import record
 
     with output.busy(place.folder) if record.is_written(place.folder) else contextlib.nullcontext():
         if place.foreign:
-            copy = record.keep(place.folder, output.PLAN_FILE)
+            copy = record.keep(place.folder, PLAN_FILE)
             say(f"warning: {place.folder} held the plan of {place.foreign}, which is now {copy}")
         for copy in output.write(plan, place.folder):
             say(f"warning: a file that was edited or damaged is replaced; it is kept as {copy}")

@@ -8,7 +8,7 @@ from typing import get_args
 
 from msgspec.structs import replace
 
-from envsolve.host import installed, visual_studio
+from envsolve.host import installed
 from envsolve.host.gpu_names import ONLY_NVIDIA, gpu_named, gpus_named
 from envsolve.kb import Knowledge
 from envsolve.model.errors import InputError
@@ -82,7 +82,7 @@ def probe(
     with_system = "system" in sources and sources != ALL_SOURCES
     without_conda = "conda-forge" not in sources
     if chosen == "win-64":
-        compilers = visual_studio.toolsets()
+        compilers = installed.toolsets()
     else:
         compilers = installed.compilers() if with_system or without_conda else ()
     return replace(

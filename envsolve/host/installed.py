@@ -18,6 +18,7 @@ from envsolve.model.target import (
     InstalledToolkit,
     InstalledTorch,
 )
+from envsolve.model.versions import parse
 from envsolve.probe.gpu_code import sms_in
 
 WINDOWS_TOOLKITS = "C:/Program Files/NVIDIA GPU Computing Toolkit/CUDA"
@@ -39,6 +40,9 @@ import sysconfig
 print(json.dumps(["%d.%d" % sys.version_info[:2], sys.executable, sysconfig.get_path("include"),
                   sys.prefix, sys.path]))
 """
+# Without `-products *`, vswhere leaves out the Build Tools; without `-all`, a Visual Studio that
+# awaits a restart, as one may after a toolset is added.
+_VSWHERE_QUERY = ("-all", "-products", "*", "-prerelease", "-format", "json", "-utf8")
 
 
 class Described(NamedTuple):
@@ -178,3 +182,31 @@ def _on_path(pattern: str) -> list[Path]:
             if re.fullmatch(pattern, path.name):
                 found.setdefault(path.name, path)
     return list(found.values())
+
+
+def toolsets() -> tuple[InstalledCompiler, ...]:
+    """Find the MSVC toolsets for x64, newest first. A Visual Studio may hold several."""
+    found: dict[str, InstalledCompiler] = {}
+    for studio in _studios():
+        if not (studio / "VC/Auxiliary/Build/vcvarsall.bat").is_file():
+            continue
+        # An update leaves the old toolset's folder behind, without a compiler in it.
+        for cl in studio.glob("VC/Tools/MSVC/*/bin/Hostx64/x64/cl.exe"):
+            if folder := re.fullmatch(r"14(\.\d+\.\d+)", cl.parents[3].name):
+                version = "19" + folder[1]
+                compiler = InstalledCompiler(name="msvc", version=version, cc=str(cl), cxx=str(cl))
+                found.setdefault(version, compiler)
+    return tuple(found[version] for version in sorted(found, key=parse, reverse=True))
+
+
+def _studios() -> list[Path]:
+    folder = os.environ.get("ProgramFiles(x86)", "C:/Program Files (x86)")  # noqa: SIM112
+    usual = Path(folder, "Microsoft Visual Studio/Installer/vswhere.exe")
+    vswhere = usual if usual.is_file() else shutil.which("vswhere.exe")
+    if vswhere is None:
+        return []
+    try:
+        instances = json.loads(output_of(vswhere, *_VSWHERE_QUERY))
+    except ValueError:
+        return []
+    return [Path(path) for instance in instances if (path := instance.get("installationPath"))]

@@ -1,15 +1,15 @@
-"""The files that a package index, a page of links or a folder lists."""
+"""The files that a package index, a page of links or a folder lists, and where each installs."""
 
 import datetime
 import re
 from collections.abc import Iterable
 from contextlib import suppress
-from functools import cached_property
+from functools import cache, cached_property
 from html.parser import HTMLParser
 from urllib.parse import unquote, urldefrag, urljoin, urlsplit
 
 import msgspec
-from packaging.tags import Tag
+from packaging.tags import Tag, compatible_tags, cpython_tags
 from packaging.utils import canonicalize_name, parse_wheel_filename
 from packaging.version import InvalidVersion, Version
 
@@ -19,6 +19,8 @@ from envsolve.index.mirror import index_url
 from envsolve.index.pip_config import pip_settings
 from envsolve.model.errors import EnvsolveError
 from envsolve.model.files import decode
+from envsolve.model.values import Platform
+from envsolve.model.versions import parse
 
 _JSON = "application/vnd.pypi.simple.v1+json"
 _ACCEPT = {"Accept": f"{_JSON}, application/vnd.pypi.simple.v1+html;q=0.2, text/html;q=0.01"}
@@ -151,3 +153,30 @@ class PackageIndex:
                 return True
         except NotFound:
             return False
+
+
+def platform_of(tag: Tag) -> Platform | None:
+    """Return None for a pure wheel, and for a platform that envsolve does not plan for."""
+    if tag.platform.startswith(("linux", "manylinux")):
+        if tag.platform.endswith("_x86_64"):
+            return "linux-64"
+        if tag.platform.endswith("_aarch64"):
+            return "linux-aarch64"
+    return "win-64" if tag.platform == "win_amd64" else None
+
+
+def installs_on(tags: Iterable[Tag], platform: Platform, python: str = "") -> bool:
+    """Tell whether a wheel with these tags installs there; without `python`, on some Python."""
+    return any(
+        (tag.platform == "any" or platform_of(tag) == platform)
+        and (not python or (tag.interpreter, tag.abi) in _interpreters(python))
+        for tag in tags
+    )
+
+
+@cache
+def _interpreters(python: str) -> set[tuple[str, str]]:
+    major, minor = version = parse(python).release[:2]
+    abi = f"cp{major}{minor}m" if version < (3, 8) else f"cp{major}{minor}"
+    tags = (*cpython_tags(version, [abi], ["any"]), *compatible_tags(version, None, ["any"]))
+    return {(tag.interpreter, tag.abi) for tag in tags}

@@ -9,13 +9,11 @@ from packaging.version import Version
 
 from envsolve.index import archives
 from envsolve.index.http import Client
-from envsolve.index.listings import PackageIndex, Release, links_at, releases_among
+from envsolve.index.listings import PackageIndex, Release, installs_on, links_at, releases_among
 from envsolve.index.mirror import index_url, is_on
 from envsolve.index.pip_config import pip_settings
-from envsolve.index.tags import installs_on
 from envsolve.model.plan import Plan
-from envsolve.model.specs import exact, rules_out
-from envsolve.model.versions import admits
+from envsolve.model.versions import admits, exact, rules_out
 
 _KEPT_OPEN = 8
 

@@ -3,29 +3,18 @@
 from collections.abc import Set
 from typing import Any
 
-from envsolve.kb.schema.companions import CompanionTables
-from envsolve.kb.schema.dating import DatingTables
-from envsolve.kb.schema.diagnosis import DiagnosisTables
-from envsolve.kb.schema.layouts import LayoutTables
-from envsolve.kb.schema.naming import NamingTables
-from envsolve.kb.schema.packages import PackageTables
-from envsolve.kb.schema.removals import RemovalTables
-from envsolve.kb.schema.sources import SourceTables
-from envsolve.kb.schema.toolchain import ToolchainTables
+from envsolve.kb.schema import dating, diagnosis, naming, packages, sources, toolchain
 from envsolve.kb.tables import Declared
 from envsolve.model.errors import InputError
 
 
 class Knowledge(
-    ToolchainTables,
-    PackageTables,
-    CompanionTables,
-    NamingTables,
-    SourceTables,
-    RemovalTables,
-    DiagnosisTables,
-    DatingTables,
-    LayoutTables,
+    toolchain.ToolchainTables,
+    packages.PackageTables,
+    naming.NamingTables,
+    sources.SourceTables,
+    diagnosis.DiagnosisTables,
+    dating.DatingTables,
 ):
     """Every table in knowledge/, with the overlays on top."""
 
@@ -36,9 +25,8 @@ class Knowledge(
 
     def checked(self) -> "Knowledge":
         """Load all that solving reads, so that it touches no disk, and check the references."""
-        for table in self.declared(
-            ToolchainTables, PackageTables, CompanionTables, SourceTables, RemovalTables
-        ):
+        subjects = toolchain.ToolchainTables, packages.PackageTables, sources.SourceTables
+        for table in self.declared(*subjects):
             getattr(self, table.attribute)
         builds = self.torch_builds
         missing: dict[str, Set[object]] = {

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from msgspec.structs import replace
 
 from envsolve.kb import Knowledge
-from envsolve.kb.schema.layouts import ToolkitLayout
+from envsolve.kb.schema.toolchain import ToolkitLayout
 from envsolve.model.plan import Toolkit
 from envsolve.model.versions import parse
 

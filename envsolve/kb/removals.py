@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterator
 
 from envsolve.kb import Knowledge
-from envsolve.kb.patterns import regex
-from envsolve.kb.schema.removals import Removal
+from envsolve.kb.schema.sources import Removal
+from envsolve.kb.tables import regex
 from envsolve.model.project import Evidence, Project
 from envsolve.model.values import Value
 

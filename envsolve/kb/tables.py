@@ -1,6 +1,7 @@
 """Loading a table of facts: the shipped file, then each overlay on top of it."""
 
 import os
+import re
 from collections.abc import Mapping
 from functools import cache
 from operator import attrgetter
@@ -138,3 +139,15 @@ def _read(path: Path, data: bytes, kind: type[E]) -> dict[object, E]:
         if keyed.setdefault(entry.key, entry) is not entry:
             raise InputError(f"{path} has two entries for {entry.key}", hint)
     return keyed
+
+
+@cache
+def regex(pattern: str) -> re.Pattern[str]:
+    """Compile a pattern of the knowledge when it is first used: most never are."""
+    try:
+        return re.compile(pattern)
+    except re.error as error:
+        raise InputError(
+            f"the knowledge base has a bad pattern, {pattern!r}: {error}",
+            "Correct that entry of your overlay; docs/knowledge.md describes the format.",
+        ) from error

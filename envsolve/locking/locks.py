@@ -12,7 +12,8 @@ from envsolve.model.errors import InputError
 from envsolve.model.files import decode, write_atomic
 from envsolve.model.plan.packages import Deviation
 from envsolve.model.values import Value
-from envsolve.output import plan_folder, read_plan, record
+from envsolve.output import read_plan, record
+from envsolve.output.plans import plan_folder
 
 CondaEngine = Literal["rattler", "conda-lock"]
 PipEngine = Literal["uv", "pip-tools"]
@@ -40,7 +41,7 @@ def companion_pins(text: str) -> dict[str, str]:
 
 def lock(out: Path, *, upgrade: bool = False, engine: Engine | None = None) -> Locked:
     """Write the locks of the plan in `out`: all of them, or none."""
-    from envsolve.locking import conda, pip_engines, python, supplied
+    from envsolve.locking import conda, pip_engines, python
 
     engine = engine or Engine()
     out = plan_folder(out)
@@ -68,16 +69,16 @@ def lock(out: Path, *, upgrade: bool = False, engine: Engine | None = None) -> L
         lock_python = partial(python.lock_python, plan, solve, old_pins, old_companions, scratch)
         pending = None
         if recipe.torch and not recipe.offline:
-            pending = pool.submit(lock_python, supplied.Supplied())
+            pending = pool.submit(lock_python, python.Supplied())
         records = []
         if recipe.conda:
             records = solve_conda[engine.conda](plan, conda.read(old_conda), scratch)
             texts["conda-lock.yml"], texts["conda-explicit.lock"] = conda.render(plan, records)
         if not recipe.torch and not recipe.offline:
             if recipe.conda:
-                torch = supplied.by_conda(records)
+                torch = python.by_conda(records)
             else:
-                torch = supplied.by_system(recipe.system_python)
+                torch = python.by_system(recipe.system_python)
             pending = pool.submit(lock_python, torch)
         if pending:
             pins = pending.result()

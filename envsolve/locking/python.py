@@ -1,31 +1,36 @@
 """requirements.lock and companions.lock."""
 
+import contextlib
 import os
 import re
 import tempfile
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from importlib import metadata
 from pathlib import Path
+from typing import NamedTuple
 
+from packaging.requirements import InvalidRequirement, Requirement
+
+from envsolve.host.installed import describe
 from envsolve.index import git
 from envsolve.index.pip_config import pip_settings, uv_variables
 from envsolve.kb import Knowledge
+from envsolve.locking.conda import Record
 from envsolve.locking.locks import ASKED, companion_pins
 from envsolve.locking.pip_engines import uv_for
 from envsolve.locking.pip_request import PipRequest, request_for
 from envsolve.locking.resolver import PLAIN, Solution, deviations
-from envsolve.locking.supplied import Supplied
 from envsolve.locking.tools import failure
 from envsolve.locking.uv_errors import UvError
 from envsolve.model import git_urls
 from envsolve.model.errors import EnvsolveError
 from envsolve.model.plan import Plan
-from envsolve.model.plan.companions import Companion
-from envsolve.model.plan.packages import Deviation
+from envsolve.model.plan.packages import Companion, Deviation
 from envsolve.model.private import redacted
-from envsolve.model.requirements import name_of, renamed, spec_of, torch_pages
-from envsolve.model.specs import exact
+from envsolve.model.requirements import FAMILY, name_of, renamed, spec_of, torch_pages
 from envsolve.model.values import Value
+from envsolve.model.versions import exact
 
 Solver = Callable[[Plan, PipRequest, Mapping[str, str], str, Path], tuple[str, Solution]]
 
@@ -36,6 +41,13 @@ class PythonLock(Value, frozen=True):
     count: int
     deviations: tuple[Deviation, ...]
     warnings: tuple[str, ...]
+
+
+class Supplied(NamedTuple):
+    """A torch that pip does not install. The lock leaves `names` out, and keeps to `limits`."""
+
+    names: Sequence[str] = ()
+    limits: Sequence[str] = ()
 
 
 def lock_python(
@@ -141,3 +153,32 @@ def _pin(plan: Plan, companion: Companion, mirrors: Mapping[str, str], scratch: 
         except UvError as error:
             messages = error.text
     raise failure(f"cannot find a release of {line}", messages, "Check the index.")
+
+
+def by_conda(records: Iterable[Record]) -> Supplied:
+    family = [record for record in records if record.name in ("pytorch", *FAMILY)]
+    lines = (name + spec for record in family for name, spec in record.dependencies.items())
+    return Supplied(["torch", *(record.name for record in family)], _limits(lines))
+
+
+def by_system(python: str) -> Supplied:
+    """Ask an installed Python. Another machine's is taken to have the whole family."""
+    if (described := describe(python)) is None:
+        return Supplied(FAMILY)
+    names, lines = ["torch"], []
+    for name in FAMILY:
+        for found in metadata.distributions(name=name, path=described.search):
+            names.append(name)
+            lines += found.requires or []
+    return Supplied(names, _limits(lines))
+
+
+def _limits(lines: Iterable[str]) -> list[str]:
+    """Return the lines that always hold and that pip can read. conda's may name a build."""
+    limits = set()
+    for line in lines:
+        with contextlib.suppress(InvalidRequirement):
+            requirement = Requirement(line)
+            if requirement.specifier and not requirement.marker and name_of(line) not in FAMILY:
+                limits.add(f"{name_of(line)}{requirement.specifier}")
+    return sorted(limits)

@@ -12,8 +12,7 @@ from collections.abc import Sequence
 from envsolve.locking.pip_request import LiftedCap, PipRequest
 from envsolve.locking.uv_errors import UvError
 from envsolve.model.requirements import FAMILY, name_of, renamed, spec_for, spec_of, with_spec
-from envsolve.model.specs import anchor, bounds, loosened, rules_out
-from envsolve.model.versions import sort_key
+from envsolve.model.versions import anchor, bounds, loosened, rules_out, sort_key
 
 _YEAR = datetime.timedelta(days=365)
 

@@ -17,8 +17,7 @@ from envsolve.locking.relax import relax
 from envsolve.locking.uv_errors import UvError
 from envsolve.model.plan.packages import Deviation
 from envsolve.model.requirements import name_of, spec_of, violates
-from envsolve.model.specs import rules_out, series
-from envsolve.model.versions import minor, sort_key
+from envsolve.model.versions import minor, rules_out, series, sort_key
 
 ROUNDS = 400
 _INDEX_VARIABLES = ("UV_DEFAULT_INDEX", "UV_INDEX_URL")

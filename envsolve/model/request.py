@@ -12,8 +12,8 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from envsolve.model.errors import InputError
 from envsolve.model.project.readings import Reading
-from envsolve.model.specs import both, shown
 from envsolve.model.values import Origin, Value
+from envsolve.model.versions import both, shown
 
 ALL_SOURCES: frozenset[Origin] = frozenset(get_args(Origin))
 _EXAMPLES = {"python": "3.10", "torch": "2.1", "cuda": "12.1", "compiler": "11"}

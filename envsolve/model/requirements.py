@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping
 
 from packaging.utils import canonicalize_name
 
-from envsolve.model.specs import both, rules_out, simplified
+from envsolve.model.versions import both, rules_out, simplified
 
 FAMILY = ("torch", "torchvision", "torchaudio")
 _LINE = re.compile(r"(?P<name>[\w.-]*)(?P<extras>\[.*?\]|)\s*(?:@.*)?(?P<spec>[^;]*)")

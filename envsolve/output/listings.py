@@ -5,8 +5,8 @@ from packaging.specifiers import SpecifierSet
 
 from envsolve.model import private
 from envsolve.model.plan import Plan
-from envsolve.model.specs import overlap, simplified
-from envsolve.output.render import header
+from envsolve.model.versions import overlap, simplified
+from envsolve.output.scripts import header
 
 
 def pip_lines(plan: Plan) -> list[str]:

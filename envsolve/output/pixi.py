@@ -11,7 +11,7 @@ from envsolve.model import git_urls
 from envsolve.model.plan import Plan
 from envsolve.model.requirements import channels_for
 from envsolve.output import listings
-from envsolve.output.render import header
+from envsolve.output.scripts import header
 
 
 def manifest(plan: Plan, kb: Knowledge) -> bytes:

@@ -1,8 +1,9 @@
-"""envsolve.json: finding it, reading it, and telling whether two say the same."""
+"""envsolve.json: finding it, encoding it, and carrying over the sources that `install` has read."""
 
 import json
 import os
 import re
+from collections.abc import Mapping
 from pathlib import Path
 
 import msgspec
@@ -11,7 +12,8 @@ from msgspec.structs import replace
 from envsolve.model.errors import InputError
 from envsolve.model.files import unlinked
 from envsolve.model.plan import Plan
-from envsolve.model.stored import PLAN_FILE, read
+from envsolve.model.plan.packages import Source
+from envsolve.model.stored import PLAN_FILE
 from envsolve.output import privacy
 from envsolve.output.record import is_written
 
@@ -31,11 +33,6 @@ def stored(plan: Plan, out: Path) -> Plan:
 def encoded(stored_plan: Plan) -> bytes:
     fields = msgspec.to_builtins(stored_plan, order="deterministic")
     return json.dumps(fields, indent=2).encode() + b"\n"
-
-
-def read_plan(out: str | os.PathLike[str]) -> Plan:
-    """The plan in `out`, or in `out`/.envsolve, with this machine's logins and paths."""
-    return read(plan_folder(Path(out)))
 
 
 def named(folder: Path, name: str | None) -> Path:
@@ -76,3 +73,34 @@ def plan_folder(place: Path, name: str | None = None) -> Path:
     raise InputError(
         f"there is no {PLAN_FILE}{which} in {place}", f"Run `envsolve resolve{flag}` first."
     )
+
+
+def with_sources(plan: Plan, sources: Mapping[str, Source | None]) -> Plan:
+    packages = plan.recipe.packages
+    companions = tuple(
+        replace(c, source=sources.get(c.requirement) or c.source) for c in packages.companions
+    )
+    return replace(
+        plan, recipe=replace(plan.recipe, packages=replace(packages, companions=companions))
+    )
+
+
+def kept(plan: Plan, old: Plan) -> Plan:
+    """Carry over the sources that `install` read, for each companion that is planned as before."""
+    if plan.sources_read or replace(plan.toolchain, driver="") != replace(old.toolchain, driver=""):
+        return plan
+    planned = {replace(c, source=None) for c in plan.recipe.packages.companions if not c.source}
+    same = [c for c in old.recipe.packages.companions if replace(c, source=None) in planned]
+    plan = with_sources(plan, {c.requirement: c.source for c in same})
+    unchanged = plan.recipe.packages == old.recipe.packages
+    unchanged &= plan.request.readings == old.request.readings
+    return replace(plan, sources_read=old.sources_read and unchanged)
+
+
+def patch_files(plan: Plan) -> dict[str, bytes]:
+    """Return the dependencies' patches, by their path in the written folder."""
+    return {
+        f"companions/{companion.name}/{name}": diff.encode("latin-1")
+        for companion in plan.recipe.packages.companions
+        for name, diff in (companion.source.patches if companion.source else ())
+    }

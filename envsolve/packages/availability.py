@@ -12,14 +12,12 @@ from rattler.exceptions import GatewayError
 from rattler.networking import AuthenticationMiddleware
 
 from envsolve.index.channels import channel_url
-from envsolve.index.listings import PackageIndex, Release, links_at, releases_among
-from envsolve.index.tags import installs_on
+from envsolve.index.listings import PackageIndex, Release, installs_on, links_at, releases_among
 from envsolve.kb import Knowledge
 from envsolve.model import events
 from envsolve.model.errors import EnvsolveError
-from envsolve.model.specs import between
 from envsolve.model.values import Origin, Platform, Value
-from envsolve.model.versions import admits
+from envsolve.model.versions import admits, between
 
 
 class Named(Value, frozen=True):

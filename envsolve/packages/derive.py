@@ -12,7 +12,7 @@ from pathlib import Path
 
 from envsolve.index.listings import PackageIndex, Release
 from envsolve.kb import Knowledge
-from envsolve.kb.schema.companions import Wheels, WheelSpan
+from envsolve.kb.schema.packages import Wheels, WheelSpan
 from envsolve.kb.tables import Entry, read_file
 from envsolve.model.files import write_atomic
 from envsolve.packages.torch_wheels import installable

@@ -14,7 +14,7 @@ from envsolve.index import archives
 from envsolve.index.http import Client
 from envsolve.index.listings import PackageIndex, Release
 from envsolve.kb import Knowledge
-from envsolve.kb.schema.companions import Member, MemberRelease
+from envsolve.kb.schema.packages import Member, MemberRelease
 from envsolve.kb.tables import Entry, read_file
 from envsolve.model.files import decode, write_atomic
 from envsolve.model.versions import parse

@@ -7,8 +7,7 @@ from email.parser import HeaderParser
 
 from packaging.requirements import Requirement
 
-from envsolve.index.listings import Release
-from envsolve.index.tags import installs_on, platform_of
+from envsolve.index.listings import Release, installs_on, platform_of
 from envsolve.kb.schema.toolchain import TorchBuild, TorchRelease
 from envsolve.model.errors import EnvsolveError
 from envsolve.model.values import Platform

@@ -20,7 +20,7 @@ from envsolve.probe.files import fingerprint
 from envsolve.scanning import scan, select
 from envsolve.scanning.builds import reread_jit
 from envsolve.scanning.source import locate
-from envsolve.solver.compat.planning import with_compat
+from envsolve.solver.compat import with_compat
 
 Repo = Project | str | os.PathLike[str]
 

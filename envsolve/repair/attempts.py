@@ -21,7 +21,7 @@ from envsolve.setup import runner, schedule
 from envsolve.setup.consistency import Installed
 from envsolve.setup.environment import Environment, environment_of
 from envsolve.setup.runner import Options
-from envsolve.solver.compat import planning
+from envsolve.solver.compat import restored_json
 
 # What setup says as it starts to build, and what torch says as it starts ninja.
 _JOBS = re.compile(rb"(?:Building with MAX_JOBS=|Using envvar MAX_JOBS \()(\d{1,9})")
@@ -89,7 +89,7 @@ def _set_up(stored: StoredPlan, plan: Plan, environment: Environment, options: O
     if plan is not stored.plan:
         with stage("lock"):
             stored.adopt(plan)
-    restored = planning.table(stored.plan.recipe.compat, Knowledge())
+    restored = restored_json(stored.plan.recipe.compat, Knowledge())
     options = replace(options, conda=own_conda.COMMAND)
     with stage("environment"):
         return runner.set_up(stored.plan, stored.folder, environment, restored, options)

@@ -16,7 +16,7 @@ from envsolve.model.failures import (
 from envsolve.model.plan import Plan
 from envsolve.model.request import Repair, Request
 from envsolve.model.requirements import name_of, spec_for, spec_of
-from envsolve.model.specs import overlap, rules_out
+from envsolve.model.versions import overlap, rules_out
 from envsolve.repair.attempts import Attempt
 
 _STAGES = get_args(Stage)

@@ -7,8 +7,7 @@ from pathlib import Path
 from envsolve.model import programs
 from envsolve.model.errors import EnvsolveError
 from envsolve.model.files import unlinked, write_atomic
-from envsolve.output import added
-from envsolve.output.saved import SavedFolder
+from envsolve.output import SavedFolder, added
 from envsolve.repair.loop import Outcome, RepairLoop
 from envsolve.repair.stored_plan import StoredPlan
 from envsolve.setup import disk, making, replacing, schedule

@@ -11,7 +11,7 @@ from envsolve.model.failures import Change, Failure, ToolchainLimit
 from envsolve.model.plan import Plan
 from envsolve.model.report import StartCheck
 from envsolve.model.values import Value
-from envsolve.output.saved import SavedFolder
+from envsolve.output import SavedFolder
 from envsolve.repair import changes
 from envsolve.repair.attempts import Attempt, attempt
 from envsolve.repair.findings import Finding

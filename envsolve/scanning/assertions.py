@@ -5,7 +5,7 @@ import re
 from envsolve.kb import Knowledge
 from envsolve.model import lazy
 from envsolve.model.project import Evidence, Requirement
-from envsolve.model.specs import both
+from envsolve.model.versions import both
 from envsolve.scanning.tree import Tree
 
 _BOUND = lazy.compile(

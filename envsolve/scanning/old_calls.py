@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 
 from envsolve.kb import Knowledge
-from envsolve.kb.patterns import regex
-from envsolve.kb.schema.removals import Removal
+from envsolve.kb.schema.sources import Removal
+from envsolve.kb.tables import regex
 from envsolve.model.project import Evidence
 from envsolve.model.project.compat import OldCall
 from envsolve.scanning.imports import STRING_OR_COMMENT

@@ -16,7 +16,7 @@ from envsolve.index import downloads, git
 from envsolve.model import diffs, events, git_urls
 from envsolve.model.errors import EnvsolveError
 from envsolve.model.plan.builds import Install
-from envsolve.model.plan.companions import Companion
+from envsolve.model.plan.packages import Companion
 from envsolve.model.private import redacted
 from envsolve.model.programs import Output
 from envsolve.model.requirements import FAMILY, name_of

@@ -14,7 +14,7 @@ from packaging.requirements import Requirement
 from envsolve.model.failures import Failure
 from envsolve.model.plan import Plan
 from envsolve.model.requirements import FAMILY, name_of, spec_of
-from envsolve.model.specs import rules_out
+from envsolve.model.versions import rules_out
 from envsolve.probe.files import write_atomic
 
 

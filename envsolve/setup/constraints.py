@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from envsolve.locking.pip_request import PipRequest
 from envsolve.locking.resolver import limits_on
 from envsolve.model.requirements import FAMILY, name_of, spec_of, violates, with_spec
-from envsolve.model.specs import series
+from envsolve.model.versions import series
 from envsolve.probe.files import write_atomic
 from envsolve.setup.context import Setup
 

@@ -9,9 +9,8 @@ from envsolve.model.errors import NoSolution
 from envsolve.model.plan import Compiler, Patch, Plan, Toolkit, Torch
 from envsolve.model.project import Project
 from envsolve.model.request import Request
-from envsolve.model.specs import named_versions
 from envsolve.model.target import Target
-from envsolve.model.versions import parse
+from envsolve.model.versions import named_versions, parse
 from envsolve.solver import conflict, explain, parts, recipe
 from envsolve.solver.rules import RULES, companions
 from envsolve.solver.search import Search

@@ -6,10 +6,9 @@ from msgspec.structs import replace
 
 from envsolve.model.plan.packages import Deviation
 from envsolve.model.project import Statement
-from envsolve.model.specs import named_versions, shown, without_labels
-from envsolve.model.versions import admits, parse
+from envsolve.model.versions import admits, named_versions, parse, shown, without_labels
 from envsolve.probe.gpu_code import arch_name
-from envsolve.solver.compat.preferences import preferred
+from envsolve.solver.compat import preferred
 from envsolve.solver.conflict import clashing_facts, describe
 from envsolve.solver.order import LOSES, Order
 from envsolve.solver.rules import RULES, Rule, python_source, toolkit_source, torch_source

@@ -5,8 +5,7 @@ import datetime
 from functools import cache, cached_property
 
 from envsolve.model.project import Statement
-from envsolve.model.specs import named_versions
-from envsolve.model.versions import minor, parse
+from envsolve.model.versions import minor, named_versions, parse
 from envsolve.solver.rules import torch_kernels
 from envsolve.solver.space import Candidate, Problem
 

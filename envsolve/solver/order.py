@@ -4,9 +4,8 @@ import datetime
 from functools import cached_property
 from typing import NamedTuple
 
-from envsolve.model.specs import named_versions
-from envsolve.model.versions import admits, parse
-from envsolve.solver.compat.preferences import Preference, preferred
+from envsolve.model.versions import admits, named_versions, parse
+from envsolve.solver.compat import Preference, preferred
 from envsolve.solver.nearness import TorchGoal, steps
 from envsolve.solver.space import Candidate, CompilerChoice, Problem
 

@@ -7,8 +7,7 @@ from msgspec.structs import replace
 from packaging.utils import canonicalize_name
 
 from envsolve.model.errors import NoSolution
-from envsolve.model.plan import Recipe
-from envsolve.model.plan.parts import PlannedBuild, PlannedPackage, Route
+from envsolve.model.plan import PlannedBuild, PlannedPackage, Recipe, Route
 from envsolve.model.project import LeftOut, Project, Use
 from envsolve.solver import manual
 from envsolve.solver.search import Search

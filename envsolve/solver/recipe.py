@@ -1,5 +1,6 @@
 """From a chosen toolchain to the packages and steps that make its environment."""
 
+from itertools import groupby, pairwise
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -9,12 +10,11 @@ from envsolve.kb.schema.toolchain import Pin, ToolkitRoute
 from envsolve.model.plan import Recipe
 from envsolve.model.plan.packages import Packages
 from envsolve.model.project import Hazard
-from envsolve.model.specs import simplified
-from envsolve.model.versions import parse
+from envsolve.model.versions import admits, named_versions, parse, simplified
 from envsolve.probe.gpu_code import filled
 from envsolve.solver.installs import installs_for
-from envsolve.solver.msvc import msvc_spans
-from envsolve.solver.space import Candidate, Problem
+from envsolve.solver.rules import RULES
+from envsolve.solver.space import Candidate, CompilerChoice, Problem
 
 
 def pins_for(p: Problem, c: Candidate) -> list[Pin]:
@@ -86,7 +86,7 @@ def recipe_for(p: Problem, c: Candidate, packages: Packages, patched: tuple[Haza
         installs=installs_for(p),
         jit=tuple(dict.fromkeys(call for e in extensions for call in e.jit)),
         patched=patched,
-        msvc_spans=msvc_spans(p, c),
+        msvc_spans=_msvc_spans(p, c),
         own_archs=any(h.archs for h in p.hazards) or any(c.compiled for c in packages.companions),
     )
 
@@ -122,3 +122,34 @@ def _conda(p: Problem, c: Candidate, toolkit: tuple[str, ...]) -> list[str]:
         platform = p.target.platform
         specs += [f"gxx_{platform}={c.compiler.version}", f"sysroot_{platform}<={sysroot}"]
     return specs + [name + spec for name, spec in merged(pins_for(p, c), conda=True).items()]
+
+
+def _msvc_spans(p: Problem, c: Candidate) -> tuple[tuple[str, str], ...]:
+    """Return the versions of cl that do as well as the planned one, as (first, stop) spans."""
+    if c.compiler is None or c.compiler.release.name != "msvc":
+        return ()
+    planned = c.compiler.version
+    needs = (rule.msvc for rule in p.kb.hazards.values())
+    unpatched = [s for specs in needs if not any(admits(s, planned) for s in specs) for s in specs]
+    specs = [p.request.compiler, *unpatched, *(entry.when.msvc for entry in p.kb.breaks)]
+    # Every version at which a verdict can change.
+    edges = {"20.0", *(v for spec in specs for v in named_versions(spec) if v.startswith("19."))}
+    for choice in p.compilers:
+        edges |= {choice.release.version, f"19.{parse(choice.version).minor + 1}"}
+    if c.toolkit:
+        edges.add(f"{(p.kb.cudas[c.toolkit.version].msvc_max + 1) / 100:.2f}")
+    rules = [r for r in RULES if r.stage in ("compiler", "whole") and not r.check(p, c)]
+
+    def accepts(stretch: tuple[str, str]) -> bool:
+        version = stretch[0]
+        if version.count(".") == 1:
+            version += ".1"  # one build of cl inside it
+        release = p.kb.compiler("msvc", version)
+        if release is None or any(admits(spec, version) for spec in unpatched):
+            return False
+        other = replace(c, compiler=CompilerChoice(version, release))
+        return not any(rule.check(p, other) for rule in rules)
+
+    stretches = groupby(pairwise(sorted(edges, key=parse)), accepts)
+    runs = [list(run) for good, run in stretches if good]
+    return tuple((run[0][0], run[-1][1]) for run in runs)

@@ -9,8 +9,7 @@ from typing import Literal, NamedTuple
 
 from envsolve.kb.hazards import explain
 from envsolve.kb.schema.toolchain import TorchBuild
-from envsolve.model.specs import shown
-from envsolve.model.versions import admits, parse
+from envsolve.model.versions import admits, parse, shown
 from envsolve.solver.space import Candidate, Problem
 
 # torch: the build alone. python, toolkit: that and the build. compiler: all but Python.

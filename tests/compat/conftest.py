@@ -4,16 +4,16 @@ import sys
 import pytest
 
 from envsolve.kb import Knowledge
-from envsolve.model.plan.compat import Compat
+from envsolve.model.plan import Compat
 from envsolve.setup.compat import install
-from envsolve.solver.compat.planning import table as table_of
+from envsolve.solver.compat import restored_json
 
 
 def install_all(site, written=""):
     """The compatibility module, with the entries too that a plan must enable."""
     kb = Knowledge()
     enabled = tuple(r.key for r in kb.removals if r.only_if_written in ("", written))
-    install(site, table_of(Compat(enabled=enabled), kb), ())
+    install(site, restored_json(Compat(enabled=enabled), kb), ())
 
 
 @pytest.fixture

@@ -7,13 +7,12 @@ from msgspec.structs import replace
 
 import envsolve
 from envsolve.kb import Knowledge, removals
-from envsolve.kb.patterns import regex
+from envsolve.kb.tables import regex
 from envsolve.model.errors import InputError
 from envsolve.probe.restored import __file__ as restored
 from envsolve.scanning.old_calls import read_old_calls
 from envsolve.scanning.tree import Tree
-from envsolve.solver.compat import planning
-from envsolve.solver.compat.preferences import preferred
+from envsolve.solver.compat import preferred, restored_json
 
 KB = Knowledge()
 LEGACY = """class Crop(torch.autograd.Function):
@@ -38,7 +37,7 @@ def plan(make_repo):
 
 
 def rows(plan):
-    table = json.loads(planning.table(plan.recipe.compat, KB))
+    table = json.loads(restored_json(plan.recipe.compat, KB))
     return {f"{row[0]}.{name}" for row in table for name in row[3]}
 
 

@@ -8,7 +8,7 @@ import uv
 from msgspec.structs import replace
 
 from envsolve.index.downloads import cache_folder
-from envsolve.output.sources import kept
+from envsolve.output.plans import kept
 from envsolve.probe.staleness import stale_builds
 from envsolve.repair import changes
 from tests import index

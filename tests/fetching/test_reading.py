@@ -6,7 +6,7 @@ import shutil
 import pytest
 from msgspec.structs import replace
 
-from envsolve.output.sources import kept, patch_files
+from envsolve.output.plans import kept, patch_files
 from tests import index
 from tests.fetching.support import package
 from tests.support import KERNEL, OLD_KERNEL

@@ -15,7 +15,7 @@ from envsolve.cli.lock import lock as lock_command
 from envsolve.locking import locks
 from envsolve.locking.locks import FILES, Engine, lock
 from envsolve.model.errors import EnvsolveError, InputError
-from envsolve.model.plan.companions import Companion
+from envsolve.model.plan.packages import Companion
 from envsolve.output import read_plan
 
 pytestmark = pytest.mark.usefixtures("registry")

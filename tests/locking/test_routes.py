@@ -16,7 +16,7 @@ import pytest
 from envsolve.locking.locks import FILES, lock
 from envsolve.model import private
 from envsolve.model.errors import InputError
-from envsolve.model.plan.companions import Companion
+from envsolve.model.plan.packages import Companion
 from envsolve.model.project import Evidence, Index
 from envsolve.output import read_plan
 from tests.index import serve, wheel

@@ -6,7 +6,7 @@ from packaging.specifiers import SpecifierSet
 
 from envsolve.model import git_urls
 from envsolve.model.requirements import name_of, renamed, spec_for, spec_of, violates, with_spec
-from envsolve.model.specs import anchor, loosened, series
+from envsolve.model.versions import anchor, loosened, series
 from tests.packages.test_planner import SPECS, VERSIONS
 
 

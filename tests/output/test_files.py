@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from packaging.requirements import Requirement
 
 from envsolve import emit
-from envsolve.model.plan.companions import Companion
+from envsolve.model.plan.packages import Companion
 from envsolve.model.project import Extension
 from envsolve.model.target import (
     InstalledCompiler,

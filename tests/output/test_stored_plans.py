@@ -8,7 +8,8 @@ import msgspec
 import pytest
 
 from envsolve import emit, read_plan, resolve
-from envsolve.output import record, stored
+from envsolve.output import record
+from envsolve.output.plans import stored
 from tests.support import OLD_KERNEL, SETUP, cli
 
 FIXTURES = Path(__file__).with_name("fixtures")

@@ -11,8 +11,7 @@ from packaging.requirements import Requirement as Line
 from envsolve.kb import Knowledge
 from envsolve.model.project import Evidence, Index, Needs, Project, Reach, Use
 from envsolve.model.request import ALL_SOURCES, Request
-from envsolve.model.specs import exact
-from envsolve.model.versions import admits
+from envsolve.model.versions import admits, exact
 from envsolve.scanning.assertions import asserted
 from envsolve.solver.packages.pages import suits
 from envsolve.solver.packages.planner import PackagePlanner

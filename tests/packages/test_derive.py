@@ -2,7 +2,7 @@ from datetime import date, datetime
 
 from envsolve.index.listings import Link, releases_among
 from envsolve.kb import Knowledge
-from envsolve.kb.schema.companions import Wheels, WheelSpan
+from envsolve.kb.schema.packages import Wheels, WheelSpan
 from envsolve.kb.tables import read_file
 from envsolve.packages.derive import update
 

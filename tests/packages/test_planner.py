@@ -22,9 +22,8 @@ from envsolve.model.project import (
     Use,
 )
 from envsolve.model.request import Repair, Request
-from envsolve.model.specs import both, overlap, simplified
 from envsolve.model.values import Toolchain
-from envsolve.model.versions import parse
+from envsolve.model.versions import both, overlap, parse, simplified
 from envsolve.solver.packages.planner import PackagePlanner
 from envsolve.solver.packages.requirements import parse_line
 

@@ -16,8 +16,7 @@ import pytest
 import uv
 
 from envsolve.locking.locks import lock
-from envsolve.model.plan.companions import Companion
-from envsolve.model.plan.packages import Limit
+from envsolve.model.plan.packages import Companion, Limit
 from tests.index import publish, serve, wheel
 from tests.locking.conftest import registry, write_plan  # noqa: F401
 from tests.setup import step as steps

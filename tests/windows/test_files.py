@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from msgspec.structs import replace
 
-from envsolve.host import visual_studio
+from envsolve.host.installed import toolsets
 from envsolve.model import migrations
 from envsolve.model.versions import parse
 from envsolve.output import contents
@@ -63,17 +63,17 @@ def test_each_file_is_in_the_form_that_its_reader_needs(plan_for):
 def test_vswhere_gives_every_toolset_that_has_a_compiler(machine, monkeypatch):
     for name, value in machine.env.items():
         monkeypatch.setenv(name, value)
-    assert visual_studio.toolsets() == ()
+    assert toolsets() == ()
     machine.studio("2019 BuildTools", "14.29.30133", "14.28.29910")
     studio = machine.studio("2022 Preview Restart", "14.29.30133", "14.44.35207")
     (studio / "VC/Tools/MSVC/14.38.33130/lib").mkdir(parents=True)
-    found = visual_studio.toolsets()
+    found = toolsets()
     assert [toolset.version for toolset in found] == ["19.44.35207", "19.29.30133", "19.28.29910"]
     assert Path(found[0].cxx).is_relative_to(studio)
     monkeypatch.setenv("FAIL", "vswhere")
-    assert visual_studio.toolsets() == ()
+    assert toolsets() == ()
     monkeypatch.setenv("ProgramFiles(x86)", str(machine.root))
-    assert visual_studio.toolsets() == ()
+    assert toolsets() == ()
 
 
 def test_the_image_has_git(machine, plan_for):

@@ -1,17 +1,23 @@
 """The shape of the package tables in knowledge/."""
 
 import datetime
-from typing import Annotated
+import re
+from functools import cached_property
+from typing import Annotated, Literal
 
 import msgspec
 from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 
-from envsolve.kb.schema.toolchain import When
-from envsolve.kb.tables import Entry, Table, Tables, keyed_by
+from envsolve.kb.schema.toolchain import Minor, When
+from envsolve.kb.tables import Entry, Keyed, Table, Tables, keyed_by
 from envsolve.model.values import Platform
+from envsolve.model.versions import between, both, parse
 
 Number = Annotated[str, msgspec.Meta(pattern=r"^(\d+(\.\d+)*(\.?(rc|post)\d+)?)?$")]
+# sdist, git: compiled here. pure: an sdist that compiles nothing, but cannot build in isolation.
+# wheel: built for this torch. plain: an ordinary requirement. torch: torch installs it.
+Route = Literal["sdist", "git", "pure", "wheel", "plain", "torch"]
 
 
 class KnownLimit(Entry, frozen=True, kw_only=True):
@@ -36,7 +42,7 @@ class KnownLimit(Entry, frozen=True, kw_only=True):
 
 
 class Substitute(Entry, frozen=True, kw_only=True):
-    """NameList that cannot be installed as written."""
+    """Names that cannot be installed as written."""
 
     names: tuple[str, ...]  # patterns
     by: str = ""  # empty: left out
@@ -89,6 +95,168 @@ class Library(Entry, frozen=True, kw_only=True):
     key = keyed_by("conda", "packages")
 
 
+class ReleaseRange(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """A run of a companion's releases that fit the same toolchains."""
+
+    since: Number = ""  # its oldest; by default `version`
+    version: Number = ""  # its newest known; empty where the date or a git branch decides
+    date: datetime.date | None = None  # of `since`
+    when: When = When()
+    tested: str = ""  # the torch that upstream built it with: preferred where nothing is pinned
+    cxx: int = 99  # the C++ standard that its build hard-codes
+    patched: When | None = None  # where else it builds, once its source is patched
+    wheel: When | None = None  # where PyPI holds a ready wheel
+    distribution: str = ""  # where that is not the companion's name: "cupy-cuda12x"
+    ref: str = ""  # a git ref, where the companion's pattern does not give it
+    requires: tuple[str, ...] = ()
+    conda: tuple[str, ...] = ()  # what its build needs from conda-forge
+    options: tuple[str, ...] = ()  # setup.py arguments that turn its CUDA build on
+    lacks: tuple[str, ...] = ()  # modules that earlier releases have
+    compiles: bool = True  # false for a git package that builds nothing at install
+    route: Route | None = None  # where it differs from the companion's
+
+    def __post_init__(self) -> None:
+        SpecifierSet(self.tested)
+
+    @property
+    def spec(self) -> str:
+        if self.version and self.first == self.version:
+            return f"=={self.version}"
+        return both(self.first and f">={self.first}", self.version and f"<={self.version}")
+
+    @property
+    def first(self) -> str:
+        return self.since or self.version
+
+
+class Needed(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """What a build needs from conda-forge with some toolchains."""
+
+    conda: tuple[str, ...]
+    when: When = When()
+
+
+class CompanionPackage(Entry, frozen=True, kw_only=True):
+    name: str
+    aliases: tuple[str, ...] = ()  # patterns: "cupy-cuda*"
+    module: str = ""
+    route: Route
+    releases: tuple[ReleaseRange, ...] = (ReleaseRange(),)  # oldest first
+    when: When = When()  # for every release
+    platforms: tuple[Platform, ...] = ("linux-64", "linux-aarch64", "win-64")
+    git: str = ""  # "https://host/repo.git@{ref}#subdirectory=..."
+    ref: str = "v{version}"
+    toolkit: bool = False  # it compiles at run time
+    exact_cuda: bool = False  # its build demands that nvcc's minor is torch's
+    dispensable: bool = False  # left out where it does not fit, rather than move torch
+    replaces: str = ""  # the companion whose modules it holds too
+    cpu_on_pypi: bool = False  # only its makers' pages hold a build for CUDA
+    # "{sms}" stands for "86;120", "{families}" for "80;120", and "{archs}" for "8.6;12.0".
+    env: dict[str, str] = msgspec.field(default_factory=dict)
+    no_download: tuple[str, ...] = ()  # switches that stop its build from fetching a wheel
+    requires: tuple[str, ...] = ()  # to build and to run; other companions too
+    needs: tuple[Needed, ...] = ()
+
+
+class WheelPage(Entry, frozen=True, kw_only=True):
+    """A vendor's page of ready wheels for one torch."""
+
+    url: str  # "{cuda}" stands for "cu118", and "{torch}" for "2.1.2"
+    torch: str
+    cudas: tuple[Minor, ...]
+    python: str
+    platforms: tuple[Platform, ...] = ("linux-64", "win-64")
+    versions: dict[str, tuple[Number, Number]]  # the first and last of each; empty for any
+    distribution: str = ""  # where that is not the companion's name: "dgl-{cuda}"
+    glibc: str = ""  # the least that its Linux wheels load with
+    ptx_only: tuple[Platform, ...] = ()  # where they hold no native code
+
+    def __post_init__(self) -> None:
+        SpecifierSet(f"{self.torch},{self.python}")
+
+    @property
+    def key(self) -> object:
+        return self.url, self.torch, self.cudas, self.platforms, tuple(self.versions)
+
+
+class PtxDriver(Entry, frozen=True, kw_only=True):
+    """The first branch of the driver that can compile the PTX of a CUDA release."""
+
+    cuda: Minor
+    branch: int
+
+
+class FileFix(Entry, frozen=True, kw_only=True):
+    """A fault in the Python code of some releases of a companion, and the edit that repairs it."""
+
+    package: str
+    versions: str = ""
+    when: When = When()
+    file: str
+    pattern: str
+    replacement: str
+    why: str
+
+    def __post_init__(self) -> None:
+        SpecifierSet(self.versions)
+        try:
+            re.compile(self.pattern)
+        except re.error as error:
+            raise ValueError(f"its pattern is not valid: {error}") from None
+
+    key = keyed_by("package", "file", "pattern")
+
+
+class Member(Entry, frozen=True, kw_only=True):
+    """One of OpenMMLab's packages, which check each other's versions when they are imported."""
+
+    name: str
+    module: str
+    repo: str  # its name on GitHub
+    ops: str | None = None  # the releases that import mmcv's compiled operators
+    asserts: bool = True  # false for those that the others stand on
+    # Modules of mmcv that only some of its releases have, with those releases.
+    only_in: dict[str, str] = msgspec.field(default_factory=dict)
+    harmless: Number = ""  # a release that the others refuse for no other reason than its age
+
+
+class MemberRelease(Entry, frozen=True, kw_only=True):
+    name: str
+    version: str
+    date: datetime.date
+    wheel: bool = True  # whether PyPI holds one
+    asserts: dict[str, str]  # the versions of other members that it accepts
+
+    key = keyed_by("name", "version")
+
+
+class WheelSpan(msgspec.Struct, frozen=True, array_like=True, omit_defaults=True):
+    """The releases that have a wheel for one Python."""
+
+    first: Number
+    last: Number = ""  # empty while new releases still have one
+    date: datetime.date | None = None  # when the first wheel came
+
+    @property
+    def spec(self) -> str:
+        return between(self.first, self.last)
+
+
+class Wheels(Entry, frozen=True, kw_only=True):
+    """A compiled package. A Python that is null has no wheel."""
+
+    name: str
+    platforms: tuple[Platform, ...] = ("linux-64", "win-64")
+    pythons: dict[Minor, WheelSpan | None]
+
+    key = keyed_by("name", "platforms")
+
+    def lookup(self, python: str) -> WheelSpan | None:
+        """Return the releases with a wheel. A Python past the table gets those of its last one."""
+        newest = max(self.pythons, key=parse, default=python)
+        return self.pythons.get(min(python, newest, key=parse), WheelSpan(""))
+
+
 class PackageTables(Tables):
     limits = Table("limits", KnownLimit)
     substitutes = Table("substitutes", Substitute)
@@ -98,3 +266,19 @@ class PackageTables(Tables):
     general_channels = Table("general_channels", NameList)
     build_tools = Table("build_tools", BuildTools)
     libraries = Table("libraries", Library)
+    companions = Table("companions", CompanionPackage)
+    pages = Table("wheel_pages", WheelPage)
+    ptx_drivers = Keyed("ptx_drivers", PtxDriver)
+    fixes = Table("fixes", FileFix)
+    members = Keyed("family", Member)
+    member_releases = Table("family_releases", MemberRelease)
+    wheel_entries = Table("wheels", Wheels)
+
+    @cached_property
+    def wheels(self) -> dict[tuple[str, Platform], Wheels]:
+        return {(e.name, platform): e for e in self.wheel_entries for platform in e.platforms}
+
+    def hard_to_build(self, platform: Platform, python: str) -> list[str]:
+        """Return the packages that are taken only as wheels, as they have some for this Python."""
+        known = self.wheels.items()
+        return [name for (name, on), entry in known if on == platform and entry.pythons.get(python)]

@@ -174,6 +174,20 @@ def _terms(when: When) -> dict[str, str]:
     return {name: getattr(when, name) for name in when.__struct_fields__ if getattr(when, name)}
 
 
+class ToolkitLayout(Entry, frozen=True, kw_only=True):
+    """Where a toolkit's files lie."""
+
+    id: str
+    origin: str = ""
+    platform: str = ""
+    package: str = ""
+    home: str = ""
+    root: str = ""
+    bin: tuple[str, ...] = ("bin",)
+    include: tuple[str, ...] = ("include", "include/cccl")
+    lib: tuple[str, ...] = ("lib", "lib/stubs")
+
+
 class ToolkitPart(Entry, frozen=True, kw_only=True):
     """Where one kind of toolkit has a part that only some code needs."""
 
@@ -304,6 +318,7 @@ class ToolchainTables(Tables):
     cudas = Keyed("cuda", CudaRelease)
     toolkits = Table("toolkits", ToolkitRoute)
     toolkit_parts = Table("toolkit_parts", ToolkitPart)
+    layouts = Table("layouts", ToolkitLayout)
     compilers = Table("compilers", CompilerRelease)
     pythons = Keyed("python", PythonRelease)
     architectures = Keyed("architectures", Architecture)

@@ -7,14 +7,53 @@ from typing import Literal
 import msgspec
 
 from envsolve.model.plan.builds import Install
-from envsolve.model.plan.compat import Compat
 from envsolve.model.plan.packages import Deviation, Packages
-from envsolve.model.plan.parts import PlannedBuild, PlannedPackage
 from envsolve.model.private import same_anywhere
-from envsolve.model.project import ClonedFolder, Hazard, JitCall, JitFile, LeftOut, Start, Submodule
+from envsolve.model.project import (
+    ClonedFolder,
+    Evidence,
+    Hazard,
+    JitCall,
+    JitFile,
+    LeftOut,
+    Start,
+    Submodule,
+)
 from envsolve.model.request import Request
 from envsolve.model.requirements import simplified_line
 from envsolve.model.values import Origin, Platform, Toolchain, Value, digest
+
+Route = Literal["wheel", "source", "git", "conda"]
+
+
+class Restored(Value, frozen=True):
+    """Something that the repo uses, that a planned release lacks, and that setup puts back."""
+
+    name: str
+    removed_in: str  # "numpy 1.24"
+    evidence: Evidence
+
+    def __str__(self) -> str:
+        return f"{self.name}, gone from {self.removed_in} ({self.evidence})"
+
+
+class Compat(Value, frozen=True, kw_only=True):
+    """Every environment gets the entries of removals.toml that only turn an error into a run."""
+
+    restored: tuple[Restored, ...] = ()
+    enabled: tuple[str, ...] = ()  # the keys of the further entries that this one gets
+
+
+class PlannedBuild(Value, frozen=True):
+    path: str  # the folder; the file, for a JIT call or a script with another name than setup.py
+    kind: str
+    required: bool = True
+
+
+class PlannedPackage(Value, frozen=True):
+    name: str
+    route: Route
+    required: bool = True
 
 
 class Gpu(Value, frozen=True):

@@ -4,9 +4,8 @@ import re
 from collections import Counter
 from typing import Literal
 
-from envsolve.model.specs import admits_minor
 from envsolve.model.values import Value
-from envsolve.model.versions import admits
+from envsolve.model.versions import admits, admits_minor
 
 Variables = tuple[tuple[str, str], ...]  # in the values, `{repo}` stands for the repo's folder
 # missing: the repo lacks its file. script: it runs one of the repo's scripts, `path` if that may be

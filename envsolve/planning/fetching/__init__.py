@@ -13,7 +13,7 @@ from envsolve.model.files import decode
 from envsolve.model.plan import Plan
 from envsolve.model.request import Request
 from envsolve.model.requirements import name_of
-from envsolve.output.sources import with_sources
+from envsolve.output.plans import with_sources
 
 _ROUNDS = 6  # each finds the dependencies of the last
 _THREADS = 8

@@ -11,7 +11,7 @@ from envsolve.kb import Knowledge
 from envsolve.kb.hazards import breaks_build, explain
 from envsolve.model.plan import Plan
 from envsolve.model.plan.builds import Install
-from envsolve.model.plan.companions import Companion
+from envsolve.model.plan.packages import Companion
 from envsolve.model.project import (
     Builds,
     Evidence,

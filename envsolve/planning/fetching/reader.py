@@ -16,11 +16,11 @@ from envsolve.kb import Knowledge
 from envsolve.model import events, git_urls
 from envsolve.model.errors import EnvsolveError
 from envsolve.model.plan import Plan
-from envsolve.model.plan.companions import Companion, Source
+from envsolve.model.plan.packages import Companion, Source
 from envsolve.model.private import without_user
 from envsolve.model.project.readings import Reading
 from envsolve.model.requirements import name_of, spec_for
-from envsolve.model.specs import both, exact
+from envsolve.model.versions import both, exact
 from envsolve.planning.fetching.dependency import Dependency, OptionalParts
 from envsolve.scanning.source import locate
 from envsolve.solver.packages.requirements import companion_named

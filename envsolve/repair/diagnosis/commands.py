@@ -12,7 +12,7 @@ from envsolve.model.plan import Recipe, Toolkit
 from envsolve.model.plan.packages import Packages
 from envsolve.model.request import Request
 from envsolve.model.versions import minor, parse
-from envsolve.output import windows
+from envsolve.output.scripts import powershell_string
 from envsolve.repair.diagnosis.situation import Move, Situation, version_of
 from envsolve.solver.recipe import merged, pins_for, recipe_for
 from envsolve.solver.search import Search
@@ -64,11 +64,11 @@ class Commands:
     def quote(self, word: str) -> str:
         if not self.windows:
             return shlex.quote(word)
-        return word if re.fullmatch(r"[\w.=+:/\\-]+", word, re.ASCII) else windows.quote(word)
+        return word if re.fullmatch(r"[\w.=+:/\\-]+", word, re.ASCII) else powershell_string(word)
 
     def export(self, name: str, value: str) -> str:
         if self.windows:
-            return f"$env:{name} = {windows.quote(value)}"
+            return f"$env:{name} = {powershell_string(value)}"
         return f"export {name}={self.quote(value)}"
 
     def pip(self, words: Iterable[str]) -> str:

@@ -13,9 +13,8 @@ from packaging.utils import canonicalize_name
 from envsolve.kb import Knowledge
 from envsolve.kb.schema.diagnosis import Part, Signature
 from envsolve.model.requirements import FAMILY, name_of, spec_of
-from envsolve.model.specs import both, exact, overlap
 from envsolve.model.values import Platform
-from envsolve.model.versions import admits, parse
+from envsolve.model.versions import admits, both, exact, overlap, parse
 from envsolve.repair.diagnosis.commands import new_environment
 from envsolve.repair.diagnosis.packages import NAME, SPEC, Installs
 from envsolve.repair.diagnosis.stream import Hit

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 
 from envsolve.kb import Knowledge
-from envsolve.kb.schema.companions import CompanionPackage
+from envsolve.kb.schema.packages import CompanionPackage
 from envsolve.model.plan.builds import Pip
 from envsolve.model.requirements import FAMILY
 from envsolve.model.versions import admits

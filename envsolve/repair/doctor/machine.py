@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from envsolve import host
 from envsolve.host import installed
-from envsolve.host.visual_studio import toolsets
+from envsolve.host.installed import toolsets
 from envsolve.kb import Knowledge
 from envsolve.model.errors import InputError
 from envsolve.model.target import InstalledCompiler, InstalledPython, InstalledToolkit, Target

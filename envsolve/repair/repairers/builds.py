@@ -4,11 +4,10 @@ from collections.abc import Iterator
 
 from envsolve.kb import Knowledge
 from envsolve.model.failures import BuildVariable, Failure, NewerCommit
-from envsolve.model.plan.companions import Source
+from envsolve.model.plan.packages import Source
 from envsolve.model.request import Repair
 from envsolve.model.requirements import name_of, spec_of
-from envsolve.model.specs import exact
-from envsolve.model.versions import parse
+from envsolve.model.versions import exact, parse
 from envsolve.repair.repairers.case import Case
 from envsolve.solver.packages.requirements import companion_named
 

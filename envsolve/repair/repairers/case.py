@@ -15,8 +15,7 @@ from envsolve.kb.schema.naming import KnownDistribution
 from envsolve.model.failures import Failure
 from envsolve.model.files import decode
 from envsolve.model.requirements import FAMILY, name_of, spec_for, violates
-from envsolve.model.specs import both
-from envsolve.model.versions import admits, sort_key
+from envsolve.model.versions import admits, both, sort_key
 from envsolve.repair.attempts import Attempt
 from envsolve.repair.diagnosis import diagnose
 from envsolve.repair.findings import Finding

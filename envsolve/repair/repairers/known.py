@@ -7,8 +7,8 @@ from envsolve.kb import Knowledge
 from envsolve.model.failures import Failure, ToolchainLimit
 from envsolve.model.request import Repair, Request
 from envsolve.model.requirements import FAMILY, name_of, spec_of
-from envsolve.model.specs import both, overlap, rules_out
 from envsolve.model.target import Target
+from envsolve.model.versions import both, overlap, rules_out
 from envsolve.repair.changes import toolchain_versions
 from envsolve.repair.diagnosis import constraints
 from envsolve.repair.diagnosis.signatures import load_signatures

@@ -12,7 +12,7 @@ from envsolve.index.listings import Release
 from envsolve.index.releases import last_by
 from envsolve.model.failures import Failure
 from envsolve.model.request import Repair
-from envsolve.model.specs import both, series
+from envsolve.model.versions import both, series
 from envsolve.repair.repairers.case import Case, user_of
 from envsolve.repair.repairers.code import Code, Need
 from envsolve.repair.repairers.nearest import authors_date, nearest_release

@@ -16,8 +16,7 @@ from envsolve.locking.relax import is_part_of
 from envsolve.model.errors import EnvsolveError
 from envsolve.model.plan import Plan
 from envsolve.model.requirements import FAMILY, name_of, spec_of, violates
-from envsolve.model.specs import exact
-from envsolve.model.versions import admits
+from envsolve.model.versions import admits, exact
 from envsolve.repair.repairers.case import Case
 from envsolve.repair.repairers.code import Code
 

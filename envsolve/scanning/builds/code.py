@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cache
 
-from envsolve.kb.patterns import regex
 from envsolve.kb.schema.sources import HazardRule, Rules
+from envsolve.kb.tables import regex
 from envsolve.model import lazy
 from envsolve.model.files import data_dir
 from envsolve.model.project import Edit, Evidence, Hazard

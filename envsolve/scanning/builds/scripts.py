@@ -5,8 +5,8 @@ import re
 from collections.abc import Collection, Iterator
 from pathlib import PurePosixPath
 
-from envsolve.kb.patterns import regex
 from envsolve.kb.schema.sources import HazardRule, Rules
+from envsolve.kb.tables import regex
 from envsolve.model import lazy
 from envsolve.model.project import Edit, Hazard
 from envsolve.scanning.builds.native import blank

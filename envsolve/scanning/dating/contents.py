@@ -8,8 +8,7 @@ from typing import NamedTuple
 from envsolve.kb import Knowledge
 from envsolve.model.files import decode
 from envsolve.model.project import Needs
-from envsolve.model.specs import named_versions
-from envsolve.model.versions import minor
+from envsolve.model.versions import minor, named_versions
 from envsolve.scanning.dependencies import specs
 from envsolve.scanning.dependencies.layout import Layout
 from envsolve.scanning.tree import Tree

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from envsolve.model import lazy
 from envsolve.model.project import Evidence, Requirement
-from envsolve.model.specs import both, overlap
+from envsolve.model.versions import both, overlap
 from envsolve.scanning.dependencies import specs
 from envsolve.scanning.dependencies.findings import (
     ELSEWHERE,

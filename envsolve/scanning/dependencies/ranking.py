@@ -7,8 +7,7 @@ from packaging.markers import Marker
 
 from envsolve.kb import Knowledge
 from envsolve.model.project import Statement
-from envsolve.model.specs import overlap
-from envsolve.model.versions import admits
+from envsolve.model.versions import admits, overlap
 from envsolve.scanning.dependencies import specs
 from envsolve.scanning.dependencies.findings import WINDOWS, Claim, Findings, Form, Trust
 

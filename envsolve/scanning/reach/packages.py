@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from envsolve.model.project import Evidence, Needs, Requirement, Statement
 from envsolve.model.project.reach import is_within
-from envsolve.model.specs import overlap
+from envsolve.model.versions import overlap
 from envsolve.probe.uses import ALWAYS, GUARDED, SOMETIMES
 from envsolve.scanning.dependencies.layout import is_under
 from envsolve.scanning.dependencies.names import modules_of

@@ -6,12 +6,11 @@ from typing import Literal
 from msgspec.structs import replace
 
 from envsolve.kb import Knowledge
-from envsolve.kb.schema.companions import CompanionPackage, ReleaseRange, Route
+from envsolve.kb.schema.packages import CompanionPackage, ReleaseRange, Route
 from envsolve.model import git_urls
 from envsolve.model.project import Requirement
-from envsolve.model.specs import both, exact, overlap
 from envsolve.model.values import Origin, Value
-from envsolve.model.versions import admits
+from envsolve.model.versions import admits, both, exact, overlap
 from envsolve.solver.packages import pages
 from envsolve.solver.packages.setting import Setting
 

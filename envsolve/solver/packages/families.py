@@ -8,15 +8,13 @@ from itertools import combinations
 from msgspec.structs import replace
 
 from envsolve.kb import Knowledge
-from envsolve.kb.schema.companions import MemberRelease
+from envsolve.kb.schema.packages import MemberRelease
 from envsolve.model import git_urls
-from envsolve.model.plan.companions import Fix
-from envsolve.model.plan.packages import Deviation
+from envsolve.model.plan.packages import Deviation, Fix
 from envsolve.model.project import Project, Requirement
 from envsolve.model.project.reach import is_within
-from envsolve.model.specs import both, exact, overlap
 from envsolve.model.values import Value
-from envsolve.model.versions import admits, parse
+from envsolve.model.versions import admits, both, exact, overlap, parse
 
 MMCV = ("mmcv-full", "mmcv", "mmcv-lite")
 _FIRST, _SECOND = "<1.99", ">=2.0.0rc0"  # mmcv-full ends where mmcv takes in its operators

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel_filename
 
 from envsolve.kb import Knowledge
-from envsolve.kb.schema.companions import CompanionPackage, ReleaseRange
+from envsolve.kb.schema.packages import CompanionPackage, ReleaseRange
 from envsolve.model import git_urls
 from envsolve.model.project import LeftOut, Project, Requirement
 from envsolve.model.project.readings import Reading

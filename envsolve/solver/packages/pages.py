@@ -5,10 +5,9 @@ from typing import NamedTuple
 from urllib.parse import unquote
 
 from envsolve.kb import Knowledge
-from envsolve.kb.schema.companions import WheelPage
+from envsolve.kb.schema.packages import WheelPage
 from envsolve.model import lazy
-from envsolve.model.specs import exact
-from envsolve.model.versions import admits, minor, parse
+from envsolve.model.versions import admits, exact, minor, parse
 from envsolve.solver.packages.setting import Setting
 
 _CUDA = lazy.compile(r"(?<![a-z])cu(?:da)?[-_]?(1\d|9)\.?(\d)(?!\d)")

@@ -7,12 +7,20 @@ from functools import cached_property
 from msgspec.structs import replace
 
 from envsolve.kb import Knowledge
-from envsolve.kb.schema.companions import WheelSpan
-from envsolve.kb.schema.packages import KnownLimit
+from envsolve.kb.schema.packages import KnownLimit, WheelSpan
 from envsolve.model.plan.packages import Deviation, Limit
 from envsolve.model.project import Reach, Requirement
-from envsolve.model.specs import anchor, both, bounds, loosened, overlap, series, simplified
-from envsolve.model.versions import minor, parse
+from envsolve.model.versions import (
+    anchor,
+    both,
+    bounds,
+    loosened,
+    minor,
+    overlap,
+    parse,
+    series,
+    simplified,
+)
 from envsolve.solver.packages.requirements import merge
 from envsolve.solver.packages.setting import Setting
 

@@ -12,10 +12,9 @@ from envsolve.model.plan.packages import Deviation, Packages
 from envsolve.model.project import LeftOut, Project, Requirement
 from envsolve.model.request import Request
 from envsolve.model.requirements import FAMILY, name_of
-from envsolve.model.specs import exact, overlap
 from envsolve.model.values import Platform, Toolchain, Value
-from envsolve.model.versions import admits
-from envsolve.solver.compat.preferences import preferred
+from envsolve.model.versions import admits, exact, overlap
+from envsolve.solver.compat import preferred
 from envsolve.solver.packages import outside
 from envsolve.solver.packages.finder import CompanionFinder, Partition
 from envsolve.solver.packages.pins import Fitting

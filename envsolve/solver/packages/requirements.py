@@ -11,12 +11,12 @@ from packaging.requirements import Requirement as Line
 from packaging.utils import canonicalize_name
 
 from envsolve.kb import Knowledge
-from envsolve.kb.schema.companions import CompanionPackage
+from envsolve.kb.schema.packages import CompanionPackage
 from envsolve.model.plan.packages import Deviation
 from envsolve.model.project import Evidence, LeftOut, Project, Requirement
 from envsolve.model.requirements import FAMILY
-from envsolve.model.specs import both, overlap, without_labels
 from envsolve.model.values import Platform, Value
+from envsolve.model.versions import both, overlap, without_labels
 
 OURS = Evidence("envsolve", 0)
 

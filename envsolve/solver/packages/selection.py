@@ -8,16 +8,15 @@ from functools import cached_property
 from msgspec.structs import replace
 
 from envsolve.kb import Knowledge
-from envsolve.kb.schema.companions import CompanionPackage
+from envsolve.kb.schema.packages import CompanionPackage
 from envsolve.model import git_urls
 from envsolve.model.plan.builds import Install, Pip, SetupScript
-from envsolve.model.plan.companions import Companion, Fix
-from envsolve.model.plan.packages import Deviation
+from envsolve.model.plan.packages import Companion, Deviation, Fix
 from envsolve.model.project import LeftOut, Project, Requirement
 from envsolve.model.project.readings import Reading
 from envsolve.model.requirements import FAMILY
-from envsolve.model.specs import both, exact, overlap
 from envsolve.model.values import Toolchain
+from envsolve.model.versions import both, exact, overlap
 from envsolve.probe.gpu_code import filled
 from envsolve.solver.packages import families, pages
 from envsolve.solver.packages.companions import CompanionNeed, Pick, Unavailable, pick

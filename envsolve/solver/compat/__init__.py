@@ -1,1 +1,0 @@
-"""Old Python code on a new stack: what a repo uses that later releases removed."""
