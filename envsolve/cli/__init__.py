@@ -11,18 +11,7 @@ from typing import Annotated, NoReturn
 import typer
 
 from envsolve import __version__
-from envsolve.cli import (
-    cache,
-    diagnose,
-    doctor,
-    environment,
-    install,
-    kb,
-    lock,
-    matrix,
-    resolve,
-    scan,
-)
+from envsolve.cli import cache, diagnose, environment, install, kb, lock, matrix, resolve, scan
 from envsolve.cli.help import Command, Group
 from envsolve.model.errors import Terminated
 
@@ -36,7 +25,7 @@ app = typer.Typer(
 _COMMANDS: dict[str, tuple[Callable[..., None], ...]] = {
     "Set up": (install.install, resolve.resolve, lock.lock),
     "Use the environment": (environment.run, environment.add, environment.kernel),
-    "Check": (environment.status, environment.verify, diagnose.diagnose, doctor.doctor),
+    "Check": (environment.status, environment.verify, diagnose.diagnose, diagnose.doctor),
     "Free space": (environment.clean, cache.cache),
     "Look up": (scan.scan, matrix.matrix),
 }

@@ -1,4 +1,4 @@
-"""`envsolve diagnose`."""
+"""`envsolve diagnose` and `envsolve doctor`, which report findings alike."""
 
 import sys
 from collections.abc import Iterator, Sequence
@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from envsolve.cli import options as o
 from envsolve.cli.common import Json, command, print_json
 from envsolve.model import events
 from envsolve.model.errors import InputError
@@ -54,17 +55,56 @@ def diagnose(
     if as_json:
         print_json(found)
         return
-    lines = list(worded(found.findings, "Root cause")) or ["No known cause is in this log."]
+    lines = list(_worded(found.findings, "Root cause")) or ["No known cause is in this log."]
     if found.first_error and not found.findings:
         lines.append(f"Its first error is at line {found.first_error.line}:")
         lines.append(fitted(f"  {found.first_error.text}", sys.stdout))
     if found.versions:
         versions = ", ".join(map(" ".join, found.versions.items()))
         lines += ["", fitted(f"Read from the log: {versions}", sys.stdout)]
-    echo(lines)
+    _echo(lines)
 
 
-def worded(findings: Sequence["Finding"], first: str) -> Iterator[str]:
+@command
+def doctor(
+    repo: Annotated[
+        str | None, typer.Argument(metavar="[REPO]", help="A repo that it must be able to build.")
+    ] = None,
+    gpu: o.Gpu = None,
+    env: o.Env = None,
+    prefix: o.Prefix = None,
+    active: Annotated[
+        bool,
+        typer.Option(
+            "--active",
+            rich_help_panel=o.PLACES,
+            help="Look at this shell's environment, not the repo's.",
+        ),
+    ] = False,
+    as_json: Json = False,
+) -> None:
+    """Say what is wrong with the repo's environment or, if it has none, with the active one.
+
+    Examples:
+      envsolve doctor
+      envsolve doctor --active --gpu H100
+    """
+    from envsolve.repair.doctor import of_plan, of_shell
+
+    events.quiet_step("Reading the environment and the repo")
+    planned = None if active else of_plan(Path(repo or "."), gpu or [], env, prefix)
+    verdict = planned or of_shell(repo, gpu or [])
+    if as_json:
+        print_json(verdict)
+    else:
+        lines = [f"{part:9} {value}" for part, value in verdict.environment.items()]
+        lines += [f"note: {note}" for note in verdict.notes]
+        faults = list(_worded(verdict.findings, "Fault")) or ["Nothing is wrong."]
+        _echo([fitted("\n".join(lines), sys.stdout), "", *faults])
+    raise typer.Exit(0 if verdict.ok else 1)
+
+
+def _worded(findings: Sequence["Finding"], first: str) -> Iterator[str]:
     for number, finding in enumerate(findings):
         yield f"\nAlso: {finding.cause}" if number else f"{first}: {finding.cause}"
         if finding.line:
@@ -84,7 +124,7 @@ def _fix_line(line: str) -> str:
     return f"  {line}"
 
 
-def echo(lines: Sequence[str]) -> None:
+def _echo(lines: Sequence[str]) -> None:
     """Print lines that may hold characters which the console's code page lacks."""
     events.end_step()
     encoding = sys.stdout.encoding or "utf-8"

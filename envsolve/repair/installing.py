@@ -10,7 +10,7 @@ from envsolve.model.files import unlinked, write_atomic
 from envsolve.output import SavedFolder, added
 from envsolve.repair.loop import Outcome, RepairLoop
 from envsolve.repair.stored_plan import StoredPlan
-from envsolve.setup import disk, making, replacing, schedule
+from envsolve.setup import making, replacing, schedule
 from envsolve.setup.environment import Environment, environment_of
 from envsolve.setup.runner import Options
 
@@ -28,7 +28,7 @@ def install(
 ) -> Outcome:
     with _held(stored, prefix) as environment:
         if check_disk:
-            disk.check_room(stored.plan, environment, anew=options.recreate)
+            making.check_room(stored.plan, environment, anew=options.recreate)
         return RepairLoop(stored, environment, options).run(retries)
 
 

@@ -11,7 +11,7 @@ from envsolve.model.plan import Plan
 from envsolve.model.request import Request
 from envsolve.planning import fetching, replanning
 from envsolve.planning.inputs import plan_for, source_of
-from envsolve.setup import clones, submodules
+from envsolve.setup import clones
 from envsolve.setup.environment import check_platform
 
 
@@ -44,7 +44,7 @@ class StoredPlan:
         self.adopt(replanning.refreshed(self.plan, self.folder))
         if self.plan.recipe.submodules:
             events.step("Fetching submodules, and planning again with their code")
-            submodules.fetch_submodules(self.plan)
+            clones.fetch_submodules(self.plan)
             self.adopt(self._solved(self.plan.request))
         if any(not (self.repo / clone.path).exists() for clone in self.plan.recipe.clones):
             clones.fetch_clones(self.plan)

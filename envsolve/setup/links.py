@@ -1,16 +1,26 @@
-"""Links that make torch's NVIDIA wheels serve as the toolkit's libraries.
+"""Links to the libraries that wheels and builds need, on Linux.
 
-The wheels hold the headers and libraries of cuBLAS, cuSPARSE and the rest, so the environment need
-not download them again. They lack only the unversioned names that a linker asks for.
+torch's NVIDIA wheels hold the headers and libraries of cuBLAS, cuSPARSE and the rest, so the
+environment need not download them again. They lack only the unversioned names that a linker asks
+for. Conda's Python has an RPATH to the environment's lib/, which serves all that it loads. But the
+loader ignores that for a library with a RUNPATH of its own, such as Open3D's.
 """
 
+import json
 import os
 import re
 import shutil
+from collections.abc import Iterator
 from pathlib import Path
 
-from envsolve.setup import libraries
+from envsolve.model.requirements import name_of
+from envsolve.probe.files import write_atomic
 from envsolve.setup.context import Setup
+
+_PRELOAD = (
+    "import os, sys; p = os.path.join(sys.prefix, 'lib', 'libstdc++.so.6'); "
+    "os.path.exists(p) and __import__('_ctypes').dlopen(p)\n"
+)
 
 
 def add_link(setup: Setup, folder: str, name: str, target: Path) -> None:
@@ -23,8 +33,8 @@ def add_link(setup: Setup, folder: str, name: str, target: Path) -> None:
 def link(setup: Setup) -> None:
     for folder in ("bin", "cuda", "include", "lib"):
         shutil.rmtree(setup.state / folder, ignore_errors=True)
-    libraries.preload_cxx(setup)
-    for library in libraries.lacking(setup):
+    _preload_cxx(setup)
+    for library in _lacking(setup):
         add_link(setup, "lib", library.name, library)
     for ninja in setup.in_sites("../../../bin/ninja"):
         add_link(setup, "bin", "ninja", ninja)
@@ -38,12 +48,36 @@ def link(setup: Setup) -> None:
         if re.fullmatch(r"[\w-]+\.so\.\d+", library.name):
             add_link(setup, "lib", library.name.split(".")[0] + ".so", library)
     # -lcuda needs this name, and neither NVIDIA's wheels nor a container's driver need have it.
-    for driver in libraries.driver(setup):
+    for driver in _driver(setup):
         add_link(setup, "lib", "libcuda.so", driver)
     # Old torch wheels carry their runtime under a private name, so extensions need the toolkit's.
     for runtime in sorted(home.glob("lib*/libcudart.so.*")):
         major = ".".join(runtime.name.split(".")[:3])
-        if not setup.in_sites(f"nvidia/*/lib/{major}*") and not setup.in_sites(
-            f"torch/lib/{major}*"
-        ):
+        if not setup.in_sites(f"nvidia/*/lib/{major}*", f"torch/lib/{major}*"):
             add_link(setup, "lib", runtime.name, runtime)
+
+
+def _preload_cxx(setup: Setup) -> None:
+    """Only one libstdc++ is loaded in a process, and the system's may be too old for conda's."""
+    if (setup.prefix / "conda-meta").is_dir():
+        write_atomic(setup.site / "00-envsolve-libstdcxx.pth", _PRELOAD.encode())
+
+
+def _driver(setup: Setup) -> list[Path]:
+    """The GPU driver's library where the loader would find it, if there is one."""
+    folders = filter(os.path.isabs, setup.variables.get("LD_LIBRARY_PATH", "").split(":"))
+    cache = setup.capture("/sbin/ldconfig", "-p").stdout
+    cached = re.findall(r"\slibcuda\.so\.1 \([^)]*64[^)]*\) => (.+)", cache)
+    paths = (*(Path(folder, "libcuda.so.1") for folder in folders), *map(Path, cached))
+    return [path for path in paths if os.path.isfile(path)][:1]
+
+
+def _lacking(setup: Setup) -> Iterator[Path]:
+    """The planned libraries that the system has not, so that no program of its own changes."""
+    planned = set(map(name_of, setup.recipe.packages.conda))
+    system = set(setup.capture("/sbin/ldconfig", "-p").stdout.split()) if planned else ()
+    for record in sorted(setup.prefix.glob("conda-meta/*.json")):
+        if name_of(record.stem.rsplit("-", 2)[0]) in planned:
+            for file in json.loads(record.read_text(encoding="utf-8"))["files"]:
+                if re.fullmatch(r"lib/lib[^/]+\.so\.\d+", file) and file[4:] not in system:
+                    yield setup.prefix / file

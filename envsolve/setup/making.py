@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import os
+import shutil
 import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -17,6 +18,24 @@ from envsolve.setup import makers, removing, replacing, users
 from envsolve.setup.environment import Environment, is_ours, text_of
 
 _ELSEWHERE = "name a new folder with --prefix or ENVSOLVE_PREFIX."
+# Rounded up from the scoreboard's environments, with the archives that conda keeps.
+_TORCH_GB = 7
+_TOOLCHAIN_GB = 3
+_BUILD_GB = 1
+
+
+def check_room(plan: Plan, environment: Environment, *, anew: bool) -> None:
+    """Raise unless there is room for the environment, before anything is downloaded."""
+    prefix, needed = environment.real, _BUILD_GB
+    if (anew or not environment.finished) and plan.torch.source != "system":
+        needed += _TORCH_GB + (_TOOLCHAIN_GB if plan.compiler else 0)
+    place = next(path for path in (prefix, *prefix.absolute().parents) if path.exists())
+    free = shutil.disk_usage(place).free / 2**30
+    if free < needed:
+        raise EnvsolveError(
+            f"the environment needs about {needed} GB, and {place} has {free:.1f} GB free",
+            "Free some space or pass --prefix on another disk; --no-disk-check tries anyway.",
+        )
 
 
 @contextlib.contextmanager

@@ -1,5 +1,6 @@
 """Putting the probe into an environment, and starting the parts of it that run the repo's code."""
 
+import json
 import os
 import shutil
 import tempfile
@@ -25,6 +26,7 @@ _OFFLINE = {
     "NO_ALBUMENTATIONS_UPDATE": "1",
 }
 _OURS = ("ENVSOLVE_", "PYTHON", "LD_", "TORCH_EXTENSIONS_DIR", "TMP", "HOME")
+_COMPAT = "_envsolve_compat"
 
 
 def files(package: str = "") -> Iterator[tuple[str, bytes]]:
@@ -39,7 +41,7 @@ def files(package: str = "") -> Iterator[tuple[str, bytes]]:
                 yield start + file.name, file.read_bytes()
 
 
-def write_modules(folder: Path, modules: Iterable[tuple[str, bytes]]) -> None:
+def _write_modules(folder: Path, modules: Iterable[tuple[str, bytes]]) -> None:
     """Write those that differ. Bytecode is dated in whole seconds, so theirs is removed."""
     for name, data in modules:
         path = folder / name
@@ -49,7 +51,7 @@ def write_modules(folder: Path, modules: Iterable[tuple[str, bytes]]) -> None:
 
 
 def install(setup: Setup) -> None:
-    write_modules(setup.probe, files())
+    _write_modules(setup.probe, files())
 
 
 def command(setup: Setup, module: str, *options: str) -> list[object]:
@@ -99,3 +101,16 @@ def run_confined(
         worked = setup.run(*outer, env=variables, output=output)
         bytecode.keep(compiled, str(setup.prefix))
     return worked
+
+
+def install_restored(site: Path, rows: bytes, companions: Sequence[str]) -> None:
+    """Put the module that restores old names into the environment.
+
+    `companions` are built from a folder as the repo's packages are, so it is told their names.
+    The .pth file comes last, so that Python never starts with half of the module.
+    """
+    table = f"ROWS = {json.loads(rows)!a}\nDEPENDENCIES = {list(companions)!a}\n"
+    modules = [*files("restored"), ("table.py", table.encode())]
+    _write_modules(site / _COMPAT, modules)
+    start = f"import {_COMPAT}.table; {_COMPAT}.start({_COMPAT}.table.ROWS)\n"
+    write_atomic(site / f"{_COMPAT}.pth", start.encode())

@@ -1,13 +1,17 @@
 """Keeping an environment as it is, at PREFIX.previous, until a change to it has worked."""
 
 import contextlib
+import json
 import os
+import re
 import shutil
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from envsolve.model import events
-from envsolve.setup import artefacts, checkpoint, ownership, removing, users
+from envsolve.model import events, originals
+from envsolve.probe import journal
+from envsolve.probe.files import checksum, read_state, write_atomic
+from envsolve.setup import artefacts, guard, ownership, patches, removing, users
 from envsolve.setup.environment import Environment, is_ours
 
 _NEVER_REWRITTEN = ("build", "src", users.IN_USE)  # in the environment's state
@@ -52,7 +56,7 @@ def snapshot(environment: Environment, folder: Path, repo: Path) -> Iterator[Cal
         removing.delete(place)
     if environment.ours and not os.path.lexists(place):
         keep_twin(environment, place)
-        checkpoint.save(place, repo)
+        checkpoint(place, repo)
 
     def put_back() -> None:
         if is_ours(place):
@@ -93,4 +97,43 @@ def tidy(prefix: Path, folder: Path, repo: Path) -> None:
     for old in removing.leaving(prefix):
         artefacts.take_over(old / "envsolve", repo, folder)
     removing.sweep(prefix)
-    checkpoint.roll_back(prefix, repo)
+    _roll_back(prefix, repo)
+
+
+def checkpoint(previous: Path, repo: Path) -> None:
+    """Save the libraries and patches in the repo, which come back if that environment does."""
+    folder = previous / "envsolve" / "checkpoint"
+    if (folder / "made.json").exists():
+        return
+    record = artefacts.Artefacts(repo)
+    made = {}
+    for path in record.intact():
+        journal.copy(path, folder / "files" / record.made[path]["sum"])
+        made[path.relative_to(repo).as_posix()] = record.made[path]
+    for number, (name, diff) in enumerate(originals.changes(repo).items()):
+        head = b"+++ b/" + os.fsencode(name)
+        diff = re.sub(rb"(?m)^\+\+\+ .*", lambda _: head, diff, count=1)  # noqa: B023
+        write_atomic(folder / "patches" / f"{number}.patch", diff)
+    write_atomic(folder / "made.json", json.dumps({"repo": str(repo), "made": made}).encode())
+
+
+def _roll_back(prefix: Path, repo: Path) -> None:
+    """Only what setup made is changed, so an edit that the user made meanwhile stays."""
+    folder = prefix / "envsolve" / "checkpoint"
+    saved = read_state(folder / "made.json", repo="", made={})
+    if saved["repo"] == str(repo):
+        guard.settle(repo, guard.Builder(""))
+        record = artefacts.Artefacts(repo)
+        record.withdraw(lambda entry: entry not in saved["made"].values())
+        try:
+            patches.apply_all(repo, folder / "patches")
+        finally:
+            for name, entry in saved["made"].items():
+                path = repo / name
+                if checksum(path) != entry["sum"]:
+                    if os.path.lexists(str(path)):
+                        entry = dict(entry, displaced=record.keep(path, path))
+                    journal.copy(folder / "files" / entry["sum"], path)
+                record.made[path] = entry
+            record.save()
+    shutil.rmtree(str(folder), ignore_errors=True)

@@ -1,5 +1,6 @@
 """The order of setup's steps."""
 
+import os
 import platform
 from pathlib import Path
 
@@ -9,15 +10,13 @@ from envsolve.model.failures import stage
 from envsolve.model.plan import Plan
 from envsolve.model.report import Report
 from envsolve.model.values import Value
-from envsolve.probe import staleness
+from envsolve.probe import products, staleness
+from envsolve.probe.files import stamp_of
 from envsolve.setup import (
     artefacts,
     bare_python,
     bootstrap,
-    changes,
-    checkpoint,
     clones,
-    compat,
     compilers,
     compiling,
     entering,
@@ -30,7 +29,6 @@ from envsolve.setup import (
     replacing,
     report,
     schedule,
-    submodules,
     users,
     verify,
 )
@@ -146,13 +144,13 @@ def take_over(setup: Setup) -> None:
         artefacts.take_over(state, repo, folder)
     replacing.tidy(prefix, folder, repo)
     if (previous.state / "toolchain").exists():
-        checkpoint.save(previous.real, repo)
+        replacing.checkpoint(previous.real, repo)
 
 
 def _prepare(setup: Setup, restored: bytes) -> None:
     """Get everything ready for building. After this, nothing needs the network."""
     plan, recipe = setup.plan, setup.recipe
-    compat.install(setup.site, restored, [c.name for c in recipe.packages.companions])
+    probing.install_restored(setup.site, restored, [c.name for c in recipe.packages.companions])
     if not setup.windows:
         links.link(setup)
         if plan.compiler:
@@ -160,7 +158,7 @@ def _prepare(setup: Setup, restored: bytes) -> None:
     bare_python.install(setup)
     if recipe.submodules:
         events.step("Fetching submodules")
-        submodules.fetch_submodules(plan)
+        clones.fetch_submodules(plan)
     clones.fetch_clones(plan)
     if plan.patches:
         events.step("Patching the sources")
@@ -172,7 +170,7 @@ def _prepare(setup: Setup, restored: bytes) -> None:
 
 def _build(setup: Setup, options: Options) -> None:
     builds = compiling.StaleBuilds(setup, options.only, adding=options.adding)
-    tools = changes.Work(setup.state, "toolchain", [setup.plan.toolchain, platform.node()], ())
+    tools = verify.Work(setup.state, "toolchain", [setup.plan.toolchain, platform.node()], ())
     if builds and setup.plan.compiler and not tools.is_done():
         events.step("Checking the toolchain")
         verify.toolchain(setup)
@@ -189,8 +187,9 @@ def _verify(setup: Setup, options: Options, last: Report | None) -> Report:
     names = sorted(path.name for path in setup.in_sites("*-info"))
     files = [*setup.probe.glob("*.py"), *state.glob("companions/*")]
     files += staleness.records_of(state, setup.folder).glob("*.json")
-    stamps = changes.stamps(files) | changes.sources(setup.repo)
-    check = changes.Work(state, "verify", [setup.plan, machine, names], stamps)
+    files += products.sources(setup.repo)
+    stamps = {str(path): stamp_of(os.path.realpath(path)) for path in files}
+    check = verify.Work(state, "verify", [setup.plan, machine, names], stamps)
     if last and last.ready and check.is_done() and not verify.stale_builds(setup):
         events.step("Nothing has changed since the last check")
         report.save(setup, last)

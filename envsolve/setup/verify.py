@@ -15,8 +15,9 @@ from envsolve.model import migrations
 from envsolve.model.errors import EnvsolveError
 from envsolve.model.project.reach import LeftOut
 from envsolve.model.report import Check, Report
-from envsolve.model.values import Value
+from envsolve.model.values import Value, digest
 from envsolve.probe import gpu_code, staleness
+from envsolve.probe.files import write_atomic
 from envsolve.setup import built, jit, probing, report, starts
 from envsolve.setup.companions import Companions
 from envsolve.setup.context import Setup
@@ -212,3 +213,23 @@ def everything(setup: Setup, partial: Partial = "") -> Report:
     elif stale:
         checks.append(Check("builds", False, f"{stale}. Run `envsolve install`"))
     return report.conclude(setup, checks, results, unbuilt)
+
+
+class Work:
+    """The record that a check has passed.
+
+    `inputs` are taken before it starts, so that an edit made meanwhile is seen the next time.
+    """
+
+    def __init__(self, state: Path, kind: str, what: object, inputs: object) -> None:
+        self._record = state / "work" / f"{kind}-{digest(what)}.done"
+        self._inputs = digest(inputs).encode()
+
+    def is_done(self) -> bool:
+        return self._record.exists() and self._record.read_bytes() == self._inputs
+
+    def begin(self) -> None:
+        self._record.unlink(missing_ok=True)
+
+    def end(self) -> None:
+        write_atomic(self._record, self._inputs)

@@ -14,7 +14,7 @@ from envsolve.model import events, programs
 from envsolve.model.errors import EnvsolveError
 from envsolve.model.plan import Gpu
 from envsolve.model.report import Report
-from envsolve.setup import progress, runner, submodules
+from envsolve.setup import clones, progress, runner
 from tests.safety.stand_ins import commit, envsolve
 from tests.support import OLD_KERNEL, REPO, SETUP, cli, program, resolved
 
@@ -183,5 +183,5 @@ def test_in_a_zip_a_submodule_is_taken_as_of_the_repos_date(make_repo, monkeypat
     paper = make_repo({"README.md": "```\npip install ./ops\n```\n", ".gitmodules": modules})
     (paper / "ops").mkdir()
     resolved(paper, "--as-of", "2021-01-01")
-    submodules.fetch_submodules(read_plan(paper))
+    clones.fetch_submodules(read_plan(paper))
     assert (paper / "ops/op.cu").read_text() == "then"

@@ -5,7 +5,7 @@ import pytest
 
 from envsolve.kb import Knowledge
 from envsolve.model.plan import Compat
-from envsolve.setup.compat import install
+from envsolve.setup.probing import install_restored
 from envsolve.solver.compat import restored_json
 
 
@@ -13,7 +13,7 @@ def install_all(site, written=""):
     """The compatibility module, with the entries too that a plan must enable."""
     kb = Knowledge()
     enabled = tuple(r.key for r in kb.removals if r.only_if_written in ("", written))
-    install(site, restored_json(Compat(enabled=enabled), kb), ())
+    install_restored(site, restored_json(Compat(enabled=enabled), kb), ())
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ import pytest
 
 import envsolve
 from envsolve.kb import Knowledge
-from envsolve.setup.compat import install
+from envsolve.setup.probing import install_restored
 from envsolve.solver.compat import restored_json
 
 TORCH = """
@@ -46,7 +46,7 @@ def run(make_repo):
             files[f"{name}-1.dist-info/RECORD"] = f"{name}.py,,\n"
             files[f"{name}-1.dist-info/direct_url.json"] = '{"url": "file:///a/folder"}'
         site = make_repo(files, "site-packages")
-        install(site, restored_json(plan.recipe.compat, Knowledge()), ["built"])
+        install_restored(site, restored_json(plan.recipe.compat, Knowledge()), ["built"])
         start = f"import site, runpy; site.addsitedir({str(site)!r}); runpy.run_path('train.py')"
         done = subprocess.run(
             [sys.executable, "-c", start], cwd=repo, capture_output=True, text=True

@@ -8,7 +8,7 @@ import pytest
 import typer
 from typer.testing import CliRunner
 
-from envsolve.cli.doctor import doctor
+from envsolve.cli.diagnose import doctor
 from envsolve.host import installed, nvml
 from envsolve.kb import Knowledge
 from envsolve.model.errors import InputError

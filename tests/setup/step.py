@@ -12,6 +12,7 @@ from envsolve.model.errors import EnvsolveError
 from envsolve.setup import (
     bare_python,
     built,
+    clones,
     compilers,
     compiling,
     jit,
@@ -20,7 +21,6 @@ from envsolve.setup import (
     probing,
     report,
     runner,
-    submodules,
     verify,
 )
 from envsolve.setup.companions import Companions
@@ -65,7 +65,7 @@ def run(setup, name, *words):
         case "fill":
             conclude(runner.fill(setup, b"[]", runner.Options(active=True)))
         case "submodules":
-            submodules.fetch_submodules(setup.plan)
+            clones.fetch_submodules(setup.plan)
         case "patch":
             patches.apply_all(setup.repo, setup.folder / "patches")
         case _:

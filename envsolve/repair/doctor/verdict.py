@@ -17,7 +17,7 @@ from envsolve.model.versions import admits, parse
 from envsolve.repair.diagnosis.commands import Commands, one_of
 from envsolve.repair.diagnosis.signatures import load_signatures
 from envsolve.repair.diagnosis.situation import Parts, Situation
-from envsolve.repair.doctor import faults, sources
+from envsolve.repair.doctor import faults
 from envsolve.repair.doctor.faults import Fault
 from envsolve.repair.doctor.machine import ActiveMachine
 from envsolve.repair.findings import Finding
@@ -143,7 +143,7 @@ class _Checks:
     def repo(self) -> Iterator[Finding]:
         if not self.known:
             return
-        found = list(sources.hazard_faults(self.machine, self.situation, self.candidate))
+        found = list(faults.hazard_faults(self.machine, self.situation, self.candidate))
         for hazard, fault in found:
             if hazard.remedy == "setup":
                 export = self.commands.export(hazard.symbol, "1")
@@ -185,14 +185,14 @@ class _Checks:
         machine, c, export = self.machine, self.candidate, self.commands.export
         if self.known and c.toolkit:
             archs = self.problem.toolchain(c).arch_list if self.situation.knows_gpu else ()
-            fix = export(sources.ARCH_LIST, ";".join(archs or ["8.6"]))
+            fix = export(faults.ARCH_LIST, ";".join(archs or ["8.6"]))
             fix = fix if archs else f"# With your GPU's compute capability (see --gpu):\n{fix}"
             # Where nvcc cannot serve the GPU at all, that is reported already.
             if archs or not self.situation.knows_gpu:
-                if fault := sources.arch_fault(machine, self.situation, c):
+                if fault := faults.arch_fault(machine, self.situation, c):
                     yield _finding(fault, fix)
                 elif self._no_archs and self.situation.project:
-                    fact = f"no GPU is in sight and {sources.ARCH_LIST} is not set"
+                    fact = f"no GPU is in sight and {faults.ARCH_LIST} is not set"
                     yield _finding(Fault("no-gpu-at-build", fact), fix)
         if (
             c.toolkit
@@ -213,14 +213,14 @@ class _Checks:
     @property
     def _no_archs(self) -> bool:
         own = any(h.archs and h.active for h in self.problem.project.builds.hazards)
-        return not (own or self.machine.target.gpu_visible or self.variables.get(sources.ARCH_LIST))
+        return not (own or self.machine.target.gpu_visible or self.variables.get(faults.ARCH_LIST))
 
     def notes(self) -> Iterator[str]:
         machine, torch = self.machine, self.torch
         if not self.situation.knows_gpu:
             yield "no GPU was found, so nothing was checked against one; name it with --gpu"
         if self.needs == "cuda" and self._no_archs and not self.situation.project:
-            yield f"with no GPU in sight, a build needs {sources.ARCH_LIST} to be set"
+            yield f"with no GPU in sight, a build needs {faults.ARCH_LIST} to be set"
         if torch and torch.cuda and not self.known:
             yield f"torch {torch.version} for CUDA {torch.cuda} {_UNKNOWN}"
         if self.toolkit and self.toolkit.version not in self.problem.kb.cudas:
