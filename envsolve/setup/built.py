@@ -10,6 +10,7 @@ from pathlib import Path
 from urllib.parse import urlparse
 from urllib.request import url2pathname
 
+from envsolve.model import migrations
 from envsolve.model.plan.builds import Install, Pip, SetupScript
 from envsolve.model.values import digest
 from envsolve.probe import journal
@@ -126,6 +127,7 @@ def _libraries_in_place(setup: Setup, install: Install, root: Path) -> dict[Path
         Path(name): Path(new) for name, (_, new) in rebuilt(setup).items() if Path(name).exists()
     }
     files.update((p, p) for p in made if made[p]["build"] in ("", install.name))
+    files.update((p, p) for p in migrations.artefacts(setup.state, root).made)
     folder = folder_of(install, root)
     homes = {folder, root / install.path}
     stems = {module.rpartition(".")[2] for module in install.modules}
