@@ -13,7 +13,7 @@ from types import SimpleNamespace
 from envsolve.cli import main as main
 from envsolve.model.errors import EnvsolveError
 from envsolve.model.report import Report
-from envsolve.setup import bare_python, compiling, patches, report, runner
+from envsolve.setup import bare_python, compilers, compiling, patches, report, runner
 from tests.support import cli, program
 
 BASE = os.path.realpath(sys.executable)
@@ -53,6 +53,7 @@ def fill(setup, restored, options):
     bare_python.install(setup)
     patches.apply_all(setup.repo, setup.folder / "patches")
     if (setup.repo / "lib").is_dir():
+        compilers.wrap(setup)
         compiling.StaleBuilds(setup, ["lib"]).run()
     if not setup.run("bash", "-c", LATER_STEPS):
         raise EnvsolveError("a step was told to fail")
