@@ -2,7 +2,7 @@
 
 import ast
 import re
-from typing import Dict, Iterable, Iterator, List, NamedTuple, Optional, Set, Tuple
+from typing import Dict, Iterable, List, NamedTuple, Optional, Set, Tuple
 
 # How surely the code gets there. GUARDED code is ready for the module or name to be absent.
 ALWAYS, SOMETIMES, GUARDED = range(3)
@@ -33,6 +33,15 @@ class Name(NamedTuple):
     scope: str
 
 
+class _Context(NamedTuple):
+    certainty: int = ALWAYS
+    scope: str = ""
+    namespaces: Tuple[str, ...] = ("",)  # a key for each enclosing one, the innermost first
+
+    def at_most(self, certainty: int) -> "_Context":
+        return self._replace(certainty=max(self.certainty, certainty))
+
+
 def dotted(node: ast.AST) -> str:
     """Return `a.b.c` as text. What is not a plain name is left empty: `.c` for `a().c`."""
     parts = []
@@ -46,31 +55,6 @@ def literal(node: Optional[ast.AST]) -> object:
     """The value of a constant, whose node has had other names in older Pythons."""
     field = {"Constant": "value", "NameConstant": "value", "Str": "s", "Num": "n"}
     return getattr(node, field.get(type(node).__name__, ""), None)
-
-
-def imports_of(node: ast.AST, certainty: int = ALWAYS, scope: str = "") -> List[Import]:
-    """Return what an import statement imports; nothing for any other node."""
-    if isinstance(node, ast.Import):
-        return [Import(alias.name, 0, (), node.lineno, certainty, scope) for alias in node.names]
-    if isinstance(node, ast.ImportFrom):
-        names = tuple(alias.name for alias in node.names)
-        return [Import(node.module or "", node.level, names, node.lineno, certainty, scope)]
-    return []
-
-
-def bindings(node: ast.AST) -> Iterator[Tuple[str, str]]:
-    """Yield each name that an import statement binds, and its meaning: `F`, `torch.nn.functional`.
-
-    The meaning of a relative import starts with its dots.
-    """
-    if isinstance(node, ast.Import):
-        for alias in node.names:
-            top = alias.name.partition(".")[0]
-            yield (alias.asname, alias.name) if alias.asname else (top, top)
-    elif isinstance(node, ast.ImportFrom):
-        prefix = "." * node.level + (f"{node.module}." if node.module else "")
-        for alias in node.names:
-            yield alias.asname or alias.name, prefix + alias.name
 
 
 def swallows(handler: ast.ExceptHandler) -> bool:
@@ -103,80 +87,74 @@ class ModuleCode:
         self.mentions: Dict[str, Set[str]] = {}  # what each scope names under no condition
         self._main = main
         self._aliases: Dict[str, Dict[str, Optional[Name]]] = {}  # None: not an import's alone
-        self._chains: List[Tuple[Name, Tuple[str, ...], bool]] = []
-        self._block(tree.body, ALWAYS, "", ("",))
+        self._chains: List[Tuple[str, int, _Context, bool]] = []  # text, line, where, if stored
+        self._block(tree.body, _Context())
         self._resolve_chains()
 
-    def _block(self, body: List[ast.stmt], sure: int, scope: str, within: Tuple[str, ...]) -> None:
+    def _block(self, body: List[ast.stmt], at: _Context) -> None:
         for node in body:
-            self._visit(node, sure, scope, within)
+            self._visit(node, at)
             if isinstance(node, ast.If) and isinstance(node.body[-1], ast.Return):
-                sure = max(sure, _certainty_under(node.test))
+                at = at.at_most(_certainty_under(node.test))
 
-    def _visit(self, node: ast.AST, sure: int, scope: str, within: Tuple[str, ...]) -> None:
-        """Read one node. `within` has a key for each enclosing namespace, the innermost first."""
+    def _visit(self, node: ast.AST, at: _Context) -> None:
         if isinstance(node, (ast.Name, ast.Attribute)):
-            self._chain(node, sure, scope, within)
-        elif isinstance(node, (ast.Import, ast.ImportFrom)):
-            self._import(node, sure, scope, within)
+            self._chain(node, at)
+        elif isinstance(node, ast.Import):
+            self._import(node, at)
+        elif isinstance(node, ast.ImportFrom):
+            self._import_from(node, at)
         elif isinstance(node, (ast.If, ast.IfExp)):
-            self._branches(node, sure, scope, within)
+            self._branches(node, at)
         elif isinstance(node, ast.Try):
             guarded = any(map(swallows, node.handlers))
-            self._block(node.body + node.orelse, GUARDED if guarded else sure, scope, within)
+            self._block(node.body + node.orelse, at.at_most(GUARDED) if guarded else at)
             for handler in node.handlers:
-                self._block(handler.body, max(sure, SOMETIMES), scope, within)
-            self._block(node.finalbody, sure, scope, within)
+                self._block(handler.body, at.at_most(SOMETIMES))
+            self._block(node.finalbody, at)
         elif isinstance(node, (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)):
-            self._define(node, sure, scope, within)
+            self._define(node, at)
         else:
             if isinstance(node, ast.Call):
-                self.calls.append((node, max(sure, SOMETIMES if scope else ALWAYS)))
+                self.calls.append((node, max(at.certainty, SOMETIMES if at.scope else ALWAYS)))
                 if dotted(node.func) == "setattr" and node.args:
                     given = f"{dotted(node.args[0])}.{literal([*node.args, None][1]) or '*'}"
-                    self._chains.append((Name(given, node.lineno, sure, scope), within, True))
+                    self._chains.append((given, node.lineno, at, True))
             elif isinstance(node, ast.arg):
-                self._bind(node.arg, None, within)
+                self._bind(node.arg, None, at)
                 return  # an annotation may never be evaluated
             elif isinstance(node, (ast.BoolOp, ast.Lambda)):
-                sure = max(sure, _certainty_under(node))
+                at = at.at_most(_certainty_under(node))
             elif isinstance(node, ast.With) and any(map(_suppresses, node.items)):
-                sure = GUARDED
+                at = at.at_most(GUARDED)
             for child in ast.iter_child_nodes(node):
                 if child._fields and child is not getattr(node, "annotation", None):
-                    self._visit(child, sure, scope, within)
+                    self._visit(child, at)
 
     def _define(
-        self,
-        node: "ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef",
-        sure: int,
-        scope: str,
-        within: Tuple[str, ...],
+        self, node: "ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef", at: _Context
     ) -> None:
         for outer in (*node.decorator_list, *getattr(node, "bases", ())):
-            self._visit(outer, sure, scope, within)
-        inner = (f"{node.lineno}:{node.name}", *within)
-        self._bind(node.name, None, within)
-        if isinstance(node, ast.ClassDef):
-            self._block(node.body, sure, scope, inner)
-        else:
+            self._visit(outer, at)
+        self._bind(node.name, None, at)
+        inner = at._replace(namespaces=(f"{node.lineno}:{node.name}", *at.namespaces))
+        if not isinstance(node, ast.ClassDef):
             # Whoever names a class runs its constructor.
-            own = within[0].partition(":")[2] if _IMPLICIT.match(node.name) else ""
-            self._visit(node.args, sure, own or node.name, inner)
-            self._block(node.body, sure, own or node.name, inner)
+            own = at.namespaces[0].partition(":")[2] if _IMPLICIT.match(node.name) else ""
+            inner = inner._replace(scope=own or node.name)
+            self._visit(node.args, inner)
+        self._block(node.body, inner)
 
-    def _branches(
-        self, node: "ast.If | ast.IfExp", sure: int, scope: str, within: Tuple[str, ...]
-    ) -> None:
-        self._visit(node.test, sure, scope, within)
+    def _branches(self, node: "ast.If | ast.IfExp", at: _Context) -> None:
+        self._visit(node.test, at)
         taken = self._outcome(node.test)
-        under = sure if taken is not None else max(sure, _certainty_under(node.test))
+        under = at if taken is not None else at.at_most(_certainty_under(node.test))
         for branch, wanted in ((node.body, True), (node.orelse, False)):
             if taken in (None, wanted):
                 if isinstance(branch, list):
-                    self._block(branch, under, scope, within)
+                    self._block(branch, under)
                 else:
-                    self._visit(branch, under, scope, within)
+                    self._visit(branch, under)
 
     def _outcome(self, test: ast.expr) -> Optional[bool]:
         if isinstance(test, ast.Compare) and isinstance(test.ops[0], ast.Eq):
@@ -187,51 +165,53 @@ class ModuleCode:
             return False
         return None if literal(test) is None else bool(literal(test))
 
-    def _import(
-        self, node: "ast.Import | ast.ImportFrom", sure: int, scope: str, within: Tuple[str, ...]
-    ) -> None:
-        imports = imports_of(node, sure, scope)
-        self.imports += imports
-        if sure == ALWAYS and imports[0].names:
-            self.mentions.setdefault(scope, set()).update(imports[0].names)
-        for name, full in bindings(node):
-            meaning = None if full.startswith(".") else Name(full, node.lineno, sure, scope)
-            self._bind(name, meaning, within)
+    def _import(self, node: ast.Import, at: _Context) -> None:
+        for alias in node.names:
+            self.imports.append(Import(alias.name, 0, (), node.lineno, at.certainty, at.scope))
+            bound = alias.name if alias.asname else alias.name.partition(".")[0]
+            self._bind(alias.asname or bound, Name(bound, node.lineno, at.certainty, at.scope), at)
 
-    def _bind(self, name: str, meaning: Optional[Name], within: Tuple[str, ...]) -> None:
-        aliases = self._aliases.setdefault(within[0], {})
+    def _import_from(self, node: ast.ImportFrom, at: _Context) -> None:
+        module, names = node.module or "", tuple(alias.name for alias in node.names)
+        self.imports.append(Import(module, node.level, names, node.lineno, at.certainty, at.scope))
+        if at.certainty == ALWAYS:
+            self.mentions.setdefault(at.scope, set()).update(names)
+        for alias in node.names:
+            meaning = Name(f"{module}.{alias.name}", node.lineno, at.certainty, at.scope)
+            self._bind(alias.asname or alias.name, None if node.level else meaning, at)
+
+    def _bind(self, name: str, meaning: Optional[Name], at: _Context) -> None:
+        aliases = self._aliases.setdefault(at.namespaces[0], {})
         known = aliases.setdefault(name, meaning)
         if not (known and meaning and known.name == meaning.name):
             aliases[name] = None
 
-    def _chain(
-        self, node: "ast.Name | ast.Attribute", sure: int, scope: str, within: Tuple[str, ...]
-    ) -> None:
+    def _chain(self, node: "ast.Name | ast.Attribute", at: _Context) -> None:
         text, stored = dotted(node), not isinstance(node.ctx, ast.Load)
         if isinstance(node, ast.Name) and stored:
-            self._bind(text, None, within)
+            self._bind(text, None, at)
             return
-        if sure == ALWAYS:
-            self.mentions.setdefault(scope, set()).update(text.split("."))
+        if at.certainty == ALWAYS:
+            self.mentions.setdefault(at.scope, set()).update(text.split("."))
         if text.startswith("."):
             inner: ast.AST = node
             while isinstance(inner, ast.Attribute):
                 inner = inner.value
-            self._visit(inner, sure, scope, within)
+            self._visit(inner, at)
         elif "." in text:
-            self._chains.append((Name(text, node.lineno, sure, scope), within, stored))
+            self._chains.append((text, node.lineno, at, stored))
 
     def _resolve_chains(self) -> None:
         """Record the uses of the names that stand for an import and for nothing else."""
-        for chain, within, stored in self._chains:
-            head, _, rest = chain.name.partition(".")
-            spaces = (self._aliases.get(key, {}) for key in within)
+        for text, line, at, stored in self._chains:
+            head, _, rest = text.partition(".")
+            spaces = (self._aliases.get(key, {}) for key in at.namespaces)
             meaning = next((aliases[head] for aliases in spaces if head in aliases), None)
             if meaning and stored:
                 self.assigned.add(f"{meaning.name}.{rest}")
             elif meaning:
-                sure = max(chain.certainty, meaning.certainty)
-                self.uses.append(chain._replace(name=f"{meaning.name}.{rest}", certainty=sure))
+                certainty = max(at.certainty, meaning.certainty)
+                self.uses.append(Name(f"{meaning.name}.{rest}", line, certainty, at.scope))
 
 
 def _certainty_under(test: ast.AST) -> int:
