@@ -40,9 +40,8 @@ def unpack(archive: Path, folder: Path) -> Path:
                 raise InputError(f"{archive} unpacks to more than {limits}", _HINT)
             path = PureWindowsPath(member.name)  # it knows both kinds of separator, and drives
             if path.anchor or ".." in path.parts or any(":" in p[:2] for p in path.parts):
-                raise InputError(
-                    f"{archive} would write outside its folder: {member.name!r}", _HINT
-                )
+                problem = f"{archive} would write outside its folder: {member.name!r}"
+                raise InputError(problem, _HINT)
             _write(member, folder.joinpath(*path.parts))
     except (*_DAMAGED, OSError, RuntimeError, ValueError, OverflowError) as error:
         cause = str(error).partition("\n")[0].rstrip(":")
@@ -79,7 +78,5 @@ def _zipped(archive: Path) -> Iterator[_Member]:
             if not info.is_dir():
                 year, month, day = info.date_time[:3]
                 time = datetime.datetime(year, month or 1, day or 1, tzinfo=datetime.timezone.utc)
-                mode = info.external_attr >> 16
-                yield _Member(
-                    info.filename, info.file_size, mode, time.timestamp(), zipped.open(info)
-                )
+                mode, content = info.external_attr >> 16, zipped.open(info)
+                yield _Member(info.filename, info.file_size, mode, time.timestamp(), content)

@@ -6,8 +6,7 @@ from collections.abc import Iterator
 from envsolve.kb import Knowledge
 from envsolve.kb.schema.sources import Removal
 from envsolve.kb.tables import regex
-from envsolve.model.project import Evidence
-from envsolve.model.project.compat import OldCall
+from envsolve.model.project import Evidence, OldCall
 from envsolve.scanning.imports import STRING_OR_COMMENT
 from envsolve.scanning.tree import Tree
 

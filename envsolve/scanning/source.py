@@ -14,6 +14,7 @@ import platformdirs
 from envsolve.index import git
 from envsolve.model import events, lazy
 from envsolve.model.errors import InputError
+from envsolve.probe.files import checksum
 
 _ARCHIVE = lazy.compile(r"\.(tar(\.gz|\.bz2|\.xz)?|tgz|tbz2|txz|zip)$", re.I)
 _URL = lazy.compile(r"(?:git\+)?((?:https?|ssh|git|file)://[^/]*|\w[\w.-]*@\w[\w.-]*:)(.*)", re.I)
@@ -50,12 +51,8 @@ def locate(source: str | os.PathLike[str], workdir: Path | None) -> tuple[Path, 
 def _unpacked(archive: Path, workdir: Path | None) -> Path:
     from envsolve.scanning.archives import unpack
 
-    digest = hashlib.sha256()
-    with archive.open("rb") as file:
-        while block := file.read(1 << 20):
-            digest.update(block)
-    name = _ARCHIVE.sub("", archive.name)
-    return _fetched(name, digest.hexdigest(), workdir, lambda folder: unpack(archive, folder))
+    name, digest = _ARCHIVE.sub("", archive.name), checksum(archive.resolve())
+    return _fetched(name, digest, workdir, lambda folder: unpack(archive, folder))
 
 
 def _cloned(host: str, rest: str, workdir: Path | None) -> Path:

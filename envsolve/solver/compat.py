@@ -12,8 +12,7 @@ from envsolve.kb.removals import Removed, removed_uses
 from envsolve.kb.schema.sources import Removal
 from envsolve.model import lazy
 from envsolve.model.plan import Compat, Plan, Restored
-from envsolve.model.project import Evidence, Project, Statement
-from envsolve.model.project.compat import FILE_TIMES
+from envsolve.model.project import FILE_TIMES, Evidence, Project, Statement
 from envsolve.model.requirements import spec_for
 from envsolve.model.values import Value
 from envsolve.model.versions import exact, overlap, parse, without_labels

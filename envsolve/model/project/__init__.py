@@ -12,7 +12,6 @@ from envsolve.model.project.builds import JitCall as JitCall
 from envsolve.model.project.builds import JitFile as JitFile
 from envsolve.model.project.builds import Span as Span
 from envsolve.model.project.builds import Submodule as Submodule
-from envsolve.model.project.compat import OldCall
 from envsolve.model.project.needs import ClonedFolder as ClonedFolder
 from envsolve.model.project.needs import Command as Command
 from envsolve.model.project.needs import Evidence as Evidence
@@ -26,6 +25,16 @@ from envsolve.model.project.reach import Reach as Reach
 from envsolve.model.project.reach import Start as Start
 from envsolve.model.project.reach import Use as Use
 from envsolve.model.values import Value
+
+FILE_TIMES = "the times of its files"  # the one basis of a date that is no guess from the contents
+
+
+class OldCall(Value, frozen=True):
+    """An old way of calling a library, which a dotted name alone does not show."""
+
+    removal: str  # the key of its entry in removals.toml
+    name: str  # which of that entry's names
+    evidence: Evidence
 
 
 class Project(Value, frozen=True, kw_only=True):

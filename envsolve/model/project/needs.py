@@ -1,11 +1,10 @@
 """The versions, packages and commands that a repo asks for."""
 
-import re
 from collections import Counter
 from typing import Literal
 
 from envsolve.model.values import Value
-from envsolve.model.versions import admits, admits_minor
+from envsolve.model.versions import admits, admits_minor, without_labels
 
 Variables = tuple[tuple[str, str], ...]  # in the values, `{repo}` stands for the repo's folder
 # missing: the repo lacks its file. script: it runs one of the repo's scripts, `path` if that may be
@@ -24,6 +23,7 @@ Reason = Literal[
     "placeholder",
 ]
 CommandKind = Literal["pip", "script", "make", "cmake", "compile", "generate", "run", "other"]
+IndexOption = Literal["--index-url", "--extra-index-url", "--find-links"]
 _PINS_OF_A_DUMP = 40
 
 
@@ -49,7 +49,7 @@ class Statement(Value, frozen=True, kw_only=True):
     def admits(self, version: str) -> bool:
         """Whether it allows `version`: Python and CUDA by their minor, torch without `+cu113`."""
         if self.name == "torch":
-            return admits(re.sub(r"\+[\w.]+", "", self.spec), version)
+            return admits(without_labels(self.spec), version)
         return admits_minor(self.spec, version)
 
 
@@ -86,7 +86,7 @@ class LocalPackage(Value, frozen=True, kw_only=True):
 class Index(Value, frozen=True, kw_only=True):
     """A package index that the repo names. Its URL holds no credentials."""
 
-    option: Literal["--index-url", "--extra-index-url", "--find-links"]
+    option: IndexOption
     url: str
     evidence: Evidence
 

@@ -2,16 +2,10 @@
 
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
 from envsolve.model.project import Index, Needs, Requirement
-from envsolve.scanning.dependencies import (
-    discovery,
-    imports,
-    instructions,
-    merging,
-    metadata,
-    procedure,
-    ranking,
-)
+from envsolve.scanning.dependencies import discovery, merging, metadata, procedure, ranking
 from envsolve.scanning.dependencies.findings import Findings, Place, Trust
 from envsolve.scanning.tree import Tree
 
@@ -25,29 +19,22 @@ def read_needs(
 
     The subprojects that hold one of `entries` count as the repo's own, and `extras` as required.
     """
-    found = Findings(tree)
-    discovery.read_all(found, named, entries)
-    if not named and (main := discovery.main_subproject(found)):
-        found = Findings(tree)
-        discovery.read_all(found, named, [*entries, f"{main}/"])
-    books = [path for path in entries if path.endswith(".ipynb")]
-    for path in books:
-        instructions.read_notebook(found, path)
-    packages = merging.merge(found, imports.third_party(found, books), extras)
+    notebooks = [path for path in entries if path.endswith(".ipynb")]
+    found = discovery.read(tree, named, entries, notebooks)
+    packages = merging.merge(found, merging.third_party(found, notebooks), extras)
     statements = ranking.ranked(found)
     indexes: dict[str, Index] = {}
     for index in found.indexes:
         indexes.setdefault(index.url, index)
-    required = [r.name for r in packages.requirements if not r.optional]
+    asked = [r.name for r in packages.requirements if not r.optional]
+    asked += [statement.name for statement in statements]
     commands = procedure.commands(found)
     warnings = list(dict.fromkeys([*found.contradictions, *found.warnings]))
     if len(warnings) > MAX_WARNINGS:
         warnings[MAX_WARNINGS:] = [f"and {len(warnings) - MAX_WARNINGS} more like these"]
-    return Needs(
+    return replace(
+        packages,
         statements=statements,
-        requirements=packages.requirements,
-        constraints=packages.constraints,
-        conda_packages=packages.conda,
         local_packages=procedure.local_packages(found),
         indexes=tuple(indexes.values()),
         commands=commands,
@@ -55,9 +42,7 @@ def read_needs(
         python_path=tuple(dict.fromkeys(found.python_path)),
         extras=tuple(sorted({name for _, name in found.offered})),
         subprojects=tuple(found.subprojects),
-        uses_torch=found.uses_torch
-        or "torch" in " ".join([*required, *(s.name for s in statements)]),
-        unknown_imports=packages.unknown_imports,
+        uses_torch=found.uses_torch or any("torch" in name for name in asked),
         warnings=tuple(warnings),
     )
 

@@ -14,6 +14,7 @@ _MATCH_SPEC = lazy.compile(
     r"(?:[= ](?P<build>[\w.*+]+))?(?:\[(?P<fields>.*)\])?",
     re.A,
 )
+_PACKAGE_URL = lazy.compile(r"https?://.*/([^/]+)-([^/-]+)-([^/-]+)\.(?:conda|tar\.bz2).*")
 _FIELD = lazy.compile(r"""(\w+)=(?:(["'])(.*?)\2|([^"', ]+))""")
 _CUDA = lazy.compile(
     r"cudatoolkit(-dev)?|pytorch-cuda|cuda(-toolkit|-version|-nvcc|-cudart|-runtime)?"
@@ -77,9 +78,7 @@ def add(
 def _parse(found: Findings, text: str, place: Place) -> tuple[str, str, str, str] | None:
     """Return the channel, name, version and build of a match spec or of a package's URL."""
     written = " ".join(text[:_MAX_CHARS].split())
-    if file := re.fullmatch(
-        r"https?://.*/([^/]+)-([^/-]+)-([^/-]+)\.(?:conda|tar\.bz2).*", written
-    ):
+    if file := _PACKAGE_URL.fullmatch(written):
         written = "=".join(file.groups())
     channel, _, written = written.rpartition("::")
     add_channel(found, channel, place)
@@ -87,11 +86,9 @@ def _parse(found: Findings, text: str, place: Place) -> tuple[str, str, str, str
     if not match:
         return None
     fields = {key: quoted or bare for key, _, quoted, bare in _FIELD.findall(match["fields"] or "")}
-    version, build = (
-        fields.get("version") or match["version"],
-        fields.get("build") or match["build"],
-    )
-    return channel, match["name"], version or "", build or ""
+    version = fields.get("version") or match["version"] or ""
+    build = fields.get("build") or match["build"] or ""
+    return channel, match["name"], version, build
 
 
 def _spec(name: str, version: str, build: str) -> str:

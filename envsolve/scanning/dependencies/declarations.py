@@ -12,25 +12,6 @@ from envsolve.scanning.dependencies.names import normal
 _ALWAYS_THERE = ("setuptools", "wheel", "pytest-runner", "oldest-supported-numpy")
 
 
-def as_optional(place: Place) -> Place:
-    return replace(place, optional=True)
-
-
-def in_extra(found: Findings, place: Place, name: str) -> Place:
-    extra = (folder_of(place.file), normal(name))
-    if not place.optional:
-        found.offered.add(extra)
-    return replace(place, optional=True, extra=extra)
-
-
-def locate(found: Findings, place: Place, text: str) -> Place:
-    """Return the place of `text` in its file: the parsers of TOML and cfg keep no lines."""
-    whole = found.tree.text(place.file)
-    starts = (whole.find(form.format(text)) for form in ('"{}"', "'{}'", "\n{} ", "{}"))
-    start = next((start for start in starts if start >= 0), 0)
-    return place.at(whole.count("\n", 0, start + 1) + 1)
-
-
 def add(found: Findings, text: str, place: Place) -> None:
     """Record one or more requirements, or those in the file that `text` names."""
     if not text.endswith((".txt", ".in")):
@@ -54,7 +35,7 @@ def add_for_build(found: Findings, text: str, place: Place) -> None:
             if line[:1].isalpha() and not line.endswith((".txt", ".in")):
                 add_for_build(found, line, replace(place, file=path or "", line=number))
     elif normal(name) == "torch":
-        add(found, text, as_optional(place))
+        add(found, text, place.as_optional())
     elif normal(name) not in _ALWAYS_THERE:
         add(found, name + "".join(text.partition(";")[1:]), place)
 

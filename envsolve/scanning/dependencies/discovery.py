@@ -7,19 +7,11 @@ from msgspec.structs import replace
 
 from envsolve.model import lazy
 from envsolve.model.errors import InputError
-from envsolve.scanning.dependencies import (
-    cues,
-    docker,
-    docs,
-    instructions,
-    metadata,
-    pip,
-    specs,
-)
-from envsolve.scanning.dependencies.findings import Findings, Form, Place, Trust
+from envsolve.scanning.dependencies import cues, docs, instructions, metadata, pip, specs
+from envsolve.scanning.dependencies.findings import Findings, Form, Kind, Place, Trust
 from envsolve.scanning.dependencies.layout import PROJECT_FILES, folder_of, name_of, nearest
-from envsolve.scanning.dependencies.requirement import Kind
 from envsolve.scanning.dependencies.shell.interpreter import Shell
+from envsolve.scanning.tree import Tree
 
 _REQUIREMENTS = lazy.compile(
     r"(.*/)?([^/]*(requ?ire?ment|\breqs?\b|dependenc|\bdeps\b|freeze|pip[_-]|conda|spec-?file"
@@ -37,11 +29,21 @@ _USUAL = lazy.compile(r"(requirements?|environment|env|base|runtime|main|common|
 _HOLDER = lazy.compile(r"(^|/)(requirements?|reqs|envs?|environments?|conda)$", re.I)
 
 
-def read_all(found: Findings, named: str, entries: Sequence[str] = ()) -> None:
-    """Fill `found`. With a `named` file, other dependency files are left out.
+def read(tree: Tree, named: str, entries: Sequence[str], notebooks: Sequence[str]) -> Findings:
+    """Read the repo's files. With a `named` one, other dependency files are left out.
 
     A subproject that holds one of `entries` is read as the repo's own.
     """
+    found = _read_projects(tree, named, entries)
+    if not named and (main := _main_subproject(found)):
+        found = _read_projects(tree, named, [*entries, f"{main}/"])
+    for path in notebooks:
+        instructions.read_notebook(found, path)
+    return found
+
+
+def _read_projects(tree: Tree, named: str, entries: Sequence[str]) -> Findings:
+    found = Findings(tree)
     _find_own_names(found)
     if named:
         _read_named(found, named)
@@ -66,17 +68,17 @@ def read_all(found: Findings, named: str, entries: Sequence[str] = ()) -> None:
     _read_local_packages(found, every=not named)
     used = {lists.get(path) for path, optional in found.read if not optional}
     found.subprojects = [folder for folder in found.subprojects if folder not in used]
+    return found
 
 
-def main_subproject(found: Findings) -> str | None:
+def _main_subproject(found: Findings) -> str | None:
     """Return the subproject that stands for a repo which as a whole installs nothing."""
     packages = (m.requirement for m in found.packages if not m.requirement.name.startswith("torch"))
     if any(local.path == "." for local, _ in found.locals) or not all(p.optional for p in packages):
         return None
-    layout, code = found.layout, found.tree.python_files
-    mains = [
-        f for f in found.subprojects if not (layout.is_side(f"{f}/") or _FOR_DEVELOPERS.search(f))
-    ]
+    code = found.tree.python_files
+    mains = [f for f in found.subprojects if not found.layout.is_side(f"{f}/")]
+    mains = [f for f in mains if not _FOR_DEVELOPERS.search(f)]
     if any("/" not in path for path in code):  # beside the root's own code, it must be the most
         mains = [f for f in mains if 2 * sum(p.startswith(f"{f}/") for p in code) > len(code)]
     return min(mains, key=lambda f: (found.tree.readme + f"{f}/").index(f"{f}/"), default=None)
@@ -108,7 +110,7 @@ def _read_named(found: Findings, file: str) -> None:
     elif instructions.DOCUMENT.fullmatch(file):
         docs.DocumentReader(found, replace(place, found="docs"), guide=False, main=True).read()
     elif "dockerfile" in name_of(file):
-        docker.read_file(found, place)
+        instructions.read_dockerfile(found, place)
     elif name_of(file).endswith((".sh", ".bat", ".ps1")):
         Shell(found).run_file(replace(place, installing=True))
     else:
@@ -222,7 +224,8 @@ def _read_hints(found: Findings) -> None:
     dockerfiles = [p for p in tree.files if re.search("dockerfile|containerfile", name_of(p))]
     for path in nearest([p for p in dockerfiles if not found.layout.is_side(p)]):
         if not found.in_other_subproject(path) and cues.platform_named(path.lower()) != "other":
-            docker.read_file(found, Place(path, Trust.SPARE, optional=True, found="docs"))
+            place = Place(path, Trust.SPARE, optional=True, found="docs")
+            instructions.read_dockerfile(found, place)
     if ".python-version" in tree:
         version = re.match(r"\s*(3\.\d{1,2})\b", tree.text(".python-version"))
         if version:

@@ -15,10 +15,9 @@ _ONLY_IN_EXPORTS = ("_libgcc_mutex", "ca-certificates", "ld_impl", "vs2015_runti
 def read_file(found: Findings, place: Place) -> None:
     if not found.first_visit(place):
         return
+    text = found.pasted(place.file).expandtabs(2)
     # Without its space, `-python=3.8` is no item of a list.
-    text = re.sub(
-        r"(?m)^( *)-(?=[A-Za-z_])(?![ercfi] )", r"\1- ", found.pasted(place.file).expandtabs(2)
-    )
+    text = re.sub(r"(?m)^( *)-(?=[A-Za-z_])(?![ercfi] )", r"\1- ", text)
     if len(text) > MAX_CHARS or text.count("[") + text.count("{") > _MAX_BRACKETS:
         found.warn(place, "not read: it is too large or too nested for a conda environment file")
         return
@@ -42,9 +41,10 @@ def read_file(found: Findings, place: Place) -> None:
     pip.read_lines(found, _scalars(for_pip), place)
     for node in for_pip:
         if isinstance(node, yaml.MappingNode):
-            found.skip(place.at(node.start_mark.line + 1), _line_of(text, node))
+            written = text[node.start_mark.index :][:100].partition("\n")[0]
+            found.skip(place.at(node.start_mark.line + 1), written)
+    names = [channel for _, channel in channels]
     for line, spec in packages:
-        names = [channel for _, channel in channels]
         conda.add(found, spec, place.at(line), exported=exported, channels=names)
 
 
@@ -63,10 +63,6 @@ def _mapped(found: Findings, node: yaml.Node, place: Place) -> list[tuple[int, s
             operator = "=" if value.value[:1].isdigit() else ""
             packages.append((line, name + operator + value.value))
     return packages
-
-
-def _line_of(text: str, node: yaml.Node) -> str:
-    return text[node.start_mark.index :][:100].partition("\n")[0]
 
 
 def _items(node: yaml.Node | None, key: str) -> list[yaml.Node]:

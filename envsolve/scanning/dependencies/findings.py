@@ -15,7 +15,7 @@ from envsolve.model import lazy
 from envsolve.model.project import Command, Evidence, Index, LocalPackage, Requirement, Statement
 from envsolve.model.values import Value
 from envsolve.scanning.dependencies import secrecy
-from envsolve.scanning.dependencies.layout import Layout
+from envsolve.scanning.dependencies.layout import Layout, folder_of
 from envsolve.scanning.dependencies.names import Names, letters, normal
 from envsolve.scanning.tree import Tree
 
@@ -23,7 +23,7 @@ Subject = Literal["python", "torch", "cuda"]
 Extra = tuple[str, str]  # a package's folder, and the name of one of its extras
 # constraint: from `-c`; frozen: pins what others ask for; conda: no known PyPI counterpart;
 # exported: the same, in a dump of a whole environment.
-MentionKind = Literal["install", "constraint", "frozen", "conda", "exported"]
+Kind = Literal["install", "constraint", "frozen", "conda", "exported"]
 WINDOWS = 'sys_platform == "win32"'
 ELSEWHERE = 'sys_platform != "win32"'
 MAX_LINE_CHARS = 4_000
@@ -77,6 +77,9 @@ class Place(Value, frozen=True):
     def at(self, line: int) -> "Place":
         return replace(self, line=line)
 
+    def as_optional(self) -> "Place":
+        return replace(self, optional=True)
+
     @property
     def evidence(self) -> Evidence:
         return Evidence(self.file, self.line)
@@ -96,7 +99,7 @@ class Mention(Value, frozen=True):
 
     requirement: Requirement
     place: Place
-    kind: MentionKind
+    kind: Kind
 
 
 @dataclass
@@ -129,7 +132,6 @@ class Findings:
         self.mentioned: list[tuple[str, Place]] = []  # dependency files that commands name
         self.read: set[tuple[str, bool]] = set()  # each file read, and whether as optional
         self.uses_torch = False
-        self.alternatives: set[str] = set()  # the packages of a second way to install
         self.offered: set[Extra] = set()
         self.subprojects: list[str] = []  # the folders whose dependencies are not the repo's
         self.commands: list[Command] = []
@@ -229,15 +231,27 @@ class Findings:
         spare = place.trust <= Trust.DOCS and (place.optional or place.platform) and path != "."
         self.locals.append((package, Trust.ASIDE if spare else place.trust))
 
-    def mention(self, requirement: Requirement, place: Place, kind: MentionKind) -> None:
-        if place.alternative:
-            self.alternatives.add(requirement.name)
+    def mention(self, requirement: Requirement, place: Place, kind: Kind) -> None:
         self.packages.append(Mention(requirement, place, kind))
 
     def select_extras(self, path: str, written: str, place: Place) -> None:
         """Note the extras in `written`, such as `.[train,eval]`, of the package in `path`."""
         names = re.findall(r"[\w.-]+", written.partition("[")[2].partition("]")[0])
         self.extras += [((path, normal(name)), place) for name in names or [""]]
+
+    def in_extra(self, place: Place, name: str) -> Place:
+        """Note that the package at `place` offers an extra, and return the place within that."""
+        extra = (folder_of(place.file), normal(name))
+        if not place.optional:
+            self.offered.add(extra)
+        return replace(place, optional=True, extra=extra)
+
+    def locate(self, place: Place, text: str) -> Place:
+        """Return the place of `text` in its file: the parsers of TOML and cfg keep no lines."""
+        whole = self.tree.text(place.file)
+        starts = (whole.find(form.format(text)) for form in ('"{}"', "'{}'", "\n{} ", "{}"))
+        start = next((start for start in starts if start >= 0), 0)
+        return place.at(whole.count("\n", 0, start + 1) + 1)
 
     def pasted(self, path: str) -> str:
         """A dependency file's text, without what copying it from a web page leaves in it."""

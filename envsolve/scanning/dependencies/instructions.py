@@ -1,4 +1,4 @@
-"""Which documents and scripts are the authors' instructions, and how far to trust each."""
+"""The authors' documents, scripts and Dockerfiles: which to read, and how far to trust each."""
 
 import re
 
@@ -6,9 +6,10 @@ from msgspec.structs import replace
 
 from envsolve.model import lazy
 from envsolve.probe import notebook
-from envsolve.scanning.dependencies import cues, docs
-from envsolve.scanning.dependencies.findings import Findings, Place, Trust
+from envsolve.scanning.dependencies import cues, docs, specs
+from envsolve.scanning.dependencies.findings import MAX_LINE_CHARS, Findings, Form, Place, Trust
 from envsolve.scanning.dependencies.layout import folder_of, name_of, nearest
+from envsolve.scanning.dependencies.pip import logical_lines
 from envsolve.scanning.dependencies.shell.interpreter import Shell
 
 DOCUMENT = lazy.compile(r".*\.(md|markdown|rst|html?)|(.*/)?(readme|install)(\.txt)?", re.I)
@@ -23,6 +24,7 @@ _SCRIPT = lazy.compile(
 _MAKES_ENVIRONMENT = lazy.compile(r"conda (env )?create|install [^\n]{0,80}\b(py)?torch\b")
 _PREPARES = lazy.compile(r"\b(pip3?|conda|mamba|mim) .*install|git clone|setup\.py|^cd ")
 _MAX_DOCUMENTS = 40
+_VERSION = r"(\d{1,2}\.\d{1,2}(?:\.\d{1,2})?)\b"
 
 
 def read_all(found: Findings, projects: list[str]) -> None:
@@ -169,3 +171,32 @@ def _read_scripts(
         if cues.platform_of_file(path) != "other":
             start = "." if re.fullmatch(r"scripts?|tools", folder) else folder
             Shell(found, start, folder).run_file(place)
+
+
+def read_dockerfile(found: Findings, place: Place) -> None:
+    """Read the versions in the base image's tag, and the commands that it runs."""
+    shell = Shell(found, ".", folder_of(place.file))
+    folders = shell.state.folders
+    for number, line in logical_lines(found.tree.text(place.file)):
+        instruction, rest = [*line[:MAX_LINE_CHARS].split(None, 1), "", ""][:2]
+        here = place.at(number)
+        match instruction.upper():
+            case "FROM":
+                _read_image(found, shell.state.text(rest[:300]).lower(), here)
+            case "ARG" | "ENV" as keyword:
+                assignment = rest if "=" in rest else rest.replace(" ", "=", 1)
+                shell.run([(f"{'export' if keyword == 'ENV' else 'local'} {assignment}", here)])
+            case "WORKDIR":
+                folders.change(shell.state.text(rest))
+            case "RUN":
+                shell.run([("( " + re.sub(r"^(--\S+\s+)+", "", rest) + " )", here)])
+
+
+def _read_image(found: Findings, image: str, place: Place) -> None:
+    # NVIDIA's PyTorch images are tagged by month, as in 23.03, which says no version.
+    if (torch := re.search(rf"torch[:-]?{_VERSION}", image)) and torch[1][1] == ".":
+        found.state("torch", specs.series(torch[1]), place)
+    if cuda := re.search(rf"cuda(?:gl)?[:-]?{_VERSION}", image):
+        found.state("cuda", specs.series(cuda[1]), place)
+    if python := re.search(r"\bpy(?:thon)?:?(3\.\d{1,2})\b", image):
+        found.state("python", specs.series(python[1]), place, Form.IMPLIED)

@@ -77,9 +77,7 @@ class Layout:
         """The files of the authors' own whose name matches, where `*` stands for anything."""
         names = fnmatch.filter(self._scripts, pattern) if "*" in pattern else [pattern]
         paths = (path for name in names for path in self._by_name.get(name, ()))
-        return nearest(
-            [path for path in paths if path in self._tree and not self.is_vendored(path)]
-        )
+        return nearest([p for p in paths if p in self._tree and not self.is_vendored(p)])
 
     @cached_property
     def _scripts(self) -> list[str]:

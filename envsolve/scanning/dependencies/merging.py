@@ -1,15 +1,15 @@
-"""From every mention of a package to one requirement for it."""
+"""From every mention of a package, in a list, the docs or an import, to one requirement for it."""
 
+import re
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from envsolve.model import lazy
-from envsolve.model.project import Evidence, Requirement
+from envsolve.model.project import Evidence, Needs, Requirement
 from envsolve.model.versions import both, overlap
-from envsolve.scanning.dependencies import specs
+from envsolve.scanning.dependencies import procedure, specs
 from envsolve.scanning.dependencies.findings import (
     ELSEWHERE,
     WINDOWS,
@@ -18,21 +18,17 @@ from envsolve.scanning.dependencies.findings import (
     Mention,
     Trust,
 )
-from envsolve.scanning.dependencies.names import ModuleProviders, normal
+from envsolve.scanning.dependencies.layout import name_of
+from envsolve.scanning.dependencies.names import ModuleProviders, letters, normal
+from envsolve.scanning.imports import top_of
 
 _MAX_MENTIONS = 20  # of one package
 _FOR_DEVELOPERS = lazy.compile(r"dev(elop\w*)?|test(s|ing)?|docs?|lint\w*|style|quality|ci")
+_BUILT_NAME = re.compile(r"""(?:name ?= ?|Extension\(\s{0,80}|_module\()["']?([A-Za-z_][\w-]*)""")
 
 
-class Merged(NamedTuple):
-    requirements: tuple[Requirement, ...]
-    constraints: tuple[Requirement, ...]
-    conda: tuple[Requirement, ...]
-    unknown_imports: tuple[str, ...]
-
-
-def merge(found: Findings, imports: dict[str, Evidence], extras: Sequence[str] = ()) -> Merged:
-    """Return one requirement for each package. `extras` are those that the user asks for."""
+def merge(found: Findings, imports: dict[str, Evidence], extras: Sequence[str] = ()) -> Needs:
+    """Return the packages alone, each once. `extras` are those that the user asks for."""
     selected, imported = _selected_extras(found, extras), set(map(normal, imports))
     by_kind: dict[str, list[Mention]] = defaultdict(list)
     for_windows = []
@@ -64,8 +60,12 @@ def merge(found: Findings, imports: dict[str, Evidence], extras: Sequence[str] =
         r if found.names.has_role(r.name, "tool") else replace(r, optional=True)
         for r in _merged(found, by_kind["conda"])
     ]
-    constraints = _merged(found, by_kind["constraint"])
-    return Merged(tuple(requirements), tuple(constraints), tuple(conda), unknown)
+    return Needs(
+        requirements=tuple(requirements),
+        constraints=tuple(_merged(found, by_kind["constraint"])),
+        conda_packages=tuple(conda),
+        unknown_imports=unknown,
+    )
 
 
 def _only_for_linux(general: list[Mention], for_windows: list[Mention]) -> set[str]:
@@ -165,7 +165,8 @@ def _with_imports(
 ) -> tuple[list[Requirement], tuple[str, ...]]:
     """Add what is only imported, as optional. Also return the modules of no known package."""
     # What only a second way to install names, though the code imports it, the first way forgot.
-    forgotten = found.alternatives.intersection(map(providers.of, imports))
+    alternatives = {m.requirement.name for m in found.packages if m.place.alternative}
+    forgotten = alternatives.intersection(map(providers.of, imports))
     requirements = [replace(r, optional=False) if r.name in forgotten else r for r in declared]
     listed = {*found.own, *(r.name for r in declared)}
     unknown = []
@@ -199,3 +200,44 @@ def _completed(found: Findings, requirement: Requirement, frozen: str) -> Requir
     if frozen and not specs.pinned(requirement.spec) and overlap(requirement.spec, frozen):
         return replace(requirement, spec=frozen)
     return requirement
+
+
+def third_party(found: Findings, notebooks: Sequence[str] = ()) -> dict[str, Evidence]:
+    """Return the first import of each top-level module that is neither Python's nor the repo's."""
+    first: dict[str, Evidence] = {}
+    for path in sorted((*found.tree.python_files, *notebooks), key=found.layout.is_side):
+        for item in found.tree.imports(path):
+            top = top_of(item.module)
+            builds = top in ("setuptools", "wheel") and path.endswith("setup.py")
+            if not (item.level or builds or top == "google.colab"):
+                first.setdefault(top, Evidence(path, item.line))
+    own = _own_modules(found, set(first) - {"torch"})
+    return {
+        top: evidence
+        for top, evidence in first.items()
+        if top.replace(".", "").isidentifier() and not (top in own or found.names.is_standard(top))
+    }
+
+
+def _own_modules(found: Findings, modules: set[str]) -> set[str]:
+    """Return those that the repo may hold, fetch or build, whatever `sys.path` is."""
+    tree = found.tree
+    held: set[str] = set()
+    built: set[str] = set()
+    for path in tree.files:
+        if path.endswith((".py", ".pyx")):
+            held.update(part.partition(".")[0] for part in path.split("/"))
+        is_builder = path.endswith(("setup.py", "CMakeLists.txt"))
+        if is_builder or (path.endswith(".py") and "ext_modules" in tree.text(path)):
+            built.update(map(letters, _BUILT_NAME.findall(tree.text(path))))
+    folders = [*found.layout.submodules, *(package.path for package, _ in found.locals)]
+    folders += [clone.path for clone in procedure.cloned_folders(found)]
+    fetched = {letters(name_of(folder)) for folder in folders}
+    packages = fetched | set(map(letters, found.own))
+    own = set()
+    for module in modules:
+        plain = letters(module)
+        alike = plain in built or (len(plain) > 5 and any(name.endswith(plain) for name in fetched))
+        if module in held or plain in packages or (alike and module not in found.names.by_module):
+            own.add(module)
+    return own

@@ -5,15 +5,7 @@ import re
 from msgspec.structs import replace
 
 from envsolve.model import lazy
-from envsolve.scanning.dependencies import pip, pyproject, requirement, setup_call
-from envsolve.scanning.dependencies.declarations import (
-    add,
-    add_for_build,
-    as_optional,
-    in_extra,
-    locate,
-    requires_python,
-)
+from envsolve.scanning.dependencies import declarations, pip, pyproject, requirement, setup_call
 from envsolve.scanning.dependencies.findings import Findings, Place
 from envsolve.scanning.dependencies.layout import PROJECT_FILES, inside, name_of
 from envsolve.scanning.dependencies.names import normal
@@ -83,16 +75,16 @@ def _read_cfg(found: Findings, place: Place) -> None:
     section = config["options" if config.has_section("options") else "DEFAULT"]
     options = {key.replace("-", "_"): value for key, value in section.items()}
     if python := options.get("python_requires"):
-        requires_python(found, python, locate(found, place, "python_requires"))
+        declarations.requires_python(found, python, found.locate(place, "python_requires"))
     lists = [(options.get("install_requires", ""), place)]
     if "options.extras_require" in config:
         extras = config["options.extras_require"].items()
-        lists += [(value, in_extra(found, place, name)) for name, value in extras]
+        lists += [(value, found.in_extra(place, name)) for name, value in extras]
     for value, where in lists:
         for line in _cfg_list(value):
-            add(found, line, locate(found, where, line))
+            declarations.add(found, line, found.locate(where, line))
     for line in _cfg_list(options.get("setup_requires", "")):
-        add_for_build(found, line, locate(found, place, line))
+        declarations.add_for_build(found, line, found.locate(place, line))
 
 
 def _cfg_list(value: str) -> list[str]:
@@ -111,10 +103,10 @@ def _read_pkg_info(found: Findings, place: Place) -> None:
     for number, line in enumerate(header.split("\n"), 1):
         key, _, value = line.partition(":")
         if key == "Requires-Python":
-            requires_python(found, value, place.at(number))
+            declarations.requires_python(found, value, place.at(number))
         elif key == "Requires-Dist":
             extra = re.search(r"\bextra ?==", value)
-            here = as_optional(place) if extra else place
+            here = place.as_optional() if extra else place
             requirement.add(found, value.partition(";")[0] if extra else value, here.at(number))
     files = [f for f in found.tree.files if f.endswith(".egg-info/requires.txt")]
     for file in files[:1] if place.file == "PKG-INFO" and "Requires-Dist" not in header else ():

@@ -57,11 +57,8 @@ class ModuleProviders:
         self._from_urls = []
         for r in sorted(requirements, key=lambda r: r.optional):
             plain = letters(r.name)
-            for key in (
-                names.family(r.name),
-                plain,
-                plain.removeprefix("python").removeprefix("py"),
-            ):
+            short = plain.removeprefix("python").removeprefix("py")
+            for key in (names.family(r.name), plain, short):
                 self._by_spelling.setdefault(key, r.name)
             if r.name not in names.distributions and not r.name.startswith("torch-"):
                 self._by_prefix.setdefault(r.name.partition("-")[0], r.name)

@@ -48,9 +48,8 @@ class Outline:
         """Start at the top. With `aside`, commands outside an install section are optional."""
         self._found, self._place = found, place
         self._guide, self._main, self._aside = guide, main, aside
-        self.section: Place | None = replace(
-            place, installing=guide, optional=place.optional or aside
-        )
+        optional = place.optional or aside
+        self.section: Place | None = replace(place, installing=guide, optional=optional)
         self.title = ""
         self.reports = False  # whether the section is one of results, whose versions are history
         self.lead = Remark()  # the sentence that introduces the present list or block
@@ -68,13 +67,12 @@ class Outline:
         number, installs = cues.option_number(text), self._found.installs
         if number == 1:
             self._before_options = installs
-        alternative = number > 1 and installs > self._before_options
+        is_later = number > 1 and installs > self._before_options
+        alternative = is_later and not _FROM_SOURCE.search(text)
         platform = cues.platform_addressed(text.rpartition(". ")[2], label=label)
         if not platform and ":" in text:
             platform = cues.platform_addressed(text.partition(":")[0])
-        return Remark(
-            depth, text, optional, alternative and not _FROM_SOURCE.search(text), platform
-        )
+        return Remark(depth, text, optional, alternative, platform)
 
     def enter(self, line: markup.DocLine) -> None:
         """Start the section of that heading."""
@@ -91,9 +89,8 @@ class Outline:
         named = [heading.text for heading in self._headings if heading.text]
         if self._name is None:
             self._name = own if line.heading == 1 else ""
-        chapters = (
-            named[1:] if named[:1] == [self._name] and not SETUP.search(self._name) else named
-        )
+        is_under_title = named[:1] == [self._name] and not SETUP.search(self._name)
+        chapters = named[1:] if is_under_title else named
         titles, chapter = " ".join(named), "".join(chapters[:1])
         own = own or "".join(named[-1:])
         self.reports = bool(_RESULTS.search(titles)) and not re.search("install|requir", own)
@@ -141,9 +138,8 @@ class Outline:
         remark = (
             Remark(text=text) if line.heading else self._remark(line.indent, text, optional=whole)
         )
-        here = self._within(
-            place, remark._replace(optional=cues.says_optional(text, of_itself=True))
-        )
+        own = remark._replace(optional=cues.says_optional(text, of_itself=True))
+        here = self._within(place, own)
         self._comment = Remark()
         if remark.platform and not item and len(text.split()) <= 3:
             self._label = remark
@@ -151,9 +147,8 @@ class Outline:
         if item:
             self._items.append(remark)
         if not (item and prose.says_tested(self.lead.text)):
-            self.lead = remark._replace(
-                optional=whole or cues.says_optional(text.rpartition(". ")[2])
-            )
+            last_sentence = text.rpartition(". ")[2]
+            self.lead = remark._replace(optional=whole or cues.says_optional(last_sentence))
         return here
 
     def _within(self, place: Place, *nearer: Remark) -> Place:

@@ -6,10 +6,10 @@ from collections.abc import Iterable, Iterator
 from msgspec.structs import replace
 
 from envsolve.model import lazy
+from envsolve.model.project.needs import IndexOption
 from envsolve.scanning.dependencies import conda, requirement
-from envsolve.scanning.dependencies.findings import MAX_LINE_CHARS, Findings, Place
+from envsolve.scanning.dependencies.findings import MAX_LINE_CHARS, Findings, Kind, Place
 from envsolve.scanning.dependencies.layout import folder_of
-from envsolve.scanning.dependencies.requirement import IndexOption, Kind
 
 MAX_INCLUDE_DEPTH = 16
 
@@ -87,7 +87,6 @@ def read_lines(
     kind: Kind = "install",
     depth: int = 0,
 ) -> None:
-    base = folder_of(place.file)
     for number, written in lines:
         here = place.at(number)
         line = " ".join(written[:MAX_LINE_CHARS].split())
@@ -107,10 +106,11 @@ def read_lines(
                 requirement.add(found, f"{row[1]}=={row[2]}", here, kind=kind)
         else:
             for part in re.split(r" (?=--?[a-z])", line):
-                _read_part(found, part, here, base, kind, depth)
+                _read_part(found, part, here, kind, depth)
 
 
-def _read_part(found: Findings, part: str, place: Place, base: str, kind: Kind, depth: int) -> None:
+def _read_part(found: Findings, part: str, place: Place, kind: Kind, depth: int) -> None:
+    base = folder_of(place.file)
     if not (option := _OPTION.fullmatch(part)):
         requirement.add(found, part, place, base, kind=kind)
         return

@@ -5,17 +5,8 @@ from collections.abc import Iterator
 
 import msgspec
 
-from envsolve.scanning.dependencies import requirement, specs
-from envsolve.scanning.dependencies.declarations import (
-    add,
-    add_for_build,
-    as_optional,
-    in_extra,
-    locate,
-    requires_python,
-    strings,
-    table_at,
-)
+from envsolve.scanning.dependencies import declarations, requirement, specs
+from envsolve.scanning.dependencies.declarations import strings, table_at
 from envsolve.scanning.dependencies.findings import Findings, Place
 from envsolve.scanning.dependencies.layout import folder_of
 from envsolve.scanning.dependencies.names import normal
@@ -29,25 +20,25 @@ def read_file(found: Findings, place: Place) -> None:
         return
     project, poetry = table_at(data, "project"), table_at(data, "tool", "poetry")
     for text in strings(project.get("requires-python")):
-        requires_python(found, text, locate(found, place, text))
+        declarations.requires_python(found, text, found.locate(place, text))
     for text in strings(table_at(data, "requires").get("python_version")):
-        found.state("python", specs.loose(text), locate(found, place, text))
+        found.state("python", specs.loose(text), found.locate(place, text))
     sources = {normal(name): s for name, s in table_at(data, "tool", "uv", "sources").items()}
     for value, where in _requirement_lists(found, data, place):
         for text in strings(value):
-            add(found, _from_source(text, sources), locate(found, where, text))
+            declarations.add(found, _from_source(text, sources), found.locate(where, text))
     for text in strings(table_at(data, "tool", "uv").get("constraint-dependencies")):
-        requirement.add(found, text, locate(found, place, text), kind="constraint")
+        requirement.add(found, text, found.locate(place, text), kind="constraint")
     for text in strings(table_at(data, "build-system").get("requires")):
-        add_for_build(found, text, locate(found, place, text))
+        declarations.add_for_build(found, text, found.locate(place, text))
     _read_indexes(found, data, place)
     tables = [(table_at(poetry, "dependencies"), place), (table_at(data, "packages"), place)]
     spare = [table_at(poetry, "dev-dependencies"), table_at(data, "dev-packages")]
     spare += [table_at(group, "dependencies") for group in table_at(poetry, "group").values()]
-    for table, where in tables + [(table, as_optional(place)) for table in spare]:
+    for table, where in tables + [(table, place.as_optional()) for table in spare]:
         for name, value in table.items():
             for choice in value if isinstance(value, list) else [value]:
-                _add_poetry(found, name, choice, locate(found, where, name))
+                _add_poetry(found, name, choice, found.locate(where, name))
 
 
 def _requirement_lists(
@@ -57,11 +48,11 @@ def _requirement_lists(
     yield project.get("dependencies"), place
     yield table_at(dynamic, "dependencies").get("file"), place
     for name, value in table_at(project, "optional-dependencies").items():
-        yield value, in_extra(found, place, name)
+        yield value, found.in_extra(place, name)
     for name, value in table_at(dynamic, "optional-dependencies").items():
-        yield table_at(value).get("file"), in_extra(found, place, name)
+        yield table_at(value).get("file"), found.in_extra(place, name)
     for value in table_at(data, "dependency-groups").values():
-        yield value, as_optional(place)
+        yield value, place.as_optional()
 
 
 def _from_source(text: str, sources: dict[str, object]) -> str:
@@ -87,7 +78,7 @@ def _read_indexes(found: Findings, data: object, place: Place) -> None:
         sources = table_at(data, "tool", tool).get(key)
         for source in sources if isinstance(sources, list) else ():
             for url in strings(table_at(source).get("url")):
-                requirement.add_index(found, "--extra-index-url", url, locate(found, place, url))
+                requirement.add_index(found, "--extra-index-url", url, found.locate(place, url))
 
 
 def _add_poetry(found: Findings, name: str, value: object, place: Place) -> None:
@@ -96,10 +87,10 @@ def _add_poetry(found: Findings, name: str, value: object, place: Place) -> None
     fields = {key: text for key, text in table.items() if isinstance(text, str)}
     version = fields.get("version", "")
     if name.lower() == "python":
-        requires_python(found, version, place)
+        declarations.requires_python(found, version, place)
         return
     if table.get("optional") is True:
-        place = as_optional(place)
+        place = place.as_optional()
     if extras := strings(table.get("extras")):
         name += f"[{','.join(extras)}]"
     if location := _location(table):

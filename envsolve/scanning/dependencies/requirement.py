@@ -1,7 +1,6 @@
 """One thing to install, as pip would be given it. What is recorded here is safe in a script."""
 
 import re
-from typing import Literal
 from urllib.parse import parse_qs, quote, unquote, urlsplit
 
 from msgspec.structs import replace
@@ -10,13 +9,11 @@ from packaging.requirements import Requirement as Parsed
 
 from envsolve.model import lazy
 from envsolve.model.project import Index, Requirement
+from envsolve.model.project.needs import IndexOption
 from envsolve.scanning.dependencies import placeholders, secrecy, specs
-from envsolve.scanning.dependencies.findings import WINDOWS, Findings, Form, Place, Subject, Trust
+from envsolve.scanning.dependencies.findings import WINDOWS, Findings, Form, Kind, Place, Trust
 from envsolve.scanning.dependencies.layout import inside
 from envsolve.scanning.dependencies.names import letters, normal
-
-Kind = Literal["install", "constraint", "frozen"]
-IndexOption = Literal["--index-url", "--extra-index-url", "--find-links"]
 
 _NAME = lazy.compile(r"[a-z0-9]+(-[a-z0-9]+)*")
 _URL = lazy.compile(r"(git\+)?(https?|ssh|git)://|git\+git@", re.I)
@@ -106,10 +103,11 @@ def record(found: Findings, requirement: Requirement, place: Place, kind: Kind =
         requirement = replace(requirement, name=name, spec="")  # the old name's own versions
     if re.match("nvidia-cuda-(runtime|nvcc)", name) and specs.pinned(requirement.spec):
         found.state("cuda", requirement.spec, place, Form.IMPLIED)
-    if name == "torch" or name == "python":
-        found.uses_torch |= name == "torch"
-        subject: Subject = "torch" if name == "torch" else "python"
-        found.state(subject, requirement.spec, place, marker=marker)
+    if name == "torch":
+        found.uses_torch = True
+        found.state("torch", requirement.spec, place, marker=marker)
+    elif name == "python":
+        found.state("python", requirement.spec, place, marker=marker)
     elif names.has_role(name, "toolchain"):
         return
     elif name in found.own:

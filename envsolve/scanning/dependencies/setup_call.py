@@ -12,15 +12,8 @@ from envsolve.model import lazy
 from envsolve.scanning.builds.python.model import Text, Trace, leaves
 from envsolve.scanning.builds.python.runs import first_assumptions, follow
 from envsolve.scanning.builds.sources import repo_of
-from envsolve.scanning.dependencies.declarations import (
-    add,
-    add_for_build,
-    as_optional,
-    in_extra,
-    requires_python,
-    strings,
-    table_at,
-)
+from envsolve.scanning.dependencies import declarations
+from envsolve.scanning.dependencies.declarations import strings, table_at
 from envsolve.scanning.dependencies.findings import ELSEWHERE, WINDOWS, Findings, Place
 
 _LIST = lazy.compile(r"(?![\w./-]*(?i:version|readme|licen|cmake))[\w./-]{1,100}\.(?:txt|in)")
@@ -41,15 +34,16 @@ def read_file(found: Findings, place: Place) -> None:
         return _lines(found, trace, key, value, where.at(arguments["line"]))
 
     for text, here in _for_each_platform(found, trace, place):
-        add(found, text, here)
-    for key, record in (("python_requires", requires_python), ("setup_requires", add_for_build)):
-        for text, here in lines(key, arguments.get(key), place):
-            record(found, text, here)
+        declarations.add(found, text, here)
+    for text, here in lines("python_requires", arguments.get("python_requires"), place):
+        declarations.requires_python(found, text, here)
+    for text, here in lines("setup_requires", arguments.get("setup_requires"), place):
+        declarations.add_for_build(found, text, here)
     for key, value in table_at(arguments, "extras_require").items():
         # setuptools' `name:marker`. With no name, it is a requirement wherever the marker holds.
         name, _, marker = str(key).partition(":")
-        for text, here in lines(str(key), value, in_extra(found, place, name) if name else place):
-            add(found, f"{text} ; {marker}" if marker else text, here)
+        for text, here in lines(str(key), value, found.in_extra(place, name) if name else place):
+            declarations.add(found, f"{text} ; {marker}" if marker else text, here)
 
 
 def _followed(found: Findings, path: str) -> Trace:
@@ -100,7 +94,7 @@ def _lines(
                 here = listed.get(text.strip(), here)
                 if "torch" in trace.asked and here.file == place.file:  # the model's own version
                     text = re.sub(rf"[<>=~]=? ?{trace.assumed.torch}\b.*", "", text)
-            yield text, as_optional(here) if getattr(item, "doubts", ()) else here
+            yield text, here.as_optional() if getattr(item, "doubts", ()) else here
         elif item is not None:
             # The script parses a list in a way of its own: take the list that it names.
             named = re.findall(rf"\b{re.escape(key)}\W.*?['\"]({_LIST.pattern})['\"]", source.text)

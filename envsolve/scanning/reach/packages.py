@@ -31,9 +31,7 @@ def why_optional(hit: ImportHit | None) -> str:
 class UsedPackages:
     def __init__(self, reached: Reached, needs: Needs) -> None:
         self._reached, self._modules, self._needs = reached, reached.modules, needs
-        self.imports: dict[
-            str, ImportHit
-        ] = {}  # each distribution's surest, named by its top module
+        self.imports: dict[str, ImportHit] = {}  # each distribution's surest, by its top module
         # One package's module may be another's front, as torch.utils.tensorboard is.
         fronts = [module for module in reached.modules.names.by_module if "." in module]
         behind = ((m, h) for m in fronts for h in reached.outside if is_within(h.name, m))
@@ -65,10 +63,8 @@ class UsedPackages:
         return replace(r, spec=spec, evidence=evidence) if spec and not is_fixed else r
 
     def _assertions(self) -> Iterator[tuple[str, tuple[str, Evidence]]]:
-        for file in (
-            file for file, certainty in self._reached.files.items() if certainty == ALWAYS
-        ):
-            text = self._modules.tree.text(file)
+        for file, certainty in self._reached.files.items():
+            text = self._modules.tree.text(file) if certainty == ALWAYS else ""
             for match in _ASSERTS.finditer(text) if "__version__" in text else ():
                 at = Evidence(file, text.count("\n", 0, match.start()) + 1)
                 yield self._modules.provider(match[1]), (f"=={match[2]}", at)
@@ -100,9 +96,7 @@ class UsedPackages:
         if not (known and known.heavy and (homes or dumped)):
             return ""
         names = "|".join(modules_of(known))
-        users = [
-            file for file in modules.tree.python_files if re.search(names, modules.tree.text(file))
-        ]
+        users = [f for f in modules.tree.python_files if re.search(names, modules.tree.text(f))]
         if not self._reached.files.keys().isdisjoint(users):
             return ""  # as in `enable_xformers()`: a dependency imports it
         found = [next((home for home in homes if is_under(file, home)), "") for file in users]

@@ -203,11 +203,8 @@ class Reached:
         modules = self.modules
         roots = [folder_of(folder_of(start.entry)) for start in self.libraries]
         walk = Walk(modules, Start(entry=""), [*self._roots, *roots], self._skip)
-        own = [
-            p
-            for p in modules.tree.python_files
-            if not (modules.layout.is_side(p) or p.endswith("setup.py"))
-        ]
+        own = [path for path in modules.tree.python_files if not modules.layout.is_side(path)]
+        own = [path for path in own if not path.endswith("setup.py")]
         first = [start.entry for start in self.libraries] or [p for p in own if "/" not in p]
         walk.follow(first).follow(own, SOMETIMES)
         walk.lacking.clear()

@@ -200,9 +200,8 @@ class Selector:
             if command.kind in ("pip", "script") and command.optional and not known:
                 used = not lacking.isdisjoint((path, f"{path}/src"))
                 if self._extra.matches([path.rpartition("/")[2]], [path]) or used:
-                    packages[path] = LocalPackage(
-                        path=path, editable=True, evidence=command.evidence
-                    )
+                    at = command.evidence
+                    packages[path] = LocalPackage(path=path, editable=True, evidence=at)
                 else:
                     self._left_out.append(LeftOut(path, f"{command.evidence} has it as optional"))
         for path, package in packages.items():

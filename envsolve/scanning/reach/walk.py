@@ -1,18 +1,28 @@
-"""Following imports from one entry."""
+"""Following imports from one entry, those by importlib, plugin folders and config files too."""
 
+import ast
 import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from envsolve.model import lazy
 from envsolve.model.project import Evidence, Start
-from envsolve.probe.uses import ALWAYS, GUARDED, SOMETIMES, Import, ModuleCode, running
+from envsolve.probe.uses import ALWAYS, GUARDED, SOMETIMES, Import, ModuleCode, dotted, running
 from envsolve.scanning.dependencies.layout import folder_of, is_under
 from envsolve.scanning.imports import import_of
-from envsolve.scanning.reach import dynamic
 from envsolve.scanning.reach.modules import Modules, join
 from envsolve.scanning.reach.paths import path_edits
 
 _EDITS_PATH = re.compile(r"sys\.path|addsitedir|from sys import .*\bpath")
+# Libraries that import what a config file names.
+_REGISTRIES = ("hydra", "mmcv", "mmengine", "gin", "jsonargparse")
+_IMPORTERS = ("import_module", "__import__")
+_UNNAMED = ("iter_modules", "walk_packages", "spec_from_file_location", "load_source", "run_path")
+_CONFIG = lazy.compile(r"(?:^|.*/)(?:configs?|confs?|cfgs?|options)/.*\.py|.*\.ya?ml")
+_DOTTED = r"[A-Za-z_]\w{0,80}(?:\.[A-Za-z_]\w{0,80}){1,12}"
+_IN_YAML = lazy.compile(rf"(?m)(?:(target_?|class_path)|\w): {{1,9}}[\"']?({_DOTTED})[\"']? *$")
+_IN_PYTHON = lazy.compile(rf"()[\"']({_DOTTED}|(?:\w{{1,80}}/){{2,6}})[\"']")
+_MAX_CONFIGS = 2_000
 
 
 class ImportHit(NamedTuple):
@@ -104,7 +114,7 @@ class Walk:
     def _resolve(self, item: Import, file: str, sure: int) -> list[str] | None:
         """The repo's files that an import runs. None where it is of a module from outside."""
         modules, at = self._modules, Evidence(file, item.line)
-        root = self._root(item, file, sure)
+        root = self._root(item, at, sure)
         if root is None:
             names = [f"{item.module}.{name}" for name in item.names if name != "*"]
             self.outside += (ImportHit(name, sure, at) for name in names or [item.module])
@@ -116,29 +126,26 @@ class Walk:
         self.absent += (ImportHit(f.absent, sure, at) for f in (found, *inner) if f.absent)
         return [path for f in (found, *inner) for path in f.files]
 
-    def _root(self, item: Import, file: str, sure: int) -> str | None:
-        modules = self._modules
+    def _root(self, item: Import, at: Evidence, sure: int) -> str | None:
+        modules, file, top = self._modules, at.file, item.module.partition(".")[0]
         if item.level:
             for _ in range(item.level):
                 file = folder_of(file)
             return file
         if (root := self._on_path(item)) is not None:
             if not modules.below(root, item.module.split(".")).files:  # a bare folder hides nothing
-                self.installable.append(ImportHit(item.module, sure, Evidence(file, item.line)))
+                self.installable.append(ImportHit(item.module, sure, at))
             return root
         root = modules.elsewhere(item, file)
         if root is not None:
             self.path.append(root)
-            self.installable.append(ImportHit(item.module, sure, Evidence(file, item.line)))
+            self.installable.append(ImportHit(item.module, sure, at))
             # An edit that could not be read may be what puts the folder there.
             if (sure == ALWAYS and self._path_known) or (sure < GUARDED and root == "."):
-                self.lacking[item.module.partition(".")[0]] = root
-        elif not modules.provider(top := item.module.partition(".")[0]):
+                self.lacking[top] = root
+        elif not (modules.provider(top) or modules.is_standard(top)):
             unread = (r for r in self.path if any(is_under(r, s) for s in modules.empty))
-            if not modules.is_standard(top):
-                self.absent += (
-                    ImportHit(join(r, top), sure, Evidence(file, item.line)) for r in unread
-                )
+            self.absent += (ImportHit(join(r, top), sure, at) for r in unread)
         return root
 
     def _on_path(self, item: Import) -> str | None:
@@ -152,13 +159,13 @@ class Walk:
         self, file: str, code: ModuleCode, level: int, foreign: set[str]
     ) -> Iterator[tuple[str, int]]:
         """Yield what the file imports by a name that it holds as text."""
-        by_config = not foreign.isdisjoint(dynamic.REGISTRIES)
+        by_config = not foreign.isdisjoint(_REGISTRIES)
         for call, certainty in code.calls:
             sure = max(level, certainty)
-            if hub := dynamic.local_hub(self._modules, call, self.start.folder):
+            if hub := _local_hub(self._modules, call, self.start.folder):
                 self.path.append(folder_of(hub))
                 yield hub, sure
-            name = dynamic.imported_by(call)
+            name = _imported_by(call)
             if name is None:
                 continue
             if name.whole:
@@ -196,13 +203,14 @@ class Walk:
     def _configured(self, sure: int) -> Iterator[str]:
         """The modules that config files and the entry name, as in `target: models.net.Net`."""
         modules = self._modules
-        configs = dynamic.configs(modules, self.start)
+        found = filter(_CONFIG.fullmatch, modules.tree.files)
+        found_here = (path for path in found if is_under(path, self.start.folder))
+        configs = [p for p in found_here if not modules.layout.is_vendored(p)][:_MAX_CONFIGS]
         for path in configs:
-            if path.endswith(".py") and any(
-                i.certainty == ALWAYS for i in modules.tree.imports(path)
-            ):
+            imports = modules.tree.imports(path) if path.endswith(".py") else []
+            if any(item.certainty == ALWAYS for item in imports):
                 yield path
-        for name, at, is_target in dynamic.named(modules, (self.start.entry, *configs)):
+        for name, at, is_target in _dotted_names(modules, (self.start.entry, *configs)):
             item = import_of(name, at.line, sure)
             root = self._on_path(item)
             if root is None and modules.holds(self.start.folder, item):
@@ -211,3 +219,53 @@ class Walk:
                 yield from modules.below(root, name.split(".")).files
             elif is_target and modules.provider(name.partition(".")[0]):
                 self.outside.append(ImportHit(name, sure, at))
+
+
+class _ModuleName(NamedTuple):
+    text: str  # the module's name, or as much of its start as is written out
+    whole: bool
+
+
+def _imported_by(call: ast.Call) -> _ModuleName | None:
+    """Return what a call of importlib or its like imports; None for any other call."""
+    function = dotted(call.func).rpartition(".")[2]
+    if function in _UNNAMED:
+        return _ModuleName("", False)
+    if function not in _IMPORTERS or not call.args:
+        return None
+    found = _start_of(call.args[0])
+    if found.text.startswith(".") and len(call.args) + len(call.keywords) > 1:
+        package = _start_of([*call.args, *(word.value for word in call.keywords)][1])
+        found = _ModuleName(package.text + found.text, found.whole) if package.whole else found
+    return found if re.fullmatch(r"[\w.]+", found.text) else _ModuleName("", False)
+
+
+def _local_hub(modules: Modules, call: ast.Call, folder: str) -> str | None:
+    """The hubconf.py that `torch.hub.load` runs, where it is given a folder of the repo."""
+    if not (call.args and dotted(call.func).endswith("hub.load")):
+        return None
+    written = _start_of(call.args[0])
+    return modules.layout.find(folder, f"{written.text}/hubconf.py") if written.whole else None
+
+
+def _start_of(node: ast.expr) -> _ModuleName:
+    match node:
+        case ast.Constant(str(text)):
+            return _ModuleName(text, True)
+        case (
+            ast.JoinedStr([first, *_]) | ast.BinOp(first) | ast.Call(ast.Attribute(first, "format"))
+        ):
+            return _ModuleName(re.split(r"[%{]", _start_of(first).text)[0], False)
+    return _ModuleName("", False)
+
+
+def _dotted_names(modules: Modules, paths: Iterable[str]) -> Iterator[tuple[str, Evidence, bool]]:
+    """Each dotted name in the files, and whether it is surely an import's."""
+    seen = set()
+    for path in filter(None, paths):
+        text, line, position = modules.tree.text(path), 1, 0
+        for match in (_IN_PYTHON if path.endswith(".py") else _IN_YAML).finditer(text):
+            line, position = line + text.count("\n", position, match.start()), match.start()
+            if (name := match[2].strip("/").replace("/", ".")) not in seen:
+                seen.add(name)
+                yield name, Evidence(path, line), bool(match[1])

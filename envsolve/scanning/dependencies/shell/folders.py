@@ -4,7 +4,6 @@ Docs are loose about this. They leave out a `cd`, or start a path with a placeho
 first read as the shell would read it, and then as its author must have meant it.
 """
 
-import copy
 import posixpath
 import re
 from collections.abc import Callable, Iterator
@@ -41,10 +40,6 @@ class Folders:
         self.made: set[str] = set()
         self.own_clone = ""  # its folder's name, until the commands enter it
         self.unpacked = False  # whether an archive was, in this block
-
-    def fork(self) -> "Folders":
-        """Return a subshell's copy: it has its own working folder, on the same disk."""
-        return copy.copy(self)
 
     def new_block(self) -> None:
         self.unpacked = False

@@ -123,9 +123,7 @@ def _install(call: Invocation, target: str, editable: bool, switches: list[str])
             call.leave("placeholder" if PLACEHOLDER.search(written) else "outside")
     folder = local.folder if local else "."
     for package, _ in found.locals[before:]:
-        call.add(
-            kind="pip", path=package.path, folder=folder, editable=editable, arguments=switches
-        )
+        call.add("pip", package.path, folder, switches, editable=editable)
 
 
 def from_clone(call: Invocation, written: str, editable: bool) -> bool:
@@ -151,9 +149,7 @@ def setup_script(call: Invocation, written: str, arguments: list[str]) -> None:
     """Record `python setup.py install`, or a script of another name that builds something."""
     found = call.state.found
     editable = "install" not in arguments and "bdist_wheel" not in arguments
-    script = call.state.folders.find(
-        written, lambda path: path in found.tree or found.layout.is_absent(path)
-    )
+    script = call.find_build_file(written)
     if script is None:
         switches = (a for a in arguments if a.startswith("--") and not _NOT_A_SWITCH.match(a))
         with _installed_with(call, list(filter(None, map(portable, switches))), []):
@@ -161,7 +157,7 @@ def setup_script(call: Invocation, written: str, arguments: list[str]) -> None:
                 call.leave("outside")
         return
     kept = filter(None, map(portable, arguments))
-    call.add(kind="script", path=script.path, folder=script.folder, arguments=kept)
+    call.add("script", script.path, script.folder, kept)
     lost = [a for a in arguments if not (portable(a) or _NOT_A_SWITCH.match(a))]
     ignored = [word.partition("=")[0] for word in lost if word.startswith("-")]
     verbs = (word for before, word in pairwise(["", *arguments]) if not before.startswith("-"))

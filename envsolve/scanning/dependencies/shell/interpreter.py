@@ -19,7 +19,7 @@ from envsolve.model.project.builds import is_planned
 from envsolve.scanning.dependencies import cues, secrecy
 from envsolve.scanning.dependencies.findings import Findings, Place, Trust
 from envsolve.scanning.dependencies.layout import folder_of
-from envsolve.scanning.dependencies.shell import effects, exports, makefile, programs, syntax
+from envsolve.scanning.dependencies.shell import effects, programs, syntax
 from envsolve.scanning.dependencies.shell.conditions import Truth, both, by_its_words, either, judge
 from envsolve.scanning.dependencies.shell.folders import Folders, absolute, relative
 from envsolve.scanning.dependencies.shell.invocation import Invocation, unwrapped
@@ -44,17 +44,6 @@ class _Break(Exception):
 
 class _TooLong(Exception):
     pass
-
-
-def _pipelines(chain: Chain) -> list[tuple[str, list[Node]]]:
-    """The stages of each pipeline, after the operator that leads to it."""
-    pipelines: list[tuple[str, list[Node]]] = []
-    for operator, node in chain.links:
-        if operator == "|":
-            pipelines[-1][1].append(node)
-        else:
-            pipelines.append((operator, [node]))
-    return pipelines
 
 
 def _only_reads(stage: Node) -> bool:
@@ -152,7 +141,7 @@ class Shell:
 
     def _chain(self, chain: Chain) -> Truth:
         truth, before = Truth.YES, self._found.installs
-        for operator, stages in _pipelines(chain):
+        for operator, stages in chain.links:
             gate = truth
             if operator == "||":  # after a step, it is that step's fallback
                 gate = Truth.NO if self._found.installs > before else truth.negated()
@@ -284,7 +273,7 @@ class Shell:
             exported = keyword.lower() in ("export", "set") or written[:1] == ["-x"]
             exported &= written[:1] != ["-f"]  # a function
             self._assign(written, place, exported=exported)
-            exports.settle(call, written, exported=exported)
+            effects.settle_assignment(call, written, exported=exported)
             return
         words = [field for word in written[count:] for field in self.state.expand(word)]
         inline, words = unwrapped(words, self.state.found.console_scripts)
@@ -296,7 +285,7 @@ class Shell:
             self._assign([*written[:count], *inline], place, exported=True, inline=True)
             self._program(call)
             if call.settled:
-                exports.settle_inline(call, [*written[:count], *inline])
+                effects.settle_inline(call, [*written[:count], *inline])
             elif (
                 place.installing and effects.is_command(call) and not effects.changes_nothing(call)
             ):
@@ -310,17 +299,18 @@ class Shell:
             name, value = word, state.variables.get(word)
             if match := _ASSIGNMENT.fullmatch(word):
                 name, listed = match[1], re.fullmatch(r"\((.*)\)", match[3], re.S)
-                value = " ".join(state.expand_line(listed[1])) if listed else state.text(match[3])
+                value = " ".join(state.text(listed[1]).split()) if listed else state.text(match[3])
                 if match[3].startswith("(") and not listed:  # a list whose end was not found
                     value = "$_"
                 elif match[2]:
                     value = state.variables.get(name, "") + (f" {value}" if listed else value)
-            if value is not None and self._is_users_own(name, value, place):
+            if value is None:
+                continue
+            if self._is_users_own(name, value, place):
                 value = "$_"  # so that it reaches no later command's arguments
-            if value is not None:
-                state.assign(name, value, place if exported or name == "PYTHONPATH" else None)
-                if name == "PYTHONPATH" and not inline and place.lasting:
-                    self._found.python_path += state.python_path(value)
+            state.assign(name, value, place if exported or name == "PYTHONPATH" else None)
+            if name == "PYTHONPATH" and not inline and place.lasting:
+                self._found.python_path += state.python_path(value)
 
     def _is_users_own(self, name: str, value: str, place: Place) -> bool:
         """Whether a variable may hold a secret that git does not."""
@@ -381,7 +371,7 @@ class Shell:
             at = next((i for i, w in enumerate(rest) if w[0] != "-"), 0) if first in _SHELLS else -1
             self._call_script(call, call.words[at + 1 :], sourced=first in ("source", "."))
         elif call.program in ("make", "gmake"):
-            recipe = makefile.read(call)
+            recipe = programs.make_recipe(call)
             if recipe and self._depth < _MAX_DEPTH:
                 for number, line in recipe.lines:
                     with self._scope(subshell=True), self._called([]):
@@ -426,7 +416,7 @@ class Shell:
         if place.file.lower().endswith((".bat", ".cmd", ".ps1")):
             place = replace(place, platform="windows")
         lines = syntax.script_lines(self._found.tree.text(place.file))
-        with self._called(arguments), self._scope():
+        with self._called(arguments):
             self.state.script, self.state.folders.home = absolute(place.file), folder_of(place.file)
             self._lines(lines, place)
 

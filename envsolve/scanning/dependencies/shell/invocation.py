@@ -64,6 +64,11 @@ class Invocation:
     def find_file(self, written: str) -> RepoPath | None:
         return self.state.folders.find(written, self.state.found.tree.__contains__)
 
+    def find_build_file(self, written: str) -> RepoPath | None:
+        """Like `find_file`, for one that may lie in a submodule which is yet to be fetched."""
+        tree, layout = self.state.found.tree, self.state.found.layout
+        return self.state.folders.find(written, lambda path: path in tree or layout.is_absent(path))
+
     def find_scripts(self, written: str) -> list[RepoPath]:
         """Like `find_file`, for a script that may be misplaced, or named as `train_{a,b}.sh`."""
         if file := self.find_file(written):

@@ -3,16 +3,20 @@
 import posixpath
 import re
 from itertools import pairwise
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from envsolve.model import lazy
+from envsolve.model.project.builds import is_goal, is_planned
 from envsolve.scanning import generators
 from envsolve.scanning.dependencies import cues
+from envsolve.scanning.dependencies.layout import folder_of
 from envsolve.scanning.dependencies.shell import installers
-from envsolve.scanning.dependencies.shell.folders import REPO, relative
+from envsolve.scanning.dependencies.shell.folders import REPO, absolute, relative
 from envsolve.scanning.dependencies.shell.invocation import Invocation, with_values_joined
 from envsolve.scanning.dependencies.shell.state import portable
+from envsolve.scanning.makefiles import Makefile
 
 _CONDA_VERBS = {"install", "create", "update"}
 _SETUP_VERBS = {"install", "develop", "build", "build_ext", "bdist_wheel"}
@@ -36,6 +40,11 @@ _SYSTEM = lazy.compile(r"sudo|apt(-get)?|yum|dnf|dpkg|pacman|zypper|choco|winget
 _CODE_FOLLOWS = ("-m", "--module", "-c")
 _UNPACK = ("tar", "unzip", "7z", "unrar")
 _DOWNLOAD = lazy.compile(r"wget|curl|gdown|aria2c|huggingface-cli|hf|kaggle|aws|gsutil|modelscope")
+# In the rules of a Makefile.
+_COMPILES = lazy.compile(
+    r"\b(nvcc|gcc|cc|clang|cmake)\b|[gc]\+\+|\$[({]?(NVCC|CXX|CC|[<^])|\.(o|so|cu)\b"
+)
+_DELETES = lazy.compile(r"(rm|find|echo|mv|cp) ")
 
 
 def record(call: Invocation) -> None:
@@ -166,9 +175,7 @@ def _script(call: Invocation, written: str, arguments: list[str]) -> None:
 
 def _run(call: Invocation, path: str, folder: str, arguments: list[str], module: str = "") -> None:
     optional = not call.place.usage or bool(_PREPARES.search(posixpath.basename(path)))
-    call.add(
-        kind="run", path=path, folder=folder, arguments=arguments, module=module, optional=optional
-    )
+    call.add("run", path, folder, arguments, module=module, optional=optional)
     # A sentence may only name one of the repo's commands.
     if call.place.installing and (call.place.block or call.words[1:]):
         call.leave("script", path=path if _is_run(call, path, arguments, optional) else "")
@@ -190,35 +197,30 @@ def _is_run(call: Invocation, path: str, arguments: list[str], optional: bool) -
 def _cmake(call: Invocation, words: list[str]) -> None:
     folders, found = call.state.folders, call.state.found
     if words[:1] in (["--build"], ["--install"]):
-        return build_configured(call, "".join(words[1:2]))
+        _build_configured(call, "".join(words[1:2]))
+        return
     if not words or words[0] in ("--version", "-E"):
-        return None
+        return
     joined = with_values_joined(words, ("-S", "-B", "-D", "-G", "-A", "-T"))
     given = {word[:2]: word[2:] for word in joined if word.startswith(("-S", "-B"))}
     source = given.get("-S") or next((word for word in joined if not word.startswith("-")), ".")
     build = folders.exact(given.get("-B", "."))
     found.configured[build] = None
-    top = folders.find(
-        f"{source}/CMakeLists.txt", lambda p: p in found.tree or found.layout.is_absent(p)
-    )
-    if top:
-        options = filter(None, (portable(word) for word in joined if word.startswith("-D")))
-        path, folder = posixpath.dirname(top.path) or ".", relative(build)
-        inside = folder and top.path == relative(folders.exact(f"{source}/CMakeLists.txt"))
-        folder = folder if folder and inside else posixpath.normpath(f"{path}/build")
-        found.configured[build] = call.add(
-            kind="cmake", path=path, folder=folder, arguments=options
-        )
-        lost = [word for word in joined if word.startswith("-D") and not portable(word)]
-        if lost := [
-            word.partition("=")[0] for word in lost if not re.search("(?i)cuda|torch", word)
-        ]:
-            call.leave("options", arguments=lost)
-        return None
-    return leave_outside(call)
+    top = call.find_build_file(f"{source}/CMakeLists.txt")
+    if top is None:
+        _leave_outside(call)
+        return
+    defined = [word for word in joined if word.startswith("-D")]
+    path, folder = folder_of(top.path), relative(build)
+    inside = folder and top.path == relative(folders.exact(f"{source}/CMakeLists.txt"))
+    folder = folder if folder and inside else posixpath.normpath(f"{path}/build")
+    found.configured[build] = call.add("cmake", path, folder, filter(None, map(portable, defined)))
+    lost = [word for word in defined if not (portable(word) or re.search("(?i)cuda|torch", word))]
+    if lost:
+        call.leave("options", arguments=[word.partition("=")[0] for word in lost])
 
 
-def build_configured(call: Invocation, folder: str) -> None:
+def _build_configured(call: Invocation, folder: str) -> None:
     """Take a build of what CMake configured as part of that step, which may now install it."""
     found = call.state.found
     step = found.configured.get(call.state.folders.exact(folder))
@@ -228,7 +230,7 @@ def build_configured(call: Invocation, folder: str) -> None:
         found.commands[found.commands.index(step)] = replace(step, arguments=arguments)
 
 
-def leave_outside(call: Invocation) -> None:
+def _leave_outside(call: Invocation) -> None:
     """List a build in another repo's clone, or in a folder that the repo does not have."""
     if inside := call.state.folders.clone_at("."):
         inside[0].used = True
@@ -241,7 +243,7 @@ def _generates(call: Invocation) -> bool:
     for folder in filter(None, (relative(call.state.folders.cwd), ".")):
         run = generators.read(words, generators.WorkingFolder(call.state.found.tree.root, folder))
         if run:
-            call.add(kind="generate", path=run.sources[0], folder=folder, arguments=words)
+            call.add("generate", run.sources[0], folder, words)
             return True
     return False
 
@@ -255,7 +257,7 @@ def _compile(call: Invocation) -> None:
         folder = file.folder
     if folder and not any("$" in word for word in call.words[1:]):
         arguments = [call.program.lstrip("$").replace("cxx", "c++"), *call.words[1:]]
-        call.add(kind="compile", path=call.place.file, folder=folder, arguments=arguments)
+        call.add("compile", call.place.file, folder, arguments)
     else:
         call.leave("unknown")
 
@@ -272,7 +274,7 @@ def _copy(call: Invocation, paths: list[str]) -> None:
         source = sources[0].rpartition("/")[2]  # `mv ops-1.4/ops-1.8 ops` offers a choice
     is_new = not folders.clone_at(target) and relative(folders.exact(target)) not in layout.folders
     if call.program == "cp" and source and is_new and sources[1:]:
-        folders.add_copy(target, posixpath.dirname(source) or ".")
+        folders.add_copy(target, folder_of(source))
     elif source and source in layout.folders and is_new and not sources[1:]:
         within = target.endswith("/") or folders.exact(target) in folders.made
         folders.add_copy(f"{target}/{posixpath.basename(source)}" if within else target, source)
@@ -282,3 +284,62 @@ def _copy(call: Invocation, paths: list[str]) -> None:
         path = not folders.clone_at(target) and folders.landing(name, target)
         if path and not sources[1:] and re.fullmatch(r"[\w-]+", name):
             clone.copied.append((folder or ".", path, step))
+
+
+class MakeRecipe(NamedTuple):
+    file: str
+    folder: str
+    lines: list[tuple[int, str]]
+
+
+def make_recipe(call: Invocation) -> MakeRecipe | None:
+    """Return the commands that `make` stands for. One that compiles is recorded as a step."""
+    found, folders = call.state.found, call.state.folders
+    joined = with_values_joined(call.words[1:], ("-C", "-f"))
+    given = {word[:2]: word[2:] for word in joined if word.startswith(("-C", "-f"))}
+    words = [w for w in joined if w and w[0] != "-" and not w.isdigit() and portable(w)]
+    folder = given.get("-C", ".")
+    if folders.exact(folder) in found.configured:
+        _build_configured(call, folder)
+        return None
+    if words[:1] == ["sure"] or words in (["clean"], ["distclean"]):
+        call.settled = True  # prose, or what setup does by building afresh
+        return None
+    if "clean" in words[-1:]:
+        return None
+    names = [given["-f"]] if "-f" in given else ["Makefile", "GNUmakefile"]
+    file = next(filter(None, (call.find_file(posixpath.join(folder, n)) for n in names)), None)
+    if file is None:
+        clone = folders.clone_at(folder)
+        if clone and found.is_package(clone[0].url):
+            installers.from_clone(call, folder, False)
+        else:
+            _leave_outside(call)
+        return None
+    path = folder_of(file.path)
+    overrides = dict(word.split("=", 1) for word in words if "=" in word)
+    targets = [word for word in words if "=" not in word]
+    variables = dict.fromkeys(("CURDIR", "PWD", "shell pwd"), absolute(path)) | {"MAKE": "make"}
+    lines, compiles = _reached(Makefile(found.tree, file.path, variables | overrides), targets)
+    if compiles:
+        named = ["-f", posixpath.basename(file.path)] if "-f" in given else []
+        if any(word.startswith(("-j", "--jobs")) for word in joined):
+            named.append("-j")
+        call.add("make", path, path, [*named, *words])
+        lost = [w.partition("=")[0] for w in joined if "=" in w and w[0] != "-" and w not in words]
+        lost = [name for name in lost if not is_planned(name, "")]
+        if lost := lost + [word for word in targets if not is_goal(word) and "clean" not in word]:
+            call.leave("options", arguments=lost)
+        return None
+    call.settled = True
+    return MakeRecipe(file.path, path, lines)
+
+
+def _reached(makefile: Makefile, targets: list[str]) -> tuple[list[tuple[int, str]], bool]:
+    """The lines that making `targets` runs, in order, and whether it compiles anything."""
+    rules = makefile.reached(targets)
+    lines = [(number, line.replace("$$", "$")) for rule in rules for number, line in rule.recipe]
+    said = [word for rule in rules for word in f"{rule.targets} {rule.prerequisites}".split()]
+    said += [line for _, line in lines if not _DELETES.match(line)]
+    # With no line found, the rules are computed: it is a build.
+    return lines, not lines or any(_COMPILES.search(text) or text[:1] == "$" for text in said)

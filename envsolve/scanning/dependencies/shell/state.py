@@ -40,7 +40,7 @@ class State:
     def fork(self) -> "State":
         """Return a copy for a subshell, or for the variables that stand before one command."""
         other = copy.copy(self)
-        other.folders = self.folders.fork()
+        other.folders = copy.copy(self.folders)  # its own working folder, on the same disk
         other.variables, other.exported = dict(self.variables), dict(self.exported)
         return other
 
@@ -52,11 +52,11 @@ class State:
             if exported:
                 self.exported[name] = exported
 
-    def expand(self, word: str, depth: int = 0) -> list[str]:
+    def expand(self, word: str) -> list[str]:
         """Return the fields that a word expands to."""
         if listed := _BRACES.fullmatch(word):
             return [listed[1] + item + listed[3] for item in listed[2].split(",") if item]
-        return [field for field in self._expand(word, False, depth).split(_SPLIT) if field]
+        return [field for field in self._expand(word, False, 0).split(_SPLIT) if field]
 
     def text(self, word: str, depth: int = 0) -> str:
         """Expand a word that is not split, as in an assignment."""
@@ -111,7 +111,7 @@ class State:
         command = command.strip()
         if moved := re.fullmatch(r"cd (.*?)(?: [\d&]?> ?/dev/null.{0,6})? ?(&&|;) ?pwd.*", command):
             return self.folders.exact(self.text(moved[1].strip().removeprefix("-- "), depth))
-        match [word for word in self.expand_line(command, depth) if not word.startswith("-")]:
+        match [word for word in self.text(command, depth).split() if not word.startswith("-")]:
             case ["pwd"]:
                 return self.folders.cwd
             case ["dirname", path]:
@@ -128,19 +128,13 @@ class State:
                 return REPO
         return "$_"
 
-    def expand_line(self, line: str, depth: int = 0) -> list[str]:
-        return self._expand(line, False, depth).replace(_SPLIT, " ").split()
-
     def environment(self, place: Place) -> Variables:
         """The exported variables that hold at `place` and mean the same on any machine."""
         kept = {}
         for name, where in self.exported.items():
             holds = place.optional or not where.optional
-            if (
-                holds
-                and where.platform in ("", place.platform)
-                and (value := self.storable(name, where))
-            ):
+            same_platform = where.platform in ("", place.platform)
+            if holds and same_platform and (value := self.storable(name, where)):
                 kept[name] = value
         return tuple(kept.items())
 

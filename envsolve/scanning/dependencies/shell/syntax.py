@@ -46,7 +46,7 @@ class Simple:
 
 @dataclass(eq=False)
 class Chain:
-    links: list[tuple[str, "Node"]]  # each after its operator: "", "&&", "||" or "|"
+    links: list[tuple[str, list["Node"]]]  # each pipeline, after its operator: "", "&&" or "||"
 
 
 @dataclass(eq=False)
@@ -88,7 +88,7 @@ def words_of(node: Node) -> list[str]:
         case Simple():
             return node.words
         case Chain():
-            return [word for _, link in node.links for word in words_of(link)]
+            return [word for _, stages in node.links for word in words_of(Group(stages))]
         case Group():
             return [word for inner in node.nodes for word in words_of(inner)]
     return []
@@ -103,9 +103,8 @@ def script_lines(text: str) -> Iterator[tuple[int, str]]:
         at += 1
         if len(line) > MAX_LINE_CHARS:
             continue
-        if (opened := re.match(r"""[^#"']*?(["']|(?<==)\()""", line)) and (
-            end_of(line, opened.start(1)) < 0
-        ):
+        opened = re.match(r"""[^#"']*?(["']|(?<==)\()""", line)
+        if opened and end_of(line, opened.start(1)) < 0:
             joined = line
             limit = _MAX_LIST_LINES if opened[1] == "(" else _MAX_QUOTED_LINES
             for count, (_, more) in enumerate(lines[at : at + limit], 1):
@@ -203,13 +202,16 @@ class _Parser:
         return body
 
     def _chain(self) -> Node:
-        links = [("", self._command())]
+        first = [self._command()]
+        links = [("", first)]
         while (operator := self._peek()) in ("&&", "||", "|"):
             self._at += 1
             self._skip_separators()
-            if self._peek():
-                links.append((operator, self._command()))
-        return Chain(links) if links[1:] else links[0][1]
+            if self._peek() and operator == "|":
+                links[-1][1].append(self._command())
+            elif self._peek():
+                links.append((operator, [self._command()]))
+        return Chain(links) if links[1:] or first[1:] else first[0]
 
     def _command(self) -> Node:
         word = self._peek()
