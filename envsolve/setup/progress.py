@@ -3,6 +3,7 @@
 import contextlib
 import re
 import sys
+import textwrap
 import threading
 import time
 from collections.abc import Iterator
@@ -12,9 +13,10 @@ from envsolve.model import events
 from envsolve.model.events import Event
 from envsolve.setup.terminal import fitted
 
-_QUIET_SECONDS = 15  # after which a silent step is named again
+_QUIET_SECONDS = 15  # after which a silent step is named again; a long one less often
 _NOTICED_SECONDS = 3  # after which a quiet step is named
 _LONG_SECONDS = 5  # from which a step's time is shown at its end
+_WORKING = re.compile(r"(?i)\s*(compil|download|build|collect|clon|extract|link|start)ing\b")
 _COMPILING = re.compile(r"(\[\d+/\d+\] )?.* -c (?:'([^']+)'|(\S+\.(?:cu|cpp|cc|c)))\s")
 
 
@@ -28,7 +30,7 @@ class Progress:
 
     def __init__(self, *, verbose: bool = False) -> None:
         self._verbose, self._lock = verbose, threading.RLock()
-        self._step, self._latest = "", ""  # the step under way, and the last thing that it said
+        self._step, self._latest = "", ""  # the step under way, and what it last worked on
         self._unnamed = False  # the step is a quiet one, and has not been shown
         self._began = self._shown_at = time.monotonic()
 
@@ -55,8 +57,8 @@ class Progress:
                 self._print(fitted(str(event), sys.stderr))
             elif self._verbose:
                 self._print(event.text)
-            elif event.text.strip():
-                self._latest = event.text
+            else:
+                self._latest = _work_in(event.text) or self._latest
 
     def _end_step(self) -> None:
         seconds = time.monotonic() - self._began
@@ -77,10 +79,10 @@ class Progress:
             if now - self._began >= _NOTICED_SECONDS:
                 self._unnamed = False
                 self._print(fitted(str(Event("step", self._step)), sys.stderr))
-        elif now - self._shown_at >= _QUIET_SECONDS:
+        elif now - self._shown_at >= max(_QUIET_SECONDS, min((now - self._began) / 4, 120)):
             line = f"    {self._step}: {duration(now - self._began)} so far"
             if self._latest:
-                line += f" ({_in_brief(self._latest)})"
+                line += f" ({self._latest})"
             self._print(fitted(line, sys.stderr))
 
     def _print(self, text: str) -> None:
@@ -89,12 +91,10 @@ class Progress:
             print(text, file=sys.stderr, flush=True)
 
 
-def _in_brief(line: str) -> str:
-    """The file of a compiler's command, or the first words of any other line."""
+def _work_in(line: str) -> str:
+    """Return what a line of the log says is being worked on. Most lines say nothing of that."""
     found = _COMPILING.match(line.lstrip()[:20_000]) if " -c " in line else None
     if found:
         return (found[1] or "") + Path(found[2] or found[3]).name
-    words = line.split()
-    while len(" ".join(words)) > 60:
-        words.pop()
-    return " ".join(words) or "working"
+    words = line[:300] if _WORKING.match(line) else ""
+    return textwrap.shorten(words, 70, placeholder=" ...", break_on_hyphens=False)

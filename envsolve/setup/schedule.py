@@ -28,6 +28,7 @@ class _Progress:
         self.file, self.ended = file, 0
         self.due: set[str] = set()
         self.said: set[str] = set()
+        self.running: set[str] = set()
 
     def tell(self, left: list[str]) -> None:
         """Pass on what the shim has written since the last call. `left` are the unfinished jobs."""
@@ -35,15 +36,20 @@ class _Progress:
             what, _, name = os.fsdecode(line).rstrip().partition(" ")
             if what == "due":
                 self.due.add(name)
+            elif what == "began":
+                self.running.add(name)
             elif what in ("note", "warning"):
                 if name not in self.said:
                     events.send("note" if what == "note" else "warning", name)
                 self.said.add(name)
             else:
+                self.running.discard(name)
                 self.ended += 1
                 total = max(len(self.due), self.ended)
                 parts = ", ".join(left[:4]) + (f" and {len(left) - 4} more" if left[4:] else "")
                 events.note(f"{what} {name} [{self.ended}/{total}], building {parts}")
+            if what != "due" and self.running:
+                events.detail(f"compiling {', '.join(sorted(self.running))}")
 
 
 def _logged(job: Job, *, alone: bool) -> tuple[bool, bytes]:

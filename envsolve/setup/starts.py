@@ -10,6 +10,7 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
+from envsolve.model import events
 from envsolve.model.errors import EnvsolveError
 from envsolve.model.failures import Failure
 from envsolve.model.project.reach import Start
@@ -41,6 +42,7 @@ def try_entries(setup: Setup, *, untried: bool = False) -> list[StartResult]:
         return [StartResult(start.entry, (why,)) for start, _ in starts]
 
     def launch(batch: list[Path]) -> None:
+        events.detail(f"starting {entries[batch[0]] or 'the modules'}")
         with batch[0].with_suffix(".log").open("wb") as log:
             probing.run_confined(setup, "start", [setup.repo, limit, *batch], log, [folder])
 

@@ -156,6 +156,7 @@ class Problem:
         named = {r.name for r in self.project.needs.requirements if not r.optional}
         named |= torch_family(self.project, self.kb, self.request.readings)
         named |= set(map(name_of, self.request.added))
+        named |= {name_of(repair.requirement) for repair in self.request.repairs}
         return [name for name in ("torchvision", "torchaudio") if name in named]
 
     def family_version(self, name: str, candidate: Candidate) -> str:

@@ -62,7 +62,7 @@ def test_a_long_step_says_what_it_is_at_and_the_whole_log_is_kept(
 ):
     monkeypatch.setattr(progress, "_QUIET_SECONDS", 0)
     monkeypatch.setattr(progress, "_LONG_SECONDS", 0)
-    set_up_with('echo chatter "$PREFIX"; echo "[1/2] c++ -c a/b.cpp -o x"; sleep 2')
+    set_up_with('echo chatter "$PREFIX"; echo "[1/2] c++ -c a/b.cpp -o x"; echo " | ^~~"; sleep 2')
     result, report = install(out, "--prefix", tmp_path / "my env")
     shown = r"(?ms)^==> Building \.$.*^    Building \.: \d+ s so far \(\[1/2\] b.cpp\)$.*^    took"
     assert re.search(shown, result.stderr)

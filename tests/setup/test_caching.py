@@ -37,9 +37,9 @@ def build(root, *flags, versions="1"):
 def test_progress_counts_the_objects_that_ninja_has_yet_to_start(make_repo, capfd):
     rules = "".join(f"build {name}.o: compile x.c\n" for name in ("a", "b$ c", "made"))
     build(root := make_repo(FILES | {"build.ninja": rules, "made.o": ""}))
-    with (root / "progress").open("rb") as notes, Progress().shown():
+    with (root / "progress").open("rb") as notes, Progress(verbose=True).shown():
         schedule._Progress(notes).tell(["ops"])
-    assert "compiled a.c [1/2], building ops" in capfd.readouterr().err
+    assert "compiling a.c\ncompiled a.c [1/2], building ops" in capfd.readouterr().err
 
 
 def test_the_flags_that_a_variable_gives_nvcc_count_but_for_its_threads(make_repo, monkeypatch):

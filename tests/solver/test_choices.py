@@ -5,12 +5,14 @@ from msgspec.structs import replace
 
 from envsolve import NoSolution, solver
 from envsolve.model.project import Extension, Reach, Statement, Use
+from envsolve.model.request import Repair, Request
 from envsolve.model.target import (
     InstalledCompiler,
     InstalledPython,
     InstalledToolkit,
     InstalledTorch,
 )
+from envsolve.planning.inputs import gather, plan_for
 from tests.solver.support import HERE as HERE_LINE
 from tests.solver.support import facts, machine, options, project, solve
 
@@ -310,3 +312,9 @@ def test_cmake_is_told_the_gpus_and_forgives_an_old_minimum():
 def test_a_demand_that_nothing_meets_says_so():
     asked, nothing = refusal(project(), machine(86), python="2.7").conflict
     assert (asked, nothing.split()[0]) == ("Python 2.7 is asked for", "nothing")
+
+
+def test_a_repair_brings_the_torchvision_that_goes_with_torch(make_repo):
+    repo = make_repo({"requirements.txt": "torch==2.1.2\n"})
+    request = Request(gpu=("sm_86",), repairs=(Repair("torchvision", "a package imports it"),))
+    assert "torchvision==0.16.2" in plan_for(gather(repo, request)).recipe.torch

@@ -283,6 +283,7 @@ def _compile(
     if os.path.basename(compiler) == "nvcc":
         maps = [f"-Xcompiler={word}" for word in maps]
     with tempfile.TemporaryDirectory() as scratch, _slot():
+        append(PROGRESS, f"began {os.path.basename(call.source)}")
         listing = os.path.join(scratch, "read.d")
         command = [compiler, *call.words, *maps, "-o", call.named["-o"], "-MD", "-MF", listing]
         code = subprocess.call(command, stderr=errors)
