@@ -2,7 +2,6 @@
 
 import datetime
 import re
-from collections.abc import Iterator
 
 from envsolve.kb import Knowledge
 from envsolve.kb.schema.sources import Removal
@@ -26,8 +25,11 @@ class Removed(Value, frozen=True, kw_only=True):
 
 def find(name: str, kb: Knowledge) -> Removed | None:
     """Return the removal that a dotted name is or lies under, as `torch._six.inf` does."""
-    found = _entry(name, kb)
-    return _removed(*found) if found else None
+    below = ""
+    while name and name not in kb.removals_by_name:
+        name, _, below = name.rpartition(".")
+    removal, key = kb.removals_by_name.get(name, (None, ""))
+    return _removed(removal, key or below) if removal else None
 
 
 def explain(error: str, kb: Knowledge) -> Removed | None:
@@ -48,27 +50,14 @@ def explain(error: str, kb: Knowledge) -> Removed | None:
 def removed_uses(project: Project, kb: Knowledge) -> tuple[tuple[Removed, Evidence], ...]:
     """Return the removed names that the entries reach, each with its first use."""
     first: dict[Removed, Evidence] = {}
-    for removal, name, evidence in _uses(project, kb):
-        first.setdefault(_removed(removal, name), evidence)
-    return tuple(first.items())
-
-
-def _uses(project: Project, kb: Knowledge) -> Iterator[tuple[Removal, str, Evidence]]:
     for use in project.reach.uses:
-        if use.certainty != "guarded" and (found := _entry(use.name, kb)):
-            yield (*found, use.evidence)
+        if use.certainty != "guarded" and (removed := find(use.name, kb)):
+            first.setdefault(removed, use.evidence)
     reached, by_key = set(project.reach.files), {removal.key: removal for removal in kb.removals}
     for call in project.old_calls:
         if call.evidence.file in reached and (removal := by_key.get(call.removal)):
-            yield removal, call.name, call.evidence
-
-
-def _entry(name: str, kb: Knowledge) -> tuple[Removal, str] | None:
-    below = ""
-    while name and name not in kb.removals_by_name:
-        name, _, below = name.rpartition(".")
-    removal, key = kb.removals_by_name.get(name, (None, ""))
-    return (removal, key or below) if removal else None
+            first.setdefault(_removed(removal, call.name), call.evidence)
+    return tuple(first.items())
 
 
 def _removed(removal: Removal, name: str) -> Removed:

@@ -72,12 +72,13 @@ def table(name: str, kind: type[E], where: tuple[Path, ...]) -> tuple[E, ...]:
 def table_file(folder: Path, name: str, kind: type[Entry]) -> Path:
     """Return a table's path: in the folder of its subject, as it is shipped, or else at the top."""
     top = os.path.join(folder, name)
-    subject = os.path.join(folder, _subjects().get(os.path.splitext(name)[0], ""))
+    subject = os.path.join(folder, subjects().get(os.path.splitext(name)[0], ""))
     return Path(subject, name) if os.path.isdir(subject) and not os.path.exists(top) else Path(top)
 
 
 @cache
-def _subjects() -> dict[str, str]:
+def subjects() -> dict[str, str]:
+    """Return the folder of knowledge/ that ships each table."""
     return {path.stem: path.parent.name for path in data_dir("knowledge").glob("*/*.*")}
 
 

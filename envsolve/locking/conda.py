@@ -11,11 +11,11 @@ import msgspec
 import yaml
 
 from envsolve.index.channels import ANACONDA, channel_urls
-from envsolve.kb.layout import MACHINES
 from envsolve.locking.tools import failure, find, glibc_minor, run
 from envsolve.model.plan import Plan
 from envsolve.model.private import redacted
 from envsolve.model.requirements import channels_for
+from envsolve.model.target import MACHINES
 from envsolve.model.values import Value
 
 if TYPE_CHECKING:

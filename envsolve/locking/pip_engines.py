@@ -9,7 +9,6 @@ from pathlib import Path
 import tomli
 
 from envsolve.host import native_platform
-from envsolve.kb.layout import MACHINES
 from envsolve.locking.pip_request import PipRequest
 from envsolve.locking.resolver import PLAIN, Resolver, Solution, cached_index, end_of
 from envsolve.locking.tools import failure, find, glibc_minor, run, write_lines
@@ -17,6 +16,7 @@ from envsolve.locking.uv_errors import UvError
 from envsolve.model.errors import InputError
 from envsolve.model.plan import Plan
 from envsolve.model.requirements import FAMILY, name_of, torch_pages
+from envsolve.model.target import MACHINES
 
 _NETWORK = "Check the network and the index that pip is configured to use."
 _CONFLICT = "Correct that requirement in the repo, then run `envsolve resolve` and lock again."

@@ -5,6 +5,14 @@ from typing import Literal
 from envsolve.model.plan import Gpu
 from envsolve.model.values import Platform, Value
 
+MACHINES = {"linux-64": "x86_64", "linux-aarch64": "aarch64"}
+
+
+def conda_compilers(platform: str) -> tuple[str, str]:
+    """Return the paths of conda-forge's gcc and g++, inside an environment."""
+    start = f"bin/{MACHINES[platform]}-conda-linux-gnu"
+    return f"{start}-gcc", f"{start}-g++"
+
 
 class InstalledToolkit(Value, frozen=True, kw_only=True):
     version: str  # "12.1"

@@ -11,11 +11,12 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from envsolve.kb import Knowledge, layout
+from envsolve.kb import Knowledge
 from envsolve.model import private, runner
 from envsolve.model.errors import InputError
 from envsolve.model.files import data_dir
 from envsolve.model.plan import Plan, Recipe
+from envsolve.model.target import conda_compilers
 from envsolve.model.versions import parse
 from envsolve.output import ignores
 from envsolve.output.record import MARK
@@ -36,7 +37,7 @@ CUDA_INC_PATH INCLUDE LIB MSSdk VSLANG CMAKE_GENERATOR
 def files(plan: Plan, repo: Path, out: Path, kb: Knowledge) -> dict[str, bytes]:
     """Return the scripts and image definitions of a plan, given as `out` stores it."""
     inside = PurePosixPath(out.relative_to(repo).as_posix()) if out.is_relative_to(repo) else None
-    values = _values(plan) | {"outside": inside is None}
+    values = _values(plan, kb) | {"outside": inside is None}
     folder = inside or PurePosixPath(".envsolve")
     if plan.platform == "win-64":
         found = _for_windows(plan, folder, kb, values)
@@ -45,14 +46,14 @@ def files(plan: Plan, repo: Path, out: Path, kb: Knowledge) -> dict[str, bytes]:
     return found | ignores.dockerignore(repo, inside)
 
 
-def _values(plan: Plan) -> dict[str, object]:
+def _values(plan: Plan, kb: Knowledge) -> dict[str, object]:
     """Return what the templates of both platforms are told."""
     recipe = plan.recipe
     return {
         "plan": plan,
         "recipe": _with_tool_paths(plan),
         "header": header(plan),
-        "cuda": plan.toolkit and layout.of(plan.toolkit, plan.platform, plan.python, recipe.conda),
+        "cuda": plan.toolkit and kb.layout(plan.toolkit, plan.platform, plan.python, recipe.conda),
         "runner": runner,
         "libraries": [name + spec for name, spec in runner.LIBRARIES.items()],
         "toolchain": plan.toolchain_line(),
@@ -70,7 +71,7 @@ def _for_linux(
     conda = recipe.manager == "conda"
     tests = ignores.find_tests(image_rules)
     values = shared | {
-        "compilers": layout.compilers(plan.platform),
+        "compilers": conda_compilers(plan.platform),
         "base_image": "condaforge/miniforge3:25.3.1-0" if conda else f"python:{plan.python}",
         "uses_system": bool(recipe.system_python or recipe.system_cuda or recipe.system_cxx),
         "old_python": not conda and parse(plan.python).release < runner.OLDEST_PYTHON,

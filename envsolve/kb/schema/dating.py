@@ -2,7 +2,7 @@
 
 import datetime
 
-from envsolve.kb.tables import Entry, Keyed, Table, Tables
+from envsolve.kb.tables import Entry
 
 
 class ReleaseDates(Entry, frozen=True, kw_only=True):
@@ -17,8 +17,3 @@ class Sign(Entry, frozen=True, kw_only=True):
     package: str
     since: str = ""
     until: str = ""
-
-
-class DatingTables(Tables):
-    release_dates = Keyed("releases", ReleaseDates)
-    signs = Table("signs", Sign)

@@ -4,7 +4,7 @@ import re
 from typing import Literal
 
 from envsolve.kb.schema.toolchain import When
-from envsolve.kb.tables import Entry, Table, Tables
+from envsolve.kb.tables import Entry
 
 Part = Literal["python", "torch", "torch_cuda", "cuda", "compiler"]
 Lookup = Literal[
@@ -51,9 +51,3 @@ class Soname(Entry, frozen=True, kw_only=True):
 
 class LocalModules(Entry, frozen=True, kw_only=True):
     names: tuple[str, ...]
-
-
-class DiagnosisTables(Tables):
-    sonames = Table("sonames", Soname)
-    local_modules = Table("local_modules", LocalModules)
-    signatures = Table("signatures", Signature)

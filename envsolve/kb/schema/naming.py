@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 import msgspec
 
-from envsolve.kb.tables import Entry, Table, Tables
+from envsolve.kb.tables import Entry
 
 Name = Annotated[str, msgspec.Meta(pattern=r"^[a-z0-9]+(-[a-z0-9]+)*\Z")]
 
@@ -36,8 +36,3 @@ class Alias(Entry, frozen=True, kw_only=True):
     @property
     def key(self) -> object:
         return self.name or (self.role, self.patterns)
-
-
-class NamingTables(Tables):
-    imports = Table("imports", KnownDistribution)
-    names = Table("names", Alias)

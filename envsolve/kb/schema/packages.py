@@ -2,7 +2,6 @@
 
 import datetime
 import re
-from functools import cached_property
 from typing import Annotated, Literal
 
 import msgspec
@@ -10,7 +9,7 @@ from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 
 from envsolve.kb.schema.toolchain import Minor, When
-from envsolve.kb.tables import Entry, Keyed, Table, Tables, keyed_by
+from envsolve.kb.tables import Entry, keyed_by
 from envsolve.model.values import Platform
 from envsolve.model.versions import between, both, parse
 
@@ -255,30 +254,3 @@ class Wheels(Entry, frozen=True, kw_only=True):
         """Return the releases with a wheel. A Python past the table gets those of its last one."""
         newest = max(self.pythons, key=parse, default=python)
         return self.pythons.get(min(python, newest, key=parse), WheelSpan(""))
-
-
-class PackageTables(Tables):
-    limits = Table("limits", KnownLimit)
-    substitutes = Table("substitutes", Substitute)
-    undeclared = Table("undeclared", Undeclared)
-    cuda_names = Table("cuda_names", NameList)
-    replaced_indexes = Table("replaced_indexes", NameList)
-    general_channels = Table("general_channels", NameList)
-    build_tools = Table("build_tools", BuildTools)
-    libraries = Table("libraries", Library)
-    companions = Table("companions", CompanionPackage)
-    pages = Table("wheel_pages", WheelPage)
-    ptx_drivers = Keyed("ptx_drivers", PtxDriver)
-    fixes = Table("fixes", FileFix)
-    members = Keyed("family", Member)
-    member_releases = Table("family_releases", MemberRelease)
-    wheel_entries = Table("wheels", Wheels)
-
-    @cached_property
-    def wheels(self) -> dict[tuple[str, Platform], Wheels]:
-        return {(e.name, platform): e for e in self.wheel_entries for platform in e.platforms}
-
-    def hard_to_build(self, platform: Platform, python: str) -> list[str]:
-        """Return the packages that are taken only as wheels, as they have some for this Python."""
-        known = self.wheels.items()
-        return [name for (name, on), entry in known if on == platform and entry.pythons.get(python)]

@@ -3,13 +3,12 @@
 import datetime
 import re
 from collections.abc import Mapping
-from functools import cached_property
 from typing import Annotated, Literal
 
 import msgspec
 from packaging.version import Version
 
-from envsolve.kb.tables import Entry, Keyed, Table, Tables
+from envsolve.kb.tables import Entry
 from envsolve.model.project import HazardKind
 from envsolve.model.versions import specifier
 
@@ -116,19 +115,3 @@ class Removal(Entry, frozen=True, kw_only=True):
         if self.pattern or not self.keywords:
             return self.pattern
         return rf"(?:{'|'.join(self.spellings)})\("
-
-
-class SourceTables(Tables):
-    hazards = Keyed("hazards", HazardRule)
-    headers = Table("headers", Header)
-    build_imports = Table("build_imports", BuildImport)
-    switches = Table("switches", SwitchName)
-    removals = Table("removals", Removal)
-
-    @cached_property
-    def removals_by_name(self) -> dict[str, tuple[Removal, str]]:
-        """By full dotted name, with the key in the entry's `names`, or none for a whole module."""
-        found = {r.module: (r, "") for r in self.removals if r.kind == "module"}
-        for removal in (r for r in self.removals if r.kind != "call"):
-            found |= {f"{removal.module}.{n}": (removal, n) for n in removal.names if n != "*"}
-        return found

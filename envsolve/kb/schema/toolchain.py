@@ -1,15 +1,15 @@
 """The shape of the toolchain tables in knowledge/."""
 
 import datetime
-from collections.abc import Container, Iterator
+from collections.abc import Iterator
 from functools import cache
 from typing import Annotated, Literal
 
 import msgspec
 
-from envsolve.kb.tables import Entry, Keyed, Table, Tables, keyed_by
+from envsolve.kb.tables import Entry, keyed_by
 from envsolve.model.values import Origin, Platform
-from envsolve.model.versions import admits, parse, specifier
+from envsolve.model.versions import admits, specifier
 
 Dotted = Annotated[str, msgspec.Meta(pattern=r"^\d+(\.\d+)*$")]
 Minor = Annotated[str, msgspec.Meta(pattern=r"^\d+\.\d+$")]
@@ -309,51 +309,3 @@ class TorchVariant(Entry, frozen=True, kw_only=True):
                 torchvision_local=admits(self.torchvision_local, base.version),
                 torchaudio_pythons=None if self.torchaudio else (),
             )
-
-
-class ToolchainTables(Tables):
-    torches = Keyed("torch", TorchRelease)
-    torch_builds = Table("torch_builds", TorchBuild)
-    torch_variants = Table("torch_variants", TorchVariant)
-    cudas = Keyed("cuda", CudaRelease)
-    toolkits = Table("toolkits", ToolkitRoute)
-    toolkit_parts = Table("toolkit_parts", ToolkitPart)
-    layouts = Table("layouts", ToolkitLayout)
-    compilers = Table("compilers", CompilerRelease)
-    pythons = Keyed("python", PythonRelease)
-    architectures = Keyed("architectures", Architecture)
-    gpus = Table("gpus", GpuModel)
-    breaks = Table("breaks", Break)
-    pins = Table("pins", Pin)
-    variables = Table("variables", Variable)
-    probes = Keyed("probes", Probe)
-    defaults = Keyed("defaults", Default)
-
-    def default(self, name: str) -> str:
-        return self.defaults[name].value
-
-    def parts(self, names: Container[str], route: ToolkitRoute, platform: str) -> list[str]:
-        """Return the packages that add those parts to a toolkit."""
-        return [
-            spec.replace("{cuda}", route.cuda)
-            for part in self.toolkit_parts
-            if part.name in names
-            and part.origin == route.origin
-            and part.when.holds(cuda=route.cuda, platform=platform)
-            for spec in part.packages
-        ]
-
-    def version_with(self, name: str, build: TorchBuild, python: str) -> str:
-        """Return a build's torch, torchvision or torchaudio; empty if that Python has none."""
-        if name == "torch":
-            return build.version
-        pythons = getattr(build, f"{name}_pythons")
-        version: str = getattr(self.torches[build.version], name)
-        return version if pythons is None or python in pythons else ""
-
-    def compiler(self, name: str, version: str) -> CompilerRelease | None:
-        """Find gcc's entry by its major, and MSVC's by the last toolset that is not newer."""
-        own = parse(version)
-        known = {parse(c.version): c for c in self.compilers if c.name == name}
-        fits = [v for v in known if (v.major == own.major if name == "gcc" else v <= own)]
-        return known[max(fits)] if fits else None

@@ -6,11 +6,11 @@ from collections.abc import Iterable, Iterator, Mapping, Set
 
 from msgspec.structs import replace
 
-from envsolve.kb import layout
 from envsolve.kb.schema.diagnosis import Part
 from envsolve.model.plan import Recipe, Toolkit
 from envsolve.model.plan.packages import Packages
 from envsolve.model.request import Request
+from envsolve.model.target import conda_compilers
 from envsolve.model.versions import minor, parse
 from envsolve.output.scripts import powershell_string
 from envsolve.repair.diagnosis.situation import Move, Situation, version_of
@@ -181,7 +181,7 @@ class Commands:
             yield self.export("CUDA_HOME", recipe.system_cuda)
         elif c.toolkit and "cuda" in parts:
             toolkit = Toolkit(c.toolkit.version, c.toolkit.origin)
-            folders = layout.of(toolkit, platform, c.python.version, recipe.conda)
+            folders = self.problem.kb.layout(toolkit, platform, c.python.version, recipe.conda)
             in_site = folders.home.partition("site-packages")[2]
             home = _SITE + in_site if in_site else f"{prefix}/{folders.home}".rstrip("/")
             yield self._set("CUDA_HOME", home)
@@ -195,7 +195,7 @@ class Commands:
         elif c.compiler and "compiler" in parts and self.windows:
             yield from self._msvc(c.compiler)
         elif c.compiler and "compiler" in parts:
-            for name, path in zip(("CC", "CXX"), layout.compilers(platform), strict=True):
+            for name, path in zip(("CC", "CXX"), conda_compilers(platform), strict=True):
                 yield self._set(name, f"{prefix}/{path}")
 
     def _msvc(self, compiler: CompilerChoice) -> Iterator[str]:
