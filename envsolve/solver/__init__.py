@@ -57,17 +57,6 @@ def _best(p: Problem) -> Candidate:
     return best
 
 
-def _undated(p: Problem) -> Iterator[str]:
-    project = p.project
-    if not p.request.as_of and (project.date_basis or not project.date):
-        guess = f"so it is dated {project.date} by {project.date_basis}"
-        unknown = "and nothing in it tells its age"
-        yield (
-            f"the repo has no history of its own, {guess if project.date else unknown}; "
-            "--as-of sets the date of its packages"
-        )
-
-
 def _plan(p: Problem, c: Candidate) -> Plan:
     toolchain = p.toolchain(c)
     patched = tuple(
@@ -78,12 +67,13 @@ def _plan(p: Problem, c: Candidate) -> Plan:
     chosen = p.packages.choose(
         toolchain,
         as_of=p.date if p.request.prefer == "faithful" else p.request.as_of,
-        pins=recipe.merged(recipe.pins_for(p, c), conda=False),
+        pins=recipe.pins_for(p, c),
     )
     probe = p.probe(c)
     steps = recipe.recipe_for(p, c, chosen.packages, patched)
     steps = replace(steps, starts=p.project.reach.starts, python_path=p.project.needs.python_path)
     why, env = explain.reasons(p, c), recipe.variables(p, c)
+    warnings = (*explain.warnings(p, c, chosen.packages.conda), *chosen.warnings)
     return Plan(
         platform=p.target.platform,
         gpus=p.target.gpus,
@@ -102,11 +92,7 @@ def _plan(p: Problem, c: Candidate) -> Plan:
         builds=parts.builds(p.project, steps),
         packages=parts.packages(steps),
         left_out=parts.left_out(p, steps, env, chosen.left_out),
-        warnings=tuple(
-            dict.fromkeys(
-                (*explain.warnings(p, c, chosen.packages.conda), *_undated(p), *chosen.warnings)
-            )
-        ),
+        warnings=tuple(dict.fromkeys(warnings)),
         evidence="proven" if probe and probe.built else "inferred",
         request=p.request,
         flags=tuple(p.request.words()),

@@ -121,7 +121,7 @@ def reasons(p: Problem, c: Candidate) -> dict[str, str]:
             else f"the nearest to torch's CUDA {c.build.cuda} that can be used"
         )
         if p.own_code != "cuda":
-            names = p.packages.compiled(p.toolchain(Candidate(c.build, c.python)))
+            names = p.companions(Candidate(c.build, c.python)).compiled
             found["toolkit"] += f"; needed by {', '.join(names)}"
     if c.compiler:
         accepted_by = "nvcc and torch accept" if c.toolkit else "torch accepts"
@@ -204,3 +204,10 @@ def warnings(p: Problem, c: Candidate, conda: tuple[str, ...]) -> Iterator[str]:
         yield "--sources leaves out pypi, so the repo's requirements must be installed already"
     if c.python.installed and (names := conda or project.builds.conda_packages):
         yield f"the system must also provide: {', '.join(names)}"
+    if not p.request.as_of and (project.date_basis or not project.date):
+        guess = f"so it is dated {project.date} by {project.date_basis}"
+        unknown = "and nothing in it tells its age"
+        yield (
+            f"the repo has no history of its own, {guess if project.date else unknown}; "
+            "--as-of sets the date of its packages"
+        )

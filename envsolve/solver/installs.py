@@ -7,7 +7,6 @@ from msgspec.structs import replace
 
 from envsolve.model.plan.builds import WAYS, Install, package_build
 from envsolve.model.project import Extension, Project
-from envsolve.solver.space import Problem
 
 
 class _Planned(NamedTuple):
@@ -15,10 +14,6 @@ class _Planned(NamedTuple):
     install: Install
     files: set[str]  # that declare it
     needs: set[str]  # the files of the builds whose results it uses
-
-
-def installs_for(p: Problem) -> tuple[Install, ...]:
-    return installs_of(p.project, p.target.platform)
 
 
 def installs_of(project: Project, platform: str) -> tuple[Install, ...]:

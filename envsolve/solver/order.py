@@ -110,7 +110,7 @@ class Order:
             flag_cuda=not admits(p.request.cuda, build.cuda),
             compiler_missing=p.target.platform == "win-64" and self._lacks_compiler(c),
             patches=patches if self.faithful else 0,
-            compiled_companions=len(p.packages.compiled(bare)) if self.faithful else 0,
+            compiled_companions=len(p.packages.companions(bare).compiled) if self.faithful else 0,
             may_fail_when_run=len(p.broken_uses(c)),
             repackaged=build.origin == "conda-forge",
             cuda_distance=self._distance("cuda", build.cuda),

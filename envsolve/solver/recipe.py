@@ -6,27 +6,23 @@ from typing import NamedTuple
 from msgspec.structs import replace
 from packaging.specifiers import SpecifierSet
 
-from envsolve.kb.schema.toolchain import Pin, ToolkitRoute
+from envsolve.kb.schema.toolchain import ToolkitRoute
 from envsolve.model.plan import Recipe
 from envsolve.model.plan.packages import Packages
 from envsolve.model.project import Hazard
 from envsolve.model.versions import admits, named_versions, parse, simplified
 from envsolve.probe.gpu_code import filled
-from envsolve.solver.installs import installs_for
+from envsolve.solver.installs import installs_of
 from envsolve.solver.rules import RULES
 from envsolve.solver.space import Candidate, CompilerChoice, Problem
 
 
-def pins_for(p: Problem, c: Candidate) -> list[Pin]:
+def pins_for(p: Problem, c: Candidate, *, conda: bool = False) -> dict[str, str]:
+    """Return the spec that the pins of pip, or those of conda, make for each package."""
     conditions = p.conditions(c)
-    return [pin for pin in p.kb.pins if pin.when.holds(**conditions)]
-
-
-def merged(pins: list[Pin], *, conda: bool) -> dict[str, str]:
-    """Return the spec that the pins of conda, or those of pip, make for each package."""
     specs: dict[str, SpecifierSet] = {}
-    for pin in pins:
-        if pin.conda == conda:
+    for pin in p.kb.pins:
+        if pin.conda == conda and pin.when.holds(**conditions):
             specs[pin.package] = specs.get(pin.package, SpecifierSet()) & pin.spec
     return {name: simplified(str(spec)) for name, spec in specs.items()}
 
@@ -45,8 +41,7 @@ def _toolkit(p: Problem, c: Candidate, route: ToolkitRoute, packages: Packages) 
     if not route.channel:
         return _Toolkit(pip=specs if c.build.library_headers else specs + route.libraries)
     # CMake looks for the libraries inside the toolkit, where torch's wheels do not put them.
-    has_cmake = any(e.built and e.kind == "cmake" for e in p.project.builds.extensions)
-    if c.build.library_headers and not has_cmake:
+    if c.build.library_headers and not any(e.kind == "cmake" for e in p.built):
         return _Toolkit(conda=specs, spare_libraries=route.libraries)
     return _Toolkit(conda=specs, libraries=route.libraries)
 
@@ -58,8 +53,7 @@ def recipe_for(p: Problem, c: Candidate, packages: Packages, patched: tuple[Haza
     installed = c.toolkit.installed if c.toolkit else None
     # MSVC has no path in the plan: the scripts find and enter a toolset each time.
     compiler = c.compiler.installed if c.compiler and c.compiler.release.name == "gcc" else None
-    extensions = [e for e in p.project.builds.extensions if e.built]
-    pins = merged(pins_for(p, c), conda=False)
+    pins = pins_for(p, c)
     toolkit = _toolkit(p, c, route, packages) if route else _Toolkit()
     all_parts = {part.name for part in p.kb.toolkit_parts}
     packages = replace(packages, conda=tuple(s for s in packages.conda if s not in all_parts))
@@ -83,8 +77,8 @@ def recipe_for(p: Problem, c: Candidate, packages: Packages, patched: tuple[Haza
         system_cxx=compiler.cxx if compiler else "",
         submodules=tuple(s for s in p.project.builds.submodules if s.needed),
         clones=p.project.needs.clones if "vendor" in p.request.sources else (),
-        installs=installs_for(p),
-        jit=tuple(dict.fromkeys(call for e in extensions for call in e.jit)),
+        installs=installs_of(p.project, p.target.platform),
+        jit=tuple(dict.fromkeys(call for e in p.built for call in e.jit)),
         patched=patched,
         msvc_spans=_msvc_spans(p, c),
         own_archs=any(h.archs for h in p.hazards) or any(c.compiled for c in packages.companions),
@@ -94,12 +88,11 @@ def recipe_for(p: Problem, c: Candidate, packages: Packages, patched: tuple[Haza
 def variables(p: Problem, c: Candidate) -> dict[str, str]:
     """Return the variables of the build that do not depend on where the environment is."""
     archs = p.toolchain(c).arch_list
-    built = [e for e in p.project.builds.extensions if e.built]
     env = {"TORCH_CUDA_ARCH_LIST": ";".join(archs), "FORCE_CUDA": "1"} if archs else {}
-    env |= dict(switch for extension in built for switch in extension.switches)
+    env |= dict(switch for extension in p.built for switch in extension.switches)
     if c.compiler and c.compiler.release.name == "msvc":
         env["DISTUTILS_USE_SDK"] = "1"
-    conditions, kinds = p.conditions(c), {"", *(e.kind for e in built)}
+    conditions, kinds = p.conditions(c), {"", *(e.kind for e in p.built)}
     for variable in p.kb.variables:
         if variable.extension in kinds and variable.when.holds(**conditions):
             env[variable.name] = variable.value
@@ -121,7 +114,7 @@ def _conda(p: Problem, c: Candidate, toolkit: tuple[str, ...]) -> list[str]:
         sysroot = min(filter(None, (p.kb.default("sysroot"), p.target.glibc)), key=parse)
         platform = p.target.platform
         specs += [f"gxx_{platform}={c.compiler.version}", f"sysroot_{platform}<={sysroot}"]
-    return specs + [name + spec for name, spec in merged(pins_for(p, c), conda=True).items()]
+    return specs + [name + spec for name, spec in pins_for(p, c, conda=True).items()]
 
 
 def _msvc_spans(p: Problem, c: Candidate) -> tuple[tuple[str, str], ...]:

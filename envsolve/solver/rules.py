@@ -360,7 +360,7 @@ def torch_family(p: Problem, c: Candidate) -> str | None:
 
 @rule("whole")
 def companions(p: Problem, c: Candidate) -> str | None:
-    return p.packages.obstacle(p.toolchain(c)) if "pypi" in p.request.sources else None
+    return p.companions(c).obstacle if "pypi" in p.request.sources else None
 
 
 @rule("torch")

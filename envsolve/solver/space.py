@@ -26,8 +26,8 @@ from envsolve.model.values import Origin, Toolchain, Value
 from envsolve.model.versions import admits, minor, parse
 from envsolve.probe.gpu_code import arch_name, runs
 from envsolve.solver.packages.planner import PackagePlanner
-from envsolve.solver.packages.requirements import applies
-from envsolve.solver.packages.selection import torch_family
+from envsolve.solver.packages.requirements import applies, companion_named
+from envsolve.solver.packages.selection import CompanionSet
 
 Compiles = Literal["cuda", "c++", "none"]
 
@@ -74,6 +74,7 @@ class Problem:
         self.request = request
         self.kb = kb
         self.sms = tuple(sorted({gpu.sm for gpu in target.gpus}))
+        self.built = [e for e in project.builds.extensions if e.built]
         self.statements, self.archs = cache(self._statements_on), cache(self._best_archs)
         self._breaks: dict[int, list[Break]] = {}
         self.date: datetime.date | None = request.as_of or project.date
@@ -132,31 +133,37 @@ class Problem:
     @cached_property
     def own_code(self) -> Compiles:
         """What the repo itself compiles."""
-        built = [e for e in self.project.builds.extensions if e.built]
         absent = {s.path for s in self.project.builds.submodules}
-        if any(e.needs_toolkit for e in built) or any(
+        if any(e.needs_toolkit for e in self.built) or any(
             p.path in absent for p in self.project.needs.local_packages
         ):
             return "cuda"
-        return "c++" if any(e.needs_compiler for e in built) else "none"
+        return "c++" if any(e.needs_compiler for e in self.built) else "none"
+
+    def companions(self, candidate: Candidate) -> CompanionSet:
+        return self.packages.companions(self.toolchain(candidate))
 
     def compiles(self, candidate: Candidate) -> Compiles:
         if self.own_code == "cuda":
             return "cuda"
         key = id(candidate.build), candidate.python.version
         if key not in self._compiles:
-            bare = self.toolchain(Candidate(candidate.build, candidate.python))
-            own = "c++" if self.packages.needs_compiler(bare) else self.own_code
-            self._compiles[key] = "cuda" if self.packages.compiled(bare) else own
+            companions = self.companions(Candidate(candidate.build, candidate.python))
+            own = "c++" if companions.needs_compiler else self.own_code
+            self._compiles[key] = "cuda" if companions.compiled else own
         return self._compiles[key]
 
     @cached_property
     def family(self) -> list[str]:
-        """Which of torchvision and torchaudio the repo needs."""
+        """Which of torchvision and torchaudio the repo, its companions or the user need."""
         named = {r.name for r in self.project.needs.requirements if not r.optional}
-        named |= torch_family(self.project, self.kb, self.request.readings)
-        named |= set(map(name_of, self.request.added))
-        named |= {name_of(repair.requirement) for repair in self.request.repairs}
+        if not named.isdisjoint(self.kb.members):
+            named.add("mmcv")
+        known = filter(None, (companion_named(name, self.kb) for name in named))
+        lines = [line for package in known for line in package.requires]
+        lines += [line for r in self.request.readings if r.name in named for line in r.requires]
+        named.update(map(name_of, (*lines, *self.request.added)))
+        named.update(name_of(repair.requirement) for repair in self.request.repairs)
         return [name for name in ("torchvision", "torchaudio") if name in named]
 
     def family_version(self, name: str, candidate: Candidate) -> str:

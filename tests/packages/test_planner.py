@@ -250,14 +250,14 @@ def test_triton_is_replaced_on_windows_or_reported():
     new = choose("triton", on=toolchain("2.7.1", "12.8", platform="win-64"))
     assert allows(new, "triton-windows", "3.3.1.post19")
     assert not allows(new, "triton-windows", "3.4.0")
-    assert planner("triton").obstacle(toolchain(platform="win-64")) is None
+    assert planner("triton").companions(toolchain(platform="win-64")).obstacle is None
     assert choose("triton", on=toolchain(platform="win-64")).left_out[0].name == "triton"
 
 
 def test_mmcv_goes_by_the_repos_date():
-    assert planner("mmcv", when=date(2022, 6, 1)).compiled(toolchain()) == ()
+    assert planner("mmcv", when=date(2022, 6, 1)).companions(toolchain()).compiled == ()
     assert tied(choose("mmcv", when=date(2022, 6, 1)))[0].startswith("mmcv==1.")
-    assert planner("mmcv", when=date(2024, 6, 1)).compiled(toolchain()) == ("mmcv",)
+    assert planner("mmcv", when=date(2024, 6, 1)).companions(toolchain()).compiled == ("mmcv",)
     assert tied(choose("mmcv", "mmdet", when=date(2024, 6, 1))) == ["mmcv==2.1.0"]
 
 
@@ -265,7 +265,7 @@ def test_mmcv_full_bounds_torch():
     pinned = planner("mmcv-full==1.6.0", "mmcv")
     assert [pinned.relaxed(toolchain(t, "11.8")) for t in ("2.0.1", "2.1.2")] == [0, 1]
     assert tied(choose("mmcv-full==1.6.0", "mmcv")) == ["mmcv-full==1.7.2"]
-    assert "C++17" in pinned.obstacle(toolchain("2.14.1", "13.0"))
+    assert "C++17" in pinned.companions(toolchain("2.14.1", "13.0")).obstacle
 
 
 def test_companions_come_after_those_they_need():
@@ -280,16 +280,16 @@ def test_a_vendors_wheel_needs_vendor_and_pytorchs_own_build():
         False,
         "https://data.pyg.org/whl/torch-2.1.0+cu121.html",
     )
-    assert planner("torch-scatter").compiled(toolchain()) == ("torch-scatter",)
+    assert planner("torch-scatter").companions(toolchain()).compiled == ("torch-scatter",)
     conda = toolchain(torch_origin="conda-forge")
-    assert planner("torch-scatter", sources=ALL).compiled(conda) == ("torch-scatter",)
+    assert planner("torch-scatter", sources=ALL).companions(conda).compiled == ("torch-scatter",)
 
 
 def test_xformers_matches_torch():
     chosen = choose("xformers==0.0.16")
     assert tied(chosen) == ["xformers==0.0.23.post1"]
     assert not chosen.packages.companions[0].compiled
-    assert planner("xformers").compiled(toolchain(cuda="11.8")) == ("xformers",)
+    assert planner("xformers").companions(toolchain(cuda="11.8")).compiled == ("xformers",)
 
 
 def test_flash_attn_builds_for_the_gpus_family_without_downloading():
@@ -308,7 +308,10 @@ def test_flash_attn_builds_for_the_gpus_family_without_downloading():
     ],
 )
 def test_what_no_toolchain_could_serve_is_left_out(line, on):
-    assert (planner(line).obstacle(on), planner(line).compiled(on)) == (None, ())
+    assert (planner(line).companions(on).obstacle, planner(line).companions(on).compiled) == (
+        None,
+        (),
+    )
     chosen = choose(line, on=on)
     assert (chosen.packages.requirements, tied(chosen)) == (("numpy",), [])
     assert Line(line).name == chosen.left_out[0].name
@@ -319,17 +322,17 @@ def test_apex_is_nvidias_and_demands_torchs_own_cuda():
         "apex @ git+https://github.com/NVIDIA/apex.git@23.05"
     ]
     other = replace(toolchain(), cuda="12.4")
-    assert "nvcc 12.1" in planner("apex", sources=ALL).obstacle(other)
+    assert "nvcc 12.1" in planner("apex", sources=ALL).companions(other).obstacle
 
 
 def test_cupy_follows_cuda_and_needs_a_toolkit():
     assert "cupy-cuda12x>=12" in choose("cupy-cuda102").packages.requirements
-    assert planner("cupy").compiled(toolchain()) == ("cupy",)
+    assert planner("cupy").companions(toolchain()).compiled == ("cupy",)
 
 
 def test_urls():
     lines = ("simple-knn @ git+https://example.org/a.git", "tool @ git+https://example.org/b.git")
-    assert planner(*lines, sources=ALL).compiled(toolchain()) == ("simple-knn",)
+    assert planner(*lines, sources=ALL).companions(toolchain()).compiled == ("simple-knn",)
     assert all(c.with_deps for c in choose(*lines, sources=ALL).packages.companions)
     wheel = "flash-attn @ https://example.org/flash_attn-2.5.8%2Bcu118torch2.0-cp39-cp39-linux_x86_64.whl"
     assert tied(choose(wheel, sources=ALL)) == ["flash-attn==2.5.8"]
@@ -396,7 +399,7 @@ def test_no_choice_contradicts_itself(specs, torch, python, when, sources):
     for line in map(Line, packages.requirements + packages.constraints + built):
         merged[line.name] = both(merged.get(line.name, ""), str(line.specifier))
     assert [name for name, spec in merged.items() if not overlap(spec)] == []
-    toolkit = planner(*lines, when=when, sources=sources).compiled(on)
+    toolkit = planner(*lines, when=when, sources=sources).companions(on).compiled
     assert {c.name for c in packages.companions if c.compiled} <= set(toolkit)
 
 

@@ -14,7 +14,7 @@ from envsolve.model.target import conda_compilers
 from envsolve.model.versions import minor, parse
 from envsolve.output.scripts import powershell_string
 from envsolve.repair.diagnosis.situation import Move, Situation, version_of
-from envsolve.solver.recipe import merged, pins_for, recipe_for
+from envsolve.solver.recipe import pins_for, recipe_for
 from envsolve.solver.search import Search
 from envsolve.solver.space import Candidate, CompilerChoice, Problem, PythonChoice
 
@@ -163,7 +163,7 @@ class Commands:
                 yield "python -m pip uninstall -y torch"
             index = ["--extra-index-url", recipe.torch_index] if recipe.torch_index else []
             yield self.pip([*recipe.torch, *index])
-        pins = merged(pins_for(self.problem, c), conda=False)
+        pins = pins_for(self.problem, c)
         if limits := [name + pins[name] for name in ("numpy", "setuptools") if name in pins]:
             yield self.pip(limits)
 

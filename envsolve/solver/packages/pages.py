@@ -1,6 +1,5 @@
 """Pages of wheels that were built for one torch and one CUDA."""
 
-from collections.abc import Iterable
 from typing import NamedTuple
 from urllib.parse import unquote
 
@@ -47,7 +46,7 @@ def suits(url: str, setting: Setting) -> bool:
 
 def offer(name: str, chosen: str, allowed: str, setting: Setting, kb: Knowledge) -> Offer | None:
     """Find the makers' wheel for this very torch, inside `allowed` and nearest to `chosen`."""
-    for page in _serving(kb.pages, name, setting):
+    for page in (page for page in kb.pages if _serves(page, name, setting)):
         ptx = setting.platform in page.ptx_only and kb.ptx_drivers.get(setting.torch_cuda)
         driver = ptx.branch if ptx else 0
         if setting.driver and parse(setting.driver).major < driver:
@@ -67,11 +66,9 @@ def offer(name: str, chosen: str, allowed: str, setting: Setting, kb: Knowledge)
     return None
 
 
-def _serving(pages: Iterable[WheelPage], name: str, setting: Setting) -> Iterable[WheelPage]:
+def _serves(page: WheelPage, name: str, setting: Setting) -> bool:
     return (
-        page
-        for page in pages
-        if name in page.versions
+        name in page.versions
         and setting.torch_cuda in page.cudas
         and setting.platform in page.platforms
         and admits(page.torch, setting.torch)

@@ -34,8 +34,7 @@ class Fitting:
     def __init__(
         self, stated: Iterable[Requirement], setting: Setting, kb: Knowledge, reach: Reach
     ) -> None:
-        self.setting, self._reach = setting, reach
-        self.kb = kb
+        self.setting, self.kb, self._reach = setting, kb, reach
         self.stated = merge(stated)
         self.specs = {name: need.spec for name, need in self.stated.items()}
         self.limits: dict[str, str] = {}

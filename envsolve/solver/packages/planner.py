@@ -58,22 +58,13 @@ class PackagePlanner:
         self._selected = cache(self._select)
         self._fitted = cache(self._fit_stated)
 
-    def compiled(self, toolchain: Toolchain) -> tuple[str, ...]:
-        """Return the companions that need a toolkit, at install or at run time."""
-        return self._selected(Setting.of(toolchain)).compiled
-
-    def needs_compiler(self, toolchain: Toolchain) -> bool:
-        """Tell whether a dependency is known to compile anything, CUDA or not."""
-        return self._selected(Setting.of(toolchain)).needs_compiler
-
-    def obstacle(self, toolchain: Toolchain) -> str | None:
-        """Return why a companion that another toolchain could serve cannot be had with this."""
-        return self._selected(Setting.of(toolchain)).obstacle
+    def companions(self, toolchain: Toolchain) -> CompanionSet:
+        return self._selected(Setting.of(toolchain))
 
     def relaxed(self, toolchain: Toolchain) -> int:
         """Count the repo's pins that cannot hold."""
         fitting = self._fitted(toolchain.platform, toolchain.python, toolchain.torch)
-        return self._selected(Setting.of(toolchain)).relaxed + fitting.relaxed
+        return self.companions(toolchain).relaxed + fitting.relaxed
 
     def choose(
         self, toolchain: Toolchain, *, as_of: datetime.date | None, pins: Mapping[str, str]
@@ -96,6 +87,7 @@ class PackagePlanner:
         binary = kb.hard_to_build(setting.platform, setting.python)
         conda, lacking, conda_warnings = self._conda(required, companions, setting)
         used, index_warnings = outside.indexes(self._project, kb, self._sources)
+        usual, *retries = (tools for tools in kb.build_tools if setting.fits(tools.when))
         packages = replace(
             self._limited(fitting, plain, as_of),
             companions=companions.planned(toolchain),
@@ -104,13 +96,16 @@ class PackagePlanner:
             dates=fitting.later_dates(as_of, binary, companions.dates),
             binary=tuple(binary),
             optional=self._optional(required.keys() - indirect.keys()),
+            build_constraints=usual.constraints,
+            build_retries=tuple(tools.constraints for tools in retries),
+            build_helpers=tuple(name for tools in (usual, *retries) for name in tools.helpers),
         )
         wheelless = (
             f"{name} is not known to have a wheel for Python {setting.python}; try --python."
             for name in fitting.wheelless()
         )
         return Chosen(
-            self._with_build_tools(packages, setting),
+            packages,
             (*stated.deviations, *companions.deviations, *fitting.deviations()),
             (*companions.warnings, *wheelless, *conda_warnings, *index_warnings),
             (*companions.left_out, *stated.left_out, *lacking),
@@ -144,15 +139,6 @@ class PackagePlanner:
             undated=tuple(sorted(undated)) if as_of else (),
             family=tuple(f"{name}=={version}" for name, version in family.items() if version),
             limits=tuple(x for x in fitting.unsettled(as_of) if is_plain(x.constraint)),
-        )
-
-    def _with_build_tools(self, packages: Packages, setting: Setting) -> Packages:
-        usual, *retries = (tools for tools in self._kb.build_tools if setting.fits(tools.when))
-        return replace(
-            packages,
-            build_constraints=usual.constraints,
-            build_retries=tuple(tools.constraints for tools in retries),
-            build_helpers=tuple(name for tools in (usual, *retries) for name in tools.helpers),
         )
 
     def _optional(self, names: set[str]) -> tuple[str, ...]:

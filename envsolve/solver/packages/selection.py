@@ -2,26 +2,24 @@
 
 import datetime
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from functools import cached_property
 
 from msgspec.structs import replace
 
-from envsolve.kb import Knowledge
 from envsolve.kb.schema.packages import CompanionPackage
 from envsolve.model import git_urls
 from envsolve.model.plan.builds import Install, Pip, SetupScript
 from envsolve.model.plan.packages import Companion, Deviation, Fix
-from envsolve.model.project import LeftOut, Project, Requirement
+from envsolve.model.project import LeftOut, Requirement
 from envsolve.model.project.readings import Reading
-from envsolve.model.requirements import FAMILY
 from envsolve.model.values import Toolchain
 from envsolve.model.versions import both, exact, overlap
 from envsolve.probe.gpu_code import filled
 from envsolve.solver.packages import families, pages
 from envsolve.solver.packages.companions import CompanionNeed, Pick, Unavailable, pick
 from envsolve.solver.packages.finder import CompanionFinder, Partition
-from envsolve.solver.packages.requirements import applies, companion_named, parse_line, to_line
+from envsolve.solver.packages.requirements import applies, parse_line, to_line
 from envsolve.solver.packages.setting import Setting
 
 # A release on an index, a git repo or an archive. Any other URL is left to pip.
@@ -41,12 +39,8 @@ class CompanionSet:
         limits: Mapping[str, str],
     ) -> None:
         """`limits` are what other packages accept, by name."""
-        self._finder, self._partition, self._setting, self._limits = (
-            finder,
-            partition,
-            setting,
-            limits,
-        )
+        self._finder, self._partition = finder, partition
+        self._setting, self._limits = setting, limits
         self._needs = dict(partition.companions)
         self._picks: dict[str, Pick] = {}
         self._unavailable: dict[str, Unavailable] = {}
@@ -137,6 +131,7 @@ class CompanionSet:
 
     @property
     def needs_compiler(self) -> bool:
+        """Whether a dependency is known to compile anything, CUDA or not."""
         return any(reading.compiles != "none" for reading in self._readings)
 
     @property
@@ -280,17 +275,6 @@ class CompanionSet:
         env |= {name: filled(value, toolchain.archs) for name, value in package.env.items()}
         env |= dict.fromkeys(package.no_download, "FALSE" if download else "TRUE")
         return tuple(sorted(env.items()))
-
-
-def torch_family(project: Project, kb: Knowledge, readings: Iterable[Reading] = ()) -> set[str]:
-    """Return which of torchvision and torchaudio the repo's companions need."""
-    names = {r.name for r in project.needs.requirements if not r.optional}
-    if any(member.name in names for member in kb.members.values()):
-        names.add("mmcv")
-    known = filter(None, (companion_named(name, kb) for name in names))
-    lines = [line for package in known for line in package.requires]
-    lines += [line for r in readings if r.name in names for line in r.requires]
-    return {parse_line(line).name for line in lines}.intersection(FAMILY) - {"torch"}
 
 
 def _cost(choice: Pick | Unavailable) -> tuple[bool, ...]:
