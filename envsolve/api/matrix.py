@@ -43,7 +43,7 @@ def matrix(repo: Repo, request: Request) -> tuple[Row, ...]:
 
 def _architectures(request: Request) -> tuple[str, ...]:
     """Return all but the isolated ones, Jetson's, which need NVIDIA's own builds of torch."""
-    platforms = (None, host.platform_named(request.platform or None))
+    platforms = (None, host.platform_named(request.platform))
     known = sorted(Knowledge().architectures.items())
     return tuple(f"sm_{sm}" for sm, a in known if not a.isolated and a.platform in platforms)
 

@@ -44,12 +44,13 @@ def diagnose(
     """
     from envsolve import host, scanning
     from envsolve.kb import Knowledge
+    from envsolve.model.request import Request
     from envsolve.repair import diagnosis
 
     if log == "-" and sys.stdin.isatty():
         raise InputError("nothing is piped in", "Try: pip install . 2>&1 | envsolve diagnose -")
     events.quiet_step("Reading the log")
-    gpus = host.probe(Knowledge(), gpu, platform="linux-64").gpus if gpu else ()
+    gpus = host.probe(Knowledge(), Request(gpu=tuple(gpu), platform="linux-64")).gpus if gpu else ()
     project = None if repo is None else scanning.scan(repo)
     found = diagnosis.diagnose(sys.stdin.buffer if log == "-" else Path(log), project, gpus)
     if as_json:

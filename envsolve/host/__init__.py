@@ -13,9 +13,9 @@ from envsolve.host.gpu_names import ONLY_NVIDIA, gpu_named, gpus_named
 from envsolve.kb import Knowledge
 from envsolve.model.errors import InputError
 from envsolve.model.plan import Gpu
-from envsolve.model.request import ALL_SOURCES
+from envsolve.model.request import ALL_SOURCES, Request
 from envsolve.model.target import Target
-from envsolve.model.values import Origin, Platform
+from envsolve.model.values import Platform
 
 _PLATFORMS: dict[tuple[str, str], Platform] = {
     ("linux", "x86_64"): "linux-64",
@@ -45,19 +45,11 @@ def gpu_flags(knowledge: Knowledge, gpus: Sequence[str]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(names))
 
 
-def probe(
-    knowledge: Knowledge,
-    gpus: Sequence[str] = ("auto",),
-    *,
-    platform: str | None = None,
-    driver: str | None = None,
-    glibc: str | None = None,
-    sources: frozenset[Origin] = ALL_SOURCES,
-) -> Target:
-    """Describe the machine. What is named is taken as given, and needs no hardware."""
+def probe(knowledge: Knowledge, request: Request) -> Target:
+    """Describe the machine. What the request names is taken as given, and needs no hardware."""
     cards: list[Gpu] = []
     seen_driver = ""
-    for name in gpu_flags(knowledge, gpus):
+    for name in gpu_flags(knowledge, request.gpu):
         if name == "auto":
             from envsolve.host import nvml  # ctypes is slow to import
 
@@ -65,10 +57,10 @@ def probe(
             cards += found
         else:
             cards.append(gpu_named(name, knowledge))
-    chosen = _platform_for(cards, platform, knowledge)
+    chosen = _platform_for(cards, request.platform, knowledge)
     native = chosen == native_platform()
-    driver = _dotted("--driver", driver, r"\d{3,}", "535.104")
-    glibc = _dotted("--glibc", glibc, "2", "2.28")
+    driver = _dotted("--driver", request.driver, r"\d{3,}", "535.104")
+    glibc = _dotted("--glibc", request.glibc, "2", "2.28")
     target = Target(
         platform=chosen,
         gpus=tuple(dict.fromkeys(cards)),
@@ -79,8 +71,8 @@ def probe(
     if not native:
         return target
     # With every source allowed the environment brings its own tools, so none are looked for.
-    with_system = "system" in sources and sources != ALL_SOURCES
-    without_conda = "conda-forge" not in sources
+    with_system = "system" in request.sources and request.sources != ALL_SOURCES
+    without_conda = "conda-forge" not in request.sources
     if chosen == "win-64":
         compilers = installed.toolsets()
     else:
@@ -93,11 +85,11 @@ def probe(
     )
 
 
-def platform_named(name: str | None) -> Platform:
+def platform_named(name: str) -> Platform:
     """Read a platform as people spell it. Without a name, return this machine's."""
-    typed = re.sub(r"[\s/_-]", "", (name or "").lower())
+    typed = re.sub(r"[\s/_-]", "", name.lower())
     spelt = (platform for platform, names in _SPELLINGS.items() if re.fullmatch(names, typed))
-    chosen = native_platform() if name is None else next(spelt, None)
+    chosen = next(spelt, None) if name else native_platform()
     if chosen is None:
         raise InputError(
             f"there is no CUDA for {name or machine.platform(terse=True)}, and {ONLY_NVIDIA}",
@@ -106,7 +98,7 @@ def platform_named(name: str | None) -> Platform:
     return chosen
 
 
-def _platform_for(cards: list[Gpu], name: str | None, knowledge: Knowledge) -> Platform:
+def _platform_for(cards: list[Gpu], name: str, knowledge: Knowledge) -> Platform:
     """Choose the platform. A GPU that is built into an ARM chip brings its own."""
     for gpu in cards:
         entries = (
@@ -124,7 +116,7 @@ def _platform_for(cards: list[Gpu], name: str | None, knowledge: Knowledge) -> P
     return platform_named(name)
 
 
-def _dotted(flag: str, text: str | None, major: str, example: str) -> str:
-    if text is not None and not re.fullmatch(major + r"(\.\d+){0,2}", text.strip(), re.ASCII):
+def _dotted(flag: str, text: str, major: str, example: str) -> str:
+    if text and not re.fullmatch(major + r"(\.\d+){0,2}", text.strip(), re.ASCII):
         raise InputError(f"{flag} {text!r} is not such a version", f"Write {flag} {example}.")
-    return (text or "").strip()
+    return text.strip()

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from envsolve.model import programs
-from envsolve.model.files import decode
+from envsolve.model.files import text_of
 from envsolve.model.target import (
     InstalledCompiler,
     InstalledPython,
@@ -151,12 +151,12 @@ def python_at(program: str | Path) -> InstalledPython | None:
 
 def _torch_in(site: Path) -> InstalledTorch | None:
     """Describe torch by its files: an import takes seconds, and fails in a broken environment."""
-    about = _text(site / "torch" / "version.py")
+    about = text_of(site / "torch" / "version.py")
     version = re.search(r"__version__ = ['\"](\d+\.\d+\.\d+)", about)
     if version is None:
         return None
     cuda = re.search(r"^cuda\b.*= ['\"](\d+\.\d+)", about, re.MULTILINE)
-    config = _text(site / "torch" / "include" / "ATen" / "cuda" / "CUDAConfig.h")
+    config = text_of(site / "torch" / "include" / "ATen" / "cuda" / "CUDAConfig.h")
     includes = list(site.glob("nvidia/*/include"))
     return InstalledTorch(
         version=version[1],
@@ -164,10 +164,6 @@ def _torch_in(site: Path) -> InstalledTorch | None:
         sms=sms_in(config),
         library_headers=all(holds(includes, header) for header in _LIBRARY_HEADERS),
     )
-
-
-def _text(path: Path) -> str:
-    return decode(path.read_bytes()) if os.path.isfile(path) else ""
 
 
 def holds(folders: Iterable[Path], name: str) -> bool:

@@ -10,6 +10,7 @@ from pathlib import Path
 from envsolve.index.downloads import cache_folder
 from envsolve.model import programs
 from envsolve.model.errors import EnvsolveError
+from envsolve.model.files import text_of
 from envsolve.model.private import redacted
 
 
@@ -103,10 +104,8 @@ class Remote:
 
 def fill_submodules(root: Path) -> dict[str, str]:
     """Fetch the empty submodules. Return the path of each that stays empty, with the reason."""
-    modules = root / ".gitmodules"
-    text = modules.read_text(encoding="utf-8", errors="replace") if modules.is_file() else ""
     failed = {}
-    for path in re.findall(r"(?m)^\s*path\s*=\s*(.+?)\s*$", text):
+    for path in re.findall(r"(?m)^\s*path\s*=\s*(.+?)\s*$", text_of(root / ".gitmodules")):
         if (root / path).is_dir() and os.listdir(root / path) in ([], [".git"]):
             try:
                 run(root, "submodule", "update", "--init", "--recursive", "--force", "--", path)

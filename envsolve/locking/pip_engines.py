@@ -10,8 +10,8 @@ import tomli
 
 from envsolve.host import native_platform
 from envsolve.locking.pip_request import PipRequest
-from envsolve.locking.resolver import PLAIN, Resolver, Solution, cached_index, end_of
-from envsolve.locking.tools import failure, find, glibc_minor, run, write_lines
+from envsolve.locking.resolver import PLAIN, Resolver, Solution, cached_index, end_of, write_lines
+from envsolve.locking.tools import failure, find, glibc_minor, run
 from envsolve.locking.uv_errors import UvError
 from envsolve.model.errors import InputError
 from envsolve.model.plan import Plan
@@ -107,8 +107,10 @@ def solve_with_pip_tools(
         )
     # pip refuses a URL under any name but its package's own, and the name may be a guess.
     bare = tuple(re.sub(r"^[\w.-]+ @ ", "", line) for line in request.requirements)
-    inputs = _inputs(request._replace(requirements=bare), scratch)
-    command = [program, *inputs, "--generate-hashes", "--allow-unsafe"]
+    listed = write_lines(scratch / "lines.in", (*request.links, *request.fixed, *bare))
+    limits = write_lines(scratch / "limits.txt", (*request.constraints, *request.soft))
+    command = [program, listed, "-c", limits, "--output-file", "pins.txt"]
+    command += ["--no-header", "--no-annotate", "--generate-hashes", "--allow-unsafe"]
     command += ["--no-emit-index-url", "--no-emit-find-links", "--no-emit-trusted-host"]
     command += ["--no-emit-options", "--strip-extras", "--no-config", "--quiet"]
     for as_of in dict.fromkeys((request.as_of, None)):
@@ -119,13 +121,6 @@ def solve_with_pip_tools(
             pins = (scratch / "pins.txt").read_text(encoding="utf-8")
             return pins, Solution(request._replace(as_of=as_of), {})
     raise failure("pip-compile failed", done.stderr, _NETWORK)
-
-
-def _inputs(request: PipRequest, scratch: Path) -> Sequence[str]:
-    lines = (*request.links, *request.fixed, *request.requirements)
-    limits = write_lines(scratch / "limits.txt", (*request.constraints, *request.soft))
-    listed = write_lines(scratch / "lines.in", lines)
-    return [listed, "-c", limits, "--output-file", "pins.txt", "--no-header", "--no-annotate"]
 
 
 def _target(plan: Plan) -> str:

@@ -266,8 +266,8 @@ class Resolver:
         return self._relaxed(final)._replace(request=request)
 
     def _arguments(self, request: PipRequest, command: str, tools: Sequence[str]) -> list[str]:
-        self._write("pins.txt", [self._kept])
-        self._write("uv.toml", [*self._index, *self._build_settings(request)])
+        write_lines(self.folder / "pins.txt", [self._kept])
+        write_lines(self.folder / "uv.toml", [*self._index, *self._build_settings(request)])
         files = {
             "requirements": [*request.links, *request.fixed, *request.requirements],
             "constraints": [*request.constraints, *request.soft],
@@ -277,7 +277,7 @@ class Resolver:
         }
         words = []
         for name, lines in files.items():
-            self._write(f"{name}.in", lines)
+            write_lines(self.folder / f"{name}.in", lines)
             if name == "requirements" and command == "compile":
                 words.append(f"{name}.in")
             elif lines:
@@ -299,8 +299,11 @@ class Resolver:
         keyed = (f"{name} = {key}" for name in names if request.built_against)
         return ["[extra-build-dependencies]", *helped, "[extra-build-variables]", *keyed]
 
-    def _write(self, name: str, lines: Sequence[str]) -> None:
-        (self.folder / name).write_text("".join(f"{line}\n" for line in lines), encoding="utf-8")
+
+def write_lines(path: Path, lines: Sequence[str]) -> str:
+    """Write an input file of a solver, and return its name."""
+    path.write_text("".join(f"{line}\n" for line in lines), encoding="utf-8")
+    return path.name
 
 
 def _needed(solution: Solution, torch_needs: set[str]) -> set[str]:

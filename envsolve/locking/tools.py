@@ -1,11 +1,11 @@
 """Running the programs that solve, and keeping credentials out of what they say."""
 
 import os
-import platform
 import shutil
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from envsolve.host import installed
 from envsolve.locking.resolver import UV_IGNORED
 from envsolve.model import programs
 from envsolve.model.errors import EnvsolveError, InputError
@@ -47,13 +47,5 @@ def failure(what: str, messages: str, hint: str) -> EnvsolveError:
 
 def glibc_minor(newest: int, plan: Plan) -> int:
     """Return the glibc to lock for: --glibc, else this machine's; no newer than `newest`."""
-    name, version = platform.libc_ver()
-    if plan.request.glibc:
-        name, version = "glibc", plan.request.glibc
-    return min(parse(version).minor, newest) if name == "glibc" else newest
-
-
-def write_lines(path: Path, lines: Sequence[str]) -> str:
-    """Write an input file of a solver, and return its name."""
-    path.write_text("".join(f"{line}\n" for line in lines), encoding="utf-8")
-    return path.name
+    version = plan.request.glibc or installed.glibc()
+    return min(parse(version).minor, newest) if version else newest

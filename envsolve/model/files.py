@@ -22,6 +22,11 @@ def decode(data: bytes) -> str:
     return text
 
 
+def text_of(path: Path) -> str:
+    """Return a file's decoded text; empty if there is no such file."""
+    return decode(path.read_bytes()) if os.path.isfile(path) else ""
+
+
 def write_atomic(
     path: Path, data: bytes, *, executable: bool = False, secret: bool = False
 ) -> None:

@@ -26,19 +26,19 @@ _SWITCHES = re.compile(r"(&?\w+=(true|false|0|1))+")  # as in ?raw=true
 Secrets = dict[str, str]  # the whole address, by its public form
 
 
-def _split(url: str) -> tuple[str, str, str]:
-    """Return the address with its query, the `@ref` of a git URL, and the fragment."""
-    rest, mark, fragment = url.partition("#")
-    place, asks, query = rest.partition("?")
-    scheme, _, remainder = place.partition("://")
-    host, slash, path = remainder.partition("/")
-    path, at, ref = path.partition("@")
-    return f"{scheme}://{host}{slash}{path}{asks}{query}", at + ref, mark + fragment
+def _readdressed(text: str, change: Callable[[str], str]) -> str:
+    """Change the address of each URL, with its query. A git URL's `@ref` and a fragment stay."""
 
+    def changed(url: re.Match[str]) -> str:
+        rest, mark, fragment = url[0].partition("#")
+        place, asks, query = rest.partition("?")
+        scheme, _, remainder = place.partition("://")
+        host, slash, path = remainder.partition("/")
+        path, at, ref = path.partition("@")
+        place, asks, query = change(f"{scheme}://{host}{slash}{path}{asks}{query}").partition("?")
+        return place + at + ref + asks + query + mark + fragment
 
-def _joined(address: str, ref: str, fragment: str) -> str:
-    place, asks, query = address.partition("?")
-    return place + ref + asks + query + fragment
+    return _URL.sub(changed, text) if "://" in text else text
 
 
 def without_user(text: str) -> str:
@@ -76,38 +76,35 @@ def _without_folder(address: str, repo: Path) -> str:
 def hide(text: str, repo: Path, secrets: Secrets) -> str:
     """Put each URL of `text` in its public form, and add what that takes out to `secrets`."""
 
-    def public(match: re.Match[str]) -> str:
-        address, ref, fragment = _split(match.group())
+    def public(address: str) -> str:
         local = address.startswith("file:")
         shown = _without_folder(address, repo) if local else without_login(address)
         if shown != address and ROOT not in shown:
             secrets[shown] = address
-        return _joined(shown, ref, fragment)
+        return shown
 
-    return _URL.sub(public, text) if "://" in text else text
+    return _readdressed(text, public)
 
 
 def reveal(text: str, repo: Path, secrets: Secrets) -> str:
     """Undo `hide`."""
 
-    def whole(match: re.Match[str]) -> str:
-        address, ref, fragment = _split(match.group())
+    def whole(address: str) -> str:
         address = address.replace(f"file:///{ROOT}", repo.as_uri())
-        return _joined(secrets.get(address, address), ref, fragment)
+        return secrets.get(address, address)
 
-    return _URL.sub(whole, text) if "://" in text and (secrets or ROOT in text) else text
+    return _readdressed(text, whole) if secrets or ROOT in text else text
 
 
 def same_anywhere(text: str) -> str:
     """Return a form of `text` that its whole and its public URLs share."""
 
-    def bare(match: re.Match[str]) -> str:
-        address, ref, fragment = _split(match.group())
+    def bare(address: str) -> str:
         if address.startswith("file:"):
-            return _joined("file:" + address.rstrip("/").rpartition("/")[2], ref, fragment)
-        return _joined(without_login(address), ref, fragment)
+            return "file:" + address.rstrip("/").rpartition("/")[2]
+        return without_login(address)
 
-    return _URL.sub(bare, text)
+    return _readdressed(text, bare)
 
 
 def each_text(value: object, change: Callable[[str], str]) -> object:

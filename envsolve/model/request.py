@@ -147,7 +147,7 @@ def _checked(name: str, value: object) -> object:
     if name == "sources":
         return source_set(cast(Iterable[str], value))
     if name == "as_of":
-        return day(cast(str, value))
+        return _day(cast(str, value))
     if name == "prefer":
         if str(value).lower() not in ("faithful", "latest"):
             raise InputError(f"--prefer {value!r} is not known", "Choose faithful or latest.")
@@ -158,9 +158,9 @@ def _checked(name: str, value: object) -> object:
     return kind(value)
 
 
-def version_spec(name: str, text: str | None) -> str:
+def version_spec(name: str, text: str) -> str:
     """Turn a flag into a spec: `2.1` is any 2.1.x. Python and CUDA lose a third number."""
-    typed = (text or "").strip().lower().removeprefix("v")
+    typed = text.strip().lower().removeprefix("v")
     typed = re.sub(r"^cu(\d\d)(\d)$", r"\1.\2", typed) if name == "cuda" else typed
     bare = re.sub(r"(?<=[\d*x])\+cu\d+$", "", typed) if name == "torch" else typed
     variant = typed.removeprefix(bare)
@@ -203,7 +203,7 @@ def source_set(names: str | Iterable[str] | None) -> frozenset[Origin]:
     return cast(frozenset[Origin], chosen)
 
 
-def day(value: str | datetime.date | None) -> datetime.date | None:
+def _day(value: str | datetime.date) -> datetime.date:
     try:
         return datetime.date.fromisoformat(value.strip()) if isinstance(value, str) else value
     except ValueError as error:

@@ -10,7 +10,7 @@ from packaging.utils import canonicalize_name
 
 from envsolve.model import private
 from envsolve.model.errors import InputError
-from envsolve.model.files import decode
+from envsolve.model.files import text_of
 
 FILE = "added.txt"
 _HEAD = "# Your own requirements, one a line. Every plan here includes them."
@@ -35,10 +35,6 @@ def _name(line: str, where: str = "") -> str:
         ) from None
 
 
-def _stored(folder: Path) -> str:
-    return decode((folder / FILE).read_bytes()) if (folder / FILE).is_file() else ""
-
-
 def _with_file_url(line: str, base: Path) -> str:
     """Turn the path of `name @ PATH`, which may be relative to `base`, into a URL."""
     located = _LOCATED.fullmatch(line)
@@ -50,7 +46,7 @@ def _with_file_url(line: str, base: Path) -> str:
 
 def text(folder: Path, repo: Path) -> str:
     """Return the file's text, with this machine's logins and paths."""
-    stored = _stored(folder)
+    stored = text_of(folder / FILE)
     if "@" not in stored and "://" not in stored:
         return stored
     lines = (_with_file_url(line, repo) for line in stored.splitlines())
@@ -60,7 +56,7 @@ def text(folder: Path, repo: Path) -> str:
 def public(folder: Path, repo: Path) -> bytes | None:
     """Return the file's text without logins and paths; None if it holds none."""
     hidden = private.hide(text(folder, repo), repo, {})
-    return None if hidden.splitlines() == _stored(folder).splitlines() else hidden.encode()
+    return None if hidden.splitlines() == text_of(folder / FILE).splitlines() else hidden.encode()
 
 
 def read(folder: Path, repo: Path) -> tuple[str, ...]:
@@ -75,6 +71,6 @@ def with_more(folder: Path, requirements: Sequence[str]) -> bytes:
     """
     typed = (_with_file_url(line, Path.cwd()) for line in requirements)
     new = {_name(line): str(Requirement(line)) for line in typed}
-    lines = _stored(folder).splitlines()
+    lines = text_of(folder / FILE).splitlines()
     kept = [line for line in lines if not _bare(line) or _name(_bare(line)) not in new]
     return "\n".join([*(kept or [_HEAD]), *new.values(), ""]).encode()

@@ -11,7 +11,7 @@ from collections.abc import Iterable
 from pathlib import Path, PurePosixPath
 
 from envsolve.model import private, runner
-from envsolve.model.files import decode
+from envsolve.model.files import text_of
 from envsolve.model.stored import PLAN_FILE
 from envsolve.output import added, plans, privacy, record
 from envsolve.probe.files import ORIGINALS
@@ -39,9 +39,9 @@ def repo_rules(repo: Path) -> list[str]:
     """The patterns of the repo's .dockerignore, each as it is written."""
     path = repo / ".dockerignore"
     # A link to any other file would put that file's text into a commit.
-    if not (os.path.isfile(path) and os.path.realpath(path).endswith("ignore")):
+    if not os.path.realpath(path).endswith("ignore"):
         return []
-    lines = decode(path.read_bytes()).splitlines()
+    lines = text_of(path).splitlines()
     return [line.strip() for line in lines if line.strip() and not line.startswith("#")]
 
 

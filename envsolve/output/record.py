@@ -7,7 +7,7 @@ import re
 from pathlib import Path, PurePosixPath
 
 from envsolve.model import migrations
-from envsolve.model.files import decode, unlinked, write_atomic
+from envsolve.model.files import text_of, unlinked, write_atomic
 from envsolve.model.stored import PLAN_FILE
 
 MARK = "Written by envsolve"
@@ -22,7 +22,7 @@ def checksum(data: bytes) -> str:
 
 
 def marked(path: Path) -> bool:
-    return os.path.isfile(path) and MARK in decode(path.read_bytes())
+    return MARK in text_of(path)
 
 
 def is_written(folder: Path) -> bool:
@@ -34,17 +34,14 @@ def is_written(folder: Path) -> bool:
 
 def read(folder: Path) -> dict[str, str]:
     """The checksum of each own file, as it was written."""
-    lines = map(_LINE.fullmatch, _lines(folder) if marked(folder / FILE) else ())
+    text = text_of(folder / FILE)
+    lines = map(_LINE.fullmatch, text.splitlines() if MARK in text else ())
     sums = {line[2]: line[1] for line in lines if line}
-    if not sums and (os.path.isfile(folder / PLAN_FILE) or marked(folder / FILE)):
+    if not sums and (os.path.isfile(folder / PLAN_FILE) or MARK in text):
         for name, kept in migrations.own_files(folder, MARK).items():
             sums[name] = kept or checksum((folder / name).read_bytes())
         sums.pop(FILE, None)
     return {name: sums[name] for name in sums if _plain(name)}
-
-
-def _lines(folder: Path) -> list[str]:
-    return decode(content(folder, FILE) or b"").splitlines()
 
 
 def _plain(name: str) -> bool:
@@ -53,7 +50,8 @@ def _plain(name: str) -> bool:
 
 def write(folder: Path, sums: dict[str, str]) -> None:
     """Any attributes that the user has added stay."""
-    theirs = [line for line in _lines(folder) if line not in _HEAD and not _LINE.fullmatch(line)]
+    present = text_of(folder / FILE).splitlines()
+    theirs = [line for line in present if line not in _HEAD and not _LINE.fullmatch(line)]
     lines = [*_HEAD, *theirs, *(f"# {sums[name]} {name}" for name in sorted(sums)), ""]
     write_atomic(folder / FILE, "\n".join(lines).encode())
 

@@ -13,7 +13,7 @@ from pathlib import Path
 from envsolve.index.listings import PackageIndex, Release
 from envsolve.kb import Knowledge
 from envsolve.kb.schema.packages import Wheels, WheelSpan
-from envsolve.kb.tables import Entry, read_file
+from envsolve.kb.tables import read_file
 from envsolve.model.files import write_atomic
 from envsolve.packages.torch_wheels import installable
 from envsolve.packages.update import encode_table
@@ -50,8 +50,7 @@ def update(path: Path, names: Sequence[str], index: WheelReader, kb: Knowledge) 
     entries = [entry for entry in known if entry.name not in names]
     for name in names:
         entries += derive(name, index.wheels(name), pythons)
-    rows: dict[object, Entry] = {e.key: e for e in sorted(entries, key=lambda e: e.name)}
-    write_atomic(path, encode_table(rows))
+    write_atomic(path, encode_table(sorted(entries, key=lambda entry: entry.name)))
 
 
 if __name__ == "__main__":

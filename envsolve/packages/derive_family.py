@@ -15,7 +15,7 @@ from envsolve.index.http import Client
 from envsolve.index.listings import PackageIndex, Release
 from envsolve.kb import Knowledge
 from envsolve.kb.schema.packages import Member, MemberRelease
-from envsolve.kb.tables import Entry, read_file
+from envsolve.kb.tables import read_file
 from envsolve.model.files import decode, write_atomic
 from envsolve.model.versions import parse
 from envsolve.packages.update import encode_table
@@ -57,8 +57,7 @@ def update(path: Path, index: PackageIndex, kb: Knowledge) -> None:
         found = pool.map(new, (member for member in kb.members.values() if member.asserts))
         entries = [*known.values(), *(entry for entries in found for entry in entries)]
     entries.sort(key=lambda entry: (entry.name, parse(entry.version)))
-    rows: dict[object, Entry] = {entry.key: entry for entry in entries}
-    write_atomic(path, encode_table(rows))
+    write_atomic(path, encode_table(entries))
 
 
 if __name__ == "__main__":

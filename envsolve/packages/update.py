@@ -1,6 +1,6 @@
 """Holding derived facts against the tables, and writing what is new."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import msgspec
@@ -164,13 +164,13 @@ def write(found: Entries, folder: Path, beneath: tuple[Path, ...]) -> None:
         for key in read_file(written, kind):
             rows.pop(key, None)
         if rows or path.exists():
-            write_atomic(path, encode_table(rows))
+            write_atomic(path, encode_table(rows.values()))
 
 
-def encode_table(rows: dict[object, Entry]) -> bytes:
+def encode_table(rows: Iterable[Entry]) -> bytes:
     """Encode a table with one entry a line and no defaults, so that a change is a short diff."""
     lines = []
-    for entry in rows.values():
+    for entry in rows:
         defaults = {field.name: field.default for field in msgspec.structs.fields(entry)}
         row = {name: value for name, value in asdict(entry).items() if value != defaults[name]}
         row["source"] = row.pop("source")

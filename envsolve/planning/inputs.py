@@ -34,22 +34,15 @@ class SolverInputs(NamedTuple):
     kb: Knowledge
 
 
-def gather(repo: Repo, request: Request, workdir: Path | None = None) -> SolverInputs:
+def gather(repo: Repo, request: Request) -> SolverInputs:
     """Read the machine and scan the repo."""
     kb = Knowledge().checked()
-    target = host.probe(
-        kb,
-        request.gpu,
-        platform=request.platform or None,
-        driver=request.driver or None,
-        glibc=request.glibc or None,
-        sources=request.sources,
-    )
+    target = host.probe(kb, request)
     if isinstance(repo, Project):
         request = request.within(Path(repo.root))
         project = select(repo, request)
     else:
-        root, named = locate(repo, workdir)
+        root, named = locate(repo, None)
         request = request.within(root)
         project = scan(root / named, entry=request.entry, extra=request.extra, skip=request.skip)
     request = replace(request, gpu=host.gpu_flags(kb, request.gpu), platform=target.platform)

@@ -1,7 +1,5 @@
 """Choosing the toolchain. Nothing here touches the disk, the network or another process."""
 
-from collections.abc import Iterator
-
 from msgspec.structs import replace
 
 from envsolve.kb import Knowledge

@@ -8,8 +8,15 @@ from envsolve import InputError, host
 from envsolve.host import nvml as host_nvml
 from envsolve.host.gpu_names import gpu_named
 from envsolve.kb import Knowledge
+from envsolve.model.request import Request
 
 KB = Knowledge()
+
+
+def probe(gpus=(), **flags):
+    return host.probe(KB, Request(gpu=tuple(gpus), **flags))
+
+
 NAMES = {
     **dict.fromkeys(["RTX 3090", "rtx3090", "3090", "3090ti", "rtx-3090", "RTX_3090"], 86),
     **dict.fromkeys(["sm_86", "SM86", "8.6", "86", "compute_86", " 8.6 ", "A10G", "a40"], 86),
@@ -94,20 +101,20 @@ def test_an_arch_list_names_each_of_its_gpus():
     ],
 )
 def test_platforms_as_people_type_them(platform, names):
-    assert {host.probe(KB, ["H100"], platform=n).platform for n in names.split()} == {platform}
+    assert {probe(["H100"], platform=n).platform for n in names.split()} == {platform}
 
 
-@pytest.mark.parametrize("name", ["osx-arm64", "macos", "win-arm64", ""])
+@pytest.mark.parametrize("name", ["osx-arm64", "macos", "win-arm64"])
 def test_a_platform_without_cuda_is_refused(name):
     with pytest.raises(InputError, match="NVIDIA GPUs only"):
-        host.probe(KB, ["H100"], platform=name)
+        probe(["H100"], platform=name)
 
 
 @pytest.mark.parametrize("name", ["GH200", "GB200", "DGX Spark", "Orin (nvgpu)", "sm_110"])
 def test_a_gpu_in_an_arm_chip_gets_no_x86_plan(name):
-    assert host.probe(KB, [name]).platform == "linux-aarch64"
+    assert probe([name]).platform == "linux-aarch64"
     with pytest.raises(InputError, match="ARM") as caught:
-        host.probe(KB, [name], platform="linux-64")
+        probe([name], platform="linux-64")
     assert "--platform linux-aarch64" in caught.value.hint
 
 
@@ -148,7 +155,7 @@ def cards(monkeypatch):
 
 
 def test_auto_reads_every_card_and_the_driver(cards):
-    target = host.probe(KB)
+    target = probe()
     assert ([gpu.sm for gpu in target.gpus], target.driver) == ([61, 86], "535.104.05")
     assert target.gpu_visible
 
@@ -168,7 +175,7 @@ def test_auto_reads_every_card_and_the_driver(cards):
 )
 def test_cuda_visible_devices(cards, monkeypatch, setting, sms):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", setting)
-    assert [gpu.sm for gpu in host.probe(KB).gpus] == sms
+    assert [gpu.sm for gpu in probe().gpus] == sms
 
 
 @pytest.mark.parametrize(
@@ -188,19 +195,19 @@ def test_among_unlike_cards_cuda_says_which_it_sees(cards, monkeypatch, setting,
     )
     monkeypatch.setattr(host_nvml.ctypes, "CDLL", lambda library: cuda)
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", setting)
-    assert [gpu.name for gpu in host.probe(KB).gpus] == [name]
+    assert [gpu.name for gpu in probe().gpus] == [name]
 
 
 def test_a_garbled_name_gives_way_to_the_capability(cards):
     cards.nvmlDeviceGetName = lambda card: b"\xf8\x95".decode()
-    assert [gpu.name for gpu in host.probe(KB).gpus] == ["sm_61", "sm_86"]
+    assert [gpu.name for gpu in probe().gpus] == ["sm_61", "sm_86"]
 
 
 @pytest.mark.parametrize("setting", ["", "-1", "GPU-a", "NoDevFiles"])
 def test_a_setting_that_hides_every_card_is_named(cards, monkeypatch, setting):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", setting)
     with pytest.raises(InputError, match="CUDA_VISIBLE_DEVICES"):
-        host.probe(KB)
+        probe()
 
 
 def test_without_a_driver_auto_shows_the_flag_and_a_name_works(cards):
@@ -209,9 +216,9 @@ def test_without_a_driver_auto_shows_the_flag_and_a_name_works(cards):
 
     cards.nvmlInit = fail
     with pytest.raises(InputError, match="no NVIDIA GPU") as caught:
-        host.probe(KB)
+        probe()
     assert "--gpu" in caught.value.hint
-    target = host.probe(KB, ["A100, 3090"])
+    target = probe(["A100, 3090"])
     assert ([gpu.sm for gpu in target.gpus], target.driver) == ([80, 86], "")
 
 
@@ -221,5 +228,5 @@ def test_wsl_loads_the_windows_drivers_library_first(cards, monkeypatch, tmp_pat
     loaded = []
     monkeypatch.setattr(host_nvml, "WSL_LIBRARY", library)
     monkeypatch.setattr(host_nvml.ctypes, "CDLL", loaded.append)
-    host.probe(KB)
+    probe()
     assert loaded == [str(library)]

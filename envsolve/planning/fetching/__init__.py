@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from envsolve.kb import Knowledge
 from envsolve.model import events, private
 from envsolve.model.errors import EnvsolveError
-from envsolve.model.files import decode
+from envsolve.model.files import text_of
 from envsolve.model.plan import Plan
 from envsolve.model.request import Request
 from envsolve.model.requirements import name_of
@@ -34,8 +34,7 @@ def read_sources(
     from envsolve.locking.locks import companion_pins
     from envsolve.planning.fetching.reader import Fetched, SourceReader
 
-    lock = folder / "companions.lock"
-    text = decode(lock.read_bytes()) if lock.is_file() and not upgrade else ""
+    text = "" if upgrade else text_of(folder / "companions.lock")
     text = private.reveal(text, Path(plan.repo), private.read(folder))
     reader = SourceReader(plan, companion_pins(text), Knowledge())
     locked = plan.digest in text

@@ -14,6 +14,7 @@ from envsolve.host import installed
 from envsolve.host.installed import toolsets
 from envsolve.kb import Knowledge
 from envsolve.model.errors import InputError
+from envsolve.model.request import Request
 from envsolve.model.target import InstalledCompiler, InstalledPython, InstalledToolkit, Target
 from envsolve.model.values import Value
 from envsolve.model.versions import admits, parse
@@ -76,12 +77,14 @@ def read_machine(knowledge: Knowledge, gpus: Sequence[str] = ()) -> ActiveMachin
 def _target(knowledge: Knowledge, gpus: Sequence[str]) -> Target:
     """Return this machine, with the named GPUs in place of its own."""
     try:
-        seen = host.probe(knowledge)
+        seen = host.probe(knowledge, Request())
     except InputError:
-        seen = replace(host.probe(knowledge, ["sm_75"]), gpus=())
-    named = host.probe(knowledge, gpus).gpus if set(gpus) - {"auto"} else seen.gpus
+        seen = replace(host.probe(knowledge, Request(gpu=("sm_75",))), gpus=())
+    named = seen
+    if set(gpus) - {"auto"}:
+        named = host.probe(knowledge, Request(gpu=tuple(gpus)))
     compilers = toolsets() if seen.platform == "win-64" else installed.compilers()
-    return replace(seen, gpus=named, toolkits=installed.toolkits(), compilers=compilers)
+    return replace(seen, gpus=named.gpus, toolkits=installed.toolkits(), compilers=compilers)
 
 
 def _which(name: str) -> str:
