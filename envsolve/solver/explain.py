@@ -10,6 +10,7 @@ from envsolve.model.versions import admits, named_versions, parse, shown, withou
 from envsolve.probe.gpu_code import arch_name
 from envsolve.solver.compat import preferred
 from envsolve.solver.conflict import clashing_facts, describe
+from envsolve.solver.nearness import TorchGoal
 from envsolve.solver.order import LOSES, Order
 from envsolve.solver.rules import RULES, Rule, python_source, toolkit_source, torch_source
 from envsolve.solver.search import Search, tightened
@@ -148,9 +149,13 @@ def _torch_reason(p: Problem, c: Candidate, dated: str) -> str:
     if c.build.origin == "system":
         return "installed here"
     moved = stated and not stated.admits(c.build.version)
-    if p.request.prefer == "faithful" and not moved and (held := _held_back(p, c)):
-        return held
-    goal = shown(stated.spec) if stated and moved else dated
+    followed = stated if moved else TorchGoal(p).tested(p.statements("torch", c.python.version))
+    if p.request.prefer == "faithful" and not moved:
+        if followed and followed.admits(c.build.version):
+            return f"stated in {followed.evidence}"
+        if held := _held_back(p, c):
+            return held
+    goal = shown(followed.spec) if followed else dated
     if p.request.prefer != "faithful" or not goal:
         return "the newest that can be built for this GPU"
     if c.build.origin == "pypi" and p.proven(c) and Order(p).rank(c).torch_distance:

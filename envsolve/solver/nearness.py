@@ -78,7 +78,8 @@ class TorchGoal:
             return min((abs(place - other) for other in named), default=0), True
         # Inside a bound, a release that the authors say they ran beats one guessed from the date.
         allowed = [v for v in self.releases if not statements or statements[0].admits(v)]
-        if ran := self._ran(statements, allowed):
+        if tested := self.tested(statements):
+            ran = next(filter(tested.admits, allowed))
             return abs(place - line.index(steps(ran))), minor(version) != minor(ran)
         if self.p.date is None:
             return 0, False
@@ -87,14 +88,13 @@ class TorchGoal:
         # A guess from the date is not worth a wheel from another index than PyPI.
         return abs(place - nearest), place != nearest or version not in self._on_pypi
 
-    @staticmethod
-    def _ran(statements: list[Statement], releases: list[str]) -> str:
-        """Return a release of the one minor that the authors pin or say they tested."""
-        for statement in statements:
-            ran = {minor(v): v for v in releases if statement.admits(v)}
-            if statement.spec.startswith("==") and len(ran) == 1:
-                return ran.popitem()[1]
-        return ""
+    def tested(self, statements: list[Statement]) -> Statement | None:
+        """Return the statement of the one minor that the authors pin or say they tested."""
+        for pin in (statement for statement in statements if statement.spec.startswith("==")):
+            ran = {minor(v) for v in self.releases if pin.admits(v) and statements[0].admits(v)}
+            if len(ran) == 1:
+                return pin
+        return None
 
     @cached_property
     def _on_pypi(self) -> set[str]:

@@ -3,7 +3,7 @@ from datetime import date
 import pytest
 from msgspec.structs import replace
 
-from envsolve import NoSolution, solver
+from envsolve import NoSolution, scan, solver
 from envsolve.model.project import Extension, Reach, Statement, Use
 from envsolve.model.request import Repair, Request
 from envsolve.model.target import (
@@ -318,3 +318,10 @@ def test_a_repair_brings_the_torchvision_that_goes_with_torch(make_repo):
     repo = make_repo({"requirements.txt": "torch==2.1.2\n"})
     request = Request(gpu=("sm_86",), repairs=(Repair("torchvision", "a package imports it"),))
     assert "torchvision==0.16.2" in plan_for(gather(repo, request)).recipe.torch
+
+
+@pytest.mark.parametrize(("sm", "words"), [(86, "stated in README.md:3"), (90, "to 1.13.1")])
+def test_the_reason_names_the_tested_torch_that_is_followed(make_repo, sm, words):
+    files = {"requirements.txt": "torch>=1.8\n", "train.py": "import torch\n"}
+    root = make_repo(files | {"README.md": "# Paper\n\nTested with PyTorch 1.13.1.\n"})
+    assert words in solve(scan(root), machine(sm), as_of=date(2024, 6, 1)).why["torch"]
