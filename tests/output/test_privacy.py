@@ -124,10 +124,10 @@ def test_another_clone_finds_the_files_up_to_date(make_repo, home, tmp_path, mon
     monkeypatch.chdir(tmp_path / "other")
     monkeypatch.setenv("HOME", str(tmp_path / "someone"))
     done("resolve", "--check")
-    plan = private.load_plan(tmp_path / "other/.envsolve")
-    assert f"k @ file://{tmp_path}/other/tools" in plan["request"]["added"]
+    added = output.read_plan(tmp_path / "other").request.added
+    assert f"k @ file://{tmp_path}/other/tools" in added
     with pytest.raises(EnvsolveError, match="envsolve add 'j @ PATH'"):
-        private.require_local_files(plan)
+        private.require_local_files(added)
 
 
 def test_a_stored_plan_with_secrets_is_scrubbed_when_it_is_next_written(make_repo):
@@ -165,7 +165,7 @@ def test_tools_in_the_home_or_the_repo_are_found_again(make_repo, home):
     }
     folder = emit(replace(plan, recipe=replace(plan.recipe, manager="venv", **tools)))
     assert leaks(folder) == []
-    assert {key: private.load_plan(folder)["recipe"][key] for key in tools} == tools
+    assert {key: getattr(output.read_plan(folder).recipe, key) for key in tools} == tools
     program(folder / "env/bin/python", "")
     script = 'source .envsolve/env.sh && echo "$CUDA_HOME" && echo "$CC"'
     shown = subprocess.run(["bash", "-c", script], cwd=root, capture_output=True, text=True)
