@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 import typer
 
 from envsolve.cli.common import Json, command, print_json, print_result, size
+from envsolve.cli.options import valued
 from envsolve.model import events
 
 
@@ -16,16 +17,10 @@ def cache(
         typer.Argument(metavar="[ACTION]", help="list, prune or clear."),
     ] = "list",
     older_than: Annotated[
-        float,
-        typer.Option(
-            min=0, metavar="DAYS", rich_help_panel="Pruning", help="Remove what was unused so long."
-        ),
+        float, valued("DAYS", "Remove what was unused so long.", "Pruning", min=0)
     ] = 30,
     max_size: Annotated[
-        float | None,
-        typer.Option(
-            min=0, metavar="GB", rich_help_panel="Pruning", help="Then keep at most so much."
-        ),
+        float | None, valued("GB", "Then keep at most so much.", "Pruning", min=0)
     ] = None,
     as_json: Json = False,
 ) -> None:

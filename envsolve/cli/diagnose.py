@@ -23,16 +23,10 @@ _UNSHOWN = "What the log may not show"
 def diagnose(
     log: Annotated[str, typer.Argument(metavar="LOG", help="A file, or - for stdin.")],
     repo: Annotated[
-        str | None,
-        typer.Option(
-            metavar="DIR",
-            rich_help_panel=_UNSHOWN,
-            help="The repo that was built, so that the fix suits it.",
-        ),
+        str | None, o.valued("DIR", "The repo that was built, so that the fix suits it.", _UNSHOWN)
     ] = None,
     gpu: Annotated[
-        list[str] | None,
-        typer.Option(metavar="NAME", rich_help_panel=_UNSHOWN, help='auto, "RTX 3090" or sm_86.'),
+        list[str] | None, o.valued("NAME", 'auto, "RTX 3090" or sm_86.', _UNSHOWN)
     ] = None,
     as_json: Json = False,
 ) -> None:
@@ -75,12 +69,7 @@ def doctor(
     env: o.Env = None,
     prefix: o.Prefix = None,
     active: Annotated[
-        bool,
-        typer.Option(
-            "--active",
-            rich_help_panel=o.PLACES,
-            help="Look at this shell's environment, not the repo's.",
-        ),
+        bool, o.switch("--active", "Look at this shell's environment, not the repo's.", o.PLACES)
     ] = False,
     as_json: Json = False,
 ) -> None:

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from envsolve.cli import options as o
 from envsolve.cli.common import Json, command, print_json, print_result, say, size
-from envsolve.cli.install import RETRIES, Verbose, finish
+from envsolve.cli.install import RETRIES, finish
 from envsolve.model import events
 from envsolve.model.errors import EnvsolveError, InputError
 
@@ -176,7 +176,7 @@ def add(
     out: o.PlanOption = Path(),
     prefix: o.Prefix = None,
     env: o.Env = None,
-    verbose: Verbose = False,
+    verbose: o.Verbose = False,
     as_json: Json = False,
 ) -> None:
     """Install packages within the plan's limits, and keep them in every later plan.
@@ -243,7 +243,7 @@ def kernel(
     prefix: o.Prefix = None,
     env: o.Env = None,
     name: Annotated[str | None, typer.Option(metavar="WORD", help="Default: the repo's.")] = None,
-    verbose: Verbose = False,
+    verbose: o.Verbose = False,
     as_json: Json = False,
 ) -> None:
     """Register the environment as a Jupyter kernel.

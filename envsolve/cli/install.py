@@ -1,5 +1,6 @@
 """`envsolve install`."""
 
+import contextlib
 import re
 import sys
 from collections import deque
@@ -17,10 +18,8 @@ from envsolve.model.request import Flags
 from envsolve.probe.files import ORIGINALS
 
 if TYPE_CHECKING:
-    from envsolve.repair.findings import Finding
     from envsolve.repair.loop import Outcome
 
-Verbose = Annotated[bool, typer.Option("--verbose", "-v", help="Show the whole log.")]
 RETRIES = 4
 _STEPS = "Steps"
 _TAIL = 25
@@ -33,19 +32,17 @@ def finish(outcome: "Outcome", *, verbose: bool, as_json: bool) -> NoReturn:
     events.end_step()
     if not outcome.ok:
         lines = [] if outcome.summary or verbose else _last_lines(Path(outcome.log))
-        causes = [_cause(finding) for finding in outcome.findings[:1]]
-        typer.echo("\n".join(["", *lines, "", *causes]), err=True)  # a fix must stay pasteable
+        lines = ["", *lines, ""]
+        for root in outcome.findings[:1]:
+            place = f" (line {root.line})" if root.line else ""
+            lines.append(f"{root.cause}{place}: {root.fix}")
+        typer.echo("\n".join(lines), err=True)  # a fix must stay pasteable
     say(f"The log is {outcome.log}")
     if not outcome.ready:
         say(outcome.summary or ("Not ready." if outcome.ok else "Not ready: setup failed."))
     if as_json:
         print_json(outcome)
     raise typer.Exit(0 if outcome.ok else 1)
-
-
-def _cause(finding: "Finding") -> str:
-    place = f" (line {finding.line})" if finding.line else ""
-    return f"{finding.cause}{place}: {finding.fix}"
 
 
 def _last_lines(log: Path) -> list[str]:
@@ -73,36 +70,20 @@ def install(
     env: o.Env = None,
     fresh: o.Fresh = False,
     recreate: Annotated[
-        bool,
-        typer.Option(
-            "--recreate",
-            rich_help_panel=_STEPS,
-            help="Replace the environment, even a finished one.",
-        ),
+        bool, o.switch("--recreate", "Replace the environment, even a finished one.", _STEPS)
     ] = False,
     only: Annotated[
-        list[str] | None,
-        typer.Option(
-            metavar="PATH", rich_help_panel=_STEPS, help="Build this part alone. Repeatable."
-        ),
+        list[str] | None, o.valued("PATH", "Build this part alone. Repeatable.", _STEPS)
     ] = None,
-    no_build: Annotated[
-        bool, typer.Option("--no-build", rich_help_panel=_STEPS, help="Stop before compiling.")
-    ] = False,
-    retries: Annotated[
-        int,
-        typer.Option(min=0, metavar="N", rich_help_panel=_STEPS, help="How many repairs to try."),
-    ] = RETRIES,
+    no_build: Annotated[bool, o.switch("--no-build", "Stop before compiling.", _STEPS)] = False,
+    retries: Annotated[int, o.valued("N", "How many repairs to try.", _STEPS, min=0)] = RETRIES,
     disk_check: Annotated[
         bool, typer.Option(rich_help_panel=_STEPS, help="Check for free space first.")
     ] = True,
     undo_patches: Annotated[
-        bool,
-        typer.Option(
-            "--undo-patches", rich_help_panel=_STEPS, help="Only put the repo's sources back."
-        ),
+        bool, o.switch("--undo-patches", "Only put the repo's sources back.", _STEPS)
     ] = False,
-    verbose: Verbose = False,
+    verbose: o.Verbose = False,
     as_json: Json = False,
 ) -> None:
     """Plan, make the environment, build, and check that the paper's scripts start.
@@ -164,8 +145,6 @@ def install(
 
 def _undo(target: str | None, out: Path | None, env: str | None, as_json: bool) -> None:
     """Undo the patches. They are on record in the repo, so the plan may be unreadable."""
-    import contextlib
-
     from envsolve import output
     from envsolve.output import plans
     from envsolve.setup import patches

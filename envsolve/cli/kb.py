@@ -8,6 +8,7 @@ from msgspec.structs import asdict
 
 from envsolve.cli.common import Json, command, print_json, print_result, say
 from envsolve.cli.help import Command, Group
+from envsolve.cli.options import switch, valued
 from envsolve.model import events
 from envsolve.model.errors import InputError
 
@@ -19,14 +20,8 @@ if TYPE_CHECKING:
 app = typer.Typer(cls=Group, no_args_is_help=True)
 
 _INDEX = "The package index"
-IndexUrl = Annotated[
-    str,
-    typer.Option(metavar="URL", rich_help_panel=_INDEX, help="Default: pip's or uv's, else PyPI."),
-]
-Timeout = Annotated[
-    float,
-    typer.Option(min=0.01, metavar="SECONDS", rich_help_panel=_INDEX, help="How long to wait."),
-]
+IndexUrl = Annotated[str, valued("URL", "Default: pip's or uv's, else PyPI.", _INDEX)]
+Timeout = Annotated[float, valued("SECONDS", "How long to wait.", _INDEX, min=0.01)]
 
 _OVERVIEW = ("torch", "cuda")
 
@@ -81,10 +76,10 @@ def check(
         ),
     ] = None,
     sources: Annotated[
-        str | None, typer.Option(metavar="LIST", help="Ask only these, such as pypi,conda-forge.")
+        str | None, valued("LIST", "Ask only these, such as pypi,conda-forge.")
     ] = None,
     strict: Annotated[
-        bool, typer.Option("--strict", help="Fail too for packages marked as unconfirmed.")
+        bool, switch("--strict", "Fail too for packages marked as unconfirmed.")
     ] = False,
     index_url: IndexUrl = "",
     timeout: Timeout = 30,
@@ -134,8 +129,7 @@ def check(
 @command
 def update(
     out: Annotated[
-        Path | None,
-        typer.Option(metavar="DIR", help="Regenerate this knowledge folder, not your overlay."),
+        Path | None, valued("DIR", "Regenerate this knowledge folder, not your overlay.")
     ] = None,
     index_url: IndexUrl = "",
     timeout: Timeout = 30,

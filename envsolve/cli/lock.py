@@ -4,10 +4,8 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
-import typer
-
 from envsolve.cli.common import Json, command, print_json, say
-from envsolve.cli.options import Env, PlanFolder
+from envsolve.cli.options import Env, PlanFolder, switch, valued
 from envsolve.model import events
 
 if TYPE_CHECKING:
@@ -17,16 +15,12 @@ if TYPE_CHECKING:
 @command
 def lock(
     out: PlanFolder = Path(),
-    upgrade: Annotated[
-        bool, typer.Option("--upgrade", help="Let go of the existing pins.")
-    ] = False,
+    upgrade: Annotated[bool, switch("--upgrade", "Let go of the existing pins.")] = False,
     conda_engine: Annotated[
-        Literal["rattler", "conda-lock"],
-        typer.Option(metavar="NAME", rich_help_panel="Engines", help="rattler or conda-lock."),
+        Literal["rattler", "conda-lock"], valued("NAME", "rattler or conda-lock.", "Engines")
     ] = "rattler",
     pip_engine: Annotated[
-        Literal["uv", "pip-tools"],
-        typer.Option(metavar="NAME", rich_help_panel="Engines", help="uv or pip-tools."),
+        Literal["uv", "pip-tools"], valued("NAME", "uv or pip-tools.", "Engines")
     ] = "uv",
     env: Env = None,
     as_json: Json = False,
@@ -62,11 +56,6 @@ def lock_folder(folder: Path, *, upgrade: bool = False, engine: "Engine | None" 
         events.step(f"Locking the packages for Python {plan.python} on {plan.platform}")
         locked = locks.lock(folder, upgrade=upgrade, engine=engine)
     events.end_step()
-    _report(locked)
-    return locked
-
-
-def _report(locked: "Locked") -> None:
     for change in locked.deviations:
         say(f"{change.name} {change.stated} became {change.chosen}: {change.why}.")
     for warning in locked.warnings:
@@ -75,3 +64,4 @@ def _report(locked: "Locked") -> None:
         f"Locked {locked.conda_packages} conda and {locked.pip_packages} Python packages "
         f"in {', '.join(locked.files)}."
     )
+    return locked

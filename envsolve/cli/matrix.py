@@ -28,7 +28,7 @@ _ROOM_FOR_WHY = 30
 def matrix(
     flags: Flags,
     repo: o.Repo = ".",
-    markdown: Annotated[bool, typer.Option("--markdown", help="Print it for a README.")] = False,
+    markdown: Annotated[bool, o.switch("--markdown", "Print it for a README.")] = False,
     as_json: Json = False,
 ) -> None:
     """Show what a repo needs on each GPU generation: as stated, moved, patched or impossible.

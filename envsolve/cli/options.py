@@ -15,16 +15,17 @@ VERSIONS = "Versions"
 CONTENTS = "What to set up"
 PLACES = "Which plan and environment"
 
+
+def switch(flag: str, help: str, group: str | None = None) -> Any:
+    return typer.Option(flag, rich_help_panel=group, help=help)
+
+
+def valued(metavar: str, help: str, group: str | None = None, **settings: Any) -> Any:
+    return typer.Option(metavar=metavar, rich_help_panel=group, help=help, **settings)
+
+
 REPO_HELP = "A folder, a requirements or environment file, an sdist or a git URL."
 Repo = Annotated[str, typer.Argument(metavar="[REPO]", help=REPO_HELP)]
-Gpu = Annotated[
-    list[str] | None,
-    typer.Option(
-        metavar="NAME",
-        rich_help_panel=MACHINE,
-        help='auto, a name such as "RTX 3090", sm_86 or 8.6. Repeatable.',
-    ),
-]
 
 
 def _at_home(path: Path | None) -> Path | None:
@@ -43,30 +44,24 @@ PlanOption = Annotated[Path, _folder("--out", _PLAN)]
 Prefix = Annotated[
     Path | None, _folder("--prefix", "The environment. Default: the last one, or OUT/env.")
 ]
+_GPU = 'auto, a name such as "RTX 3090", sm_86 or 8.6. Repeatable.'
+Gpu = Annotated[list[str] | None, valued("NAME", _GPU, MACHINE)]
 Env = Annotated[
-    str | None,
-    typer.Option(
-        metavar="NAME",
-        rich_help_panel=PLACES,
-        help="A named plan and environment, beside the default.",
-    ),
+    str | None, valued("NAME", "A named plan and environment, beside the default.", PLACES)
 ]
-Fresh = Annotated[
-    bool,
-    typer.Option("--fresh", rich_help_panel=PLACES, help="Drop the stored plan's flags and date."),
-]
+Fresh = Annotated[bool, switch("--fresh", "Drop the stored plan's flags and date.", PLACES)]
+Verbose = Annotated[bool, typer.Option("--verbose", "-v", help="Show the whole log.")]
 
 
 def _text(group: str, metavar: str, help: str) -> Any:
-    return Annotated[str | None, typer.Option(metavar=metavar, rich_help_panel=group, help=help)]
+    return Annotated[str | None, valued(metavar, help, group)]
 
 
 def _texts(group: str, metavar: str, help: str) -> Any:
-    option = typer.Option(metavar=metavar, rich_help_panel=group, help=f"{help} Repeatable.")
-    return Annotated[list[str] | None, option]
+    return Annotated[list[str] | None, valued(metavar, f"{help} Repeatable.", group)]
 
 
-def _switch(group: str, help: str) -> Any:
+def _on_or_off(group: str, help: str) -> Any:
     return Annotated[bool | None, typer.Option(rich_help_panel=group, help=help)]
 
 
@@ -82,7 +77,7 @@ _REQUEST = {
     "prefer": _text(
         VERSIONS, "ORDER", "faithful (nearest to the authors', the default) or latest."
     ),
-    "strict": _switch(VERSIONS, "Refuse rather than relax the repo's pins."),
+    "strict": _on_or_off(VERSIONS, "Refuse rather than relax the repo's pins."),
     "sources": _text(
         CONTENTS,
         "LIST",
@@ -93,7 +88,7 @@ _REQUEST = {
     "entry": _texts(CONTENTS, "PATH", "A script that must start, in place of the docs' own."),
     "extra": _texts(CONTENTS, "NAME", "Also install this optional package, extra or build."),
     "skip": _texts(CONTENTS, "NAME", "Leave out this package or path."),
-    "trust_checkpoints": _switch(CONTENTS, "Let torch.load unpickle anything."),
+    "trust_checkpoints": _on_or_off(CONTENTS, "Let torch.load unpickle anything."),
 }
 
 

@@ -32,14 +32,13 @@ def resolve(
     env: o.Env = None,
     fresh: o.Fresh = False,
     why_not: Annotated[
-        list[str] | None,
-        typer.Option(metavar="SPEC", help="Explain a rejected choice: torch==2.1. Repeatable."),
+        list[str] | None, o.valued("SPEC", "Explain a rejected choice: torch==2.1. Repeatable.")
     ] = None,
-    lock: Annotated[bool, typer.Option("--lock", help="Run `envsolve lock` too.")] = False,
+    lock: Annotated[bool, o.switch("--lock", "Run `envsolve lock` too.")] = False,
     check: Annotated[
-        bool, typer.Option("--check", help="Write nothing; fail if the written files are stale.")
+        bool, o.switch("--check", "Write nothing; fail if the written files are stale.")
     ] = False,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only print the plan.")] = False,
+    dry_run: Annotated[bool, o.switch("--dry-run", "Only print the plan.")] = False,
     as_json: Json = False,
 ) -> None:
     """Choose a toolchain for a repo and a GPU, and write the files that set it up.
@@ -84,9 +83,8 @@ def _place(
         return
     with tempfile.TemporaryDirectory(prefix="envsolve-") as scratch:
         place = replanning.place_of(repo, out, env, Path(scratch))
-        usual = (out / "source" if out else Path()) / place.source.relative_to(
-            Path(scratch).resolve()
-        )
+        unpacked = place.source.relative_to(Path(scratch).resolve())
+        usual = out / "source" / unpacked if out else unpacked
         yield replanning.place_of(str(usual), out, env) if usual.is_dir() else place
 
 

@@ -90,9 +90,8 @@ class Blame:
         module, last = found.module, found.name or found.module.rpartition(".")[2]
         if any(word in str(folder) for word in self._arguments.made_up for folder in sys.path):
             return False
-        if not found.name and any(
-            re.search(rf"\b{re.escape(last)}\.(py|so)", p) for p in withheld()
-        ):
+        as_file = re.compile(rf"\b{re.escape(last)}\.(py|so)")
+        if not found.name and any(map(as_file.search, withheld())):
             return False
         if sure:
             return True
@@ -121,9 +120,8 @@ class Blame:
         return not (_HAS_INPUT.search(texts) or re.search(r"\b(args?|opts?|cfg)\b", texts) or mine)
 
     def _is_from_repo(self, value: object, but: str) -> bool:
-        module = (
-            value if type(value) is types.ModuleType else sys.modules.get(type(value).__module__)
-        )
+        is_module = type(value) is types.ModuleType
+        module: Any = value if is_module else sys.modules.get(type(value).__module__)
         file = getattr(module, "__file__", None)
         return bool(file and module and module.__name__ != but and self._own.holds(file))
 
@@ -141,12 +139,9 @@ class Blame:
                 return True
         if type(error) is NameError:
             name = "".join(re.findall(r"'(\w+)'", message_of(error))[:1])
-            plain = not isinstance(statement, ast.Raise) and not _is_bound(
-                name, self._own.tree(file)
-            )
-            return (
-                plain and (first or "import *" not in text) and not file.endswith(notebook.SUFFIX)
-            )
+            if isinstance(statement, ast.Raise) or _is_bound(name, self._own.tree(file)):
+                return False
+            return (first or "import *" not in text) and not file.endswith(notebook.SUFFIX)
         signature = isinstance(error, TypeError) and _SIGNATURE.search(message_of(error))
         if signature:
             nodes = list(ast.walk(statement))
@@ -176,9 +171,8 @@ def _is_bound(name: str, tree: ast.AST) -> bool:
     for node in ast.walk(tree):
         stored = isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Load)
         given = (getattr(node, field, None) for field in ("name", "asname", "arg"))
-        if (stored and getattr(node, "id", "") == name) or any(
-            str(word).partition(".")[0] == name for word in given
-        ):
+        tops = (str(word).partition(".")[0] for word in given)
+        if (stored and getattr(node, "id", "") == name) or name in tops:
             return True
     return False
 
@@ -192,7 +186,5 @@ def _is_constant(statement: ast.stmt, names: Dict[str, Any], error: BaseExceptio
             value = names.get(node.id, builtins if hasattr(builtins, node.id) else None)
             if not isinstance(value, types.ModuleType):
                 return False
-    kinds = (TypeError, AttributeError, ArithmeticError)
-    return isinstance(error, kinds) and not _HAS_INPUT.search(
-        ast.dump(statement).replace("Load", "")
-    )
+    has_input = _HAS_INPUT.search(ast.dump(statement).replace("Load", ""))
+    return isinstance(error, (TypeError, AttributeError, ArithmeticError)) and not has_input

@@ -74,11 +74,8 @@ class _Stat:
             supported.update([self] if self._stat in supported else [])
 
     def __call__(self, path: Any, *more: Any, **named: Any) -> Any:
-        whole = (
-            ""
-            if isinstance(path, int) or named.get("dir_fd")
-            else os.path.abspath(os.fsdecode(path))
-        )
+        by_handle = isinstance(path, int) or named.get("dir_fd")
+        whole = "" if by_handle else os.path.abspath(os.fsdecode(path))
         try:
             status = self._stat(path, *more, **named)
         except FileNotFoundError:

@@ -33,29 +33,20 @@ def _value(name: str, names: Dict[str, Any]) -> Any:
     return inspect.getattr_static(_value(holder, names), last, None) if holder else names.get(name)
 
 
-class Callees:
-    def __init__(self, own: OwnCode) -> None:
-        self._own = own
-
-    def find(self, name: str, file: str, names: Dict[str, Any]) -> Optional[Callee]:
-        for node in self._own.tree(file).body:  # whatever a decorator has made of it
-            if isinstance(node, ast.FunctionDef) and node.name == name:
-                return Callee(file, node, names, {})
-        function, holder = _value(name, names), _value(name.rpartition(".")[0], names)
-        if isinstance(function, type) and _CLASS_OF + name not in names:
-            function, holder = inspect.getattr_static(function, "__init__"), function
-        if not isinstance(function, types.FunctionType):
-            return None
-        code = function.__code__
-        nodes = ast.walk(
-            self._own.tree(code.co_filename if self._own.holds(code.co_filename) else "")
-        )
-        for node in nodes:
-            if isinstance(node, ast.FunctionDef) and node.name == code.co_name:
-                lines = [node.lineno, *(inner.lineno for inner in node.decorator_list)]
-                if code.co_firstlineno in lines:
-                    made = {
-                        _CLASS_OF + "self": holder if isinstance(holder, type) else type(holder)
-                    }
-                    return Callee(code.co_filename, node, function.__globals__, made)
+def find_callee(own: OwnCode, name: str, file: str, names: Dict[str, Any]) -> Optional[Callee]:
+    for node in own.tree(file).body:  # whatever a decorator has made of it
+        if isinstance(node, ast.FunctionDef) and node.name == name:
+            return Callee(file, node, names, {})
+    function, holder = _value(name, names), _value(name.rpartition(".")[0], names)
+    if isinstance(function, type) and _CLASS_OF + name not in names:
+        function, holder = inspect.getattr_static(function, "__init__"), function
+    if not isinstance(function, types.FunctionType) or not own.holds(function.__code__.co_filename):
         return None
+    code = function.__code__
+    for node in ast.walk(own.tree(code.co_filename)):
+        if isinstance(node, ast.FunctionDef) and node.name == code.co_name:
+            lines = [node.lineno, *(inner.lineno for inner in node.decorator_list)]
+            if code.co_firstlineno in lines:
+                made = {_CLASS_OF + "self": holder if isinstance(holder, type) else type(holder)}
+                return Callee(code.co_filename, node, function.__globals__, made)
+    return None

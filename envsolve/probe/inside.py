@@ -53,9 +53,8 @@ def _check_repo(folder: str) -> None:
     for original in _lines(out, ".prefix")[1:2]:
         if _differ(original, out) and os.path.isdir(os.path.join(_STATE, "users")):
             for name in os.listdir(os.path.join(_STATE, "users")):
-                if _lines(_STATE, "users", name) == [original, "linked"] and os.path.isdir(
-                    original
-                ):
+                is_linked = _lines(_STATE, "users", name) == [original, "linked"]
+                if is_linked and os.path.isdir(original):
                     repo = os.path.dirname(original)
                     _stop(f"{folder} is a copy of {repo}, whose code this environment would run.")
 

@@ -33,10 +33,9 @@ def main(repo: str, job: str, record: str, repeats: str) -> None:
         def call(*args: Any, **kwargs: Any) -> Any:
             named = dict(zip(inspect.signature(load).parameters, args), **kwargs)
             folder = os.path.abspath(named.get("build_directory") or os.environ[_VARIABLE])
-            moved = {"build_directory": os.path.join(_CACHE, named["name"])}
-            if folder.startswith(_CACHE):
-                moved = {}
-            else:
+            moved = {}
+            if not folder.startswith(_CACHE):
+                moved["build_directory"] = os.path.join(_CACHE, named["name"])
                 os.makedirs(moved["build_directory"], exist_ok=True)
             try:
                 result = load(**dict(named, **moved))

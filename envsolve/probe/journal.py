@@ -41,9 +41,8 @@ def is_plain(root: Path, name: object) -> bool:
     """Whether a name from a record stays inside `root`. A cloned repo may bring its own records."""
     if not isinstance(name, str):
         return False
-    return (
-        root in ((root / name).parent.resolve() / "file").parents and ".." not in Path(name).parts
-    )
+    folder = (root / name).parent.resolve()
+    return root in (folder, *folder.parents) and ".." not in Path(name).parts
 
 
 def copy(source: Path, target: Path) -> None:
@@ -51,7 +50,7 @@ def copy(source: Path, target: Path) -> None:
     target.parent.mkdir(parents=True, exist_ok=True)
     draft = target.with_name(f"{target.name}.{os.urandom(4).hex()}.envsolve-tmp")
     try:
-        shutil.copy2(str(source), str(draft), follow_symlinks=False)
+        shutil.copy2(source, draft, follow_symlinks=False)
         draft.replace(target)
     finally:
         with contextlib.suppress(FileNotFoundError):
@@ -72,7 +71,7 @@ class Journal:
         append_line(self._folder / "lines", kind, path.relative_to(self._root).as_posix(), *more)
 
     def _save(self, path: Path) -> str:
-        if path in self._seen or not os.path.lexists(str(path)):
+        if path in self._seen or not os.path.lexists(path):
             return ""
         name = os.urandom(8).hex()  # with no suffix that a recipe's `find -delete` would match
         copy(path, make_folder(self._root) / "journal" / name)
@@ -96,9 +95,9 @@ class Journal:
         """Make an old product look out of date, until `close`."""
         status = path.lstat()
         with contextlib.suppress(PermissionError):
-            if os.access(str(path.parent), os.W_OK):
+            if os.access(path.parent, os.W_OK):
                 self._add("age", path, status.st_atime_ns, status.st_mtime_ns)
-                os.utime(str(path), (_LONG_AGO, _LONG_AGO))
+                os.utime(path, (_LONG_AGO, _LONG_AGO))
 
     def _lines(self, *kinds: str) -> List[List[Any]]:
         lines = read_lines(self._folder / "lines")
@@ -106,7 +105,7 @@ class Journal:
 
     def _saved(self, name: object) -> Optional[Path]:
         path = self._folder / os.path.basename(str(name))
-        return path if name and os.path.lexists(str(path)) else None
+        return path if name and os.path.lexists(path) else None
 
     def changes(self) -> Dict[Path, Change]:
         """Each file that was written, or that was watched and has changed."""
@@ -131,9 +130,9 @@ class Journal:
             path = self._root / name
             for file in filter(None, (path, saved.get(path))):
                 if file.exists() and file.lstat().st_mtime == _LONG_AGO:
-                    os.utime(str(file), ns=(accessed, modified))
+                    os.utime(file, ns=(accessed, modified))
 
     def close(self) -> None:
         with contextlib.suppress(FileNotFoundError):
             (self._folder / "lines").unlink()
-        shutil.rmtree(str(self._folder), ignore_errors=True)
+        shutil.rmtree(self._folder, ignore_errors=True)

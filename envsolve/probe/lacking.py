@@ -57,9 +57,7 @@ def wanted(error: BaseException, is_own: Callable[[str], bool]) -> str:
         return "a display"
     if _is_from_confinement(errors, stack, is_own):
         return "the network or a file to write"
-    if any(
-        isinstance(cause, ImportError) and "google.colab" in _line_of(cause) for cause in errors
-    ):
+    if any("google.colab" in _line_of(cause) for cause in errors if isinstance(cause, ImportError)):
         return "Colab"
     if not stack or any(isinstance(cause, (ImportError, SyntaxError)) for cause in errors):
         return ""
@@ -68,9 +66,8 @@ def wanted(error: BaseException, is_own: Callable[[str], bool]) -> str:
         return ""
     if isinstance(error, EOFError) or _PARSERS.search(stack[-1].filename):
         return "its arguments"
-    if any(map(_is_absent_data, errors)) or (
-        isinstance(error, OSError) and _DOWNLOADERS.search(files)
-    ):
+    not_downloaded = isinstance(error, OSError) and _DOWNLOADERS.search(files)
+    if not_downloaded or any(map(_is_absent_data, errors)):
         return "a dataset or a checkpoint"
     raised = [f for f in stack if f.name != "__getitem__" and "_sitebuiltins" not in f.filename][-1]
     near = lines_to(raised) if is_own(raised.filename) else ""

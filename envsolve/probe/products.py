@@ -35,7 +35,7 @@ def files(root: Path) -> Iterator[Path]:
     folders, count = [root], 0
     for folder in folders:
         try:
-            entries = list(os.scandir(str(folder)))
+            entries = list(os.scandir(folder))
         except OSError:
             continue
         names = {entry.name for entry in entries}
@@ -57,7 +57,7 @@ def sources(root: Path) -> List[Path]:
 
 
 def _head(path: Path) -> bytes:
-    if not path.is_file() or not os.access(str(path), os.R_OK):
+    if not path.is_file() or not os.access(path, os.R_OK):
         return b""
     with path.open("rb") as file:
         return file.read(200)

@@ -10,10 +10,11 @@ import copy
 import inspect
 import sys
 import threading
+import traceback
 import types
 from typing import Any, Callable, Dict, Iterator, List, NamedTuple, Optional, Sequence, Set, Tuple
 
-from .callees import Callees, note_instance
+from .callees import find_callee, note_instance
 from .own_code import FUNCTIONS, OwnCode
 from .uses import dotted, stops, swallows
 
@@ -37,7 +38,6 @@ class Resumer:
         """`report` gets each error, and whether statements before it were passed over."""
         self.halted: Set[str] = set()  # the modules that lack some of their names
         self._own, self._report = own, report
-        self._callees = Callees(own)
         self._rests: List[Rest] = []
         self._seen: Set[ast.AST] = set()
         self._thread = threading.current_thread()
@@ -176,7 +176,7 @@ class Resumer:
     def _enter_called(self, node: ast.stmt, file: str, names: Dict[str, Any]) -> None:
         """Take on the imports of the repo's functions and classes that the statement calls."""
         for name in _called(node):
-            found = self._callees.find(name, file, names)
+            found = find_callee(self._own, name, file, names)
             if found and found.node not in self._seen:
                 self._seen.add(found.node)
                 scope = dict(found.names)
@@ -195,11 +195,7 @@ def attempt(action: Callable[[], object]) -> Optional[BaseException]:
 
 
 def positions_of(error: BaseException) -> List[Position]:
-    found, link = [], error.__traceback__
-    while link:
-        found.append((link.tb_frame, link.tb_lineno or 0))
-        link = link.tb_next
-    return found
+    return [(frame, line or 0) for frame, line in traceback.walk_tb(error.__traceback__)]
 
 
 def _file(position: Position) -> str:

@@ -19,7 +19,7 @@ _MOST_LOOKED_AT = 50  # folders inside a new folder
 
 def records_of(state: Path, out: Path) -> Path:
     """The folder with a record for each build of the plan in `out`."""
-    return state / "work" / fingerprint(os.path.normcase(os.path.realpath(str(out))))
+    return state / "work" / fingerprint(os.path.normcase(os.path.realpath(out)))
 
 
 def read(file: Path) -> Record:

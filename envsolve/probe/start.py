@@ -37,8 +37,7 @@ class StartCheck:
         self._start, self._answer = json.loads(file.read_text()), file.with_suffix(".answer")
         self.own = OwnCode(repo)
         self._entry = self._full(self._start["entry"])
-        words = self._start.get("arguments", ())
-        self._arguments = Arguments(words)
+        self._arguments = Arguments(self._start.get("arguments", ()))
         self._blame = Blame(self.own, self._entry, self._arguments)
         self._resumer = Resumer(self.own, self._report)
         self._problems: List[Problem] = []

@@ -149,7 +149,6 @@ def _uses(thread: int, name: str, arguments: List[int]) -> List[Tuple[str, str]]
 
 def answer(listener: int, call: Call, error: int = 0) -> None:
     """Let the call go on, or have it fail with an errno."""
+    reply = struct.pack("=QqiI", call.id, 0, -error, 0 if error else _CONTINUE)
     with contextlib.suppress(FileNotFoundError):
-        fcntl.ioctl(
-            listener, _SEND, struct.pack("=QqiI", call.id, 0, -error, 0 if error else _CONTINUE)
-        )
+        fcntl.ioctl(listener, _SEND, reply)

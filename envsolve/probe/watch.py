@@ -63,9 +63,8 @@ class Watch:
         files = [(code.co_filename, line) for code, line in places]
         if any(_COMPILES.search(file) for file, _ in files):
             return True
-        if time.time() - self._began < _LONGEST and jit_locks.taken_since(
-            self._began, os.environ.get("TORCH_EXTENSIONS_DIR")
-        ):
+        folder = os.environ.get("TORCH_EXTENSIONS_DIR")
+        if time.time() - self._began < _LONGEST and jit_locks.taken_since(self._began, folder):
             return True  # in a child process
         own = [traceback.FrameSummary(*place, "") for place in files if self._own.holds(place[0])]
         return any(lacking.BUILD_COMMAND.search(frame.line or "") for frame in own[-1:])

@@ -50,7 +50,7 @@ class Artefacts:
     def kept(self, name: object) -> Path | None:
         if name and journal.is_plain(self._folder, name):
             path = self._folder / str(name)
-            return path if os.path.lexists(str(path)) else None
+            return path if os.path.lexists(path) else None
         return None
 
     def withdraw(self, wanted: Callable[[Entry], bool]) -> None:
@@ -61,7 +61,7 @@ class Artefacts:
             if not wanted(entry):
                 continue
             original = self.kept(entry.get("displaced"))
-            if original and (path in intact or not os.path.lexists(str(path))):
+            if original and (path in intact or not os.path.lexists(path)):
                 journal.copy(original, path)
                 original.unlink()
             elif path in intact:

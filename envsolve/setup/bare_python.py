@@ -28,9 +28,8 @@ def install(setup: Setup) -> None:
     variables, repo = setup.variables, setup.repo
     entered = variables.get("ENVSOLVE_ENTERED", str(setup.prefix))
     listed = variables.get("ENVSOLVE_VARIABLES", "")
-    names = [
-        n for n in (listed.upper() if setup.windows else listed).split() if n not in _USERS_OWN
-    ]
+    listed = listed.upper() if setup.windows else listed
+    names = [name for name in listed.split() if name not in _USERS_OWN]
     values = {name: variables[name] for name in names if name in variables}
     roots = tuple(filter(None, (entered, str(repo), setup.recipe.system_cuda)))
     for name in () if setup.windows else set(_LISTS).intersection(values):

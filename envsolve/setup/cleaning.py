@@ -23,9 +23,10 @@ class Made(Value, frozen=True):
 def measured(path: Path, less: Iterable[Path] = ()) -> Made:
     size = freed = 0
     inside = (os.path.join(place, name) for place, _, names in os.walk(path) for name in names)
-    for file in inside if path.is_dir() and not path.is_symlink() else (str(path),):
+    for file in inside if removing.is_folder(path) else (str(path),):
         found = os.lstat(file)
-        size, freed = size + found.st_size, freed + found.st_size * (found.st_nlink == 1)
+        size += found.st_size
+        freed += found.st_size if found.st_nlink == 1 else 0
     for part in map(measured, less):
         size, freed = size - part.bytes, freed - part.freed
     return Made(str(path), size, freed)
@@ -53,9 +54,9 @@ class Cleaning:
         for path in sorted(unlinked(folder, runner.HOME).glob("*")):
             if path != folder / runner.PYTHON:  # what setup fetched or copied for the runner
                 self._files.append(path)
-        leftovers = Artefacts(repo)
-        built = leftovers.intact(self._is_own)
-        self.put_back = [path for path in built if leftovers.made[path].get("displaced")]
+        record = Artefacts(repo)
+        built = record.intact(self._is_own)
+        self.put_back = [path for path in built if record.made[path].get("displaced")]
         self.patched = originals.patched_files(repo)
         self.kept: list[Path] = []  # the user's, in the environment's folder
         self.made = [measured(path) for path in built]

@@ -68,9 +68,9 @@ def _fetch(plan: Plan, clone: ClonedFolder, target: Path) -> None:
     if not source.is_dir() or root not in (source, *source.parents):
         raise EnvsolveError(f"it has no folder {clone.source}")
     target.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".fetch-", dir=str(target.parent)) as scratch:
+    with tempfile.TemporaryDirectory(prefix=".fetch-", dir=target.parent) as scratch:
         draft = Path(scratch, target.name)
-        shutil.copytree(str(source), str(draft), symlinks=True)
+        shutil.copytree(source, draft, symlinks=True)
         if target.exists():
             target.rmdir()
         draft.rename(target)

@@ -36,9 +36,8 @@ class Installed:
             head = b"".join(f.read_bytes() for f in texts).decode(errors="replace")
             fields = HeaderParser().parsestr(head.partition("\n\n")[0])
             name, version = file.stem.split("-")[:2]
-            found = Distribution(
-                fields["Version"] or version, fields.get_all("Requires-Dist", []), file
-            )
+            requires = fields.get_all("Requires-Dist", [])
+            found = Distribution(fields["Version"] or version, requires, file)
             self.distributions.setdefault(name_of(name), found)
 
     def owner(self, file: str) -> str:
@@ -88,10 +87,8 @@ class Installed:
     def _broken(self) -> Iterator[Failure]:
         recipe, packages = self._plan.recipe, self._plan.recipe.packages
         companions = {companion.name for companion in packages.companions}
-        limits = (
-            () if recipe.offline else (*recipe.torch, *packages.requirements, *packages.constraints)
-        )
-        for unmet in self._unmet(limits):
+        limits = (*recipe.torch, *packages.requirements, *packages.constraints)
+        for unmet in self._unmet(() if recipe.offline else limits):
             detail = f"{unmet.owner} {unmet.version} is installed, but the plan has "
             yield replace(unmet, kind="drift", detail=detail + unmet.requirement)
         # A system's Python may hold packages that have nothing to do with this plan.

@@ -18,6 +18,7 @@ from envsolve.model.report import Report
 from envsolve.model.stored import PLAN_FILE
 
 WINDOWS = sys.platform == "win32"
+SITES = ("lib/python3*/site-packages", "Lib/site-packages")
 
 
 def check_platform(plan: Plan, folder: Path) -> None:
@@ -61,11 +62,7 @@ class Environment(NamedTuple):
     @property
     def sites(self) -> list[Path]:
         """Its site-packages. conda also has a link to that, in lib/python3.1."""
-        found = [
-            *self.real.glob("lib/python3*/site-packages"),
-            *self.real.glob("Lib/site-packages"),
-        ]
-        return sorted({site.resolve() for site in found})
+        return sorted({site.resolve() for place in SITES for site in self.real.glob(place)})
 
     @property
     def ours(self) -> bool:

@@ -4,7 +4,6 @@ The journal tells what the builds changed, and `settle` decides what stays.
 """
 
 import os
-import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -32,30 +31,21 @@ class Builder(NamedTuple):
 
 
 class Guard:
-    """The files are settled when the last of the builds that share a root has ended."""
-
     def __init__(self, root: Path, builder: Builder) -> None:
         self._root, self._builder = root, builder
-        self._lock, self._holders = threading.Lock(), 0
-        self._before: set[Path] | None = None
         self.changed: set[Path] = set()  # by the builds, once they are settled
 
     @contextmanager
     def held(self, *, unseen: bool, anew: Callable[[Entry], bool] = bool) -> Iterator[None]:
         """`unseen`: some command will run untraced. `anew` picks earlier products to remove."""
-        with self._lock:
-            if not self._holders:
-                self._begin(unseen, anew)
-            self._holders += 1
+        before = self._begin(unseen, anew)
         try:
             yield
         finally:
-            with self._lock:
-                self._holders -= 1
-                if not self._holders:
-                    self.changed = settle(self._root, self._builder, self._before)
+            self.changed = settle(self._root, self._builder, before if unseen else None)
 
-    def _begin(self, unseen: bool, anew: Callable[[Entry], bool]) -> None:
+    def _begin(self, unseen: bool, anew: Callable[[Entry], bool]) -> set[Path]:
+        """Start the journal, and return the files that are there."""
         root, toolchain = self._root, self._builder.toolchain
         settle(root, self._builder)  # for a setup that was killed
         record, log = Artefacts(root), Journal(root)
@@ -63,7 +53,6 @@ class Guard:
         # make would take any other product for up to date.
         current = set(record.intact(lambda e: bool(e["build"]) and e["toolchain"] == toolchain))
         files = list(products.files(root))
-        self._before = set(files) if unseen else None
         for path in files:
             stamp, product = stamp_of(path), products.may_be_product(path, root)
             if stamp is None or path.is_symlink() or not path.is_file():
@@ -71,9 +60,10 @@ class Guard:
             if product and path not in current:
                 log.age(path)
             small = products.is_source(path) and stamp[0] <= MAX_SOURCE_BYTES
-            exposed = os.access(str(path), os.R_OK) and os.access(str(path.parent), os.W_OK)
+            exposed = os.access(path, os.R_OK) and os.access(path.parent, os.W_OK)
             if unseen and exposed and (product or small):
                 log.watch(path)
+        return set(files)
 
 
 def settle(root: Path, builder: Builder, before: set[Path] | None = None) -> set[Path]:

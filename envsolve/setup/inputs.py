@@ -119,7 +119,7 @@ class Inputs:
 
     def _now(self) -> int:
         """By the file system's clock, which on a cluster is another machine's."""
-        os.utime(str(self.notes))
+        os.utime(self.notes)
         return self.notes.stat().st_mtime_ns
 
     def _lists(
@@ -138,11 +138,8 @@ class Inputs:
                 endings.update(suffixes.get(folder, set()) - {"", ".py"})
             if copies:
                 endings.add("__init__.py")
-            if (
-                copies
-                and folder not in incidental
-                and os.path.join(folder, "").startswith(packages)
-            ):
+            in_package = os.path.join(folder, "").startswith(packages)
+            if copies and in_package and folder not in incidental:
                 endings.update(("", ".py"))
             if names is None and os.path.isdir(folder):
                 names = os.listdir(folder)
@@ -166,12 +163,9 @@ class Inputs:
         settled = [path for path in record["files"] if is_settled(path)]
         for path in settled:
             del record["files"][path]
-        for file in (*(path for path in map(Path, settled) if self._matters(path)), *made):
-            if file.is_file():
-                record["files"][str(file)] = [
-                    staleness.times(str(file)),
-                    staleness.content(str(file)),
-                ]
+        watched = [*filter(self._matters, map(Path, settled)), *made]
+        for file in filter(os.path.isfile, map(str, watched)):
+            record["files"][file] = [staleness.times(file), staleness.content(file)]
         record["present"] = [path for path in record["present"] if not is_settled(path)]
         for first, paths in list(record["absent"].items()):
             if first in names or any(part.startswith(".envsolve") for part in Path(first).parts):
@@ -202,7 +196,7 @@ def _source_of(compiled: str) -> str:
 def _by_first_missing(paths: Iterable[str]) -> dict[str, list[str]]:
     """A compiler looks for thousands of headers in each folder, most of them under a few names."""
     found: dict[str, list[str]] = {}
-    exists = functools.lru_cache(maxsize=None)(os.path.exists)
+    exists = functools.cache(os.path.exists)
     for path in sorted(paths):
         first, folder = path, os.path.dirname(path)
         while folder != first and not exists(folder):

@@ -32,8 +32,7 @@ def place_for(title: str, folder: Path) -> Path:
 
 
 def can_run(environment: Environment) -> bool:
-    places = ("lib/python*/site-packages", "Lib/site-packages")
-    return any(any(environment.real.glob(f"{site}/ipykernel_launcher.py")) for site in places)
+    return any((site / "ipykernel_launcher.py").exists() for site in environment.sites)
 
 
 def register(spec: Path, title: str, folder: Path, environment: Environment) -> None:

@@ -14,10 +14,10 @@ from pathlib import Path
 from envsolve.model import migrations
 from envsolve.probe import products
 from envsolve.probe.files import append_line, read_lines, read_state
+from envsolve.setup.environment import SITES
 
 _CLAIMS = "envsolve/claimed"
 _FETCHED = ".envsolve-fetched"
-_SITES = ("lib/python*/site-packages", "Lib/site-packages")
 # What a venv is made of, and what conda, uv and setup add without a record.
 _PLAIN = re.compile(
     r"pyvenv\.cfg|lib64|\.lock|conda-meta/(.*\.json|history)|python\w*\.exe"
@@ -74,7 +74,7 @@ def _listed(prefix: Path) -> _Listed:
         found.update((name.replace("\\", "/"), (when, "")) for name in package["files"])
         for path in package["paths_data"].get("paths", ()):
             found[path["_path"]] = when, path.get("sha256_in_prefix") or path.get("sha256") or ""
-    for site in (site for pattern in _SITES for site in prefix.glob(pattern)):
+    for site in (site for pattern in SITES for site in prefix.glob(pattern)):
         start = site.relative_to(prefix).as_posix()
         for record in site.glob("*.dist-info/RECORD"):
             when = record.stat().st_mtime_ns
@@ -114,7 +114,7 @@ def users_files(prefix: Path) -> list[Path]:
     made = (prefix / "envsolve" / "toolchain").exists()
 
     def search(folder: str) -> Iterator[Path]:
-        for entry in os.scandir(str(prefix / folder)):
+        for entry in os.scandir(prefix / folder):
             name = f"{folder}/{entry.name}".lstrip("/")
             if name == "envsolve" or (name not in claimed and _PLAIN.fullmatch(name)):
                 continue
@@ -132,16 +132,11 @@ def users_files(prefix: Path) -> list[Path]:
             elif name not in listed or _is_edited(entry, *listed[name]):
                 yield Path(entry.path)
 
-    kept = (p for p in _in_state(prefix / "envsolve") if _size(p) != claimed.get(_name(p, prefix)))
+    def is_claimed(path: Path) -> bool:
+        return bool(path.lstat().st_size == claimed.get(path.relative_to(prefix).as_posix()))
+
+    kept = (path for path in _in_state(prefix / "envsolve") if not is_claimed(path))
     return sorted([*search(""), *kept]) if prefix.is_dir() else []
-
-
-def _name(path: Path, prefix: Path) -> str:
-    return path.relative_to(prefix).as_posix()
-
-
-def _size(path: Path) -> int:
-    return path.lstat().st_size
 
 
 def _in_state(state: Path) -> Iterator[Path]:

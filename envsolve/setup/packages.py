@@ -14,13 +14,7 @@ from envsolve.model import events, private
 from envsolve.model.errors import EnvsolveError
 from envsolve.model.files import decode
 from envsolve.model.plan.packages import Deviation
-from envsolve.model.requirements import (
-    FAMILY,
-    name_of,
-    torch_pages,
-    violates,
-    with_spec,
-)
+from envsolve.model.requirements import FAMILY, name_of, torch_pages, violates, with_spec
 from envsolve.model.values import Value, digest
 from envsolve.probe.files import write_atomic
 from envsolve.setup import links

@@ -27,8 +27,7 @@ def _undo(repo: Path, name: str) -> str:
     elif original != data:
         write_atomic(path, original)
     inside(repo / ORIGINALS, name + APPLIED).unlink()
-    if saved.exists():
-        saved.unlink()
+    saved.unlink(missing_ok=True)
     return problem
 
 
@@ -71,9 +70,7 @@ def outdated(repo: Path, folder: Path) -> list[str]:
     for name, patches in _by_name(repo, folder).items():
         data = content(inside(repo, name))
         original = unpatched(repo, name, data)
-        with contextlib.suppress(
-            EnvsolveError
-        ):  # it no longer fits, so the plan itself will change
+        with contextlib.suppress(EnvsolveError):  # it no longer fits, so the plan will change
             if _with_all(data if original is None else original, patches) != data:
                 found.append(name)
     return found
@@ -92,14 +89,13 @@ def apply_all(repo: Path, folder: Path) -> None:
                 continue
         problem = name in patched_files(repo) and _undo(repo, name)
         if problem:
-            events.warn(f"{problem}")
+            events.warn(problem)
         if result != content(path):
             write_atomic(inside(repo / ORIGINALS, ".gitignore"), b"*\n")
             if path.exists():
                 write_atomic(inside(repo / ORIGINALS, name), content(path))
-            write_atomic(
-                inside(repo / ORIGINALS, name + APPLIED), diffs.between(content(path), result)
-            )
+            change = diffs.between(content(path), result)
+            write_atomic(inside(repo / ORIGINALS, name + APPLIED), change)
             write_atomic(path, result)
             events.note(f"patched {name}")
     tidy(repo)

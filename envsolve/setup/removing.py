@@ -50,7 +50,7 @@ def _carry(name: Path, old: Path, new: Path) -> None:
             _carry(name / inner.name, old, new)
         return
     if source.is_symlink() and target.is_symlink():
-        if os.readlink(str(source)) == os.readlink(str(target)):
+        if os.readlink(source) == os.readlink(target):
             return
     elif source.is_file() and target.is_file() and _has_same_content(source, target):
         return
@@ -72,12 +72,12 @@ def _set_aside(source: Path, name: Path, prefix: Path) -> None:
 
 
 def _has_same_content(first: Path, second: Path) -> bool:
-    return first.samefile(second) or filecmp.cmp(str(first), str(second), shallow=False)
+    return first.samefile(second) or filecmp.cmp(first, second, shallow=False)
 
 
 def _is_taken(name: Path, prefix: Path) -> bool:
     above = (prefix / folder for folder in name.parents)
-    return os.path.lexists(str(prefix / name)) or any(folder.is_file() for folder in above)
+    return os.path.lexists(prefix / name) or any(folder.is_file() for folder in above)
 
 
 def is_folder(path: Path) -> bool:
@@ -125,7 +125,7 @@ def _prune(folder: Path, spared: set[Path]) -> None:
 def delete(path: Path) -> None:
     """A file, a link, or a folder with all that it holds."""
     if is_folder(path):
-        shutil.rmtree(str(path), onerror=_as_writable)
+        shutil.rmtree(path, onerror=_as_writable)
     else:
         with contextlib.suppress(FileNotFoundError, NotADirectoryError):
             path.unlink()

@@ -131,9 +131,9 @@ def _roll_back(prefix: Path, repo: Path) -> None:
             for name, entry in saved["made"].items():
                 path = repo / name
                 if checksum(path) != entry["sum"]:
-                    if os.path.lexists(str(path)):
+                    if os.path.lexists(path):
                         entry = dict(entry, displaced=record.keep(path, path))
                     journal.copy(folder / "files" / entry["sum"], path)
                 record.made[path] = entry
             record.save()
-    shutil.rmtree(str(folder), ignore_errors=True)
+    shutil.rmtree(folder, ignore_errors=True)

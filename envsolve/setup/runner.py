@@ -95,9 +95,8 @@ def _check_toolkit(setup: Setup, options: Options) -> None:
     by_installer = setup.variables.get("ENVSOLVE_TOOLKIT_INSTALLER") and not options.active
     if by_installer and not Path(setup.variables["CUDACXX"]).exists():
         # So that the next run makes the environment anew, or has conda install again.
-        (
-            setup.state / ("toolchain" if (setup.state / "unfinished").exists() else "packages")
-        ).unlink()
+        record = "toolchain" if (setup.state / "unfinished").exists() else "packages"
+        (setup.state / record).unlink()
         raise EnvsolveError(
             "NVIDIA's installer left no nvcc; see above. "
             "It needs the network and the system's libxml2."

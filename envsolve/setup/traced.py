@@ -13,19 +13,8 @@ from envsolve.probe.shim import caching
 from envsolve.setup import probing
 from envsolve.setup.context import Setup
 
-_SYSTEM = (
-    "/usr",
-    "/lib",
-    "/lib64",
-    "/bin",
-    "/sbin",
-    "/etc",
-    "/proc",
-    "/sys",
-    "/dev",
-    "/run",
-    "/var",
-)
+_PROGRAMS = ("/usr", "/lib", "/lib64", "/bin", "/sbin")
+_SYSTEM = (*_PROGRAMS, "/etc", "/proc", "/sys", "/dev", "/run", "/var")
 _NOTING = "import os; 'ENVSOLVE_ROOT' in os.environ and __import__('_envsolve_build_reads')"
 
 

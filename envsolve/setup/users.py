@@ -13,7 +13,7 @@ IN_USE = "in-use"  # each Python of the environment holds this file open, with a
 
 
 def _entry(prefix: Path, out: Path) -> Path:
-    return prefix / "envsolve" / "users" / fingerprint(os.path.realpath(str(out)))
+    return prefix / "envsolve" / "users" / fingerprint(os.path.realpath(out))
 
 
 def register(prefix: Path, out: Path, *, linked: bool) -> None:
@@ -23,8 +23,7 @@ def register(prefix: Path, out: Path, *, linked: bool) -> None:
 
 
 def unregister(prefix: Path, out: Path) -> None:
-    with contextlib.suppress(FileNotFoundError):
-        _entry(prefix, out).unlink()
+    _entry(prefix, out).unlink(missing_ok=True)
 
 
 def is_stranger(prefix: Path, out: Path) -> bool:
@@ -37,9 +36,9 @@ def _first_line(path: Path) -> str:
     return "".join(lines[:1])
 
 
-def _is_same(first: object, second: object) -> bool:
+def _is_same(first: str | Path, second: Path) -> bool:
     try:
-        return os.path.samefile(str(first), str(second))
+        return os.path.samefile(first, second)
     except OSError:
         return False
 
@@ -64,7 +63,7 @@ def hold(prefix: Path) -> None:
     import fcntl
 
     with contextlib.suppress(OSError):
-        held = os.open(str(prefix / "envsolve" / IN_USE), os.O_RDONLY)
+        held = os.open(prefix / "envsolve" / IN_USE, os.O_RDONLY)
         os.set_inheritable(held, True)
         fcntl.flock(held, fcntl.LOCK_SH | fcntl.LOCK_NB)
 
@@ -80,7 +79,7 @@ def running_jobs(prefix: Path) -> str:
 def _is_locked(path: Path) -> bool:
     try:
         if sys.platform == "win32":  # an open file cannot be renamed
-            os.rename(str(path), str(path))
+            os.rename(path, path)
         else:
             import fcntl
 
@@ -95,13 +94,13 @@ def _is_locked(path: Path) -> bool:
 
 def _processes(prefix: Path) -> Iterator[str]:
     """Those that have a file of it loaded or locked, or were started by a path in it."""
-    start = os.fsencode(os.path.join(os.path.realpath(str(prefix)), ""))
+    start = os.fsencode(os.path.join(os.path.realpath(prefix), ""))
     lock = os.fsdecode(start) + f"envsolve/{IN_USE}"
     for process in Path("/proc").glob("[0-9]*"):
         with contextlib.suppress(OSError):
             words: list[bytes] = (process / "cmdline").read_bytes().split(b"\0")
             uses = words[0].startswith(start) or b" " + start in (process / "maps").read_bytes()
-            uses = uses or lock in map(os.path.realpath, map(str, process.glob("fd/*")))
+            uses = uses or lock in map(os.path.realpath, process.glob("fd/*"))
             if uses and int(process.name) != os.getpid():
                 command = os.fsdecode(b" ".join(words)).strip()[:60]
                 yield f"process {process.name} ({command})"

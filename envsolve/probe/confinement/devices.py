@@ -6,18 +6,8 @@ import glob
 import os
 from typing import List
 
-_PATTERNS = (
-    "null",
-    "zero",
-    "full",
-    "random",
-    "urandom",
-    "nvidia*",
-    "dri",
-    "dxg",
-    "nvmap",
-    "nvhost*",
-)
+_GPUS = ("nvidia*", "dri", "dxg", "nvmap", "nvhost*")
+_PATTERNS = ("null", "zero", "full", "random", "urandom", *_GPUS)
 
 
 def allowed() -> List[str]:

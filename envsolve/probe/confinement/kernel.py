@@ -12,10 +12,9 @@ _CAPABILITY_VERSION_3 = 0x20080522
 
 def call(function: str, *arguments: Union[int, str, bytes, None]) -> int:
     """Call the C library, and raise OSError where that fails."""
-    words = [os.fsencode(a) if isinstance(a, str) else a for a in arguments]
-    result = getattr(_LIBC, function)(
-        *(ctypes.c_long(w) if isinstance(w, int) else w for w in words)
-    )
+    encoded = [os.fsencode(a) if isinstance(a, str) else a for a in arguments]
+    words = [ctypes.c_long(word) if isinstance(word, int) else word for word in encoded]
+    result = getattr(_LIBC, function)(*words)
     if result < 0:
         number = ctypes.get_errno()
         raise OSError(number, f"{function}: {os.strerror(number)}")

@@ -98,10 +98,8 @@ def _unmounted_parts(folder: str, mounts: Dict[str, Mount], sockets: List[str]) 
         return
     inner = []
     for entry in entries:
-        if (
-            entry.path in ("/dev", "/proc", "/sys")
-            or _holder(entry.path, mounts).kind not in _LOCAL
-        ):
+        is_kernels = entry.path in ("/dev", "/proc", "/sys")
+        if is_kernels or _holder(entry.path, mounts).kind not in _LOCAL:
             continue
         if entry.is_dir(follow_symlinks=False):
             inner.append(entry.path)

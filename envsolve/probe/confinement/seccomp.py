@@ -61,9 +61,8 @@ def install(rules: List[Instruction], flags: int = 0) -> int:
     header = struct.pack("HP", len(program), ctypes.addressof(code))
     if not flags:
         return call("prctl", _SET_SECCOMP, _MODE_FILTER, header, 0, 0)
-    return call(
-        "syscall", _SECCOMP[_MACHINES.index(os.uname().machine)], _SET_FILTER, flags, header
-    )
+    number = _SECCOMP[_MACHINES.index(os.uname().machine)]
+    return call("syscall", number, _SET_FILTER, flags, header)
 
 
 def _only_local_streams() -> List[Instruction]:

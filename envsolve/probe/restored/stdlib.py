@@ -25,10 +25,8 @@ def gcd(a: Any, b: Any) -> Any:
 
 
 def find_loader(name: str, path: Any = None) -> Any:
-    find: Any = (
-        importlib.util.find_spec if path is None else importlib.machinery.PathFinder.find_spec
-    )
-    return getattr(find(name, path), "loader", None)
+    finder: Any = importlib.util if path is None else importlib.machinery.PathFinder
+    return getattr(finder.find_spec(name, path), "loader", None)
 
 
 def getargspec(func: Any) -> ArgSpec:

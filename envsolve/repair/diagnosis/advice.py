@@ -71,11 +71,11 @@ def finding(
 
 def _implied(signature: Signature, hit: Hit) -> Project | None:
     """Return a stand-in for a repo that was not named, where the fault is no build's."""
-    if not signature.compiles:
-        named = [name for name in FAMILY[1:] if name in hit.before + hit.text]
-        family = tuple(Requirement(name=name, evidence=Evidence("", 0)) for name in named)
-        return Project(root=".", needs=Needs(requirements=family))
-    return None
+    if signature.compiles:
+        return None
+    named = [name for name in FAMILY[1:] if name in hit.before + hit.text]
+    family = tuple(Requirement(name=name, evidence=Evidence("", 0)) for name in named)
+    return Project(root=".", needs=Needs(requirements=family))
 
 
 def _filled(templates: Iterable[str], known: Mapping[str, str]) -> tuple[str, ...]:

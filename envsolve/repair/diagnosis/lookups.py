@@ -55,9 +55,8 @@ def _header(signature: Signature, context: Context) -> Signature | None:
             more = ":$CONDA_PREFIX/include/eigen3" if "eigen" in header.package else ""
             advice = f'export CPATH="$CONDA_PREFIX/include{more}"'
             is_dependency = context.installs.origin in ("index", "git")
-            if not (
-                is_dependency or re.search("site-packages|pip-(req|install)", context.hit.text)
-            ):
+            is_fetched = re.search("site-packages|pip-(req|install)", context.hit.text)
+            if not (is_dependency or is_fetched):
                 advice += "\n" + signature.advice
             return replace(signature, conda=(header.package,), advice=advice)
     return None

@@ -55,9 +55,8 @@ def fields(
 def _other(module: str, commands: Commands) -> str:
     if not module:
         build = " ".join(["python", "-m", *pip_build(Pip(path=".", editable=True))])
-        return (
-            f"# In the extension's folder, delete build/ and the compiled files, then:\n{build} ."
-        )
+        told = "# In the extension's folder, delete build/ and the compiled files, then:"
+        return f"{told}\n{build} ."
     words = [*_AFRESH, "--no-build-isolation"]
     if listed := Names().by_module.get(module):
         source = [listed.url] if listed.url else ["--no-binary", listed.name, listed.name]

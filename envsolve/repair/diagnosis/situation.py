@@ -130,11 +130,8 @@ def _needs_patch(p: Problem, c: Candidate) -> str | None:
 
 def _stating(project: Project, versions: Parts) -> Project:
     """Have the project state the user's versions first, so that the solver stays near them."""
-    stated = {
-        "python": versions.get("python"),
-        "torch": versions.get("torch"),
-        "cuda": versions.get("torch_cuda") or versions.get("cuda"),
-    }
+    cuda = versions.get("torch_cuda") or versions.get("cuda")
+    stated = {"python": versions.get("python"), "torch": versions.get("torch"), "cuda": cuda}
     statements = [
         Statement(name=name, spec=f"=={minor(v)}.*", strength="tested", evidence=Evidence("", 0))
         for name in ("python", "torch", "cuda")

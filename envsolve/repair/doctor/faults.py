@@ -66,15 +66,11 @@ def candidate(machine: ActiveMachine, p: Problem, compiler: InstalledCompiler | 
     )
     base = Candidate(build, PythonChoice(python.version if python else "", python))
     needs = p.compiles(base) if is_known(base) else p.own_code
-    known_toolkit = toolkit and toolkit.version in p.kb.cudas and needs == "cuda"
-    return Candidate(
-        build,
-        base.python,
-        ToolkitChoice(toolkit.version, "system", installed=toolkit)
-        if toolkit and known_toolkit
-        else None,
-        _choice(compiler, p) if compiler and needs != "none" else None,
-    )
+    nvcc = None
+    if toolkit and toolkit.version in p.kb.cudas and needs == "cuda":
+        nvcc = ToolkitChoice(toolkit.version, "system", installed=toolkit)
+    cxx = _choice(compiler, p) if compiler and needs != "none" else None
+    return Candidate(build, base.python, nvcc, cxx)
 
 
 def is_known(c: Candidate) -> bool:

@@ -24,8 +24,6 @@ _LIBRARY = re.compile(r"cublas|cusparse|cusolver|cu\d+")
 
 
 class ActiveMachine(Value, frozen=True, kw_only=True):
-    """A shell's environment, as `read_machine` finds it."""
-
     target: Target  # its GPUs, of which there may be none, and every toolkit and compiler it has
     python: InstalledPython | None = None
     conda: bool = False  # whether that Python is conda's

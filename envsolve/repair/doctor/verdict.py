@@ -66,13 +66,12 @@ class _Checks:
         toolkits = [self.toolkit] if self.toolkit and machine.runtime_headers else []
         used = self.toolkit and self.toolkit.home
         toolkits += [toolkit for toolkit in machine.target.toolkits if toolkit.home != used]
+        compilers = filter(None, (compiler, machine.compiler, *machine.target.compilers))
         target = replace(
             machine.target,
             pythons=(machine.python,) if machine.python else (),
             toolkits=tuple(toolkits),
-            compilers=tuple(
-                dict.fromkeys(filter(None, (compiler, machine.compiler, *machine.target.compilers)))
-            ),
+            compilers=tuple(dict.fromkeys(compilers)),
         )
         have: Parts = {
             "python": machine.python.version if machine.python else "",
@@ -194,19 +193,14 @@ class _Checks:
                 elif self._no_archs and self.situation.project:
                     fact = f"no GPU is in sight and {faults.ARCH_LIST} is not set"
                     yield _finding(Fault("no-gpu-at-build", fact), fix)
-        if (
-            c.toolkit
-            and self.toolkit
-            and not self.toolkit.library_headers
-            and c.build.library_headers
-        ):
+        lacks_headers = self.toolkit and not self.toolkit.library_headers
+        if c.toolkit and lacks_headers and c.build.library_headers:
             fact = "torch's CUDAContext.h includes cusparse.h, which only NVIDIA's wheels hold here"
             fix = export("CPATH", os.pathsep.join(machine.wheel_headers))
             yield _finding(Fault("cuda-headers-missing", fact), fix)
-        in_prompt = (
-            "VSCMD_ARG_TGT_ARCH" in self.variables and "DISTUTILS_USE_SDK" not in self.variables
-        )
-        if in_prompt and any(e.kind == "setup" for e in self.built):
+        in_prompt = "VSCMD_ARG_TGT_ARCH" in self.variables
+        has_setup = any(e.kind == "setup" for e in self.built)
+        if in_prompt and has_setup and "DISTUTILS_USE_SDK" not in self.variables:
             fact = "in a developer prompt, torch refuses to build without DISTUTILS_USE_SDK"
             yield _finding(Fault("distutils-use-sdk", fact), export("DISTUTILS_USE_SDK", "1"))
 

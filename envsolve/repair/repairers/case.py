@@ -139,10 +139,8 @@ class Case:
     @cached_property
     def mentioned(self) -> list[str]:
         """The requirements that the repo states, with the optional ones."""
-        named = scanning.scan(self.plan.repo).needs.requirements
-        return [
-            need.name + need.spec for need in named if need.found != "imported" and not need.url
-        ]
+        needs = scanning.scan(self.plan.repo).needs.requirements
+        return [one.name + one.spec for one in needs if one.found != "imported" and not one.url]
 
     @cached_property
     def tree(self) -> Tree:

@@ -4,7 +4,6 @@ import ast
 import importlib.metadata
 import io
 import re
-import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 from pathlib import Path
@@ -12,6 +11,7 @@ from typing import NamedTuple, NoReturn
 
 from envsolve.index.archives import Opener
 from envsolve.model.files import decode
+from envsolve.scanning import dialects
 
 _MODULE = re.compile(r"(.+?)(?:/__init__)?(?:\.pyi?|\.pyx|(?:\.[\w-]+)?\.(?:so|pyd))")
 _MOST_FILES = 1500  # that one look-up follows `import *` into
@@ -35,12 +35,8 @@ class Need(NamedTuple):
 
 def parse(text: str) -> ast.Module:
     """Parse a file. One that is not Python 3 gives an empty module."""
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            return ast.parse(text)
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
-        return ast.Module([], [])
+    tree = dialects.parse(text)
+    return ast.Module([], []) if isinstance(tree, int) else tree
 
 
 def _top_level(body: Iterable[ast.AST]) -> Iterator[ast.AST]:
@@ -190,9 +186,8 @@ def _takes(definition: ast.AST | bool, keyword: str) -> bool:
     if isinstance(definition, ast.ClassDef):
         fields = (n for n in definition.body if isinstance(n, ast.AnnAssign))
         makers = (n for n in definition.body if getattr(n, "name", "") in ("__init__", "__new__"))
-        return any(keyword in _assigned(n) for n in fields) or any(
-            _takes(maker, keyword) for maker in makers
-        )
+        is_field = any(keyword in _assigned(field) for field in fields)
+        return is_field or any(_takes(maker, keyword) for maker in makers)
     if isinstance(definition, _FUNCTIONS):
         return keyword in {a.arg for a in (*definition.args.args, *definition.args.kwonlyargs)}
     return False

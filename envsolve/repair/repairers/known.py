@@ -26,7 +26,8 @@ def meet_requirement(failure: Failure, case: Case) -> Iterator[Repair]:
     """Yield the requirement that a package declares, or that an `assert` of a version implies."""
     lines = [failure.requirement] if failure.kind == "conflict" else []
     if failure.kind == "error" and (asserted := case.uses(failure.file).asserted(failure.line)):
-        lines.append(case.installed.provider(asserted.module) + asserted.spec)
+        module, version = asserted
+        lines.append(case.installed.provider(module) + version)
     for line in case.installed.applying(lines):
         name = name_of(line)
         spec = both(spec_of(line), case.required(name))

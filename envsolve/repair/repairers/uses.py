@@ -5,16 +5,10 @@ Unlike probe/uses.py, this counts annotations and defaults, since an import has 
 
 import ast
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
 
 from envsolve.model.project.reach import is_within
 from envsolve.probe.uses import dotted
 from envsolve.repair.repairers.code import Need, parse
-
-
-class Asserted(NamedTuple):
-    module: str
-    spec: str
 
 
 class Uses:
@@ -49,14 +43,14 @@ class Uses:
                     return Need(module, name, keyword)
         return None
 
-    def asserted(self, line: int) -> Asserted | None:
-        """Read an `assert module.__version__ == "1.2"` at that line."""
+    def asserted(self, line: int) -> tuple[str, str] | None:
+        """Return the module and spec of an `assert module.__version__ == "1.2"` at that line."""
         for node in ast.walk(self._tree):
             test = node.test if isinstance(node, ast.Assert) and node.lineno == line else None
             if isinstance(test, ast.Compare) and isinstance(test.ops[0], ast.Eq):
                 module, _, name = self._full_name(test.left).rpartition(".")
                 if name == "__version__" and isinstance(test.comparators[0], ast.Constant):
-                    return Asserted(module, f"=={test.comparators[0].value!s}")
+                    return module, f"=={test.comparators[0].value!s}"
         return None
 
     def depends_on(self, need: Need, *, guarded: bool) -> bool:
@@ -64,9 +58,8 @@ class Uses:
         wanted = f"{need.module}.{need.name}".rstrip(".")
         nodes = ast.walk(self._tree) if guarded else _unguarded(self._tree.body)
         if need.keyword:
-            calls = (
-                n for n in nodes if isinstance(n, ast.Call) and self._full_name(n.func) == wanted
-            )
+            calls = (node for node in nodes if isinstance(node, ast.Call))
+            calls = (call for call in calls if self._full_name(call.func) == wanted)
             return any(given.arg == need.keyword for call in calls for given in call.keywords)
         return any(is_within(used, wanted) for node in nodes for used in self._used(node))
 
