@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 import envsolve
+from envsolve.model import programs
 from envsolve.probe.confinement import confined
 
 PACKAGE = Path(envsolve.__file__).parent
@@ -60,7 +61,9 @@ def test_the_probe_needs_only_the_standard_library_and_the_syntax_of_python_3_6(
             assert tops - sys.stdlib_module_names <= {"envsolve", "torch"}, path
 
 
-@pytest.mark.skipif(not shutil.which("python3.6"), reason="needs python3.6 on PATH")
+@pytest.mark.skipif(
+    programs.capture(["python3.6", "-V"]).code != 0, reason="needs python3.6 on PATH"
+)
 def test_the_probe_checks_a_script_on_python_3_6(make_repo, tmp_path):
     repo = make_repo({"train.py": "import os\nopen('made', 'w')\nimport absent\n"})
     start = tmp_path / "answers/0.json"

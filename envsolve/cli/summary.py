@@ -7,6 +7,7 @@ from pathlib import Path
 
 from envsolve.cli.common import print_result, say
 from envsolve.model.plan import Plan
+from envsolve.model.plan.builds import Generator
 from envsolve.setup.terminal import width_of, wrapped
 
 _NO_ENTRY = "none was found, so no script will be checked; --entry PATH names one"
@@ -18,6 +19,9 @@ def show(plan: Plan, answers: Mapping[str, tuple[str, ...]], *, err: bool) -> No
         "Entries": _wrapped(plan.entries) if plan.recipe.starts else [_NO_ENTRY],
         "Setup will clone": [f"{one.path} ({one.url})" for one in plan.recipe.clones],
         "Setup will build": [f"{build.path} ({build.kind})" for build in plan.builds],
+        "Setup will run": [
+            s for i in plan.recipe.installs if isinstance(i, Generator) for s in i.steps
+        ],
         "Setup will install from source": _from_source(plan),
         "Differs from what the repo states": [
             f"{d.name} {d.stated} -> {d.chosen}: {d.why}" for d in plan.deviations

@@ -58,7 +58,7 @@ def derive(index: WheelReader, variants: Iterable[TorchVariant]) -> Derived:
             results = pool.map(lambda wheel: index.read(wheel, members), wheels)
             for wheel, excerpt in zip(wheels, results, strict=True):
                 excerpts[wheel] = excerpt
-                events.detail(f"{len(excerpts)} of {len(wheels)}")
+                events.detail(f"downloading {len(excerpts)} of {len(wheels)}")
         finally:
             pool.shutdown(cancel_futures=True)
         return excerpts

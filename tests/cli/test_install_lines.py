@@ -4,6 +4,7 @@ import pytest
 
 from envsolve import resolve
 from tests.safety.stand_ins import commit, git
+from tests.support import cli
 
 FILES = dict.fromkeys(
     ("gen.py", "extra.py", "configure", "a.proto", "ops/op.i", "ops/old.py", "requirements.txt"), ""
@@ -13,7 +14,7 @@ LISTED = r"""
 swig -python -c++ ops/op.i
 python gen.py
 python gen.py --out conf.py
-python -m grpc_tools.protoc -I. --python_out=. a.proto
+python -m grpc_tools.protoc -I. --python_out=. absent.proto
 python -m spacy download en_core_web_sm
 python -m build
 python -c "import nltk; nltk.download('punkt')"
@@ -44,7 +45,7 @@ ninja
 ./configure --prefix=$PWD
 autoreconf -fi
 meson setup out
-protoc --python_out=. a.proto
+protoc --cpp_out=. a.proto
 cythonize -i ops/a.pyx
 patch -p1 < fix.patch
 sed -i 's/a/b/' train.py
@@ -148,6 +149,12 @@ def listed(root):
 
 def readme(block, language="sh"):
     return {"README.md": f"# Toy\n## Installation\n```{language}\n{block}\n```\n"}
+
+
+def test_a_generator_that_setup_runs_is_shown_as_the_authors_wrote_it(make_repo):
+    line = "python -m grpc_tools.protoc -I. --python_out=. a.proto"
+    shown = cli("resolve", make_repo(FILES | readme(line)), "--gpu", "RTX 3090").stdout
+    assert f"Setup will run:\n  {line}\n" in shown
 
 
 @pytest.mark.parametrize("line", LISTED)

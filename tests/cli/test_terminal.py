@@ -95,11 +95,13 @@ def test_a_quiet_step_is_named_only_if_it_lasts(capsys):
         progress._name_step(time.monotonic())
         events.quiet_step("Slow")
         progress._name_step(time.monotonic() + 4)
-        events.detail("3 of 9")
+        events.detail("downloading 3 of 9")
         progress._name_step(time.monotonic() + 600)
     named, reminder = capsys.readouterr().err.splitlines()
     assert named == "==> Slow"
-    assert reminder.startswith("    Slow: 10 min ") and reminder.endswith(" so far (3 of 9)")
+    assert reminder.startswith("    Slow: 10 min ") and reminder.endswith(
+        " so far (downloading 3 of 9)"
+    )
 
 
 def test_cloning_is_a_step(repo, tmp_path_factory, monkeypatch):

@@ -187,6 +187,7 @@ class Generator(_Build, frozen=True, kw_only=True):
 
     sources: tuple[str, ...] = ()
     outputs: tuple[str, ...] = ()
+    steps: tuple[str, ...] = ()  # the commands, as the authors wrote them
 
     @property
     def inputs(self) -> tuple[str, ...]:
@@ -196,7 +197,8 @@ class Generator(_Build, frozen=True, kw_only=True):
     def of(cls: type[_Way], extensions: Sequence[Extension], commands: Sequence[Command]) -> _Way:
         build = super().of(extensions, commands)
         sources = _joined(e.sources for e in extensions)
-        return replace(build, sources=sources, outputs=build.generated, generated=())
+        steps = tuple(command.text for command in commands)
+        return replace(build, sources=sources, outputs=build.generated, generated=(), steps=steps)
 
 
 class Protoc(Generator, frozen=True, kw_only=True, tag="protoc"):
