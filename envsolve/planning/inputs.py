@@ -18,7 +18,7 @@ from envsolve.model.versions import minor
 from envsolve.output.patches import make_patches
 from envsolve.probe.files import fingerprint
 from envsolve.scanning import scan, select
-from envsolve.scanning.builds import reread_jit
+from envsolve.scanning.builds.jit import reread_jit
 from envsolve.scanning.source import locate
 from envsolve.solver.compat import with_compat
 

@@ -91,10 +91,7 @@ def _redirect(setup: Setup, module: Path, users: Path) -> None:
     if str(module) in modules:
         Path(modules[str(module)][1]).unlink(missing_ok=True)
     journal.copy(module, new)
-    _set_rebuilt(setup, modules | {str(module): (zlib.crc32(users.read_bytes()), str(new))})
-
-
-def _set_rebuilt(setup: Setup, modules: dict[str, tuple[int, str]]) -> None:
+    modules[str(module)] = (zlib.crc32(users.read_bytes()), str(new))
     file = setup.state / "leftovers.json"
     write_atomic(file, json.dumps(read_state(file) | {"rebuilt": modules}).encode())
     line = f"import _envsolve_rebuilt; _envsolve_rebuilt.redirect({modules!a})"

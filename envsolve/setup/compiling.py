@@ -69,22 +69,19 @@ def _made(setup: Setup, install: Install) -> list[Path]:
     return [*libraries, *built.origins(setup, install, setup.repo), built.link_of(setup, install)]
 
 
-def _jit_calls(setup: Setup) -> Iterator[_Buildable]:
-    for call in jit.calls(setup):
+def _jit_builds(setup: Setup) -> Iterator[_Buildable]:
+    calls = jit.calls(setup)
+    for call in calls:
         name = call.name
         sources = [setup.repo / source for source in call.sources]
         what = [call.keywords, str(call.folder)]
         yield _Buildable(name, name, what, [name], call.build, call.libraries, (), sources)
-
-
-def _jit_files(setup: Setup) -> Iterator[_Buildable]:
-    names = [call.name for call in jit.calls(setup)]  # it may import their files
     for script in jit.scripts(setup):
         yield _Buildable(
             script.file,
             script.file,
             script.job,
-            names,
+            [call.name for call in calls],  # it may import their files
             script.build,
             script.libraries,
             [(setup.repo / script.file).parent],
@@ -107,7 +104,7 @@ def _likely_read(setup: Setup, part: _Buildable) -> list[Path]:
 
 
 def _parts(setup: Setup) -> list[_Buildable]:
-    return [*_installs(setup), *_jit_calls(setup), *_jit_files(setup)]
+    return [*_installs(setup), *_jit_builds(setup)]
 
 
 def _inputs(setup: Setup, part: _Buildable) -> Inputs:

@@ -1,22 +1,30 @@
 """What a repo compiles and what can go wrong when it does, read without running any of it."""
 
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Iterator
 
+import msgspec
 from msgspec.structs import replace
+from packaging.requirements import InvalidRequirement
+from packaging.requirements import Requirement as Parsed
+from packaging.utils import canonicalize_name
 
 from envsolve.kb import Knowledge
-from envsolve.model.project import Builds, Evidence, Hazard, Needs, Requirement, Submodule
-from envsolve.scanning.builds.ahead import one_for_each_folder, reread_jit
-from envsolve.scanning.builds.code import CodeReader
+from envsolve.model.project import (
+    Builds,
+    Evidence,
+    Hazard,
+    Needs,
+    Requirement,
+    Statement,
+    Submodule,
+)
+from envsolve.scanning.builds.code import CodeReader, script_hazards
 from envsolve.scanning.builds.discovery import find_builds
 from envsolve.scanning.builds.found import Found
-from envsolve.scanning.builds.outside import build_requirements, header_packages, torch_bounds
-from envsolve.scanning.builds.scripts import script_hazards
-from envsolve.scanning.builds.sources import Repo, inside, repo_of
-from envsolve.scanning.builds.submodules import declared_submodules
+from envsolve.scanning.builds.jit import one_for_each_folder
+from envsolve.scanning.builds.sources import Repo, declared_submodules, inside, repo_of
 from envsolve.scanning.tree import Tree
-
-__all__ = ["read_builds", "reread_jit"]
 
 _BUILDING = ("pip", "script", "make", "cmake")
 
@@ -30,10 +38,10 @@ def read_builds(
     tree: Tree, needs: Needs, choose: Callable[[Builds], Builds] = _all_but_spares
 ) -> Builds:
     """Read the builds. `choose` sets `built` in each, and `needed` in each empty submodule."""
-    repo, rules = repo_of(tree), Knowledge().hazards
+    repo = repo_of(tree)
     declared = [entry for entry in declared_submodules(repo) if not repo.under(entry[0].path)]
-    found = find_builds(repo, needs, rules)
-    empty = tuple(replace(submodule, needed=False) for submodule, _, _ in declared)
+    found = find_builds(repo, needs)
+    empty = tuple(replace(submodule, needed=False) for submodule, _ in declared)
     chosen = choose(Builds(extensions=tuple(one.extension for one in found), submodules=empty))
     needed_files = {file for e in chosen.extensions if e.built for file in e.needs}
     for one, e in zip(found, chosen.extensions, strict=True):
@@ -41,34 +49,31 @@ def read_builds(
     built = [one for one in found if one.extension.built]
     calls = one_for_each_folder(call for one in built for call in one.extension.jit)
     for one in built:
-        one.extension = replace(
-            one.extension, jit=tuple(c for c in one.extension.jit if c in calls)
-        )
+        one.update(jit=tuple(c for c in one.extension.jit if c in calls))
 
-    reader = CodeReader(repo, rules)
+    reader = CodeReader(repo)
     hazards: list[Hazard] = []
-    headers: dict[str, Evidence] = {}
     for one in found:
-        hazards += _code_hazards(reader, one, headers)
-
-    hazards += script_hazards(repo, rules, {path for one in built for path in one.code})
+        hazards += (replace(h, active=h.active and one.extension.built) for h in one.hazards)
+        hazards += reader.hazards(one)
+    hazards += script_hazards(repo, {path for one in built for path in one.code})
+    headers = reader.headers
 
     submodules = []
-    for submodule, (_, file, offset) in zip(chosen.submodules, declared, strict=True):
+    for submodule, (_, hazard) in zip(chosen.submodules, declared, strict=True):
         needed = submodule.needed or _is_needed(submodule, built, headers, needs)
         # git makes an empty folder for a submodule, so an entry with none is out of date.
         if needed or (tree.root / submodule.path).is_dir():
             submodules.append(replace(submodule, needed=needed))
-            hazard = repo[file].hazard(rules["submodule"], offset, submodule.path)
             hazards.append(replace(hazard, remedy="setup", active=needed))
 
-    packages = header_packages(repo, headers).union(*(one.conda_packages for one in built))
+    packages = _header_packages(repo, headers).union(*(one.conda_packages for one in built))
     if any("libcuda" in one.links for one in built):
         packages.add("cuda-driver-dev")  # a stub of the driver, for machines that have none
     requirements = {
         requirement.name: requirement
         for one in built
-        for requirement in build_requirements(repo, one.extension.package, one.imports)
+        for requirement in _build_requirements(repo, one)
     }
     for one in built:
         for name, evidence in one.requirements.items():
@@ -83,23 +88,9 @@ def read_builds(
         submodules=tuple(submodules),
         requirements=tuple(requirements.values()),
         conda_packages=tuple(sorted(packages)),
-        torch_min=tuple(torch_bounds(headers)),
+        torch_min=tuple(_torch_bounds(headers)),
         warnings=(*(warning for one in found for warning in one.warnings), *_strays(repo, found)),
     )
-
-
-def _code_hazards(reader: CodeReader, one: Found, headers: dict[str, Evidence]) -> list[Hazard]:
-    """Return one build's hazards, and add the outside headers that it needs to `headers`."""
-    built = one.extension.built
-    hazards = [replace(hazard, active=hazard.active and built) for hazard in one.hazards]
-    readings = {path: reader.read(path) for path in (*one.code, *one.unused_code)}
-    given, used = reader.given(list(readings.values())), set(one.code)
-    for path, reading in readings.items():
-        active = built and path in used
-        hazards += [replace(h, active=active) for h in reader.hazards(reading, one.macros, given)]
-        if active:
-            headers |= reading.headers
-    return hazards
 
 
 def _strays(repo: Repo, found: list[Found]) -> list[str]:
@@ -127,3 +118,49 @@ def _is_needed(
     name = submodule.path.rpartition("/")[2].lower()
     imported = name.replace("-", "_") in map(str.lower, needs.unknown_imports)
     return imported or any(name in header.lower().split("/") for header in headers)
+
+
+def _header_packages(repo: Repo, headers: dict[str, Evidence]) -> set[str]:
+    outside = [name for name in headers if not repo.ending(name)]
+    entries = [entry for entry in Knowledge().headers if entry.package]
+    return {e.package for e in entries if any(re.match(e.pattern, name) for name in outside)}
+
+
+def _torch_bounds(headers: dict[str, Evidence]) -> Iterator[Statement]:
+    for entry in Knowledge().headers:
+        evidence = next((at for name, at in headers.items() if re.match(entry.pattern, name)), None)
+        if entry.torch and evidence:
+            yield Statement(name="torch", spec=entry.torch, strength="enforced", evidence=evidence)
+
+
+def _build_requirements(repo: Repo, one: Found) -> Iterator[Requirement]:
+    """Yield the known packages among its imports and `setup_requires`, and pyproject.toml's."""
+    known = {entry.module: entry.package for entry in Knowledge().build_imports}
+    lines = {}
+    for name, (file, line) in one.imports.items():
+        module = re.split(r"[^\w-]", name)[0]
+        if module in known or module in known.values():
+            lines[known.get(module, module) + name[len(module) :]] = Evidence(file, line)
+    pyproject = f"{one.extension.package}/pyproject.toml".removeprefix("./")
+    if pyproject in repo:
+        evidence = Evidence(pyproject, repo[pyproject].line(repo[pyproject].raw.find("[build-sys")))
+        lines |= dict.fromkeys(_build_system(repo[pyproject].text), evidence)
+    for text, evidence in lines.items():
+        try:
+            parsed = Parsed(text)
+        except InvalidRequirement:
+            continue
+        name = canonicalize_name(parsed.name)
+        # The plan chooses these itself, and an exact pin here is meant for an isolated build.
+        if name not in ("torch", "setuptools", "wheel", "pip") or text in known.values():
+            spec = ",".join(sorted(str(s) for s in parsed.specifier if s.operator != "=="))
+            marker = str(parsed.marker or "")
+            name = known.get(name, name)
+            yield Requirement(name=name, spec=spec, marker=marker, evidence=evidence)
+
+
+def _build_system(text: str) -> list[str]:
+    try:
+        return msgspec.convert(msgspec.toml.decode(text)["build-system"]["requires"], list[str])
+    except (msgspec.MsgspecError, RecursionError, KeyError, TypeError):
+        return []

@@ -6,12 +6,11 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from envsolve.kb.schema.sources import Rules
 from envsolve.model import lazy
 from envsolve.model.project import Edit, Extension, Hazard
 from envsolve.probe.shim.flags import TOOLKIT
 from envsolve.scanning.builds.flags import ARCH, GENCODE, STANDARD, arch_of, merge_archs
-from envsolve.scanning.builds.found import Found, nearby_sources
+from envsolve.scanning.builds.found import Found
 from envsolve.scanning.builds.native import blank
 from envsolve.scanning.builds.sources import Repo, SourceFile, folder_of
 
@@ -28,24 +27,26 @@ _LIBRARY = lazy.compile(
 _STANDARD_PROPERTY = lazy.compile(r"(?:CXX|CUDA)_STANDARD\s+\"?(98|11|14|17)\b")
 
 
-def read_cmake(repo: Repo, source: SourceFile, rules: Rules) -> Found:
+def read_cmake(repo: Repo, source: SourceFile) -> Found:
     """Return the build of a top CMakeLists.txt and the files under it."""
     folder = folder_of(source.path)
-    codes = {script: _uncommented(script) for script in _scripts(repo, source)}
+    codes = _scripts(repo, source)
     uses = {script: m for script, code in codes.items() if (m := _USES_CUDA.search(code))}
     line = source.line(uses[source].start()) if source in uses else 1
     found = Found(Extension(kind="cmake", file=source.path, line=line))
     text = "\n".join(codes.values())
     with_torch = bool(re.search(r"(?i)find_package\s*\(\s*Torch", text))
     for script, code in codes.items():
-        found.hazards += _architectures(script, code, rules)
+        found.hazards += _architectures(script, code)
         if uses or with_torch:
-            found.hazards += _standards(script, code, rules, with_torch)
-        found.hazards += _toolkit_paths(script, code, rules)
+            found.hazards += _standards(script, code, with_torch)
+        for match in TOOLKIT.finditer(code):
+            edits = [Edit(*match.span(), "$ENV{CUDA_HOME}")]
+            found.hazards.append(script.hazard("toolkit-path", match.start(), match[0], edits))
         found.paths.add(script.path)
         for word in re.findall(r"[\w./-]+", re.sub(r"\$\{\w+\}/?", "", code)):
             found.paths.add(posixpath.normpath(f"{folder_of(script.path)}/{word}"))
-    nearby = nearby_sources(repo, source.path)
+    nearby = repo.sources_near(source.path)
     globbed = re.search(r"\bGLOB|(?i:aux_source_directory)", text)
     found.code = [path for path in nearby if globbed or path in found.paths]
     found.paths.discard(folder)
@@ -53,8 +54,7 @@ def read_cmake(repo: Repo, source: SourceFile, rules: Rules) -> Found:
     modules = [name for code in codes.values() for name in _libraries(code)]
     # The old FindCUDA reads none of the variables that choose a toolkit and architectures.
     old = re.search(r"(?i)cuda_add_(library|executable)", text) and not with_torch
-    found.extension = replace(
-        found.extension,
+    found.update(
         sources=tuple(found.code),
         modules=tuple(dict.fromkeys(modules)),
         cuda=bool(uses),
@@ -81,27 +81,19 @@ def _libraries(code: str) -> Iterator[str]:
             yield name if plain else f"lib{name}"
 
 
-def _toolkit_paths(script: SourceFile, code: str, rules: Rules) -> Iterator[Hazard]:
-    for match in TOOLKIT.finditer(code):
-        edits = [Edit(*match.span(), "$ENV{CUDA_HOME}")]
-        yield script.hazard(rules["toolkit-path"], match.start(), match[0], edits)
-
-
-def _scripts(repo: Repo, source: SourceFile) -> list[SourceFile]:
-    scripts = [source]
+def _scripts(repo: Repo, source: SourceFile) -> dict[SourceFile, str]:
+    """Return the file and those that it adds, each with its code, in which comments are blank."""
+    scripts, codes = [source], {}
     for script in scripts:
-        for name in re.findall(r"(?i)add_subdirectory\s*\(\s*\"?([\w./-]+)", _uncommented(script)):
+        codes[script] = _COMMENT.sub(lambda match: match[1] or blank(match[0]), script.raw)
+        for name in re.findall(r"(?i)add_subdirectory\s*\(\s*\"?([\w./-]+)", codes[script]):
             path = posixpath.normpath(f"{folder_of(script.path)}/{name}/CMakeLists.txt")
             if path in repo and repo[path] not in scripts:
                 scripts.append(repo[path])
-    return scripts
+    return codes
 
 
-def _uncommented(script: SourceFile) -> str:
-    return _COMMENT.sub(lambda match: match[1] or blank(match[0]), script.raw)
-
-
-def _architectures(script: SourceFile, code: str, rules: Rules) -> Iterator[Hazard]:
+def _architectures(script: SourceFile, code: str) -> Iterator[Hazard]:
     places = [(m.span(), [m[1]], "@GENCODE@") for m in GENCODE.finditer(code)]
     places += [(m.span(), [m[2]], "-gencode=@GENCODE@") for m in ARCH.finditer(code)]
     for match in _ARCH_PROPERTY.finditer(code):
@@ -109,15 +101,15 @@ def _architectures(script: SourceFile, code: str, rules: Rules) -> Iterator[Haza
     for (start, end), numbers, text in places:
         for arch in map(arch_of, numbers):
             edits = [Edit(start, end, text, arch)]
-            yield replace(script.hazard(rules["arch-flags"], start, "", edits), archs=(arch,))
+            yield replace(script.hazard("arch-flags", start, "", edits), archs=(arch,))
 
 
-def _standards(script: SourceFile, code: str, rules: Rules, with_torch: bool) -> Iterator[Hazard]:
+def _standards(script: SourceFile, code: str, with_torch: bool) -> Iterator[Hazard]:
     for match in (*STANDARD.finditer(code), *_STANDARD_PROPERTY.finditer(code)):
         if with_torch:
-            rule, standard = rules["cxx-standard"], "@STD@"
+            rule, standard = "cxx-standard", "@STD@"
         elif match[1] in ("98", "03", "0x", "11"):
-            rule, standard = rules["cxx-standard-cuda"], "17"
+            rule, standard = "cxx-standard-cuda", "17"
         else:
             continue
         edits = [Edit(*match.span(1), standard)]

@@ -1,24 +1,30 @@
-"""Applying the rules of hazards.toml to the C++ and CUDA that an extension compiles."""
+"""Applying the rules of hazards.toml to a repo's C++, CUDA, Cython and Python."""
 
 import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from functools import cache
+from pathlib import PurePosixPath
 
-from envsolve.kb.schema.sources import HazardRule, Rules
+from msgspec.structs import replace
+
+from envsolve.kb.schema.sources import HazardRule
 from envsolve.kb.tables import regex
 from envsolve.model import lazy
 from envsolve.model.files import data_dir
 from envsolve.model.project import Edit, Evidence, Hazard
-from envsolve.scanning.builds.native import Unit, units
-from envsolve.scanning.builds.sources import COMPILED, Repo
+from envsolve.scanning.builds.found import Found
+from envsolve.scanning.builds.native import Unit, blank, units
+from envsolve.scanning.builds.sources import COMPILED, Repo, SourceFile
+from envsolve.scanning.imports import STRING_OR_COMMENT
 
 MAX_INCLUDE_DEPTH = 40
 # Template libraries that a repo may carry. They are large, and guard their own version needs.
 _LIBRARIES = lazy.compile(
     r"(^|/)(Eigen|glm|cutlass|cute|thrust|cub|boost|pybind11|fmt|nlohmann|ATen|c10|THC?)/"
 )
+_Match = tuple[HazardRule, Hazard]
 
 
 @dataclass
@@ -33,23 +39,36 @@ class CompiledFile:
 
 
 class CodeReader:
-    def __init__(self, repo: Repo, rules: Rules) -> None:
+    def __init__(self, repo: Repo) -> None:
         self.repo = repo
-        self.rules = [
-            r for r in rules.values() if r.language == "native" and (r.header or r.pattern)
-        ]
+        native = (rule for rule in repo.rules.values() if rule.language == "native")
+        self.rules = [rule for rule in native if rule.header or rule.pattern]
+        self.headers: dict[str, Evidence] = {}  # from outside the repo, for all that is built
         self._units = cache(lambda path: units(repo[path]))
         self._resolve = cache(self._find_header)
         self._matches = cache(self._match)
 
-    def read(self, path: str) -> CompiledFile:
+    def hazards(self, one: Found) -> Iterator[Hazard]:
+        """Yield the hazards in one build's code. If it is built, note its outside headers."""
+        readings = {path: self._read(path) for path in (*one.code, *one.unused_code)}
+        every = {unit for reading in readings.values() for unit in reading.units}
+        given = {r.id for r in self.rules if any(regex(r.given).search(u.code) for u in every)}
+        used = set(one.code) if one.extension.built else set()
+        for path, reading in readings.items():
+            for rule, hazard in self._met_in(reading, one.macros):
+                if rule.id in given:
+                    yield replace(hazard, active=path in used)
+            if path in used:
+                self.headers |= reading.headers
+
+    def _read(self, path: str) -> CompiledFile:
         reading = CompiledFile(device=path.endswith((".cu", ".py")))
         if path in self.repo and path.endswith((*COMPILED, ".h", ".cuh", ".py")):
             self._enter(path, reading, 0)
         return reading
 
-    def hazards(self, reading: CompiledFile, macros: set[str], given: set[str]) -> Iterator[Hazard]:
-        """Yield a file's hazards. `macros` are the command line's; `given` is `self.given`'s."""
+    def _met_in(self, reading: CompiledFile, macros: set[str]) -> Iterator[_Match]:
+        """Yield the matches that hold in a file. `macros` are the command line's."""
         defined = dict.fromkeys(macros, "")
         for unit in reading.units:
             defined |= unit.defined
@@ -59,19 +78,14 @@ class CodeReader:
                     applies = bool(regex(rule.macro).search(defined.get(hazard.symbol, "")))
                 else:
                     applies = hazard.symbol not in defined
-                if (rule.unless and _any_of(rule.unless, headers)) or (
-                    rule.after and not _any_of(rule.after, headers)
-                ):
+                if rule.unless and _any_of(rule.unless, headers):
+                    applies = False
+                if rule.after and not _any_of(rule.after, headers):
                     applies = False
                 if rule.unless_own and any(u.defines(hazard.symbol) for u in reading.units):
                     applies = False
-                if applies and rule.id in given and (reading.device or not rule.device_only):
-                    yield hazard
-
-    def given(self, readings: list[CompiledFile]) -> set[str]:
-        """Return the rules whose precondition the code of one extension meets."""
-        every = {unit for reading in readings for unit in reading.units}
-        return {r.id for r in self.rules if any(regex(r.given).search(u.code) for u in every)}
+                if applies and (reading.device or not rule.device_only):
+                    yield rule, hazard
 
     def _enter(self, path: str, reading: CompiledFile, depth: int) -> None:
         reading.entered.add(path)
@@ -94,7 +108,7 @@ class CodeReader:
         tail = re.sub(r"^(\.\./)+", "", posixpath.normpath(name))
         return next(iter(self.repo.ending(tail, includer)), None) if "." in tail else None
 
-    def _match(self, unit: Unit) -> list[tuple[HazardRule, Hazard]]:
+    def _match(self, unit: Unit) -> list[_Match]:
         """Return a hazard for each symbol. The first rule that matches a place claims it."""
         found = []
         claimed: set[int] = set()
@@ -111,8 +125,8 @@ class CodeReader:
                     by_symbol.setdefault(symbol or match[0], []).append(match)
             for symbol, matches in list(by_symbol.items())[: 1 if rule.once else None]:
                 offset = unit.offset + _span(rule, matches[0])[0]
-                edits = _edits(rule, unit, matches)
-                found.append((rule, unit.source.hazard(rule, offset, symbol, edits)))
+                edits = list(_edits(rule, unit, matches))
+                found.append((rule, unit.source.hazard(rule.id, offset, symbol, edits)))
         return found
 
 
@@ -133,9 +147,6 @@ def _span(rule: HazardRule, match: re.Match[str]) -> tuple[int, int]:
 
 
 def _edits(rule: HazardRule, unit: Unit, matches: list[re.Match[str]]) -> Iterator[Edit]:
-    def edit(start: int, end: int, code: str) -> Edit:
-        return Edit(unit.offset + start, unit.offset + end, unit.spell(code))
-
     if rule.replacement is not None:
         for match in matches:
             start, end = _span(rule, match)
@@ -144,14 +155,13 @@ def _edits(rule: HazardRule, unit: Unit, matches: list[re.Match[str]]) -> Iterat
     if not rule.includes and not rule.helper:
         return
     present = {include[2] for include in unit.includes if include.start() < matches[0].start()}
-    at = _top(unit, matches[0].start())
+    at = unit.offset + _top(unit, matches[0].start())
     for header in rule.includes:
         if header not in present:
-            yield edit(at, at, f"#include <{header}>\n")
+            yield Edit(at, at, unit.spell(f"#include <{header}>\n"))
     if rule.helper:
-        yield edit(
-            at, at, (data_dir("knowledge") / "sources/helpers" / rule.helper).read_text("ascii")
-        )
+        helper = data_dir("knowledge") / "sources/helpers" / rule.helper
+        yield Edit(at, at, unit.spell(helper.read_text("ascii")))
 
 
 def _expand(template: str, match: re.Match[str], unit: Unit) -> str:
@@ -174,3 +184,42 @@ def _top(unit: Unit, before: int) -> int:
     if depth > guard or "{" in head:
         return 0
     return start + unit.includes[0][0].index("#")
+
+
+def script_hazards(repo: Repo, built: Collection[str]) -> Iterator[Hazard]:
+    """Yield the hazards of Python files, and of the Cython files among `built`."""
+    cython = [path for path in repo.files if path.endswith(".pyx") and path in built]
+    cython += [path for path in repo.files if cython and path.endswith((".pxd", ".pxi"))]
+    for rule in repo.rules.values():
+        if rule.language != "native":
+            python = rule.language == "python"
+            for source in repo.python_with(*rule.words) if python else (repo[p] for p in cython):
+                yield from _script_hazard(rule, source, repo)
+
+
+def _script_hazard(rule: HazardRule, source: SourceFile, repo: Repo) -> Iterator[Hazard]:
+    if not regex(rule.given).search(source.raw):
+        return
+    code = STRING_OR_COMMENT.sub(_emptied, source.raw)
+    matches = [m for m in regex(rule.pattern).finditer(code) if not _names_a_file(m, source, repo)]
+    if not matches:
+        return
+    if rule.replacement is None:
+        edits = [Edit(source.start, source.start, rule.first_line + source.newline)]
+    else:
+        edits = [Edit(*match.span("at"), match.expand(rule.replacement)) for match in matches]
+    yield source.hazard(rule.id, matches[0].start("at"), matches[0]["symbol"], edits)
+
+
+def _names_a_file(match: re.Match[str], source: SourceFile, repo: Repo) -> bool:
+    """Tell whether the group `path` leads to a file, from the source's folder or one above it."""
+    path = match.groupdict().get("path")
+    folders = PurePosixPath(source.path).parents if path else ()
+    return any(posixpath.normpath(f"{folder}/{path}") in repo for folder in folders)
+
+
+def _emptied(match: re.Match[str]) -> str:
+    """Blank a comment or a string. A string keeps its first quote, and so stays one."""
+    if re.match(r"# *distutils:", match[0]):  # Cython reads this comment
+        return match[0]
+    return match[0][0].replace("#", " ") + blank(match[0][1:])

@@ -6,17 +6,13 @@ import posixpath
 import re
 from collections.abc import Iterator
 
-from msgspec.structs import replace
-
-from envsolve.kb.schema.sources import Rules
 from envsolve.model import lazy
 from envsolve.model.project import Extension, Needs
-from envsolve.model.project.builds import path_of
 from envsolve.model.project.needs import Command
+from envsolve.scanning import generators
 from envsolve.scanning.builds import make
 from envsolve.scanning.builds.cmake import read_cmake
 from envsolve.scanning.builds.found import Found, stem_of
-from envsolve.scanning.builds.generated import read_generated
 from envsolve.scanning.builds.jit import read_jit
 from envsolve.scanning.builds.setups import read_setup
 from envsolve.scanning.builds.sources import Repo, SourceFile, folder_of, inside
@@ -29,21 +25,21 @@ _DRIVES_CMAKE = lazy.compile(r"""["']cmake["' ]|skbuild|scikit.build|cmake_build
 _BUILDS = lazy.compile(r"^[^#\n]*?(\bsetup\(|\.(build|set_source)\()", re.MULTILINE)
 
 
-def find_builds(repo: Repo, needs: Needs, rules: Rules) -> list[Found]:
+def find_builds(repo: Repo, needs: Needs) -> list[Found]:
     """Return every build. Which of them the paper needs is decided later."""
     commands = [c for c in needs.commands if c.kind not in ("run", "other")]
     # The docs' variant for Windows is taken only where it is all that they give.
     commands = [c for c in commands if c.applies("linux-64")] or commands
     commands.sort(key=lambda command: command.optional)
     scripts = _scripts(repo)
-    setups = [read_setup(repo, script, rules, _running(commands, script)) for script in scripts]
+    setups = [read_setup(repo, script, commands) for script in scripts]
     found = [s for s in setups if s.code or s.extension.needs_toolkit or s.extension.modules]
-    found += _cmake_builds(repo, setups, commands, rules)
+    found += _cmake_builds(repo, setups, commands)
     found += _make_builds(repo, commands)
-    found += filter(None, (read_generated(repo, c) for c in commands if c.kind == "generate"))
+    found += filter(None, (_generated(repo, c) for c in commands if c.kind == "generate"))
     for source in repo.python_with("cpp_extension"):
         if source not in scripts:  # what a setup.py loads, it loads by itself
-            found += read_jit(repo, source, rules)
+            found += read_jit(repo, source, {})
     for source in repo.python_with("cupy", "numba", "nvrtc", "pycuda"):
         found += _runtime(source)
     for one in found:
@@ -53,9 +49,7 @@ def find_builds(repo: Repo, needs: Needs, rules: Rules) -> list[Found]:
     for native, setup in itertools.product(natives, setups):
         _connect(native, setup, found)
     for one in found:
-        one.extension = replace(
-            one.extension, spare=one.extension.spare or _spare(repo, one, found)
-        )
+        one.update(spare=one.extension.spare or _spare(repo, one, found))
     return sorted(found, key=lambda one: one.extension.file)
 
 
@@ -63,12 +57,6 @@ def _scripts(repo: Repo) -> list[SourceFile]:
     scripts = [repo[path] for path in repo.ending("setup.py")]
     others = repo.python_with("ext_modules", "CUDAExtension", "torch.utils.ffi", ".set_source(")
     return scripts + [s for s in others if s not in scripts and _BUILDS.search(s.raw)]
-
-
-def _running(commands: list[Command], script: SourceFile) -> Command | None:
-    path = folder_of(script.path) if script.path.endswith("/setup.py") else script.path
-    path = "." if path == "setup.py" else path
-    return next((c for c in commands if c.kind in ("pip", "script") and path_of(c) == path), None)
 
 
 def _is_native(extension: Extension) -> bool:
@@ -79,19 +67,14 @@ def _note_asked(one: Found, needs: Needs, commands: list[Command]) -> None:
     given = next(filter(one.extension.is_built_by, commands), None)
     listed = any(package.path == one.extension.package for package in needs.local_packages)
     if (given or listed) and not (given and one.opt_in):
-        one.extension = replace(one.extension, asked="yes")
+        one.update(asked="yes")
         if given and given.optional and not listed:
-            one.extension = replace(
-                one.extension,
-                asked="optional",
-                called_optional=given.called_optional,
-                other_way=given.other_way,
+            one.update(
+                asked="optional", called_optional=given.called_optional, other_way=given.other_way
             )
 
 
-def _cmake_builds(
-    repo: Repo, setups: list[Found], commands: list[Command], rules: Rules
-) -> Iterator[Found]:
+def _cmake_builds(repo: Repo, setups: list[Found], commands: list[Command]) -> Iterator[Found]:
     asked = {command.path for command in commands if command.kind == "cmake"}
     tops: list[Found] = []
     for path in repo.ending("CMakeLists.txt"):
@@ -100,7 +83,7 @@ def _cmake_builds(
             path in top.paths or (top.extension.cuda and inside(path, top.extension.path))
             for top in tops
         ):
-            found = read_cmake(repo, repo[path], rules)
+            found = read_cmake(repo, repo[path])
             if folder not in asked:
                 _attach_driver(repo, found, setups)
             if folder in asked or found.extension.cuda or found.python_module:
@@ -116,8 +99,7 @@ def _attach_driver(repo: Repo, found: Found, setups: list[Found]) -> None:
     pyproject = posixpath.join(posixpath.dirname(file), "pyproject.toml")
     if setup and not setup.extension.cuda and _DRIVES_CMAKE.search(repo[setup.extension.file].raw):
         driver = setup.extension
-        found.extension = replace(
-            found.extension,
+        found.update(
             package=driver.package,
             switches=driver.switches,
             options=driver.options,
@@ -126,7 +108,7 @@ def _attach_driver(repo: Repo, found: Found, setups: list[Found]) -> None:
         found.hazards += setup.hazards
         found.imports = setup.imports
     elif pyproject in repo and "scikit_build_core" in repo[pyproject].raw:
-        found.extension = replace(found.extension, package=folder_of(file), options=())
+        found.update(package=folder_of(file), options=())
 
 
 def _make_builds(repo: Repo, commands: list[Command]) -> Iterator[Found]:
@@ -134,9 +116,8 @@ def _make_builds(repo: Repo, commands: list[Command]) -> Iterator[Found]:
         make.makefile_in(repo, folder_of(path)): [] for n in make.NAMES for path in repo.ending(n)
     }
     for command in (command for command in commands if command.kind == "make"):
-        given.setdefault(make.makefile_in(repo, command.path, command.arguments), []).append(
-            command
-        )
+        makefile = make.makefile_in(repo, command.path, command.arguments)
+        given.setdefault(makefile, []).append(command)
     for source in (repo[path] for path in given if path):
         own = given.get(source.path, [])
         one = None if "CMAKE generated" in source.raw[:100] else make.read_make(repo, source, own)
@@ -161,8 +142,7 @@ def _connect(native: Found, setup: Found, found: list[Found]) -> None:
         native.code += setup.code
         native.hazards += setup.hazards
         native.imports |= setup.imports
-        native.extension = replace(
-            maker,
+        native.update(
             modules=(*maker.modules, *script.modules),
             provides=(*maker.provides, *script.provides),
             sources=tuple(dict.fromkeys(native.code)),
@@ -172,11 +152,11 @@ def _connect(native: Found, setup: Found, found: list[Found]) -> None:
             generated=(*maker.generated, *script.generated),
         )
     elif setup.links & native.products or (run and below):
-        setup.extension = replace(script, needs=(*script.needs, maker.file))
+        setup.update(needs=(*script.needs, maker.file))
         setup.links -= native.products
     elif inside(maker.file, folder_of(script.file)) and script.shells_out:
         # Made beforehand with the plan's tools, it is up to date when the script gets to it.
-        setup.extension = replace(script, needs=(*script.needs, maker.file))
+        setup.update(needs=(*script.needs, maker.file))
         if setup not in found:
             found.append(setup)
 
@@ -218,6 +198,32 @@ def _spare(repo: Repo, one: Found, found: list[Found]) -> str:
 
 
 def _imported(repo: Repo, names: set[str]) -> bool:
-    words = "|".join(map(re.escape, sorted(names)))
-    statement = re.compile(rf"^[ \t]*(?:from|import) [^\n#]{{0,200}}?\b(?:{words})\b", re.MULTILINE)
-    return any(statement.search(source.raw) for source in repo.python_with(*names))
+    imports = (i for source in repo.python_with(*names) for i in repo.tree.imports(source.path))
+    return any(names.intersection((*i.module.split("."), *i.names)) for i in imports)
+
+
+def _generated(repo: Repo, command: Command) -> Found | None:
+    """Return the build that runs one of the generators in scanning/generators.py."""
+    folder = generators.WorkingFolder(repo.tree.root, command.folder)
+    run = generators.read(command.arguments, folder)
+    if run is None:
+        return None
+    modules = [path.removesuffix(".py") for path in run.outputs if path.endswith(".py")]
+    # A folder that holds no code yet can be imported once the modules are in it.
+    packages = {folder_of(module) for module in modules if not repo.under(folder_of(module))}
+    shipped = not command.installing and all(f"{module}.py" in repo for module in modules)
+    extension = Extension(
+        kind="generate",
+        file=command.path,
+        modules=tuple(map(posixpath.basename, modules)),
+        sources=run.sources,
+        cuda=False,
+        needs_toolkit=False,
+        provides=tuple(sorted({name for path in packages for name in path.split("/")})),
+        spare="the repo holds what it generates" if shipped else "",
+        generated=run.outputs,
+        placements=tuple((posixpath.basename(module), folder_of(module)) for module in modules),
+        lines=((".", (run.way, *run.arguments)),),
+    )
+    requirements = dict.fromkeys(run.requirements, command.evidence)
+    return Found(extension, conda_packages=set(run.conda_packages), requirements=requirements)

@@ -7,11 +7,10 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from envsolve.kb.hazards import standard_of
-from envsolve.kb.schema.sources import Rules
 from envsolve.model import lazy
 from envsolve.model.project import Edit, Hazard
 from envsolve.probe.gpu_code import arch_name
-from envsolve.scanning.builds.python.model import ROOT, BuildCall, ScriptPlace, Text, Trace, leaves
+from envsolve.scanning.builds.python.model import ROOT, BuildCall, Text, Trace, leaves
 from envsolve.scanning.builds.toolchains import describe
 
 STANDARD = lazy.compile(r"(?<![\w-])(?:--?std[= ]|/std:)(?:c|gnu)\+\+(98|03|0x|1[147yz]|2a)\b")
@@ -21,6 +20,7 @@ ARCH = lazy.compile(
 )
 _JOINED = lazy.compile(r"--?[A-Za-z][\w=+.,:-]*( +[\w=+.,:/-]+)+")
 _TOOLKIT = lazy.compile(r"(-[IL]|)(/usr/local/cuda[\d.-]*)(/.+|/?)")
+_HOST_COMPILER = lazy.compile(r"(?:-ccbin|--compiler-bindir)[= ](\S+)")
 _ARCH_OPTIONS = ("-arch", "--gpu-architecture", "-code", "--gpu-code")
 
 
@@ -45,22 +45,22 @@ def _texts(value: object) -> list[Text]:
     return [item for item in leaves(value) if isinstance(item, Text)]
 
 
-def flag_hazards(trace: Trace, calls: list[BuildCall], rules: Rules) -> list[Hazard]:
+def flag_hazards(trace: Trace, calls: list[BuildCall]) -> list[Hazard]:
     """Return the flags' hazards: one for each architecture, until `merge_archs` joins them."""
-    found = list(_exports(trace, rules, any(c.function.startswith("load") for c in calls)))
+    found = list(_exports(trace, any(c.function.startswith("load") for c in calls)))
     for number, call in enumerate(calls):
         host, device = _flags_of(call)
         group, jit = str(number), call.function.startswith("load")
-        archs = [replace(hazard, symbol=group) for hazard in _archs(device, rules, jit)]
+        archs = [replace(hazard, symbol=group) for hazard in _archs(device, jit)]
         found += archs
         if not archs and isinstance(call.arguments.get("extra_compile_args"), dict):
-            found += _ignored_list(device, trace, rules)
-        found += _toolkit_paths(call, rules)
-        found += _host_compiler(device, rules)
+            found += _ignored_list(device, trace)
+        found += _toolkit_paths(call)
+        found += _host_compiler(device)
         if call.function not in ("Extension", "Pybind11Extension"):
             for flag in (*host, *device):
-                found += _standard(flag, rules, flag in device)
-                found += _joined(flag, rules, jit)
+                found += _standard(flag, flag in device)
+                found += _joined(flag, jit)
     return list(dict.fromkeys(found))
 
 
@@ -107,13 +107,7 @@ def _rewrite(flag: Text, old: str, new: str, arch: str = "") -> list[Edit]:
     return [Edit(start, end, ascii(flag.replace(old, new)), arch)]
 
 
-def _hazard(rules: Rules, rule: str, place: ScriptPlace, symbol: str, edits: list[Edit]) -> Hazard:
-    return place.source.hazard(
-        rules[rule], edits[0].start if edits else place.span[0], symbol, edits
-    )
-
-
-def _archs(flags: list[Text], rules: Rules, jit: bool) -> Iterator[Hazard]:
+def _archs(flags: list[Text], jit: bool) -> Iterator[Hazard]:
     for before, flag in zip([None, *flags], flags, strict=False):
         found = []
         for match in GENCODE.finditer(flag):
@@ -128,18 +122,17 @@ def _archs(flags: list[Text], rules: Rules, jit: bool) -> Iterator[Hazard]:
         if value and before and before in _ARCH_OPTIONS:
             arch = arch_of(value[2])
             edits = _rewrite(flag, flag, "@GENCODE@", arch)
-            found.append(
-                (arch, value[1] == "sm", edits + _rewrite(before, before, "-gencode", arch))
-            )
+            edits += _rewrite(before, before, "-gencode", arch)
+            found.append((arch, value[1] == "sm", edits))
         for arch, native, edits in found:
             rule = "arch-ptx" if not native else "arch-flags-jit" if jit else "arch-flags"
-            yield replace(_hazard(rules, rule, flag.place, "", edits), archs=(arch,))
+            yield replace(flag.place.hazard(rule, "", edits), archs=(arch,))
         if "-arch=native" in flag:
             edits = _rewrite(flag, "-arch=native", "-gencode=@GENCODE@")
-            yield _hazard(rules, "gpu-native-arch", flag.place, "-arch=native", edits)
+            yield flag.place.hazard("gpu-native-arch", "-arch=native", edits)
 
 
-def _ignored_list(flags: list[Text], trace: Trace, rules: Rules) -> list[Hazard]:
+def _ignored_list(flags: list[Text], trace: Trace) -> list[Hazard]:
     """Return a hazard if an nvcc flag holds `arch`, since torch then passes no architecture."""
     root = trace.repo.tree.root.resolve().as_posix()
     guilty = [flag for flag in flags if "arch" in flag.replace(ROOT, root)]
@@ -149,19 +142,19 @@ def _ignored_list(flags: list[Text], trace: Trace, rules: Rules) -> list[Hazard]
         if isinstance(listed := flag.place.source.parents.get(flag.place.node), ast.List):
             start = flag.place.source.span(listed)[0] + 1
             edits = [Edit(start, start, '"-gencode=@GENCODE@", ')]
-            return [_hazard(rules, "arch-list-ignored", flag.place, guilty[0][:60], edits)]
+            return [flag.place.hazard("arch-list-ignored", guilty[0][:60], edits)]
     return []
 
 
-def _standard(flag: Text, rules: Rules, device: bool) -> Iterator[Hazard]:
+def _standard(flag: Text, device: bool) -> Iterator[Hazard]:
     for match in STANDARD.finditer(flag):
         edits = _rewrite(flag, match[0], match[0][:-2] + "@STD@")
-        yield _hazard(rules, "cxx-standard", flag.place, match[0], edits)
+        yield flag.place.hazard("cxx-standard", match[0], edits)
         if device and standard_of(match[0]) >= 17:
-            yield _hazard(rules, f"nvcc-cxx{standard_of(match[0])}", flag.place, match[0], [])
+            yield flag.place.hazard(f"nvcc-cxx{standard_of(match[0])}", match[0])
 
 
-def _joined(flag: Text, rules: Rules, jit: bool) -> Iterator[Hazard]:
+def _joined(flag: Text, jit: bool) -> Iterator[Hazard]:
     if not _JOINED.fullmatch(flag.strip()) or re.match(r"-[DIL]\S|-[\w-]+=-", flag.strip()):
         return
     source, node = flag.place.source, flag.place.node
@@ -178,20 +171,19 @@ def _joined(flag: Text, rules: Rules, jit: bool) -> Iterator[Hazard]:
         edits += [Edit(start, start, "["), Edit(end, end, "]")]
     elif not isinstance(parent, ast.List | ast.Tuple):
         edits = []
-    yield _hazard(rules, "joined-flag-jit" if jit else "joined-flag", flag.place, str(flag), edits)
+    yield flag.place.hazard("joined-flag-jit" if jit else "joined-flag", str(flag), edits)
 
 
-def _host_compiler(flags: list[Text], rules: Rules) -> Iterator[Hazard]:
+def _host_compiler(flags: list[Text]) -> Iterator[Hazard]:
     for before, flag in zip(["", *flags], flags, strict=False):
-        named = re.fullmatch(r"(?:-ccbin|--compiler-bindir)[= ](\S+)", f"{before} {flag}")
-        named = named or re.fullmatch(r"(?:-ccbin|--compiler-bindir)[= ](\S+)", flag)
+        named = _HOST_COMPILER.fullmatch(f"{before} {flag}") or _HOST_COMPILER.fullmatch(flag)
         if named and _is_whole(flag) and re.fullmatch(r"/usr/.*|g(cc|\+\+)-[\d.]+", named[1]):
             value = f"{flag.removesuffix(named[1])!a} + " if flag != named[1] else ""
             edits = [Edit(*flag.place.span, value + _from_environment("CC", named[1]))]
-            yield _hazard(rules, "host-compiler", flag.place, named[1], edits)
+            yield flag.place.hazard("host-compiler", named[1], edits)
 
 
-def _toolkit_paths(call: BuildCall, rules: Rules) -> Iterator[Hazard]:
+def _toolkit_paths(call: BuildCall) -> Iterator[Hazard]:
     """Yield each path into the machine's toolkit, which would win over the environment's."""
     for value in _texts(call.arguments):
         if (named := _TOOLKIT.fullmatch(value)) and _is_whole(value):
@@ -199,7 +191,7 @@ def _toolkit_paths(call: BuildCall, rules: Rules) -> Iterator[Hazard]:
             home = "CUDAHOME" if re.match(r"/lib64/.", named[3]) else "CUDA_HOME"
             parts = [ascii(named[1]), _from_environment(home, named[2]), ascii(named[3])]
             edits = [Edit(*value.place.span, " + ".join(part for part in parts if part != "''"))]
-            yield _hazard(rules, "toolkit-path", value.place, named[2], edits)
+            yield value.place.hazard("toolkit-path", named[2], edits)
 
 
 def _from_environment(name: str, default: str) -> str:
@@ -207,7 +199,7 @@ def _from_environment(name: str, default: str) -> str:
     return f'__import__("os").environ.get("{name}", {default!a})'
 
 
-def _exports(trace: Trace, rules: Rules, jit: bool) -> Iterator[Hazard]:
+def _exports(trace: Trace, jit: bool) -> Iterator[Hazard]:
     for name, value in trace.exported.items():
         if not isinstance(value, Text):
             continue
@@ -216,11 +208,11 @@ def _exports(trace: Trace, rules: Rules, jit: bool) -> Iterator[Hazard]:
             archs = re.findall(r"\d+\.\da?(?:\+PTX)?", value)
             for arch in archs:
                 edits = [Edit(start, end, '"@ARCH_LIST@"', arch)]
-                yield replace(_hazard(rules, "arch-list", value.place, name, edits), archs=(arch,))
+                yield replace(value.place.hazard("arch-list", name, edits), archs=(arch,))
             if not archs and (value or not jit):  # an empty list means the GPUs in sight
                 edits = [Edit(start, end, '"@ARCH_LIST@"')]
                 rule = "arch-list" if value else "gpu-native-arch"
-                yield _hazard(rules, rule, value.place, value[:60] or f"an empty {name}", edits)
+                yield value.place.hazard(rule, value[:60] or f"an empty {name}", edits)
         elif name in ("CC", "CXX", "CUDA_HOME", "CUDA_PATH") and not value.startswith("/{"):
             edits = [Edit(start, end, _from_environment(name, str(value)))]
-            yield _hazard(rules, "toolchain-variable", value.place, f"{name}={value}", edits)
+            yield value.place.hazard("toolchain-variable", f"{name}={value}", edits)

@@ -6,14 +6,12 @@ import posixpath
 import re
 from collections.abc import Sequence
 
-from msgspec.structs import replace
-
 from envsolve.model import lazy
 from envsolve.model.project import Extension
 from envsolve.model.project.builds import is_goal
 from envsolve.model.project.needs import Command
 from envsolve.probe.shim.flags import TOOLKIT
-from envsolve.scanning.builds.found import Found, nearby_sources, stem_of
+from envsolve.scanning.builds.found import Found, stem_of
 from envsolve.scanning.builds.sources import Repo, SourceFile, folder_of
 from envsolve.scanning.makefiles import Makefile, MakeRule
 
@@ -40,18 +38,19 @@ def read_make(repo: Repo, source: SourceFile, commands: Sequence[Command]) -> Fo
     text = " ".join([*(f"{rule.targets} {rule.prerequisites}" for rule in rules), recipes])
     named = set(map(stem_of, re.findall(r"[\w./-]+", text)))
     everything = re.search(r"wildcard|find |\*\.c", text)
-    code = [p for p in nearby_sources(repo, source.path) if everything or stem_of(p) in named]
-    outputs = [word for rule in rules for word in rule.targets.split()]
+    code = [p for p in repo.sources_near(source.path) if everything or stem_of(p) in named]
+    wanted = [*words, *(word for rule in rules for word in rule.prerequisites.split())]
+    outputs = []
+    for target in (word for rule in rules for word in rule.targets.split()):
+        if "%" in target and _SHARED.search(target):  # it stands for the wanted files that match
+            outputs += [w for w in fnmatch.filter(wanted, target.replace("%", "*")) if "%" not in w]
+        else:
+            outputs.append(target)
     outputs += re.findall(r"-o +((?:[^\s`$]|\$\([^)]*\)|\$\{\w+\}|`[^`]*`)+)", recipes)
     found = _found(source.path, code, outputs, text)
-    found.extension = replace(
-        found.extension,
-        options=tuple(
-            f"{name}={TOOLKIT.sub('{cuda}', value)}"
-            for name, value in makefile.variables.items()
-            if TOOLKIT.match(value) and " " not in value and found.extension.needs_toolkit
-        ),
-    )
+    if found.extension.needs_toolkit:
+        homes = {n: v for n, v in makefile.variables.items() if TOOLKIT.match(v) and " " not in v}
+        found.update(options=tuple(f"{n}={TOOLKIT.sub('{cuda}', v)}" for n, v in homes.items()))
     found.recipes = recipes
     found.paths |= {posixpath.normpath(f"{folder}/{p}") for p in re.findall(r"-I *(\S+)", recipes)}
     found.conda_packages = {"make"}
@@ -82,9 +81,7 @@ def read_compiler_lines(repo: Repo, commands: Sequence[Command]) -> Found:
     text = " ".join(word for _, words in lines for word in words)
     found = _found(commands[0].path, code, outputs, text)
     spare = "it is built against TensorFlow" if "tensorflow" in text else ""
-    found.extension = replace(
-        found.extension, line=commands[0].evidence.line, lines=tuple(lines), spare=spare
-    )
+    found.update(line=commands[0].evidence.line, lines=tuple(lines), spare=spare)
     return found
 
 

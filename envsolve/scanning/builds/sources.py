@@ -8,16 +8,17 @@ import posixpath
 import re
 import zlib
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
 from msgspec.structs import replace
 
-from envsolve.kb.schema.sources import HazardRule
+from envsolve.kb import Knowledge
+from envsolve.kb.schema.sources import Rules
 from envsolve.model.files import decode
-from envsolve.model.project import Edit, Hazard
+from envsolve.model.project import Edit, Hazard, Submodule
 from envsolve.scanning.dialects import parse_any_dialect
 from envsolve.scanning.tree import MAX_SYNTAX_CHARS, Tree, parse_python, text_of
 
@@ -27,20 +28,19 @@ COMPILED = (".cu", ".cpp", ".cc", ".cxx", ".c")
 class SourceFile:
     """One file. `raw` has a character for each byte, so that its offsets are those of a patch."""
 
-    def __init__(self, path: str, data: bytes) -> None:
+    def __init__(self, path: str, data: bytes, rules: Rules) -> None:
         self.path = path
         self.data = data
         self.patchable = not data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
         self.raw = (data if self.patchable else decode(data).encode()).decode("latin-1")
         self.start = len(codecs.BOM_UTF8) if data.startswith(codecs.BOM_UTF8) else 0
+        self.newline = "\r\n" if "\r\n" in self.raw else "\n"
+        self._checksum = zlib.crc32(data)
+        self._rules = rules
 
     @cached_property
     def text(self) -> str:
         return text_of(self.data)
-
-    @cached_property
-    def newline(self) -> str:
-        return "\r\n" if "\r\n" in self.raw else "\n"
 
     @cached_property
     def syntax(self) -> ast.Module | None:
@@ -70,10 +70,6 @@ class SourceFile:
     def _line_starts(self) -> list[int]:
         return [self.start, *(m.end() for m in re.finditer(r"\r\n?|\n", self.raw))]
 
-    @cached_property
-    def _checksum(self) -> int:
-        return zlib.crc32(self.data)
-
     def ancestors(self, node: ast.AST) -> list[ast.AST]:
         """Return the nodes around `node`, innermost first."""
         found = []
@@ -90,24 +86,21 @@ class SourceFile:
         end = starts[(node.end_lineno or node.lineno) - 1] + (node.end_col_offset or 0)
         return starts[node.lineno - 1] + node.col_offset, end
 
-    def hazard(
-        self, rule: HazardRule, offset: int, symbol: str, edits: Iterable[Edit] = ()
-    ) -> Hazard:
-        hazard = Hazard(
-            kind=rule.kind, file=self.path, line=self.line(offset), rule=rule.id, symbol=symbol
-        )
-        patch = tuple(edits)
-        if patch and self.patchable:
-            return replace(hazard, remedy="patch", edits=patch, checksum=self._checksum)
+    def hazard(self, rule: str, offset: int, symbol: str, edits: Sequence[Edit] = ()) -> Hazard:
+        kind, line = self._rules[rule].kind, self.line(offset)
+        hazard = Hazard(kind=kind, file=self.path, line=line, rule=rule, symbol=symbol)
+        if edits and self.patchable:
+            return replace(hazard, remedy="patch", edits=tuple(edits), checksum=self._checksum)
         return hazard
 
 
 class Repo:
-    def __init__(self, tree: Tree, patched: Mapping[str, bytes] | None = None) -> None:
+    def __init__(self, tree: Tree, patched: Mapping[str, bytes]) -> None:
         self.tree = tree
         self.files = tree.files
+        self.rules = Knowledge().hazards
         self.traces: dict[tuple[str, Hashable], Any] = {}  # by script and assumptions
-        self._sources = {path: SourceFile(path, data) for path, data in (patched or {}).items()}
+        self._sources = {path: SourceFile(path, data, self.rules) for path, data in patched.items()}
 
     def __contains__(self, path: str) -> bool:
         return path in self.tree
@@ -116,7 +109,7 @@ class Repo:
         if path not in self._sources:
             path = self._target(path)
         if path not in self._sources:
-            self._sources[path] = SourceFile(path, self.tree.data(path))
+            self._sources[path] = SourceFile(path, self.tree.data(path), self.rules)
         return self._sources[path]
 
     def _target(self, path: str) -> str:
@@ -139,8 +132,7 @@ class Repo:
         """Return the files whose path ends in `tail`, those closest to `near` first."""
         named = self._by_name.get(posixpath.basename(tail), [])
         found = [path for path in named if f"/{path}".endswith(f"/{tail}")]
-        folders = near.split("/")
-        return sorted(found, key=lambda p: (-_shared(p.split("/"), folders), p.count("/")))
+        return sorted(found, key=lambda p: (-len(posixpath.commonpath([p, near])), p.count("/")))
 
     def under(self, folder: str) -> tuple[str, ...]:
         if folder in ("", "."):
@@ -148,21 +140,20 @@ class Repo:
         first = bisect.bisect_left(self.files, f"{folder}/")
         return self.files[first : bisect.bisect_left(self.files, f"{folder}0")]  # "0" follows "/"
 
+    def sources_near(self, script: str) -> list[str]:
+        """Return the best guess at what a script compiles, where its own list could not be read."""
+        return [path for path in self.under(folder_of(script)) if path.endswith(COMPILED)]
+
     def python_with(self, *words: str) -> list[SourceFile]:
         """Return the Python files that hold any of `words`."""
-        sources = (self[path] for path in self.files if path.endswith(".py"))
+        sources = (self[path] for path in self.tree.python_files)
         return [source for source in sources if any(word in source.raw for word in words)]
 
 
 @lru_cache(maxsize=1)
 def repo_of(tree: Tree) -> Repo:
     """Return the one `Repo` of a scan, so that each script is followed once."""
-    return Repo(tree)
-
-
-def _shared(one: list[str], other: list[str]) -> int:
-    pairs = enumerate(zip(one, other, strict=False))
-    return next((i for i, (a, b) in pairs if a != b), min(len(one), len(other)))
+    return Repo(tree, {})
 
 
 def folder_of(path: str) -> str:
@@ -171,3 +162,22 @@ def folder_of(path: str) -> str:
 
 def inside(path: str, folder: str) -> bool:
     return folder in (".", path) or path.startswith(f"{folder}/")
+
+
+def declared_submodules(repo: Repo) -> list[tuple[Submodule, Hazard]]:
+    """Return each git submodule, with a hazard at the place that declares it."""
+    found = []
+    for file in repo.ending(".gitmodules"):
+        for section in re.finditer(r"^[^#;\n]{0,9}\[submodule[^\[]*", repo[file].raw, re.MULTILINE):
+            pairs = re.findall(r"^[ \t]*(\w+)[ \t]*=(.*)", section[0], re.MULTILINE)
+            fields = {key.lower(): _config_value(value) for key, value in pairs}
+            path = posixpath.normpath(posixpath.join(folder_of(file), fields.get("path", "..")))
+            if "url" in fields and not path.startswith(("..", "/")) and path != ".":
+                url = re.sub(r"(?<=://)[^/@]*:[^/@]*@", "", fields["url"])
+                hazard = repo[file].hazard("submodule", section.start(), path)
+                found.append((Submodule(path=path, url=url), hazard))
+    return found
+
+
+def _config_value(raw: str) -> str:
+    return raw.encode("latin-1").decode(errors="replace").strip().strip('"')

@@ -1,45 +1,16 @@
 """Finding the variables and options that make a setup.py build its CUDA code, by trying them."""
 
-import dataclasses
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
+from itertools import chain
 
 from envsolve.kb import Knowledge
 from envsolve.model import lazy
-from envsolve.scanning.builds.found import source_paths
-from envsolve.scanning.builds.python.model import Assumptions, BuildCall, Object, Trace, leaves
-from envsolve.scanning.builds.toolchains import Run, with_other_gpu
+from envsolve.scanning.builds.python.model import Assumptions, Object, Trace, leaves
 
 MAX_SWITCHES = 60
 _ON = lazy.compile(r"""["'](1|true|on|yes|y)["']""", re.IGNORECASE)
 _ARCH_VALUES = ("{sms}", "{arch_list}")
-
-
-def _roles(names: Iterable[str]) -> dict[str, set[str]]:
-    entries = Knowledge().switches
-    words = {name: name.upper().replace("-", "_").strip("_") for name in names}
-    return {
-        name: {entry.role for entry in entries if re.search(entry.pattern, word)}
-        for name, word in words.items()
-    }
-
-
-def modules_of(trace: Trace) -> list[BuildCall]:
-    """Return the extensions given to setup(), or all that were made if that list cannot be read."""
-    if trace.stopped:
-        return []
-    made = [call for call in trace.calls if call.function not in ("setup", "load", "load_inline")]
-    given = _given(trace)
-    if given is None or not all(isinstance(module, BuildCall | Object) for module in given):
-        return made
-    return [call for call in made if call in given]
-
-
-def _given(trace: Trace) -> list[object] | None:
-    setups = [call.arguments for call in trace.calls if call.function == "setup"]
-    if not setups or any("**" in arguments for arguments in setups):
-        return None
-    return [module for arguments in setups for module in leaves(arguments.get("ext_modules", []))]
 
 
 def outcome(trace: Trace) -> frozenset[tuple[str, ...]]:
@@ -47,11 +18,11 @@ def outcome(trace: Trace) -> frozenset[tuple[str, ...]]:
     if trace.stopped:
         return frozenset()
     parts: set[tuple[str, ...]] = {("finished",)}
-    for call in modules_of(trace):
-        parts |= {("source", path) for path in source_paths(trace, call)}
+    for call in trace.modules:
+        parts |= {("source", path) for path in trace.paths(call, "sources")}
         if call.function == "CUDAExtension":
             parts.add(("cuda", str(call.arguments.get("name"))))
-    for module in _given(trace) or ():
+    for module in trace.ext_modules:
         if isinstance(module, Object):  # such as CMakeExtension(name, folder, with_cuda)
             parts |= {("on", str(i)) for i, on in enumerate(module.arguments or ()) if on is True}
     return frozenset(parts)
@@ -65,8 +36,12 @@ def _set(assumed: Assumptions, name: str, value: str) -> Assumptions:
     if name in dict(assumed.environ):
         return assumed
     if name.startswith("-"):
-        return dataclasses.replace(assumed, argv=(*assumed.argv, name))
-    return dataclasses.replace(assumed, environ=(*assumed.environ, (name, value)))
+        return assumed._replace(argv=(*assumed.argv, name))
+    return assumed._replace(environ=(*assumed.environ, (name, value)))
+
+
+def _with(trace: Trace, name: str, value: str) -> Trace:
+    return trace.run(_set(trace.assumed, name, value))
 
 
 def _on_values(trace: Trace, name: str) -> list[str]:
@@ -80,7 +55,10 @@ def _choices(trace: Trace, role: str = "") -> Iterator[tuple[str, str]]:
     """Yield each switch that the script read and that is not set: variables before options."""
     taken = {*dict(trace.assumed.environ), *trace.assumed.argv, *trace.exported}
     names = [*trace.variables][:MAX_SWITCHES] + trace.options[:MAX_SWITCHES]
-    for name, roles in _roles(names).items():
+    entries = Knowledge().switches
+    for name in dict.fromkeys(names):
+        word = name.upper().replace("-", "_").strip("_")
+        roles = {entry.role for entry in entries if re.search(entry.pattern, word)}
         if name in taken or (role and role not in roles):
             continue
         if name not in trace.variables:
@@ -93,53 +71,56 @@ def _choices(trace: Trace, role: str = "") -> Iterator[tuple[str, str]]:
                 yield from ((name, value) for value in _on_values(trace, name))
 
 
-def switch_on(run: Run, assumed: Assumptions) -> Assumptions:
+def switch_on(trace: Trace) -> Trace:
     """Set the switches that make the script compile its CUDA code, not skip or download it."""
-    opting = not has_cuda(run(assumed))
+    opting = not has_cuda(trace)
     for _ in range(2):  # one switch may uncover another
-        for name, value in _choices(run(assumed), "always"):
-            if outcome(run(tried := _set(assumed, name, value))) >= outcome(run(assumed)):
-                assumed = tried
-        for name, value in _choices(run(assumed), "opt-in"):
-            if opting and outcome(run(tried := _set(assumed, name, value))) > outcome(run(assumed)):
-                assumed = tried
-    if has_cuda(run(assumed)):
-        return assumed
-    tries = [_set(assumed, name, value) for name, value in _choices(run(assumed))]
-    useful = [tried for tried in tries if has_cuda(run(tried))]
-    return max(useful, key=lambda tried: len(outcome(run(tried))), default=assumed)
+        for name, value in _choices(trace, "always"):
+            if outcome(tried := _with(trace, name, value)) >= outcome(trace):
+                trace = tried
+        for name, value in _choices(trace, "opt-in"):
+            if opting and outcome(tried := _with(trace, name, value)) > outcome(trace):
+                trace = tried
+    if has_cuda(trace):
+        return trace
+    tries = (_with(trace, name, value) for name, value in _choices(trace))
+    return max(filter(has_cuda, tries), key=lambda tried: len(outcome(tried)), default=trace)
 
 
-def everything_on(run: Run, assumed: Assumptions) -> Assumptions:
+def everything_on(trace: Trace) -> Trace:
     """Set the switches of the optional parts too, if they can all be had at once."""
-    tried = assumed
-    for name, value in _choices(run(assumed)):
-        tried = tried if name.startswith("-") or value in _ARCH_VALUES else _set(tried, name, value)
-    return tried if outcome(run(tried)) > outcome(run(assumed)) else assumed
+    assumed = trace.assumed
+    for name, value in _choices(trace):
+        if not name.startswith("-") and value not in _ARCH_VALUES:
+            assumed = _set(assumed, name, value)
+    tried = trace.run(assumed)
+    return tried if outcome(tried) > outcome(trace) else trace
 
 
-def without_gpu(run: Run, assumed: Assumptions) -> Assumptions | None:
+def without_gpu(trace: Trace) -> Trace | None:
     """Set what it takes to build as much where no GPU is visible. None if nothing does."""
-    wanted, blind = outcome(run(assumed)), dataclasses.replace(assumed, gpu=False)
-    tries = [blind, *(_set(blind, name, value) for name, value in _choices(run(blind)))]
-    working = next((tried for tried in tries if outcome(run(tried)) >= wanted), None)
-    return working and dataclasses.replace(working, gpu=True)
+    blind = trace.under(gpu=False)
+    tries = chain([blind], (_with(blind, name, value) for name, value in _choices(blind)))
+    working = next((tried for tried in tries if outcome(tried) >= outcome(trace)), None)
+    return working and working.under(gpu=True)
 
 
-def follow_architecture(run: Run, assumed: Assumptions) -> Assumptions:
+def follow_architecture(trace: Trace) -> Trace:
     """Set the script's own architecture variable, where that replaces a hard-coded default."""
+    if _hard_codes_architecture(trace):
+        for name, value in _choices(trace, "architecture"):
+            tried = _with(trace, name, value)
+            if not _hard_codes_architecture(tried) and outcome(tried) >= outcome(trace):
+                return tried
+    return trace
 
-    def named(trace: Trace) -> set[str]:
-        flags = leaves([call.arguments.get("extra_compile_args") for call in modules_of(trace)])
-        return set(re.findall(r"compute_[\d.]+", " ".join(f for f in flags if isinstance(f, str))))
 
-    def hard_coded(trace: Trace) -> bool:
-        misspelt = any("." in arch for arch in named(trace))
-        return bool(named(trace) & named(with_other_gpu(run, trace))) or misspelt
+def _hard_codes_architecture(trace: Trace) -> bool:
+    named = _architectures(trace)
+    misspelt = any("." in arch for arch in named)
+    return misspelt or bool(named & _architectures(trace.with_other_gpu()))
 
-    if hard_coded(run(assumed)):
-        for name, value in _choices(run(assumed), "architecture"):
-            trace = run(_set(assumed, name, value))
-            if not hard_coded(trace) and outcome(trace) >= outcome(run(assumed)):
-                return trace.assumed
-    return assumed
+
+def _architectures(trace: Trace) -> set[str]:
+    flags = leaves([call.arguments.get("extra_compile_args") for call in trace.modules])
+    return set(re.findall(r"compute_[\d.]+", " ".join(f for f in flags if isinstance(f, str))))

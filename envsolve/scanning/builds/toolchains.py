@@ -1,22 +1,20 @@
 """Learning what a script does with each toolchain, by following it with several."""
 
-import dataclasses
 import itertools
 from collections.abc import Callable, Iterator
 from functools import cache, partial
-from typing import Any, Literal, get_args
+from typing import Literal, get_args
 
 from msgspec.structs import replace
 
 from envsolve.kb import Knowledge
 from envsolve.model.project import Hazard, Span
 from envsolve.model.versions import minor, parse
-from envsolve.scanning.builds.python.model import Assumptions, Trace
+from envsolve.scanning.builds.python.model import Trace
 
 _STRIDE = 8  # between two releases this close that agree, nothing is taken to change
 
 Axis = Literal["torch", "cuda"]
-Run = Callable[[Assumptions], Trace]
 Finder = Callable[[Trace], list[Hazard]]
 
 
@@ -26,36 +24,29 @@ def releases(name: Axis) -> list[str]:
     return sorted(set(map(minor, known)), key=parse)
 
 
-def hazards_by_toolchain(run: Run, assumed: Assumptions, find: Finder) -> list[Hazard]:
+def hazards_by_toolchain(trace: Trace, find: Finder) -> list[Hazard]:
     """Return what `find` sees with any toolchain, each with the versions and system it needs."""
-    find = partial(_whatever_the_gpu, run, find)
-    found = _by_version(run, assumed, find)
-    if "windows" not in run(assumed).asked:
+    find = partial(_whatever_the_gpu, find)
+    found = _by_version(trace, find)
+    if "windows" not in trace.asked:
         return found
-    on_windows = _by_version(run, dataclasses.replace(assumed, windows=True), find)
+    on_windows = _by_version(trace.under(windows=True), find)
     return [
         *(h if h in on_windows else replace(h, platform="linux") for h in found),
         *(replace(h, platform="win") for h in on_windows if h not in found),
     ]
 
 
-def with_other_gpu(run: Run, trace: Trace) -> Trace:
-    """Follow it with another GPU. What then differs is not hard-coded."""
-    return run(dataclasses.replace(trace.assumed, sm=(8, 0))) if "sm" in trace.asked else trace
-
-
-def _whatever_the_gpu(run: Run, find: Finder, trace: Trace) -> list[Hazard]:
-    found, other = find(trace), with_other_gpu(run, trace)
+def _whatever_the_gpu(find: Finder, trace: Trace) -> list[Hazard]:
+    found, other = find(trace), trace.with_other_gpu()
     fixed = found if other is trace else find(other)
     return [hazard for hazard in found if not hazard.archs or hazard in fixed]
 
 
-def _by_version(run: Run, assumed: Assumptions, find: Finder) -> list[Hazard]:
-    axes = [
-        _spans(run, assumed, find, name) for name in get_args(Axis) if name in run(assumed).asked
-    ]
+def _by_version(trace: Trace, find: Finder) -> list[Hazard]:
+    axes = [_spans(trace, find, name) for name in get_args(Axis) if name in trace.asked]
     if not axes:
-        return find(run(assumed))
+        return find(trace)
     found = []
     for hazard in dict.fromkeys(hazard for axis in axes for hazard in axis):
         for spans in itertools.product(*(axis[hazard] for axis in axes if hazard in axis)):
@@ -64,13 +55,12 @@ def _by_version(run: Run, assumed: Assumptions, find: Finder) -> list[Hazard]:
     return found
 
 
-def _spans(run: Run, assumed: Assumptions, find: Finder, name: Axis) -> dict[Hazard, list[Span]]:
+def _spans(trace: Trace, find: Finder, name: Axis) -> dict[Hazard, list[Span]]:
     versions = releases(name)
 
     @cache
     def at(index: int) -> list[Hazard]:
-        change: dict[str, Any] = {name: versions[index]}
-        return find(run(dataclasses.replace(assumed, **change)))
+        return find(trace.under(**{name: versions[index]}))
 
     def changes(low: int, high: int) -> Iterator[int]:
         if high - low > _STRIDE or at(low) != at(high):

@@ -1,7 +1,6 @@
 """The arguments of `setup()`, as the interpreter of build scripts finds them."""
 
 import ast
-import dataclasses
 import re
 from collections.abc import Iterator
 from typing import Any
@@ -9,9 +8,9 @@ from typing import Any
 from msgspec.structs import replace
 
 from envsolve.model import lazy
-from envsolve.scanning.builds.python.model import Text, Trace, leaves
-from envsolve.scanning.builds.python.runs import first_assumptions, follow
-from envsolve.scanning.builds.sources import repo_of
+from envsolve.scanning.builds.python.model import Assumptions, Text, Trace, leaves
+from envsolve.scanning.builds.python.runs import follow, to_its_end
+from envsolve.scanning.builds.sources import folder_of, repo_of
 from envsolve.scanning.dependencies import declarations
 from envsolve.scanning.dependencies.declarations import strings, table_at
 from envsolve.scanning.dependencies.findings import ELSEWHERE, WINDOWS, Findings, Place
@@ -48,12 +47,12 @@ def read_file(found: Findings, place: Place) -> None:
 
 def _followed(found: Findings, path: str) -> Trace:
     repo = repo_of(found.tree)
-    return follow(repo, repo[path], first_assumptions(repo, repo[path]))
+    return to_its_end(follow(repo, repo[path], Assumptions(cwd=folder_of(path))))
 
 
 def _arguments(trace: Trace) -> dict[str, Any]:
     """Return the arguments of `setup()`, with the line of that call."""
-    calls = [call for call in trace.calls if call.function == "setup"]
+    calls = trace.setups
     return calls[-1].arguments | {"line": calls[-1].place.node.lineno} if calls else {}
 
 
@@ -61,8 +60,7 @@ def _for_each_platform(found: Findings, trace: Trace, place: Place) -> Iterator[
     """Yield `install_requires`, with a marker on what is listed for one platform alone."""
     traces = [trace]
     if "windows" in trace.asked:
-        assumed = dataclasses.replace(trace.assumed, windows=True)
-        traces.append(follow(trace.repo, trace.repo[place.file], assumed))
+        traces.append(trace.under(windows=True))
     key = "install_requires"
     lists = [
         dict(_lines(found, one, key, arguments.get(key), place.at(arguments["line"])))

@@ -59,6 +59,12 @@ def test_an_unmentioned_makefile_is_built_only_if_python_loads_its_library(insta
     assert [i.kind for i in installs(files | {"train.py": loads})] == ["make"]
 
 
+def test_a_pattern_rule_names_no_module(installs):
+    makefile = "all: k.so\n%.so: %.cu\n\tnvcc -shared $< -o $@\n"
+    (install,) = installs({"Makefile": makefile, "k.cu": ""}, "make")
+    assert (install.modules, install.cuda) == (("k",), True)
+
+
 def test_a_makefile_with_another_name(installs):
     files = {"Makefile.linux": "k.so: k.cu\n\tnvcc -shared $< -o $@\n", "k.cu": ""}
     (install,) = installs(files, "make -f Makefile.linux")

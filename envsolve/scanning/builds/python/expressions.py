@@ -11,13 +11,7 @@ from typing import Any
 from packaging.version import Version
 
 from envsolve.scanning.builds.python import operations
-from envsolve.scanning.builds.python.machine import (
-    DECLARATIONS,
-    ENVIRON,
-    Machine,
-    Output,
-    declared,
-)
+from envsolve.scanning.builds.python.machine import DECLARATIONS, ENVIRON, Machine, Output, declared
 from envsolve.scanning.builds.python.model import (
     UNKNOWN,
     BuildCall,
@@ -42,8 +36,6 @@ MAX_STEPS = 100_000
 _FIELDS = frozenset(
     {"parent", "parents", "name", "stem", "suffix", "parts", "major", "minor", "release"}
 )
-
-
 _SIZED = (str, list, tuple, dict)
 
 
@@ -180,7 +172,7 @@ class Expressions:
             right = self.evaluate(operand, scope)
             if right is self.machine.argv and isinstance(left, str):
                 self.trace.options.append(str(left))
-            if isinstance(right, Outside) and right == ENVIRON:
+            if right == ENVIRON:
                 self.machine.variable(left, ScriptPlace(scope.source, node))
                 right = self.machine.environ
             result = operate(op, left, right)
@@ -220,7 +212,7 @@ class Expressions:
             key = slice(*(bound and self.evaluate(bound, scope) for bound in bounds))
         elif size(key := self.evaluate(node.slice, scope)) is None:
             return UNKNOWN
-        if isinstance(owner, Outside) and owner == ENVIRON:
+        if owner == ENVIRON:
             return self.machine.variable(key, ScriptPlace(scope.source, node), UNKNOWN)
         return attempt(operator.getitem, owner, key)
 
@@ -270,19 +262,15 @@ class Expressions:
             self.apply(self.attribute(instance, "__init__"), args, keywords, place)
             return instance
         if isinstance(function, Method):
-            return self._method(function.owner, function.name, args, keywords, place)
+            return self._method(function, args, keywords, place)
         if isinstance(function, Outside):
             return self._outside(function.name, args, keywords, place)
         return UNKNOWN
 
     def _method(
-        self,
-        owner: object,
-        name: str,
-        args: list[Any],
-        keywords: dict[str, Any],
-        place: ScriptPlace,
+        self, method: Method, args: list[Any], keywords: dict[str, Any], place: ScriptPlace
     ) -> Any:
+        owner, name = method.owner, method.name
         if isinstance(owner, PurePosixPath):
             self.spend(100 if name in ("glob", "rglob", "iterdir") else 0)
             if (answer := self.machine.path_method(owner, name, args)) is not None:

@@ -17,6 +17,7 @@ from envsolve.scanning.builds.python.model import (
     Raised,
     ScriptPlace,
     Trace,
+    is_path,
     leaves,
     size,
 )
@@ -112,13 +113,12 @@ class Machine:
             return True if first == "torch" else None if first == "tensorflow" else UNKNOWN
         if name == "shutil.which" and first == "nvcc":
             return f"{TOOLKIT}/bin/nvcc"
-        if name == "os.chdir" and not any(call.function == "setup" for call in self.trace.calls):
-            known = isinstance(first, str | PurePosixPath)
-            self.trace.entered = self.trace.absolute(first) if known else ""
+        if name == "os.chdir" and not self.trace.setups:
+            self.trace.entered = self.trace.absolute(first) if is_path(first) else ""
         if name in ("os.getcwd", "pathlib.Path.cwd"):
             cwd = self.trace.absolute(".")
             return cwd if name == "os.getcwd" else PurePosixPath(cwd)
-        if name in _ON_PATHS and isinstance(first, str | PurePosixPath):
+        if name in _ON_PATHS and is_path(first):
             return attempt(_ON_PATHS[name], self.trace, str(first), *args[1:])
         return _RESULTS.get(name, UNKNOWN)
 
@@ -133,14 +133,13 @@ class Machine:
         return function(self.trace, str(path)) if function else None
 
     def _gpu(self, question: str, place: ScriptPlace) -> Any:
+        major, minor = self.assumed.sm
         answers = {
             "is_available": True,
             "device_count": 1,
             "current_device": 0,
             "get_device_capability": self.assumed.sm,
-            "get_device_properties": Object(
-                {"major": self.assumed.sm[0], "minor": self.assumed.sm[1]}
-            ),
+            "get_device_properties": Object({"major": major, "minor": minor}),
             "get_device_name": UNKNOWN,
         }
         if question not in answers:
@@ -155,7 +154,7 @@ class Machine:
         raise Raised
 
     def _command(self, name: str, command: object) -> Any:
-        words = " ".join(str(w) for w in leaves(command) if isinstance(w, str | PurePosixPath))
+        words = " ".join(str(w) for w in leaves(command) if is_path(w))
         if not re.search(r"nvcc(\.exe)? (-V|--version)$", words):
             self.trace.commands.append(words)
             return UNKNOWN

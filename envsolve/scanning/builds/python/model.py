@@ -3,12 +3,14 @@
 import ast
 import posixpath
 from collections import ChainMap
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
-from typing import Any
+from typing import Any, NamedTuple
 
 from packaging.version import Version
 
+from envsolve.model.project import Edit, Hazard
 from envsolve.scanning.builds.sources import Repo, SourceFile
 
 ROOT = "/{repo}"
@@ -36,6 +38,9 @@ class ScriptPlace:
     @property
     def span(self) -> tuple[int, int]:
         return self.source.span(self.node)
+
+    def hazard(self, rule: str, symbol: str, edits: Sequence[Edit] = ()) -> Hazard:
+        return self.source.hazard(rule, edits[0].start if edits else self.span[0], symbol, edits)
 
 
 class Text(str):
@@ -97,9 +102,12 @@ class BuildCall:
     place: ScriptPlace
     doubts: tuple[ast.AST, ...]
 
+    @property
+    def sources_known(self) -> bool:
+        return all(map(is_path, leaves(self.arguments.get("sources"))))
 
-@dataclass(frozen=True)
-class Assumptions:
+
+class Assumptions(NamedTuple):
     """The machine that a script is taken to run on, and how it is started."""
 
     cwd: str = "."
@@ -121,6 +129,7 @@ class Trace:
 
     repo: Repo
     assumed: Assumptions
+    run: Callable[[Assumptions], "Trace"]  # follows the same script under others
     calls: list[BuildCall] = field(default_factory=list)
     asked: set[str] = field(default_factory=set)  # the assumptions that it looked at
     variables: dict[str, ScriptPlace] = field(default_factory=dict)  # environment variables read
@@ -135,6 +144,43 @@ class Trace:
     exhausted: bool = False  # it was too long a computation to follow to its end
     stopped: tuple[SourceFile, ast.stmt] | None = None  # where it raised or exited
 
+    @property
+    def setups(self) -> list[BuildCall]:
+        return [call for call in self.calls if call.function == "setup"]
+
+    @property
+    def ext_modules(self) -> list[object]:
+        """What setup() is given to build, with UNKNOWN for what cannot be read."""
+        if not self.setups or any("**" in call.arguments for call in self.setups):
+            return [UNKNOWN]
+        return [m for call in self.setups for m in leaves(call.arguments.get("ext_modules", []))]
+
+    @property
+    def modules(self) -> list[BuildCall]:
+        """The extensions given to setup(), or all that were made if that list cannot be read."""
+        if self.stopped:
+            return []
+        made = [c for c in self.calls if c.function not in ("setup", "load", "load_inline")]
+        given = self.ext_modules
+        if all(isinstance(module, BuildCall | Object) for module in given):
+            return [call for call in made if call in given]
+        return made
+
+    def under(self, **changes: Any) -> "Trace":
+        """Return what it does with some of the assumptions changed."""
+        return self.run(self.assumed._replace(**changes))
+
+    def with_other_gpu(self) -> "Trace":
+        """Follow it with another GPU. What then differs is not hard-coded."""
+        return self.under(sm=(8, 0)) if "sm" in self.asked else self
+
+    def calls_at(self, place: ScriptPlace) -> list[BuildCall]:
+        return [call for call in self.calls if call.place == place]
+
+    def paths(self, call: BuildCall, argument: str) -> list[str]:
+        """Return the paths in one argument of a call, as `relative` does."""
+        return [self.relative(p) for p in leaves(call.arguments.get(argument)) if is_path(p)]
+
     def give_up(self) -> None:
         """Forget what it asked, so that it is not followed again under other assumptions."""
         self.exhausted = True
@@ -146,15 +192,18 @@ class Trace:
         return posixpath.relpath(self.absolute(path), ROOT)
 
     def absolute(self, path: object) -> str:
-        return posixpath.normpath(
-            posixpath.join(ROOT, self.assumed.cwd, self.entered, str(path).replace("\\", "/"))
-        )
+        written = str(path).replace("\\", "/")
+        return posixpath.normpath(posixpath.join(ROOT, self.assumed.cwd, self.entered, written))
 
 
 class Raised(Exception):
     """The script raises, or exits."""
 
     where: tuple[SourceFile, ast.stmt] | None = None
+
+
+def is_path(value: object) -> bool:
+    return isinstance(value, str | PurePosixPath)
 
 
 def truth(value: object) -> bool | None:

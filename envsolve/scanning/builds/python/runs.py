@@ -3,7 +3,7 @@
 import ast
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
+from functools import cache, partial
 from typing import Any
 
 from envsolve.kb import Knowledge
@@ -21,14 +21,15 @@ from envsolve.scanning.builds.python.model import (
     Trace,
     items,
 )
-from envsolve.scanning.builds.sources import Repo, SourceFile, folder_of
+from envsolve.scanning.builds.sources import Repo, SourceFile
 
 
 def follow(repo: Repo, source: SourceFile, assumed: Assumptions) -> Trace:
     """Return what `python FILE` would do."""
-    trace: Trace = repo.traces.setdefault((source.path, assumed), Trace(repo, assumed))
+    fresh = Trace(repo, assumed, partial(follow, repo, source))
+    trace: Trace = repo.traces.setdefault((source.path, assumed), fresh)
     if not trace.read:
-        interpreter = ScriptInterpreter(trace)
+        interpreter = ScriptInterpreter(trace, wanted=set())
         try:
             interpreter.load(source, "__main__")
             _build_command(interpreter)
@@ -39,37 +40,35 @@ def follow(repo: Repo, source: SourceFile, assumed: Assumptions) -> Trace:
     return trace
 
 
-def first_assumptions(
-    repo: Repo, source: SourceFile, usual: Assumptions | None = None
-) -> Assumptions:
-    """Return a machine on which the script runs to its end, or else one that skips its checks."""
-    usual = usual or Assumptions(cwd=folder_of(source.path))
-    if not follow(repo, source, usual).stopped:
+def to_its_end(usual: Trace) -> Trace:
+    """Return a run with a torch that the script accepts, or else one that skips its checks."""
+    if not usual.stopped:
         return usual
     pairs = {minor(build.version): build.cuda for build in Knowledge().torch_builds}
-    others = (replace(usual, torch=torch, cuda=cuda) for torch, cuda in [*pairs.items()][::-3])
-    lenient = replace(usual, strict=False)
-    return next(
-        (assumed for assumed in others if not follow(repo, source, assumed).stopped), lenient
-    )
+    others = (usual.under(torch=torch, cuda=cuda) for torch, cuda in [*pairs.items()][::-3])
+    return next((trace for trace in others if not trace.stopped), None) or usual.under(strict=False)
 
 
-def reach(
-    repo: Repo, source: SourceFile, assumed: Assumptions, path: Sequence[ScriptPlace]
-) -> Trace:
+def reach(repo: Repo, path: Sequence[ScriptPlace]) -> Trace:
     """Return what happens if a module is imported and the call at `path[0]` is made.
 
     Each branch that leads to a place of `path` is taken, whatever its test says.
     """
-    interpreter = ScriptInterpreter(Trace(repo, assumed))
-    interpreter.wanted = {node for place in path for node in place.source.ancestors(place.node)}
-    try:
-        scope = interpreter.imported(source)
-        if not any(call.place == path[-1] for call in interpreter.trace.calls):
-            _call_owner(interpreter, scope, path[0])
-    except (Exhausted, RecursionError):
-        interpreter.trace.give_up()
-    return interpreter.trace
+    wanted = {node for place in path for node in place.source.ancestors(place.node)}
+
+    @cache
+    def run(assumed: Assumptions) -> Trace:
+        trace = Trace(repo, assumed, run)
+        interpreter = ScriptInterpreter(trace, wanted)
+        try:
+            scope = interpreter.imported(path[0].source)
+            if not trace.calls_at(path[-1]):
+                _call_owner(interpreter, scope, path[0])
+        except (Exhausted, RecursionError):
+            trace.give_up()
+        return trace
+
+    return run(Assumptions())
 
 
 def _call_owner(interpreter: ScriptInterpreter, scope: Scope, place: ScriptPlace) -> None:
@@ -81,13 +80,13 @@ def _call_owner(interpreter: ScriptInterpreter, scope: Scope, place: ScriptPlace
         elif isinstance(node, ast.FunctionDef):
             with suppress(Raised):
                 interpreter.invoke(Function(node, scope, owner), [], {})
-            if any(call.place == place for call in interpreter.trace.calls):
+            if interpreter.trace.calls_at(place):
                 return
 
 
 def _build_command(interpreter: ScriptInterpreter) -> None:
     """Follow a script's own `build_ext`, which may add flags to its extensions."""
-    for setup in [call for call in interpreter.trace.calls if call.function == "setup"]:
+    for setup in interpreter.trace.setups:
         commands, modules = setup.arguments.get("cmdclass"), setup.arguments.get("ext_modules")
         command = commands.get("build_ext") if isinstance(commands, dict) else None
         if isinstance(command, Object):
