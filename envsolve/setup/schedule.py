@@ -114,6 +114,9 @@ def _run(jobs: Sequence[Job], workers: int, progress: _Progress) -> list[str]:
                     last = b"".join(log.splitlines(True)[-_LINES_REPEATED:])
                 built = worked and not job.put_off()
                 events.step(f"{'Built' if built else 'Did not build'} {job.name}")
+                events.end_step()
+            if ended and running:
+                events.quiet_step(f"Building {', '.join(jobs[n].name for n in running.values())}")
     if last and worked:  # the output of the others has pushed it out of sight
         events.detail(f"The output of {failed[-1]} ended with:\n{last.decode(errors='replace')}")
     return failed + (_run(again, 1, progress) if again else [])

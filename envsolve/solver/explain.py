@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from envsolve.model.plan.packages import Deviation
 from envsolve.model.project import Statement
+from envsolve.model.requirements import name_of
 from envsolve.model.versions import admits, named_versions, parse, shown, without_labels
 from envsolve.probe.gpu_code import arch_name
 from envsolve.solver.compat import preferred
@@ -186,11 +187,9 @@ def warnings(p: Problem, c: Candidate, conda: tuple[str, ...]) -> Iterator[str]:
     yield from (*project.needs.warnings, *project.builds.warnings)
     if not (project.needs.uses_torch or project.needs.requirements or project.builds.extensions):
         yield "no requirement, extension or use of torch was found: is this the repo's folder?"
-    if project.needs.unknown_imports:
-        yield (
-            "not installed, as nothing says which package provides them: "
-            + ", ".join(project.needs.unknown_imports)
-        )
+    added = set(map(name_of, p.request.added))
+    if unknown := [name for name in project.needs.unknown_imports if name_of(name) not in added]:
+        yield f"not installed, as nothing says which package provides them: {', '.join(unknown)}"
     if absent := [s.path for s in project.builds.submodules if s.needed]:
         yield (
             f"submodule {', '.join(absent)} is not checked out, so its code was not read. Setup "

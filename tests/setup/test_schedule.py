@@ -4,6 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from envsolve.model import events
 from envsolve.setup import schedule
 from envsolve.setup.progress import Progress
 from envsolve.setup.schedule import Job
@@ -36,6 +37,20 @@ def test_independent_jobs_meet_and_a_failure_stops_no_other(capfd):
     assert run_all([job("a"), job("b", works=False), job("c", ["a", "b"])]) == ["b"]
     assert ended[-1] == "c"
     assert "log of b\n==> Did not build b" in capfd.readouterr().err
+
+
+def test_the_step_under_way_is_that_of_the_builds_that_still_run():
+    named, steps = threading.Event(), []
+
+    def listen(event):
+        steps.append((event.kind, event.text))
+        if event.kind == "quiet":
+            named.set()
+
+    with events.heard_by(listen):
+        run_all([Job("quick", (), lambda _: True), Job("slow", (), lambda _: named.wait(10))])
+
+    assert steps[2:5] == [("step", "Built quick"), ("end", ""), ("quiet", "Building slow")]
 
 
 def test_a_script_that_imports_another_build_is_run_again_after_it():

@@ -28,6 +28,15 @@ def test_what_the_authors_stated_is_kept():
     assert plan.recipe.torch == ("torch==1.11.0+cu113",)
 
 
+def test_an_unknown_import_is_no_longer_warned_of_once_it_is_added():
+    repo = project()
+    repo = replace(repo, needs=replace(repo.needs, unknown_imports=("Auto_Grad", "other")))
+
+    plan = solve(repo, machine(86), added=("auto-grad>=1.2",))
+
+    assert "not installed, as nothing says which package provides them: other" in plan.warnings
+
+
 def test_ada_runs_ampere_code_so_old_torch_stays():
     plan = solve(project(torch="==1.10.*"), machine(89))
     assert (plan.torch.version, plan.arch_list) == ("1.10.2", ("8.6",))
