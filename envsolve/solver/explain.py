@@ -188,8 +188,8 @@ def warnings(p: Problem, c: Candidate, conda: tuple[str, ...]) -> Iterator[str]:
     if not (project.needs.uses_torch or project.needs.requirements or project.builds.extensions):
         yield "no requirement, extension or use of torch was found: is this the repo's folder?"
     added = set(map(name_of, p.request.added))
-    if unknown := [name for name in project.needs.unknown_imports if name_of(name) not in added]:
-        yield f"not installed, as nothing says which package provides them: {', '.join(unknown)}"
+    if orphans := [name for name in project.needs.unknown_imports if name_of(name) not in added]:
+        yield f"not installed, as nothing says which package provides them: {', '.join(orphans)}"
     if absent := [s.path for s in project.builds.submodules if s.needed]:
         yield (
             f"submodule {', '.join(absent)} is not checked out, so its code was not read. Setup "
