@@ -1,6 +1,7 @@
 """The small repos of tests/snapshots, and the record of what `resolve` makes of each."""
 
 import json
+import math
 import os
 import shlex
 import shutil
@@ -71,6 +72,7 @@ class Scenario(msgspec.Struct, forbid_unknown_fields=True):
             with (
                 mock.patch.dict(os.environ, PATH=os.path.dirname(git or "")),
                 mock.patch("envsolve.host.native_platform", lambda: None),  # no tool is looked for
+                mock.patch("envsolve.setup.progress._NOTICED_SECONDS", math.inf),  # however slow
             ):
                 result = CliRunner().invoke(app, self.command(), catch_exceptions=False)
             sections = {"stderr": result.stderr, "stdout": result.stdout} | _written(out)
