@@ -62,6 +62,7 @@ class BuildRun:
         write_atomic(self.work / "python.cmake", _OWN_PYTHON)
         self.env.setdefault("CMAKE_TOOLCHAIN_FILE", (self.work / "python.cmake").as_posix())
         self.prepend("CMAKE_PREFIX_PATH", [setup.prefix, *setup.in_sites("*/share/cmake")])
+        self.prepend("CMAKE_LIBRARY_PATH", [setup.state / "lib"])  # torch's own NVIDIA libraries
         self.env[PLAIN_C] = "\n".join(str(root / path) for path in install.plain_c)
         self.env |= compilers.for_builds(setup)
 

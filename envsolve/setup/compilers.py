@@ -124,6 +124,12 @@ def for_builds(setup: Setup) -> dict[str, str]:
 
     A JIT build goes without them, since the paper's script must later run the very same commands.
     """
+    if not setup.plan.toolkit:
+        return {}
     # The second is where the scripts that descend from py-faster-rcnn's look.
-    names = ("CUDA_HOME", "CUDAHOME") if setup.plan.toolkit else ()
-    return dict.fromkeys(names, str(toolkit(setup)))
+    found = dict.fromkeys(("CUDA_HOME", "CUDAHOME"), str(toolkit(setup)))
+    root = setup.variables.get("CUDAToolkit_ROOT")
+    if root and root != setup.variables["CUDA_HOME"]:
+        # find_package(Torch) misses the headers in conda's layout, and NVTX in torch's wheels.
+        found.update(CUDA_INC_PATH=f"{root}/include", NVTOOLSEXT_PATH=str(setup.state))
+    return found

@@ -171,6 +171,10 @@ BLAS = KERNEL + (
 LINKING = {
     "setuptools": {"ops/setup.py": PAPER["ops/setup.py"].replace("])", '], libraries=["cublas"])')},
     "cmake": {"ops/setup.py": CMAKE_SETUP, "ops/CMakeLists.txt": CMAKE},
+    "cmake-with-torch": {
+        "ops/setup.py": CMAKE_SETUP,
+        "ops/CMakeLists.txt": CMAKE + "find_package(Torch REQUIRED)\n",
+    },
 }
 
 
