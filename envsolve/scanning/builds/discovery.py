@@ -181,11 +181,15 @@ def _spare(repo: Repo, one: Found, found: list[Found]) -> str:
         stems = set(map(stem_of, (*extension.sources, *one.links))) - {""}
         newer = next((e for e in others if e.cuda and stems & set(map(stem_of, e.sources))), None)
         return f"torch.utils.ffi code, replaced by {newer.path}" if newer else ""
+    same = [e for e in others if e.kind == "setup" and set(e.sources) & set(extension.sources)]
     if _is_native(extension) and not extension.asked:
         if not repo.python_with(*extension.modules):
             return "neither the docs nor any Python file name what it builds"
-        same = (e for e in others if e.kind == "setup" and set(e.sources) & set(extension.sources))
-        return next((f"{e.file} builds the same sources" for e in same), "")
+        return f"{same[0].file} builds the same sources" if same else ""
+    if extension.way == "cmake" and extension.modules:  # a library, for programs in C++
+        package = next((e for e in same if e.package == extension.path), None)
+        if package and not repo.python_with(*extension.modules):
+            return f"{package.file} builds the same sources, and no Python file names its library"
     twins = [e for e in (extension, *others) if e.is_variant_of(extension)]
     best = min(twins, key=lambda e: (e.asked != "yes", e.for_windows, e.file), default=extension)
     if best != extension:

@@ -107,7 +107,9 @@ class Selector:
             self._left_out.append(LeftOut(extension.path, why, cause="manual", modules=names))
         elif not wanted and extension.kind != "runtime":
             why = extension.spare or why_optional(hit)
-            self._left_out.append(LeftOut(extension.path, why, modules=names))
+            beside = extension.way == "cmake" and extension.spare and extension.asked
+            name = extension.file if beside else extension.path  # its folder is built, by pip
+            self._left_out.append(LeftOut(name, why, modules=names))
         return wanted and extension.built
 
     def _fetches(self, submodule: Submodule) -> bool:
