@@ -20,7 +20,7 @@ OLD = (
 )
 NEW = (
     "torch==2.8.0 torchvision numpy scipy pillow scikit-image scikit-learn matplotlib pandas "
-    "pyyaml yapf setuptools transformers cupy-cuda12x"
+    "pyyaml yapf setuptools transformers cupy-cuda12x torchaudio==2.8.0"
 )
 LOOK_UP = """
 import importlib, functools, json, sys

@@ -135,16 +135,13 @@ def gather(
     demanded = {parse_line(line): why for line, why in reversed(list(demands.items()))}
     listed = (*needs.requirements, *project.builds.requirements)
     stated = [n for n in listed if not n.optional and n.name not in own]
-    lines = [
-        _public(need)
-        for need in (*demanded, *stated)
-        if need.name not in FAMILY and applies(need.marker, platform, python)
-    ]
+    asked = [need for need in (*demanded, *stated) if applies(need.marker, platform, python)]
+    lines = [_public(need) for need in asked if need.name not in FAMILY]
     names = {need.name for need in lines}
     lines += [
         parse_line(rule.needs)
         for rule in kb.undeclared
-        if any(need.name == rule.package and not need.extras for need in lines)
+        if any(need.name == rule.package and not need.extras for need in asked)
         and not any(matches(name, rule.unless) for name in names)
     ]
     lines += [limit for limit in constraints.values() if limit.name in names]
