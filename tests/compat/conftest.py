@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 
@@ -30,3 +31,9 @@ def run(make_repo):
         return done.stdout.split() if done.returncode == 0 else done.stderr.splitlines()[-1]
 
     return run_script
+
+
+@pytest.fixture(scope="session")
+def torch_python():
+    """A Python with torch 2.8 or later, torchvision, NumPy, Pillow, SciPy and scikit-learn."""
+    return os.environ.get("ENVSOLVE_TEST_PYTHON") or pytest.skip("needs ENVSOLVE_TEST_PYTHON")
