@@ -40,7 +40,17 @@ def sweep(prefix: Path) -> None:
         ownership.claim_new(old)
         for path in ownership.users_files(old):
             _carry(path.relative_to(old), old, prefix)
+        if is_ours(prefix):
+            _carry_saved(old, prefix)
         _remove_all_but(old, set())
+
+
+def _carry_saved(old: Path, new: Path) -> None:
+    """The checkpoints that an environment saved are trusted by the one that takes its place."""
+    for path in old.glob("envsolve/saved/*"):
+        target = new / path.relative_to(old)
+        lists = (file.read_bytes() for file in (path, target) if file.exists())
+        write_atomic(target, b"".join(dict.fromkeys(b"".join(lists).splitlines(keepends=True))))
 
 
 def _carry(name: Path, old: Path, new: Path) -> None:

@@ -64,7 +64,7 @@ def with_compat(plan: Plan, project: Project, kb: Knowledge) -> Plan:
     for removed, evidence in removed_uses(project, kb):
         if not _may_lack(plan, removed, kb):
             continue
-        if removed.restored and (trusted or not removed.unsafe):
+        if removed.restored:
             restored.append(Restored(removed.name, _release(removed), evidence))
         else:
             warnings.append(_warning(removed, evidence))
@@ -118,12 +118,6 @@ def _release(removed: Removed) -> str:
 
 def _warning(removed: Removed, evidence: Evidence) -> str:
     fact = f"{evidence} uses {removed.name}"
-    if removed.unsafe:
-        return (
-            f"{fact}. From {_release(removed)} that refuses files that hold other objects than "
-            f"arrays, as they can run code. If you trust yours, pass --trust-checkpoints, or "
-            f"{removed.advice}."
-        )
     return f"{fact}, which {_release(removed)} removed and setup cannot restore: {removed.advice}."
 
 

@@ -109,9 +109,10 @@ def test_unreached_and_guarded_code_is_not_reported(plan):
 def test_checkpoints_are_trusted_only_when_the_user_says_so(plan):
     code = "import torch\ntorch.load('model.pt')"
     wary, trusting = plan(code), plan(code, trust_checkpoints=True)
-    assert any(re.match("main.py:2 .*--trust-checkpoints", warning) for warning in wary.warnings)
-    assert not any("weights_only" in warning for warning in trusting.warnings)
-    assert rows(trusting) - rows(wary) == {"torch.load", "numpy.load"}
+    assert not any("torch.load" in warning for warning in wary.warnings)
+    assert [str(item.evidence) for item in wary.recipe.compat.restored] == ["main.py:2"]
+    assert b".calls.torch_load" not in restored_json(wary.recipe.compat, KB)
+    assert b".calls.torch_load" in restored_json(trusting.recipe.compat, KB)
 
 
 def test_preferred_versions(make_repo):

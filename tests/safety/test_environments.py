@@ -52,6 +52,12 @@ def test_own_files_in_the_prefix_stay_where_they_are(installed, prefix, make_rep
     assert [path.name for path in prefix.parent.glob("env[.]*") if path.is_dir()] == []
 
 
+def test_a_new_environment_trusts_what_the_old_one_saved(installed, prefix, make_repo):
+    make_repo({"envsolve/saved/ab": "abc\nabd\n"}, prefix)
+    assert cli("install", "--recreate", "--no-disk-check", installed).exit_code == 0
+    assert (prefix / "envsolve/saved/ab").read_text() == "abc\nabd\n"
+
+
 @pytest.mark.parametrize("words", [["install", "--recreate", "--no-disk-check"], ["clean", "-y"]])
 def test_an_edited_package_or_source_is_kept(installed, prefix, make_repo, words):
     file = package(prefix, "theirs")

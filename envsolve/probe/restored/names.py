@@ -28,7 +28,9 @@ def restore(module: "Any", rows: "List[Any]", gone: "List[str]") -> None:
         for path, target in names.items() if installed >= since else ():
             owner, _, name = path.rpartition(".")
             try:
-                holder = getattr(module, owner) if owner else module
+                holder = module
+                for part in owner.split(".") if owner else ():
+                    holder = getattr(holder, part)
                 if kind == "call":
                     _wrap(holder, name, target, keywords)
                 elif kind == "stub" and name in vars(holder):
