@@ -7,7 +7,9 @@ from envsolve.kb import Knowledge
 from envsolve.kb.schema.sources import Removal
 from envsolve.kb.tables import regex
 from envsolve.model.project import Evidence, Project
+from envsolve.model.requirements import FAMILY
 from envsolve.model.values import Value
+from envsolve.model.versions import admits, parse
 
 
 class Removed(Value, frozen=True, kw_only=True):
@@ -58,6 +60,22 @@ def removed_uses(project: Project, kb: Knowledge) -> tuple[tuple[Removed, Eviden
         if call.evidence.file in reached and (removal := by_key.get(call.removal)):
             first.setdefault(_removed(removal, call.name), call.evidence)
     return tuple(first.items())
+
+
+def first_torch(removed: Removed, kb: Knowledge) -> str | None:
+    """Return the first torch with that release, or one past the last; None for other packages."""
+    since = parse(removed.version)
+    if removed.package == "triton":
+        releases = next(c.releases for c in kb.companions if c.name == "triton")
+        specs = [r.when.torch for r in releases if parse(r.since or r.version) >= since]
+        later = [v for v in kb.torches if any(admits(spec, v) for spec in specs)]
+    elif removed.package in FAMILY[1:]:
+        paired = {t.version: getattr(t, removed.package) for t in kb.torches.values()}
+        later = [torch for torch, its in paired.items() if its and parse(its) >= since]
+    else:
+        return removed.version if removed.package == "torch" else None
+    beyond = str(max(map(parse, kb.torches)).major + 1)
+    return min(later, key=parse, default=beyond).removesuffix(".0")
 
 
 def _removed(removal: Removal, name: str) -> Removed:

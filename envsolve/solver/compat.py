@@ -8,7 +8,7 @@ from typing import Literal
 from msgspec.structs import replace
 
 from envsolve.kb import Knowledge
-from envsolve.kb.removals import Removed, removed_uses
+from envsolve.kb.removals import Removed, first_torch, removed_uses
 from envsolve.kb.schema.sources import Removal
 from envsolve.model import lazy
 from envsolve.model.plan import Compat, Plan, Restored
@@ -41,20 +41,12 @@ def preferred(project: Project, kb: Knowledge) -> tuple[Preference, ...]:
             continue  # the authors had the release, so that line did not stop them
         package, version = removed.package, removed.version
         why = f"{evidence} uses {removed.name}, which {package} {version} removed"
-        if package == "torchvision":
-            package, version = "torch", _torch_beside(version, kb)
+        if torch := first_torch(removed, kb):
+            package, version = "torch", torch
         limits.setdefault(
             (package, version), Preference(package, f"<{version}", why, removed.restored)
         )
     return tuple(limits[key] for key in sorted(limits, key=lambda k: parse(k[1]), reverse=True))
-
-
-def _torch_beside(torchvision: str, kb: Knowledge) -> str:
-    """Return the first torch with that torchvision or a later one; else one past the last."""
-    paired = [t for t in kb.torches.values() if t.torchvision]
-    later = (t.version for t in paired if parse(t.torchvision) >= parse(torchvision))
-    beyond = str(max(map(parse, kb.torches)).major + 1)
-    return min(later, key=parse, default=beyond).removesuffix(".0")
 
 
 def with_compat(plan: Plan, project: Project, kb: Knowledge) -> Plan:
@@ -123,10 +115,10 @@ def _warning(removed: Removed, evidence: Evidence) -> str:
 
 def _may_lack(plan: Plan, removed: Removed, kb: Knowledge) -> bool:
     """Tell whether the plan admits a release of the package from after the removal."""
-    if removed.package == "torchvision":
-        return parse(plan.torch.version) >= parse(_torch_beside(removed.version, kb))
-    if version := {"python": plan.python, "torch": plan.torch.version}.get(removed.package):
-        return parse(version) >= parse(removed.version)
+    if torch := first_torch(removed, kb):
+        return parse(plan.torch.version) >= parse(torch)
+    if removed.package == "python":
+        return parse(plan.python) >= parse(removed.version)
     packages = plan.recipe.packages
     spec = spec_for(removed.package, (*packages.requirements, *packages.constraints))
     as_of = dict(packages.dates).get(removed.package, packages.as_of)

@@ -155,7 +155,7 @@ def test_every_entry_can_be_found_and_says_what_to_do():
         for name, target in removal.names.items():
             assert removal.advice or removal.keywords or target[:1] not in ("", "."), name
             if target.startswith("."):
-                _, module, function = target.split(".")
+                module, _, function = target[1:].partition(".")
                 with open(restored.replace("__init__", module)) as source:
                     assert re.search(rf"(?m)^(def |class |\w+, )?{function}\b", source.read())
 

@@ -7,6 +7,7 @@ import io
 import os
 import pickle
 import threading
+from contextlib import suppress
 from functools import wraps
 from types import SimpleNamespace
 from typing import Any, Callable
@@ -44,8 +45,11 @@ def _next_pickle(file: Any) -> bytes:
     reader: Any = SimpleNamespace(
         read=lambda size: copied(file.read(size)), readline=lambda: copied(file.readline())
     )
-    for _ in pickletools.genops(reader):
-        pass
+    try:
+        for _ in pickletools.genops(reader):
+            pass
+    except ValueError as error:
+        raise pickle.UnpicklingError(f"the file is damaged, or is no checkpoint: {error}") from None
     return copy.getvalue()
 
 
@@ -83,6 +87,27 @@ def torch_load(new: Function) -> Function:
     return load
 
 
+class _OldFormat:
+    """A file with no descriptor, which torch therefore never opens as a tar archive."""
+
+    def __init__(self, file: Any) -> None:
+        for name in ("read", "readinto", "readline", "seek", "tell"):
+            setattr(self, name, getattr(file, name))
+
+
+def legacy_load(new: Function) -> Function:
+    """For a torch that refuses whatever is no zip file, which it tells by the module's identity."""
+    restricted = resolve("torch._weights_only_unpickler")
+
+    @wraps(new)
+    def load(f: Any, map_location: Any, pickle_module: Any, **kwargs: Any) -> Any:
+        if pickle_module is restricted and getattr(_call, "unsaid", False):
+            f, pickle_module = _OldFormat(f), SimpleNamespace(**vars(restricted))
+        return new(f, map_location, pickle_module, **kwargs)
+
+    return load
+
+
 def _lenient(restricted: Any) -> type:
     class Unpickler(restricted.Unpickler):  # type: ignore[misc]
         """torch's subclasses of it have a `find_class` that knows old storages and modules."""
@@ -98,14 +123,11 @@ def _lenient(restricted: Any) -> type:
             if not getattr(_call, "unsaid", False):
                 return super().load()
             start = self._file.tell()
-            try:
-                return super().load()
-            except pickle.UnpicklingError as error:
-                self._file.seek(start)
-                try:
-                    data = _next_pickle(self._file)
-                except ValueError:  # it is no pickle, or a part of one
-                    raise error from None
+            if not isinstance(self._file, _OldFormat):
+                with suppress(pickle.UnpicklingError):
+                    return super().load()
+            self._file.seek(start)
+            data = _next_pickle(self._file)
             if saved.is_own(data):
                 kind = type("Unpickler", (pickle.Unpickler,), {"find_class": self.find_class})
                 unrestricted = kind(io.BytesIO(data), **self._options)
@@ -114,8 +136,8 @@ def _lenient(restricted: Any) -> type:
             from . import plain
 
             known = {**restricted._get_user_allowed_globals(), **restricted._get_allowed_globals()}
-            # What the old sparse classes make is safe only with the check in torch's unpickler.
-            allowed = {name: value for name, value in known.items() if ".sparse." not in name}
+            # These hold offsets into memory, and are safe only with torch's own checks.
+            allowed = {n: v for n, v in known.items() if "sparse" not in n and "nested" not in n}
             return plain.load(data, allowed, self._storage, **self._options)
 
         def _storage(self, key: Any) -> Any:

@@ -4,12 +4,16 @@ import importlib.machinery
 import importlib.util
 import inspect
 import math
+import os
 import sys
 import time
 from collections import namedtuple
 from typing import Any, List
 
 YES, NO = True, False
+ZERO, ONE = 0.0, 1.0
+NONE = None
+EXACT = "none"
 FROM_PYTHON_3_7 = sys.version_info >= (3, 7)
 NEGATIVE_INFINITY = -math.inf
 STRING_CLASSES = (str, bytes)
@@ -33,12 +37,12 @@ def getargspec(func: Any) -> ArgSpec:
     return ArgSpec(*inspect.getfullargspec(func)[:4])
 
 
-def load_source(name: str, pathname: str, file: Any = None) -> Any:
-    loader = importlib.machinery.SourceFileLoader(name, pathname)
-    spec: Any = importlib.util.spec_from_file_location(name, pathname, loader=loader)
-    module = sys.modules[name] = importlib.util.module_from_spec(spec)
-    loader.exec_module(module)
-    return module
+def do_nothing(*args: Any, **kwargs: Any) -> None:
+    pass
+
+
+def make_folders(dirpath: str) -> None:
+    os.makedirs(dirpath, exist_ok=True)
 
 
 def next_item(iterator: Any) -> Any:

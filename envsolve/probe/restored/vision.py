@@ -16,6 +16,27 @@ def _first_weights() -> Dict[str, str]:
 model_urls = _first_weights() if hasattr(models, "list_models") else {}
 
 
+class ConvBNActivation(torch.nn.Sequential):  # type: ignore[misc]
+    def __init__(
+        self,
+        in_planes: int,
+        out_planes: int,
+        kernel_size: int = 3,
+        stride: int = 1,
+        groups: int = 1,
+        norm_layer: Any = None,
+        activation_layer: Any = None,
+        dilation: int = 1,
+    ) -> None:
+        layout = kernel_size, stride, (kernel_size - 1) // 2 * dilation, dilation, groups
+        super().__init__(
+            torch.nn.Conv2d(in_planes, out_planes, *layout, bias=False),
+            (norm_layer or torch.nn.BatchNorm2d)(out_planes),
+            (activation_layer or torch.nn.ReLU6)(inplace=True),
+        )
+        self.out_channels = out_planes
+
+
 class NewEmptyTensor(torch.autograd.Function):  # type: ignore[misc]
     @staticmethod
     def forward(context: Any, x: Any, shape: Any) -> Any:

@@ -8,7 +8,7 @@ from envsolve.kb import Knowledge, removals
 from envsolve.kb.schema.diagnosis import Part, Signature
 from envsolve.kb.schema.packages import KnownLimit
 from envsolve.model.requirements import FAMILY
-from envsolve.model.versions import minor, parse
+from envsolve.model.versions import minor
 from envsolve.repair.diagnosis.packages import frames, module_at
 from envsolve.repair.diagnosis.signatures import load_signatures
 from envsolve.repair.diagnosis.stream import Hit
@@ -80,10 +80,8 @@ def _removed(removed: removals.Removed, hit: Hit, kb: Knowledge) -> Signature:
     limits: dict[Part, str] = {}
     if package == "python":
         limits = {"python": f"<{version}"}
-    elif package in FAMILY:
-        own = {t.version: getattr(t, package, t.version) for t in kb.torches.values()}
-        later = (torch for torch, its in own.items() if its and parse(its) >= parse(version))
-        limits = {"torch": f"<{minor(min(later, key=parse))}"}
+    elif torch := removals.first_torch(removed, kb):
+        limits = {"torch": f"<{minor(torch)}"}
     user = _user(hit)
     where = f"In {user}" if user and user != package else "In the code"
     advice = [f"# It is in {package}<{version}."] if limits and not removed.changed else []
