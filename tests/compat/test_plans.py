@@ -115,6 +115,12 @@ def test_checkpoints_are_trusted_only_when_the_user_says_so(plan):
     assert b".calls.torch_load" in restored_json(trusting.recipe.compat, KB)
 
 
+def test_a_name_of_triton_goes_by_the_torch_that_brings_it(make_repo):
+    code = "import torch, triton.language as tl\ntl.math.round"
+    (limit,) = preferred(envsolve.scan(make_repo({"main.py": code})), KB)
+    assert (limit.package, limit.spec) == ("torch", "<2.4")
+
+
 def test_preferred_versions(make_repo):
     code = "import torch, numpy\nimport torchvision.transforms.functional_tensor\nnumpy.int\n"
     project = envsolve.scan(make_repo({"main.py": code + "torch.load(f)"}))
