@@ -61,6 +61,28 @@ def test_warnings_do_not_explain_an_unknown_error():
     assert causes(NOISE + 'op.cu(7): error: identifier "scael" is undefined' + FAILED) == []
 
 
+@pytest.mark.parametrize(
+    ("error", "expected"),
+    [
+        ("KeyError: 'epoch'", []),
+        ("lightning.MisconfigurationException: no such monitor", []),
+        ("IndexError: Target 21 is out of bounds.", ["labels-out-of-range"]),
+    ],
+)
+def test_a_warning_at_the_start_does_not_explain_a_later_traceback(error, expected):
+    start = """x.py:1: UserWarning: Failed to load image extension: undefined symbol: _ZN3c10x
+cuda.py:1: UserWarning: CUDA initialization: The NVIDIA driver on your system is too old
+functional.py:1: UserWarning: Default grid_sample and affine_grid behavior has changed to \
+align_corners=False since 1.3.0.
+"""
+    assert causes(f"{NOISE}{start}Traceback (most recent call last):\n{error}\n") == expected
+
+
+def test_a_warning_about_the_gpu_explains_an_error_about_it():
+    log = "x.py:1: UserWarning: CUDA initialization: The NVIDIA driver on your system is too old\n"
+    assert causes(log + "RuntimeError: No CUDA GPUs are available\n")[0] == "driver-too-old"
+
+
 def test_warnings_mean_nothing_in_a_build_that_succeeded():
     assert causes(NOISE + "Successfully installed op-1.0\n") == []
 

@@ -23,10 +23,19 @@ _NO_NAME = (
     re.compile(r"`(?P<module>np)\.(?P<name>\w+)` was removed in the NumPy"),
 )
 _KEYWORD = re.compile(r"(?P<name>[\w.]+)\(\) got an unexpected keyword argument '(?P<keyword>\w+)'")
+_MISFIT = re.compile(
+    r"'(?!NoneType|Namespace|Tensor)_?[A-Z]\w+' object has no attribute"
+    r"|\(\) (missing \d+ required|takes .* positional argument|got multiple values)"
+)
+_GONE = re.compile(
+    r"(?:(?:was|been|is now) (?:deprecated and )?removed|no longer (?:supported|available))"
+    r"(?: (?:in|since|from) (?:[A-Za-z][\w-]* )?(?:version )?v?(?P<version>\d+(?:\.\d+)+))?"
+)
 _COMPILED = re.compile(r"(?:^|\.)(?:_C|_ext|_backend|csrc)$|(?i:_cuda|_cpp|_ext|_kernels?)$")
 _BUILDING = re.compile(r"build_meta\.py|_in_process\.py|pip-setuptools-caller|\bsetup\.py")
 _BLANK = Signature(id="", weight="symptom", compiles=False, source="-")
 _SEARCH = "envsolve install {repo}"
+_DATED = f"# Use the release that the authors did. envsolve takes those of their date:\n{_SEARCH}"
 
 
 def signature(hit: Hit) -> Signature | None:
@@ -40,15 +49,39 @@ def signature(hit: Hit) -> Signature | None:
         return _removed(removed, hit, kb)
     if module:
         return _missing_part(module, name, hit) if name else _missing_module(module, hit, kb)
-    if found := _KEYWORD.search(error):
-        return _made(
-            "changed-api",
-            f"The installed release of {found['name']} takes no `{found['keyword']}`.",
-            advice="# Use the release that the authors did. envsolve takes those of their date:\n"
-            + _SEARCH,
-            weight="outcome",
-        )
-    return None
+    return _said_to_be_gone(hit) or _disagreement(hit)
+
+
+def _said_to_be_gone(hit: Hit) -> Signature | None:
+    """Many libraries say in the error what they removed, and what takes its place."""
+    if not (found := _GONE.search(hit.text)):
+        return None
+    known = Names().by_module.get(_user(hit))
+    limit = f"# Or take {known.name}<{found['version']}." if known and found["version"] else ""
+    return _made(
+        "changed-api",
+        f"{known.name if known else 'A library'} is newer than the code that calls it.",
+        advice=f"# Do as it says: {_braceless(hit.text.partition(': ')[2])}\n{limit}\n{_DATED}",
+    )
+
+
+def _braceless(text: str) -> str:
+    """A signature's words are a template."""
+    return text.replace("{", "(").replace("}", ")")
+
+
+def _disagreement(hit: Hit) -> Signature | None:
+    """Explain a call or an attribute that does not fit, where a library is one of the two sides."""
+    names = Names().by_module
+    modules = (module for module in map(module_at, frames(hit)) if module != "torch")
+    library = next((names[module].name for module in modules if module in names), "")
+    if found := _KEYWORD.search(hit.text):
+        summary = f"The installed release of {found['name']} takes no `{found['keyword']}`."
+    elif library and _MISFIT.search(hit.text):
+        summary = f"The installed {library} may be another release than the code was written for."
+    else:
+        return None
+    return _made("changed-api", summary, advice=_DATED, weight="outcome")
 
 
 def _made(cause: str, summary: str, **fields: object) -> Signature:

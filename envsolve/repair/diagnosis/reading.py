@@ -9,13 +9,15 @@ from envsolve.kb.schema.diagnosis import Signature
 from envsolve.repair.diagnosis import exceptions, lookups
 from envsolve.repair.diagnosis.packages import Installs
 from envsolve.repair.diagnosis.signatures import wordings
-from envsolve.repair.diagnosis.stream import Hit, blocks
+from envsolve.repair.diagnosis.stream import Hit, LogBlock, blocks
 
 _VERSIONS = ("python", "torch", "torch_cuda", "cuda", "gcc", "msvc", "sm", "driver")
 # Marks that the ranking itself reads.
 _FAULT, _FAILED, _SUCCEEDED, _WINDOWS = "fault", "failed", "succeeded", "windows"
 _RANKS = {"error": 0, "symptom": 1, "outcome": 2, "notice": 3}
 _MOST_RAISED = 16
+_WARNING = re.compile(r"\wWarning: |\bWARNING\b|^\[?W\d{0,4} |: W \w+/")
+_GPU = re.compile(r"(?i)\bcu(da|dnn|blas)|\bgpus?\b|nvidia")
 
 
 class LogFacts(NamedTuple):
@@ -39,7 +41,7 @@ def read(log: BinaryIO, signatures: Mapping[str, Signature]) -> LogFacts:
     # Where several signatures match one line, the table has the more specific one first.
     by_line: dict[tuple[int, str], tuple[Signature, Hit]] = {}
     for entry, hit in found:
-        if _was_survived(hit, hits):
+        if _was_survived(hit, hits) or _is_overtaken(entry, hit, raised, signatures):
             continue
         if entry.cause and entry.when.holds(**versions | {"sm": hit.groups.get("arch", "")}):
             context = lookups.Context(hit, hit.groups | versions, installs, Knowledge())
@@ -72,6 +74,20 @@ def _was_survived(hit: Hit, hits: Mapping[str, Hit]) -> bool:
     """Tell whether the error was in a trial compile of a build that then succeeded."""
     ended_well = _SUCCEEDED in hits and _FAILED not in hits and hit.line < hits[_SUCCEEDED].line
     return ended_well and "Error" not in hit.text
+
+
+def _is_overtaken(
+    entry: Signature, hit: Hit, raised: list[Hit], signatures: Mapping[str, Signature]
+) -> bool:
+    """Tell whether it is only a warning, and the program went on to fail in another matter."""
+    later = [error.text for error in raised if error.line > hit.line]
+    if not later or entry.needs or not _WARNING.search(hit.text):
+        return False
+    errors = LogBlock("\n".join(later), 0)
+    if any(map(errors.search, wordings(entry, signatures))):
+        return False
+    is_specific = any(map(errors.search, wordings(signatures[_FAULT], signatures)))
+    return is_specific and not (_GPU.search(hit.text) and _GPU.search(errors.text))
 
 
 def _gather(
