@@ -56,6 +56,7 @@ class Knowledge(Tables):
     build_imports = Table("build_imports", sources.BuildImport)
     switches = Table("switches", sources.SwitchName)
     removals = Table("removals", sources.Removal)
+    behaviours = Table("behaviours", sources.Behaviour)
     sonames = Table("sonames", diagnosis.Soname)
     local_modules = Table("local_modules", diagnosis.LocalModules)
     signatures = Table("signatures", diagnosis.Signature)

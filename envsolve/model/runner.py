@@ -4,7 +4,8 @@ import os
 import sys
 
 FILE = "runner.pyz"
-RESTORED = "restored.json"  # inside it: the old names that the plan restores
+RESTORED = "restored.json"  # inside it: the old names and behaviour that the plan restores
+AUTHORS = "authors.json"  # beside it: which lines of the repo its authors wrote, and when
 HOME = ".runner"  # holds its Python and its libraries on this machine
 # A Python that will do, its cache tag, and the folders that hold the libraries for it.
 PYTHON = HOME + "/python"

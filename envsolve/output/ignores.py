@@ -20,6 +20,7 @@ ENTRY_SCRIPTS = ("env.sh", "env.ps1", "env.bat")
 LOCAL = (
     *("env", "env.*", "env.previous", "env.leaving-*", ".prefix", ".lock", ".pixi", ".*.tmp"),
     *("logs", "source", record.KEPT, private.FILE, privacy.REPO_LINK, "__pycache__", runner.HOME),
+    runner.AUTHORS,
 )
 # All that setup reads in its folder. `?*.lock` does not match `.lock`.
 FOR_SETUP = (

@@ -14,7 +14,7 @@ _PACKAGE = Path(__file__).parents[1]
 _PARTS = (
     *("model", "probe", "setup"),
     *("index/__init__.py", "index/pip_config.py"),
-    *("index/downloads.py", "index/git.py", "index/http.py"),
+    *("index/downloads.py", "index/git.py", "index/history.py", "index/http.py"),
     *("locking/__init__.py", "locking/relax.py", "locking/resolver.py"),
     *("locking/pip_request.py", "locking/uv_errors.py"),
 )

@@ -56,8 +56,10 @@ def source_of(plan: Plan) -> Path:
 
 def needs_of(project: Project) -> str:
     """Return a digest of what a repo needs, wherever it lies and whenever it is read."""
-    bare = replace(project, root="", date=None, date_basis="")
-    return fingerprint(without_positions(msgspec.to_builtins(bare, order="deterministic")))
+    bare = replace(project, root="", date=None, date_basis="", changed_uses=())
+    fields = msgspec.to_builtins(bare, order="deterministic")
+    del fields["changed_uses"]  # they ask nothing of the environment
+    return fingerprint(without_positions(fields))
 
 
 def plan_for(inputs: SolverInputs) -> Plan:

@@ -84,7 +84,11 @@ def refreshed(old: Plan, folder: Path, request: Request | None = None) -> Plan:
     target = replace(inputs.target, gpus=old.gpus, gpu_visible=old.toolchain.gpu_visible)
     inputs = inputs._replace(target=target, request=asked)
     same = asked == old.request and needs_of(inputs.project) == old.scanned
-    if same and set(old.recipe.patched) <= set(inputs.project.builds.hazards):
+    if (
+        same
+        and old.recipe.compat.authors
+        and set(old.recipe.patched) <= set(inputs.project.builds.hazards)
+    ):
         return old
     if asked == old.request and output.locks(folder):
         same = same or migrations.holds_its_packages(old)
@@ -92,7 +96,11 @@ def refreshed(old: Plan, folder: Path, request: Request | None = None) -> Plan:
     if not same or new.toolchain.torch != old.toolchain.torch:
         return new
     recipe = replace(
-        old.recipe, patched=new.recipe.patched, jit=new.recipe.jit, jit_files=new.recipe.jit_files
+        old.recipe,
+        patched=new.recipe.patched,
+        jit=new.recipe.jit,
+        jit_files=new.recipe.jit_files,
+        compat=new.recipe.compat,
     )
     return replace(old, patches=new.patches, recipe=recipe)
 

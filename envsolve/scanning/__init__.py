@@ -12,6 +12,7 @@ from envsolve.model.request import Request
 from envsolve.probe import notebook
 from envsolve.scanning.assertions import asserted_limits
 from envsolve.scanning.builds import read_builds
+from envsolve.scanning.changed_uses import read_changed_uses
 from envsolve.scanning.dating import date_of
 from envsolve.scanning.dependencies import read_needs
 from envsolve.scanning.dependencies.layout import is_under
@@ -65,6 +66,7 @@ def scan(
         builds=builds,
         reach=reach,
         old_calls=read_old_calls(tree),
+        changed_uses=read_changed_uses(tree, reach.files, None if basis else date),
     )
 
 

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from envsolve.kb import Knowledge
 from envsolve.model import lazy
 from envsolve.model.files import decode
-from envsolve.model.project import FILE_TIMES, Needs
+from envsolve.model.project import LICENCE, Needs
 from envsolve.model.versions import minor, named_versions
 from envsolve.scanning import git
 from envsolve.scanning.dependencies import specs
@@ -76,7 +76,7 @@ def _estimated(tree: Tree, needs: Needs, stamp: datetime.date | None) -> Dated:
     """Date the repo by its contents, or by a ZIP's `stamp`, the day of its last commit."""
     date, basis = _by_contents(tree, needs)
     if stamp and not (date and date < stamp):
-        return Dated(stamp, FILE_TIMES)
+        return Dated(stamp, "the times of its files")
     return Dated(date, basis)
 
 
@@ -200,7 +200,7 @@ def _years(tree: Tree) -> Iterator[_Clue]:
             text = decode(file.read_bytes())[:1000]
             if year := re.search(r"(?i)copyright\D{1,8}(20[12]\d)\b(?! ?-)", text):
                 date = datetime.date(int(year[1]), 1, 1)
-                yield _Clue(date, f"its licence of {date.year}", date + 2 * _LAG)
+                yield _Clue(date, f"{LICENCE}{date.year}", date + 2 * _LAG)
 
 
 def _signs(tree: Tree, kb: Knowledge) -> Iterator[tuple[_Clue, bool]]:

@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Iterator
+from itertools import islice
 
 from envsolve.kb import Knowledge
-from envsolve.kb.schema.sources import Removal
+from envsolve.kb.schema.sources import Behaviour, Removal
 from envsolve.kb.tables import regex
 from envsolve.model.project import Evidence, OldCall
 from envsolve.scanning.imports import STRING_OR_COMMENT
@@ -30,14 +31,26 @@ def read_old_calls(tree: Tree) -> tuple[OldCall, ...]:
 
 
 def _in_file(path: str, text: str, removals: list[Removal]) -> Iterator[OldCall]:
-    code = STRING_OR_COMMENT.sub(_unless_comment, text)
+    code = without_comments(text)
     for removal in removals:
-        matches = regex(removal.call_pattern).finditer(code)
-        uses = (match for match in matches if _is_old(removal, _arguments(code, match.end())))
-        if regex(removal.given).search(code) and (use := next(uses, None)):
-            named = filter(None, map(removal.spellings.get, re.findall(r"\w+", use[0])))
-            evidence = Evidence(path, code.count("\n", 0, use.start()) + 1)
-            yield OldCall(removal.key, next(named, next(iter(removal.names))), evidence)
+        for use, line in islice(uses_of(removal, code), 1):
+            named = filter(None, map(removal.spellings.get, re.findall(r"\w+", use)))
+            yield OldCall(removal.key, next(named, next(iter(removal.names))), Evidence(path, line))
+
+
+def uses_of(change: Removal | Behaviour, code: str) -> Iterator[tuple[str, int]]:
+    """Yield the text and the line of each old use, in code without comments."""
+    line, counted = 1, 0
+    for use in (
+        regex(change.call_pattern).finditer(code) if regex(change.given).search(code) else ()
+    ):
+        if _is_old(change, _arguments(code, use.end())):
+            line, counted = line + code.count("\n", counted, use.start()), use.start()
+            yield use[0], line
+
+
+def without_comments(text: str) -> str:
+    return STRING_OR_COMMENT.sub(_unless_comment, text)
 
 
 def _unless_comment(match: re.Match[str]) -> str:
@@ -49,8 +62,8 @@ def _unless_comment(match: re.Match[str]) -> str:
     return match[0] if is_value else "\n" * match[0].count("\n")
 
 
-def _is_old(removal: Removal, arguments: str) -> bool:
-    if removal.keywords:
+def _is_old(removal: Removal | Behaviour, arguments: str) -> bool:
+    if isinstance(removal, Removal) and removal.keywords:
         return any(re.search(rf"\b{keyword}\s*=", arguments) for keyword in removal.keywords)
     return not (removal.unless and regex(removal.unless).search(arguments))
 

@@ -1,12 +1,12 @@
 """Putting the probe into an environment, and starting the parts of it that run the repo's code."""
 
-import json
 import os
 import shutil
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from importlib import resources
 from pathlib import Path
+from typing import Any
 
 from msgspec.structs import asdict
 
@@ -15,6 +15,7 @@ from envsolve.model.project.builds import is_planned
 from envsolve.model.project.reach import Start
 from envsolve.probe import bytecode
 from envsolve.probe.files import write_atomic
+from envsolve.probe.restored.authors import lines
 from envsolve.probe.shim import caching
 from envsolve.setup.context import Setup
 
@@ -103,14 +104,13 @@ def run_confined(
     return worked
 
 
-def install_restored(site: Path, rows: bytes, companions: Sequence[str]) -> None:
-    """Put the module that restores old names into the environment.
+def install_restored(site: Path, rows: list[Any], eras: list[list[str]], record: bytes) -> None:
+    """Put the module that restores old names and behaviour into the environment.
 
-    `companions` are built from a folder as the repo's packages are, so it is told their names.
     The .pth file comes last, so that Python never starts with half of the module.
     """
-    table = f"ROWS = {json.loads(rows)!a}\nDEPENDENCIES = {list(companions)!a}\n"
-    modules = [*files("restored"), ("table.py", table.encode())]
+    table = f"ROWS = {rows!a}\nERAS = {eras!a}\n"
+    modules = [*files("restored"), (lines.RECORD, record), ("table.py", table.encode())]
     _write_modules(site / _COMPAT, modules)
-    start = f"import {_COMPAT}.table; {_COMPAT}.start({_COMPAT}.table.ROWS)\n"
+    start = f"import {_COMPAT}.table as t, {_COMPAT}; {_COMPAT}.start(t.ROWS, t.ERAS)\n"
     write_atomic(site / f"{_COMPAT}.pth", start.encode())

@@ -28,6 +28,7 @@ from envsolve.setup import (
     probing,
     replacing,
     report,
+    restoring,
     schedule,
     users,
     verify,
@@ -149,7 +150,6 @@ def take_over(setup: Setup) -> None:
 def _prepare(setup: Setup, restored: bytes) -> None:
     """Get everything ready for building. After this, nothing needs the network."""
     plan, recipe = setup.plan, setup.recipe
-    probing.install_restored(setup.site, restored, [c.name for c in recipe.packages.companions])
     if not setup.windows:
         links.link(setup)
         if plan.compiler:
@@ -159,6 +159,7 @@ def _prepare(setup: Setup, restored: bytes) -> None:
         events.step("Fetching submodules")
         clones.fetch_submodules(plan)
     clones.fetch_clones(plan)
+    restoring.install(plan, setup.folder, setup.site, restored, setup.installed())
     if plan.patches:
         events.step("Patching the sources")
     patches.apply_all(setup.repo, setup.folder / "patches")

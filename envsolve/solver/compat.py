@@ -3,26 +3,21 @@
 import datetime
 import json
 import sys
-from typing import Literal
 
 from msgspec.structs import replace
 
 from envsolve.kb import Knowledge
 from envsolve.kb.removals import Removed, first_torch, removed_uses
-from envsolve.kb.schema.sources import Removal
-from envsolve.model import lazy
+from envsolve.kb.schema.sources import Behaviour, ReleaseChange
 from envsolve.model.plan import Compat, Plan, Restored
-from envsolve.model.project import FILE_TIMES, Evidence, Project, Statement
+from envsolve.model.project import Evidence, Project
 from envsolve.model.requirements import spec_for
 from envsolve.model.values import Value
-from envsolve.model.versions import exact, overlap, parse, without_labels
+from envsolve.model.versions import exact, overlap, parse
+from envsolve.solver import behaviours
 
 # How long authors stay with a release after the next one broke their code.
 _STILL_IN_USE = datetime.timedelta(days=730)
-# The folders whose files are about the repo around them.
-_ABOUT_THE_REPO = lazy.compile(
-    r"(?i)(^|/)(docs?|readme|requirements?|envs?|environments?|conda|docker|install|scripts?)(/.*)?$"
-)
 
 
 class Preference(Value, frozen=True):
@@ -61,41 +56,43 @@ def with_compat(plan: Plan, project: Project, kb: Knowledge) -> Plan:
         else:
             warnings.append(_warning(removed, evidence))
     used = {call.removal for call in project.old_calls}  # by any script, not the entries alone
-    enabled = []
-    for removal in kb.removals:
-        if removal.only_if_written:
-            wanted = _written(project, removal) == removal.only_if_written
-            if wanted and removal.only_if_written == "before":
-                restored += _old_meaning(plan, project, removal)
+    enabled = tuple(
+        r.key for r in kb.removals if (trusted if r.unsafe else r.only_if_used and r.key in used)
+    )
+    authors = behaviours.authors_of(project, plan.request, kb)
+    for behaviour, evidence, is_certain in behaviours.uses(project, authors, kb):
+        if not _may_lack(plan, behaviour, kb):
+            continue
+        if is_certain:
+            restored.append(Restored(behaviour.what, _release(behaviour), evidence, changed=True))
         else:
-            wanted = trusted if removal.unsafe else removal.only_if_used and removal.key in used
-        if wanted:
-            enabled.append(removal.key)
-    recipe = replace(plan.recipe, compat=Compat(restored=tuple(restored), enabled=tuple(enabled)))
+            warnings.append(
+                f"{evidence} may rest on {behaviour.what}, which {_release(behaviour)} changed. "
+                f"Nothing but its licence dates the repo: if it is older, pass --as-of."
+            )
+    compat = Compat(restored=tuple(restored), enabled=enabled, authors=authors)
+    recipe = replace(plan.recipe, compat=compat)
     return replace(plan, recipe=recipe, warnings=(*plan.warnings, *warnings))
 
 
 def restored_json(compat: Compat, kb: Knowledge) -> bytes:
     """Return the table that the compatibility module in the environment works from."""
-    rows = []
+    rows: list[list[object]] = []
     for r in kb.removals:
         names = {name: target for name, target in r.names.items() if target}
-        is_optional = r.only_if_used or r.only_if_written or r.unsafe
-        if names and (r.key in compat.enabled or not is_optional):
+        if names and (r.key in compat.enabled or not (r.only_if_used or r.unsafe)):
             rows.append([r.module, r.kind, _since(r), names, r.keywords, r.shown_to_probes])
+    # Of two changes to one name, the older is put around the newer.
+    for b in sorted(kb.behaviours, key=lambda b: b.date, reverse=True):
+        before = behaviours.applies_before(b, compat.authors, kb) if compat.authors else None
+        if before:
+            rows.append(
+                [b.module, b.kind, _since(b), b.names, b.values, b.key, b.package, str(before)]
+            )
     return ("[\n" + ",\n".join(map(json.dumps, rows)) + "\n]\n").encode()
 
 
-def _old_meaning(plan: Plan, project: Project, removal: Removal) -> list[Restored]:
-    """Report a restored meaning. Any line may rest on it, so the authors' torch is its evidence."""
-    if parse(plan.torch.version) < parse(removal.version):
-        return []
-    places = [s.evidence for s in _own_statements(project) if _is_before(s, removal)]
-    places += (Evidence(file, 1) for file in project.reach.files)
-    return [Restored(removal.what, f"torch {removal.version}", place) for place in places[:1]]
-
-
-def _since(removal: Removal) -> tuple[bool, tuple[int, ...]]:
+def _since(removal: ReleaseChange) -> tuple[bool, tuple[int, ...]]:
     """Return whether the version to compare is Python's, and the least that needs the entry."""
     if removal.package == "python":
         return True, parse(removal.version).release
@@ -104,7 +101,7 @@ def _since(removal: Removal) -> tuple[bool, tuple[int, ...]]:
     return standard, () if standard else parse(removal.version).release
 
 
-def _release(removed: Removed) -> str:
+def _release(removed: Removed | Behaviour) -> str:
     return f"{'Python' if removed.package == 'python' else removed.package} {removed.version}"
 
 
@@ -113,7 +110,7 @@ def _warning(removed: Removed, evidence: Evidence) -> str:
     return f"{fact}, which {_release(removed)} removed and setup cannot restore: {removed.advice}."
 
 
-def _may_lack(plan: Plan, removed: Removed, kb: Knowledge) -> bool:
+def _may_lack(plan: Plan, removed: Removed | Behaviour, kb: Knowledge) -> bool:
     """Tell whether the plan admits a release of the package from after the removal."""
     if torch := first_torch(removed, kb):
         return parse(plan.torch.version) >= parse(torch)
@@ -130,47 +127,3 @@ def _may_lack(plan: Plan, removed: Removed, kb: Knowledge) -> bool:
     ):
         return False
     return overlap(spec, f">={removed.version}")
-
-
-def _written(project: Project, removal: Removal) -> Literal["before", "after", "unknown"]:
-    """Date the code against a removal: by its stated torch, else its date. Doubt is unknown."""
-    own, date = _own_statements(project), project.date
-    later = [s for s in _on_torch(project) if not _admits(s, f"<{removal.version}")]
-    is_recent = bool(date and date > removal.date + _STILL_IN_USE)
-    if own and _is_before(own[0], removal):  # the most trusted
-        is_ported = any(use.name in removal.brought for use in project.reach.uses)
-        is_ported &= not (date and date < removal.date and _is_recorded(project))
-        return "unknown" if later or is_recent or is_ported else "before"
-    is_undisputed = not any(_is_before(statement, removal) for statement in own)
-    if is_recent or (is_undisputed and any(statement in own for statement in later)):
-        return "after"
-    is_old = date and date < removal.date and _is_recorded(project)
-    return "before" if is_old and project.needs.uses_torch and not later else "unknown"
-
-
-def _own_statements(project: Project) -> list[Statement]:
-    """Return the statements on torch, less those of a borrowed folder or a subproject."""
-    return [s for s in _on_torch(project) if _is_own(project, s.evidence.file)]
-
-
-def _is_before(statement: Statement, removal: Removal) -> bool:
-    return not _admits(statement, f">={removal.version}")
-
-
-def _on_torch(project: Project) -> list[Statement]:
-    return [statement for statement in project.needs.statements if statement.name == "torch"]
-
-
-def _admits(statement: Statement, spec: str) -> bool:
-    return overlap(without_labels(statement.spec), spec)
-
-
-def _is_own(project: Project, file: str) -> bool:
-    home = _ABOUT_THE_REPO.sub("", file.rpartition("/")[0])
-    main = (start.entry for start in project.reach.starts if not start.side)
-    return not home or file == project.named_file or any(e.startswith(f"{home}/") for e in main)
-
-
-def _is_recorded(project: Project) -> bool:
-    """Tell whether the date is the code's own. A paper's or a licence's may be far earlier."""
-    return project.date_basis in ("", FILE_TIMES)

@@ -1,3 +1,4 @@
+import json
 import os
 import subprocess
 import sys
@@ -10,11 +11,11 @@ from envsolve.setup.probing import install_restored
 from envsolve.solver.compat import restored_json
 
 
-def install_all(site, written=""):
+def install_all(site):
     """The compatibility module, with the entries too that a plan must enable."""
     kb = Knowledge()
-    enabled = tuple(r.key for r in kb.removals if r.only_if_written in ("", written))
-    install_restored(site, restored_json(Compat(enabled=enabled), kb), ())
+    table = restored_json(Compat(enabled=tuple(r.key for r in kb.removals)), kb)
+    install_restored(site, json.loads(table), [], b"")
 
 
 @pytest.fixture

@@ -1,5 +1,6 @@
 """torch.load and numpy.load on a real torch, with no flag."""
 
+import json
 import os
 import subprocess
 from pathlib import Path
@@ -17,7 +18,7 @@ CASES = Path(__file__).parents[1] / "fixtures" / "checkpoints" / "cases.py"
 @pytest.fixture
 def python(torch_python, tmp_path):
     """Run code as in an environment at tmp_path/NAME, and return any error."""
-    install_restored(tmp_path / "site", restored_json(Compat(), Knowledge()), ())
+    install_restored(tmp_path / "site", json.loads(restored_json(Compat(), Knowledge())), [], b"")
 
     def run(name, code, *arguments):
         start = f"import site, sys; sys.prefix = {str(tmp_path / name)!r}; site.addsitedir('site')"

@@ -73,28 +73,21 @@ class SwitchName(Entry, frozen=True, kw_only=True):
     pattern: str
 
 
-class Removal(Entry, frozen=True, kw_only=True):
-    """Names that one release removed from one module. The head of removals.toml explains."""
+class ReleaseChange(Entry, frozen=True, kw_only=True):
+    """What one release did to some names of one module, and how to find a use of them."""
 
     package: str
     version: str
     date: datetime.date
     module: str
     names: Annotated[dict[str, str], msgspec.Meta(min_length=1)]
-    kind: Literal["names", "module", "stub", "call"] = "names"
     advice: str = ""
-    keywords: dict[str, str] = {}  # noqa: RUF012 (msgspec copies it)
     pattern: str = ""
     words: tuple[str, ...] = ()
     given: str = ""
     unless: str = ""
     error: str = ""
     what: str = ""
-    only_if_used: bool = False
-    only_if_written: Literal["", "before", "unknown"] = ""
-    brought: tuple[str, ...] = ()
-    unsafe: bool = False
-    shown_to_probes: bool = False
 
     def __post_init__(self) -> None:
         Version(self.version)
@@ -108,6 +101,29 @@ class Removal(Entry, frozen=True, kw_only=True):
         """Each name by the word that code writes for it: `StepLR` for `StepLR.__init__`."""
         names = reversed(self.names)  # of two that are spelt alike, the first
         return {re.sub(r"\.__\w+__$", "", name).rpartition(".")[2]: name for name in names}
+
+
+class Behaviour(ReleaseChange, frozen=True, kw_only=True):
+    """What names did before one release. The head of behaviours.toml explains."""
+
+    kind: Literal["line", "object"] = "line"
+    values: dict[str, object] = {}  # noqa: RUF012 (msgspec copies it)
+    brought: tuple[str, ...] = ()
+    in_doubt: bool = False
+
+    @property
+    def call_pattern(self) -> str:
+        return self.pattern or rf"\b(?:{'|'.join(self.spellings)})\("
+
+
+class Removal(ReleaseChange, frozen=True, kw_only=True):
+    """Names that one release removed from one module. The head of removals.toml explains."""
+
+    kind: Literal["names", "module", "stub", "call"] = "names"
+    keywords: dict[str, str] = {}  # noqa: RUF012 (msgspec copies it)
+    only_if_used: bool = False
+    unsafe: bool = False
+    shown_to_probes: bool = False
 
     @property
     def call_pattern(self) -> str:

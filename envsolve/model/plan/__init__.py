@@ -32,9 +32,19 @@ class Restored(Value, frozen=True):
     name: str
     removed_in: str  # "numpy 1.24"
     evidence: Evidence
+    changed: bool = False  # it is still there, and does something else
 
     def __str__(self) -> str:
-        return f"{self.name}, gone from {self.removed_in} ({self.evidence})"
+        verb = "changed in" if self.changed else "gone from"
+        return f"{self.name}, {verb} {self.removed_in} ({self.evidence})"
+
+
+class Authors(Value, frozen=True, kw_only=True):
+    """What tells the releases that the repo's lines were written for."""
+
+    stated: tuple[tuple[str, str], ...] = ()  # packages and specs, the most trusted first
+    date: datetime.date | None = None  # of every line whose own date git does not tell
+    doubted: tuple[str, ...] = ()  # entries of behaviours.toml on which the repo is of two minds
 
 
 class Compat(Value, frozen=True, kw_only=True):
@@ -42,6 +52,7 @@ class Compat(Value, frozen=True, kw_only=True):
 
     restored: tuple[Restored, ...] = ()
     enabled: tuple[str, ...] = ()  # the keys of the further entries that this one gets
+    authors: Authors | None = None  # None in an older plan
 
 
 class PlannedBuild(Value, frozen=True):

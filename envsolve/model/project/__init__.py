@@ -26,7 +26,7 @@ from envsolve.model.project.reach import Start as Start
 from envsolve.model.project.reach import Use as Use
 from envsolve.model.values import Value
 
-FILE_TIMES = "the times of its files"  # the one basis of a date that is no guess from the contents
+LICENCE = "its licence of "  # the start of the weakest basis of a date: a fork keeps its licence
 
 
 class OldCall(Value, frozen=True):
@@ -35,6 +35,14 @@ class OldCall(Value, frozen=True):
     removal: str  # the key of its entry in removals.toml
     name: str  # which of that entry's names
     evidence: Evidence
+
+
+class ChangedUse(Value, frozen=True):
+    """A line whose meaning a release changed."""
+
+    behaviour: str  # the key of its entry in behaviours.toml
+    evidence: Evidence
+    is_older: bool = False  # whether git says that the line was written before that release
 
 
 class Project(Value, frozen=True, kw_only=True):
@@ -46,6 +54,7 @@ class Project(Value, frozen=True, kw_only=True):
     builds: Builds = Builds()
     reach: Reach = Reach()
     old_calls: tuple[OldCall, ...] = ()
+    changed_uses: tuple[ChangedUse, ...] = ()
 
     @property
     def builds_cuda(self) -> bool:

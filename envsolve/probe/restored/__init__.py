@@ -1,4 +1,4 @@
-"""Puts back what new releases removed from Python and its packages.
+"""Puts back what new releases removed from Python and its packages, or changed in them.
 
 A .pth file calls `start` as Python starts. Nothing is imported or changed until a module of the
 table is, and a name is looked up only when the module lacks it. ENVSOLVE_COMPAT=0 turns it off.
@@ -12,9 +12,14 @@ if TYPE_CHECKING:
     from typing import Any, Dict, List, Set
 
 
-def start(rows: "List[Any]") -> None:
+def start(rows: "List[Any]", eras: "List[List[str]]") -> None:
+    """`eras` lists the entries of behaviours.toml for each kind of line that the authors wrote."""
     started = any(isinstance(finder, _Finder) for finder in sys.meta_path)
     if not started and os.environ.get("ENVSOLVE_COMPAT") != "0":
+        if any(eras):
+            from .authors import loading
+
+            rows = loading.start(rows, eras)
         sys.meta_path.insert(0, _Finder(rows))
 
 

@@ -1,0 +1,39 @@
+"""Running the recorded cases on today's stack, as the code of a repo that pins an old release."""
+
+import tempfile
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import envsolve
+from benchmarks.behaviour import cases, records, stacks
+from benchmarks.behaviour.records import Difference
+from envsolve.kb import Knowledge
+from envsolve.model.versions import minor, parse
+from envsolve.setup import restoring
+from envsolve.solver.compat import restored_json
+
+
+def restore(repo: Path, site: Path) -> None:
+    """Put into `site` what setup puts into the environment of that repo."""
+    plan = envsolve.resolve(repo, gpu="RTX 5090")
+    restoring.install(plan, site.parent, site, restored_json(plan.recipe.compat, Knowledge()), {})
+
+
+def check(group: str, python: Path, releases: Sequence[str] = ()) -> Iterator[Difference]:
+    """Yield each case that ran on an old release, and now stops or gives something else."""
+    record, shared = records.load(group), cases.read(group).shared
+    own = stacks.pins(group.partition("/")[0], python)[0].partition("==")[2]
+    for release in releases or [r for r in record.stacks if parse(r) < parse(minor(own))]:
+        expected = {case: record.result(case, release) for case in record.results}
+        legal = [case for case, result in expected.items() if not result.startswith(cases.ERROR)]
+        written = cases.Cases(shared, legal)
+        with tempfile.TemporaryDirectory() as scratch:
+            repo, site = Path(scratch, "repo"), Path(scratch, "site-packages")
+            repo.mkdir()
+            (repo / "train.py").write_text(written.script())
+            (repo / "requirements.txt").write_text("\n".join(record.stacks[release]))
+            restore(repo, site)
+            results = cases.run(python, written, repo, site)
+        for case, result in results.items():
+            if not cases.same(expected[case], result):
+                yield Difference(release, case, expected[case], result)

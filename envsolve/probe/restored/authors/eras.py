@@ -1,0 +1,193 @@
+"""What rewritten lines call. Each era is a builtin, which fills as the libraries are imported.
+
+torch.compile follows these functions, so they keep to what it can trace.
+"""
+
+import builtins
+import operator
+import os
+import sys
+
+from .lines import Authors
+
+TYPE_CHECKING = False  # this is imported as Python starts
+if TYPE_CHECKING:
+    from typing import Any, Callable, Dict, List, Set, Tuple
+
+    Function = Callable[..., Any]
+
+BINARY = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "and", "or", "xor")
+COMPARING = ("eq", "ne", "lt", "le", "gt", "ge")
+UNARY = ("neg", "invert")
+_OPERATORS = {
+    f"__{name}__": getattr(operator, f"__{name}__")
+    for name in (*BINARY, *(f"i{name}" for name in BINARY), *COMPARING, *UNARY)
+}
+_ITEMS: "Dict[str, Function]" = {
+    "__getitem__": operator.getitem,
+    "__setitem__": operator.setitem,
+    "__iter__": iter,
+}
+_Method: "Any" = type(Authors("", []).era)  # importing `types` would slow every start
+
+ERAS: "List[Era]" = []
+AUTHORS: Authors
+
+
+def start(rows: "List[Any]", eras: "List[List[str]]") -> None:
+    """`eras` holds the keys of each era's rows."""
+    global AUTHORS
+    changed = [row for row in rows if row[1] in ("line", "object")]
+    libraries = [row[0].partition(".")[0] for row in changed]
+    AUTHORS = Authors(os.path.dirname(os.path.dirname(__file__)), libraries)
+    for number, keys in enumerate(eras):
+        ERAS.append(Era(set(keys), changed))
+        setattr(builtins, builtin(number), ERAS[-1])
+
+
+def restore(
+    kind: str, holder: "Any", name: str, restorer: "Function", values: "Dict[str, Any]", key: str
+) -> None:
+    """Restore one name of an entry, now that its module is imported."""
+
+    def make_old(new: "Function") -> "Any":
+        return restorer(new, **values)
+
+    if kind == "object":
+        from . import objects
+
+        objects.add(holder, name, make_old, key)
+    for era in ERAS if kind == "line" else ():
+        if key in era.keys:
+            era.add(holder, name, make_old)
+
+
+def builtin(number: int) -> str:
+    return f"__envsolve_{number}__"
+
+
+def of_operator(name: str) -> str:
+    """An era's attribute for `__add__` and the like."""
+    return "op_" + name.strip("_")
+
+
+class Era:
+    def __init__(self, keys: "Set[str]", rows: "List[Any]") -> None:
+        self.keys, self._rows = keys, rows
+        # By name: a class with its old method, and one of today's functions with the old one.
+        self.methods: Dict[str, List[Tuple[type, Function]]] = {}
+        self.functions: Dict[str, List[Tuple[Function, Function]]] = {}
+        self.with_items: Tuple[type, ...] = ()
+        vars(self).update((of_operator(name), plain) for name, plain in _OPERATORS.items())
+
+    def rows(self) -> "List[Any]":
+        """Those that lines are rewritten for."""
+        return [row for row in self._rows if row[1] == "line" and row[5] in self.keys]
+
+    def attribute(self, owner: "Any", name: str) -> "Any":
+        """In place of `owner.name`."""
+        for kind, old in self.methods.get(name, ()):
+            if isinstance(owner, kind):
+                return old(owner)
+        return self.named(getattr(owner, name), name)
+
+    def named(self, found: "Any", name: str) -> "Any":
+        """In place of a name that may be a library's function."""
+        for new, old in self.functions.get(name, ()):
+            if found is new:
+                return old
+            if isinstance(found, _Method) and found.__func__ is new:
+                return _partial()(old, found.__self__)
+        return found
+
+    def getattr(self, owner: "Any", name: str, *default: "Any") -> "Any":
+        if (name in self.methods or name in self.functions) and hasattr(owner, name):
+            return self.attribute(owner, name)
+        return getattr(owner, name, *default)
+
+    def items(self, owner: "Any") -> "Any":
+        """In place of what is indexed or iterated over."""
+        return _Items(self, owner) if isinstance(owner, self.with_items) else owner
+
+    def add(self, holder: "Any", name: str, make_old: "Callable[[Function], Function]") -> None:
+        """Restore one name. The newest change comes first, and each older one wraps it."""
+        if name in _OPERATORS:
+            today = getattr(self, of_operator(name))
+            setattr(self, of_operator(name), _operator(name, holder, make_old(today), today))
+        elif name in _ITEMS:
+            self.with_items = (holder,)
+            attribute = of_operator(name)
+            setattr(self, attribute, make_old(getattr(self, attribute, _ITEMS[name])))
+        elif _is_found_by_type(holder, name):
+            self._add_method(holder, name, make_old)
+        else:
+            self._add_function(getattr(holder, name), name, make_old)
+
+    def _add_method(
+        self, kind: type, name: str, make_old: "Callable[[Function], Function]"
+    ) -> None:
+        is_property = not callable(getattr(kind, name))
+        key = f"old_{kind.__name__}_{name}"
+        today = operator.attrgetter(name) if is_property else _caller(name)
+        old = make_old(vars(self).get(key, today))
+        vars(self)[key] = old
+        partial = _partial()
+        bind = old if is_property else lambda owner: partial(old, owner)
+        others = [pair for pair in self.methods.get(name, ()) if pair[0] is not kind]
+        self.methods[name] = [*others, (kind, bind)]
+
+    def _add_function(
+        self, new: "Function", name: str, make_old: "Callable[[Function], Function]"
+    ) -> None:
+        pairs = self.functions.get(name, [])
+        old = make_old(next((old for today, old in pairs if today is new), new))
+        if hasattr(old, "__code__"):
+            old = _picklable(old, new, f"{name}_{ERAS.index(self)}_{len(pairs)}")
+        self.functions[name] = [*(pair for pair in pairs if pair[0] is not new), (new, old)]
+
+
+def _partial() -> "Any":
+    return sys.modules["functools"].partial
+
+
+def _is_found_by_type(holder: "Any", name: str) -> bool:
+    """Whether the method is compiled or a tensor's, so that a bound one does not show its class."""
+    is_plain = hasattr(getattr(holder, name), "__code__")
+    return isinstance(holder, type) and (not is_plain or holder.__name__ == "Tensor")
+
+
+def _caller(name: str) -> "Function":
+    """Call the method that a subclass may have in its place."""
+    return lambda self, *args, **kwargs: getattr(self, name)(*args, **kwargs)
+
+
+def _picklable(old: "Function", new: "Function", name: str) -> "Function":
+    """A data set may hold the function, and goes to its workers by pickle."""
+    old.__module__, old.__qualname__ = __name__, name
+    globals()[name] = old
+    # A compiled function does not become a method when a class holds it.
+    return old if hasattr(new, "__code__") else _partial()(old)
+
+
+def _operator(name: str, kind: type, old: "Function", today: "Function") -> "Function":
+    def unary(a: "Any") -> "Any":
+        return old(a) if isinstance(a, kind) else today(a)
+
+    def binary(a: "Any", b: "Any") -> "Any":
+        return old(a, b) if isinstance(a, kind) or isinstance(b, kind) else today(a, b)
+
+    return unary if name.strip("_") in UNARY else binary
+
+
+class _Items:
+    def __init__(self, era: Era, owner: "Any") -> None:
+        self.era, self.owner = era, owner
+
+    def __getitem__(self, index: "Any") -> "Any":
+        return getattr(self.era, "op_getitem", operator.getitem)(self.owner, index)
+
+    def __setitem__(self, index: "Any", value: "Any") -> None:
+        getattr(self.era, "op_setitem", operator.setitem)(self.owner, index, value)
+
+    def __iter__(self) -> "Any":
+        return iter(getattr(self.era, "op_iter", iter)(self.owner))

@@ -1,0 +1,5 @@
+from typing import Any
+
+
+def restoring(new: Any) -> Any:
+    return new
