@@ -55,6 +55,7 @@ def run(python: Path, cases: Cases, folder: Path, site: Path | None = None) -> d
     answers = folder / "answers"
     answers.write_text("")
     env = os.environ | {"OMP_NUM_THREADS": "1", "MKL_NUM_THREADS": "1", "PYTHONWARNINGS": "ignore"}
+    env.pop("PYTHONDONTWRITEBYTECODE", None)  # or each process compiles torch
     results: list[str] = []
     while len(results) < len(cases.cases):
         command = [

@@ -1,5 +1,6 @@
 """Running the recorded cases on today's stack, as the code of a repo that pins an old release."""
 
+import re
 import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -35,5 +36,14 @@ def check(group: str, python: Path, releases: Sequence[str] = ()) -> Iterator[Di
             restore(repo, site)
             results = cases.run(python, written, repo, site)
         for case, result in results.items():
-            if not cases.same(expected[case], result):
+            if not any(cases.same(expected[case], r) for r in (result, _as_bytes(result))):
                 yield Difference(release, case, expected[case], result)
+
+
+def _as_bytes(result: str) -> str:
+    """A mask stays boolean until an old line uses it, and no such line reads the result."""
+
+    def converted(mask: re.Match[str]) -> str:
+        return "uint8" + mask[1].replace("True", "1").replace("False", "0")
+
+    return re.sub(r"(?<!\.)bool(\[[^]]*\] \[[^]]*\])", converted, result)

@@ -42,11 +42,11 @@ def stacks(subject: str, folder: Path) -> Iterator[tuple[str, Path]]:
 
 
 def _make(home: Path, requirements: list[str], released: datetime.date) -> None:
-    python = next(version for year, version in _PYTHONS.items() if released.year <= year)
-    day = str(released + datetime.timedelta(days=60))
+    day = released + datetime.timedelta(days=60)
+    python = next(version for year, version in _PYTHONS.items() if day.year <= year)
     uv = find_uv_bin()
     subprocess.run([uv, "venv", "-q", "--no-python-downloads", "-p", python, home], check=True)
-    options = ["-q", "-p", str(home), "--only-binary", ":all:", "--exclude-newer", day]
+    options = ["-q", "-p", str(home), "--only-binary", ":all:", "--exclude-newer", str(day)]
     if subprocess.run([uv, "pip", "install", *options, *requirements]).returncode == 0:
         (home / "ok").touch()
 

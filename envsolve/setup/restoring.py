@@ -65,22 +65,23 @@ def install(
             padded = numbers.ljust(len(file.lines), b"\0")[: len(file.lines)]
             files[name] = marshal.dumps((file.lines, bytes(padded)), _MARSHAL)
     used = {key for keys in eras for key in keys}
-    kept = [row[:6] for row in rows if len(row) == 6 or row[5] in used]
+    kept = [row[:7] for row in rows if len(row) == 6 or row[5] in used]
     record = marshal.dumps((os.path.realpath(plan.repo), files if used else {}), _MARSHAL)
     probing.install_restored(site, kept, list(map(list, eras)), record)
 
 
 def _is_needed(row: list[Any], installed: Mapping[str, str]) -> bool:
     """A release from before a change does the old thing by itself."""
-    version = installed.get(row[6]) if len(row) > 6 else None
+    version = installed.get(row[7]) if len(row) > 6 else None
     return not version or list(sort_key(version).release) >= row[2][1]
 
 
 def _change(row: list[Any]) -> _Change:
     words = [word for name in row[3] for word in name.split(".") if word != "__init__"]
+    words += (method.split(".")[-2].strip("_") for each in row[6].values() for method in each)
     if any(word.startswith("__") for word in words):
         words = [""]  # an operator may be anywhere
-    return _Change(row[5], datetime.date.fromisoformat(row[7]), words)
+    return _Change(row[5], datetime.date.fromisoformat(row[8]), words)
 
 
 def _record(plan: Plan, folder: Path, changes: list[_Change]) -> _Record:

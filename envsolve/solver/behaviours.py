@@ -44,6 +44,8 @@ def applies_before(behaviour: Behaviour, authors: Authors, kb: Knowledge) -> dat
         return datetime.date.max if is_in_doubt == behaviour.in_doubt else None
     if behaviour.in_doubt:
         return None if authors.date else datetime.date.max
+    if behaviour.kind == "setting":  # it holds for all lines, so the newest decides
+        return datetime.date.max if authors.date and authors.date < behaviour.date else None
     return behaviour.date if authors.date else None
 
 

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from envsolve.kb import Knowledge
 from envsolve.kb.removals import Removed, first_torch, removed_uses
-from envsolve.kb.schema.sources import Behaviour, ReleaseChange
+from envsolve.kb.schema.sources import Behaviour, Removal
 from envsolve.model.plan import Compat, Plan, Restored
 from envsolve.model.project import Evidence, Project
 from envsolve.model.requirements import spec_for
@@ -61,7 +61,9 @@ def with_compat(plan: Plan, project: Project, kb: Knowledge) -> Plan:
     )
     authors = behaviours.authors_of(project, plan.request, kb)
     for behaviour, evidence, is_certain in behaviours.uses(project, authors, kb):
-        if not _may_lack(plan, behaviour, kb):
+        if not _may_lack(
+            plan, replace(behaviour, version=behaviour.begun or behaviour.version), kb
+        ):
             continue
         if is_certain:
             restored.append(Restored(behaviour.what, _release(behaviour), evidence, changed=True))
@@ -86,13 +88,24 @@ def restored_json(compat: Compat, kb: Knowledge) -> bytes:
     for b in sorted(kb.behaviours, key=lambda b: b.date, reverse=True):
         before = behaviours.applies_before(b, compat.authors, kb) if compat.authors else None
         if before:
+            since = (False, parse(b.begun or b.version).release)
             rows.append(
-                [b.module, b.kind, _since(b), b.names, b.values, b.key, b.package, str(before)]
+                [
+                    b.module,
+                    b.kind,
+                    since,
+                    b.names,
+                    b.values,
+                    b.key,
+                    b.layers,
+                    b.package,
+                    str(before),
+                ]
             )
     return ("[\n" + ",\n".join(map(json.dumps, rows)) + "\n]\n").encode()
 
 
-def _since(removal: ReleaseChange) -> tuple[bool, tuple[int, ...]]:
+def _since(removal: Removal) -> tuple[bool, tuple[int, ...]]:
     """Return whether the version to compare is Python's, and the least that needs the entry."""
     if removal.package == "python":
         return True, parse(removal.version).release

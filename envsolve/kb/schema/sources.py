@@ -106,7 +106,9 @@ class ReleaseChange(Entry, frozen=True, kw_only=True):
 class Behaviour(ReleaseChange, frozen=True, kw_only=True):
     """What names did before one release. The head of behaviours.toml explains."""
 
-    kind: Literal["line", "object"] = "line"
+    kind: Literal["line", "result", "object", "setting"] = "line"
+    begun: str = ""
+    layers: dict[str, tuple[str, ...]] = {}  # noqa: RUF012 (msgspec copies it)
     values: dict[str, object] = {}  # noqa: RUF012 (msgspec copies it)
     brought: tuple[str, ...] = ()
     in_doubt: bool = False

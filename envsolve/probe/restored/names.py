@@ -23,7 +23,8 @@ def resolve(target: str) -> "Any":
 def restore(module: "Any", rows: "List[Any]", gone: "List[str]") -> None:
     """`gone` names its removed submodules, which old code reaches without importing them."""
     missing = {name: _Missing(name, f"{module.__name__}.{name}", module=True) for name in gone}
-    for _, kind, (of_python, since), names, keywords, shown, *_ in rows:
+    for row in rows:
+        kind, (of_python, since), names, keywords, shown = row[1:6]
         installed = list(sys.version_info[:2]) if of_python else _version(module.__name__)
         for path, target in names.items() if installed >= since else ():
             owner, _, name = path.rpartition(".")
@@ -33,10 +34,10 @@ def restore(module: "Any", rows: "List[Any]", gone: "List[str]") -> None:
                     holder = getattr(holder, part)
                 if kind == "call":
                     _wrap(holder, name, target, keywords)
-                elif kind in ("line", "object"):
+                elif len(row) > 6:  # of behaviours.toml
                     from .authors.eras import restore as for_the_authors
 
-                    for_the_authors(kind, holder, name, resolve(target), keywords, key=shown)
+                    for_the_authors(row, holder, name, resolve(target))
                 elif kind == "stub" and name in vars(holder):
                     setattr(holder, name, resolve(target))
                 elif not owner:

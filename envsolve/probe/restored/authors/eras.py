@@ -15,19 +15,17 @@ if TYPE_CHECKING:
     from typing import Any, Callable, Dict, List, Set, Tuple
 
     Function = Callable[..., Any]
+    Maker = Callable[[Function], Function]  # given today's function, it returns the old one
 
-BINARY = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "and", "or", "xor")
+BINARY = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "and", "or", "xor", "lshift")
 COMPARING = ("eq", "ne", "lt", "le", "gt", "ge")
 UNARY = ("neg", "invert")
 _OPERATORS = {
     f"__{name}__": getattr(operator, f"__{name}__")
     for name in (*BINARY, *(f"i{name}" for name in BINARY), *COMPARING, *UNARY)
 }
-_ITEMS: "Dict[str, Function]" = {
-    "__getitem__": operator.getitem,
-    "__setitem__": operator.setitem,
-    "__iter__": iter,
-}
+_OF_LINES = ("line", "result")
+_ITEMS: "Dict[str, Function]" = {"__getitem__": operator.getitem, "__setitem__": operator.setitem}
 _Method: "Any" = type(Authors("", []).era)  # importing `types` would slow every start
 
 ERAS: "List[Era]" = []
@@ -37,7 +35,7 @@ AUTHORS: Authors
 def start(rows: "List[Any]", eras: "List[List[str]]") -> None:
     """`eras` holds the keys of each era's rows."""
     global AUTHORS
-    changed = [row for row in rows if row[1] in ("line", "object")]
+    changed = [row for row in rows if len(row) > 6]
     libraries = [row[0].partition(".")[0] for row in changed]
     AUTHORS = Authors(os.path.dirname(os.path.dirname(__file__)), libraries)
     for number, keys in enumerate(eras):
@@ -45,19 +43,23 @@ def start(rows: "List[Any]", eras: "List[List[str]]") -> None:
         setattr(builtins, builtin(number), ERAS[-1])
 
 
-def restore(
-    kind: str, holder: "Any", name: str, restorer: "Function", values: "Dict[str, Any]", key: str
-) -> None:
+def restore(row: "List[Any]", holder: "Any", name: str, target: "Any") -> None:
     """Restore one name of an entry, now that its module is imported."""
+    _, kind, _, _, values, key, layers = row
 
     def make_old(new: "Function") -> "Any":
-        return restorer(new, **values)
+        return target(new, **values)
 
-    if kind == "object":
+    if kind == "setting":
+        setattr(holder, name, target)
+    elif kind == "object" or name in layers:
         from . import objects
 
-        objects.add(holder, name, make_old, key)
-    for era in ERAS if kind == "line" else ():
+        if kind == "object":
+            objects.add(holder, name, make_old, key)
+        for method in layers.get(name, ()):
+            objects.add_layer(method, name, make_old, key)
+    for era in ERAS if kind in _OF_LINES else ():
         if key in era.keys:
             era.add(holder, name, make_old)
 
@@ -77,12 +79,15 @@ class Era:
         # By name: a class with its old method, and one of today's functions with the old one.
         self.methods: Dict[str, List[Tuple[type, Function]]] = {}
         self.functions: Dict[str, List[Tuple[Function, Function]]] = {}
+        self._olds: Dict[str, Dict[type, Function]] = {}  # by name and class
         self.with_items: Tuple[type, ...] = ()
-        vars(self).update((of_operator(name), plain) for name, plain in _OPERATORS.items())
+        vars(self).update(
+            (of_operator(name), plain) for name, plain in {**_OPERATORS, **_ITEMS}.items()
+        )
 
     def rows(self) -> "List[Any]":
         """Those that lines are rewritten for."""
-        return [row for row in self._rows if row[1] == "line" and row[5] in self.keys]
+        return [row for row in self._rows if row[1] in _OF_LINES and row[5] in self.keys]
 
     def attribute(self, owner: "Any", name: str) -> "Any":
         """In place of `owner.name`."""
@@ -90,6 +95,13 @@ class Era:
             if isinstance(owner, kind):
                 return old(owner)
         return self.named(getattr(owner, name), name)
+
+    def of_data(self, owner: "Any", name: str) -> "Any":
+        """In place of `owner.data.name`."""
+        for kind, old in self.methods.get(f"data.{name}", ()):
+            if isinstance(owner, kind):
+                return old(owner)
+        return self.attribute(owner.data, name)
 
     def named(self, found: "Any", name: str) -> "Any":
         """In place of a name that may be a library's function."""
@@ -106,39 +118,44 @@ class Era:
         return getattr(owner, name, *default)
 
     def items(self, owner: "Any") -> "Any":
-        """In place of what is indexed or iterated over."""
+        """In place of what is indexed."""
         return _Items(self, owner) if isinstance(owner, self.with_items) else owner
 
-    def add(self, holder: "Any", name: str, make_old: "Callable[[Function], Function]") -> None:
+    def add(self, holder: "Any", name: str, make_old: "Maker") -> None:
         """Restore one name. The newest change comes first, and each older one wraps it."""
-        if name in _OPERATORS:
-            today = getattr(self, of_operator(name))
-            setattr(self, of_operator(name), _operator(name, holder, make_old(today), today))
-        elif name in _ITEMS:
-            self.with_items = (holder,)
-            attribute = of_operator(name)
-            setattr(self, attribute, make_old(getattr(self, attribute, _ITEMS[name])))
-        elif _is_found_by_type(holder, name):
-            self._add_method(holder, name, make_old)
-        else:
+        plain = _OPERATORS.get(name) or _ITEMS.get(name)
+        if plain:
+            self._add_operator(holder, name, make_old, plain)
+        elif hasattr(holder, "__objclass__"):  # the attribute `data` of a tensor
+            self._add_method(holder.__objclass__, f"data.{name}", make_old, _data_caller(name))
+        elif not _is_found_by_type(holder, name):
             self._add_function(getattr(holder, name), name, make_old)
+        elif callable(getattr(holder, name)):
+            self._add_method(holder, name, make_old, _caller(name))
+        else:
+            self._add_method(holder, name, make_old, lambda self: getattr(self, name), bound=False)
+
+    def _around(self, kind: type, name: str, make_old: "Maker", today: "Function") -> "Any":
+        """Return the old function for each class. A tensor's is last, as it handles arrays too."""
+        olds = self._olds.setdefault(name, {})
+        olds[kind] = make_old(olds.get(kind, today))
+        return sorted(olds.items(), key=lambda pair: pair[0].__name__ == "Tensor")
+
+    def _add_operator(self, kind: type, name: str, make_old: "Maker", plain: "Function") -> None:
+        operate = plain
+        for each, old in self._around(kind, name, make_old, plain):
+            operate = _operator(name, each, old, operate)
+        setattr(self, of_operator(name), operate)
+        if name in _ITEMS and kind not in self.with_items:
+            self.with_items += (kind,)
 
     def _add_method(
-        self, kind: type, name: str, make_old: "Callable[[Function], Function]"
+        self, kind: type, name: str, make_old: "Maker", today: "Function", bound: bool = True
     ) -> None:
-        is_property = not callable(getattr(kind, name))
-        key = f"old_{kind.__name__}_{name}"
-        today = operator.attrgetter(name) if is_property else _caller(name)
-        old = make_old(vars(self).get(key, today))
-        vars(self)[key] = old
-        partial = _partial()
-        bind = old if is_property else lambda owner: partial(old, owner)
-        others = [pair for pair in self.methods.get(name, ()) if pair[0] is not kind]
-        self.methods[name] = [*others, (kind, bind)]
+        olds = self._around(kind, name, make_old, today)
+        self.methods[name] = [(each, _binder(old) if bound else old) for each, old in olds]
 
-    def _add_function(
-        self, new: "Function", name: str, make_old: "Callable[[Function], Function]"
-    ) -> None:
+    def _add_function(self, new: "Function", name: str, make_old: "Maker") -> None:
         pairs = self.functions.get(name, [])
         old = make_old(next((old for today, old in pairs if today is new), new))
         if hasattr(old, "__code__"):
@@ -169,25 +186,31 @@ def _picklable(old: "Function", new: "Function", name: str) -> "Function":
     return old if hasattr(new, "__code__") else _partial()(old)
 
 
-def _operator(name: str, kind: type, old: "Function", today: "Function") -> "Function":
-    def unary(a: "Any") -> "Any":
-        return old(a) if isinstance(a, kind) else today(a)
+def _data_caller(name: str) -> "Function":
+    return lambda self, *args, **kwargs: getattr(self.data, name)(*args, **kwargs)
 
-    def binary(a: "Any", b: "Any") -> "Any":
+
+def _binder(old: "Function") -> "Function":
+    partial = _partial()
+    return lambda owner: partial(old, owner)
+
+
+def _operator(name: str, kind: type, old: "Function", today: "Function") -> "Function":
+    def of_first(a: "Any", *rest: "Any") -> "Any":
+        return old(a, *rest) if isinstance(a, kind) else today(a, *rest)
+
+    def of_either(a: "Any", b: "Any") -> "Any":
         return old(a, b) if isinstance(a, kind) or isinstance(b, kind) else today(a, b)
 
-    return unary if name.strip("_") in UNARY else binary
+    return of_first if name in _ITEMS or name.strip("_") in UNARY else of_either
 
 
 class _Items:
-    def __init__(self, era: Era, owner: "Any") -> None:
+    def __init__(self, era: "Any", owner: "Any") -> None:
         self.era, self.owner = era, owner
 
     def __getitem__(self, index: "Any") -> "Any":
-        return getattr(self.era, "op_getitem", operator.getitem)(self.owner, index)
+        return self.era.op_getitem(self.owner, index)
 
     def __setitem__(self, index: "Any", value: "Any") -> None:
-        getattr(self.era, "op_setitem", operator.setitem)(self.owner, index, value)
-
-    def __iter__(self) -> "Any":
-        return iter(getattr(self.era, "op_iter", iter)(self.owner))
+        self.era.op_setitem(self.owner, index, value)

@@ -89,9 +89,6 @@ class PlainValues:
         is_list = (type(part).__name__ in _CONTAINERS for part in parts)
         return any(is_list) or not all(isinstance(p, ast.Slice) or self._is_plain(p) for p in parts)
 
-    def is_iterated_as_ever(self, node: ast.AST) -> bool:
-        return self._is_plain(node) or isinstance(node, ast.Call)
-
 
 def _assigned(node: Any) -> Dict[ast.AST, List[ast.AST]]:
     """Each name that the node assigns to, with what its value is made of."""

@@ -23,6 +23,7 @@ _OPERATORS = {
     "BitAnd": "and",
     "BitOr": "or",
     "BitXor": "xor",
+    "LShift": "lshift",
     "Eq": "eq",
     "NotEq": "ne",
     "Lt": "lt",
@@ -46,12 +47,16 @@ class _Rewriter(ast.NodeTransformer):
     def __init__(self, tree: ast.Module, numbers: bytes) -> None:
         self.numbers, self.changed = numbers, False
         self.names = {
-            number: {n.rpartition(".")[2] for row in eras.ERAS[number].rows() for n in row[3]}
+            number: {_spelt(name) for row in eras.ERAS[number].rows() for name in row[3]}
             for number in {0, *numbers}
         }
         nodes = list(ast.walk(tree))
         aliases = (a for node in nodes if isinstance(node, ast.ImportFrom) for a in node.names)
-        self.imported = {alias.asname or alias.name: alias.name for alias in aliases}
+        rows = [row for era in eras.ERAS for row in era.rows()]
+        self.imported = {name: name for row in rows if row[0] == "builtins" for name in row[3]}
+        self.imported.update((alias.asname or alias.name, alias.name) for alias in aliases)
+        self.results = {name for row in rows if row[1] == "result" for name in row[3]}
+        self.dropped: Any = None
         self.for_numba = set(is_for_numba(nodes))
         self.plain = PlainValues(tree)
 
@@ -59,7 +64,7 @@ class _Rewriter(ast.NodeTransformer):
         return self.numbers[node.lineno - 1] if node.lineno <= len(self.numbers) else 0
 
     def _has(self, node: ast.AST, name: str) -> bool:
-        return name in self.names[self._era(node)]
+        return name in self.names[self._era(node)] and node is not self.dropped
 
     def _call(self, node: Any, function: str, *arguments: Any) -> Any:
         """A call of the era's `function` in place of `node`. A string stands for itself."""
@@ -90,6 +95,8 @@ class _Rewriter(ast.NodeTransformer):
         return node
 
     def visit_Attribute(self, node: ast.Attribute) -> Any:
+        if getattr(node.value, "attr", "") == "data" and self._has(node, f"data.{node.attr}"):
+            return self._call(node, "of_data", self.visit(vars(node.value)["value"]), node.attr)
         self.generic_visit(node)
         if isinstance(node.ctx, ast.Load) and self._has(node, node.attr):
             return self._call(node, "attribute", node.value, node.attr)
@@ -134,12 +141,12 @@ class _Rewriter(ast.NodeTransformer):
             node.value = self._call(node, "items", node.value)
         return node
 
-    def visit_For(self, node: ast.For) -> Any:
-        matters = self._has(node, "__iter__") and not self.plain.is_iterated_as_ever(node.iter)
-        self.generic_visit(node)
-        if matters:
-            node.iter = self._call(node, "items", node.iter)
-        return node
+    def visit_Expr(self, node: ast.Expr) -> Any:
+        """A change to a call's result alone does not matter where that is dropped."""
+        called = getattr(node.value, "func", None)
+        if getattr(called, "attr", getattr(called, "id", "")) in self.results:
+            self.dropped = called
+        return self.generic_visit(node)
 
     def visit_AugAssign(self, node: ast.AugAssign) -> Any:
         """`a[f()] /= b` becomes `_ = f(); a[_] = ERA.op_itruediv(a[_], b); del _`."""
@@ -179,6 +186,11 @@ class _Hoisting(ast.NodeTransformer):
         return _parsed(name, node).value
 
     visit_ListComp = visit_Await = visit_Yield = visit_Call
+
+
+def _spelt(name: str) -> str:
+    """`view` for `Tensor.view`, and `data.resize_` for `Tensor.data.resize_`."""
+    return name[name.index(".data.") + 1 :] if ".data." in name else name.rpartition(".")[2]
 
 
 def _parsed(statement: str, at: ast.AST) -> Any:

@@ -1,8 +1,8 @@
-"""Defaults that a release changed."""
+"""Defaults that a release changed, and arguments that it moved."""
 
 import inspect
 from functools import wraps
-from typing import Any, Callable
+from typing import Any, Callable, List
 
 Function = Callable[..., Any]
 
@@ -23,5 +23,14 @@ def given(new: Function, **old: Any) -> Function:
             if is_unset and len(args) <= positions.get(name, len(args)):
                 kwargs[name] = value
         return new(*args, **kwargs)
+
+    return call
+
+
+def in_order(new: Function, order: List[str]) -> Function:
+    """For a method whose arguments moved. `order` has their names, as they were."""
+
+    def call(self: Any, *args: Any, **kwargs: Any) -> Any:
+        return new(self, **dict(zip(order, args)), **kwargs)
 
     return call
