@@ -24,7 +24,7 @@ def check(group: str, python: Path, releases: Sequence[str] = ()) -> Iterator[Di
     """Yield each case that ran on an old release, and now stops or gives something else."""
     record, shared = records.load(group), cases.read(group).shared
     own = stacks.pins(group.partition("/")[0], python)[0].partition("==")[2]
-    for release in releases or [r for r in record.stacks if parse(r) < parse(minor(own))]:
+    for release in [r for r in releases or record.stacks if parse(r) < parse(minor(own))]:
         expected = {case: record.result(case, release) for case in record.results}
         legal = [case for case, result in expected.items() if not result.startswith(cases.ERROR)]
         written = cases.Cases(shared, legal)

@@ -4,7 +4,7 @@ import datetime
 import re
 
 from envsolve.kb import Knowledge
-from envsolve.kb.schema.sources import Removal
+from envsolve.kb.schema.sources import Behaviour, Removal
 from envsolve.kb.tables import regex
 from envsolve.model.project import Evidence, Project
 from envsolve.model.requirements import FAMILY
@@ -62,7 +62,7 @@ def removed_uses(project: Project, kb: Knowledge) -> tuple[tuple[Removed, Eviden
     return tuple(first.items())
 
 
-def first_torch(removed: Removed, kb: Knowledge) -> str | None:
+def first_torch(removed: Removed | Behaviour, kb: Knowledge) -> str | None:
     """Return the first torch with that release, or one past the last; None for other packages."""
     since = parse(removed.version)
     if removed.package == "triton":

@@ -4,12 +4,13 @@ import datetime
 from collections.abc import Iterator
 
 from envsolve.kb import Knowledge
+from envsolve.kb.removals import first_torch
 from envsolve.kb.schema.sources import Behaviour
 from envsolve.model import lazy
 from envsolve.model.plan import Authors
 from envsolve.model.project import LICENCE, Evidence, Project
 from envsolve.model.request import Request
-from envsolve.model.versions import overlap, parse, without_labels
+from envsolve.model.versions import overlap, without_labels
 
 # The folders whose files are about the repo around them.
 _ABOUT_THE_REPO = lazy.compile(
@@ -69,8 +70,8 @@ def uses(
 def _states_older(behaviour: Behaviour, authors: Authors, kb: Knowledge) -> bool | None:
     """Tell on which side of the release the first spec lies that is on one side."""
     versions = {behaviour.package: behaviour.version}
-    if behaviour.package == "torchvision":
-        versions["torch"] = torch_beside(behaviour.version, kb)
+    if torch := first_torch(behaviour, kb):
+        versions["torch"] = torch
     for package, spec in authors.stated:
         if version := versions.get(package):
             older, newer = overlap(spec, f"<{version}"), overlap(spec, f">={version}")
@@ -81,14 +82,6 @@ def _states_older(behaviour: Behaviour, authors: Authors, kb: Knowledge) -> bool
 
 def _release(behaviour: Behaviour) -> str:
     return f"{behaviour.package} {behaviour.version}"
-
-
-def torch_beside(torchvision: str, kb: Knowledge) -> str:
-    """Return the first torch with that torchvision or a later one; else one past the last."""
-    paired = [t for t in kb.torches.values() if t.torchvision]
-    later = (t.version for t in paired if parse(t.torchvision) >= parse(torchvision))
-    beyond = str(max(map(parse, kb.torches)).major + 1)
-    return min(later, key=parse, default=beyond).removesuffix(".0")
 
 
 def _is_own(project: Project, file: str) -> bool:

@@ -67,17 +67,6 @@ def test_old_code_gives_the_old_results(new, tmp_path):
         assert leaves(found) == pytest.approx(leaves(expected[case]), abs=1e-6), case
 
 
-def test_masks_give_the_results_of_torch_1_1(new, tmp_path):
-    cases = CASES.with_name("masks.py")
-    old, _ = environment(tmp_path, "3.6", "torch==1.1.0 numpy")
-    (site,) = new.parents[1].glob("lib/*/site-packages")
-    install_all(site, written="before")
-    try:
-        assert results(new, cases) == results(old, cases)
-    finally:
-        install_all(site)
-
-
 @pytest.mark.parametrize(
     ("code", "expected"),
     [

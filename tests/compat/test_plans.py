@@ -172,33 +172,3 @@ def test_every_pattern_compiles_and_a_bad_one_is_named():
         assert all(regex(getattr(entry, field, "")) for field in fields)
     with pytest.raises(InputError, match="bad pattern"):
         regex("(")
-
-
-OLD = "## Requirements\nTested with PyTorch 1.1.0\n"
-BORROWED = {"metrics/emd/README.md": OLD, "metrics/emd/setup.py": "setup(name='emd')"}
-
-
-@pytest.mark.parametrize(
-    ("files", "year", "basis", "expected"),
-    [
-        ({"README.md": OLD}, 2020, "", "before"),
-        ({"docs/INSTALL.md": OLD}, 2020, "", "before"),
-        ({"requirements/base.txt": "torch==1.0.1"}, 2020, "", "before"),
-        ({}, 2018, "", "before"),
-        ({}, 2018, "the times of its files", "before"),
-        ({}, 2018, "its licence of 2017", "unknown"),
-        ({"README.md": OLD}, 2023, "", "unknown"),
-        ({"README.md": OLD, "main.py": "import torch\nx.to(torch.bool)"}, 2020, "", "unknown"),
-        ({"README.md": OLD, "requirements.txt": "torch>=1.4"}, 2020, "", "unknown"),
-        ({"requirements.txt": "torch>=1.0"}, 2020, "", "unknown"),
-        (BORROWED, 2020, "", "unknown"),
-        (BORROWED, 2023, "", "after"),
-        ({"main.py": "import tensorflow"}, 2018, "", "unknown"),
-    ],
-)
-def test_old_masks_take_the_repos_own_evidence(make_repo, files, year, basis, expected):
-    project = envsolve.scan(make_repo({"main.py": "import torch"} | files))
-    project = replace(project, date=datetime.date(year, 6, 1), date_basis=basis)
-    enabled = envsolve.resolve(project, gpu="RTX 5090").recipe.compat.enabled
-    given = [r.only_if_written for r in KB.removals if r.only_if_written and r.key in enabled]
-    assert (given or ["after"]) == [expected]

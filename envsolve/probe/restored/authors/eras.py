@@ -76,6 +76,7 @@ def of_operator(name: str) -> str:
 class Era:
     def __init__(self, keys: "Set[str]", rows: "List[Any]") -> None:
         self.keys, self._rows = keys, rows
+        self.__module__ = "builtins"  # where pickle looks for it
         # By name: a class with its old method, and one of today's functions with the old one.
         self.methods: Dict[str, List[Tuple[type, Function]]] = {}
         self.functions: Dict[str, List[Tuple[Function, Function]]] = {}
@@ -84,6 +85,10 @@ class Era:
         vars(self).update(
             (of_operator(name), plain) for name, plain in {**_OPERATORS, **_ITEMS}.items()
         )
+
+    def __reduce__(self) -> str:
+        """cloudpickle sends a function's globals along with it."""
+        return builtin(ERAS.index(self))
 
     def rows(self) -> "List[Any]":
         """Those that lines are rewritten for."""

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 _CACHE = os.path.join(os.path.dirname(os.path.dirname(__file__)), "__pycache__")
 _ONLY_AST = 0x400
-_WRITING_BYTECODE = ("importlib._bootstrap_external", "_frozen_importlib_external", "_pytest.")
+_WRITING_BYTECODE = ("importlib._bootstrap", "_frozen_importlib", "_pytest.")
 _compile, _get_code = builtins.compile, SourceFileLoader.get_code
 
 

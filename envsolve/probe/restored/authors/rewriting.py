@@ -7,7 +7,7 @@ keeps its position, so tracebacks and debuggers show the file as it is.
 import ast
 import builtins
 import copy
-from typing import Any, Dict, List
+from typing import Any, Dict, List, Set
 
 from . import eras
 from .plain import PlainValues, is_for_numba
@@ -40,12 +40,18 @@ def rewrite(tree: ast.Module, numbers: bytes) -> bool:
     """`numbers` holds the era of each line. Return whether anything was changed."""
     rewriter = _Rewriter(tree, numbers)
     rewriter.visit(tree)
-    return rewriter.changed
+    # torch.compile follows a global, and no builtin but Python's own.
+    is_future = (getattr(node, "module", "") == "__future__" for node in tree.body)
+    start = sum(is_future) + (ast.get_docstring(tree, clean=False) is not None)
+    for name in map(eras.builtin, sorted(rewriter.used)):
+        tree.body.insert(start, _parsed(f"{name} = {name}", tree.body[start]))
+    return bool(rewriter.used)
 
 
 class _Rewriter(ast.NodeTransformer):
     def __init__(self, tree: ast.Module, numbers: bytes) -> None:
-        self.numbers, self.changed = numbers, False
+        self.numbers = numbers
+        self.used: Set[int] = set()
         self.names = {
             number: {_spelt(name) for row in eras.ERAS[number].rows() for name in row[3]}
             for number in {0, *numbers}
@@ -68,7 +74,7 @@ class _Rewriter(ast.NodeTransformer):
 
     def _call(self, node: Any, function: str, *arguments: Any) -> Any:
         """A call of the era's `function` in place of `node`. A string stands for itself."""
-        self.changed = True
+        self.used.add(self._era(node))
         given = ", ".join(repr(a) if isinstance(a, str) else "_" for a in arguments)
         call = _parsed(f"{eras.builtin(self._era(node))}.{function}({given})", node).value
         call.args = [new if isinstance(a, str) else a for a, new in zip(arguments, call.args)]

@@ -19,7 +19,15 @@ _PLACE = re.compile(r'\s*File "(.+)", line (\d+)')
 _OPERATORS = {"bitwise_not": "__invert__"}
 # What they restore only ever raises, or changes a stride or a gradient at a tie.
 _LEFT = re.compile(r"memory\.(?!view)|gradients\.|indexing\.|masks\.(counting|ambiguous)|\.any_")
-_RAISING = {"first_pixel", "conv1d", "hundred_steps", "instance_norm", "group_norm", "numpy_floats", "crossed_bounds"}
+_RAISING = {
+    "first_pixel",
+    "conv1d",
+    "hundred_steps",
+    "instance_norm",
+    "group_norm",
+    "numpy_floats",
+    "crossed_bounds",
+}
 
 
 def restoring(new: Callable[..., Any]) -> Callable[..., Any]:
@@ -28,10 +36,9 @@ def restoring(new: Callable[..., Any]) -> Callable[..., Any]:
     @wraps(new)
     def compile(*args: Any, **kwargs: Any) -> Any:
         made = new(*args, **kwargs)
-        module = getattr(made, "_c", None)
-        methods = [module._get_method(name) for name in module._method_names()] if module else []
-        for graph in [each.graph for each in (methods if module else [made])]:
-            _restore(graph, graph)
+        is_module = hasattr(made, "_c")
+        for each in map(made._c._get_method, made._c._method_names()) if is_module else [made]:
+            _restore(each.graph, each.graph)
         return made
 
     return compile
@@ -171,7 +178,7 @@ def _view(new: Call, operator: str, given: List[Argument]) -> str:
 
 
 _FORMS: Dict[str, Callable[[Call, str, List[Argument]], str]] = {
-    **dict.fromkeys(("casting", "clamping", "whole_power"), _casting),
+    **dict.fromkeys(("casting", "clamping", "remainder", "whole_power"), _casting),
     **dict.fromkeys(("on_bytes", "difference", "product"), _on_bytes),
     "division": _division,
     "floor_division": _truncated,

@@ -127,8 +127,14 @@ def rebinding(new: Function) -> Function:
     return call
 
 
+def remainder(new: Function) -> Function:
+    """It cast a Python number for longer than the other operators did."""
+    cast = casting(new)
+    return lambda a, b, **kwargs: (new if isinstance(b, Tensor) else cast)(a, b, **kwargs)
+
+
 def rebinding_remainder(new: Function) -> Function:
-    return casting(rebinding(new))
+    return remainder(rebinding(new))
 
 
 def full(new: Function) -> Function:

@@ -25,9 +25,12 @@ def by_size(new: Function) -> Function:
             and kwargs.get("recompute_scale_factor") is None
         ):
             scales = _each(scale_factor, input.dim() - 2)
-            size = [math.floor(float(n * s)) for n, s in zip(input.shape[2:], scales)]
             if all(isinstance(s, (int, float)) and s == int(s) for s in scales):
-                return new(input, None, scale_factor, *args, **kwargs)  # a trace keeps the scale
+                return new(input, None, scale_factor, *args, **kwargs)
+            if torch._C._get_tracing_state():  # a trace would keep this input's size
+                kwargs["recompute_scale_factor"] = True
+                return torch.nn.functional.interpolate(input, None, scale_factor, *args, **kwargs)
+            size = [math.floor(float(n * s)) for n, s in zip(input.shape[2:], scales)]
             scale_factor = None
         return new(input, size, scale_factor, *args, **kwargs)
 
@@ -63,7 +66,9 @@ def first_pixel(new: Function) -> Function:
         for axis in range(2, made.dim()):
             if made.shape[axis] == 1 and input.shape[axis] > 1:
                 first, second = input.narrow(axis, 0, 1), input.narrow(axis, 1, 1)
-                is_cubic = mode == "bicubic" and not (args[0] if args else kwargs.get("align_corners"))
+                is_cubic = mode == "bicubic" and not (
+                    args[0] if args else kwargs.get("align_corners")
+                )
                 # A cubic curve was read half a pixel before the first.
                 input = first + (first - second) * 3 / 32 if is_cubic else first
         if scale_factor is None:

@@ -8,15 +8,18 @@ from torch import Tensor
 Function = Callable[..., Any]
 
 
-def _is_tracked(value: Any) -> bool:
-    return isinstance(value, Tensor) and value.requires_grad and torch.is_grad_enabled()
+def is_tracked(value: Any) -> bool:
+    """Not under torch.jit.trace, which checks that a second run without gradients is the same."""
+    if not (isinstance(value, Tensor) and value.requires_grad):
+        return False
+    return bool(torch.is_grad_enabled() and not torch._C._get_tracing_state())
 
 
 def each_extreme(new: Function) -> Function:
     """For max() and min() of a whole tensor: each tied element got all of the gradient."""
 
     def call(input: Any, *args: Any, **kwargs: Any) -> Any:
-        if args or kwargs or not _is_tracked(input):
+        if args or kwargs or not is_tracked(input):
             return new(input, *args, **kwargs)
         extreme = new(input.detach())
         tied = torch.where((input == extreme) & input.isfinite(), input, torch.zeros_like(extreme))
@@ -30,7 +33,7 @@ def second_of_two(new: Function) -> Function:
 
     def call(input: Any, *args: Any, **kwargs: Any) -> Any:
         other = args[0] if len(args) == 1 and not kwargs else None
-        if not (isinstance(other, Tensor) and (_is_tracked(input) or _is_tracked(other))):
+        if not (isinstance(other, Tensor) and (is_tracked(input) or is_tracked(other))):
             return new(input, *args, **kwargs)
         extreme = new(input, other)
         return torch.where(input == other, other.to(extreme), extreme)
@@ -43,7 +46,7 @@ def through_bounds(new: Function) -> Function:
 
     def call(input: Any, *args: Any, **kwargs: Any) -> Any:
         clamped = new(input, *args, **kwargs)
-        return torch.where(clamped == input, input, clamped) if _is_tracked(input) else clamped
+        return torch.where(clamped == input, input, clamped) if is_tracked(input) else clamped
 
     return call
 
@@ -74,7 +77,7 @@ def relu(new: Function) -> Function:
     def call(input: Any, inplace: bool = False) -> Any:
         if inplace:
             return new(input, True)
-        return torch.threshold(input, 0, 0) if input.requires_grad else new(input)
+        return torch.threshold(input, 0, 0) if is_tracked(input) else new(input)
 
     return call
 

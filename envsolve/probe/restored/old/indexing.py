@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from ..masks import as_booleans
-from .memory import is_compiling
+from .memory import is_traced
 
 Function = Callable[..., Any]
 
@@ -61,9 +61,10 @@ def any_value(new: Function) -> Function:
     def assign(self: Any, index: Any, value: Any) -> None:
         if isinstance(value, Tensor) and value.dim() == 0:
             value = value.to(self.dtype)
-        elif isinstance(value, Tensor) and not is_compiling() and value._base is not None:
+        elif isinstance(value, Tensor) and not is_traced() and value._base is not None:
             is_own = value._base is self or value._base is self._base
-            if is_own and self[index].data_ptr() < value.data_ptr():
+            part = self[index] if is_own else None
+            if part is not None and part._base is not None and part.data_ptr() < value.data_ptr():
                 value = value.clone()
         new(self, index, value)
 

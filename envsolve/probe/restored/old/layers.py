@@ -42,7 +42,7 @@ def padding_mode(new: Function) -> Function:
         new(self, *args[:7], **kwargs)
         if mode == "circular":
             self.padding_mode = mode
-            # A padding of 1 padded nothing, by a bug: code has it only on its path for new releases.
+            # By a bug, 1 padded nothing. Code has that only on its path for new releases.
             sides = ([(n + 1) // 2, n // 2 or n] for n in reversed(self.padding))
             self._reversed_padding_repeated_twice = tuple(n for pair in sides for n in pair)
 

@@ -5,7 +5,7 @@ from typing import Any, Callable
 
 import torch
 
-from .memory import is_compiling
+from .memory import is_traced
 
 Function = Callable[..., Any]
 _LOG_OF_ZERO = 100 + math.log(1e-12)  # today's bound on the loss, less the old one
@@ -65,7 +65,7 @@ def zero_if_all_ignored(new: Function) -> Function:
         loss = new(input, target, weight, *args, **kwargs)
         if loss.dim() or target.is_floating_point() or not target.numel():
             return loss
-        if not (loss.is_cuda or is_compiling() or math.isnan(loss.item())):
+        if not (loss.is_cuda or is_traced() or math.isnan(loss.item())):
             return loss  # on a GPU, asking would cost more than the three kernels below
         counted = target != (args[1] if len(args) > 1 else kwargs.get("ignore_index", -100))
         if weight is not None:

@@ -5,10 +5,16 @@ from typing import Any, Callable
 import torch
 from torch import Tensor
 
+from .gradients import is_tracked
+
 Function = Callable[..., Any]
-_FEW_PARTS = 4  # the backward pass of each slice takes as long as that of the whole
 _to_array = Tensor.__array__
-is_compiling = getattr(getattr(torch, "compiler", None), "is_compiling", lambda: False)
+_is_compiling = getattr(getattr(torch, "compiler", None), "is_compiling", lambda: False)
+
+
+def is_traced() -> bool:
+    """Whether torch.compile or torch.jit.trace is making a graph, and so sees no memory."""
+    return bool(_is_compiling() or torch._C._get_tracing_state())
 
 
 def contiguous(new: Function) -> Function:
@@ -33,7 +39,7 @@ def view(new: Function) -> Function:
     def call(self: Any, *args: Any, **kwargs: Any) -> Any:
         if self.is_contiguous():
             return new(self, *args, **kwargs)
-        if is_compiling():
+        if is_traced():
             return new(self.contiguous(), *args, **kwargs)
         try:
             return new(self, *args, **kwargs)
@@ -61,18 +67,21 @@ def _refuse_copy(tensor: Any) -> None:
         )
 
 
-def parts(new: Function) -> Function:
-    """For chunk and split, whose results were slices that could be changed in place."""
+def chunk(new: Function) -> Function:
+    """Its results could be changed in place. torch keeps that under another name."""
 
     def call(*args: Any, **kwargs: Any) -> Any:
-        made = new(*args, **kwargs)
-        if not (args and args[0].requires_grad and 0 < len(made) <= _FEW_PARTS):
-            return made
-        dim, start, slices = args[2] if len(args) > 2 else kwargs.get("dim", 0), 0, []
-        for part in made:
-            slices.append(args[0].narrow(dim, start, part.shape[dim]))
-            start += part.shape[dim]
-        return tuple(slices)
+        return (torch.unsafe_chunk if args and is_tracked(args[0]) else new)(*args, **kwargs)
+
+    return call
+
+
+def split(new: Function) -> Function:
+    def call(*args: Any, **kwargs: Any) -> Any:
+        if len(args) < 2 or not is_tracked(args[0]):
+            return new(*args, **kwargs)
+        is_listed = isinstance(args[1], (list, tuple))
+        return (torch.unsafe_split_with_sizes if is_listed else torch.unsafe_split)(*args, **kwargs)
 
     return call
 
@@ -81,11 +90,16 @@ def in_place(new: Function) -> Function:
     """A part of a parameter could be set, as when a layer is made."""
 
     def call(self: Any, *args: Any, **kwargs: Any) -> Any:
-        if not isinstance(self, Tensor) or is_compiling():
+        if not isinstance(self, Tensor) or is_traced():
             return new(self, *args, **kwargs)
         _refuse_copy(self)
-        is_leafs = self.requires_grad and (self if self._base is None else self._base).is_leaf
-        if is_leafs and not any(getattr(value, "requires_grad", False) for value in args):
+        whole = self if self._base is None else self._base
+        if self.requires_grad and whole.is_leaf:
+            # `bias[0] += 1` ends by assigning that part to itself.
+            tracked = (value for value in args if getattr(value, "requires_grad", False))
+            if any(value._base is not whole for value in tracked):
+                return new(self, *args, **kwargs)
+            args = tuple(value.detach() if isinstance(value, Tensor) else value for value in args)
             new(self.detach(), *args, **kwargs)
             return self
         return new(self, *args, **kwargs)
@@ -104,5 +118,8 @@ def resizing_data(new: Function) -> Function:
 
 
 def to_array(self: Any, *args: Any, **kwargs: Any) -> Any:
-    """NumPy took a single number as a Python float, wherever it lay: `np.mean(losses)`."""
-    return _to_array(self.detach().cpu() if self.numel() == 1 else self, *args, **kwargs)
+    """NumPy took a single number as a Python float, wherever it lay: `np.mean(losses)`.
+
+    One with a gradient still stops, as NumPy used to keep that in a sum.
+    """
+    return _to_array(self.cpu() if self.numel() == 1 else self, *args, **kwargs)
