@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from benchmarks import behaviour
-from benchmarks.behaviour import cases, checking, records, signatures
+from benchmarks.behaviour import cases, checking, cost, records, signatures
 
 
 def _show(group: str, differences: Iterable[records.Difference]) -> None:
@@ -32,6 +32,8 @@ def main(words: list[str]) -> None:
                 _show(group, checking.check(group, Path(python).absolute(), releases))
         case ["signatures", folder, subject]:
             print(*signatures.changes(subject, Path(folder).absolute()), sep="\n")
+        case ["cost", python, "cpu" | "cuda" as device]:
+            print(*cost.measure(Path(python).absolute(), device), sep="\n")
         case _:
             raise SystemExit(behaviour.__doc__)
 

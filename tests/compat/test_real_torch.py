@@ -1,6 +1,7 @@
 """Old behaviour in workers, under DDP, TorchScript and torch.compile, with a real torch."""
 
 import json
+import os
 import subprocess
 
 import pytest
@@ -79,7 +80,11 @@ def run(make_repo, tmp_path, torch_python):
         restore(repo, site)
         (site / "sitecustomize.py").write_text(f"import site; site.addsitedir({str(site)!r})")
         (repo / "later.py").write_text(later)
-        env = {"PYTHONPATH": site, "PYTHONWARNINGS": "ignore", "GLOO_SOCKET_IFNAME": "lo"}
+        env = os.environ | {
+            "PYTHONPATH": site,
+            "PYTHONWARNINGS": "ignore",
+            "GLOO_SOCKET_IFNAME": "lo",
+        }
         command = [torch_python, "later.py", *words]
         done = subprocess.run(command, cwd=repo, env=env, capture_output=True, text=True)
         return done.stderr if done.returncode else done.stdout.splitlines()[-1]
@@ -123,3 +128,29 @@ def test_what_torchscript_cannot_restore_stops(run):
     files = {"requirements.txt": "torch==1.7.1", "main.py": code}
     said = run(files, "import main, torch\ntorch.jit.script(main.near)")
     assert "main.py:3: TorchScript cannot give cosine_similarity" in said
+
+
+ON_GPU = """import numpy, torch
+def results():
+    lengths, order = torch.tensor([3, 1]).cuda(), torch.tensor([1, 0]).cuda()
+    packed = torch.nn.utils.rnn.pack_padded_sequence(torch.ones(3, 2, 1).cuda(), lengths)
+    x, labels = torch.zeros(3).cuda(), torch.tensor([0]).cuda()
+    x[torch.tensor([1, 0, 2], dtype=torch.uint8).cuda()] = 1
+    ignored = torch.nn.CrossEntropyLoss(ignore_index=0)(x[None], labels)
+    found = [packed.batch_sizes, torch.arange(5, 7)[order], x, ignored, lengths / 2]
+    found = [each.tolist() for each in found] + [float(numpy.mean(list(x[:2])))]
+    torch.set_default_tensor_type("torch.cuda.FloatTensor")
+    shuffled = torch.utils.data.DataLoader(range(3), 3, shuffle=True)
+    return found + [sorted(next(iter(shuffled)).tolist()), torch.backends.cudnn.allow_tf32]
+"""
+
+
+def test_what_only_a_gpu_refuses(run):
+    later = "import json, main, torch\n"
+    later += "print(json.dumps(main.results() if torch.cuda.is_available() else None))"
+    said = run({"requirements.txt": "torch==1.4.0", "main.py": ON_GPU}, later)
+    if said == "null":
+        pytest.skip("needs a GPU")
+    assert said == json.dumps(
+        [[2, 1, 1], [6, 5], [1.0, 0.0, 1.0], 0.0, [1, 0], 0.5, [0, 1, 2], False]
+    )
