@@ -94,14 +94,6 @@ def twice_differentiable(new: Function) -> Function:
     return scriptable(grid_sampler)
 
 
-def lengths_on_cpu(new: Function) -> Function:
-    @wraps(new)
-    def pack(input: Any, lengths: Any, batch_first: bool) -> Any:
-        return new(input, lengths.cpu(), batch_first)
-
-    return scriptable(pack)
-
-
 def attention(q: Any, k: Any, v: Any, attn_mask: Any = None, dropout_p: float = 0.0) -> Any:
     """Unlike its public heir, it returns the weights too."""
     scores = torch.bmm(q / math.sqrt(q.shape[-1]), k.transpose(-2, -1))

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from envsolve.kb import Knowledge, removals
 from envsolve.kb.schema.diagnosis import Part, Signature
 from envsolve.kb.schema.packages import KnownLimit
+from envsolve.kb.schema.sources import Behaviour
 from envsolve.model.requirements import FAMILY
 from envsolve.model.versions import minor
 from envsolve.repair.diagnosis.packages import frames, module_at
@@ -24,7 +25,7 @@ _NO_NAME = (
 )
 _KEYWORD = re.compile(r"(?P<name>[\w.]+)\(\) got an unexpected keyword argument '(?P<keyword>\w+)'")
 _MISFIT = re.compile(
-    r"'(?!NoneType|Namespace|Tensor)_?[A-Z]\w+' object has no attribute"
+    r"AttributeError: (?!'(NoneType|Namespace|Tensor|list|tuple|dict)')"
     r"|\(\) (missing \d+ required|takes .* positional argument|got multiple values)"
 )
 _GONE = re.compile(
@@ -47,6 +48,8 @@ def signature(hit: Hit) -> Signature | None:
         return _limit(limits, hit)
     if removed := removals.find(f"{module}.{name}".rstrip("."), kb) or removals.explain(error, kb):
         return _removed(removed, hit, kb)
+    if behaviour := _behaviour_of(error, kb):
+        return _changed(behaviour, kb)
     if module:
         return _missing_part(module, name, hit) if name else _missing_module(module, hit, kb)
     return _said_to_be_gone(hit) or _disagreement(hit)
@@ -73,13 +76,13 @@ def _braceless(text: str) -> str:
 def _disagreement(hit: Hit) -> Signature | None:
     """Explain a call or an attribute that does not fit, where a library is one of the two sides."""
     names = Names().by_module
-    modules = (module for module in map(module_at, frames(hit)) if module != "torch")
-    library = next((names[module].name for module in modules if module in names), "")
+    modules = dict.fromkeys(module for module in map(module_at, frames(hit)) if module != "torch")
+    libraries = " or ".join([names[module].name for module in modules if module in names][:2])
+    summary = f"The installed {libraries} may be another release than the code was written for."
     if found := _KEYWORD.search(hit.text):
-        summary = f"The installed release of {found['name']} takes no `{found['keyword']}`."
-    elif library and _MISFIT.search(hit.text):
-        summary = f"The installed {library} may be another release than the code was written for."
-    else:
+        fact = f"The installed release of {found['name']} takes no `{found['keyword']}`."
+        summary = f"{found['name']} takes no `{found['keyword']}`. {summary}" if libraries else fact
+    elif not (libraries and _MISFIT.search(hit.text)):
         return None
     return _made("changed-api", summary, advice=_DATED, weight="outcome")
 
@@ -131,6 +134,29 @@ def _removed(removed: removals.Removed, hit: Hit, kb: Knowledge) -> Signature:
         requires=() if limits else (f"{package}<{version}",),
         advice="\n".join(advice),
         constraints=(limits,) if limits and not removed.unsafe else (),
+    )
+
+
+def _behaviour_of(error: str, kb: Knowledge) -> Behaviour | None:
+    """Of several that match, the one that accounts for most of the message."""
+    found = [(match, b) for b in kb.behaviours if b.error and (match := re.search(b.error, error))]
+    return max(found, key=lambda pair: len(pair[0][0]))[1] if found else None
+
+
+def _changed(behaviour: Behaviour, kb: Knowledge) -> Signature:
+    package, version = behaviour.package, behaviour.version
+    torch = removals.first_torch(behaviour, kb)
+    advice = [
+        f"# In the code: {behaviour.advice}.",
+        f"# If it was written for {package}<{version}, an environment from `envsolve install` "
+        "runs it as then, with no edit.",
+    ]
+    return _made(
+        "changed-behaviour",
+        _braceless(f"{package} {version} ended an old behaviour: {behaviour.what}."),
+        weight="error",
+        advice=_braceless("\n".join(advice)),
+        constraints=({"torch": f"<{minor(torch)}"},) if torch else (),
     )
 
 
