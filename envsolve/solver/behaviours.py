@@ -70,7 +70,10 @@ def uses(
 def _states_older(behaviour: Behaviour, authors: Authors, kb: Knowledge) -> bool | None:
     """Tell on which side of the release the first spec lies that is on one side."""
     versions = {behaviour.package: behaviour.version}
-    if torch := first_torch(behaviour, kb):
+    if behaviour.package == "torchvision":  # the dates reach further back than the builds
+        dates = kb.release_dates["torch"].dates
+        versions["torch"] = max((day, v) for v, day in dates.items() if day <= behaviour.date)[1]
+    elif torch := first_torch(behaviour, kb):
         versions["torch"] = torch
     for package, spec in authors.stated:
         if version := versions.get(package):

@@ -131,3 +131,42 @@ def append_rows(frame: Any, other: Any, ignore_index: bool = False, **kwargs: An
 
 def as_matrix(frame: Any, columns: Any = None) -> Any:
     return (frame if columns is None else frame[list(columns)]).to_numpy()
+
+
+def feature_names(vectorizer: Any) -> Any:
+    return vectorizer.get_feature_names_out().tolist()
+
+
+dense = property(lambda matrix: matrix.toarray())
+conjugate_transpose = property(lambda matrix: matrix.conjugate().T)
+simplices = property(lambda triangulation: triangulation.simplices)
+
+
+def set_entries(matrix: Any, entries: Any) -> None:
+    for place, value in dict(entries).items():
+        matrix[place] = value
+
+
+def binom_test(x: Any, n: Any = None, p: float = 0.5, alternative: str = "two-sided") -> Any:
+    from scipy.stats import binomtest
+
+    successes, trials = (x[0], sum(x)) if np.size(x) == 2 else (x, n)
+    return binomtest(int(successes), int(trials), p, alternative).pvalue
+
+
+def mean_squared_error(new: Any, **_: str) -> Any:
+    from sklearn.metrics import root_mean_squared_error
+
+    @wraps(new)
+    def call(*args: Any, squared: bool = True, **kwargs: Any) -> Any:
+        return (new if squared else root_mean_squared_error)(*args, **kwargs)
+
+    return call
+
+
+def class_weight(new: Any) -> Any:
+    @wraps(new)
+    def call(class_weight: Any, classes: Any, y: Any, **kwargs: Any) -> Any:
+        return new(class_weight, classes=np.asarray(classes), y=y, **kwargs)
+
+    return call

@@ -26,7 +26,8 @@ def restore(module: "Any", rows: "List[Any]", gone: "List[str]") -> None:
     for row in rows:
         kind, (of_python, since), names, keywords, shown = row[1:6]
         installed = list(sys.version_info[:2]) if of_python else _version(module.__name__)
-        for path, target in names.items() if installed >= since else ():
+        is_due = installed >= since or module.__name__ == "builtins"  # for those, setup checked
+        for path, target in names.items() if is_due else ():
             owner, _, name = path.rpartition(".")
             try:
                 holder = module

@@ -1,9 +1,10 @@
 """torchvision's old names."""
 
+from functools import wraps
 from typing import Any, Dict, List
 
 import torch
-from torchvision import models
+from torchvision import datasets, models
 
 
 def _first_weights() -> Dict[str, str]:
@@ -59,3 +60,30 @@ def output_size(dim: int, input: Any, size: Any, scale_factor: Any) -> List[int]
     if size is not None:
         return list(each(size))
     return [int(input.size(2 + axis) * scale) for axis, scale in enumerate(each(scale_factor))]
+
+
+def save_image(new: Any) -> Any:
+    """The grid's options could be given by position. A string there is today's `format`."""
+    options = ("nrow", "padding", "normalize", "range", "scale_each", "pad_value", "format")
+
+    @wraps(new)
+    def call(tensor: Any, *args: Any, **kwargs: Any) -> Any:
+        if "filename" in kwargs:
+            kwargs["fp"] = kwargs.pop("filename")
+        if len(args) > 1 and isinstance(args[1], int):
+            args, kwargs = args[:1], dict(zip(options, args[1:]), **kwargs)
+        return new(tensor, *args, **kwargs)
+
+    return call
+
+
+def find_classes(self: Any, dir: str) -> Any:
+    return datasets.folder.find_classes(dir)
+
+
+def is_tensor_image(img: Any) -> Any:
+    return torch.is_tensor(img) and img.ndim == 3
+
+
+_FILTERS = ("NEAREST", "LANCZOS", "BILINEAR", "BICUBIC", "BOX", "HAMMING")
+filter_names = {code: f"PIL.Image.{name}" for code, name in enumerate(_FILTERS)}

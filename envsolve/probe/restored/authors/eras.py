@@ -161,6 +161,7 @@ class Era:
         self.methods[name] = [(each, _binder(old) if bound else old) for each, old in olds]
 
     def _add_function(self, new: "Function", name: str, make_old: "Maker") -> None:
+        new = new.__func__ if isinstance(new, _Method) else new  # bound to a class, or one object
         pairs = self.functions.get(name, [])
         old = make_old(next((old for today, old in pairs if today is new), new))
         if hasattr(old, "__code__"):
