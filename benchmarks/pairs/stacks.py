@@ -15,7 +15,7 @@ from envsolve.locking.pip_request import request_for
 from envsolve.locking.resolver import versions_of, write_lines
 from envsolve.model.plan import Plan
 from envsolve.model.requirements import FAMILY, name_of
-from envsolve.setup.probing import install_restored
+from envsolve.setup import restoring
 from envsolve.solver.compat import restored_json
 
 _OF_TORCH = (*FAMILY, "triton")
@@ -56,7 +56,7 @@ def environment(plan: Plan, stack: Stack, folder: Path) -> Path:
         _uv("pip", "install", *options, *map(name_of, stack.late))
     site = venv / "lib" / f"python{plan.python}" / "site-packages"
     (site / "torch.pth").write_text(str(torch))
-    install_restored(site, restored_json(plan.recipe.compat, Knowledge()), ())
+    restoring.install(plan, venv, site, restored_json(plan.recipe.compat, Knowledge()), {})
     return venv / "bin" / "python"
 
 
