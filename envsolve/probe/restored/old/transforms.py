@@ -140,6 +140,19 @@ def padding(new: Function) -> Function:
     return call
 
 
+def centring(new: Function) -> Function:
+    """For RandomCrop, which put a picture that was too small in the middle."""
+
+    def call(self: Any, img: Any) -> Any:
+        if not self.pad_if_needed:
+            return new(self, img)
+        img = F.pad(img, self.padding or 0)
+        lacking = (kept - side for kept, side in zip(self.size[::-1], size_of(img)))
+        return new(changed(self, padding=None), F.pad(img, [max(n + 1, 0) // 2 for n in lacking]))
+
+    return call
+
+
 def center_crop(new: Function, half_up: bool = False) -> Function:
     """Half a pixel of margin was rounded to the even number, but for one release."""
 
