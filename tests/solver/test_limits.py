@@ -67,6 +67,8 @@ def limits_beside(name, version):
         ("protobuf<3.21", "tensorboard", "2.9.0", "2.9.1"),
         ("protobuf<3.21", "tensorboardx", "2.5", "2.5.1"),
         ("numpy<2", "trimesh", "4.3.2", "4.4.0"),
+        ("numpy<2", "datasets", "2.20.0", "2.21.0"),
+        ("numpy<2", "soxr", "0.3.7", "0.4.0"),
         ("numpy<2", "tensorboard", "2.17.0", "2.17.1"),
         ("numpy<1.24", "librosa", "0.9.2", "0.10.0"),
         ("numpy<1.24", "networkx", "2.4", "2.5"),
