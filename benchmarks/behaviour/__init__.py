@@ -7,6 +7,7 @@ which is an expression. `<<a|b>>` stands for one case with each of its parts.
     python -m benchmarks.behaviour record STACKS torch/operators     # run it on every release
     python -m benchmarks.behaviour changes torch/operators           # what each release changed
     python -m benchmarks.behaviour check PYTHON torch/operators 1.4  # what is not restored
+    python -m benchmarks.behaviour examples OLD_PYTHON PYTHON        # the same, for its own tests
     python -m benchmarks.behaviour signatures STACKS torch           # changed defaults
     python -m benchmarks.behaviour cost PYTHON cuda                  # what it adds to a step
 """

@@ -15,7 +15,7 @@ def _show(group: str, differences: Iterable[records.Difference]) -> None:
         releases.setdefault((case, old, new), []).append(release)
     for (case, old, new), found in releases.items():
         print(f"{'-'.join(dict.fromkeys((found[0], found[-1])))}  {case}\n    {old}\n    {new}")
-    print(f"{group}: {len(releases)} differences, in {records.load(group).ran} cases")
+    print(f"{group}: {len(releases)} differences")
 
 
 def main(words: list[str]) -> None:
@@ -30,6 +30,8 @@ def main(words: list[str]) -> None:
             releases = [name for name in names if "/" not in name]
             for group in [name for name in names if "/" in name] or cases.groups():
                 _show(group, checking.check(group, Path(python).absolute(), releases))
+        case ["examples", old, python]:
+            _show(old, checking.check_examples(Path(old).absolute(), Path(python).absolute()))
         case ["signatures", folder, subject]:
             print(*signatures.changes(subject, Path(folder).absolute()), sep="\n")
         case ["cost", python, "cpu" | "cuda" as device]:

@@ -195,7 +195,7 @@ def test_a_stated_release_comes_before_the_date(checkout, requirement, day, expe
 
 def test_a_repo_of_today_is_untouched(checkout):
     made = checkout({"train.py": TRAIN + "print(compile, shapes.Square.__init__.__module__)"})
-    made.commit(datetime.date.today())
+    made.commit(datetime.date.today() - datetime.timedelta(days=2))
     assert made.install().run("train.py") == f"{NEW}\n<built-in function compile> shapes"
 
 
