@@ -19,6 +19,7 @@ from envsolve.model.versions import minor, parse
 from envsolve.probe.files import fingerprint, read_state, stamp_of
 
 _RECORD = ".files"
+_MOVED = {".tensors.byte_mask": ".masks.byte_mask", ".stdlib.load_source": ".importing.load_source"}
 
 
 def tag_builds(fields: object) -> None:
@@ -85,7 +86,9 @@ def why(stored: Plan, parts: Iterable[str]) -> dict[str, str]:
 
 
 def knowledge_entry(row: dict[str, object]) -> dict[str, object]:
-    """Rename what an earlier overlay calls otherwise: a signature's `cures`."""
+    """Rename what an earlier overlay calls otherwise: restoring functions, and `cures`."""
+    if isinstance(names := row.get("names"), dict):
+        row = row | {"names": {name: _MOVED.get(str(to), to) for name, to in names.items()}}
     if "cures" not in row:
         return row
     rest = {name: value for name, value in row.items() if name != "cures"}

@@ -134,6 +134,13 @@ def test_a_flat_overlay_that_the_first_release_wrote_is_used_whole(monkeypatch, 
     assert (plan.python, plan.toolkit.version) == ("3.99", "13.99")
 
 
+def test_an_overlay_may_name_a_restoring_function_as_an_earlier_release_did(site):
+    row = 'package = "python"\nversion = "3.12"\ndate = 2023-10-02\nmodule = "ours"\n'
+    row += 'kind = "module"\nadvice = "use importlib"\nnames = { load = ".stdlib.load_source" }\n'
+    site({"removals.toml": HEAD + row})
+    assert Knowledge().checked().removals[-1].names == {"load": ".importing.load_source"}
+
+
 def test_show_knows_every_file_of_the_knowledge(kb_command):
     files = {path.stem for path in data_dir("knowledge").glob("*/*.*")}
     assert json.loads(kb_command("show", "--json").stdout).keys() == files
