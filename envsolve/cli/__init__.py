@@ -11,7 +11,18 @@ from typing import Annotated, NoReturn
 import typer
 
 from envsolve import __version__
-from envsolve.cli import cache, diagnose, environment, install, kb, lock, matrix, resolve, scan
+from envsolve.cli import (
+    cache,
+    diagnose,
+    environment,
+    install,
+    kb,
+    lock,
+    matrix,
+    resolve,
+    scan,
+    trial,
+)
 from envsolve.cli.help import Command, Group
 from envsolve.model.errors import Terminated
 
@@ -25,15 +36,22 @@ app = typer.Typer(
 _COMMANDS: dict[str, tuple[Callable[..., None], ...]] = {
     "Set up": (install.install, resolve.resolve, lock.lock),
     "Use the environment": (environment.run, environment.add, environment.kernel),
-    "Check": (environment.status, environment.verify, diagnose.diagnose, diagnose.doctor),
+    "Check": (
+        trial.try_,
+        environment.status,
+        environment.verify,
+        diagnose.diagnose,
+        diagnose.doctor,
+    ),
     "Free space": (environment.clean, cache.cache),
     "Look up": (scan.scan, matrix.matrix),
 }
 for group, functions in _COMMANDS.items():
     for function in functions:
         # All that follows the first word of `run`'s command belongs to that command.
-        settings = {"allow_interspersed_args": function is not environment.run}
-        app.command(cls=Command, context_settings=settings, rich_help_panel=group)(function)
+        settings = {"allow_interspersed_args": function not in (environment.run, trial.try_)}
+        name = function.__name__.rstrip("_")
+        app.command(name, cls=Command, context_settings=settings, rich_help_panel=group)(function)
 app.add_typer(kb.app, name="kb", rich_help_panel="Look up")
 
 
@@ -49,7 +67,7 @@ def _root(
         bool, typer.Option("--version", callback=_print_version, help="Print the version.")
     ] = False,
 ) -> None:
-    """Set up a paper's repo for your GPU, and check that its scripts start.
+    """Set up a paper's repo for your GPU, and try its training command.
 
     Examples:
       envsolve install --gpu "RTX 4090"
@@ -73,7 +91,7 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # a path may hold what the console cannot show
         sys.stdout.reconfigure(errors="backslashreplace")
     for command in app.registered_commands:
-        if command.callback and [command.callback.__name__] == sys.argv[1:2]:
+        if [command.name] == sys.argv[1:2]:
             # Typer would otherwise read the flags of every command.
             app.registered_commands, app.registered_groups = [command], []
     app(prog_name="envsolve")

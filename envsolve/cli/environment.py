@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from envsolve.setup.environment import Environment
 
 
-def _open(out: Path, env: str | None, prefix: Path | None) -> "tuple[Path, Plan, Environment]":
+def opened(out: Path, env: str | None, prefix: Path | None) -> "tuple[Path, Plan, Environment]":
     from envsolve import output
     from envsolve.output import plans
     from envsolve.setup.environment import environment_of
@@ -59,7 +59,7 @@ def verify(
     from envsolve.setup import runner
     from envsolve.setup.environment import check_platform
 
-    folder, plan, environment = _open(out, env, prefix)
+    folder, plan, environment = opened(out, env, prefix)
     check_platform(plan, folder)
     events.step("Verifying the tools, the builds and the start of each entry")
     try:
@@ -104,7 +104,7 @@ def run(
     from envsolve.setup import entering
     from envsolve.setup.environment import check_platform
 
-    folder, plan, environment = _open(out, env, prefix)
+    folder, plan, environment = opened(out, env, prefix)
     check_platform(plan, folder)
     for why in migrations.stale_builds(environment.state, Path(plan.repo)):
         events.warn(f"{why}. Run `envsolve install`.")
@@ -125,7 +125,7 @@ def status(
     from envsolve.planning import replanning
     from envsolve.setup import cleaning
 
-    folder, plan, environment = _open(out, env, prefix)
+    folder, plan, environment = opened(out, env, prefix)
     events.quiet_step("Reading the repo and measuring the environment")
     now = replanning.refreshed(plan, folder)
     exists, stale = environment.exists, _stale(folder, plan, now, environment)
@@ -212,7 +212,7 @@ def clean(
     from envsolve import output
     from envsolve.setup.cleaning import Cleaning
 
-    folder, plan, environment = _open(out, env, prefix)
+    folder, plan, environment = opened(out, env, prefix)
     with output.busy(folder):
         events.quiet_step("Finding what setup made")
         work = Cleaning(folder, Path(plan.repo), environment)
@@ -255,7 +255,7 @@ def kernel(
     from envsolve.repair import installing
     from envsolve.setup import kernels
 
-    folder, plan, environment = _open(out, env, prefix)
+    folder, plan, environment = opened(out, env, prefix)
     if not environment.exists:
         raise EnvsolveError(
             f"there is no environment at {environment.prefix}", "Run `envsolve install` first."

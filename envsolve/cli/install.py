@@ -40,6 +40,10 @@ def finish(outcome: "Outcome", *, verbose: bool, as_json: bool) -> NoReturn:
     say(f"The log is {outcome.log}")
     if not outcome.ready:
         say(outcome.summary or ("Not ready." if outcome.ok else "Not ready: setup failed."))
+    elif outcome.trials:
+        from envsolve.model.trials import last_line
+
+        say(last_line(outcome.trials))
     if as_json:
         print_json(outcome)
     raise typer.Exit(0 if outcome.ok else 1)
@@ -76,6 +80,7 @@ def install(
         list[str] | None, o.valued("PATH", "Build this part alone. Repeatable.", _STEPS)
     ] = None,
     no_build: Annotated[bool, o.switch("--no-build", "Stop before compiling.", _STEPS)] = False,
+    no_try: Annotated[bool, o.switch("--no-try", "Stop after the start check.", _STEPS)] = False,
     retries: Annotated[int, o.valued("N", "How many repairs to try.", _STEPS, min=0)] = RETRIES,
     disk_check: Annotated[
         bool, typer.Option(rich_help_panel=_STEPS, help="Check for free space first.")
@@ -86,7 +91,7 @@ def install(
     verbose: o.Verbose = False,
     as_json: Json = False,
 ) -> None:
-    """Plan, make the environment, build, and check that the paper's scripts start.
+    """Plan, make the environment, build, and try the paper's commands.
 
     Examples:
       envsolve install
@@ -132,11 +137,11 @@ def install(
             if unfit and sys.stdin.isatty():
                 asking = f"The environment at {environment.prefix} {unfit}. Replace it?"
                 recreate = typer.confirm(asking, err=True)
-            options = Options(recreate=recreate, no_build=no_build, only=parts)
+            options = Options(recreate=recreate, no_build=no_build, only=parts, tries=not no_try)
             outcome = installing.install(
                 stored, prefix, options, retries=retries, check_disk=disk_check
             )
-            worked = outcome.ok
+            worked = outcome.ok or outcome.ready  # a failed trial leaves the new environment
         finally:
             if recreate and replaces and not worked:
                 saved.restore()

@@ -9,7 +9,7 @@ from envsolve.model.request import Repair
 from envsolve.model.values import Value
 
 # In the order in which an attempt goes through them.
-Stage = Literal["lock", "environment", "packages", "sources", "build", "import"]
+Stage = Literal["lock", "environment", "packages", "sources", "build", "import", "trial"]
 
 
 class Failure(Value, frozen=True, kw_only=True):
@@ -77,5 +77,12 @@ class BuildVariable(Value, frozen=True):
     why: str
 
 
+class Extra(Value, frozen=True):
+    """A package or build that the plan left out is added, as by `--extra`."""
+
+    name: str
+    why: str
+
+
 # repair/changes.py applies each kind, and checks that it took effect.
-Change = Repair | ToolchainLimit | NewerCommit | BuildVariable
+Change = Repair | ToolchainLimit | NewerCommit | BuildVariable | Extra

@@ -2,6 +2,7 @@
 
 from envsolve.model.failures import Failure
 from envsolve.model.plan.packages import Deviation
+from envsolve.model.trials import Trial
 from envsolve.model.values import Value
 
 
@@ -31,6 +32,7 @@ class Report(Value, frozen=True, kw_only=True):
     folder: str = ""  # the written folder, as several may share an environment
     checks: tuple[Check, ...] = ()
     starts: tuple[StartCheck, ...] = ()
+    trials: tuple[Trial, ...] = ()
     problems: tuple[Failure, ...] = ()
     relaxed: tuple[Deviation, ...] = ()
     not_installed: tuple[str, ...] = ()

@@ -51,21 +51,25 @@ class Arguments:
             except SystemExit as stop:
                 if not (stop.code and attempts):
                     raise
-            self._demand_nothing(parser)
+            self.invented.update(demand_nothing(parser))
         for name, value in vars(values).items():
             self.unset = self.unset or value is None
             if any(word in str(value) for word in self.made_up):
                 self.invented.add(name)
         return values, rest
 
-    def _demand_nothing(self, parser: argparse.ArgumentParser) -> None:
-        for group in parser._mutually_exclusive_groups:
-            group.required = False
-        for action in parser._actions:
-            if action.required and action.nargs != argparse.PARSER:
-                value = action.type("1") if action.type in (int, float) else STAND_IN
-                several = action.nargs in ("+", "*") or isinstance(action.nargs, int)
-                action.required, action.default = False, [value] if several else value
-                if value is STAND_IN:
-                    action.type = None
-                self.invented.add(action.dest)
+
+def demand_nothing(parser: argparse.ArgumentParser) -> Set[str]:
+    """Give each required option a stand-in as its default, and return their names."""
+    names = set()
+    for group in parser._mutually_exclusive_groups:
+        group.required = False
+    for action in parser._actions:
+        if action.required and action.nargs != argparse.PARSER:
+            value = action.type("1") if action.type in (int, float) else STAND_IN
+            several = action.nargs in ("+", "*") or isinstance(action.nargs, int)
+            action.required, action.default = False, [value] if several else value
+            if value is STAND_IN:
+                action.type = None
+            names.add(action.dest)
+    return names

@@ -30,7 +30,7 @@ _SIGNATURE = re.compile(
     r"unexpected keyword argument '(\w+)'|'(\w+)' is an invalid keyword"
     r"|missing \d+ required \S+ argument|takes .* positional arguments? but"
 )
-_BROKEN_LIBRARY = re.compile(
+BROKEN_LIBRARY = re.compile(
     r"cannot open shared object|undefined symbol|GLIBC(XX)?_|Could not find module .*\.dll"
     r"|Error building extension|no kernel image|Ninja is required|binary incompatibility"
     r"|Numpy is not available|Couldn't load custom C\+\+ ops|[Nn]ot compiled with (GPU|CUDA)"
@@ -56,7 +56,7 @@ class Blame:
             return False
         if found.kind != "error":
             return self._is_really_missing(found, sure=first and self._arguments.complete)
-        if _BROKEN_LIBRARY.search(text) or self._is_in_plain_import(positions, first=first):
+        if BROKEN_LIBRARY.search(text) or self._is_in_plain_import(positions, first=first):
             return True
         if first and _NOT_INSTALLED.match(message_of(error)):
             return True
@@ -139,7 +139,7 @@ class Blame:
                 return True
         if type(error) is NameError:
             name = "".join(re.findall(r"'(\w+)'", message_of(error))[:1])
-            if isinstance(statement, ast.Raise) or _is_bound(name, self._own.tree(file)):
+            if isinstance(statement, ast.Raise) or is_bound(name, self._own.tree(file)):
                 return False
             return (first or "import *" not in text) and not file.endswith(notebook.SUFFIX)
         signature = isinstance(error, TypeError) and _SIGNATURE.search(message_of(error))
@@ -167,7 +167,7 @@ def _is_main_test(step: Any) -> bool:
     return isinstance(step[0], ast.If) and "'__main__'" in ast.dump(step[0].test)
 
 
-def _is_bound(name: str, tree: ast.AST) -> bool:
+def is_bound(name: str, tree: ast.AST) -> bool:
     for node in ast.walk(tree):
         stored = isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Load)
         given = (getattr(node, field, None) for field in ("name", "asname", "arg"))

@@ -6,13 +6,25 @@ import importlib.machinery
 import os
 import sys
 from pathlib import Path
+from typing import Any
 
+from .confinement import refuses_writes
 from .files import write_atomic
+
+FOLDER = "ENVSOLVE_BYTECODE"
 
 
 def main(folder: str, module: str, *words: str) -> None:
-    """Inside: run a module of the probe. The packages' bytecode goes to `folder`, and no other is
-    written."""
+    """Inside: run a module of the probe."""
+    copy_to(folder)
+    os.environ[FOLDER] = folder
+    importlib.import_module("." + module, __package__).main(*words)
+
+
+def copy_to(folder: str) -> None:
+    """The packages' bytecode goes to `folder` too, and no other is written."""
+    loader: Any = importlib.machinery.SourceFileLoader
+    write = loader.set_data
 
     def set_data(loader: object, path: str, data: bytes, **mode: object) -> None:
         if path.startswith(os.path.join(sys.prefix, "")):
@@ -21,9 +33,10 @@ def main(folder: str, module: str, *words: str) -> None:
             with contextlib.suppress(OSError):
                 Path(f"{file}.{os.getpid()}").write_bytes(name + b"\0" + data)
                 os.replace(f"{file}.{os.getpid()}", file + ".bytecode")
+            if not refuses_writes():
+                write(loader, path, data, **mode)
 
-    setattr(importlib.machinery.SourceFileLoader, "set_data", set_data)  # noqa: B010
-    importlib.import_module("." + module, __package__).main(*words)
+    loader.set_data = set_data
 
 
 def keep(folder: str, prefix: str) -> None:

@@ -1,5 +1,6 @@
 """Describing an error that a script raised. Python gives some facts in its words alone."""
 
+import ast
 import os
 import re
 import sys
@@ -64,11 +65,29 @@ def describe(error: BaseException) -> Problem:
             found = found._replace(file=str(cause.filename), line=cause.lineno or 0)
         if isinstance(cause, ModuleNotFoundError) and cause.name:
             return found._replace(kind="missing-module", module=cause.name)
+        if type(cause) is NameError and _unimported(first, file):
+            return found._replace(kind="missing-module", module=_unimported(first, file))
         if isinstance(cause, (ImportError, AttributeError)):
             for match in filter(None, (pattern.search(first) for pattern in _NO_NAME)):
                 module = match.group("module") or getattr(cause, "name", None) or ""
                 return found._replace(kind="missing-name", module=module, name=match.group("name"))
     return found
+
+
+def _unimported(message: str, file: str) -> str:
+    """The absent module whose import, in a `try` at the file's top, would have given the name."""
+    name = "".join(re.findall(r"'(\w+)'", message)[:1])
+    try:
+        tried = [node.body for node in ast.parse(text_of(file)).body if isinstance(node, ast.Try)]
+    except (SyntaxError, ValueError):
+        return ""
+    for node in (node for body in tried for node in body):
+        for alias in node.names if isinstance(node, (ast.Import, ast.ImportFrom)) else ():
+            module = getattr(node, "module", None) or alias.name
+            is_it = (alias.asname or alias.name.partition(".")[0]) == name
+            if is_it and not getattr(node, "level", 0) and module not in sys.modules:
+                return module
+    return ""
 
 
 def _is_in_stdlib(file: str) -> bool:

@@ -1,7 +1,7 @@
 """What each Python of an environment does as it starts.
 
-It is copied into site-packages. It keeps a copy of a repo from running the original's code, and
-tells `clean` and `--recreate` that a job is running.
+It is copied into site-packages. It keeps a copy of a repo from running the original's code, tells
+`clean` and `--recreate` that a job is running, and calls the probe in a trial or after an error.
 """
 
 import os
@@ -9,7 +9,7 @@ import sys
 
 TYPE_CHECKING = False  # importing typing would slow every start of Python
 if TYPE_CHECKING:
-    from typing import List
+    from typing import Any, List
 
 _STATE = os.path.join(sys.prefix, "envsolve")
 
@@ -70,6 +70,25 @@ def _hold() -> None:
         pass
 
 
+def _probe(module: str) -> "Any":
+    """Under the name that launch.py gives it."""
+    if "_envsolve_probe" not in sys.modules:
+        sys.modules["_envsolve_probe"] = type(sys)("_envsolve_probe")
+        sys.modules["_envsolve_probe"].__path__ = [os.path.join(_STATE, "probe")]
+    return __import__(f"_envsolve_probe.{module}", fromlist=["_"])
+
+
+def _watch_errors() -> None:
+    before = sys.excepthook
+
+    def on_error(kind: "Any", error: BaseException, trace: "Any") -> None:
+        before(kind, error, trace)
+        if isinstance(error, Exception):
+            _probe("deaths").note(error, _STATE)
+
+    sys.excepthook = on_error
+
+
 def _start() -> None:
     script = "".join(getattr(sys, "argv", [])[:1])
     try:
@@ -84,6 +103,10 @@ def _start() -> None:
     started = {"ENVSOLVE_RUNNER", "ENVSOLVE_CONFINED", "ENVSOLVE_ROOT"}.intersection(os.environ)
     if started == {"ENVSOLVE_RUNNER"}:
         sys.modules.setdefault("sitecustomize", type(sys)("sitecustomize"))
+    if "ENVSOLVE_TRIAL" in os.environ:
+        _probe("trial.hooks").start()
+    elif not started:
+        _watch_errors()
 
 
 _start()

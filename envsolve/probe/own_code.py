@@ -4,6 +4,7 @@ import ast
 import functools
 import os
 import sys
+from os.path import isfile  # before a trial hooks it
 from pathlib import Path
 from typing import Any, Dict, Iterator, List, Optional, Tuple
 
@@ -27,7 +28,7 @@ class OwnCode:
             path = os.path.realpath(file)
             installed = path.startswith(self._others) or "site-packages" in path[len(self.repo) :]
             inside = path.startswith(self.repo + os.sep) and not installed
-            self._known[file] = inside and os.path.isfile(path)
+            self._known[file] = inside and isfile(path)
         return self._known[file]
 
     def loaded(self) -> List[str]:

@@ -17,7 +17,7 @@ from envsolve.model.report import Report
 from envsolve.model.values import Value
 from envsolve.repair.findings import Finding
 from envsolve.repair.stored_plan import StoredPlan
-from envsolve.setup import runner, schedule
+from envsolve.setup import entering, runner, schedule
 from envsolve.setup.consistency import Installed
 from envsolve.setup.environment import Environment, environment_of
 from envsolve.setup.runner import Options
@@ -56,14 +56,18 @@ def attempt(stored: StoredPlan, plan: Plan, environment: Environment, options: O
     with events.logged_to(log):
         try:
             report = _set_up(stored, plan, environment, options)
-            failures = [failure for failure in report.problems if not failure.excused]
-            if not report.ok:
+            waiting: list[Failure] = []
+            if report.ready and options.tries:
+                reached = "trial"
+                report, waiting = _try(stored, environment, report)
+            failures = [failure for failure in report.problems if not failure.excused] + waiting
+            if not report.ready and not report.ok:
                 events.detail(f"error: {report.summary}")
         except StageError as error:
             report, failures, reached = Report(), list(error.failures), error.failures[0].stage
             events.detail(f"error: {error}\n{error.hint}".strip())
     findings: tuple[Finding, ...] = ()
-    if not report.ok:
+    if not (report.ok or report.ready):  # a trial's log holds the errors of its stand-ins
         from envsolve.repair.diagnosis import diagnose
 
         findings = diagnose(log).findings
@@ -83,6 +87,21 @@ def attempt(stored: StoredPlan, plan: Plan, environment: Environment, options: O
         failures=tuple(sorted(failures, key=lambda failure: not failure.fatal)),
         findings=findings,
     )
+
+
+def _try(
+    stored: StoredPlan, environment: Environment, ready: Report
+) -> tuple[Report, list[Failure]]:
+    """Return the report with its trials, and what real runs have died of."""
+    from envsolve.repair import trying
+
+    made = environment_of(stored.folder, environment.prefix)
+    setup = entering.enter(stored.plan, stored.folder.resolve(), made, {"ENVSOLVE_SETUP": "1"})
+    report = trying.after_install(setup, ready)
+    waiting = trying.take_waiting(setup)
+    if report.ok:
+        runner.say_done(setup)
+    return report, waiting
 
 
 def _set_up(stored: StoredPlan, plan: Plan, environment: Environment, options: Options) -> Report:

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from envsolve.model.failures import (
     BuildVariable,
     Change,
+    Extra,
     Failure,
     NewerCommit,
     Stage,
@@ -41,6 +42,8 @@ def label(change: Change) -> str:
             return f"code of {change.name} after {change.unbuilt[:12]}"
         case BuildVariable():
             return f"{change.name}={change.value}"
+        case Extra():
+            return f"--extra {change.name}"
         case _:
             assert_never(change)
 
@@ -63,6 +66,8 @@ def applied(changes: Iterable[Change], request: Request) -> tuple[Request, dict[
                 request = replace(request, readings=readings)
             case BuildVariable():
                 variables[change.name] = change.value
+            case Extra():
+                request = replace(request, extra=(*request.extra, change.name))
             case _:
                 assert_never(change)
     return request, variables
@@ -94,6 +99,9 @@ def no_effect_on_plan(change: Change, before: Attempt, plan: Plan) -> str:
             sources = (c.source for c in plan.recipe.packages.companions if c.name == change.name)
             if any(source and source.commit == change.unbuilt for source in sources):
                 return "the plan still has that commit"
+        case Extra():
+            if any(item.name == change.name for item in plan.left_out):
+                return "the plan still leaves it out"
         case BuildVariable():
             pass
         case _:
@@ -168,7 +176,7 @@ def _is_past(stage: Stage, attempt: Attempt) -> bool:
 
 def setback(before: Attempt, after: Attempt) -> str:
     """Return how the later attempt is worse than the earlier; nothing if it is not."""
-    if _is_past(after.stage, before):
+    if _is_past(after.stage, before) and after.failures:
         return f"setup then stops at its {after.stage} stage: {after.failures[0].detail}"
     if before.report.ok > after.report.ok or before.report.ready > after.report.ready:
         return f"it makes things worse. {after.report.summary}"

@@ -10,6 +10,7 @@ from envsolve.model.errors import EnvsolveError
 from envsolve.model.failures import Change, Failure, ToolchainLimit
 from envsolve.model.plan import Plan
 from envsolve.model.report import StartCheck
+from envsolve.model.trials import Trial
 from envsolve.model.values import Value
 from envsolve.output import SavedFolder
 from envsolve.repair import changes
@@ -27,6 +28,7 @@ class Outcome(Value, frozen=True, kw_only=True):
     ok: bool
     ready: bool = False
     starts: tuple[StartCheck, ...] = ()
+    trials: tuple[Trial, ...] = ()
     summary: str = ""
     prefix: str
     log: str  # of the last attempt that was not taken back, which the fields above describe too
@@ -61,6 +63,7 @@ class RepairLoop:
             ok=best.report.ok,
             ready=best.report.ready,
             starts=best.report.starts,
+            trials=best.report.trials,
             summary=best.report.summary,
             prefix=str(best.environment.prefix),
             log=str(best.log),

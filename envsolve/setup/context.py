@@ -142,5 +142,7 @@ class Setup:
     def add_to_site(self, module: str, pth: str, line: str) -> None:
         """Copy a module of the probe to site-packages as _envsolve_MODULE, with a .pth file."""
         source = (self.probe / f"{module}.py").read_bytes()
-        write_atomic(self.site / f"_envsolve_{module}.py", source)
-        write_atomic(self.site / pth, f"{line}\n".encode())
+        for name, data in ((f"_envsolve_{module}.py", source), (pth, f"{line}\n".encode())):
+            file = self.site / name
+            if not file.is_file() or file.read_bytes() != data:
+                write_atomic(file, data)

@@ -55,6 +55,10 @@ def install(setup: Setup) -> None:
     _write_modules(setup.probe, files())
 
 
+def install_inside(setup: Setup) -> None:
+    setup.add_to_site("inside", "00-envsolve-inside.pth", "import _envsolve_inside")
+
+
 def command(setup: Setup, module: str, *options: str) -> list[object]:
     """The words that call a module's `main` with those that follow. `options` are Python's."""
     return [setup.python, *options, setup.probe / "launch.py", module]

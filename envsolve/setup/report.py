@@ -9,6 +9,7 @@ from envsolve.model import events
 from envsolve.model.failures import Failure
 from envsolve.model.project.reach import LeftOut
 from envsolve.model.report import Check, Report, StartCheck
+from envsolve.model.trials import Trial
 from envsolve.probe.files import write_atomic
 from envsolve.setup import packages
 from envsolve.setup.causes import FLAGS, Causes, uninstalled
@@ -17,7 +18,7 @@ from envsolve.setup.context import Setup
 from envsolve.setup.starts import StartResult
 
 
-def show(checks: Iterable[Check | StartCheck]) -> None:
+def show(checks: Iterable[Check | StartCheck | Trial]) -> None:
     for check in checks:
         events.note(f"  {check}")
 

@@ -45,6 +45,7 @@ class Options(Value, frozen=True, kw_only=True):
     no_build: bool = False
     only: tuple[str, ...] = ()  # the parts to build; none means all
     active: bool = False  # the environment is the user's, and has its packages
+    tries: bool = False  # a trial follows, so setup is not done yet
     adding: bool = False  # for `envsolve add`
     variables: tuple[tuple[str, str], ...] = ()  # for this machine; the environment keeps them
     conda: tuple[str, ...] = ()  # the command that stands in where the machine has no conda
@@ -75,10 +76,14 @@ def set_up(
     verdict = fill(setup, restored, options)
     if verdict.ok and not options.active:
         making.finish(folder, environment, made, repo)
-    if verdict.ready:
-        script = folder / ("env.ps1" if setup.windows else "env.sh")
-        events.step(f"Done. To enter the environment, source {script}")
+    if verdict.ready and not options.tries:
+        say_done(setup)
     return verdict
+
+
+def say_done(setup: Setup) -> None:
+    script = setup.folder / ("env.ps1" if setup.windows else "env.sh")
+    events.step(f"Done. To enter the environment, source {script}")
 
 
 def _make(plan: Plan, folder: Path, environment: Environment, options: Options) -> Environment:
@@ -136,7 +141,7 @@ def take_over(setup: Setup) -> None:
     previous = Environment(prefix, prefix).previous
     ownership.claim_new(prefix)
     probing.install(setup)
-    setup.add_to_site("inside", "00-envsolve-inside.pth", "import _envsolve_inside")
+    probing.install_inside(setup)
     linked = setup.recipe.python_path or any(i.is_installed for i in setup.recipe.installs)
     users.register(prefix, folder, linked=bool(linked))
     guard.settle(repo, guard.Builder(artefacts.plan_name(folder, repo)))  # after a killed setup

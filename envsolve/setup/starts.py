@@ -36,7 +36,7 @@ class StartResult(Value, frozen=True):
 
 def try_entries(setup: Setup, *, untried: bool = False) -> list[StartResult]:
     """The first has a Python to itself. The others share torch's import, where there is fork."""
-    starts, limit = _starts(setup), _time_limit(setup)
+    starts, limit = _starts(setup), time_limit(setup, _LIMIT)
     if untried:
         why = Failure(kind="error", detail="not tried, as that would compile", excused="no-build")
         return [StartResult(start.entry, (why,)) for start, _ in starts]
@@ -80,10 +80,10 @@ def _starts(setup: Setup) -> list[tuple[Start, list[str]]]:
     return offered
 
 
-def _time_limit(setup: Setup) -> float:
-    text = setup.variables.get(_LIMIT) or "120"
+def time_limit(setup: Setup, variable: str) -> float:
+    text = setup.variables.get(variable) or "120"
     if not text.replace(".", "", 1).isdecimal() or not 0 < float(text) < 1e6:
-        raise EnvsolveError(f"{_LIMIT}={text} is not a number of seconds.")
+        raise EnvsolveError(f"{variable}={text} is not a number of seconds.")
     return float(text)
 
 

@@ -86,6 +86,14 @@ def resolver(setup: Setup, kept: str = "", *, main_index_only: bool = False) -> 
         yield Resolver(uv, Path(folder), kept, index)
 
 
+def install_in(setup: Setup, python: Path, words: Sequence[str]) -> bool:
+    """Install for another Python, free of the plan's limits."""
+    env = {k: v for k, v in _variables(setup, False).items() if not k.endswith("_CONSTRAINT")}
+    command = [_program(setup), "pip", "install", "--python", python, *words]
+    with tempfile.TemporaryDirectory() as folder:
+        return not programs.run(command, cwd=Path(folder), env=env)
+
+
 def install_with_old_pip(
     setup: Setup, uv: Resolver, line: str, build_tools: Sequence[Sequence[str]]
 ) -> bool:

@@ -37,6 +37,7 @@ def change_packages(failure: Failure, case: Case) -> Iterator[Change]:
 # Cheapest first. An attempt takes its changes from the first that has any.
 REPAIRERS: tuple[Repairer, ...] = (
     builds.fewer_jobs,
+    builds.add_left_out,
     change_packages,
     known.limit_toolchain,
     builds.later_release,

@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 
 from envsolve.kb import Knowledge
-from envsolve.model.failures import BuildVariable, Failure, NewerCommit
+from envsolve.model.failures import BuildVariable, Extra, Failure, NewerCommit
 from envsolve.model.plan.packages import Source
 from envsolve.model.request import Repair
 from envsolve.model.requirements import name_of, spec_of
 from envsolve.model.versions import exact, parse
-from envsolve.repair.repairers.case import Case
+from envsolve.repair.repairers.case import Case, user_of
 from envsolve.solver.packages.requirements import companion_named
 
 _OF_THE_MACHINE = ("out-of-memory", "disk-full", "network")  # no other code would fare better
@@ -21,6 +21,16 @@ def fewer_jobs(failure: Failure, case: Case) -> Iterator[BuildVariable]:
             why = f"the compiler ran out of memory with {jobs} jobs"
             jobs //= 2
             yield BuildVariable("MAX_JOBS", str(jobs), why)
+
+
+def add_left_out(failure: Failure, case: Case) -> Iterator[Extra]:
+    """For a module that a run has missed, yield the build that no entry seemed to need."""
+    if (failure.stage, failure.kind) == ("trial", "missing-module"):
+        paths = {build.path for build in case.plan.builds}
+        for item in case.plan.left_out:
+            gives_it = set(failure.module.split(".")).intersection(item.modules)
+            if gives_it and item.cause == "optional" and item.name in paths:
+                yield Extra(item.name, f"{user_of(failure)} needs {failure.module}")
 
 
 def later_release(failure: Failure, case: Case) -> Iterator[Repair]:

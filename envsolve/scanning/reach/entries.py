@@ -92,14 +92,14 @@ def as_documented(modules: Modules, needs: Needs, start: Start) -> Start:
     """Add the arguments and variables of the first command that runs it, a required one if any."""
     runs = (c for c in needs.commands if c.kind == "run" and c.path == start.entry)
     for command in sorted(runs, key=lambda command: command.optional):
-        if command.folder == start.folder and (words := _to_pass(command.arguments)) is not None:
+        if command.folder == start.folder and (words := to_pass(command.arguments)) is not None:
             public = words and _is_public(modules, command)
             env = tuple(pair for pair in command.env if pair[0] != "PYTHONPATH")
             return replace(start, arguments=words if public else (), env=env)
     return start
 
 
-def _to_pass(written: Sequence[str]) -> tuple[str, ...] | None:
+def to_pass(written: Sequence[str]) -> tuple[str, ...] | None:
     """Drop what brackets offer, and options of unknown value. None if it is no example."""
     if not {"-h", "--help", "[-h]"}.isdisjoint(written):
         return None

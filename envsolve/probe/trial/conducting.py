@@ -1,0 +1,122 @@
+"""The confined process that tries each command, reloads what it saved, and answers in a file."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import Any, Dict, List, Optional
+
+from .. import lacking
+from ..confinement import WAY
+from ..files import write_atomic
+from . import searching, verdicts
+from .journal import Record
+from .starting import Starter
+
+_USES_GPU = "import torch; (torch.ones(1).cuda() + 1).item()"
+_TEST_SECONDS = 30
+_OF_A_KERNEL = re.compile(
+    r"illegal (memory|instruction)|no kernel image|misaligned address|launch failure"
+    r"|AssertionError|GradcheckError|Jacobian mismatch"
+)
+
+
+def main(file: str) -> None:
+    job = json.loads(Path(file).read_text())
+    answers: List[Dict[str, Any]] = []
+    if os.environ.get(WAY) == "python":
+        write_atomic(Path(file).with_suffix(".answer"), b"null")
+        return
+    on_gpu = not job["record"] and lacking.has_driver() and _has_gpu()
+    settings = {
+        **job,
+        "device": "cuda" if on_gpu else "cpu",
+        "visible": os.environ.get("CUDA_VISIBLE_DEVICES") if on_gpu else "",
+        "saved": [],
+        "resume": "",
+        "aside": tempfile.mkdtemp(),
+    }
+    del settings["commands"]
+    for number, command in enumerate(job["commands"]):
+        if on_gpu or command["role"] != "test":
+            log = Path(file).with_suffix(f".{number}.log")
+            starter = Starter(tempfile.mkdtemp(), command, settings, log)
+            try:
+                found = _try(starter, command["role"], settings)
+            finally:
+                starter.end()
+            answers.append({**found, "number": number, "device": settings["device"]})
+        write_atomic(Path(file).with_suffix(".answer"), json.dumps(answers).encode())
+
+
+def _has_gpu() -> bool:
+    return not subprocess.call([sys.executable, "-c", _USES_GPU])
+
+
+def _try(starter: Starter, role: str, settings: Dict[str, Any]) -> Dict[str, Any]:
+    limit = min(settings["limit"], _TEST_SECONDS) if role == "test" else settings["limit"]
+    deadline = time.monotonic() + limit
+    runs: List[Record] = []
+    tried: List[Dict[str, Any]] = []
+    guesses: Optional[Dict[str, Any]] = settings["guesses"]
+    while guesses is not None and (not runs or time.monotonic() < deadline + starter.compiled):
+        if runs:
+            starter.tidy(runs[-1])
+        tried.append(guesses)
+        runs.append(starter.run({"guesses": guesses}, deadline))
+        is_fixed = role == "test" or settings["follows"]
+        guesses = None if is_fixed else searching.next_guesses(runs, tried)
+    record = searching.best(runs)
+    found = verdicts.answer(record, runs, settings["repo"])
+    found["guesses"] = tried[runs.index(record)]
+    if role == "test":
+        return _of_test(record, found, settings["repo"])
+    if found["outcome"] == "passed" and record is runs[-1] and record.saved:
+        settings["saved"] = sorted(record.saved, key=record.saved.__getitem__)
+        found.update(_reload(starter, record, found, settings))
+    return found
+
+
+def _of_test(record: Record, found: Dict[str, Any], repo: str) -> Dict[str, Any]:
+    """A test may be outdated. It counts against the build only if a kernel faults or is wrong."""
+    assert record.stop
+    problem = record.stop.problem
+    if _OF_A_KERNEL.search(problem.get("traceback", "")):
+        detail = verdicts.described(record.stop, repo)
+        return {**found, "outcome": "failed", "detail": detail, "problem": problem}
+    if found.pop("problem", None):
+        found["outcome"] = "inconclusive"
+    return found
+
+
+def _reload(
+    starter: Starter, first: Record, found: Dict[str, Any], settings: Dict[str, Any]
+) -> Dict[str, Any]:
+    """Run it again on what it saved, if it has an option for that, or has looked for such files."""
+    file = settings["saved"][-1]
+    folder = os.path.dirname(file)
+    looked = any(folder in (path, os.path.dirname(path)) for path in first.absent)
+    if settings["record"] or not (looked or "resumes" in first.marks):
+        return {}
+    changes = {"guesses": found["guesses"], "resume": file}
+    second = starter.run(changes, time.monotonic() + settings["limit"] / 2)
+    stop = second.stop
+    if not stop or "reloaded" not in second.marks or stop.kind == "time":
+        return {}
+    if stop.kind in ("done", "ended"):
+        return {"detail": "; ".join(filter(None, ("it reloads what it saves", found["detail"])))}
+    detail = f"as it reloads what it saved: {verdicts.described(stop, settings['repo'])}"
+    is_right_file = first.saved[file] or "resumes" not in first.marks
+    is_at_once = not second.has_reached("forward") or not verdicts.doubts(second) - {
+        "batch",
+        "short",
+    }
+    is_ours = "weights" in first.stand_ins.values() and "weights" not in second.stand_ins.values()
+    is_fault = stop.kind == "error" and is_right_file and is_at_once and not (stop.wants or is_ours)
+    if stop.is_sure or is_fault:
+        return {"outcome": "failed", "detail": detail, "problem": stop.problem}
+    return {"detail": f"unsure {detail}"}

@@ -1,0 +1,183 @@
+"""Telling which absent files the script wants, and where their stand-ins lie."""
+
+import ast
+import contextlib
+import dis
+import os
+import re
+import types
+from os.path import isdir, lexists  # as they are before `folders` hooks them
+from typing import Any, Iterator, List, Optional, Set
+
+from ...arguments import STAND_IN
+from ...own_code import text_of
+from .. import run
+
+NAME = re.compile(r"(?<!\d)0000\d\d(?!\d)|(?<!\d)00[01]\d{3}(?!\d)")  # of what was invented
+_NOT_DATA = re.compile(
+    r"\.(pyc?|pyx|so|cu|cpp|h|sh|ya?ml|cfg|ini|toml|gin|log|lock|ttf|md|zip|tar|t?gz)$"
+    r"|^/(proc|sys|dev|etc|usr|run)/|-packages/|__pycache__|/\.(git|config)(/|$)"
+)
+_READERS = re.compile(r"data|PIL|image|coco|lvis|npyio|[/_\\]io\b|fileio|ply|mesh|audio|sound")
+_listdir, _makedirs, _mkdir = os.listdir, os.makedirs, os.mkdir
+_truthful: List[bool] = []
+_invented: Set[str] = set()  # the absent folders that hold stand-ins
+
+
+def of(value: Any) -> str:
+    """The full path that an argument names; nothing if it is no path."""
+    value = getattr(value, "invented_path", value)
+    if isinstance(value, (str, os.PathLike)):
+        text = os.fsdecode(value)
+        if text and "://" not in text and "\n" not in text and "\0" not in text:
+            return os.path.abspath(text)
+    return ""
+
+
+def shown(path: Any) -> str:
+    full, repo = of(path), run.OWN.repo + os.sep
+    return (full[len(repo) :] if full.startswith(repo) else full).replace(STAND_IN + "/", "")
+
+
+def scratch(name: str) -> str:
+    """A path in this run's own folder."""
+    path = os.path.join(run.FOLDER, f"files-{run.SETTINGS['run']}", name.lstrip("/"))
+    folder, missing = os.path.dirname(path), []
+    while not lexists(folder):
+        missing.append(folder)
+        folder = os.path.dirname(folder)
+    for folder in reversed(missing):
+        _mkdir(folder)
+    return path
+
+
+def _aside(path: str) -> str:
+    return os.path.join(run.SETTINGS["aside"], path.lstrip("/"))
+
+
+def to_read(value: Any) -> Any:
+    """What was written aside is read from there."""
+    path = of(value)
+    return _aside(path) if path and lexists(_aside(path)) and not isdir(path) else value
+
+
+def to_write(path: str, *, aside: bool = False) -> str:
+    """The authors' /data, or a disk that is read-only here, has a scratch folder in its place."""
+    top = os.path.join(os.sep, path.split(os.sep)[1])
+    if (aside or not lexists(top)) and not path.startswith(run.SETTINGS["aside"]):
+        _makedirs(os.path.dirname(_aside(path)), exist_ok=True)
+        return _aside(path)
+    if not lexists(path):
+        run.note("made", path=path)
+        if is_invented(path):
+            _makedirs(os.path.dirname(path), exist_ok=True)
+    return path
+
+
+def is_invented(path: str) -> bool:
+    return any((path + os.sep).startswith(folder + os.sep) for folder in _invented)
+
+
+def is_empty(folder: str) -> bool:
+    """Repos keep a data folder in git by a note or a hidden file."""
+    names = _listdir(folder) if isdir(folder) else []
+    return all(name[0] == "." or re.search(r"(?i)readme|\.(md|sh|py)$", name) for name in names)
+
+
+def invent(path: str, what: str) -> None:
+    """Report a stand-in for the outermost absent folder of the path."""
+    while not lexists(os.path.dirname(path)) and not os.path.dirname(path).endswith(STAND_IN):
+        path = os.path.dirname(path)
+    if NAME.search(os.path.basename(path)):
+        path = os.path.dirname(path)
+    if path != run.OWN.repo:
+        _invented.add(path)
+    run.mark("invented")
+    run.note("absent", path=path)
+    if what:
+        run.stand_in("data", f"{what} in {shown(path) or '.'}")
+
+
+@contextlib.contextmanager
+def truthfully() -> Iterator[None]:
+    """Nothing is invented in the block."""
+    _truthful.append(True)
+    try:
+        yield
+    finally:
+        _truthful.pop()
+
+
+def asker(path: str) -> Optional[types.FrameType]:
+    """The repo's frame that asks for the path, itself or through a library that reads data."""
+    is_scratch = path.startswith((run.FOLDER, run.SETTINGS["aside"]))
+    if not path or _truthful or is_scratch or _NOT_DATA.search(path):
+        return None
+    libraries = []
+    for frame in run.callers():
+        file = frame.f_code.co_filename
+        if run.is_own(frame):
+            break
+        if file.startswith("<frozen importlib"):
+            return None
+        if "-packages" in file:
+            libraries.append(frame)
+    else:
+        return None
+    if not libraries or is_invented(path) or STAND_IN in path:
+        return frame
+    reads = _READERS.search(libraries[0].f_code.co_filename.rpartition("-packages")[2])
+    return frame if reads and _was_handed(libraries[-1], path) else None
+
+
+def _was_handed(library: types.FrameType, path: str) -> bool:
+    given = [of(value) for value in library.f_locals.values()]
+    given = [each for each in given if each and not run.OWN.repo.startswith(each)]
+    return any(path.startswith(each) for each in given)
+
+
+def wanted(value: Any) -> Optional[types.FrameType]:
+    """The frame that wants to read it, if it is absent."""
+    path = of(value)
+    return asker(path) if path and not lexists(to_read(path)) else None
+
+
+def statement(frame: types.FrameType) -> str:
+    return "".join(text_of(frame.f_code.co_filename).splitlines()[frame.f_lineno - 1 :][:1])
+
+
+def function(frame: types.FrameType) -> str:
+    """The text of the frame's function, from its current line on and then from its start."""
+    lines = text_of(frame.f_code.co_filename).splitlines()
+    numbers = [line for _, line in dis.findlinestarts(frame.f_code) if line]
+    now = frame.f_lineno - 1
+    return "\n".join([*lines[now : max(numbers)], *lines[frame.f_code.co_firstlineno - 1 : now]])
+
+
+def steps(frame: types.FrameType) -> List[ast.stmt]:
+    """The statements around the frame's line, the outermost first."""
+    return [node for node, _ in run.OWN.steps_to(frame.f_code.co_filename, frame.f_lineno)]
+
+
+def unpacked(frame: types.FrameType) -> int:
+    """Into how many names the frame is about to unpack what it is calling for; else 0."""
+    later = [i for i in dis.get_instructions(frame.f_code) if i.offset > frame.f_lasti][:4]
+    for step in later:
+        if step.opname == "UNPACK_SEQUENCE":
+            return int(step.argval)
+        if not step.opname.startswith(("CALL", "PRECALL", "EXTENDED")):
+            break
+    return 0
+
+
+def index(path: str) -> int:
+    """The number in an invented name, so that files differ and pairs of them agree."""
+    return int("".join(re.findall(r"\d", os.path.basename(path))[-6:]) or 0)
+
+
+def names(suffix: str = "") -> List[str]:
+    return [f"{number:06d}{suffix}" for number in range(count())]
+
+
+def count() -> int:
+    return int(run.guess("count", [32, 4, 400]))

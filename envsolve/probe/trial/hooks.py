@@ -1,0 +1,73 @@
+"""What each Python of a trial does as it starts."""
+
+import faulthandler
+import io
+import json
+import os
+import threading
+from typing import Any, Callable
+
+from .. import bytecode
+from ..confinement.patching import AfterImport, replace
+from . import cpu, loaders, options, processes, rewinding, run, stops, weights
+from .data import folders, readers, sets
+from .progress import PROGRESS
+
+
+def start() -> None:
+    faulthandler.enable()
+    bytecode.copy_to(os.environ[bytecode.FOLDER])
+    stops.watch()
+    options.hook()
+    processes.keep_gpu()
+    folders.hook()
+    replace(json, "loads", options.shrunk)
+    readers.hook()
+    replace(os, "popen", _popen)
+    replace(threading.Thread, "start", _start_thread)
+    AfterImport(
+        {
+            "torch": _torch,
+            "torch.utils.data.dataloader": loaders.shrink,
+            "torch.utils.model_zoo": weights.hook_model_zoo,
+            "torchvision.datasets": sets.hook,
+            "timm.models._builder": weights.hook_timm,
+            "timm.models.helpers": weights.hook_timm,
+            "safetensors.torch": weights.hook_safetensors,
+            "pytorch_lightning.trainer.trainer": processes.lightning,
+            "lightning.pytorch.trainer.trainer": processes.lightning,
+            "accelerate.accelerator": processes.accelerate,
+            "yaml": lambda module: replace(module, "load", options.shrunk),
+            "wandb": _wandb,
+        }
+    )
+
+
+def _torch(torch: Any) -> None:
+    rewinding.hold_threads(torch)
+    if run.ON_CPU:
+        cpu.pretend(torch)
+    processes.join(torch)
+    weights.hook(torch)
+    if run.SETTINGS["record"]:
+        from . import recording
+
+        recording.start(torch)
+    PROGRESS.watch(torch)
+
+
+def _wandb(module: Any) -> None:
+    def init(call: Callable[..., Any], *args: Any, **named: Any) -> Any:
+        return call(*args, **{**named, "mode": "disabled"})
+
+    replace(module, "login", lambda *args, **named: True)
+    replace(module, "init", init)
+
+
+def _popen(call: Callable[..., Any], command: str, *args: Any, **named: Any) -> Any:
+    return io.StringIO("24 80") if command == "stty size" else call(command, *args, **named)
+
+
+def _start_thread(call: Callable[..., Any], thread: threading.Thread) -> None:
+    run.settle()
+    call(thread)

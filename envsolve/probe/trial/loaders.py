@@ -1,0 +1,95 @@
+"""torch's DataLoader: a small batch, no workers, and short epochs once two iterations are done."""
+
+import copy
+import dis
+import inspect
+import time
+from typing import Any, Callable, Dict
+
+from ..confinement.patching import replace
+from . import options, run
+from .progress import PROGRESS
+
+_PATIENCE = 2.0  # seconds for a loop that does not train
+_FOR = dis.opmap["FOR_ITER"]
+
+
+def shrink(module: Any) -> None:
+    replace(module.DataLoader, "__init__", _make)
+    for name in ("_BaseDataLoaderIter", "_DataLoaderIter"):  # the latter before torch 1.2
+        if hasattr(module, name):
+            replace(getattr(module, name), "__next__", _next)
+            if hasattr(getattr(module, name), "next"):
+                getattr(module, name).next = getattr(module, name).__next__
+
+
+def _make(call: Callable[..., Any], *args: Any, **named: Any) -> None:
+    bound = inspect.signature(call).bind(*args, **named)
+    given: Dict[str, Any] = bound.arguments
+    if given.get("batch_size"):
+        given["batch_size"] = options.batch(given["batch_size"])
+    sampler = given.get("batch_sampler")
+    if type(sampler).__module__.startswith("torch.") and hasattr(sampler, "batch_size"):
+        sampler.batch_size = options.batch(sampler.batch_size)  # type: ignore[union-attr]
+    if given.get("num_workers"):
+        given["num_workers"] = min(given["num_workers"], run.guess("workers", [0, 2]))
+        if not given["num_workers"]:
+            run.stand_in("workers", "no loader workers")
+            for name in ("prefetch_factor", "persistent_workers", "timeout"):
+                given.pop(name, None)
+            given.pop("multiprocessing_context", None)
+    if run.ON_CPU:
+        given.pop("pin_memory", None)
+    call(*bound.args, **bound.kwargs)
+
+
+def _next(call: Callable[..., Any], batches: Any) -> Any:
+    seen = vars(batches).setdefault("envsolve", {"count": 0})
+    if not seen["count"]:
+        seen.update(began=time.monotonic(), passes=PROGRESS.passes)
+    trains = PROGRESS.passes > seen["passes"]
+    if trains or PROGRESS.is_whole:
+        PROGRESS.begin_iteration()
+    if _is_enough(seen, trains) and _is_in_for() and run.guess("short", [True, False]):
+        run.stand_in("short", "short epochs")
+        raise StopIteration
+    run.mark("same data", False)
+    PROGRESS.tell("fetching", None)
+    batch = call(batches)
+    seen["count"] += 1
+    run.note("reached", stage="data")
+    PROGRESS.tell("batch", batch)
+    return _repeated(batch, seen, trains) if run.is_marked("invented") else batch
+
+
+def _is_enough(seen: Dict[str, Any], trains: bool) -> bool:
+    if trains:
+        return PROGRESS.is_whole and PROGRESS.all_stepped
+    is_slow = time.monotonic() - seen["began"] > _PATIENCE
+    return bool(seen["count"] >= 2 and (PROGRESS.is_whole or (is_slow and seen["count"] >= 4)))
+
+
+def _is_in_for() -> bool:
+    """A script that calls `next` itself may count on the loader's length."""
+    frame = run.own_frame()
+    if not frame:
+        return False
+    code, at = frame.f_code.co_code, frame.f_lasti
+    while code[at] == dis.EXTENDED_ARG:
+        at += 2
+    return code[at] == _FOR
+
+
+def _repeated(batch: Any, seen: Dict[str, Any], trains: bool) -> Any:
+    """If a batch that passed the first iteration fails the second, the data is not to blame."""
+    if not run.SETTINGS["guesses"].get("repeat"):
+        if trains and PROGRESS.turns == 1:
+            run.guess("repeat", [False, True])
+        return batch
+    if "first" not in seen:
+        seen["first"] = copy.deepcopy(batch)
+    elif trains and not PROGRESS.is_whole:
+        run.guess("repeat", [False, True])
+        run.mark("same data")
+        return copy.deepcopy(seen["first"])
+    return batch

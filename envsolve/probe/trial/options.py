@@ -1,0 +1,188 @@
+"""The script's options: placeholders are filled, and the job is made small."""
+
+import argparse
+import os
+import re
+import sys
+from typing import Any, Callable, List
+
+from ..arguments import STAND_IN, demand_nothing
+from ..confinement.patching import replace
+from . import run
+
+_BATCH = re.compile(r"(?!n_|num_?batch).*(batch_?size|bsz|(^|_)(bs|batch)$|_per_(gpu|batch)$)")
+_ACCUMULATES = re.compile(r"accum|update_freq")
+_PROCESSES = re.compile(
+    r"world_size|nproc(s|_per_node)?|n(um)?_?(gpu|node|machine|device)s?(_per_node)?|nodes"
+)
+_GPUS = re.compile(r"(visible_|cuda_)?(gpu|device|cuda)s?(_?(id|idx|index|list)s?)?")
+_SAVES = re.compile(
+    r"(?!.*(im(g|age)|sample|vis)).*(save|checkpoint|ckpt|snapshot).*"
+    r"(freq|every|interval|period|step|iter)"
+)
+_RESUMES = re.compile(
+    r"(auto_)?resume(_(from|path|ckpt|file|checkpoint|model|training))*|ckpt_path"
+)
+_HALF = re.compile(r"(use_)?(fp16|bf16|tf32)")
+_INPUT = re.compile(r"data|root|(img|image|train|input|source)\w*(dir|path|folder|list|file)")
+_PATH = re.compile(r"dir|path|root|folder|file|list|ckpt|checkpoint|weight|resume|out|^data$")
+_LAUNCHER = re.compile(r"torch[/\\]distributed|accelerate[/\\]commands")
+_LARGEST_TABLE = 300  # a larger one is data
+
+
+def hook() -> None:
+    replace(argparse.ArgumentParser, "parse_known_args", _parse_known)
+    replace(argparse.ArgumentParser, "parse_args", _parse)
+
+
+def batch(size: int) -> int:
+    """A GPU is first given the script's own."""
+    if not isinstance(size, int) or size <= 2:
+        return size
+    limit = run.guess("batch", [2, 16, 0] if run.ON_CPU else [0, 2, 16])
+    if not 0 < limit < size:
+        return size
+    run.stand_in("batch", f"a batch of {limit}")
+    return int(limit)
+
+
+def number(pattern: str, least: int, most: int) -> List[int]:
+    """The values of the options with such a name, as far as they lie in that range."""
+    found = []
+    for name, value in run.OPTIONS.items():
+        for each in value if isinstance(value, (list, tuple)) else [value]:
+            if type(each) is int and least <= each <= most and re.fullmatch(pattern, name):
+                found.append(each)
+    return found
+
+
+def shrunk(call: Callable[..., Any], *args: Any, **named: Any) -> Any:
+    """In place of a reader of configuration files."""
+    table = call(*args, **named)
+    if isinstance(table, dict) and run.own_frame():
+        _shrink(table, 4)
+    return table
+
+
+def _shrink(table: Any, depth: int) -> None:
+    for name, value in list(table.items()) if len(table) < _LARGEST_TABLE else ():
+        if isinstance(value, dict) and depth:
+            _shrink(value, depth - 1)
+        elif isinstance(name, str):
+            small = _small(name.lower().replace("-", "_"), value)
+            run.OPTIONS[name.lower()] = small
+            if small is not value:
+                table[name] = small
+
+
+def _small(name: str, value: Any) -> Any:
+    if type(value) is int and _BATCH.match(name):
+        return batch(value)
+    if type(value) is int and value > 1 and _ACCUMULATES.search(name):
+        return batch(value + 2) - 2 or 1
+    if (
+        type(value) is int
+        and value > 3
+        and _SAVES.match(name)
+        and run.guess("short", [True, False])
+    ):
+        run.stand_in("short", "an early save")
+        return 1 if "epoch" in name else 3
+    if value is True and run.ON_CPU and _HALF.fullmatch(name):
+        run.stand_in("device", "full precision")
+        return False
+    one = _for_one_process(name, value)
+    if one != value and one is not value:
+        run.stand_in("processes", "one process for many")
+        return one
+    return value
+
+
+def _for_one_process(name: str, value: Any) -> Any:
+    if type(value) in (int, str) and str(value).isdigit() and _PROCESSES.fullmatch(name):
+        is_size = name in ("nodes", "num_nodes", "n_nodes", "num_node") and int(value) > 16
+        return value if is_size else type(value)(min(int(value), 1))  # a graph has nodes too
+    if not _GPUS.fullmatch(name):
+        return value
+    if type(value) is str and re.fullmatch(r"(cuda:)?\d+(, ?\d+)*", value):
+        return "cuda:0" if value.startswith("cuda") else "0"
+    if type(value) is list and value and all(str(each).isdigit() for each in value):
+        return [type(value[0])(0)]
+    if type(value) is int and value > 0:
+        return int(name in ("gpus", "devices"))
+    return value
+
+
+def _is_concerned() -> bool:
+    caller = next((f for f in run.callers() if "argparse" not in f.f_code.co_filename), None)
+    return bool(run.own_frame() or (caller and _LAUNCHER.search(caller.f_code.co_filename)))
+
+
+def _parse(call: Callable[..., Any], parser: Any, *args: Any, **named: Any) -> Any:
+    if run.SETTINGS["is_typed"] or not _is_concerned():
+        return call(parser, *args, **named)
+    values, rest = parser.parse_known_args(*args, **named)
+    if rest:
+        run.stand_in("arguments", f"leaving out {' '.join(rest)}, which the script does not take")
+    return values
+
+
+def _parse_known(
+    call: Callable[..., Any], parser: Any, args: Any = None, namespace: Any = None, **named: Any
+) -> Any:
+    if not _is_concerned():
+        return call(parser, args, namespace, **named)
+    run.settle()
+    words = sys.argv[1:] if args is None else args
+    if isinstance(words, list) and not run.SETTINGS["is_typed"]:
+        args = _without_placeholders(parser, words)
+        demanded = demand_nothing(parser)
+    else:
+        demanded = set()
+    values, rest = call(parser, args, namespace, **named)
+    for action in parser._actions:
+        if run.own_frame() and hasattr(values, action.dest):
+            is_made_up = action.dest in demanded and getattr(values, action.dest) is action.default
+            _fill(action, values, is_made_up)
+    _shrink(vars(values), 0)
+    if run.own_frame():
+        run.note("reached", stage="arguments")
+    return values, rest
+
+
+def _without_placeholders(parser: Any, words: List[str]) -> List[str]:
+    """One that stands for a path stays. For any other, the script's default is better."""
+    kept: List[str] = []
+    for word in words:
+        flag = word.partition("=")[0] if word.startswith("-") else "".join(kept[-1:])
+        action = parser._option_string_actions.get(flag) if STAND_IN in str(word) else None
+        is_path = action and action.type not in (int, float) and _PATH.search(action.dest.lower())
+        if not action or (is_path and not action.choices):
+            kept.append(word)
+        elif not word.startswith("-"):
+            kept.pop()
+    return kept
+
+
+def _fill(action: Any, values: Any, is_made_up: bool) -> None:
+    name, value = action.dest, getattr(values, action.dest)
+    if is_made_up:
+        if action.choices:
+            value = run.guess(
+                f"option {name}", [c for c in action.choices if type(c) is str] or [1]
+            )
+        elif value == STAND_IN:
+            value = f"{STAND_IN}/{name}"
+        run.stand_in("arguments", f"a value for {name}")
+    elif value in (None, "") and action.type in (None, str) and _INPUT.search(name.lower()):
+        if run.guess(f"unset {name}", [False, True]):
+            run.stand_in("arguments", f"a value for {name}")
+            value = f"{STAND_IN}/{name}"
+    elif _RESUMES.fullmatch(name.lower()) and action.type in (None, str, bool):
+        run.mark("resumes")
+        if run.SETTINGS["resume"]:
+            value = True if isinstance(value, bool) else run.SETTINGS["resume"]
+    is_path = type(value) is str and _INPUT.search(name.lower()) and "/" in value
+    if is_path and not os.path.lexists(value):
+        run.note("absent", path=os.path.abspath(value))
+    setattr(values, name, value)

@@ -1,0 +1,81 @@
+"""Which guesses to run with next. It goes on from the run that got furthest."""
+
+import re
+from typing import Any, Dict, Iterator, List, Optional, Tuple
+
+from . import verdicts
+from .journal import Record
+
+Guesses = Dict[str, Any]
+_MOST_RUNS = 40
+_AS_WRITTEN = {"batch": 0, "short": False, "workers": 2}
+_WANTED_WIDTH = re.compile(
+    r"have (\d+) channels|and (\d+)x\d|[Ee]xpected (\d+)|\((\d+)\)|\[\*, (\d+)"
+)
+
+
+def best(runs: List[Record]) -> Record:
+    """Of runs that got equally far, the first."""
+    failed = [record for record in runs if verdicts.is_fault(record, runs)]
+    return failed[0] if failed else max(runs, key=_distance)
+
+
+def _distance(record: Record) -> Tuple[Any, ...]:
+    stop = record.stop
+    is_over = bool(stop and verdicts.is_pass(record))
+    called = "model called" in record.marks
+    return is_over, record.stage, record.steps, called, stop.lines if stop else []
+
+
+def next_guesses(runs: List[Record], tried: List[Guesses]) -> Optional[Guesses]:
+    base = best(runs)
+    is_decided = verdicts.is_fault(base, runs) or verdicts.is_pass(base)
+    if is_decided or len(runs) >= _MOST_RUNS or not base.stop:
+        return None
+    before = tried[runs.index(base)]
+    for change in _changes(base):
+        if {**before, **change} not in tried:
+            return {**before, **change}
+    return None
+
+
+def _changes(base: Record) -> Iterator[Guesses]:
+    stop, guesses = base.stop, base.guesses
+    assert stop
+    if stop.kind in ("time", "memory") or stop.wants == "more memory":
+        if "batch" in guesses and guesses["batch"].chosen != 2:
+            yield {"batch": 2}
+        if "size" in guesses and stop.kind != "time":
+            yield {"size": 64}
+        return
+    if stop.wants == "a GPU":
+        return
+    doubts = verdicts.doubts(base)
+    if not stop.wants and doubts <= _AS_WRITTEN.keys():
+        yield {name: _AS_WRITTEN[name] for name in doubts}
+        if "batch" in doubts:
+            yield {"batch": 16}
+        return
+    if base.has_reached("step"):
+        return  # the rest is not worth two more iterations
+    if "repeat" in guesses and stop.kind != "not-finite":
+        yield {"repeat": True}
+        yield {"repeat": True, "batch": 16}
+    if "width" in guesses:
+        found = _WANTED_WIDTH.findall(stop.problem.get("detail", ""))
+        widths = [int("".join(groups)) for groups in found]
+        yield from ({"width": n} for n in widths if 0 < n < 10000 and n != guesses["width"].chosen)
+    yield from _other_options(base)
+
+
+def _other_options(base: Record) -> Iterator[Guesses]:
+    """The latest guesses first, and each one's likelier options before any one's rarer."""
+    ranked: List[Tuple[float, int, str, Any]] = []
+    for age, (name, guess) in enumerate(reversed(list(base.guesses.items()))):
+        others = [option for option in guess.options if option != guess.chosen]
+        is_general = " " not in name
+        for rank, option in enumerate(others):
+            ranked.append((age + 1.5 * rank + 2 * is_general, len(ranked), name, option))
+    for _, _, name, option in sorted(ranked):
+        if name not in ("repeat", "short"):
+            yield {name: option}

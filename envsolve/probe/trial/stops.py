@@ -1,0 +1,163 @@
+"""Noticing the error that ends a script, and telling what it can be blamed on."""
+
+import _sitebuiltins
+import atexit
+import os
+import re
+import sys
+import threading
+import traceback
+from typing import Any, Callable, Dict
+
+from .. import faults, lacking
+from ..arguments import STAND_IN
+from ..blame import BROKEN_LIBRARY, is_bound
+from ..confinement.patching import replace
+from ..faults import Problem
+from ..files import message_of
+from ..own_code import text_of
+from . import journal, run
+
+_OF_THE_CODE = re.compile(
+    r"modified by an inplace operation|through the graph a second time|illegal instruction"
+    r"|is a view and is being modified inplace"
+)
+_KEYWORD = re.compile(r"unexpected keyword argument '(\w+)'|'(\w+)' is an invalid keyword")
+_OF_THE_DEVICE = re.compile(
+    r"(?i)cuda|gpu|\bcpu\b|device|nccl|triton|nvml|\bhalf\b|float16|pinned|flash.?att|xformers"
+)
+_OF_PROCESSES = re.compile(r"(?i)world.?size|rank\b|gpus|device.?(count|ordinal|ids)|slurm|sbatch")
+_OF_MEMORY = re.compile(r"(?i)out of memory|allocate memory|MemoryError|shared memory|bus error")
+_OF_A_FILE = re.compile(r"(?i)no such file|not (be )?found|(not|n't) exist|cannot find|download")
+_OF_SERVICES = re.compile(r"(?i)api.?(key|token)|log ?in\b|offline|connect|name resolution")
+_OF_TYPES = re.compile(r"(?i)dtype|scalar type|should be the same")
+
+
+def watch() -> None:
+    before = sys.excepthook
+
+    def on_error(kind: Any, error: BaseException, trace: Any) -> None:
+        before(kind, error, trace)
+        _stop_at(error)
+
+    sys.excepthook = on_error
+    atexit.register(_at_exit)  # the script may have a hook of its own
+    replace(sys, "exit", _exit)
+    replace(_sitebuiltins.Quitter, "__call__", lambda call, _, code=None: sys.exit(code))
+    replace(threading, "excepthook", _thread_error)
+
+
+def _at_exit() -> None:
+    if isinstance(getattr(sys, "last_value", None), Exception):
+        _stop_at(sys.last_value)  # type: ignore[arg-type]
+
+
+def _thread_error(call: Callable[..., Any], failed: Any) -> None:
+    """The script would wait for that thread for ever."""
+    call(failed)
+    if failed.exc_value and _own_frames(failed.exc_value):
+        run.stop("error", **{**judged(failed.exc_value), "wants": "a thread that has died"})
+
+
+def _own_frames(error: BaseException) -> Any:
+    return [frame for frame in faults.frames(error) if run.OWN.holds(frame.filename)]
+
+
+def _stop_at(error: BaseException) -> None:
+    """A Python that the script only asks something may fail."""
+    is_syntax = isinstance(error, SyntaxError) and run.OWN.holds(error.filename or "")
+    if is_syntax or _own_frames(error):
+        run.stop("error", **judged(error))
+    _note_exit(judged(error))
+
+
+def _note_exit(fields: Dict[str, Any]) -> None:
+    journal.write(run.FOLDER, "exit", **{**fields, "problem": fields["problem"]._asdict()}, kind="")
+
+
+def _exit(call: Callable[..., Any], *code: Any) -> None:
+    """It counts only if the process then ends, as it may be caught."""
+    handled, frame = sys.exc_info()[1], run.own_frame()
+    if isinstance(handled, Exception) and _own_frames(handled):
+        _note_exit(judged(handled))
+    elif frame and any(code):
+        place = traceback.FrameSummary(frame.f_code.co_filename, frame.f_lineno, "")
+        problem = Problem("error", "", file=place.filename, line=frame.f_lineno)
+        lines = [each.f_lineno for each in run.callers() if run.is_own(each)][::-1]
+        wants = _wanted_by_words(str(code[0]), faults.lines_to(place))
+        _note_exit({"problem": problem, "wants": wants, "lines": lines})
+    call(*code)
+
+
+def judged(error: BaseException) -> Dict[str, Any]:
+    """The fields of a `journal.Stop`."""
+    problem, own = faults.describe(error), _own_frames(error)
+    is_sure = _is_sure(error, problem)
+    if own and not (is_sure or problem.module):
+        problem = problem._replace(file=own[-1].filename, line=own[-1].lineno)
+    wants = lacking.wanted(error, run.OWN.holds)
+    if not (wants or is_sure):
+        by_hand = isinstance(error, AssertionError) or type(error) is Exception
+        raised = bool(own) and (by_hand or (own[-1].line or "").startswith("raise "))
+        near = faults.lines_to(own[-1]) if raised else ""
+        wants = _wanted_by_words(f"{type(error).__name__}: {message_of(error)}", near)
+    stack = traceback.extract_tb(error.__traceback__)
+    files = [frame.filename for frame in stack]
+    if _is_from_a_hook(error, stack):
+        run.mark("in a hook")
+    if run.ON_CPU and not (wants or is_sure) and _has_kernels(files):
+        wants = "a GPU"
+    lines = [frame.lineno for frame in own]
+    return {"problem": problem, "is_sure": is_sure and not wants, "wants": wants, "lines": lines}
+
+
+def _is_from_a_hook(error: BaseException, stack: traceback.StackSummary) -> bool:
+    """One that only passes a call on is not to blame for what that raises."""
+    hooks = [frame for frame in stack if frame.filename.startswith(os.path.dirname(__file__))]
+    passes_on = all(re.search(r"call\(|step\(|fn\(|_made\(", f.line or "") for f in hooks[-1:])
+    return not passes_on or (isinstance(error, RecursionError) and len(hooks) > 10)
+
+
+def _wanted_by_words(message: str, code: str) -> str:
+    text = f"{message[:2000]}\n{code}"
+    if _OF_MEMORY.search(text):
+        return "more memory"
+    if _OF_PROCESSES.search(text):
+        return "several GPUs or its launcher"
+    if run.ON_CPU and _OF_THE_DEVICE.search(text):
+        return "a GPU"
+    if run.is_marked("full precision") and _OF_TYPES.search(text):
+        return "a GPU"
+    if _OF_SERVICES.search(message):
+        return "the network"
+    return "a dataset or a checkpoint" if _OF_A_FILE.search(message) else ""
+
+
+def _has_kernels(files: Any) -> bool:
+    """Whether it has passed through CUDA's own code, or has loaded kernels that cannot run."""
+    in_cuda = any(os.path.join("torch", "cuda", "") in file for file in files)
+    return in_cuda or bool(run.SETTINGS["has_kernels"] and run.is_marked("model called"))
+
+
+def _is_sure(error: BaseException, found: Problem) -> bool:
+    """Whether the code fails so whatever its data, its options and its device."""
+    message = message_of(error)
+    if STAND_IN in message or any(STAND_IN in str(folder) for folder in sys.path):
+        return False
+    text = text_of(found.file)
+    if found.kind != "error":
+        name = found.name or found.module.rpartition(".")[2]
+        is_private = found.module.startswith(("torch._C", "torch.cuda")) and run.ON_CPU
+        return not is_private and name.isidentifier() and bool(re.search(rf"\b{name}\b", text))
+    if BROKEN_LIBRARY.search(message) or _OF_THE_CODE.search(message):
+        return not (run.ON_CPU and "compiled with" in message)
+    if isinstance(error, SyntaxError):
+        return os.path.isfile(error.filename or "")
+    if type(error) is NameError:
+        name = "".join(re.findall(r"'(\w+)'", message)[:1])
+        is_written = bool(re.search(rf"\b{name}\b", text)) and "exec(" not in text
+        return is_written and not is_bound(name, run.OWN.tree(found.file))
+    keyword = isinstance(error, TypeError) and _KEYWORD.search(message)
+    if keyword and not re.search(r"\b(Record|Weights|Line|Text|Absent|_\w+)\.", message):
+        return bool(re.search(rf"\b{keyword[1] or keyword[2]} ?=", text))
+    return False

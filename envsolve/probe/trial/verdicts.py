@@ -1,0 +1,113 @@
+"""What a command's runs show. A stop is the repo's fault only if no stand-in can be to blame."""
+
+import os
+from typing import Any, Dict, List, Set
+
+from .journal import STAGES, Record, Stop
+
+_MOST_SHOWN = 16
+_HARMLESS = ("device", "processes")  # `stops` tells their errors by their words
+
+
+def doubts(record: Record) -> Set[str]:
+    """The kinds of stand-in, and of want, that may have caused the stop."""
+    found = set(record.stand_ins.values()).difference(_HARMLESS)
+    stop, marks = record.stop, record.marks
+    if record.has_reached("data"):
+        found.discard("workers")
+    if not record.has_reached("forward") and record.lacking():
+        found.add("absent")
+    if stop and "None" in stop.problem.get("detail", "") and not record.has_reached("data"):
+        found.add("unset")
+    if "in a hook" in marks:
+        found.add("hook")
+    is_second = record.steps and not record.has_reached("step")
+    if is_second and "same data" in marks and stop and stop.kind == "error":
+        found -= {"data", "weights", "arguments", "short"}
+    if "saving" in marks and not found & {"data", "weights"}:
+        found.clear()
+    return found
+
+
+def is_fault(record: Record, runs: List[Record]) -> bool:
+    stop = record.stop
+    if not stop or stop.kind in ("done", "ended", "time", "memory") or stop.wants:
+        return False
+    left = doubts(record)
+    if left == {"batch"} and record.steps:  # it is not the size if another fails in the same way
+        sizes = {run.guesses["batch"].chosen for run in runs if _is_alike(run, record)}
+        return len(sizes) > 1 or stop.is_sure
+    return stop.is_sure or not left
+
+
+def _is_alike(one: Record, other: Record) -> bool:
+    def essence(record: Record) -> Any:
+        stop = record.stop
+        return stop and (stop.lines, stop.problem.get("detail", "").partition(":")[0], record.steps)
+
+    return "batch" in one.guesses and essence(one) == essence(other) and one.stop.kind == "error"  # type: ignore[union-attr]
+
+
+def is_pass(record: Record) -> bool:
+    """A script that ends at once, for want of its data, has shown nothing."""
+    stop = record.stop
+    if not stop or stop.kind not in ("done", "ended"):
+        return False
+    if stop.kind == "done" or record.steps:
+        return True
+    if "trains" in record.marks and "optimizer" in record.marks:
+        return False
+    is_idle = record.lacking() or "traceback" in record.marks or "trains" in record.marks
+    return record.has_reached("forward") or not is_idle
+
+
+def answer(record: Record, runs: List[Record], repo: str) -> Dict[str, Any]:
+    """The fields of a model/trials.py `Trial`, and the problem of one that failed."""
+    stop = record.stop
+    assert stop
+    found = {"reached": STAGES[record.stage], "stand_ins": _named(record), "detail": ""}
+    if is_fault(record, runs):
+        detail = described(stop, repo)
+        return {**found, "outcome": "failed", "detail": detail, "problem": stop.problem}
+    if is_pass(record):
+        return {
+            **found,
+            "outcome": "passed",
+            **({"reached": "end"} if stop.kind == "ended" else {}),
+        }
+    is_whole = record.has_reached("step") and "optimizer waits" not in record.marks
+    if is_whole and (stop.kind != "not-finite" or doubts(record)):
+        detail = f"later on, with its stand-ins: {described(stop, repo)}"
+        return {**found, "outcome": "passed", "detail": "" if stop.kind == "time" else detail}
+    detail = f"it wants {_wanted(record, repo)}: {described(stop, repo)}"
+    return {**found, "outcome": "inconclusive", "detail": detail}
+
+
+def _named(record: Record) -> List[str]:
+    texts = [text for text in record.stand_ins if text]
+    is_unnamed = "" in record.stand_ins and "data" not in map(record.stand_ins.get, texts)
+    texts += ["the names of absent files"] if is_unnamed else []
+    return texts if len(texts) <= _MOST_SHOWN else [*texts[:_MOST_SHOWN], "more of the same"]
+
+
+def described(stop: Stop, repo: str) -> str:
+    file, detail = stop.problem.get("file"), str(stop.problem["detail"])
+    return f"{detail} ({_shown(file, repo)}:{stop.problem['line']})" if file else detail
+
+
+def _shown(path: str, repo: str) -> str:
+    return os.path.relpath(path, repo) if path.startswith(repo + os.sep) else path
+
+
+def _wanted(record: Record, repo: str) -> str:
+    stop = record.stop
+    assert stop
+    if stop.kind in ("time", "memory"):
+        return f"more {stop.kind}" + (" or a GPU" if "cpu" in record.marks else "")
+    files = list(dict.fromkeys(_shown(path, repo) for path in record.lacking()))
+    is_file = not stop.wants or "dataset" in stop.wants or "data" in stop.wants
+    if is_file and files:
+        return " and ".join(dict.fromkeys((files[0], files[-1])))
+    if stop.wants:
+        return stop.wants
+    return "its own batch size and epochs" if doubts(record) <= {"batch", "short"} else "its inputs"

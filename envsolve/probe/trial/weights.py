@@ -1,0 +1,135 @@
+"""Saving and loading checkpoints. In place of an absent one, a model keeps its first weights."""
+
+import os
+import re
+from typing import Any, Callable, Iterator
+from urllib.parse import urlparse
+
+from ..confinement import refuses_writes
+from ..confinement.patching import replace
+from . import cpu, run
+from .data import paths, records
+from .progress import PROGRESS
+
+Function = Callable[..., Any]
+_COUNTS = re.compile(r"epoch|iter|step|best|acc|loss|score")
+_OF_DATA = re.compile(r"(?i)data|feat|cache|train|embed|label")
+_OF_WEIGHTS = re.compile(r"(?i)state|model|weight|ckpt|checkpoint|pretrain|net\b|resume")
+
+
+class Weights(dict):  # type: ignore[type-arg]
+    """A checkpoint that has whatever is asked of it, and changes nothing."""
+
+    def __missing__(self, key: Any) -> Any:
+        return 0 if _COUNTS.search(str(key)) and "." not in str(key) else Weights()
+
+    def __delitem__(self, key: Any) -> None:
+        super().pop(key, None)
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        if not isinstance(value, Weights):
+            super().__setitem__(key, value)
+
+    def pop(self, key: Any, *default: Any) -> Any:
+        return super().pop(key, *default or [Weights()])
+
+    def copy(self) -> "Weights":
+        return self
+
+    def state_dict(self) -> "Weights":
+        return self
+
+
+def hook(torch: Any) -> None:
+    replace(torch, "save", _save)
+    replace(torch, "load", _load)
+    replace(torch.nn.Module, "load_state_dict", _load_state)
+    replace(torch.optim.Optimizer, "load_state_dict", _load_state)
+    replace(torch.hub, "load_state_dict_from_url", _download)
+
+
+def hook_model_zoo(module: Any) -> None:
+    replace(module, "load_url", _download)
+
+
+def hook_timm(module: Any) -> None:
+    def load(call: Function, model: Any, *args: Any, **named: Any) -> None:
+        try:
+            call(model, *args, **named)
+        except Exception:  # each release has its own error for a download
+            _invented(type(model).__name__)
+
+    replace(module, "load_pretrained", load)
+
+
+def hook_safetensors(module: Any) -> None:
+    def load(call: Function, filename: Any, device: Any = "cpu") -> Any:
+        if paths.wanted(filename):
+            return _invented(paths.shown(filename))
+        return call(filename, cpu.on_cpu(device) if run.ON_CPU else device)
+
+    replace(module, "load_file", load)
+
+
+def _invented(name: str) -> Weights:
+    run.stand_in("weights", f"untrained weights for {name}")
+    run.mark("invented weights")
+    return Weights()
+
+
+def _save(call: Function, obj: Any, f: Any, *args: Any, **named: Any) -> None:
+    path = paths.of(f) or paths.of(getattr(f, "name", None))
+    if paths.of(f):
+        f = paths.to_write(path, aside=refuses_writes())
+    run.mark("saving")
+    call(obj, f, *args, **named)
+    run.mark("saving", False)
+    if path:
+        PROGRESS.saved(path, obj)
+
+
+def _load(call: Function, f: Any, map_location: Any = None, *args: Any, **named: Any) -> Any:
+    path, saved = paths.of(f) or paths.of(getattr(f, "name", None)), run.SETTINGS["saved"]
+    frame = paths.wanted(f)
+    if frame:
+        forms = list(_forms(path, paths.statement(frame)))
+        form = run.guess(f"load {run.site(frame)}", forms)
+        if form == "weights":
+            run.note("absent", path=path)
+            return _invented(paths.shown(path))
+        if form != "saved":
+            paths.invent(path, "arrays")
+            return records.tensors(records.value(form, run.site(frame), path, 0))
+        run.stand_in("weights", f"what the trial saved, for {paths.shown(path)}")
+        f = saved[-1]
+    elif path in saved:
+        run.mark("reloaded")
+    if run.ON_CPU:
+        map_location = "cpu"
+    return call(paths.to_read(f), map_location, *args, **named)
+
+
+def _forms(path: str, statement: str) -> Iterator[str]:
+    words = f"{os.path.basename(path)} {statement}"
+    is_data = _OF_DATA.search(words) and not _OF_WEIGHTS.search(words)
+    weights = ["saved", "weights"] if run.SETTINGS["role"] == "evaluate" else ["weights"]
+    weights = weights if run.SETTINGS["saved"] else ["weights"]
+    data = ["array", "record", "records"]
+    yield from [*data, *weights] if is_data else [*weights, *data]
+
+
+def _load_state(call: Function, holder: Any, state_dict: Any, *args: Any, **named: Any) -> Any:
+    """The script may have filtered the invented keys into a dict of its own."""
+    if run.is_marked("invented weights") and (isinstance(state_dict, Weights) or not state_dict):
+        if not hasattr(holder, "named_parameters"):
+            return None
+        return call(holder, holder.state_dict(), strict=False)
+    return call(holder, state_dict, *args, **named)
+
+
+def _download(call: Function, url: str, *args: Any, **named: Any) -> Any:
+    """A file that is in torch's cache is used."""
+    try:
+        return call(url, *args, **named)
+    except OSError:
+        return _invented(os.path.basename(urlparse(url).path))
