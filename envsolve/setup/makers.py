@@ -1,7 +1,9 @@
 """The two ways of making an environment: conda, and a venv of an installed Python."""
 
+import ast
 import hashlib
 import os
+import re
 import shutil
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -15,7 +17,12 @@ from envsolve.setup.context import lock_file, python_in
 _LIST_SITES = """import sys
 for folder in sys.path:
     if folder.endswith("-packages"):
-        print("import site; site.addsitedir(%a)" % folder)"""
+        print(ascii(folder))"""
+_SCRIPT = """#!{python}
+import importlib, sys
+if __name__ == "__main__":
+    sys.exit(importlib.import_module("{module}").{function}())
+"""
 
 
 class Conda:
@@ -93,11 +100,22 @@ def make_venv(plan: Plan, prefix: Path) -> None:
     if sites.code:
         raise EnvsolveError(f"{base} does not start: {sites.stderr.strip()}")
     site = prefix / ("Lib" if windows else f"lib/python{plan.python}") / "site-packages"
-    write_atomic(site / "envsolve-system.pth", sites.stdout.encode())
+    folders = sites.stdout.splitlines()
+    lines = "".join(f"import site; site.addsitedir({folder})\n" for folder in folders)
+    write_atomic(site / "envsolve-system.pth", lines.encode())
     if options:
         python = python_in(prefix, plan)
         if programs.capture([python, "-I", "-m", "pip", "--version"]).code:
             programs.run([python, "-I", "-m", "ensurepip"])
-        # Else a plain `pip` would be the machine's, and would install there.
-        script = f'#!{python}\nimport runpy\nrunpy.run_module("pip", run_name="__main__")\n'
-        write_atomic(prefix / "bin/pip", os.fsencode(script), executable=True)
+        _write_scripts(python, [*map(ast.literal_eval, folders), str(site)])
+
+
+def _write_scripts(python: Path, sites: list[str]) -> None:
+    """Else `pip` and `torchrun` would be the machine's, and would work outside the environment."""
+    from importlib import metadata
+
+    for package in reversed(list(metadata.distributions(path=sites))):
+        for point in package.entry_points.select(group="console_scripts"):
+            if point.attr and re.fullmatch(r"\w[\w.-]*", point.name) and point.name != "python":
+                text = _SCRIPT.format(python=python, module=point.module, function=point.attr)
+                write_atomic(python.with_name(point.name), os.fsencode(text), executable=True)

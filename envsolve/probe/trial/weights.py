@@ -2,17 +2,19 @@
 
 import os
 import re
+import sys
 from typing import Any, Callable, Iterator
 from urllib.parse import urlparse
 
 from ..confinement import refuses_writes
 from ..confinement.patching import replace
 from . import cpu, run
-from .data import paths, records
+from .data import media, paths, records
 from .progress import PROGRESS
 
 Function = Callable[..., Any]
 _COUNTS = re.compile(r"epoch|iter|step|best|acc|loss|score")
+_OF_A_LAYER = re.compile(r"\.(weight|bias|running_\w+)$|embed(ding)?$|token$|_table$")
 _OF_DATA = re.compile(r"(?i)data|feat|cache|train|embed|label")
 _OF_WEIGHTS = re.compile(r"(?i)state|model|weight|ckpt|checkpoint|pretrain|net\b|resume")
 
@@ -21,7 +23,12 @@ class Weights(dict):  # type: ignore[type-arg]
     """A checkpoint that has whatever is asked of it, and changes nothing."""
 
     def __missing__(self, key: Any) -> Any:
-        return 0 if _COUNTS.search(str(key)) and "." not in str(key) else Weights()
+        name = str(key)
+        if _OF_A_LAYER.search(name):
+            return _first_weight(name)
+        if re.fullmatch("height|width", name):
+            return media.size()
+        return 0 if _COUNTS.search(name) and "." not in name else Weights()
 
     def __delitem__(self, key: Any) -> None:
         super().pop(key, None)
@@ -38,6 +45,18 @@ class Weights(dict):  # type: ignore[type-arg]
 
     def state_dict(self) -> "Weights":
         return self
+
+
+def _first_weight(name: str) -> Any:
+    """A script may adapt one weight to its model, which is among its variables."""
+    torch = sys.modules["torch"]
+    for frame in filter(run.is_own, run.callers()):
+        for model in frame.f_locals.values():
+            weights = model.state_dict() if isinstance(model, torch.nn.Module) else {}
+            for key in weights:
+                if key.endswith(name) or name.endswith(key):
+                    return weights[key].clone()
+    return torch.zeros(1, 1, 1, 1)
 
 
 def hook(torch: Any) -> None:
@@ -120,11 +139,15 @@ def _forms(path: str, statement: str) -> Iterator[str]:
 
 def _load_state(call: Function, holder: Any, state_dict: Any, *args: Any, **named: Any) -> Any:
     """The script may have filtered the invented keys into a dict of its own."""
-    if run.is_marked("invented weights") and (isinstance(state_dict, Weights) or not state_dict):
-        if not hasattr(holder, "named_parameters"):
-            return None
-        return call(holder, holder.state_dict(), strict=False)
-    return call(holder, state_dict, *args, **named)
+    is_invented = run.is_marked("invented weights")
+    if not (is_invented and (isinstance(state_dict, Weights) or not state_dict)):
+        try:
+            return call(holder, state_dict, *args, **named)
+        except (RuntimeError, KeyError):
+            if not is_invented or run.is_marked("reloaded"):
+                raise
+    is_model = hasattr(holder, "named_parameters")
+    return call(holder, holder.state_dict(), strict=False) if is_model else None
 
 
 def _download(call: Function, url: str, *args: Any, **named: Any) -> Any:

@@ -5,6 +5,7 @@ import contextlib
 import dis
 import os
 import re
+import sys
 import types
 from os.path import isdir, lexists  # as they are before `folders` hooks them
 from typing import Any, Iterator, List, Optional, Set
@@ -15,7 +16,7 @@ from .. import run
 
 NAME = re.compile(r"(?<!\d)0000\d\d(?!\d)|(?<!\d)00[01]\d{3}(?!\d)")  # of what was invented
 _NOT_DATA = re.compile(
-    r"\.(pyc?|pyx|so|cu|cpp|h|sh|ya?ml|cfg|ini|toml|gin|log|lock|ttf|md|zip|tar|t?gz)$"
+    r"\.(pyc?|pyx|so|cu|cpp|h|sh|ya?ml|cfg|ini|toml|gin|log|lock|ttf|mo|md|zip|tar|t?gz)$"
     r"|^/(proc|sys|dev|etc|usr|run)/|-packages/|__pycache__|/\.(git|config)(/|$)"
 )
 _READERS = re.compile(r"data|PIL|image|coco|lvis|npyio|[/_\\]io\b|fileio|ply|mesh|audio|sound")
@@ -110,7 +111,7 @@ def truthfully() -> Iterator[None]:
 
 def asker(path: str) -> Optional[types.FrameType]:
     """The repo's frame that asks for the path, itself or through a library that reads data."""
-    is_scratch = path.startswith((run.FOLDER, run.SETTINGS["aside"]))
+    is_scratch = path.startswith((run.FOLDER, run.SETTINGS["aside"], os.path.join(sys.prefix, "")))
     if not path or _truthful or is_scratch or _NOT_DATA.search(path):
         return None
     libraries = []
