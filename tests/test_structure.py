@@ -72,7 +72,7 @@ def test_the_probe_checks_a_script_on_python_3_6(make_repo, tmp_path):
         '{"entry": "train.py", "folder": ".", "module": "", "python_path": [], "later": []}'
     )
     probe = shutil.copytree(PACKAGE / "probe", tmp_path / "probe")
-    needing_more = ("inspect_torch", "restored")
+    needing_more = ("inspect_torch", "restored", "trial")
     modules = [path.relative_to(tmp_path).with_suffix("") for path in probe.rglob("*.py")]
     names = [".".join(path.parts) for path in modules if path.parts[1] not in needing_more]
     code = f"import {', '.join(names)}, probe.restored"

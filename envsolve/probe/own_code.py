@@ -6,7 +6,7 @@ import os
 import sys
 from os.path import isfile  # before a trial hooks it
 from pathlib import Path
-from typing import Any, Dict, Iterator, List, Optional, Tuple
+from typing import Any, Dict, Iterator, List, Optional, Sequence, Tuple
 
 from . import notebook
 
@@ -15,12 +15,13 @@ Step = Tuple[ast.stmt, List[ast.stmt]]  # a statement, and those after it in its
 
 
 class OwnCode:
-    def __init__(self, repo: str) -> None:
+    def __init__(self, repo: str, scripts: Sequence[str] = ()) -> None:
+        """`scripts` count too, wherever they lie."""
         self.repo = repo
         # The environment, its Python and these steps may all lie in the repo.
         others = map(os.path.realpath, (sys.prefix, sys.base_prefix, os.path.dirname(__file__)))
         self._others = tuple(path + os.sep for path in others if not repo.startswith(path + os.sep))
-        self._known: Dict[str, bool] = {}
+        self._known: Dict[str, bool] = dict.fromkeys(scripts, True)
         self.tree = functools.lru_cache(None)(self._parse)
 
     def holds(self, file: str) -> bool:

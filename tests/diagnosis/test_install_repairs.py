@@ -23,17 +23,13 @@ TORCH = {
 }
 
 
-def test_each_failed_start_is_repaired_and_the_plan_keeps_it(box, tmp_path, monkeypatch):
+@pytest.fixture
+def install(box, tmp_path, monkeypatch):
     for tool in ("pip", "setuptools", "wheel", "ninja", "packaging", "numpy"):
         box.publish(tool, "1.26" if tool == "numpy" else "70.0", {f"{tool}/__main__.py": ""})
     box.publish("torch", "2.5.1", TORCH)
     box.publish("hub", "0.5", "old = 1")
     box.publish("hub", "1.0", "")
-    box.publish("engine", "1.0", {"runtime.py": ""})
-    code = "import runtime\nfrom hub import old"
-    box.publish("user", "1.0", code, "hub", 'engine; extra == "cpu"')
-    (box.repo / "requirements.txt").write_text("torch==2.5.1\nuser\n")
-    (box.repo / "train.py").write_text("import user\n")
     program(tmp_path / "conda", CONDA)
     monkeypatch.setenv("ENVSOLVE_CONDA", str(tmp_path / "conda"))
     monkeypatch.setenv("UV_CACHE_DIR", str(tmp_path / "cache"))
@@ -42,11 +38,52 @@ def test_each_failed_start_is_repaired_and_the_plan_keeps_it(box, tmp_path, monk
     flags = ["--gpu", "sm_86", "--python", "{}.{}".format(*sys.version_info), "--entry", "train.py"]
     flags += ["--sources", "pypi,conda-forge", "--no-disk-check", "--json"]
 
-    result = cli("install", box.repo, *flags)
+    def run():
+        result = cli("install", box.repo, *flags)
+        assert json.loads(result.stdout)["ready"], result.stderr
+        plan = json.loads((box.repo / ".envsolve/envsolve.json").read_text())
+        return [repair["requirement"] for repair in plan["request"].get("repairs", ())]
 
-    assert json.loads(result.stdout)["ready"], result.stderr
-    out = box.repo / ".envsolve"
-    repairs = json.loads((out / "envsolve.json").read_text())["request"]["repairs"]
-    assert [repair["requirement"] for repair in repairs] == ["engine", "hub<=0.5"]
+    return run
+
+
+def test_each_failed_start_is_repaired_and_the_plan_keeps_it(box, install, tmp_path):
+    box.publish("engine", "1.0", {"runtime.py": ""})
+    code = "import runtime\nfrom hub import old"
+    box.publish("user", "1.0", code, "hub", 'engine; extra == "cpu"')
+    (box.repo / "requirements.txt").write_text("torch==2.5.1\nuser\n")
+    (box.repo / "train.py").write_text("import user\n")
+
+    assert install() == ["engine", "hub<=0.5"]
     fresh = os.environ | {"ENVSOLVE_PREFIX": str(tmp_path / "second")}
-    assert subprocess.run(["bash", out / "setup.sh"], env=fresh).returncode == 0
+    assert subprocess.run(["bash", box.repo / ".envsolve/setup.sh"], env=fresh).returncode == 0
+
+
+@pytest.fixture
+def late(box):
+    """A dependency that wants an older `hub`, but only in a call that the script makes late."""
+    box.publish("user", "1.0", "def log():\n    from hub import old", "hub")
+    (box.repo / "requirements.txt").write_text("torch==2.5.1\nuser\n")
+    return box.repo / "train.py"
+
+
+def test_a_failed_trial_is_repaired(late, install):
+    late.write_text("import user\nlines = open('data/train.txt').readlines()\nuser.log()\n")
+    assert install() == ["hub<=0.5"]
+
+
+def test_a_real_run_says_what_it_died_of_and_the_next_install_repairs_that(box, late, install):
+    late.write_text(
+        "import sys, user\nif sys.argv[1:]:\n    user.log()\nassert 'x' not in sys.argv\n"
+    )
+    assert install() == []
+    command = [box.repo / ".envsolve/env/bin/python", late, "late"]
+    said = subprocess.run(command, capture_output=True, text=True).stderr.splitlines()
+    assert said[-2].startswith("ImportError: cannot import name 'old'")
+    assert said[-1].startswith(
+        "envsolve: this release of hub has no hub.old. Run `envsolve install`"
+    )
+    assert install() == ["hub<=0.5"]
+    assert subprocess.run(command).returncode == 0
+    own = subprocess.run([*command[:2], "x"], capture_output=True, text=True)
+    assert own.stderr.splitlines()[-1] == "AssertionError"

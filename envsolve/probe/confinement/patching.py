@@ -26,7 +26,7 @@ def replace(holder: object, name: str, handler: Callable[..., Any]) -> None:
     original = getattr(holder, name, None)
     if original is None:
         return
-    if isinstance(holder, type):
+    if isinstance(holder, type) or isinstance(original, types.FunctionType):
 
         def method(*args: Any, **named: Any) -> Any:
             return handler(original, *args, **named)
@@ -57,8 +57,9 @@ class AfterImport:
         if run and not isinstance(spec.loader, type):
 
             def run_and_act(module: types.ModuleType) -> None:
+                is_it = module.__name__ == name  # cv2 changes its name
                 run(module)
-                if module.__name__ == name:
+                if is_it:
                     action(sys.modules.get(name, module))
 
             spec.loader.exec_module = run_and_act

@@ -38,6 +38,7 @@ def main(file: str) -> None:
         "visible": os.environ.get("CUDA_VISIBLE_DEVICES") if on_gpu else "",
         "saved": [],
         "resume": "",
+        "is_bare": False,
         "aside": tempfile.mkdtemp(),
     }
     del settings["commands"]
@@ -71,6 +72,8 @@ def _try(starter: Starter, role: str, settings: Dict[str, Any]) -> Dict[str, Any
         is_fixed = role == "test" or settings["follows"]
         guesses = None if is_fixed else searching.next_guesses(runs, tried)
     record = searching.best(runs)
+    if verdicts.is_fault(record, runs) and not record.has_reached("data"):
+        _blame_hooks(starter, record)
     found = verdicts.answer(record, runs, settings["repo"])
     found["guesses"] = tried[runs.index(record)]
     if role == "test":
@@ -79,6 +82,15 @@ def _try(starter: Starter, role: str, settings: Dict[str, Any]) -> Dict[str, Any
         settings["saved"] = sorted(record.saved, key=record.saved.__getitem__)
         found.update(_reload(starter, record, found, settings))
     return found
+
+
+def _blame_hooks(starter: Starter, record: Record) -> None:
+    """A library may trip over a hook. Then the script gets further without any."""
+    starter.end()
+    bare = starter.run({"is_bare": True}, time.monotonic() + _TEST_SECONDS).stop
+    assert record.stop and bare
+    if bare.kind in ("done", "ended") or bare.lines > record.stop.lines:
+        record.stop = record.stop._replace(wants="a real run, as the trial's own hooks stop it")
 
 
 def _of_test(record: Record, found: Dict[str, Any], repo: str) -> Dict[str, Any]:

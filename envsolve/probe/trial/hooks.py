@@ -9,7 +9,7 @@ from typing import Any, Callable
 
 from .. import bytecode
 from ..confinement.patching import AfterImport, replace
-from . import cpu, loaders, options, processes, rewinding, run, stops, weights
+from . import cpu, loaders, options, pretrained, processes, rewinding, run, stops, weights
 from .data import folders, readers, sets
 from .progress import PROGRESS
 
@@ -18,6 +18,9 @@ def start() -> None:
     faulthandler.enable()
     bytecode.copy_to(os.environ[bytecode.FOLDER])
     stops.watch()
+    if run.SETTINGS["is_bare"]:
+        AfterImport({"torch": PROGRESS.watch})
+        return
     options.hook()
     processes.keep_gpu()
     folders.hook()
@@ -34,6 +37,11 @@ def start() -> None:
             "timm.models._builder": weights.hook_timm,
             "timm.models.helpers": weights.hook_timm,
             "safetensors.torch": weights.hook_safetensors,
+            "transformers.configuration_utils": pretrained.hook_configs,
+            "transformers.modeling_utils": pretrained.hook_models,
+            "transformers.tokenization_utils_base": pretrained.hook_tokenizers,
+            "transformers.tokenization_auto": pretrained.hook_tokenizers,
+            "transformers.models.auto.tokenization_auto": pretrained.hook_tokenizers,
             "pytorch_lightning.trainer.trainer": processes.lightning,
             "lightning.pytorch.trainer.trainer": processes.lightning,
             "accelerate.accelerator": processes.accelerate,

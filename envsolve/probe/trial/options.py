@@ -10,7 +10,9 @@ from ..arguments import STAND_IN, demand_nothing
 from ..confinement.patching import replace
 from . import run
 
-_BATCH = re.compile(r"(?!n_|num_?batch).*(batch_?size|bsz|(^|_)(bs|batch)$|_per_(gpu|batch)$)")
+_BATCH = re.compile(
+    r"(?!n_|num_?batch).*(batch_?size|bsz|(^|_)(bs|batch)$|_per_(gpu|batch)$)|n(um)?_(rand|rays)$"
+)
 _ACCUMULATES = re.compile(r"accum|update_freq")
 _PROCESSES = re.compile(
     r"world_size|nproc(s|_per_node)?|n(um)?_?(gpu|node|machine|device)s?(_per_node)?|nodes"

@@ -28,7 +28,7 @@ def _read_settings() -> None:
 
 
 _read_settings()
-OWN = OwnCode(SETTINGS["repo"])
+OWN = OwnCode(SETTINGS["repo"], SETTINGS["scripts"])
 ON_CPU: bool = SETTINGS["device"] == "cpu"
 
 

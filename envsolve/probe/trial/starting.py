@@ -18,6 +18,7 @@ from .journal import Record, Stop
 
 _TICK = 0.03
 _LAST_WORDS = 45.0  # seconds after two iterations, for a script that no hook hears of again
+_EVALUATING = 15.0  # seconds, once its model has run
 _LONGEST_BUILD = 3600
 
 
@@ -35,6 +36,8 @@ class Starter:
     def run(self, changes: Dict[str, Any], deadline: float) -> Record:
         command, last = self._command, self._last
         settings = {**self._settings, **changes, **{k: command[k] for k in ("role", "is_typed")}}
+        scripts = [word for word in command["words"] if word.endswith(".py")]
+        settings["scripts"] = [*scripts, *(os.path.join(command["folder"], s) for s in scripts)]
         self._runs += 1
         settings["run"] = self._runs
         Path(self._folder, "settings.json").write_text(json.dumps(settings))
@@ -88,6 +91,8 @@ class Starter:
                 code = int(mark[5:])
             if record.has_reached("step"):
                 deadline = min(deadline, time.monotonic() + _LAST_WORDS)
+            if self._command["role"] == "evaluate" and record.has_reached("forward"):
+                deadline = min(deadline, time.monotonic() + _EVALUATING)
             if self.compiled < _LONGEST_BUILD and jit_locks.taken_since(began, jit):
                 self.compiled += _TICK
             if record.stop:

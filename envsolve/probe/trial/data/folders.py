@@ -258,6 +258,7 @@ def _matches(pattern: str) -> List[str]:
     stem, ending = re.sub(r"\.\*$", "", last), form.strip("/")
     names = _names("/" if form == "/" else "", depth + (len(found) > 1))
     names = names[:2] if suffix in (".h5", ".hdf5", ".csv") and not depth else names
+    names = names[:1] if paths.NAME.search(stem) or not _MAGIC.search(stem) else names
     return [start + _filled(stem, name) + ending for start in found for name in names]
 
 
