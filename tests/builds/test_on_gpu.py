@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -66,3 +67,36 @@ def test_patched_kernels_agree_with_the_cpu(tmp_path, fixture):
     capability = subprocess.check_output(query, text=True)
     assert set_up(repo, capability, CUDA_VISIBLE_DEVICES="")["patches"]
     python_in(repo, "check.py")
+
+
+TRAINS = """
+import torch, probe_cuda
+model = torch.nn.Linear(1000, 1).cuda()
+optimizer = torch.optim.SGD(model.parameters(), 0.001)
+while True:
+    model(probe_cuda.axpy(3.0, *torch.randn(2, 1000).cuda())).sum().backward()
+    optimizer.step()
+"""
+
+
+@pytest.mark.parametrize(
+    ("fault", "outcomes"),
+    [
+        ("", ["passed", "passed"]),
+        ("a = -a;", ["passed", "failed"]),
+        ("x += 1L << 40;", ["failed", "failed"]),
+    ],
+)
+def test_a_trial_catches_a_fault_in_a_kernel(tmp_path, fault, outcomes):
+    repo = Path(shutil.copytree(ROOT / "benchmarks" / "probe", tmp_path / "probe"))
+    [kernel] = repo.glob("*.cu")
+    kernel.write_text(re.sub(r"(__global__[^{]*\{)", rf"\1 {fault}", kernel.read_text(), count=1))
+    (repo / "train.py").write_text(TRAINS)
+    (repo / "test.py").write_text(AXPY)
+    flags = ["--gpu", "auto", "--sources", "system", "--entry", "train.py", "--json"]
+    subprocess.run([sys.executable, "-m", "envsolve", "install", "--no-try", *flags], cwd=repo)
+    command = [sys.executable, "-m", "envsolve", "try", "--json"]
+    trials = json.loads(subprocess.run(command, cwd=repo, stdout=subprocess.PIPE).stdout)["trials"]
+    assert [(trial["outcome"], trial["device"]) for trial in trials] == [
+        (outcome, "cuda") for outcome in outcomes
+    ]

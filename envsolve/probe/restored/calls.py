@@ -3,6 +3,7 @@
 A call that the new release accepts by itself passes through unchanged.
 """
 
+import os
 import sys
 from functools import wraps
 from typing import Any, Callable, List, Optional
@@ -70,11 +71,14 @@ def local_rank(new: Function) -> Function:
     @wraps(new)
     def parse(self: Any, args: Any = None, namespace: Any = None) -> Any:
         known = self._option_string_actions
+        words = sys.argv[1:] if args is None else args
         if "--local_rank" in known and "--local-rank" not in known:
             args = [
                 word.replace("-rank", "_rank", 1) if word.split("=")[0] == "--local-rank" else word
-                for word in (sys.argv[1:] if args is None else args)
+                for word in words
             ]
+        elif "--local-rank" not in known and "LOCAL_RANK" in os.environ:  # it reads that instead
+            args = [word for word in words if not str(word).startswith("--local-rank=")]
         return new(self, args, namespace)
 
     return parse

@@ -76,6 +76,8 @@ def _try(starter: Starter, role: str, settings: Dict[str, Any]) -> Dict[str, Any
         _blame_hooks(starter, record)
     found = verdicts.answer(record, runs, settings["repo"])
     found["guesses"] = tried[runs.index(record)]
+    # Commands share their readers, so what was found out about those holds for the next.
+    settings["guesses"] = {name: value for name, value in found["guesses"].items() if " " in name}
     if role == "test":
         return _of_test(record, found, settings["repo"])
     if found["outcome"] == "passed" and record is runs[-1] and record.saved:

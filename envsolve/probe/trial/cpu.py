@@ -177,6 +177,8 @@ def _keep_precision(torch: Any) -> None:
     for holder in (torch.Tensor, torch.nn.Module):
         replace(holder, "half", full)
     amp = getattr(torch.cuda, "amp", None)
+    scaler = getattr(torch, "GradScaler", None) or getattr(amp, "GradScaler", None)
+    replace(scaler, "state_dict", lambda call, self: {"scale": 1.0, **call(self)})
     replace(getattr(torch, "autocast", None) or getattr(amp, "autocast", None), "__init__", off)
 
 

@@ -56,6 +56,7 @@ class Record:
         self.saved: Dict[str, bool] = {}  # each file, and whether it is all that the script saves
         self.marks: Set[str] = set()
         self.steps = 0
+        self.seconds = 0.0
         self.processes: List[int] = []
         self.rewind: Dict[str, int] = {}
         self.exit: Optional[Stop] = None

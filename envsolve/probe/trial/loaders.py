@@ -24,6 +24,7 @@ def shrink(module: Any) -> None:
 
 
 def _make(call: Callable[..., Any], *args: Any, **named: Any) -> None:
+    options.shrink_globals()
     bound = inspect.signature(call).bind(*args, **named)
     given: Dict[str, Any] = bound.arguments
     if given.get("batch_size"):

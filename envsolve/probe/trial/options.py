@@ -22,6 +22,7 @@ _SAVES = re.compile(
     r"(?!.*(im(g|age)|sample|vis)).*(save|checkpoint|ckpt|snapshot).*"
     r"(freq|every|interval|period|step|iter)"
 )
+_EVALUATES = re.compile(r"(num_)?(eval|val|test)_(iters|episodes|batches)$|num_eval_ep")
 _RESUMES = re.compile(
     r"(auto_)?resume(_(from|path|ckpt|file|checkpoint|model|training))*|ckpt_path"
 )
@@ -66,6 +67,15 @@ def shrunk(call: Callable[..., Any], *args: Any, **named: Any) -> Any:
     return table
 
 
+def shrink_globals() -> None:
+    """A script may have its options as variables of its own."""
+    for frame in filter(run.is_own, run.callers()):
+        numbers = {name: value for name, value in frame.f_globals.items() if type(value) is int}
+        for name, value in numbers.items():
+            if _BATCH.match(name.lower()) or _ACCUMULATES.search(name) or _EVALUATES.match(name):
+                frame.f_globals[name] = _small(name.lower(), value)
+
+
 def _shrink(table: Any, depth: int) -> None:
     for name, value in list(table.items()) if len(table) < _LARGEST_TABLE else ():
         if isinstance(value, dict) and depth:
@@ -90,6 +100,9 @@ def _small(name: str, value: Any) -> Any:
     ):
         run.stand_in("short", "an early save")
         return 1 if "epoch" in name else 3
+    if type(value) is int and _EVALUATES.match(name) and run.guess("short", [True, False]):
+        run.stand_in("short", "short epochs")
+        return min(value, 2)
     if value is True and run.ON_CPU and _HALF.fullmatch(name):
         run.stand_in("device", "full precision")
         return False
@@ -125,7 +138,7 @@ def _parse(call: Callable[..., Any], parser: Any, *args: Any, **named: Any) -> A
         return call(parser, *args, **named)
     values, rest = parser.parse_known_args(*args, **named)
     if rest:
-        run.stand_in("arguments", f"leaving out {' '.join(rest)}, which the script does not take")
+        run.stand_in("refused", f"leaving out {' '.join(rest)}")
     return values
 
 

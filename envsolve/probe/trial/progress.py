@@ -11,7 +11,7 @@ from typing import Any, Callable, Dict, List, Optional, Set, Tuple
 from ..confinement.patching import replace
 from ..faults import Problem
 from ..own_code import text_of
-from . import journal, run
+from . import journal, options, run
 
 GRACE = 6.0  # seconds after the second iteration, in which the script may validate and save
 _MOST_TURNS = 6  # for which an optimizer may wait, as a GAN's generator does for its critic
@@ -130,6 +130,7 @@ class Progress:
 
     def _optimizer(self, call: Function, optimizer: Any, *args: Any, **named: Any) -> None:
         run.settle()
+        options.shrink_globals()
         call(optimizer, *args, **named)
         self._steps.setdefault(id(optimizer), 0)
         self.tell("optimizer", optimizer)

@@ -8,6 +8,7 @@ from .journal import Record
 
 Guesses = Dict[str, Any]
 _MOST_RUNS = 40
+_PATIENCE = 30  # seconds, for runs that get no further
 _AS_WRITTEN = {"batch": 0, "short": False, "workers": 2}
 _WANTED_WIDTH = re.compile(
     r"have (\d+) channels|and (\d+)x\d|[Ee]xpected (\d+)|\((\d+)\)|\[\*, (\d+)"
@@ -30,7 +31,8 @@ def _distance(record: Record) -> Tuple[Any, ...]:
 def next_guesses(runs: List[Record], tried: List[Guesses]) -> Optional[Guesses]:
     base = best(runs)
     is_decided = verdicts.is_fault(base, runs) or verdicts.is_pass(base)
-    if is_decided or len(runs) >= _MOST_RUNS or not base.stop:
+    is_stuck = sum(run.seconds for run in runs[runs.index(base) + 1 :]) > _PATIENCE
+    if is_decided or is_stuck or len(runs) >= _MOST_RUNS or not base.stop:
         return None
     before = tried[runs.index(base)]
     for change in _changes(base):

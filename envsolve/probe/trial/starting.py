@@ -19,6 +19,12 @@ from .journal import Record, Stop
 _TICK = 0.03
 _LAST_WORDS = 45.0  # seconds after two iterations, for a script that no hook hears of again
 _EVALUATING = 15.0  # seconds, once its model has run
+# glibc then keeps the pages of large tensors, and idle threads sleep.
+_THRIFTY = {
+    "MALLOC_MMAP_MAX_": "0",
+    "MALLOC_TRIM_THRESHOLD_": str(1 << 30),
+    "OMP_WAIT_POLICY": "PASSIVE",
+}
 _LONGEST_BUILD = 3600
 
 
@@ -43,13 +49,14 @@ class Starter:
         Path(self._folder, "settings.json").write_text(json.dumps(settings))
         with self._log.open("a") as log:
             log.write(f"--- a run with {json.dumps(changes)}\n")
-        start = self._log.stat().st_size
+        start, began = self._log.stat().st_size, time.monotonic()
         if last and self._can_rewind(last):
             journal.cut(self._folder, last.rewind["length"])
             os.kill(last.rewind["pid"], signal.SIGUSR1)
         else:
             self._launch()
         record = self._last = self._wait(deadline, start)
+        record.seconds = time.monotonic() - began
         self._end_run(record)
         return record
 
@@ -66,6 +73,7 @@ class Starter:
             journal.write(self._folder, "mark", name=name, on=True)
         env = {**os.environ, **dict(command["env"]), journal.VARIABLE: self._folder}
         env.update(PYTHONUNBUFFERED="1", CUDA_LAUNCH_BLOCKING="1")
+        env.update(_THRIFTY)
         if command["role"] == "test":
             env["NVIDIA_TF32_OVERRIDE"] = "0"  # their tolerances are for full precision
         with self._log.open("ab") as log:

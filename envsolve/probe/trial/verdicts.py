@@ -69,6 +69,9 @@ def answer(record: Record, runs: List[Record], repo: str) -> Dict[str, Any]:
     if is_fault(record, runs):
         detail = described(stop, repo)
         return {**found, "outcome": "failed", "detail": detail, "problem": stop.problem}
+    if "refused" in record.stand_ins.values() and record.has_reached("step"):
+        detail = "it wants other arguments, as it does not take all of the README's"
+        return {**found, "outcome": "inconclusive", "detail": detail}
     if is_pass(record):
         return {
             **found,

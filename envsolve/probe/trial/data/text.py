@@ -9,7 +9,7 @@ from . import paths
 
 _WORDS = "a the red small dog bird sees finds near green house river and then runs home"
 _SEPARATORS = (None, " ", "\t", ",", ", ", "|", ";", "::", "#")
-_FORMS = ["names", "numbers", "sentences", "named classes", "points"]
+_FORMS = ["names", "numbers", "sentences", "named classes", "numbered", "points"]
 
 
 def name(number: int) -> str:
@@ -121,6 +121,8 @@ class Absent(io.TextIOBase):
             return [f"{n // 8 + 1} {n * 7 % 40 + 1}" for n in range(8 * paths.count())]
         if form == "named classes":
             return [f"{n % 2:06d}/{n % 2:06d}_{name(n)}" for n in range(paths.count())]
+        if form == "numbered":  # as in airplane_0001
+            return [f"{n % 2:06d}_{name(n)}" for n in range(paths.count())]
         return [name(n) for n in range(paths.count())]
 
     def readable(self) -> bool:
