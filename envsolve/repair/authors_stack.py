@@ -40,7 +40,7 @@ def _torch_and_day(plan: Plan, kb: Knowledge) -> tuple[str, datetime.date]:
 
 
 def _python(day: datetime.date, kb: Knowledge) -> str:
-    known = [entry.version for entry in kb.pythons if entry.date + _PYTHON_LAG <= day]
+    known = [entry.version for entry in kb.pythons.values() if entry.date + _PYTHON_LAG <= day]
     return max([_OLDEST_PYTHON, *known], key=sort_key)
 
 

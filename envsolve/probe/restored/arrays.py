@@ -140,6 +140,7 @@ def feature_names(vectorizer: Any) -> Any:
 dense = property(lambda matrix: matrix.toarray())
 conjugate_transpose = property(lambda matrix: matrix.conjugate().T)
 simplices = property(lambda triangulation: triangulation.simplices)
+whole_dataset = property(lambda dataset: dataset[()])
 
 
 def set_entries(matrix: Any, entries: Any) -> None:

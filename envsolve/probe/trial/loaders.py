@@ -27,7 +27,8 @@ def _make(call: Callable[..., Any], *args: Any, **named: Any) -> None:
     options.shrink_globals()
     bound = inspect.signature(call).bind(*args, **named)
     given: Dict[str, Any] = bound.arguments
-    if given.get("batch_size"):
+    is_derived = run.is_marked("small option") and given.get("batch_size") in range(2, 33, 2)
+    if given.get("batch_size") and not is_derived:
         given["batch_size"] = options.batch(given["batch_size"])
     sampler = given.get("batch_sampler")
     if type(sampler).__module__.startswith("torch.") and hasattr(sampler, "batch_size"):

@@ -89,6 +89,7 @@ def _shrink(table: Any, depth: int) -> None:
 
 def _small(name: str, value: Any) -> Any:
     if type(value) is int and _BATCH.match(name):
+        run.mark("small option", run.is_marked("small option") or batch(value) != value)
         return batch(value)
     if type(value) is int and value > 1 and _ACCUMULATES.search(name):
         return batch(value + 2) - 2 or 1

@@ -30,7 +30,7 @@ class Progress:
         self._first_step: Optional[Tuple[Any, ...]] = None
         self._first_pass: Optional[Tuple[Any, ...]] = None
         self._turns = self._first_passes = self._depth = 0
-        self._began = self._deadline = 0.0
+        self._began = self._whole_at = self._deadline = 0.0
         self._saves: Set[str] = set()
 
     @property
@@ -68,7 +68,9 @@ class Progress:
         """The script asks for a batch, or is at its first backward pass again."""
         if self.turns >= 2:
             self.finish_iterations()
-        is_over = self._deadline and time.monotonic() > self._deadline
+        now = time.monotonic()
+        only_trains = self.turns >= 4 and self.all_stepped and now > self._whole_at + GRACE / 3
+        is_over = self.is_whole and (now > self._deadline or only_trains)
         if is_over or (self.is_whole and run.SETTINGS["record"]):
             run.stop("done")
 
@@ -76,7 +78,8 @@ class Progress:
         if not self.is_whole:
             self._synchronize()
             self.is_whole, now = True, time.monotonic()
-            self._deadline = now + max(GRACE, min(2 * (now - self._began), 5 * GRACE))
+            self._whole_at = now
+            self._deadline = now + max(GRACE, min(now - self._began, 5 * GRACE))
             self.tell("whole", None)
             run.note("reached", stage="step")
 

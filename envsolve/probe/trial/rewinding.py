@@ -27,19 +27,24 @@ def hold_threads(torch: Any) -> None:
         torch.set_num_threads(1)
 
 
-def serve(folder: str, *, forks: bool) -> None:
+def serve(folder: str) -> None:
     """Return once for each run, in a fork. CUDA does not outlive a fork, nor does a thread."""
     os.environ[_SETTLED] = "1"
-    if forks and hasattr(os, "fork") and threading.current_thread() is threading.main_thread():
-        _due[0] = False
+    _due[0] = False
+    if threading.current_thread() is threading.main_thread() and not _has_started_cuda():
         if "torch" not in sys.modules:
             with contextlib.suppress(Exception):
                 importlib.import_module("torch")
         _fork_on_demand(folder)
-    _due[0] = False
     journal.write(folder, "process", pid=os.getpid())
     if _threads and sys.modules["torch"].get_num_threads() == 1:
         sys.modules["torch"].set_num_threads(_threads.pop())
+
+
+def _has_started_cuda() -> bool:
+    """The driver's library then holds this device open."""
+    handles = (os.path.join("/proc/self/fd", name) for name in os.listdir("/proc/self/fd"))
+    return any("nvidia-uvm" in os.path.realpath(handle) for handle in handles)
 
 
 def _fork_on_demand(folder: str) -> None:

@@ -62,7 +62,7 @@ def is_marked(name: str) -> bool:
 def settle() -> None:
     """From here on runs may differ, so this is where the next one will begin."""
     if rewinding.is_due() and own_frame():
-        rewinding.serve(FOLDER, forks=ON_CPU)
+        rewinding.serve(FOLDER)
         _read_settings()
 
 

@@ -18,7 +18,7 @@ from .journal import Record, Stop
 
 _TICK = 0.03
 _LAST_WORDS = 45.0  # seconds after two iterations, for a script that no hook hears of again
-_EVALUATING = 15.0  # seconds, once its model has run
+_EVALUATING = 6.0  # seconds, once its model has run
 # glibc then keeps the pages of large tensors, and idle threads sleep.
 _THRIFTY = {
     "MALLOC_MMAP_MAX_": "0",
@@ -69,10 +69,11 @@ class Starter:
         self.end()
         journal.cut(self._folder, 0)
         command = self._command
-        for name in (self._settings["device"], "trains" if command["role"] == "train" else ""):
+        for name in (self._settings["device"], command["role"]):
             journal.write(self._folder, "mark", name=name, on=True)
         env = {**os.environ, **dict(command["env"]), journal.VARIABLE: self._folder}
         env.update(PYTHONUNBUFFERED="1", CUDA_LAUNCH_BLOCKING="1")
+        env["PYTORCH_NVML_BASED_CUDA_CHECK"] = "1"  # asking for a GPU then leaves forks possible
         env.update(_THRIFTY)
         if command["role"] == "test":
             env["NVIDIA_TF32_OVERRIDE"] = "0"  # their tolerances are for full precision

@@ -55,9 +55,9 @@ def is_pass(record: Record) -> bool:
         return False
     if stop.kind == "done" or record.steps:
         return True
-    if "trains" in record.marks and "optimizer" in record.marks:
+    if "train" in record.marks and "optimizer" in record.marks:
         return False
-    is_idle = record.lacking() or "traceback" in record.marks or "trains" in record.marks
+    is_idle = record.lacking() or "traceback" in record.marks or "train" in record.marks
     return record.has_reached("forward") or not is_idle
 
 
@@ -78,6 +78,8 @@ def answer(record: Record, runs: List[Record], repo: str) -> Dict[str, Any]:
             "outcome": "passed",
             **({"reached": "end"} if stop.kind == "ended" else {}),
         }
+    if stop.kind == "time" and "evaluate" in record.marks and record.has_reached("forward"):
+        return {**found, "outcome": "passed", "detail": "it was stopped at work"}
     is_whole = record.has_reached("step") and "optimizer waits" not in record.marks
     if is_whole and (stop.kind != "not-finite" or doubts(record)):
         detail = f"later on, with its stand-ins: {described(stop, repo)}"

@@ -128,6 +128,8 @@ def _form(frame: types.FrameType, folder: str, depth: int, *, is_likely: bool) -
     forms = [f".{a or b}" for a, b in _WRITTEN.findall(near)][:2]
     forms += [suffix for words, suffix in _BY_READER if re.search(words, whole)][:2]
     forms += [*(f".{a or b}" for a, b in _WRITTEN.findall(whole)[:3]), ".png", ".jpg"]
+    if "torchvision" in caller.f_code.co_filename:
+        forms.insert(0, ".jpg")
     lists_again = len(re.findall(r"listdir|glob\(|iterdir|scandir|walk\(", near)) > 1
     asks = re.search(r"is_?dir\(", "".join(near.splitlines()[:4]))
     is_classes = "class" in caller.f_code.co_name or re.search(r"(?i)class|categ|scene", near[:80])
