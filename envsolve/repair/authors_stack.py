@@ -79,8 +79,9 @@ def make(setup: Setup, needs: Needs) -> tuple[Setup, str]:
 
 def _install(setup: Setup, made: Setup, requests: list[list[str]], day: datetime.date) -> None:
     """A package that did not exist then is left out. The trial shows whether it is missed."""
-    options = [f"--exclude-newer={day}", "--exclude-newer-package=setuptools=2022-01-01"]
-    options = options[: 2 if day.year < 2022 else 1]
+    tools_day = max(day, datetime.date(2022, 1, 1))  # an earlier setuptools builds no wheels
+    options = [f"--exclude-newer={day}", f"--exclude-newer-package=setuptools={tools_day}"]
+    options += ["--reinstall-package=setuptools", "setuptools"]  # conda's lacks pkg_resources
     if any(uv.install_in(setup, made.python, [*options, *lines]) for lines in requests):
         return
     torch, *others = requests[-1]

@@ -18,16 +18,23 @@ from envsolve.scanning.tree import Tree
 _MOST_TRAINING = 2
 _MOST_TESTS = 4
 _TRAINS = lazy.compile(r"(?i)train|fine_?tune")
+_CALLS_TRAINING = lazy.compile(r"(?i)train(?!ed)|fine_?tune|\.fit\(|\.backward\(|LightningCLI")
+_NAMED_TRAIN = lazy.compile(r"(train|main)\w*\.py")
 _EVALUATES = lazy.compile(r"(?i)eval|test|(^|_)val")
-_SHOWS = lazy.compile(r"(?i)demo|infer|predict|sampl|gen(erate|_)|render|vis|app|export|detect\.")
+_SHOWS = lazy.compile(
+    r"(?i)demo|infer|predict|sampl|gen(erate|_)|render|vis|app|export|detect\.|speed|bench|flops|example"
+)
 _ONLY_EVALUATES = lazy.compile(
     r"(?i)(^| )(-e|--(eval|evaluate|test|(eval|test|render)[-_]only|only[-_](eval|test))(=true)?)"
     r"($| (?!0|false))|(mode|phase|stage|task)[ =](test|eval|val)|is_training[ =]0"
+    r"|^(?!.*do_train).*--do_(eval|test|predict)"
 )
 _GOES_ON = lazy.compile(r"--(resume|ckpt|checkpoint|continue)")
 _LAUNCHER = lazy.compile(r"torch\.distributed\.(launch|run)|\b(torchrun|deepspeed)\s")
 _PLACEHOLDER = lazy.compile(
-    r"<[^>]*>|\$?\{[^}]*\}|\$\w+|^\[[A-Za-z#][^],]*\]$|^[A-Z_]*(PATH|DIR|ROOT|CKPT|FILE|YOUR)[A-Z_]*$"
+    r"<[^>]*>|\$?\{[^}]*\}|\$\w+|^\[[A-Za-z#][^],]*\]$|^\([A-Za-z][^),]*\)$"
+    r"|(?<![^/])(path_to_)?your_\w*(config|cfg)\w*$|(?<![^/])path_to_\w*(config|cfg)\w*$"
+    r"|^[A-Z_]*(PATH|DIR|ROOT|CKPT|FILE|YOUR)[A-Z_]*$"
 )
 _OF_CONFIGURATION = lazy.compile(r"(?i)conf|cfg|yaml|^--?(c|opt|base)$")
 _CONFIGURATION = lazy.compile(
@@ -42,7 +49,8 @@ def commands(plan: Plan, tree: Tree, documented: Sequence[Command]) -> list[Tria
     starts = [s for s in plan.recipe.starts if s.entry in plan.entries and s.entry.endswith(".py")]
     found = [command for start in starts for command in _of_entry(start, tree, documented)]
     by_role = {role: [c for c in found if c.role == role] for role in ("train", "evaluate", "any")}
-    chosen = by_role["train"][:_MOST_TRAINING]
+    by_name = sorted(by_role["train"], key=lambda one: not _NAMED_TRAIN.search(one.text))
+    chosen = by_name[:_MOST_TRAINING]
     others = by_role["evaluate"][:1] if chosen else (by_role["evaluate"] + by_role["any"])[:2]
     return [*chosen, *others, *list(_tests(plan, tree))[:_MOST_TESTS]]
 
@@ -78,7 +86,9 @@ def _role(entry: str, words: Sequence[str], tree: Tree) -> Role:
         return "train"
     if _EVALUATES.search(name):
         return "evaluate"
-    return "train" if not _SHOWS.search(name) and _TRAINS.search(tree.text(entry)) else "any"
+    return (
+        "train" if not _SHOWS.search(name) and _CALLS_TRAINING.search(tree.text(entry)) else "any"
+    )
 
 
 def _command(

@@ -107,6 +107,11 @@ def test_however_the_script_is_started(checkout):
     assert made.run("train.py", ENVSOLVE_COMPAT="0") == NEW
 
 
+def test_what_python_removed_is_back_in_a_module_that_the_restorer_itself_imports(checkout):
+    script = "import collections\nprint(isinstance([], collections.Sequence))\n"
+    assert checkout(PINNED | {"old.py": script}).install().run("old.py") == "True"
+
+
 def test_a_script_is_the_same_script_to_itself_and_in_a_traceback(checkout):
     shown = "__file__, __name__, __spec__, __package__, sys.argv, sys.path, __doc__"
     script = "'Text.'\nfrom __future__ import division\nimport shapes, sys\n"

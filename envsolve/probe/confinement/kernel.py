@@ -5,6 +5,7 @@ import os
 from typing import Union
 
 _LIBC = ctypes.CDLL(None, use_errno=True)
+O_PATH = 0o10000000  # conda-forge's Python 3.7 has no os.O_PATH
 _SET_PDEATHSIG, _SET_CHILD_SUBREAPER, _SET_NO_NEW_PRIVS = 1, 36, 38
 _KEPT = 0b1011  # CAP_CHOWN, CAP_DAC_OVERRIDE and CAP_FOWNER: root still opens any user's file
 _CAPABILITY_VERSION_3 = 0x20080522

@@ -6,7 +6,7 @@ import struct
 from typing import List
 
 from . import devices
-from .kernel import call
+from .kernel import O_PATH, call
 
 _CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 444, 445, 446
 _WRITE_FILE = 1 << 1
@@ -36,6 +36,6 @@ def restrict(writable: List[str]) -> None:
     rules.update(dict.fromkeys(writable, changes))
     for path, access in rules.items():
         with contextlib.suppress(OSError):
-            rule = struct.pack("=Qi", access, os.open(path, os.O_PATH))
+            rule = struct.pack("=Qi", access, os.open(path, O_PATH))
             call("syscall", _ADD_RULE, ruleset, 1, rule, 0)
     call("syscall", _RESTRICT_SELF, ruleset, 0)

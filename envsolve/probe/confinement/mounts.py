@@ -11,7 +11,7 @@ import struct
 from typing import Dict, Iterator, List, NamedTuple
 
 from . import devices
-from .kernel import call
+from .kernel import O_PATH, call
 
 _RDONLY, _REMOUNT, _BIND, _REC, _PRIVATE = 1, 32, 1 << 12, 1 << 14, 1 << 18
 _FLAGS = {"nosuid": 2, "nodev": 4, "noexec": 8}  # a remount may not drop these
@@ -113,7 +113,7 @@ def _handles(paths: List[str]) -> Dict[str, str]:
     found = {}
     for path in paths:
         with contextlib.suppress(OSError):
-            found[path] = f"/proc/self/fd/{os.open(path, os.O_PATH)}"
+            found[path] = f"/proc/self/fd/{os.open(path, O_PATH)}"
     return found
 
 

@@ -20,7 +20,10 @@ def start(rows: "List[Any]", eras: "List[List[str]]") -> None:
             from .authors import loading
 
             rows = loading.start(rows, eras)
-        sys.meta_path.insert(0, _Finder(rows))
+        finder = _Finder(rows)
+        sys.meta_path.insert(0, finder)  # first, as restoring one module may import another
+        for name in finder.watched.intersection(sys.modules):
+            finder.on_import(name)
 
 
 class _Finder:
@@ -35,8 +38,6 @@ class _Finder:
         self.watched = {*self.rows, *parents, *(name.partition(".")[0] for name in self.rows)}
         self.loaded: Set[str] = set()
         self.restored: Set[str] = set()
-        for name in self.watched.intersection(sys.modules):
-            self.on_import(name)
 
     def find_spec(self, name: str, path: "Any" = None, target: "Any" = None) -> "Any":
         if name not in self.watched:

@@ -86,6 +86,8 @@ def _answer_for_a_gpu(torch: Any) -> None:
         is_own = run.is_own(next(run.callers()))
         if is_own:
             _used()
+        if is_own and call.__name__ == "device_count":
+            return run.guess("gpus", [1, 2, 4, 8])
         is_honest = call.__name__ in ("is_available", "device_count", "get_device_capability")
         return call(*args, **named) if is_honest and not is_own else value
 

@@ -198,7 +198,7 @@ def _fill(action: Any, values: Any, is_made_up: bool) -> None:
         run.mark("resumes")
         if run.SETTINGS["resume"]:
             value = True if isinstance(value, bool) else run.SETTINGS["resume"]
-    is_path = type(value) is str and _INPUT.search(name.lower()) and "/" in value
+    is_path = type(value) is str and "/" in value and not re.search("out|save|log", name.lower())
     if is_path and not os.path.lexists(value):
         run.note("absent", path=os.path.abspath(value))
     setattr(values, name, value)

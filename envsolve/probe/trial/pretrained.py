@@ -26,6 +26,10 @@ def _failing(holder: Any, name: str, make: Function, errors: Any = OSError) -> N
             return original(kind, *args, **named)  # type: ignore[misc]
         except errors:
             return make(kind, *args, **named)
+        except Exception:  # some releases stumble later, over the configuration that was invented
+            if not run.has_noted("absent", str(args[0])):
+                raise
+            return make(kind, *args, **named)
 
     if original:
         setattr(holder, name, classmethod(method))

@@ -50,6 +50,7 @@ class Progress:
             module.__call__ = own_call
             run.settle()
             run.mark("model called")
+            torch.backends.cudnn.benchmark = False  # it may search for minutes
             self._began = time.monotonic()
             result = own_call(layer, *args, **named)
             run.note("reached", stage="forward")

@@ -1,5 +1,6 @@
 """Which guesses to run with next. It goes on from the run that got furthest."""
 
+import math
 import re
 from typing import Any, Dict, Iterator, List, Optional, Tuple
 
@@ -10,9 +11,11 @@ Guesses = Dict[str, Any]
 _MOST_RUNS = 40
 _PATIENCE = 30  # seconds, for runs that get no further
 _AS_WRITTEN = {"batch": 0, "short": False, "workers": 2}
-_WANTED_WIDTH = re.compile(
-    r"have (\d+) channels|and (\d+)x\d|[Ee]xpected (\d+)|\((\d+)\)|\[\*, (\d+)"
-)
+# The guesses that an error may correct.
+_TOLD = {
+    "size": r"\b(\d{2,4})(?=, \1\b)|match model \((\d+)",
+    "width": r"have (\d+) channels|and (\d+)x\d|[Ee]xpected (\d+)|\((\d+)\)|\[\*, (\d+)",
+}
 
 
 def best(runs: List[Record]) -> Record:
@@ -22,10 +25,11 @@ def best(runs: List[Record]) -> Record:
 
 
 def _distance(record: Record) -> Tuple[Any, ...]:
+    """A stop in a caller, on the line of another's call, comes after that call."""
     stop = record.stop
     is_over = bool(stop and verdicts.is_pass(record))
     called = "model called" in record.marks
-    return is_over, record.stage, record.steps, called, stop.lines if stop else []
+    return is_over, record.stage, record.steps, called, [*stop.lines, math.inf] if stop else []
 
 
 def next_guesses(runs: List[Record], tried: List[Guesses]) -> Optional[Guesses]:
@@ -50,23 +54,24 @@ def _changes(base: Record) -> Iterator[Guesses]:
         if "size" in guesses and stop.kind != "time":
             yield {"size": 64}
         return
-    if stop.wants == "a GPU":
+    if stop.wants == "a GPU" and not (stop.kind != "error" and "gpus" in guesses):
         return
     doubts = verdicts.doubts(base)
     if not stop.wants and doubts <= _AS_WRITTEN.keys():
         yield {name: _AS_WRITTEN[name] for name in doubts}
         if "batch" in doubts:
             yield {"batch": 16}
-        return
+        if "gpus" not in guesses or base.has_reached("data"):
+            return
     if base.has_reached("step"):
         return  # the rest is not worth two more iterations
     if "repeat" in guesses and stop.kind != "not-finite":
         yield {"repeat": True}
         yield {"repeat": True, "batch": 16}
-    if "width" in guesses:
-        found = _WANTED_WIDTH.findall(stop.problem.get("detail", ""))
-        widths = [int("".join(groups)) for groups in found]
-        yield from ({"width": n} for n in widths if 0 < n < 10000 and n != guesses["width"].chosen)
+    for name, pattern in _TOLD.items():
+        found = re.findall(pattern, stop.problem.get("detail", "")) if name in guesses else []
+        numbers = [int("".join(groups)) for groups in found]
+        yield from ({name: n} for n in numbers if 0 < n < 5000 and n != guesses[name].chosen)
     yield from _other_options(base)
 
 

@@ -6,7 +6,7 @@ from typing import Any, Dict, List, Set
 from .journal import STAGES, Record, Stop
 
 _MOST_SHOWN = 16
-_HARMLESS = ("device", "processes")  # `stops` tells their errors by their words
+_HARMLESS = ("device", "processes", "folder")  # `stops` tells their errors by their words
 
 
 def doubts(record: Record) -> Set[str]:

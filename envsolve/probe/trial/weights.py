@@ -64,6 +64,7 @@ def hook(torch: Any) -> None:
     replace(torch, "load", _load)
     replace(torch.nn.Module, "load_state_dict", _load_state)
     replace(torch.optim.Optimizer, "load_state_dict", _load_state)
+    replace(torch.hub, "list", _listed)
     replace(torch.hub, "load_state_dict_from_url", _download)
 
 
@@ -148,6 +149,14 @@ def _load_state(call: Function, holder: Any, state_dict: Any, *args: Any, **name
                 raise
     is_model = hasattr(holder, "named_parameters")
     return call(holder, holder.state_dict(), strict=False) if is_model else None
+
+
+def _listed(call: Function, *args: Any, **named: Any) -> Any:
+    try:
+        return call(*args, **named)
+    except (OSError, RuntimeError):
+        run.stand_in("weights", "no models from torch.hub")
+        return []
 
 
 def _download(call: Function, url: str, *args: Any, **named: Any) -> Any:

@@ -87,7 +87,12 @@ def _as_run(repo: Repo, source: SourceFile, command: Command | None) -> Trace:
     if command:
         environ = tuple((n, v.replace("{repo}", ROOT)) for n, v in own_variables(command))
         cwd = command.folder if command.kind == "script" else folder
-        return follow(repo, source, Assumptions(cwd, environ=environ, argv=own_options(command)))
+        options = own_options(command)
+        trace = follow(repo, source, Assumptions(cwd, environ=environ, argv=options))
+        if options and not switches.has_cuda(trace):  # the docs may give the way without CUDA first
+            plain = trace.under(argv=())
+            return plain if switches.has_cuda(plain) else trace
+        return trace
     for cwd in (folder, *map(str, PurePosixPath(folder).parents)):
         trace = follow(repo, source, Assumptions(cwd))
         paths = [path for call in trace.modules for path in trace.paths(call, "sources")]

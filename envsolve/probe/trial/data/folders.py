@@ -59,7 +59,7 @@ def _of_path(kind: Optional[bool]) -> Function:
 def _mkdir(call: Function, path: Any, *args: Any, **named: Any) -> None:
     full = paths.of(path)
     if full and named.get("dir_fd") is None and not full.startswith(run.SETTINGS["aside"]):
-        path = paths.to_write(full)
+        path = paths.to_write(full, is_file=False)
         if path != full and isdir(path):
             return
     call(path, *args, **named)

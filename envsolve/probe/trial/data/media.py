@@ -87,6 +87,27 @@ def _png(kind: str, side: int, number: int) -> bytes:
     return data
 
 
+def archive(path: str) -> str:
+    """A ZIP of pictures with their labels, as StyleGAN and its heirs read it."""
+    import json
+    import zipfile
+
+    named = re.search(r"(\d{2,4})x\1", os.path.basename(path))
+    side, names = int(named[1]) if named else run.guess("size", [64, 256, 32]), paths.names(".png")
+    paths.invent(path, "pictures")
+
+    def content() -> bytes:
+        data = io.BytesIO()
+        with zipfile.ZipFile(data, "w") as file:
+            for number, name in enumerate(names):
+                file.writestr(name, _png("colour", side, number))
+            labels = [[name, number % 2] for number, name in enumerate(names)]
+            file.writestr("dataset.json", json.dumps({"labels": labels}))
+        return data.getvalue()
+
+    return _file("pictures.zip", content)
+
+
 def sound(path: str, frame: Any) -> str:
     rates = [*options.number(_RATES, 4000, 96000)[:1], 16000, 22050, 24000, 44100, 48000]
     rate = run.guess("rate", list(dict.fromkeys(rates)))

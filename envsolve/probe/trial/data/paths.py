@@ -16,8 +16,8 @@ from .. import run
 
 NAME = re.compile(r"(?<!\d)0000\d\d(?!\d)|(?<!\d)00[01]\d{3}(?!\d)")  # of what was invented
 _NOT_DATA = re.compile(
-    r"\.(pyc?|pyx|so|cu|cpp|h|sh|ya?ml|cfg|ini|toml|gin|log|lock|ttf|mo|md|zip|tar|t?gz)$"
-    r"|^/(proc|sys|dev|etc|usr|run)/|-packages/|__pycache__|/\.(git|config)(/|$)"
+    r"\.(pyc?|pyx|so|cu|cpp|h|sh|ya?ml|cfg|ini|toml|gin|log|lock|ttf|mo|md|zip|t?gz)$"
+    r"|(?<!\.pth)(?<!\.pt)\.tar$|/<[^/]*>$|^/(proc|sys|dev|etc|usr|run)/|-packages/|__pycache__|/\.(git|config)(/|$)"
 )
 _READERS = re.compile(r"data|PIL|image|coco|lvis|npyio|[/_\\]io\b|fileio|ply|mesh|audio|sound")
 _listdir, _makedirs, _mkdir = os.listdir, os.makedirs, os.mkdir
@@ -62,7 +62,7 @@ def to_read(value: Any) -> Any:
     return _aside(path) if path and lexists(_aside(path)) and not isdir(path) else value
 
 
-def to_write(path: str, *, aside: bool = False) -> str:
+def to_write(path: str, *, aside: bool = False, is_file: bool = True) -> str:
     """The authors' /data, or a disk that is read-only here, has a scratch folder in its place."""
     top = os.path.join(os.sep, path.split(os.sep)[1])
     if (aside or not lexists(top)) and not path.startswith(run.SETTINGS["aside"]):
@@ -71,6 +71,9 @@ def to_write(path: str, *, aside: bool = False) -> str:
     if not lexists(path):
         run.note("made", path=path)
         if is_invented(path):
+            _makedirs(os.path.dirname(path), exist_ok=True)
+        elif is_file and not lexists(os.path.dirname(path)) and run.own_frame():
+            run.stand_in("folder", f"the folder {shown(os.path.dirname(path))}")
             _makedirs(os.path.dirname(path), exist_ok=True)
     return path
 
@@ -82,7 +85,9 @@ def is_invented(path: str) -> bool:
 def is_empty(folder: str) -> bool:
     """Repos keep a data folder in git by a note or a hidden file."""
     names = _listdir(folder) if isdir(folder) else []
-    return all(name[0] == "." or re.search(r"(?i)readme|\.(md|sh|py)$", name) for name in names)
+    is_code = sum(name.endswith(".py") for name in names) > 1 or "__init__.py" in names
+    notes = [name[0] == "." or re.search(r"(?i)readme|\.(md|sh|py)$", name) for name in names]
+    return all(notes) and not is_code
 
 
 def invent(path: str, what: str) -> None:

@@ -1,5 +1,6 @@
 """The hooks on `open`, and on the functions by which libraries read data."""
 
+import ast
 import builtins
 import csv
 import functools
@@ -40,6 +41,7 @@ _OF_FILES: Dict[str, Tuple[Maker, str]] = {
     "trimesh": (media.mesh, "load load_mesh"),
 }
 _PATH_WORDS = ("fp", "filename", "file", "fname", "path", "uri", "name", "filepath_or_buffer")
+_CATCHES = re.compile(r"'(Base)?Exception'|(OS|IO|FileNotFound)Error")
 _CONFIGURATION = re.compile(r"(?i)(conf|cfg|args|opts?|param)[^/]*$|/(configs?|cfgs?)/")
 
 
@@ -68,6 +70,7 @@ def hook() -> None:
     actions = {name: functools.partial(_hook_values, found) for name, found in values.items()}
     AfterImport({name: functools.partial(_hook_files, *how) for name, how in _OF_FILES.items()})
     AfterImport(dict(actions))
+    AfterImport({"zipfile": lambda module: replace(module.ZipFile, "__init__", _zip)})
     AfterImport({"h5py": _hook_hdf5, "numpy": _hook_memmap})
 
 
@@ -114,7 +117,7 @@ def _open(call: Function, file: Any, mode: str = "r", *args: Any, **named: Any) 
     if not frame:
         return call(paths.to_read(file), mode, *args, **named)
     run.note("absent", path=path)
-    may_lack = any(type(node).__name__ == "Try" for node in paths.steps(frame))
+    may_lack = any(map(_goes_on_without, paths.steps(frame)))
     is_likely = not (may_lack and not paths.is_invented(path)) and not _CONFIGURATION.search(path)
     if not run.guess(f"open {run.site(frame)}", [is_likely, not is_likely]):
         return call(file, mode, *args, **named)
@@ -128,6 +131,22 @@ def _open(call: Function, file: Any, mode: str = "r", *args: Any, **named: Any) 
     found = _Bytes()
     found.invented_path = found.name = path
     return found
+
+
+def _goes_on_without(node: ast.stmt) -> bool:
+    """Whether it is a `try` that would catch the file's absence, and not raise again."""
+    return any(
+        not (handler.type and not _CATCHES.search(ast.dump(handler.type)))
+        and not re.search(r"Raise\(|'exit'", ast.dump(handler))
+        for handler in getattr(node, "handlers", ())
+    )
+
+
+def _zip(call: Function, self: Any, file: Any, mode: str = "r", *args: Any, **named: Any) -> None:
+    path, frame = paths.of(file), run.own_frame()
+    if frame and mode == "r" and path.endswith(".zip") and not os.path.lexists(path):
+        file = media.archive(path)
+    call(self, file, mode, *args, **named)
 
 
 def _json(path: str, frame: Any, *args: Any, **named: Any) -> Any:

@@ -144,12 +144,18 @@ def _box() -> List[float]:
 
 def whole(frame: Any, path: str, likely: List[str]) -> Any:
     """The content of a file, which may be unpacked at once."""
-    place, parts = run.site(frame), paths.unpacked(frame)
-    if parts:
-        names = re.findall(r"\w+(?= *[,=])", paths.statement(frame).partition("=")[0] + "=")
+    place, kinds = run.site(frame), [*likely, *WHOLE]
+    own = [each for each in run.callers() if run.is_own(each)][:2]
+    unpacking = next(filter(paths.unpacked, own), None)
+    if unpacking:  # the caller of a short function may unpack what that has read
+        is_near = unpacking is frame or paths.function(frame).count("\n") < 14
+        kinds.insert(0 if is_near else 1, "parts")
+    kind = run.guess(f"content {place} {own[-1].f_lineno}", list(dict.fromkeys(kinds)))
+    if unpacking and kind == "parts":
+        parts = paths.unpacked(unpacking)
+        names = re.findall(r"\w+(?= *[,=])", paths.statement(unpacking).partition("=")[0] + "=")
         record = value("record", place, path, paths.index(path))
         return tuple(record[name] for name in [*names, *map(str, range(parts))][:parts])
-    kind = run.guess(f"content {place}", list(dict.fromkeys([*likely, *WHOLE])))
     return value(kind, place, path, paths.index(path))
 
 

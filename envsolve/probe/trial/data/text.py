@@ -9,6 +9,7 @@ from . import paths
 
 _WORDS = "a the red small dog bird sees finds near green house river and then runs home"
 _SEPARATORS = (None, " ", "\t", ",", ", ", "|", ";", "::", "#")
+_LABEL = re.compile(r"(?i)lab|lbl|class|cls|target|cat|\by\b")
 _FORMS = ["names", "numbers", "sentences", "named classes", "numbered", "points"]
 
 
@@ -62,9 +63,11 @@ class Line(str):
         given = super().split()
         if len(given) > 1 and count in (0, len(given)):
             return given
-        place = run.site(frame)
+        place, kinds = run.site(frame), ["label", "name", "text"]
+        if count and not _LABEL.search(paths.statement(frame)):
+            kinds = ["name", "label", "text"]
         count = count or run.guess(f"fields {place}", [2, 3, 1, 5, 10, 41])
-        rest = run.guess(f"field {place}", ["label", "name", "text"]) if count > 1 else ""
+        rest = run.guess(f"field {place}", kinds) if count > 1 else ""
         more = {"name": f"{self.number:06d}", "text": sentence(self.number)}
         return [" ".join(given), *[more.get(rest, str(self.number % 2))] * (count - 1)]
 
