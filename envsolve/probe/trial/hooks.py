@@ -10,7 +10,7 @@ from typing import Any, Callable
 from .. import bytecode
 from ..confinement.patching import AfterImport, replace
 from . import cpu, loaders, options, pretrained, processes, rewinding, run, stops, weights
-from .data import folders, readers, sets
+from .data import databases, folders, readers, sets
 from .progress import PROGRESS
 
 
@@ -46,6 +46,8 @@ def start() -> None:
             "lightning.pytorch.trainer.trainer": processes.lightning,
             "accelerate.accelerator": processes.accelerate,
             "yaml": lambda module: replace(module, "load", options.shrunk),
+            "click.core": options.hook_click,
+            "lmdb": databases.hook,
             "wandb": _wandb,
         }
     )

@@ -38,6 +38,16 @@ def hook() -> None:
     replace(argparse.ArgumentParser, "parse_args", _parse)
 
 
+def hook_click(module: Any) -> None:
+    def invoke(call: Callable[..., Any], command: Any, context: Any) -> Any:
+        if run.own_frame():
+            run.note("reached", stage="arguments")
+            _shrink(context.params, 0)
+        return call(command, context)
+
+    replace(module.Command, "invoke", invoke)
+
+
 def batch(size: int) -> int:
     """A GPU is first given the script's own."""
     if not isinstance(size, int) or size <= 2:
