@@ -1,10 +1,10 @@
 """`python -m benchmarks.trials REPO... [-- FLAG...]` runs `envsolve try` in installed repos.
 
-A repo counts as its first command does, which is the one that trains.
+A repo counts as its first command does, which is the one that trains. The machine must be idle.
 """
 
 import json
-import resource
+import os
 import statistics
 import subprocess
 import sys
@@ -12,8 +12,9 @@ from pathlib import Path
 
 
 def _cpu_seconds() -> float:
-    used = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return used.ru_utime + used.ru_stime
+    """Those of the whole machine, as the processes that a trial ends are nobody's children."""
+    user, nice, system = map(int, Path("/proc/stat").read_text().split()[1:4])
+    return (user + nice + system) / os.sysconf("SC_CLK_TCK")
 
 
 def main(repos: list[str], flags: list[str]) -> None:
