@@ -39,9 +39,10 @@ def _torch_and_day(plan: Plan, kb: Knowledge) -> tuple[str, datetime.date]:
     return version, max(first, min([day, *later[:1]]))
 
 
-def _python(day: datetime.date, kb: Knowledge) -> str:
+def _python(day: datetime.date, plan: Plan, kb: Knowledge) -> str:
+    """The plan's is the newest for which the authors' pins are known to have wheels."""
     known = [entry.version for entry in kb.pythons.values() if entry.date + _PYTHON_LAG <= day]
-    return max([_OLDEST_PYTHON, *known], key=sort_key)
+    return min(plan.python, max([_OLDEST_PYTHON, *known], key=sort_key), key=sort_key)
 
 
 def _requests(setup: Setup, needs: Needs, torch: str) -> Iterator[list[str]]:
@@ -60,7 +61,7 @@ def make(setup: Setup, needs: Needs) -> tuple[Setup, str]:
     if not {"pypi", "conda-forge"} <= set(plan.sources):
         raise EnvsolveError("the authors' stack comes from pypi and conda-forge; see --sources")
     torch, day = _torch_and_day(plan, kb)
-    python, prefix = _python(day, kb), setup.state / "authors"
+    python, prefix = _python(day, plan, kb), setup.state / "authors"
     recipe = replace(plan.recipe, manager="conda", channels=("conda-forge",), cuda_virtual="")
     theirs = replace(plan, recipe=replace(recipe, conda=(f"python={python}", "pip")), toolkit=None)
     path = f"{prefix / 'bin'}{os.pathsep}{setup.variables['PATH']}"
@@ -82,6 +83,8 @@ def _install(setup: Setup, made: Setup, requests: list[list[str]], day: datetime
     tools_day = max(day, datetime.date(2022, 1, 1))  # an earlier setuptools builds no wheels
     options = [f"--exclude-newer={day}", f"--exclude-newer-package=setuptools={tools_day}"]
     options += ["--reinstall-package=setuptools", "setuptools"]  # conda's lacks pkg_resources
+    compiled = {name for name, _ in Knowledge().wheels}.intersection(setup.installed())
+    options += [f"--only-binary={name}" for name in sorted(compiled)]
     if any(uv.install_in(setup, made.python, [*options, *lines]) for lines in requests):
         return
     torch, *others = requests[-1]

@@ -24,7 +24,7 @@ class _Replacement:
 def replace(holder: object, name: str, handler: Callable[..., Any]) -> None:
     """`handler` gets the original, then the arguments. An absent name is passed over."""
     original = getattr(holder, name, None)
-    if original is None:
+    if original is None or holder is None:
         return
     if isinstance(holder, type) or isinstance(original, types.FunctionType):
 

@@ -104,8 +104,8 @@ def _answer_for_a_gpu(torch: Any) -> None:
 
 
 def _keep_tensors(torch: Any) -> None:
-    tensor, scripted = torch.Tensor, _scripted(torch)
-    for holder, names in ((torch, _FACTORIES), (tensor, _METHODS), (torch.fft, "fftfreq rfftfreq")):
+    tensor, fft, scripted = torch.Tensor, getattr(torch, "fft", None), _scripted(torch)
+    for holder, names in ((torch, _FACTORIES), (tensor, _METHODS), (fft, "fftfreq rfftfreq")):
         for name in filter(functools.partial(hasattr, holder), names.split()):
             before = id(getattr(holder, name))
             replace(holder, name, _made)

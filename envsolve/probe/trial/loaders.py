@@ -67,7 +67,7 @@ def _next(call: Callable[..., Any], batches: Any) -> Any:
 def _is_enough(seen: Dict[str, Any], trains: bool) -> bool:
     if trains:
         return PROGRESS.is_whole and PROGRESS.all_stepped
-    is_slow = time.monotonic() - seen["began"] > _PATIENCE
+    is_slow = run.SETTINGS["record"] or time.monotonic() - seen["began"] > _PATIENCE
     return bool(seen["count"] >= 2 and (PROGRESS.is_whole or (is_slow and seen["count"] >= 4)))
 
 

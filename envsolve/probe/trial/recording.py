@@ -7,6 +7,7 @@ takes them from there. Dropout is off in both.
 import atexit
 import collections
 import functools
+import importlib
 import json
 import os
 import random
@@ -85,9 +86,11 @@ class Recorder:
         if event == "fetching":
             sys.settrace(None)
         elif event == "batch":
+            frame = run.own_frame()
+            place = _statement(frame.f_code.co_filename, frame.f_lineno) if frame else ""
             for tensor in self._tensors(value, 4):
-                self.share("batch", tensor, any_shape=True)
-            _seed(self._counts["batch"])
+                self.share(f"batch {place}", tensor, any_shape=True)
+            _seed(self._counts[f"batch {place}"])
             self._trace()
         elif event == "optimizer":
             for weight in _weights(value):
@@ -189,5 +192,6 @@ def start(torch: Any) -> None:
             replace(holder, name, recorder.drawn)
     for name in ("dropout", "dropout2d", "dropout3d"):
         replace(torch.nn.functional, name, lambda call, input, *args, **named: input)
-    replace(torch.utils.data.RandomSampler, "__iter__", lambda call, self: iter(sorted(call(self))))
+    sampler = importlib.import_module("torch.utils.data").RandomSampler
+    replace(sampler, "__iter__", lambda call, self: iter(sorted(call(self))))
     replace(torch.nn.Module, "__call__", recorder.called)

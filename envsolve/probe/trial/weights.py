@@ -64,8 +64,11 @@ def hook(torch: Any) -> None:
     replace(torch, "load", _load)
     replace(torch.nn.Module, "load_state_dict", _load_state)
     replace(torch.optim.Optimizer, "load_state_dict", _load_state)
-    replace(torch.hub, "list", _listed)
-    replace(torch.hub, "load_state_dict_from_url", _download)
+
+
+def hook_hub(module: Any) -> None:
+    replace(module, "list", _listed)
+    replace(module, "load_state_dict_from_url", _download)
 
 
 def hook_model_zoo(module: Any) -> None:
