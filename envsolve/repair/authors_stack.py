@@ -1,6 +1,7 @@
 """The stack that the authors had, made for the CPU inside the environment's own state."""
 
 import datetime
+import json
 import os
 import shutil
 from collections.abc import Iterator
@@ -12,7 +13,7 @@ from envsolve.locking import own_conda
 from envsolve.model import events
 from envsolve.model.errors import EnvsolveError
 from envsolve.model.files import write_atomic
-from envsolve.model.plan import Authors, Plan
+from envsolve.model.plan import Authors, Compat, Plan
 from envsolve.model.project import Needs
 from envsolve.model.requirements import FAMILY, name_of
 from envsolve.model.values import digest
@@ -20,8 +21,10 @@ from envsolve.model.versions import overlap, sort_key
 from envsolve.setup import probing, uv
 from envsolve.setup.context import Setup
 from envsolve.setup.makers import Conda
+from envsolve.solver.compat import restored_json
 
 _OLDEST_TORCH, _OLDEST_PYTHON = "1.0", "3.7"  # for which both uv and the wheels serve
+_OLDEST_SETUPTOOLS = datetime.date(2021, 10, 1)  # uv builds with it too
 _PYTHON_LAG = datetime.timedelta(days=400)  # until its wheels are all there
 
 
@@ -71,16 +74,32 @@ def make(setup: Setup, needs: Needs) -> tuple[Setup, str]:
         events.step(f"Making the authors' stack: Python {python} and torch {torch}, as of {day}")
         shutil.rmtree(prefix, ignore_errors=True)
         Conda(theirs, prefix, own_conda.COMMAND).run("create", prefix)
-        _install(setup, made, list(_requests(setup, needs, torch)), day)
+        _install(
+            setup,
+            made,
+            list(_requests(setup, needs, torch)),
+            day,
+            kb.release_dates["torch"].dates[torch],
+        )
         write_atomic(mark, key)
+    # A repo may outlive a name that it uses. Names alone are put back, and no behaviour.
+    rows = [row for row in json.loads(restored_json(Compat(), kb)) if len(row) == 6]
+    probing.install_restored(made.sites[0], [row for row in rows if row[1] != "call"], [], b"")
     probing.install(made)
     probing.install_inside(made)
     return made, f"torch {made.installed()['torch']} on Python {python}"
 
 
-def _install(setup: Setup, made: Setup, requests: list[list[str]], day: datetime.date) -> None:
+def _install(
+    setup: Setup,
+    made: Setup,
+    requests: list[list[str]],
+    day: datetime.date,
+    released: datetime.date,
+) -> None:
     """A package that did not exist then is left out. The trial shows whether it is missed."""
-    tools_day = max(day, datetime.date(2022, 1, 1))  # an earlier setuptools builds no wheels
+    # setuptools is that of torch's release, since later ones have broken torch's use of it.
+    tools_day = max(released, _OLDEST_SETUPTOOLS)
     options = [f"--exclude-newer={day}", f"--exclude-newer-package=setuptools={tools_day}"]
     options += ["--reinstall-package=setuptools", "setuptools"]  # conda's lacks pkg_resources
     compiled = {name for name, _ in Knowledge().wheels}.intersection(setup.installed())

@@ -32,6 +32,7 @@ def start() -> None:
         {
             "torch": _torch,
             "torch.utils.data.dataloader": loaders.shrink,
+            "torch.distributed.fsdp.fully_sharded_data_parallel": processes.unsharded,
             "torch.hub": weights.hook_hub,
             "torch.utils.model_zoo": weights.hook_model_zoo,
             "torchvision.datasets": sets.hook,

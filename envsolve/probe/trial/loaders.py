@@ -27,7 +27,9 @@ def _make(call: Callable[..., Any], *args: Any, **named: Any) -> None:
     options.shrink_globals()
     bound = inspect.signature(call).bind(*args, **named)
     given: Dict[str, Any] = bound.arguments
-    is_derived = run.is_marked("small option") and given.get("batch_size") in range(2, 33, 2)
+    # It may be a multiple, which the script counts on, of an option that has been made small.
+    may_be_derived = run.is_marked("small option") and (given.get("batch_size") or 0) > 2
+    is_derived = may_be_derived and run.guess("derived batch", [False, True])
     if given.get("batch_size") and not is_derived:
         given["batch_size"] = options.batch(given["batch_size"])
     sampler = given.get("batch_sampler")

@@ -69,6 +69,15 @@ def _spawn(call: Function, fn: Function, args: Any = (), *more: Any, **named: An
     fn(0, *args)
 
 
+def unsharded(module: Any) -> None:
+    def new(kind: Any, model: Any = None, *args: Any, **named: Any) -> Any:
+        _used()
+        return module.torch.nn.DataParallel(named.get("module", model))
+
+    if run.ON_CPU:
+        module.FullyShardedDataParallel.__new__ = new
+
+
 def lightning(module: Any) -> None:
     replace(module.Trainer, "__init__", _trainer)
 
