@@ -58,7 +58,7 @@ class Paper:
 
     def install(self, ending, *flags):
         self.ending = ending
-        result = cli("install", self.out, "--json", "--no-disk-check", *flags)
+        result = cli("install", self.out, "--json", "--no-disk-check", "--no-try", *flags)
         assert not [path for path in self.out.glob("env.*") if path.is_dir()]
         return json.loads(result.stdout)
 

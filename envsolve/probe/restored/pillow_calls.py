@@ -39,7 +39,8 @@ def blur(new: Function) -> Function:
 def crop(new: Function) -> Function:
     @wraps(new)
     def call(self: Any, box: Any = None) -> Any:
-        return new(self, box if box is None else tuple(box))
+        sides = () if box is None else box
+        return new(self, tuple(x.item() if hasattr(x, "item") else x for x in sides) or box)
 
     return call
 

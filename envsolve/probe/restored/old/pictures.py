@@ -24,6 +24,14 @@ def thumbnail(new: Function) -> Function:
     return call
 
 
+def crop(new: Function) -> Function:
+    @wraps(new)
+    def call(self: Any, box: Any = None) -> Any:
+        return new(self, box if box is None else tuple(round(float(side)) for side in box))
+
+    return call
+
+
 def resize(new: Function) -> Function:
     """16-bit pictures went on being sampled by the nearest neighbour."""
 
