@@ -107,7 +107,7 @@ def _command(
     words += ["-m", module] if module else [script]
     shown = list(words)
     for word in (word for word in written if word != "..."):
-        words.append(_filled(word, words[-1], folder, tree))
+        words.append(_filled(word, words[-1], folder, tree, start.entry))
         shown.append(word if STAND_IN in words[-1] else words[-1])
     env = command.env if command else start.env
     text = shlex.join(shown).replace("{repo}/", "")
@@ -117,7 +117,7 @@ def _command(
     return TrialCommand(words=tuple(words), text=text, role=role, folder=folder, env=env)
 
 
-def _filled(word: str, before: str, folder: str, tree: Tree) -> str:
+def _filled(word: str, before: str, folder: str, tree: Tree, entry: str) -> str:
     """A configuration must be one of the repo's. Any other placeholder becomes a path."""
     name, sign, value = word.partition("=") if re.match(r"[\w.-]+=", word) else ("", "", word)
     if "{repo}" in value or not _PLACEHOLDER.search(value):
@@ -128,7 +128,10 @@ def _filled(word: str, before: str, folder: str, tree: Tree) -> str:
     if _OF_CONFIGURATION.search(name or before) or _OF_CONFIGURATION.search(value):
         fitting = [p for p in fnmatch.filter(files, pattern) if _CONFIGURATION.fullmatch(p)]
         if fitting:
-            return name + sign + min(fitting, key=lambda path: bool(_SHARED.search(path)))
+            chosen = min(fitting, key=lambda path: bool(_SHARED.search(path)))
+            first, _, rest = chosen.partition("/")
+            adds_folder = re.search(rf"""['"]{re.escape(first)}/?['"{{]""", tree.text(entry))
+            return name + sign + (rest if adds_folder and "/" not in value else chosen)
     plain = _PLACEHOLDER.sub(lambda found: re.sub(r"\W+", "_", found[0]).strip("_"), value)
     return f"{name}{sign}{STAND_IN}/{plain.lstrip('/')}"
 

@@ -22,10 +22,10 @@ def commands(make_repo):
 
 
 def test_training_comes_first_from_its_start_and_then_evaluation(commands):
-    lines = ["main.py --eval", "main.py --resume last.pt", "main.py --lr 1", "demo.py"]
+    lines = ["main.py --eval", "main.py --resume last.pt", "main.py --weights ''", "demo.py"]
     found = commands([f"python {line}" for line in lines], {"main.py": SCRIPT, "demo.py": SCRIPT})
     assert [(one.role, one.text) for one in found] == [
-        ("train", "python main.py --lr 1"),
+        ("train", "python main.py --weights ''"),
         ("evaluate", "python main.py --eval"),
     ]
 

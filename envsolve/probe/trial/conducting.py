@@ -128,6 +128,7 @@ def _reload(
     is_at_once = not second.has_reached("forward") or not verdicts.doubts(second) - {
         "batch",
         "short",
+        "crop",
     }
     is_ours = "weights" in first.stand_ins.values() and "weights" not in second.stand_ins.values()
     is_fault = stop.kind == "error" and is_right_file and is_at_once and not (stop.wants or is_ours)

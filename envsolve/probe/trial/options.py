@@ -8,6 +8,7 @@ from typing import Any, Callable, List
 
 from ..arguments import STAND_IN, demand_nothing
 from ..confinement.patching import replace
+from ..own_code import text_of
 from . import run
 
 _BATCH = re.compile(
@@ -23,6 +24,7 @@ _SAVES = re.compile(
     r"(freq|every|interval|period|step|iter)"
 )
 _EVALUATES = re.compile(r"(num_)?(eval|val|test)_(iters|episodes|batches)$|num_eval_ep")
+_CROP = re.compile(r"(train_)?(crop|patch|gt)_?size")
 _RESUMES = re.compile(
     r"(auto_)?resume(_(from|path|ckpt|file|checkpoint|model|training))*|ckpt_path"
 )
@@ -111,6 +113,10 @@ def _small(name: str, value: Any) -> Any:
     ):
         run.stand_in("short", "an early save")
         return 1 if "epoch" in name else 3
+    is_large_crop = type(value) is int and value > 128 and _CROP.fullmatch(name)
+    if is_large_crop and run.ON_CPU and run.guess("crop", [64, 0]):
+        run.stand_in("crop", "a small crop")
+        return 64
     if type(value) is int and _EVALUATES.match(name) and run.guess("short", [True, False]):
         run.stand_in("short", "short epochs")
         return min(value, 2)
@@ -182,7 +188,10 @@ def _without_placeholders(parser: Any, words: List[str]) -> List[str]:
     for word in words:
         flag = word.partition("=")[0] if word.startswith("-") else "".join(kept[-1:])
         action = parser._option_string_actions.get(flag) if STAND_IN in str(word) else None
-        is_path = action and action.type not in (int, float) and _PATH.search(action.dest.lower())
+        names = f"{action.dest} {word.partition(STAND_IN)[2]}".lower() if action else ""
+        is_path = (
+            action and action.type not in (int, float) and any(map(_PATH.search, names.split()))
+        )
         if not action or (is_path and not action.choices):
             kept.append(word)
         elif not word.startswith("-"):
@@ -190,13 +199,18 @@ def _without_placeholders(parser: Any, words: List[str]) -> List[str]:
     return kept
 
 
+def _compared_with(name: str) -> List[str]:
+    """The words that the repo's code expects of an option."""
+    texts = " ".join(map(text_of, sorted(run.OWN.loaded())))
+    return list(dict.fromkeys(re.findall(rf"""\.{re.escape(name)} ?== ?['"]([\w-]+)""", texts)))
+
+
 def _fill(action: Any, values: Any, is_made_up: bool) -> None:
     name, value = action.dest, getattr(values, action.dest)
     if is_made_up:
-        if action.choices:
-            value = run.guess(
-                f"option {name}", [c for c in action.choices if type(c) is str] or [1]
-            )
+        choices = action.choices or _compared_with(name)
+        if choices:
+            value = run.guess(f"option {name}", [c for c in choices if type(c) is str] or [1])
         elif value == STAND_IN:
             value = f"{STAND_IN}/{name}"
         run.stand_in("arguments", f"a value for {name}")

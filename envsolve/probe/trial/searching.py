@@ -10,7 +10,7 @@ from .journal import Record
 Guesses = Dict[str, Any]
 _MOST_RUNS = 40
 _PATIENCE = 30  # seconds, for runs that get no further
-_AS_WRITTEN = {"batch": 0, "short": False, "workers": 2}
+_AS_WRITTEN = {"batch": 0, "short": False, "workers": 2, "crop": 0}
 # The guesses that an error may correct.
 _TOLD = {
     "size": r"\b(\d{2,4})(?=, \1\b)|match model \((\d+)",
@@ -65,6 +65,8 @@ def _changes(base: Record) -> Iterator[Guesses]:
             return
     if base.has_reached("step"):
         return  # the rest is not worth two more iterations
+    if "crop" in doubts and base.has_reached("data") and not base.steps:
+        yield {"crop": 0}
     if "repeat" in guesses and stop.kind != "not-finite":
         yield {"repeat": True}
         yield {"repeat": True, "batch": 16}

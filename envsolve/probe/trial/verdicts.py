@@ -57,7 +57,8 @@ def is_pass(record: Record) -> bool:
         return True
     if "train" in record.marks and "optimizer" in record.marks:
         return False
-    is_idle = record.lacking() or "traceback" in record.marks or "train" in record.marks
+    may_be_put_off = "train" in record.marks and record.stand_ins
+    is_idle = record.lacking() or "traceback" in record.marks or may_be_put_off
     return record.has_reached("forward") or not is_idle
 
 
@@ -115,4 +116,5 @@ def _wanted(record: Record, repo: str) -> str:
         return " and ".join(dict.fromkeys((files[0], files[-1])))
     if stop.wants:
         return stop.wants
-    return "its own batch size and epochs" if doubts(record) <= {"batch", "short"} else "its inputs"
+    is_small = doubts(record) and doubts(record) <= {"batch", "short"}
+    return "its own batch size and epochs" if is_small else "its inputs"

@@ -275,7 +275,10 @@ class Shell:
             self._assign(written, place, exported=exported)
             effects.settle_assignment(call, written, exported=exported)
             return
-        words = [field for word in written[count:] for field in self.state.expand(word)]
+        words: list[str] = []
+        for word in written[count:]:
+            is_empty_value = word in ("''", '""') and "".join(words[-1:]).startswith("--")
+            words += [""] if is_empty_value else self.state.expand(word)
         inline, words = unwrapped(words, self.state.found.console_scripts)
         call.words = words or call.words
         if not words or self._builtin(call):
