@@ -12,8 +12,11 @@ from unittest import mock
 import msgspec
 from typer.testing import CliRunner
 
+import envsolve
 from benchmarks.plans import CHECKOUT, UNCOMPARED, facts_of
 from envsolve.cli import app
+from envsolve.scanning import trials
+from envsolve.scanning.tree import Tree
 
 FILES = sorted((CHECKOUT / "tests" / "snapshots" / "scenarios").glob("*.toml"))
 UNRECORDED = {
@@ -43,6 +46,7 @@ class Scenario(msgspec.Struct, forbid_unknown_fields=True):
     gpu: str = "RTX 3090"
     platform: str = "linux-64"
     flags: str = ""
+    tries: bool = False  # the record lists the commands that a trial would run
     exit_code: int = 0  # stated here, so that no update turns a plan into a refusal unseen
 
     def command(self) -> list[str]:
@@ -76,6 +80,8 @@ class Scenario(msgspec.Struct, forbid_unknown_fields=True):
             ):
                 result = CliRunner().invoke(app, self.command(), catch_exceptions=False)
             sections = {"stderr": result.stderr, "stdout": result.stdout} | _written(out)
+            if self.tries:
+                sections["trial"] = _tried(out)
         finally:
             os.chdir(previous)
             shutil.rmtree(out, ignore_errors=True)
@@ -109,6 +115,12 @@ def _written(out: Path) -> dict[str, str]:
         edits = [line for line in patch.read_text("utf-8").splitlines() if line[:1] in ("+", "-")]
         sections[patch.relative_to(out).as_posix()] = "\n".join(edits)
     return sections
+
+
+def _tried(out: Path) -> str:
+    documented = envsolve.scan(out.parent).needs.commands
+    found = trials.commands(envsolve.read_plan(out), Tree(out.parent), documented)
+    return "\n".join(f"{command.role}: {shlex.join(command.words)}" for command in found)
 
 
 def _plan_text(file: Path) -> str:

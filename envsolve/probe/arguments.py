@@ -68,7 +68,10 @@ def demand_nothing(parser: argparse.ArgumentParser) -> Set[str]:
         if action.required and action.nargs != argparse.PARSER:
             value = action.type("1") if action.type in (int, float) else STAND_IN
             several = action.nargs in ("+", "*") or isinstance(action.nargs, int)
-            action.required, action.default = False, [value] if several else value
+            action.required = False
+            if action.default not in (None, argparse.SUPPRESS, ""):
+                continue  # the authors' own example
+            action.default = [value] if several else value
             if value is STAND_IN:
                 action.type = None
             names.add(action.dest)

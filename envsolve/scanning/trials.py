@@ -22,7 +22,7 @@ _CALLS_TRAINING = lazy.compile(r"(?i)train(?!ed)|fine_?tune|\.fit\(|\.backward\(
 _NAMED_TRAIN = lazy.compile(r"(train|main)\w*\.py")
 _EVALUATES = lazy.compile(r"(?i)eval|test|(^|_)val")
 _SHOWS = lazy.compile(
-    r"(?i)demo|infer|predict|sampl|gen(erate|_)|render|vis|app|export|detect\.|speed|bench|flops|example"
+    r"(?i)demo|infer|predict|sampl|gen(erate|_)|render|vis|app|export|detect\.|prep|speed|bench|flops|example"
 )
 _ONLY_EVALUATES = lazy.compile(
     r"(?i)(^| )(-e|--(eval|evaluate|test|(eval|test|render)[-_]only|only[-_](eval|test))(=true)?)"

@@ -25,6 +25,7 @@ _ELSEWHERE = lazy.compile(
     r"\b(news|updates?|change ?log|history|to-?do|roadmap|faq|trouble ?shoot\w*|known issues"
     r"|citation|acknowledg\w+|contribut\w+)\b"
 )
+_NEWS = lazy.compile(r"\b(news|updates)\b")
 _RESULTS = lazy.compile(r"\b(results?|benchmarks?)\b")
 _OF_ONE_COMMAND = lazy.compile(r"\W*(or\W*$|or \w+ (pip|conda)|.{0,40}\b(cuda|torch) ?[<>=]*\d)")
 _OPTIONAL_STEP = lazy.compile(r"(compile|build|install) .*\(optional\)\W*")
@@ -83,6 +84,8 @@ class Outline:
         folded = line.heading == markup.FOLDED
         optional = cues.is_side_section(self.title) or (folded and cues.says_optional(own))
         self._headings = [heading for heading in self._headings if heading.depth < line.heading]
+        if SETUP.search(own) or _USAGE.search(own):  # news on top does not hold all that follows
+            self._headings = [h for h in self._headings if h.depth > 1 or not _NEWS.search(h.text)]
         self._headings.append(self._remark(line.heading, self.title, optional=optional, label=True))
         self._items = []
         self.lead = self._comment = self._label = Remark()

@@ -371,7 +371,9 @@ class Shell:
                 self._found.withdraw(*unknown)
                 call.leave("download" if re.search(r"\b(curl|wget) ", call.text) else "unknown")
         elif first in _SHELLS or _SCRIPT.fullmatch(first):
-            at = next((i for i, w in enumerate(rest) if w[0] != "-"), 0) if first in _SHELLS else -1
+            at = (
+                next((i for i, w in enumerate(rest) if w[:1] != "-"), 0) if first in _SHELLS else -1
+            )
             self._call_script(call, call.words[at + 1 :], sourced=first in ("source", "."))
         elif call.program in ("make", "gmake"):
             recipe = programs.make_recipe(call)
