@@ -18,10 +18,10 @@ def excuses(kind, group):
 
 
 def releases():
-    """Three releases of each package are quick. `-m build` runs the others."""
+    """Two releases of each package are quick. `-m build` runs the others."""
     for group in cases.groups():
         for number, release in enumerate(records.load(group).stacks):
-            is_quick = number in (1, 7, 13)
+            is_quick = number in (1, 13)
             yield pytest.param(group, release, marks=() if is_quick else pytest.mark.build)
 
 

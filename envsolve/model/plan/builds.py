@@ -137,7 +137,8 @@ def package_build(
     home = posixpath.dirname(file) or "."
     folder = first.folder or (scripts[0].folder if scripts else home)
     script = SetupScript.of(extensions, commands)
-    options = _joined([script.options, *map(own_options, commands[:1])])
+    is_followed = first.kind == "setup" and first.cuda  # which has shown the options that it needs
+    options = _joined([script.options, *map(own_options, [] if is_followed else commands[:1])])
     inplace = inplace and not editable
     unusual = inplace or first.inplace or first.several or options
     if first.package and folder == home and not unusual:

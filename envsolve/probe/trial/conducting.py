@@ -79,7 +79,7 @@ def _try(starter: Starter, role: str, settings: Dict[str, Any]) -> Dict[str, Any
     # Commands share their readers, so what was found out about those holds for the next.
     settings["guesses"] = {name: value for name, value in found["guesses"].items() if " " in name}
     if role == "test":
-        return _of_test(record, found, settings["repo"])
+        return _of_test(record, found, settings["repo"], starter.log.read_bytes())
     if found["outcome"] == "passed" and record is runs[-1] and record.saved:
         settings["saved"] = sorted(record.saved, key=record.saved.__getitem__)
         found.update(_reload(starter, record, found, settings))
@@ -95,11 +95,12 @@ def _blame_hooks(starter: Starter, record: Record) -> None:
         record.stop = record.stop._replace(wants="a real run, as the trial's own hooks stop it")
 
 
-def _of_test(record: Record, found: Dict[str, Any], repo: str) -> Dict[str, Any]:
+def _of_test(record: Record, found: Dict[str, Any], repo: str, log: bytes) -> Dict[str, Any]:
     """A test may be outdated. It counts against the build only if a kernel faults or is wrong."""
     assert record.stop
     problem = record.stop.problem
-    if _OF_A_KERNEL.search(problem.get("traceback", "")):
+    is_by_chance = b"not a double precision" in log and "Jacobian" in problem.get("detail", "")
+    if _OF_A_KERNEL.search(problem.get("traceback", "")) and not is_by_chance:
         detail = verdicts.described(record.stop, repo)
         return {**found, "outcome": "failed", "detail": detail, "problem": problem}
     if found.pop("problem", None):

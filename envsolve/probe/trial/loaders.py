@@ -4,7 +4,7 @@ import copy
 import dis
 import inspect
 import time
-from typing import Any, Callable, Dict
+from typing import Any, Callable, Dict, Tuple
 
 from ..confinement.patching import replace
 from . import options, run
@@ -12,6 +12,7 @@ from .progress import PROGRESS
 
 _PATIENCE = 2.0  # seconds for a loop that does not train
 _FOR = dis.opmap["FOR_ITER"]
+_first: Dict[str, Tuple[int, Any]] = {}  # by the line that took it, with the passes before that
 
 
 def shrink(module: Any) -> None:
@@ -63,7 +64,7 @@ def _next(call: Callable[..., Any], batches: Any) -> Any:
     seen["count"] += 1
     run.note("reached", stage="data")
     PROGRESS.tell("batch", batch)
-    return _repeated(batch, seen, trains) if run.is_marked("invented") else batch
+    return _repeated(batch) if run.is_marked("invented") else batch
 
 
 def _is_enough(seen: Dict[str, Any], trains: bool) -> bool:
@@ -84,16 +85,14 @@ def _is_in_for() -> bool:
     return code[at] == _FOR
 
 
-def _repeated(batch: Any, seen: Dict[str, Any], trains: bool) -> Any:
+def _repeated(batch: Any) -> Any:
     """If a batch that passed the first iteration fails the second, the data is not to blame."""
-    if not run.SETTINGS["guesses"].get("repeat"):
-        if trains and PROGRESS.turns == 1:
-            run.guess("repeat", [False, True])
-        return batch
-    if "first" not in seen:
-        seen["first"] = copy.deepcopy(batch)
-    elif trains and not PROGRESS.is_whole:
-        run.guess("repeat", [False, True])
+    frame, repeats = run.own_frame(), run.SETTINGS["guesses"].get("repeat")
+    site = run.site(frame) if frame else ""
+    if site not in _first:
+        _first[site] = PROGRESS.passes, copy.deepcopy(batch) if repeats else None
+    passes, first = _first[site]
+    if PROGRESS.passes > passes and not PROGRESS.is_whole and run.guess("repeat", [False, True]):
         run.mark("same data")
-        return copy.deepcopy(seen["first"])
+        return copy.deepcopy(first)
     return batch

@@ -32,7 +32,7 @@ class Starter:
     def __init__(
         self, folder: str, command: Dict[str, Any], settings: Dict[str, Any], log: Path
     ) -> None:
-        self._folder, self._command, self._settings, self._log = folder, command, settings, log
+        self._folder, self._command, self._settings, self.log = folder, command, settings, log
         self._process: Optional[subprocess.Popen[bytes]] = None
         self._last: Optional[Record] = None
         self._runs = 0
@@ -47,9 +47,9 @@ class Starter:
         self._runs += 1
         settings["run"] = self._runs
         Path(self._folder, "settings.json").write_text(json.dumps(settings))
-        with self._log.open("a") as log:
+        with self.log.open("a") as log:
             log.write(f"--- a run with {json.dumps(changes)}\n")
-        start, began = self._log.stat().st_size, time.monotonic()
+        start, began = self.log.stat().st_size, time.monotonic()
         if last and self._can_rewind(last):
             journal.cut(self._folder, last.rewind["length"])
             os.kill(last.rewind["pid"], signal.SIGUSR1)
@@ -77,7 +77,7 @@ class Starter:
         env.update(_THRIFTY)
         if command["role"] == "test":
             env["NVIDIA_TF32_OVERRIDE"] = "0"  # their tolerances are for full precision
-        with self._log.open("ab") as log:
+        with self.log.open("ab") as log:
             self._process = subprocess.Popen(
                 ["/bin/sh", "-c", 'exec "$@"', "sh", *command["words"]],
                 cwd=command["folder"],
@@ -122,8 +122,8 @@ class Starter:
 
     def _ending(self, record: Record, code: int, start: int) -> Stop:
         """The stop of a process that has ended with no error that a hook saw."""
-        with self._log.open("rb") as file:
-            file.seek(max(start, self._log.stat().st_size - 8000))
+        with self.log.open("rb") as file:
+            file.seek(max(start, self.log.stat().st_size - 8000))
             log = file.read().decode(errors="replace").replace("\r", "\n")
         lines = [line.strip() for line in log.splitlines() if line.strip()]
         told = [line for line in lines if re.match(r"Fatal Python error|[\w.]+Error: ", line)]

@@ -33,6 +33,8 @@ def is_fault(record: Record, runs: List[Record]) -> bool:
     stop = record.stop
     if not stop or stop.kind in ("done", "ended", "time", "memory") or stop.wants:
         return False
+    if any(name.startswith("option ") and g.options[1:] for name, g in record.guesses.items()):
+        return False  # the user may never choose that
     left = doubts(record)
     if left == {"batch"} and record.steps:  # it is not the size if another fails in the same way
         sizes = {run.guesses["batch"].chosen for run in runs if _is_alike(run, record)}

@@ -23,7 +23,7 @@ from envsolve.scanning.dependencies.layout import folder_of, is_under
 from envsolve.scanning.dependencies.names import normal
 from envsolve.scanning.reach import compiled
 from envsolve.scanning.reach.entries import path_in, unmatched
-from envsolve.scanning.reach.modules import Modules
+from envsolve.scanning.reach.modules import Modules, join
 from envsolve.scanning.reach.packages import UsedPackages, why_optional
 from envsolve.scanning.reach.reached import Reached
 from envsolve.scanning.reach.walk import ImportHit
@@ -223,8 +223,22 @@ class Selector:
         for folder in dict.fromkeys(folder for module, folder in lacking if module not in served):
             inside = self._modules.is_package(folder)
             harmful = folder != "." and self._modules.hides_standard(folder)
+            harmful = harmful or self._hides_bare_folder(folder)
             if not (inside or harmful or folder in roots or folder in self._needs.python_path):
                 yield folder
+
+    def _hides_bare_folder(self, folder: str) -> bool:
+        """A package anywhere on the path wins over an entry's folder that has no __init__.py."""
+        tree = self._modules.tree
+        homes = {folder_of(start.entry) for start in self.reached.starts} - {folder}
+        bare = {
+            folder_of(file) for file in tree.python_files if folder_of(folder_of(file)) in homes
+        }
+        return any(
+            join(folder, f"{each.rpartition('/')[2]}/__init__.py") in tree
+            for each in bare
+            if f"{each}/__init__.py" not in tree
+        )
 
     def _submodule(self, submodule: Submodule) -> Submodule:
         hit = compiled.submodule_import(self.reached, submodule)
