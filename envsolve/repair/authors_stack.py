@@ -24,6 +24,7 @@ from envsolve.setup.makers import Conda
 from envsolve.solver.compat import restored_json
 
 _OLDEST_TORCH, _OLDEST_PYTHON = "1.0", "3.7"  # for which both uv and the wheels serve
+_OLDEST_TORCHVISION = "==0.2.1"  # it is yanked, so only an exact pin gets it
 _OLDEST_SETUPTOOLS = datetime.date(2021, 10, 1)  # uv builds with it too
 _PYTHON_LAG = datetime.timedelta(days=400)  # until its wheels are all there
 
@@ -54,7 +55,16 @@ def _requests(setup: Setup, needs: Needs, torch: str) -> Iterator[list[str]]:
     names = {*map(name_of, setup.recipe.packages.requirements), *FAMILY, "numpy"} & installed.keys()
     names.discard("torch")
     stated = {one.name: one.spec for one in needs.requirements if one.name not in FAMILY}
-    yield [f"torch=={torch}.*", *(name + stated.get(name, "") for name in sorted(names))]
+    if "torchvision" in names and torch == _OLDEST_TORCH:
+        stated["torchvision"] = _OLDEST_TORCHVISION
+    as_stated = [f"torch=={torch}.*", *(name + stated.get(name, "") for name in sorted(names))]
+    # A package with known limits is as it is here, unless its numbers are in question.
+    limited = {limit.package for limit in Knowledge().limits if not limit.firm} & installed.keys()
+    limited -= {behaviour.package for behaviour in Knowledge().behaviours} | {"setuptools"}
+    held = [f"{name}=={installed[name]}" for name in sorted(limited - set(FAMILY))]
+    undated = [f"--exclude-newer-package={name_of(line)}=2100-01-01" for line in held]
+    yield [*(line for line in as_stated if name_of(line) not in limited), *held, *undated]
+    yield as_stated
     yield [f"torch=={torch}.*", *sorted(names)]
 
 

@@ -73,7 +73,7 @@ def run(setup: Setup, commands: Sequence[TrialCommand], *, compare: bool) -> tup
     """`envsolve try`. A failure is kept for the next install to repair."""
     if compare:
         trains = [command for command in commands if command.role == "train"] or commands
-        results = [result for command in trains[:1] for result in _compared(setup, command)]
+        results = [_compared(setup, command) for command in trains[:1]]
     else:
         results = _confined(_tried(setup, commands), commands)
     for failure in filter(None, (result.failure for result in results)):
@@ -90,16 +90,26 @@ def _confined(results: list[Result] | None, commands: Sequence[TrialCommand]) ->
     return [Result(trial)]
 
 
-def _compared(setup: Setup, command: TrialCommand) -> Iterator[Result]:
+def _compared(setup: Setup, command: TrialCommand) -> Result:
+    """A batch norm over two samples makes much of the last digits, so more must differ too."""
+    result = _compared_with(setup, command, {})
+    trial = result.trial
+    if trial.comparison and trial.comparison.agrees is False and "a batch of 2" in trial.stand_ins:
+        larger = _compared_with(setup, command, {"batch": 8})
+        if larger.trial.comparison and larger.trial.comparison.agrees is not None:
+            return larger
+    return result
+
+
+def _compared_with(setup: Setup, command: TrialCommand, guesses: dict[str, int]) -> Result:
     from envsolve.repair import authors_stack
     from envsolve.setup import comparing
 
     with tempfile.TemporaryDirectory() as folder:
-        [ours] = _confined(_tried(setup, [command], record=folder), [command])
+        [ours] = _confined(_tried(setup, [command], record=folder, guesses=guesses), [command])
         if ours.trial.outcome != "passed":
             comparison = Comparison(detail="nothing was compared, as it did not pass here")
-            yield ours._replace(trial=replace(ours.trial, comparison=comparison))
-            return
+            return ours._replace(trial=replace(ours.trial, comparison=comparison))
         stack, name = authors_stack.make(setup, scanning.scan(setup.repo).needs)
         events.step(f"Trying it on {name}")
         settings = {"record": folder, "follows": True, "guesses": ours.guesses}
@@ -114,4 +124,4 @@ def _compared(setup: Setup, command: TrialCommand) -> Iterator[Result]:
         trial = replace(trial, outcome="inconclusive", detail=comparison.detail)
     elif not comparison.agrees:
         trial = replace(trial, outcome="failed", detail=comparison.detail)
-    yield Result(trial)
+    return Result(trial)

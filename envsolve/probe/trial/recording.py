@@ -190,6 +190,8 @@ def start(torch: Any) -> None:
     for holder, names in ((torch, _DRAWS), (torch.Tensor, _DRAWS_IN_PLACE)):
         for name in names.split():
             replace(holder, name, recorder.drawn)
+    if run.SETTINGS["follows"]:  # an old TorchScript cannot compile the hooks
+        replace(torch.jit, "script", lambda call, code, *args, **named: code)
     for name in ("dropout", "dropout2d", "dropout3d"):
         replace(torch.nn.functional, name, lambda call, input, *args, **named: input)
     sampler = importlib.import_module("torch.utils.data").RandomSampler

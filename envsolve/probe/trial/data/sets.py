@@ -26,7 +26,7 @@ def hook(module: Any) -> None:
     for name in ("CIFAR10", "MNIST", "SVHN", "STL10", *_OF_PICTURES.split()):
         if hasattr(module, name):
             replace(getattr(module, name), "__init__", functools.partial(_make, name))
-    for holder in (module.voc, module.utils):
+    for holder in (getattr(module, "voc", None), module.utils):
         for name in ("download_extract", "download_and_extract_archive", "download_url"):
             replace(holder, name, _download)
 
