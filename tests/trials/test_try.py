@@ -87,12 +87,13 @@ def test_a_command_that_is_none_is_bad_input(repo):
 def test_install_ends_with_a_trial_and_fails_with_it(repo, tmp_path):
     repo.tried("true")  # skips where nothing can be confined
     made = Repo(tmp_path, "python train.py --data data --fault second")
-    done = made.install("--json")
+    done = made.install("--json", "--as-of", "2019-03-01")
     said = json.loads(done.stdout)
     assert (done.returncode, said["ready"], said["trials"][0]["outcome"]) == (1, True, "failed")
     assert done.stderr.splitlines()[-1].startswith("Failed: train.py runs its model on the CPU")
     assert "Done" not in done.stderr
     assert made.install("--no-try").returncode == 0
+    assert made.tried("python", "old_adam.py")["outcome"] == "passed"
     readme = made.root / "README.md"
     readme.write_text(readme.read_text().replace(" --fault second", ""))
     last = made.install().stderr.splitlines()[-1]

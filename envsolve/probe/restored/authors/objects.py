@@ -13,6 +13,7 @@ Function = Callable[..., Any]
 Maker = Callable[[Function], Function]
 MARK = "_envsolve_before"  # on such an object: the keys of its entries, as plain data
 _FUNCTIONALS: Dict[str, Any] = {}  # for each layer, torch.nn.functional with its changes so far
+_HOOKS = "_envsolve_probe"  # a trial's lie between the authors' line and the class
 _TOGETHER = {"torch": ("torch", "torchvision"), "torchvision": ("torch", "torchvision")}
 
 
@@ -22,7 +23,7 @@ def add(kind: Any, name: str, make_old: Maker, key: str, marks: bool = False) ->
         return
     old = make_old(new)
     top = kind.__module__.partition(".")[0]
-    own = (PACKAGE, *_TOGETHER.get(top, (top,)))
+    own = (PACKAGE, _HOOKS, *_TOGETHER.get(top, (top,)))
     mark = MARK  # `method` gets other globals
 
     def init(self: Any, *args: Any, **kwargs: Any) -> None:
