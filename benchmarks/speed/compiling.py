@@ -56,7 +56,7 @@ def figures(work: Path, flags: Sequence[str], *, authors: bool) -> Iterator[Figu
     one, two = paper(work / "one"), paper(work / "two")
 
     def install(repo: Path, name: str) -> float:
-        command = [sys.executable, "-m", "envsolve", "install", str(repo), *flags]
+        command = [sys.executable, "-m", "envsolve", "install", str(repo), "--no-try", *flags]
         return _timed(command, work / f"{name}.log", ENVSOLVE_CACHE=str(work / "cache"))
 
     first = install(one, "first")
