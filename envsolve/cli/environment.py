@@ -21,6 +21,13 @@ if TYPE_CHECKING:
     from envsolve.setup.environment import Environment
 
 
+def check_exists(environment: "Environment") -> None:
+    if not environment.exists:
+        raise EnvsolveError(
+            f"there is no environment at {environment.prefix}", "Run `envsolve install` first."
+        )
+
+
 def opened(out: Path, env: str | None, prefix: Path | None) -> "tuple[Path, Plan, Environment]":
     from envsolve import output
     from envsolve.output import plans
@@ -256,10 +263,7 @@ def kernel(
     from envsolve.setup import kernels
 
     folder, plan, environment = opened(out, env, prefix)
-    if not environment.exists:
-        raise EnvsolveError(
-            f"there is no environment at {environment.prefix}", "Run `envsolve install` first."
-        )
+    check_exists(environment)
     title = name or "-".join(filter(None, (os.path.basename(plan.repo), env)))
     if name and not re.fullmatch(r"[A-Za-z0-9][\w.-]*", name, re.ASCII):
         raise InputError(f"--name {name!r} is not a name", "Use letters, digits, '.', '_' and '-'.")

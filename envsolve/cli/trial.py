@@ -9,8 +9,8 @@ import typer
 
 from envsolve.cli import options as o
 from envsolve.cli.common import Json, command, print_json, print_result
-from envsolve.cli.environment import opened
-from envsolve.model.errors import EnvsolveError, InputError
+from envsolve.cli.environment import check_exists, opened
+from envsolve.model.errors import InputError
 
 
 @command
@@ -42,10 +42,7 @@ def try_(
 
     folder, plan, environment = opened(out, env, prefix)
     check_platform(plan, folder)
-    if not environment.exists:
-        raise EnvsolveError(
-            f"there is no environment at {environment.prefix}", "Run `envsolve install` first."
-        )
+    check_exists(environment)
     with programs.stopped_by_signals():
         setup = entering.enter(plan, folder.resolve(), environment, {})
         probing.install(setup)

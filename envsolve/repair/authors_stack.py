@@ -49,7 +49,7 @@ def _python(day: datetime.date, plan: Plan, kb: Knowledge) -> str:
     return min(plan.python, max([_OLDEST_PYTHON, *known], key=sort_key), key=sort_key)
 
 
-def _requests(setup: Setup, needs: Needs, torch: str) -> Iterator[list[str]]:
+def _requests(setup: Setup, needs: Needs, torch: str, kb: Knowledge) -> Iterator[list[str]]:
     """What is installed here: at the authors' versions, and failing that at any of their day."""
     installed = setup.installed()
     names = {*map(name_of, setup.recipe.packages.requirements), *FAMILY, "numpy"} & installed.keys()
@@ -59,8 +59,8 @@ def _requests(setup: Setup, needs: Needs, torch: str) -> Iterator[list[str]]:
         stated["torchvision"] = _OLDEST_TORCHVISION
     as_stated = [f"torch=={torch}.*", *(name + stated.get(name, "") for name in sorted(names))]
     # A package with known limits is as it is here, unless its numbers are in question.
-    limited = {limit.package for limit in Knowledge().limits if not limit.firm} & installed.keys()
-    limited -= {behaviour.package for behaviour in Knowledge().behaviours} | {"setuptools"}
+    limited = {limit.package for limit in kb.limits if not limit.firm} & installed.keys()
+    limited -= {behaviour.package for behaviour in kb.behaviours} | {"setuptools"}
     held = [f"{name}=={installed[name]}" for name in sorted(limited - set(FAMILY))]
     undated = [f"--exclude-newer-package={name_of(line)}=2100-01-01" for line in held]
     yield [*(line for line in as_stated if name_of(line) not in limited), *held, *undated]
@@ -84,13 +84,7 @@ def make(setup: Setup, needs: Needs) -> tuple[Setup, str]:
         events.step(f"Making the authors' stack: Python {python} and torch {torch}, as of {day}")
         shutil.rmtree(prefix, ignore_errors=True)
         Conda(theirs, prefix, own_conda.COMMAND).run("create", prefix)
-        _install(
-            setup,
-            made,
-            list(_requests(setup, needs, torch)),
-            day,
-            kb.release_dates["torch"].dates[torch],
-        )
+        _install(setup, made, needs, torch, day, kb)
         write_atomic(mark, key)
     # A repo may outlive a name that it uses. Names alone are put back, and no behaviour.
     rows = [row for row in json.loads(restored_json(Compat(), kb)) if len(row) == 6]
@@ -101,24 +95,21 @@ def make(setup: Setup, needs: Needs) -> tuple[Setup, str]:
 
 
 def _install(
-    setup: Setup,
-    made: Setup,
-    requests: list[list[str]],
-    day: datetime.date,
-    released: datetime.date,
+    setup: Setup, made: Setup, needs: Needs, torch: str, day: datetime.date, kb: Knowledge
 ) -> None:
     """A package that did not exist then is left out. The trial shows whether it is missed."""
     # setuptools is that of torch's release, since later ones have broken torch's use of it.
-    tools_day = max(released, _OLDEST_SETUPTOOLS)
+    tools_day = max(kb.release_dates["torch"].dates[torch], _OLDEST_SETUPTOOLS)
     options = [f"--exclude-newer={day}", f"--exclude-newer-package=setuptools={tools_day}"]
     options += ["--reinstall-package=setuptools", "setuptools"]  # conda's lacks pkg_resources
-    compiled = {name for name, _ in Knowledge().wheels}.intersection(setup.installed())
+    compiled = {name for name, _ in kb.wheels}.intersection(setup.installed())
     options += [f"--only-binary={name}" for name in sorted(compiled)]
+    requests = list(_requests(setup, needs, torch, kb))
     if any(uv.install_in(setup, made.python, [*options, *lines]) for lines in requests):
         return
-    torch, *others = requests[-1]
-    if not uv.install_in(setup, made.python, [*options, torch]):
-        raise EnvsolveError(f"{torch} of {day} cannot be installed here", "Pass --verbose.")
+    pin, *others = requests[-1]
+    if not uv.install_in(setup, made.python, [*options, pin]):
+        raise EnvsolveError(f"{pin} of {day} cannot be installed here", "Pass --verbose.")
     for name in others:
-        if not uv.install_in(setup, made.python, [*options, torch, name]):
-            uv.install_in(setup, made.python, [torch, name])
+        if not uv.install_in(setup, made.python, [*options, pin, name]):
+            uv.install_in(setup, made.python, [pin, name])
