@@ -68,13 +68,14 @@ def lock(out: Path, *, upgrade: bool = False, engine: Engine | None = None) -> L
         solve = solve_pip[engine.pip]
         lock_python = partial(python.lock_python, plan, solve, old_pins, old_companions, scratch)
         pending = None
-        if recipe.torch and not recipe.offline:
+        by_pip = recipe.torch or not plan.torch
+        if by_pip and not recipe.offline:
             pending = pool.submit(lock_python, python.Supplied())
         records = []
         if recipe.conda:
             records = solve_conda[engine.conda](plan, conda.read(old_conda), scratch)
             texts["conda-lock.yml"], texts["conda-explicit.lock"] = conda.render(plan, records)
-        if not recipe.torch and not recipe.offline:
+        if not by_pip and not recipe.offline:
             if recipe.conda:
                 torch = python.by_conda(records)
             else:

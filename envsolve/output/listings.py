@@ -29,9 +29,11 @@ def pip_indexes(plan: Plan) -> list[tuple[str, str]]:
 
 def pip_requirements(plan: Plan) -> list[Requirement]:
     recipe, packages = plan.recipe, plan.recipe.packages
-    torch = [f"torch=={plan.torch.version}"] if plan.torch.source == "system" else recipe.torch
+    torch = list(recipe.torch)
+    if plan.torch and plan.torch.source == "system":
+        torch = [f"torch=={plan.torch.version}"]
     if plan.platform == "win-64" and recipe.torch_index and "+" not in torch[0]:
-        torch = [_torch_wheel(plan), *torch[1:]]
+        torch[0] = _torch_wheel(plan)
     lines = [*torch, *recipe.toolkit, *recipe.tools, *packages.requirements]
     lines += [c.requirement for c in packages.companions if not c.compiled]
     # A requirements file holds no constraints, so they join the requirements that they limit.
@@ -71,7 +73,7 @@ def _torch_wheel(plan: Plan) -> str:
     """Name torch by its URL, since PyPI's wheel for Windows has the same version and no CUDA."""
     python = "cp" + plan.python.replace(".", "")
     abi = f"{python}m" if plan.python in ("3.6", "3.7") else python
-    wheel = f"torch-{plan.torch.version}-{python}-{abi}-win_amd64.whl"
+    wheel = f"torch-{plan.toolchain.torch}-{python}-{abi}-win_amd64.whl"
     return f"torch @ {plan.recipe.torch_index}/{wheel}"
 
 

@@ -20,7 +20,7 @@ def manifest(plan: Plan, kb: Knowledge) -> bytes:
     workspace = {"name": "envsolve", "channels": channels, "platforms": [plan.platform]}
     pypi = _merged(listings.pip_requirements(plan))
     shared = kb.default("conda-python-brings").split()
-    if plan.torch.source == "conda-forge":
+    if plan.torch and plan.torch.source == "conda-forge":
         shared += kb.default("conda-torch-brings").split()
     moved = [f"{n}{pypi.pop(n).specifier}" for n in shared if n in pypi and not pypi[n].url]
     conda, unread = _conda([*listings.conda_specs(plan), *moved])

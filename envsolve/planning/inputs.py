@@ -71,11 +71,11 @@ def plan_for(inputs: SolverInputs) -> Plan:
     if not any(in_python or not extension.jit for extension in jit):
         return plan
     patches = make_patches(Path(plan.repo), in_python, plan.toolchain, inputs.kb.hazards)
-    planned: dict[str, object] = {
-        "torch": minor(plan.torch.version),
-        "cuda": plan.toolkit.version if plan.toolkit else plan.torch.cuda,
-        "torch_cuda": plan.torch.cuda,
-    }
+    planned: dict[str, object] = {}
+    if torch := plan.torch:
+        planned = {"torch": minor(torch.version), "cuda": torch.cuda, "torch_cuda": torch.cuda}
+    if plan.toolkit:
+        planned["cuda"] = plan.toolkit.version
     if len({gpu.sm for gpu in plan.gpus}) == 1:
         planned["sm"] = divmod(plan.gpus[0].sm, 10)
     calls, files, warnings = reread_jit(

@@ -115,7 +115,9 @@ def solved(old: Plan | None, inputs: SolverInputs) -> Plan:
 
 def _holding_toolchain(old: Plan, inputs: SolverInputs) -> Plan:
     """Plan with the old toolchain, unless the repo or the user now rules it out."""
-    limits = {"python": f"=={old.python}.*", "torch": f"=={old.torch.version}"}
+    limits = {"python": f"=={old.python}.*"}
+    if old.torch:
+        limits["torch"] = f"=={old.torch.version}"
     if old.toolkit:
         limits["cuda"] = f"=={old.toolkit.version}.*"
     if old.compiler:
@@ -136,10 +138,11 @@ def _holding_toolchain(old: Plan, inputs: SolverInputs) -> Plan:
 
 def chosen(plan: Plan) -> dict[str, str]:
     """Return the toolchain in words, part by part."""
+    torch = plan.torch
     return {
         "GPUs": ", ".join(gpu.name for gpu in plan.gpus),
         "python": plan.python,
-        "torch": f"{plan.torch.version} for CUDA {plan.torch.cuda} ({plan.torch.source})",
+        "torch": f"{torch.version} for CUDA {torch.cuda} ({torch.source})" if torch else "none",
         "toolkit": plan.toolkit.version if plan.toolkit else "none",
         "compiler": f"{plan.compiler.name} {plan.compiler.version}" if plan.compiler else "none",
     }

@@ -117,7 +117,8 @@ def fill(setup: Setup, restored: bytes, options: Options) -> Report:
         take_over(setup)
     if not options.active:
         with stage("packages"):
-            events.step("Installing torch")
+            if setup.plan.torch:
+                events.step("Installing torch")
             Packages(setup).install_torch()
             events.step("Installing the requirements")
             Packages(setup).install_requirements()

@@ -112,7 +112,7 @@ class Dependency:
     def obstacle(self, plan: Plan) -> str:
         """Return why it cannot be built with the plan's toolchain, whatever is patched."""
         for bound in self.builds.torch_min:
-            if not admits(bound.spec, plan.torch.version):
+            if plan.torch and not admits(bound.spec, plan.torch.version):
                 return f"{bound.evidence} includes a header that needs torch{bound.spec}"
         for hazard in self._breaking("none", plan):
             why = explain(hazard, self._kb.hazards).rstrip(".")

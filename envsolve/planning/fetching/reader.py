@@ -145,8 +145,8 @@ class SourceReader:
         remote, ref, folder = git_urls.split(url)
         with git.Remote(remote) as clone:
             # The knowledge's release is surer than a commit from before the plan's torch.
-            released = self._kb.torches[plan.torch.version].date
-            is_timely = companion.as_of and released <= companion.as_of
+            torch = plan.torch and self._kb.torches[plan.torch.version]
+            is_timely = companion.as_of and (not torch or torch.date <= companion.as_of)
             own = "" if companion.default_ref and is_timely and not locked else ref
             commit = clone.commit(own, companion.as_of)
             dated = not locked and clone.commit(ref) != commit
