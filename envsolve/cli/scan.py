@@ -56,6 +56,8 @@ def report(project: Project) -> dict[str, object]:
         "statements": needs.statements,
         "packages": needs.requirements,
         "constraints": needs.constraints,
+        "overrides": needs.overrides,
+        "locked": project.locked,
         "conda_packages": needs.conda_packages,
         "local_packages": needs.local_packages,
         "commands": [_without_empty(c) for c in needs.commands],
@@ -78,6 +80,9 @@ def _lines(project: Project) -> Iterator[str]:
     for name in _STATED:
         s = needs.stated(name)
         yield _row(name, f"{s.spec}  ({s.strength}, {s.evidence})" if s else "not stated")
+    if project.locked:
+        count = len({package.name for package in project.locked})
+        yield _row("locked", f"{count} packages  ({project.locked[0].evidence.file})")
     if project.date:
         yield _row("date", f"{project.date}  ({project.date_basis or 'its history'})")
     yield _row("entries", ", ".join(project.reach.entries) or "none found")

@@ -41,14 +41,14 @@ def scan(
     """
     root, named = locate(source, workdir)
     tree = Tree(root, named)
-    needs = read_needs(tree, named)
+    needs, locked = read_needs(tree, named)
     date, basis = date_of(tree, needs)  # before the flags have their say
     selector = Selector(Modules(tree, needs), needs, entry, extra, skip)
     entries = selector.reached.entries
     apart = any(is_under(path, home) for path in entries for home in needs.subprojects)
     if extra or apart or any(path.endswith(notebook.SUFFIX) for path in entries):
         homes = [home for home in needs.subprojects if home in map(posixpath.normpath, extra)]
-        needs = read_needs(tree, named, (*entries, *(f"{home}/" for home in homes)), extra)
+        needs, locked = read_needs(tree, named, (*entries, *(f"{home}/" for home in homes)), extra)
         selector = Selector(Modules(tree, needs), needs, entry, extra, skip, homes)
     needs, builds, reach = selector.finish(read_builds(tree, needs, selector.choose))
     needs = without_ignored(tree, needs)
@@ -63,6 +63,7 @@ def scan(
         date=date,
         date_basis=basis,
         needs=needs,
+        locked=locked,
         builds=builds,
         reach=reach,
         old_calls=read_old_calls(tree),

@@ -25,7 +25,7 @@ _CODE = lazy.compile(
 _TEXT = lazy.compile(
     r".*\.(txt|in|pip|ya?ml|toml|cfg|md|markdown|rst|html?|sh|bash|bat|cmd|ps1|ipynb)"
     r"|.*dockerfile.*|containerfile|readme|install|requirements?|pipfile|pkg-info"
-    r"|\.gitmodules|\.python-version",
+    r"|(uv|poetry|pixi|pdm|pipfile)\.lock|\.gitmodules|\.python-version",
     re.I | re.S,
 )
 # Untracked, these are the user's own, and where logins are kept.

@@ -12,7 +12,7 @@ from envsolve.scanning.listing import Listing
 from envsolve.scanning.originals import Originals, generated_modules
 
 MAX_FILE_BYTES = 2_000_000
-MAX_NOTEBOOK_BYTES = 100_000_000  # most of it is pictures
+MAX_BULKY_BYTES = 100_000_000  # most of a notebook is pictures, and most of a lock is hashes
 MAX_SYNTAX_CHARS = 400_000  # a syntax tree takes some hundred times the memory of its text
 _TEXT_CACHE_CHARS = 16_000_000
 _SYNTAX_CACHE_FILES = 24
@@ -47,7 +47,8 @@ class Tree:
         if path in self._known:
             try:
                 file = self.root / path
-                limit = MAX_NOTEBOOK_BYTES if path.endswith(notebook.SUFFIX) else MAX_FILE_BYTES
+                bulky = path.endswith((notebook.SUFFIX, ".lock")) or file.name.startswith("pylock.")
+                limit = MAX_BULKY_BYTES if bulky else MAX_FILE_BYTES
                 if file.stat().st_size <= limit:
                     return self._originals.of(path, file.read_bytes())
                 problem = f"it is larger than {limit // 1_000_000} MB"

@@ -13,7 +13,7 @@ PAPER = {"train.py": "import torch", "model.py": "", "requirements.txt": "tqdm",
 
 def dated(root):
     tree = Tree(root)
-    date, basis = date_of(tree, read_needs(tree))
+    date, basis = date_of(tree, read_needs(tree)[0])
     return date and date.isoformat(), basis
 
 

@@ -23,7 +23,7 @@ def test_an_import_alone_brings_no_package_for_an_ignored_module(
     make_repo, ignore, code, listed, kept
 ):
     tree = Tree(make_repo({".gitignore": ignore, "train.py": code, "requirements.txt": listed}))
-    needs = read_needs(tree)
+    needs = read_needs(tree)[0]
     assert len(needs.requirements) == 1
     assert bool(without_ignored(tree, needs).requirements) is kept
 

@@ -17,6 +17,7 @@ from envsolve.model.project.needs import Command as Command
 from envsolve.model.project.needs import Evidence as Evidence
 from envsolve.model.project.needs import Index as Index
 from envsolve.model.project.needs import LocalPackage as LocalPackage
+from envsolve.model.project.needs import Locked as Locked
 from envsolve.model.project.needs import Needs as Needs
 from envsolve.model.project.needs import Requirement as Requirement
 from envsolve.model.project.needs import Statement as Statement
@@ -51,6 +52,7 @@ class Project(Value, frozen=True, kw_only=True):
     date: datetime.date | None = None  # when the authors last worked on it
     date_basis: str = ""  # what gave the date, where the history did not: "torch==1.7.1"
     needs: Needs = Needs()
+    locked: tuple[Locked, ...] = ()  # the versions in the authors' lock, if they have one
     builds: Builds = Builds()
     reach: Reach = Reach()
     old_calls: tuple[OldCall, ...] = ()

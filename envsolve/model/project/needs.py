@@ -24,6 +24,8 @@ Reason = Literal[
 ]
 CommandKind = Literal["pip", "script", "make", "cmake", "compile", "generate", "run", "other"]
 IndexOption = Literal["--index-url", "--extra-index-url", "--find-links"]
+# Only a lock states JAX or TensorFlow. Anywhere else, they are requirements.
+Subject = Literal["python", "torch", "cuda", "jax", "tensorflow"]
 _PINS_OF_A_DUMP = 40
 
 
@@ -36,9 +38,9 @@ class Evidence(Value, frozen=True):
 
 
 class Statement(Value, frozen=True, kw_only=True):
-    """Something the authors said about the version of Python, torch or CUDA."""
+    """Something the authors said about the version of Python, a framework or CUDA."""
 
-    name: Literal["python", "torch", "cuda"]
+    name: Subject
     spec: str  # PEP 440: "==1.11.0", "==3.8.*", ">=11.0"
     # enforced: installing fails outside it (python_requires); required: a pin or a bound;
     # tested: what the authors ran, which excludes nothing.
@@ -48,7 +50,7 @@ class Statement(Value, frozen=True, kw_only=True):
 
     def admits(self, version: str) -> bool:
         """Whether it allows `version`: Python and CUDA by their minor, torch without `+cu113`."""
-        if self.name == "torch":
+        if self.name not in ("python", "cuda"):
             return admits(without_labels(self.spec), version)
         return admits_minor(self.spec, version)
 
@@ -72,6 +74,15 @@ class Requirement(Value, frozen=True, kw_only=True):
     env: Variables = ()
     options: tuple[str, ...] = ()  # for its setup.py: ("--cpp_ext", "--cuda_ext")
     find_links: tuple[str, ...] = ()  # the `-f` pages given with it
+    evidence: Evidence
+
+
+class Locked(Value, frozen=True, kw_only=True):
+    """A registry's package in the authors' lock: the version to prefer, which is no pin."""
+
+    name: str
+    version: str  # without a label such as +cu121
+    marker: str = ""  # the Pythons that it is for, where the lock has several versions on Linux
     evidence: Evidence
 
 
@@ -138,6 +149,7 @@ class Needs(Value, frozen=True, kw_only=True):
     statements: tuple[Statement, ...] = ()  # most trusted first
     requirements: tuple[Requirement, ...] = ()  # without torch itself
     constraints: tuple[Requirement, ...] = ()  # from `-c`: limits that install nothing
+    overrides: tuple[Requirement, ...] = ()  # uv's: they replace what any package asks for
     conda_packages: tuple[Requirement, ...] = ()  # asked of conda, with no PyPI counterpart
     local_packages: tuple[LocalPackage, ...] = ()
     indexes: tuple[Index, ...] = ()

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from envsolve.model.project import Index, Needs, Requirement
-from envsolve.scanning.dependencies import discovery, merging, metadata, procedure, ranking
+from envsolve.model.project import Index, Locked, Needs, Requirement
+from envsolve.scanning.dependencies import discovery, locks, merging, metadata, procedure, ranking
 from envsolve.scanning.dependencies.findings import Findings, Place, Trust
 from envsolve.scanning.tree import Tree
 
@@ -14,7 +14,7 @@ MAX_WARNINGS = 30
 
 def read_needs(
     tree: Tree, named: str = "", entries: Sequence[str] = (), extras: Sequence[str] = ()
-) -> Needs:
+) -> tuple[Needs, tuple[Locked, ...]]:
     """Read what the repo asks for, or only the dependency file `named` and its docs.
 
     The subprojects that hold one of `entries` count as the repo's own, and `extras` as required.
@@ -27,12 +27,12 @@ def read_needs(
     for index in found.indexes:
         indexes.setdefault(index.url, index)
     asked = [r.name for r in packages.requirements if not r.optional]
-    asked += [statement.name for statement in statements]
+    asked += [s.name for s in statements if not locks.format_of(s.evidence.file)]
     commands = procedure.commands(found)
     warnings = list(dict.fromkeys([*found.contradictions, *found.warnings]))
     if len(warnings) > MAX_WARNINGS:
         warnings[MAX_WARNINGS:] = [f"and {len(warnings) - MAX_WARNINGS} more like these"]
-    return replace(
+    needs = replace(
         packages,
         statements=statements,
         local_packages=procedure.local_packages(found),
@@ -45,6 +45,7 @@ def read_needs(
         uses_torch=found.uses_torch or any("torch" in name for name in asked),
         warnings=tuple(warnings),
     )
+    return needs, tuple(found.locked)
 
 
 def read_package(tree: Tree, folder: str) -> tuple[str, tuple[Requirement, ...]]:

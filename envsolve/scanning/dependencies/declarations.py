@@ -37,7 +37,7 @@ def add_for_build(found: Findings, text: str, place: Place) -> None:
     elif normal(name) == "torch":
         add(found, text, place.as_optional())
     elif normal(name) not in _ALWAYS_THERE:
-        add(found, name + "".join(text.partition(";")[1:]), place)
+        add(found, name + "".join(text.partition(";")[1:]), replace(place, building=True))
 
 
 def requires_python(found: Findings, text: str, place: Place) -> None:
@@ -52,3 +52,7 @@ def table_at(data: object, *keys: str) -> dict[str, object]:
 
 def strings(value: object) -> list[str]:
     return [v for v in (value if isinstance(value, list) else [value]) if isinstance(v, str)]
+
+
+def tables(value: object) -> list[dict[str, object]]:
+    return [v for v in (value if isinstance(value, list) else [value]) if isinstance(v, dict)]

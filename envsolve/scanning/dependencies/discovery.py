@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from envsolve.model import lazy
 from envsolve.model.errors import InputError
-from envsolve.scanning.dependencies import cues, docs, instructions, metadata, pip, specs
+from envsolve.scanning.dependencies import cues, docs, instructions, locks, metadata, pip, specs
 from envsolve.scanning.dependencies.findings import Findings, Form, Kind, Place, Trust
 from envsolve.scanning.dependencies.layout import PROJECT_FILES, folder_of, name_of, nearest
 from envsolve.scanning.dependencies.shell.interpreter import Shell
@@ -37,6 +37,12 @@ def read(tree: Tree, named: str, entries: Sequence[str], notebooks: Sequence[str
     found = _read_projects(tree, named, entries)
     if not named and (main := _main_subproject(found)):
         found = _read_projects(tree, named, [*entries, f"{main}/"])
+    if locks.format_of(named):
+        locks.read_file(found, Place(named, Trust.NAMED))
+    elif not named or name_of(named) in ("pyproject.toml", "pixi.toml", "pipfile"):
+        for folder in [folder_of(named)] if named else found.projects:
+            if not found.locked:  # one lock is one consistent set
+                locks.read_folder(found, folder, Trust.NAMED if named else Trust.FILE)
     for path in notebooks:
         instructions.read_notebook(found, path)
     return found
@@ -50,7 +56,7 @@ def _read_projects(tree: Tree, named: str, entries: Sequence[str]) -> Findings:
     lists = _dependency_files(found)
     homes = list(dict.fromkeys([*lists.values(), *instructions.documented_folders(found)]))
     entered = (home for home in homes if any(entry.startswith(f"{home}/") for entry in entries))
-    projects = [".", *entered]
+    projects = found.projects = [".", *entered]
     found.subprojects = [h for h in homes if not any(f"{p}/".startswith(f"{h}/") for p in projects)]
     before = len(found.packages)
     instructions.read_all(found, projects)
@@ -105,7 +111,12 @@ def _read_named(found: Findings, file: str) -> None:
     place = Place(file, Trust.NAMED)
     if not found.tree.text(file).strip() and not found.tree.warnings:
         return
-    if name_of(file).endswith((".py", ".toml", ".cfg")) or name_of(file) in ("pipfile", "pkg-info"):
+    if locks.format_of(file):  # it is read last, to be held against its manifest
+        metadata.read_folder(found, folder_of(file), place)
+    elif name_of(file).endswith((".py", ".toml", ".cfg")) or name_of(file) in (
+        "pipfile",
+        "pkg-info",
+    ):
         metadata.read_file(found, place)
     elif instructions.DOCUMENT.fullmatch(file):
         docs.DocumentReader(found, replace(place, found="docs"), guide=False, main=True).read()

@@ -12,18 +12,26 @@ from typing import Literal
 from msgspec.structs import replace
 
 from envsolve.model import lazy
-from envsolve.model.project import Command, Evidence, Index, LocalPackage, Requirement, Statement
+from envsolve.model.project import (
+    Command,
+    Evidence,
+    Index,
+    LocalPackage,
+    Locked,
+    Requirement,
+    Statement,
+)
+from envsolve.model.project.needs import Subject as Subject
 from envsolve.model.values import Value
 from envsolve.scanning.dependencies import secrecy
 from envsolve.scanning.dependencies.layout import Layout, folder_of
 from envsolve.scanning.dependencies.names import Names, letters, normal
 from envsolve.scanning.tree import Tree
 
-Subject = Literal["python", "torch", "cuda"]
 Extra = tuple[str, str]  # a package's folder, and the name of one of its extras
 # constraint: from `-c`; frozen: pins what others ask for; conda: no known PyPI counterpart;
-# exported: the same, in a dump of a whole environment.
-Kind = Literal["install", "constraint", "frozen", "conda", "exported"]
+# exported: the same, in a dump of a whole environment; override: replaces what others ask for.
+Kind = Literal["install", "constraint", "override", "frozen", "conda", "exported"]
 WINDOWS = 'sys_platform == "win32"'
 ELSEWHERE = 'sys_platform != "win32"'
 MAX_LINE_CHARS = 4_000
@@ -45,6 +53,7 @@ class Trust(IntEnum):
 class Form(IntEnum):
     """How a version was given, to rank statements of equal trust. Lower is better."""
 
+    LOCKED = -1
     RULE = 0  # a bound in prose: the commands under it are only examples
     DECLARED = 1
     PROSE = 2
@@ -61,6 +70,7 @@ class Place(Value, frozen=True):
     line: int = 1
     found: Literal["declared", "docs"] = "declared"
     extra: Extra | None = None  # the one whose requirements are being read
+    building: bool = False  # what is read is needed only to build the package
     platform: Literal["", "windows", "other"] = ""  # other: macOS, ROCm, or no GPU
     names_linux: bool = False  # a heading or a remark above says that it is for Linux
     called_optional: bool = False  # by the authors, and not just for where it stands
@@ -123,6 +133,7 @@ class Findings:
         self.names = Names()
         self.claims: list[Claim] = []
         self.packages: list[Mention] = []
+        self.locked: list[Locked] = []
         self.locals: list[tuple[LocalPackage, Trust]] = []
         self.extras: list[tuple[Extra, Place]] = []  # as in `pip install .[a]`; "" for none
         self.indexes: list[Index] = []
@@ -133,6 +144,7 @@ class Findings:
         self.read: set[tuple[str, bool]] = set()  # each file read, and whether as optional
         self.uses_torch = False
         self.offered: set[Extra] = set()
+        self.projects: list[str] = []  # the root, and the subprojects that count as it
         self.subprojects: list[str] = []  # the folders whose dependencies are not the repo's
         self.commands: list[Command] = []
         self.clones: list[GitClone] = []
@@ -221,9 +233,9 @@ class Findings:
         trust = max(place.trust, Trust.SPARE) if place.optional else place.trust
         self.claims.append(Claim(statement, trust, form, place))
 
-    def imply_cuda(self, text: str, place: Place) -> None:
+    def imply_cuda(self, text: str, place: Place, form: Form = Form.IMPLIED) -> None:
         if tag := _CUDA_TAG.search(text):
-            self.state("cuda", f"=={tag[1]}.{tag[2]}.*", place, Form.IMPLIED)
+            self.state("cuda", f"=={tag[1]}.{tag[2]}.*", place, form)
 
     def install_folder(self, path: str, place: Place, *, editable: bool = False) -> None:
         package = LocalPackage(path=path, editable=editable, evidence=place.evidence)

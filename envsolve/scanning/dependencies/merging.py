@@ -53,6 +53,11 @@ def merge(found: Findings, imports: dict[str, Evidence], extras: Sequence[str] =
     requirements, unknown = _with_imports(found, declared, imports, providers)
     frozen = {m.requirement.name: m.requirement.spec for m in by_kind["frozen"]}
     requirements = [_completed(found, r, frozen.get(r.name, "")) for r in requirements]
+    overrides = _merged(found, by_kind["override"])
+    replaced = {r.name: r.spec for r in overrides if not (r.marker or r.url)}
+    requirements = [
+        r if r.url else replace(r, spec=replaced.get(r.name, r.spec)) for r in requirements
+    ]
     for_linux = _only_for_linux(by_kind["install"], for_windows) - set(map(providers.of, imports))
     requirements = _by_platform(requirements, _merged(found, for_windows), for_linux)
     conda = [
@@ -63,6 +68,7 @@ def merge(found: Findings, imports: dict[str, Evidence], extras: Sequence[str] =
     return Needs(
         requirements=tuple(requirements),
         constraints=tuple(_merged(found, by_kind["constraint"])),
+        overrides=tuple(overrides),
         conda_packages=tuple(conda),
         unknown_imports=unknown,
     )

@@ -40,7 +40,7 @@ def console_scripts(found: Findings) -> dict[str, str]:
 
 
 def read_folder(found: Findings, folder: str, place: Place) -> None:
-    for file in (*PROJECT_FILES, "Pipfile", "PKG-INFO"):
+    for file in (*PROJECT_FILES, "pixi.toml", "Pipfile", "PKG-INFO"):
         path = inside(folder, file)
         if path is not None and path in found.tree:
             read_file(found, replace(place, file=path))

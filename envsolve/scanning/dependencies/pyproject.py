@@ -1,14 +1,14 @@
-"""pyproject.toml and Pipfile, with the tables of Poetry, uv and PDM."""
+"""pyproject.toml, pixi.toml and Pipfile, with the tables of Poetry, uv, PDM and pixi."""
 
 import re
 from collections.abc import Iterator
 
 import msgspec
 
-from envsolve.scanning.dependencies import declarations, requirement, specs
+from envsolve.scanning.dependencies import conda, declarations, lock_formats, requirement, specs
 from envsolve.scanning.dependencies.declarations import strings, table_at
 from envsolve.scanning.dependencies.findings import Findings, Place
-from envsolve.scanning.dependencies.layout import folder_of
+from envsolve.scanning.dependencies.layout import folder_of, name_of
 from envsolve.scanning.dependencies.names import normal
 
 
@@ -29,6 +29,10 @@ def read_file(found: Findings, place: Place) -> None:
             declarations.add(found, _from_source(text, sources), found.locate(where, text))
     for text in strings(table_at(data, "tool", "uv").get("constraint-dependencies")):
         requirement.add(found, text, found.locate(place, text), kind="constraint")
+    for text in strings(table_at(data, "tool", "uv").get("override-dependencies")):
+        requirement.add(found, text, found.locate(place, text), kind="override")
+    is_pixi = name_of(place.file) == "pixi.toml"
+    _read_pixi(found, data if is_pixi else table_at(data, "tool", "pixi"), place)
     for text in strings(table_at(data, "build-system").get("requires")):
         declarations.add_for_build(found, text, found.locate(place, text))
     _read_indexes(found, data, place)
@@ -53,6 +57,24 @@ def _requirement_lists(
         yield table_at(value).get("file"), found.in_extra(place, name)
     for value in table_at(data, "dependency-groups").values():
         yield value, place.as_optional()
+
+
+def _read_pixi(found: Findings, data: object, place: Place) -> None:
+    """Read pixi's tables for Linux. A feature is an extra, unless the GPU's environment has it."""
+    environments = table_at(data, "environments")
+    chosen = environments.get(lock_formats.for_gpu([*environments, "default"]))
+    used = strings(table_at(chosen).get("features", chosen))
+    parts = [(data, place)]
+    for name, feature in table_at(data, "feature").items():
+        parts.append((feature, place if name in used else found.in_extra(place, name)))
+    for part, where in parts:
+        for table in (part, *(table_at(part, "target", t) for t in ("unix", "linux", "linux-64"))):
+            for name, value in table_at(table, "dependencies").items():
+                version = "".join(strings(table_at(value).get("version", value))).lstrip("*")
+                operator = "=" if version[:1].isdigit() else ""
+                conda.add(found, name + operator + version, found.locate(where, name))
+            for name, value in table_at(table, "pypi-dependencies").items():
+                _add_poetry(found, name, value, found.locate(where, name))
 
 
 def _from_source(text: str, sources: dict[str, object]) -> str:

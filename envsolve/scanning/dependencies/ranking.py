@@ -1,15 +1,15 @@
 """Which of the authors' statements about Python, torch and CUDA to believe."""
 
 import re
+from typing import get_args
 
 from msgspec.structs import replace
-from packaging.markers import Marker
 
 from envsolve.kb import Knowledge
 from envsolve.model.project import Statement
 from envsolve.model.versions import admits, overlap
 from envsolve.scanning.dependencies import specs
-from envsolve.scanning.dependencies.findings import WINDOWS, Claim, Findings, Form, Trust
+from envsolve.scanning.dependencies.findings import WINDOWS, Claim, Findings, Form, Subject, Trust
 
 _MAX_CLAIMS = 200
 
@@ -17,7 +17,7 @@ _MAX_CLAIMS = 200
 def ranked(found: Findings) -> tuple[Statement, ...]:
     """Return the statements, the most trusted first for each name, and note contradictions."""
     _imply_torch(found)
-    by_name: dict[str, list[Claim]] = {"python": [], "torch": [], "cuda": []}
+    by_name: dict[str, list[Claim]] = {name: [] for name in get_args(Subject)}
     for claim in found.claims:
         if found.is_only_for_windows(claim.place):
             claim = replace(claim, statement=replace(claim.statement, marker=WINDOWS))
@@ -35,12 +35,7 @@ def ranked(found: Findings) -> tuple[Statement, ...]:
 
 def _on_linux(claim: Claim) -> bool:
     marker = claim.statement.marker
-    linux = {"sys_platform": "linux", "platform_system": "Linux", "os_name": "posix"}
-    linux |= {"platform_machine": "x86_64", "extra": ""}
-    try:
-        return not re.search("platform|os_name", marker) or Marker(marker).evaluate(linux)
-    except (ValueError, KeyError):
-        return False
+    return not re.search("platform|os_name", marker) or specs.holds_on_linux(marker)
 
 
 def _order(claim: Claim) -> tuple[int, ...]:

@@ -2,6 +2,7 @@
 
 import re
 
+from packaging.markers import Marker
 from packaging.specifiers import SpecifierSet
 
 from envsolve.model import lazy
@@ -70,3 +71,14 @@ def pinned(spec: str) -> str | None:
     """The version of a spec that names one release or one minor series."""
     match = re.fullmatch(r"==(\d+\.\d[\w.]*?)(\.\*)?|~=(\d+\.\d+\.\d+)", spec)
     return match and (match[1] or match[3])
+
+
+def holds_on_linux(marker: str, python: str = "3.11") -> bool:
+    """Whether a marker holds on x86-64 Linux. One that cannot be read does not."""
+    linux = {"sys_platform": "linux", "platform_system": "Linux", "os_name": "posix"}
+    linux |= {"platform_machine": "x86_64", "platform_release": "0", "extra": ""}
+    linux |= {"python_version": python, "python_full_version": f"{python}.99"}
+    try:
+        return not marker or Marker(marker).evaluate(linux)
+    except (ValueError, KeyError, RecursionError):
+        return False

@@ -6,7 +6,7 @@ from envsolve.scanning.tree import Tree
 
 @pytest.fixture
 def read(make_repo):
-    return lambda files, name="repo": read_needs(Tree(make_repo(files, name)))
+    return lambda files, name="repo": read_needs(Tree(make_repo(files, name)))[0]
 
 
 @pytest.fixture

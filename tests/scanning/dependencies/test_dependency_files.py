@@ -253,7 +253,7 @@ def test_a_git_requirement_stays_editable(read):
 
 def test_an_extra_is_required_when_the_user_asks_for_it(make_repo):
     tree = Tree(make_repo({"setup.py": "setup(extras_require={'Dev': ['rich'], 'b': ['tqdm']})"}))
-    needs = read_needs(tree, extras=["dev"])
+    needs = read_needs(tree, extras=["dev"])[0]
     assert needs.extras == ("b", "dev")
     assert [(r.name, r.optional, r.in_extras) for r in needs.requirements] == [
         ("rich", False, ("dev",)),
@@ -268,7 +268,7 @@ def test_a_subprojects_packages_count_only_for_its_own_entries(make_repo):
         "det/a.py": "",
     }
     tree = Tree(make_repo(files | {"det/README.md": "## Install\n`pip install mmcv`"}))
-    alone, both = read_needs(tree), read_needs(tree, entries=["det/tools/train.py"])
+    alone, both = read_needs(tree)[0], read_needs(tree, entries=["det/tools/train.py"])[0]
     assert ([r.name for r in alone.requirements], alone.subprojects) == (["rich"], ("det",))
     assert (alone.statements, both.stated("torch").spec) == ((), "==1.9.0")
     assert [r.name for r in both.requirements if not r.optional] == ["rich", "lvis", "mmcv"]

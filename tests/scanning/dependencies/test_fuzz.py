@@ -37,7 +37,7 @@ FORMS = {
 def test_any_text_gives_clean_values(name, text):
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, name).write_bytes(FORMS[name].format(text).encode(errors="replace"))
-        needs = read_needs(Tree(Path(folder)))
+        needs = read_needs(Tree(Path(folder)))[0]
     for statement in needs.statements:
         assert SpecifierSet(statement.spec)
     for r in (*needs.requirements, *needs.constraints, *needs.conda_packages):
@@ -65,7 +65,7 @@ def test_any_script_gives_steps_inside_the_repo(words):
         Path(folder, "a").mkdir()
         for name, text in files.items():
             Path(folder, name).write_text(text)
-        needs = read_needs(Tree(Path(folder)))
+        needs = read_needs(Tree(Path(folder)))[0]
     for step in needs.commands:
         assert step.path in {"", ".", "a", *files} and "pw@" not in step.text
         assert not step.folder.startswith(("/", ".."))
