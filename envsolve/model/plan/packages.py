@@ -81,6 +81,7 @@ class Packages(Value, frozen=True, kw_only=True):
     undated: tuple[str, ...] = ()  # packages that `as_of` does not hold back
     earlier: tuple[tuple[str, datetime.date], ...] = ()  # those that only an older repo requires
     locked: tuple[str, ...] = ()  # the pins of the authors' lock, which hold wherever they can
+    overrides: tuple[str, ...] = ()  # the authors' own, which hold whatever a package requires
     # The rest is knowledge about the set, not what the repo asks for, and is not in the digest.
     dates: tuple[tuple[str, datetime.date], ...] = ()  # packages that need a later date
     binary: tuple[str, ...] = ()  # compiled packages, taken only as wheels
