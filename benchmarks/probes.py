@@ -29,7 +29,7 @@ ATTEMPTS = 3
 
 
 def build(plan: envsolve.Plan, work: Path) -> Probe:
-    assert plan.toolkit and plan.compiler
+    assert plan.torch and plan.toolkit and plan.compiler
     out = envsolve.emit(plan)
     log = work / f"torch-{plan.torch.version}-gcc-{plan.compiler.version}.log"
     with log.open("w") as kept:

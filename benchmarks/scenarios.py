@@ -25,7 +25,7 @@ UNRECORDED = {
     *("digest", "format", "gpus", "sources", "toolchain"),
     # The message or the recipe says the same.
     *("compiler", "deviations", "entries", "evidence", "min_driver", "packages", "patches"),
-    *("python", "toolkit", "torch", "warnings", "why"),
+    *("python", "toolkit", "torch", "frameworks", "warnings", "why"),
 }
 # Whole tables of the knowledge, whatever the repo holds.
 COPIED_TABLES = ("binary", "build_helpers", "build_retries", "dates", "limits")

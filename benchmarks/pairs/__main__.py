@@ -106,7 +106,7 @@ def sweep(case: Case, folder: Path, flags: argparse.Namespace) -> int:
         failed = failures(case, plan, stack, folder)
     except (UvError, subprocess.CalledProcessError) as error:
         failed = dict.fromkeys(case.scripts, f"It does not install: {error}")
-    toolchain = f"{case.date} py{plan.python} torch-{plan.torch.version}"
+    toolchain = f"{case.date} py{plan.python} torch-{plan.toolchain.torch}"
     for name in case.scripts:
         label = f"{toolchain} {name}-{stack.versions.get(name)}"
         if name in failed:

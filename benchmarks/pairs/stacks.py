@@ -40,7 +40,7 @@ def environment(plan: Plan, stack: Stack, folder: Path) -> Path:
     large = [pins.pop(n) for n in versions if n in _OF_TORCH or n.startswith(("nvidia-", "cuda-"))]
     venv, torch = (
         folder / f"py{plan.python}",
-        folder / f"torch/{plan.torch.version}-py{plan.python}",
+        folder / f"torch/{plan.toolchain.torch}-py{plan.python}",
     )
     if not venv.exists():
         _uv("venv", "--python", plan.python, venv)

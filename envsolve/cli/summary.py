@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 from envsolve.cli.common import print_result, say
-from envsolve.model.plan import Plan
+from envsolve.model.plan import Framework, Plan
 from envsolve.model.plan.builds import Generator
 from envsolve.setup.terminal import width_of, wrapped
 
@@ -52,24 +52,29 @@ def next_command(plan: Plan, folder: Path) -> str:
 
 
 def _table(plan: Plan) -> Iterator[str]:
-    torch, toolkit, compiler = plan.torch, plan.toolkit, plan.compiler
+    toolkit, compiler = plan.toolkit, plan.compiler
     why = {"toolkit": "there is no CUDA code to compile"} | plan.why
     chosen = {
         "python": plan.python,
-        "torch": f"{torch.version}, CUDA {torch.cuda} ({torch.source})",
+        **{framework.name: _build(plan, framework) for framework in plan.frameworks},
         "toolkit": f"nvcc {toolkit.version} ({toolkit.source})" if toolkit else "none",
         "compiler": f"{compiler.name} {compiler.version}" if compiler else "",
         "archs": ";".join(plan.arch_list) if toolkit else "",
         "driver": f"{plan.min_driver} or newer",
     }
-    width = max(map(len, chosen.values()))
+    width, margin = max(map(len, chosen.values())), max(9, *map(len, chosen))
     for part, value in chosen.items():
         if value:
-            yield f"{part:9} {value:{width}}  {why.get(part, '')}".rstrip()
+            yield f"{part:{margin}} {value:{width}}  {why.get(part, '')}".rstrip()
     if toolkit and plan.evidence == "proven":
         yield "This toolchain is proven: a probe extension, not the repo, was built with it."
     elif toolkit:
         yield "This toolchain is inferred: it obeys every rule, but no build of it is on record."
+
+
+def _build(plan: Plan, framework: Framework) -> str:
+    text = f"{framework.version}, " + (f"CUDA {framework.cuda}" if framework.cuda else "CPU only")
+    return f"{text} ({plan.torch.source})" if plan.torch and framework.name == "torch" else text
 
 
 def _wrapped(names: Iterable[str], why: str = "") -> list[str]:

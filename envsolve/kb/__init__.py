@@ -7,6 +7,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from envsolve.kb.schema import dating, diagnosis, naming, packages, sources, toolchain
+from envsolve.kb.schema.frameworks import FrameworkSigns
 from envsolve.kb.tables import Declared, Keyed, Table, Tables, subjects
 from envsolve.model.errors import InputError
 from envsolve.model.plan import Toolkit
@@ -19,6 +20,7 @@ _FOR_SOLVING = ("toolchain", "packages", "sources")
 class Knowledge(Tables):
     """Every table in knowledge/, with the overlays on top."""
 
+    frameworks = Keyed("frameworks", FrameworkSigns)
     torches = Keyed("torch", toolchain.TorchRelease)
     torch_builds = Table("torch_builds", toolchain.TorchBuild)
     torch_variants = Table("torch_variants", toolchain.TorchVariant)

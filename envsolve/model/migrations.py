@@ -11,7 +11,7 @@ from typing import NamedTuple, cast
 from msgspec.structs import replace
 
 from envsolve.model.files import decode, write_atomic
-from envsolve.model.plan import Plan
+from envsolve.model.plan import Framework, Plan
 from envsolve.model.project import Project
 from envsolve.model.request import Flags, Request
 from envsolve.model.requirements import simplified_line
@@ -35,6 +35,9 @@ def plan(stored: Plan, fields: Mapping[str, object]) -> Plan:
     """Fill in what the first release did not write. `fields` is the JSON of `stored`."""
     if "request" not in fields:
         stored = replace(stored, request=_request_of(stored.flags))
+    if "frameworks" not in fields and stored.torch:
+        torch = Framework("torch", stored.torch.version, stored.torch.cuda)
+        stored = replace(stored, frameworks=(torch,))
     msvc = stored.toolchain.msvc
     if msvc and not stored.recipe.msvc_spans:  # it took its own toolset alone
         span = (minor(msvc), f"19.{parse(msvc).minor + 1}")

@@ -22,8 +22,8 @@ class Toolchain(Value, frozen=True, kw_only=True):
 
     platform: Platform
     python: str  # "3.10"
-    torch: str  # "2.1.2"
-    torch_cuda: str  # "12.1"
+    torch: str  # "2.1.2"; empty where none is installed
+    torch_cuda: str  # "12.1"; without torch, the CUDA that the packages are chosen for
     torch_origin: Origin
     torch_archs: tuple[str, ...]  # names that its cpp_extension accepts: "8.6", "9.0a"
     cxx_default: int  # the standard that cpp_extension passes: 17

@@ -7,9 +7,6 @@ import re
 from pathlib import Path
 from typing import Dict, List, Optional, Tuple
 
-import torch
-from torch.utils import cpp_extension
-
 from .lacking import has_driver, wanted
 
 
@@ -20,6 +17,8 @@ def tell(seen: Dict[str, object]) -> None:
 
 def on_gpu(sms: List[int], was_visible: bool) -> Optional[Tuple[bool, str]]:
     """None where none of the planned GPUs is here, as on a login node."""
+    import torch
+
     planned = [divmod(sm, 10) for sm in sms]
     count = torch.cuda.device_count() if torch.cuda.is_available() else 0
     devices = [n for n in range(count) if torch.cuda.get_device_capability(n) in planned]
@@ -33,13 +32,15 @@ def on_gpu(sms: List[int], was_visible: bool) -> Optional[Tuple[bool, str]]:
     return (True, "ok") if sums == {12} else (False, "gave wrong numbers")
 
 
-def load(module: str, file: str) -> str:
+def load(module: str, file: str, has_torch: bool) -> str:
     data = Path(file).read_bytes() if file else b""
     if file and b"PyInit_" + module.split(".")[-1].encode() not in data:
         # A library of torch operators. Its CPU twin would register the same names again.
         if b".nv_fatb" not in data:
             return "not loaded, as it is a library for the CPU"
-        torch.ops.load_library(file)
+        if not has_torch:
+            return "not loaded, as it is no Python module"
+        importlib.import_module("torch").ops.load_library(file)
         return "ok"
     try:
         importlib.import_module(module)
@@ -56,19 +57,30 @@ def load(module: str, file: str) -> str:
     return "ok"
 
 
-def main(asked: str) -> None:
-    modules, sms, was_visible = json.loads(asked)
+def about_torch() -> Dict[str, object]:
+    import torch
+    from torch.utils import cpp_extension
+
     version = re.split(r"[^0-9.]|[.]post", torch.__version__)[0]
+    return {
+        "torch": f"{version} for CUDA {torch.version.cuda}",
+        "cuda_home": cpp_extension.CUDA_HOME,
+    }
+
+
+def main(asked: str) -> None:
+    modules, sms, was_visible, has_torch = json.loads(asked)
     imports: Dict[str, Tuple[bool, str]] = {}
-    seen: Dict[str, object] = {"torch": f"{version} for CUDA {torch.version.cuda}"}
-    seen.update(cuda_home=cpp_extension.CUDA_HOME, imports=imports)
-    tell(seen)
-    seen["gpu"] = on_gpu(sms, was_visible)
-    tell(seen)
+    seen: Dict[str, object] = {"imports": imports}
+    if has_torch:
+        seen.update(about_torch())
+        tell(seen)
+        seen["gpu"] = on_gpu(sms, was_visible)
+        tell(seen)
     # Packages before libraries: the import of a library may leave half of its package behind.
     for name, path in sorted(modules.items(), key=lambda item: bool(item[1])):
         try:
-            outcome = True, load(name, path)
+            outcome = True, load(name, path, has_torch)
         except Exception as error:
             lacks = wanted(error, lambda file: False)
             outcome = bool(lacks), f"not tried, as it needs {lacks}" if lacks else repr(error)

@@ -88,9 +88,9 @@ def base_python(plan: Plan) -> str:
 
 
 def make_venv(plan: Plan, prefix: Path) -> None:
-    """Over an installed torch, the venv sees the installed packages and leaves them as they are."""
+    """Over an installed framework, the venv sees the installed packages and changes none."""
     base, windows = base_python(plan), plan.platform == "win-64"
-    shares = plan.torch.source == "system"
+    shares = plan.shares_system
     options = ["--without-pip"] if shares and not windows else []
     if programs.run([base, "-I", "-m", "venv", *options, prefix]):
         raise EnvsolveError(f"{base} could not make a venv; see above.")

@@ -19,7 +19,7 @@ from envsolve.setup.environment import Environment, is_ours, text_of
 
 _ELSEWHERE = "name a new folder with --prefix or ENVSOLVE_PREFIX."
 # Rounded up from the scoreboard's environments, with the archives that conda keeps.
-_TORCH_GB = 7
+_FRAMEWORK_GB = 7
 _TOOLCHAIN_GB = 3
 _BUILD_GB = 1
 
@@ -27,8 +27,9 @@ _BUILD_GB = 1
 def check_room(plan: Plan, environment: Environment, *, anew: bool) -> None:
     """Raise unless there is room for the environment, before anything is downloaded."""
     prefix, needed = environment.real, _BUILD_GB
-    if (anew or not environment.finished) and plan.torch.source != "system":
-        needed += _TORCH_GB + (_TOOLCHAIN_GB if plan.compiler else 0)
+    if (anew or not environment.finished) and not plan.shares_system:
+        needed += _FRAMEWORK_GB if plan.frameworks else _BUILD_GB
+        needed += _TOOLCHAIN_GB if plan.compiler else 0
     place = next(path for path in (prefix, *prefix.absolute().parents) if path.exists())
     free = shutil.disk_usage(place).free / 2**30
     if free < needed:

@@ -67,7 +67,7 @@ def _output(setup: Setup, *command: object) -> str:
 def _inspect(setup: Setup, modules: Mapping[str, str]) -> _Seen:
     """Ask a fresh Python, since a bad library can take its process down."""
     sms = [gpu.sm for gpu in setup.plan.gpus]
-    asked = json.dumps([modules, sms, setup.plan.toolchain.gpu_visible])
+    asked = json.dumps([modules, sms, setup.plan.toolchain.gpu_visible, bool(setup.plan.torch)])
     with tempfile.TemporaryFile() as log:
         worked = probing.run_confined(setup, "inspect_torch", [asked], log, env=_ISOLATED)
         log.seek(0)
@@ -79,8 +79,9 @@ def _inspect(setup: Setup, modules: Mapping[str, str]) -> _Seen:
 
 def _tools(setup: Setup, seen: _Seen) -> Iterator[Check]:
     plan = setup.plan
-    planned, used = f"{plan.torch.version} for CUDA {plan.torch.cuda}", seen.torch or seen.crash
-    yield Check("torch", used == planned, used if used == planned else f"{used}, not {planned}")
+    if plan.torch:
+        planned, used = f"{plan.torch.version} for CUDA {plan.torch.cuda}", seen.torch or seen.crash
+        yield Check("torch", used == planned, used if used == planned else f"{used}, not {planned}")
     if plan.compiler:
         if plan.compiler.name == "gcc":
             program, wanted = setup.variables.get("CXX", "c++"), plan.compiler.version
@@ -91,8 +92,9 @@ def _tools(setup: Setup, seen: _Seen) -> Iterator[Check]:
         version = "".join(re.findall(r"\d+\.\d+\.\d+", text)[:1])
         detail = f"{plan.compiler.name} {version or _last_line(text)} ({setup.which(program)})"
         yield Check("compiler", version.startswith(f"{wanted}."), detail)
-    if plan.toolkit and seen.torch:
-        nvcc = Path(seen.cuda_home or "", "bin", "nvcc")
+    if plan.toolkit and (seen.torch or not plan.torch):
+        home = seen.cuda_home if plan.torch else setup.variables.get("CUDA_HOME")
+        nvcc = Path(home or "", "bin", "nvcc")
         text = _output(setup, nvcc, "--version")
         version = "".join(re.findall(r"release (\d+\.\d+)", text))
         ours = Path(plan.recipe.system_cuda or setup.prefix).resolve() in nvcc.resolve().parents

@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from envsolve.kb import Knowledge
 from envsolve.model.errors import NoSolution
-from envsolve.model.plan import Compiler, Patch, Plan, Toolkit, Torch
+from envsolve.model.plan import Compiler, Framework, Patch, Plan, Toolkit, Torch
 from envsolve.model.project import Project
 from envsolve.model.request import Request
 from envsolve.model.target import Target
@@ -41,6 +41,7 @@ def _best(p: Problem) -> Candidate:
     stated, newest = p.stated("torch"), max(p.kb.torches, key=parse)
     if (
         stated
+        and best.build.version
         and not request.torch
         and not any(stated.admits(version) for version in p.kb.torches)
         and all(parse(version) >= parse(newest) for version in named_versions(stated.spec))
@@ -72,11 +73,13 @@ def _plan(p: Problem, c: Candidate) -> Plan:
     steps = replace(steps, starts=p.project.reach.starts, python_path=p.project.needs.python_path)
     why, env = explain.reasons(p, c), recipe.variables(p, c)
     warnings = (*explain.warnings(p, c, chosen.packages.conda), *chosen.warnings)
+    torch = Torch(c.build.version, c.build.cuda, c.build.origin) if c.build.version else None
     return Plan(
         platform=p.target.platform,
         gpus=p.target.gpus,
         python=c.python.version,
-        torch=Torch(c.build.version, c.build.cuda, c.build.origin),
+        torch=torch,
+        frameworks=(Framework("torch", torch.version, torch.cuda),) if torch else (),
         toolkit=Toolkit(c.toolkit.version, c.toolkit.origin) if c.toolkit else None,
         compiler=Compiler(c.compiler.release.name, c.compiler.label) if c.compiler else None,
         arch_list=toolchain.archs,

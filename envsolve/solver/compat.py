@@ -126,7 +126,7 @@ def _warning(removed: Removed, evidence: Evidence) -> str:
 def _may_lack(plan: Plan, removed: Removed | Behaviour, kb: Knowledge) -> bool:
     """Tell whether the plan admits a release of the package from after the removal."""
     if torch := first_torch(removed, kb):
-        return parse(plan.torch.version) >= parse(torch)
+        return plan.torch is not None and parse(plan.torch.version) >= parse(torch)
     if removed.package == "python":
         return parse(plan.python) >= parse(removed.version)
     packages = plan.recipe.packages

@@ -15,7 +15,9 @@ _MOST_WAYS = 4
 
 
 def describe(c: Candidate) -> str:
-    parts = [f"Python {c.python.version}", f"torch {c.build.version} (CUDA {c.build.cuda})"]
+    parts = [f"Python {c.python.version}"]
+    if c.build.version:
+        parts.append(f"torch {c.build.version} (CUDA {c.build.cuda})")
     if c.toolkit:
         parts.append(f"nvcc {c.toolkit.version}")
     if c.compiler:

@@ -47,7 +47,7 @@ def deviations(p: Problem, c: Candidate) -> Iterator[Deviation]:
     chosen = {"python": c.python.version, "torch": c.build.version, "cuda": c.build.cuda}
     for name, version in chosen.items():
         stated = p.stated(name, c.python.version)
-        if stated is None or stated.admits(version):
+        if stated is None or not version or stated.admits(version):
             continue
         if name == "cuda" and c.toolkit and stated.admits(c.toolkit.version):
             continue
@@ -90,6 +90,8 @@ def _obstacle(p: Problem, c: Candidate, stated: Statement) -> str:
                 return str(absent[-1])
         versions = {python.version for python in forced.pythons}
         if not any(versions.intersection(build.pythons) for build in forced.builds):
+            if not c.build.version:
+                return f"envsolve plans for no such {stated.name}"
             return f"torch {c.build.version} has no build for it"
     if other := Search(forced).best():
         return _loss(p, c, other)
@@ -112,28 +114,39 @@ def reasons(p: Problem, c: Candidate) -> dict[str, str]:
     found = {
         "python": _pinned(p, c, "python", c.python.version)
         or ("installed here" if c.python.installed else "")
-        or f"torch {c.build.version} has a build for it, and it suits {dated or 'its time'}",
-        "torch": _pinned(p, c, "torch", c.build.version) or _torch_reason(p, c, dated),
+        or _python_reason(c, dated)
     }
+    if c.build.version:
+        found["torch"] = _pinned(p, c, "torch", c.build.version) or _torch_reason(p, c, dated)
     if c.toolkit:
-        same = c.toolkit.version == c.build.cuda
-        found["toolkit"] = _pinned(p, c, "cuda", c.toolkit.version) or (
-            "the CUDA that this torch was built with"
-            if same
-            else f"the nearest to torch's CUDA {c.build.cuda} that can be used"
-        )
+        found["toolkit"] = _pinned(p, c, "cuda", c.toolkit.version) or _toolkit_reason(c)
         if p.own_code != "cuda":
             names = p.companions(Candidate(c.build, c.python)).compiled
             found["toolkit"] += f"; needed by {', '.join(names)}"
     if c.compiler:
         accepted_by = "nvcc and torch accept" if c.toolkit else "torch accepts"
-        found["compiler"] = f"{accepted_by} it, and no known fault applies"
+        accepted = f"{accepted_by} it, and " if c.build.version else ""
+        found["compiler"] = f"{accepted}no known fault applies"
     if c.toolkit:
         found["archs"] = "; ".join(
             f"for {p.gpu(sm)}" if code == sm else f"{arch_name(code or 0)} code runs on {p.gpu(sm)}"
             for sm, code in p.archs(c.build.version, c.toolkit.version).items()
         )
     return found
+
+
+def _python_reason(c: Candidate, dated: str) -> str:
+    if c.build.version:
+        return f"torch {c.build.version} has a build for it, and it suits {dated or 'its time'}"
+    return f"it suits the packages and {dated or 'their time'}"
+
+
+def _toolkit_reason(c: Candidate) -> str:
+    if not c.build.version:
+        return "it serves this GPU and the packages"
+    if c.toolkit and c.toolkit.version == c.build.cuda:
+        return "the CUDA that this torch was built with"
+    return f"the nearest to torch's CUDA {c.build.cuda} that can be used"
 
 
 def _pinned(p: Problem, c: Candidate, name: str, version: str) -> str:

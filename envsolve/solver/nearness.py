@@ -33,12 +33,14 @@ class TorchGoal:
     def departure(self, c: Candidate) -> int:
         """Return 1 for a newer torch than stated; 2 for an older, which may lack what is used."""
         stated = self.p.stated("torch", c.python.version)
-        if not self.faithful or stated is None or stated.admits(c.build.version):
+        if not (self.faithful and stated and c.build.version) or stated.admits(c.build.version):
             return 0
         return 1 + (steps(c.build.version) < _least_steps(stated.spec))
 
     def age(self, c: Candidate) -> int:
         """Count the releases that came after the candidate's."""
+        if not c.build.version:
+            return 0
         return len(self.releases) - 1 - self.releases.index(c.build.version)
 
     @cached_property
@@ -58,7 +60,7 @@ class TorchGoal:
 
         Where torch has to leave that minor, a proven toolchain counts as nearer than the rest.
         """
-        if not self.faithful:
+        if not (self.faithful and c.build.version):
             return 0
         version, statements = c.build.version, self.p.statements("torch", c.python.version)
         key = version, next(iter(statements), None)
@@ -87,6 +89,16 @@ class TorchGoal:
         nearest = min((line.index(steps(v)) for v in allowed), key=lambda n: abs(n - of_date))
         # A guess from the date is not worth a wheel from another index than PyPI.
         return abs(place - nearest), place != nearest or version not in self._on_pypi
+
+    @cached_property
+    def usual_cuda(self) -> str:
+        """The CUDA that was common at the repo's date: that of PyPI's torch."""
+        day = self.p.date if self.faithful else None
+        builds = [
+            b for b in self.p.kb.torch_builds if (b.origin, b.platform) == ("pypi", "linux-64")
+        ]
+        timely = [b for b in builds if not day or self.p.kb.torches[b.version].date <= day]
+        return max((b.cuda for b in timely), key=parse, default="0.0")
 
     def tested(self, statements: list[Statement]) -> Statement | None:
         """Return the statement of the one minor that the authors pin or say they tested."""

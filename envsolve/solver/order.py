@@ -122,10 +122,16 @@ class Order:
                 c.python.installed is not None,
                 _TOOLKIT_ORIGINS.index(toolkit.origin) if toolkit else 0,
             ),
-            cuda=(steps(build.cuda) if self.faithful else -steps(build.cuda),),
+            cuda=self._cuda(c),
             python=self._python(c),
             compiler=(patches, *self._compiler(c.compiler)) if c.compiler else (),
         )
+
+    def _cuda(self, c: Candidate) -> tuple[int, ...]:
+        own = steps(c.build.cuda)
+        if not c.build.version:
+            return abs(own - steps(self._torch.usual_cuda)), own
+        return (own if self.faithful else -own,)
 
     def _lacks_compiler(self, c: Candidate) -> bool:
         if c.compiler:
@@ -144,7 +150,7 @@ class Order:
         return sum(
             not admits(limit.spec, versions[limit.package])
             for limit in self._limits
-            if limit.package in packages and limit.restored == restored
+            if limit.package in packages and versions[limit.package] and limit.restored == restored
         )
 
     @cached_property
@@ -185,7 +191,7 @@ class Order:
 
     def _python(self, c: Candidate) -> tuple[int, ...]:
         """Rank a Python: by the stated one, by what it removed, and then by the usual one."""
-        released = self.p.kb.torches[c.build.version].date
+        released = self.p.release(c.build.version).date
         day = (self._written or released) if self.faithful else released
         day -= datetime.timedelta(int(self.p.kb.default("python-lag-days")))
         usual = max(

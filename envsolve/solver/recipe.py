@@ -100,6 +100,8 @@ def variables(p: Problem, c: Candidate) -> dict[str, str]:
 
 
 def _torch(p: Problem, c: Candidate) -> tuple[str, ...]:
+    if not c.build.version:
+        return ()
     versions = {"torch": c.build.version} | {n: p.family_version(n, c) for n in p.family}
     return tuple(c.build.spec(name, version) for name, version in versions.items())
 

@@ -36,7 +36,7 @@ def rule(stage: Stage, *, early: bool = False) -> Callable[[Check], Check]:
 
 
 def _torch(build: TorchBuild) -> str:
-    return f"torch {build.version} for CUDA {build.cuda}"
+    return f"torch {build.version} for CUDA {build.cuda}" if build.version else f"CUDA {build.cuda}"
 
 
 def _allowed(p: Problem) -> str:
@@ -44,7 +44,7 @@ def _allowed(p: Problem) -> str:
 
 
 def _strictly(p: Problem, c: Candidate, name: str, version: str) -> str | None:
-    if not p.request.strict:
+    if not (p.request.strict and version):
         return None
     python = c.python.version if name == "torch" else ""
     for place, stated in enumerate(p.statements(name, python)):
@@ -59,7 +59,7 @@ def _strictly(p: Problem, c: Candidate, name: str, version: str) -> str | None:
 @rule("torch")
 def torch_flag(p: Problem, c: Candidate) -> str | None:
     spec, _, variant = p.request.torch.partition("+")
-    if admits(spec, c.build.version) and variant in ("", c.build.variant):
+    if not c.build.version or (admits(spec, c.build.version) and variant in ("", c.build.variant)):
         return None
     fact = f"torch {shown(p.request.torch)} is asked for"
     if any(admits(spec, version) for version in p.kb.torches):
@@ -111,8 +111,8 @@ def strict_cuda(p: Problem, c: Candidate) -> str | None:
 def strict_packages(p: Problem, c: Candidate) -> str | None:
     if p.request.strict and p.packages.relaxed(p.toolchain(c)):
         return (
-            f"with Python {c.python.version} and torch {c.build.version} a package that the repo "
-            "pins would have to move, which --strict forbids"
+            f"with Python {c.python.version}{c.build.version and f' and torch {c.build.version}'} "
+            "a package that the repo pins would have to move, which --strict forbids"
         )
     return None
 
@@ -122,7 +122,7 @@ def strict_packages(p: Problem, c: Candidate) -> str | None:
 
 @rule("torch")
 def torch_source(p: Problem, c: Candidate) -> str | None:
-    if c.build.origin in p.request.sources:
+    if c.build.origin in p.request.sources or not c.build.version:
         return None
     fact = f"{_torch(c.build)} comes from {c.build.origin}, and {_allowed(p)}"
     if "system" in p.request.sources and not any(b.origin == "system" for b in p.builds):
@@ -188,6 +188,9 @@ def wheel_for_python(p: Problem, c: Candidate) -> str | None:
 @rule("torch")
 def torch_kernels(p: Problem, c: Candidate) -> str | None:
     for sm in p.sms:
+        # What compiles its kernels as it runs needs a CUDA that knows the very GPU.
+        if not c.build.version and sm not in c.build.sms:
+            return f"CUDA {c.build.cuda} does not know {p.gpu(sm)}"
         if not any(p.runs_on(code, sm, c.build.cuda) for code in c.build.sms):
             held = ", ".join(f"sm_{code}" for code in c.build.sms)
             fact = f"{_torch(c.build)} has no kernels that run on {p.gpu(sm)}: it holds {held}"
@@ -257,6 +260,8 @@ def glibc(p: Problem, c: Candidate) -> str | None:
 def toolkit_matches_torch(p: Problem, c: Candidate) -> str | None:
     if c.toolkit is None or c.toolkit.version == c.build.cuda:
         return None
+    if not c.build.version:
+        return f"the packages are for CUDA {c.build.cuda}, not {c.toolkit.version}"
     major = parse(c.build.cuda).major
     if parse(c.toolkit.version).major != major:
         return f"{_torch(c.build)} needs an nvcc {major}.x, not {c.toolkit.version}"
@@ -268,7 +273,7 @@ def toolkit_matches_torch(p: Problem, c: Candidate) -> str | None:
 @rule("toolkit")
 def library_headers(p: Problem, c: Candidate) -> str | None:
     installed = c.toolkit.installed if c.toolkit else None
-    if installed and not (installed.library_headers or c.build.library_headers):
+    if installed and c.build.version and not (installed.library_headers or c.build.library_headers):
         return (
             f"torch includes cusparse.h, which neither {installed.home} nor {_torch(c.build)} has"
         )
@@ -310,7 +315,7 @@ def compiler_accepts_nvcc(p: Problem, c: Candidate) -> str | None:
 def torch_accepts_compiler(p: Problem, c: Candidate) -> str | None:
     if c.compiler is None or c.compiler.release.name != "gcc":
         return None
-    release = p.kb.torches[c.build.version]
+    release = p.release(c.build.version)
     if parse(c.compiler.version).major < release.gcc_min:
         return f"torch {release.version} needs gcc {release.gcc_min} or newer, not {c.compiler}"
     for cuda, spec in release.gcc_bounds:
@@ -321,7 +326,7 @@ def torch_accepts_compiler(p: Problem, c: Candidate) -> str | None:
 
 @rule("compiler")
 def cxx_standard(p: Problem, c: Candidate) -> str | None:
-    standard = p.kb.torches[c.build.version].cxx_default
+    standard = p.release(c.build.version).cxx_default
     limits = {str(c.compiler): c.compiler.release.cxx_max} if c.compiler else {}
     if c.toolkit:
         limits[f"nvcc {c.toolkit.version}"] = p.kb.cudas[c.toolkit.version].cxx_max
@@ -366,7 +371,7 @@ def companions(p: Problem, c: Candidate) -> str | None:
 @rule("torch")
 def torch_headers(p: Problem, c: Candidate) -> str | None:
     for bound in p.project.builds.torch_min:
-        if not admits(bound.spec, c.build.version):
+        if c.build.version and not admits(bound.spec, c.build.version):
             return f"{bound.evidence} includes a header that needs torch{bound.spec}"
     return None
 

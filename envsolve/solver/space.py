@@ -16,6 +16,7 @@ from envsolve.kb.schema.toolchain import (
     Probe,
     ToolkitRoute,
     TorchBuild,
+    TorchRelease,
     When,
 )
 from envsolve.model.project import Hazard, Project, Statement, Use
@@ -25,6 +26,7 @@ from envsolve.model.target import InstalledCompiler, InstalledPython, InstalledT
 from envsolve.model.values import Origin, Toolchain, Value
 from envsolve.model.versions import admits, minor, parse
 from envsolve.probe.gpu_code import arch_name, runs
+from envsolve.solver.frameworks.wanted import wanted
 from envsolve.solver.packages.planner import PackagePlanner
 from envsolve.solver.packages.requirements import applies, companion_named
 from envsolve.solver.packages.selection import CompanionSet
@@ -59,7 +61,7 @@ class CompilerChoice(Value, frozen=True):
 
 
 class Candidate(Value, frozen=True):
-    build: TorchBuild
+    build: TorchBuild  # without torch, one with no version, which stands for a CUDA
     python: PythonChoice
     toolkit: ToolkitChoice | None = None
     compiler: CompilerChoice | None = None
@@ -79,11 +81,14 @@ class Problem:
         self._breaks: dict[int, list[Break]] = {}
         self.date: datetime.date | None = request.as_of or project.date
         self.packages = PackagePlanner(replace(project, date=self.date), kb, request)
+        self.wanted = wanted(project, request, kb)
         self._isolated = tuple(sm for sm, entry in kb.architectures.items() if entry.isolated)
         self._compiles: dict[tuple[int, str], Compiles] = {}
 
     @cached_property
     def builds(self) -> list[TorchBuild]:
+        if "torch" not in self.wanted:
+            return [self._cuda_alone(cuda) for cuda in self.kb.cudas.values()]
         found = [b for b in self.kb.torch_builds if b.platform == self.target.platform]
         for python in self.target.pythons:
             torch = python.torch
@@ -102,6 +107,30 @@ class Problem:
                     )
                 )
         return found
+
+    def _cuda_alone(self, cuda: CudaRelease) -> TorchBuild:
+        return TorchBuild(
+            source=cuda.source,
+            version="",
+            cuda=cuda.version,
+            origin="pypi",
+            platform=self.target.platform,
+            pythons=tuple(self.kb.pythons),
+            sms=cuda.sms,
+            glibc="0",
+        )
+
+    def release(self, torch: str) -> TorchRelease:
+        """Return a torch's entry. For no torch, return one that demands nothing of the tools."""
+        return self.kb.torches[torch] if torch else self._no_torch
+
+    @cached_property
+    def _no_torch(self) -> TorchRelease:
+        newest = max(self.kb.torches.values(), key=lambda release: release.date)
+        archs = tuple(map(arch_name, self.kb.architectures))
+        return replace(
+            newest, version="", archs=archs, cxx_default=11, cxx_min=0, gcc_min=0, gcc_bounds=()
+        )
 
     @cached_property
     def pythons(self) -> list[PythonChoice]:
@@ -168,7 +197,8 @@ class Problem:
 
     def family_version(self, name: str, candidate: Candidate) -> str:
         """Return the torchvision or torchaudio that goes with the candidate; empty if none does."""
-        return self.kb.version_with(name, candidate.build, candidate.python.version)
+        build = candidate.build
+        return build.version and self.kb.version_with(name, build, candidate.python.version)
 
     @cached_property
     def hazards(self) -> list[Hazard]:
@@ -245,13 +275,13 @@ class Problem:
 
     def _best_archs(self, torch: str, cuda: str) -> dict[int, int | None]:
         """Return each GPU's best target that both nvcc and torch's cpp_extension know."""
-        names = self.kb.torches[torch].archs
+        names = self.release(torch).archs
         known = [sm for sm in self.kb.cudas[cuda].sms if arch_name(sm) in names]
         return {sm: max((n for n in known if self.runs_on(n, sm)), default=None) for sm in self.sms}
 
     def toolchain(self, candidate: Candidate) -> Toolchain:
         build, toolkit, compiler = candidate.build, candidate.toolkit, candidate.compiler
-        release = self.kb.torches[build.version]
+        release = self.release(build.version)
         codes = self.archs(build.version, toolkit.version).values() if toolkit else ()
         versions = {compiler.release.name: compiler.version} if compiler else {}
         return Toolchain(
@@ -284,7 +314,7 @@ class Problem:
             "python": candidate.python.version,
             "torch": build.version,
             "torch_cuda": build.cuda,
-            "torch_origin": build.origin,
+            "torch_origin": build.origin if build.version else "",
             "cuda": toolkit.version if toolkit else "",
         }
         if compiler:

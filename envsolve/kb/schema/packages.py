@@ -146,6 +146,7 @@ class CompanionPackage(Entry, frozen=True, kw_only=True):
     git: str = ""  # "https://host/repo.git@{ref}#subdirectory=..."
     ref: str = "v{version}"
     toolkit: bool = False  # it compiles at run time
+    standalone: bool = False  # it is tied to CUDA alone, and needs no torch
     exact_cuda: bool = False  # its build demands that nvcc's minor is torch's
     dispensable: bool = False  # left out where it does not fit, rather than move torch
     replaces: str = ""  # the companion whose modules it holds too

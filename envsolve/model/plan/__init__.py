@@ -78,6 +78,12 @@ class Torch(Value, frozen=True):
     source: Origin
 
 
+class Framework(Value, frozen=True):
+    name: str  # torch, jax or tensorflow
+    version: str
+    cuda: str | None  # None where it runs on the CPU
+
+
 class Toolkit(Value, frozen=True):
     version: str
     source: Origin
@@ -108,6 +114,7 @@ class Recipe(Value, frozen=True, kw_only=True):
     packages: Packages = Packages()
     offline: bool = False  # no index is allowed: every package must be there already
     system_python: str = ""
+    system_frameworks: tuple[str, ...] = ()  # those besides torch that are `system_python`'s own
     system_cuda: str = ""
     system_cc: str = ""
     system_cxx: str = ""
@@ -148,7 +155,8 @@ class Plan(Value, frozen=True, kw_only=True):
     platform: Platform
     gpus: tuple[Gpu, ...]
     python: str
-    torch: Torch
+    torch: Torch | None
+    frameworks: tuple[Framework, ...] = ()  # the main one first
     toolkit: Toolkit | None
     compiler: Compiler | None
     arch_list: tuple[str, ...]
@@ -180,10 +188,16 @@ class Plan(Value, frozen=True, kw_only=True):
     def __hash__(self) -> int:
         return hash((self.repo, self.toolchain, self.recipe))  # `env` is a dict
 
+    @property
+    def shares_system(self) -> bool:
+        """Whether its environment sees the packages of an installed Python."""
+        return bool(self.recipe.system_frameworks or (self.torch and self.torch.source == "system"))
+
     def toolchain_line(self) -> str:
         """Return what an environment cannot change without being made again."""
         parts = [self.recipe.manager, "python", self.python]
-        parts += ["torch", self.torch.version, self.torch.cuda, self.torch.source]
+        if self.torch:
+            parts += ["torch", self.torch.version, self.torch.cuda, self.torch.source]
         if self.toolkit:
             parts += ["nvcc", self.toolkit.version, self.toolkit.source]
         # MSVC is not part of the environment, which therefore outlives a change of it.

@@ -73,7 +73,8 @@ class PackagePlanner:
         setting, kb = Setting.of(toolchain), self._kb
         stated, partition = self._gathered(setting.platform, setting.python)
         companions = self._selected(setting)
-        numpy = [parse_line("numpy")] if self._project.needs.uses_torch or companions.specs else []
+        uses_torch = setting.torch and self._project.needs.uses_torch
+        numpy = [parse_line("numpy")] if uses_torch or companions.specs else []
         brought = (need for need in companions.requires if need.name not in FAMILY)
         indirect = merge((*numpy, *substituted(brought, kb, setting.platform)[0]))
         required = merge((*partition.plain, *indirect.values()))

@@ -30,6 +30,8 @@ class Setting(Value, frozen=True):
                 holds = self.reaches(when)
             elif name in ("platform", "torch_origin"):
                 holds = getattr(self, name) == wanted
+            elif name == "torch" and not self.torch:
+                holds = False
             else:
                 holds = admits(wanted, getattr(self, name, "") or "0")
             if not holds:
@@ -41,4 +43,5 @@ class Setting(Value, frozen=True):
         return all(admits(when.sm, str(sm)) for sm in self.sms)
 
     def __str__(self) -> str:
-        return f"torch {self.torch}, CUDA {self.torch_cuda} and Python {self.python}"
+        torch = f"torch {self.torch}, " if self.torch else ""
+        return f"{torch}CUDA {self.torch_cuda} and Python {self.python}"
