@@ -20,7 +20,12 @@ def specifier(spec: str) -> SpecifierSet:
 
 @cache
 def admits(spec: str, version: str) -> bool:
-    """Tell whether `version` is inside the PEP 440 `spec`. An empty spec admits everything."""
+    """Tell whether `version` is inside the PEP 440 `spec`. An empty spec admits everything.
+
+    The empty version, of what is not installed, is inside no other spec.
+    """
+    if not version:
+        return not spec
     return specifier(spec).contains(parse(version), prereleases=True)
 
 

@@ -59,7 +59,7 @@ def _strictly(p: Problem, c: Candidate, name: str, version: str) -> str | None:
 @rule("torch")
 def torch_flag(p: Problem, c: Candidate) -> str | None:
     spec, _, variant = p.request.torch.partition("+")
-    if not c.build.version or (admits(spec, c.build.version) and variant in ("", c.build.variant)):
+    if admits(spec, c.build.version) and variant in ("", c.build.variant):
         return None
     fact = f"torch {shown(p.request.torch)} is asked for"
     if any(admits(spec, version) for version in p.kb.torches):

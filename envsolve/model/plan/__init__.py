@@ -8,6 +8,7 @@ import msgspec
 
 from envsolve.model.plan.builds import Install
 from envsolve.model.plan.packages import Deviation, Packages
+from envsolve.model.plan.pins import Pins
 from envsolve.model.private import same_anywhere
 from envsolve.model.project import (
     ClonedFolder,
@@ -146,6 +147,8 @@ class Recipe(Value, frozen=True, kw_only=True):
             "indexes": [(index.option, index.url) for index in packages.indexes],
             "date": (packages.as_of, packages.undated),
         }
+        if packages.locked or packages.earlier:  # so that other plans keep their digest
+            solved_from["preferred"] = (packages.locked, packages.earlier)
         text = same_anywhere(msgspec.json.encode(solved_from).decode())
         return hashlib.sha256(text.encode()).hexdigest()[:16]
 
@@ -184,6 +187,8 @@ class Plan(Value, frozen=True, kw_only=True):
     request: Request = Request()
     sources_read: bool = False  # whether the sources of compiled dependencies have been scanned
     scanned: str = ""  # a digest of the repo's needs, by which `install` sees that they changed
+    pins: Pins | None = None
+    others: tuple["Plan", ...] = ()  # of each repo of `--with`: its builds, patches and entries
 
     def __hash__(self) -> int:
         return hash((self.repo, self.toolchain, self.recipe))  # `env` is a dict

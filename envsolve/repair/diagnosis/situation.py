@@ -137,7 +137,9 @@ def _stating(project: Project, versions: Parts) -> Project:
         for name in ("python", "torch", "cuda")
         if (v := stated[name])
     ]
-    needs = replace(project.needs, statements=(*statements, *project.needs.statements))
+    uses_torch = project.needs.uses_torch or "torch" in versions
+    statements += project.needs.statements
+    needs = replace(project.needs, statements=tuple(statements), uses_torch=uses_torch)
     return replace(project, needs=needs)
 
 

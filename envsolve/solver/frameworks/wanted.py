@@ -59,6 +59,7 @@ def _needs_torch(project: Project, request: Request, kb: Knowledge, *, is_alone:
     if not is_alone:
         return is_named and not reach.uses
     # What could not be read may well be torch's.
-    is_unread = bool(project.builds.submodules) and not reach.providers
+    has_urls = any(need.url and not need.optional for need in project.needs.requirements)
+    is_unread = has_urls or bool(project.builds.submodules)
     is_empty = not (project.needs.requirements or reach.uses)
     return is_named or is_unread or is_empty

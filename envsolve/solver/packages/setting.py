@@ -30,8 +30,8 @@ class Setting(Value, frozen=True):
                 holds = self.reaches(when)
             elif name in ("platform", "torch_origin"):
                 holds = getattr(self, name) == wanted
-            elif name == "torch" and not self.torch:
-                holds = False
+            elif name == "torch":
+                holds = admits(wanted, self.torch)
             else:
                 holds = admits(wanted, getattr(self, name, "") or "0")
             if not holds:
