@@ -92,6 +92,8 @@ def _confined(results: list[Result] | None, commands: Sequence[TrialCommand]) ->
 
 def _compared(setup: Setup, command: TrialCommand) -> Result:
     """A batch norm over two samples makes much of the last digits, so more must differ too."""
+    if "torch" not in setup.installed():
+        raise EnvsolveError("only code on PyTorch can be compared", "Leave out --compare.")
     result = _compared_with(setup, command, {})
     trial = result.trial
     if trial.comparison and trial.comparison.agrees is False and "a batch of 2" in trial.stand_ins:

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, Dict, List, Optional
 
@@ -17,7 +18,11 @@ from . import searching, verdicts
 from .journal import Record
 from .starting import Starter
 
-_USES_GPU = "import torch; (torch.ones(1).cuda() + 1).item()"
+_USES_GPU = {
+    "torch": "(torch.ones(1).cuda() + 1).item()",
+    "jax": "jax.devices('gpu')",
+    "tensorflow": "assert tensorflow.config.experimental.list_physical_devices('GPU')",
+}
 _TEST_SECONDS = 30
 _OF_A_KERNEL = re.compile(
     r"illegal (memory|instruction)|no kernel image|misaligned address|launch failure"
@@ -55,7 +60,8 @@ def main(file: str) -> None:
 
 
 def _has_gpu() -> bool:
-    return not subprocess.call([sys.executable, "-c", _USES_GPU])
+    codes = (f"import {name}; {use}" for name, use in _USES_GPU.items() if find_spec(name))
+    return any(not subprocess.call([sys.executable, "-c", code]) for code in codes)
 
 
 def _try(starter: Starter, role: str, settings: Dict[str, Any]) -> Dict[str, Any]:

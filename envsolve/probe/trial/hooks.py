@@ -11,15 +11,24 @@ from .. import bytecode
 from ..confinement.patching import AfterImport, replace
 from . import cpu, loaders, options, pretrained, processes, rewinding, run, stops, weights
 from .data import databases, folders, readers, sets
-from .progress import PROGRESS
+from .frameworks import in_jax, in_tensorflow, in_torch
 
 
 def start() -> None:
     faulthandler.enable()
     bytecode.copy_to(os.environ[bytecode.FOLDER])
     stops.watch()
+    AfterImport(dict.fromkeys(in_tensorflow.OPTIMIZERS, in_tensorflow.watch_optimizers))
+    AfterImport(
+        {
+            "tensorflow": in_tensorflow.watch,
+            "jax": in_jax.watch,
+            "optax": in_jax.watch_optax,
+            "equinox": in_jax.watch_equinox,
+        }
+    )
     if run.SETTINGS["is_bare"]:
-        AfterImport({"torch": PROGRESS.watch})
+        AfterImport({"torch": in_torch.watch})
         return
     options.hook()
     processes.keep_gpu()
@@ -49,6 +58,9 @@ def start() -> None:
             "accelerate.accelerator": processes.accelerate,
             "yaml": lambda module: replace(module, "load", options.shrunk),
             "click.core": options.hook_click,
+            "absl.flags": options.hook_absl,
+            "ml_collections": options.hook_config_dict,
+            "tyro": lambda module: replace(module, "cli", options.shrunk_object),
             "lmdb": databases.hook,
             "wandb": _wandb,
         }
@@ -65,7 +77,7 @@ def _torch(torch: Any) -> None:
         from . import recording
 
         recording.start(torch)
-    PROGRESS.watch(torch)
+    in_torch.watch(torch)
 
 
 def _wandb(module: Any) -> None:

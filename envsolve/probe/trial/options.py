@@ -50,6 +50,35 @@ def hook_click(module: Any) -> None:
     replace(module.Command, "invoke", invoke)
 
 
+def hook_absl(module: Any) -> None:
+    def parse(call: Callable[..., Any], flags: Any, *args: Any, **named: Any) -> Any:
+        rest = call(flags, *args, **named)
+        if run.own_frame():
+            run.note("reached", stage="arguments")
+            for name in filter(lambda name: type(flags[name].value) is int, flags):
+                flags[name].value = run.OPTIONS[name] = _small(name.lower(), flags[name].value)
+        return rest
+
+    replace(module.FlagValues, "__call__", parse)
+
+
+def hook_config_dict(module: Any) -> None:
+    def put(call: Callable[..., Any], table: Any, key: Any, value: Any) -> None:
+        if type(value) is int and run.own_frame():
+            value = run.OPTIONS[str(key)] = _small(str(key).lower(), value)
+        call(table, key, value)
+
+    replace(module.ConfigDict, "__setitem__", put)
+
+
+def shrunk_object(call: Callable[..., Any], *args: Any, **named: Any) -> Any:
+    """In place of a parser that returns a dataclass."""
+    values = call(*args, **named)
+    run.note("reached", stage="arguments")
+    _shrink(getattr(values, "__dict__", {}), 0)
+    return values
+
+
 def batch(size: int) -> int:
     """A GPU is first given the script's own."""
     if not isinstance(size, int) or size <= 2:

@@ -20,6 +20,12 @@ def is_due() -> bool:
     return _due[0]
 
 
+def forgo() -> None:
+    _due[0] = False
+    if _threads and sys.modules["torch"].get_num_threads() == 1:
+        sys.modules["torch"].set_num_threads(_threads.pop())
+
+
 def hold_threads(torch: Any) -> None:
     """OpenMP hangs in a fork if it has had several threads before."""
     if is_due():
@@ -32,13 +38,12 @@ def serve(folder: str) -> None:
     os.environ[_SETTLED] = "1"
     _due[0] = False
     if threading.current_thread() is threading.main_thread() and not _has_started_cuda():
-        if "torch" not in sys.modules:
+        if not {"torch", "jax", "tensorflow"}.intersection(sys.modules):
             with contextlib.suppress(Exception):
                 importlib.import_module("torch")
         _fork_on_demand(folder)
     journal.write(folder, "process", pid=os.getpid())
-    if _threads and sys.modules["torch"].get_num_threads() == 1:
-        sys.modules["torch"].set_num_threads(_threads.pop())
+    forgo()
 
 
 def _has_started_cuda() -> bool:

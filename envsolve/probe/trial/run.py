@@ -5,7 +5,7 @@ import os
 import sys
 import time
 import types
-from typing import Any, Dict, Iterator, List, Optional, Sequence, Set, Tuple
+from typing import Any, Callable, Dict, Iterator, List, Optional, Sequence, Set, Tuple
 
 from ..faults import Problem
 from ..own_code import OwnCode
@@ -64,6 +64,14 @@ def settle() -> None:
     if rewinding.is_due() and own_frame():
         rewinding.serve(FOLDER)
         _read_settings()
+
+
+def before_threads(call: Callable[..., Any], *args: Any, **named: Any) -> Any:
+    """In place of what starts a framework's own threads, after which there can be no fork."""
+    if rewinding.is_due():
+        settle()
+        rewinding.forgo()
+    return call(*args, **named)
 
 
 def guess(name: str, options: Sequence[Any]) -> Any:

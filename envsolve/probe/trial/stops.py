@@ -114,7 +114,7 @@ def judged(error: BaseException) -> Dict[str, Any]:
 def _is_from_a_hook(error: BaseException, stack: traceback.StackSummary) -> bool:
     """One that only passes a call on is not to blame for what that raises."""
     hooks = [frame for frame in stack if frame.filename.startswith(os.path.dirname(__file__))]
-    passes_on = all(re.search(r"call\(|step\(|fn\(|_made\(", f.line or "") for f in hooks[-1:])
+    passes_on = all(re.search(r"call\(|step\(|fn\(|made\(", f.line or "") for f in hooks[-1:])
     return not passes_on or (isinstance(error, RecursionError) and len(hooks) > 10)
 
 

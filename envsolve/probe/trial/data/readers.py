@@ -143,8 +143,8 @@ def _goes_on_without(node: ast.stmt) -> bool:
 
 
 def _zip(call: Function, self: Any, file: Any, mode: str = "r", *args: Any, **named: Any) -> None:
-    path, frame = paths.of(file), run.own_frame()
-    if frame and mode == "r" and path.endswith(".zip") and not os.path.lexists(path):
+    path, is_own = paths.of(file), run.is_own(next(run.callers()))
+    if is_own and mode == "r" and path.endswith(".zip") and not os.path.lexists(path):
         file = media.archive(path)
     call(self, file, mode, *args, **named)
 

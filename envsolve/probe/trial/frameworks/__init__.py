@@ -1,0 +1,1 @@
+"""For each framework, the hooks that tell `progress` of backward passes and optimizers' steps."""
