@@ -67,16 +67,29 @@ class Authors:
         if path.startswith(self._python):
             return [], 0
         real = os.path.realpath(path)
-        name = real[len(self._root) :].replace(os.sep, "/")
-        if os.path.normcase(real).startswith(os.path.normcase(self._root)) and name in self._files:
+        name = self._name(real)
+        if name in self._files:
             return [name], 0
         return [] if real.startswith(self._python) else list(self._files), 0.5
 
+    def _name(self, real: str) -> str:
+        """The path from the repo's folder. A wheel's record names only a file that marks that."""
+        root = self._root
+        if not os.path.isabs(root):
+            root = os.path.dirname(real)
+            while not os.path.exists(os.path.join(root, self._root)):
+                if root == os.path.dirname(root):
+                    return ""
+                root = os.path.dirname(root)
+        try:
+            return os.path.relpath(real, root).replace(os.sep, "/")
+        except ValueError:  # another drive
+            return ""
+
     def _load(self) -> None:
-        root, self._files = marshal.loads(_read(self._record))
+        self._root, self._files = marshal.loads(_read(self._record))
         for name in self._files:
             self._by_name.setdefault(name.rpartition("/")[2], []).append(name)
-        self._root = os.path.join(root, "")
 
     def _original(
         self, path: str, present: "List[int]", candidates: "List[str]", share: float
