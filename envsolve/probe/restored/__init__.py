@@ -79,6 +79,12 @@ class _Loader:
     def exec_module(self, module: "Any") -> None:
         spec = module.__spec__
         spec.loader = module.__loader__ = self._loader
+        for row in self._finder.rows.get(spec.name, ()):
+            if row[1] == "before":
+                from .names import resolve
+
+                for target in row[3].values():
+                    resolve(target)()
         self._loader.exec_module(module)
         self._finder.restored.discard(spec.name)  # it may be imported afresh
         self._finder.on_import(spec.name)

@@ -27,7 +27,7 @@ def restore(module: "Any", rows: "List[Any]", gone: "List[str]") -> None:
         kind, (of_python, since), names, keywords, shown = row[1:6]
         installed = list(sys.version_info[:2]) if of_python else _version(module.__name__)
         is_due = installed >= since or module.__name__ == "builtins"  # for those, setup checked
-        for path, target in names.items() if is_due else ():
+        for path, target in names.items() if is_due and kind != "before" else ():
             owner, _, name = path.rpartition(".")
             try:
                 holder = module
@@ -35,6 +35,8 @@ def restore(module: "Any", rows: "List[Any]", gone: "List[str]") -> None:
                     holder = getattr(holder, part)
                 if kind == "call":
                     _wrap(holder, name, target, keywords)
+                elif kind == "after":
+                    resolve(target)(module)
                 elif len(row) > 6:  # of behaviours.toml
                     from .authors.eras import restore as for_the_authors
 
