@@ -117,7 +117,7 @@ def _next(release: tuple[int, ...]) -> str:
 def rules_out(spec: str, version: str) -> bool:
     """Tell whether `version` is known to be outside `spec`, whatever labels the two have."""
     try:
-        return not admits(without_labels(spec), version.partition("+")[0])
+        return bool(version) and not admits(without_labels(spec), version.partition("+")[0])
     except ValueError:  # old releases have versions and specs that today's rules refuse
         return False
 

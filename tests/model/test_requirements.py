@@ -68,3 +68,7 @@ def test_a_series_starts_at_its_version(version):
 def test_a_git_url_comes_apart_and_back_together(url, parts):
     assert git_urls.split(url) == parts
     assert str(git_urls.split(url)) == url
+
+
+def test_a_package_that_is_absent_breaks_no_limit():
+    assert not violates("numpy<2", {})
