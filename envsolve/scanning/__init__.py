@@ -18,6 +18,7 @@ from envsolve.scanning.dependencies import read_needs
 from envsolve.scanning.dependencies.layout import is_under
 from envsolve.scanning.ignored import without_ignored
 from envsolve.scanning.old_calls import read_old_calls
+from envsolve.scanning.reach import extras
 from envsolve.scanning.reach.modules import Modules
 from envsolve.scanning.reach.selection import Selector
 from envsolve.scanning.source import is_remote_or_archive, locate
@@ -46,9 +47,12 @@ def scan(
     selector = Selector(Modules(tree, needs), needs, entry, extra, skip)
     entries = selector.reached.entries
     apart = any(is_under(path, home) for path in entries for home in needs.subprojects)
-    if extra or apart or any(path.endswith(notebook.SUFFIX) for path in entries):
+    brought = [name for name in extras.brought(selector.reached, needs) if name not in skip]
+    if extra or brought or apart or any(path.endswith(notebook.SUFFIX) for path in entries):
         homes = [home for home in needs.subprojects if home in map(posixpath.normpath, extra)]
-        needs, locked = read_needs(tree, named, (*entries, *(f"{home}/" for home in homes)), extra)
+        needs, locked = read_needs(
+            tree, named, (*entries, *(f"{home}/" for home in homes)), (*extra, *brought)
+        )
         selector = Selector(Modules(tree, needs), needs, entry, extra, skip, homes)
     needs, builds, reach = selector.finish(read_builds(tree, needs, selector.choose))
     needs = without_ignored(tree, needs)

@@ -99,6 +99,7 @@ class Index(Value, frozen=True, kw_only=True):
 
     option: IndexOption
     url: str
+    serves: tuple[str, ...] = ()  # where it is optional: the packages that it is named with
     evidence: Evidence
 
 
@@ -118,6 +119,8 @@ class Command(Value, frozen=True, kw_only=True):
     env: Variables = ()
     editable: bool = False  # `pip install -e`
     module: str = ""  # the name after `python -m`, for a run that is started so
+    program: str = ""  # the console script, for a run that is started by one; `module` holds it
+    brings: tuple[str, ...] = ()  # for a run: its extras, its launcher, and `uv run --with`
     optional: bool = False
     called_optional: bool = False  # by the authors, and not just for where it stands
     other_way: bool = False  # and only as another way: "or", "if that fails", in Docker
@@ -157,6 +160,7 @@ class Needs(Value, frozen=True, kw_only=True):
     clones: tuple[ClonedFolder, ...] = ()
     python_path: tuple[str, ...] = ()  # the folders that they put on PYTHONPATH
     extras: tuple[str, ...] = ()  # those that the repo's packages offer
+    computed: tuple[str, ...] = ()  # folders whose setup.py computes needs that were not read
     subprojects: tuple[str, ...] = ()  # folders with dependencies of their own, which are left out
     uses_torch: bool = False
     unknown_imports: tuple[str, ...] = ()

@@ -23,9 +23,6 @@ def read_needs(
     found = discovery.read(tree, named, entries, notebooks)
     packages = merging.merge(found, merging.third_party(found, notebooks), extras)
     statements = ranking.ranked(found)
-    indexes: dict[str, Index] = {}
-    for index in found.indexes:
-        indexes.setdefault(index.url, index)
     asked = [r.name for r in packages.requirements if not r.optional]
     asked += [s.name for s in statements if not locks.format_of(s.evidence.file)]
     commands = procedure.commands(found)
@@ -36,7 +33,8 @@ def read_needs(
         packages,
         statements=statements,
         local_packages=procedure.local_packages(found),
-        indexes=tuple(indexes.values()),
+        indexes=_indexes(found),
+        computed=tuple(dict.fromkeys(found.computed)),
         commands=commands,
         clones=procedure.cloned_folders(found),
         python_path=tuple(dict.fromkeys(found.python_path)),
@@ -46,6 +44,24 @@ def read_needs(
         warnings=tuple(warnings),
     )
     return needs, tuple(found.locked)
+
+
+def _indexes(found: Findings) -> tuple[Index, ...]:
+    """Return each once. An optional one serves only what the repo does not get without it."""
+    required = {m.requirement.name for m in found.packages if not m.requirement.optional}
+    indexes: dict[str, Index] = {}
+    for index, place in sorted(found.indexes, key=lambda pair: pair[1].optional):
+        beside = {
+            m.requirement.name
+            for m in found.packages
+            if m.place.file == place.file and (place.found != "docs" or m.place.line == place.line)
+        }
+        serves = sorted(beside - required if found.has_manifest else beside)
+        if not place.optional:
+            indexes.setdefault(index.url, index)
+        elif serves:
+            indexes.setdefault(index.url, replace(index, serves=tuple(serves)))
+    return tuple(indexes.values())
 
 
 def read_package(tree: Tree, folder: str) -> tuple[str, tuple[Requirement, ...]]:

@@ -31,7 +31,7 @@ _MAX_LABEL_WORDS = 5
 
 _OPTIONAL = lazy.compile(
     r"optional|^\W*(or\b|alternatively|otherwise)|\bfor (develop\w+|visuali[sz]ation|testing)"
-    r"|only (needed|required|necessary|for|if)|可选"
+    r"|only (needed|required|necessary|for|if)|not recommend|可选"
 )
 _CONDITION = lazy.compile(
     r"^\W{0,5}if |(^|[.,;:(] ?)\W{0,5}(if (you|your|the|it|there|using|needed)\b|to use)|in case"
@@ -57,6 +57,11 @@ _OPTION = lazy.compile(
     r"^\W*(?:\d+\W+)?(?:option|method|way|approach|choice|alternative|方[法式案])"
     r" ?#?([1-9a-f一二三])\b"
 )
+_ONE_GPU = lazy.compile(r"hopper|blackwell|\b(g?[hb][128]00s?|(rtx ?)?50[6-9x]0|50[ -]series)\b")
+_ADVISES_AGAINST = lazy.compile(
+    r"\b(do not|don't|never|avoid|not recommend\w*|instead of|rather than|no need)\b[^,.;:]*$"
+)
+_FOR_DEVELOPERS = lazy.compile(r"dev(elop\w*)?|test(s|ing)?|docs?|lint\w*|style|quality|ci")
 _DOWNLOADS = lazy.compile(r"download|fetch|get[_-]\w*(data|model|weight|ckpt|pretrain)")
 
 
@@ -93,6 +98,43 @@ def platform_addressed(text: str, *, label: bool = False) -> Platform:
     return platform_named(addressed[0]) if addressed else ""
 
 
+def introduces(sentence: str, written: str) -> bool:
+    """Whether a whole sentence leads to the commands under it, and has none of its own."""
+    points = re.search(r"follow|below|\bthis\b", sentence)
+    return bool(points or (re.search(r"\b(install|run)\b", sentence) and "`" not in written))
+
+
+def tells_what_to_do(remark: str) -> bool:
+    return bool(re.search(r"\b(use|add|need|skip|omit|drop|replace|see|also|too)\b", remark))
+
+
+def is_for_one_gpu(text: str, *, label: bool = False) -> bool:
+    """Whether it is meant for the newest cards alone, as "For Hopper GPUs" is."""
+    addressed = _ADDRESSED.match(text)
+    short = label or len(text.split()) <= _MAX_LABEL_WORDS
+    cards = text if short else addressed[0] if addressed else ""
+    return bool(_ONE_GPU.search(cards)) and not re.search(r"test|ampere|ada\b|a100|[34]090", cards)
+
+
+def names_purpose(text: str) -> bool:
+    """Whether it says what a step is for, and that is not the repo's main use."""
+    purpose = re.match(
+        r"\W*(for|to (enable|speed|accelerate|support)) [^,:]*", text.split(". ")[-1]
+    )
+    main = r"install|setup|depend|environ|train|infer|example|cuda|gpu|nvidia|linux|ubuntu|cu\d"
+    return bool(purpose and not re.search(rf"{main}|\b(this|our|most|all|pip|conda)\b", purpose[0]))
+
+
+def advises_against(before: str) -> bool:
+    """Whether the words before a command in a sentence say not to run it."""
+    return bool(_ADVISES_AGAINST.search(before))
+
+
+def is_for_users(extra: str) -> bool:
+    """Whether an extra is neither for the repo's developers nor for another kind of machine."""
+    return not _FOR_DEVELOPERS.fullmatch(extra) and platform_of_file(extra) != "other"
+
+
 def says_optional(text: str, *, of_itself: bool = False) -> bool:
     """Whether it calls the next commands optional, or with `of_itself` those within it."""
     if _OPTIONAL.search(text):
@@ -109,6 +151,8 @@ def offers_other_way(text: str) -> bool:
 
 def is_condition(text: str) -> bool:
     """Whether it only says which runs need a step, as "If DCN is used" does."""
+    if is_for_one_gpu(text):
+        return False
     return bool(_CONDITION.search(text)) and not (_OPTIONAL.search(text) or is_side_section(text))
 
 

@@ -7,7 +7,16 @@ from msgspec.structs import replace
 
 from envsolve.model import lazy
 from envsolve.model.errors import InputError
-from envsolve.scanning.dependencies import cues, docs, instructions, locks, metadata, pip, specs
+from envsolve.scanning.dependencies import (
+    cues,
+    docs,
+    instructions,
+    locks,
+    manifests,
+    metadata,
+    pip,
+    specs,
+)
 from envsolve.scanning.dependencies.findings import Findings, Form, Kind, Place, Trust
 from envsolve.scanning.dependencies.layout import PROJECT_FILES, folder_of, name_of, nearest
 from envsolve.scanning.dependencies.shell.interpreter import Shell
@@ -67,8 +76,10 @@ def _read_projects(tree: Tree, named: str, entries: Sequence[str]) -> Findings:
             for m in found.packages[before:]
         ]
     else:
+        before = len(found.packages)
         for folder in projects:
             metadata.read_folder(found, folder, Place("", Trust.FILE))
+        manifests.outrank(found, found.packages[before:])
         _read_dependency_files(found, lists, projects)
         _read_hints(found)
     _read_local_packages(found, every=not named)
@@ -100,7 +111,9 @@ def _find_own_names(found: Findings) -> None:
     for folder in _projects(found):
         name = metadata.distribution_name(found, folder)
         # A vendored copy of a published package may not be the one that is asked for.
-        if name and not (layout.is_side(f"{folder}/") and found.names.knows(name)):
+        vendored = name and layout.is_side(f"{folder}/") and found.names.knows(name)
+        # Docs that ask for a Rust crate by its name mean its wheel.
+        if name and not vendored and f"{folder}/Cargo.toml" not in found.tree:
             found.own.setdefault(name, folder)
     found.console_scripts = metadata.console_scripts(found)
     hosted = re.findall(r"github\.com[/:][\w.-]+/([\w-]+)", found.tree.readme)
@@ -198,13 +211,17 @@ def _chosen_lists(found: Findings, files: dict[str, str], projects: list[str]) -
         usual = [path for path in lists if _USUAL.fullmatch(name_of(path))]
         covered = told and (folder == "." or folder in map(files.get, told))
         chosen += usual if covered else [*(usual or lists[:1]), *filter(_is_yaml, top)]
+    chosen = [
+        p for p in chosen if p in told or _is_yaml(p) or not manifests.is_superseded(found, p)
+    ]
     # Of several conda files, each is a whole environment: they are alternatives.
     environments = [path for path in chosen if _is_yaml(path)]
     return [path for path in chosen if path not in environments[1:] or path == environments[0]]
 
 
 def _is_usable(path: str, home: str) -> bool:
-    return not (_is_for_windows(path) or _FOR_DEVELOPERS.search(path.removeprefix(home).lower()))
+    elsewhere = cues.platform_of_file(path) in ("windows", "other")
+    return not (elsewhere or _FOR_DEVELOPERS.search(path.removeprefix(home).lower()))
 
 
 def _read_dependency_files(found: Findings, files: dict[str, str], projects: list[str]) -> None:
@@ -250,6 +267,8 @@ def _read_hints(found: Findings) -> None:
 def _read_local_packages(found: Findings, *, every: bool) -> None:
     """Read what each installed folder declares, which may name more folders."""
     seen = set() if every else {"."}
+    for folder in found.synced if every else ():
+        metadata.read_folder(found, folder, Place("", Trust.FILE))
     for package, trust in found.locals:  # it grows meanwhile
         if package.path not in seen and trust <= Trust.DOCS:
             seen.add(package.path)

@@ -6,7 +6,7 @@ from typing import Literal
 from msgspec.structs import replace
 
 from envsolve.model import lazy
-from envsolve.scanning.dependencies import markup, prose, requirement, specs
+from envsolve.scanning.dependencies import cues, markup, prose, requirement, specs
 from envsolve.scanning.dependencies.findings import Findings, Form, Place, Subject
 from envsolve.scanning.dependencies.layout import folder_of
 from envsolve.scanning.dependencies.names import normal
@@ -96,7 +96,10 @@ class DocumentReader:
         else:
             self._run_block()
             here = outline.sentence(place, line, text, item=bool(bullet))
-            for command in map("".join, _IN_A_SENTENCE.findall(body)):
+            for match in _IN_A_SENTENCE.finditer(body):
+                command = "".join(match.groups(""))
+                if cues.advises_against(prose.plain(body[: match.start()])):
+                    continue
                 if " " in command or not self._shell.state.folders.suggest(command):
                     self._shell.run([(command, here)])
         self.links += [(a or b, here) for a, b in _LINK.findall(line.source)]

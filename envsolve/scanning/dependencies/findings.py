@@ -32,6 +32,7 @@ Extra = tuple[str, str]  # a package's folder, and the name of one of its extras
 # constraint: from `-c`; frozen: pins what others ask for; conda: no known PyPI counterpart;
 # exported: the same, in a dump of a whole environment; override: replaces what others ask for.
 Kind = Literal["install", "constraint", "override", "frozen", "conda", "exported"]
+ALL_EXTRAS = "all-extras"
 WINDOWS = 'sys_platform == "win32"'
 ELSEWHERE = 'sys_platform != "win32"'
 MAX_LINE_CHARS = 4_000
@@ -74,6 +75,7 @@ class Place(Value, frozen=True):
     platform: Literal["", "windows", "other"] = ""  # other: macOS, ROCm, or no GPU
     names_linux: bool = False  # a heading or a remark above says that it is for Linux
     called_optional: bool = False  # by the authors, and not just for where it stands
+    purpose: bool = False  # a remark says what it is for, as "to speed up" does
     other_way: bool = False  # as `Command.other_way`
     alternative: bool = False  # optional only because it is a second way to install
     installing: bool = False  # the text is about installing
@@ -135,14 +137,16 @@ class Findings:
         self.packages: list[Mention] = []
         self.locked: list[Locked] = []
         self.locals: list[tuple[LocalPackage, Trust]] = []
+        self.synced: list[str] = []  # folders of which only the dependencies are installed
         self.extras: list[tuple[Extra, Place]] = []  # as in `pip install .[a]`; "" for none
-        self.indexes: list[Index] = []
+        self.indexes: list[tuple[Index, Place]] = []
         self.warnings: list[str] = []
         self.contradictions: list[str] = []  # the warnings that matter most
         self.own: dict[str, str] = {}  # the folder of each distribution that the repo holds
         self.mentioned: list[tuple[str, Place]] = []  # dependency files that commands name
         self.read: set[tuple[str, bool]] = set()  # each file read, and whether as optional
         self.uses_torch = False
+        self.has_manifest = False  # a package of the repo's own declares what it needs
         self.offered: set[Extra] = set()
         self.projects: list[str] = []  # the root, and the subprojects that count as it
         self.subprojects: list[str] = []  # the folders whose dependencies are not the repo's
@@ -153,6 +157,7 @@ class Findings:
         self.installs = 0  # how many commands have installed something that Linux requires
         self.script_reads: Counter[tuple[str, bool]] = Counter()  # by path, and whether optional
         self.console_scripts: dict[str, str] = {}  # the module of each of the repo's commands
+        self.computed: list[str] = []  # the packages' folders whose needs could not all be read
         self.configured: dict[str, Command | None] = {}  # the step for each build folder of CMake's
         self.knows_its_url = False  # whether the docs give the URL of the repo itself
 

@@ -51,7 +51,7 @@ def lines(text: str) -> Iterator[DocLine]:
         elif "<summary" in line and (summary := _visible(line)):
             yield DocLine(number, summary, heading=FOLDED)
         elif line.startswith("</details"):
-            yield DocLine(number, "", heading=FOLDED)
+            pass
         elif tag := re.match(r"<h([1-6])\b", line):
             yield DocLine(number, _visible(line), heading=int(tag[1]))
         elif line and _UNDERLINE.fullmatch(following) and len(line) < 80:
@@ -62,6 +62,8 @@ def lines(text: str) -> Iterator[DocLine]:
             code = visible.startswith("#") or (in_pre and "`" not in visible)
             yield DocLine(number, visible, code, indent=indents[number], source=line)
             in_pre &= "</pre" not in line
+        if "</details" in line and not fence:
+            yield DocLine(number, "", heading=FOLDED)
 
 
 def _visible(line: str) -> str:

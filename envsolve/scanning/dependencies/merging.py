@@ -6,11 +6,11 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from envsolve.model import lazy
 from envsolve.model.project import Evidence, Needs, Requirement
 from envsolve.model.versions import both, overlap
-from envsolve.scanning.dependencies import procedure, specs
+from envsolve.scanning.dependencies import cues, procedure, specs
 from envsolve.scanning.dependencies.findings import (
+    ALL_EXTRAS,
     ELSEWHERE,
     WINDOWS,
     Extra,
@@ -23,7 +23,6 @@ from envsolve.scanning.dependencies.names import ModuleProviders, letters, norma
 from envsolve.scanning.imports import top_of
 
 _MAX_MENTIONS = 20  # of one package
-_FOR_DEVELOPERS = lazy.compile(r"dev(elop\w*)?|test(s|ing)?|docs?|lint\w*|style|quality|ci")
 _BUILT_NAME = re.compile(r"""(?:name ?= ?|Extension\(\s{0,80}|_module\()["']?([A-Za-z_][\w-]*)""")
 
 
@@ -104,14 +103,20 @@ def _marked(requirement: Requirement, marker: str) -> Requirement:
 def _selected_extras(found: Findings, chosen: Sequence[str]) -> set[Extra]:
     """The extras that the instructions install, with those that these name in turn.
 
-    Docs that also install the package without any extra offer them as a choice.
+    Docs that also install the package without any extra offer them as a choice, but for the GPU's.
     """
     plain = {folder for (folder, name), place in found.extras if not (name or place.optional)}
+    gpus: dict[str, str] = {}  # the first of a folder's extras for the GPU, which are alternatives
     within: dict[Extra | None, list[Extra]] = {}
     for (folder, name), place in found.extras:
-        choice = place.optional or (place.found == "docs" and folder in plain)
-        if (place.extra or not choice) and not _FOR_DEVELOPERS.fullmatch(name):
-            within.setdefault(place.extra, []).append((folder, name))
+        for_gpu = re.fullmatch(r"gpu|cuda|cu(da)?-?\d+", name) and not place.extra
+        choice = place.optional or (place.found == "docs" and folder in plain and not for_gpu)
+        if (choice and not place.extra) or (for_gpu and gpus.setdefault(folder, name) != name):
+            continue
+        meant = [e for e in sorted(found.offered) if e[0] == folder and name == ALL_EXTRAS]
+        for extra in meant or [(folder, name)]:
+            if cues.is_for_users(extra[1]):
+                within.setdefault(place.extra, []).append(extra)
     selected = within.pop(None, []) + [e for e in found.offered if e[1] in map(normal, chosen)]
     for extra in selected:  # it grows meanwhile
         selected += within.pop(extra, [])
@@ -175,9 +180,9 @@ def _with_imports(
     forgotten = alternatives.intersection(map(providers.of, imports))
     requirements = [replace(r, optional=False) if r.name in forgotten else r for r in declared]
     listed = {*found.own, *(r.name for r in declared)}
-    unknown = []
+    unknown, locked = [], {package.name for package in found.locked}
     for module, evidence in sorted(imports.items()):
-        name = providers.of(module)
+        name = providers.of(module) or (normal(module) if normal(module) in locked else "")
         if module == "torch":
             found.uses_torch = True
         elif name and name not in listed:

@@ -32,10 +32,10 @@ def distribution_name(found: Findings, folder: str) -> str | None:
 
 
 def console_scripts(found: Findings) -> dict[str, str]:
-    """The module behind each command that installing the repo makes."""
-    texts = (
-        found.tree.text(file)[:MAX_CONFIG_CHARS] for file in PROJECT_FILES if file in found.tree
-    )
+    """The module behind each command that installing the repo's packages makes."""
+    own = [f for f in found.own.values() if not found.layout.is_side(f"{f}/")]
+    paths = (inside(folder, file) for folder in (*own, ".") for file in PROJECT_FILES)
+    texts = (found.tree.text(p)[:MAX_CONFIG_CHARS] for p in paths if p and p in found.tree)
     return {name: module for text in texts for name, module in _ENTRY_POINT.findall(text)}
 
 
@@ -117,3 +117,13 @@ def _read_pkg_info(found: Findings, place: Place) -> None:
             elif line:
                 here = replace(place, file=file, line=number, optional=bool(extra_name))
                 requirement.add(found, f"{line} ; {marker}", here)
+
+
+def is_only_a_list(found: Findings, folder: str) -> bool:
+    """Whether uv and Poetry install the folder's dependencies, and not the folder itself."""
+    path = inside(folder, "pyproject.toml") or ""
+    text = found.tree.text(path) if path in found.tree else ""
+    if said := re.search(r"(?m)^package(?:-mode)? *= *(true|false)", text):
+        return said[1] == "false"
+    built = re.search(r"(?m)^\[(build-system|tool\.poetry)", text)
+    return bool(text) and not built and (inside(folder, "setup.py") or "") not in found.tree

@@ -58,6 +58,7 @@ class Outline:
         self._label = Remark()  # a line that only names a platform holds up to the next block
         self._step_optional = False  # an item names a step so, and its commands are yet to come
         self._headings: list[Remark] = []
+        self._folds: list[Remark] = []  # the open folded parts, which may hold any heading
         self._items: list[Remark] = []  # those that the present line is indented under
         self._name: str | None = None  # the document's title
         self._chapter: str | None = None  # the one with the first section on installing
@@ -73,6 +74,7 @@ class Outline:
         platform = cues.platform_addressed(text.rpartition(". ")[2], label=label)
         if not platform and ":" in text:
             platform = cues.platform_addressed(text.partition(":")[0])
+        optional = optional or cues.is_for_one_gpu(text, label=label)
         return Remark(depth, text, optional, alternative, platform)
 
     def enter(self, line: markup.DocLine) -> None:
@@ -87,6 +89,10 @@ class Outline:
         if SETUP.search(own) or _USAGE.search(own):  # news on top does not hold all that follows
             self._headings = [h for h in self._headings if h.depth > 1 or not _NEWS.search(h.text)]
         self._headings.append(self._remark(line.heading, self.title, optional=optional, label=True))
+        if folded:
+            self._folds = [*self._folds, self._headings[-1]] if own else self._folds[:-1]
+        elif line.heading <= 2:  # one may never be closed
+            self._folds = []
         self._items = []
         self.lead = self._comment = self._label = Remark()
         named = [heading.text for heading in self._headings if heading.text]
@@ -127,6 +133,8 @@ class Outline:
     def command(self, place: Place, text: str, *, consumes: bool) -> Place:
         """Return the place of a line of code with the comment `text` at its end."""
         beside = self._remark(0, text, optional="optional" in text or text.startswith("only "))
+        if cues.tells_what_to_do(text):  # "on macOS, add quotes" is no reason to pass it over
+            beside = beside._replace(platform="")
         here = self._within(place, self.lead, self._comment, beside)
         self._label, self._step_optional = Remark(), False
         if consumes and _OF_ONE_COMMAND.match(self._comment.text):
@@ -150,12 +158,15 @@ class Outline:
         if item:
             self._items.append(remark)
         if not (item and prose.says_tested(self.lead.text)):
-            last_sentence = text.rpartition(". ")[2]
-            self.lead = remark._replace(optional=whole or cues.says_optional(last_sentence))
+            last = text.rpartition(". ")[2]
+            optional = whole or cues.says_optional(last) or cues.is_for_one_gpu(last)
+            only_remarks = last.endswith(".") and not cues.introduces(last, line.text)
+            platform = self._label.platform if only_remarks else remark.platform
+            self.lead = remark._replace(optional=optional, platform=platform)
         return here
 
     def _within(self, place: Place, *nearer: Remark) -> Place:
-        remarks = (*self._headings, *self._items, *nearer)
+        remarks = (*self._folds, *self._headings, *self._items, *nearer)
         said = [remark.text for remark in remarks if remark.optional]
         ways = list(map(cues.offers_other_way, said))
         optional, alternative = place.optional or bool(ways), any(r.alternative for r in remarks)
@@ -165,6 +176,7 @@ class Outline:
             called_optional=alternative or not all(map(cues.is_condition, said)),
             other_way=all(ways) and (bool(ways) or alternative),
             alternative=alternative and not optional,
+            purpose=any(cues.names_purpose(remark.text) for remark in nearer),
             names_linux=any(r.platform == "linux" and cues.names_linux(r.text) for r in remarks),
         )
         platforms = {place.platform, *(remark.platform for remark in remarks)}

@@ -5,7 +5,14 @@ from collections.abc import Iterator
 
 import msgspec
 
-from envsolve.scanning.dependencies import conda, declarations, lock_formats, requirement, specs
+from envsolve.scanning.dependencies import (
+    conda,
+    cues,
+    declarations,
+    lock_formats,
+    requirement,
+    specs,
+)
 from envsolve.scanning.dependencies.declarations import strings, table_at
 from envsolve.scanning.dependencies.findings import Findings, Place
 from envsolve.scanning.dependencies.layout import folder_of, name_of
@@ -38,11 +45,17 @@ def read_file(found: Findings, place: Place) -> None:
     _read_indexes(found, data, place)
     tables = [(table_at(poetry, "dependencies"), place), (table_at(data, "packages"), place)]
     spare = [table_at(poetry, "dev-dependencies"), table_at(data, "dev-packages")]
-    spare += [table_at(group, "dependencies") for group in table_at(poetry, "group").values()]
+    for name, group in table_at(poetry, "group").items():
+        tables.append((table_at(group, "dependencies"), found.in_extra(place, name)))
+    in_extras = {
+        normal(n): e for e, names in table_at(poetry, "extras").items() for n in strings(names)
+    }
     for table, where in tables + [(table, place.as_optional()) for table in spare]:
         for name, value in table.items():
             for choice in value if isinstance(value, list) else [value]:
-                _add_poetry(found, name, choice, found.locate(where, name))
+                extra = table_at(choice).get("optional") and in_extras.get(normal(name))
+                here = found.in_extra(place, extra) if isinstance(extra, str) else where
+                _add_poetry(found, name, choice, found.locate(here, name))
 
 
 def _requirement_lists(
@@ -55,8 +68,10 @@ def _requirement_lists(
         yield value, found.in_extra(place, name)
     for name, value in table_at(dynamic, "optional-dependencies").items():
         yield table_at(value).get("file"), found.in_extra(place, name)
-    for value in table_at(data, "dependency-groups").values():
-        yield value, place.as_optional()
+    defaults = strings(table_at(data, "tool", "uv").get("default-groups"))
+    for name, value in table_at(data, "dependency-groups").items():
+        used = name in defaults and cues.is_for_users(name)
+        yield value, place if used else found.in_extra(place, name)
 
 
 def _read_pixi(found: Findings, data: object, place: Place) -> None:

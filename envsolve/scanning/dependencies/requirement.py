@@ -10,7 +10,7 @@ from packaging.requirements import Requirement as Parsed
 from envsolve.model import lazy
 from envsolve.model.project import Index, Requirement
 from envsolve.model.project.needs import IndexOption
-from envsolve.scanning.dependencies import placeholders, secrecy, specs
+from envsolve.scanning.dependencies import cues, placeholders, secrecy, specs
 from envsolve.scanning.dependencies.findings import WINDOWS, Findings, Form, Kind, Place, Trust
 from envsolve.scanning.dependencies.layout import inside
 from envsolve.scanning.dependencies.names import letters, normal
@@ -111,7 +111,8 @@ def record(found: Findings, requirement: Requirement, place: Place, kind: Kind =
     elif names.has_role(name, "toolchain"):
         return
     elif name in found.own:
-        if kind == "install" and found.layout.is_project(found.own[name]):
+        elsewhere = found.own[name] != "." and cues.platform_of_file(name) == "other"
+        if kind == "install" and found.layout.is_project(found.own[name]) and not elsewhere:
             found.install_folder(found.own[name], place)
             found.select_extras(found.own[name], f"[{','.join(requirement.extras)}]", place)
     elif kind == "install" and not requirement.url and (folder := _submodule_named(found, name)):
@@ -180,6 +181,8 @@ def _add_url(
             record(found, _parse(f"{name}=={release[2]}", marker, place), place)
             return
     guessed = False
+    if cues.is_for_one_gpu(_repo_name(url)) and place.found == "docs":
+        place = place.as_optional()
     if not name:
         name = _repo_name(url)
         guessed = name not in found.names.from_git and not found.names.knows(name)
@@ -218,7 +221,7 @@ def add_index(found: Findings, option: IndexOption, written: str, place: Place) 
         )
         return None
     if not (place.optional and place.trust == Trust.ASIDE):
-        found.indexes.append(Index(option=option, url=url, evidence=place.evidence))
+        found.indexes.append((Index(option=option, url=url, evidence=place.evidence), place))
     if "torch" in url:
         found.imply_cuda(unquote(urlsplit(url).path), place)
         # These pages serve a whole minor series under the name of its first release.

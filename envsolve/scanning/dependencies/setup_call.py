@@ -27,6 +27,8 @@ def read_file(found: Findings, place: Place) -> None:
     if not (arguments := _arguments(trace)):
         if "setup(" in found.tree.text(place.file) and not place.optional:
             found.warn(place, "not read: it could not be followed as far as a call of setup()")
+            if "install_requires" in found.tree.text(place.file):
+                found.computed.append(folder_of(place.file))
         return
 
     def lines(key: str, value: object, where: Place) -> Iterator[tuple[str, Place]]:
@@ -101,4 +103,8 @@ def _lines(
             if named:
                 yield named[0], place
             elif not place.optional:
-                found.warn(place, f"part of {key} is computed, and could not be read")
+                asked = key == "install_requires"
+                later = ": `install` asks its build backend" if asked else ""
+                found.warn(place, f"part of {key} is computed, and could not be read{later}")
+                if asked:
+                    found.computed.append(folder_of(place.file))

@@ -84,6 +84,13 @@ def documented(modules: Modules, needs: Needs) -> list[Start]:
     return [s for path, s in starts.items() if not _is_unit_test(modules, path)]
 
 
+def leading(needs: Needs) -> str:
+    """Return the script of the README's first command, if that is one of the package's own."""
+    runs = (c for c in needs.commands if c.kind == "run" and not c.optional)
+    first = next((c for c in runs if "/" not in c.evidence.file and not prepares(c.path)), None)
+    return first.path if first and first.module and needs.local_packages else ""
+
+
 def _is_unit_test(modules: Modules, path: str) -> bool:
     return any(top_of(item.module) in ("unittest", "pytest") for item in modules.tree.imports(path))
 
@@ -173,10 +180,11 @@ def evident(modules: Modules) -> list[Start]:
 
 
 def other_scripts(modules: Modules) -> list[Start]:
-    """The scripts in the root, whatever they are called."""
-    paths = (p for p in modules.children.get(".", ()) if p.endswith(".py"))
-    paths = (p for p in paths if not (prepares(p) or _PACKAGING.search(p)))
-    paths = (p for p in paths if not modules.layout.is_side(p))
+    """The scripts in the root, whatever they are called; with no code there, in its one folder."""
+    own = [path for path in modules.tree.python_files if not modules.layout.is_side(path)]
+    tops = {path.partition("/")[0] for path in own}
+    folder = tops.pop() if len(tops) == 1 and "/" in own[0] else "."
+    paths = (p for p in own if folder_of(p) == folder and not (prepares(p) or _PACKAGING.search(p)))
     return [Start(entry=path) for path in paths if _RUNS.search(modules.tree.text(path))]
 
 

@@ -1,5 +1,6 @@
 """Which file of the repo an import means."""
 
+import re
 from collections.abc import Iterable
 from functools import cache
 from itertools import takewhile
@@ -77,6 +78,16 @@ class Modules:
             else:
                 return Resolved(found.files, absent=path)
         return found
+
+    def exported(self, package: str) -> list[str]:
+        """The modules that `import *` loads: those in `__all__`, which may list the folder."""
+        text = self.tree.text(f"{package}/__init__.py")
+        listed = re.search(r"(?m)^__all__ ?= ?[\[(]([^\])]*)", text)
+        files = [path for path in self.children[package] if path.endswith(".py")]
+        if not listed or re.search(r"\b(glob|listdir|iter_modules)\(", text):
+            return files if listed else []
+        names = re.findall(r"""["'](\w+)["']""", listed[1])
+        return [path for path in files if path.rpartition("/")[2][:-3] in names]
 
     def holds(self, root: str, item: Import) -> bool:
         """Whether the import is of a module in `root`. A bare folder hides no installed package."""

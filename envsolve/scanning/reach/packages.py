@@ -12,7 +12,7 @@ from envsolve.probe.uses import ALWAYS, GUARDED, SOMETIMES
 from envsolve.scanning.dependencies.layout import is_under
 from envsolve.scanning.dependencies.names import modules_of
 from envsolve.scanning.imports import top_of
-from envsolve.scanning.reach import compiled
+from envsolve.scanning.reach import compiled, extras
 from envsolve.scanning.reach.reached import Reached
 from envsolve.scanning.reach.walk import ImportHit
 
@@ -39,6 +39,7 @@ class UsedPackages:
             if name := reached.modules.provider(top):
                 self.imports.setdefault(name, hit._replace(name=top))
         self._asserted = dict(self._assertions())
+        self._brought = extras.of_commands(reached, needs) - set(needs.extras)
         self._dumps = needs.dumps
         # One command of the docs may install a package along with the pins that it needs.
         self._lines = {
@@ -74,7 +75,11 @@ class UsedPackages:
         hit = self.imports.get(r.name)
         if not r.optional:
             return "" if hit else self._why_unused(r)
-        if self._is_used(r) or (r.spec and r.evidence in self._lines and not hit):
+        if (
+            r.name in self._brought
+            or self._is_used(r)
+            or (r.spec and r.evidence in self._lines and not hit)
+        ):
             return ""
         if r.in_extras and not hit:
             return f"it is in the extra {r.in_extras[0]}"

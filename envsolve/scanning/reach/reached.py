@@ -73,7 +73,8 @@ class Reached:
     def _walk(self, start: Start) -> Walk:
         walk = Walk(self.modules, start, self._roots, self._skip)
         parts = start.module.split(".")[:-1]
-        walk.follow([*self.modules.below(start.folder, parts).files, start.entry])
+        root = f"/{start.entry}".rpartition("/".join(["", *parts, ""]))[0].lstrip("/")
+        walk.follow([*self.modules.below(root or ".", parts).files, start.entry])
         return walk.follow(entries.plugins(self.modules, self._needs, start), SOMETIMES)
 
     def _kept(self, starts: list[Start]) -> list[Start]:
@@ -113,6 +114,8 @@ class Reached:
         starts, told = self._candidates()
         starts.sort(key=lambda start: not entries.is_evident(start.entry))
         starts.sort(key=lambda start: not entries.is_principal(start.entry))
+        lead = entries.leading(self._needs)
+        starts.sort(key=lambda start: start.entry != lead)
         starts = self._of_one_project(starts)
         for start in starts[MAX_ENTRIES:]:
             self._pass_over(start, f"only the first {MAX_ENTRIES} scripts are followed")
@@ -122,6 +125,7 @@ class Reached:
             central = walks
         able = [walk for walk in central if not self._only_launches(walk)] or central
         main = [walk for walk in able if entries.is_principal(walk.start.entry)] or able[:1]
+        main += [walk for walk in walks if walk.start.entry == lead and walk not in main]
         # A lone evaluate.py does not make side scripts of all that train.
         paths = [f"/{walk.start.entry}" for walk in main]
         if not (self.guessed or any(entries.trains(p) or p.endswith("/main.py") for p in paths)):

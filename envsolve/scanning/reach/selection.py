@@ -144,8 +144,11 @@ class Selector:
         # A pin of what is no longer installed by name still holds if a dependency brings it.
         unused = {r.name for r in requirements if r.optional}
         pins = (r for r in needs.requirements if r.name in unused and r.spec and not r.optional)
+        required = {r.name for r in requirements} - unused
+        indexes = (i for i in needs.indexes if not i.serves or required.intersection(i.serves))
         needs = replace(
             needs,
+            indexes=tuple(replace(index, serves=()) for index in indexes),
             constraints=(*needs.constraints, *pins),
             requirements=requirements,
             conda_packages=tuple(filter(self._is_kept, needs.conda_packages)),

@@ -10,7 +10,7 @@ from envsolve.model.project import Evidence, Start
 from envsolve.probe.uses import ALWAYS, GUARDED, SOMETIMES, Import, ModuleCode, dotted, running
 from envsolve.scanning.dependencies.layout import folder_of, is_under
 from envsolve.scanning.imports import import_of
-from envsolve.scanning.reach.modules import Modules, join
+from envsolve.scanning.reach.modules import Modules, Resolved, join
 from envsolve.scanning.reach.paths import path_edits
 
 _EDITS_PATH = re.compile(r"sys\.path|addsitedir|from sys import .*\bpath")
@@ -123,6 +123,8 @@ class Walk:
         if item.level and modules.is_package(root):
             found.files.insert(0, f"{root}/__init__.py")
         inner = [modules.below(found.folder, [name]) for name in item.names if found.folder]
+        if "*" in item.names and modules.is_package(found.folder or "."):
+            inner.append(Resolved(modules.exported(found.folder)))
         self.absent += (ImportHit(f.absent, sure, at) for f in (found, *inner) if f.absent)
         return [path for f in (found, *inner) for path in f.files]
 

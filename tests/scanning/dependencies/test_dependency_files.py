@@ -195,7 +195,8 @@ def test_what_a_setup_script_computes_elsewhere_is_named(read):
     needs = read({"setup.py": "import tool\nsetup(install_requires=['rich', *tool.needs()])"})
     assert [r.name for r in needs.requirements] == ["rich"]
     assert needs.warnings == (
-        "setup.py:2: part of install_requires is computed, and could not be read",
+        "setup.py:2: part of install_requires is computed, and could not be read: "
+        "`install` asks its build backend",
     )
 
 

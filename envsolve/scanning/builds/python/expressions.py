@@ -196,6 +196,13 @@ class Expressions:
 
     _generatorexp = _setcomp = _listcomp
 
+    def _dictcomp(self, node: ast.DictComp, scope: Scope) -> Any:
+        inner = scope.child()
+        rounds = self._rounds(node.generators, inner)
+        return pure(
+            dict, [[self.evaluate(n, inner) for n in (node.key, node.value)] for _ in rounds]
+        )
+
     def _rounds(self, generators: list[ast.comprehension], scope: Scope) -> Iterator[None]:
         if not generators:
             yield

@@ -41,8 +41,12 @@ def _regex(name: str) -> Callable[..., Any]:
     """Return a function of `re` that takes only a flat pattern and a text as short as `nvcc -V`."""
 
     def match(pattern: str, text: str) -> Any:
-        repeats = len(re.findall(r"[*+?{|]", pattern))
-        if len(text) > 120 or repeats > 4 or re.search(r"\)[*+{]", pattern):
+        repeats, choices = (
+            len(re.findall("[*+{]", pattern)),
+            len(re.findall(r"(?<!\()\?|\|", pattern)),
+        )
+        steps = max(len(text), 30) ** min(repeats, 9) * 2 ** min(choices, 40)
+        if len(text) > 200 or steps > 120**4 or re.search(r"\)[*+{]", pattern):
             return UNKNOWN
         return getattr(re, name)(pattern, text)
 

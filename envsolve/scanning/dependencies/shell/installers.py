@@ -9,7 +9,7 @@ from itertools import pairwise
 from msgspec.structs import replace
 
 from envsolve.model import lazy
-from envsolve.scanning.dependencies import conda, pip, requirement
+from envsolve.scanning.dependencies import conda, metadata, pip, requirement
 from envsolve.scanning.dependencies.findings import GitClone
 from envsolve.scanning.dependencies.names import normal
 from envsolve.scanning.dependencies.placeholders import sifted
@@ -91,6 +91,20 @@ def pip_install(call: Invocation, words: list[str]) -> None:
     only_a_remark = bool(words) and not (options or arguments)
     unclear = editable.unclear or plain.unclear or only_a_remark
     _leave_the_rest(call, unclear or found.skipped > skipped, ignored)
+
+
+def sync(call: Invocation, extras: list[str]) -> None:
+    """Record `uv sync` or `poetry install`."""
+    found, written = call.state.found, f".[{','.join(extras)}]" if extras else "."
+    local = call.state.folders.find(".", found.layout.is_project)
+    if not (local and ("--no-root" in call.words or metadata.is_only_a_list(found, local.path))):
+        pip_install(call, ["-e", written])
+        return
+    call.settled = True
+    found.select_extras(local.path, written, call.place)
+    found.count_install(call.place)
+    if not call.place.optional:
+        found.synced.append(local.path)
 
 
 def _leave_the_rest(call: Invocation, unclear: bool, ignored: list[str]) -> None:

@@ -22,7 +22,12 @@ from envsolve.scanning.dependencies.layout import folder_of
 from envsolve.scanning.dependencies.shell import effects, programs, syntax
 from envsolve.scanning.dependencies.shell.conditions import Truth, both, by_its_words, either, judge
 from envsolve.scanning.dependencies.shell.folders import Folders, absolute, relative
-from envsolve.scanning.dependencies.shell.invocation import Invocation, unwrapped
+from envsolve.scanning.dependencies.shell.invocation import (
+    Invocation,
+    extras_in,
+    unwrapped,
+    values_of,
+)
 from envsolve.scanning.dependencies.shell.state import State
 from envsolve.scanning.dependencies.shell.syntax import Branches, Chain, Group, Loop, Node, Simple
 
@@ -279,7 +284,11 @@ class Shell:
         for word in written[count:]:
             is_empty_value = word in ("''", '""') and "".join(words[-1:]).startswith("--")
             words += [""] if is_empty_value else self.state.expand(word)
-        inline, words = unwrapped(words, self.state.found.console_scripts)
+        whole = words
+        inline, words = unwrapped(whole, self.state.found.console_scripts)
+        if whole[:2] == ["uv", "run"]:
+            own = whole[: len(whole) - len(words) + 1]
+            call.by_uv, call.extras, call.brings = True, extras_in(own), values_of(own, "--with")
         call.words = words or call.words
         if not words or self._builtin(call):
             return

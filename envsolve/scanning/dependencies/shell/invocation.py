@@ -3,15 +3,17 @@
 import posixpath
 import re
 from collections.abc import Container, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import NamedTuple
 
 from envsolve.model import lazy
 from envsolve.model.project import Command
 from envsolve.model.project.needs import CommandKind, Reason
+from envsolve.model.requirements import name_of
 from envsolve.scanning.dependencies import placeholders, secrecy
-from envsolve.scanning.dependencies.findings import Place, Trust
+from envsolve.scanning.dependencies.findings import ALL_EXTRAS, Place, Trust
+from envsolve.scanning.dependencies.names import normal
 from envsolve.scanning.dependencies.shell.folders import REPO, RepoPath, relative
 from envsolve.scanning.dependencies.shell.state import State
 
@@ -33,7 +35,7 @@ _TAKES_VALUE = lazy.compile(
     r"|config-settings?(-package)?|(default-)?timeout|(resume-)?retries|cache-dir|proxy|platform"
     r"|(upgrade|index|fork)-strategy|use-(feature|deprecated)|progress-bar|log(-level)?|abi"
     r"|implementation|(client-)?cert|(exists|root-user)-action|report|group|keyring-provider"
-    r"|uploaded-prior-to|all-releases|only-final|torch-backend|extra|overrides?|excludes|resolution"
+    r"|uploaded-prior-to|all-releases|only-final|torch-backend|extra|with|overrides?|excludes|resolution"
     r"|prerelease|link-mode|exclude-newer|allow-insecure-host|directory|project|config-file"
     r"|(upgrade|reinstall|refresh|no-build-isolation|exclude-newer)-package|solver|clone|subdir"
     r"|revision|repodata-fn|experimental|rc-file|ssl-verify|branch|depth|jobs|origin|filter)"
@@ -53,6 +55,10 @@ class Invocation:
     text: str
     settled: bool = False  # a step carries it out, or it is listed
     listed: bool = False
+    by_uv: bool = False  # whether `uv run` starts it
+    console_script: str = ""
+    extras: list[str] = field(default_factory=list)  # those that its runner is given
+    brings: list[str] = field(default_factory=list)  # the packages that it is started with
 
     @property
     def program(self) -> str:
@@ -111,6 +117,8 @@ class Invocation:
             env=self.state.environment(place),
             editable=editable,
             module=module,
+            program=self.console_script,
+            brings=self._brought() if kind == "run" else (),
             optional=place.optional if optional is None else optional,
             called_optional=place.called_optional,
             other_way=place.other_way,
@@ -125,6 +133,17 @@ class Invocation:
         if kind not in ("run", "other"):
             found.count_install(place)
         return command
+
+    def _brought(self) -> tuple[str, ...]:
+        """Its own extras and packages, and the extras of an install just above it."""
+        found, place = self.state.found, self.place
+        above = [(name, at) for (_, name), at in found.extras if at.file == place.file]
+        last = above[-1][1].line if above else 0
+        between = found.tree.text(place.file).split("\n")[last : place.line] if above else []
+        adjacent = all(line.strip() for line in between) and last <= place.line
+        extras = [name for name, at in above if at.line == last and adjacent]
+        packages = (name_of(line) for line in self.brings)
+        return tuple(sorted({*extras, *map(normal, self.extras), *packages} - {""}))
 
     def _shown(self) -> str:
         found, place = self.state.found, self.place
@@ -186,6 +205,22 @@ def _started(words: list[str], own: Container[str]) -> int:
         if not (word == "run" or word.startswith("-") or before.startswith("-")):
             break  # another program, as in `uv run pytest -m slow`
     return known
+
+
+def values_of(words: list[str], *options: str) -> list[str]:
+    parts = [
+        part for word in words for part in (word.split("=", 1) if word[:2] == "--" else [word])
+    ]
+    return [value for option, value in pairwise(parts) if option in options]
+
+
+def extras_in(words: list[str]) -> list[str]:
+    """Return the extras and groups that a command of uv, Poetry or PDM names."""
+    options = ["--extra", "--extras", "-E", "--group", "-G"]
+    if words[:1] != ["uv"]:
+        options.append("--with")
+    named = re.findall(r"[\w.-]+", " ".join(values_of(words, *options)))
+    return [*named, ALL_EXTRAS] if "--all-extras" in words else named
 
 
 def with_values_joined(words: list[str], options: Container[str]) -> list[str]:

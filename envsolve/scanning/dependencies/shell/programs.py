@@ -2,6 +2,7 @@
 
 import posixpath
 import re
+from dataclasses import replace as replace_fields
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -10,11 +11,16 @@ from msgspec.structs import replace
 from envsolve.model import lazy
 from envsolve.model.project.builds import is_goal, is_planned
 from envsolve.scanning import generators
-from envsolve.scanning.dependencies import cues
+from envsolve.scanning.dependencies import cues, requirement, specs
+from envsolve.scanning.dependencies.findings import Trust
 from envsolve.scanning.dependencies.layout import folder_of
 from envsolve.scanning.dependencies.shell import installers
 from envsolve.scanning.dependencies.shell.folders import REPO, absolute, relative
-from envsolve.scanning.dependencies.shell.invocation import Invocation, with_values_joined
+from envsolve.scanning.dependencies.shell.invocation import (
+    Invocation,
+    extras_in,
+    with_values_joined,
+)
 from envsolve.scanning.dependencies.shell.state import portable
 from envsolve.scanning.makefiles import Makefile
 
@@ -84,6 +90,8 @@ def record(call: Invocation) -> None:
                 _script(call, call.words[0], rest)
         case ["usage:", script, *arguments] if script.endswith(".py"):  # as --help prints it
             _script(call, script, arguments)
+        case _ if call.words[0] in call.state.found.console_scripts and not _starts_script(rest):
+            _module(call, call.state.found.console_scripts[call.words[0]], rest, call.words[0])
         case [_, "run" | "launch", *_] if program not in ("docker", "sudo"):
             _launch(call, rest)
         case _ if _LAUNCHER.fullmatch(program):
@@ -93,8 +101,10 @@ def record(call: Invocation) -> None:
         case [_, _, *_] if _DOWNLOAD.fullmatch(program) or program in _UNPACK:
             call.state.folders.unpacked |= program in _UNPACK
             call.leave("download")
-        case _ if call.words[0] in call.state.found.console_scripts:
-            _module(call, call.state.found.console_scripts[call.words[0]], rest)
+
+
+def _starts_script(words: list[str]) -> bool:
+    return words[:1] in (["run"], ["launch"]) and any(word.endswith(".py") for word in words)
 
 
 def installer_lines(call: Invocation) -> tuple[str, list[tuple[int, str]]] | None:
@@ -112,10 +122,12 @@ def installer_lines(call: Invocation) -> tuple[str, list[tuple[int, str]]] | Non
 
 def _installer(call: Invocation, program: str, words: list[str]) -> None:
     if program in ("poetry", "pdm", "uv") and words[:1] in (["install"], ["sync"]):
-        extras = [b for a, b in pairwise(words) if a in ("--extra", "-E")]
-        installers.pip_install(call, ["-e", f".[{','.join(extras)}]" if extras else "."])
-        if ignored := [w for w in words if re.match("--(with|group|only|all-|no-install)", w)]:
+        installers.sync(call, extras_in([program, *words]))
+        if ignored := [w for w in words if re.match("--(without|only|all-[gp]|no-install)", w)]:
             call.leave("options", arguments=ignored)
+    elif program == "uv" and words[:1] in (["venv"], ["python"]):
+        if python := re.search(r"(?:-p|--python|pin|install)[ =](3\.\d+)\b", " ".join(words)):
+            call.state.found.state("python", specs.series(python[1]), call.place)
     elif verb := next((word for word in words[:3] if word in ("install", "add")), None):
         installers.pip_install(call, words[words.index(verb) + 1 :])
 
@@ -135,6 +147,14 @@ def _python(call: Invocation, words: list[str]) -> None:
 
 
 def _launch(call: Invocation, words: list[str]) -> None:
+    launchers = (
+        call.words[0],
+        *(b.partition(".")[0] for a, b in pairwise(call.words[:3]) if a == "-m"),
+    )
+    known = call.state.found.names.knows
+    call.brings += [name for name in launchers if _LAUNCHER.fullmatch(name) and known(name)]
+    if call.program == "accelerate" and re.search("deepspeed|zero[123_]", " ".join(words[:4])):
+        call.brings.append("deepspeed")
     for at, word in enumerate(words):
         if word.endswith(".py") and not word.startswith("-"):
             return _script(call, word, words[at + 1 :])
@@ -143,12 +163,21 @@ def _launch(call: Invocation, words: list[str]) -> None:
     return None
 
 
-def _module(call: Invocation, module: str, arguments: list[str]) -> None:
-    stem = module.removesuffix(".py").replace(".", "/")
-    for written in (f"{stem}.py", f"{stem}/__main__.py"):
+def _module(call: Invocation, module: str, arguments: list[str], program: str = "") -> None:
+    found, stem = call.state.found, module.removesuffix(".py").replace(".", "/")
+    for written in (f"{stem}.py", f"{stem}/__init__.py" if program else f"{stem}/__main__.py"):
         file = call.find_file(written)
         if file and f"/{file.path}".endswith(f"/{written}"):
-            return _run(call, file.path, file.folder, arguments, module)
+            # An installed package is found from wherever the user is.
+            roots = (
+                posixpath.normpath(f"{p.path}/{s}") for p, _ in found.locals for s in ("", "src")
+            )
+            here = relative(call.state.folders.cwd)
+            here = here if here and here in found.layout.folders else "."
+            call.console_script = program
+            return _run(
+                call, file.path, here if file.folder in roots else file.folder, arguments, module
+            )
     if "download" in arguments[:1] or cues.downloads(module):
         call.leave("download")
     return None
@@ -175,6 +204,11 @@ def _script(call: Invocation, written: str, arguments: list[str]) -> None:
 
 def _run(call: Invocation, path: str, folder: str, arguments: list[str], module: str = "") -> None:
     optional = not call.place.usage or bool(_PREPARES.search(posixpath.basename(path)))
+    found = call.state.found
+    if call.by_uv and not (optional or found.locals) and "pyproject.toml" in found.tree:
+        installers.sync(replace_fields(call, text="uv sync"), [])  # as `uv run` does by itself
+    for name in call.brings:
+        requirement.add(found, name, replace(call.place, optional=True, trust=Trust.ASIDE))
     call.add("run", path, folder, arguments, module=module, optional=optional)
     # A sentence may only name one of the repo's commands.
     if call.place.installing and (call.place.block or call.words[1:]):

@@ -20,7 +20,7 @@ from envsolve.scanning.dependencies.shell.folders import (
 )
 from envsolve.scanning.dependencies.shell.syntax import MAX_NESTING, end_of
 
-_PART = lazy.compile(r"""\\[\s"'$`()<>]|\$[({]|["'`]|\$(?:[A-Za-z_]\w*|[\d@*#])""")
+_PART = lazy.compile(r"""\\[][\s"'$`()<>]|\$[({]|["'`]|\$(?:[A-Za-z_]\w*|[\d@*#])""")
 _PARAMETER = lazy.compile(r"(\w+|[@*#])(?:\[[@*0]\])?(?:(:?[-=?+]|%|:)(.*))?")
 _BRACES = lazy.compile(r"([\w./-]*)\{([\w./-]+,[\w./,-]+)\}([\w./-]*)")
 _TOOLKIT = dict.fromkeys(("CUDA_HOME", "CUDA_PATH", "CUDA_ROOT"), "/usr/local/cuda")

@@ -1,0 +1,29 @@
+"""The extras that the entries bring: those of their commands, and those that they import from."""
+
+from collections import Counter
+
+from envsolve.model.project import Needs
+from envsolve.probe.uses import ALWAYS
+from envsolve.scanning.dependencies import cues
+from envsolve.scanning.reach.reached import Reached
+
+
+def of_commands(reached: Reached, needs: Needs) -> set[str]:
+    """Return the extras and packages with which the docs first run each entry."""
+    runs = [c for c in needs.commands if c.kind == "run" and c.path in reached.entries]
+    first = {c.path: c for c in reversed(sorted(runs, key=lambda c: c.optional))}  # noqa: C413
+    return {name for command in first.values() for name in command.brings}
+
+
+def brought(reached: Reached, needs: Needs) -> list[str]:
+    """Of the extras that hold what an entry cannot start without, the smallest is taken."""
+    chosen = of_commands(reached, needs).intersection(needs.extras)
+    sizes = Counter(name for r in needs.requirements for name in r.in_extras)
+    hits = reached.imported.items() if reached.entries else ()
+    imported = {reached.modules.provider(top) for top, hit in hits if hit.certainty == ALWAYS}
+    for r in needs.requirements:
+        offers = [name for name in r.in_extras if cues.is_for_users(name)]
+        offers = [name for name in offers if name not in ("all", "full")]
+        if r.optional and r.name in imported and offers and chosen.isdisjoint(r.in_extras):
+            chosen.add(min(offers, key=sizes.__getitem__))
+    return sorted(filter(cues.is_for_users, chosen))
