@@ -210,7 +210,8 @@ def _chosen_lists(found: Findings, files: dict[str, str], projects: list[str]) -
         lists = [path for path in top if not _is_yaml(path)]
         usual = [path for path in lists if _USUAL.fullmatch(name_of(path))]
         covered = told and (folder == "." or folder in map(files.get, told))
-        chosen += usual if covered else [*(usual or lists[:1]), *filter(_is_yaml, top)]
+        guessed = [] if found.has_manifest else lists[:1]
+        chosen += usual if covered else [*(usual or guessed), *filter(_is_yaml, top)]
     chosen = [
         p for p in chosen if p in told or _is_yaml(p) or not manifests.is_superseded(found, p)
     ]
