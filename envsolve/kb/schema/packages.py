@@ -73,6 +73,7 @@ class BuildTools(Entry, frozen=True, kw_only=True):
     when: When = When()
     helpers: tuple[str, ...] = ()  # added to every retry, as old scripts import them undeclared
     error: str = ""  # a regex for the failure that it prevents
+    sign: str = ""  # a regex for a build script that needs it, and that pip may thus not build
 
     def __post_init__(self) -> None:
         for line in self.constraints:

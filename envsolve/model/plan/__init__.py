@@ -147,8 +147,8 @@ class Recipe(Value, frozen=True, kw_only=True):
             "indexes": [(index.option, index.url) for index in packages.indexes],
             "date": (packages.as_of, packages.undated),
         }
-        if packages.locked or packages.earlier:  # so that other plans keep their digest
-            solved_from["preferred"] = (packages.locked, packages.earlier)
+        if any(further := (packages.locked, packages.earlier, packages.overrides)):
+            solved_from["further"] = further  # only then, so that other plans keep their digest
         text = same_anywhere(msgspec.json.encode(solved_from).decode())
         return hashlib.sha256(text.encode()).hexdigest()[:16]
 
