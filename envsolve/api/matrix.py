@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from envsolve import host, solver
 from envsolve.kb import Knowledge
 from envsolve.model.errors import NoSolution
-from envsolve.model.plan import Compiler, Gpu, Patch, Toolkit, Torch
+from envsolve.model.plan import Compiler, Framework, Gpu, Patch, Toolkit, Torch
 from envsolve.model.plan.packages import Deviation
 from envsolve.model.request import Request
 from envsolve.model.values import Value
@@ -25,6 +25,7 @@ class Row(Value, frozen=True, kw_only=True):
     status: Status
     python: str | None = None
     torch: Torch | None = None
+    frameworks: tuple[Framework, ...] = ()
     toolkit: Toolkit | None = None
     compiler: Compiler | None = None
     min_driver: str | None = None
@@ -67,6 +68,7 @@ def _row(inputs: SolverInputs, gpu: Gpu) -> Row:
         status="patched" if plan.patches else status,
         python=plan.python,
         torch=plan.torch,
+        frameworks=plan.frameworks,
         toolkit=plan.toolkit,
         compiler=plan.compiler,
         min_driver=plan.min_driver,

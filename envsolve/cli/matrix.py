@@ -18,8 +18,8 @@ from envsolve.setup.terminal import width_of
 
 if TYPE_CHECKING:
     from envsolve.api.matrix import Row
+    from envsolve.model.plan import Framework
 
-_HEAD = ("GPU", "Outcome", "Python", "torch", "nvcc", "Compiler", "Driver", "Why")
 _ROOM_FOR_WHY = 30
 
 
@@ -43,13 +43,14 @@ def matrix(
     events.quiet_step("Reading the repo, and planning for each GPU")
     rows = rows_for(repo, Request().updated(flags))
     events.end_step()
+    head = _head(rows)
     if as_json:
         print_json({"rows": rows})
     elif markdown:
         owned = rows if flags.get("gpu") else [row for row in rows if row.cards]
-        typer.echo("\n".join(map(_markdown, (_HEAD, ("---",) * len(_HEAD), *_merged(owned)))))
+        typer.echo("\n".join(map(_markdown, (head, ("---",) * len(head), *_merged(owned)))))
     else:
-        table = [dict(zip(_HEAD, line, strict=True)) for line in _lines(rows)]
+        table = [dict(zip(head, line, strict=True)) for line in _lines(rows)]
         lines = aligned(table)
         width = width_of(sys.stdout)
         is_narrow = width is not None and width < len(lines[0]) + _ROOM_FOR_WHY
@@ -59,7 +60,7 @@ def matrix(
 def _paragraph(row: dict[str, str]) -> str:
     """Return a row for a terminal that is too narrow for the table."""
     lines = [f"{row['GPU']}: {row['Outcome']}"]
-    parts = [f"{name} {row[name]}" for name in _HEAD[2:-1] if row[name]]
+    parts = [f"{name} {row[name]}" for name in list(row)[2:-1] if row[name]]
     lines += [f"  {text}" for text in (", ".join(parts), row["Why"]) if text]
     return "\n".join(lines)
 
@@ -86,12 +87,23 @@ def _cells(row: "Row") -> tuple[str, ...]:
     return (
         row.status,
         row.python or "",
-        f"{row.torch.version} (CUDA {row.torch.cuda})" if row.torch else "",
+        ", ".join(_build(row, framework) for framework in row.frameworks),
         row.toolkit.version if row.toolkit else "",
         f"{row.compiler.name} {row.compiler.version}" if row.compiler else "",
         row.min_driver or "",
         " ".join("; ".join((*why, *row.conflict)).split()),
     )
+
+
+def _head(rows: "Sequence[Row]") -> tuple[str, ...]:
+    names = {framework.name for row in rows for framework in row.frameworks}
+    title = "Frameworks" if len(names) > 1 else next(iter(names), "torch")
+    return ("GPU", "Outcome", "Python", title, "nvcc", "Compiler", "Driver", "Why")
+
+
+def _build(row: "Row", framework: "Framework") -> str:
+    name = f"{framework.name} " if row.frameworks[1:] else ""
+    return f"{name}{framework.version} ({f'CUDA {framework.cuda}' if framework.cuda else 'CPU'})"
 
 
 def _markdown(line: tuple[str, ...]) -> str:

@@ -6,12 +6,13 @@ import platform
 import re
 import shutil
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 from envsolve.model import programs
 from envsolve.model.files import text_of
+from envsolve.model.plan import Framework
 from envsolve.model.target import (
     InstalledCompiler,
     InstalledPython,
@@ -123,7 +124,9 @@ def pythons() -> tuple[InstalledPython, ...]:
         found = pool.map(python_at, [*usual, *_on_path(r"python3\.\d+")])
     distinct: dict[object, InstalledPython] = {}
     for python in filter(None, found):
-        distinct.setdefault((python.version, python.headers, python.torch), python)
+        distinct.setdefault(
+            (python.version, python.headers, python.torch, python.frameworks), python
+        )
     return tuple(distinct.values())
 
 
@@ -146,7 +149,27 @@ def python_at(program: str | Path) -> InstalledPython | None:
         executable=executable,
         headers=Path(include, "Python.h").exists(),
         torch=next(filter(None, (_torch_in(Path(folder)) for folder in search)), None),
+        frameworks=tuple(frameworks_in(search)),
     )
+
+
+def frameworks_in(search: Iterable[str]) -> Iterator[Framework]:
+    """Describe JAX and TensorFlow by the names and files of what is installed."""
+    sites = list(map(Path, search))
+
+    def version(distribution: str) -> str:
+        found = (path for site in sites for path in site.glob(f"{distribution}-[0-9]*.dist-info"))
+        return next((path.stem.partition("-")[2] for path in found), "")
+
+    if jax := version("jax"):
+        cudas = (major for major in ("13", "12") if version(f"jax_cuda{major}_plugin"))
+        yield Framework("jax", jax, next(cudas, None))
+    if tensorflow := version("tensorflow") or version("tensorflow_[cg]pu"):
+        about = "".join(
+            text_of(site / "tensorflow/python/platform/build_info.py") for site in sites
+        )
+        cuda = re.search(r"cuda_version\W+(\d+\.\d+)", about)
+        yield Framework("tensorflow", tensorflow, cuda[1] if cuda else None)
 
 
 def _torch_in(site: Path) -> InstalledTorch | None:

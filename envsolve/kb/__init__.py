@@ -7,7 +7,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from envsolve.kb.schema import dating, diagnosis, naming, packages, sources, toolchain
-from envsolve.kb.schema.frameworks import FrameworkSigns
+from envsolve.kb.schema.frameworks import FrameworkBuild, FrameworkCuda, FrameworkSigns
 from envsolve.kb.tables import Declared, Keyed, Table, Tables, subjects
 from envsolve.model.errors import InputError
 from envsolve.model.plan import Toolkit
@@ -21,6 +21,8 @@ class Knowledge(Tables):
     """Every table in knowledge/, with the overlays on top."""
 
     frameworks = Keyed("frameworks", FrameworkSigns)
+    framework_builds = Table("framework_builds", FrameworkBuild)
+    framework_cudas = Table("framework_cudas", FrameworkCuda)
     torches = Keyed("torch", toolchain.TorchRelease)
     torch_builds = Table("torch_builds", toolchain.TorchBuild)
     torch_variants = Table("torch_variants", toolchain.TorchVariant)
@@ -58,6 +60,7 @@ class Knowledge(Tables):
     build_imports = Table("build_imports", sources.BuildImport)
     switches = Table("switches", sources.SwitchName)
     removals = Table("removals", sources.Removal)
+    framework_removals = Table("framework_removals", sources.Removal)
     behaviours = Table("behaviours", sources.Behaviour)
     sonames = Table("sonames", diagnosis.Soname)
     local_modules = Table("local_modules", diagnosis.LocalModules)
@@ -135,10 +138,10 @@ class Knowledge(Tables):
     @cached_property
     def removals_by_name(self) -> dict[str, tuple[sources.Removal, str]]:
         """By full dotted name, with the key in the entry's `names`, or none for a whole module."""
-        found = {r.module: (r, "") for r in self.removals if r.kind == "module"}
-        for removal in (r for r in self.removals if r.kind != "call"):
+        removals, found = (*self.removals, *self.framework_removals), {}
+        for removal in (r for r in removals if r.kind in ("names", "module", "stub")):
             found |= {f"{removal.module}.{n}": (removal, n) for n in removal.names if n != "*"}
-        return found
+        return found | {r.module: (r, "") for r in removals if r.kind == "module"}
 
     def layout(
         self, toolkit: Toolkit, platform: str, python: str, conda: Iterable[str]

@@ -22,6 +22,7 @@ class Removed(Value, frozen=True, kw_only=True):
     restored: bool  # whether the compatibility module can put it back faithfully
     advice: str  # what to write in its place
     changed: bool  # the name is still there, but an old way to call it fails
+    fatal: bool  # unless it is restored, no plan may take a release without it
     unsafe: bool  # restored only under --trust-checkpoints
 
 
@@ -92,5 +93,6 @@ def _removed(removal: Removal, name: str) -> Removed:
         restored=bool(target if name else any(removal.names.values())),
         advice=moved or removal.advice or " and ".join(renamed),
         changed=removal.kind == "call",
+        fatal=removal.fatal,
         unsafe=removal.unsafe,
     )

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from envsolve.model.plan import Gpu
+from envsolve.model.plan import Framework, Gpu
 from envsolve.model.values import Platform, Value
 
 MACHINES = {"linux-64": "x86_64", "linux-aarch64": "aarch64"}
@@ -39,6 +39,7 @@ class InstalledPython(Value, frozen=True, kw_only=True):
     executable: str
     headers: bool = True
     torch: InstalledTorch | None = None
+    frameworks: tuple[Framework, ...] = ()  # its JAX and TensorFlow
 
 
 class Target(Value, frozen=True, kw_only=True):

@@ -171,7 +171,12 @@ def encode_table(rows: Iterable[Entry]) -> bytes:
     """Encode a table with one entry a line and no defaults, so that a change is a short diff."""
     lines = []
     for entry in rows:
-        defaults = {field.name: field.default for field in msgspec.structs.fields(entry)}
+        defaults = {
+            field.name: field.default_factory()
+            if callable(field.default_factory)
+            else field.default
+            for field in msgspec.structs.fields(entry)
+        }
         row = {name: value for name, value in asdict(entry).items() if value != defaults[name]}
         row["source"] = row.pop("source")
         lines.append(msgspec.json.encode(row))

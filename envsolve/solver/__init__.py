@@ -10,6 +10,7 @@ from envsolve.model.request import Request
 from envsolve.model.target import Target
 from envsolve.model.versions import named_versions, parse
 from envsolve.solver import conflict, explain, parts, recipe
+from envsolve.solver.frameworks import lines
 from envsolve.solver.rules import RULES, companions
 from envsolve.solver.search import Search
 from envsolve.solver.space import Candidate, Problem
@@ -51,9 +52,16 @@ def _best(p: Problem) -> Candidate:
                 f"{stated.evidence} asks for torch{stated.spec}",
                 f"the knowledge base ends at torch {newest}; `envsolve kb update` adds newer ones",
             ),
-            (f"pass --torch {best.build.version}: that gives {conflict.describe(best)}",),
+            (f"pass --torch {best.build.version}: that gives {conflict.describe(p, best)}",),
         )
     return best
+
+
+def _frameworks(p: Problem, c: Candidate) -> tuple[Framework, ...]:
+    found = [lines.framework(pick) for pick in p.stack(c).picks]
+    if c.build.version:
+        found.append(Framework("torch", c.build.version, c.build.cuda))
+    return tuple(sorted(found, key=lambda framework: p.wanted.index(framework.name)))
 
 
 def _plan(p: Problem, c: Candidate) -> Plan:
@@ -67,6 +75,7 @@ def _plan(p: Problem, c: Candidate) -> Plan:
         toolchain,
         as_of=p.date if p.request.prefer == "faithful" else p.request.as_of,
         pins=recipe.pins_for(p, c),
+        picks=[pick for pick in p.stack(c).picks if pick.goal in p.frameworks.planned],
     )
     probe = p.probe(c)
     steps = recipe.recipe_for(p, c, chosen.packages, patched)
@@ -79,7 +88,7 @@ def _plan(p: Problem, c: Candidate) -> Plan:
         gpus=p.target.gpus,
         python=c.python.version,
         torch=torch,
-        frameworks=(Framework("torch", torch.version, torch.cuda),) if torch else (),
+        frameworks=_frameworks(p, c),
         toolkit=Toolkit(c.toolkit.version, c.toolkit.origin) if c.toolkit else None,
         compiler=Compiler(c.compiler.release.name, c.compiler.label) if c.compiler else None,
         arch_list=toolchain.archs,

@@ -3,6 +3,7 @@
 import datetime
 import json
 import sys
+from collections.abc import Iterator
 
 from msgspec.structs import replace
 
@@ -11,10 +12,12 @@ from envsolve.kb.removals import Removed, first_torch, removed_uses
 from envsolve.kb.schema.sources import Behaviour, Removal
 from envsolve.model.plan import Compat, Plan, Restored
 from envsolve.model.project import Evidence, Project
+from envsolve.model.project.reach import is_within
 from envsolve.model.requirements import spec_for
 from envsolve.model.values import Value
 from envsolve.model.versions import exact, overlap, parse
 from envsolve.solver import behaviours
+from envsolve.solver.frameworks.interface import old_interfaces
 
 # How long authors stay with a release after the next one broke their code.
 _STILL_IN_USE = datetime.timedelta(days=730)
@@ -55,10 +58,16 @@ def with_compat(plan: Plan, project: Project, kb: Knowledge) -> Plan:
             restored.append(Restored(removed.name, _release(removed), evidence))
         else:
             warnings.append(_warning(removed, evidence))
+    of_frameworks = tuple(_for_frameworks(plan, project, kb))
     used = {call.removal for call in project.old_calls}  # by any script, not the entries alone
     enabled = tuple(
         r.key for r in kb.removals if (trusted if r.unsafe else r.only_if_used and r.key in used)
     )
+    for old in old_interfaces(project, kb):
+        uses = (use for use in project.reach.uses if is_within(use.name, old.module))
+        if old.key in of_frameworks and (use := next(uses, None)):
+            restored.insert(0, Restored(old.what, _release(old), use.evidence, changed=True))
+    enabled += of_frameworks
     authors = behaviours.authors_of(project, plan.request, kb)
     for behaviour, evidence, is_certain in behaviours.uses(project, authors, kb):
         if not _may_lack(
@@ -77,10 +86,21 @@ def with_compat(plan: Plan, project: Project, kb: Knowledge) -> Plan:
     return replace(plan, recipe=recipe, warnings=(*plan.warnings, *warnings))
 
 
+def _for_frameworks(plan: Plan, project: Project, kb: Knowledge) -> Iterator[str]:
+    """Yield the keys of the entries that the plan's JAX and TensorFlow get."""
+    planned, old = {one.name: one for one in plan.frameworks}, list(old_interfaces(project, kb))
+    for entry in kb.framework_removals:
+        framework = planned.get(entry.package)
+        if framework is None or parse(framework.version) < parse(entry.version):
+            continue
+        if (framework.cuda or entry.kind != "before") and (entry in old or not entry.words):
+            yield entry.key
+
+
 def restored_json(compat: Compat, kb: Knowledge) -> bytes:
     """Return the table that the compatibility module in the environment works from."""
     rows: list[list[object]] = []
-    for r in kb.removals:
+    for r in (*kb.removals, *(r for r in kb.framework_removals if r.key in compat.enabled)):
         names = {name: target for name, target in r.names.items() if target}
         if names and (r.key in compat.enabled or not (r.only_if_used or r.unsafe)):
             rows.append([r.module, r.kind, _since(r), names, r.keywords, r.shown_to_probes])
@@ -114,7 +134,7 @@ def _since(removal: Removal) -> tuple[bool, tuple[int, ...]]:
     return standard, () if standard else parse(removal.version).release
 
 
-def _release(removed: Removed | Behaviour) -> str:
+def _release(removed: Removed | Removal | Behaviour) -> str:
     return f"{'Python' if removed.package == 'python' else removed.package} {removed.version}"
 
 
@@ -129,6 +149,8 @@ def _may_lack(plan: Plan, removed: Removed | Behaviour, kb: Knowledge) -> bool:
         return plan.torch is not None and parse(plan.torch.version) >= parse(torch)
     if removed.package == "python":
         return parse(plan.python) >= parse(removed.version)
+    for framework in (one for one in plan.frameworks if one.name == removed.package):
+        return parse(framework.version) >= parse(removed.version)
     packages = plan.recipe.packages
     spec = spec_for(removed.package, (*packages.requirements, *packages.constraints))
     as_of = dict(packages.dates).get(removed.package, packages.as_of)

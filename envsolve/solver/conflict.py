@@ -1,23 +1,27 @@
 """Why there is no plan: the few facts that clash, and changes that were tried and work."""
 
+import shlex
 from collections.abc import Iterator, Sequence
 from itertools import combinations
 from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
 
+from envsolve.model.plan import Gpu
 from envsolve.model.versions import parse
-from envsolve.solver.rules import RULES, Rule
+from envsolve.solver.frameworks.goal import Goal
+from envsolve.solver.rules import RULES, Rule, framework_exists
 from envsolve.solver.search import Search, tightened
 from envsolve.solver.space import Candidate, Problem
 
 _MOST_WAYS = 4
 
 
-def describe(c: Candidate) -> str:
+def describe(p: Problem, c: Candidate) -> str:
     parts = [f"Python {c.python.version}"]
     if c.build.version:
         parts.append(f"torch {c.build.version} (CUDA {c.build.cuda})")
+    parts += (f"{pick.goal.name} {pick.build.version}" for pick in p.stack(c).picks)
     if c.toolkit:
         parts.append(f"nvcc {c.toolkit.version}")
     if c.compiler:
@@ -33,7 +37,7 @@ def clashing_facts(p: Problem) -> tuple[str, ...]:
         if (rule is None or rule in core) and not search.exists():
             core = [other for other in core if other in search.rejecting]
     facts = [_rejection(p, rule, core) for rule in core]
-    if len(core) <= 1:
+    if len(core) <= 1 and not any(rule.check is framework_exists for rule in core):
         facts.append(f"nothing that the knowledge base has for {p.target.platform} gets past that")
     return tuple(dict.fromkeys(facts))
 
@@ -56,6 +60,35 @@ class _WayOut(NamedTuple):
 
 def ways_out(p: Problem) -> tuple[str, ...]:
     """Return the smallest sets of changes after which the solver finds a plan."""
+    if p.frameworks.main and p.frameworks.main.refusal():
+        return (*_smallest_changes(p), *_other_machines(p, p.frameworks.main))
+    return _smallest_changes(p)
+
+
+def _other_machines(p: Problem, goal: Goal) -> Iterator[str]:
+    """Yield what else a framework that has no build for this machine would run on."""
+
+    def would_do(**fields: object) -> bool:
+        target = replace(p.target, driver="", **fields)
+        return Search(Problem(p.project, target, p.request, p.kb)).exists()
+
+    cards = [
+        card
+        for sm, known in sorted(p.kb.architectures.items())
+        if known.cards and not known.platform and would_do(gpus=(Gpu(f"sm_{sm}", sm),))
+        for card in known.cards
+    ]
+    if cards:
+        yield f"use one of these cards: {', '.join(cards)}"
+    if p.target.platform == "win-64" and would_do(platform="linux-64"):
+        yield "use WSL 2, and run envsolve inside it"
+    cpu = next(iter(goal.signs.cpu_packages), f"{goal.name}[cpu]")
+    on_cpu = replace(p.request, added=(*p.request.added, cpu))
+    if Search(Problem(p.project, p.target, on_cpu, p.kb)).exists():
+        yield f"pass --with {shlex.quote(cpu)}: that runs it on the CPU"
+
+
+def _smallest_changes(p: Problem) -> tuple[str, ...]:
     options = list(_options(p))
     for size in (1, 2, 3):
         # Changes to one field come mildest first, so the first that works is the one to offer.
@@ -65,9 +98,10 @@ def ways_out(p: Problem) -> tuple[str, ...]:
             is_distinct = len({way.field for way in chosen}) == size
             if not is_distinct or key in ways or len(ways) == _MOST_WAYS:
                 continue
-            if best := Search(_changed(p, chosen)).best():
+            changed = _changed(p, chosen)
+            if best := Search(changed).best():
                 advice = " and ".join(way.advice for way in chosen)
-                ways[key] = f"{advice}: that gives {describe(best)}"
+                ways[key] = f"{advice}: that gives {describe(changed, best)}"
         if ways:
             return tuple(ways.values())
     return ()

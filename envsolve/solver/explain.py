@@ -11,6 +11,7 @@ from envsolve.model.versions import admits, named_versions, parse, shown, withou
 from envsolve.probe.gpu_code import arch_name
 from envsolve.solver.compat import preferred
 from envsolve.solver.conflict import clashing_facts, describe
+from envsolve.solver.frameworks import lines
 from envsolve.solver.nearness import TorchGoal
 from envsolve.solver.order import LOSES, Order
 from envsolve.solver.rules import RULES, Rule, python_source, toolkit_source, torch_source
@@ -29,7 +30,7 @@ def why_not(p: Problem, chosen: Candidate, name: str, spec: str) -> tuple[str, .
     if other == chosen:
         return ("that is what was chosen",)
     loss = _loss(p, chosen, other)
-    return (f"{describe(other)} would work, but {loss}; --{name} {shown(spec)} chooses it",)
+    return (f"{describe(forced, other)} would work, but {loss}; --{name} {shown(spec)} chooses it",)
 
 
 def _loss(p: Problem, chosen: Candidate, other: Candidate) -> str:
@@ -44,7 +45,10 @@ def _loss(p: Problem, chosen: Candidate, other: Candidate) -> str:
 
 
 def deviations(p: Problem, c: Candidate) -> Iterator[Deviation]:
-    chosen = {"python": c.python.version, "torch": c.build.version, "cuda": c.build.cuda}
+    chosen = {"python": c.python.version, "torch": c.build.version, "cuda": p.cuda(c)}
+    main, python = p.main_pick(c), c.python.version
+    planned = (pick for pick in p.stack(c).picks if pick.goal in p.frameworks.planned)
+    yield from filter(None, (lines.deviation(pick, python) for pick in planned))
     for name, version in chosen.items():
         stated = p.stated(name, c.python.version)
         if stated is None or not version or stated.admits(version):
@@ -53,6 +57,8 @@ def deviations(p: Problem, c: Candidate) -> Iterator[Deviation]:
             continue
         if flag := getattr(p.request, name):
             why = f"--{name} asks for {shown(flag)}"
+        elif name == "cuda" and main and not c.build.version:
+            why = f"{main.goal.name} {main.build.version} is installed with it"
         elif p.request.prefer == "latest":
             why = "--prefer latest takes the newest that builds"
         else:
@@ -118,6 +124,8 @@ def reasons(p: Problem, c: Candidate) -> dict[str, str]:
     }
     if c.build.version:
         found["torch"] = _pinned(p, c, "torch", c.build.version) or _torch_reason(p, c, dated)
+    goal = dated if p.request.prefer == "faithful" else ""
+    found |= {k.goal.name: lines.reason(k, c.python.version, goal) for k in p.stack(c).picks}
     if c.toolkit:
         found["toolkit"] = _pinned(p, c, "cuda", c.toolkit.version) or _toolkit_reason(c)
         if p.own_code != "cuda":
@@ -198,6 +206,11 @@ def _held_back(p: Problem, c: Candidate) -> str:
 def warnings(p: Problem, c: Candidate, conda: tuple[str, ...]) -> Iterator[str]:
     project, compiler = p.project, c.compiler
     yield from (*project.needs.warnings, *project.builds.warnings)
+    for pick in p.stack(c).picks:
+        if warning := lines.warning(pick, p.sms, computes=p.frameworks.computes(pick.goal)):
+            yield warning
+    for goal in set(p.frameworks.planned).difference(pick.goal for pick in p.stack(c).picks):
+        yield f"{goal.name} is not installed: no release of it fits Python {c.python.version}"
     if not (project.needs.uses_torch or project.needs.requirements or project.builds.extensions):
         yield "no requirement, extension or use of torch was found: is this the repo's folder?"
     added = set(map(name_of, p.request.added))

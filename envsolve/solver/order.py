@@ -18,10 +18,13 @@ class Rank(NamedTuple):
 
     python_requires: int = 0
     fails_when_run: int = 0
+    stated_framework: int = 0
     stated_torch: int = 0
     stated_python: int = 0
+    framework_distance: tuple[int, ...] = ()
     stated_cuda: int = 0
     stated_packages: int = 0
+    on_cpu: int = 0
     flag_cuda: int = 0
     compiler_missing: int = 0
     removed_names: int = 0
@@ -45,10 +48,13 @@ class Rank(NamedTuple):
 LOSES = {
     "python_requires": "its Python is outside what the package declares",
     "fails_when_run": "the repo uses a part of torch that fails with it on this GPU",
+    "stated_framework": "its JAX or TensorFlow is not the one that the authors stated, or is older",
     "stated_torch": "its torch is not the one that the authors stated, or is older",
     "stated_python": "its Python is not the one that the authors stated",
+    "framework_distance": "its JAX or TensorFlow is further from the repo's own or from its date",
     "stated_cuda": "its CUDA is not the one that the authors stated",
     "stated_packages": "more of the repo's package pins would have to move",
+    "on_cpu": "a framework that the entries compute with would be left on the CPU",
     "flag_cuda": "its torch was built with another CUDA than the one asked for",
     "compiler_missing": "its compiler is not installed",
     "removed_names": "its Python or torch has removed something that the repo's code uses",
@@ -75,6 +81,7 @@ class Order:
         self.p = problem
         self.faithful = problem.request.prefer == "faithful"
         self._torch = TorchGoal(problem)
+        self._lag = datetime.timedelta(int(problem.kb.default("torch-lag-days")))
 
     def build_bound(self, c: Candidate) -> Rank:
         """Return a bound on the rank of a torch build with any Python."""
@@ -88,7 +95,11 @@ class Order:
 
     def lower_bound(self, c: Candidate) -> Rank:
         """Return a bound that leaves aside the tools, and the packages, which are slow to weigh."""
+        main, python = self.p.main_pick(c), c.python.version
         return Rank(
+            stated_framework=main.goal.departure(main.build, python) if main else 0,
+            framework_distance=main.goal.distance(main.build, python) if main else (),
+            on_cpu=self._on_cpu(c),
             python_requires=self._outside_python_requires(c),
             fails_when_run=any(self.p.broken_uses(c).values()),
             stated_torch=self._torch.departure(c),
@@ -127,8 +138,16 @@ class Order:
             compiler=(patches, *self._compiler(c.compiler)) if c.compiler else (),
         )
 
+    def _on_cpu(self, c: Candidate) -> int:
+        """Count the frameworks that should use the GPU and do not; twice, the absent ones."""
+        chooser, picks = self.p.frameworks, self.p.stack(c).picks
+        absent = set(chooser.planned).difference(pick.goal for pick in picks)
+        return 2 * len(absent) + sum(chooser.computes(p.goal) and not p.on_gpu for p in picks)
+
     def _cuda(self, c: Candidate) -> tuple[int, ...]:
         own = steps(c.build.cuda)
+        if main := self.p.main_pick(c):  # of two builds, the older CUDA runs on more drivers
+            return steps(main.build.cuda), abs(own - steps(main.build.cuda))
         if not c.build.version:
             return abs(own - steps(self._torch.usual_cuda)), own
         return (own if self.faithful else -own,)
@@ -193,6 +212,9 @@ class Order:
         """Rank a Python: by the stated one, by what it removed, and then by the usual one."""
         released = self.p.release(c.build.version).date
         day = (self._written or released) if self.faithful else released
+        if main := self.p.main_pick(c):
+            released = main.build.date
+            day = min((self.faithful and self.p.date) or released, released + self._lag)
         day -= datetime.timedelta(int(self.p.kb.default("python-lag-days")))
         usual = max(
             steps(version)
@@ -210,8 +232,7 @@ class Order:
         if not (self.p.date and stated) or stated.admits(self._torch.releases[-1]):
             return self.p.date
         pinned = max((dates[v] for v in dates if stated.admits(v)), default=min(dates.values()))
-        lag = datetime.timedelta(int(self.p.kb.default("torch-lag-days")))
-        return min(self.p.date, pinned + lag)
+        return min(self.p.date, pinned + self._lag)
 
     def _compiler(self, compiler: CompilerChoice) -> tuple[int, ...]:
         version = parse(compiler.version)

@@ -72,6 +72,7 @@ def recipe_for(p: Problem, c: Candidate, packages: Packages, patched: tuple[Haza
         packages=packages,
         offline="pypi" not in p.request.sources,
         system_python=python.executable if python else "",
+        system_frameworks=tuple(pick.goal.name for pick in p.stack(c).picks if pick.installed),
         system_cuda=installed.home if installed else "",
         system_cc=compiler.cc if compiler else "",
         system_cxx=compiler.cxx if compiler else "",

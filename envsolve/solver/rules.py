@@ -10,6 +10,7 @@ from typing import Literal, NamedTuple
 from envsolve.kb.hazards import explain
 from envsolve.kb.schema.toolchain import TorchBuild
 from envsolve.model.versions import admits, parse, shown
+from envsolve.solver.frameworks import lines
 from envsolve.solver.space import Candidate, Problem
 
 # torch: the build alone. python, toolkit: that and the build. compiler: all but Python.
@@ -351,6 +352,24 @@ def known_breaks(p: Problem, c: Candidate) -> str | None:
 
 
 # The repo's packages and sources
+
+
+@rule("torch")
+def framework_exists(p: Problem, c: Candidate) -> str | None:
+    return (p.frameworks.main and p.frameworks.main.refusal()) or None
+
+
+@rule("python")
+def framework_fits(p: Problem, c: Candidate) -> str | None:
+    return None if framework_exists(p, c) else p.stack(c).obstacle or None
+
+
+@rule("python")
+def framework_libraries(p: Problem, c: Candidate) -> str | None:
+    for pick in p.stack(c).picks:
+        if lines.conda(pick) and c.python.installed:
+            return f"{pick.goal.name} {pick.build.version} needs conda-forge's CUDA and its Python"
+    return None
 
 
 @rule("python")

@@ -26,6 +26,7 @@ from envsolve.model.target import InstalledCompiler, InstalledPython, InstalledT
 from envsolve.model.values import Origin, Toolchain, Value
 from envsolve.model.versions import admits, minor, parse
 from envsolve.probe.gpu_code import arch_name, runs
+from envsolve.solver.frameworks.choosing import Chooser, Pick, Stack
 from envsolve.solver.frameworks.wanted import wanted
 from envsolve.solver.packages.planner import PackagePlanner
 from envsolve.solver.packages.requirements import applies, companion_named
@@ -80,8 +81,10 @@ class Problem:
         self.statements, self.archs = cache(self._statements_on), cache(self._best_archs)
         self._breaks: dict[int, list[Break]] = {}
         self.date: datetime.date | None = request.as_of or project.date
-        self.packages = PackagePlanner(replace(project, date=self.date), kb, request)
-        self.wanted = wanted(project, request, kb)
+        self.wanted, dated = wanted(project, request, kb), replace(project, date=self.date)
+        self.frameworks = Chooser(self.wanted, dated, target, request, kb)
+        pinned = [name for goal in self.frameworks.planned for name in goal.signs.packages]
+        self.packages = PackagePlanner(dated, kb, request, pinned)
         self._isolated = tuple(sm for sm, entry in kb.architectures.items() if entry.isolated)
         self._compiles: dict[tuple[int, str], Compiles] = {}
 
@@ -168,6 +171,22 @@ class Problem:
         ):
             return "cuda"
         return "c++" if any(e.needs_compiler for e in self.built) else "none"
+
+    def stack(self, candidate: Candidate) -> Stack:
+        """Return its builds of JAX and TensorFlow."""
+        if not self.frameworks.goals:
+            return Stack()
+        python = candidate.python
+        return self.frameworks.stack(candidate.build, python.version, python.installed)
+
+    def main_pick(self, candidate: Candidate) -> Pick | None:
+        """Return the build of its main framework, unless that is torch."""
+        return next(iter(self.stack(candidate).picks), None) if self.frameworks.main else None
+
+    def cuda(self, candidate: Candidate) -> str:
+        """Return the CUDA of its main framework."""
+        pick = self.main_pick(candidate)
+        return pick.build.cuda if pick and not candidate.build.version else candidate.build.cuda
 
     def companions(self, candidate: Candidate) -> CompanionSet:
         return self.packages.companions(self.toolchain(candidate))

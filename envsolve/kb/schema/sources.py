@@ -121,7 +121,9 @@ class Behaviour(ReleaseChange, frozen=True, kw_only=True):
 class Removal(ReleaseChange, frozen=True, kw_only=True):
     """Names that one release removed from one module. The head of removals.toml explains."""
 
-    kind: Literal["names", "module", "stub", "call"] = "names"
+    kind: Literal["names", "module", "stub", "call", "before", "after"] = "names"
+    fatal: bool = False
+    needs: tuple[str, ...] = ()
     keywords: dict[str, str] = {}  # noqa: RUF012 (msgspec copies it)
     only_if_used: bool = False
     unsafe: bool = False

@@ -110,6 +110,9 @@ class Fitting:
             sorted((n, day + _UPLOAD) for n, day in dates.items() if as_of and day > as_of)
         )
 
+    def specified(self) -> set[str]:
+        return {name for name, need in self.stated.items() if need.spec or need.url}
+
     def requirement(self, name: str) -> Requirement:
         return replace(self.stated[name], spec=simplified(self.specs[name]))
 

@@ -1,7 +1,7 @@
 """The repo's packages, for each toolchain that the solver tries."""
 
 import datetime
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 
 from msgspec.structs import replace
@@ -15,6 +15,8 @@ from envsolve.model.requirements import FAMILY, name_of
 from envsolve.model.values import Platform, Toolchain, Value
 from envsolve.model.versions import admits, exact, overlap
 from envsolve.solver.compat import preferred
+from envsolve.solver.frameworks import lines
+from envsolve.solver.frameworks.choosing import Pick
 from envsolve.solver.packages import outside
 from envsolve.solver.packages.finder import CompanionFinder, Partition
 from envsolve.solver.packages.pins import Fitting
@@ -22,6 +24,7 @@ from envsolve.solver.packages.requirements import (
     Stated,
     companion_named,
     gather,
+    matches,
     merge,
     parse_line,
     substituted,
@@ -38,11 +41,27 @@ class Chosen(Value, frozen=True):
     left_out: tuple[LeftOut, ...] = ()
 
 
+def _without(project: Project, patterns: Sequence[str]) -> Project:
+    def others(needs: tuple[Requirement, ...]) -> tuple[Requirement, ...]:
+        return tuple(need for need in needs if not matches(need.name, patterns))
+
+    needs, builds = project.needs, project.builds
+    needs = replace(
+        needs, requirements=others(needs.requirements), constraints=others(needs.constraints)
+    )
+    builds = replace(builds, requirements=others(builds.requirements))
+    return replace(project, needs=needs, builds=builds)
+
+
 class PackagePlanner:
     """Answers for any toolchain, without touching the disk or the network."""
 
-    def __init__(self, project: Project, kb: Knowledge, request: Request) -> None:
+    def __init__(
+        self, project: Project, kb: Knowledge, request: Request, pinned: Sequence[str] = ()
+    ) -> None:
+        """`pinned` are patterns of the packages that a build of a framework takes the place of."""
         self._kb, self._request, self._sources = kb, request, request.sources
+        project = _without(project, pinned)
         needs = project.needs.requirements
         required = [need for need in needs if not need.optional]
         self._from_channels = [need for need in required if outside.own_channel(need, kb)]
@@ -50,9 +69,12 @@ class PackagePlanner:
         of_conda = {*self._from_channels, *self._conda_only}
         of_pypi = tuple(need for need in needs if need not in of_conda)
         self._project = replace(project, needs=replace(project.needs, requirements=of_pypi))
-        self._reach = project.reach
+        self._reach, self._locked = project.reach, {one.name for one in project.locked}
         self._demands = {r.requirement: r.why for r in request.repairs if not r.conda}
         self._demands |= dict.fromkeys(request.added, "it was asked for with `envsolve add`")
+        self._demands = {
+            d: why for d, why in self._demands.items() if not matches(name_of(d), pinned)
+        }
         self._finder = CompanionFinder(project, kb, request)
         self._gathered = cache(self._gather)
         self._selected = cache(self._select)
@@ -67,9 +89,17 @@ class PackagePlanner:
         return self.companions(toolchain).relaxed + fitting.relaxed
 
     def choose(
-        self, toolchain: Toolchain, *, as_of: datetime.date | None, pins: Mapping[str, str]
+        self,
+        toolchain: Toolchain,
+        *,
+        as_of: datetime.date | None,
+        pins: Mapping[str, str],
+        picks: Sequence[Pick] = (),
     ) -> Chosen:
-        """Plan the packages for a toolchain. `pins` are torch's own limits on other packages."""
+        """Plan the packages for a toolchain, and for the `picks` of JAX and TensorFlow.
+
+        `as_of` is the repo's date, and `pins` are torch's own limits on other packages.
+        """
         setting, kb = Setting.of(toolchain), self._kb
         stated, partition = self._gathered(setting.platform, setting.python)
         companions = self._selected(setting)
@@ -77,11 +107,19 @@ class PackagePlanner:
         numpy = [parse_line("numpy")] if uses_torch or companions.specs else []
         brought = (need for need in companions.requires if need.name not in FAMILY)
         indirect = merge((*numpy, *substituted(brought, kb, setting.platform)[0]))
-        required = merge((*partition.plain, *indirect.values()))
-        fitting = Fitting((*required.values(), *stated.constraints), setting, kb, self._reach)
+        own = merge(need for pick in picks for need in lines.requirements(pick))
+        required = merge((*own.values(), *partition.plain, *indirect.values()))
+        listed = merge((*required.values(), *stated.constraints))
+        followers = lines.following(picks, listed, setting.python, as_of)
+        listed |= {one.name: replace(listed[one.name], spec=one.chosen) for one in followers}
+        fitting = Fitting(listed.values(), setting, kb, self._reach)
+        for name, spec, why in (limit for pick in picks for limit in lines.limits(pick)):
+            fitting.limit(name, spec, why, firm=True)
+        fitting.lines |= {need.name + need.spec: True for need in own.values()}
         fitting.fit(pins, as_of, companions.specs)
+        as_of = lines.day_of_packages(picks, as_of)
         for limit in preferred(self._project, kb):
-            if limit.package not in ("python", *FAMILY):
+            if limit.package not in ("python", *FAMILY, *(pick.goal.name for pick in picks)):
                 fitting.limit(limit.package, limit.spec, limit.why, firm=False)
 
         plain = [fitting.requirement(name) for name in required]
@@ -92,11 +130,12 @@ class PackagePlanner:
         packages = replace(
             self._limited(fitting, plain, as_of),
             companions=companions.planned(toolchain),
-            conda=conda,
+            conda=(*conda, *(spec for pick in picks for spec in lines.conda(pick))),
+            earlier=lines.held_back(picks, as_of, {*fitting.specified(), *self._locked}),
             indexes=used,
             dates=fitting.later_dates(as_of, binary, companions.dates),
             binary=tuple(binary),
-            optional=self._optional(required.keys() - indirect.keys()),
+            optional=self._optional(required.keys() - indirect.keys() - own.keys()),
             build_constraints=usual.constraints,
             build_retries=tuple(tools.constraints for tools in retries),
             build_helpers=tuple(name for tools in (usual, *retries) for name in tools.helpers),
@@ -107,7 +146,7 @@ class PackagePlanner:
         )
         return Chosen(
             packages,
-            (*stated.deviations, *companions.deviations, *fitting.deviations()),
+            (*followers, *stated.deviations, *companions.deviations, *fitting.deviations()),
             (*companions.warnings, *wheelless, *conda_warnings, *index_warnings),
             (*companions.left_out, *stated.left_out, *lacking),
         )
