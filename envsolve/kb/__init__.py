@@ -138,10 +138,13 @@ class Knowledge(Tables):
     @cached_property
     def removals_by_name(self) -> dict[str, tuple[sources.Removal, str]]:
         """By full dotted name, with the key in the entry's `names`, or none for a whole module."""
-        removals, found = (*self.removals, *self.framework_removals), {}
+        removals = (*self.removals, *self.framework_removals)
+        found = {r.module: (r, "") for r in removals if r.kind == "module"}
         for removal in (r for r in removals if r.kind in ("names", "module", "stub")):
-            found |= {f"{removal.module}.{n}": (removal, n) for n in removal.names if n != "*"}
-        return found | {r.module: (r, "") for r in removals if r.kind == "module"}
+            for name in removal.names.keys() - {"*"}:
+                if found.get(dotted := f"{removal.module}.{name}", (None, name))[1]:  # no module
+                    found[dotted] = removal, name
+        return found
 
     def layout(
         self, toolkit: Toolkit, platform: str, python: str, conda: Iterable[str]
