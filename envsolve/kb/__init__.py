@@ -67,6 +67,7 @@ class Knowledge(Tables):
     signatures = Table("signatures", diagnosis.Signature)
     release_dates = Keyed("releases", dating.ReleaseDates)
     signs = Table("signs", dating.Sign)
+    oldest = Keyed("oldest", toolchain.Default)
     layouts = Table("layouts", toolchain.ToolkitLayout)
 
     @classmethod
