@@ -7,6 +7,7 @@ import re
 from pathlib import Path
 from typing import Dict, List, Optional, Tuple
 
+from . import torch_links
 from .lacking import has_driver, wanted
 
 
@@ -76,6 +77,7 @@ def main(asked: str) -> None:
         seen.update(about_torch())
         tell(seen)
         seen["gpu"] = on_gpu(sms, was_visible)
+        seen["misfits"] = torch_links.misfits(Path(*importlib.import_module("torch").__path__[:1]))
         tell(seen)
     # Packages before libraries: the import of a library may leave half of its package behind.
     for name, path in sorted(modules.items(), key=lambda item: bool(item[1])):

@@ -15,6 +15,7 @@ from envsolve.model import migrations
 from envsolve.model.errors import EnvsolveError
 from envsolve.model.project.reach import LeftOut
 from envsolve.model.report import Check, Report
+from envsolve.model.requirements import name_of
 from envsolve.model.values import Value, digest
 from envsolve.probe import gpu_code, staleness
 from envsolve.probe.files import write_atomic
@@ -46,6 +47,16 @@ class _Seen(Value, frozen=True):
     cuda_home: str | None = None
     gpu: tuple[bool, str] | None = None  # None where no planned GPU is here
     imports: dict[str, tuple[bool, str]] = msgspec.field(default_factory=dict)
+    misfits: dict[str, str] = msgspec.field(default_factory=dict)  # built for another torch
+    crash: str = ""
+
+
+class _SeenFramework(Value, frozen=True):
+    """What probe/inspect_framework.py found."""
+
+    version: str = ""
+    lacks: tuple[str, ...] = ()
+    gpu: tuple[bool, str] | None = None
     crash: str = ""
 
 
@@ -64,17 +75,43 @@ def _output(setup: Setup, *command: object) -> str:
     return done.stderr + done.stdout
 
 
-def _inspect(setup: Setup, modules: Mapping[str, str]) -> _Seen:
+def _ask(setup: Setup, module: str, subject: object, *more: object) -> object:
     """Ask a fresh Python, since a bad library can take its process down."""
     sms = [gpu.sm for gpu in setup.plan.gpus]
-    asked = json.dumps([modules, sms, setup.plan.toolchain.gpu_visible, bool(setup.plan.torch)])
+    asked = json.dumps([subject, sms, setup.plan.toolchain.gpu_visible, *more])
     with tempfile.TemporaryFile() as log:
-        worked = probing.run_confined(setup, "inspect_torch", [asked], log, env=_ISOLATED)
+        worked = probing.run_confined(setup, module, [asked], log, env=_ISOLATED)
         log.seek(0)
         text = log.read().decode(errors="replace")
     answers = re.findall(r"(?m)^envsolve: (.*)$", text) or ["{}"]
     crash = "" if worked else _last_line(text)
-    return msgspec.convert(json.loads(answers[-1]) | {"crash": crash}, _Seen)
+    return json.loads(answers[-1]) | {"crash": crash}
+
+
+def _inspect(setup: Setup, modules: Mapping[str, str]) -> _Seen:
+    return msgspec.convert(_ask(setup, "inspect_torch", modules, bool(setup.plan.torch)), _Seen)
+
+
+def _frameworks(setup: Setup) -> Iterator[Check]:
+    """Check that JAX and TensorFlow, where they are to use the GPU, will not fall to the CPU."""
+    for planned in (one for one in setup.plan.frameworks if one.cuda and one.name != "torch"):
+        seen = msgspec.convert(_ask(setup, "inspect_framework", planned.name), _SeenFramework)
+        if not seen.version:
+            yield Check(planned.name, False, seen.crash)
+        elif seen.version.partition(".post")[0] != planned.version.partition(".post")[0]:
+            yield Check(planned.name, False, f"{seen.version}, not {planned.version}")
+        elif seen.lacks:
+            yield Check(planned.name, False, f"{seen.version} lacks {', '.join(seen.lacks)}")
+        else:
+            yield Check(planned.name, True, f"{seen.version} for CUDA {planned.cuda}")
+            if seen.gpu or seen.crash:
+                yield Check(f"{planned.name} on the GPU", *(seen.gpu or (False, seen.crash)))
+
+
+def _misfits(setup: Setup, seen: _Seen) -> Iterator[Check]:
+    for package, why in seen.misfits.items():
+        if name_of(package) not in setup.recipe.packages.optional:
+            yield Check(package, False, f"is built for another torch: {why}")
 
 
 def _tools(setup: Setup, seen: _Seen) -> Iterator[Check]:
@@ -201,6 +238,7 @@ def everything(setup: Setup, partial: Partial = "") -> Report:
     waiting = partial == "no-build" and (put_off or (bool(setup.recipe.jit) and not all_built))
     results = starts.try_entries(setup, untried=waiting)
     checks, unbuilt = [*_tools(setup, seen), *_kernel(setup, run=bool(seen.gpu))], []
+    checks += (*_frameworks(setup), *_misfits(setup, seen))
     crashed = (False, seen.crash or "crashed")
     for name, own, modules in parts:
         own += (Check(f"import {m}", *seen.imports.get(m, crashed)) for m in modules)

@@ -135,6 +135,8 @@ def reasons(p: Problem, c: Candidate) -> dict[str, str]:
         accepted_by = "nvcc and torch accept" if c.toolkit else "torch accepts"
         accepted = f"{accepted_by} it, and " if c.build.version else ""
         found["compiler"] = f"{accepted}no known fault applies"
+        if p.runs_compiler and not (c.toolkit or p.built):
+            found["compiler"] = "Triton and torch.compile start it as they run"
     if c.toolkit:
         found["archs"] = "; ".join(
             f"for {p.gpu(sm)}" if code == sm else f"{arch_name(code or 0)} code runs on {p.gpu(sm)}"
@@ -230,6 +232,12 @@ def warnings(p: Problem, c: Candidate, conda: tuple[str, ...]) -> Iterator[str]:
     for entry, use in p.broken_uses(c).items():
         where = f"{use.evidence} uses {use.name}" if use else "No such use was found in the repo"
         yield f"{entry.why} {where}."
+    for library in (one for one in p.libraries if not one.conda):
+        if library.apt:
+            programs, package = ", ".join(library.programs), library.apt[0]
+            yield f"conda-forge lacks {programs}, which the repo needs: apt install {package}"
+        elif not compiler:
+            yield "Triton and torch.compile need a C compiler as they run: install gcc"
     if "pypi" not in p.request.sources:
         yield "--sources leaves out pypi, so the repo's requirements must be installed already"
     if c.python.installed and (names := conda or project.builds.conda_packages):

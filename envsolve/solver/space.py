@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from envsolve.kb import Knowledge
 from envsolve.kb.hazards import breaks_build
+from envsolve.kb.schema.packages import Library
 from envsolve.kb.schema.toolchain import (
     Architecture,
     Break,
@@ -27,7 +28,8 @@ from envsolve.model.values import Origin, Toolchain, Value
 from envsolve.model.versions import admits, minor, parse
 from envsolve.probe.gpu_code import arch_name, runs
 from envsolve.solver.frameworks.choosing import Chooser, Pick, Stack
-from envsolve.solver.frameworks.wanted import wanted
+from envsolve.solver.frameworks.wanted import required, wanted
+from envsolve.solver.packages.outside import called_for
 from envsolve.solver.packages.planner import PackagePlanner
 from envsolve.solver.packages.requirements import applies, companion_named
 from envsolve.solver.packages.selection import CompanionSet
@@ -170,7 +172,20 @@ class Problem:
             p.path in absent for p in self.project.needs.local_packages
         ):
             return "cuda"
-        return "c++" if any(e.needs_compiler for e in self.built) else "none"
+        return "c++" if self.runs_compiler or any(e.needs_compiler for e in self.built) else "none"
+
+    @cached_property
+    def libraries(self) -> list[Library]:
+        """The system libraries and programs that the repo itself calls for."""
+        names = required(self.project, self.request)
+        on_linux = self.target.platform != "win-64"
+        return list(called_for(self.project, names, self.kb)) if on_linux else []
+
+    @cached_property
+    def runs_compiler(self) -> bool:
+        """Whether its scripts start a C compiler, as Triton does, and one can be had."""
+        can_be_had = "conda-forge" in self.request.sources or bool(self.target.compilers)
+        return can_be_had and any(library.compiler for library in self.libraries)
 
     def stack(self, candidate: Candidate) -> Stack:
         """Return its builds of JAX and TensorFlow."""

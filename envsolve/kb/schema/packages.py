@@ -88,11 +88,13 @@ class Library(Entry, frozen=True, kw_only=True):
     conda: tuple[str, ...]  # match specs for conda-forge
     packages: tuple[str, ...] = ()  # patterns of distributions that need it on Linux
     uses: tuple[str, ...] = ()  # names whose use in the repo's code needs it on Linux
+    programs: tuple[str, ...] = ()  # that it holds, and that code may start
     apt: tuple[str, ...] = ()  # patterns of its names on Debian and Ubuntu
     aliases: tuple[str, ...] = ()  # its names on conda's channels
+    compiler: bool = False  # the need is the plan's own C compiler
     linux_only: bool = False  # conda-forge does not have it for Windows
 
-    key = keyed_by("conda", "packages")
+    key = keyed_by("conda", "packages", "programs")
 
 
 class ReleaseRange(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -147,6 +149,7 @@ class CompanionPackage(Entry, frozen=True, kw_only=True):
     git: str = ""  # "https://host/repo.git@{ref}#subdirectory=..."
     ref: str = "v{version}"
     toolkit: bool = False  # it compiles at run time
+    leads: bool = False  # it pins torch and much else, so they are taken as of its release
     standalone: bool = False  # it is tied to CUDA alone, and needs no torch
     exact_cuda: bool = False  # its build demands that nvcc's minor is torch's
     dispensable: bool = False  # left out where it does not fit, rather than move torch

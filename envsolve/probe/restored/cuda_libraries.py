@@ -19,6 +19,7 @@ NAMES = (
     "cusolver",
     "cudnn",
 )
+OF_SOME = ("nvJitLink", "cublasLt")  # older releases of CUDA lack these
 
 
 def files(name: str) -> List[str]:

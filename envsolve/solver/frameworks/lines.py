@@ -11,7 +11,6 @@ from envsolve.probe.gpu_code import runs
 from envsolve.solver.frameworks.choosing import Pick
 from envsolve.solver.packages.requirements import matches, parse_line
 
-_SETTLING = datetime.timedelta(days=30)  # by then, the packages around a release have caught up
 _ITS_TIME = datetime.timedelta(days=180)  # for so long, new releases of its family still serve it
 
 
@@ -40,12 +39,6 @@ def limits(pick: Pick) -> Iterator[tuple[str, str, str]]:
 
 def conda(pick: Pick) -> tuple[str, ...]:
     return pick.build.conda if pick.on_gpu and not pick.installed else ()
-
-
-def day_of_packages(picks: Sequence[Pick], day: datetime.date | None) -> datetime.date | None:
-    """Return the repo's date; but where a framework had to be younger, a day of its time."""
-    youngest = max((pick.build.date for pick in picks), default=None)
-    return youngest + _SETTLING if day and youngest and youngest > day else day
 
 
 def following(

@@ -11,7 +11,7 @@ from envsolve.solver.packages.requirements import companion_named, matches
 
 def wanted(project: Project, request: Request, kb: Knowledge) -> tuple[str, ...]:
     """Return their names, the one that the entries compute with most first."""
-    names = _required(project, request)
+    names = required(project, request)
     found = [
         signs
         for signs in kb.frameworks.values()
@@ -39,7 +39,8 @@ def computing_uses(project: Project, signs: FrameworkSigns) -> int:
     return sum(not any(is_within(name, module) for module in signs.data) for name in own)
 
 
-def _required(project: Project, request: Request) -> set[str]:
+def required(project: Project, request: Request) -> set[str]:
+    """Return the names of the packages that the repo, the user and the repairs ask for."""
     listed = (*project.needs.requirements, *project.builds.requirements)
     names = {need.name for need in listed if not need.optional}
     names.update(name_of(repair.requirement) for repair in request.repairs)
@@ -50,7 +51,7 @@ def _required(project: Project, request: Request) -> set[str]:
 def _needs_torch(project: Project, request: Request, kb: Knowledge, *, is_alone: bool) -> bool:
     """Beside another framework, it takes more than a mention somewhere in the repo."""
     reach = project.reach
-    companions = filter(None, (companion_named(name, kb) for name in _required(project, request)))
+    companions = filter(None, (companion_named(name, kb) for name in required(project, request)))
     if request.torch or any(not companion.standalone for companion in companions):
         return True
     if any(is_within(use.name, "torch") and use.certainty != "guarded" for use in reach.uses):

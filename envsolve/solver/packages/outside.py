@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from urllib.parse import urlsplit
 
 from envsolve.kb import Knowledge
+from envsolve.kb.schema.packages import Library
 from envsolve.model.project import Index, LeftOut, Project, Requirement
 from envsolve.model.requirements import name_of
 from envsolve.model.values import Origin, Platform
@@ -65,19 +66,23 @@ def system_libraries(
     project: Project, packages: Iterable[str], platform: Platform, kb: Knowledge
 ) -> Iterator[str]:
     """Yield what the wheels of `packages` link to on Linux, and what the authors get from apt."""
-    if platform == "win-64":
-        return
+    if platform != "win-64":
+        yield from (spec for one in called_for(project, packages, kb) for spec in one.conda)
+
+
+def called_for(project: Project, packages: Iterable[str], kb: Knowledge) -> Iterator[Library]:
+    """Yield the libraries and programs that the repo's code, steps or `packages` need on Linux."""
     steps = (c.text for c in project.needs.commands if c.reason == "system" and not c.optional)
     lines = (text for text in steps if re.search(r"\bapt(-get)?\b.*\binstall\b", text, re.S))
     apt = {word for text in lines for word in text.split()}
-    names, uses = set(packages), {use.name for use in project.reach.uses}
+    names = set(packages)
     for library in kb.libraries:
         if (
-            uses.intersection(library.uses)
+            any(map(project.reach.uses_module, library.uses))
             or any(matches(name, library.packages) for name in names)
             or any(matches(word, library.apt) for word in apt)
         ):
-            yield from library.conda
+            yield library
 
 
 def for_platform(specs: Iterable[str], platform: Platform, kb: Knowledge) -> tuple[str, ...]:

@@ -33,6 +33,8 @@ from envsolve.solver.packages.requirements import (
 from envsolve.solver.packages.selection import CompanionSet
 from envsolve.solver.packages.setting import Setting
 
+_SETTLING = datetime.timedelta(days=30)  # by then, the packages around a release have caught up
+
 
 class Chosen(Value, frozen=True):
     packages: Packages
@@ -117,7 +119,9 @@ class PackagePlanner:
             fitting.limit(name, spec, why, firm=True)
         fitting.lines |= {need.name + need.spec: True for need in own.values()}
         fitting.fit(pins, as_of, companions.specs)
-        as_of = lines.day_of_packages(picks, as_of)
+        leaders = (companions.leading_date, *(pick.build.date for pick in picks))
+        if as_of and (youngest := max(filter(None, leaders), default=as_of)) > as_of:
+            as_of = youngest + _SETTLING
         for limit in preferred(self._project, kb):
             if limit.package not in ("python", *FAMILY, *(pick.goal.name for pick in picks)):
                 fitting.limit(limit.package, limit.spec, limit.why, firm=False)

@@ -143,7 +143,15 @@ class CompanionSet:
     def relaxed(self) -> int:
         """How many are not had as stated. A pin that is left out counts as one that is moved."""
         lost = sum(bool(self._needs[name].requirement.spec) for name in self._unavailable)
-        return lost + sum(p.relaxed or p.patched or _cpu_only(p) for p in self._picks.values())
+        day, picks = self._finder.project.date, self._picks.values()
+        too_young = bool(day and self.leading_date and self.leading_date > day)
+        return lost + too_young + sum(p.relaxed or p.patched or _cpu_only(p) for p in picks)
+
+    @property
+    def leading_date(self) -> datetime.date | None:
+        """The day of the youngest release that other packages have to be of a time with."""
+        dates = (choice.release.date for choice in self._picks.values() if choice.package.leads)
+        return max(filter(None, dates), default=None)
 
     @property
     def specs(self) -> dict[str, str]:
