@@ -103,6 +103,7 @@ def _plan(p: Problem, c: Candidate) -> Plan:
         packages=parts.packages(steps),
         left_out=parts.left_out(p, steps, env, chosen.left_out),
         warnings=tuple(dict.fromkeys(warnings)),
+        computed=p.project.needs.computed,
         evidence="proven" if probe and probe.built else "inferred",
         request=p.request,
         flags=tuple(p.request.words()),

@@ -175,6 +175,7 @@ class Plan(Value, frozen=True, kw_only=True):
     builds: tuple[PlannedBuild, ...] = ()
     packages: tuple[PlannedPackage, ...] = ()
     left_out: tuple[LeftOut, ...] = ()
+    computed: tuple[str, ...] = ()  # the packages whose build backend `install` asks for needs
     flags: tuple[str, ...]  # `request`, spelt as the flags of `resolve`
     sources: tuple[Origin, ...]
     digest: str  # of what the environment is made from; a lock with another digest is stale
