@@ -1,6 +1,9 @@
 """TensorFlow 2 as TensorFlow 1 code expects it."""
 
+from importlib import import_module
 from typing import Any
+
+summaries = import_module("tensorflow.python.ops.summary_ops_v2")  # contrib.summary was this
 
 
 def behave_as_version_1(tensorflow: Any) -> None:
