@@ -55,7 +55,7 @@ def test_a_console_script_leads_and_is_started_where_the_user_is(read, command):
         ("uv run --extra games tools/train.py", {"opencv-python", "ale-py"}),
         ("uv run --with tqdm python tools/train.py --extra games", {"tqdm"}),
         ("pip install .[games]\npython tools/train.py", {"opencv-python", "ale-py"}),
-        ("pip install .[games]\n\npython tools/train.py", set()),
+        ("pip install .[games]\n```\n## Training\n```\npython tools/train.py", set()),
     ],
 )
 def test_what_a_command_brings(read, command, brought):
@@ -87,3 +87,20 @@ def test_a_star_imports_the_modules_in_all(make_repo, listed, reached):
 def test_the_scripts_of_the_only_folder_with_code_are_entries(make_repo):
     files = {"agents/ppo.py": "if __name__ == '__main__':\n    pass", "agents/nets.py": ""}
     assert scan(make_repo(files)).reach.entries == ("agents/ppo.py",)
+
+
+def test_a_server_is_an_entry(read):
+    project = read("uv --no-config run --no-sync uvicorn paper.api:app", {"src/paper/api.py": ""})
+    assert project.reach.entries == ("src/paper/api.py",)
+
+
+def test_the_first_command_leads_where_no_name_says_which_trains(read):
+    files = {"sft.py": "import tqdm", "run_benchmarks.py": "import vllm"}
+    assert read("python sft.py\npython run_benchmarks.py", files).reach.entries[0] == "sft.py"
+
+
+def test_a_readme_deep_in_the_repo_adds_only_what_trains(read):
+    page = "```\npython runtime/cpp/detok.py\npython runtime/cpp/train.py\n```"
+    files = {"runtime/cpp/README.md": page, "runtime/cpp/detok.py": "", "runtime/cpp/train.py": ""}
+    project = read("paper-cli go\n```\nSee [this](runtime/cpp/README.md).\n```", files)
+    assert project.reach.entries == ("src/paper/cli.py", "runtime/cpp/train.py")

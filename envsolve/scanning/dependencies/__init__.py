@@ -34,6 +34,7 @@ def read_needs(
         statements=statements,
         local_packages=procedure.local_packages(found),
         indexes=_indexes(found),
+        awaited=tuple(dict.fromkeys(found.awaited)),
         computed=tuple(dict.fromkeys(found.computed)),
         commands=commands,
         clones=procedure.cloned_folders(found),

@@ -18,7 +18,7 @@ _OTHER_GPU = lazy.compile(
     r"|\b(dpcpp|sycl|oneapi)\b"
 )
 _NO_GPU = lazy.compile(
-    r"\b(only|for|on) cpu\b|\bcpu([ -](only|version|users?)|\W{0,3}(md|rst|sh)?$)"
+    r"\b(only|for|on) cpu\b|\bcpu([ -](only|version|users?)|\W{0,3}(md|rst|sh|ps1|bat)?$)"
     r"|\b(no|without|non)[ -](a )?(cuda|gpu)"
 )
 _NVIDIA = lazy.compile(r"cuda|nvidia|\bcu\d")
@@ -34,7 +34,8 @@ _OPTIONAL = lazy.compile(
     r"|only (needed|required|necessary|for|if)|not recommend|可选"
 )
 _CONDITION = lazy.compile(
-    r"^\W{0,5}if |(^|[.,;:(] ?)\W{0,5}(if (you|your|the|it|there|using|needed)\b|to use)|in case"
+    r"^\W{0,5}if |(^|[.,;:(] ?)\W{0,5}(if (you|your|the|it|there|using|needed)\b|to use"
+    r"|to also|when using)|in case"
     r"|\bif you (also )?(want|need|wish|plan|intend|would|'d|encounter|meet|face|get|run into)"
     r"\b(?! and|\W{0,3}$)"
 )
@@ -51,7 +52,7 @@ _OTHER_WAY = lazy.compile(
 _ANSWERED = lazy.compile(r"\b(see|refer|check|visit|contact|(an|github) issue|try)\b")
 _SIDE_SECTION = lazy.compile(
     r"optional|可选|viewer|visuali[sz]|\bgui\b|tensorrt|\bonnx|deploy|\bweb ?ui|jetson|colab"
-    r"|debug"
+    r"|debug|\(alternative|\bissues\b"
 )
 _OPTION = lazy.compile(
     r"^\W*(?:\d+\W+)?(?:option|method|way|approach|choice|alternative|方[法式案])"

@@ -49,7 +49,13 @@ def read(tree: Tree, named: str, entries: Sequence[str], notebooks: Sequence[str
     if locks.format_of(named):
         locks.read_file(found, Place(named, Trust.NAMED))
     elif not named or name_of(named) in ("pyproject.toml", "pixi.toml", "pipfile"):
-        for folder in [folder_of(named)] if named else found.projects:
+        installed = [p.path for p, trust in found.locals if trust <= Trust.DOCS]
+        installed = (
+            []
+            if found.has_manifest
+            else [p for p in installed if not found.layout.is_side(f"{p}/")]
+        )
+        for folder in [folder_of(named)] if named else dict.fromkeys([*found.projects, *installed]):
             if not found.locked:  # one lock is one consistent set
                 locks.read_folder(found, folder, Trust.NAMED if named else Trust.FILE)
     for path in notebooks:
@@ -63,7 +69,9 @@ def _read_projects(tree: Tree, named: str, entries: Sequence[str]) -> Findings:
     if named:
         _read_named(found, named)
     lists = _dependency_files(found)
-    homes = list(dict.fromkeys([*lists.values(), *instructions.documented_folders(found)]))
+    packages = {p: home for p, home in _packages_apart(found).items() if home not in lists.values()}
+    homes = [*lists.values(), *instructions.documented_folders(found), *packages.values()]
+    homes = list(dict.fromkeys(homes))
     entered = (home for home in homes if any(entry.startswith(f"{home}/") for entry in entries))
     projects = found.projects = [".", *entered]
     found.subprojects = [h for h in homes if not any(f"{p}/".startswith(f"{h}/") for p in projects)]
@@ -83,9 +91,18 @@ def _read_projects(tree: Tree, named: str, entries: Sequence[str]) -> Findings:
         _read_dependency_files(found, lists, projects)
         _read_hints(found)
     _read_local_packages(found, every=not named)
-    used = {lists.get(path) for path, optional in found.read if not optional}
+    used = {(lists | packages).get(path) for path, optional in found.read if not optional}
     found.subprojects = [folder for folder in found.subprojects if folder not in used]
     return found
+
+
+def _packages_apart(found: Findings) -> dict[str, str]:
+    """Map each pyproject.toml that lists needs to its folder, unless the root is a package."""
+    if found.layout.is_project("."):
+        return {}
+    paths = (f"{folder}/pyproject.toml" for folder in _projects(found))
+    own = [path for path in paths if path in found.tree and not found.layout.is_side(path)]
+    return {p: folder_of(p) for p in own if re.search(r"(?m)^dependencies\b", found.tree.text(p))}
 
 
 def _main_subproject(found: Findings) -> str | None:
@@ -254,7 +271,12 @@ def _read_hints(found: Findings) -> None:
     for path in nearest([p for p in dockerfiles if not found.layout.is_side(p)]):
         if not found.in_other_subproject(path) and cues.platform_named(path.lower()) != "other":
             place = Place(path, Trust.SPARE, optional=True, found="docs")
-            instructions.read_dockerfile(found, place)
+            alone = (
+                not found.installs
+                and "docker run" in tree.readme
+                and path == nearest(dockerfiles)[0]
+            )
+            instructions.read_dockerfile(found, replace(place, installing=alone))
     if ".python-version" in tree:
         version = re.match(r"\s*(3\.\d{1,2})\b", tree.text(".python-version"))
         if version:

@@ -6,7 +6,7 @@ from typing import Literal
 from msgspec.structs import replace
 
 from envsolve.model import lazy
-from envsolve.scanning.dependencies import cues, markup, prose, requirement, specs
+from envsolve.scanning.dependencies import conda, cues, markup, prose, requirement, specs
 from envsolve.scanning.dependencies.findings import Findings, Form, Place, Subject
 from envsolve.scanning.dependencies.layout import folder_of
 from envsolve.scanning.dependencies.names import normal
@@ -144,7 +144,9 @@ class DocumentReader:
         for written, version in named:
             name = normal(written)
             name = names.from_conda.get(name) or (version and names.from_git.get(name)) or name
-            if names.knows(name):
+            if names.has_role(name, "tool") and not place.platform:
+                conda.add(self._found, name, place)
+            elif names.knows(name):
                 spec = specs.loose(version) if "opencv" not in name else ""
                 self._listed.append((name, spec, place))
 

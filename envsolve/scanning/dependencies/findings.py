@@ -137,6 +137,7 @@ class Findings:
         self.packages: list[Mention] = []
         self.locked: list[Locked] = []
         self.locals: list[tuple[LocalPackage, Trust]] = []
+        self.awaited: list[str] = []  # dependency files in submodules that are yet to be fetched
         self.synced: list[str] = []  # folders of which only the dependencies are installed
         self.extras: list[tuple[Extra, Place]] = []  # as in `pip install .[a]`; "" for none
         self.indexes: list[tuple[Index, Place]] = []

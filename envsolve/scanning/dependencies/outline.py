@@ -29,6 +29,7 @@ _NEWS = lazy.compile(r"\b(news|updates)\b")
 _RESULTS = lazy.compile(r"\b(results?|benchmarks?)\b")
 _OF_ONE_COMMAND = lazy.compile(r"\W*(or\W*$|or \w+ (pip|conda)|.{0,40}\b(cuda|torch) ?[<>=]*\d)")
 _OPTIONAL_STEP = lazy.compile(r"(compile|build|install) .*\(optional\)\W*")
+_WRAPPED = 60  # a shorter line was ended on purpose
 _FROM_SOURCE = lazy.compile(r"source|clone|build|compil")
 
 
@@ -57,6 +58,7 @@ class Outline:
         self._comment = Remark()  # the comment above the present command
         self._label = Remark()  # a line that only names a platform holds up to the next block
         self._step_optional = False  # an item names a step so, and its commands are yet to come
+        self._unfinished = (-1, "")  # a line whose sentence goes on in the next, with its number
         self._headings: list[Remark] = []
         self._folds: list[Remark] = []  # the open folded parts, which may hold any heading
         self._items: list[Remark] = []  # those that the present line is indented under
@@ -143,6 +145,14 @@ class Outline:
 
     def sentence(self, place: Place, line: markup.DocLine, text: str, *, item: bool) -> Place:
         """Return the place of a line of prose, which then introduces what follows."""
+        number, begun = self._unfinished
+        goes_on = number == line.number - 1 and not (item or line.heading)
+        if goes_on:
+            text = f"{begun} {text}"
+        is_wrapped = not line.heading and (goes_on or len(line.text) > _WRAPPED) and text[-1:] not in ".:!?|"
+        self._unfinished = (
+            (line.number, text.rpartition(". ")[2][-300:]) if is_wrapped else (-1, "")
+        )
         if item or line.heading:
             self._step_optional = item and bool(_OPTIONAL_STEP.fullmatch(text))
         whole = "optional" in text[:30] or self._step_optional

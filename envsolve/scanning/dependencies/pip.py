@@ -121,7 +121,10 @@ def _read_part(found: Findings, part: str, place: Place, kind: Kind, depth: int)
         requirement.add(found, value, place, base, editable=True)
     elif flag in ("-r", "--requirement", "-c", "--constraint"):
         path = found.layout.find(base, value.removeprefix("file:"))
-        if path is None or path not in found.tree:
+        if path and found.layout.is_absent(path) and not place.optional:
+            found.awaited.append(path)
+            found.skip(place, part, "`install` reads it once it has fetched that submodule")
+        elif path is None or path not in found.tree:
             found.skip(place, part, "the repo has no such file")
         elif depth >= MAX_INCLUDE_DEPTH:
             found.skip(place, part, f"files include each other more than {MAX_INCLUDE_DEPTH} deep")

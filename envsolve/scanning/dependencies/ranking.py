@@ -28,6 +28,12 @@ def ranked(found: Findings) -> tuple[Statement, ...]:
         competing = [claim for claim in claims if _on_linux(claim) == _on_linux(claims[0])]
         best = _best(competing)
         _report_contradictions(found, best, competing)
+        if best.form == Form.LOCKED:  # the solver would prefer what is said of Linux alone
+            claims = [
+                c
+                for c in claims
+                if c.form == Form.LOCKED or not (c.statement.marker and _on_linux(c))
+            ]
         for s in (claim.statement for claim in (best, *claims)):
             distinct.setdefault((s.name, s.spec, s.strength, s.marker, s.evidence.file), s)
     return tuple(distinct.values())
@@ -60,7 +66,10 @@ def _best(claims: list[Claim]) -> Claim:
 
 def _report_contradictions(found: Findings, best: Claim, claims: list[Claim]) -> None:
     chosen = best.statement
-    others = {c.statement.spec: c.statement for c in reversed(claims) if c.trust < Trust.ASIDE}
+    if best.form == Form.LOCKED:  # the other builds that the repo offers are no contradiction
+        claims = [c for c in claims if c.trust <= Trust.DOCS and c.form != Form.IMPLIED]
+    claims = [c for c in claims if c.trust < Trust.ASIDE and not c.place.extra]
+    others = {c.statement.spec: c.statement for c in reversed(claims)}
     # Two pins with markers of their own are for different machines.
     competing = (s for s in reversed(others.values()) if not (s.marker and chosen.marker))
     if chosen.evidence.file.lower().endswith((".md", ".rst", ".sh")):  # it offers a choice

@@ -220,7 +220,8 @@ def add_index(found: Findings, option: IndexOption, written: str, place: Place) 
             "`git add` the file, or name the index in PIP_EXTRA_INDEX_URL",
         )
         return None
-    if not (place.optional and place.trust == Trust.ASIDE):
+    for_other_device = re.search(r"/(cpu|xpu|rocm[\d.]*)/?$", url)
+    if not (for_other_device or (place.optional and place.trust == Trust.ASIDE)):
         found.indexes.append((Index(option=option, url=url, evidence=place.evidence), place))
     if "torch" in url:
         found.imply_cuda(unquote(urlsplit(url).path), place)

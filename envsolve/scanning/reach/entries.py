@@ -84,11 +84,10 @@ def documented(modules: Modules, needs: Needs) -> list[Start]:
     return [s for path, s in starts.items() if not _is_unit_test(modules, path)]
 
 
-def leading(needs: Needs) -> str:
-    """Return the script of the README's first command, if that is one of the package's own."""
+def leading(needs: Needs) -> Command | None:
+    """Return the README's first command that prepares nothing."""
     runs = (c for c in needs.commands if c.kind == "run" and not c.optional)
-    first = next((c for c in runs if "/" not in c.evidence.file and not prepares(c.path)), None)
-    return first.path if first and first.module and needs.local_packages else ""
+    return next((c for c in runs if "/" not in c.evidence.file and not prepares(c.path)), None)
 
 
 def _is_unit_test(modules: Modules, path: str) -> bool:

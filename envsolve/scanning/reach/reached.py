@@ -90,6 +90,13 @@ class Reached:
         inner = [folder_of(start.entry) for start in entries.libraries(modules)]
         pages = {c.path: c.evidence.file for c in reversed(self._needs.commands) if c.kind == "run"}
         starts = [s for s in starts if not any(is_under(pages.get(s.entry, ""), f) for f in inner)]
+        if entries.leading(self._needs):  # so does one that lies deep in any folder
+            deep = {
+                path
+                for path, page in pages.items()
+                if re.match(r"(?!docs?/).+/.+/readme", page, re.I)
+            }
+            starts = [s for s in starts if s.entry not in deep or entries.trains(s.entry)]
         self.guessed = not starts
         starts += self._kept(entries.with_launched(modules, starts)[len(starts) :])
         told = {start.entry for start in starts}
@@ -114,7 +121,14 @@ class Reached:
         starts, told = self._candidates()
         starts.sort(key=lambda start: not entries.is_evident(start.entry))
         starts.sort(key=lambda start: not entries.is_principal(start.entry))
-        lead = entries.leading(self._needs)
+        first = entries.leading(self._needs)
+        # A package's own command leads, as does any where no name says which script trains.
+        named = any(entries.is_principal(s.entry) or "train" in s.entry for s in starts)
+        lead = (
+            first.path
+            if first and (not named or (first.module and self._needs.local_packages))
+            else ""
+        )
         starts.sort(key=lambda start: start.entry != lead)
         starts = self._of_one_project(starts)
         for start in starts[MAX_ENTRIES:]:

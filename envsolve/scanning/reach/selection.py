@@ -116,6 +116,7 @@ class Selector:
         hit = compiled.submodule_import(self.reached, submodule)
         names = (submodule.path.rpartition("/")[2],)
         wanted = self._extra.matches(names, [submodule.path])
+        wanted |= any(is_under(path, submodule.path) for path in self._needs.awaited)
         return wanted or bool(hit and hit.certainty < GUARDED)
 
     def _is_cloned(self, clone: ClonedFolder) -> bool:

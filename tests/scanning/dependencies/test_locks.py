@@ -289,3 +289,10 @@ def test_a_lock_of_ten_megabytes_is_read_quickly(scan):
     start = time.process_time()
     assert len(scan({"uv.lock": UV + bulk}).locked) == 502
     assert time.process_time() - start < 2
+
+
+def test_the_pin_of_an_extra_for_one_platform_does_not_outrank_the_lock(scan):
+    extra = "[project.optional-dependencies]\nold = ['torch==2.4.0; sys_platform == \"linux\"']"
+    needs = scan({"uv.lock": UV, "pyproject.toml": MANIFEST + extra}).needs
+    assert [s.spec for s in needs.statements if s.name == "torch"] == ["==2.8.0", ">=2"]
+    assert needs.warnings == ()

@@ -157,3 +157,55 @@ setup(name="paper", install_requires=[table["rich"], table["trl"]])
 def test_a_package_is_marked_if_its_requirements_cannot_be_read(read):
     script = "import kit, setuptools\nsetuptools.setup(name='a', install_requires=kit.needs())"
     assert read({"setup.py": script}).computed == (".",)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "When using the larger models, run `pip install rich`.",
+        "### From git (alternative)\n```\npip install rich\n```",
+        "That is all that the model needs. To also run the tools, which draw real pictures, add\n"
+        "their packages to the same environment:\n```\npip install rich\n```",
+        "```\nbash start-cpu.sh\n```",
+    ],
+)
+def test_more_steps_that_are_not_for_everyone(needs, text):
+    assert added(needs(INSTALL + text, {"start-cpu.sh": "pip install rich"})) == set()
+
+
+def test_an_index_for_the_cpu_is_not_used(needs):
+    lines = [f"pip install kit -i https://example.org/whl/{end}" for end in ("cu121", "cpu")]
+    found = needs("```\n" + "\n".join(lines) + "\n```")
+    assert [index.url for index in found.indexes] == ["https://example.org/whl/cu121"]
+
+
+def test_the_manifest_of_the_package_that_holds_the_entry_is_read(make_repo):
+    files = {f"{name}/pyproject.toml": MANIFEST.replace("paper", name) for name in ("core", "big")}
+    files["big/pyproject.toml"] = files["big/pyproject.toml"].replace('"torch"', '"rich"')
+    files |= {"big/train.py": "", "README.md": "## Usage\n```\npython big/train.py\n```"}
+    assert added(scan(make_repo(files)).needs) == {"rich"}
+
+
+def test_listed_programs_are_asked_of_conda(needs):
+    found = needs("- clang>=18\n- ffmpeg\n" + INSTALL)
+    assert [(r.name, r.optional) for r in found.conda_packages] == [
+        ("clang", False),
+        ("ffmpeg", False),
+    ]
+
+
+def test_a_submodule_that_holds_a_dependency_file_is_fetched(make_repo):
+    module = '[submodule "kit"]\npath = 3rdparty/kit\nurl = https://example.org/kit'
+    files = {".gitmodules": module, "requirements.txt": "-r 3rdparty/kit/requirements.txt"}
+    assert [s.needed for s in scan(make_repo(files | {"train.py": ""})).builds.submodules] == [True]
+
+
+def test_a_dockerfile_that_is_the_only_guide_has_its_preparations_listed(needs):
+    docker = "RUN apt-get install -y hmmer && uv sync\nRUN uv run python make_tables.py"
+    files = {"Dockerfile": docker, "make_tables.py": ""}
+
+    def listed(text):
+        return [c.reason for c in needs(text, files).commands if c.reason and not c.optional]
+
+    assert listed("### Docker\n`docker run paper`") == ["system", "script"]
+    assert listed(INSTALL + "### Docker\n`docker run paper`") == []

@@ -402,7 +402,9 @@ class Shell:
 
     def _call_script(self, call: Invocation, words: list[str], *, sourced: bool) -> None:
         scripts = call.find_scripts(words[0]) if words else []
-        if words and cues.downloads(posixpath.basename(words[0])):
+        if cues.platform_of_file("".join(words[:1])) == "other":
+            call.settled = True
+        elif words and cues.downloads(posixpath.basename(words[0])):
             call.leave("download")
         elif scripts and self._depth < _MAX_DEPTH:
             # What a script exports stays with the user only if it is sourced.

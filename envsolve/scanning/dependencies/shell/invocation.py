@@ -25,7 +25,8 @@ _WRAPPER = lazy.compile(
 _RUNNERS = ("uv", "poetry", "pixi", "pdm", "pipenv", "conda")  # as in `uv run`
 _MODULE = ("-m", "--module")
 _STARTED = lazy.compile(
-    r"(.*/)?(python[\d.]*|pip3?|conda|make|bash|sh|torchrun|deepspeed|accelerate|mim)|.*\.(py|sh|slurm)"
+    r"(.*/)?(python[\d.]*|pip3?|conda|make|bash|sh|torchrun|deepspeed|accelerate|mim|uvicorn)"
+    r"|.*\.(py|sh|slurm)"
 )
 # The options of pip, uv, conda, mamba and `git clone` whose value must not be taken for a package.
 _TAKES_VALUE = lazy.compile(
@@ -135,12 +136,14 @@ class Invocation:
         return command
 
     def _brought(self) -> tuple[str, ...]:
-        """Its own extras and packages, and the extras of an install just above it."""
+        """Its own extras and packages, and the extras of the install above it."""
         found, place = self.state.found, self.place
         above = [(name, at) for (_, name), at in found.extras if at.file == place.file]
         last = above[-1][1].line if above else 0
         between = found.tree.text(place.file).split("\n")[last : place.line] if above else []
-        adjacent = all(line.strip() for line in between) and last <= place.line
+        # A section on installing may list its extras as a choice; any other needs its own.
+        near = all(map(str.strip, between)) or not (above and above[-1][1].installing)
+        adjacent = near and last <= place.line and not any(line[:2] == "##" for line in between)
         extras = [name for name, at in above if at.line == last and adjacent]
         packages = (name_of(line) for line in self.brings)
         return tuple(sorted({*extras, *map(normal, self.extras), *packages} - {""}))
@@ -166,7 +169,11 @@ class Invocation:
         self.listed = True
         folder = relative(self.state.folders.cwd)
         folder = folder if folder and folder in self.state.found.layout.folders else "."
-        return self.add("other", path, folder, arguments, reason=reason)
+        # Where a Dockerfile is the only word on installing, what it gets and prepares is needed.
+        needed = self.place.trust == Trust.SPARE and reason in ("system", "download", "script")
+        return self.add(
+            "other", path, folder, arguments, reason=reason, optional=False if needed else None
+        )
 
 
 def unwrapped(words: list[str], own: Container[str] = ()) -> tuple[list[str], list[str]]:
@@ -178,7 +185,9 @@ def unwrapped(words: list[str], own: Container[str] = ()) -> tuple[list[str], li
     for _ in range(_MAX_WRAPPERS):
         if not words:
             break
-        if re.match(r"\w+=", words[0]):
+        if words[0] == "uv" and words[2:] and re.fullmatch(r"-[qv]|--no-\S+|--frozen", words[1]):
+            words = ["uv", *words[2:]]
+        elif re.match(r"\w+=", words[0]):
             inline.append(f"{words[0].partition('=')[0]}='{words[0].partition('=')[2]}'")
             words = words[1:]
         elif _WRAPPER.fullmatch(words[0]) or (words[1:2] == ["run"] and words[0] in _RUNNERS):

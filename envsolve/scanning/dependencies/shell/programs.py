@@ -70,6 +70,8 @@ def record(call: Invocation) -> None:
         case ["conda" | "mamba" | "micromamba", *_]:
             if _CONDA_VERBS & set(rest[:2]):
                 installers.conda_install(call, rest[1 if rest[0] in _CONDA_VERBS else 2 :])
+        case ["uvicorn", target, *_] if ":" in target:
+            _module(call, target.partition(":")[0], [])
         case ["git", *_]:
             installers.git(call, rest)
         case ["cmake", *_]:
@@ -91,7 +93,8 @@ def record(call: Invocation) -> None:
         case ["usage:", script, *arguments] if script.endswith(".py"):  # as --help prints it
             _script(call, script, arguments)
         case _ if call.words[0] in call.state.found.console_scripts and not _starts_script(rest):
-            _module(call, call.state.found.console_scripts[call.words[0]], rest, call.words[0])
+            if rest or call.place.block:  # a sentence may only name it
+                _module(call, call.state.found.console_scripts[call.words[0]], rest, call.words[0])
         case [_, "run" | "launch", *_] if program not in ("docker", "sudo"):
             _launch(call, rest)
         case _ if _LAUNCHER.fullmatch(program):
