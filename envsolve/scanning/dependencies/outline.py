@@ -149,7 +149,9 @@ class Outline:
         goes_on = number == line.number - 1 and not (item or line.heading)
         if goes_on:
             text = f"{begun} {text}"
-        is_wrapped = not line.heading and (goes_on or len(line.text) > _WRAPPED) and text[-1:] not in ".:!?|"
+        is_wrapped = (
+            not line.heading and (goes_on or len(line.text) > _WRAPPED) and text[-1:] not in ".:!?|"
+        )
         self._unfinished = (
             (line.number, text.rpartition(". ")[2][-300:]) if is_wrapped else (-1, "")
         )

@@ -21,7 +21,7 @@ from envsolve.model.project.reach import Certainty
 from envsolve.probe.uses import GUARDED
 from envsolve.scanning.dependencies.layout import folder_of, is_under
 from envsolve.scanning.dependencies.names import normal
-from envsolve.scanning.reach import compiled
+from envsolve.scanning.reach import compiled, programs
 from envsolve.scanning.reach.entries import path_in, unmatched
 from envsolve.scanning.reach.modules import Modules, join
 from envsolve.scanning.reach.packages import UsedPackages, why_optional
@@ -263,12 +263,14 @@ class Selector:
         left_out: dict[str, LeftOut] = {}
         for item in sorted(self._left_out, key=lambda item: not item.required):
             left_out.setdefault(item.name, item)
+        scripts = [c.path for c in self._needs.commands if c.reason == "script" and c.path]
         return Reach(
             entries=reached.entries,
             files=tuple(sorted(reached.files)),
             uses=tuple(map(_use, uses.values())),
             starts=reached.starts,
             providers=tuple((name, _use(hit)) for name, hit in self._packages.imports.items()),
+            programs=programs.named_in(self._modules.tree, [*sorted(reached.files), *scripts]),
             left_out=tuple(left_out.values()),
             flags=(self._entry, self._extra.values, self._skip.values),
         )
