@@ -144,7 +144,7 @@ class DocumentReader:
         for written, version in named:
             name = normal(written)
             name = names.from_conda.get(name) or (version and names.from_git.get(name)) or name
-            if names.has_role(name, "tool") and not place.platform:
+            if names.has_role(name, "tool") and prose_too and not place.platform:
                 conda.add(self._found, name, place)
             elif names.knows(name):
                 spec = specs.loose(version) if "opencv" not in name else ""

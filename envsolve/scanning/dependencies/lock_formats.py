@@ -133,6 +133,7 @@ def _pipenv(text: str) -> Lock:
 
 def _pixi(text: str) -> Lock:
     """Read it by lines: a YAML parser takes seconds over a lock of many environments."""
+    text = "\n".join(map(str.rstrip, text.split("\n")))
     version = re.search(r"(?m)^version: *(\d+)", text)
     _check(version and version[1], 4, 5, 6, 7)
     head, _, body = text.partition("\npackages:")

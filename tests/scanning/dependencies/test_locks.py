@@ -168,7 +168,7 @@ def package(name, version, *forks):
 @pytest.mark.parametrize("saved", ["utf-8", "utf-8-sig", "utf-16"])
 def test_each_format_gives_the_versions_the_cuda_and_the_commit(make_repo, name, saved):
     repo = make_repo({"pyproject.toml": MANIFEST, "train.py": "import torch"})
-    (repo / name).write_bytes(LOCKS[name].replace("\n", "\r\n").encode(saved))
+    (repo / name).write_bytes(LOCKS[name].replace("\n", " \r\n").encode(saved))
 
     project = envsolve.scan(repo)
 

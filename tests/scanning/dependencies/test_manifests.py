@@ -201,8 +201,9 @@ def test_a_submodule_that_holds_a_dependency_file_is_fetched(make_repo):
 
 
 def test_a_dockerfile_that_is_the_only_guide_has_its_preparations_listed(needs):
-    docker = "RUN apt-get install -y hmmer && uv sync\nRUN uv run python make_tables.py"
-    files = {"Dockerfile": docker, "make_tables.py": ""}
+    docker = "RUN apt-get install -y hmmer && uv sync\nRUN uv run make_tables"
+    manifest = MANIFEST + '[project.scripts]\nmake_tables = "tables:main"'
+    files = {"Dockerfile": docker, "tables.py": "", "pyproject.toml": manifest}
 
     def listed(text):
         return [c.reason for c in needs(text, files).commands if c.reason and not c.optional]

@@ -166,14 +166,15 @@ class Invocation:
             return None
         if self.place.trust == Trust.ASIDE and reason not in ("system", "download", "outside"):
             return None  # these are the instructions of another project in the repo
+        # Where a Dockerfile is the only guide, what it gets and prepares is needed.
+        in_dockerfile = self.place.trust == Trust.SPARE
+        if in_dockerfile and reason not in ("system", "download", "script"):
+            return None
         self.listed = True
         folder = relative(self.state.folders.cwd)
         folder = folder if folder and folder in self.state.found.layout.folders else "."
-        # Where a Dockerfile is the only word on installing, what it gets and prepares is needed.
-        needed = self.place.trust == Trust.SPARE and reason in ("system", "download", "script")
-        return self.add(
-            "other", path, folder, arguments, reason=reason, optional=False if needed else None
-        )
+        optional = self.place.optional and not in_dockerfile
+        return self.add("other", path, folder, arguments, reason=reason, optional=optional)
 
 
 def unwrapped(words: list[str], own: Container[str] = ()) -> tuple[list[str], list[str]]:

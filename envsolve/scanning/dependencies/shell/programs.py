@@ -93,7 +93,7 @@ def record(call: Invocation) -> None:
         case ["usage:", script, *arguments] if script.endswith(".py"):  # as --help prints it
             _script(call, script, arguments)
         case _ if call.words[0] in call.state.found.console_scripts and not _starts_script(rest):
-            if rest or call.place.block:  # a sentence may only name it
+            if rest or call.place.block or call.by_uv:  # a sentence may only name it
                 _module(call, call.state.found.console_scripts[call.words[0]], rest, call.words[0])
         case [_, "run" | "launch", *_] if program not in ("docker", "sudo"):
             _launch(call, rest)
@@ -214,7 +214,7 @@ def _run(call: Invocation, path: str, folder: str, arguments: list[str], module:
         requirement.add(found, name, replace(call.place, optional=True, trust=Trust.ASIDE))
     call.add("run", path, folder, arguments, module=module, optional=optional)
     # A sentence may only name one of the repo's commands.
-    if call.place.installing and (call.place.block or call.words[1:]):
+    if call.place.installing and (call.place.block or call.words[1:] or call.by_uv):
         call.leave("script", path=path if _is_run(call, path, arguments, optional) else "")
 
 
