@@ -26,9 +26,8 @@ _HAS_INPUT = re.compile(
     r"|input\(|cuda|gpu|device|distributed|dataset|pretrained|click|fire|hydra|absl|tyro|wandb",
     re.IGNORECASE,
 )
-_SIGNATURE = re.compile(
-    r"unexpected keyword argument '(\w+)'|'(\w+)' is an invalid keyword"
-    r"|missing \d+ required \S+ argument|takes .* positional arguments? but"
+_ARGUMENT_COUNT = re.compile(
+    r"missing \d+ required \S+ argument|takes .* positional arguments? but"
 )
 BROKEN_LIBRARY = re.compile(
     r"cannot open shared object|undefined symbol|GLIBC(XX)?_|Could not find module .*\.dll"
@@ -142,12 +141,12 @@ class Blame:
             if isinstance(statement, ast.Raise) or is_bound(name, self._own.tree(file)):
                 return False
             return (first or "import *" not in text) and not file.endswith(notebook.SUFFIX)
-        signature = isinstance(error, TypeError) and _SIGNATURE.search(message_of(error))
-        if signature:
+        refused = faults.refused_keyword(message_of(error))
+        if isinstance(error, TypeError) and (refused or _ARGUMENT_COUNT.search(message_of(error))):
             nodes = list(ast.walk(statement))
             keywords = [node.arg for node in nodes if isinstance(node, ast.keyword)]
-            if signature[1] or signature[2]:
-                return (signature[1] or signature[2]) in keywords
+            if refused:
+                return refused in keywords
             spread = None in keywords or any(isinstance(node, ast.Starred) for node in nodes)
             # Deeper down, a library may have worked the arguments out from a file that is absent.
             direct = positions_of(error)[-1][0] is frame

@@ -37,6 +37,8 @@ def copy_to(folder: str) -> None:
                 write(loader, path, data, **mode)
 
     loader.set_data = set_data
+    # Many images set PYTHONDONTWRITEBYTECODE, and each run would then compile torch anew.
+    sys.dont_write_bytecode = False
 
 
 def keep(folder: str, prefix: str) -> None:

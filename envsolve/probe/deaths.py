@@ -4,7 +4,6 @@ import contextlib
 import hashlib
 import json
 import os
-import re
 import sys
 from pathlib import Path
 
@@ -12,7 +11,6 @@ from . import faults
 from .files import write_atomic
 
 FOLDER = "deaths"  # in the environment's state
-_KEYWORD = re.compile(r"unexpected keyword argument '\w+'")
 
 
 def note(error: BaseException, state: str) -> None:
@@ -42,6 +40,6 @@ def _cause(found: faults.Problem) -> str:
         return f"this environment lacks {found.module}"
     if found.kind == "missing-name" and "-packages" in file and top != "torch":
         return f"this release of {top} has no {found.module}.{found.name}"
-    if _KEYWORD.search(found.detail) and not _is_own(found.file):
+    if faults.refused_keyword(found.detail) and not _is_own(found.file):
         return "two packages of this environment do not fit each other"
     return ""

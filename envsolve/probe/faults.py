@@ -18,6 +18,7 @@ _PRINTED = re.compile(
     r'File "(?P<file>.*)", line (?P<line>\d+), in \w+\n(?:    .*\n)*'
     r"(?P<detail>ModuleNotFoundError: No module named '(?P<module>[\w.]+)')\s*\Z"
 )
+_KEYWORD = re.compile(r"unexpected keyword argument '(\w+)'|'(\w+)' is an invalid keyword")
 
 
 class Problem(NamedTuple):
@@ -31,6 +32,12 @@ class Problem(NamedTuple):
     line: int = 0
     traceback: str = ""
     fatal: bool = True
+
+
+def refused_keyword(message: str) -> str:
+    """The keyword that a function does not take, if that is what the message says."""
+    found = _KEYWORD.search(message)
+    return found[1] or found[2] if found else ""
 
 
 def chain(error: BaseException) -> List[BaseException]:

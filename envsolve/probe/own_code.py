@@ -32,10 +32,13 @@ class OwnCode:
             self._known[file] = inside and isfile(path)
         return self._known[file]
 
-    def loaded(self) -> List[str]:
-        modules = (m for m in list(sys.modules.values()) if issubclass(type(m), type(sys)))
+    def modules(self) -> List[Any]:
+        modules = [m for m in list(sys.modules.values()) if issubclass(type(m), type(sys))]
         files = (object.__getattribute__(module, "__dict__").get("__file__") for module in modules)
-        return [file for file in files if isinstance(file, str) and self.holds(file)]
+        return [m for m, file in zip(modules, files) if isinstance(file, str) and self.holds(file)]
+
+    def loaded(self) -> List[str]:
+        return [object.__getattribute__(m, "__dict__")["__file__"] for m in self.modules()]
 
     def has_module(self, name: str) -> bool:
         """Whether an edit of the path could make it importable."""

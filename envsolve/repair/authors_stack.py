@@ -4,7 +4,8 @@ import datetime
 import json
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 from msgspec.structs import replace
 
@@ -21,12 +22,12 @@ from envsolve.model.versions import overlap, sort_key
 from envsolve.setup import probing, uv
 from envsolve.setup.context import Setup
 from envsolve.setup.makers import Conda
+from envsolve.setup.trials import Stop
 from envsolve.solver.compat import restored_json
 
-_OLDEST_TORCH, _OLDEST_PYTHON = "1.0", "3.7"  # for which both uv and the wheels serve
-_OLDEST_TORCHVISION = "==0.2.1"  # it is yanked, so only an exact pin gets it
-_OLDEST_SETUPTOOLS = datetime.date(2021, 10, 1)  # uv builds with it too
-_PYTHON_LAG = datetime.timedelta(days=400)  # until its wheels are all there
+_FIND = """import importlib.util, sys
+spec = importlib.util.find_spec(sys.argv[1])
+print([*(spec.submodule_search_locations or ()), spec.origin][0])"""
 
 
 def _torch_and_day(plan: Plan, kb: Knowledge) -> tuple[str, datetime.date]:
@@ -34,7 +35,8 @@ def _torch_and_day(plan: Plan, kb: Knowledge) -> tuple[str, datetime.date]:
     authors = plan.recipe.compat.authors or Authors()
     day = authors.date or plan.repo_date or datetime.date.today()
     dates = kb.release_dates["torch"].dates
-    minors = sorted((v for v in dates if sort_key(v) >= sort_key(_OLDEST_TORCH)), key=sort_key)
+    oldest = sort_key(kb.oldest["torch"].value)
+    minors = sorted((v for v in dates if sort_key(v) >= oldest), key=sort_key)
     spec = next((spec for name, spec in authors.stated if name == "torch"), "")
     fitting = [v for v in minors if overlap(spec, f"=={v}.*")] or minors
     version = ([v for v in fitting if dates[v] <= day] or fitting[:1])[-1]
@@ -45,27 +47,19 @@ def _torch_and_day(plan: Plan, kb: Knowledge) -> tuple[str, datetime.date]:
 
 def _python(day: datetime.date, plan: Plan, kb: Knowledge) -> str:
     """The plan's is the newest for which the authors' pins are known to have wheels."""
-    known = [entry.version for entry in kb.pythons.values() if entry.date + _PYTHON_LAG <= day]
-    return min(plan.python, max([_OLDEST_PYTHON, *known], key=sort_key), key=sort_key)
+    lag = datetime.timedelta(days=int(kb.default("python-lag-days")))
+    known = [entry.version for entry in kb.pythons.values() if entry.date + lag <= day]
+    return min(plan.python, max([kb.oldest["python"].value, *known], key=sort_key), key=sort_key)
 
 
-def _requests(setup: Setup, needs: Needs, torch: str, kb: Knowledge) -> Iterator[list[str]]:
-    """What is installed here: at the authors' versions, and failing that at any of their day."""
-    installed = setup.installed()
-    names = {*map(name_of, setup.recipe.packages.requirements), *FAMILY, "numpy"} & installed.keys()
-    names.discard("torch")
+def _requests(setup: Setup, needs: Needs, torch: str, kb: Knowledge) -> dict[str, str]:
+    """What is installed here, each with the authors' versions."""
+    names = {*map(name_of, setup.recipe.packages.requirements), *FAMILY, "numpy"}
     stated = {one.name: one.spec for one in needs.requirements if one.name not in FAMILY}
-    if "torchvision" in names and torch == _OLDEST_TORCH:
-        stated["torchvision"] = _OLDEST_TORCHVISION
-    as_stated = [f"torch=={torch}.*", *(name + stated.get(name, "") for name in sorted(names))]
-    # A package with known limits is as it is here, unless its numbers are in question.
-    limited = {limit.package for limit in kb.limits if not limit.firm} & installed.keys()
-    limited -= {behaviour.package for behaviour in kb.behaviours} | {"setuptools"}
-    held = [f"{name}=={installed[name]}" for name in sorted(limited - set(FAMILY))]
-    undated = [f"--exclude-newer-package={name_of(line)}=2100-01-01" for line in held]
-    yield [*(line for line in as_stated if name_of(line) not in limited), *held, *undated]
-    yield as_stated
-    yield [f"torch=={torch}.*", *sorted(names)]
+    if torch == kb.oldest["torch"].value:
+        stated["torchvision"] = f"=={kb.oldest['torchvision'].value}"
+    wanted = (names & setup.installed().keys()) - {"torch"}
+    return {name: stated.get(name, "") for name in sorted(wanted)}
 
 
 def make(setup: Setup, needs: Needs) -> tuple[Setup, str]:
@@ -97,19 +91,56 @@ def make(setup: Setup, needs: Needs) -> tuple[Setup, str]:
 def _install(
     setup: Setup, made: Setup, needs: Needs, torch: str, day: datetime.date, kb: Knowledge
 ) -> None:
-    """A package that did not exist then is left out. The trial shows whether it is missed."""
+    """A package that cannot be had is left out. The trial shows whether it is missed."""
     # setuptools is that of torch's release, since later ones have broken torch's use of it.
-    tools_day = max(kb.release_dates["torch"].dates[torch], _OLDEST_SETUPTOOLS)
-    options = [f"--exclude-newer={day}", f"--exclude-newer-package=setuptools={tools_day}"]
-    options += ["--reinstall-package=setuptools", "setuptools"]  # conda's lacks pkg_resources
+    oldest_tools = datetime.date.fromisoformat(kb.oldest["setuptools-day"].value)
+    tools_day = max(kb.release_dates["torch"].dates[torch], oldest_tools)
+    dated = [f"--exclude-newer={day}", f"--exclude-newer-package=setuptools={tools_day}"]
     compiled = {name for name, _ in kb.wheels}.intersection(setup.installed())
-    options += [f"--only-binary={name}" for name in sorted(compiled)]
-    requests = list(_requests(setup, needs, torch, kb))
-    if any(uv.install_in(setup, made.python, [*options, *lines]) for lines in requests):
+    always = [f"torch=={torch}.*", *(f"--only-binary={name}" for name in sorted(compiled))]
+    tools = ["--reinstall-package=setuptools", "setuptools"]  # conda's lacks pkg_resources
+    stated = _requests(setup, needs, torch, kb)
+
+    def install(*words: str) -> bool:
+        return uv.install_in(setup, made.python, [*always, *words])
+
+    if install(*dated, *tools, *(name + spec for name, spec in stated.items())):
         return
-    pin, *others = requests[-1]
-    if not uv.install_in(setup, made.python, [*options, pin]):
-        raise EnvsolveError(f"{pin} of {day} cannot be installed here", "Pass --verbose.")
-    for name in others:
-        if not uv.install_in(setup, made.python, [*options, pin, name]):
-            uv.install_in(setup, made.python, [pin, name])
+    if not install(*dated, *tools):
+        raise EnvsolveError(f"{always[0]} of {day} cannot be installed here", "Pass --verbose.")
+    for name, spec in stated.items():
+        ways = [(*dated, name + spec), (*dated, name), (name + spec,), (name,)]
+        any(install(*way) for way in dict.fromkeys(ways))
+
+
+def mend(setup: Setup, made: Setup, stop: Stop, renewed: set[str]) -> bool:
+    """Change one package that stopped the script, and return whether there was one.
+
+    One that is missing is borrowed from the environment. One of that day that no longer works, as
+    its makers had set no limit or counted on a system's library, gets its last release.
+    """
+    top = stop.missing.partition(".")[0]
+    if top and not made.in_sites(top, f"{top}.py"):
+        found = Path(setup.capture(setup.python, "-c", _FIND, top).stdout.strip())
+        if found.is_absolute() and found.exists():
+            (made.site / found.name).symlink_to(found)
+            return True
+    before = made.installed()
+    held = [f"{name}=={before[name]}" for name in (*FAMILY, "numpy") if name in before]
+    for name in _owners(made, stop.files):
+        if name not in {*renewed, *FAMILY, "numpy"}:
+            renewed.add(name)
+            events.step(f"Taking a later {name} for the authors' stack")
+            uv.install_in(setup, made.python, [f"--upgrade-package={name}", name, *held])
+            if made.installed() != before:
+                return True
+    return False
+
+
+def _owners(made: Setup, files: Sequence[str]) -> Iterator[str]:
+    """The distribution of each file."""
+    records = {name: info / "RECORD" for name, info in made.metadata_folders().items()}
+    texts = {name: file.read_text("utf-8") for name, file in records.items() if file.exists()}
+    for file in files:
+        line = f"\n{file.rpartition('-packages/')[2]},"
+        yield from (name for name, text in texts.items() if line in f"\n{text}")

@@ -14,6 +14,7 @@ from envsolve import scanning
 from envsolve.model import events
 from envsolve.model.errors import EnvsolveError
 from envsolve.model.failures import Failure
+from envsolve.model.project import Needs
 from envsolve.model.report import Report
 from envsolve.model.trials import Comparison, Trial, TrialCommand
 from envsolve.probe import deaths
@@ -22,6 +23,8 @@ from envsolve.scanning.tree import Tree
 from envsolve.setup import report, trials
 from envsolve.setup.context import Setup
 from envsolve.setup.trials import Result
+
+_MOST_MENDS = 6  # of the authors' stack
 
 
 def documented(setup: Setup) -> list[TrialCommand]:
@@ -94,16 +97,19 @@ def _compared(setup: Setup, command: TrialCommand) -> Result:
     """A batch norm over two samples makes much of the last digits, so more must differ too."""
     if "torch" not in setup.installed():
         raise EnvsolveError("only code on PyTorch can be compared", "Leave out --compare.")
-    result = _compared_with(setup, command, {})
+    needs = scanning.scan(setup.repo).needs
+    result = _compared_with(setup, needs, command, {})
     trial = result.trial
     if trial.comparison and trial.comparison.agrees is False and "a batch of 2" in trial.stand_ins:
-        larger = _compared_with(setup, command, {"batch": 8})
+        larger = _compared_with(setup, needs, command, {"batch": 8})
         if larger.trial.comparison and larger.trial.comparison.agrees is not None:
             return larger
     return result
 
 
-def _compared_with(setup: Setup, command: TrialCommand, guesses: dict[str, int]) -> Result:
+def _compared_with(
+    setup: Setup, needs: Needs, command: TrialCommand, guesses: dict[str, int]
+) -> Result:
     from envsolve.repair import authors_stack
     from envsolve.setup import comparing
 
@@ -112,11 +118,16 @@ def _compared_with(setup: Setup, command: TrialCommand, guesses: dict[str, int])
         if ours.trial.outcome != "passed":
             comparison = Comparison(detail="nothing was compared, as it did not pass here")
             return ours._replace(trial=replace(ours.trial, comparison=comparison))
-        stack, name = authors_stack.make(setup, scanning.scan(setup.repo).needs)
+        stack, name = authors_stack.make(setup, needs)
         events.step(f"Trying it on {name}")
         settings = {"record": folder, "follows": True, "guesses": ours.guesses}
-        [theirs] = _confined(trials.try_commands(stack, [command], **settings), [command])
-        if theirs.trial.outcome == "passed":
+        renewed: set[str] = set()
+        for _ in range(_MOST_MENDS):
+            [theirs] = _confined(trials.try_commands(stack, [command], **settings), [command])
+            has_passed = theirs.trial.outcome == "passed"
+            if has_passed or not authors_stack.mend(setup, stack, theirs.stop, renewed):
+                break
+        if has_passed:
             comparison = comparing.compare(Path(folder), name)
         else:
             detail = f"it does not get as far on {name}: {theirs.trial.detail}"

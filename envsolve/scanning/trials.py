@@ -23,12 +23,15 @@ _NAMED_TRAIN = lazy.compile(r"(train|main)\w*\.py")
 _EVALUATES = lazy.compile(r"(?i)eval|test|(^|_)val")
 _SHOWS = lazy.compile(
     r"(?i)demo|infer|predict|sampl|gen(erate|_)|render|vis|app|export|detect\.|prep|speed|bench|flops|example"
+    r"|cache|extract"
 )
 _ONLY_EVALUATES = lazy.compile(
     r"(?i)(^| )(-e|--(eval|evaluate|test|(eval|test|render)[-_]only|only[-_](eval|test))(=true)?)"
     r"($| (?!0|false))|(mode|phase|stage|task)[ =](test|eval|val)|is_training[ =]0"
     r"|^(?!.*do_train).*--do_(eval|test|predict)"
 )
+_IMPORTS = lazy.compile(r"(?m)^(?:import|from) (torch|tensorflow|jax)\b")
+_OTHER_MODE = lazy.compile(r"(?i)--(mode|phase)[ =](?!\w*(train|fit|tun))")
 _GOES_ON = lazy.compile(r"--(resume|ckpt|checkpoint|continue)")
 _LAUNCHER = lazy.compile(r"torch\.distributed\.(launch|run)|\b(torchrun|deepspeed)\s")
 _PLACEHOLDER = lazy.compile(
@@ -47,12 +50,27 @@ _CHECKS = lazy.compile(r"unittest|pytest|gradcheck|allclose|assert_close|assert"
 
 def commands(plan: Plan, tree: Tree, documented: Sequence[Command]) -> list[TrialCommand]:
     starts = [s for s in plan.recipe.starts if s.entry in plan.entries and s.entry.endswith(".py")]
+    # A repo may have its code twice, and then PyTorch's is what a plan is first made for.
+    starts = [s for s in starts if not _is_of_another(s, starts, tree)]
     found = [command for start in starts for command in _of_entry(start, tree, documented)]
     by_role = {role: [c for c in found if c.role == role] for role in ("train", "evaluate", "any")}
-    by_name = sorted(by_role["train"], key=lambda one: not _NAMED_TRAIN.search(one.text))
-    chosen = by_name[:_MOST_TRAINING]
+    chosen = sorted(by_role["train"], key=lambda one: not _NAMED_TRAIN.search(one.text))
+    chosen = chosen[:_MOST_TRAINING]
     others = by_role["evaluate"][:1] if chosen else (by_role["evaluate"] + by_role["any"])[:2]
     return [*chosen, *others, *list(_tests(plan, tree))[:_MOST_TESTS]]
+
+
+def _is_of_another(start: Start, starts: Sequence[Start], tree: Tree) -> bool:
+    """Whether it uses another framework, in a folder apart from a script that trains in PyTorch."""
+    used = _IMPORTS.findall(tree.text(start.entry))
+    if not used or "torch" in used:
+        return False
+    return any(
+        "torch" in _IMPORTS.findall(tree.text(other.entry))
+        and _role(other.entry, (), tree) == "train"
+        for other in starts
+        if folder_of(other.entry) != folder_of(start.entry)
+    )
 
 
 def _of_entry(start: Start, tree: Tree, documented: Sequence[Command]) -> Iterator[TrialCommand]:
@@ -66,7 +84,8 @@ def _of_entry(start: Start, tree: Tree, documented: Sequence[Command]) -> Iterat
         if words is not None:
             unknown = sum(bool(_PLACEHOLDER.search(word)) or word == "..." for word in words)
             goes_on = bool(_GOES_ON.search(" ".join(words)))
-            ways.append(((command.optional, goes_on, unknown), words, command))
+            is_aside = bool(_OTHER_MODE.search(" ".join(words)))
+            ways.append(((is_aside, command.optional, goes_on, unknown), words, command))
     roles = set()
     for _, words, command in sorted(ways, key=lambda way: way[0]):
         role = _role(start.entry, words, tree)

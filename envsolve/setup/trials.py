@@ -28,10 +28,18 @@ UNCONFINED = "a trial needs Linux with user namespaces or Landlock, so that it c
 _LOG_LINES = 200
 
 
+class Stop(NamedTuple):
+    """Where a run ended with an error, whatever is to blame for it."""
+
+    missing: str = ""  # a module
+    files: Sequence[str] = ()  # of its traceback, the innermost first
+
+
 class Result(NamedTuple):
     trial: Trial
     failure: Failure | None = None
     guesses: Mapping[str, object] = {}  # those of the run that counted
+    stop: Stop = Stop()
 
 
 def try_commands(
@@ -89,13 +97,14 @@ def _described(setup: Setup, command: TrialCommand) -> dict[str, object]:
 
 def _result(setup: Setup, command: TrialCommand, answer: dict[str, Any]) -> Result:
     trial = msgspec.convert(answer | {"command": command.text}, Trial)
+    stop = Stop(**answer["stop"])
     if "problem" not in answer:
-        return Result(trial, None, answer["guesses"])
+        return Result(trial, None, answer["guesses"], stop)
     failure = attributed(setup, msgspec.convert(answer["problem"], Failure), command.text)
     if failure.excused:
         detail = f"it wants what --{failure.excused} leaves out: {trial.detail}"
-        return Result(replace(trial, outcome="inconclusive", detail=detail))
-    return Result(trial, failure)
+        return Result(replace(trial, outcome="inconclusive", detail=detail), stop=stop)
+    return Result(trial, failure, stop=stop)
 
 
 def attributed(setup: Setup, failure: Failure, entry: str) -> Failure:

@@ -46,6 +46,10 @@ class Repo:
 @pytest.fixture(scope="session")
 def repo(tmp_path_factory):
     made = Repo(tmp_path_factory.mktemp("tried"), "python train.py --data /path/to/imagenet")
+    # A confined Python cannot leave bytecode beside that torch.
+    first_use = "import torchvision, torch; torch.optim.SGD([torch.ones(1)]).step()"
+    env = made.env | {"PYTHONDONTWRITEBYTECODE": ""}
+    subprocess.run([os.environ["ENVSOLVE_TEST_PYTHON"], "-c", first_use], env=env, check=True)
     done = made.install("--no-try")
     assert done.returncode == 0, done.stderr
     return made

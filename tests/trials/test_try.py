@@ -98,3 +98,9 @@ def test_install_ends_with_a_trial_and_fails_with_it(repo, tmp_path):
     readme.write_text(readme.read_text().replace(" --fault second", ""))
     last = made.install().stderr.splitlines()[-1]
     assert last == "Tried: train.py trains for two iterations on the CPU, with stand-ins."
+
+
+def test_whole_items_are_the_last_resort_and_a_loader_of_absent_weights_may_fail(repo):
+    trial = repo.tried("python", "peculiar.py")
+    assert (trial["outcome"], trial["reached"]) == ("passed", "end")
+    assert {"whole items for Scans", "leaving out the rest of load_from"} < set(trial["stand_ins"])

@@ -1,7 +1,6 @@
 """Putting a function in the place of a module's own."""
 
 import functools
-import importlib.util
 import sys
 import types
 from typing import Any, Callable, Dict
@@ -46,13 +45,13 @@ class AfterImport:
         sys.meta_path.insert(0, self)
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
-        action = self._actions.pop(name, None)
+        """Ask only the finders after this one, since one before it may be what asks."""
+        action = self._actions.get(name)
         if action is None:
             return None
-        try:
-            spec: Any = importlib.util.find_spec(name)
-        finally:
-            self._actions[name] = action
+        later = sys.meta_path[sys.meta_path.index(self) + 1 :]
+        specs = (each.find_spec(name, path, target) for each in later if hasattr(each, "find_spec"))
+        spec: Any = next(filter(None, specs), None)
         run = getattr(spec and spec.loader, "exec_module", None)
         if run and not isinstance(spec.loader, type):
 

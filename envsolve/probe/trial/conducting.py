@@ -6,7 +6,6 @@ import re
 import subprocess
 import sys
 import tempfile
-import time
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, Dict, List, Optional
@@ -66,11 +65,11 @@ def _has_gpu() -> bool:
 
 def _try(starter: Starter, role: str, settings: Dict[str, Any]) -> Dict[str, Any]:
     limit = min(settings["limit"], _TEST_SECONDS) if role == "test" else settings["limit"]
-    deadline = time.monotonic() + limit
+    deadline = starter.now() + limit
     runs: List[Record] = []
     tried: List[Dict[str, Any]] = []
     guesses: Optional[Dict[str, Any]] = settings["guesses"]
-    while guesses is not None and (not runs or time.monotonic() < deadline + starter.compiled):
+    while guesses is not None and (not runs or starter.now() < deadline):
         if runs:
             starter.tidy(runs[-1])
         tried.append(guesses)
@@ -78,7 +77,8 @@ def _try(starter: Starter, role: str, settings: Dict[str, Any]) -> Dict[str, Any
         is_fixed = role == "test" or settings["follows"]
         guesses = None if is_fixed else searching.next_guesses(runs, tried)
     record = searching.best(runs)
-    if verdicts.is_fault(record, runs) and not record.has_reached("data"):
+    is_early = not record.has_reached("data") and not settings["follows"]
+    if is_early and verdicts.is_fault(record, runs):
         _blame_hooks(starter, record)
     found = verdicts.answer(record, runs, settings["repo"])
     found["guesses"] = tried[runs.index(record)]
@@ -95,7 +95,7 @@ def _try(starter: Starter, role: str, settings: Dict[str, Any]) -> Dict[str, Any
 def _blame_hooks(starter: Starter, record: Record) -> None:
     """A library may trip over a hook. Then the script gets further without any."""
     starter.end()
-    bare = starter.run({"is_bare": True}, time.monotonic() + _TEST_SECONDS).stop
+    bare = starter.run({"is_bare": True}, starter.now() + _TEST_SECONDS).stop
     assert record.stop and bare
     if bare.kind in ("done", "ended") or bare.lines > record.stop.lines:
         record.stop = record.stop._replace(wants="a real run, as the trial's own hooks stop it")
@@ -124,7 +124,7 @@ def _reload(
     if settings["record"] or not (looked or "resumes" in first.marks):
         return {}
     changes = {"guesses": found["guesses"], "resume": file}
-    second = starter.run(changes, time.monotonic() + settings["limit"] / 2)
+    second = starter.run(changes, starter.now() + settings["limit"] / 2)
     stop = second.stop
     if not stop or "reloaded" not in second.marks or stop.kind == "time":
         return {}
@@ -132,11 +132,9 @@ def _reload(
         return {"detail": "; ".join(filter(None, ("it reloads what it saves", found["detail"])))}
     detail = f"as it reloads what it saved: {verdicts.described(stop, settings['repo'])}"
     is_right_file = first.saved[file] or "resumes" not in first.marks
-    is_at_once = not second.has_reached("forward") or not verdicts.doubts(second) - {
-        "batch",
-        "short",
-        "crop",
-    }
+    is_at_once = (
+        not second.has_reached("forward") or verdicts.doubts(second) <= verdicts.SMALLER.keys()
+    )
     is_ours = "weights" in first.stand_ins.values() and "weights" not in second.stand_ins.values()
     is_fault = stop.kind == "error" and is_right_file and is_at_once and not (stop.wants or is_ours)
     if stop.is_sure or is_fault:

@@ -9,8 +9,8 @@ from typing import Any, Callable
 
 from .. import bytecode
 from ..confinement.patching import AfterImport, replace
-from . import cpu, loaders, options, pretrained, processes, rewinding, run, stops, weights
-from .data import databases, folders, readers, sets
+from . import adapting, cpu, loaders, options, pretrained, processes, rewinding, run, stops, weights
+from .data import databases, folders, hub, items, readers, sets
 from .frameworks import in_jax, in_tensorflow, in_torch
 
 
@@ -32,6 +32,7 @@ def start() -> None:
         return
     options.hook()
     processes.keep_gpu()
+    options.hook_variables()
     folders.hook()
     replace(json, "loads", options.shrunk)
     readers.hook()
@@ -40,11 +41,17 @@ def start() -> None:
     AfterImport(
         {
             "torch": _torch,
+            "torch.utils.data.dataset": items.hook,
             "torch.utils.data.dataloader": loaders.shrink,
             "torch.distributed.fsdp.fully_sharded_data_parallel": processes.unsharded,
             "torch.hub": weights.hook_hub,
             "torch.utils.model_zoo": weights.hook_model_zoo,
             "torchvision.datasets": sets.hook,
+            "datasets.load": hub.hook_datasets,
+            "torch_geometric.datasets": hub.hook_graphs,
+            "diffusers.configuration_utils": pretrained.hook_diffusers_configs,
+            "diffusers.models.modeling_utils": pretrained.hook_diffusers_models,
+            "diffusers.modeling_utils": pretrained.hook_diffusers_models,
             "timm.models._builder": weights.hook_timm,
             "timm.models.helpers": weights.hook_timm,
             "safetensors.torch": weights.hook_safetensors,
@@ -73,6 +80,7 @@ def _torch(torch: Any) -> None:
         cpu.pretend(torch)
     processes.join(torch)
     weights.hook(torch)
+    adapting.hook(torch)
     if run.SETTINGS["record"]:
         from . import recording
 

@@ -1,6 +1,7 @@
 """The script's options: placeholders are filled, and the job is made small."""
 
 import argparse
+import ast
 import os
 import re
 import sys
@@ -9,7 +10,7 @@ from typing import Any, Callable, List
 from ..arguments import STAND_IN, demand_nothing
 from ..confinement.patching import replace
 from ..own_code import text_of
-from . import run
+from . import processes, run
 
 _BATCH = re.compile(
     r"(?!n_|num_?batch).*(batch_?size|bsz|(^|_)(bs|batch)$|_per_(gpu|batch)$)|n(um)?_(rand|rays)$"
@@ -24,7 +25,13 @@ _SAVES = re.compile(
     r"(freq|every|interval|period|step|iter)"
 )
 _EVALUATES = re.compile(r"(num_)?(eval|val|test)_(iters|episodes|batches)$|num_eval_ep")
+# A wait before learning, and the length of a sampling, which are not part of a step.
+_WAITS = re.compile(
+    r"learning_starts|start_(time)?steps|\w*steps_before_\w+|(num_)?(seed|init|random)_(steps|frames)"
+    r"|(num_)?(sampling|sample|inference|ddim)_(time)?steps"
+)
 _CROP = re.compile(r"(train_)?(crop|patch|gt)_?size")
+_PICTURE = re.compile(r"(im|img|image|train)_?size|resolution")
 _RESUMES = re.compile(
     r"(auto_)?resume(_(from|path|ckpt|file|checkpoint|model|training))*|ckpt_path"
 )
@@ -32,12 +39,34 @@ _HALF = re.compile(r"(use_)?(fp16|bf16|tf32)")
 _INPUT = re.compile(r"data|root|(img|image|train|input|source)\w*(dir|path|folder|list|file)")
 _PATH = re.compile(r"dir|path|root|folder|file|list|ckpt|checkpoint|weight|resume|out|^data$")
 _LAUNCHER = re.compile(r"torch[/\\]distributed|accelerate[/\\]commands")
+_SHORT_WAIT = 10
 _LARGEST_TABLE = 300  # a larger one is data
 
 
 def hook() -> None:
     replace(argparse.ArgumentParser, "parse_known_args", _parse_known)
     replace(argparse.ArgumentParser, "parse_args", _parse)
+
+
+def hook_variables() -> None:
+    """A README's command may count on a launcher's variables, or on one that names the data."""
+
+    def get(call: Callable[..., Any], variables: Any, name: Any) -> Any:
+        try:
+            return call(variables, name)
+        except KeyError:
+            caller = next(run.callers())
+            is_known = name in processes.ONE or _PATH.search(str(name).lower())
+            if not (is_known and run.is_own(caller)):
+                raise
+            steps = run.OWN.steps_to(caller.f_code.co_filename, caller.f_lineno)
+            if any(isinstance(node, ast.Try) for node, _ in steps):
+                raise
+        run.stand_in("arguments", f"a value for {name}")
+        return processes.ONE.get(name, f"{STAND_IN}/{name.lower()}")
+
+    if not run.SETTINGS["is_typed"]:
+        replace(type(os.environ), "__getitem__", get)
 
 
 def hook_click(module: Any) -> None:
@@ -146,9 +175,17 @@ def _small(name: str, value: Any) -> Any:
     if is_large_crop and run.ON_CPU and run.guess("crop", [64, 0]):
         run.stand_in("crop", "a small crop")
         return 64
+    is_large_picture = type(value) is int and value > 224 and _PICTURE.fullmatch(name)
+    if is_large_picture and run.ON_CPU and run.guess("crop", [64, 0]):
+        run.stand_in("crop", "small pictures")
+        return 128
     if type(value) is int and _EVALUATES.match(name) and run.guess("short", [True, False]):
         run.stand_in("short", "short epochs")
         return min(value, 2)
+    is_long = type(value) is int and value > _SHORT_WAIT and _WAITS.fullmatch(name)
+    if is_long and run.guess("short", [True, False]):
+        run.stand_in("short", f"a small {name}")
+        return _SHORT_WAIT
     if value is True and run.ON_CPU and _HALF.fullmatch(name):
         run.stand_in("device", "full precision")
         return False
@@ -167,8 +204,8 @@ def _for_one_process(name: str, value: Any) -> Any:
         return value
     if type(value) is str and re.fullmatch(r"(cuda:)?\d+(, ?\d+)*", value):
         return "cuda:0" if value.startswith("cuda") else "0"
-    if type(value) is list and value and all(str(each).isdigit() for each in value):
-        return [type(value[0])(0)]
+    if type(value) is list and value and all(re.fullmatch(r"(cuda:)?\d+", str(v)) for v in value):
+        return ["cuda:0" if "cuda" in str(value[0]) else type(value[0])(0)]
     if type(value) is int and value > 0:
         return int(name in ("gpus", "devices"))
     return value

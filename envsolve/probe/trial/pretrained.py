@@ -1,4 +1,4 @@
-"""transformers' `from_pretrained`, where the model is not in the cache."""
+"""transformers' and diffusers' `from_pretrained`, where the model is not in the cache."""
 
 import importlib
 import inspect
@@ -14,6 +14,15 @@ _SMALL = {"hidden_size": 256, "intermediate_size": 512, "num_hidden_layers": 2, 
 _HEADS = {"num_attention_heads": 4, "num_key_value_heads": 4}
 _SPECIAL = ("pad", "bos", "eos", "unk", "cls", "sep", "mask")
 _WORDS = 500  # fewer than any model's vocabulary has
+# diffusers' defaults have one block, or the full width. These keep Stable Diffusion's shapes.
+_OF_DIFFUSERS: Dict[str, Dict[str, Any]] = {
+    "AutoencoderKL": {
+        "down_block_types": ["DownEncoderBlock2D"] * 4,
+        "up_block_types": ["UpDecoderBlock2D"] * 4,
+        "block_out_channels": [32] * 4,
+    },
+    "UNet2DConditionModel": {"block_out_channels": [64] * 4, "cross_attention_dim": 512},
+}
 
 
 def _failing(holder: Any, name: str, make: Function, errors: Any = OSError) -> None:
@@ -21,7 +30,7 @@ def _failing(holder: Any, name: str, make: Function, errors: Any = OSError) -> N
     original = getattr(getattr(holder, name, None), "__func__", None)
 
     def method(kind: Any, *args: Any, **named: Any) -> Any:
-        args = args or (named.pop("pretrained_model_name_or_path"),)
+        args = args or (named.pop("pretrained_model_name_or_path", None),)
         try:
             return original(kind, *args, **named)  # type: ignore[misc]
         except errors:
@@ -46,6 +55,28 @@ def hook_models(module: Any) -> None:
 def hook_tokenizers(module: Any) -> None:
     for name in ("AutoTokenizer", "PreTrainedTokenizerBase"):
         _failing(vars(module).get(name), "from_pretrained", _tokenizer, Exception)
+
+
+def hook_diffusers_configs(module: Any) -> None:
+    _failing(module.ConfigMixin, "load_config", _diffusers_config)
+
+
+def hook_diffusers_models(module: Any) -> None:
+    _failing(module.ModelMixin, "from_pretrained", _diffusers_model)
+
+
+def _diffusers_config(kind: Any, name: Any, *args: Any, **named: Any) -> Any:
+    if "Pipeline" in kind.__name__:
+        raise FileNotFoundError(name)
+    run.stand_in("weights", f"untrained weights for {name}")
+    run.note("absent", path=str(name))
+    found = [dict(_OF_DIFFUSERS.get(kind.__name__, {}))]
+    found += [{} for more in ("unused_kwargs", "commit_hash") if named.get(f"return_{more}")]
+    return tuple(found) if found[1:] else found[0]
+
+
+def _diffusers_model(kind: Any, name: Any, *args: Any, **named: Any) -> Any:
+    return kind(**_diffusers_config(kind, name)).eval()
 
 
 def _config(kind: Any, name: Any, *args: Any, **named: Any) -> Any:

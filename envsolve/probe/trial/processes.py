@@ -9,7 +9,7 @@ from ..confinement.patching import replace
 from . import run
 
 Function = Callable[..., Any]
-_ONE = {"RANK": "0", "LOCAL_RANK": "0", "WORLD_SIZE": "1"}
+ONE = {"RANK": "0", "LOCAL_RANK": "0", "WORLD_SIZE": "1"}
 _OF_HARDWARE = """gpus devices accelerator strategy distributed_backend num_nodes sync_batchnorm
 precision amp_backend amp_level plugins auto_select_gpus"""
 
@@ -49,7 +49,7 @@ def _group(call: Function, backend: Any = None, *args: Any, **named: Any) -> Non
     run.settle()
     if named.get("world_size", 1) > 1 or os.environ.get("WORLD_SIZE") != "1":
         _used()
-    os.environ.update(_ONE)
+    os.environ.update(ONE)
     file = os.path.join(tempfile.mkdtemp(), "group")
     call("gloo" if run.ON_CPU else backend, init_method=f"file://{file}", rank=0, world_size=1)
 

@@ -38,9 +38,9 @@ def serve(folder: str) -> None:
     os.environ[_SETTLED] = "1"
     _due[0] = False
     if threading.current_thread() is threading.main_thread() and not _has_started_cuda():
-        if not {"torch", "jax", "tensorflow"}.intersection(sys.modules):
-            with contextlib.suppress(Exception):
-                importlib.import_module("torch")
+        if "torch" in sys.modules or not {"jax", "tensorflow"}.intersection(sys.modules):
+            with contextlib.suppress(Exception):  # each optimizer imports it, which takes seconds
+                importlib.import_module("torch._dynamo")
         _fork_on_demand(folder)
     journal.write(folder, "process", pid=os.getpid())
     forgo()

@@ -8,9 +8,9 @@ from . import verdicts
 from .journal import Record
 
 Guesses = Dict[str, Any]
-_MOST_RUNS = 40
+_MOST_RUNS = 60
+_BEFORE_ITEMS = 14  # runs that get no further with invented files, before whole items are
 _PATIENCE = 30  # seconds, for runs that get no further
-_AS_WRITTEN = {"batch": 0, "short": False, "workers": 2, "crop": 0}
 # The guesses that an error may correct.
 _TOLD = {
     "size": r"\b(\d{2,4})(?=, \1\b)|match model \((\d+)",
@@ -35,11 +35,14 @@ def _distance(record: Record) -> Tuple[Any, ...]:
 def next_guesses(runs: List[Record], tried: List[Guesses]) -> Optional[Guesses]:
     base = best(runs)
     is_decided = verdicts.is_fault(base, runs) or verdicts.is_pass(base)
-    is_stuck = sum(run.seconds for run in runs[runs.index(base) + 1 :]) > _PATIENCE
-    if is_decided or is_stuck or len(runs) >= _MOST_RUNS or not base.stop:
+    if is_decided or len(runs) >= _MOST_RUNS or not base.stop:
         return None
-    before = tried[runs.index(base)]
-    for change in _changes(base):
+    before, since = tried[runs.index(base)], runs[runs.index(base) + 1 :]
+    changes = [] if sum(run.seconds for run in since) > _PATIENCE else list(_changes(base))
+    lacks_data = "data" in base.stand_ins.values() or base.lacking()
+    if "items" in base.guesses and lacks_data and not base.steps and base.stop.wants != "a GPU":
+        changes.insert(0 if len(since) >= _BEFORE_ITEMS else len(changes), {"items": True})
+    for change in changes:
         if {**before, **change} not in tried:
             return {**before, **change}
     return None
@@ -57,15 +60,15 @@ def _changes(base: Record) -> Iterator[Guesses]:
     if stop.wants == "a GPU" and not (stop.kind != "error" and "gpus" in guesses):
         return
     doubts = verdicts.doubts(base)
-    if not stop.wants and doubts <= _AS_WRITTEN.keys():
-        yield {name: _AS_WRITTEN[name] for name in doubts}
+    if not stop.wants and doubts <= verdicts.SMALLER.keys():
+        yield {name: verdicts.SMALLER[name] for name in doubts}
         if "batch" in doubts:
             yield {"batch": 16}
         if "gpus" not in guesses or base.has_reached("data"):
             return
     if base.has_reached("step"):
         return  # the rest is not worth two more iterations
-    if "crop" in doubts and base.has_reached("data") and not base.steps:
+    if "crop" in doubts and not base.steps:
         yield {"crop": 0}
     if "repeat" in guesses and stop.kind != "not-finite":
         yield {"repeat": True}
@@ -86,5 +89,5 @@ def _other_options(base: Record) -> Iterator[Guesses]:
         for rank, option in enumerate(others):
             ranked.append((age + 1.5 * rank + 2 * is_general, len(ranked), name, option))
     for _, _, name, option in sorted(ranked):
-        if name not in ("repeat", "short"):
+        if name not in ("repeat", "short", "items"):
             yield {name: option}

@@ -26,6 +26,7 @@ _THRIFTY = {
     "OMP_WAIT_POLICY": "PASSIVE",
 }
 _LONGEST_BUILD = 3600
+_MOST_QUEUED = 3  # times the limit
 
 
 class Starter:
@@ -37,7 +38,12 @@ class Starter:
         self._last: Optional[Record] = None
         self._runs = 0
         self._memory = os.sysconf("SC_PHYS_PAGES") // 2  # in pages
-        self.compiled = 0.0  # seconds, which no time limit counts
+        self._compiled = self._queued = 0.0  # seconds
+
+    def now(self) -> float:
+        """The clock of time limits. It stands while kernels compile, or others have the cores."""
+        queued = min(self._queued, _MOST_QUEUED * self._settings["limit"])
+        return time.monotonic() - self._compiled - float(queued)
 
     def run(self, changes: Dict[str, Any], deadline: float) -> Record:
         command, last = self._command, self._last
@@ -49,14 +55,14 @@ class Starter:
         Path(self._folder, "settings.json").write_text(json.dumps(settings))
         with self.log.open("a") as log:
             log.write(f"--- a run with {json.dumps(changes)}\n")
-        start, began = self.log.stat().st_size, time.monotonic()
+        start, began = self.log.stat().st_size, self.now()
         if last and self._can_rewind(last):
             journal.cut(self._folder, last.rewind["length"])
             os.kill(last.rewind["pid"], signal.SIGUSR1)
         else:
             self._launch()
         record = self._last = self._wait(deadline, start)
-        record.seconds = time.monotonic() - began
+        record.seconds = self.now() - began
         self._end_run(record)
         return record
 
@@ -91,6 +97,7 @@ class Starter:
     def _wait(self, deadline: float, start: int) -> Record:
         assert self._process
         size, began, jit = -1, time.time(), os.environ.get("TORCH_EXTENSIONS_DIR")
+        seen: Dict[int, float] = {}  # how long each process had waited for a core
         while True:
             time.sleep(_TICK)
             code = self._process.poll()
@@ -99,26 +106,25 @@ class Starter:
             for mark in (mark for mark in record.marks if mark.startswith("code ")):
                 code = int(mark[5:])
             if record.has_reached("step"):
-                deadline = min(deadline, time.monotonic() + _LAST_WORDS)
+                deadline = min(deadline, self.now() + _LAST_WORDS)
             if self._command["role"] == "evaluate" and record.has_reached("forward"):
-                deadline = min(deadline, time.monotonic() + _EVALUATING)
-            if self.compiled < _LONGEST_BUILD and jit_locks.taken_since(began, jit):
-                self.compiled += _TICK
+                deadline = min(deadline, self.now() + _EVALUATING)
+            if self._compiled < _LONGEST_BUILD and jit_locks.taken_since(began, jit):
+                self._compiled += _TICK
+            pid = [self._process.pid, *record.processes][-1]
+            queued = _proc_number(pid, "schedstat") / 1e9
+            self._queued += max(0.0, queued - seen.get(pid, queued))
+            seen[pid] = queued
             if record.stop:
                 return record
             if code is not None:
                 record.stop = self._ending(record, code, start)
-            elif time.monotonic() > deadline + self.compiled:
+            elif self.now() > deadline:
                 record.stop = Stop("time", {"detail": "the time limit is over"})
-            elif self._pages(record) > self._memory:
+            elif _proc_number(pid, "statm") > self._memory:
                 record.stop = Stop("memory", {"detail": "it took half of this machine's memory"})
             if record.stop:
                 return record
-
-    def _pages(self, record: Record) -> int:
-        with contextlib.suppress(OSError, IndexError):
-            return int(Path(f"/proc/{record.processes[-1]}/statm").read_text().split()[1])
-        return 0
 
     def _ending(self, record: Record, code: int, start: int) -> Stop:
         """The stop of a process that has ended with no error that a hook saw."""
@@ -195,3 +201,10 @@ class Starter:
                         kill(pid, signal.SIGKILL)
             self._process.wait()
             self._process = None
+
+
+def _proc_number(pid: int, name: str) -> int:
+    """The second in that file: the pages in memory, or the nanoseconds in the queue for a core."""
+    with contextlib.suppress(OSError, IndexError):
+        return int(Path(f"/proc/{pid}/{name}").read_text().split()[1])
+    return 0

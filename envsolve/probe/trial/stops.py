@@ -22,7 +22,6 @@ _OF_THE_CODE = re.compile(
     r"modified by an inplace operation|through the graph a second time|illegal instruction"
     r"|is a view and is being modified inplace"
 )
-_KEYWORD = re.compile(r"unexpected keyword argument '(\w+)'|'(\w+)' is an invalid keyword")
 _OF_THE_DEVICE = re.compile(
     r"(?i)cuda|gpu|\bcpu\b|device|nccl|triton|nvml|\bhalf\b|float16|pinned|flash.?att|xformers"
 )
@@ -92,11 +91,11 @@ def _exit(call: Callable[..., Any], *code: Any) -> None:
 def judged(error: BaseException) -> Dict[str, Any]:
     """The fields of a `journal.Stop`."""
     problem, own = faults.describe(error), _own_frames(error)
-    is_sure = _is_sure(error, problem)
-    if own and not (is_sure or problem.module):
+    sure = is_sure(error)
+    if own and not (sure or problem.module):
         problem = problem._replace(file=own[-1].filename, line=own[-1].lineno)
     wants = lacking.wanted(error, run.OWN.holds)
-    if not (wants or is_sure):
+    if not (wants or sure):
         by_hand = isinstance(error, AssertionError) or type(error) is Exception
         raised = bool(own) and (by_hand or (own[-1].line or "").startswith("raise "))
         near = faults.lines_to(own[-1]) if raised else ""
@@ -105,10 +104,10 @@ def judged(error: BaseException) -> Dict[str, Any]:
     files = [frame.filename for frame in stack]
     if _is_from_a_hook(error, stack):
         run.mark("in a hook")
-    if run.ON_CPU and not (wants or is_sure) and _has_kernels(files):
+    if run.ON_CPU and not (wants or sure) and _has_kernels(files):
         wants = "a GPU"
     lines = [frame.lineno for frame in own]
-    return {"problem": problem, "is_sure": is_sure and not wants, "wants": wants, "lines": lines}
+    return {"problem": problem, "is_sure": sure and not wants, "wants": wants, "lines": lines}
 
 
 def _is_from_a_hook(error: BaseException, stack: traceback.StackSummary) -> bool:
@@ -139,9 +138,9 @@ def _has_kernels(files: Any) -> bool:
     return in_cuda or bool(run.SETTINGS["has_kernels"] and run.is_marked("model called"))
 
 
-def _is_sure(error: BaseException, found: Problem) -> bool:
+def is_sure(error: BaseException) -> bool:
     """Whether the code fails so whatever its data, its options and its device."""
-    message = message_of(error)
+    message, found = message_of(error), faults.describe(error)
     if STAND_IN in message or any(STAND_IN in str(folder) for folder in sys.path):
         return False
     text = text_of(found.file)
@@ -157,7 +156,7 @@ def _is_sure(error: BaseException, found: Problem) -> bool:
         name = "".join(re.findall(r"'(\w+)'", message)[:1])
         is_written = bool(re.search(rf"\b{name}\b", text)) and "exec(" not in text
         return is_written and not is_bound(name, run.OWN.tree(found.file))
-    keyword = isinstance(error, TypeError) and _KEYWORD.search(message)
+    keyword = isinstance(error, TypeError) and faults.refused_keyword(message)
     if keyword and not re.search(r"\b(Record|Weights|Line|Text|Absent|_\w+)\.", message):
-        return bool(re.search(rf"\b{keyword[1] or keyword[2]} ?=", text))
+        return bool(re.search(rf"\b{keyword} ?=", text))
     return False

@@ -1,12 +1,15 @@
 """What a command's runs show. A stop is the repo's fault only if no stand-in can be to blame."""
 
 import os
+import re
 from typing import Any, Dict, List, Set
 
 from .journal import STAGES, Record, Stop
 
 _MOST_SHOWN = 16
 _HARMLESS = ("device", "processes", "folder")  # `stops` tells their errors by their words
+# The kinds that only make a job small, each with the guess that leaves the job as it is written.
+SMALLER = {"batch": 0, "short": False, "workers": 2, "crop": 0}
 
 
 def doubts(record: Record) -> Set[str]:
@@ -68,7 +71,14 @@ def answer(record: Record, runs: List[Record], repo: str) -> Dict[str, Any]:
     """The fields of a model/trials.py `Trial`, and the problem of one that failed."""
     stop = record.stop
     assert stop
-    found = {"reached": STAGES[record.stage], "stand_ins": _named(record), "detail": ""}
+    found: Dict[str, Any] = {
+        "reached": STAGES[record.stage],
+        "stand_ins": _named(record),
+        "detail": "",
+    }
+    files = re.findall(r'File "(.+)", line', stop.problem.get("traceback", ""))[::-1]
+    is_missing = stop.problem.get("kind") == "missing-module"
+    found["stop"] = {"missing": stop.problem["module"] if is_missing else "", "files": files}
     if is_fault(record, runs):
         detail = described(stop, repo)
         return {**found, "outcome": "failed", "detail": detail, "problem": stop.problem}
@@ -118,5 +128,5 @@ def _wanted(record: Record, repo: str) -> str:
         return " and ".join(dict.fromkeys((files[0], files[-1])))
     if stop.wants:
         return stop.wants
-    is_small = doubts(record) and doubts(record) <= {"batch", "short"}
+    is_small = doubts(record) and doubts(record) <= SMALLER.keys()
     return "its own batch size and epochs" if is_small else "its inputs"

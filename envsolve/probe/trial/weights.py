@@ -1,8 +1,11 @@
 """Saving and loading checkpoints. In place of an absent one, a model keeps its first weights."""
 
+import glob
 import os
 import re
 import sys
+from importlib import import_module
+from importlib.util import find_spec
 from typing import Any, Callable, Iterator
 from urllib.parse import urlparse
 
@@ -15,6 +18,7 @@ from .progress import PROGRESS
 Function = Callable[..., Any]
 _COUNTS = re.compile(r"epoch|iter|step|best|acc|loss|score")
 _OF_A_LAYER = re.compile(r"\.(weight|bias|running_\w+)$|embed(ding)?$|token$|_table$")
+_OF_THE_HUB = {"force_reload", "trust_repo", "skip_validation", "verbose", "source"}
 _OF_DATA = re.compile(r"(?i)data|feat|cache|train|embed|label")
 _OF_WEIGHTS = re.compile(r"(?i)state|model|weight|ckpt|checkpoint|pretrain|net\b|resume")
 
@@ -40,11 +44,11 @@ class Weights(dict):  # type: ignore[type-arg]
     def pop(self, key: Any, *default: Any) -> Any:
         return super().pop(key, *default or [Weights()])
 
-    def copy(self) -> "Weights":
+    def copy(self, *args: Any, **named: Any) -> "Weights":
         return self
 
-    def state_dict(self) -> "Weights":
-        return self
+    # A checkpoint may hold a whole model, of which the script wants only the weights.
+    state_dict = float = half = cpu = cuda = to = eval = copy
 
 
 def _first_weight(name: str) -> Any:
@@ -68,6 +72,7 @@ def hook(torch: Any) -> None:
 
 def hook_hub(module: Any) -> None:
     replace(module, "list", _listed)
+    replace(module, "load", _from_hub)
     replace(module, "load_state_dict_from_url", _download)
 
 
@@ -160,6 +165,20 @@ def _listed(call: Function, *args: Any, **named: Any) -> Any:
     except (OSError, RuntimeError):
         run.stand_in("weights", "no models from torch.hub")
         return []
+
+
+def _from_hub(call: Function, repo_or_dir: Any, model: str, *args: Any, **named: Any) -> Any:
+    """A model's code cannot be invented, but torchvision or timm may have one of that name."""
+    folder = str(repo_or_dir).partition(":")[0].replace("/", "_")
+    cache = getattr(sys.modules["torch.hub"], "get_dir", str)()
+    with paths.truthfully():
+        is_there = os.path.isdir(repo_or_dir) or glob.glob(os.path.join(cache, f"{folder}_*"))
+    for library in filter(find_spec, () if is_there else ("torchvision", "timm")):
+        make = getattr(import_module(f"{library}.models"), model, None)
+        if callable(make):
+            run.stand_in("weights", f"{library}'s {model} for that of {repo_or_dir}")
+            return make(*args, **{name: named[name] for name in named.keys() - _OF_THE_HUB})
+    return call(repo_or_dir, model, *args, **named)
 
 
 def _download(call: Function, url: str, *args: Any, **named: Any) -> Any:

@@ -1,4 +1,4 @@
-"""Arrays. A form is a shape in letters: see `_length`. With `i` in front, it holds labels."""
+"""Arrays. A form is a shape in letters: see `length`. With `i` in front, it holds labels."""
 
 import importlib
 import re
@@ -25,7 +25,9 @@ _BY_WORDS = (
     (r"feat|emb", ["L W", "W", "N W", "N L W"]),
 )
 _ANY = ["T W", "N P W", "N W", "P W", "S S 3", "S S", "T W 1", "N L W", "i N", "i T", "W", "S S S"]
-_WIDTHS = r"enc_in|(in|input|feat\w*)_?(dim|size|channels?)|n(um)?_(nodes|features|vars|variates)"
+_WIDTHS = r"enc_in|(in|input|feat\w*)_?(dim|size|channels?)|n(um)?_(features|vars|variates)"
+_NODES = r"n(um)?_?(of_)?(nodes?|vertices|sensors)"
+_STEPS = r"seq_?(in_)?len(gth)?|(in|input|his\w*)_?(steps|len)|win(dow)?_?size"
 
 
 def numpy() -> Any:
@@ -46,12 +48,11 @@ def pixels(side: int, channels: int, seed: int) -> Any:
 
 def width() -> int:
     """The number of features. An error that names another corrects it."""
-    return int(
-        run.guess("width", list(dict.fromkeys([*options.number(_WIDTHS, 1, 9999), 3, 6, 7])))
-    )
+    named = [*options.number(_NODES, 2, 9999), *options.number(_WIDTHS, 1, 9999)]
+    return int(run.guess("width", list(dict.fromkeys([*named, 3, 6, 7]))))
 
 
-def _length(letter: str) -> int:
+def length(letter: str) -> int:
     from . import media
 
     if letter == "P":  # points
@@ -59,8 +60,12 @@ def _length(letter: str) -> int:
         return int(run.guess("points", [most, 16384]))
     if letter == "T":  # steps of time, or rows
         return int(run.guess("rows", [18000, 70000, 400]))
+    if letter == "L":  # steps in one item
+        return int([*options.number(_STEPS, 2, 5000), 256][0])
+    if letter == "F":  # what each sensor measures
+        return int([*options.number(r"(in|input)_?(dim|channels?)", 1, 9), 2][0])
     by_letter = {"N": paths.count, "W": width, "S": media.size}
-    return by_letter[letter]() if letter in by_letter else int(letter.replace("L", "256"))
+    return by_letter[letter]() if letter in by_letter else int(letter)
 
 
 def invented(key: str, place: str, path: str, *, is_table: bool = False) -> Any:
@@ -73,6 +78,8 @@ def invented(key: str, place: str, path: str, *, is_table: bool = False) -> Any:
     whole = text_of(frame.f_code.co_filename) if frame else ""
     if len(re.findall(r"(?i)point|cloud|xyz", whole)) > 3:
         forms += ["P W", "N P W"]
+    if options.number(_NODES, 2, 9999):  # sensors in a graph, over time
+        forms += ["N L W F", "T W F"]
     is_item = bool(paths.NAME.search(path)) and not path.endswith((".h5", ".hdf5"))
     forms = sorted(forms, key=lambda form: ("N" in form) == is_item and len(form) > 1) + _ANY
     if is_table:
@@ -86,11 +93,11 @@ def _of_form(form: str, seed: int) -> Any:
     if form == "pose":
         return library.array([[1, 0, 0, seed % 8 / 20], [0, 1, 0, 0], [0, 0, 1, 4], [0, 0, 0, 1]])
     if form == "intrinsics":
-        side = _length("S")
+        side = length("S")
         return library.array([[side, 0, side / 2], [0, side, side / 2], [0, 0, 1]])
-    shape = [_length(letter) for letter in form.split() if letter != "i"]
+    shape = [length(letter) for letter in form.split() if letter != "i"]
     if form.endswith("S S S"):
-        shape = [min(length, 128) for length in shape]
+        shape = [min(side, 128) for side in shape]
     if form.startswith("i"):
         return library.asarray(random(seed).randint(0, 2, shape), "int64")
     if form.endswith("S S 3"):

@@ -17,7 +17,7 @@ from . import paths
 
 Function = Callable[..., Any]
 _SUFFIXES = "png|jpe?g|JPE?G|PNG|bmp|tiff?|wav|flac|np[yz]|h5|hdf5|mat|txt|xml|json|csv|pkl|bin|ply"
-_SUFFIXES += r"|off|obj|pts|xyz|pcd|nii(?:\.gz)?|pfm|flo|ppm|pt"
+_SUFFIXES += r"|off|obj|pts|xyz|pcd|nii(?:\.gz)?|pfm|flo|ppm|pt|mp4|avi"
 _WRITTEN = re.compile(rf"""\.({_SUFFIXES})['"]|['"](png|jpe?g|wav|npy)['"]""")
 _OF_ITEMS = re.compile(r"(?i)\.(png|jpe?g|bmp|tiff?|wav|flac|xml|ply|off|obj|ppm|pfm|flo)$")
 _BY_READER = (
@@ -26,6 +26,7 @@ _BY_READER = (
     (r"h5py\.File", ".h5"),
     (r"np\.load\(", ".npy"),
     ("loadmat", ".mat"),
+    ("VideoCapture|VideoReader|read_video", ".mp4"),
 )
 _OUTPUT = re.compile(
     r"(?i)ckpt|checkpoint|snapshot|\.pth|weights|resume|(^|[^a-z])(logs?|out|outputs?|results?|exps?"
@@ -82,6 +83,8 @@ def _exists(is_folder: Optional[bool], call: Function, value: Any) -> bool:
     if not frame:
         return False
     name = os.path.basename(path)
+    if is_folder and re.search(rf"\.({_SUFFIXES})$", name):
+        return False
     is_inside, caller = paths.is_invented(path), next(run.callers())
     if is_folder is not None and is_inside and paths.NAME.search(name):
         if is_folder == ("." in name):

@@ -25,6 +25,7 @@ _VOC = """<annotation><folder>VOC2007</folder><filename>{name}.jpg</filename>
 <object><name>person</name><pose>Left</pose><truncated>0</truncated><difficult>0</difficult>
 <bndbox><xmin>{low}</xmin><ymin>{low}</ymin><xmax>{high}</xmax><ymax>{high}</ymax></bndbox></object>
 </annotation>"""
+_FRAMES = 150
 _open = io.open
 
 
@@ -124,6 +125,20 @@ def sound(path: str, frame: Any) -> str:
         return data.getvalue()
 
     return _file(f"{rate}-{number}.wav", content)
+
+
+def video(path: str, frame: Any) -> str:
+    """Readers tell the format by the content, so each is raw frames in FFmpeg's plainest one."""
+    side = min(size(), 256)
+    paths.invent(path, "videos")
+
+    def content() -> bytes:
+        picture, grey = arrays.pixels(side, 1, 0), b"\x80" * (side * side // 2)
+        moving = (arrays.numpy().roll(picture, n, 1).tobytes() for n in range(_FRAMES))
+        head = b"YUV4MPEG2 W%d H%d F30:1 Ip C420jpeg\n" % (side, side)
+        return head + b"".join(b"FRAME\n" + light + grey for light in moving)
+
+    return _file("video.y4m", content)
 
 
 def annotation(path: str, frame: Any) -> str:

@@ -28,8 +28,8 @@ _invented: Set[str] = set()  # the absent folders that hold stand-ins
 def of(value: Any) -> str:
     """The full path that an argument names; nothing if it is no path."""
     value = getattr(value, "invented_path", value)
-    if isinstance(value, (str, os.PathLike)):
-        text = os.fsdecode(value)
+    if isinstance(value, (str, bytes, os.PathLike)):
+        text = os.fsdecode(value[:4096] if isinstance(value, bytes) else value)
         if text and "://" not in text and "\n" not in text and "\0" not in text:
             return os.path.abspath(text)
     return ""

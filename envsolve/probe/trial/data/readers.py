@@ -22,6 +22,7 @@ _BY_SUFFIX: Tuple[Tuple[str, Maker], ...] = (
     (r"(?i)\.(png|jpe?g|bmp|tiff?|webp|gif)$", media.picture),
     (r"(?i)\.(wav|flac|ogg|mp3)$", media.sound),
     (r"(?i)\.(ply|off|obj)$", media.mesh),
+    (r"(?i)\.(mp4|avi|mkv|webm|mov)$", media.video),
     (r"(?i)\.xml$", media.annotation),
 )
 _OF_FILES: Dict[str, Tuple[Maker, str]] = {
@@ -40,7 +41,14 @@ _OF_FILES: Dict[str, Tuple[Maker, str]] = {
     "open3d": (media.mesh, "io.read_point_cloud io.read_triangle_mesh"),
     "trimesh": (media.mesh, "load load_mesh"),
 }
+_OF_VIDEOS = {
+    "cv2": "VideoCapture",
+    "decord": "VideoReader",
+    "av": "open",
+    "torchvision.io": "read_video",
+}
 _PATH_WORDS = ("fp", "filename", "file", "fname", "path", "uri", "name", "filepath_or_buffer")
+_OF_WEIGHTS = re.compile(r"(?i)pretrain|weights|checkpoint|ckpt")
 _CATCHES = re.compile(r"'(Base)?Exception'|(OS|IO|FileNotFound)Error")
 _CONFIGURATION = re.compile(r"(?i)(conf|cfg|args|opts?|param)[^/]*$|/(configs?|cfgs?)/")
 
@@ -69,6 +77,8 @@ def hook() -> None:
     }
     actions = {name: functools.partial(_hook_values, found) for name, found in values.items()}
     AfterImport({name: functools.partial(_hook_files, *how) for name, how in _OF_FILES.items()})
+    videos = functools.partial(functools.partial, _hook_files, media.video)
+    AfterImport({module: videos(name) for module, name in _OF_VIDEOS.items()})
     AfterImport(dict(actions))
     AfterImport({"zipfile": lambda module: replace(module.ZipFile, "__init__", _zip)})
     AfterImport({"h5py": _hook_hdf5, "numpy": _hook_memmap})
@@ -184,6 +194,8 @@ def _archive(path: str, frame: Any, *args: Any, **named: Any) -> Any:
 
 
 def _load(path: str, frame: Any, *args: Any, **named: Any) -> Any:
+    if _OF_WEIGHTS.search(f"{paths.shown(path)} {paths.statement(frame)}"):
+        run.mark("invented weights")
     if path.endswith(".npz"):
         return _archive(path, frame)
     paths.invent(path, "arrays")
