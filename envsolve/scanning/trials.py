@@ -124,6 +124,8 @@ def _command(
     if not is_under(start.entry, folder):
         script = "../" * (folder.count("/") + 1) + start.entry
     words += ["-m", module] if module else [script]
+    if command and command.program and "__main__" not in start.entry + tree.text(start.entry):
+        words = [command.program]  # `python -m` would import it, and call nothing
     shown = list(words)
     for word in (word for word in written if word != "..."):
         words.append(_filled(word, words[-1], folder, tree, start.entry))

@@ -45,6 +45,8 @@ def hook() -> None:
     replace(os, "scandir", _scandir)
     replace(os, "walk", _walk)
     replace(os, "mkdir", _mkdir)
+    for name in ("symlink", "rename", "replace"):
+        replace(os, name, _moved)
     replace(glob, "glob", _glob)
     replace(glob, "iglob", lambda call, *args, **named: iter(_glob(call, *args, **named)))
     replace(pathlib.Path, "mkdir", _mkdir_of_path)
@@ -64,6 +66,14 @@ def _mkdir(call: Function, path: Any, *args: Any, **named: Any) -> None:
         if path != full and isdir(path):
             return
     call(path, *args, **named)
+
+
+def _moved(call: Function, src: Any, dst: Any, *args: Any, **named: Any) -> None:
+    """Both ends may lie in a folder that is written aside."""
+    folder = os.path.dirname(paths.of(dst))
+    if folder and not lexists(folder) and run.own_frame():
+        src, dst = paths.to_read(src), paths.to_write(paths.of(dst))
+    call(src, dst, *args, **named)
 
 
 def _mkdir_of_path(call: Function, self: Any, *args: Any, **named: Any) -> None:

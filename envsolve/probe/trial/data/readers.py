@@ -128,7 +128,8 @@ def _open(call: Function, file: Any, mode: str = "r", *args: Any, **named: Any) 
         return call(paths.to_read(file), mode, *args, **named)
     run.note("absent", path=path)
     may_lack = any(map(_goes_on_without, paths.steps(frame)))
-    is_likely = not (may_lack and not paths.is_invented(path)) and not _CONFIGURATION.search(path)
+    is_data = paths.is_invented(path) or paths.NAME.search(os.path.basename(path))
+    is_likely = bool(is_data or not may_lack) and not _CONFIGURATION.search(path)
     if not run.guess(f"open {run.site(frame)}", [is_likely, not is_likely]):
         return call(file, mode, *args, **named)
     for suffix, make in _BY_SUFFIX:

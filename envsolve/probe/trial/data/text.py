@@ -110,7 +110,8 @@ class Absent(io.TextIOBase):
         if re.search(r"\.json", path):
             return ["{}"] * paths.count()
         is_item = bool(paths.NAME.search(path))
-        likely = ["boxes" if "label" in path else "points"] if is_item else []
+        is_label = "label" in path or re.search(r"box|xywh", self._near)
+        likely = ["boxes" if is_label else "points"] if is_item else []
         if re.search(r"(?i)tokeni|vocab|corpus|sentence|\bwords\b", self._near + path):
             likely.append("sentences")
         form = run.guess(f"lines {self._place}", list(dict.fromkeys([*likely, *_FORMS])))
