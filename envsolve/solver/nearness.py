@@ -83,8 +83,8 @@ class TorchGoal:
         if tested := self.tested(statements):
             ran = next(filter(tested.admits, allowed))
             return abs(place - line.index(steps(ran))), minor(version) != minor(ran)
-        if self.p.date is None:
-            return 0, False
+        if self.p.date is None:  # its packages are the newest, and so is its torch
+            return line.index(steps(allowed[-1])) - place, False
         of_date = bisect.bisect_right(list(self._minors.values()), self.p.date) - 1
         nearest = min((line.index(steps(v)) for v in allowed), key=lambda n: abs(n - of_date))
         # A guess from the date is not worth a wheel from another index than PyPI.

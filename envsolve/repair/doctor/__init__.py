@@ -83,6 +83,7 @@ def _without_envsolve() -> dict[str, str]:
     """Return the variables without envsolve's own folder, which uvx puts first on PATH."""
     variables, own = dict(os.environ), os.path.dirname(sys.executable)
     is_activated = sys.prefix in (variables.get("VIRTUAL_ENV"), variables.get("CONDA_PREFIX"))
-    if sys.prefix != sys.base_prefix and not (is_activated or importlib.util.find_spec("torch")):
+    has_framework = any(map(importlib.util.find_spec, ("torch", "jax", "tensorflow")))
+    if sys.prefix != sys.base_prefix and not (is_activated or has_framework):
         variables["PATH"] = os.pathsep.join(f for f in os.get_exec_path() if f != own)
     return variables

@@ -33,8 +33,11 @@ _CAUSES: dict[rules.Check, str] = {
 # The rules that read nothing of torch, and the one that reads only what torch says of itself.
 _OF_TOOLS = (rules.toolkit_targets, rules.nvcc_accepts_compiler, rules.compiler_accepts_nvcc)
 _OF_CXX = (rules.torch_accepts_compiler, rules.cxx_standard)
-# The repo's hazards are reported one by one, with those that a patch repairs.
-_ELSEWHERE = (rules.sources_compile,)
+# The repo's hazards are reported one by one, with those that a patch repairs; so are frameworks.
+_ELSEWHERE = (
+    rules.sources_compile,
+    *(rules.framework_exists, rules.framework_fits, rules.framework_libraries),
+)
 ARCH_LIST = "TORCH_CUDA_ARCH_LIST"
 _HAZARD_CAUSES = {
     "host-math": "msvc-host-math",

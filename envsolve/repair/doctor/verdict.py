@@ -17,7 +17,7 @@ from envsolve.model.versions import admits, parse
 from envsolve.repair.diagnosis.commands import Commands, one_of
 from envsolve.repair.diagnosis.signatures import load_signatures
 from envsolve.repair.diagnosis.situation import Parts, Situation
-from envsolve.repair.doctor import faults
+from envsolve.repair.doctor import faults, frameworks
 from envsolve.repair.doctor.faults import Fault
 from envsolve.repair.doctor.machine import ActiveMachine
 from envsolve.repair.findings import Finding
@@ -35,8 +35,9 @@ class Verdict(Value, frozen=True, kw_only=True):
 
 def judge(machine: ActiveMachine, project: Project | None, kb: Knowledge) -> Verdict:
     """Judge whether the machine can build the project or, with none, any CUDA extension."""
-    checks = _Checks(machine, project, kb)
-    findings = (*checks.toolchain(), *checks.repo(), *checks.packages(), *checks.settings())
+    checks = _Checks(machine, project or frameworks.stand_in(machine), kb)
+    findings = tuple(frameworks.findings(machine, checks.problem, checks.commands))
+    findings += (*checks.toolchain(), *checks.repo(), *checks.packages(), *checks.settings())
     return Verdict(
         ok=not findings, findings=findings, notes=tuple(checks.notes()), environment=_shown(machine)
     )
@@ -102,11 +103,12 @@ class _Checks:
     def _toolchain_faults(self) -> Iterator[tuple[Fault, Part | None]]:
         """Yield each with the part that is absent or unusable, if that is what is wrong."""
         machine, torch = self.machine, self.torch
+        needs_torch = "torch" in self.problem.wanted
         if machine.python is None:
             yield Fault("python-missing", "there is no working `python` on PATH"), "python"
-        elif torch is None:
+        elif torch is None and needs_torch:
             yield Fault("torch-missing", f"{machine.python.executable} has no torch"), "torch"
-        elif not torch.cuda:
+        elif torch and not torch.cuda and needs_torch:
             yield Fault("cpu-only-torch", f"torch {torch.version} has no CUDA"), "torch_cuda"
         if self.needs == "cuda" and self.toolkit is None:
             home = machine.cuda_home
@@ -258,6 +260,10 @@ def _shown(machine: ActiveMachine) -> dict[str, str]:
         "python": python and f"{python.version} ({python.executable})",
         "torch": torch
         and f"{torch.version}, " + (f"CUDA {torch.cuda}" if torch.cuda else "no CUDA"),
+        **{
+            one.name: f"{one.version}, " + (f"CUDA {one.cuda}" if one.cuda else "no CUDA")
+            for one in (python.frameworks if python else ())
+        },
         "nvcc": toolkit and f"{toolkit.version} ({toolkit.home}, from {machine.cuda_home_from})",
         "compiler": "; for nvcc, ".join(f"{c.name} {c.version}" for c in compilers),
         "gpu": ", ".join(gpu.name for gpu in machine.target.gpus),

@@ -131,11 +131,12 @@ class PackagePlanner:
         conda, lacking, conda_warnings = self._conda(required, companions, setting)
         used, index_warnings = outside.indexes(self._project, kb, self._sources)
         usual, *retries = (tools for tools in kb.build_tools if setting.fits(tools.when))
+        settled = {*fitting.specified(), *self._locked}
         packages = replace(
             self._limited(fitting, plain, as_of),
             companions=companions.planned(toolchain),
             conda=(*conda, *(spec for pick in picks for spec in lines.conda(pick))),
-            earlier=lines.held_back(picks, as_of, {*fitting.specified(), *self._locked}),
+            earlier=lines.held_back(picks, as_of, settled - {one.name for one in followers}),
             indexes=used,
             dates=fitting.later_dates(as_of, binary, companions.dates),
             binary=tuple(binary),

@@ -1,0 +1,71 @@
+"""A binary that was built for one torch, as the lock and `verify` find it."""
+
+import io
+import shutil
+import subprocess
+import sys
+from types import SimpleNamespace
+
+import pytest
+from packaging.version import Version
+
+from envsolve.index.listings import Link, Release
+from envsolve.locking import ties
+from envsolve.locking.pip_request import LiftedCap, PipRequest
+from envsolve.locking.resolver import Solution
+from envsolve.model.errors import NoSolution
+from envsolve.model.requirements import spec_for
+from envsolve.probe import torch_links
+
+PLAN = SimpleNamespace(toolchain=SimpleNamespace(torch="2.8.0"))
+
+
+def locked(monkeypatch, torches, library=b"libtorch_cpu.so\0"):
+    """Lock `ops==1` beside torch 2.8. `torches` has the torch that each release of it requires."""
+    releases = [
+        Release(Version(v), Link(f"ops-{v}-cp311-cp311-manylinux1_x86_64.whl", "")) for v in torches
+    ]
+
+    def files(release):
+        about = f"Requires-Dist: torch=={torches[str(release.version)]}\n".encode()
+        held = {"ops.dist-info/METADATA": about, "ops/_C.so": library}
+        return {name: lambda data=data: io.BytesIO(data) for name, data in held.items()}
+
+    def solve(request):
+        pin = spec_for("ops", request.requirements)
+        lifted = [] if torches[pin[2:]] == "2.8.0" else [LiftedCap("torch", "==2.6.0", "2.8.0")]
+        return pin, Solution(request._replace(lifted=lifted), {"ops": f"ops{pin}"}, {"torch": {"ops"}})
+
+    index = SimpleNamespace(best=lambda *_: releases[0], of=lambda _: releases, files=files)
+    monkeypatch.setattr(ties, "Releases", lambda _: index)
+    return ties.solved(PLAN, PipRequest(["torch==2.8.0"], ["ops==1"]), solve)[0]
+
+
+def test_it_moves_to_its_nearest_release_for_the_planned_torch(monkeypatch):
+    assert locked(monkeypatch, {"1": "2.6.0", "2": "2.7.0", "3": "2.8.0", "4": "2.8.0"}) == "==3"
+
+
+def test_it_is_refused_where_it_has_none(monkeypatch):
+    with pytest.raises(NoSolution, match="ops 1 holds a library that is built for torch==2.6.0"):
+        locked(monkeypatch, {"1": "2.6.0", "2": "2.7.0"})
+
+
+def test_a_cap_gives_way_where_no_library_links_to_torch(monkeypatch):
+    assert locked(monkeypatch, {"1": "2.6.0"}, library=b"libm.so.6\0") == "==1"
+
+
+@pytest.mark.skipif(sys.platform != "linux" or not shutil.which("gcc"), reason="needs gcc and ELF")
+def test_an_installed_library_is_held_against_the_names_that_torch_has(tmp_path):
+    def build(path, code, *flags):
+        (tmp_path / path).parent.mkdir(parents=True)
+        command = ["gcc", "-shared", "-fPIC", "-xc", "-", "-o", tmp_path / path, *flags]
+        subprocess.run(command, input=code.encode(), check=True)
+
+    build("torch/lib/libc10.so", "void _ZN3c103newEv(void) {}")
+    for name in ("new", "old"):
+        code = f"void _ZN3c103{name}Ev(void); void f(void) {{ _ZN3c103{name}Ev(); }}"
+        build(f"{name}/_C.so", code, "-Wl,--no-as-needed", f"-L{tmp_path}/torch/lib", "-lc10")
+        (tmp_path / f"{name}-1.0.dist-info").mkdir()
+        (tmp_path / f"{name}-1.0.dist-info/RECORD").write_text(f"{name}/_C.so,,\n")
+
+    assert torch_links.misfits(tmp_path / "torch") == {"old 1.0": "_C.so needs _ZN3c103oldEv"}
