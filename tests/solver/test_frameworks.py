@@ -204,6 +204,13 @@ def test_triton_gets_a_c_compiler():
     assert plan(repo(uses=["torch.nn.Linear"])).compiler is None
 
 
+def test_a_program_that_the_code_starts_is_planned_or_named():
+    programs = (Use("clang", HERE), Use("jackhmmer", HERE))
+    found = plan(replace(repo("jax"), reach=Reach(programs=programs)))
+    assert "clangxx" in found.recipe.conda
+    assert any(warning.endswith("apt install hmmer") for warning in found.warnings)
+
+
 def test_packages_with_no_repo_get_a_current_stack():
     project = repo("flash-attn", "pytorch3d", date=None, uses=["torch"])
     found = solver.solve(project, machine(89), Request(), facts())

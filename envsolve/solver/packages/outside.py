@@ -75,10 +75,11 @@ def called_for(project: Project, packages: Iterable[str], kb: Knowledge) -> Iter
     steps = (c.text for c in project.needs.commands if c.reason == "system" and not c.optional)
     lines = (text for text in steps if re.search(r"\bapt(-get)?\b.*\binstall\b", text, re.S))
     apt = {word for text in lines for word in text.split()}
-    names = set(packages)
+    names, programs = set(packages), {use.name for use in project.reach.programs}
     for library in kb.libraries:
         if (
             any(map(project.reach.uses_module, library.uses))
+            or programs.intersection(library.programs)
             or any(matches(name, library.packages) for name in names)
             or any(matches(word, library.apt) for word in apt)
         ):
