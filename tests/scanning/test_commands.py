@@ -104,3 +104,8 @@ def test_a_readme_deep_in_the_repo_adds_only_what_trains(read):
     files = {"runtime/cpp/README.md": page, "runtime/cpp/detok.py": "", "runtime/cpp/train.py": ""}
     project = read("paper-cli go\n```\nSee [this](runtime/cpp/README.md).\n```", files)
     assert project.reach.entries == ("src/paper/cli.py", "runtime/cpp/train.py")
+
+
+def test_a_script_for_another_machine_is_not_guessed_to_be_an_entry(make_repo):
+    files = {"example_for_mac.py": "", "example_tts.py": ""}
+    assert scan(make_repo(files)).reach.entries == ("example_tts.py",)

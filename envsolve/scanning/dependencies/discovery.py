@@ -46,21 +46,26 @@ def read(tree: Tree, named: str, entries: Sequence[str], notebooks: Sequence[str
     found = _read_projects(tree, named, entries)
     if not named and (main := _main_subproject(found)):
         found = _read_projects(tree, named, [*entries, f"{main}/"])
-    if locks.format_of(named):
-        locks.read_file(found, Place(named, Trust.NAMED))
-    elif not named or name_of(named) in ("pyproject.toml", "pixi.toml", "pipfile"):
-        installed = [p.path for p, trust in found.locals if trust <= Trust.DOCS]
-        installed = (
-            []
-            if found.has_manifest
-            else [p for p in installed if not found.layout.is_side(f"{p}/")]
-        )
-        for folder in [folder_of(named)] if named else dict.fromkeys([*found.projects, *installed]):
-            if not found.locked:  # one lock is one consistent set
-                locks.read_folder(found, folder, Trust.NAMED if named else Trust.FILE)
+    _read_lock(found, named)
     for path in notebooks:
         instructions.read_notebook(found, path)
     return found
+
+
+def _read_lock(found: Findings, named: str) -> None:
+    """Read one lock, as only one is a consistent set: the root's, else an installed package's."""
+    if locks.format_of(named):
+        locks.read_file(found, Place(named, Trust.NAMED))
+    elif name_of(named) in ("pyproject.toml", "pixi.toml", "pipfile"):
+        locks.read_folder(found, folder_of(named), Trust.NAMED)
+    elif not named:
+        folders = list(found.projects)
+        if not found.layout.is_project("."):
+            installed = (p.path for p, trust in found.locals if trust <= Trust.DOCS)
+            folders += [path for path in installed if not found.layout.is_side(f"{path}/")]
+        for folder in dict.fromkeys(folders):
+            if not found.locked:
+                locks.read_folder(found, folder, Trust.FILE)
 
 
 def _read_projects(tree: Tree, named: str, entries: Sequence[str]) -> Findings:
@@ -297,7 +302,10 @@ def _read_local_packages(found: Findings, *, every: bool) -> None:
             seen.add(package.path)
             vendored = found.layout.is_vendored(f"{package.path}/")
             place = Place("", Trust.ASIDE if vendored or not every else Trust.FILE)
+            before = len(found.packages)
             metadata.read_folder(found, package.path, place)
+            if f"{package.path}/pyproject.toml" in found.tree and place.trust == Trust.FILE:
+                manifests.outrank(found, found.packages[before:])
             if name := metadata.distribution_name(found, package.path):
                 found.own.setdefault(name, package.path)
     for folder in _projects(found) if every else ():

@@ -6,7 +6,15 @@ from typing import Literal
 from msgspec.structs import replace
 
 from envsolve.model import lazy
-from envsolve.scanning.dependencies import conda, cues, markup, prose, requirement, specs
+from envsolve.scanning.dependencies import (
+    conda,
+    cues,
+    markup,
+    placeholders,
+    prose,
+    requirement,
+    specs,
+)
 from envsolve.scanning.dependencies.findings import Findings, Form, Place, Subject
 from envsolve.scanning.dependencies.layout import folder_of
 from envsolve.scanning.dependencies.names import normal
@@ -144,9 +152,10 @@ class DocumentReader:
         for written, version in named:
             name = normal(written)
             name = names.from_conda.get(name) or (version and names.from_git.get(name)) or name
+            pinned = item and version.startswith("==") and not _SUBJECT.match(name)
             if names.has_role(name, "tool") and prose_too and not place.platform:
                 conda.add(self._found, name, place)
-            elif names.knows(name):
+            elif names.knows(name) or (pinned and placeholders.is_vouched_for(self._found, name)):
                 spec = specs.loose(version) if "opencv" not in name else ""
                 self._listed.append((name, spec, place))
 

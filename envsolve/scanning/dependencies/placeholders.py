@@ -74,7 +74,7 @@ def sifted(found: Findings, words: list[str], *, in_sentence: bool) -> InstallTa
         unclear |= target != word
         bare = re.fullmatch(r"[\w-]+[.,:]?", target)
         if in_sentence and bare:
-            target = target.rstrip(".,:") if _is_vouched_for(found, target.rstrip(".,:")) else ""
+            target = target.rstrip(".,:") if is_vouched_for(found, target.rstrip(".,:")) else ""
         if target:
             kept.append(target)
     return InstallTargets(kept, unclear)
@@ -107,7 +107,7 @@ def _is_no_name(found: Findings, name: str) -> bool:
     return is_placeholder(name)
 
 
-def _is_vouched_for(found: Findings, name: str) -> bool:
+def is_vouched_for(found: Findings, name: str) -> bool:
     names = found.names
     if names.knows(normal(name)) or normal(name) in (*names.from_conda, *found.own, "torch"):
         return True

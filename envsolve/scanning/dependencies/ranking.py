@@ -59,6 +59,7 @@ def _best(claims: list[Claim]) -> Claim:
         pin = claim.statement
         trusted = claim.trust <= (Trust.NAMED if top.trust == Trust.NAMED else Trust.DOCS)
         asked = pin.strength != "tested" and pin.evidence.file not in ruled
+        asked |= top.statement.strength == "enforced"  # that range only says what would install
         if trusted and asked and specs.pinned(pin.spec) and overlap(pin.spec, bound):
             return claim
     return top

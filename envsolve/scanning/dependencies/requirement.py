@@ -97,6 +97,8 @@ def record(found: Findings, requirement: Requirement, place: Place, kind: Kind =
     """File it as a statement about the toolchain, as a package of the repo, or as it is."""
     names, marker = found.names, requirement.marker
     name = names.renamed.get(requirement.name, requirement.name)
+    if name.removesuffix("-nightly") in found.own:
+        name = name.removesuffix("-nightly")
     if not _NAME.fullmatch(name):
         raise ValueError
     if name != requirement.name and name != "torch":

@@ -12,7 +12,7 @@ from envsolve.model import lazy
 from envsolve.model.errors import InputError
 from envsolve.model.project import Command, Needs, Start
 from envsolve.probe import notebook
-from envsolve.scanning.dependencies import placeholders, secrecy
+from envsolve.scanning.dependencies import cues, placeholders, secrecy
 from envsolve.scanning.dependencies.layout import PROJECT_FILES, folder_of, inside, is_under
 from envsolve.scanning.imports import top_of
 from envsolve.scanning.reach.modules import Modules
@@ -167,6 +167,8 @@ def evident(modules: Modules) -> list[Start]:
         folder = folder_of(path)
         in_tools = "/" not in folder and bool(_TOOL_FOLDER.fullmatch(folder))
         if modules.layout.is_vendored(path) or path.count("/") > 2:
+            continue
+        if cues.platform_of_file(path) == "other":
             continue
         if not in_tools and modules.layout.is_side(f"{folder}/"):
             continue

@@ -210,3 +210,26 @@ def test_a_dockerfile_that_is_the_only_guide_has_its_preparations_listed(needs):
 
     assert listed("### Docker\n`docker run paper`") == ["system", "script"]
     assert listed(INSTALL + "### Docker\n`docker run paper`") == []
+
+
+def test_neither_an_installer_nor_the_repos_own_nightly_is_a_requirement(needs):
+    assert added(needs("```\npip install -U uv paper-nightly\n```")) == set()
+
+
+def test_a_pinned_item_that_no_table_knows_counts_if_the_code_imports_it(needs):
+    found = needs("- FastKit==0.1.1\n- Other==2.0", {"train.py": "import FastKit"})
+    assert added(found) == {"fastkit"}
+
+
+def test_the_manifest_of_an_installed_subfolder_outranks_prose_too(make_repo):
+    readme = "## Install\n`pip install ./core`\n\nTo enable plots:\n```\npip install rich\n```"
+    files = {"core/pyproject.toml": MANIFEST, "README.md": readme, "train.py": ""}
+    assert added(scan(make_repo(files)).needs) == set()
+
+
+@pytest.mark.parametrize(
+    "text", ["We tested it on Python 3.11.", "Python 3.9+\n```\nconda create -n a python=3.11\n```"]
+)
+def test_the_python_that_the_authors_use_is_preferred_within_the_manifests_range(needs, text):
+    files = {"pyproject.toml": MANIFEST + 'requires-python = ">=3.9"'}
+    assert needs(text, files).stated("python").spec == "==3.11.*"
