@@ -8,7 +8,8 @@ from typing import Iterator, List, Optional
 
 def taken_since(moment: float, folder: Optional[str]) -> List[Path]:
     found = []
-    for lock in Path(folder).glob("*/lock") if folder else ():
+    patterns = ("*/lock", "*/*/lock")  # a script may keep a folder for each state of its sources
+    for lock in (p for each in patterns if folder for p in Path(folder).glob(each)):
         with contextlib.suppress(OSError):
             if lock.stat().st_mtime >= moment:
                 found.append(lock)

@@ -2,6 +2,8 @@
 
 import pytest
 
+from envsolve.probe.confinement import patching
+
 NUMPY = {"numpy/__init__.py": "__version__ = '1.26.4'\nown = 1"}
 TORCH = {"torch/__init__.py": "__version__ = '2.8.0+cu128'\ndef load(f, **kwargs): return kwargs"}
 YAML = "__version__ = {!r}\nFullLoader = 'full'\ndef load(stream, Loader=None): return Loader"
@@ -144,3 +146,15 @@ p.HfArgumentParser()._add_dataclass_arguments(dataclasses.make_dataclass("A", fi
 def test_it_can_be_turned_off(run):
     error = run("import numpy; numpy.float", NUMPY, env={"ENVSOLVE_COMPAT": "0"})
     assert error.startswith("AttributeError")
+
+
+def test_a_module_that_a_trial_hooks_is_restored_once(run):
+    script = f"""import runpy, sys
+from _envsolve_compat import names
+restore, done = names.restore, []
+names.restore = lambda module, *rest: (done.append(module.__name__), restore(module, *rest))
+runpy.run_path({patching.__file__!r})["AfterImport"]({{"numpy": lambda _: done.append("hooked")}})
+sys.meta_path.insert(1, sys.meta_path.pop(0))  # the restorer starts later, and so comes first
+import numpy
+print(*(name for name in done if name in ("hooked", "numpy")))"""
+    assert run(script, NUMPY) == ["hooked", "numpy"]

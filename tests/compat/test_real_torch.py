@@ -7,6 +7,7 @@ import subprocess
 import pytest
 
 from benchmarks.behaviour.checking import restore
+from envsolve.probe.lacking import has_driver
 
 MODEL = """import torch.utils.data
 import torch.nn.functional as F
@@ -145,6 +146,7 @@ def results():
 """
 
 
+@pytest.mark.skipif(not has_driver(), reason="needs a GPU")
 def test_what_only_a_gpu_refuses(run):
     later = "import json, main, torch\n"
     later += "print(json.dumps(main.results() if torch.cuda.is_available() else None))"

@@ -5,6 +5,7 @@ import ast
 import os
 import re
 import sys
+from pathlib import Path
 from typing import Any, Callable, List
 
 from ..arguments import STAND_IN, demand_nothing
@@ -280,15 +281,15 @@ def _fill(action: Any, values: Any, is_made_up: bool) -> None:
         elif value == STAND_IN:
             value = f"{STAND_IN}/{name}"
         run.stand_in("arguments", f"a value for {name}")
-    elif value in (None, "") and action.type in (None, str) and _INPUT.search(name.lower()):
+    elif value in (None, "") and action.type in (None, str, Path) and _INPUT.search(name.lower()):
         if run.guess(f"unset {name}", [False, True]):
             run.stand_in("arguments", f"a value for {name}")
-            value = f"{STAND_IN}/{name}"
+            value = (action.type or str)(f"{STAND_IN}/{name}")
     elif _RESUMES.fullmatch(name.lower()) and action.type in (None, str, bool):
         run.mark("resumes")
         if run.SETTINGS["resume"]:
             value = True if isinstance(value, bool) else run.SETTINGS["resume"]
     is_path = type(value) is str and "/" in value and not re.search("out|save|log", name.lower())
-    if is_path and not os.path.lexists(value):
+    if is_path and "://" not in value and not os.path.lexists(value):
         run.note("absent", path=os.path.abspath(value))
     setattr(values, name, value)
