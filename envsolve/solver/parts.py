@@ -67,7 +67,8 @@ def left_out(
     planned |= {build.path for build in builds(project, recipe)}
     found: dict[str, LeftOut] = {}
     for item in (*dropped, *project.reach.left_out):
-        if item.name not in planned or item.cause == "skip":
+        is_part = any(goal.owns(item.name) for goal in p.frameworks.planned)
+        if not (item.name in planned or is_part) or item.cause == "skip":
             found.setdefault(item.name, item)
     steps = manual.steps(project, p.target.platform, recipe, env, planned | found.keys())
     return (*sorted(found.values(), key=lambda item: not item.required), *steps)

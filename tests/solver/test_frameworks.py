@@ -85,9 +85,19 @@ def test_the_family_moves_with_its_framework():
 
 def test_the_family_of_an_old_pin_stays_at_its_time():
     packages = plan(repo("jax==0.4.23", "flax", "optax==0.2.2", date="2026-01-01")).recipe.packages
-    assert dict(packages.earlier)["flax"] == datetime.date(2024, 3, 13)
+    assert dict(packages.earlier)["flax"] == datetime.date(2024, 2, 12)
     assert "optax" not in dict(packages.earlier)
     assert {"nvidia-cudnn-cu12<9", "numpy<2", "scipy<1.13"} <= set(packages.constraints)
+
+
+def test_a_pin_in_the_family_dates_an_unpinned_framework():
+    assert plan(repo("jax", "flax==0.7.4", date="2024-10-01")).frameworks[0].version == "0.4.23"
+
+
+def test_the_only_framework_is_installed_even_if_no_entry_surely_imports_it():
+    use = Use("tensorflow", HERE, "sometimes")
+    project = replace(repo("numpy"), reach=Reach(uses=(use,), providers=(("tensorflow", use),)))
+    assert [one.name for one in plan(project).frameworks] == ["tensorflow"]
 
 
 def test_a_card_that_no_build_serves_is_refused_with_those_that_would_do():

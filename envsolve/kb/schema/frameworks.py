@@ -16,8 +16,7 @@ class FrameworkSigns(Entry, frozen=True, kw_only=True):
     brought_by: tuple[str, ...] = ()
     assumed_by: tuple[str, ...] = ()
     family: tuple[str, ...] = ()
-    modules: tuple[str, ...]
-    data: tuple[str, ...] = ()
+    computing: tuple[str, ...]
     cpu_packages: tuple[str, ...] = ()
     passed_over: str = ""
 

@@ -53,6 +53,8 @@ class _Checks:
         compiler = machine.nvcc_compiler or machine.compiler
         self.situation = self._situation(project, kb, compiler)
         self.problem = self.situation.problem
+        if "torch" not in self.problem.wanted:
+            self.torch = None
         self.candidate = faults.candidate(machine, self.problem, compiler)
         self.known = faults.is_known(self.candidate)
         self.needs = self.problem.compiles(self.candidate) if self.known else self.problem.own_code
@@ -108,7 +110,7 @@ class _Checks:
             yield Fault("python-missing", "there is no working `python` on PATH"), "python"
         elif torch is None and needs_torch:
             yield Fault("torch-missing", f"{machine.python.executable} has no torch"), "torch"
-        elif torch and not torch.cuda and needs_torch:
+        elif torch and not torch.cuda:
             yield Fault("cpu-only-torch", f"torch {torch.version} has no CUDA"), "torch_cuda"
         if self.needs == "cuda" and self.toolkit is None:
             home = machine.cuda_home

@@ -9,7 +9,15 @@ from envsolve.kb.schema.frameworks import FrameworkBuild
 from envsolve.model.project import Project, Requirement
 from envsolve.model.request import Request
 from envsolve.model.target import Target
-from envsolve.model.versions import admits, both, named_versions, parse, shown, without_labels
+from envsolve.model.versions import (
+    admits,
+    both,
+    named_versions,
+    overlap,
+    parse,
+    shown,
+    without_labels,
+)
 from envsolve.solver.compat import preferred
 from envsolve.solver.frameworks.interface import old_interfaces, restoring_needs, unrestorable
 from envsolve.solver.packages.requirements import applies, matches, parse_line, to_line
@@ -77,7 +85,7 @@ class Goal:
 
     def _place_of_own(self, python: str) -> int:
         """Return the place of the newest release that the authors allow and could have had."""
-        stated, day = self.stated(python), self._project.date or datetime.date.max
+        stated, day = self.stated(python), self._day
         if self._request.prefer != "faithful":
             stated, day = None, self._request.as_of or datetime.date.max
         allowed = [b for b in self.builds if not stated or admits(stated.spec, b.version)]
@@ -88,6 +96,17 @@ class Goal:
         timely = [parse(build.version) for build in written_for if build.date <= day]
         first = min(parse(build.version) for build in written_for)
         return self._versions.index(max(timely, default=first))
+
+    @cached_property
+    def _day(self) -> datetime.date:
+        """The repo's date; but code that caps a member of the family is no newer than that cap."""
+        days = [self._project.date or datetime.date.max]
+        for need in self._project.needs.requirements:
+            known = need.spec and not need.optional and self._kb.release_dates.get(need.name)
+            if known and need.name in (*self.signs.brought_by, *self.signs.family):
+                later = (d for v, d in known.dates.items() if not overlap(need.spec, f">={v}"))
+                days.append(min(later, default=datetime.date.max))
+        return min(days)
 
     @cached_property
     def _unchanged(self) -> str:

@@ -11,7 +11,7 @@ from envsolve.probe.gpu_code import runs
 from envsolve.solver.frameworks.choosing import Pick
 from envsolve.solver.packages.requirements import matches, parse_line
 
-_ITS_TIME = datetime.timedelta(days=90)  # for so long, new releases of its family still serve it
+_ITS_TIME = datetime.timedelta(days=60)  # for so long, new releases of its family still serve it
 
 
 def framework(pick: Pick) -> Framework:

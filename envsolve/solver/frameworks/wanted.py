@@ -17,6 +17,9 @@ def wanted(project: Project, request: Request, kb: Knowledge) -> tuple[str, ...]
         for signs in kb.frameworks.values()
         if any(matches(name, signs.packages + signs.brought_by) for name in names)
     ]
+    if not found and not project.needs.uses_torch:  # a late import of its only framework counts
+        names |= {name for name, use in project.reach.providers if use.certainty != "guarded"}
+        found = [s for s in kb.frameworks.values() if any(matches(n, s.packages) for n in names)]
     if not found:
         assumed = (
             s for s in kb.frameworks.values() if any(matches(n, s.assumed_by) for n in names)
@@ -33,10 +36,11 @@ def wanted(project: Project, request: Request, kb: Knowledge) -> tuple[str, ...]
 
 
 def computing_uses(project: Project, signs: FrameworkSigns) -> int:
-    """Count the names of a framework that the entries use, but for those that need no GPU."""
+    """Count the names that the entries use to compute with a framework."""
     used = {use.name for use in project.reach.uses if use.certainty != "guarded"}
-    own = (name for name in used if "." in name and name.partition(".")[0] in signs.modules)
-    return sum(not any(is_within(name, module) for module in signs.data) for name in own)
+    names = (name.replace(".compat.v1", "").replace(".compat.v2", "") for name in used)
+    parts = tuple(f"{part}." for part in signs.computing)
+    return sum(f"{name}.".startswith(parts) for name in names)
 
 
 def required(project: Project, request: Request) -> set[str]:
