@@ -50,7 +50,15 @@ class Scenario(msgspec.Struct, forbid_unknown_fields=True):
     exit_code: int = 0  # stated here, so that no update turns a plan into a refusal unseen
 
     def command(self) -> list[str]:
-        words = ["resolve", self.source, "--gpu", self.gpu, "--platform", self.platform]
+        words = [
+            "resolve",
+            self.source,
+            "--offline",
+            "--gpu",
+            self.gpu,
+            "--platform",
+            self.platform,
+        ]
         if self.platform != "win-64":
             words += ["--glibc", "2.35"]
         if self.date:

@@ -7,7 +7,7 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from envsolve.api import resolve
+    from envsolve.api import pin, resolve
     from envsolve.model.errors import EnvsolveError, InputError, NoSolution
     from envsolve.model.plan import Plan
     from envsolve.model.project import Project
@@ -22,6 +22,7 @@ __all__ = [
     "Plan",
     "Project",
     "emit",
+    "pin",
     "read_plan",
     "resolve",
     "scan",

@@ -10,6 +10,7 @@ def private_folders(tmp_path_factory, monkeypatch, request):
     """No test sees the developer's overlays. Only real builds share the download caches."""
     home = tmp_path_factory.mktemp("home")
     monkeypatch.setenv("XDG_DATA_HOME", str(home / "data"))
+    monkeypatch.setenv("ENVSOLVE_OFFLINE", "1")
     monkeypatch.delenv("ENVSOLVE_KNOWLEDGE", raising=False)
     if not request.node.get_closest_marker("build"):
         monkeypatch.setenv("XDG_CACHE_HOME", str(home / "cache"))

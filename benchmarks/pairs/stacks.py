@@ -12,9 +12,9 @@ from uv import find_uv_bin
 from envsolve.kb import Knowledge
 from envsolve.locking.pip_engines import uv_for
 from envsolve.locking.pip_request import request_for
-from envsolve.locking.resolver import versions_of, write_lines
+from envsolve.locking.resolver import write_lines
 from envsolve.model.plan import Plan
-from envsolve.model.requirements import FAMILY, name_of
+from envsolve.model.requirements import FAMILY, name_of, versions_of
 from envsolve.setup import restoring
 from envsolve.solver.compat import restored_json
 

@@ -7,6 +7,7 @@ import signal
 import subprocess
 import time
 from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -19,7 +20,7 @@ from envsolve.output.listings import environment_yml
 def _planned(bench: Bench, name: str) -> tuple[Path, Path]:
     """A plan's folder, and an environment.yml for the peer that names the same packages."""
     repo = bench.paper(name)
-    bench.run([bench.envsolve, "resolve", repo, *FLAGS])
+    bench.run([bench.envsolve, "resolve", repo, *FLAGS, "--offline"])
     plan = envsolve.read_plan(repo)
     same = replace(plan, recipe=replace(plan.recipe, conda_libraries=()))
     (repo / "peer.yml").write_bytes(environment_yml(same))
@@ -37,10 +38,14 @@ def lock(bench: Bench) -> Iterator[Figure]:
     def afresh(command: Command) -> Usage:
         for path in (theirs, *out.glob("*lock*")):
             path.unlink(missing_ok=True)
-        return bench.run(command)
+        bench.run([*resolve, "--offline"])  # which drops the pins
+        return bench.run(command, ENVSOLVE_OFFLINE="")
 
-    ours, other = in_turns(3, lambda: afresh([bench.envsolve, "lock", out]), lambda: afresh(peer))
-    yield Figure("`lock`", "s", ours.seconds, "conda-lock", other.seconds, 1 / 3)
+    resolve: Command = [bench.envsolve, "resolve", out.parent, *FLAGS, "--fresh"]
+    commands: list[Command] = [resolve, [bench.envsolve, "lock", out], peer]
+    pinned, locked, other = in_turns(3, *(partial(afresh, command) for command in commands))
+    yield Figure("`resolve`, with pins", "s", pinned.seconds, "conda-lock", other.seconds, 1 / 3)
+    yield Figure("`lock`", "s", locked.seconds, "conda-lock", other.seconds, 1 / 3)
 
 
 def second(bench: Bench) -> Iterator[Figure]:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from benchmarks.speed.bench import FLAGS, Bench, Figure, in_turns
 
+_PLAN = (*FLAGS, "--offline")
 _LAYER = '''
 class Layer{n}(torch.nn.Module):
     """One of many."""
@@ -25,15 +26,17 @@ _MIX = (".py",) * 7 + (".yaml", ".cuh", ".md")
 
 
 def start(bench: Bench) -> Iterator[Figure]:
-    resolve = partial(bench.run, [bench.envsolve, "resolve", bench.paper("small"), *FLAGS])
+    resolve = partial(bench.run, [bench.envsolve, "resolve", bench.paper("small"), *_PLAN])
     ours, theirs = in_turns(21, resolve, partial(bench.run, [bench.conda_lock, "--help"]))
-    yield Figure("`resolve`", "s", ours.seconds, "`conda-lock --help`", theirs.seconds, 0.5)
+    yield Figure(
+        "`resolve --offline`", "s", ours.seconds, "`conda-lock --help`", theirs.seconds, 0.5
+    )
     yield Figure("`resolve`, peak memory", "MB", ours.megabytes, "the limit", 100, 1)
 
 
 def scale(bench: Bench) -> Iterator[Figure]:
     repos = (_filled(bench, files) for files in (20_000, 2_000))
-    sides = (partial(bench.run, [bench.envsolve, "resolve", repo, *FLAGS]) for repo in repos)
+    sides = (partial(bench.run, [bench.envsolve, "resolve", repo, *_PLAN]) for repo in repos)
     big, small = in_turns(5, *sides)
     yield Figure("`resolve`, 20,000 files", "s", big.seconds, "2,000 files", small.seconds, 10)
 

@@ -35,7 +35,12 @@ app = typer.Typer(
 )
 _COMMANDS: dict[str, tuple[Callable[..., None], ...]] = {
     "Set up": (install.install, resolve.resolve, lock.lock),
-    "Use the environment": (environment.run, environment.add, environment.kernel),
+    "Use the environment": (
+        environment.run,
+        environment.add,
+        environment.remove,
+        environment.kernel,
+    ),
     "Check": (
         trial.try_,
         environment.status,

@@ -1,4 +1,4 @@
-"""The commands that use an environment: verify, run, status, add, clean and kernel."""
+"""The commands that use an environment: verify, run, status, add, remove, clean and kernel."""
 
 import contextlib
 import os
@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from envsolve.cli import options as o
 from envsolve.cli.common import Json, command, print_json, print_result, say, size
 from envsolve.cli.install import RETRIES, finish
-from envsolve.model import events
+from envsolve.model import events, others
 from envsolve.model.errors import EnvsolveError, InputError
 
 if TYPE_CHECKING:
@@ -179,7 +179,18 @@ def status(
 
 @command
 def add(
-    packages: Annotated[list[str], typer.Argument(metavar="PACKAGE...", help="As pip takes it.")],
+    packages: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="PACKAGE...", help="A name, a path or a URL, as pip takes it."),
+    ] = None,
+    editable: Annotated[
+        list[str] | None,
+        typer.Option("--editable", "-e", metavar="PATH", help="Link to a folder or a git URL."),
+    ] = None,
+    requirement: Annotated[
+        list[Path] | None,
+        typer.Option("--requirement", "-r", metavar="FILE", help="Add each line of a file."),
+    ] = None,
     out: o.PlanOption = Path(),
     prefix: o.Prefix = None,
     env: o.Env = None,
@@ -190,6 +201,33 @@ def add(
 
     Examples:
       envsolve add einops 'timm<1'
+      envsolve add -e ../my-kernels
+    """
+    from envsolve import output
+    from envsolve.output import plans
+    from envsolve.planning import additions
+    from envsolve.repair import installing
+
+    folder = plans.plan_folder(out, env)
+    lines = additions.lines_for(packages or (), editable or (), requirement or ())
+    with output.busy(folder):
+        outcome = installing.change(folder, prefix, lines, (), retries=RETRIES)
+    finish(outcome, verbose=verbose, as_json=as_json)
+
+
+@command
+def remove(
+    packages: Annotated[list[str], typer.Argument(metavar="PACKAGE...", help="As it was added.")],
+    out: o.PlanOption = Path(),
+    prefix: o.Prefix = None,
+    env: o.Env = None,
+    verbose: o.Verbose = False,
+    as_json: Json = False,
+) -> None:
+    """Take back an `add`, with the packages that only it needed.
+
+    Examples:
+      envsolve remove einops
     """
     from envsolve import output
     from envsolve.output import plans
@@ -197,7 +235,8 @@ def add(
 
     folder = plans.plan_folder(out, env)
     with output.busy(folder):
-        outcome = installing.add(folder, prefix, packages, retries=RETRIES)
+        names = installing.names_to_remove(folder, packages)
+        outcome = installing.change(folder, prefix, (), names, retries=0)
     finish(outcome, verbose=verbose, as_json=as_json)
 
 
@@ -222,7 +261,8 @@ def clean(
     folder, plan, environment = opened(out, env, prefix)
     with output.busy(folder):
         events.quiet_step("Finding what setup made")
-        work = Cleaning(folder, Path(plan.repo), environment)
+        further = [(Path(one.repo), own) for one, own in others.each(plan, folder.resolve())]
+        work = Cleaning(folder, Path(plan.repo), environment, further)
         freed = sum(item.freed for item in work.made)
         lines = [f"remove {item.path} ({size(item.bytes)})" for item in work.made]
         lines += [f"put your {path} back" for path in work.put_back]
@@ -270,7 +310,7 @@ def kernel(
     spec = kernels.place_for(title, folder)
     if not kernels.can_run(environment):
         with output.busy(folder):
-            outcome = installing.add(folder, prefix, ["ipykernel"], retries=RETRIES)
+            outcome = installing.change(folder, prefix, ["ipykernel"], (), retries=RETRIES)
         events.end_step()
         if not kernels.can_run(environment):
             finish(outcome, verbose=verbose, as_json=as_json)

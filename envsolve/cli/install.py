@@ -11,8 +11,9 @@ import typer
 
 from envsolve.cli import options as o
 from envsolve.cli.common import Json, command, print_json, say
-from envsolve.cli.resolve import compare, plan_at, store
-from envsolve.model import events
+from envsolve.cli.lock import lock_folder, tell
+from envsolve.cli.resolve import compare, is_locked, plan_at, store
+from envsolve.model import events, others
 from envsolve.model.errors import InputError
 from envsolve.model.request import Flags
 from envsolve.probe.files import ORIGINALS
@@ -124,10 +125,18 @@ def install(
     replaces, worked = place.old is not None and environment.finished, False
     renamed = place.old and place.source != Path(place.old.repo, place.old.named_file)
     if place.old is None or fresh or renamed or place.request(flags) != place.old.request:
-        plan = plan_at(place, flags, fresh=fresh)[1]
-        store(plan, place)
+        plan, was_locked = plan_at(place, flags, fresh=fresh)[1], is_locked(place)
+        listed = None
+        if "with_" in flags:  # so that a conflict is found before anything changes
+            from envsolve.planning import pinning
+
+            plan, listed, deviations, warnings, _ = pinning.pin(plan, place.folder, only_pip=True)
+            tell(deviations, warnings)
+        store(plan, place, listed)
         show(plan, {}, err=True)
         compare(plan, place, err=True)
+        if was_locked and output.stale_locks(output.read_plan(place.folder), place.folder):
+            lock_folder(place.folder, upgrade=fresh)
     with output.busy(place.folder):
         try:
             stored = StoredPlan(place.folder)
@@ -158,13 +167,15 @@ def _undo(target: str | None, out: Path | None, env: str | None, as_json: bool) 
     folder = plans.find_plan(out or place, env)
     near = (folder for folder in (place, *place.parents) if (folder / ORIGINALS).is_dir())
     try:
-        repo = Path(output.read_plan(folder or place).repo)
+        plan = output.read_plan(folder or place)
+        repo, further = Path(plan.repo), [Path(one.repo) for one, _ in others.each(plan, place)]
     except InputError:
-        repo = next(near, place)
+        repo, further = next(near, place), []
     if not repo.is_dir():
         raise InputError(f"{repo} is not a folder", "Name the repo whose sources to put back.")
     with output.busy(folder) if folder else contextlib.nullcontext():
         restored = patches.undo_all(repo)
+        restored += (str(other / name) for other in further for name in patches.undo_all(other))
     say("\n".join(f"restored {name}" for name in restored) or "No patch is applied.")
     if as_json:
         print_json({"ok": True})

@@ -1,5 +1,6 @@
 """`envsolve lock`."""
 
+from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -10,6 +11,7 @@ from envsolve.model import events
 
 if TYPE_CHECKING:
     from envsolve.locking.locks import Engine, Locked
+    from envsolve.model.plan.packages import Deviation
 
 
 @command
@@ -40,11 +42,20 @@ def lock(
         print_json(locked)
 
 
+def tell(deviations: "Iterable[Deviation]", warnings: Iterable[str]) -> None:
+    events.end_step()
+    for change in deviations:
+        say(f"{change.name} {change.stated} became {change.chosen}: {change.why}.")
+    for warning in warnings:
+        say(f"warning: {warning}")
+
+
 def lock_folder(folder: Path, *, upgrade: bool = False, engine: "Engine | None" = None) -> "Locked":
     """Write the locks. Compiled dependencies are read first, as they name more requirements."""
     from envsolve import output
     from envsolve.locking import locks
-    from envsolve.planning import fetching, replanning
+    from envsolve.output import record
+    from envsolve.planning import fetching, pinning, replanning
 
     with output.busy(folder):
         plan = output.read_plan(folder)
@@ -55,11 +66,11 @@ def lock_folder(folder: Path, *, upgrade: bool = False, engine: "Engine | None" 
                 output.write(read, folder, edits=False)
         events.step(f"Locking the packages for Python {plan.python} on {plan.platform}")
         locked = locks.lock(folder, upgrade=upgrade, engine=engine)
-    events.end_step()
-    for change in locked.deviations:
-        say(f"{change.name} {change.stated} became {change.chosen}: {change.why}.")
-    for warning in locked.warnings:
-        say(f"warning: {warning}")
+        plan = output.read_plan(folder)
+        if record.is_written(folder) and (pins := locks.pins_in(folder, plan)):
+            pinned = pinning.holding(plan, *pins)
+            output.write(pinned.plan, folder, edits=False, listed=pinned.listed)
+    tell(locked.deviations, locked.warnings)
     say(
         f"Locked {locked.conda_packages} conda and {locked.pip_packages} Python packages "
         f"in {', '.join(locked.files)}."

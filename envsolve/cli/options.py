@@ -88,6 +88,15 @@ _REQUEST = {
     "entry": _texts(CONTENTS, "PATH", "A script that must start, in place of the docs' own."),
     "extra": _texts(CONTENTS, "NAME", "Also install this optional package, extra or build."),
     "skip": _texts(CONTENTS, "NAME", "Leave out this package or path."),
+    "with_": Annotated[
+        list[str] | None,
+        typer.Option(
+            "--with",
+            metavar="SPEC",
+            rich_help_panel=CONTENTS,
+            help="Also a package, or another repo's folder or URL. Repeatable.",
+        ),
+    ],
     "trust_checkpoints": _on_or_off(CONTENTS, "Let torch.load unpickle anything."),
 }
 

@@ -12,13 +12,14 @@ import typer
 
 from envsolve.cli import options as o
 from envsolve.cli.common import Json, command, print_json, print_result, say
-from envsolve.cli.lock import lock_folder
+from envsolve.cli.lock import lock_folder, tell
 from envsolve.model import events
 from envsolve.model.errors import NoSolution
 from envsolve.model.request import Flags, Request, question
 
 if TYPE_CHECKING:
     from envsolve.model.plan import Plan
+    from envsolve.output import Listed
     from envsolve.planning.inputs import SolverInputs
     from envsolve.planning.replanning import Destination
 
@@ -38,10 +39,14 @@ def resolve(
     check: Annotated[
         bool, o.switch("--check", "Write nothing; fail if the written files are stale.")
     ] = False,
+    offline: Annotated[
+        bool,
+        typer.Option("--offline", envvar="ENVSOLVE_OFFLINE", help="Only plan, and pin nothing."),
+    ] = False,
     dry_run: Annotated[bool, o.switch("--dry-run", "Only print the plan.")] = False,
     as_json: Json = False,
 ) -> None:
-    """Choose a toolchain for a repo and a GPU, and write the files that set it up.
+    """Choose a toolchain for a repo and a GPU, pin every package, and write the files.
 
     Examples:
       envsolve resolve --gpu "RTX 4090" --lock
@@ -49,6 +54,7 @@ def resolve(
     """
     from envsolve import output, solver
     from envsolve.cli.summary import next_command, show
+    from envsolve.model.pinned import is_pinned
 
     questions = {text: question(text) for text in why_not or ()}
     events.quiet_step("Getting the repo")
@@ -56,15 +62,29 @@ def resolve(
         inputs, plan = plan_at(place, flags, fresh=fresh)
         if check:
             _check(output.stale(plan, place.folder), as_json)
+        was_locked, pinned = is_locked(place), None
+        if not (dry_run or offline or is_pinned(plan)):
+            from envsolve.planning import pinning
+
+            pinned = pinning.pin(output.as_stored(plan, place.folder), place.folder)
+            plan = pinned.plan
         if not dry_run:
-            store(plan, place)
+            store(plan, place, pinned.listed if pinned else None)
         written = json.loads(output.plan_text(plan, place.folder))
     answers = {text: solver.why_not(*inputs, *asked) for text, asked in questions.items()}
     show(plan, answers, err=as_json)
     compare(plan, place, err=as_json)
-    if lock and not dry_run:
+    if pinned:
+        tell(pinned.deviations, pinned.warnings)
+    relocks = was_locked and not offline and is_pinned(plan) and output.stale(plan, place.folder)
+    if (lock or relocks) and not dry_run:
         lock_folder(place.folder)
+        plan = output.read_plan(place.folder)
+        written = json.loads(output.plan_text(plan, place.folder))
     last = "Nothing was written." if dry_run else f"Next: {next_command(plan, place.folder)}"
+    if not (dry_run or is_pinned(plan)):
+        why = "; ".join(pinned.obstacles) if pinned else "--offline"
+        last = f"The packages are not pinned ({why}). {last}"
     typer.echo(last, err=as_json)
     if as_json:
         print_json(written | ({"why_not": answers} if answers else {}))
@@ -78,10 +98,16 @@ def _place(
     from envsolve import scanning
     from envsolve.planning import replanning
 
-    if not (untouched and repo and scanning.is_remote_or_archive(repo)):
+    if not untouched:
         yield replanning.place_of(repo, out, env)
         return
     with tempfile.TemporaryDirectory(prefix="envsolve-") as scratch:
+        if not (repo and scanning.is_remote_or_archive(repo)):
+            place = replanning.place_of(repo, out, env)
+            yield place._replace(
+                clones=None if (place.folder / "source").is_dir() else Path(scratch)
+            )
+            return
         place = replanning.place_of(repo, out, env, Path(scratch))
         unpacked = place.source.relative_to(Path(scratch).resolve())
         usual = out / "source" / unpacked if out else unpacked
@@ -102,12 +128,25 @@ def plan_at(place: "Destination", flags: Flags, *, fresh: bool) -> "tuple[Solver
     except NoSolution as error:
         error.hint = note
         raise
+    if "with_" in flags:
+        from envsolve.planning import additions
+
+        additions.check_met(plan, request.with_packages)
     if note and flags:
         say(note)
     return inputs, plan
 
 
-def store(plan: "Plan", place: "Destination") -> None:
+def is_locked(place: "Destination") -> bool:
+    """Tell whether the stored plan has locks, which are then to follow it."""
+    from envsolve import output
+
+    if place.old is None or not output.locks(place.folder):
+        return False
+    return not output.stale_locks(place.old, place.folder)
+
+
+def store(plan: "Plan", place: "Destination", listed: "Listed" = None) -> None:
     from envsolve import output
     from envsolve.model.stored import PLAN_FILE
     from envsolve.output import record
@@ -116,7 +155,7 @@ def store(plan: "Plan", place: "Destination") -> None:
         if place.foreign:
             copy = record.keep(place.folder, PLAN_FILE)
             say(f"warning: {place.folder} held the plan of {place.foreign}, which is now {copy}")
-        for copy in output.write(plan, place.folder):
+        for copy in output.write(plan, place.folder, listed=listed):
             say(f"warning: a file that was edited or damaged is replaced; it is kept as {copy}")
 
 

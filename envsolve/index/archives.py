@@ -28,13 +28,13 @@ _WHEEL_ROOT = re.compile(r"(?:[^/]+\.data/(?:pure|plat)lib/)?")
 def members(release: Release, client: http.Client) -> dict[str, Opener]:
     """Return its files by their path in site-packages. Of a tar, only code and metadata."""
     is_zip = release.filename.endswith((".whl", ".zip"))
-    file = _open(release.link, client, is_zip)
+    file = opened(release.link, client, is_zip=is_zip)
     root = _WHEEL_ROOT if release.is_wheel else _SDIST_ROOT
     found = _zipped(file) if is_zip else _tarred(file)
     return {root.sub("", path, 1): opener for path, opener in found}
 
 
-def _open(link: Link, client: http.Client, is_zip: bool) -> IO[bytes]:
+def opened(link: Link, client: http.Client, *, is_zip: bool) -> IO[bytes]:
     if path := local_path(link.url):
         return io.BytesIO(path.read_bytes())
     with client.get(link.url, http.UNCOMPRESSED) as response:

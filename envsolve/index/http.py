@@ -26,7 +26,11 @@ _READ_AHEAD = 1 << 16
 _CONNECT_SECONDS = 15
 
 
-class NotFound(EnvsolveError):
+class Refused(EnvsolveError):
+    """The server answered, with an error."""
+
+
+class NotFound(Refused):
     """The server answered, and has nothing at that address."""
 
 
@@ -79,7 +83,7 @@ class Client:
                 stream=True,
             ) as response:
                 if not response.ok:
-                    kind = NotFound if response.status_code == 404 else EnvsolveError
+                    kind = NotFound if response.status_code == 404 else Refused
                     raise kind(f"{shown(url)} answered HTTP {response.status_code}", HINT)
                 yield response
         except (OSError, urllib3.exceptions.HTTPError) as error:

@@ -31,17 +31,17 @@ class Releases:
         own = plan.recipe.packages.indexes
         self._own_indexes = [index.url for index in own if index.option != "--find-links"]
         self._own_pages = [index.url for index in own if index.option == "--find-links"]
-        self._page = cache(lambda place: links_at(place, self._client))
+        self._page = cache(lambda place: links_at(place, self.client))
         self._all = cache(self._find)
         self.of = cache(self._list)
-        self.files = lru_cache(_KEPT_OPEN)(lambda one: archives.members(one, self._client))
+        self.files = lru_cache(_KEPT_OPEN)(lambda one: archives.members(one, self.client))
 
     @cached_property
     def pip(self) -> dict[str, str]:
         return pip_settings()
 
     @cached_property
-    def _indexes(self) -> list[str]:
+    def indexes(self) -> list[str]:
         if is_on(self.pip.get("no-index", "")):
             return []
         extra = os.environ.get("UV_EXTRA_INDEX_URL") or self.pip.get("extra-index-url", "")
@@ -54,13 +54,13 @@ class Releases:
         return [*(given or self.pip.get("find-links", "")).split(), *self._own_pages]
 
     @cached_property
-    def _client(self) -> Client:
-        return Client(self.pip, [*self._indexes, *self._pages], retries=1)
+    def client(self) -> Client:
+        return Client(self.pip, [*self.indexes, *self._pages], retries=1)
 
     def _find(self, name: str) -> list[Release]:
         found = releases_among((link for page in self._pages for link in self._page(page)), name)
-        for url in self._indexes:
-            found += PackageIndex(url, self._client).releases(name)
+        for url in self.indexes:
+            found += PackageIndex(url, self.client).releases(name)
         return found
 
     def best(

@@ -5,21 +5,18 @@ import graphlib
 import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import msgspec
 import yaml
 
 from envsolve.index.channels import ANACONDA, channel_urls
+from envsolve.locking.own_conda import match_specs
 from envsolve.locking.tools import failure, find, glibc_minor, run
 from envsolve.model.plan import Plan
 from envsolve.model.private import redacted
 from envsolve.model.requirements import channels_for
 from envsolve.model.target import MACHINES
 from envsolve.model.values import Value
-
-if TYPE_CHECKING:
-    from rattler import MatchSpec
 
 _NETWORK = "Check the network and the channel's mirror in .condarc."
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
@@ -58,22 +55,13 @@ def read(text: str) -> list[Record]:
         return []
 
 
-def match_specs(specs: Iterable[str]) -> "list[MatchSpec]":
-    """Parse specs without their channels, as a mirror has another name.
-
-    Given as text, conda's `pytorch=1.11.0=cuda112*` would be parsed strictly, and refused.
-    """
-    from rattler import MatchSpec
-
-    return [MatchSpec(spec.rpartition("::")[2]) for spec in specs]
-
-
-def solve_with_rattler(plan: Plan, old: Sequence[Record], scratch: Path) -> list[Record]:
+def solve_with_rattler(plan: Plan, old: Sequence[str], scratch: Path) -> list[Record]:
+    """The `old` pins stay wherever they can."""
     import rattler
     from rattler.exceptions import GatewayError, SolverError
     from rattler.networking import AuthenticationMiddleware
 
-    channels = channel_urls(_channels(plan))
+    channels = channel_urls(channels_of(plan))
     platforms = [rattler.Subdir(plan.platform), rattler.Subdir("noarch")]
     virtual = []
     for name, text in _virtual_packages(plan).items():
@@ -83,14 +71,13 @@ def solve_with_rattler(plan: Plan, old: Sequence[Record], scratch: Path) -> list
 
     async def solve() -> list[rattler.RepoDataRecord]:
         gateway = rattler.Gateway(client=rattler.Client([AuthenticationMiddleware()]))
-        files = {record.file for record in old}
-        listed = await gateway.query(channels, platforms, [r.name for r in old], recursive=False)
+        listed = await gateway.query(channels, platforms, match_specs(old), recursive=False)
         return await rattler.solve(
             channels,
             match_specs(plan.recipe.conda),
             gateway=gateway,
             platforms=platforms,
-            locked_packages=[r for records in listed for r in records if r.file_name in files],
+            locked_packages=list({r.name.normalized: r for x in listed for r in x}.values()),
             virtual_packages=virtual,
             channel_priority=rattler.ChannelPriority.Flexible,  # as conda has it in setup
         )
@@ -117,14 +104,14 @@ def solve_with_rattler(plan: Plan, old: Sequence[Record], scratch: Path) -> list
     ]
 
 
-def solve_with_conda_lock(plan: Plan, old: Sequence[Record], scratch: Path) -> list[Record]:
+def solve_with_conda_lock(plan: Plan, old: Sequence[str], scratch: Path) -> list[Record]:
     program = find("conda-lock", hint="Install envsolve's `engines` extra, or drop --conda-engine.")
     # Told of none, conda-lock downloads a conda, and a table of PyPI names that is not needed here.
     conda = find("micromamba", "mamba", "conda", hint="conda-lock needs one; rattler does not.")
     (scratch / "names.json").write_text("{}")
     virtual = {"subdirs": {plan.platform: {"packages": _virtual_packages(plan)}}}
     (scratch / "virtual.yml").write_text(yaml.safe_dump(virtual))
-    channels = [*channel_urls(_channels(plan)), "nodefaults"]
+    channels = [*channel_urls(channels_of(plan)), "nodefaults"]
     command = [program, "lock", "--file", "wanted.yml", "--platform", plan.platform]
     command += ["--conda", conda, "--virtual-package-spec", "virtual.yml"]
     command += ["--pypi_to_conda_lookup_file", (scratch / "names.json").as_uri()]
@@ -145,7 +132,7 @@ def render(plan: Plan, records: Sequence[Record]) -> tuple[str, str]:
     Neither names a mirror. conda fetches a URL as it stands, so behind a mirror the list holds
     exact specs, which each machine looks up where its own configuration says.
     """
-    places = {redacted(url): name for name in _channels(plan) for url in channel_urls((name,))}
+    places = {redacted(url): name for name in channels_of(plan) for url in channel_urls((name,))}
     by_name, specs, is_mirrored = {}, {}, False
     for record in records:
         place, subdir, file = redacted(record.url).rsplit("/", 2)
@@ -157,7 +144,7 @@ def render(plan: Plan, records: Sequence[Record]) -> tuple[str, str]:
         specs[record.name] = f"{channel}::{record.spec}"
     metadata = {
         "content_hash": {plan.platform: plan.digest},
-        "channels": [{"url": redacted(c), "used_env_vars": []} for c in _channels(plan)],
+        "channels": [{"url": redacted(c), "used_env_vars": []} for c in channels_of(plan)],
         "platforms": [plan.platform],
         "sources": ["environment.yml"],
     }
@@ -209,13 +196,12 @@ def _dependencies(specs: Iterable[str]) -> dict[str, str]:
     return {_name(spec): spec[len(_name(spec)) :].strip() for spec in sorted(specs)}
 
 
-def _still_admitted(old: Sequence[Record], specs: Sequence[str]) -> tuple[str, ...]:
+def _still_admitted(old: Sequence[str], specs: Sequence[str]) -> tuple[str, ...]:
     from rattler import MatchSpec, Version, VersionSpec
 
     ranges = {_name(spec): VersionSpec(MatchSpec(spec).version or "*") for spec in specs}
-    return tuple(
-        r.spec for r in old if r.name not in ranges or ranges[r.name].matches(Version(r.version))
-    )
+    pins = ((pin, *pin.split("=")[:2]) for pin in old)
+    return tuple(p for p, name, v in pins if name not in ranges or ranges[name].matches(Version(v)))
 
 
 def _reachable(records: Sequence[Record], specs: Iterable[str]) -> list[Record]:
@@ -230,5 +216,5 @@ def _reachable(records: Sequence[Record], specs: Iterable[str]) -> list[Record]:
     return kept
 
 
-def _channels(plan: Plan) -> tuple[str, ...]:
+def channels_of(plan: Plan) -> tuple[str, ...]:
     return channels_for(plan.recipe.channels, plan.recipe.conda)

@@ -7,9 +7,14 @@ from functools import partial
 from pathlib import Path
 from typing import Literal
 
+from msgspec.structs import replace
+
+from envsolve import output
 from envsolve.model import private
 from envsolve.model.errors import InputError
-from envsolve.model.files import decode, write_atomic
+from envsolve.model.files import decode, text_of, write_atomic
+from envsolve.model.pinned import conda_pins
+from envsolve.model.plan import Plan
 from envsolve.model.plan.packages import Deviation
 from envsolve.model.values import Value
 from envsolve.output import read_plan, record
@@ -53,6 +58,8 @@ def lock(out: Path, *, upgrade: bool = False, engine: Engine | None = None) -> L
             "Resolve again with `pypi` or `conda-forge` in --sources.",
         )
     before = _present(out)
+    if upgrade:
+        plan = replace(plan, pins=None)
     repo, secrets = Path(plan.repo), private.read(out)
     old_conda, _, old_pins, old_companions = (
         "" if upgrade else private.reveal(decode(before.get(name, b"")), repo, secrets)
@@ -73,14 +80,12 @@ def lock(out: Path, *, upgrade: bool = False, engine: Engine | None = None) -> L
             pending = pool.submit(lock_python, python.Supplied())
         records = []
         if recipe.conda:
-            records = solve_conda[engine.conda](plan, conda.read(old_conda), scratch)
+            kept = conda_pins(plan) or [record.spec for record in conda.read(old_conda)]
+            kept = kept or (plan.pins.conda if plan.pins else ())
+            records = solve_conda[engine.conda](plan, kept, scratch)
             texts["conda-lock.yml"], texts["conda-explicit.lock"] = conda.render(plan, records)
         if not by_pip and not recipe.offline:
-            if recipe.conda:
-                torch = python.by_conda(records)
-            else:
-                torch = python.by_system(recipe.system_python)
-            pending = pool.submit(lock_python, torch)
+            pending = pool.submit(lock_python, python.supplied(plan, records))
         if pending:
             pins = pending.result()
             texts["requirements.lock"] = _public(pins.requirements, repo, secrets)
@@ -99,6 +104,20 @@ def lock(out: Path, *, upgrade: bool = False, engine: Engine | None = None) -> L
         deviations=pins.deviations if pins else (),
         warnings=pins.warnings if pins else (),
     )
+
+
+def pins_in(out: Path, plan: Plan) -> tuple[list[str], list[str] | None] | None:
+    """Return the conda and the pip pins of the locks in `out`, if they are the plan's."""
+    if not output.locks(out) or output.stale_locks(plan, out):
+        return None
+    from envsolve.locking import conda, python
+
+    of_conda, _, of_pip, companions = (
+        private.reveal(text_of(out / name), Path(plan.repo), private.read(out)) for name in FILES
+    )
+    lines = [entry.partition(" \\")[0] for entry in python.entries_of(of_pip).values()]
+    lines += (line for line in companions.splitlines() if line[:1].isalnum())
+    return [record.spec for record in conda.read(of_conda)], lines if of_pip else None
 
 
 def _present(out: Path) -> dict[str, bytes]:

@@ -3,9 +3,24 @@
 import argparse
 import os
 import sys
+from collections.abc import Iterable
 from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from rattler import MatchSpec
 
 COMMAND = (sys.executable, "-m", "envsolve.locking.own_conda")
+
+
+def match_specs(specs: Iterable[str]) -> "list[MatchSpec]":
+    """Parse specs without their channels, as a mirror has another name.
+
+    Given as text, conda's `pytorch=1.11.0=cuda112*` would be parsed strictly, and refused.
+    """
+    from rattler import MatchSpec
+
+    return [MatchSpec(spec.rpartition("::")[2]) for spec in specs]
 
 
 def _read_lock(lock: Path) -> tuple[list[str], dict[str, str]]:
@@ -31,7 +46,6 @@ async def _install(prefix: Path, channels: list[str], specs: list[str], lock: Pa
     from rattler.networking import AuthenticationMiddleware
 
     from envsolve.index.channels import channel_urls
-    from envsolve.locking.conda import match_specs
     from envsolve.model.errors import EnvsolveError
     from envsolve.model.requirements import channels_for
 

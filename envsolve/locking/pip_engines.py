@@ -3,34 +3,60 @@
 import os
 import re
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import tomli
 
 from envsolve.host import native_platform
-from envsolve.locking.pip_request import PipRequest
-from envsolve.locking.resolver import PLAIN, Resolver, Solution, cached_index, end_of, write_lines
-from envsolve.locking.tools import failure, find, glibc_minor, run
+from envsolve.index.pip_config import uv_variables
+from envsolve.locking.pip_request import PipRequest, request_for
+from envsolve.locking.resolver import (
+    PLAIN,
+    Resolver,
+    Solution,
+    Uv,
+    cached_index,
+    end_of,
+    write_lines,
+)
+from envsolve.locking.tools import Unsolvable, failure, find, glibc_minor, run
 from envsolve.locking.uv_errors import UvError
-from envsolve.model.errors import InputError
+from envsolve.model.errors import EnvsolveError, InputError
+from envsolve.model.pinned import preferred
 from envsolve.model.plan import Plan
 from envsolve.model.requirements import FAMILY, name_of, torch_pages
 from envsolve.model.target import MACHINES
 
 _NETWORK = "Check the network and the index that pip is configured to use."
-_CONFLICT = "Correct that requirement in the repo, then run `envsolve resolve` and lock again."
+_CONFLICT = "Correct that requirement, or leave it out with --skip NAME."
 
 
-def uv_for(plan: Plan, mirrors: Mapping[str, str], old: str, scratch: Path) -> Resolver:
+def mirrors_of(pip: Mapping[str, str], *, main_index_only: bool) -> dict[str, str]:
+    """Return pip's settings as uv's variables, but for those that the user has set."""
+    of_pip = uv_variables(pip, main_index_only=main_index_only)
+    of_pip["UV_INDEX_STRATEGY"] = "unsafe-best-match"  # as pip chooses
+    return {name: value for name, value in of_pip.items() if name not in os.environ}
+
+
+def uv_for(
+    plan: Plan,
+    mirrors: Mapping[str, str],
+    old: str,
+    scratch: Path,
+    python: str | Path = sys.executable,
+    wrap: Callable[[Uv], Uv] = lambda uv: uv,
+) -> Resolver:
     """Return this Python's uv, resolving for the plan's Python and platform."""
     from uv import find_uv_bin
 
-    target = ["--python", sys.executable, "--no-python-downloads"]
+    target = ["--python", str(python), "--no-python-downloads"]
     target += ["--python-version", f"{plan.python}.99", "--python-platform", _target(plan)]
-    if not old:  # with no pins to keep, listings that uv has cached may hide the newest releases
-        target.append("--upgrade")
-    index, emptied = cached_index({**os.environ, **mirrors}, newest=not old)
+    # With no pins to keep, listings that uv has cached may hide the newest releases.
+    newest = not (old or preferred(plan))
+    target += ["--upgrade"] if newest else []
+    index, emptied = cached_index({**os.environ, **mirrors}, newest=newest)
     mirrors = {**mirrors, **emptied}
 
     def uv(words: Sequence[str]) -> str:
@@ -39,7 +65,34 @@ def uv_for(plan: Plan, mirrors: Mapping[str, str], old: str, scratch: Path) -> R
             raise UvError(done.stderr)
         return done.stdout
 
-    return Resolver(uv, scratch, old, index)
+    return Resolver(wrap(uv), scratch, old, index)
+
+
+def _explained(error: UvError) -> EnvsolveError:
+    if error.names or error.unbuilt:
+        return failure("the Python packages cannot be solved", error.text, _CONFLICT, Unsolvable)
+    return failure("cannot read the package index", error.text, _NETWORK)
+
+
+def solution_of(uv: Resolver, request: PipRequest) -> Solution:
+    try:
+        return uv.resolve(request)
+    except UvError as error:
+        raise _explained(error) from None
+
+
+def _by_place(plan: Plan, pins: Sequence[str], links: Sequence[str]) -> list[PipRequest]:
+    """Return a request for the pins, and one for torch's family if that has its own index.
+
+    PyPI may hold another build of the same version.
+    """
+    pages = torch_pages(plan.recipe.torch_index, pins)
+    family = [pin for pin in pins if pages and name_of(pin) in FAMILY]
+    others = [pin for pin in pins if pin not in family]
+    return [
+        PipRequest(others, links=list(dict.fromkeys((*pages, *links)))),
+        PipRequest(family, links=["--no-index", *pages]),
+    ]
 
 
 def solve_with_uv(
@@ -47,21 +100,24 @@ def solve_with_uv(
 ) -> tuple[str, Solution]:
     """Return the list with its hashes, and the solution."""
     uv = uv_for(plan, mirrors, old, scratch)
+    solution = solution_of(uv, request)
+    others, family = _by_place(plan, list(solution.pins.values()), request.links)
     try:
-        solution = uv.resolve(request)
-        pins = list(solution.pins.values())
-        pages = torch_pages(plan.recipe.torch_index, pins)
-        links = list(dict.fromkeys((*pages, *request.links)))
-        family = [pin for pin in pins if pages and name_of(pin) in FAMILY]
-        others = [pin for pin in pins if pin not in family]
-        hashed = _hashed(uv, PipRequest(others, links=links, build_tools=request.build_tools))
-        if family:  # from that index alone: PyPI may hold another build of the same version
-            hashed += _hashed_by_file(uv, PipRequest(family, links=["--no-index", *pages]))
+        hashed = _hashed(uv, others._replace(build_tools=request.build_tools))
+        hashed += _hashed_by_file(uv, family) if family.fixed else ""
     except UvError as error:
-        if error.names or error.unbuilt:
-            raise failure("the Python packages cannot be solved", error.text, _CONFLICT) from None
-        raise failure("cannot read the package index", error.text, _NETWORK) from None
-    return hashed, solution._replace(request=solution.request._replace(links=links))
+        raise _explained(error) from None
+    return hashed, solution._replace(request=solution.request._replace(links=others.links))
+
+
+def files_of(plan: Plan, uv: Resolver, pins: Sequence[str]) -> list[dict[str, Any]]:
+    """Return the pins as the entries of a pylock.toml. Raises UvError."""
+    pages = (one.find_links for one in plan.recipe.packages.companions if one.wheel)
+    links = [*request_for(plan).links, *(f"--find-links {page}" for page in pages if page)]
+    others, family = _by_place(plan, pins, links)
+    exactly = [pin.replace("==", "===") for pin in others.fixed]  # and with no other local version
+    requests = (others._replace(fixed=exactly), family)
+    return [entry for request in requests if request.fixed for entry in _listed(uv, request)]
 
 
 def _hashed(uv: Resolver, request: PipRequest) -> str:
@@ -73,21 +129,32 @@ def _hashed(uv: Resolver, request: PipRequest) -> str:
     return listing
 
 
+def _listed(uv: Resolver, request: PipRequest) -> list[dict[str, Any]]:
+    """Return each pin with the files that suit the plan, and their hashes."""
+    listing = uv.run(request, "compile", "--no-deps", "--format=pylock.toml", *PLAIN)
+    entries: list[dict[str, Any]] = tomli.loads(listing)["packages"]
+    for entry in entries:
+        if entry.get("wheels"):
+            entry.pop("sdist", None)
+        alone = (entry[kind] for kind in ("sdist", "archive") if kind in entry)
+        for file in (*entry.get("wheels", ()), *alone):
+            if "path" in file:
+                file["path"] = str((uv.folder / file["path"]).resolve())
+            if not file.get("hashes", {}).get("sha256"):  # the page states none: uv fetches it
+                url = file.get("url") or Path(file["path"]).as_uri()
+                direct = request._replace(fixed=[f"{entry['name']} @ {url}"])
+                answer = uv.run(direct, "compile", "--no-deps", "--generate-hashes", *PLAIN)
+                file["hashes"] = dict(re.findall(r"--hash=(\w+):(\w+)", answer))
+    return entries
+
+
 def _hashed_by_file(uv: Resolver, request: PipRequest) -> str:
     """Return the pins with the hashes of the files that suit the plan."""
-    listing = uv.run(request, "compile", "--no-deps", "--format=pylock.toml", *PLAIN)
     text = ""
-    for package in tomli.loads(listing)["packages"]:
-        name, sums = package["name"], set()
-        for file in package.get("wheels") or [package["sdist"]]:
-            if sha256 := file.get("hashes", {}).get("sha256"):
-                sums.add(f"--hash=sha256:{sha256}")
-            else:  # the page states none, so uv must fetch the file
-                url = file.get("url") or (uv.folder / file["path"]).resolve().as_uri()
-                direct = request._replace(fixed=[f"{name} @ {url}"])
-                answer = uv.run(direct, "compile", "--no-deps", "--generate-hashes", *PLAIN)
-                sums.update(re.findall(r"--hash=\w+:\w+", answer))
-        text += " \\\n    ".join([f"{name}=={package['version']}", *sorted(sums)]) + "\n"
+    for entry in _listed(uv, request):
+        files = entry.get("wheels") or [entry["sdist"]]
+        sums = {f"--hash=sha256:{file['hashes']['sha256']}" for file in files}
+        text += " \\\n    ".join([f"{entry['name']}=={entry['version']}", *sorted(sums)]) + "\n"
     return text
 
 

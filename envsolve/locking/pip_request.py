@@ -4,6 +4,7 @@ import datetime
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from envsolve.model.pinned import preferred
 from envsolve.model.plan import Plan
 from envsolve.model.plan.packages import Limit
 from envsolve.model.requirements import name_of
@@ -26,6 +27,9 @@ class PipRequest(NamedTuple):
     limits: Sequence[Limit] = ()  # soft too, once the resolved set calls for them
     as_of: datetime.date | None = None
     dates: Mapping[str, datetime.date | None] = {}  # a package's own; None for no limit
+    earlier: Mapping[str, datetime.date] = {}  # the date of an older repo, for its own packages
+    preferred: Sequence[str] = ()  # pins that hold wherever they can, whatever their date
+    locked: Sequence[str] = ()  # the authors' pins. One that does not hold is a deviation
     binary: Sequence[str] = ()  # packages that must come as wheels
     absent: Sequence[str] = ()  # packages that another step installs
     links: Sequence[str] = ()  # index options, as a requirements file spells them
@@ -55,6 +59,8 @@ def request_for(plan: Plan) -> PipRequest:
         links.append(f"{option} {index.url}")
     firm = [line for line in packages.constraints if line not in packages.soft]
     undated = (*map(name_of, (*fixed, *packages.family)), *packages.undated)
+    absent = [c.name for c in packages.companions if c.compiled or not c.with_deps]
+    planned = {*map(name_of, (*fixed, *packages.family)), *absent}
     return PipRequest(
         fixed=fixed,
         requirements=packages.requirements,
@@ -63,9 +69,13 @@ def request_for(plan: Plan) -> PipRequest:
         soft=packages.soft,
         limits=packages.limits,
         as_of=packages.as_of,
-        dates=dict(packages.dates) | dict.fromkeys(undated),
+        dates=dict(packages.earlier) | dict(packages.dates) | dict.fromkeys(undated),
+        earlier=dict(packages.earlier),
+        preferred=[line for line in preferred(plan).values() if " @ " not in line],
+        locked=packages.locked,
+        overrides=[line for line in packages.overrides if name_of(line) not in planned],
         binary=packages.binary,
-        absent=[c.name for c in packages.companions if c.compiled or not c.with_deps],
+        absent=absent,
         links=links,
         optional=packages.optional,
         build_tools=(packages.build_constraints, *packages.build_retries),

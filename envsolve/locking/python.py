@@ -1,7 +1,6 @@
 """requirements.lock and companions.lock."""
 
 import contextlib
-import os
 import re
 import tempfile
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -14,21 +13,31 @@ from packaging.requirements import InvalidRequirement, Requirement
 
 from envsolve.host.installed import describe
 from envsolve.index import git
-from envsolve.index.pip_config import pip_settings, uv_variables
+from envsolve.index.pip_config import pip_settings
 from envsolve.kb import Knowledge
+from envsolve.locking import ties
 from envsolve.locking.conda import Record
 from envsolve.locking.locks import ASKED, companion_pins
-from envsolve.locking.pip_engines import uv_for
+from envsolve.locking.pip_engines import mirrors_of, uv_for
 from envsolve.locking.pip_request import PipRequest, request_for
-from envsolve.locking.resolver import PLAIN, Solution, deviations
+from envsolve.locking.resolver import PLAIN, Resolver, Solution, deviations
 from envsolve.locking.tools import failure
 from envsolve.locking.uv_errors import UvError
 from envsolve.model import git_urls
 from envsolve.model.errors import EnvsolveError
+from envsolve.model.pinned import preferred
 from envsolve.model.plan import Plan
 from envsolve.model.plan.packages import Companion, Deviation
 from envsolve.model.private import redacted
-from envsolve.model.requirements import FAMILY, name_of, renamed, spec_of, torch_pages
+from envsolve.model.requirements import (
+    FAMILY,
+    name_of,
+    renamed,
+    spec_of,
+    torch_pages,
+    versions_of,
+    violates,
+)
 from envsolve.model.values import Value
 from envsolve.model.versions import exact
 
@@ -54,25 +63,25 @@ def lock_python(
     plan: Plan, solve: Solver, old: str, old_companions: str, scratch: Path, torch: Supplied
 ) -> PythonLock:
     companions = plan.recipe.packages.companions
-    of_pip = uv_variables(pip_settings(), main_index_only=True)
-    mirrors = {name: value for name, value in of_pip.items() if name not in os.environ}
-    kept = companion_pins(old_companions)
+    mirrors = mirrors_of(pip_settings(), main_index_only=True)
+    kept, earlier = companion_pins(old_companions), preferred(plan)
 
     def pin(companion: Companion) -> str:
-        folder = Path(tempfile.mkdtemp(dir=scratch))
-        return kept.get(companion.requirement) or _pin(plan, companion, mirrors, folder)
+        uv = uv_for(plan, mirrors, "", Path(tempfile.mkdtemp(dir=scratch)))
+        line = kept.get(companion.requirement)
+        return line or pin_of(companion, plan, uv, earlier.get(companion.name, ""))
 
     with ThreadPoolExecutor() as pool:
         pinned = list(pool.map(pin, companions))
-    # The dependencies of a package that no table knows are read from it, unless it compiles.
-    unknown = [p for c, p in zip(companions, pinned, strict=True) if c.with_deps and not c.compiled]
-    request = _request(plan, unknown, torch)
+    request = request_with(plan, pinned, torch)
     # A git line among the old pins is how uv keeps that commit.
     gits = [line for line in old_companions.splitlines() if " @ git+" in line and line[0] != "#"]
-    old_pins = "\n".join([*_entries(old).values(), *gits])
-    answer, solution = solve(plan, request, mirrors, old_pins, scratch)
-    final, entries = solution.request, _entries(answer)
-    pinned = _named_as(pinned, (*final.requirements, *final.deferred, *entries.values()))
+    old_pins = "\n".join([*entries_of(old).values(), *gits])
+    answer, solution = ties.solved(
+        plan, request, lambda one: solve(plan, one, mirrors, old_pins, scratch)
+    )
+    final, entries = solution.request, entries_of(answer)
+    pinned = named_as(pinned, (*final.requirements, *final.deferred, *entries.values()))
     own = {name_of(line) for line in pinned}
     others = {name: entry for name, entry in entries.items() if name not in own}
     hashed = [entry for entry in others.values() if "--hash" in entry]
@@ -80,35 +89,36 @@ def lock_python(
     further += [line for line in final.deferred if name_of(line) not in own]
     lines = [f"{ASKED}{c.requirement}\n{p}" for c, p in zip(companions, pinned, strict=True)]
 
-    unread = [
-        *map(name_of, final.deferred),
-        *(c.name for c in companions if c.with_deps and c.compiled),
-    ]
-    warnings = [
-        f"The dependencies of {n} are not locked: reading them needs a build." for n in unread
-    ]
-    warnings += (f"{name} cannot be had, and is left out." for name in final.left_out)
-    if request.as_of and not final.as_of:
-        warnings.append(
-            f"Packages are the newest: this index or engine cannot keep to {request.as_of}."
-        )
     bare = {name: entry.partition(" \\")[0] for name, entry in entries.items()}
     return PythonLock(
         "".join(f"{line}\n" for line in (*final.links, *hashed)),
         "".join(f"{line}\n" for line in (*lines, *further)),
         len(hashed) + len(pinned) + len(further),
         tuple(deviations(request, solution._replace(pins=bare))),
-        tuple(warnings),
+        tuple(warnings(plan, request, final)),
     )
 
 
-def _entries(text: str) -> dict[str, str]:
+def warnings(plan: Plan, request: PipRequest, final: PipRequest) -> list[str]:
+    """Return what is not solved. `final` is the request as it was relaxed."""
+    unknown = (c.name for c in plan.recipe.packages.companions if c.with_deps and c.compiled)
+    unread = [*map(name_of, final.deferred), *unknown]
+    found = [f"The dependencies of {n} are not locked: reading them needs a build." for n in unread]
+    found += (f"{name} cannot be had, and is left out." for name in final.left_out)
+    if request.as_of and not final.as_of:
+        found.append(
+            f"Packages are the newest: this index or engine cannot keep to {request.as_of}."
+        )
+    return found
+
+
+def entries_of(text: str) -> dict[str, str]:
     """Return each pin with its hashes. Other text, such as the marks of a merge, is passed over."""
     pattern = r"^[\w.-]+(?:==[\w.+!-]+| @ \S+)(?: \\\n +--hash=\w+:\w+)*"
     return {name_of(e): e for e in re.findall(pattern, text.replace("\r\n", "\n"), re.M)}
 
 
-def _named_as(lines: list[str], solved: Iterable[str]) -> list[str]:
+def named_as(lines: list[str], solved: Iterable[str]) -> list[str]:
     """Put each URL among `lines` under the name that the resolver found in its package."""
 
     def url(line: str) -> str:
@@ -118,8 +128,11 @@ def _named_as(lines: list[str], solved: Iterable[str]) -> list[str]:
     return [renamed(line, names[url(line)]) if url(line) in names else line for line in lines]
 
 
-def _request(plan: Plan, unknown: list[str], torch: Supplied) -> PipRequest:
-    request = request_for(plan)
+def request_with(plan: Plan, pinned: Sequence[str], torch: Supplied) -> PipRequest:
+    """`pinned` is a line for each companion."""
+    request, pairs = request_for(plan), zip(plan.recipe.packages.companions, pinned, strict=True)
+    # The dependencies of a package that no table knows are read from it, unless it compiles.
+    unknown = [line for one, line in pairs if one.with_deps and not one.compiled]
     return request._replace(
         requirements=(*request.requirements, *unknown),
         binary=request.binary or Knowledge().hard_to_build(plan.platform, plan.python),
@@ -129,8 +142,8 @@ def _request(plan: Plan, unknown: list[str], torch: Supplied) -> PipRequest:
     )
 
 
-def _pin(plan: Plan, companion: Companion, mirrors: Mapping[str, str], scratch: Path) -> str:
-    """Return a line that names a companion's very commit or release."""
+def pin_of(companion: Companion, plan: Plan, uv: Resolver, earlier: str) -> str:
+    """Return a line that names a companion's very commit or release. `earlier` stays if it can."""
     line = companion.source.pinned if companion.source else companion.requirement
     name, _, url = line.partition(" @ ")
     if url.startswith("git+"):
@@ -143,8 +156,9 @@ def _pin(plan: Plan, companion: Companion, mirrors: Mapping[str, str], scratch: 
             raise failure(f"cannot pin {redacted(line)}", str(error), hint) from None
     if url or exact(spec_of(line)) or companion.find_links.endswith(".whl"):
         return line
-    uv, date = uv_for(plan, mirrors, "", scratch), plan.recipe.packages.as_of
-    page = companion.find_links
+    if spec_of(earlier) and not violates(line, versions_of([earlier])) and "+" not in earlier:
+        return earlier
+    date, page = plan.recipe.packages.as_of, companion.find_links
     links = ["--no-index", f"--find-links {page}"] if page else []
     for as_of in dict.fromkeys((date, None)):
         try:
@@ -155,13 +169,20 @@ def _pin(plan: Plan, companion: Companion, mirrors: Mapping[str, str], scratch: 
     raise failure(f"cannot find a release of {line}", messages, "Check the index.")
 
 
-def by_conda(records: Iterable[Record]) -> Supplied:
+def supplied(plan: Plan, records: Iterable[Record]) -> Supplied:
+    """Return the torch that conda's `records` or the system brings, if either does."""
+    if plan.recipe.torch or not plan.torch:
+        return Supplied()
+    return _by_conda(records) if plan.recipe.conda else _by_system(plan.recipe.system_python)
+
+
+def _by_conda(records: Iterable[Record]) -> Supplied:
     family = [record for record in records if record.name in ("pytorch", *FAMILY)]
     lines = (name + spec for record in family for name, spec in record.dependencies.items())
     return Supplied(["torch", *(record.name for record in family)], _limits(lines))
 
 
-def by_system(python: str) -> Supplied:
+def _by_system(python: str) -> Supplied:
     """Ask an installed Python. Another machine's is taken to have the whole family."""
     if (described := describe(python)) is None:
         return Supplied(FAMILY)

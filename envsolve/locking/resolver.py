@@ -7,7 +7,7 @@ nearest release that still fits.
 import datetime
 import json
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,7 +16,7 @@ from envsolve.locking.pip_request import PipRequest
 from envsolve.locking.relax import relax
 from envsolve.locking.uv_errors import UvError
 from envsolve.model.plan.packages import Deviation
-from envsolve.model.requirements import name_of, spec_of, violates
+from envsolve.model.requirements import name_of, spec_of, versions_of, violates
 from envsolve.model.versions import minor, rules_out, series, sort_key
 
 ROUNDS = 400
@@ -39,10 +39,6 @@ class Solution(NamedTuple):
     @property
     def versions(self) -> dict[str, str]:
         return versions_of(self.pins.values())
-
-
-def versions_of(lines: Iterable[str]) -> dict[str, str]:
-    return {name_of(line): spec_of(line).lstrip("=") for line in lines}
 
 
 def limits_on(request: PipRequest, versions: Mapping[str, str]) -> list[str]:
@@ -70,6 +66,12 @@ def deviations(stated: PipRequest, solution: Solution) -> list[Deviation]:
         why = "a package asks for an older one, and is installed beside it all the same"
         found.append(Deviation(cap.name, cap.spec, versions.get(cap.name) or cap.version, why))
     told = {deviation.name for deviation in found}
+    own = _needed(solution, set(solution.pins)) - told  # torch's libraries move with torch
+    for line in stated.locked:
+        if (name := name_of(line)) in own and violates(line, versions):
+            why = "the authors' lock has a release that does not fit this plan"
+            found.append(Deviation(name, spec_of(line), versions[name], why))
+            told.add(name)
     for name in solution.later:
         if name not in told:
             why = "no release of that time fits"
@@ -107,6 +109,10 @@ class Resolver:
     def resolve(self, stated: PipRequest) -> Solution:
         """Return the solution that departs least from `stated`. Raises UvError if none is."""
         self._torch_needs = set()
+        kept = (*self._kept.splitlines(), *stated.preferred)
+        self._kept = "\n".join(
+            {name_of(x): x.rstrip(" \\") for x in kept if x[:1].isalnum()}.values()
+        )
         floors = self._floors(stated, stated.requirements)
         # Without these, uv would take an ancient release rather than report a conflict.
         guards = [f"{name}>={minor(str(sort_key(floor)))}" for name, floor in floors.items()]
@@ -114,7 +120,7 @@ class Resolver:
         request = stated._replace(soft=[*guards, *soft])
         while True:
             solution = self._restored(self._relaxed(request), soft)
-            solution = self._nearest(stated, solution, floors)
+            solution = self._nearest(stated, self._with_preferred(solution), floors)
             versions = solution.versions
             new = [line for line in limits_on(stated, versions) if line not in soft]
             if not any(violates(line, versions) for line in new):
@@ -196,7 +202,7 @@ class Resolver:
     def _floors(self, request: PipRequest, lines: Sequence[str]) -> dict[str, str]:
         """Return the release that each dated package had at the repo's date, if it had one."""
         lines = [line for line in lines if " @ " not in line and request.date_of(name_of(line))]
-        dated = request._replace(fixed=(), dates={}, binary=())
+        dated = request._replace(fixed=(), dates=request.earlier, binary=())
         while lines:
             try:
                 return self._compile(dated._replace(requirements=lines), "--no-deps").versions
@@ -216,18 +222,34 @@ class Resolver:
                     continue
         return solution
 
+    def _with_preferred(self, solution: Solution) -> Solution:
+        """Put back the preferred pins that uv passed over, as far as they fit."""
+        request, versions = solution.request, solution.versions
+        free = _needed(solution, set(solution.pins)) - set(map(name_of, request.fixed))
+        missed = [x for x in request.preferred if name_of(x) in free and violates(x, versions)]
+        while missed:
+            dates = {**request.dates, **dict.fromkeys(map(name_of, missed))}
+            try:
+                return self._compile(request._replace(soft=[*request.soft, *missed], dates=dates))
+            except UvError as error:
+                named = {*error.names, name_of(error.unbuilt)}
+                rest = [line for line in missed if name_of(line) not in named]
+                missed = rest if rest != missed else []
+        return solution
+
     def _nearest(self, stated: PipRequest, solution: Solution, known: dict[str, str]) -> Solution:
         """Pull each package that relaxing moved back towards its pin, or the repo's date."""
         request, versions = solution.request, solution.versions
         direct = set(map(name_of, request.requirements)) & set(versions)
+        settled = {name_of(line) for line in stated.preferred if not violates(line, versions)}
         moved = {
             name
-            for name in _needed(solution, self._torch_needs)
+            for name in _needed(solution, self._torch_needs) - settled
             if versions[name] and stated.date_of(name) and request.date_of(name) != request.as_of
         }
         free = stated._replace(constraints=(), soft=())
         floors = {**self._floors(free, sorted(moved - set(known))), **known, **request.anchors}
-        anchored = set(request.anchors) & {*direct, *map(name_of, request.overrides)}
+        anchored = set(request.anchors) & {*direct, *map(name_of, request.overrides)} - settled
         pulled = {
             name: floor
             for name, floor in floors.items()

@@ -37,12 +37,18 @@ def run(
     return done._replace(stderr=redacted(done.stderr))
 
 
-def failure(what: str, messages: str, hint: str) -> EnvsolveError:
+class Unsolvable(EnvsolveError):
+    """The index answered, and no set of releases meets the requirements."""
+
+
+def failure(
+    what: str, messages: str, hint: str, kind: type[EnvsolveError] = EnvsolveError
+) -> EnvsolveError:
     """Return an error that quotes the start and the end of a solver's messages."""
     lines = redacted(messages).strip().splitlines()
     shown = lines if len(lines) <= 24 else [*lines[:6], "...", *lines[-17:]]
     detail = "".join(f"\n  {line}" for line in shown)
-    return EnvsolveError(f"{what}:{detail}", f"{hint} No lock file was changed.")
+    return kind(f"{what}:{detail}", f"{hint} No lock file was changed.")
 
 
 def glibc_minor(newest: int, plan: Plan) -> int:

@@ -10,6 +10,7 @@ from typing import Literal, TypedDict, cast, get_args
 from msgspec.structs import asdict, replace
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
+from envsolve.model import specs
 from envsolve.model.errors import InputError
 from envsolve.model.project.readings import Reading
 from envsolve.model.values import Origin, Value
@@ -44,6 +45,7 @@ class Flags(TypedDict, total=False):
     entry: str | Sequence[str]
     extra: str | Sequence[str]
     skip: str | Sequence[str]
+    with_: str | Sequence[str]
     trust_checkpoints: bool
 
 
@@ -73,9 +75,11 @@ class Request(Value, frozen=True, kw_only=True):
     entry: tuple[str, ...] = ()
     extra: tuple[str, ...] = ()
     skip: tuple[str, ...] = ()
+    with_: tuple[str, ...] = ()  # requirements, URLs, and paths from the repo
     trust_checkpoints: bool = False
     # No flag gives these.
-    added: tuple[str, ...] = ()  # by `envsolve add`
+    added: tuple[str, ...] = ()  # by `envsolve add`, and then those of `with_`
+    editable: tuple[str, ...] = ()  # the names among them that are linked to their source
     repairs: tuple[Repair, ...] = ()
     readings: tuple[Reading, ...] = ()
 
@@ -85,6 +89,19 @@ class Request(Value, frozen=True, kw_only=True):
             raise TypeError(f"unknown flag: {', '.join(sorted(unknown))}")
         given = ((name, value) for name, value in flags.items() if value not in (None, (), []))
         return replace(self, **{name: _checked(name, value) for name, value in given})
+
+    @property
+    def other_repos(self) -> tuple[str, ...]:
+        return tuple(filter(specs.is_place, self.with_))
+
+    @property
+    def with_packages(self) -> tuple[str, ...]:
+        return tuple(value for value in self.with_ if not specs.is_place(value))
+
+    def adding(self, lines: tuple[str, ...], editable: tuple[str, ...]) -> "Request":
+        """Return a copy that demands these lines, and the requirements of `with_`."""
+        added = tuple(dict.fromkeys((*lines, *self.with_packages)))
+        return replace(self, added=added, editable=editable)
 
     def narrowed(self, limits: Mapping[str, str]) -> "Request":
         """Return a copy with further specs on its versions."""
@@ -102,12 +119,13 @@ class Request(Value, frozen=True, kw_only=True):
             entry=seen(self.entry, names=False),
             extra=seen(self.extra, names=True),
             skip=seen(self.skip, names=True),
+            with_=tuple(_from_repo(v, repo) if os.path.isabs(v) else v for v in self.with_),
         )
 
     def words(self, but: "Request | None" = None) -> Iterator[str]:
         """Yield it as a command line, without what is the default or the same in `but`."""
         for name, value in asdict(self).items():
-            flag = "--" + name.replace("_", "-")
+            flag = "--" + name.strip("_").replace("_", "-")
             if name not in Flags.__annotations__ or value == getattr(but or Request(), name):
                 continue
             if value is True:
@@ -116,6 +134,13 @@ class Request(Value, frozen=True, kw_only=True):
                 text = ",".join(sorted(value)) if name == "sources" else shown(str(value))
                 for word in value if isinstance(value, tuple) else (text,):
                     yield from (flag, word)
+
+
+def _from_repo(path: str, repo: Path) -> str:
+    if Path(path).anchor != repo.anchor:
+        raise InputError(f"--with {path} is on another drive", "Put both repos on one drive.")
+    way = Path(os.path.relpath(path, repo)).as_posix()
+    return way if way.startswith("..") else f"./{way}"
 
 
 def _is_name(value: str) -> bool:
@@ -152,6 +177,9 @@ def _checked(name: str, value: object) -> object:
         if str(value).lower() not in ("faithful", "latest"):
             raise InputError(f"--prefer {value!r} is not known", "Choose faithful or latest.")
         return str(value).lower()
+    if name == "with_":
+        values = map(str, value) if isinstance(value, list | tuple) else (str(value),)
+        return tuple(dict.fromkeys(specs.with_value(text) for text in values if text.strip()))
     kind = type(getattr(Request(), name))
     if kind is tuple:
         return tuple(map(str, value)) if isinstance(value, list | tuple) else (str(value),)

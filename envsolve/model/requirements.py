@@ -46,6 +46,11 @@ def renamed(line: str, name: str) -> str:
     return name + line.removeprefix(_parts(line)["name"])
 
 
+def versions_of(pins: Iterable[str]) -> dict[str, str]:
+    """Return the version of each pin, which is empty for a URL."""
+    return {name_of(line): spec_of(line).lstrip("=") for line in pins}
+
+
 def violates(line: str, versions: Mapping[str, str]) -> bool:
     """Tell whether the package of `line` is among `versions`, at one that the line rules out."""
     return rules_out(spec_of(line), versions.get(name_of(line), ""))

@@ -4,24 +4,39 @@ import contextlib
 import json
 import os
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from envsolve.kb import Knowledge
-from envsolve.model import migrations, private, stored
+from envsolve.model import migrations, others, private, stored
 from envsolve.model.errors import InputError
 from envsolve.model.files import decode, locked, unlinked, write_atomic
 from envsolve.model.plan import Plan
 from envsolve.model.runner import FILE as RUNNER
 from envsolve.model.stored import PLAN_FILE, NewerFormat
 from envsolve.model.values import without_positions
-from envsolve.output import added, ignores, listings, pixi, plans, privacy, record, runner, scripts
+from envsolve.output import (
+    added,
+    ignores,
+    listings,
+    packages,
+    pixi,
+    plans,
+    privacy,
+    pylock,
+    record,
+    runner,
+    scripts,
+)
 from envsolve.output.patches import make_patches
-from envsolve.solver.compat import restored_json
 
 # For other tools than setup. Where the user keeps a file of their own by such a name, it stays.
-_EXTRAS = ("pixi.toml", "apptainer.def")
+_EXTRAS = ("pixi.toml", "apptainer.def", pylock.FILE)
+# What a plan says in words, and its digest of the repo, which follows the README's words too.
+_WORDING = ("reasons", "why", "warnings", "note", "scanned")
+Listed = Sequence[pylock.Entry] | None
 
 
 def read_plan(out: str | os.PathLike[str]) -> Plan:
@@ -51,22 +66,36 @@ def busy(folder: Path) -> contextlib.AbstractContextManager[None]:
     return locked(unlinked(folder, ".lock"))
 
 
-def contents(plan: Plan, out: Path) -> dict[str, bytes]:
-    """Every file of the plan, by its path inside `out`."""
-    root, out, plan = Path(plan.repo), Path(os.path.realpath(out)), as_stored(plan, out)
-    plan = replace(plan, env=dict(sorted(plan.env.items())))  # as a stored plan has them
-    plan = plans.stored(plan, out)  # so that no file is given anything private
+def contents(plan: Plan, out: Path, listed: Listed = None) -> dict[str, bytes]:
+    """Every file of the plan, by its path inside `out`.
+
+    `listed` is the files of its pip packages; by default, as pylock.toml has them.
+    """
+    out = Path(os.path.realpath(out))
+    whole = as_stored(plan, out)
+    whole = replace(whole, env=dict(sorted(whole.env.items())))  # as a stored plan has them
+    root, plan = Path(whole.repo), plans.stored(whole, out)  # no file is given anything private
     kb = Knowledge()
+    table = runner.restored_table(plan, kb)
+    links = [" ".join(pair) for pair in listings.pip_indexes(plan)]
+    own = packages.own_packages(plan, root, out, table, links)
+    way = out.relative_to(root).as_posix() if out.is_relative_to(root) else "."
     files = {
-        ".gitignore": ignores.gitignore(),
-        "environment.yml": listings.environment_yml(plan),
-        "requirements.txt": listings.requirements_txt(plan),
-        "pixi.toml": pixi.manifest(plan, kb),
+        ".gitignore": ignores.gitignore(plan),
+        "environment.yml": listings.environment_yml(plan, own, way),
+        "requirements.txt": listings.requirements_txt(plan, own, way),
+        "pixi.toml": pixi.manifest(plan, kb, own),
+        RUNNER: runner.archive(table),
+        **packages.files(own, out),
+        **scripts.files(plan, root, out, kb),
     }
-    files |= scripts.files(plan, root, out, kb)
-    files[RUNNER] = runner.archive(restored_json(plan.recipe.compat, kb))
-    for patch in make_patches(root, plan.recipe.patched, plan.toolchain, kb.hazards):
-        files[f"patches/{patch.name}"] = patch.diff
+    if text := own and pylock.render(
+        plan, pylock.stored(out) if listed is None else listed, own, files
+    ):
+        files[pylock.FILE] = f"{scripts.header(plan)}\n".encode() + text
+    for one, folder in ((whole, out), *others.each(whole, out)):
+        for patch in make_patches(Path(one.repo), one.recipe.patched, one.toolchain, kb.hazards):
+            files[(folder.relative_to(out) / "patches" / patch.name).as_posix()] = patch.diff
     return files | plans.patch_files(plan) | {PLAN_FILE: plans.encoded(plan)}
 
 
@@ -80,7 +109,7 @@ def _secrets(plan: Plan, folder: Path) -> private.Secrets:
     """What the folder's private file must hold: all that the user's own requirements need."""
     secrets: private.Secrets = {}
     repo = Path(plan.repo)
-    for line in (*added.read(folder, repo), *plan.request.added):
+    for line in (*added.read(folder, repo).values(), *plan.request.added, *plan.request.with_):
         private.hide(line, repo, secrets)
     return secrets
 
@@ -91,6 +120,22 @@ def _same(name: str, old: bytes, new: bytes) -> bool:
             first, second = (without_positions(json.loads(decode(x))) for x in (old, new))
             return first == second
     return re.sub(rb"(?m)\r|^@@.*", b"", old) == re.sub(rb"(?m)\r|^@@.*", b"", new)
+
+
+def _without_wording(value: object) -> object:
+    if isinstance(value, dict):
+        return {k: _without_wording(v) for k, v in value.items() if k not in _WORDING}
+    return list(map(_without_wording, value)) if isinstance(value, list) else value
+
+
+def _is_reworded(name: str, old: bytes, new: bytes) -> bool:
+    """Tell whether two texts of a file differ in no more than explanations and comments."""
+    if name == PLAN_FILE:
+        with contextlib.suppress(ValueError):
+            first, second = (without_positions(json.loads(decode(x))) for x in (old, new))
+            return _without_wording(first) == _without_wording(second)
+    comment = re.compile(rb"(?m)\r|^ *# .*\n")
+    return not name.endswith(".patch") and comment.sub(b"", old) == comment.sub(b"", new)
 
 
 def _users(folder: Path, files: dict[str, bytes], own: dict[str, str]) -> set[str]:
@@ -107,7 +152,18 @@ def _users(folder: Path, files: dict[str, bytes], own: dict[str, str]) -> set[st
 def stale(plan: Plan, out: str | os.PathLike[str] | None = None) -> list[str]:
     """The files in `out` that are not what this plan gives, its locks among them."""
     folder = _folder(plan, out)
-    return outdated(plan, folder, edits=True) + stale_locks(as_stored(plan, folder), folder)
+    files, own = contents(plan, folder), record.read(folder)
+
+    def matters(name: str) -> bool:
+        present = record.content(folder, name) if name in files else None
+        if present is None:
+            return not (name == pylock.FILE and plan.pins and plan.pins.mirrored)
+        # The runner of another release carries the same plan out too.
+        is_other_runner = name == RUNNER and own.get(name) == record.checksum(present)
+        return not (is_other_runner or _is_reworded(name, present, files[name]))
+
+    changed = filter(matters, outdated(plan, folder, edits=True))
+    return [*changed, *stale_locks(as_stored(plan, folder), folder)]
 
 
 def outdated(plan: Plan, folder: Path, *, edits: bool = False) -> list[str]:
@@ -149,14 +205,14 @@ def emit(plan: Plan, out: str | os.PathLike[str] | None = None) -> Path:
     return folder
 
 
-def write(plan: Plan, folder: Path, *, edits: bool = True) -> list[Path]:
+def write(plan: Plan, folder: Path, *, edits: bool = True, listed: Listed = None) -> list[Path]:
     """Returns the copies that were kept of files that someone had edited.
 
     Unless `edits`, such a file stays as it is where the plan gives what it gave before.
     """
     if os.path.lexists(folder) and not os.path.isdir(folder):
         raise InputError(f"{folder} is not a folder", "Pass a folder to --out.")
-    own, files = record.read(folder), contents(plan, folder)
+    own, files = record.read(folder), contents(plan, folder, listed)
     if os.path.isfile(folder / PLAN_FILE):
         try:
             read_plan(folder)

@@ -1,47 +1,31 @@
 """OUT/added.txt: the user's own requirements. `add` writes it, and every plan reads it."""
 
-import os
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
-from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
-from envsolve.model import private
-from envsolve.model.errors import InputError
+from envsolve.model import private, specs
 from envsolve.model.files import text_of
+from envsolve.model.request import Request
 
 FILE = "added.txt"
+EDITABLE = "-e "
 _HEAD = "# Your own requirements, one a line. Every plan here includes them."
-_NO_PATH = re.compile(r"://|^git\+|^\$")
-_LOCATED = re.compile(
-    r"(?P<name>\s*[\w.-]+\s*(?:\[[^]]*\])?\s*@\s*)(?P<path>\S.*?)(?P<rest>\s+[;#].*|\s*)"
-)
 
 
 def _bare(line: str) -> str:
     return re.sub(r"(^|\s)#.*", "", line).strip()
 
 
-def _name(line: str, where: str = "") -> str:
-    try:
-        return canonicalize_name(Requirement(line).name)
-    except InvalidRequirement:
-        raise InputError(
-            f"{where}{line!r} is not a requirement",
-            "Write it like einops, 'timm<1', 'mine @ PATH' or "
-            "'clip @ git+https://github.com/openai/CLIP'.",
-        ) from None
+def name_in(line: str, where: str = "") -> str:
+    return canonicalize_name(specs.requirement(line.removeprefix(EDITABLE).strip(), where).name)
 
 
-def _with_file_url(line: str, base: Path) -> str:
-    """Turn the path of `name @ PATH`, which may be relative to `base`, into a URL."""
-    located = _LOCATED.fullmatch(line)
-    if not located or _NO_PATH.search(located["path"]):
-        return line
-    path = os.path.expanduser(located["path"].removeprefix("file:"))
-    return located["name"] + Path(os.path.realpath(base / path)).as_uri() + located["rest"]
+def _located(line: str, repo: Path) -> str:
+    rest = line.removeprefix(EDITABLE)
+    return line.removesuffix(rest) + specs.with_file_url(rest, repo)
 
 
 def text(folder: Path, repo: Path) -> str:
@@ -49,7 +33,7 @@ def text(folder: Path, repo: Path) -> str:
     stored = text_of(folder / FILE)
     if "@" not in stored and "://" not in stored:
         return stored
-    lines = (_with_file_url(line, repo) for line in stored.splitlines())
+    lines = (_located(line, repo) for line in stored.splitlines())
     return private.reveal("".join(f"{line}\n" for line in lines), repo, private.read(folder))
 
 
@@ -59,18 +43,26 @@ def public(folder: Path, repo: Path) -> bytes | None:
     return None if hidden.splitlines() == text_of(folder / FILE).splitlines() else hidden.encode()
 
 
-def read(folder: Path, repo: Path) -> tuple[str, ...]:
+def read(folder: Path, repo: Path) -> dict[str, str]:
+    """Return the line of each package, with any `-e`."""
     lines = enumerate(map(_bare, text(folder, repo).splitlines()), 1)
-    return tuple({_name(x, f"{folder / FILE}:{n}: "): x for n, x in lines if x}.values())
+    return {name_in(line, f"{folder / FILE}:{number}: "): line for number, line in lines if line}
 
 
-def with_more(folder: Path, requirements: Sequence[str]) -> bytes:
-    """Return the file's text with these in it, each in place of an earlier line for its package.
+def into(request: Request, folder: Path, repo: Path) -> Request:
+    """Return the request with the file's lines, in place of those that it had."""
+    lines = read(folder, repo)
+    editable = tuple(name for name, line in lines.items() if line.startswith(EDITABLE))
+    plain = (line.removeprefix(EDITABLE).strip() for line in lines.values())
+    return request.adding(tuple(plain), editable)
+
+
+def changed(folder: Path, new: Sequence[str], gone: Collection[str] = ()) -> bytes:
+    """Return the file's text with `new` in place of earlier lines, and without the names `gone`.
 
     Writing the plan then moves their logins and paths to the private file.
     """
-    typed = (_with_file_url(line, Path.cwd()) for line in requirements)
-    new = {_name(line): str(Requirement(line)) for line in typed}
+    named = {name_in(line): line for line in new}
     lines = text_of(folder / FILE).splitlines()
-    kept = [line for line in lines if not _bare(line) or _name(_bare(line)) not in new]
-    return "\n".join([*(kept or [_HEAD]), *new.values(), ""]).encode()
+    kept = [x for x in lines if not _bare(x) or name_in(_bare(x)) not in (*named, *gone)]
+    return "\n".join([*(kept or [_HEAD]), *named.values(), ""]).encode()

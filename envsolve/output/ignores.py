@@ -10,8 +10,9 @@ import re
 from collections.abc import Iterable
 from pathlib import Path, PurePosixPath
 
-from envsolve.model import private, runner
+from envsolve.model import others, private, runner
 from envsolve.model.files import text_of
+from envsolve.model.plan import Plan
 from envsolve.model.stored import PLAN_FILE
 from envsolve.output import added, plans, privacy, record
 from envsolve.probe.files import ORIGINALS
@@ -25,14 +26,18 @@ LOCAL = (
 # All that setup reads in its folder. `?*.lock` does not match `.lock`.
 FOR_SETUP = (
     *("setup.sh", "setup.ps1", "setup.bat", *ENTRY_SCRIPTS, runner.FILE),
-    *("patches", "companions", "?*.lock", PLAN_FILE, record.FILE, added.FILE),
+    *("patches", "companions", others.FOLDER, "?*.lock", PLAN_FILE, record.FILE, added.FILE),
 )
 _PART = re.compile(r"\*\*/?|\\.|\[[^]]+\]|.", re.S)
 
 
-def gitignore() -> bytes:
+def gitignore(plan: Plan) -> bytes:
     lines = [f"# {record.MARK}", *(f"/{name}" for name in LOCAL), "__pycache__/"]
+    lines += [f"/{others.FOLDER}/*/{runner.AUTHORS}"] if plan.others else []
+    lines += ["/pylock.toml"] if plan.pins and plan.pins.mirrored else []
     lines += [f"!/{name}" for name in ENTRY_SCRIPTS]
+    # Many a repo's own .gitignore has *.whl, *.zip or `packages`.
+    lines += ["!/packages", "!/packages/*.whl", "!/packages/*.zip"] if plan.pins else []
     return _text(lines)
 
 

@@ -1,6 +1,7 @@
 """pixi.toml: the packages of environment.yml, and a task that builds with them."""
 
 import re
+from collections.abc import Sequence
 
 import msgspec
 from packaging.requirements import Requirement
@@ -8,43 +9,57 @@ from packaging.utils import canonicalize_name
 
 from envsolve.kb import Knowledge
 from envsolve.model import git_urls
+from envsolve.model.pinned import conda_pins, is_pinned, pip_pins
 from envsolve.model.plan import Plan
-from envsolve.model.requirements import channels_for
+from envsolve.model.requirements import channels_for, name_of
 from envsolve.output import listings
+from envsolve.output.packages import FOLDER, Own
 from envsolve.output.scripts import header
 
 
-def manifest(plan: Plan, kb: Knowledge) -> bytes:
+def manifest(plan: Plan, kb: Knowledge, own: Sequence[Own] = ()) -> bytes:
     recipe = plan.recipe
     channels = channels_for(recipe.channels or ["conda-forge"], recipe.conda)
     workspace = {"name": "envsolve", "channels": channels, "platforms": [plan.platform]}
-    pypi = _merged(listings.pip_requirements(plan))
+    pypi = _merged(listings.pip_requirements(plan, own))
     shared = kb.default("conda-python-brings").split()
     if plan.torch and plan.torch.source == "conda-forge":
         shared += kb.default("conda-torch-brings").split()
-    moved = [f"{n}{pypi.pop(n).specifier}" for n in shared if n in pypi and not pypi[n].url]
-    conda, unread = _conda([*listings.conda_specs(plan), *moved])
+    # pixi holds to what conda installs, and conda-forge need not have the release that pip takes.
+    limited = _merged(listings.unpinned(plan))
+    moved = {
+        name: name + str(limited[name].specifier if name in limited else "")
+        for name in shared
+        if name in pypi and not pypi[name].url and pypi.pop(name)
+    }
+    specs = listings.conda_specs(plan)
+    if conda_pins(plan):
+        specs = tuple(spec for spec in specs if name_of(spec) not in moved)
+    conda, unread = _conda([*specs, *moved.values()])
+    entries = {name: _entry(requirement) for name, requirement in pypi.items()}
+    entries |= {one.name: {"path": f"{FOLDER}/{one.file}"} for one in own if one.is_folder}
     tables: dict[str, object] = {
         # pixi's priority is strict, so all of the toolkit comes from the first channel.
         "workspace": workspace,
         "system-requirements": recipe.cuda_virtual and {"cuda": recipe.cuda_virtual},
         "dependencies": conda,
-        "pypi-options": _indexes(plan),
-        "pypi-dependencies": {name: _entry(requirement) for name, requirement in pypi.items()},
+        "pypi-options": _indexes(plan, own),
+        "pypi-dependencies": entries,
     }
     if plan.platform == "win-64":
-        later = listings.compiled_later(plan)
+        later = listings.notes(plan, own, "setup.bat, which makes an environment of its own")
         tables["activation"] = {"env": listings.variables(plan)}
     else:
         # pixi runs no post-link script unless it is told to.
         scripts = any(r.post_link and r.packages[0] in recipe.conda for r in kb.toolkits)
         run = "pixi run --run-post-link-scripts" if scripts else "pixi run"
-        later = [f"# Patch and build with:  {run} --manifest-path THIS_FILE build"]
+        later = listings.notes(plan, own, f"{run} --manifest-path THIS_FILE build")
         tables["activation"] = {"scripts": ["env.sh"]}
         tables["tasks"] = {"build": "bash setup.sh --active"}
     later += [f"# Left out, as it is not a conda match spec: {spec!a}" for spec in unread]
     text = msgspec.toml.encode({name: table for name, table in tables.items() if table})
-    return "\n".join([header(plan), *later, "", ""]).encode() + text
+    pinned = () if is_pinned(plan) and pip_pins(plan) else listings.NOT_PINNED
+    return "\n".join([header(plan), *pinned, *later, "", ""]).encode() + text
 
 
 def _conda(specs: list[str]) -> tuple[dict[str, object], list[str]]:
@@ -67,6 +82,8 @@ def _conda(specs: list[str]) -> tuple[dict[str, object], list[str]]:
 
 def _parts(spec: str) -> tuple[str, str | None, str | None] | None:
     """Return name, version and build. Most specs do without rattler, which is slow to import."""
+    if pin := re.fullmatch(r"([\w.-]+)=([\w.!+]+)=([\w.+]+)", spec):
+        return pin[1], f"=={pin[2]}", pin[3]
     if plain := re.fullmatch(r"([a-z][a-z\d_-]*)(?:=([\d.]+)|([<>][<>=,.\d]+))?", spec):
         return plain[1], f"{plain[2]}.*" if plain[2] else plain[3], None
     from rattler import MatchSpec
@@ -79,10 +96,11 @@ def _parts(spec: str) -> tuple[str, str | None, str | None] | None:
     return parsed.name.normalized, parsed.version, parsed.build
 
 
-def _indexes(plan: Plan) -> dict[str, object]:
+def _indexes(plan: Plan, own: Sequence[Own]) -> dict[str, object]:
     places = listings.pip_indexes(plan)
     urls = [url for option, url in places if option != "--find-links"]
     links = [{"url": url} for option, url in places if option == "--find-links"]
+    links += [{"path": FOLDER}] if own else []
     options = {"extra-index-urls": urls, "find-links": links}
     found: dict[str, object] = {name: value for name, value in options.items() if value}
     return found and found | {"index-strategy": "unsafe-best-match"}  # as pip chooses

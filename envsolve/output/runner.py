@@ -6,19 +6,28 @@ import io
 import zipfile
 from pathlib import Path
 
+from envsolve.kb import Knowledge
 from envsolve.model.files import unlinked, write_atomic
+from envsolve.model.plan import Plan
 from envsolve.model.runner import LIBRARIES, PYTHON, RESTORED, note
 from envsolve.output import record
+from envsolve.solver.compat import restored_json
 
 _PACKAGE = Path(__file__).parents[1]
 _PARTS = (
     *("model", "probe", "setup"),
-    *("index/__init__.py", "index/pip_config.py"),
+    *("index/__init__.py", "index/pip_config.py", "index/authors.py"),
     *("index/downloads.py", "index/git.py", "index/history.py", "index/http.py"),
     *("locking/__init__.py", "locking/relax.py", "locking/resolver.py"),
     *("locking/pip_request.py", "locking/uv_errors.py"),
+    *("locking/own_conda.py", "index/channels.py"),
 )
 _MAIN = b"from envsolve.setup.bootstrap import main\n\nmain()\n"
+
+
+def restored_table(plan: Plan, kb: Knowledge) -> bytes:
+    """Return restored.json: a list of rows for each repo, with commas between the lists."""
+    return b",".join(restored_json(one.recipe.compat, kb) for one in (plan, *plan.others))
 
 
 @functools.lru_cache(maxsize=1)

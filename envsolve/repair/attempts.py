@@ -15,13 +15,14 @@ from envsolve.model.files import unlinked
 from envsolve.model.plan import Plan
 from envsolve.model.report import Report
 from envsolve.model.values import Value
+from envsolve.output.runner import restored_table
 from envsolve.repair.findings import Finding
 from envsolve.repair.stored_plan import StoredPlan
-from envsolve.setup import entering, runner, schedule
+from envsolve.setup import entering, others, runner, schedule
 from envsolve.setup.consistency import Installed
 from envsolve.setup.environment import Environment, environment_of
+from envsolve.setup.report import save
 from envsolve.setup.runner import Options
-from envsolve.solver.compat import restored_json
 
 # What setup says as it starts to build, and what torch says as it starts ninja.
 _JOBS = re.compile(rb"(?:Building with MAX_JOBS=|Using envvar MAX_JOBS \()(\d{1,9})")
@@ -98,6 +99,11 @@ def _try(
     made = environment_of(stored.folder, environment.prefix)
     setup = entering.enter(stored.plan, stored.folder.resolve(), made, {"ENVSOLVE_SETUP": "1"})
     report = trying.after_install(setup, ready)
+    if report is not ready:
+        for other, planned in zip(others.setups(setup), stored.plan.others, strict=True):
+            own = trying.after_install(other, Report(ok=True, ready=True))
+            report = others.joined(report, own, planned.repo, other.repo)
+            save(setup, report)
     waiting = trying.take_waiting(setup)
     if report.ok:
         runner.say_done(setup)
@@ -108,7 +114,7 @@ def _set_up(stored: StoredPlan, plan: Plan, environment: Environment, options: O
     if plan is not stored.plan:
         with stage("lock"):
             stored.adopt(plan)
-    restored = restored_json(stored.plan.recipe.compat, Knowledge())
+    restored = restored_table(stored.plan, Knowledge())
     options = replace(options, conda=own_conda.COMMAND)
     with stage("environment"):
         return runner.set_up(stored.plan, stored.folder, environment, restored, options)

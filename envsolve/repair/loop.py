@@ -13,7 +13,7 @@ from envsolve.model.report import StartCheck
 from envsolve.model.trials import Trial
 from envsolve.model.values import Value
 from envsolve.output import SavedFolder
-from envsolve.repair import changes
+from envsolve.repair import changes, computed
 from envsolve.repair.attempts import Attempt, attempt
 from envsolve.repair.findings import Finding
 from envsolve.repair.stored_plan import StoredPlan
@@ -57,8 +57,12 @@ class RepairLoop:
 
     def run(self, retries: int) -> Outcome:
         best = self._attempt(self._stored.plan, self._options)
+        if declared := computed.proposal(best, self._stored.folder, best.plan.computed):
+            new = {change: declared[change] for change in declared if self._is_new(change)}
+            best = (new and self._try(new, best)) or best
         while best.failures and (better := self._improve(best, retries)):
             best = better
+        self._stored.pin_to(best.environment)
         return Outcome(
             ok=best.report.ok,
             ready=best.report.ready,

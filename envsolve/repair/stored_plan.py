@@ -1,18 +1,20 @@
 """Keeping the plan in a written folder, and its locks, up to date."""
 
+import contextlib
 import functools
 import os
 from pathlib import Path
 
 from envsolve import output
-from envsolve.model import events
+from envsolve.model import events, others
 from envsolve.model.errors import InputError
+from envsolve.model.pinned import pip_pins
 from envsolve.model.plan import Plan
 from envsolve.model.request import Request
 from envsolve.planning import fetching, replanning
 from envsolve.planning.inputs import plan_for, source_of
-from envsolve.setup import clones
-from envsolve.setup.environment import check_platform
+from envsolve.setup import clones, held
+from envsolve.setup.environment import Environment, check_platform
 
 
 class StoredPlan:
@@ -23,15 +25,14 @@ class StoredPlan:
         self.repo = Path(self.plan.repo)
         check_platform(self.plan, folder)
 
-    def adopt(self, plan: Plan) -> None:
+    def adopt(self, plan: Plan, listed: output.Listed = None) -> None:
         """Write what has changed, and lock again if the plan was locked."""
         plan = output.as_stored(plan, self.folder)
         for line in replanning.differences(self.plan, plan):
             events.step(f"The plan changes. {line}")
         locked = output.locks(self.folder) and not output.stale_locks(self.plan, self.folder)
         if output.outdated(plan, self.folder):
-            for copy in output.write(plan, self.folder, edits=False):
-                events.warn(f"a file that you edited was replaced; your version is {copy}")
+            self._write(plan, listed)
         self.plan = plan
         if locked and output.stale_locks(plan, self.folder):
             from envsolve.locking import locks
@@ -39,18 +40,48 @@ class StoredPlan:
             events.step("Updating the locks")
             locks.lock(self.folder)
 
-    def refresh(self) -> None:
+    def pin_to(self, environment: Environment) -> None:
+        """Write back what the environment holds, so that every written file gives the same."""
+        found = held.pins(self.plan, environment)
+        if found is None or held.are_pinned(self.plan, *found):
+            return
+        from envsolve.planning import pinning
+
+        pinned = pinning.holding(self.plan, *found)
+        for warning in pinned.warnings:
+            events.warn(warning)
+        self._write(pinned.plan, pinned.listed)
+        self.plan = pinned.plan
+
+    def _write(self, plan: Plan, listed: output.Listed = None) -> None:
+        for copy in output.write(plan, self.folder, edits=False, listed=listed):
+            events.warn(f"a file that you edited was replaced; your version is {copy}")
+
+    def refresh(self, request: Request | None = None) -> None:
         """Bring the plan up to the working tree, with the submodules and clones that it needs."""
-        self.adopt(replanning.refreshed(self.plan, self.folder))
-        if self.plan.recipe.submodules:
+        self.adopt(replanning.refreshed(self.plan, self.folder, request))
+        if lacking := [plan for plan in self._repos() if plan.recipe.submodules]:
             events.step("Fetching submodules, and planning again with their code")
-            clones.fetch_submodules(self.plan)
+            for plan in lacking:
+                clones.fetch_submodules(plan)
             self.adopt(self._solved(self.plan.request))
-        if any(not (self.repo / clone.path).exists() for clone in self.plan.recipe.clones):
-            clones.fetch_clones(self.plan)
-            self.adopt(self._solved(self.plan.request))
+        for plan in self._repos():
+            if any(not Path(plan.repo, clone.path).exists() for clone in plan.recipe.clones):
+                clones.fetch_clones(plan)
+                self.adopt(self._solved(self.plan.request))
         if not self.plan.sources_read:
             self.adopt(self._with_sources(self.plan))
+        if not (pip_pins(self.plan) or self.plan.recipe.offline or os.getenv("ENVSOLVE_OFFLINE")):
+            self._pin()
+
+    def _pin(self) -> None:
+        """Find what the resolved set means for the plan, before gigabytes are fetched for it."""
+        from envsolve.locking.tools import Unsolvable
+        from envsolve.planning import pinning
+
+        with contextlib.suppress(Unsolvable):  # setup may yet get round it, as it builds sources
+            pinned = pinning.pin(self.plan, self.folder, only_pip=True)
+            self.adopt(pinned.plan, pinned.listed)
 
     def planned_for(self, request: Request, *, keep_toolchain: bool) -> Plan:
         """Return the plan for another request. Nothing is written."""
@@ -76,9 +107,12 @@ class StoredPlan:
             f"Its parts are: {', '.join(known) or 'none'}.",
         )
 
+    def _repos(self) -> list[Plan]:
+        return [self.plan, *(plan for plan, _ in others.each(self.plan, self.folder))]
+
     def _solved(self, request: Request) -> Plan:
         place = replanning.Destination(source_of(self.plan), self.folder, self.plan)
-        return plan_for(replanning.inputs_for(place, request))
+        return replanning.with_pins_of(self.plan, plan_for(replanning.inputs_for(place, request)))
 
     def _with_sources(self, plan: Plan) -> Plan:
         solve = functools.partial(replanning.refreshed, plan, self.folder)

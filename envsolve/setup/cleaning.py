@@ -3,6 +3,7 @@
 import contextlib
 import os
 from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
 
 from envsolve.model import originals, runner
@@ -12,6 +13,8 @@ from envsolve.model.values import Value
 from envsolve.setup import artefacts, guard, kernels, ownership, patches, removing, users
 from envsolve.setup.artefacts import Artefacts, Entry, plan_name
 from envsolve.setup.environment import Environment, is_originals, is_ours
+
+Others = Iterable[tuple[Path, Path]]
 
 
 class Made(Value, frozen=True):
@@ -32,10 +35,18 @@ def measured(path: Path, less: Iterable[Path] = ()) -> Made:
     return Made(str(path), size, freed)
 
 
+def _is_of(plan: str, entry: Entry) -> bool:
+    return bool(entry["plan"] == plan)
+
+
 class Cleaning:
     """All that one written folder's setup made. Nothing is removed before `run`."""
 
-    def __init__(self, folder: Path, repo: Path, environment: Environment) -> None:
+    def __init__(
+        self, folder: Path, repo: Path, environment: Environment, others: Others = ()
+    ) -> None:
+        """`others` are the repos of `--with`, each with its folder of patches."""
+        self._others = [(other, plan_name(own, other)) for other, own in others if other.is_dir()]
         self._folder, self._repo, self._environment = folder, repo, environment
         self._plan, real = plan_name(folder, repo), environment.real
         self.shared = users.other_users(real, folder)
@@ -55,9 +66,12 @@ class Cleaning:
             if path != folder / runner.PYTHON:  # what setup fetched or copied for the runner
                 self._files.append(path)
         record = Artefacts(repo)
-        built = record.intact(self._is_own)
+        built = record.intact(partial(_is_of, self._plan))
         self.put_back = [path for path in built if record.made[path].get("displaced")]
         self.patched = originals.patched_files(repo)
+        for other, name in self._others:
+            built += Artefacts(other).intact(partial(_is_of, name))
+            self.patched += (str(other / file) for file in originals.patched_files(other))
         self.kept: list[Path] = []  # the user's, in the environment's folder
         self.made = [measured(path) for path in built]
         for prefix in self._prefixes:
@@ -66,9 +80,6 @@ class Cleaning:
             if prefix != real or environment.exists or not kept:
                 self.made.append(measured(prefix, kept))
         self.made += map(measured, self._files)
-
-    def _is_own(self, entry: Entry) -> bool:
-        return bool(entry["plan"] == self._plan)
 
     def _check_idle(self) -> None:
         for prefix in self._prefixes:
@@ -80,7 +91,7 @@ class Cleaning:
 
     def run(self) -> None:
         self._check_idle()
-        Artefacts(self._repo).withdraw(self._is_own)
+        Artefacts(self._repo).withdraw(partial(_is_of, self._plan))
         for path in self._files:
             if path.is_dir():
                 removing.delete(path)
@@ -93,6 +104,9 @@ class Cleaning:
         else:
             users.unregister(self._environment.real, self._folder)
         patches.undo_all(self._repo)
+        for other, name in self._others:
+            Artefacts(other).withdraw(partial(_is_of, name))
+            patches.undo_all(other)
 
     def _remove_environment(self) -> None:
         real, link = self._environment.real, self._environment.prefix

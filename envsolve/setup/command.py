@@ -9,7 +9,7 @@ from pathlib import Path
 
 import msgspec
 
-from envsolve.model import events, programs, stored
+from envsolve.model import events, others, programs, stored
 from envsolve.model.errors import EnvsolveError
 from envsolve.model.files import locked
 from envsolve.model.plan import Plan
@@ -27,7 +27,7 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--only", action="append", default=[], help="build this part alone")
     parser.add_argument("--json", action="store_true", help="print the result of the checks")
     mode = parser.add_mutually_exclusive_group()
-    mode.add_argument("--active", action="store_true", help="build in the active conda environment")
+    mode.add_argument("--active", action="store_true", help="build in the active environment")
     mode.add_argument("--verify", action="store_true", help="only check what was built")
     mode.add_argument("--undo-patches", action="store_true", help="put the repo's sources back")
     return parser
@@ -54,6 +54,8 @@ def _run(plan: Plan, folder: Path, flags: argparse.Namespace) -> Report | None:
     if flags.undo_patches:
         with locked(folder / ".lock"):
             names = patches.undo_all(Path(plan.repo))
+            for other, _ in others.each(plan, folder):
+                names += (f"{other.repo}/{name}" for name in patches.undo_all(Path(other.repo)))
         events.note("\n".join(f"restored {name}" for name in names) or "no patch is applied")
         return None
     check_platform(plan, folder)
@@ -78,9 +80,14 @@ def _set_up(plan: Plan, folder: Path, flags: argparse.Namespace) -> Report:
 
 
 def _active() -> Environment:
-    prefix = os.environ.get("CONDA_PREFIX", "")
+    named = [os.environ[name] for name in ("CONDA_PREFIX", "VIRTUAL_ENV") if name in os.environ]
+    # Of the two, the one that was activated last is first on PATH.
+    on_path = (os.path.dirname(folder) for folder in os.get_exec_path())
+    prefix = next((folder for folder in on_path if folder in named), "".join(named[:1]))
     if not os.path.isdir(prefix):
-        raise EnvsolveError("no conda environment is active. Activate one, or drop --active.")
+        raise EnvsolveError(
+            "no conda or virtual environment is active. Activate one, or drop --active."
+        )
     return Environment(Path(prefix).absolute(), Path(prefix).resolve(), named=True)
 
 

@@ -15,11 +15,13 @@ from msgspec.structs import replace
 from envsolve.index import downloads, git
 from envsolve.model import diffs, events, git_urls
 from envsolve.model.errors import EnvsolveError
+from envsolve.model.pinned import pip_pins
 from envsolve.model.plan.builds import Install
 from envsolve.model.plan.packages import Companion
+from envsolve.model.plan.pins import Pins
 from envsolve.model.private import redacted
 from envsolve.model.programs import Output
-from envsolve.model.requirements import FAMILY, name_of
+from envsolve.model.requirements import FAMILY, name_of, spec_of, violates
 from envsolve.model.values import digest
 from envsolve.probe import products, staleness
 from envsolve.probe.files import append_line, write_atomic
@@ -30,6 +32,7 @@ from envsolve.setup.inputs import Inputs
 from envsolve.setup.packages import Packages
 from envsolve.setup.schedule import Job
 
+_BUILD_FILES = ("setup.py", "setup.cfg", "pyproject.toml")
 _BACKEND = re.compile(r"""(?m)^requires\s*=\s*(\[(?:"[^"]*"|'[^']*'|#.*|[\s,])*\])""")
 
 
@@ -45,8 +48,11 @@ class Companions:
             same = companion.source and _code_of(companion.source.pinned) == _code_of(line)
             source = companion.source if same else None
             planned[number] = replace(companion, requirement=line, source=source)
-        self.all = [CompanionInstall(setup, companion) for companion in planned]
+        pins = (not lines and pip_pins(setup.plan)) or Pins()
+        pinned = {name_of(line): line for line in (*pins.pip, *pins.later) if spec_of(line)}
+        self.all = [CompanionInstall(setup, one, pinned.pop(one.name, "")) for one in planned]
         self._further = lines[len(planned) :]  # the sources that the lock lists after them
+        self._further += (line for line in pins.later if name_of(line) in pinned)
 
     def fetch(self) -> None:
         """Install the wheels, and get each source ready. What fails is tried again by its job."""
@@ -78,7 +84,9 @@ class Companions:
     def _install_further(self) -> None:
         done = self._setup.state / "companions" / f".{digest(self._further)}"
         if self._further and not done.exists():
-            Packages(self._setup).install_deferred(self._further)
+            have = self._setup.installed()
+            lacking = [x for x in self._further if x != f"{name_of(x)}=={have.get(name_of(x))}"]
+            Packages(self._setup).install_deferred(lacking)
             write_atomic(done, b"")
 
 
@@ -88,8 +96,8 @@ def _code_of(line: str) -> str:
 
 
 class CompanionInstall:
-    def __init__(self, setup: Setup, planned: Companion) -> None:
-        self._setup, self.planned, self.name = setup, planned, planned.name
+    def __init__(self, setup: Setup, planned: Companion, pin: str = "") -> None:
+        self._setup, self.planned, self.name, self._pin = setup, planned, planned.name, pin
         self._url, source = planned.requirement.partition(" @ ")[2], planned.source
         # What to build in its source. Nothing, where pip both fetches and installs it.
         self.installs: list[Install] = []
@@ -104,7 +112,8 @@ class CompanionInstall:
         code = source.pinned if source else (planned.requirement, planned.as_of)
         key = digest(code, [diff.hex() for diff in self._patches])[:8]
         self.root = setup.state / "src" / f"{self.name}-{key}"
-        how = [planned.find_links, planned.env, planned.options]
+        how: list[object] = [planned.find_links, planned.env, planned.options]
+        how += ["editable"] if planned.editable else []
         self._digest = digest(self.root.name, self.installs, how, setup.plan.env)
         self._record = setup.state / "companions" / self.name
         records = staleness.records_of(setup.state, setup.folder)
@@ -127,7 +136,8 @@ class CompanionInstall:
     def is_current(self) -> bool:
         """Whether it is installed, and the source that it was built from is still the same."""
         edited = self.inputs_file.exists() and self._inputs().why_stale(exact=False)
-        return self.is_done() and not edited
+        moved = self.planned.wheel and self._pin and violates(self._pin, self._setup.installed())
+        return self.is_done() and not (edited or moved)
 
     def libraries(self) -> dict[str, Path]:
         """The compiled libraries that building its source gave, by module name."""
@@ -206,6 +216,7 @@ class CompanionInstall:
             self.fetch()
             worked = self._build(output)
         elif self._own_folder:
+            self._install_backend(self._own_folder / "pyproject.toml")
             worked = self._pip_from_folder(self._own_folder, output)
         else:
             worked = self._pip(output)
@@ -221,7 +232,7 @@ class CompanionInstall:
             Packages(setup).add(sorted(name + extras for name in names))
         write_atomic(self._record, self._digest.encode())
 
-    def _pip(self, output: Output, **variables: str) -> bool:
+    def _pip(self, output: Output, *place: object, **variables: str) -> bool:
         """pip's cache is off: it would reuse a build for another torch."""
         planned, page = self.planned, self.planned.find_links
         options = ["--no-build-isolation", "--no-cache-dir", "--force-reinstall", "--no-deps"]
@@ -231,8 +242,8 @@ class CompanionInstall:
         if page:
             options += ["--no-index", "--find-links", page]
         # The name before a URL may be a guess, so the package itself is left to say what it is.
-        wanted = page if page.endswith(".whl") else self._url or planned.requirement
-        command = [self._setup.python, "-m", "pip", "install", *options, wanted]
+        wanted = page if page.endswith(".whl") else self._url or self._pin or planned.requirement
+        command = [self._setup.python, "-m", "pip", "install", *options, *(place or [wanted])]
         env = compilers.for_builds(self._setup) | dict(planned.env) | variables
         return self._setup.run(*command, env=env, output=output)
 
@@ -257,18 +268,37 @@ class CompanionInstall:
         """Any of its files may go into the package. A build/ folder there would keep old ones."""
         inputs = self._inputs()
         read = [p for p in products.files(folder) if not products.may_be_product(p, folder)]
+        if self.planned.editable:  # its Python files are used where they are
+            read = [p for p in read if products.is_native(p) or p.name in _BUILD_FILES]
         inputs.forget()
         inputs.begin()
         with tempfile.TemporaryDirectory() as work:
             settings = Path(work, "setup.cfg")
             write_atomic(settings, f"[build]\nbuild_base = {work}\n".encode())
-            if not self._pip(output, DIST_EXTRA_CONFIG=str(settings)):
+            place = self._to_install(folder, Path(work, "source"))
+            if not self._pip(output, *place, DIST_EXTRA_CONFIG=str(settings)):
                 return False
-        for place in {path.parent for path in read}:
-            append_line(inputs.notes, "list", str(place), None)
+        for parent in () if self.planned.editable else {path.parent for path in read}:
+            append_line(inputs.notes, "list", str(parent), None)
         inputs.collect(read, copies=True, folders=[folder])
         inputs.end(set(), ())
         return True
+
+    def _to_install(self, folder: Path, copy: Path) -> list[object]:
+        """Return pip's words for the user's folder. It is never patched, but a copy may be."""
+        if self._patches and self.planned.editable:
+            raise EnvsolveError(
+                f"{self.name} builds only with patches, and -e would use its folder as it is. "
+                f"Add it without -e, or run `envsolve install --with {folder}`, which patches it."
+            )
+        if self._patches:
+            shutil.copytree(
+                folder, copy, symlinks=True, ignore=shutil.ignore_patterns(".*", "build")
+            )
+            for diff in self._patches:
+                self._patch(copy, diff)
+            return [copy]
+        return ["--editable", folder] if self.planned.editable else []
 
     def fix(self) -> None:
         """Edit those of its installed files that are known to fail."""

@@ -92,7 +92,8 @@ class Environment(NamedTuple):
         if home and os.path.realpath(home) != os.path.realpath(self.real):
             return f"was made at {home}, and does not work in another place"
         made, wanted = text_of(self.state / "toolchain"), plan.toolchain_line()
-        return f"has {made}, and the plan has {wanted}" if made and made != wanted else ""
+        fits = not made or _agree(made, wanted)
+        return "" if fits else f"has {made}, and the plan has {wanted}"
 
     def mismatch(self, plan: Plan) -> str:
         """How it differs from the plan, if it does."""
@@ -110,6 +111,15 @@ class Environment(NamedTuple):
             return ["the environment was set up for another folder"]
         old = migrations.stale_builds(self.state, repo)
         return old or staleness.stale_builds(self.state, folder)
+
+
+def _agree(first: str, second: str) -> bool:
+    """Tell whether two toolchains differ at most in parts that only one has, which can be added."""
+    parts = (re.split(r" (?=(?:torch|nvcc|gcc) )", line) for line in (first, second))
+    one, other = ({part.split()[0]: part for part in line} for line in parts)
+    alone = (one.get(name) or other[name] for name in one.keys() ^ other.keys())
+    can_change = all(re.fullmatch(r"(nvcc|gcc) .*|torch .* (pypi|pytorch)", x) for x in alone)
+    return can_change and all(one[name] == other[name] for name in one.keys() & other.keys())
 
 
 class LastPrefix(NamedTuple):

@@ -14,13 +14,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from envsolve.model.requirements import name_of
+from envsolve.model.restored import PRELOAD
 from envsolve.probe.files import write_atomic
 from envsolve.setup.context import Setup
-
-_PRELOAD = (
-    "import os, sys; p = os.path.join(sys.prefix, 'lib', 'libstdc++.so.6'); "
-    "os.path.exists(p) and __import__('_ctypes').dlopen(p)\n"
-)
 
 
 def add_link(setup: Setup, folder: str, name: str, target: Path) -> None:
@@ -33,7 +29,8 @@ def add_link(setup: Setup, folder: str, name: str, target: Path) -> None:
 def link(setup: Setup) -> None:
     for folder in ("bin", "cuda", "include", "lib"):
         shutil.rmtree(setup.state / folder, ignore_errors=True)
-    _preload_cxx(setup)
+    if (setup.prefix / "conda-meta").is_dir():
+        write_atomic(setup.site / PRELOAD[0], PRELOAD[1])
     for library in _lacking(setup):
         add_link(setup, "lib", library.name, library)
     for ninja in setup.in_sites("../../../bin/ninja"):
@@ -55,12 +52,6 @@ def link(setup: Setup) -> None:
         major = ".".join(runtime.name.split(".")[:3])
         if not setup.in_sites(f"nvidia/*/lib/{major}*", f"torch/lib/{major}*"):
             add_link(setup, "lib", runtime.name, runtime)
-
-
-def _preload_cxx(setup: Setup) -> None:
-    """Only one libstdc++ is loaded in a process, and the system's may be too old for conda's."""
-    if (setup.prefix / "conda-meta").is_dir():
-        write_atomic(setup.site / "00-envsolve-libstdcxx.pth", _PRELOAD.encode())
 
 
 def _driver(setup: Setup) -> list[Path]:

@@ -8,9 +8,10 @@ import shutil
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from envsolve.model import programs
+from envsolve.model import events, programs
 from envsolve.model.errors import EnvsolveError
 from envsolve.model.files import write_atomic
+from envsolve.model.pinned import conda_pins
 from envsolve.model.plan import Plan
 from envsolve.setup.context import lock_file, python_in
 
@@ -26,17 +27,21 @@ if __name__ == "__main__":
 
 
 class Conda:
-    """`fallback` is the command that stands in where the machine has no conda."""
+    """`folder` may hold a lock. `fallback` is the command for a machine that has no conda."""
 
-    def __init__(self, plan: Plan, folder: Path, fallback: Sequence[str]) -> None:
+    def __init__(self, plan: Plan, folder: Path | None, fallback: Sequence[str]) -> None:
         self._plan, self._fallback = plan, fallback
-        self._packages = ["--override-channels"]
+        self._channels = ["--override-channels"]
         for channel in plan.recipe.channels:
-            self._packages += ["--channel", channel]
-        lock = lock_file(plan, folder, "conda-explicit.lock")
-        self._packages += ["--file", str(lock)] if lock else plan.recipe.conda
-        asked = os.fsencode(" ".join(self._packages) + "\n") + (lock.read_bytes() if lock else b"")
-        self.digest = hashlib.sha256(asked).hexdigest()
+            self._channels += ["--channel", channel]
+        lock = folder and lock_file(plan, folder, "conda-explicit.lock")
+        self._packages = ["--file", str(lock)] if lock else list(plan.recipe.conda)
+        self._pins = () if lock else conda_pins(plan)
+        asked = os.fsencode(" ".join([*self._channels, *self._packages]) + "\n")
+        self.digest = hashlib.sha256(asked + (lock.read_bytes() if lock else b"")).hexdigest()
+
+    def lacks_pins(self, prefix: Path) -> bool:
+        return not {pin.rpartition("::")[2] for pin in self._pins} <= set(conda_packages(prefix))
 
     def command(self) -> Sequence[str]:
         found = next(_condas(windows=self._plan.platform == "win-64"), None)
@@ -55,11 +60,27 @@ class Conda:
         if self._plan.platform == "win-64":  # its OpenSSL, as conda.bat would
             libraries = Path(command[0]).parents[1] / "Library/bin"
             env["PATH"] = f"{libraries}{os.pathsep}{env.get('PATH', '')}"
-        if programs.run([*command, action, "--yes", "--prefix", prefix, *self._packages], env=env):
+        words = [*command, action, "--yes", "--prefix", prefix, *self._channels]
+        if self._pins and not programs.run([*words, *self._pins], env=env):
+            return
+        if self._pins:
+            events.warn("conda cannot install the pinned packages here, so it chooses others.")
+        if programs.run([*words, *self._packages], env=env):
             raise EnvsolveError(
                 f"{command[-1]} could not make the environment; see above. "
                 "Run setup again to go on."
             )
+
+
+def has_conda(plan: Plan) -> bool:
+    return any(_condas(windows=plan.platform == "win-64"))
+
+
+def conda_packages(prefix: Path) -> list[str]:
+    """Return what conda has installed, each as `name=version=build`."""
+    return sorted(
+        "=".join(file.stem.rsplit("-", 2)) for file in prefix.glob("conda-meta/*-*-*.json")
+    )
 
 
 def _condas(*, windows: bool) -> Iterator[str]:

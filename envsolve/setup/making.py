@@ -90,7 +90,7 @@ def make(
         if anew:
             maker.command()  # fails before anything is moved
             _create(target, functools.partial(maker.run, "create", real), set_aside)
-        elif not text_of(state / "packages").startswith(maker.digest):
+        elif not text_of(state / "packages").startswith(maker.digest) or maker.lacks_pins(real):
             events.step(f"Updating the environment at {target.prefix}")
             maker.run("install", real)
         write_atomic(state / "packages", maker.digest.encode())

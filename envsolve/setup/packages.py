@@ -8,20 +8,29 @@ import msgspec
 from msgspec.structs import replace
 
 from envsolve.locking.pip_request import PipRequest, request_for
-from envsolve.locking.resolver import Solution, deviations, versions_of
+from envsolve.locking.resolver import Solution, deviations
 from envsolve.locking.uv_errors import UvError
 from envsolve.model import events, private
 from envsolve.model.errors import EnvsolveError
-from envsolve.model.files import decode
+from envsolve.model.files import decode, text_of
+from envsolve.model.pinned import pip_pins
+from envsolve.model.plan import Plan
 from envsolve.model.plan.packages import Deviation
-from envsolve.model.requirements import FAMILY, name_of, torch_pages, violates, with_spec
+from envsolve.model.requirements import (
+    FAMILY,
+    name_of,
+    torch_pages,
+    versions_of,
+    violates,
+    with_spec,
+)
 from envsolve.model.values import Value, digest
 from envsolve.probe.files import write_atomic
-from envsolve.setup import links
+from envsolve.setup import links, users
 from envsolve.setup.consistency import Installed
 from envsolve.setup.constraints import Constraints
 from envsolve.setup.context import Setup
-from envsolve.setup.uv import forget_broken, install_with_old_pip, resolver
+from envsolve.setup.uv import forget_broken, install_with_old_pip, resolver, uninstall
 
 
 class Unbuilt(EnvsolveError):
@@ -39,6 +48,9 @@ class Record(Value, frozen=True):
     pins: tuple[str, ...]
     deviations: tuple[Deviation, ...]
     left_out: tuple[str, ...]
+    deferred: tuple[str, ...] = ()  # the sources that were built beside the other packages
+    plan: str = ""  # its digest
+    companions: tuple[str, ...] = ()
 
 
 def recorded(state: Path) -> Record:
@@ -47,6 +59,11 @@ def recorded(state: Path) -> Record:
         return msgspec.json.decode(decode((state / "packages.json").read_bytes()), type=Record)
     except (OSError, msgspec.DecodeError):
         return Record("", (), (), ())
+
+
+def _input_of(plan: Plan, stated: PipRequest, lock: str) -> str:
+    """Return a digest of what is asked for. The pins that are written back ask for nothing new."""
+    return digest(stated._replace(preferred=()), lock, plan.digest)
 
 
 class Packages:
@@ -73,14 +90,17 @@ class Packages:
             return
         private.require_local_files(setup.plan.request.added)
         lock, record = setup.lock("requirements.lock"), recorded(setup.state)
-        inputs = digest(self._stated, lock)
-        if record.input == inputs and not self._has_drifted(record.pins):
+        inputs, pins = _input_of(setup.plan, self._stated, lock), pip_pins(setup.plan)
+        versions = versions_of(record.pins)
+        repinned = pins and not lock and any(violates(line, versions) for line in pins.pip)
+        if record.input == inputs and not repinned and not self._has_drifted(record.pins):
             self._constraints.write(setup.installed())
             return
-        self._save(replace(record, input=""))
+        self._save(replace(record, input="", plan=""))
         forget_broken(setup.site)
         try:
             solution = self._install_lock(lock) if lock else self._install_resolved(record.pins)
+            self._remove_unwanted(record, solution)
         except UvError as refusal:
             strict = self._stated.strict
             hint = "--strict relaxes no pin" if strict else "`--skip NAME` leaves a package out"
@@ -270,6 +290,29 @@ class Packages:
                 if not install_with_old_pip(self._setup, uv, line, self._stated.build_tools[1:]):
                     raise Unbuilt(line, refusal) from None
 
+    def _remove_unwanted(self, last: Record, solution: Solution) -> None:
+        """Uninstall what the last run installed, and what nothing that stays has a use for."""
+        setup, present = self._setup, self._present()
+        wanted = {*solution.pins, *map(name_of, (*self._stated.fixed, *solution.request.deferred))}
+        wanted |= {one.name for one in self._recipe.packages.companions}
+        gone = {*map(name_of, (*last.pins, *last.deferred)), *last.companions} - wanted
+        if not gone or users.other_users(setup.prefix, setup.folder):
+            return
+        gone -= set(present.needed_by(present.distributions.keys() - gone))
+        infos = {n: present.distributions[n].info for n in gone & present.distributions.keys()}
+        own = [n for n, info in infos.items() if text_of(info / "INSTALLER").strip() != "conda"]
+        if own := sorted(name for name in own if setup.prefix in infos[name].parents):
+            events.note(f"Removing {', '.join(own)}")
+            uninstall(setup, own)
+            stayed = setup.installed()
+            forget_broken(setup.site)  # one that stays may have shared a file with them
+            if broken := stayed.keys() - setup.installed().keys():
+                lines = [solution.pins.get(name, f"{name}=={stayed[name]}") for name in broken]
+                with resolver(setup) as uv:
+                    uv.run(PipRequest(lines, links=self._stated.links), "install", "--no-deps")
+        for name in gone:
+            (setup.state / "companions" / name).unlink(missing_ok=True)
+
     def _settle(self) -> None:
         self._constraints.write(self._setup.installed())
         self._present().settle()
@@ -286,7 +329,19 @@ class Packages:
                 f"{name} cannot be installed. It is left out, as the scripts do not use it."
             )
         pins = tuple(sorted(solution.pins.values()))
-        self._save(Record(inputs, pins, tuple(changes), tuple(solution.request.left_out)))
+        companions = tuple(one.name for one in self._recipe.packages.companions)
+        left_out, deferred = tuple(solution.request.left_out), tuple(solution.request.deferred)
+        self._save(
+            Record(
+                inputs,
+                pins,
+                tuple(changes),
+                left_out,
+                deferred,
+                self._setup.plan.digest,
+                companions,
+            )
+        )
 
     def _save(self, record: Record) -> None:
         data = msgspec.json.format(msgspec.json.encode(record))

@@ -3,19 +3,18 @@
 import os
 import shutil
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from importlib import resources
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from msgspec.structs import asdict
 
+from envsolve.model import restored
 from envsolve.model.programs import Output
 from envsolve.model.project.builds import is_planned
 from envsolve.model.project.reach import Start
 from envsolve.probe import bytecode
 from envsolve.probe.files import write_atomic
-from envsolve.probe.restored.authors import lines
 from envsolve.probe.shim import caching
 from envsolve.setup.context import Setup
 
@@ -27,19 +26,6 @@ _OFFLINE = {
     "NO_ALBUMENTATIONS_UPDATE": "1",
 }
 _OURS = ("ENVSOLVE_", "PYTHON", "LD_", "TORCH_EXTENSIONS_DIR", "TMP", "HOME")
-_COMPAT = "_envsolve_compat"
-
-
-def files(package: str = "") -> Iterator[tuple[str, bytes]]:
-    """The path and text of each of the probe's modules, or of those in one of its packages."""
-    top = resources.files("envsolve.probe")
-    folders = [("", top / package if package else top)]
-    for start, folder in folders:
-        for file in folder.iterdir():
-            if file.is_dir() and file.name != "__pycache__":
-                folders.append((f"{start}{file.name}/", file))
-            elif file.name.endswith(".py"):
-                yield start + file.name, file.read_bytes()
 
 
 def _write_modules(folder: Path, modules: Iterable[tuple[str, bytes]]) -> None:
@@ -52,7 +38,7 @@ def _write_modules(folder: Path, modules: Iterable[tuple[str, bytes]]) -> None:
 
 
 def install(setup: Setup) -> None:
-    _write_modules(setup.probe, files())
+    _write_modules(setup.probe, restored.probe_files())
 
 
 def install_inside(setup: Setup) -> None:
@@ -113,8 +99,5 @@ def install_restored(site: Path, rows: list[Any], eras: list[list[str]], record:
 
     The .pth file comes last, so that Python never starts with half of the module.
     """
-    table = f"ROWS = {rows!a}\nERAS = {eras!a}\n"
-    modules = [*files("restored"), (lines.RECORD, record), ("table.py", table.encode())]
-    _write_modules(site / _COMPAT, modules)
-    start = f"import {_COMPAT}.table as t, {_COMPAT}; {_COMPAT}.start(t.ROWS, t.ERAS)\n"
-    write_atomic(site / f"{_COMPAT}.pth", start.encode())
+    _write_modules(site / restored.PACKAGE, restored.modules(rows, eras, record))
+    write_atomic(site / restored.START[0], restored.START[1])

@@ -12,6 +12,7 @@ from envsolve.model.report import Check, Report, StartCheck
 from envsolve.model.trials import Trial
 from envsolve.probe.files import write_atomic
 from envsolve.setup import packages
+from envsolve.setup.asked import LABEL
 from envsolve.setup.causes import FLAGS, Causes, uninstalled
 from envsolve.setup.consistency import Installed
 from envsolve.setup.context import Setup
@@ -43,7 +44,7 @@ def conclude(
             failures.append(replace(found, fatal=False) if found.entry in side else found)
     starts = tuple(_as_check(result) for result in results if result.entry)
     resolved = packages.recorded(setup.state)
-    _warn(setup, failures, side, resolved, has_entry=bool(starts))
+    _warn(setup, failures, side, resolved, has_entry=bool(starts or setup.plan.others))
 
     fatal = [found for found in failures if found.fatal and found.entry]
     faults = _faults(checks, fatal, left_out)
@@ -95,7 +96,10 @@ def _faults(
     if failed := [check.name for check in checks if not check.ok]:
         faults.append(f"verification failed: {', '.join(failed)}")
     if stopped := dict.fromkeys(found.entry for found in fatal if not found.excused):
-        faults.append(f"{', '.join(stopped)} cannot start")
+        imports = [entry for entry in stopped if entry.startswith(LABEL)]
+        faults += (f"{entry.removeprefix(LABEL)} does not import" for entry in imports)
+        if scripts := [entry for entry in stopped if entry not in imports]:
+            faults.append(f"{', '.join(scripts)} cannot start")
     for item in left_out:
         if stopped and item.cause == "manual":
             events.note(f"note: setup did not run {item.name}  ({item.why})")

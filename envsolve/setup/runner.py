@@ -4,7 +4,9 @@ import os
 import platform
 from pathlib import Path
 
-from envsolve.model import events
+from msgspec.structs import replace
+
+from envsolve.model import events, specs
 from envsolve.model.errors import EnvsolveError
 from envsolve.model.failures import stage
 from envsolve.model.plan import Plan
@@ -23,6 +25,7 @@ from envsolve.setup import (
     guard,
     links,
     making,
+    others,
     ownership,
     patches,
     probing,
@@ -31,6 +34,7 @@ from envsolve.setup import (
     restoring,
     schedule,
     users,
+    venv_tools,
     verify,
 )
 from envsolve.setup import environment as places
@@ -89,6 +93,8 @@ def say_done(setup: Setup) -> None:
 def _make(plan: Plan, folder: Path, environment: Environment, options: Options) -> Environment:
     if options.active:
         (environment.state / "done").mkdir(parents=True, exist_ok=True)
+        if (environment.real / "pyvenv.cfg").is_file():
+            venv_tools.install(plan, environment)
         places.remember(folder, environment.prefix)
         return environment
     if plan.compiler and plan.compiler.name == "msvc":  # first: setup cannot download it
@@ -131,7 +137,8 @@ def fill(setup: Setup, restored: bytes, options: Options) -> Report:
             compiling.retire_records(setup)
             bootstrap.keep_libraries(setup.folder)
         else:
-            _build(setup, options)
+            for one in (setup, *(() if options.only else others.setups(setup))):
+                _build(one, options)
     with stage("import"):
         return _verify(setup, options, last)
 
@@ -143,6 +150,8 @@ def take_over(setup: Setup) -> None:
     ownership.claim_new(prefix)
     probing.install(setup)
     probing.install_inside(setup)
+    for other in others.setups(setup):
+        guard.settle(other.repo, guard.Builder(artefacts.plan_name(other.folder, other.repo)))
     linked = setup.recipe.python_path or any(i.is_installed for i in setup.recipe.installs)
     users.register(prefix, folder, linked=bool(linked))
     guard.settle(repo, guard.Builder(artefacts.plan_name(folder, repo)))  # after a killed setup
@@ -161,14 +170,17 @@ def _prepare(setup: Setup, restored: bytes) -> None:
         if plan.compiler:
             compilers.wrap(setup)
     bare_python.install(setup)
-    if recipe.submodules:
-        events.step("Fetching submodules")
-        clones.fetch_submodules(plan)
-    clones.fetch_clones(plan)
+    repos = [setup, *others.setups(setup)]
+    for one in repos:
+        if one.recipe.submodules:
+            events.step("Fetching submodules")
+            clones.fetch_submodules(one.plan)
+        clones.fetch_clones(one.plan)
     restoring.install(plan, setup.folder, setup.site, restored, setup.installed())
-    if plan.patches:
+    if any(one.plan.patches for one in repos):
         events.step("Patching the sources")
-    patches.apply_all(setup.repo, setup.folder / "patches")
+    for one in repos:
+        patches.apply_all(one.repo, one.folder / "patches")
     if recipe.packages.companions:
         events.step("Fetching the packages that are tied to torch")
         Companions(setup).fetch()
@@ -192,17 +204,20 @@ def _verify(setup: Setup, options: Options, last: Report | None) -> Report:
     machine = [platform.node(), setup.variables.get("CUDA_VISIBLE_DEVICES")]
     names = sorted(path.name for path in setup.in_sites("*-info"))
     files = [*setup.probe.glob("*.py"), *state.glob("companions/*")]
-    files += staleness.records_of(state, setup.folder).glob("*.json")
-    files += products.sources(setup.repo)
+    repos = [setup, *others.setups(setup)]
+    for one in repos:
+        files += staleness.records_of(state, one.folder).glob("*.json")
+        if not one.plan.request.with_ or one.recipe.starts or specs.holds_a_repo(one.repo):
+            files += products.sources(one.repo)
     stamps = {str(path): stamp_of(os.path.realpath(path)) for path in files}
-    check = verify.Work(state, "verify", [setup.plan, machine, names], stamps)
-    if last and last.ready and check.is_done() and not verify.stale_builds(setup):
+    check = verify.Work(state, "verify", [replace(setup.plan, pins=None), machine, names], stamps)
+    if last and last.ready and check.is_done() and not any(map(verify.stale_builds, repos)):
         events.step("Nothing has changed since the last check")
         report.save(setup, last)
         return last
     events.step("Verifying")
     check.begin()
-    verdict = verify.everything(setup, options.partial)
+    verdict = _checked(setup, options.partial)
     report.show([*verdict.checks, *verdict.starts])
     if verdict.ready:
         check.end()
@@ -213,4 +228,12 @@ def check(plan: Plan, folder: Path, environment: Environment) -> Report:
     """Check an environment as it is, as `verify` does."""
     setup = entering.enter(plan, folder.resolve(), environment, {})
     probing.install(setup)
-    return verify.everything(setup)
+    return _checked(setup, "")
+
+
+def _checked(setup: Setup, partial: verify.Partial) -> Report:
+    verdict = verify.everything(setup, partial)
+    for other, stored in zip(others.setups(setup), setup.plan.others, strict=True):
+        verdict = others.joined(verdict, verify.everything(other, partial), stored.repo, other.repo)
+        report.save(setup, verdict)
+    return verdict

@@ -10,13 +10,13 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from envsolve.model import events
+from envsolve.model import events, specs
 from envsolve.model.errors import EnvsolveError
 from envsolve.model.failures import Failure
 from envsolve.model.project.reach import Start
 from envsolve.model.values import Value
 from envsolve.probe import jit_locks, lacking, products
-from envsolve.setup import probing
+from envsolve.setup import asked, probing
 from envsolve.setup.context import Setup
 
 _LIMIT = "ENVSOLVE_START_TIMEOUT"
@@ -37,6 +37,9 @@ class StartResult(Value, frozen=True):
 def try_entries(setup: Setup, *, untried: bool = False) -> list[StartResult]:
     """The first has a Python to itself. The others share torch's import, where there is fork."""
     starts, limit = _starts(setup), time_limit(setup, _LIMIT)
+    # The probe takes a package's __init__.py for a library, which it only imports.
+    packages = {f"{name}/__init__.py": (name, module) for name, module in asked.modules(setup)}
+    starts += [(Start(entry=file, module=module), []) for file, (_, module) in packages.items()]
     if untried:
         why = Failure(kind="error", detail="not tried, as that would compile", excused="no-build")
         return [StartResult(start.entry, (why,)) for start, _ in starts]
@@ -59,11 +62,23 @@ def try_entries(setup: Setup, *, untried: bool = False) -> list[StartResult]:
         batches = [files[:1], *(files[1 + n :: shares] for n in range(shares))]
         with ThreadPoolExecutor(workers) as pool:
             list(pool.map(launch, filter(None, batches)))
-        return [_result(entry, file, limit) for file, entry in entries.items()]
+        results = [_result(entry, file, limit) for file, entry in entries.items()]
+    return [_of_package(r, packages[r.entry][0]) if r.entry in packages else r for r in results]
+
+
+def _of_package(result: StartResult, name: str) -> StartResult:
+    """A package has no inputs to lack, so any error but the lack of a GPU is a fault."""
+    problems = [found for found in result.problems if found.fatal or found.importer]
+    stop = result.reached.partition("without its inputs stops at ")[2]
+    if stop and not any(found.fatal for found in problems):
+        problems.append(Failure(kind="error", detail=stop, importer=name))
+    return replace(result, entry=asked.LABEL + name, problems=tuple(problems))
 
 
 def _starts(setup: Setup) -> list[tuple[Start, list[str]]]:
     """Each start, with the modules to import for a library, or for a repo that has no entry."""
+    if setup.plan.request.with_ and not (setup.recipe.starts or specs.holds_a_repo(setup.repo)):
+        return []
     starts = setup.recipe.starts or (Start(entry=""),)
     if all(start.entry in setup.plan.entries for start in starts):
         return [(start, []) for start in starts]

@@ -94,6 +94,15 @@ def install_in(setup: Setup, python: Path, words: Sequence[str]) -> bool:
         return not programs.run(command, cwd=Path(folder), env=env)
 
 
+def uninstall(setup: Setup, names: Sequence[str]) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        command = [_program(setup), "pip", "uninstall", "--python", setup.python, *names]
+        try:
+            _run(command, folder, _variables(setup, False), shown=True)
+        except UvError as refusal:
+            raise EnvsolveError(f"{', '.join(names)} cannot be removed:\n{refusal}") from None
+
+
 def install_with_old_pip(
     setup: Setup, uv: Resolver, line: str, build_tools: Sequence[Sequence[str]]
 ) -> bool:

@@ -87,3 +87,23 @@ def test_a_real_run_says_what_it_died_of_and_the_next_install_repairs_that(box, 
     assert subprocess.run(command).returncode == 0
     own = subprocess.run([*command[:2], "x"], capture_output=True, text=True)
     assert own.stderr.splitlines()[-1] == "AssertionError"
+
+
+def test_requirements_that_setup_py_computes_are_asked_of_its_backend(box, install):
+    backend = """import runpy, types
+def write(folder):
+    lines = "".join(f"Requires-Dist: {line}\\n" for line in runpy.run_path("setup.py")["NEEDS"])
+    __import__("os").mkdir(f"{folder}/paper-1.dist-info")
+    open(f"{folder}/paper-1.dist-info/METADATA", "w").write(lines)
+__legacy__ = types.SimpleNamespace(prepare_metadata_for_build_wheel=write)
+"""
+    files = {"setuptools/__init__.py": "setup = dict", "setuptools/build_meta.py": backend}
+    box.publish("setuptools", "70.1", files)
+    (box.repo / "requirements.txt").write_text("torch==2.5.1\n")
+    (box.repo / "train.py").write_text("import torch\n")
+    (box.repo / "setup.py").write_text(
+        "import json, setuptools\n"
+        """NEEDS = json.loads('["hub<1", "torch<2", "absent; os_name == \\\\"nt\\\\""]')\n"""
+        "setuptools.setup(name='paper', install_requires=NEEDS)\n"
+    )
+    assert install() == ["hub<1"]

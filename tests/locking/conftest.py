@@ -169,3 +169,10 @@ def write_plan(tmp_path):
         return out
 
     return write
+
+
+@pytest.fixture
+def papers(registry, make_repo, tmp_path, monkeypatch):
+    from tests.locking.papers import Papers
+
+    return Papers(registry, make_repo, tmp_path, monkeypatch)

@@ -70,7 +70,8 @@ def test_the_archive_holds_all_that_setup_imports(out):
                 module = path if is_module else path.rpartition("/")[0]
                 assert {f"{module}.py", f"{module}/__init__.py"} & held, (name, dotted)
             else:
-                assert top in {*sys.stdlib_module_names, *LIBRARIES, "urllib3"}, (name, dotted)
+                fetched = ("rattler", "yaml") if name.endswith(("conda.py", "channels.py")) else ()
+                assert top in {*sys.stdlib_module_names, *LIBRARIES, "urllib3", *fetched}, name
 
 
 def test_it_runs_on_the_python_that_wrote_it_without_envsolve_on_the_path(out, tmp_path):

@@ -189,7 +189,7 @@ def test_active_builds_in_the_active_environment_and_installs_nothing(tmp_path):
     assert calls == ["python steps setup --active"]
     assert setup.entered()["CUDA_HOME"] == str(active)
     assert setup.run(ENVSOLVE_PREFIX=str(active))[0].returncode == 1
-    assert "no conda environment is active" in setup.run("--active")[0].stderr
+    assert "no conda or virtual environment is active" in setup.run("--active")[0].stderr
 
 
 def test_under_pixi_its_environment_is_entered(tmp_path):

@@ -42,6 +42,7 @@ class Companion(Value, frozen=True, kw_only=True):
     module: str = ""  # what to import to see that it works
     options: tuple[str, ...] = ()  # setup.py arguments that turn its CUDA build on: "--cuda_ext"
     with_deps: bool = False  # its dependencies are unknown, so they are installed along with it
+    editable: bool = False  # it is linked to the user's own folder
     wheel: bool = False  # there is nothing to build
     after: tuple[str, ...] = ()  # the companions that it requires
     as_of: datetime.date | None = None  # a git branch is taken as it was on this day

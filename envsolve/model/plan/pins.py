@@ -3,23 +3,13 @@
 from envsolve.model.values import Value
 
 
-class File(Value, frozen=True):
-    url: str
-    sha256: str = ""
-
-
-class Pin(Value, frozen=True, omit_defaults=True):
-    line: str  # `name==version`, or `name @ URL`
-    files: tuple[File, ...] = ()  # those that suit the plan; none where no index was asked
-    unfit: str = ""  # why pip cannot install it as it is published
-
-
 class Pins(Value, frozen=True, kw_only=True):
-    digest: str  # the plan's. Those of an earlier plan are only preferred
-    conda: tuple[str, ...] = ()  # `name=version=build`
-    pip: tuple[Pin, ...] = ()
-    later: tuple[str, ...] = ()  # sources that can be built only beside the installed packages
+    """Those of an earlier plan are only preferred."""
 
-    @property
-    def lines(self) -> tuple[str, ...]:
-        return (*(pin.line for pin in self.pip), *self.later)
+    digest: str = ""  # of the plan that `pip` and `later` are for
+    pip: tuple[str, ...] = ()  # `name==version`, or `name @ URL`
+    unfit: tuple[str, ...] = ()  # the names among them that pip cannot install as published
+    later: tuple[str, ...] = ()  # what only setup can build
+    conda_for: tuple[str, ...] = ()  # the match specs that `conda` is for
+    conda: tuple[str, ...] = ()  # `name=version=build`
+    mirrored: bool = False  # pylock.toml names a mirror, so git is to leave it out

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from functools import cache, partial
+from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import parse_qs, urldefrag
 
@@ -9,7 +10,7 @@ from msgspec.structs import replace
 from packaging.requirements import Requirement as Line
 
 from envsolve.index import git
-from envsolve.index.downloads import download
+from envsolve.index.downloads import download, local_path
 from envsolve.index.listings import Release
 from envsolve.index.releases import Releases
 from envsolve.kb import Knowledge
@@ -70,6 +71,8 @@ class SourceReader:
         name, url, spec = companion.name, wanted.url or "", str(wanted.specifier)
         if companion.wheel:
             return Fetched(self._lacking_wheel(companion, spec))
+        if url.startswith("file:") and (folder := local_path(url)) and folder.is_dir():
+            return self._own_folder(companion, folder, plan)
         if companion.install is None:  # only pip can fetch it
             return Fetched()
         version = note = unbuilt = ""
@@ -107,6 +110,13 @@ class SourceReader:
         )
         reading = tree.reading(name, planned.url or "", version)
         return Fetched(replace(reading, note=note, unbuilt=unbuilt), source)
+
+    def _own_folder(self, companion: Companion, folder: Path, plan: Plan) -> Fetched:
+        """Read a folder of the user's, which pip builds as it is unless it needs a patch."""
+        url = Line(companion.requirement).url or ""
+        tree = self._scanned(folder, ".", _wanted(companion, self._kb))
+        source = Source(pinned=companion.requirement, url=url, patches=tree.patches(plan))
+        return Fetched(tree.reading(companion.name, url, ""), source)
 
     def _release(self, name: str, spec: str, plan: Plan, *, sdist: bool = False) -> Release | None:
         if exact(spec):

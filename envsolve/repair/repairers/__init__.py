@@ -18,6 +18,7 @@ Repairer = Callable[[Failure, Case], Iterator[Change]]
 # From the best evidence to the weakest.
 _OF_PACKAGES: tuple[Repairer, ...] = (
     providers.add_provider,
+    moves.step_back,
     moves.find_name,
     moves.find_keyword,
     known.meet_requirement,

@@ -17,11 +17,26 @@ from envsolve.repair.repairers.case import Case, user_of
 from envsolve.repair.repairers.code import Code, Need
 from envsolve.repair.repairers.nearest import authors_date, nearest_release
 from envsolve.repair.repairers.uses import Uses
+from envsolve.setup import asked
 
 _FAR_OLDER = datetime.timedelta(days=730)
+_LAG = datetime.timedelta(days=30)  # by then, a package has caught up with a release
 _FRAME = re.compile(r'File "(.*)", line (\d+)')
 _KEYWORD = re.compile(r"TypeError: .* got an unexpected keyword argument '(\w+)'")
 _IN_CODE = re.compile(r"(Attribute|Key|Name|Runtime|Syntax|Type|Value)Error:")
+
+
+def step_back(failure: Failure, case: Case) -> Iterator[Repair]:
+    """Where a package that the user added fails, take it as of the time of what it fails with."""
+    name = failure.entry.removeprefix(asked.LABEL)
+    if failure.fatal and name != failure.entry and case.is_movable(name):
+        dates = (_released(other, case) for other in (failure.owner, "torch") if other != name)
+        date = next(filter(None, dates), None) or authors_date(case.plan)
+        releases = case.allowed(name, f"<{case.version(name)}")
+        for found in filter(None, (last_by(releases, date and date + _LAG), *releases[:1])):
+            why = f"{name} {case.version(name)} fails with {failure.detail}"
+            yield _moved(name, found, f"{why}, and {found.version} is of the others' time", case)
+            return
 
 
 def find_name(failure: Failure, case: Case) -> Iterator[Repair]:

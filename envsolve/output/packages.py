@@ -1,0 +1,176 @@
+"""OUT/packages: small packages by which pip alone does what setup would do.
+
+One restores the authors' behaviour and sets the variables. The others have probe/repacking.py
+build what pip cannot install as it is published, and the repo's own packages.
+"""
+
+import io
+import json
+import posixpath
+import zipfile
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from envsolve.index import authors
+from envsolve.model import restored
+from envsolve.model.pinned import pip_pins
+from envsolve.model.plan import Plan
+from envsolve.model.plan.builds import Install
+from envsolve.model.plan.pins import Pins
+from envsolve.model.requirements import name_of, spec_of, versions_of
+from envsolve.model.stored import PLAN_FILE
+from envsolve.model.values import digest
+from envsolve.output import record
+from envsolve.output.record import MARK
+from envsolve.probe import repacking
+
+FOLDER = "packages"
+_PROJECT = f"""# {MARK}
+[build-system]
+requires = ["pip<24.1; python_version < '3.13'", "pip; python_version >= '3.13'"]
+build-backend = "backend"
+backend-path = ["."]
+"""
+
+
+class Own(NamedTuple):
+    name: str
+    version: str
+    file: str  # in FOLDER: an archive, or a folder
+    make: Callable[[], dict[str, bytes]]  # gives its files, by their path in FOLDER
+    stands_for: tuple[str, ...] = ()  # the pins that it installs
+
+    @property
+    def is_folder(self) -> bool:
+        return not self.file.endswith((".whl", ".zip"))
+
+
+def is_plain(install: Install, plan: Plan) -> bool:
+    """Tell whether pip can build one of a repo's own packages with no toolchain and no patch."""
+    return install.is_installed and not (plan.compiler or plan.patches or plan.recipe.submodules)
+
+
+def own_packages(plan: Plan, repo: Path, out: Path, table: bytes, links: list[str]) -> list[Own]:
+    """`plan` is as `out` stores it. `table` is restored.json, and `links` are pip's options."""
+    pins = pip_pins(plan)
+    if pins is None:
+        return []
+    packages = plan.recipe.packages
+    shared = {
+        "pins": [x for x in (*_torch(plan), *pins.pip) if spec_of(x)],
+        "tools": [packages.build_constraints, *packages.build_retries],
+        "helpers": packages.build_helpers,
+        "options": [word for option in links for word in option.split(" ", 1)],
+    }
+    unfit = [line for line in pins.pip if name_of(line) in pins.unfit]
+    found = [_compat(plan, pins, repo, out, table)]
+    for line in filter(spec_of, unfit):
+        version = spec_of(line).lstrip("=")
+        found.append(_sdist(name_of(line), version, shared, (line,), mended=True))
+    if urls := tuple(line for line in unfit if not spec_of(line)):
+        found.append(_sdist("envsolve-sources", "0", shared, urls, mended=False))
+    return [*found, *_repo(plan, shared)]
+
+
+def files(own: Iterable[Own], out: Path) -> dict[str, bytes]:
+    """Return their files, by their path in `out`. An archive of the same version stays."""
+    found, sums = {}, record.read(out)
+    for one in own:
+        name = f"{FOLDER}/{one.file}"
+        present = None if one.is_folder else record.content(out, name)
+        if present and sums.get(name) == record.checksum(present):
+            found[name] = present
+        else:
+            found |= {f"{FOLDER}/{path}": data for path, data in one.make().items()}
+    return found
+
+
+def _torch(plan: Plan) -> list[str]:
+    return [f"torch=={plan.torch.version}"] if plan.torch and not plan.recipe.torch else []
+
+
+def _compat(plan: Plan, pins: Pins, repo: Path, out: Path, table: bytes) -> Own:
+    """Its version follows what it is to do, so pip replaces one that does otherwise."""
+    versions = versions_of((*_torch(plan), *pins.pip))
+    settings = (plan.recipe.compat, [other.recipe.compat for other in plan.others], plan.env)
+    version = "0+" + digest(table.decode(), settings, versions, plan.python)[:12]
+    file = f"envsolve_compat-{version}-py3-none-any.whl"
+
+    def make() -> dict[str, bytes]:
+        mark = (out / PLAN_FILE).relative_to(repo) if out.is_relative_to(repo) else Path(FOLDER)
+        tables = authors.tables(
+            replace(plan, repo=str(repo)), out, table, versions, mark.as_posix()
+        )
+        members = {f"{restored.PACKAGE}/{name}": data for name, data in restored.modules(*tables)}
+        members |= dict((restored.START, restored.PRELOAD))
+        sets = "".join(f"; os.environ.setdefault({k!a}, {v!a})" for k, v in plan.env.items())
+        members["_envsolve_plan.pth"] = f"import os{sets}\n".encode()
+        head = f"Name: envsolve-compat\nVersion: {version}\nRequires-Python: =={plan.python}.*\n"
+        head += "Summary: The behaviour that the repo's authors had\n"
+        info = f"envsolve_compat-{version}.dist-info"
+        members[f"{info}/METADATA"] = f"Metadata-Version: 2.1\n{head}".encode()
+        return {file: _zipped(repacking.with_record(members, info, "py3-none-any"))}
+
+    return Own("envsolve-compat", version, file, make)
+
+
+def _project(settings: Mapping[str, object]) -> dict[str, bytes]:
+    return {
+        "pyproject.toml": _PROJECT.encode(),
+        "backend.py": dict(restored.probe_files())["repacking.py"].replace(b"\r\n", b"\n"),
+        repacking.SETTINGS: json.dumps(settings, indent=1).encode(),
+    }
+
+
+def _sdist(
+    name: str, version: str, shared: Mapping[str, object], lines: tuple[str, ...], *, mended: bool
+) -> Own:
+    """Its local version sorts after the published one, and `==` admits it."""
+    label = "envsolve." + digest(shared, lines)[:8]
+    version += f".{label}" if "+" in version else f"+{label}"
+    sources = [{"line": line.partition(" @ ")[2] or line} for line in lines]
+    settings = {"name": name, "version": version, "mended": mended, "sources": sources, **shared}
+    stem = f"{name.replace('-', '_')}-{version}"
+
+    def make() -> dict[str, bytes]:
+        head = f"Metadata-Version: 2.2\nName: {name}\nVersion: {version}\n"
+        members = _project(settings) | {"PKG-INFO": head.encode()}
+        return {f"{stem}.zip": _zipped({f"{stem}/{path}": x for path, x in members.items()})}
+
+    return Own(name, version, f"{stem}.zip", make, lines)
+
+
+def _repo(plan: Plan, shared: Mapping[str, object]) -> Iterator[Own]:
+    """A folder, as only a build in place can tell where the repo is."""
+    top = posixpath.join("../..", plan.repo)
+    repos = [(plan, top), *((other, posixpath.join(top, other.repo)) for other in plan.others)]
+    sources = [
+        {"path": posixpath.normpath(f"{root}/{install.path}"), "editable": install.editable}
+        for one, root in repos
+        for install in one.recipe.installs
+        if is_plain(install, one)
+    ]
+    paths = [posixpath.normpath(f"{top}/{path}") for path in plan.recipe.python_path]
+    if sources or paths:
+        settings = {"name": "envsolve-repo", "version": "0", "sources": sources, "paths": paths}
+        yield Own("envsolve-repo", "0", "repo", partial(_in_folder, {**settings, **shared}))
+
+
+def _in_folder(settings: Mapping[str, object]) -> dict[str, bytes]:
+    return {f"repo/{name}": data for name, data in _project(settings).items()}
+
+
+def _zipped(members: Mapping[str, bytes]) -> bytes:
+    """The same bytes on every machine. Builds of zlib differ, so nothing is compressed."""
+    data = io.BytesIO()
+    with zipfile.ZipFile(data, "w") as archive:
+        archive.comment = MARK.encode()
+        for name in sorted(members):
+            entry = zipfile.ZipInfo(name)
+            entry.create_system, entry.external_attr = 3, 0o100644 << 16  # as on Unix
+            archive.writestr(entry, members[name])
+    return data.getvalue()

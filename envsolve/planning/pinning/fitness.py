@@ -1,0 +1,69 @@
+"""Which of the pinned releases pip cannot install as they are published.
+
+pip has no way to pass over a package's limits from a requirements file, refuses malformed ones,
+and builds an sdist with today's tools alone.
+"""
+
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from packaging.requirements import Requirement
+
+from envsolve.kb import Knowledge
+from envsolve.model.files import text_of
+from envsolve.model.plan import Plan
+from envsolve.model.requirements import name_of
+from envsolve.model.versions import rules_out
+from envsolve.planning.fetching.dependency import Dependency, OptionalParts
+from envsolve.planning.pinning.metadata import Declared, parsed
+from envsolve.solver.packages.requirements import applies
+
+_EXTRA = re.compile(r'extra == "(.+?)"')
+
+
+def unfit(declared: Mapping[str, Declared], versions: Mapping[str, str], plan: Plan) -> set[str]:
+    """`versions` is all that pip will find or install; a URL's is empty."""
+    found = set()
+    extras: dict[str, set[str]] = {name: set() for name in declared}
+    waiting = list(declared)
+    while waiting:
+        name = waiting.pop()
+        lines = list(map(parsed, declared[name].requires))
+        if not all(lines) or rules_out(declared[name].python, f"{plan.python}.99"):
+            found.add(name)
+        for need in _applying(list(filter(None, lines)), extras[name], plan):
+            other = name_of(need.name)
+            if need.url or other not in versions or rules_out(str(need.specifier), versions[other]):
+                found.add(name)
+            if other in extras and not (more := set(map(name_of, need.extras))) <= extras[other]:
+                extras[other] |= more
+                waiting.append(other)
+    return found
+
+
+def _applying(needs: list[Requirement], extras: set[str], plan: Plan) -> Iterator[Requirement]:
+    def settled(found: re.Match[str]) -> str:
+        return 'os_name != ""' if name_of(found[1]) in extras else 'os_name == ""'
+
+    for need in needs:
+        if applies(_EXTRA.sub(settled, str(need.marker or "")), plan.platform, plan.python):
+            yield need
+
+
+class Sdist:
+    def __init__(self, root: Path, kb: Knowledge) -> None:
+        self._kb, self._source = kb, Dependency(root, ".", OptionalParts(), kb)
+        self._script = text_of(root / "setup.py") + text_of(root / "pyproject.toml")
+
+    @property
+    def needs_toolchain(self) -> bool:
+        return self._source.compiles == "cuda" or (
+            self._source.compiles == "c++" and "cpp_extension" in self._script
+        )
+
+    @property
+    def needs_other_tools(self) -> bool:
+        """Whether it needs older ones than pip takes, or more than it declares."""
+        signs = (tools.sign for tools in self._kb.build_tools if tools.sign)
+        return not self._source.isolated or any(re.search(s, self._script) for s in signs)

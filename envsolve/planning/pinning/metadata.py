@@ -1,0 +1,98 @@
+"""What a release declares, read from its files."""
+
+import re
+import zipfile
+from collections.abc import Iterable
+from contextlib import suppress
+from email.parser import HeaderParser
+from importlib.metadata import PathDistribution
+from pathlib import Path
+from typing import IO, NamedTuple, cast
+
+from packaging.requirements import InvalidRequirement, Requirement
+
+from envsolve.index import archives, http
+from envsolve.index.downloads import cache_folder, download
+from envsolve.index.listings import Link
+from envsolve.index.releases import Releases
+from envsolve.model.errors import EnvsolveError
+from envsolve.model.files import decode, text_of, write_atomic
+from envsolve.model.requirements import name_of, spec_of, with_spec
+from envsolve.scanning.dependencies import read_package
+from envsolve.scanning.source import locate
+from envsolve.scanning.tree import Tree
+from envsolve.solver.packages.requirements import to_line
+
+
+class Declared(NamedTuple):
+    requires: list[str]  # as it is written, which may be malformed
+    extras: list[str]
+    python: str
+    root: Path | None = None  # where an sdist is unpacked
+
+
+def declared_by(link: Link, releases: Releases) -> Declared:
+    """Raises one of `archives.UNREADABLE`."""
+    if link.filename.endswith(".whl"):
+        return _parsed(_of_wheel(link, releases.client))
+    archive = download(link.url, link.sha256, releases.pip)
+    root = locate(archive, archive.parent)[0]
+    found = _parsed(text_of(root / "PKG-INFO"))._replace(root=root)
+    eggs = [egg for depth in ("", "*/") for egg in sorted(root.glob(f"{depth}*.egg-info"))]
+    if found.requires:
+        return found
+    if eggs:
+        requires = PathDistribution(eggs[0]).requires or []
+    else:  # made by distutils, or by hand
+        needs = read_package(Tree(root), ".")[1]
+        requires = [to_line(need) + (need.marker and f"; {need.marker}") for need in needs]
+    extras = re.findall(r'extra == "(.+?)"', " ".join(requires))
+    return found._replace(requires=requires, extras=sorted({*found.extras, *extras}))
+
+
+def for_uv(line: str, releases: Releases) -> tuple[list[str], list[str]] | None:
+    """Return what `name==version` requires, in well-formed lines, and its extras."""
+    with suppress(*archives.UNREADABLE):
+        if release := releases.best(name_of(line), spec_of(line), None):
+            found = declared_by(release.link, releases)
+            return list(_well_formed(found.requires)), found.extras
+    return None
+
+
+def parsed(line: str) -> Requirement | None:
+    try:
+        return Requirement(line)
+    except InvalidRequirement:
+        return None
+
+
+def _well_formed(lines: Iterable[str]) -> Iterable[str]:
+    """A limit that cannot be read, such as gym's `opencv-python>=3.`, is left off."""
+    for line in lines:
+        bare = with_spec(line, "") + "".join(line.partition(";")[1:])
+        if found := parsed(line) or parsed(bare):
+            yield str(found)
+
+
+def _parsed(text: str) -> Declared:
+    fields = HeaderParser().parsestr(text)
+    requires, extras = fields.get_all("Requires-Dist", []), fields.get_all("Provides-Extra", [])
+    return Declared(requires, extras, fields["Requires-Python"] or "")
+
+
+def _of_wheel(link: Link, client: http.Client) -> str:
+    """Return the head of its METADATA, which is kept by the wheel's hash."""
+    kept = cache_folder() / "metadata" / link.sha256
+    is_named = re.fullmatch(r"[\da-f]{64}", link.sha256)
+    if is_named and kept.is_file():
+        return text_of(kept)
+    try:
+        file = cast(IO[bytes], http.RemoteFile(client, link.url))
+    except EnvsolveError:  # a folder, or a server without ranges
+        file = archives.opened(link, client, is_zip=True)
+    wheel = zipfile.ZipFile(file)
+    names = (name for name in wheel.namelist() if re.fullmatch(r"[^/]+-info/METADATA", name))
+    head = b"".join(map(wheel.read, names)).replace(b"\r\n", b"\n").partition(b"\n\n")[0]
+    if is_named:
+        write_atomic(kept, head)
+    return decode(head)

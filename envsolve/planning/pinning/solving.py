@@ -1,0 +1,111 @@
+"""Solving a plan's conda and pip packages to exact versions."""
+
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import NamedTuple
+
+from envsolve.index import reach
+from envsolve.index.channels import channel_urls
+from envsolve.index.releases import Releases
+from envsolve.locking import conda, python, ties
+from envsolve.locking.pip_engines import solution_of
+from envsolve.locking.resolver import Resolver, Solution, deviations
+from envsolve.locking.tools import Unsolvable
+from envsolve.model.errors import EnvsolveError, NoSolution
+from envsolve.model.pinned import conda_pins, pip_pins, preferred
+from envsolve.model.plan import Plan
+from envsolve.model.plan.packages import Deviation
+from envsolve.model.private import redacted
+from envsolve.model.request import Repair
+from envsolve.model.requirements import FAMILY, name_of
+
+
+class Solved(NamedTuple):
+    conda: Sequence[str] = ()
+    pip: Sequence[str] | None = None  # None where they could not be solved
+    deviations: Sequence[Deviation] = ()
+    warnings: Sequence[str] = ()
+    obstacles: Sequence[str] = ()  # why some are not solved
+    repairs: Sequence[Repair] = ()  # with which to plan again first
+
+
+def solve(plan: Plan, uv: Resolver, releases: Releases, *, only_pip: bool) -> Solved:
+    """Solve what has no pins, as far as its index answers. Raises Unsolvable for a conflict."""
+    recipe = plan.recipe
+    of_conda = plan.torch and plan.torch.source == "conda-forge"
+    wants_pip = not (recipe.offline or pip_pins(plan))
+    wants_conda = recipe.conda and ((wants_pip and of_conda) or not (only_pip or conda_pins(plan)))
+    with ThreadPoolExecutor() as pool:
+        pending = pool.submit(_records, plan, releases, uv.folder) if wants_conda else None
+        solved = Solved()
+        try:
+            if wants_pip:
+                supplied = python.supplied(plan, pending.result() if pending and of_conda else [])
+                solved = _pip(plan, uv, releases, supplied)
+        except (Unsolvable, NoSolution):
+            raise
+        except EnvsolveError as error:
+            solved = Solved(obstacles=[_brief(error)])
+        try:
+            return solved._replace(conda=[r.spec for r in pending.result()] if pending else ())
+        except EnvsolveError as error:  # the specs are the knowledge's, so a mirror lacks some
+            return solved._replace(obstacles=[*solved.obstacles, _brief(error)])
+
+
+def _brief(error: EnvsolveError) -> str:
+    return " ".join(str(error).split())[:300]
+
+
+def _check_answers(urls: Sequence[str], releases: Releases) -> None:
+    if silent := reach.silent(urls, releases.pip):
+        raise EnvsolveError(f"{redacted(silent[0])} does not answer")
+
+
+def _records(plan: Plan, releases: Releases, scratch: Path) -> list[conda.Record]:
+    _check_answers([f"{url}/noarch/" for url in channel_urls(conda.channels_of(plan))], releases)
+    return conda.solve_with_rattler(plan, plan.pins.conda if plan.pins else (), scratch)
+
+
+def index_obstacle(plan: Plan, releases: Releases) -> str:
+    """Return why the pip packages cannot be asked for; nothing if they can."""
+    if not releases.indexes:
+        return "pip is set to use no index"
+    pages = [f"{releases.indexes[0].rstrip('/')}/pip/"]
+    pages += [f"{plan.recipe.torch_index}/torch/"] if plan.recipe.torch_index else []
+    silent = reach.silent(pages, releases.pip)
+    return f"{redacted(silent[0])} does not answer" if silent else ""
+
+
+def _repairs(plan: Plan, solution: Solution) -> list[Repair]:
+    """Return what only the resolved set shows, and what setup has to know too."""
+    torch, versions = f"torch {plan.toolchain.torch}", solution.versions
+    moved = (name for name, others in solution.request.conflicts.items() if others == [torch])
+    found = [Repair(f"{n}=={versions[n]}", f"that release is built for {torch}") for n in moved]
+    if "torch" in versions and not plan.torch:
+        users = ", ".join(sorted(solution.parents["torch"])) or "a package"
+        found.append(Repair("torch", f"{users} requires it"))
+    tried = {repair.requirement for repair in plan.request.repairs}
+    return [repair for repair in found if repair.requirement not in tried]
+
+
+def _pip(plan: Plan, uv: Resolver, releases: Releases, supplied: python.Supplied) -> Solved:
+    earlier = preferred(plan)
+    companions = [
+        python.pin_of(one, plan, uv, earlier.get(one.name, ""))
+        for one in plan.recipe.packages.companions
+    ]
+    request = python.request_with(plan, companions, supplied)
+    if not plan.recipe.torch_index:  # a folder of pip's may hold another build of that version
+        exactly = (x.replace("==", "===") if name_of(x) in FAMILY else x for x in request.fixed)
+        request = request._replace(fixed=list(exactly))
+    solution = ties.solved(plan, request, lambda one: ("", solution_of(uv, one)))[1]
+    if repairs := _repairs(plan, solution):
+        return Solved(repairs=repairs)
+    final = solution.request
+    companions = python.named_as(companions, (*final.deferred, *solution.pins.values()))
+    lines = {
+        name_of(line): line for line in (*solution.pins.values(), *final.deferred, *companions)
+    }
+    warnings = python.warnings(plan, request, final)
+    return Solved((), list(lines.values()), deviations(request, solution), warnings)
