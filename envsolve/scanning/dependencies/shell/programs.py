@@ -172,9 +172,8 @@ def _module(call: Invocation, module: str, arguments: list[str], program: str = 
         file = call.find_file(written)
         if file and f"/{file.path}".endswith(f"/{written}"):
             # An installed package is found from wherever the user is.
-            roots = (
-                posixpath.normpath(f"{p.path}/{s}") for p, _ in found.locals for s in ("", "src")
-            )
+            installed = (p.path for p, trust in found.locals if trust <= Trust.DOCS)
+            roots = (posixpath.normpath(f"{p}/{s}") for p in installed for s in ("", "src"))
             here = relative(call.state.folders.cwd)
             here = here if here and here in found.layout.folders else "."
             call.console_script = program
