@@ -65,7 +65,8 @@ def read_file(found: Findings, place: Place) -> bool:
     python = specs.loose(lock.python)
     pinned = specs.pinned(python)
     if pinned:
-        found.state("python", specs.series(minor(pinned)), place, Form.LOCKED)
+        here = place.at(lines.get("python", 1))
+        found.state("python", specs.series(minor(pinned)), here, Form.LOCKED)
     elif kind == "pylock.toml":  # the others repeat their manifest
         found.state("python", python, place)
     locked: list[Locked] = []
