@@ -17,7 +17,7 @@ from envsolve.model.project.reach import LeftOut
 from envsolve.model.report import Check, Report
 from envsolve.model.requirements import name_of
 from envsolve.model.values import Value, digest
-from envsolve.probe import gpu_code, staleness
+from envsolve.probe import gpu_code, inspect_kernels, staleness
 from envsolve.probe.files import write_atomic
 from envsolve.setup import built, jit, probing, report, starts
 from envsolve.setup.companions import Companions
@@ -106,6 +106,20 @@ def _frameworks(setup: Setup) -> Iterator[Check]:
             yield Check(planned.name, True, f"{seen.version} for CUDA {planned.cuda}")
             if seen.gpu or seen.crash:
                 yield Check(f"{planned.name} on the GPU", *(seen.gpu or (False, seen.crash)))
+
+
+def _kernel_libraries(setup: Setup) -> Iterator[Check]:
+    """Where there is no framework, check what the repo computes with in its place."""
+    plan = setup.plan
+    tops = {name_of(line).partition("-")[0] for line in plan.recipe.packages.requirements}
+    names = sorted(
+        tops.intersection(inspect_kernels.WORKS) - (set() if plan.toolkit else {"numba"})
+    )
+    if names and not plan.frameworks:
+        seen = msgspec.convert(_ask(setup, "inspect_kernels", names), _Seen)
+        if seen.crash:
+            yield Check(f"{', '.join(names)} on the GPU", False, seen.crash)
+        yield from (Check(f"{name} on the GPU", *found) for name, found in seen.imports.items())
 
 
 def _misfits(setup: Setup, seen: _Seen) -> Iterator[Check]:
@@ -238,7 +252,7 @@ def everything(setup: Setup, partial: Partial = "") -> Report:
     waiting = partial == "no-build" and (put_off or (bool(setup.recipe.jit) and not all_built))
     results = starts.try_entries(setup, untried=waiting)
     checks, unbuilt = [*_tools(setup, seen), *_kernel(setup, run=bool(seen.gpu))], []
-    checks += (*_frameworks(setup), *_misfits(setup, seen))
+    checks += (*_frameworks(setup), *_kernel_libraries(setup), *_misfits(setup, seen))
     crashed = (False, seen.crash or "crashed")
     for name, own, modules in parts:
         own += (Check(f"import {m}", *seen.imports.get(m, crashed)) for m in modules)

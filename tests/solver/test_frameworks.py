@@ -130,6 +130,7 @@ def test_a_repo_without_a_framework_needs_no_torch_even_on_windows():
 def test_cupy_gets_a_cuda_that_knows_the_gpu_and_no_torch():
     found = plan(repo("cupy-cuda110", date="2021-01-01", uses=["cupy.array"]), 120)
     assert (found.torch, found.toolkit.version) == (None, "12.8")
+    assert {"cuda-nvrtc-dev", "libcufft", "libcublas-dev"} <= set(found.recipe.conda)
     assert any(line.startswith("cupy-cuda12x") for line in found.recipe.packages.requirements)
 
 

@@ -149,6 +149,7 @@ class CompanionPackage(Entry, frozen=True, kw_only=True):
     git: str = ""  # "https://host/repo.git@{ref}#subdirectory=..."
     ref: str = "v{version}"
     toolkit: bool = False  # it compiles at run time
+    parts: tuple[str, ...] = ()  # of the toolkit, which it loads where no torch brings them
     leads: bool = False  # it pins torch and much else, so they are taken as of its release
     standalone: bool = False  # it is tied to CUDA alone, and needs no torch
     exact_cuda: bool = False  # its build demands that nvcc's minor is torch's

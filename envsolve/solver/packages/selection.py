@@ -177,6 +177,8 @@ class CompanionSet:
             for needed in choice.package.needs:
                 if self._setting.fits(needed.when):
                     specs += needed.conda
+        if not self._setting.torch:
+            specs += (part for choice in self._picks.values() for part in choice.package.parts)
         return specs + [spec for reading in self._readings for spec in reading.conda]
 
     @property
