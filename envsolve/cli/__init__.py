@@ -12,6 +12,7 @@ import typer
 
 from envsolve import __version__
 from envsolve.cli import (
+    adding,
     cache,
     diagnose,
     environment,
@@ -37,8 +38,8 @@ _COMMANDS: dict[str, tuple[Callable[..., None], ...]] = {
     "Set up": (install.install, resolve.resolve, lock.lock),
     "Use the environment": (
         environment.run,
-        environment.add,
-        environment.remove,
+        adding.add,
+        adding.remove,
         environment.kernel,
     ),
     "Check": (

@@ -12,7 +12,7 @@ import typer
 from envsolve.cli import options as o
 from envsolve.cli.common import Json, command, print_json, say
 from envsolve.cli.lock import lock_folder, tell
-from envsolve.cli.resolve import compare, is_locked, plan_at, store
+from envsolve.cli.resolve import compare, is_locked, plan_at, store, with_installed
 from envsolve.model import events, others
 from envsolve.model.errors import InputError
 from envsolve.model.request import Flags
@@ -125,7 +125,7 @@ def install(
     replaces, worked = place.old is not None and environment.finished, False
     renamed = place.old and place.source != Path(place.old.repo, place.old.named_file)
     if place.old is None or fresh or renamed or place.request(flags) != place.old.request:
-        plan, was_locked = plan_at(place, flags, fresh=fresh)[1], is_locked(place)
+        plan, was_locked = plan_at(with_installed(place), flags, fresh=fresh)[1], is_locked(place)
         listed = None
         if "with_" in flags:  # so that a conflict is found before anything changes
             from envsolve.planning import pinning

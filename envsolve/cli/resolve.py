@@ -59,6 +59,7 @@ def resolve(
     questions = {text: question(text) for text in why_not or ()}
     events.quiet_step("Getting the repo")
     with _place(repo, out, env, untouched=check or dry_run) as place:
+        place = place if offline or check or dry_run else with_installed(place)
         inputs, plan = plan_at(place, flags, fresh=fresh)
         if check:
             _check(output.stale(plan, place.folder), as_json)
@@ -135,6 +136,16 @@ def plan_at(place: "Destination", flags: Flags, *, fresh: bool) -> "tuple[Solver
     if note and flags:
         say(note)
     return inputs, plan
+
+
+def with_installed(place: "Destination") -> "Destination":
+    """Where the stored plan has no pins, new ones are to start from what is installed."""
+    if place.old is None or place.old.pins:
+        return place
+    from envsolve.setup import held
+    from envsolve.setup.environment import environment_of
+
+    return place._replace(old=held.preferring(place.old, environment_of(place.folder)))
 
 
 def is_locked(place: "Destination") -> bool:

@@ -59,7 +59,8 @@ def tables(
 ) -> Tables:
     """`restored` is restored.json: the rows of each repo. `versions` are the environment's.
 
-    `root` is the repo's folder, or else the path of a file in it by which to find that.
+    `root` is the repo's folder. For a wheel it is the path of a file by which to find that folder,
+    and then nothing is written.
     """
     eras: dict[tuple[str, ...], int] = {(): 0}
     files: dict[str, bytes] = {}
@@ -71,7 +72,7 @@ def tables(
             continue
         last_day = one.recipe.compat.authors.date or datetime.date.min
         way = Path(os.path.relpath(one.repo, plan.repo))
-        for name, file in _record(one, place, changes).files.items():
+        for name, file in _record(one, place, changes, saves=os.path.isabs(root)).files.items():
             numbers = bytearray()
             for count, day in file.days or [(len(file.lines), last_day)]:
                 keys = tuple(change.key for change in changes if day < change.before)
@@ -110,7 +111,7 @@ def _change(row: list[Any]) -> _Change:
     return _Change(row[5], datetime.date.fromisoformat(row[8]), words)
 
 
-def _record(plan: Plan, folder: Path, changes: list[_Change]) -> _Record:
+def _record(plan: Plan, folder: Path, changes: list[_Change], *, saves: bool) -> _Record:
     repo, path = Path(plan.repo), unlinked(folder, AUTHORS)
     record, stored = _Record(seen=int(time.time()) + 1), b""
     with contextlib.suppress(OSError, msgspec.MsgspecError):
@@ -131,7 +132,7 @@ def _record(plan: Plan, folder: Path, changes: list[_Change]) -> _Record:
     if commit:
         first_day = history.first_day(repo, commit)
         _date(repo, record, [c for c in changes if first_day < c.before < datetime.date.max])
-    if (data := msgspec.json.encode(record)) != stored:
+    if saves and (data := msgspec.json.encode(record)) != stored:
         write_atomic(path, data)
     return record
 

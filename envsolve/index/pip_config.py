@@ -1,9 +1,11 @@
 """pip's configuration, as pip itself reads it."""
 
 import ast
+import functools
 import os
 import re
 import sys
+import threading
 from collections.abc import Mapping
 
 from envsolve.model import programs
@@ -11,13 +13,21 @@ from envsolve.model.errors import InputError
 
 PYPI = "https://pypi.org/simple"
 HINT = "Correct it, or name an index with --index-url or PIP_INDEX_URL."
+_ASKING = threading.Lock()
 
 
 def pip_settings(
     python: object = sys.executable, env: Mapping[str, str] | None = None
 ) -> dict[str, str]:
     """Return what `pip install` would take for each option that the user has set."""
-    done = programs.capture([python, "-m", "pip", "config", "list"], env=env)
+    with _ASKING:
+        return dict(_asked(str(python), tuple((os.environ if env is None else env).items())))
+
+
+@functools.lru_cache(maxsize=2)
+def _asked(python: str, env: tuple[tuple[str, str], ...]) -> dict[str, str]:
+    """pip takes a third of a second to start, so one command asks it once."""
+    done = programs.capture([python, "-m", "pip", "config", "list"], env=dict(env))
     if done.code:  # pip's own words may quote a password
         raise InputError("pip cannot read its configuration; `pip config list` says why.", HINT)
     return {

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping
 from envsolve.index.http import Client, Refused
 from envsolve.model.errors import EnvsolveError
 
-SECONDS = 5
+SECONDS = 8
 
 
 def silent(urls: Iterable[str], pip: Mapping[str, str]) -> list[str]:

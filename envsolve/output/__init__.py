@@ -1,9 +1,7 @@
 """Writing a plan as files that work without envsolve, and keeping a folder up to date with them."""
 
 import contextlib
-import json
 import os
-import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -12,11 +10,10 @@ from msgspec.structs import replace
 from envsolve.kb import Knowledge
 from envsolve.model import migrations, others, private, stored
 from envsolve.model.errors import InputError
-from envsolve.model.files import decode, locked, unlinked, write_atomic
+from envsolve.model.files import locked, unlinked, write_atomic
 from envsolve.model.plan import Plan
 from envsolve.model.runner import FILE as RUNNER
 from envsolve.model.stored import PLAN_FILE, NewerFormat
-from envsolve.model.values import without_positions
 from envsolve.output import (
     added,
     ignores,
@@ -30,12 +27,11 @@ from envsolve.output import (
     runner,
     scripts,
 )
+from envsolve.output.comparing import is_reworded, is_same
 from envsolve.output.patches import make_patches
 
 # For other tools than setup. Where the user keeps a file of their own by such a name, it stays.
 _EXTRAS = ("pixi.toml", "apptainer.def", pylock.FILE)
-# What a plan says in words, and its digest of the repo, which follows the README's words too.
-_WORDING = ("reasons", "why", "warnings", "note", "scanned")
 Listed = Sequence[pylock.Entry] | None
 
 
@@ -114,30 +110,6 @@ def _secrets(plan: Plan, folder: Path) -> private.Secrets:
     return secrets
 
 
-def _same(name: str, old: bytes, new: bytes) -> bool:
-    if name == PLAN_FILE:
-        with contextlib.suppress(ValueError):
-            first, second = (without_positions(json.loads(decode(x))) for x in (old, new))
-            return first == second
-    return re.sub(rb"(?m)\r|^@@.*", b"", old) == re.sub(rb"(?m)\r|^@@.*", b"", new)
-
-
-def _without_wording(value: object) -> object:
-    if isinstance(value, dict):
-        return {k: _without_wording(v) for k, v in value.items() if k not in _WORDING}
-    return list(map(_without_wording, value)) if isinstance(value, list) else value
-
-
-def _is_reworded(name: str, old: bytes, new: bytes) -> bool:
-    """Tell whether two texts of a file differ in no more than explanations and comments."""
-    if name == PLAN_FILE:
-        with contextlib.suppress(ValueError):
-            first, second = (without_positions(json.loads(decode(x))) for x in (old, new))
-            return _without_wording(first) == _without_wording(second)
-    comment = re.compile(rb"(?m)\r|^ *# .*\n")
-    return not name.endswith(".patch") and comment.sub(b"", old) == comment.sub(b"", new)
-
-
 def _users(folder: Path, files: dict[str, bytes], own: dict[str, str]) -> set[str]:
     """Files that stay as they are: a patch that was edited is the user's from then on."""
     edited = record.edited(folder, own)
@@ -160,7 +132,7 @@ def stale(plan: Plan, out: str | os.PathLike[str] | None = None) -> list[str]:
             return not (name == pylock.FILE and plan.pins and plan.pins.mirrored)
         # The runner of another release carries the same plan out too.
         is_other_runner = name == RUNNER and own.get(name) == record.checksum(present)
-        return not (is_other_runner or _is_reworded(name, present, files[name]))
+        return not (is_other_runner or is_reworded(name, present, files[name]))
 
     changed = filter(matters, outdated(plan, folder, edits=True))
     return [*changed, *stale_locks(as_stored(plan, folder), folder)]
@@ -175,7 +147,7 @@ def outdated(plan: Plan, folder: Path, *, edits: bool = False) -> list[str]:
         for name, data in files.items()
         if not os.path.isfile(folder / name)
         or not (
-            _same(name, (folder / name).read_bytes(), data)
+            is_same(name, (folder / name).read_bytes(), data)
             or (not edits and own.get(name) == record.checksum(data))
         )
     ]

@@ -1,10 +1,9 @@
 """Reading the machine and the repo, and solving for them."""
 
 import os
-import posixpath
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import msgspec
 from msgspec.structs import replace
@@ -22,7 +21,7 @@ from envsolve.model.target import Target
 from envsolve.model.values import without_positions
 from envsolve.model.versions import minor
 from envsolve.output.patches import make_patches
-from envsolve.planning import joining
+from envsolve.planning import joining, together
 from envsolve.probe.files import fingerprint
 from envsolve.scanning import scan, select
 from envsolve.scanning.builds.jit import reread_jit
@@ -30,17 +29,6 @@ from envsolve.scanning.source import locate
 from envsolve.solver.compat import with_compat
 from envsolve.solver.packages.requirements import applies, parse_line, to_line
 
-# What belongs to one repo, where several share an environment.
-_IN_RECIPE = ("submodules", "clones", "installs", "jit", "jit_files", "patched", "compat", "starts")
-_IN_PLAN = (
-    "patches",
-    "entries",
-    "builds",
-    "computed",
-    "named_file",
-    "repo_date",
-    "repo_date_basis",
-)
 Repo = Project | str | os.PathLike[str]
 
 
@@ -156,26 +144,9 @@ def _together(inputs: SolverInputs, joint: joining.Joint) -> Plan:
         inputs._replace(project=p, request=r) for p, r in zip(joint.parts, requests, strict=True)
     ]
     joining.check_clashes(joint, [solver.solve(*one) for one in each], request)
-    plan = solver.solve(*inputs)
-    main, *others = (
-        _alone(one._replace(request=one.request.narrowed(limits_of(plan)))) for one in each
-    )
-    packages = replace(plan.recipe.packages, earlier=joining.earlier_dates(joint, plan))
-    ways = [joining.way_to(part, joint.parts[0]) for part in joint.parts]
-    folders = (
-        posixpath.normpath(f"{way}/{path}")
-        for way, one in zip(ways, (main, *others), strict=True)
-        for path in one.recipe.python_path
-    )
-    whole = _with_work_of(main, plan)
-    return replace(
-        with_packages(
-            replace(whole, recipe=replace(whole.recipe, python_path=tuple(folders))), packages
-        ),
-        deviations=(*plan.deviations, *joining.deviations(joint, plan)),
-        warnings=tuple(dict.fromkeys((*plan.warnings, *main.warnings))),
-        others=tuple(_as_other(one, plan, way) for one, way in zip(others, ways[1:], strict=True)),
-    )
+    shared = solver.solve(*inputs)
+    held = (one._replace(request=one.request.narrowed(limits_of(shared))) for one in each)
+    return together.plan(joint, shared, list(map(_alone, held)))
 
 
 def limits_of(plan: Plan) -> dict[str, str]:
@@ -187,22 +158,6 @@ def limits_of(plan: Plan) -> dict[str, str]:
     if plan.compiler:
         limits["compiler"] = f"=={plan.compiler.version}.*"
     return limits
-
-
-def _with_work_of(own: Plan, shared: Plan) -> Plan:
-    """Return the shared plan with what setup does in one repo."""
-    recipe = replace(shared.recipe, **{name: getattr(own.recipe, name) for name in _IN_RECIPE})
-    return replace(shared, recipe=recipe, **{name: getattr(own, name) for name in _IN_PLAN})
-
-
-def _as_other(own: Plan, shared: Plan, way: str) -> Plan:
-    plan = _with_work_of(own, shared)
-    recipe = replace(plan.recipe, packages=Packages(), python_path=own.recipe.python_path)
-    words: dict[str, Any] = dict.fromkeys(("deviations", "reasons", "warnings", "flags"), ())
-    request = Request(trust_checkpoints=shared.request.trust_checkpoints)
-    return replace(
-        plan, repo=way, recipe=recipe, request=request, why={}, left_out=own.left_out, **words
-    )
 
 
 def _alone(inputs: SolverInputs) -> Plan:

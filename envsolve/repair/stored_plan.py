@@ -14,7 +14,7 @@ from envsolve.model.request import Request
 from envsolve.planning import fetching, replanning
 from envsolve.planning.inputs import plan_for, source_of
 from envsolve.setup import clones, held
-from envsolve.setup.environment import Environment, check_platform
+from envsolve.setup.environment import Environment, check_platform, environment_of
 
 
 class StoredPlan:
@@ -80,7 +80,8 @@ class StoredPlan:
         from envsolve.planning import pinning
 
         with contextlib.suppress(Unsolvable):  # setup may yet get round it, as it builds sources
-            pinned = pinning.pin(self.plan, self.folder, only_pip=True)
+            plan = held.preferring(self.plan, environment_of(self.folder))
+            pinned = pinning.pin(plan, self.folder, only_pip=True)
             self.adopt(pinned.plan, pinned.listed)
 
     def planned_for(self, request: Request, *, keep_toolchain: bool) -> Plan:

@@ -4,10 +4,12 @@ import contextlib
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import replace
 
 from envsolve.model.pinned import conda_pins, pip_pins
 from envsolve.model.plan import Plan
-from envsolve.model.requirements import FAMILY, name_of
+from envsolve.model.plan.pins import Pins
+from envsolve.model.requirements import FAMILY, name_of, spec_of
 from envsolve.setup.consistency import Installed
 from envsolve.setup.environment import Environment
 from envsolve.setup.makers import conda_packages
@@ -58,6 +60,17 @@ def _of_conda(plan: Plan, prefix: Path) -> list[str]:
             with contextlib.suppress(msgspec.DecodeError):
                 waiting += msgspec.json.decode(record.read_bytes(), type=_Record).depends
     return sorted(found)
+
+
+def preferring(plan: Plan, environment: Environment) -> Plan:
+    """Give a plan that was never pinned its environment's versions to start from."""
+    if plan.pins or not environment.finished:
+        return plan
+    pip = tuple(filter(spec_of, recorded(environment.state).pins))
+    try:
+        return replace(plan, pins=Pins(pip=pip, conda=tuple(conda_packages(environment.real))))
+    except ValueError:  # the record is damaged
+        return plan
 
 
 def are_pinned(plan: Plan, conda: list[str], pip: list[str] | None) -> bool:

@@ -12,7 +12,7 @@ from envsolve.locking.resolver import Solution, deviations
 from envsolve.locking.uv_errors import UvError
 from envsolve.model import events, private
 from envsolve.model.errors import EnvsolveError
-from envsolve.model.files import decode, text_of
+from envsolve.model.files import decode
 from envsolve.model.pinned import pip_pins
 from envsolve.model.plan import Plan
 from envsolve.model.plan.packages import Deviation
@@ -26,11 +26,11 @@ from envsolve.model.requirements import (
 )
 from envsolve.model.values import Value, digest
 from envsolve.probe.files import write_atomic
-from envsolve.setup import links, users
+from envsolve.setup import links, pruning
 from envsolve.setup.consistency import Installed
 from envsolve.setup.constraints import Constraints
 from envsolve.setup.context import Setup
-from envsolve.setup.uv import forget_broken, install_with_old_pip, resolver, uninstall
+from envsolve.setup.uv import forget_broken, install_with_old_pip, resolver
 
 
 class Unbuilt(EnvsolveError):
@@ -100,7 +100,8 @@ class Packages:
         forget_broken(setup.site)
         try:
             solution = self._install_lock(lock) if lock else self._install_resolved(record.pins)
-            self._remove_unwanted(record, solution)
+            last = {*map(name_of, (*record.pins, *record.deferred)), *record.companions}
+            pruning.remove_unwanted(setup, last, solution)
         except UvError as refusal:
             strict = self._stated.strict
             hint = "--strict relaxes no pin" if strict else "`--skip NAME` leaves a package out"
@@ -289,29 +290,6 @@ class Packages:
             except UvError as refusal:
                 if not install_with_old_pip(self._setup, uv, line, self._stated.build_tools[1:]):
                     raise Unbuilt(line, refusal) from None
-
-    def _remove_unwanted(self, last: Record, solution: Solution) -> None:
-        """Uninstall what the last run installed, and what nothing that stays has a use for."""
-        setup, present = self._setup, self._present()
-        wanted = {*solution.pins, *map(name_of, (*self._stated.fixed, *solution.request.deferred))}
-        wanted |= {one.name for one in self._recipe.packages.companions}
-        gone = {*map(name_of, (*last.pins, *last.deferred)), *last.companions} - wanted
-        if not gone or users.other_users(setup.prefix, setup.folder):
-            return
-        gone -= set(present.needed_by(present.distributions.keys() - gone))
-        infos = {n: present.distributions[n].info for n in gone & present.distributions.keys()}
-        own = [n for n, info in infos.items() if text_of(info / "INSTALLER").strip() != "conda"]
-        if own := sorted(name for name in own if setup.prefix in infos[name].parents):
-            events.note(f"Removing {', '.join(own)}")
-            uninstall(setup, own)
-            stayed = setup.installed()
-            forget_broken(setup.site)  # one that stays may have shared a file with them
-            if broken := stayed.keys() - setup.installed().keys():
-                lines = [solution.pins.get(name, f"{name}=={stayed[name]}") for name in broken]
-                with resolver(setup) as uv:
-                    uv.run(PipRequest(lines, links=self._stated.links), "install", "--no-deps")
-        for name in gone:
-            (setup.state / "companions" / name).unlink(missing_ok=True)
 
     def _settle(self) -> None:
         self._constraints.write(self._setup.installed())

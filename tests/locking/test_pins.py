@@ -181,3 +181,19 @@ def test_a_package_that_brings_torch_gets_a_torch_that_serves_the_gpu(papers):
     assert envsolve.resolve(repo, gpu="sm_86").torch is None
     papers.resolve(repo, "--as-of", "2024-01-01")
     assert (read_plan(repo).torch.version, listed(repo)["torch"]) == ("2.1.2", "2.1.2")
+
+
+def test_a_pin_that_would_name_a_file_elsewhere_is_damage(papers, repo):
+    papers.resolve(repo)
+    file = repo / ".envsolve/envsolve.json"
+    file.write_text(file.read_text().replace("leaf==2.0", "leaf===../../../x"))
+    assert "is not a pin" in cli("status", repo).stderr
+
+
+@pytest.mark.parametrize("command", ["resolve", "install"])
+def test_a_plan_that_was_never_pinned_keeps_what_is_installed(papers, repo, command):
+    papers.resolve(repo, "--offline")
+    subprocess.run(["bash", repo / ".envsolve/setup.sh"], check=True)
+    papers.publish("leaf", "3.0", date="2024-01-01")
+    getattr(papers, command)(repo)
+    assert installed(repo / ".envsolve/env") == listed(repo) == {"top": "1.0", "leaf": "2.0"}
