@@ -216,7 +216,7 @@ def test_triton_gets_a_c_compiler():
 
 
 def test_a_program_that_the_code_starts_is_planned_or_named():
-    programs = (Use("clang", HERE), Use("jackhmmer", HERE))
+    programs = (Use("clang++", HERE), Use("jackhmmer", HERE))
     found = plan(replace(repo("jax"), reach=Reach(programs=programs)))
     assert "clangxx" in found.recipe.conda
     assert any(warning.endswith("apt install hmmer") for warning in found.warnings)
