@@ -94,9 +94,13 @@ class Chooser:
     def _on_cpu(self, goal: Goal, python: str, picks: list[Pick]) -> Pick | None:
         if goal is self.main and not goal.is_for_cpu:
             return None
-        fitting = (
-            b for b in goal.ranked(python, on_gpu=False) if _agree(b, picks, libraries=False)
-        )
+        options = goal.ranked(python, on_gpu=False)
+        if picks and not (self.computes(goal) or goal.stated(python)):
+            # It shares protobuf and more with the main one's family, so it is to be of that time.
+            day = max(picks[0].build.date, goal.day)
+            timely = [build for build in options if build.date <= day]
+            options = sorted(timely, key=lambda b: parse(b.version), reverse=True) + options
+        fitting = (b for b in options if _agree(b, picks, libraries=False))
         return next((Pick(goal, build, on_gpu=False) for build in fitting), None)
 
     def _fits_base(self, build: FrameworkBuild, base: TorchBuild) -> bool:

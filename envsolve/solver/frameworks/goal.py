@@ -85,7 +85,7 @@ class Goal:
 
     def _place_of_own(self, python: str) -> int:
         """Return the place of the newest release that the authors allow and could have had."""
-        stated, day = self.stated(python), self._day
+        stated, day = self.stated(python), self.day
         if self._request.prefer != "faithful":
             stated, day = None, self._request.as_of or datetime.date.max
         allowed = [b for b in self.builds if not stated or admits(stated.spec, b.version)]
@@ -98,7 +98,7 @@ class Goal:
         return self._versions.index(max(timely, default=first))
 
     @cached_property
-    def _day(self) -> datetime.date:
+    def day(self) -> datetime.date:
         """The repo's date; but code that caps a member of the family is no newer than that cap."""
         days = [self._project.date or datetime.date.max]
         for need in self._project.needs.requirements:

@@ -32,7 +32,7 @@ def limits(pick: Pick) -> Iterator[tuple[str, str, str]]:
     """Yield each package that the repo may name too, with the build's spec on it and why."""
     build = pick.build
     own = {name: spec for name, spec in build.requires.items() if not name.startswith("nvidia")}
-    for name, spec in (*own.items(), *build.limits.items()):
+    for name, spec in (build.limits | own).items():
         if not pick.installed and (pick.on_gpu or not name.startswith("nvidia")):
             yield name, spec, f"{build.name} {build.version} needs {name}{spec}"
 
@@ -61,12 +61,12 @@ def held_back(
     picks: Sequence[Pick], as_of: datetime.date | None, specified: Container[str]
 ) -> tuple[tuple[str, datetime.date], ...]:
     """Date the members of a family that would otherwise be much younger than their framework."""
-    found: dict[str, datetime.date] = {}
-    for pick in (pick for pick in picks if as_of and as_of > pick.build.date + _ITS_TIME):
+    days: dict[str, datetime.date] = {}
+    for pick in picks:  # a member of two families goes with the main framework
         for name in (*pick.goal.signs.brought_by, *pick.goal.signs.family):
             if "*" not in name and name not in specified:
-                found.setdefault(name, pick.build.date + _ITS_TIME)
-    return tuple(sorted(found.items()))
+                days.setdefault(name, pick.build.date + _ITS_TIME)
+    return tuple(sorted((name, day) for name, day in days.items() if as_of and day < as_of))
 
 
 def deviation(pick: Pick, python: str) -> Deviation | None:
