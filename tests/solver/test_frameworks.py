@@ -83,6 +83,12 @@ def test_the_family_moves_with_its_framework():
     assert {d.name for d in found.deviations} == {"jax", "flax", "numpy"}
 
 
+def test_an_override_on_the_family_moves_too():
+    project = repo("jax==0.5.3", date="2025-04-01")
+    needs = replace(project.needs, overrides=(parse_line("ml-dtypes==0.4.1"),))
+    assert "ml-dtypes" in {d.name for d in plan(replace(project, needs=needs), 120).deviations}
+
+
 def test_the_family_of_an_old_pin_stays_at_its_time():
     packages = plan(repo("jax==0.4.23", "flax", "optax==0.2.2", date="2026-01-01")).recipe.packages
     assert dict(packages.earlier)["flax"] == datetime.date(2024, 2, 12)

@@ -112,8 +112,9 @@ class PackagePlanner:
         own = merge(need for pick in picks for need in lines.requirements(pick))
         required = merge((*own.values(), *partition.plain, *indirect.values()))
         listed = merge((*required.values(), *stated.constraints))
-        followers = lines.following(picks, listed, setting.python, as_of)
-        listed |= {one.name: replace(listed[one.name], spec=one.chosen) for one in followers}
+        capped = merge(self._project.needs.overrides) | listed
+        followers = lines.following(picks, capped, setting.python, as_of)
+        listed |= {one.name: replace(capped[one.name], spec=one.chosen) for one in followers}
         fitting = Fitting(listed.values(), setting, kb, self._reach)
         for name, spec, why in (limit for pick in picks for limit in lines.limits(pick)):
             fitting.limit(name, spec, why, firm=True)
