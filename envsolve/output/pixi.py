@@ -7,6 +7,7 @@ import msgspec
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
+from envsolve.index.pip_config import PYPI
 from envsolve.kb import Knowledge
 from envsolve.model import git_urls
 from envsolve.model.pinned import conda_pins, is_pinned, pip_pins
@@ -37,13 +38,13 @@ def manifest(plan: Plan, kb: Knowledge, own: Sequence[Own] = ()) -> bytes:
         specs = tuple(spec for spec in specs if name_of(spec) not in moved)
     conda, unread = _conda([*specs, *moved.values()])
     entries = {name: _entry(requirement) for name, requirement in pypi.items()}
-    entries |= {one.name: {"path": f"{FOLDER}/{one.file}"} for one in own if one.is_folder}
+    entries |= {one.name: {"path": f"{FOLDER}/{one.file}"} for one in own}
     tables: dict[str, object] = {
         # pixi's priority is strict, so all of the toolkit comes from the first channel.
         "workspace": workspace,
         "system-requirements": recipe.cuda_virtual and {"cuda": recipe.cuda_virtual},
         "dependencies": conda,
-        "pypi-options": _indexes(plan, own),
+        "pypi-options": _indexes(plan),
         "pypi-dependencies": entries,
     }
     if plan.platform == "win-64":
@@ -96,12 +97,12 @@ def _parts(spec: str) -> tuple[str, str | None, str | None] | None:
     return parsed.name.normalized, parsed.version, parsed.build
 
 
-def _indexes(plan: Plan, own: Sequence[Own]) -> dict[str, object]:
+def _indexes(plan: Plan) -> dict[str, object]:
     places = listings.pip_indexes(plan)
     urls = [url for option, url in places if option != "--find-links"]
     links = [{"url": url} for option, url in places if option == "--find-links"]
-    links += [{"path": FOLDER}] if own else []
-    options = {"extra-index-urls": urls, "find-links": links}
+    # Given only pages of links, pixi would ask no index.
+    options = {"index-url": PYPI if links else "", "extra-index-urls": urls, "find-links": links}
     found: dict[str, object] = {name: value for name, value in options.items() if value}
     return found and found | {"index-strategy": "unsafe-best-match"}  # as pip chooses
 

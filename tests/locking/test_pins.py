@@ -39,7 +39,9 @@ def test_every_file_holds_every_package_as_of_the_repos_date(papers, repo):
     assert conda["channels"] == ["conda-forge", "nodefaults"]
     assert specs == ["pip=25=0", f"python={PYTHON}.1=0", "uv=0.12=0", "zlib=1.2=0"]
     assert "leaf==1.0" in pip["pip"]
-    assert tomli.loads((out / "pixi.toml").read_text())["pypi-dependencies"]["leaf"] == "==1.0"
+    pixi = tomli.loads((out / "pixi.toml").read_text())
+    assert (pixi["pypi-dependencies"]["leaf"], "pypi-options" in pixi) == ("==1.0", False)
+    assert (out / pixi["pypi-dependencies"]["envsolve-compat"]["path"]).is_file()
     lock = Pylock.from_dict(tomli.loads((out / "pylock.toml").read_text()))
     assert {p.name: str(p.version) for p in lock.packages}["leaf"] == "1.0"
     assert "/pylock.toml" in (out / ".gitignore").read_text()  # it names the mirror
