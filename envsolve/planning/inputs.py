@@ -110,11 +110,11 @@ def _with_lock(plan: Plan, project: Project) -> Plan:
     moved = {deviation.name for deviation in plan.deviations}
     kept = (one for one in project.locked if holds(one.marker) and one.name not in moved)
     pins = (f"{one.name}=={one.version}" for one in kept)
-    overrides = (need for need in project.needs.overrides if holds(need.marker) and not need.url)
+    overrides = (n for n in project.needs.overrides if holds(n.marker) and n.name not in moved)
     packages = replace(
         plan.recipe.packages,
         locked=tuple(sorted(pins)) if plan.request.prefer == "faithful" else (),
-        overrides=tuple(sorted(map(to_line, overrides))),
+        overrides=tuple(sorted(to_line(need) for need in overrides if not need.url)),
     )
     return plan if packages == plan.recipe.packages else with_packages(plan, packages)
 

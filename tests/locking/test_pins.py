@@ -58,7 +58,7 @@ def test_a_file_alone_restores_the_authors_behaviour_from_any_folder(papers, rep
 
 def test_an_sdist_is_pinned_with_its_dependencies_and_none_of_its_code_runs(papers, tmp_path):
     trap = f"open({str(tmp_path / 'ran')!r}, 'w')"
-    requires = "leaf<2\n\n[extra]\nabsent>=3.\n"
+    requires = "leaf<2\n\n[extra]\nabsent>=3.\n\n[:os_name === 'nt']\nabsent\n"
     papers.publish(
         "old", "1.0", {"setup.py": trap, "old.egg-info/requires.txt": requires}, sdist=True
     )

@@ -80,7 +80,7 @@ def holding(plan: Plan, conda: Sequence[str], pip: Sequence[str] | None) -> Pinn
 def _tools(plan: Plan) -> Iterator[tuple[Resolver, Releases]]:
     releases = Releases(plan)
     with tempfile.TemporaryDirectory(prefix="envsolve-") as scratch:
-        read = partial(metadata.for_uv, releases=releases)
+        read = partial(metadata.for_uv, plan=plan, releases=releases)
         python = no_builds.idle_python(Path(scratch, "python"))
         wrap = partial(no_builds.told_by, read, folder=Path(scratch))
         mirrors = pip_engines.mirrors_of(releases.pip, main_index_only=False)

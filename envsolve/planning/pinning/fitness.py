@@ -5,10 +5,8 @@ and builds an sdist with today's tools alone.
 """
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
-
-from packaging.requirements import Requirement
 
 from envsolve.kb import Knowledge
 from envsolve.model.files import text_of
@@ -16,10 +14,7 @@ from envsolve.model.plan import Plan
 from envsolve.model.requirements import name_of
 from envsolve.model.versions import rules_out
 from envsolve.planning.fetching.dependency import Dependency, OptionalParts
-from envsolve.planning.pinning.metadata import Declared, parsed
-from envsolve.solver.packages.requirements import applies
-
-_EXTRA = re.compile(r'extra == "(.+?)"')
+from envsolve.planning.pinning.metadata import Declared, holds, parsed
 
 
 def unfit(declared: Mapping[str, Declared], versions: Mapping[str, str], plan: Plan) -> set[str]:
@@ -32,7 +27,9 @@ def unfit(declared: Mapping[str, Declared], versions: Mapping[str, str], plan: P
         lines = list(map(parsed, declared[name].requires))
         if not all(lines) or rules_out(declared[name].python, f"{plan.python}.99"):
             found.add(name)
-        for need in _applying(list(filter(None, lines)), extras[name], plan):
+        for need in filter(None, lines):
+            if not any(holds(need, extra, plan) for extra in ("", *extras[name])):
+                continue
             other = name_of(need.name)
             if need.url or other not in versions or rules_out(str(need.specifier), versions[other]):
                 found.add(name)
@@ -40,15 +37,6 @@ def unfit(declared: Mapping[str, Declared], versions: Mapping[str, str], plan: P
                 extras[other] |= more
                 waiting.append(other)
     return found
-
-
-def _applying(needs: list[Requirement], extras: set[str], plan: Plan) -> Iterator[Requirement]:
-    def settled(found: re.Match[str]) -> str:
-        return 'os_name != ""' if name_of(found[1]) in extras else 'os_name == ""'
-
-    for need in needs:
-        if applies(_EXTRA.sub(settled, str(need.marker or "")), plan.platform, plan.python):
-            yield need
 
 
 class Sdist:

@@ -17,11 +17,14 @@ from envsolve.index.listings import Link
 from envsolve.index.releases import Releases
 from envsolve.model.errors import EnvsolveError
 from envsolve.model.files import decode, text_of, write_atomic
+from envsolve.model.plan import Plan
 from envsolve.model.requirements import name_of, spec_of, with_spec
 from envsolve.scanning.dependencies import read_package
 from envsolve.scanning.source import locate
 from envsolve.scanning.tree import Tree
-from envsolve.solver.packages.requirements import to_line
+from envsolve.solver.packages.requirements import applies, to_line
+
+_EXTRA = re.compile(r'extra == "(.+?)"')
 
 
 class Declared(NamedTuple):
@@ -46,16 +49,16 @@ def declared_by(link: Link, releases: Releases) -> Declared:
     else:  # made by distutils, or by hand
         needs = read_package(Tree(root), ".")[1]
         requires = [to_line(need) + (need.marker and f"; {need.marker}") for need in needs]
-    extras = re.findall(r'extra == "(.+?)"', " ".join(requires))
+    extras = _EXTRA.findall(" ".join(requires))
     return found._replace(requires=requires, extras=sorted({*found.extras, *extras}))
 
 
-def for_uv(line: str, releases: Releases) -> tuple[list[str], list[str]] | None:
+def for_uv(line: str, plan: Plan, releases: Releases) -> tuple[list[str], list[str]] | None:
     """Return what `name==version` requires, in well-formed lines, and its extras."""
     with suppress(*archives.UNREADABLE):
         if release := releases.best(name_of(line), spec_of(line), None):
             found = declared_by(release.link, releases)
-            return list(_well_formed(found.requires)), found.extras
+            return list(_well_formed(found.requires, plan)), found.extras
     return None
 
 
@@ -66,12 +69,28 @@ def parsed(line: str) -> Requirement | None:
         return None
 
 
-def _well_formed(lines: Iterable[str]) -> Iterable[str]:
-    """A limit that cannot be read, such as gym's `opencv-python>=3.`, is left off."""
+def holds(need: Requirement, extra: str, plan: Plan) -> bool:
+    """Tell whether a requirement's marker holds for the plan, with that extra asked for."""
+
+    def settled(found: re.Match[str]) -> str:
+        return 'os_name != ""' if name_of(found[1]) == name_of(extra) else 'os_name == ""'
+
+    marker = str(need.marker or "").replace(" === ", " == ")  # as old releases meant it
+    return applies(_EXTRA.sub(settled, marker), plan.platform, plan.python)
+
+
+def _well_formed(lines: Iterable[str], plan: Plan) -> Iterable[str]:
+    """Yield those that hold, with no marker but an extra's, as uv reads fewer than were written.
+
+    A limit that cannot be read, such as gym's `opencv-python>=3.`, is left off.
+    """
     for line in lines:
-        bare = with_spec(line, "") + "".join(line.partition(";")[1:])
-        if found := parsed(line) or parsed(bare):
-            yield str(found)
+        need = parsed(line) or parsed(with_spec(line, "") + "".join(line.partition(";")[1:]))
+        extras = ["", *_EXTRA.findall(str(need and need.marker))]
+        if need and (served := [extra for extra in extras if holds(need, extra, plan)]):
+            need.marker = None
+            marker = " or ".join(f'extra == "{extra}"' for extra in served)
+            yield f"{need} ; {marker}" if served[0] else str(need)
 
 
 def _parsed(text: str) -> Declared:
