@@ -6,7 +6,7 @@ from typing import Literal
 
 from envsolve.model.errors import EnvsolveError
 from envsolve.model.request import Repair
-from envsolve.model.values import Value
+from envsolve.model.values import Origin, Value
 
 # In the order in which an attempt goes through them.
 Stage = Literal["lock", "environment", "packages", "sources", "build", "import", "trial"]
@@ -84,5 +84,12 @@ class Extra(Value, frozen=True):
     why: str
 
 
+class WithoutSources(Value, frozen=True):
+    """The plan is made again, as if `--sources` lacked these."""
+
+    names: tuple[Origin, ...]
+    why: str
+
+
 # repair/changes.py applies each kind, and checks that it took effect.
-Change = Repair | ToolchainLimit | NewerCommit | BuildVariable | Extra
+Change = Repair | ToolchainLimit | NewerCommit | BuildVariable | Extra | WithoutSources

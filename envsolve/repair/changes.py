@@ -13,6 +13,7 @@ from envsolve.model.failures import (
     NewerCommit,
     Stage,
     ToolchainLimit,
+    WithoutSources,
 )
 from envsolve.model.plan import Plan
 from envsolve.model.request import Repair, Request
@@ -28,7 +29,7 @@ def subject(change: Change) -> str:
     if isinstance(change, Repair):
         name = name_of(change.requirement)
         return f"conda {name}" if change.conda else name
-    return "the toolchain" if isinstance(change, ToolchainLimit) else change.name
+    return "the toolchain" if isinstance(change, ToolchainLimit | WithoutSources) else change.name
 
 
 def label(change: Change) -> str:
@@ -44,6 +45,8 @@ def label(change: Change) -> str:
             return f"{change.name}={change.value}"
         case Extra():
             return f"--extra {change.name}"
+        case WithoutSources():
+            return f"nothing from {' or '.join(change.names)}"
         case _:
             assert_never(change)
 
@@ -68,6 +71,8 @@ def applied(changes: Iterable[Change], request: Request) -> tuple[Request, dict[
                 variables[change.name] = change.value
             case Extra():
                 request = replace(request, extra=(*request.extra, change.name))
+            case WithoutSources():
+                request = replace(request, sources=request.sources.difference(change.names))
             case _:
                 assert_never(change)
     return request, variables
@@ -102,7 +107,7 @@ def no_effect_on_plan(change: Change, before: Attempt, plan: Plan) -> str:
         case Extra():
             if any(item.name == change.name for item in plan.left_out):
                 return "the plan still leaves it out"
-        case BuildVariable():
+        case BuildVariable() | WithoutSources():
             pass
         case _:
             assert_never(change)

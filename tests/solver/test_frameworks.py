@@ -93,7 +93,9 @@ def test_the_family_of_an_old_pin_stays_at_its_time():
     packages = plan(repo("jax==0.4.23", "flax", "optax==0.2.2", date="2026-01-01")).recipe.packages
     assert dict(packages.earlier)["flax"] == datetime.date(2024, 2, 12)
     assert "optax" not in dict(packages.earlier)
-    assert {"nvidia-cudnn-cu12<9", "numpy>=1.22,<2", "scipy>=1.9,<1.13"} <= set(packages.constraints)
+    assert {"nvidia-cudnn-cu12<9", "numpy>=1.22,<2", "scipy>=1.9,<1.13"} <= set(
+        packages.constraints
+    )
 
 
 def test_a_pin_in_the_family_dates_an_unpinned_framework():

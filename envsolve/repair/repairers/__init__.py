@@ -10,7 +10,7 @@ from envsolve.model.failures import Change, Failure
 from envsolve.repair.attempts import Attempt
 from envsolve.repair.changes import subject
 from envsolve.repair.findings import Finding
-from envsolve.repair.repairers import builds, known, moves, providers
+from envsolve.repair.repairers import builds, known, moves, providers, sources
 from envsolve.repair.repairers.case import Case
 
 Repairer = Callable[[Failure, Case], Iterator[Change]]
@@ -37,6 +37,7 @@ def change_packages(failure: Failure, case: Case) -> Iterator[Change]:
 
 # Cheapest first. An attempt takes its changes from the first that has any.
 REPAIRERS: tuple[Repairer, ...] = (
+    sources.route_around,
     builds.fewer_jobs,
     builds.add_left_out,
     change_packages,
