@@ -98,6 +98,18 @@ def test_the_family_of_an_old_pin_stays_at_its_time():
     )
 
 
+@pytest.mark.parametrize(
+    ("needing", "free", "limit"),
+    [
+        ("tensorflow==2.6.1", "tensorflow==2.6.2", "keras<2.7"),
+        ("tensorflow-probability==0.24.0", "tensorflow-probability==0.25.0", "numpy<2.0"),
+    ],
+)
+def test_a_limit_in_a_family_ends_with_the_release_that_mends_it(needing, free, limit):
+    assert limit in plan(repo(needing)).recipe.packages.constraints
+    assert limit not in plan(repo(free)).recipe.packages.constraints
+
+
 def test_a_pin_in_the_family_dates_an_unpinned_framework():
     assert plan(repo("jax", "flax==0.7.4", date="2024-10-01")).frameworks[0].version == "0.4.23"
 
