@@ -31,12 +31,13 @@ _WAITS = re.compile(
     r"learning_starts|start_(time)?steps|\w*steps_before_\w+|(num_)?(seed|init|random)_(steps|frames)"
     r"|(num_)?(sampling|sample|inference|ddim)_(time)?steps"
 )
-_CROP = re.compile(r"(train_)?(crop|patch|gt)_?size")
+_CROP = re.compile(r"(train_)?(crop|patch|gt)_?size|train_ps")
 _PICTURE = re.compile(r"(im|img|image|train)_?size|resolution")
 _RESUMES = re.compile(
     r"(auto_)?resume(_(from|path|ckpt|file|checkpoint|model|training))*|ckpt_path"
 )
 _HALF = re.compile(r"(use_)?(fp16|bf16|tf32)")
+_COMPILES = re.compile(r"(use_|torch_)?compile(_model)?")
 _INPUT = re.compile(r"data|root|(img|image|train|input|source)\w*(dir|path|folder|list|file)")
 _PATH = re.compile(r"dir|path|root|folder|file|list|ckpt|checkpoint|weight|resume|out|^data$")
 _LAUNCHER = re.compile(r"torch[/\\]distributed|accelerate[/\\]commands")
@@ -50,21 +51,22 @@ def hook() -> None:
 
 
 def hook_variables() -> None:
-    """A README's command may count on a launcher's variables, or on one that names the data."""
+    """A README's command may count on a launcher's variables, or on some that the user sets."""
 
     def get(call: Callable[..., Any], variables: Any, name: Any) -> Any:
         try:
             return call(variables, name)
         except KeyError:
             caller = next(run.callers())
-            is_known = name in processes.ONE or _PATH.search(str(name).lower())
-            if not (is_known and run.is_own(caller)):
+            if not run.is_own(caller):
                 raise
             steps = run.OWN.steps_to(caller.f_code.co_filename, caller.f_lineno)
             if any(isinstance(node, ast.Try) for node, _ in steps):
                 raise
         run.stand_in("arguments", f"a value for {name}")
-        return processes.ONE.get(name, f"{STAND_IN}/{name.lower()}")
+        if _PATH.search(name.lower()):
+            return f"{STAND_IN}/{name.lower()}"
+        return processes.ONE.get(name, "1" if re.search("SIZE|NTASKS|NUM|PORT", name) else "0")
 
     if not run.SETTINGS["is_typed"]:
         replace(type(os.environ), "__getitem__", get)
@@ -190,6 +192,9 @@ def _small(name: str, value: Any) -> Any:
     if value is True and run.ON_CPU and _HALF.fullmatch(name):
         run.stand_in("device", "full precision")
         return False
+    if value is True and run.ON_CPU and _COMPILES.fullmatch(name):
+        run.stand_in("device", "no torch.compile")
+        return False
     one = _for_one_process(name, value)
     if one != value and one is not value:
         run.stand_in("processes", "one process for many")
@@ -254,7 +259,9 @@ def _without_placeholders(parser: Any, words: List[str]) -> List[str]:
     kept: List[str] = []
     for word in words:
         flag = word.partition("=")[0] if word.startswith("-") else "".join(kept[-1:])
-        action = parser._option_string_actions.get(flag) if STAND_IN in str(word) else None
+        action = parser._option_string_actions.get(flag)
+        is_named = action and word not in (action.choices or [word]) and action.dest in word.lower()
+        action = action if STAND_IN in str(word) or (is_named and word[0] != "-") else None
         names = f"{action.dest} {word.partition(STAND_IN)[2]}".lower() if action else ""
         is_path = (
             action and action.type not in (int, float) and any(map(_PATH.search, names.split()))
@@ -289,7 +296,12 @@ def _fill(action: Any, values: Any, is_made_up: bool) -> None:
         run.mark("resumes")
         if run.SETTINGS["resume"]:
             value = True if isinstance(value, bool) else run.SETTINGS["resume"]
-    is_path = type(value) is str and "/" in value and not re.search("out|save|log", name.lower())
+    is_path = (
+        type(value) is str
+        and "/" in value
+        and not action.choices
+        and not re.search("out|save|log", name.lower())
+    )
     if is_path and "://" not in value and not os.path.lexists(value):
         run.note("absent", path=os.path.abspath(value))
     setattr(values, name, value)

@@ -14,7 +14,7 @@ _PATIENCE = 30  # seconds, for runs that get no further
 # The guesses that an error may correct.
 _TOLD = {
     "size": r"\b(\d{2,4})(?=, \1\b)|match model \((\d+)",
-    "width": r"have (\d+) channels|and (\d+)x\d|[Ee]xpected (\d+)|\((\d+)\)|\[\*, (\d+)",
+    "width": r"have (\d+) channels|and (\d+)x\d|[Ee]xpected (\d+)|size (\d+)|\((\d+)\)|\[\*, (\d+)",
 }
 
 

@@ -94,7 +94,10 @@ def _spelled_out(found: ast.expr, nodes: List[ast.AST]) -> ast.expr:
         if getattr(target, "id", "") == found.id:
             fields.update(_fields(node.value))
         elif isinstance(target, ast.Subscript) and getattr(target.value, "id", "") == found.id:
-            fields.update(dict.fromkeys(_words(target.slice)[:1], node.value))
+            keys = re.findall(
+                r"^(?:Index\(value=)?\w+\((?:s|value)='(.+?)'", ast.dump(target.slice)
+            )
+            fields.update(dict.fromkeys(keys, node.value))
     keywords = [ast.keyword(name, value) for name, value in fields.items()]
     return ast.Call(ast.Name("dict", ast.Load()), [], keywords) if fields else found
 

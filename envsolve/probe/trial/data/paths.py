@@ -137,7 +137,8 @@ def asker(path: str) -> Optional[types.FrameType]:
 
 
 def _was_handed(library: types.FrameType, path: str) -> bool:
-    given = [of(value) for value in library.f_locals.values()]
+    values = [value for value in library.f_locals.values() if isinstance(value, (str, os.PathLike))]
+    given = [of(each) for value in values for each in (value, os.path.expanduser(value))]
     given = [each for each in given if each and not run.OWN.repo.startswith(each)]
     return any(path.startswith(each) for each in given)
 
