@@ -82,6 +82,9 @@ def make(setup: Setup, needs: Needs) -> tuple[Setup, str]:
         write_atomic(mark, key)
     # A repo may outlive a name that it uses. Names alone are put back, and no behaviour.
     rows = [row for row in json.loads(restored_json(Compat(), kb)) if len(row) == 6]
+    for row in rows:
+        if row[1] == "names":  # an old release may lack one for a while, and only then is it used
+            row[2] = (False, ())
     probing.install_restored(made.sites[0], [row for row in rows if row[1] != "call"], [], b"")
     probing.install(made)
     probing.install_inside(made)
