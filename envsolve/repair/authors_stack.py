@@ -6,6 +6,7 @@ import os
 import shutil
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -80,15 +81,19 @@ def make(setup: Setup, needs: Needs) -> tuple[Setup, str]:
         Conda(theirs, prefix, own_conda.COMMAND).run("create", prefix)
         _install(setup, made, needs, torch, day, kb)
         write_atomic(mark, key)
-    # A repo may outlive a name that it uses. Names alone are put back, and no behaviour.
-    rows = [row for row in json.loads(restored_json(Compat(), kb)) if len(row) == 6]
-    for row in rows:
-        if row[1] == "names":  # an old release may lack one for a while, and only then is it used
-            row[2] = (False, ())
-    probing.install_restored(made.sites[0], [row for row in rows if row[1] != "call"], [], b"")
+    probing.install_restored(made.sites[0], names_only(kb), [], b"")
     probing.install(made)
     probing.install_inside(made)
     return made, f"torch {made.installed()['torch']} on Python {python}"
+
+
+def names_only(kb: Knowledge) -> list[Any]:
+    """The rows that put names back, as a repo may outlive one that it uses, and no behaviour."""
+    rows = [row for row in json.loads(restored_json(Compat(), kb)) if len(row) == 6]
+    for row in rows:
+        if row[1] == "names":  # in any release: it is looked up only where it is lacking
+            row[2] = [False, []]
+    return [row for row in rows if row[1] != "call"]
 
 
 def _install(

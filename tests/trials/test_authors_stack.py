@@ -5,8 +5,10 @@ import types
 
 import pytest
 
+from envsolve.kb import Knowledge
 from envsolve.model import programs
 from envsolve.repair import authors_stack
+from envsolve.setup.probing import install_restored
 from envsolve.setup.trials import Stop
 
 HERE = types.SimpleNamespace(python=sys.executable, capture=lambda *words: programs.capture(words))
@@ -47,3 +49,10 @@ def test_the_innermost_package_with_a_later_release_is_renewed_and_torch_is_not(
     assert authors_stack.mend(HERE, theirs, Stop(files=files), renewed)
     assert asked == [["buffers", "torch==1.4.0"], ["board", "torch==1.4.0"]]
     assert not authors_stack.mend(HERE, theirs, Stop(files=files), renewed)
+
+
+def test_a_name_that_an_old_release_lacked_for_a_while_is_there(make_repo):
+    site = make_repo({"PIL/__init__.py": "__version__ = '7.0.0'"}, "site-packages")
+    install_restored(site, authors_stack.names_only(Knowledge()), [], b"")
+    code = f"import site; site.addsitedir({str(site)!r}); import PIL; print(PIL.PILLOW_VERSION)"
+    assert programs.capture([sys.executable, "-S", "-c", code]).stdout == "7.0.0\n"
