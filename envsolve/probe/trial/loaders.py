@@ -17,11 +17,11 @@ _first: Dict[str, Tuple[int, Any]] = {}  # by the line that took it, with the pa
 
 def shrink(module: Any) -> None:
     replace(module.DataLoader, "__init__", _make)
-    for name in ("_BaseDataLoaderIter", "_DataLoaderIter"):  # the latter before torch 1.2
-        if hasattr(module, name):
-            replace(getattr(module, name), "__next__", _next)
-            if hasattr(getattr(module, name), "next"):
-                getattr(module, name).next = getattr(module, name).__next__
+    for name, kind in list(vars(module).items()):  # which of them has it differs between releases
+        if name.endswith("DataLoaderIter") and "__next__" in vars(kind):
+            replace(kind, "__next__", _next)
+            if hasattr(kind, "next"):
+                kind.next = kind.__next__
 
 
 def _make(call: Callable[..., Any], *args: Any, **named: Any) -> None:
