@@ -164,7 +164,9 @@ def requirements_txt(plan: Plan, own: Sequence[Own] = (), way: str = ".") -> byt
     lines = _head(plan, own, way, bool(pip_pins(plan)), "pip install -r requirements.txt")
     lines.append(f"# It is for Python {plan.python} on {plan.platform}.")
     if of_conda := [spec for spec in plan.recipe.packages.conda if spec.isprintable()]:
-        lines.append(f"# The system must have these of conda's packages: {', '.join(of_conda)}")
+        lines.append(f"# pip cannot give these of conda's packages: {', '.join(of_conda)}.")
+        if plan.platform != "win-64":
+            lines.append("# If the system lacks one, run setup.sh --active, and source env.sh.")
     family = supplied_family(plan) if pip_pins(plan) else []
     if family and plan.torch:
         wanted = f"{plan.torch.source}'s build for CUDA {plan.torch.cuda}"

@@ -67,8 +67,9 @@ def _lacking(setup: Setup) -> Iterator[Path]:
     """The planned libraries that the system has not, so that no program of its own changes."""
     planned = set(map(name_of, setup.recipe.packages.conda))
     system = set(setup.capture("/sbin/ldconfig", "-p").stdout.split()) if planned else ()
-    for record in sorted(setup.prefix.glob("conda-meta/*.json")):
+    prefix = setup.state / "tools" if (setup.state / "tools").is_dir() else setup.prefix
+    for record in sorted(prefix.glob("conda-meta/*.json")):
         if name_of(record.stem.rsplit("-", 2)[0]) in planned:
             for file in json.loads(record.read_text(encoding="utf-8"))["files"]:
                 if re.fullmatch(r"lib/lib[^/]+\.so\.\d+", file) and file[4:] not in system:
-                    yield setup.prefix / file
+                    yield prefix / file

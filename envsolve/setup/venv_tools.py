@@ -1,6 +1,6 @@
 """The toolchain for a virtual environment that was made from requirements.txt.
 
-pip has no compiler to offer, so conda-forge's goes into a folder inside that environment.
+pip has no compilers and no system libraries, so conda-forge's go into a folder inside it.
 """
 
 import sys
@@ -30,14 +30,14 @@ def install(plan: Plan, environment: Environment) -> None:
             f"has {plan.python}. Make it with that Python, or drop --active."
         )
     specs = tuple(spec for spec in plan.recipe.conda if name_of(spec) not in _OF_PIP)
-    if not (plan.compiler and specs):
+    if not specs:
         return
     tools, record = environment.state / "tools", environment.state / "packages"
     only_tools = replace(plan, recipe=replace(plan.recipe, conda=specs), pins=None)
     fallback = () if makers.has_conda(plan) else _own_conda(python, environment.state / "rattler")
     maker = makers.Conda(only_tools, None, fallback)
     if text_of(record) != maker.digest:
-        events.step(f"Getting the compilers, into {tools}")
+        events.step(f"Getting what pip cannot give, into {tools}")
         removing.delete(tools)
         maker.run("create", tools)
         write_atomic(record, maker.digest.encode())
@@ -49,7 +49,7 @@ def _own_conda(python: Path, libraries: Path) -> Sequence[str]:
         own = "{}.{}".format(*sys.version_info)
         options = ["--quiet", "--only-binary=:all:", f"--python-version={own}", "--target"]
         if programs.run([python, "-Im", "pip", "install", *options, libraries, *_LIBRARIES]):
-            raise EnvsolveError("pip could not get py-rattler, which fetches the compilers.")
+            raise EnvsolveError("pip could not get py-rattler, which stands in for conda.")
     paths = [*sys.path, str(libraries)]
     start = f"import sys; sys.path[:] = {paths!a}; import envsolve.locking.own_conda as c; c.main()"
     return sys.executable, "-I", "-c", start
