@@ -1,5 +1,6 @@
 """CUDA on the CPU. The repo's code is told of a GPU, and libraries are not."""
 
+import abc
 import contextlib
 import functools
 import types
@@ -98,7 +99,11 @@ def _answer_for_a_gpu(torch: Any) -> None:
     replace(torch.cuda, "get_rng_state", lambda *args, **named: torch.get_rng_state())
     replace(torch.cuda, "get_rng_state_all", lambda call: [torch.get_rng_state()])
     for name in ("Stream", "Event", "device", "device_of"):
-        setattr(torch.cuda, name, type(name, (_Idle,), {}))
+        idle = type(name, (_Idle,), {})
+        for base in getattr(torch.cuda, name, object).__mro__:
+            if isinstance(base, abc.ABCMeta):  # torch._dynamo checks for these, up to torch 2.5
+                base.register(idle)
+        setattr(torch.cuda, name, idle)
     for name in ("range_push", "range_pop"):
         replace(getattr(torch.cuda, "nvtx", None), name, lambda *args: None)
 
