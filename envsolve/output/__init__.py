@@ -74,7 +74,12 @@ def contents(plan: Plan, out: Path, listed: Listed = None) -> dict[str, bytes]:
     kb = Knowledge()
     table = runner.restored_table(plan, kb)
     links = [" ".join(pair) for pair in listings.pip_indexes(plan)]
-    own = packages.own_packages(plan, root, out, table, links)
+    patches = {
+        (folder.relative_to(out) / "patches" / patch.name).as_posix(): patch.diff
+        for one, folder in ((whole, out), *others.each(whole, out))
+        for patch in make_patches(Path(one.repo), one.recipe.patched, one.toolchain, kb.hazards)
+    }
+    own = packages.own_packages(plan, root, out, table, patches.values(), links)
     way = out.relative_to(root).as_posix() if out.is_relative_to(root) else "."
     files = {
         ".gitignore": ignores.gitignore(plan),
@@ -89,10 +94,7 @@ def contents(plan: Plan, out: Path, listed: Listed = None) -> dict[str, bytes]:
         plan, pylock.stored(out) if listed is None else listed, own, files
     ):
         files[pylock.FILE] = f"{scripts.header(plan)}\n".encode() + text
-    for one, folder in ((whole, out), *others.each(whole, out)):
-        for patch in make_patches(Path(one.repo), one.recipe.patched, one.toolchain, kb.hazards):
-            files[(folder.relative_to(out) / "patches" / patch.name).as_posix()] = patch.diff
-    return files | plans.patch_files(plan) | {PLAN_FILE: plans.encoded(plan)}
+    return files | patches | plans.patch_files(plan) | {PLAN_FILE: plans.encoded(plan)}
 
 
 def _folder(plan: Plan, out: str | os.PathLike[str] | None) -> Path:

@@ -14,7 +14,7 @@ from envsolve.model.pinned import conda_pins, pip_pins
 from envsolve.model.plan import Plan
 from envsolve.model.requirements import channels_for, name_of, spec_of
 from envsolve.model.versions import overlap, simplified
-from envsolve.output.packages import FOLDER, Own, is_plain
+from envsolve.output.packages import FOLDER, Own, is_plain, needs_patching
 from envsolve.output.pylock import supplied_family
 from envsolve.output.scripts import header
 
@@ -126,7 +126,8 @@ def needs_setup(plan: Plan) -> bool:
         recipe = one.recipe
         builds = [x for x in recipe.installs if not (is_plain(x, one) and pip_pins(plan))]
         fetched = recipe.submodules or recipe.clones
-        return bool(one.compiler or one.patches or builds or fetched)
+        patches = needs_patching(one) or (one.patches and not pip_pins(plan))
+        return bool(patches or builds or fetched)
 
     return bool(_left_to_setup(plan)) or any(map(has_work, (plan, *plan.others)))
 

@@ -1,7 +1,7 @@
 """OUT/packages: small packages by which pip alone does what setup would do.
 
-One restores the authors' behaviour and sets the variables. The others have probe/repacking.py
-build what pip cannot install as it is published, and the repo's own packages.
+One restores the authors' behaviour, patches modules and sets the variables. The others have
+probe/repacking.py build the repo's own packages, and what pip cannot install as it is published.
 """
 
 import io
@@ -16,7 +16,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from envsolve.index import authors
-from envsolve.model import restored
+from envsolve.model import diffs, restored
 from envsolve.model.pinned import pip_pins
 from envsolve.model.plan import Plan
 from envsolve.model.plan.builds import Install
@@ -49,12 +49,20 @@ class Own(NamedTuple):
         return not self.file.endswith((".whl", ".zip"))
 
 
+def needs_patching(plan: Plan) -> bool:
+    """Tell whether a repo is compiled, or has a patch that cannot be applied as a module loads."""
+    files = (posixpath.basename(patch.file) for patch in plan.patches)
+    return bool(plan.compiler) or any(name == "setup.py" or name[-3:] != ".py" for name in files)
+
+
 def is_plain(install: Install, plan: Plan) -> bool:
     """Tell whether pip can build one of a repo's own packages with no toolchain and no patch."""
-    return install.is_installed and not (plan.compiler or plan.patches or plan.recipe.submodules)
+    return install.is_installed and not (needs_patching(plan) or plan.recipe.submodules)
 
 
-def own_packages(plan: Plan, repo: Path, out: Path, table: bytes, links: list[str]) -> list[Own]:
+def own_packages(
+    plan: Plan, repo: Path, out: Path, table: bytes, patches: Iterable[bytes], links: list[str]
+) -> list[Own]:
     """`plan` is as `out` stores it. `table` is restored.json, and `links` are pip's options."""
     pins = pip_pins(plan)
     if pins is None:
@@ -67,7 +75,7 @@ def own_packages(plan: Plan, repo: Path, out: Path, table: bytes, links: list[st
         "options": [word for option in links for word in option.split(" ", 1)],
     }
     unfit = [line for line in pins.pip if name_of(line) in pins.unfit]
-    found = [_compat(plan, pins, repo, out, table)]
+    found = [_compat(plan, pins, repo, out, table, patches)]
     for line in filter(spec_of, unfit):
         version = spec_of(line).lstrip("=")
         found.append(_sdist(name_of(line), version, shared, (line,), mended=True))
@@ -93,10 +101,23 @@ def _torch(plan: Plan) -> list[str]:
     return [f"torch=={plan.torch.version}"] if plan.torch and not plan.recipe.torch else []
 
 
-def _compat(plan: Plan, pins: Pins, repo: Path, out: Path, table: bytes) -> Own:
+def _hunks(patches: Iterable[bytes]) -> dict[str, list[tuple[bytes, ...]]]:
+    found: dict[str, list[tuple[bytes, ...]]] = {}
+    for path, hunks in map(diffs.parse, patches):
+        for hunk in hunks if path.endswith(".py") else ():
+            texts = (b"".join(lines).replace(b"\r\n", b"\n") for lines in (hunk.old, hunk.new))
+            found.setdefault(posixpath.basename(path), []).append(tuple(texts))
+    return found
+
+
+def _compat(
+    plan: Plan, pins: Pins, repo: Path, out: Path, table: bytes, patches: Iterable[bytes]
+) -> Own:
     """Its version follows what it is to do, so pip replaces one that does otherwise."""
     versions = versions_of((*_torch(plan), *pins.pip))
-    settings = (plan.recipe.compat, [other.recipe.compat for other in plan.others], plan.env)
+    repos = (plan, *plan.others)
+    hunks = _hunks(patches)
+    settings = ([one.recipe.compat for one in repos], plan.env, ascii(hunks))
     version = "0+" + digest(table.decode(), settings, versions, plan.python)[:12]
     file = f"envsolve_compat-{version}-py3-none-any.whl"
 
@@ -105,7 +126,10 @@ def _compat(plan: Plan, pins: Pins, repo: Path, out: Path, table: bytes) -> Own:
         tables = authors.tables(
             replace(plan, repo=str(repo)), out, table, versions, mark.as_posix()
         )
+        if hunks and not any(tables.eras):  # the loader starts only if there is an era
+            tables = tables._replace(eras=[[], ["patches"]])
         members = {f"{restored.PACKAGE}/{name}": data for name, data in restored.modules(*tables)}
+        members[f"{restored.PACKAGE}/authors/patches.py"] += f"\nHUNKS = {hunks!a}\n".encode()
         members |= dict((restored.START, restored.PRELOAD))
         sets = "".join(f"; os.environ.setdefault({k!a}, {v!a})" for k, v in plan.env.items())
         members["_envsolve_plan.pth"] = f"import os{sets}\n".encode()

@@ -199,3 +199,17 @@ def test_a_plan_that_was_never_pinned_keeps_what_is_installed(papers, repo, comm
     papers.publish("leaf", "3.0", date="2024-01-01")
     getattr(papers, command)(repo)
     assert installed(repo / ".envsolve/env") == listed(repo) == {"top": "1.0", "leaf": "2.0"}
+
+
+def test_a_file_alone_patches_python_code_as_it_loads(papers, tmp_path):
+    code = "class T:\r\n    cuda = dict\r\nprint(*T().cuda(async=True))\r\n"
+    repo = papers.repo(code=f"import own\r\n{code}", **{"own.py": code})
+    papers.publish("leaf", "1.0")
+    (repo / "requirements.txt").write_text("leaf")
+    papers.resolve(repo)
+    assert "setup.sh" not in (repo / ".envsolve/requirements.txt").read_text()
+    python = uv_install(tmp_path / "venv", repo / ".envsolve/requirements.txt", cwd="/")
+    assert (
+        subprocess.check_output([python, "train.py"], cwd=repo, text=True) == "non_blocking\n" * 2
+    )
+    assert (repo / "own.py").read_bytes() == code.encode()

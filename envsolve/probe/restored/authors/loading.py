@@ -11,7 +11,7 @@ import sys
 from importlib.machinery import SourceFileLoader
 from zlib import crc32
 
-from . import eras
+from . import eras, patches
 
 TYPE_CHECKING = False  # this is imported as Python starts
 if TYPE_CHECKING:
@@ -51,6 +51,9 @@ def compile(source: "Any", filename: "Any", mode: str, *args: "Any", **kwargs: "
     is_run = mode == "exec" and not options.get("flags", 0) & _ONLY_AST
     if is_run and not str(caller.f_globals.get("__name__")).startswith(_WRITING_BYTECODE):
         text = source.encode(errors="replace") if isinstance(source, str) else source
+        if isinstance(text, bytes) and patches.may_apply(os.fsdecode(filename)):
+            patched = patches.applied(os.fsdecode(filename), text)
+            source, text = (source, text) if patched is text else (patched, patched)
         found = eras.AUTHORS.eras(os.fsdecode(filename), text if isinstance(text, bytes) else None)
         if any(found):
             source = _rewritten(source, filename, found) or source
@@ -74,10 +77,13 @@ def _rewritten(source: "Any", path: str, found: bytes) -> "Any":
 def _code_of(path: str) -> "Any":
     """The rewritten code of a file, or None where Python's own will do."""
     found = eras.AUTHORS.eras(path)
-    if not any(found):
+    if not (any(found) or patches.may_apply(path)):
         return None
     with open(path, "rb") as file:
-        source = file.read()
+        written = file.read()
+    source = patches.applied(path, written)
+    if source is not written:
+        found = eras.AUTHORS.eras(path, source)
     key = (path, source, found, sys.flags.optimize)
     cached = os.path.join(_CACHE, f"{crc32(os.fsencode(path)):08x}.{sys.implementation.cache_tag}")
     try:
@@ -87,7 +93,7 @@ def _code_of(path: str) -> "Any":
             return code
     except (OSError, EOFError, ValueError, TypeError):
         pass
-    tree = _rewritten(source, path, found)
+    tree = (any(found) and _rewritten(source, path, found)) or (source is not written and source)
     code = tree and _compile(tree, path, "exec", dont_inherit=True)
     try:
         with open(f"{cached}.{os.getpid()}", "wb") as draft:
