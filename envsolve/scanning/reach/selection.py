@@ -263,7 +263,8 @@ class Selector:
         left_out: dict[str, LeftOut] = {}
         for item in sorted(self._left_out, key=lambda item: not item.required):
             left_out.setdefault(item.name, item)
-        scripts = [c.path for c in self._needs.commands if c.reason == "script" and c.path]
+        steps = (c.text for c in self._needs.commands if c.reason == "script")
+        scripts = [word for text in steps for word in text.split() if word in self._modules.tree]
         return Reach(
             entries=reached.entries,
             files=tuple(sorted(reached.files)),
