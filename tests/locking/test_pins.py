@@ -168,6 +168,13 @@ def test_what_pip_refuses_as_published_and_the_repos_own_package_install_from_th
     assert subprocess.check_output([prefix / "bin/paper"], text=True) == "edited\n"
 
 
+def test_a_marker_that_pip_cannot_evaluate_makes_a_release_unfit(papers):
+    files = {"zmq.egg-info/requires.txt": "[:implementation_name === 'pypy']\ncffi", "setup.py": ""}
+    papers.publish("zmq", "1.0", files, sdist=True)
+    papers.resolve(repo := papers.repo("zmq"))
+    assert (listed(repo), read_plan(repo).pins.unfit) == ({"zmq": "1.0"}, ("zmq",))
+
+
 def test_the_api_pins_a_written_folder(repo):
     folder = envsolve.emit(envsolve.resolve(repo, gpu="sm_86", python=PYTHON, sources=FLAGS[-1]))
     assert "leaf==2.0" in envsolve.pin(folder).pins.pip

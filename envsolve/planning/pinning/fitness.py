@@ -25,7 +25,9 @@ def unfit(declared: Mapping[str, Declared], versions: Mapping[str, str], plan: P
     while waiting:
         name = waiting.pop()
         lines = list(map(parsed, declared[name].requires))
-        if not all(lines) or rules_out(declared[name].python, f"{plan.python}.99"):
+        # pip 25 takes the two sides of `===` in a marker for versions, and stops.
+        is_readable = all(need and " === " not in str(need.marker) for need in lines)
+        if not is_readable or rules_out(declared[name].python, f"{plan.python}.99"):
             found.add(name)
         for need in filter(None, lines):
             if not any(holds(need, extra, plan) for extra in ("", *extras[name])):
