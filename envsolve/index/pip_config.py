@@ -1,33 +1,27 @@
 """pip's configuration, as pip itself reads it."""
 
 import ast
-import functools
+import contextlib
 import os
 import re
 import sys
-import threading
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 from envsolve.model import programs
 from envsolve.model.errors import InputError
 
 PYPI = "https://pypi.org/simple"
 HINT = "Correct it, or name an index with --index-url or PIP_INDEX_URL."
-_ASKING = threading.Lock()
+_held: list[dict[str, str]] = []
 
 
 def pip_settings(
     python: object = sys.executable, env: Mapping[str, str] | None = None
 ) -> dict[str, str]:
     """Return what `pip install` would take for each option that the user has set."""
-    with _ASKING:
-        return dict(_asked(str(python), tuple((os.environ if env is None else env).items())))
-
-
-@functools.lru_cache(maxsize=2)
-def _asked(python: str, env: tuple[tuple[str, str], ...]) -> dict[str, str]:
-    """pip takes a third of a second to start, so one command asks it once."""
-    done = programs.capture([python, "-m", "pip", "config", "list"], env=dict(env))
+    if _held and (python, env) == (sys.executable, None):
+        return dict(_held[-1])
+    done = programs.capture([python, "-m", "pip", "config", "list"], env=env)
     if done.code:  # pip's own words may quote a password
         raise InputError("pip cannot read its configuration; `pip config list` says why.", HINT)
     return {
@@ -35,6 +29,16 @@ def _asked(python: str, env: tuple[tuple[str, str], ...]) -> dict[str, str]:
         for section in ("global", "install", ":env:")
         for key, value in re.findall(rf"^{section}\.([\w-]+)=(.+?)\r?$", done.stdout, re.MULTILINE)
     }
+
+
+@contextlib.contextmanager
+def asked_once() -> Iterator[None]:
+    """Have `pip_settings` keep its answer meanwhile, as pip takes a third of a second to start."""
+    _held.append(pip_settings())
+    try:
+        yield
+    finally:
+        _held.pop()
 
 
 def uv_variables(pip: Mapping[str, str], *, main_index_only: bool) -> dict[str, str]:

@@ -43,6 +43,7 @@ def check(make_repo, tmp_path):
         resolved(repo, "--sources", "pypi,conda-forge", *flags)
         stored = json.loads((file := repo / ".envsolve/envsolve.json").read_text())
         stored["left_out"] += left_out
+        stored |= {"compiler": None} if left_out else {}  # Triton brings one, which is not here
         file.write_text(json.dumps(stored | {"recipe": stored["recipe"] | {"offline": offline}}))
         make_repo(site or {}, SITE)
         command = steps.command(repo / ".envsolve", tmp_path / "env", "verify")

@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from envsolve.index import pip_config
 from envsolve.index.archives import UNREADABLE
 from envsolve.index.listings import Link
 from envsolve.index.releases import Releases
@@ -49,6 +50,11 @@ def pin(plan: Plan, folder: Path, *, only_pip: bool = False) -> Pinned:
     if locked := locks.pins_in(folder, plan):
         return holding(plan, *locked)
     events.quiet_step("Pinning the packages")
+    with pip_config.asked_once():
+        return _solved(plan, folder, only_pip=only_pip)
+
+
+def _solved(plan: Plan, folder: Path, *, only_pip: bool) -> Pinned:
     if not plan.recipe.offline:
         if obstacle := solving.index_obstacle(plan, Releases(plan)):
             return Pinned(plan, obstacles=[obstacle])
