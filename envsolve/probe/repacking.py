@@ -111,7 +111,8 @@ def _install(source: Any, settings: Any, scratch: Path) -> Path:
     """Install one package alone, and return the prefix."""
     prefix, options = scratch / "prefix", settings["options"]
     words = [*options, "--no-deps", "--ignore-requires-python", "--prefix", str(prefix)]
-    words += ["--editable"] if source.get("editable") else []
+    if source.get("editable"):  # by a path, or else a folder of its name would hide the package
+        words += ["--config-settings=editable_mode=compat", "--editable"]
     words.append(source.get("line") or os.path.realpath(source["path"]))
     pins = {_name(line): line for line in settings["pins"]}
     errors = []

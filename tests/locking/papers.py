@@ -30,7 +30,8 @@ def build_wheel(folder, *_, editable=False, **__):
         wheel.writestr("NAME-1.dist-info/entry_points.txt", "[console_scripts]\\nNAME = NAME:main")
         wheel.writestr("NAME-1.dist-info/RECORD", "")
     return "NAME-1-py3-none-any.whl"
-def build_editable(folder, *_, **__):
+def build_editable(folder, settings, *_):
+    assert settings == {"editable_mode": "compat"}
     return build_wheel(folder, editable=True)
 """
 
