@@ -68,7 +68,10 @@ def uv_for(
     return Resolver(wrap(uv), scratch, old, index)
 
 
-def _explained(error: UvError) -> EnvsolveError:
+def _explained(error: UvError, request: PipRequest) -> EnvsolveError:
+    if error.names and set(error.names) <= set(map(name_of, request.fixed)):
+        # The knowledge has those releases, so it is a mirror that lacks them.
+        return failure("the Python packages cannot be solved from this index", error.text, _NETWORK)
     if error.names or error.unbuilt:
         return failure("the Python packages cannot be solved", error.text, _CONFLICT, Unsolvable)
     return failure("cannot read the package index", error.text, _NETWORK)
@@ -78,7 +81,7 @@ def solution_of(uv: Resolver, request: PipRequest) -> Solution:
     try:
         return uv.resolve(request)
     except UvError as error:
-        raise _explained(error) from None
+        raise _explained(error, request) from None
 
 
 def _by_place(plan: Plan, pins: Sequence[str], links: Sequence[str]) -> list[PipRequest]:
@@ -106,7 +109,7 @@ def solve_with_uv(
         hashed = _hashed(uv, others._replace(build_tools=request.build_tools))
         hashed += _hashed_by_file(uv, family) if family.fixed else ""
     except UvError as error:
-        raise _explained(error) from None
+        raise _explained(error, request) from None
     return hashed, solution._replace(request=solution.request._replace(links=others.links))
 
 

@@ -82,6 +82,11 @@ def test_without_an_index_the_plan_is_written_and_says_that_it_is_not_pinned(
         assert "# Not pinned" in (repo / ".envsolve" / name).read_text()
 
 
+def test_a_mirror_that_lacks_the_planned_torch_is_no_conflict(papers):
+    last = papers.resolve(papers.repo("torch==2.5.1")).stdout.splitlines()[-1]
+    assert "not pinned" in last and "torch==2.5.1" in last
+
+
 def test_a_conflict_is_an_error_and_leaves_the_files(papers, repo):
     papers.resolve(repo)
     before = snapshot(repo)
