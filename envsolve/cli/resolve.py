@@ -152,9 +152,7 @@ def is_locked(place: "Destination") -> bool:
     """Tell whether the stored plan has locks, which are then to follow it."""
     from envsolve import output
 
-    if place.old is None or not output.locks(place.folder):
-        return False
-    return not output.stale_locks(place.old, place.folder)
+    return place.old is not None and output.is_locked(place.old, place.folder)
 
 
 def store(plan: "Plan", place: "Destination", listed: "Listed" = None) -> None:

@@ -13,7 +13,7 @@ from envsolve import output
 from envsolve.model import private
 from envsolve.model.errors import InputError
 from envsolve.model.files import decode, text_of, write_atomic
-from envsolve.model.pinned import conda_pins
+from envsolve.model.pinned import conda_pins_with_channels
 from envsolve.model.plan import Plan
 from envsolve.model.plan.packages import Deviation
 from envsolve.model.values import Value
@@ -80,7 +80,9 @@ def lock(out: Path, *, upgrade: bool = False, engine: Engine | None = None) -> L
             pending = pool.submit(lock_python, python.Supplied())
         records = []
         if recipe.conda:
-            kept = conda_pins(plan) or [record.spec for record in conda.read(old_conda)]
+            kept = conda_pins_with_channels(plan) or [
+                record.spec for record in conda.read(old_conda)
+            ]
             kept = kept or (plan.pins.conda if plan.pins else ())
             records = solve_conda[engine.conda](plan, kept, scratch)
             texts["conda-lock.yml"], texts["conda-explicit.lock"] = conda.render(plan, records)
@@ -108,7 +110,7 @@ def lock(out: Path, *, upgrade: bool = False, engine: Engine | None = None) -> L
 
 def pins_in(out: Path, plan: Plan) -> tuple[list[str], list[str] | None] | None:
     """Return the conda and the pip pins of the locks in `out`, if they are the plan's."""
-    if not output.locks(out) or output.stale_locks(plan, out):
+    if not output.is_locked(plan, out):
         return None
     from envsolve.locking import conda, python
 

@@ -1,5 +1,7 @@
 """Which of a plan's pins hold, and which are only preferred."""
 
+from collections.abc import Iterable
+
 from envsolve.model.plan import Plan
 from envsolve.model.plan.pins import Pins
 from envsolve.model.requirements import name_of
@@ -9,13 +11,21 @@ def pip_pins(plan: Plan) -> Pins | None:
     return plan.pins if plan.pins and plan.pins.digest == plan.digest else None
 
 
+def has_pip_pins(plan: Plan, lines: Iterable[str]) -> bool:
+    """Tell whether these are the plan's pip pins already."""
+    pins = pip_pins(plan)
+    return pins is not None and {*pins.pip, *pins.later} == set(lines)
+
+
 def conda_pins(plan: Plan) -> tuple[str, ...]:
-    """Return every conda package, with its channel where the plan names one; else nothing."""
-    if not plan.pins or plan.pins.conda_for != plan.recipe.conda:
-        return ()
+    return plan.pins.conda if plan.pins and plan.pins.conda_for == plan.recipe.conda else ()
+
+
+def conda_pins_with_channels(plan: Plan) -> tuple[str, ...]:
+    """Return them as conda is to be given them: with its channel, where the plan names one."""
     named = (spec.rpartition("::") for spec in plan.recipe.conda)
     channels = {name_of(spec): channel + mark for channel, mark, spec in named}
-    return tuple(channels.get(name_of(pin), "") + pin for pin in plan.pins.conda)
+    return tuple(channels.get(name_of(pin), "") + pin for pin in conda_pins(plan))
 
 
 def is_pinned(plan: Plan) -> bool:

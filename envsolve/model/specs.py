@@ -9,6 +9,7 @@ from packaging.requirements import InvalidRequirement, Requirement
 from envsolve.model.errors import InputError
 from envsolve.model.private import redacted
 
+BUILD_FILES = ("setup.py", "setup.cfg", "pyproject.toml")  # with one, pip takes a folder
 _NO_PATH = re.compile(r"://|^git\+|^\$")
 _LOCATED = re.compile(
     r"(?P<name>\s*[\w.-]+\s*(?:\[[^]]*\])?\s*@\s*)(?P<path>\S.*?)(?P<rest>\s+[;#].*|\s*)"

@@ -136,13 +136,17 @@ def stale(plan: Plan, out: str | os.PathLike[str] | None = None) -> list[str]:
         is_other_runner = name == RUNNER and own.get(name) == record.checksum(present)
         return not (is_other_runner or is_reworded(name, present, files[name]))
 
-    changed = filter(matters, outdated(plan, folder, edits=True))
+    changed = filter(matters, _differing(plan, folder, files, edits=True))
     return [*changed, *stale_locks(as_stored(plan, folder), folder)]
 
 
-def outdated(plan: Plan, folder: Path, *, edits: bool = False) -> list[str]:
-    """The files that writing would change. Unless `edits`, a user's own edit does not count."""
-    files, own = contents(plan, folder), record.read(folder)
+def outdated(plan: Plan, folder: Path) -> list[str]:
+    """The files that writing would change. A user's own edit does not count."""
+    return _differing(plan, folder, contents(plan, folder), edits=False)
+
+
+def _differing(plan: Plan, folder: Path, files: dict[str, bytes], *, edits: bool) -> list[str]:
+    own = record.read(folder)
     kept = _users(folder, files, own)
     changed = [
         name
@@ -170,6 +174,11 @@ def locks(folder: Path) -> list[Path]:
 
 def stale_locks(plan: Plan, folder: Path) -> list[str]:
     return [path.name for path in locks(folder) if plan.digest.encode() not in path.read_bytes()]
+
+
+def is_locked(plan: Plan, folder: Path) -> bool:
+    """Tell whether the folder has locks, and all are this plan's."""
+    return bool(locks(folder)) and not stale_locks(plan, folder)
 
 
 def emit(plan: Plan, out: str | os.PathLike[str] | None = None) -> Path:

@@ -10,7 +10,7 @@ from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 
 from envsolve.model import private
-from envsolve.model.pinned import conda_pins, pip_pins
+from envsolve.model.pinned import conda_pins, conda_pins_with_channels, pip_pins
 from envsolve.model.plan import Plan
 from envsolve.model.requirements import channels_for, name_of, spec_of
 from envsolve.model.versions import overlap, simplified
@@ -87,7 +87,7 @@ def unpinned(plan: Plan) -> list[Requirement]:
 def conda_specs(plan: Plan) -> tuple[str, ...]:
     recipe = plan.recipe
     loose = (*recipe.conda, *recipe.conda_libraries) or (f"python={plan.python}", "pip")
-    return conda_pins(plan) or loose
+    return conda_pins_with_channels(plan) or loose
 
 
 def variables(plan: Plan) -> dict[str, str]:
@@ -144,7 +144,7 @@ def notes(plan: Plan, own: Sequence[Own], command: str) -> list[str]:
 
 
 def _head(plan: Plan, own: Sequence[Own], way: str, is_pinned: bool, command: str) -> list[str]:
-    """`{}` in `command` stands for the written folder."""
+    """The last word of `command` is the file's own name."""
     where = "this folder" if way == "." else "the repo's top"
     folder = "" if way == "." else f"{way}/"
     if not way.isprintable():

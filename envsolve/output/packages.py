@@ -4,10 +4,8 @@ One restores the authors' behaviour, patches modules and sets the variables. The
 probe/repacking.py build the repo's own packages, and what pip cannot install as it is published.
 """
 
-import io
 import json
 import posixpath
-import zipfile
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 from pathlib import Path
@@ -26,6 +24,7 @@ from envsolve.model.stored import PLAN_FILE
 from envsolve.model.values import digest
 from envsolve.output import record
 from envsolve.output.record import MARK
+from envsolve.output.runner import zipped
 from envsolve.probe import repacking
 
 FOLDER = "packages"
@@ -137,7 +136,7 @@ def _compat(
         head += "Summary: The behaviour that the repo's authors had\n"
         info = f"envsolve_compat-{version}.dist-info"
         members[f"{info}/METADATA"] = f"Metadata-Version: 2.1\n{head}".encode()
-        return {file: _zipped(repacking.with_record(members, info, "py3-none-any"))}
+        return {file: zipped(repacking.with_record(members, info, "py3-none-any"))}
 
     return Own("envsolve-compat", version, file, make)
 
@@ -163,7 +162,7 @@ def _sdist(
     def make() -> dict[str, bytes]:
         head = f"Metadata-Version: 2.2\nName: {name}\nVersion: {version}\n"
         members = _project(settings) | {"PKG-INFO": head.encode()}
-        return {f"{stem}.zip": _zipped({f"{stem}/{path}": x for path, x in members.items()})}
+        return {f"{stem}.zip": zipped({f"{stem}/{path}": x for path, x in members.items()})}
 
     return Own(name, version, f"{stem}.zip", make, lines)
 
@@ -186,15 +185,3 @@ def _repo(plan: Plan, shared: Mapping[str, object]) -> Iterator[Own]:
 
 def _in_folder(settings: Mapping[str, object]) -> dict[str, bytes]:
     return {f"repo/{name}": data for name, data in _project(settings).items()}
-
-
-def _zipped(members: Mapping[str, bytes]) -> bytes:
-    """The same bytes on every machine. Builds of zlib differ, so nothing is compressed."""
-    data = io.BytesIO()
-    with zipfile.ZipFile(data, "w") as archive:
-        archive.comment = MARK.encode()
-        for name in sorted(members):
-            entry = zipfile.ZipInfo(name)
-            entry.create_system, entry.external_attr = 3, 0o100644 << 16  # as on Unix
-            archive.writestr(entry, members[name])
-    return data.getvalue()

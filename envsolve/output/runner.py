@@ -4,6 +4,7 @@ import functools
 import importlib.util
 import io
 import zipfile
+from collections.abc import Mapping
 from pathlib import Path
 
 from envsolve.kb import Knowledge
@@ -32,20 +33,24 @@ def restored_table(plan: Plan, kb: Knowledge) -> bytes:
 
 @functools.lru_cache(maxsize=1)
 def archive(restored: bytes) -> bytes:
-    """The same bytes on every machine. Builds of zlib differ, so nothing is compressed."""
     members = {"__main__.py": _MAIN, "envsolve/__init__.py": b"", RESTORED: restored}
     for part in _PARTS:
         path = _PACKAGE / part
         for file in path.rglob("*.py") if path.is_dir() else [path]:
             name = file.relative_to(_PACKAGE.parent).as_posix()
             members[name] = file.read_bytes().replace(b"\r\n", b"\n")
+    return zipped(members)
+
+
+def zipped(members: Mapping[str, bytes]) -> bytes:
+    """The same bytes on every machine. Builds of zlib differ, so nothing is compressed."""
     data = io.BytesIO()
-    with zipfile.ZipFile(data, "w") as zipapp:
-        zipapp.comment = record.MARK.encode()
+    with zipfile.ZipFile(data, "w") as file:
+        file.comment = record.MARK.encode()
         for name in sorted(members):
             entry = zipfile.ZipInfo(name)
-            entry.create_system, entry.external_attr = 3, 0o644 << 16  # as on Unix
-            zipapp.writestr(entry, members[name])
+            entry.create_system, entry.external_attr = 3, 0o100644 << 16  # as on Unix
+            file.writestr(entry, members[name])
     return data.getvalue()
 
 

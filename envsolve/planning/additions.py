@@ -25,7 +25,6 @@ from envsolve.scanning.tree import Tree
 from envsolve.solver.packages.requirements import applies, is_wheel
 
 _EXTRAS = re.compile(r"(?s)(.*?)(\[[\w.,\s-]*\])?")
-_BUILD_FILES = ("setup.py", "pyproject.toml", "setup.cfg")
 _DEEPEST = 8  # requirements files that name one another
 
 
@@ -68,7 +67,7 @@ def _named(typed: str) -> str:
 
 
 def _is_package(folder: Path) -> bool:
-    return any(os.path.isfile(folder / name) for name in _BUILD_FILES)
+    return any(os.path.isfile(folder / name) for name in specs.BUILD_FILES)
 
 
 def _url_of(place: str) -> str:

@@ -30,7 +30,7 @@ class StoredPlan:
         plan = output.as_stored(plan, self.folder)
         for line in replanning.differences(self.plan, plan):
             events.step(f"The plan changes. {line}")
-        locked = output.locks(self.folder) and not output.stale_locks(self.plan, self.folder)
+        locked = output.is_locked(self.plan, self.folder)
         if output.outdated(plan, self.folder):
             self._write(plan, listed)
         self.plan = plan

@@ -13,7 +13,7 @@ from urllib.request import url2pathname
 from msgspec.structs import replace
 
 from envsolve.index import downloads, git
-from envsolve.model import diffs, events, git_urls
+from envsolve.model import diffs, events, git_urls, specs
 from envsolve.model.errors import EnvsolveError
 from envsolve.model.pinned import pip_pins
 from envsolve.model.plan.builds import Install
@@ -32,7 +32,6 @@ from envsolve.setup.inputs import Inputs
 from envsolve.setup.packages import Packages
 from envsolve.setup.schedule import Job
 
-_BUILD_FILES = ("setup.py", "setup.cfg", "pyproject.toml")
 _BACKEND = re.compile(r"""(?m)^requires\s*=\s*(\[(?:"[^"]*"|'[^']*'|#.*|[\s,])*\])""")
 
 
@@ -269,7 +268,7 @@ class CompanionInstall:
         inputs = self._inputs()
         read = [p for p in products.files(folder) if not products.may_be_product(p, folder)]
         if self.planned.editable:  # its Python files are used where they are
-            read = [p for p in read if products.is_native(p) or p.name in _BUILD_FILES]
+            read = [p for p in read if products.is_native(p) or p.name in specs.BUILD_FILES]
         inputs.forget()
         inputs.begin()
         with tempfile.TemporaryDirectory() as work:

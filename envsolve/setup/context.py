@@ -14,6 +14,7 @@ from envsolve.model.files import decode
 from envsolve.model.plan import Plan
 from envsolve.model.programs import Command, Output
 from envsolve.model.requirements import name_of
+from envsolve.model.specs import holds_a_repo
 from envsolve.model.values import Value
 from envsolve.probe.files import write_atomic
 
@@ -91,6 +92,11 @@ class Setup:
         program, *words = map(str, command)
         found = shutil.which(program, path=variables.get("PATH")) if self.windows else None
         return [found or program, *words]
+
+    @property
+    def has_repo(self) -> bool:
+        """False where `--with` alone says what to install, in a folder with no code at its top."""
+        return bool(not self.plan.request.with_ or self.recipe.starts or holds_a_repo(self.repo))
 
     def which(self, program: str) -> str | None:
         return shutil.which(program, path=self.variables.get("PATH"))

@@ -6,7 +6,7 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from envsolve.model.pinned import conda_pins, pip_pins
+from envsolve.model.pinned import conda_pins, has_pip_pins
 from envsolve.model.plan import Plan
 from envsolve.model.plan.pins import Pins
 from envsolve.model.requirements import FAMILY, name_of, spec_of
@@ -48,7 +48,7 @@ def pins(plan: Plan, environment: Environment) -> tuple[list[str], list[str] | N
 
 def _of_conda(plan: Plan, prefix: Path) -> list[str]:
     """Leave out what the user installed, and what only an earlier plan needed."""
-    pinned = [pin.rpartition("::")[2] for pin in conda_pins(plan)]
+    pinned = list(conda_pins(plan))
     present = {name_of(pin): pin for pin in conda_packages(prefix)}
     if pinned and set(pinned) <= set(present.values()):
         return pinned
@@ -75,6 +75,4 @@ def preferring(plan: Plan, environment: Environment) -> Plan:
 
 def are_pinned(plan: Plan, conda: list[str], pip: list[str] | None) -> bool:
     """Tell whether the plan has these pins already."""
-    own = pip_pins(plan)
-    same_pip = pip is None or (own is not None and {*own.pip, *own.later} == set(pip))
-    return same_pip and {pin.rpartition("::")[2] for pin in conda_pins(plan)} == set(conda)
+    return (pip is None or has_pip_pins(plan, pip)) and set(conda_pins(plan)) == set(conda)

@@ -11,7 +11,7 @@ from pathlib import Path
 from envsolve.model import events, programs
 from envsolve.model.errors import EnvsolveError
 from envsolve.model.files import write_atomic
-from envsolve.model.pinned import conda_pins
+from envsolve.model.pinned import conda_pins, conda_pins_with_channels
 from envsolve.model.plan import Plan
 from envsolve.setup.context import lock_file, python_in
 
@@ -36,12 +36,12 @@ class Conda:
             self._channels += ["--channel", channel]
         lock = folder and lock_file(plan, folder, "conda-explicit.lock")
         self._packages = ["--file", str(lock)] if lock else list(plan.recipe.conda)
-        self._pins = () if lock else conda_pins(plan)
+        self._pins = () if lock else conda_pins_with_channels(plan)
         asked = os.fsencode(" ".join([*self._channels, *self._packages]) + "\n")
         self.digest = hashlib.sha256(asked + (lock.read_bytes() if lock else b"")).hexdigest()
 
     def lacks_pins(self, prefix: Path) -> bool:
-        return not {pin.rpartition("::")[2] for pin in self._pins} <= set(conda_packages(prefix))
+        return bool(self._pins) and not set(conda_pins(self._plan)) <= set(conda_packages(prefix))
 
     def command(self) -> Sequence[str]:
         found = next(_condas(windows=self._plan.platform == "win-64"), None)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from envsolve.model import events, specs
+from envsolve.model import events
 from envsolve.model.errors import EnvsolveError
 from envsolve.model.failures import stage
 from envsolve.model.plan import Plan
@@ -207,7 +207,7 @@ def _verify(setup: Setup, options: Options, last: Report | None) -> Report:
     repos = [setup, *others.setups(setup)]
     for one in repos:
         files += staleness.records_of(state, one.folder).glob("*.json")
-        if not one.plan.request.with_ or one.recipe.starts or specs.holds_a_repo(one.repo):
+        if one.has_repo:
             files += products.sources(one.repo)
     stamps = {str(path): stamp_of(os.path.realpath(path)) for path in files}
     check = verify.Work(state, "verify", [replace(setup.plan, pins=None), machine, names], stamps)

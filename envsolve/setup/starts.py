@@ -10,7 +10,7 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from envsolve.model import events, specs
+from envsolve.model import events
 from envsolve.model.errors import EnvsolveError
 from envsolve.model.failures import Failure
 from envsolve.model.project.reach import Start
@@ -77,7 +77,7 @@ def _of_package(result: StartResult, name: str) -> StartResult:
 
 def _starts(setup: Setup) -> list[tuple[Start, list[str]]]:
     """Each start, with the modules to import for a library, or for a repo that has no entry."""
-    if setup.plan.request.with_ and not (setup.recipe.starts or specs.holds_a_repo(setup.repo)):
+    if not setup.has_repo:
         return []
     starts = setup.recipe.starts or (Start(entry=""),)
     if all(start.entry in setup.plan.entries for start in starts):

@@ -22,7 +22,7 @@ from envsolve.locking import locks, no_builds, pip_engines
 from envsolve.locking.resolver import Resolver
 from envsolve.locking.uv_errors import UvError
 from envsolve.model import events
-from envsolve.model.pinned import conda_pins, is_pinned, pip_pins
+from envsolve.model.pinned import conda_pins, has_pip_pins, is_pinned
 from envsolve.model.plan import Plan
 from envsolve.model.plan.packages import Companion, Deviation
 from envsolve.model.plan.pins import Pins
@@ -72,10 +72,7 @@ def _solved(plan: Plan, folder: Path, *, only_pip: bool) -> Pinned:
 
 def holding(plan: Plan, conda: Sequence[str], pip: Sequence[str] | None) -> Pinned:
     """Pin a plan to the packages that a lock or an environment holds."""
-    old = pip_pins(plan)
-    if old and pip and set(pip) == {*old.pip, *old.later}:
-        pip = None
-    if pip is None:
+    if pip is None or (pip and has_pip_pins(plan, pip)):
         return Pinned(_with_conda(plan, conda))
     events.quiet_step("Pinning the packages")
     with _tools(plan) as (uv, releases):
@@ -94,7 +91,7 @@ def _tools(plan: Plan) -> Iterator[tuple[Resolver, Releases]]:
 
 
 def _with_conda(plan: Plan, conda: Sequence[str]) -> Plan:
-    if not conda or set(conda) == {pin.rpartition("::")[2] for pin in conda_pins(plan)}:
+    if not conda or set(conda) == set(conda_pins(plan)):
         return plan
     pins = replace(plan.pins or Pins(), conda_for=plan.recipe.conda, conda=tuple(sorted(conda)))
     return replace(plan, pins=pins)

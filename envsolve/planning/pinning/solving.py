@@ -57,13 +57,15 @@ def _brief(error: EnvsolveError) -> str:
     return " ".join(str(error).split())[:300]
 
 
-def _check_answers(urls: Sequence[str], releases: Releases) -> None:
-    if silent := reach.silent(urls, releases.pip):
-        raise EnvsolveError(f"{redacted(silent[0])} does not answer")
+def _silence(urls: Sequence[str], releases: Releases) -> str:
+    silent = reach.silent(urls, releases.pip)
+    return f"{redacted(silent[0])} does not answer" if silent else ""
 
 
 def _records(plan: Plan, releases: Releases, scratch: Path) -> list[conda.Record]:
-    _check_answers([f"{url}/noarch/" for url in channel_urls(conda.channels_of(plan))], releases)
+    pages = [f"{url}/noarch/" for url in channel_urls(conda.channels_of(plan))]
+    if why := _silence(pages, releases):
+        raise EnvsolveError(why)
     return conda.solve_with_rattler(plan, plan.pins.conda if plan.pins else (), scratch)
 
 
@@ -73,8 +75,7 @@ def index_obstacle(plan: Plan, releases: Releases) -> str:
         return "pip is set to use no index"
     pages = [f"{releases.indexes[0].rstrip('/')}/pip/"]
     pages += [f"{plan.recipe.torch_index}/torch/"] if plan.recipe.torch_index else []
-    silent = reach.silent(pages, releases.pip)
-    return f"{redacted(silent[0])} does not answer" if silent else ""
+    return _silence(pages, releases)
 
 
 def _repairs(plan: Plan, solution: Solution) -> list[Repair]:
