@@ -4,12 +4,15 @@ import datetime
 from functools import cached_property
 from typing import NamedTuple
 
+from envsolve.kb.schema.toolchain import TorchBuild
 from envsolve.model.versions import admits, named_versions, parse
 from envsolve.solver.compat import Preference, preferred
 from envsolve.solver.nearness import TorchGoal, steps
+from envsolve.solver.rules import RULES
 from envsolve.solver.space import Candidate, CompilerChoice, Problem
 
-_ORIGINS = ("pypi", "pytorch", "conda-forge", "system")
+# PyTorch's index is the one that mirrors and firewalls most often lack.
+_TORCH_ROUTES = {"pypi": 0, "system": 0, "conda-forge": 1, "pytorch": 2}
 _TOOLKIT_ORIGINS = ("conda-forge", "pypi", "nvidia", "system")
 
 
@@ -18,6 +21,7 @@ class Rank(NamedTuple):
 
     python_requires: int = 0
     fails_when_run: int = 0
+    installer: int = 0
     stated_framework: int = 0
     stated_torch: int = 0
     stated_python: int = 0
@@ -34,7 +38,8 @@ class Rank(NamedTuple):
     compiled_companions: int = 0
     torch_age: int = 0
     may_fail_when_run: int = 0
-    repackaged: int = 0
+    older_toolkit: int = 0
+    torch_route: int = 0
     cuda_distance: int = 0
     toolkit_distance: int = 0
     toolkit_route: int = 0
@@ -48,6 +53,7 @@ class Rank(NamedTuple):
 LOSES = {
     "python_requires": "its Python is outside what the package declares",
     "fails_when_run": "the repo uses a part of torch that fails with it on this GPU",
+    "installer": "its nvcc comes by NVIDIA's installer, which does not run on new systems",
     "stated_framework": "its JAX or TensorFlow is not the one that the authors stated, or is older",
     "stated_torch": "its torch is not the one that the authors stated, or is older",
     "stated_python": "its Python is not the one that the authors stated",
@@ -64,7 +70,8 @@ LOSES = {
     "compiled_companions": "more of the repo's packages would have to be compiled",
     "torch_age": "a newer torch does as well",
     "may_fail_when_run": "a part of torch fails with it on this GPU",
-    "repackaged": "its torch is not PyTorch's own build, which other packages' wheels are made for",
+    "older_toolkit": "its nvcc is older than its torch's CUDA, which torch's headers may use",
+    "torch_route": "the same torch can be had by a surer route: PyPI, or else conda-forge",
     "cuda_distance": "its CUDA is further from the one that the authors stated",
     "toolkit_distance": "its nvcc is further from the CUDA that its torch was built with",
     "toolkit_route": "its toolkit is harder to come by",
@@ -81,6 +88,7 @@ class Order:
         self.p = problem
         self.faithful = problem.request.prefer == "faithful"
         self._torch = TorchGoal(problem)
+        self._cuda_departures: dict[str, bool] = {}
         self._lag = datetime.timedelta(int(problem.kb.default("torch-lag-days")))
 
     def build_bound(self, c: Candidate) -> Rank:
@@ -89,7 +97,7 @@ class Order:
             return Rank()
         return Rank(
             stated_torch=self._torch.departure(c),
-            stated_cuda=self._departs("cuda", c.build.cuda),
+            stated_cuda=self._departs_from_cuda(c),
             torch_distance=self._torch.distance(c),
         )
 
@@ -104,7 +112,7 @@ class Order:
             fails_when_run=any(self.p.broken_uses(c).values()),
             stated_torch=self._torch.departure(c),
             stated_python=self._departs("python", c.python.version),
-            stated_cuda=self._departs("cuda", c.build.cuda),
+            stated_cuda=self._departs_from_cuda(c),
             removed_names=self._removed(c, "python", "torch", restored=False),
             restored_names=self._removed(c, "torch", restored=True),
             torch_distance=self._torch.distance(c),
@@ -117,19 +125,21 @@ class Order:
         bare, patches = p.toolchain(Candidate(build, c.python)), self._patches(c)
         codes = p.archs(build.version, toolkit.version) if toolkit else {}
         return self.lower_bound(c)._replace(
+            installer=bool(toolkit and toolkit.route and toolkit.route.post_link),
             stated_packages=self.faithful and p.packages.relaxed(bare),
             flag_cuda=not admits(p.request.cuda, build.cuda),
             compiler_missing=p.target.platform == "win-64" and self._lacks_compiler(c),
             patches=patches if self.faithful else 0,
             compiled_companions=len(p.packages.companions(bare).compiled) if self.faithful else 0,
             may_fail_when_run=len(p.broken_uses(c)),
-            repackaged=build.origin == "conda-forge",
+            older_toolkit=bool(toolkit and steps(toolkit.version) < steps(build.cuda)),
+            torch_route=_TORCH_ROUTES[build.origin],
             cuda_distance=self._distance("cuda", build.cuda),
             toolkit_distance=self._toolkit_distance(c),
             toolkit_route=self._toolkit_effort(c),
             arch_gap=sum(sm - (code or 0) for sm, code in codes.items()),
             origins=(
-                _ORIGINS.index(build.origin),
+                build.origin == "system",
                 c.python.installed is not None,
                 _TOOLKIT_ORIGINS.index(toolkit.origin) if toolkit else 0,
             ),
@@ -186,6 +196,23 @@ class Order:
         stated = self.p.stated(name)
         return self.faithful and stated is not None and not stated.admits(version)
 
+    def _departs_from_cuda(self, c: Candidate) -> bool:
+        """A stated CUDA tells which torch the authors had. Any build of that release will do."""
+        version = c.build.version
+        departs = self._departs("cuda", c.build.cuda)
+        if not (departs and version) or self.p.frameworks.main:
+            return departs
+        if version not in self._cuda_departures:
+            builds = (b for b in self.p.builds if b.version == version)
+            self._cuda_departures[version] = all(
+                self._departs("cuda", build.cuda) or not self._is_usable(build) for build in builds
+            )
+        return self._cuda_departures[version]
+
+    def _is_usable(self, build: TorchBuild) -> bool:
+        alone = Candidate(build, self.p.pythons[0])
+        return not any(rule.check(self.p, alone) for rule in RULES if rule.stage == "torch")
+
     def _distance(self, name: str, version: str) -> int:
         """Count the minors between a version and what the authors stated."""
         stated = self.p.stated(name)
@@ -196,9 +223,8 @@ class Order:
 
     @staticmethod
     def _toolkit_distance(c: Candidate) -> int:
-        """Count the minors from torch's CUDA. Its headers may use that, so a newer nvcc is best."""
-        gap = steps(c.toolkit.version) - steps(c.build.cuda) if c.toolkit else 0
-        return gap if gap >= 0 else 20 - gap
+        """Count the minors from torch's CUDA."""
+        return abs(steps(c.toolkit.version) - steps(c.build.cuda)) if c.toolkit else 0
 
     @staticmethod
     def _toolkit_effort(c: Candidate) -> int:

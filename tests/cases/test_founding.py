@@ -101,7 +101,7 @@ class TestOldNvccAndThc:
     def test_diagnose(self):
         [old] = from_log("inline-thc")
         assert (old.cause, old.line) == ("arch-too-new-for-nvcc", 5)
-        assert "nvcc 11.1" in old.fix
+        assert "cuda-nvcc=11.3" in old.fix
         [new] = from_log("inline-thc", "newer-torch.log")
         assert new.cause == "removed-torch-api"
         assert "patches source.py" in new.fix

@@ -49,7 +49,7 @@ def test_the_table_shows_choices_deviations_patches_and_the_next_command(make_re
     ],
 )
 def test_a_patch_release_or_a_local_label_is_no_deviation(make_repo, files, python):
-    plan = resolved(make_repo(files), gpu="V100")
+    plan = resolved(make_repo(files), gpu="A100")
     assert (plan["python"], plan["torch"]["version"], plan["deviations"]) == (python, "1.7.1", [])
 
 

@@ -44,9 +44,9 @@ def test_pixi_takes_torch_and_numpy_from_conda_together(tmp_path):
     assert found["system-requirements"] == {"cuda": "11.2"}
 
 
-@pytest.mark.parametrize(("torch", "told"), [("1.9.1", True), ("2.1.2", False)])
-def test_pixi_is_told_to_run_the_script_that_fetches_an_old_nvcc(tmp_path, torch, told):
-    text = (emit(planned(tmp_path, torch=torch)) / "pixi.toml").read_text()
+@pytest.mark.parametrize(("cuda", "told"), [("11.1", True), ("12.1", False)])
+def test_pixi_is_told_to_run_the_script_that_fetches_an_old_nvcc(tmp_path, cuda, told):
+    text = (emit(planned(tmp_path, cuda=cuda)) / "pixi.toml").read_text()
     assert ("cudatoolkit-dev" in text, "pixi run --run-post-link-scripts" in text) == (told, told)
 
 

@@ -21,11 +21,11 @@ GCC_12 = InstalledCompiler(name="gcc", version="12.2.0", cc="/usr/bin/gcc", cxx=
 
 
 def test_what_the_authors_stated_is_kept():
-    plan = solve(project(torch="==1.11.0", python="==3.8.*", cuda="==11.3.*"), machine(86))
-    assert (plan.python, plan.torch.version, plan.torch.cuda) == ("3.8", "1.11.0", "11.3")
+    plan = solve(project(torch="==1.12.1", python="==3.8.*", cuda="==11.3.*"), machine(86))
+    assert (plan.python, plan.torch.version, plan.torch.cuda) == ("3.8", "1.12.1", "11.3")
     assert (plan.toolkit.version, plan.toolkit.source) == ("11.3", "nvidia")
-    assert (plan.compiler.version, plan.min_driver, plan.deviations) == ("10", "450.80.02", ())
-    assert plan.recipe.torch == ("torch==1.11.0+cu113",)
+    assert (plan.compiler.version, plan.min_driver, plan.deviations) == ("9", "450.80.02", ())
+    assert plan.recipe.torch == ("torch==1.12.1+cu113",)
 
 
 def test_an_unknown_import_is_no_longer_warned_of_once_it_is_added():
@@ -124,7 +124,7 @@ def test_a_deviation_names_the_sources_when_they_are_the_cause():
 
 
 def test_a_pin_older_than_the_data_takes_the_oldest_that_works():
-    plan = solve(project(torch="==0.4.0"), machine(70))
+    plan = solve(project(torch="==0.4.0", extension=None), machine(70))
     assert plan.torch.version == "1.4.0"
     assert "oldest torch that envsolve plans for" in plan.deviations[0].why
 
@@ -275,9 +275,24 @@ def test_a_torch_that_must_move_goes_back_only_if_it_cannot_go_forward():
     assert solve(project(torch="==2.8.0"), machine(37)).torch.version == "2.7.1"
 
 
-def test_pytorchs_own_build_beats_a_nearer_cuda_from_conda_forge():
-    plan = solve(project(torch="==1.11.0", cuda="==11.1.*"), machine(86))
-    assert (plan.torch.cuda, plan.torch.source) == ("11.3", "pytorch")
+@pytest.mark.parametrize(
+    ("torch", "cuda", "source"), [("2.1.2", "11.8", "pypi"), ("1.11.0", "11.3", "conda-forge")]
+)
+def test_the_same_torch_is_taken_by_the_surer_route_unless_the_user_asks(torch, cuda, source):
+    repo = project(torch=f"=={torch}", cuda=f"=={cuda}.*")
+    plan = solve(repo, machine(86))
+    assert (plan.torch.version, plan.torch.source) == (torch, source)
+    assert solve(repo, machine(86), cuda=f"=={cuda}.*").torch.cuda == cuda
+
+
+@pytest.mark.parametrize("torch", ["1.5.1", "1.7.1", "1.9.0"])
+def test_nvidias_installer_is_the_last_resort(torch):
+    def has_installer(**flags):
+        plan = solve(project(torch=f"=={torch}"), machine(75), **flags)
+        return any(spec.startswith("cudatoolkit-dev") for spec in plan.recipe.conda)
+
+    assert not has_installer()
+    assert has_installer(cuda="<11.3")
 
 
 def using(*names, **fields):

@@ -11,7 +11,7 @@ from tests.solver.support import HERE, machine, project, solve
 @pytest.mark.parametrize("torch", ["1.5.1", "1.7.1", "1.9.1"])
 @pytest.mark.parametrize("sm", [61, 70, 75])
 def test_no_plan_names_the_nvcc_10_2_that_was_never_published(torch, sm):
-    plan = solve(project(torch=f"=={torch}"), machine(sm))
+    plan = solve(project(torch=f"=={torch}"), machine(sm), torch=f"=={torch}", cuda="<11.3")
     assert (plan.torch.version, plan.toolkit.version) == (torch, plan.torch.cuda)
     assert "cudatoolkit-dev=10.2" not in plan.recipe.conda
 
