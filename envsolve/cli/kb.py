@@ -135,7 +135,7 @@ def update(
     timeout: Timeout = 30,
     as_json: Json = False,
 ) -> None:
-    """Read new torch and CUDA releases from their packages into your overlay.
+    """Read new releases of CUDA and the frameworks into your overlay.
 
     Examples:
       envsolve kb update
@@ -169,16 +169,18 @@ def update(
 def _read_packages(index: "PackageIndex", where: tuple[Path, ...]) -> "Entries":
     from envsolve.kb import Knowledge
     from envsolve.packages.derive_torch import derive
-    from envsolve.packages.update import entries
+    from envsolve.packages.update import beside_torch, entries
     from envsolve.packages.wheels import WheelReader
 
     events.step("Listing the releases of torch")
-    derived = derive(WheelReader(index), Knowledge(where).torch_variants)
+    reader = WheelReader(index)
+    derived = derive(reader, Knowledge(where).torch_variants)
     found = entries(derived, where)
     kept = set(found["torch_builds"])
     for torch, cuda in dict.fromkeys((b.version, b.cuda) for b in derived.builds if b not in kept):
         say(f"warning: torch {torch} for CUDA {cuda} is left out: the index lacks that CUDA")
-    return found
+    events.step("Listing the releases of JAX, TensorFlow, and packages that pin their torch")
+    return found | beside_torch(found, reader, where)
 
 
 def _absence(package: "Named") -> str:

@@ -1,28 +1,19 @@
-"""Derive knowledge/toolchain/framework_builds.json from a package index.
-
-    python -m envsolve.packages.derive_frameworks knowledge/toolchain/framework_builds.json
-
-reads the metadata of one wheel of each release of JAX, TensorFlow and torch.
-"""
+"""Read from wheels the CUDA builds of JAX and TensorFlow, and what torch shares with them."""
 
 import datetime
 import re
-import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
-from pathlib import Path
 
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from envsolve.index.listings import PackageIndex, Release
+from envsolve.index.listings import Release
 from envsolve.kb import Knowledge
 from envsolve.kb.schema.frameworks import FrameworkBuild, FrameworkCuda
-from envsolve.model.files import write_atomic
-from envsolve.model.versions import admits, both, parse
+from envsolve.model.versions import admits, both
 from envsolve.packages import torch_wheels
-from envsolve.packages.update import encode_table
 from envsolve.packages.wheels import WheelReader
 
 _MEMBERS = rf"{torch_wheels.METADATA}|tensorflow(_core)?/python/platform/build_info.py"
@@ -60,7 +51,7 @@ class _Deriver:
     def _releases(self, project: str) -> dict[str, list[Release]]:
         found: dict[str, list[Release]] = {}
         for wheel in self._reader.wheels(project):
-            if "linux-64" in torch_wheels.platforms(wheel) or wheel.filename.endswith("any.whl"):
+            if torch_wheels.pythons([wheel], "linux-64") or wheel.filename.endswith("any.whl"):
                 found.setdefault(str(wheel.version), []).append(wheel)
         return found
 
@@ -68,7 +59,7 @@ class _Deriver:
         return torch_wheels.requirements(self._reader.read(wheel, torch_wheels.METADATA))
 
     def build(self, variant: FrameworkCuda, version: str) -> FrameworkBuild | None:
-        """Return None for a release whose extra names a plugin that the index lacks."""
+        """Return None for a release whose wheels, or whose plugin's, the index lacks."""
         project = variant.project or variant.name
         compiled = wheels = self.releases(project)[version]
         excerpt = self._reader.read(wheels[0], _MEMBERS)
@@ -86,6 +77,8 @@ class _Deriver:
         if any(need.name == "tensorrt" for need in needs):
             brought = (need for need in needs if need.name.startswith("nvidia"))
             extra, libraries = "", tuple(f"{need.name}{need.specifier}" for need in brought)
+        if not (pythons := torch_wheels.pythons(compiled, "linux-64")):
+            return None
         targets = re.findall(r"'(?:sm|compute)_(\d+)'", excerpt.text("build_info.py"))
         glibcs = re.findall(r"manylinux_2_(\d+)_", compiled[0].filename)
         return FrameworkBuild(
@@ -94,8 +87,8 @@ class _Deriver:
             version=version,
             cuda=variant.cuda,
             platforms=variant.platforms,
-            date=_date(wheels),
-            pythons=torch_wheels.pythons(compiled, "linux-64"),
+            date=self._date(wheels),
+            pythons=pythons,
             glibc=f"2.{min(map(int, glibcs), default=17)}",
             gpus=variant.gpus,
             sms=tuple(map(int, targets)),
@@ -114,32 +107,34 @@ class _Deriver:
             name="torch",
             version=version,
             cuda=cuda,
-            date=_date(wheels),
+            date=self._date(wheels),
             requires=_shared(_needs(self._lines(wheels[0]))),
         )
 
+    def _date(self, wheels: list[Release]) -> datetime.date:
+        """Return the day of the first upload; on a mirror without dates, that of the packing."""
+        days = [wheel.date for wheel in wheels if wheel.date]
+        return min(days or [self._reader.read(wheels[0], torch_wheels.METADATA).packed])
 
-def _date(wheels: list[Release]) -> datetime.date:
-    return min(wheel.date for wheel in wheels if wheel.date)
 
-
-def derive(reader: WheelReader, kb: Knowledge) -> Iterator[FrameworkBuild]:
-    deriver = _Deriver(reader)
+def new_builds(name: str, reader: WheelReader, kb: Knowledge) -> list[FrameworkBuild]:
+    """Return the builds of that framework which the tables lack."""
+    deriver, known = _Deriver(reader), {build.key for build in kb.framework_builds}
+    jobs: list[Callable[[], FrameworkBuild | None]] = [
+        partial(deriver.build, variant, version)
+        for variant in kb.framework_cudas
+        if variant.name == name
+        for version in deriver.releases(variant.project or name)
+        if admits(variant.versions, version)
+        and (name, version, variant.cuda, variant.platforms) not in known
+    ]
+    jobs += (
+        partial(deriver.torch, build.version, build.cuda)
+        for build in kb.torch_builds
+        if (name, build.origin, build.platform) == ("torch", "pypi", "linux-64")
+        and build.library_headers
+        and (name, build.version, build.cuda, (build.platform,)) not in known
+        and build.version in deriver.releases(name)
+    )
     with ThreadPoolExecutor(4) as pool:
-        for variant in kb.framework_cudas:
-            releases = deriver.releases(variant.project or variant.name)
-            versions = (version for version in releases if admits(variant.versions, version))
-            builds = pool.map(partial(deriver.build, variant), versions)
-            yield from (build for build in builds if build and build.pythons)
-        torches = [
-            build
-            for build in kb.torch_builds
-            if (build.origin, build.platform) == ("pypi", "linux-64") and build.library_headers
-        ]
-        yield from pool.map(lambda build: deriver.torch(build.version, build.cuda), torches)
-
-
-if __name__ == "__main__":
-    found = derive(WheelReader(PackageIndex.configured()), Knowledge())
-    rows = sorted(found, key=lambda build: (build.name, parse(build.version), build.cuda))
-    write_atomic(Path(sys.argv[1]), encode_table(rows))
+        return list(filter(None, pool.map(lambda job: job(), jobs)))

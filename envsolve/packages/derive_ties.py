@@ -1,25 +1,16 @@
-"""Derive knowledge/packages/companions.json from a package index.
-
-    python -m envsolve.packages.derive_ties knowledge/packages/companions.json [NAME ...]
-
-reads which torch each release of those packages pins; by default, of those that the file holds.
-"""
+"""Read from a package's wheels which torch each of its releases pins."""
 
 import datetime
-import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from itertools import groupby
-from pathlib import Path
 
-import msgspec
+from msgspec.structs import replace
 
-from envsolve.index.listings import PackageIndex, Release, installs_on
+from envsolve.index.listings import Release, installs_on
 from envsolve.kb import Knowledge
 from envsolve.kb.schema.packages import CompanionPackage, ReleaseRange
 from envsolve.kb.schema.toolchain import When
-from envsolve.kb.tables import FORMAT, read_file
-from envsolve.model.files import write_atomic
 from envsolve.model.versions import admits, parse
 from envsolve.packages import torch_wheels
 from envsolve.packages.wheels import WheelReader
@@ -50,11 +41,12 @@ def _fit(wheels: list[Release], reader: WheelReader, kb: Knowledge) -> When | No
     return When(torch=f"=={torch}", torch_cuda=f"=={parse(cuda).major}.*", python=python)
 
 
-def _ranges(name: str, reader: WheelReader, kb: Knowledge) -> Iterator[ReleaseRange]:
+def _ranges(name: str, since: str, reader: WheelReader, kb: Knowledge) -> Iterator[ReleaseRange]:
     wheels = [
         wheel
         for wheel in reader.wheels(name)
         if "linux-64" in torch_wheels.platforms(wheel) or wheel.filename.endswith("-any.whl")
+        if wheel.version > parse(since)
     ]
     releases = [list(group) for _, group in groupby(wheels, lambda wheel: wheel.version)]
     with ThreadPoolExecutor(4) as pool:
@@ -66,27 +58,14 @@ def _ranges(name: str, reader: WheelReader, kb: Knowledge) -> Iterator[ReleaseRa
                 yield ReleaseRange(since=since, version=version, date=first.date, when=when)
 
 
-def _encoded(name: str, ranges: Iterator[ReleaseRange]) -> bytes:
-    rows = (
-        {"since": r.since, "version": r.version, "date": r.date, "when": r.when.terms()}
-        for r in ranges
-    )
-    head = {
-        "name": name,
-        "route": "plain",
-        "leads": True,
-        "platforms": ["linux-64", "linux-aarch64"],
-        "source": "Requires-Dist and the tags of its wheels on PyPI",
-    }
-    releases = b",\n".join(map(msgspec.json.encode, rows))
-    return b'%s,"releases":[\n%s\n]}' % (msgspec.json.encode(head)[:-1], releases)
-
-
-def update(path: Path, names: Sequence[str], reader: WheelReader, kb: Knowledge) -> None:
-    every = sorted({*names, *(entry.name for entry in read_file(path, CompanionPackage).values())})
-    entries = b",\n".join(_encoded(name, _ranges(name, reader, kb)) for name in every)
-    write_atomic(path, b'{"format": %d, "entry": [\n%s\n]}\n' % (FORMAT, entries))
-
-
-if __name__ == "__main__":
-    update(Path(sys.argv[1]), sys.argv[2:], WheelReader(PackageIndex.configured()), Knowledge())
+def with_new_releases(
+    package: CompanionPackage, reader: WheelReader, kb: Knowledge
+) -> CompanionPackage:
+    """Return the entry with the releases that came after its last."""
+    ranges = [known for known in package.releases if known.version]
+    for new in _ranges(package.name, ranges[-1].version if ranges else "0", reader, kb):
+        if ranges and ranges[-1].when == new.when:
+            ranges[-1] = replace(ranges[-1], version=new.version)
+        else:
+            ranges.append(new)
+    return replace(package, releases=tuple(ranges) or package.releases)

@@ -1,11 +1,16 @@
 """Holding derived facts against the tables, and writing what is new."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 
 import msgspec
 from msgspec.structs import asdict, replace
 
+from envsolve.index.http import NotFound
+from envsolve.kb import Knowledge
+from envsolve.kb.schema.frameworks import FrameworkBuild
+from envsolve.kb.schema.packages import CompanionPackage
 from envsolve.kb.schema.toolchain import (
     Architecture,
     CudaRelease,
@@ -13,12 +18,16 @@ from envsolve.kb.schema.toolchain import (
     ToolkitRoute,
     TorchBuild,
     TorchRelease,
+    When,
 )
 from envsolve.kb.tables import FORMAT, Entry, read_file, table, table_file
 from envsolve.model.files import write_atomic
 from envsolve.model.values import Value
 from envsolve.model.versions import parse
+from envsolve.packages.derive_frameworks import new_builds
+from envsolve.packages.derive_ties import with_new_releases
 from envsolve.packages.derive_torch import CompilerLimits, Derived
+from envsolve.packages.wheels import WheelReader
 
 Entries = dict[str, list[Entry]]
 
@@ -30,6 +39,8 @@ KINDS: dict[str, type[Entry]] = {
     "toolkits": ToolkitRoute,
     "torch": TorchRelease,
     "torch_builds": TorchBuild,
+    "framework_builds": FrameworkBuild,
+    "companions": CompanionPackage,
 }
 
 
@@ -59,6 +70,22 @@ def entries(derived: Derived, where: tuple[Path, ...]) -> Entries:
         "torch": [release for release in releases if release.version in built],
         "torch_builds": list(builds),
     }
+
+
+def beside_torch(found: Entries, reader: WheelReader, where: tuple[Path, ...]) -> Entries:
+    """Return the new releases of each framework, and of the packages that pin their torch."""
+    kb = Knowledge(where)
+    kb.torches |= {e.key: e for e in found["torch"] if isinstance(e, TorchRelease)}
+    builds = (*kb.torch_builds, *(e for e in found["torch_builds"] if isinstance(e, TorchBuild)))
+    kb.torch_builds = tuple({build.key: build for build in builds}.values())
+    more: Entries = {"framework_builds": [], "companions": []}
+    for name in kb.frameworks:
+        with suppress(NotFound):  # a mirror may be partial
+            more["framework_builds"] += new_builds(name, reader, kb)
+    for package in (package for package in kb.companions if package.leads):
+        with suppress(NotFound):
+            more["companions"].append(with_new_releases(package, reader, kb))
+    return more
 
 
 def _new_pythons(
@@ -140,6 +167,9 @@ def differences(found: Entries, where: tuple[Path, ...]) -> list[Difference]:
 
 
 def _changes(old: Entry, new: Entry) -> list[tuple[str, object, object]]:
+    if isinstance(old, CompanionPackage) and isinstance(new, CompanionPackage):
+        last = old.releases[-1].version, new.releases[-1].version
+        return [("last release", *last)] if old.releases != new.releases else []
     fields = ((field, value, getattr(new, field)) for field, value in asdict(old).items())
     return [(field, a, b) for field, a, b in fields if a != b and field != "source"]
 
@@ -168,16 +198,21 @@ def write(found: Entries, folder: Path, beneath: tuple[Path, ...]) -> None:
 
 
 def encode_table(rows: Iterable[Entry]) -> bytes:
-    """Encode a table with one entry a line and no defaults, so that a change is a short diff."""
+    """Encode a table with one entry or range a line and no defaults, for short diffs."""
     lines = []
     for entry in rows:
-        defaults = {
-            field.name: field.default_factory()
-            if callable(field.default_factory)
-            else field.default
-            for field in msgspec.structs.fields(entry)
-        }
-        row = {name: value for name, value in asdict(entry).items() if value != defaults[name]}
+        row = _without_defaults(entry)
         row["source"] = row.pop("source")
-        lines.append(msgspec.json.encode(row))
+        lines.append(msgspec.json.encode(row).replace(b'{"since"', b'\n{"since"'))
     return b'{"format": %d, "entry": [\n%s\n]}\n' % (FORMAT, b",\n".join(lines))
+
+
+def _without_defaults(value: msgspec.Struct) -> dict[str, object]:
+    row: dict[str, object] = {}
+    for field in msgspec.structs.fields(value):
+        own = getattr(value, field.name)
+        if own != (field.default_factory() if callable(field.default_factory) else field.default):
+            row[field.name] = own.terms() if isinstance(own, When) else own
+    if isinstance(value, CompanionPackage):
+        row["releases"] = list(map(_without_defaults, value.releases))
+    return row

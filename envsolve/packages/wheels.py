@@ -11,7 +11,7 @@ from pathlib import Path
 import msgspec
 import platformdirs
 
-from envsolve.index.http import HINT, MAX_READ, RemoteFile, shown
+from envsolve.index.http import HINT, MAX_READ, NotFound, RemoteFile, shown
 from envsolve.index.listings import PackageIndex, Release, links_at, releases_among
 from envsolve.model.errors import EnvsolveError
 from envsolve.model.files import decode, write_atomic
@@ -46,7 +46,7 @@ class WheelReader:
             and not (release.link.yanked or release.version.is_prerelease or release.version.local)
         ]
         if not wheels:
-            raise EnvsolveError(f"{shown(page)} lists no wheels", HINT)
+            raise NotFound(f"{shown(page)} lists no wheels", HINT)
         return sorted(wheels, key=lambda wheel: (wheel.version, wheel.filename))
 
     def read(self, wheel: Release, members: str) -> Excerpt:

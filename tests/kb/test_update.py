@@ -116,7 +116,11 @@ def test_check_fails_until_update_has_run_and_writes_nothing(index, run):
 
 def test_the_overlay_holds_only_what_the_shipped_tables_lack(run):
     run("update")
-    assert set(contents(user_overlay())) == {"torch.json", "torch_builds.json"}
+    assert set(contents(user_overlay())) == {
+        "torch.json",
+        "torch_builds.json",
+        "framework_builds.json",
+    }
     table = json.loads((user_overlay() / "torch.json").read_text())
     assert (table["format"], [entry["version"] for entry in table["entry"]]) == (1, ["9.0.0"])
 
@@ -228,3 +232,24 @@ def test_out_must_be_a_knowledge_folder(index, run, tmp_path):
     result = run("update", "--out", tmp_path)
     assert (result.exit_code, index.log) == (2, [])
     assert "not a knowledge folder" in result.stderr
+
+
+def test_new_releases_of_jax_and_vllm_arrive_with_the_torch_that_they_go_with(index, run):
+    def add(name, tags, *needs):
+        about = "".join(f"Requires-Dist: {need}\n" for need in needs)
+        index.add(f"{name}-9.0.0-{tags}.whl", {"x.dist-info/METADATA": about or "Name: x"})
+
+    compiled = "cp312-cp312-manylinux_2_28_x86_64"
+    add("jax", "py3-none-any", 'jax-cuda13-plugin==9.0.0; extra == "cuda13"')
+    add("jax_cuda12_plugin", compiled)
+    add("jax_cuda13_plugin", compiled, 'nvidia-cudnn-cu13>=9.99; extra == "with-cuda"')
+    add("vllm", compiled, "torch==9.0.0")
+    assert "companions vllm: last release is" in run("update").stdout
+    kb = Knowledge()
+    jax, torch = (build for build in kb.framework_builds if build.version == "9.0.0")
+    assert (jax.lines, jax.requires) == (("jax[cuda13]==9.0.0",), {"nvidia-cudnn-cu13": ">=9.99"})
+    assert (torch.name, torch.cuda) == ("torch", "13.0")
+    vllm = next(package for package in kb.companions if package.name == "vllm")
+    assert (vllm.releases[-1].version, vllm.releases[-1].when.torch) == ("9.0.0", "==9.0.0")
+    assert vllm.internals and vllm.releases[0].since == "0.1.4"
+    assert run("update").stdout == "Already up to date.\n"
