@@ -6,10 +6,12 @@ from collections.abc import Iterable, Iterator, Mapping
 from msgspec.structs import replace
 from packaging.utils import canonicalize_name
 
+from envsolve.kb import Knowledge
 from envsolve.model.errors import NoSolution
 from envsolve.model.plan import PlannedBuild, PlannedPackage, Recipe, Route
 from envsolve.model.project import LeftOut, Project, Use
 from envsolve.solver import manual
+from envsolve.solver.packages.requirements import companion_named
 from envsolve.solver.search import Search
 from envsolve.solver.space import Problem
 
@@ -52,7 +54,7 @@ def left_out(
 ) -> tuple[LeftOut, ...]:
     """Return what is left out. Raises if an entry needs one of `dropped`, the unplanned."""
     project = p.project
-    dropped = [_judged(project, item) for item in dropped]
+    dropped = [_judged(project, item, p.kb) for item in dropped]
     if lacking := [item for item in dropped if item.required and item.cause == "unavailable"]:
         skip = " ".join(f"--skip {item.name}" for item in lacking)
         raise NoSolution(
@@ -80,11 +82,13 @@ def _import_of(project: Project, item: LeftOut) -> Use | None:
     return next(uses, None)
 
 
-def _judged(project: Project, item: LeftOut) -> LeftOut:
+def _judged(project: Project, item: LeftOut, kb: Knowledge) -> LeftOut:
     """Mark a package as required only if the entries get to it."""
     use = _import_of(project, item)
     if item.cause == "unavailable":
-        required = bool(use and use.certainty == "always")
+        companion = companion_named(item.name, kb)
+        is_built_on = companion and any(map(project.reach.uses_module, companion.internals))
+        required = bool(use and (use.certainty == "always" or is_built_on))
     elif use:
         required = item.required and use.certainty != "guarded"
     else:  # it may be what holds a module of which nothing is known

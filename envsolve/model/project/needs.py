@@ -160,6 +160,7 @@ class Needs(Value, frozen=True, kw_only=True):
     clones: tuple[ClonedFolder, ...] = ()
     python_path: tuple[str, ...] = ()  # the folders that they put on PYTHONPATH
     extras: tuple[str, ...] = ()  # those that the repo's packages offer
+    advised_extras: tuple[str, ...] = ()  # those of them that the docs name, in the docs' order
     awaited: tuple[str, ...] = ()  # dependency files in submodules that are yet to be fetched
     computed: tuple[str, ...] = ()  # folders whose setup.py computes needs that were not read
     subprojects: tuple[str, ...] = ()  # folders with dependencies of their own, which are left out

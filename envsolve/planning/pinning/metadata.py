@@ -71,12 +71,8 @@ def parsed(line: str) -> Requirement | None:
 
 def holds(need: Requirement, extra: str, plan: Plan) -> bool:
     """Tell whether a requirement's marker holds for the plan, with that extra asked for."""
-
-    def settled(found: re.Match[str]) -> str:
-        return 'os_name != ""' if name_of(found[1]) == name_of(extra) else 'os_name == ""'
-
     marker = str(need.marker or "").replace(" === ", " == ")  # as old releases meant it
-    return applies(_EXTRA.sub(settled, marker), plan.platform, plan.python)
+    return applies(marker, plan.platform, plan.python, extra)
 
 
 def _well_formed(lines: Iterable[str], plan: Plan) -> Iterable[str]:

@@ -40,6 +40,7 @@ def read_needs(
         clones=procedure.cloned_folders(found),
         python_path=tuple(dict.fromkeys(found.python_path)),
         extras=tuple(sorted({name for _, name in found.offered})),
+        advised_extras=tuple(name for (_, name), place in found.extras if place.found == "docs"),
         subprojects=tuple(found.subprojects),
         uses_torch=found.uses_torch or any("torch" in name for name in asked),
         warnings=tuple(warnings),

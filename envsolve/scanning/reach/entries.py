@@ -160,6 +160,14 @@ def plugins(modules: Modules, needs: Needs, start: Start) -> Iterator[str]:
                 yield f"{folder}/__init__.py"
 
 
+def argument_words(needs: Needs, entry: str) -> set[str]:
+    """Return the values with which the docs first run an entry: `crafter` of `--env=crafter`."""
+    runs = (c for c in needs.commands if c.kind == "run" and c.path == entry)
+    first = min(runs, key=lambda command: command.optional, default=None)
+    words = re.split(r"[ =,]", " ".join(first.arguments)) if first else ()
+    return set(filter(str.isidentifier, words))
+
+
 def evident(modules: Modules) -> list[Start]:
     """The train, test and demo scripts nearest to the root."""
     tiers: dict[tuple[bool, int], list[str]] = {}

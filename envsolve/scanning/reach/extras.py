@@ -16,7 +16,7 @@ def of_commands(reached: Reached, needs: Needs) -> set[str]:
 
 
 def brought(reached: Reached, needs: Needs) -> list[str]:
-    """Of the extras that hold what an entry cannot start without, the smallest is taken."""
+    """Of the extras that hold what an entry needs, take the docs' first, else the smallest."""
     chosen = of_commands(reached, needs).intersection(needs.extras)
     sizes = Counter(name for r in needs.requirements for name in r.in_extras)
     hits = reached.imported.items() if reached.entries else ()
@@ -25,5 +25,6 @@ def brought(reached: Reached, needs: Needs) -> list[str]:
         offers = [name for name in r.in_extras if cues.is_for_users(name)]
         offers = [name for name in offers if name not in ("all", "full")]
         if r.optional and r.name in imported and offers and chosen.isdisjoint(r.in_extras):
-            chosen.add(min(offers, key=sizes.__getitem__))
+            advised = (name for name in needs.advised_extras if name in offers)
+            chosen.add(next(advised, min(offers, key=sizes.__getitem__)))
     return sorted(filter(cues.is_for_users, chosen))

@@ -12,7 +12,7 @@ from envsolve.probe.uses import ALWAYS, GUARDED, SOMETIMES
 from envsolve.scanning.dependencies.layout import is_under
 from envsolve.scanning.dependencies.names import modules_of
 from envsolve.scanning.imports import top_of
-from envsolve.scanning.reach import compiled, extras
+from envsolve.scanning.reach import compiled, entries, extras
 from envsolve.scanning.reach.reached import Reached
 from envsolve.scanning.reach.walk import ImportHit
 
@@ -40,6 +40,7 @@ class UsedPackages:
                 self.imports.setdefault(name, hit._replace(name=top))
         self._asserted = dict(self._assertions())
         self._brought = extras.of_commands(reached, needs) - set(needs.extras)
+        self._named = {w for path in reached.entries for w in entries.argument_words(needs, path)}
         self._dumps = needs.dumps
         # One command of the docs may install a package along with the pins that it needs.
         self._lines = {
@@ -86,12 +87,12 @@ class UsedPackages:
         return why_optional(hit)
 
     def _is_used(self, r: Requirement) -> bool:
-        """Whether an entry needs it. For a small package, a late import is enough."""
+        """Whether an entry needs it. A late import does if it is small, or a command names it."""
         hit = self.imports.get(r.name)
         if hit is None or r.spec == "==0.0.0":
             return False
         small = not (self._modules.is_heavy(hit.name) or r.url)
-        return hit.certainty <= (SOMETIMES if small else ALWAYS)
+        return hit.certainty <= (SOMETIMES if small or hit.name in self._named else ALWAYS)
 
     def _why_unused(self, r: Requirement) -> str:
         """Return why a large package is left out, if only a subproject or a dump wants it."""

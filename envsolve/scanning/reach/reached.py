@@ -31,6 +31,7 @@ class Reached:
         self.modules, self._needs, self._skip = modules, needs, skip
         self.left_out: list[LeftOut] = []
         self.guessed = False  # neither the user nor the docs name an entry
+        self._first = entries.leading(needs)
         installed = [package.path for package in needs.local_packages]
         self._roots = [*needs.python_path, *installed, *(join(path, "src") for path in installed)]
         if entry:
@@ -75,6 +76,9 @@ class Reached:
         parts = start.module.split(".")[:-1]
         root = f"/{start.entry}".rpartition("/".join(["", *parts, ""]))[0].lstrip("/")
         walk.follow([*self.modules.below(root or ".", parts).files, start.entry])
+        if walk.is_partial:  # what it imports by name, the command's arguments may name
+            names = {f"{word}.py" for word in entries.argument_words(self._needs, start.entry)}
+            walk.follow(p for p in self.modules.tree.python_files if p.rpartition("/")[2] in names)
         return walk.follow(entries.plugins(self.modules, self._needs, start), SOMETIMES)
 
     def _kept(self, starts: list[Start]) -> list[Start]:
@@ -90,7 +94,7 @@ class Reached:
         inner = [folder_of(start.entry) for start in entries.libraries(modules)]
         pages = {c.path: c.evidence.file for c in reversed(self._needs.commands) if c.kind == "run"}
         starts = [s for s in starts if not any(is_under(pages.get(s.entry, ""), f) for f in inner)]
-        if entries.leading(self._needs):  # so does one that lies deep in any folder
+        if self._first:  # so does one that lies deep in any folder
             deep = {
                 path
                 for path, page in pages.items()
@@ -121,7 +125,7 @@ class Reached:
         starts, told = self._candidates()
         starts.sort(key=lambda start: not entries.is_evident(start.entry))
         starts.sort(key=lambda start: not entries.is_principal(start.entry))
-        first = entries.leading(self._needs)
+        first = self._first
         # A package's own command leads, as does any where no name says which script trains.
         named = any(entries.is_principal(s.entry) or "train" in s.entry for s in starts)
         lead = (
@@ -192,6 +196,10 @@ class Reached:
             return min(homes, key=len, default="")
 
         main = [start for start in starts if entries.is_evident(start.entry)] or starts
+        if self._first is None or home(
+            Start(entry=self._first.path)
+        ):  # the README leads nowhere else
+            main = [start for start in main if "train" in start.entry.rpartition("/")[2]] or main
         homes = {"", home(main[0])} if main and all(map(home, main)) else {""}
         for start in starts:
             if home(start) not in homes:

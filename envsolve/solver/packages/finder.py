@@ -11,12 +11,13 @@ from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel
 from envsolve.kb import Knowledge
 from envsolve.kb.schema.packages import CompanionPackage, ReleaseRange
 from envsolve.model import git_urls
-from envsolve.model.project import LeftOut, Project, Requirement
+from envsolve.model.project import LeftOut, Project, Requirement, Use
+from envsolve.model.project.reach import is_within
 from envsolve.model.project.readings import Reading
 from envsolve.model.request import Request
 from envsolve.model.requirements import name_of
 from envsolve.model.values import Origin, Value
-from envsolve.model.versions import admits
+from envsolve.model.versions import admits, both
 from envsolve.solver.packages import families, pages
 from envsolve.solver.packages.companions import CompanionNeed
 from envsolve.solver.packages.requirements import companion_named, is_wheel, matches, parse_line
@@ -102,9 +103,21 @@ class CompanionFinder:
         uses = self.project.reach.uses_module
         if usable := tuple(r for r in package.releases if not any(map(uses, r.lacks))):
             package = replace(package, releases=usable)
+        if self.internal_use(package):
+            within = both(within, wanted.spec or self._up_to_the_date(package))
         lacks_wheel = any(r.lacks_wheel and r.name == package.name for r in self.readings)
         from_source = lacks_wheel and not package.cpu_on_pypi
         return CompanionNeed(wanted, package, within, links, from_source, known)
+
+    def internal_use(self, package: CompanionPackage) -> Use | None:
+        """Find where the code uses its internals, and so works with no later release."""
+        uses = self.project.reach.uses if package.internals else ()
+        return next((u for u in uses if any(is_within(u.name, m) for m in package.internals)), None)
+
+    def _up_to_the_date(self, package: CompanionPackage) -> str:
+        day = self.project.date
+        timely = [r for r in package.releases if day and r.date and r.date <= day]
+        return f"<={timely[-1].version}" if timely else ""
 
     def _unknown_package(
         self, wanted: Requirement, read: Reading | None, *, has_pages: bool

@@ -62,13 +62,14 @@ def to_line(need: Requirement) -> str:
     return f"{need.name}{extras}" + (f" @ {need.url}" if need.url else need.spec)
 
 
-def applies(marker: str, platform: Platform, python: str) -> bool:
-    """Tell whether an environment marker holds. One that cannot be judged does."""
+def applies(marker: str, platform: Platform, python: str, extra: str = "") -> bool:
+    """Tell whether a marker holds, with that extra asked for. One that cannot be judged does."""
     if not marker:
         return True
     windows = platform == "win-64"
     machine = {"linux-64": "x86_64", "linux-aarch64": "aarch64", "win-64": "AMD64"}[platform]
     environment = {
+        "extra": extra,
         "os_name": "nt" if windows else "posix",
         "sys_platform": "win32" if windows else "linux",
         "platform_system": "Windows" if windows else "Linux",

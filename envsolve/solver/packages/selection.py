@@ -57,6 +57,9 @@ class CompanionSet:
         self._after[name], self._requires[name] = [], []
         choice = self._pick(self._needs[name])
         if isinstance(choice, Unavailable):
+            if use := self._finder.internal_use(self._needs[name].package):
+                held = f"{use.evidence} uses {use.name}, which later releases change"
+                choice = replace(choice, why=f"{held}, and {choice.why}")
             self._unavailable[name] = choice
             return
         if choice.route == "plain":

@@ -40,6 +40,7 @@ _DECLARING = ("export", "set", "SET", "local", "declare", "readonly")
 _OPTIONAL = {"optional": True, "called_optional": True, "other_way": False}
 _SHELLS = ("bash", "sh", "zsh", "source", ".")
 _SCRIPT = lazy.compile(r".*\.(sh|bash|slurm|sbatch|bat|cmd|ps1)", re.I)
+_CARRIES_ON = lazy.compile(r"(?i)^echo (?!.*\b(exit|return)\b).*\b(continuing|skipping|optional)\b")
 _INSTALLS = lazy.compile(r"\b(pip3?|conda|mamba) (install|create|env)|setup\.py")
 
 
@@ -145,6 +146,13 @@ class Shell:
             self._node(node)
 
     def _chain(self, chain: Chain) -> Truth:
+        """Follow its commands. They are optional if it says that it carries on when they fail."""
+        operator, last = chain.links[-1]
+        carries_on = operator == "||" and _CARRIES_ON.search(" ".join(syntax.words_of(last[0])))
+        with self._scope(subshell=False, **(_OPTIONAL if carries_on else {})):
+            return self._links(chain)
+
+    def _links(self, chain: Chain) -> Truth:
         truth, before = Truth.YES, self._found.installs
         for operator, stages in chain.links:
             gate = truth

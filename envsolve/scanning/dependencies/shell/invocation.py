@@ -141,8 +141,13 @@ class Invocation:
         above = [(name, at) for (_, name), at in found.extras if at.file == place.file]
         last = above[-1][1].line if above else 0
         between = found.tree.text(place.file).split("\n")[last : place.line] if above else []
-        # A section on installing may list its extras as a choice; any other needs its own.
-        near = all(map(str.strip, between)) or not (above and above[-1][1].installing)
+        # A section on installing may list its extras as a choice, as do several installs in a row.
+        runs = (c.evidence for c in found.commands if c.kind == "run")
+        ran = max((at.line for at in runs if at.file == place.file and at.line < last), default=0)
+        is_choice = len({at.line for name, at in above if name and at.line > ran}) > 1
+        near = all(map(str.strip, between)) or not (
+            is_choice or (above and above[-1][1].installing)
+        )
         adjacent = near and last <= place.line and not any(line[:2] == "##" for line in between)
         extras = [name for name, at in above if at.line == last and adjacent]
         packages = (name_of(line) for line in self.brings)
