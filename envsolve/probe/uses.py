@@ -148,8 +148,9 @@ class ModuleCode:
     def _branches(self, node: "ast.If | ast.IfExp", at: _Context) -> None:
         self._visit(node.test, at)
         taken = self._outcome(node.test)
-        under = at if taken is not None else at.at_most(_certainty_under(node.test))
         for branch, wanted in ((node.body, True), (node.orelse, False)):
+            certainty = _certainty_under(node.test, holding=wanted)
+            under = at if taken is not None else at.at_most(certainty)
             if taken in (None, wanted):
                 if isinstance(branch, list):
                     self._block(branch, under)
@@ -214,7 +215,18 @@ class ModuleCode:
                 self.uses.append(Name(f"{meaning.name}.{rest}", line, certainty, at.scope))
 
 
-def _certainty_under(test: ast.AST) -> int:
+def _certainty_under(test: ast.AST, holding: bool = False) -> int:
+    """With `holding`, the code runs where the test holds; that it is Linux then guards nothing."""
+    parts = test.values if isinstance(test, ast.BoolOp) and holding else []
+    if parts:
+        return max(_certainty_under(part, holding) for part in parts)
+    equal = (
+        test.comparators
+        if isinstance(test, ast.Compare) and isinstance(test.ops[0], ast.Eq)
+        else []
+    )
+    if holding and any(literal(value) in ("posix", "linux", "Linux") for value in equal):
+        return SOMETIMES
     names = (dotted(n) for n in ast.walk(test) if isinstance(n, (ast.Name, ast.Attribute)))
     # That a GPU is available says nothing of what is installed.
     probes = (name for name in names if "cuda." not in name and _PROBES.search(name))

@@ -61,16 +61,19 @@ class _WayOut(NamedTuple):
 def ways_out(p: Problem) -> tuple[str, ...]:
     """Return the smallest sets of changes after which the solver finds a plan."""
     if p.frameworks.main and p.frameworks.main.refusal():
-        return (*_smallest_changes(p), *_other_machines(p, p.frameworks.main))
+        return (*_smallest_changes(p), *other_machines(p), *_on_the_cpu(p, p.frameworks.main))
     return _smallest_changes(p)
 
 
-def _other_machines(p: Problem, goal: Goal) -> Iterator[str]:
-    """Yield what else a framework that has no build for this machine would run on."""
+def other_machines(p: Problem, *, whole: str = "") -> Iterator[str]:
+    """Yield the cards and systems that have a plan; with `whole`, one that has that package."""
 
     def would_do(**fields: object) -> bool:
-        target = replace(p.target, driver="", **fields)
-        return Search(Problem(p.project, target, p.request, p.kb)).exists()
+        other = Problem(p.project, replace(p.target, driver="", **fields), p.request, p.kb)
+        if not whole:
+            return Search(other).exists()
+        best = Search(other).best()
+        return best is not None and whole in other.companions(best).specs
 
     cards = [
         card
@@ -82,6 +85,9 @@ def _other_machines(p: Problem, goal: Goal) -> Iterator[str]:
         yield f"use one of these cards: {', '.join(cards)}"
     if p.target.platform == "win-64" and would_do(platform="linux-64"):
         yield "use WSL 2, and run envsolve inside it"
+
+
+def _on_the_cpu(p: Problem, goal: Goal) -> Iterator[str]:
     cpu = next(iter(goal.signs.cpu_packages), f"{goal.name}[cpu]")
     on_cpu = replace(p.request, added=(*p.request.added, cpu))
     if Search(Problem(p.project, p.target, on_cpu, p.kb)).exists():

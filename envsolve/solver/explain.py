@@ -232,6 +232,7 @@ def warnings(p: Problem, c: Candidate, conda: tuple[str, ...]) -> Iterator[str]:
     for entry, use in p.broken_uses(c).items():
         where = f"{use.evidence} uses {use.name}" if use else "No such use was found in the repo"
         yield f"{entry.why} {where}."
+    yield from (library.advice for library in p.libraries if library.advice)
     for library in (one for one in p.libraries if not one.conda):
         if library.apt:
             programs, package = ", ".join(library.programs), library.apt[0]

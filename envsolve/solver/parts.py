@@ -10,7 +10,7 @@ from envsolve.kb import Knowledge
 from envsolve.model.errors import NoSolution
 from envsolve.model.plan import PlannedBuild, PlannedPackage, Recipe, Route
 from envsolve.model.project import LeftOut, Project, Use
-from envsolve.solver import manual
+from envsolve.solver import conflict, manual
 from envsolve.solver.packages.requirements import companion_named
 from envsolve.solver.search import Search
 from envsolve.solver.space import Problem
@@ -63,7 +63,10 @@ def left_out(
                 for item in lacking
                 if (use := _import_of(project, item))
             ),
-            (f"pass {skip}: that sets up the rest, and what imports it will not start",),
+            (
+                *conflict.other_machines(p, whole=lacking[0].name),
+                f"pass {skip}: that sets up the rest, and what imports it will not start",
+            ),
         )
     planned = {package.name for package in packages(recipe)}
     planned |= {build.path for build in builds(project, recipe)}

@@ -246,3 +246,14 @@ def test_packages_with_no_repo_get_a_current_stack():
     project = repo("flash-attn", "pytorch3d", date=None, uses=["torch"])
     found = solver.solve(project, machine(89), Request(), facts())
     assert facts().torches[found.torch.version].date.year >= 2026
+
+
+def test_a_whole_moves_with_its_part_and_tensorflows_own_dependencies_with_it():
+    found = plan(repo("jax==0.4.30", "mujoco-mjx==3.1.3", "mujoco==3.1.3", "tqdm==4.66.0"), 120)
+    assert {"mujoco>=3.1.3", "tqdm==4.66.0"} <= set(found.recipe.packages.requirements)
+    found = plan(repo("tensorflow==1.8.0", "absl-py==0.2.2", date="2018-06-18"))
+    assert "absl-py>=0.2.2" in found.recipe.packages.requirements
+
+
+def test_the_plan_says_where_mujoco_py_gets_its_library():
+    assert any("~/.mujoco/mujoco210" in text for text in plan(repo("jax", "mujoco-py")).warnings)

@@ -92,6 +92,7 @@ class Library(Entry, frozen=True, kw_only=True):
     apt: tuple[str, ...] = ()  # patterns of its names on Debian and Ubuntu
     aliases: tuple[str, ...] = ()  # its names on conda's channels
     compiler: bool = False  # the need is the plan's own C compiler
+    advice: str = ""  # for a part of it that the user has to get
     linux_only: bool = False  # conda-forge does not have it for Windows
 
     key = keyed_by("conda", "packages", "programs")

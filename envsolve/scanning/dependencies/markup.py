@@ -13,6 +13,7 @@ FOLDED = 7  # the level of the summary of a folded part, and with no text that o
 _FENCE = lazy.compile(r"(?:[>*+-] |\d+\. )?(`{3,}(?!`)|~{3,}(?!~))([^`]*)")
 _LITERAL = lazy.compile(r"^\.\. code\b|^(?!\.\.).*::$")  # reStructuredText's blocks
 _UNDERLINE = lazy.compile(r"([=~^-])\1{2,}")
+_USAGE_LABEL = lazy.compile(r"(?i)\*\*((?:\w+ ){0,2}(?:usage|inference|training|demo)):?\*\*:?")
 _TAG = lazy.compile(r"</?[a-zA-Z][\w-]*(?:\s[^<>]*)?/?>")
 
 
@@ -48,6 +49,8 @@ def lines(text: str) -> Iterator[DocLine]:
             yield DocLine(number, line, code=True, language=language)
         elif hashes := re.match(r"#{1,6}(?!#)", line):
             yield DocLine(number, _visible(line.strip("# ")), heading=len(hashes[0]))
+        elif label := _USAGE_LABEL.fullmatch(line):
+            yield DocLine(number, label[1], heading=6)
         elif "<summary" in line and (summary := _visible(line)):
             yield DocLine(number, summary, heading=FOLDED)
         elif line.startswith("</details"):

@@ -50,7 +50,10 @@ def following(
     for pick in picks:
         build, signs = pick.build, pick.goal.signs
         if pick.goal.departure(build, python) == 1 or (day and build.date > day):
-            for need in (n for n in capped if matches(n.name, signs.brought_by + signs.family)):
+            moving = [n for n in capped if matches(n.name, signs.brought_by + signs.family)]
+            # A part is released with its whole, as mujoco-mjx is with mujoco.
+            moving += [n for n in capped if any(m.name.startswith(f"{n.name}-") for m in moving)]
+            for need in moving:
                 floor = f">={exact(need.spec)}" if exact(need.spec) else ">=0"
                 why = f"it moves with {build.name} {build.version}"
                 found.setdefault(need.name, Deviation(need.name, need.spec, floor, why))

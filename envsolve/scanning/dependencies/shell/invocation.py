@@ -83,7 +83,8 @@ class Invocation:
         *folders, name = _ANY.sub("*", written).split("/")
         folder = "".join(folders[-1:]).strip(".*")
         nameless = not (folder or name.rpartition(".")[0].strip("*"))
-        if nameless or self.place.installing or self.state.folders.clone_at(written):
+        builds = self.place.installing and not self.place.usage
+        if nameless or builds or self.state.folders.clone_at(written):
             return []
         paths = self.state.found.layout.named(name)
         if "*" in name and folder:
