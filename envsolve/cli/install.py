@@ -140,7 +140,7 @@ def install(
     with output.busy(place.folder):
         try:
             stored = StoredPlan(place.folder)
-            stored.refresh()
+            stored.refresh(survey=retries > 0 and (recreate or not environment.finished))
             parts = tuple(map(stored.part_at, only or ()))
             unfit = environment.finished and not recreate and environment.unfit(stored.plan)
             if unfit and sys.stdin.isatty():

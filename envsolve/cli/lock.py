@@ -59,7 +59,7 @@ def lock_folder(folder: Path, *, upgrade: bool = False, engine: "Engine | None" 
 
     with output.busy(folder):
         plan = output.read_plan(folder)
-        if any(not companion.wheel for companion in plan.recipe.packages.companions):
+        if any(one.find_links or not one.wheel for one in plan.recipe.packages.companions):
             solve = partial(replanning.refreshed, plan, folder)
             read = fetching.read_sources(plan, folder, solve, upgrade=upgrade)
             if read != plan:

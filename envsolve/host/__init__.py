@@ -71,8 +71,9 @@ def probe(knowledge: Knowledge, request: Request) -> Target:
     if not native:
         return target
     # With every source allowed the environment brings its own tools, so none are looked for.
-    with_system = "system" in request.sources and request.sources != ALL_SOURCES
-    without_conda = "conda-forge" not in request.sources
+    sources = request.sources - {outage.source for outage in request.outages if not outage.part}
+    without_conda = "conda-forge" not in sources
+    with_system = "system" in sources and (without_conda or request.sources != ALL_SOURCES)
     if chosen == "win-64":
         compilers = installed.toolsets()
     else:

@@ -29,6 +29,10 @@ _CONNECT_SECONDS = 15
 class Refused(EnvsolveError):
     """The server answered, with an error."""
 
+    def __init__(self, message: str, status: int = 404) -> None:
+        super().__init__(message, HINT)
+        self.status = status
+
 
 class NotFound(Refused):
     """The server answered, and has nothing at that address."""
@@ -83,8 +87,9 @@ class Client:
                 stream=True,
             ) as response:
                 if not response.ok:
-                    kind = NotFound if response.status_code == 404 else Refused
-                    raise kind(f"{shown(url)} answered HTTP {response.status_code}", HINT)
+                    status = response.status_code
+                    kind = NotFound if status == 404 else Refused
+                    raise kind(f"{shown(url)} answered HTTP {status}", status)
                 yield response
         except (OSError, urllib3.exceptions.HTTPError) as error:
             raise EnvsolveError(f"cannot read {shown(url)}: {shown(error)}", HINT) from None

@@ -41,6 +41,13 @@ class Link(msgspec.Struct, rename="kebab"):
         return self.hashes.get("sha256", "")
 
 
+def link_to(address: str) -> Link:
+    """Return the file at an address, which may end in its hash."""
+    url, fragment = urldefrag(address)
+    kind, _, digest = fragment.partition("=")
+    return Link(unquote(urlsplit(url).path.rpartition("/")[2]), url, {kind: digest})
+
+
 class Release:
     """A version of a package, and a wheel or an sdist of it."""
 
@@ -92,11 +99,10 @@ class _HtmlPage(HTMLParser):
         elif tag == "meta" and values.get("name") == "pypi:repository-version":
             self.version = values.get("content") or self.version
         elif tag == "a":
-            url, fragment = urldefrag(values.get("href") or "")
-            kind, _, digest = fragment.partition("=")
-            name = unquote(urlsplit(url).path.rpartition("/")[2])
-            yanked, python = "data-yanked" in values, values.get("data-requires-python")
-            self.links.append(Link(name, url, {kind: digest}, yanked, requires_python=python))
+            link = link_to(values.get("href") or "")
+            link.yanked = "data-yanked" in values
+            link.requires_python = values.get("data-requires-python")
+            self.links.append(link)
 
 
 def links_at(place: str, client: Client) -> list[Link]:

@@ -3,19 +3,37 @@
 import datetime
 import os
 from collections.abc import Iterable, Sequence
-from functools import cache, cached_property, lru_cache
+from functools import cache, cached_property, lru_cache, partial
 
 from packaging.version import Version
 
-from envsolve.index import archives
-from envsolve.index.http import Client
-from envsolve.index.listings import PackageIndex, Release, installs_on, links_at, releases_among
+from envsolve.index import archives, reach
+from envsolve.index.http import Client, Refused
+from envsolve.index.listings import (
+    Link,
+    PackageIndex,
+    Release,
+    installs_on,
+    link_to,
+    links_at,
+    releases_among,
+)
 from envsolve.index.mirror import index_url, is_on
 from envsolve.index.pip_config import pip_settings
+from envsolve.model import outages
+from envsolve.model.errors import EnvsolveError
+from envsolve.model.outages import Outage
 from envsolve.model.plan import Plan
 from envsolve.model.versions import admits, exact, rules_out
 
 _KEPT_OPEN = 8
+
+
+def outage_of(page: str, name: str, error: EnvsolveError) -> Outage:
+    """A server that answers may have other wheels. S3 says 403 for a name that it lacks."""
+    if isinstance(error, Refused | reach.Lacking):
+        return outages.at(page, reach.reason(error), name)
+    return outages.of_host(page, reach.reason(error))
 
 
 def last_by(releases: Sequence[Release], date: datetime.date | None) -> Release | None:
@@ -76,9 +94,27 @@ class Releases:
         found = self._installable(self._all(name), spec)
         return max((r for r in found if not (sdist and r.is_wheel)), key=rank, default=None)
 
-    def has_wheel(self, page: str, name: str, spec: str) -> bool:
-        found = self._installable(releases_among(self._page(page), name), spec)
-        return any(release.is_wheel for release in found)
+    def links_at(self, page: str) -> list[Link]:
+        """Read a page that may well be out of reach, and give it only seconds to answer."""
+        return reach.in_time(partial(links_at, page, reach.impatient(self.pip, [page])), page)
+
+    def wheel_at(self, place: str, name: str, spec: str) -> Link:
+        """Return the newest wheel inside `spec` on such a page, or the one wheel that `place` is.
+
+        Raises Lacking if there is none, and another error if it cannot be downloaded.
+        """
+        link = link_to(place)
+        if not link.filename.endswith(".whl"):
+            listed = self.links_at(place)
+            found = self._installable(releases_among(listed, name), spec)
+            best = max((r for r in found if r.is_wheel), key=lambda r: r.version, default=None)
+            if best is None:
+                what = f"it has no wheel of {name}{spec} for Python {self._python}"
+                raise reach.Lacking(what, has_others=bool(listed))
+            link = best.link
+        client = reach.impatient(self.pip, [place])
+        reach.in_time(partial(reach.begin_file, link.url, client), link.url)
+        return link
 
     def _list(self, name: str) -> list[Release]:
         """Return the releases that need no compiling, oldest first.

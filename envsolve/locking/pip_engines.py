@@ -115,7 +115,9 @@ def solve_with_uv(
 
 def files_of(plan: Plan, uv: Resolver, pins: Sequence[str]) -> list[dict[str, Any]]:
     """Return the pins as the entries of a pylock.toml. Raises UvError."""
-    pages = (one.find_links for one in plan.recipe.packages.companions if one.wheel)
+    pages = (
+        one.find_links for one in plan.recipe.packages.companions if one.wheel and not one.source
+    )
     links = [*request_for(plan).links, *(f"--find-links {page}" for page in pages if page)]
     others, family = _by_place(plan, pins, links)
     exactly = [pin.replace("==", "===") for pin in others.fixed]  # and with no other local version

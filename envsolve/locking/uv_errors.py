@@ -1,6 +1,7 @@
 """Reading uv's errors. It reports only in prose, and no other module reads that."""
 
 import re
+from collections.abc import Iterable
 
 _NAME = r"(?!one of)([a-z\d][\w.-]*(?<![.]))"
 
@@ -30,3 +31,9 @@ class UvError(Exception):
         self.dependencies = re.findall(rf"depends? on {_NAME}", proof)
         self.caps = re.findall(r"(?:depends? on|\d and) ([a-z][\w.-]*)([<>=~]\S*[\d*])", proof)
         self.wheelless = re.findall(rf"{_NAME}(==\S+) has no (?:usable )?wheels", proof)
+
+    def fails_to_get(self, names: Iterable[str], index: str) -> bool:
+        """Tell whether one of these, or the index, could not be had. A wrong hash is not that."""
+        failed = re.findall(r"(?:Failed to download `|there is no version of )([\w.-]+)", self.text)
+        is_lacking = bool(set(names).intersection(failed) or (index and index in self.text))
+        return is_lacking and "Hash mismatch" not in self.text

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from typing import Literal
 
 from envsolve.model.errors import EnvsolveError
+from envsolve.model.outages import Outage
 from envsolve.model.request import Repair
-from envsolve.model.values import Origin, Value
+from envsolve.model.values import Value
 
 # In the order in which an attempt goes through them.
 Stage = Literal["lock", "environment", "packages", "sources", "build", "import", "trial"]
@@ -22,7 +23,7 @@ class Failure(Value, frozen=True, kw_only=True):
     excused: str = ""  # the user's flag that caused it
     entry: str = ""
     module: str = ""
-    name: str = ""  # in `module`; for a build, the part that failed
+    name: str = ""  # in `module`; for a build, the part that failed; else the step that stopped
     file: str = ""
     line: int = 0
     importer: str = ""  # the distribution that holds `file`
@@ -43,15 +44,23 @@ class StageError(EnvsolveError):
         self.failures = failures
 
 
+def stopped(name: Stage, step: str, message: str) -> StageError:
+    """Return the error for a step whose source may be to blame."""
+    failure = Failure(stage=name, kind="stopped", name=step, detail=message.partition("\n")[0])
+    hint = "Run setup again to go on. `envsolve install` plans around a source that fails."
+    return StageError(message, (failure,), hint)
+
+
 @contextlib.contextmanager
-def stage(name: Stage) -> Iterator[None]:
-    """Raise any error of the block as a StageError of that stage."""
+def stage(name: Stage, step: str = "") -> Iterator[None]:
+    """Raise any error of the block as a StageError of that stage, and of that step in it."""
     try:
         yield
     except StageError:
         raise
     except (EnvsolveError, OSError) as error:
-        failure = Failure(stage=name, kind="stopped", detail=str(error).partition("\n")[0])
+        detail = str(error).partition("\n")[0]
+        failure = Failure(stage=name, kind="stopped", name=step, detail=detail)
         hint = error.hint if isinstance(error, EnvsolveError) else ""
         raise StageError(str(error), (failure,), hint) from error
 
@@ -84,12 +93,5 @@ class Extra(Value, frozen=True):
     why: str
 
 
-class WithoutSources(Value, frozen=True):
-    """The plan is made again, as if `--sources` lacked these."""
-
-    names: tuple[Origin, ...]
-    why: str
-
-
 # repair/changes.py applies each kind, and checks that it took effect.
-Change = Repair | ToolchainLimit | NewerCommit | BuildVariable | Extra | WithoutSources
+Change = Repair | ToolchainLimit | NewerCommit | BuildVariable | Extra | Outage

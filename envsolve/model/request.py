@@ -12,6 +12,7 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from envsolve.model import specs
 from envsolve.model.errors import InputError
+from envsolve.model.outages import Outage
 from envsolve.model.project.readings import Reading
 from envsolve.model.values import Origin, Value
 from envsolve.model.versions import both, shown
@@ -82,6 +83,7 @@ class Request(Value, frozen=True, kw_only=True):
     editable: tuple[str, ...] = ()  # the names among them that are linked to their source
     repairs: tuple[Repair, ...] = ()
     readings: tuple[Reading, ...] = ()
+    outages: tuple[Outage, ...] = ()
 
     def updated(self, flags: Flags) -> "Request":
         """Return a copy with each flag that is given in place of its own."""
@@ -106,6 +108,9 @@ class Request(Value, frozen=True, kw_only=True):
     def narrowed(self, limits: Mapping[str, str]) -> "Request":
         """Return a copy with further specs on its versions."""
         return replace(self, **{n: both(s, getattr(self, n)) for n, s in limits.items()})
+
+    def without(self, *outages: Outage) -> "Request":
+        return replace(self, outages=tuple(dict.fromkeys((*self.outages, *outages))))
 
     def within(self, repo: Path, *, stored: bool = False) -> "Request":
         """Make each path relative to the repo. A `stored` one may be that of another clone."""

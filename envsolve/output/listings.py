@@ -42,10 +42,13 @@ def pip_lines(plan: Plan, own: Sequence[Own] = (), way: str = ".") -> list[str]:
 
 def pip_indexes(plan: Plan) -> list[tuple[str, str]]:
     """Return each further place to look for packages, after the option that names it to pip."""
-    recipe, packages = plan.recipe, plan.recipe.packages
+    recipe, packages, pins = plan.recipe, plan.recipe.packages, pip_pins(plan)
     found = [("--extra-index-url", recipe.torch_index)]
     found += [(index.option, index.url) for index in packages.indexes]
-    found += [("--find-links", c.find_links) for c in packages.companions if not c.compiled]
+    by_address = {name_of(line) for line in pins.pip if " @ " in line} if pins else set()
+    found += [
+        ("--find-links", c.find_links) for c in packages.companions if c.name not in by_address
+    ]
     return [(option, url) for option, url in dict.fromkeys(found) if url]
 
 

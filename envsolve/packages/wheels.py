@@ -46,7 +46,7 @@ class WheelReader:
             and not (release.link.yanked or release.version.is_prerelease or release.version.local)
         ]
         if not wheels:
-            raise NotFound(f"{shown(page)} lists no wheels", HINT)
+            raise NotFound(f"{shown(page)} lists no wheels")
         return sorted(wheels, key=lambda wheel: (wheel.version, wheel.filename))
 
     def read(self, wheel: Release, members: str) -> Excerpt:

@@ -13,12 +13,13 @@ from envsolve.model.failures import (
     NewerCommit,
     Stage,
     ToolchainLimit,
-    WithoutSources,
 )
+from envsolve.model.outages import Outage
 from envsolve.model.plan import Plan
 from envsolve.model.request import Repair, Request
 from envsolve.model.requirements import name_of, spec_for, spec_of
 from envsolve.model.versions import overlap, rules_out
+from envsolve.planning.detours import why_not_around
 from envsolve.repair.attempts import Attempt
 
 _STAGES = get_args(Stage)
@@ -29,7 +30,13 @@ def subject(change: Change) -> str:
     if isinstance(change, Repair):
         name = name_of(change.requirement)
         return f"conda {name}" if change.conda else name
-    return "the toolchain" if isinstance(change, ToolchainLimit | WithoutSources) else change.name
+    if isinstance(change, Outage) and change.is_address:
+        return change.part or change.source
+    return "the toolchain" if isinstance(change, ToolchainLimit | Outage) else change.name
+
+
+def moves_toolchain(change: Change) -> bool:
+    return subject(change) == "the toolchain"
 
 
 def label(change: Change) -> str:
@@ -45,10 +52,14 @@ def label(change: Change) -> str:
             return f"{change.name}={change.value}"
         case Extra():
             return f"--extra {change.name}"
-        case WithoutSources():
-            return f"nothing from {' or '.join(change.names)}"
+        case Outage():
+            return change.label
         case _:
             assert_never(change)
+
+
+def explained(change: Change) -> str:
+    return f"with {label(change)}, as {change.why}"
 
 
 def applied(changes: Iterable[Change], request: Request) -> tuple[Request, dict[str, str]]:
@@ -71,8 +82,8 @@ def applied(changes: Iterable[Change], request: Request) -> tuple[Request, dict[
                 variables[change.name] = change.value
             case Extra():
                 request = replace(request, extra=(*request.extra, change.name))
-            case WithoutSources():
-                request = replace(request, sources=request.sources.difference(change.names))
+            case Outage():
+                request = request.without(change)
             case _:
                 assert_never(change)
     return request, variables
@@ -107,7 +118,9 @@ def no_effect_on_plan(change: Change, before: Attempt, plan: Plan) -> str:
         case Extra():
             if any(item.name == change.name for item in plan.left_out):
                 return "the plan still leaves it out"
-        case BuildVariable() | WithoutSources():
+        case Outage():
+            return why_not_around(change, before.plan, plan)
+        case BuildVariable():
             pass
         case _:
             assert_never(change)

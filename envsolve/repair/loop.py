@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from envsolve.model import events
 from envsolve.model.errors import EnvsolveError
-from envsolve.model.failures import Change, Failure, ToolchainLimit
+from envsolve.model.failures import Change, Failure
 from envsolve.model.plan import Plan
 from envsolve.model.report import StartCheck
 from envsolve.model.trials import Trial
@@ -51,6 +51,7 @@ class RepairLoop:
         self._may_replace = options.recreate or not environment.finished
         self._tried = set(map(changes.label, stored.plan.request.repairs))
         self._stuck: set[str] = set()  # subjects on which setup has not followed a change
+        self._detours = tuple(stored.detours)  # taken before the first attempt
         self._retries: list[str] = []
         self._dropped: list[str] = []
         self._suggestions: list[Finding] = []
@@ -71,7 +72,7 @@ class RepairLoop:
             summary=best.report.summary,
             prefix=str(best.environment.prefix),
             log=str(best.log),
-            retries=tuple(self._retries),
+            retries=(*map(changes.explained, self._detours), *self._retries),
             dropped=tuple(self._dropped),
             findings=(*self._suggestions, *best.findings),
         )
@@ -93,7 +94,7 @@ class RepairLoop:
     def _try(self, proposal: Proposal, before: Attempt) -> Attempt | None:
         """Return an attempt with those of the changes that help, if any does."""
         request, variables = changes.applied(proposal, before.plan.request)
-        limited = any(isinstance(change, ToolchainLimit) for change in proposal)
+        limited = any(map(changes.moves_toolchain, proposal))
         try:
             plan = self._stored.planned_for(request, keep_toolchain=not limited)
             objections = self._judge_plan(proposal, before, plan)
@@ -127,7 +128,7 @@ class RepairLoop:
         self, proposal: Proposal, before: Attempt, plan: Plan, variables: dict[str, str]
     ) -> tuple[Attempt, dict[Change, _Objection]]:
         """Make an attempt. Unless all its changes help, put everything back as it was."""
-        self._retries.append("; ".join(f"with {changes.label(c)}, as {c.why}" for c in proposal))
+        self._retries.append("; ".join(map(changes.explained, proposal)))
         events.send("retry", self._retries[-1])
         variables = dict(before.variables) | variables
         options = replace(self._options, recreate=False, variables=tuple(variables.items()))

@@ -8,10 +8,11 @@ from pathlib import Path
 from envsolve import output
 from envsolve.model import events, others
 from envsolve.model.errors import InputError
+from envsolve.model.outages import Outage
 from envsolve.model.pinned import pip_pins
 from envsolve.model.plan import Plan
 from envsolve.model.request import Request
-from envsolve.planning import fetching, replanning
+from envsolve.planning import detours, fetching, replanning
 from envsolve.planning.inputs import plan_for, source_of
 from envsolve.setup import clones, held
 from envsolve.setup.environment import Environment, check_platform, environment_of
@@ -23,6 +24,7 @@ class StoredPlan:
     def __init__(self, folder: Path) -> None:
         self.folder, self.plan = folder, output.read_plan(folder)
         self.repo = Path(self.plan.repo)
+        self.detours: list[Outage] = []  # the sources that were found to fail before any attempt
         check_platform(self.plan, folder)
 
     def adopt(self, plan: Plan, listed: output.Listed = None) -> None:
@@ -57,8 +59,11 @@ class StoredPlan:
         for copy in output.write(plan, self.folder, edits=False, listed=listed):
             events.warn(f"a file that you edited was replaced; your version is {copy}")
 
-    def refresh(self, request: Request | None = None) -> None:
-        """Bring the plan up to the working tree, with the submodules and clones that it needs."""
+    def refresh(self, request: Request | None = None, *, survey: bool = False) -> None:
+        """Bring the plan up to the working tree, with the submodules and clones that it needs.
+
+        With `survey`, it also goes around the sources that do not serve.
+        """
         self.adopt(replanning.refreshed(self.plan, self.folder, request))
         if lacking := [plan for plan in self._repos() if plan.recipe.submodules]:
             events.step("Fetching submodules, and planning again with their code")
@@ -69,8 +74,10 @@ class StoredPlan:
             if any(not Path(plan.repo, clone.path).exists() for clone in plan.recipe.clones):
                 clones.fetch_clones(plan)
                 self.adopt(self._solved(self.plan.request))
-        if not self.plan.sources_read:
-            self.adopt(self._with_sources(self.plan))
+        known = self.plan.request.outages
+        if (plan := self._with_sources(self.plan, survey=survey)) is not self.plan:
+            self.detours = [outage for outage in plan.request.outages if outage not in known]
+            self.adopt(plan)
         if not (pip_pins(self.plan) or self.plan.recipe.offline or os.getenv("ENVSOLVE_OFFLINE")):
             self._pin()
 
@@ -88,11 +95,14 @@ class StoredPlan:
         """Return the plan for another request. Nothing is written."""
         if request == self.plan.request:
             return self.plan
+        plan = self._replanned(self.plan, request, keep_toolchain)
+        moved = replanning.chosen(plan) != replanning.chosen(self.plan)
+        return self._with_sources(plan, survey=moved)
+
+    def _replanned(self, old: Plan, request: Request, keep_toolchain: bool) -> Plan:
         if keep_toolchain:
-            plan = replanning.refreshed(self.plan, self.folder, request)
-        else:
-            plan = self._solved(request)
-        return self._with_sources(output.as_stored(plan, self.folder))
+            return output.as_stored(replanning.refreshed(old, self.folder, request), self.folder)
+        return output.as_stored(self._solved(request), self.folder)
 
     def part_at(self, path: str) -> str:
         """Return the name of the part that `--only` means by a path."""
@@ -115,6 +125,13 @@ class StoredPlan:
         place = replanning.Destination(source_of(self.plan), self.folder, self.plan)
         return replanning.with_pins_of(self.plan, plan_for(replanning.inputs_for(place, request)))
 
-    def _with_sources(self, plan: Plan) -> Plan:
-        solve = functools.partial(replanning.refreshed, plan, self.folder)
-        return fetching.read_sources(plan, self.folder, solve)
+    def _with_sources(self, plan: Plan, *, survey: bool) -> Plan:
+        """Read the sources that it builds. What they need may come from further places."""
+        survey = survey and not os.getenv("ENVSOLVE_OFFLINE")
+        while True:
+            plan = detours.served(plan, self._replanned) if survey else plan
+            solve = functools.partial(replanning.refreshed, plan, self.folder)
+            read = fetching.read_sources(plan, self.folder, solve)
+            if not survey or replanning.chosen(read) == replanning.chosen(plan):
+                return read
+            plan = read

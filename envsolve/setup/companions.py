@@ -25,7 +25,7 @@ from envsolve.model.requirements import FAMILY, name_of, spec_of, violates
 from envsolve.model.values import digest
 from envsolve.probe import products, staleness
 from envsolve.probe.files import append_line, write_atomic
-from envsolve.setup import building, built, compilers, ownership, traced
+from envsolve.setup import building, built, compilers, ownership, published, traced
 from envsolve.setup.context import Setup
 from envsolve.setup.guard import Guard
 from envsolve.setup.inputs import Inputs
@@ -217,6 +217,8 @@ class CompanionInstall:
         elif self._own_folder:
             self._install_backend(self._own_folder / "pyproject.toml")
             worked = self._pip_from_folder(self._own_folder, output)
+        elif planned.wheel and planned.find_links:
+            worked = self._published(output)
         else:
             worked = self._pip(output)
         if not worked:
@@ -231,6 +233,18 @@ class CompanionInstall:
             Packages(setup).add(sorted(name + extras for name in names))
         write_atomic(self._record, self._digest.encode())
 
+    def _published(self, output: Output) -> bool:
+        """A file whose hash is known is kept in the cache. Raises if it does not suit."""
+        setup, source = self._setup, self.planned.source
+        url = source.pinned.partition(" @ ")[2] if source else self._url
+        url, _, sha256 = url.partition("#sha256=")
+        file = [downloads.download(url, sha256, setup.pip_settings)] if sha256 else []
+        if not self._pip(output, *file):
+            return False
+        if fault := published.fault(setup, self.planned):
+            raise EnvsolveError(f"the published wheel of {self.name} will not do: {fault}.")
+        return True
+
     def _pip(self, output: Output, *place: object, **variables: str) -> bool:
         """pip's cache is off: it would reuse a build for another torch."""
         planned, page = self.planned, self.planned.find_links
@@ -238,7 +252,7 @@ class CompanionInstall:
         if planned.compiled:
             options += ["--verbose", f"--no-binary={self.name}"]
         options += [f"--config-settings=--build-option={word}" for word in planned.options]
-        if page:
+        if page and not place:
             options += ["--no-index", "--find-links", page]
         # The name before a URL may be a guess, so the package itself is left to say what it is.
         wanted = page if page.endswith(".whl") else self._url or self._pin or planned.requirement

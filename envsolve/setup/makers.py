@@ -10,6 +10,7 @@ from pathlib import Path
 
 from envsolve.model import events, programs
 from envsolve.model.errors import EnvsolveError
+from envsolve.model.failures import stopped
 from envsolve.model.files import write_atomic
 from envsolve.model.pinned import conda_pins, conda_pins_with_channels
 from envsolve.model.plan import Plan
@@ -66,10 +67,8 @@ class Conda:
         if self._pins:
             events.warn("conda cannot install the pinned packages here, so it chooses others.")
         if programs.run([*words, *self._packages], env=env):
-            raise EnvsolveError(
-                f"{command[-1]} could not make the environment; see above. "
-                "Run setup again to go on."
-            )
+            message = f"{command[-1]} could not make the environment; see above."
+            raise stopped("environment", "conda", message)
 
 
 def has_conda(plan: Plan) -> bool:

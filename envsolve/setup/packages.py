@@ -12,6 +12,7 @@ from envsolve.locking.resolver import Solution, deviations
 from envsolve.locking.uv_errors import UvError
 from envsolve.model import events, private
 from envsolve.model.errors import EnvsolveError
+from envsolve.model.failures import StageError, stopped
 from envsolve.model.files import decode
 from envsolve.model.pinned import pip_pins
 from envsolve.model.plan import Plan
@@ -190,27 +191,30 @@ class Packages:
         elif family:
             write_atomic(self._constraints.file, b"")  # they may hold the torch of an earlier plan
             if not setup.run(setup.python, "-m", "pip", "install", *self._torch_index, *family):
-                message = "torch could not be installed; see above. Run setup again to go on."
-                raise EnvsolveError(message)
+                raise stopped("packages", "torch", "torch could not be installed; see above.")
 
     def _install_family(self, lines: Sequence[str]) -> None:
         """`===` replaces a build with another label. `--reinstall` would download gigabytes."""
         exactly = lines if self._torch_index else [line.replace("==", "===") for line in lines]
         try:
-            with resolver(self._setup, main_index_only=True) as uv:
+            with resolver(self._setup, main_index_only=True, patient=not self._torch_index) as uv:
                 uv.run(PipRequest(exactly), "install", "--no-deps", *self._torch_index)
         except UvError as refusal:
-            message = f"torch could not be installed. Run setup again to go on.\n{refusal}"
-            raise EnvsolveError(message) from None
+            raise _no_torch(refusal) from None
 
     def _install_lock(self, text: str) -> Solution:
         """The places to look in are the plan's, as a lock holds no login."""
         pins = _pins_in(text)
         entries = [line for line in text.splitlines() if not line.startswith("-")]
         pages = [*torch_pages(self._recipe.torch_index, pins), *self._stated.links]
-        with resolver(self._setup, main_index_only=True) as uv:
-            request = _to_build(self._stated, versions_of(pins.values()))
-            uv.run(request._replace(fixed=entries, links=pages), "install", "--no-deps")
+        request = _to_build(self._stated, versions_of(pins.values()))
+        try:
+            with resolver(self._setup, main_index_only=True) as uv:
+                uv.run(request._replace(fixed=entries, links=pages), "install", "--no-deps")
+        except UvError as refusal:
+            if refusal.fails_to_get(FAMILY, self._recipe.torch_index):
+                raise _no_torch(refusal) from None
+            raise
         return Solution(self._stated, pins)
 
     def _install_resolved(self, kept: Sequence[str], unbuilt: Sequence[str] = ()) -> Solution:
@@ -324,6 +328,10 @@ class Packages:
     def _save(self, record: Record) -> None:
         data = msgspec.json.format(msgspec.json.encode(record))
         write_atomic(self._setup.state / "packages.json", data)
+
+
+def _no_torch(refusal: UvError) -> StageError:
+    return stopped("packages", "torch", f"torch could not be installed.\n{refusal}")
 
 
 def _pins_in(lock: str) -> dict[str, str]:

@@ -7,8 +7,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from envsolve.model import events
-from envsolve.model.errors import EnvsolveError
-from envsolve.model.failures import stage
+from envsolve.model.failures import stage, stopped
 from envsolve.model.plan import Plan
 from envsolve.model.report import Report
 from envsolve.model.values import Value
@@ -109,10 +108,9 @@ def _check_toolkit(setup: Setup, options: Options) -> None:
         # So that the next run makes the environment anew, or has conda install again.
         record = "toolchain" if (setup.state / "unfinished").exists() else "packages"
         (setup.state / record).unlink()
-        raise EnvsolveError(
-            "NVIDIA's installer left no nvcc; see above. "
-            "It needs the network and the system's libxml2."
-        )
+        needs = "It needs the network and the system's libxml2."
+        message = f"NVIDIA's installer left no nvcc; see above. {needs}"
+        raise stopped("environment", "conda", message)
 
 
 def fill(setup: Setup, restored: bytes, options: Options) -> Report:
@@ -191,7 +189,8 @@ def _build(setup: Setup, options: Options) -> None:
     tools = verify.Work(setup.state, "toolchain", [setup.plan.toolchain, platform.node()], ())
     if builds and setup.plan.compiler and not tools.is_done():
         events.step("Checking the toolchain")
-        verify.toolchain(setup)
+        with stage("build", "toolchain"):
+            verify.toolchain(setup)
         tools.end()
     if builds and "MAX_JOBS" in setup.variables:
         events.detail(f"Building with MAX_JOBS={setup.variables['MAX_JOBS']}")

@@ -35,12 +35,12 @@ def forget_broken(site: Path) -> None:
             shutil.rmtree(info)
 
 
-def _variables(setup: Setup, main_index_only: bool) -> dict[str, str]:
+def _variables(setup: Setup, main_index_only: bool, *, patient: bool = True) -> dict[str, str]:
     """uv does not read pip's configuration, so the user's mirrors are handed to it."""
     settings = uv_variables(setup.pip_settings, main_index_only=main_index_only) | {
         "UV_INDEX_STRATEGY": "unsafe-best-match",  # as pip chooses
         "UV_PYTHON_DOWNLOADS": "never",
-        "UV_HTTP_TIMEOUT": "300",
+        "UV_HTTP_TIMEOUT": "300" if patient else "30",  # a mirror may fetch all of a file first
     }
     given = {name: value for name, value in setup.variables.items() if name not in UV_IGNORED}
     return {**settings, **given, "UV_NO_WRAP": "1", "NO_COLOR": "1"}
@@ -73,9 +73,11 @@ def _run(command: Sequence[object], folder: str, env: dict[str, str], shown: boo
 
 
 @contextmanager
-def resolver(setup: Setup, kept: str = "", *, main_index_only: bool = False) -> Iterator[Resolver]:
+def resolver(
+    setup: Setup, kept: str = "", *, main_index_only: bool = False, patient: bool = True
+) -> Iterator[Resolver]:
     """In an empty folder, so that uv takes no settings from the repo's own pyproject.toml."""
-    program, env = _program(setup), _variables(setup, main_index_only)
+    program, env = _program(setup), _variables(setup, main_index_only, patient=patient)
     index, emptied = cached_index(env)
     with tempfile.TemporaryDirectory() as folder:
 

@@ -14,7 +14,7 @@ from envsolve.solver.conflict import clashing_facts, describe
 from envsolve.solver.frameworks import lines
 from envsolve.solver.nearness import TorchGoal
 from envsolve.solver.order import LOSES, Order
-from envsolve.solver.rules import RULES, Rule, python_source, toolkit_source, torch_source
+from envsolve.solver.rules import OF_SOURCES, RULES, Rule, python_source
 from envsolve.solver.search import Search, tightened
 from envsolve.solver.space import Candidate, Problem
 
@@ -103,8 +103,7 @@ def _obstacle(p: Problem, c: Candidate, stated: Statement) -> str:
         return _loss(p, c, other)
     # The build that the rules let furthest is the one that the user would have tried.
     kept: list[Rule] = []
-    sources = (torch_source, python_source, toolkit_source)
-    rule = next(tightened(forced, kept, sorted(RULES, key=lambda rule: rule.check in sources)))
+    rule = next(tightened(forced, kept, sorted(RULES, key=lambda rule: rule.check in OF_SOURCES)))
     nearest = Search(forced, kept).best()
     assert nearest
     fact = rule.check(forced, nearest) or rule.name
@@ -208,6 +207,7 @@ def _held_back(p: Problem, c: Candidate) -> str:
 def warnings(p: Problem, c: Candidate, conda: tuple[str, ...]) -> Iterator[str]:
     project, compiler = p.project, c.compiler
     yield from (*project.needs.warnings, *project.builds.warnings)
+    yield from (outage.notice for outage in p.request.outages)
     for pick in p.stack(c).picks:
         if warning := lines.warning(pick, p.sms, computes=p.frameworks.computes(pick.goal)):
             yield warning

@@ -9,6 +9,7 @@ from typing import Literal, NamedTuple
 
 from envsolve.kb.hazards import explain
 from envsolve.kb.schema.toolchain import TorchBuild
+from envsolve.model import outages
 from envsolve.model.versions import admits, parse, shown
 from envsolve.solver.frameworks import lines
 from envsolve.solver.space import Candidate, Problem
@@ -146,6 +147,40 @@ def toolkit_source(p: Problem, c: Candidate) -> str | None:
     if c.toolkit is None or c.toolkit.origin in p.request.sources:
         return None
     return f"nvcc {c.toolkit.version} comes from {c.toolkit.origin}, and {_allowed(p)}"
+
+
+def _failed(p: Problem, source: str, part: str = "") -> str | None:
+    outage = outages.find(p.request.outages, source, part)
+    return outage.notice if outage else None
+
+
+@rule("torch")
+def torch_serves(p: Problem, c: Candidate) -> str | None:
+    if not (p.request.outages and c.build.version):
+        return None
+    return _failed(p, c.build.origin, outages.torch_part(c.build.version, c.build.cuda))
+
+
+@rule("python")
+def python_serves(p: Problem, c: Candidate) -> str | None:
+    return None if c.python.installed else _failed(p, "conda-forge")
+
+
+@rule("toolkit")
+def toolkit_serves(p: Problem, c: Candidate) -> str | None:
+    return (
+        _failed(p, c.toolkit.origin, outages.toolkit_part(c.toolkit.version)) if c.toolkit else None
+    )
+
+
+OF_SOURCES = (
+    torch_source,
+    python_source,
+    toolkit_source,
+    torch_serves,
+    python_serves,
+    toolkit_serves,
+)
 
 
 @rule("whole")

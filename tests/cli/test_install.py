@@ -12,7 +12,6 @@ from envsolve import read_plan
 from envsolve.host import nvml
 from envsolve.model import events, programs
 from envsolve.model.errors import EnvsolveError
-from envsolve.model.failures import stage
 from envsolve.model.plan import Gpu
 from envsolve.model.report import Report
 from envsolve.setup import clones, progress, runner
@@ -186,24 +185,3 @@ def test_in_a_zip_a_submodule_is_taken_as_of_the_repos_date(make_repo, monkeypat
     resolved(paper, "--as-of", "2021-01-01")
     clones.fetch_submodules(read_plan(paper))
     assert (paper / "ops/op.cu").read_text() == "then"
-
-
-@pytest.mark.parametrize(
-    ("at", "said"),
-    [("packages", "torch could not be installed."), ("environment", "conda could not make it")],
-)
-def test_a_source_that_fails_is_planned_around(make_repo, monkeypatch, at, said):
-    def set_up(plan, *_):
-        sources.append({plan.torch.source, plan.toolkit.source})
-        with stage(at):
-            if sources[-1] & {"pytorch", "nvidia"}:
-                raise EnvsolveError(said)
-        return Report(ok=True)
-
-    sources = []
-    monkeypatch.setattr(runner, "set_up", set_up)
-    resolved(repo := make_repo(REPO | {"requirements.txt": "torch==2.1.2+cu118"}))
-    result, report = install(repo / ".envsolve")
-    assert sources == [{"pytorch", "nvidia"}, {"pypi", "conda-forge"}]
-    assert (report["ok"], read_plan(repo).torch.version) == (True, "2.1.2")
-    assert "for CUDA 11.8 (pytorch) -> 2.1.2 for CUDA 12.1 (pypi)" in result.stderr

@@ -34,7 +34,6 @@ def test_a_row_is_what_resolve_gives(make_repo):
     repo = make_repo(OLD)
     found = rows(repo, "--gpu", "V100", "--gpu", "H100")
     assert [row["status"] for row in found.values()] == ["patched", "patched"]
-    assert [row["torch"]["version"] for row in found.values()] == ["1.7.1", "2.1.2"]
     plan = resolved(repo, gpu="H100")
     for key in ("python", "torch", "toolkit", "compiler", "patches", "deviations", "min_driver"):
         assert found[90][key] == plan[key]

@@ -74,7 +74,7 @@ def test_an_arch_list_is_enough_where_older_code_runs_on_the_gpu():
 
 
 def test_an_old_torch_is_offered_only_where_the_gpu_allows():
-    assert "torch 1.10" in findings(THC, None, (Gpu("A100", 80),))[0].fix
+    assert "torch==1.10" in findings(THC, None, (Gpu("A100", 80),))[0].fix
     assert "torch==1." not in findings(THC, None, (Gpu("H100", 90),))[0].fix
 
 

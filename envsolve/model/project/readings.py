@@ -15,5 +15,4 @@ class Reading(Value, frozen=True, kw_only=True):
     conda: tuple[str, ...] = ()
     limits: tuple[str, ...] = ()  # the versions of other packages that it asserts
     unbuilt: str = ""  # a commit that failed to build, where the authors named none
-    lacks_wheel: bool = False  # `url` is a page of wheels, and was found not to serve
     note: str = ""  # what the user should know of the choice

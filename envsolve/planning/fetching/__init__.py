@@ -59,6 +59,7 @@ def read_sources(
         new = [one.reading for one in fetched.values() if one.reading]
         readings = {(r.name, r.url, r.version): r for r in (*plan.request.readings, *new)}
         request = replace(plan.request, readings=tuple(readings.values()))
+        request = request.without(*(one.outage for one in fetched.values() if one.outage))
         if locked or request == plan.request or turn == _ROUNDS - 1:
             break
         plan = solve(request)

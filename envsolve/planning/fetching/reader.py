@@ -11,11 +11,12 @@ from packaging.requirements import Requirement as Line
 
 from envsolve.index import git
 from envsolve.index.downloads import download, local_path
-from envsolve.index.listings import Release
-from envsolve.index.releases import Releases
+from envsolve.index.listings import Release, link_to
+from envsolve.index.releases import Releases, outage_of
 from envsolve.kb import Knowledge
 from envsolve.model import events, git_urls
 from envsolve.model.errors import EnvsolveError
+from envsolve.model.outages import Outage
 from envsolve.model.plan import Plan
 from envsolve.model.plan.packages import Companion, Source
 from envsolve.model.private import without_user
@@ -32,6 +33,7 @@ _LATER_COMMITS = 6  # how many are tried, at growing distances, where the planne
 class Fetched(NamedTuple):
     reading: Reading | None = None
     source: Source | None = None
+    outage: Outage | None = None
 
 
 class _Revision(NamedTuple):
@@ -65,12 +67,12 @@ class SourceReader:
         return Fetched(tree.reading(name, "", str(release.version)))
 
     def companion(self, companion: Companion, plan: Plan) -> Fetched:
-        """Pin and read a companion's source, or check that its wheel is there."""
+        """Pin and read a companion's source, or find its published wheel."""
         planned = Line(companion.requirement)
         wanted = Line(self._pins.get(companion.requirement, companion.requirement))
         name, url, spec = companion.name, wanted.url or "", str(wanted.specifier)
         if companion.wheel:
-            return Fetched(self._lacking_wheel(companion, spec))
+            return self._wheel(companion, url or companion.find_links, spec)
         if url.startswith("file:") and (folder := local_path(url)) and folder.is_dir():
             return self._own_folder(companion, folder, plan)
         if companion.install is None:  # only pip can fetch it
@@ -126,19 +128,20 @@ class SourceReader:
         as_of = None if name in packages.undated else packages.as_of
         return self._releases.best(name, spec, as_of, sdist=sdist)
 
-    def _lacking_wheel(self, companion: Companion, spec: str) -> Reading | None:
-        """Return a reading that sends the planner to the source, if a page lacks the wheel."""
-        page = companion.find_links
-        if not page or page.endswith(".whl"):
-            return None
+    def _wheel(self, companion: Companion, place: str, spec: str) -> Fetched:
+        """Pin the very file by its hash, which many pages do not give."""
+        if not companion.find_links:  # it is PyPI's
+            return Fetched()
         try:
-            if self._releases.has_wheel(page, companion.name, spec):
-                return None
-            why = f"{page} has no wheel of {companion.requirement} for this Python"
+            link = link_to(place)
+            link = link if link.sha256 else self._releases.wheel_at(place, companion.name, spec)
+            sha256 = link.sha256 or download(link.url, "", self._releases.pip).parent.name
         except EnvsolveError as error:
-            why = str(error)
-        events.warn(f"not using the wheel of {companion.name}: {why}")
-        return Reading(name=companion.name, url=page, lacks_wheel=True)
+            outage = outage_of(companion.find_links, companion.name, error)
+            events.warn(outage.notice)
+            return Fetched(outage=outage)
+        pinned = f"{companion.name} @ {link.url}#sha256={sha256}"
+        return Fetched(source=Source(pinned=pinned, url=without_user(link.url), sha256=sha256))
 
     def _unpacked(
         self, url: str, sha256: str, folder: str, wanted: OptionalParts

@@ -72,6 +72,10 @@ class Situation:
             request or Request(),
             kb,
         )
+        if "pytorch" in self.problem.request.sources:  # conda would not replace a torch of pip's
+            own = self.have.get("torch_cuda")
+            builds = self.problem.builds
+            self.problem.builds = [b for b in builds if b.origin != "conda-forge" or b.cuda == own]
         # Tools can be added from a conda environment beside the user's own.
         waived = (rules.one_environment, *(() if self.knows_gpu else _GPU_RULES))
         self.rules = [rule for rule in RULES if rule.check not in waived]

@@ -63,4 +63,6 @@ def _unbuilt_source(failure: Failure, case: Case) -> Source | None:
     if failure.kind != "unbuilt" or blameless or case.plan.request.strict:
         return None
     companions = case.plan.recipe.packages.companions
-    return next((one.source for one in companions if one.name == failure.name), None)
+    return next(
+        (one.source for one in companions if one.name == failure.name and not one.wheel), None
+    )

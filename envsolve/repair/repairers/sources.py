@@ -1,28 +1,45 @@
-"""Planning around a source that fails."""
+"""Planning around a source that fails, or that gives something which does not work."""
 
 from collections.abc import Iterator
 
-from envsolve.model.failures import Failure, WithoutSources
-from envsolve.model.plan import Toolkit, Torch
-from envsolve.model.values import Origin
+from envsolve.index.reach import SILENT
+from envsolve.model import outages
+from envsolve.model.failures import Failure
+from envsolve.model.outages import Outage
+from envsolve.planning.survey import Survey, ways_around
 from envsolve.repair.repairers.case import Case
 
-_MAKERS: tuple[Origin, ...] = ("pytorch", "nvidia")  # PyPI and conda-forge can often stand in
+_OF_THE_MACHINE = ("disk-full", "out-of-memory")
 
 
-def route_around(failure: Failure, case: Case) -> Iterator[WithoutSources]:
-    """Do without the source of a torch that cannot be had, or of a toolkit that does not work."""
-    plan = case.plan
-    if failure.kind != "stopped" or any(f.name == "disk-full" for f in case.failures):
+def route_around(failure: Failure, case: Case) -> Iterator[Outage]:
+    if any(found.name in _OF_THE_MACHINE for found in case.failures):
         return
-    part: Torch | Toolkit | None = None
-    if failure.stage == "packages" and failure.detail.startswith("torch could not be installed"):
-        part = plan.torch
-    elif failure.stage == "environment" or failure.detail.startswith("verification failed"):
-        part = plan.toolkit
-    if part and part.source in _MAKERS:
-        what = "torch" if part is plan.torch else "the toolkit"
-        why = f"setup fails with {what} from {part.source}"
-        # A network that lacks one mostly lacks the other, and each try costs gigabytes.
-        both = tuple(source for source in _MAKERS if source in plan.request.sources)
-        yield from (WithoutSources(names, why) for names in dict.fromkeys((both, (part.source,))))
+    if failure.kind == "unbuilt":
+        yield from _of_companion(failure.name, case)
+    elif failure.kind == "stopped" and failure.name:
+        yield from _of_toolchain(failure.name, case)
+
+
+def _of_companion(name: str, case: Case) -> Iterator[Outage]:
+    for one in case.plan.recipe.packages.companions:
+        if one.name == name and one.wheel and one.find_links:
+            yield outages.at(one.find_links, f"its wheel of {name} cannot be used here", one.name)
+
+
+def _of_toolchain(step: str, case: Case) -> Iterator[Outage]:
+    """`step` is what setup was at: `conda`, `torch`, or the check of the `toolchain`."""
+    torch, toolkit, survey = case.plan.torch, case.plan.toolkit, Survey(case.plan)
+    if step == "torch" and torch:
+        if torch.source == "pytorch" or survey.mirror_lacks_torch():
+            yield from ways_around(torch, "it could not be installed")
+    elif step == "conda":
+        if not survey.has_conda_forge():
+            yield Outage("conda-forge", SILENT)
+            return
+        for part in (toolkit, torch):
+            if part and part.source in ("nvidia", "conda-forge"):
+                yield from ways_around(part, "conda could not make the environment")
+    elif step == "toolchain":
+        for part in (toolkit, torch if torch and torch.source != "pypi" else None):
+            yield from ways_around(part, "the toolchain fails its check") if part else ()

@@ -7,7 +7,8 @@ from msgspec.structs import replace
 
 from envsolve.kb import Knowledge
 from envsolve.kb.schema.packages import CompanionPackage, ReleaseRange, Route
-from envsolve.model import git_urls
+from envsolve.model import git_urls, outages
+from envsolve.model.outages import Outage
 from envsolve.model.project import Requirement
 from envsolve.model.values import Origin, Value
 from envsolve.model.versions import admits, both, exact, overlap
@@ -24,7 +25,7 @@ class CompanionNeed(Value, frozen=True):
     package: CompanionPackage
     within: str = ""  # the versions that its family accepts
     pages: tuple[str, ...] = ()  # of wheels, which the authors name for it
-    from_source: bool = False  # a page was found not to hold its wheel
+    outages: tuple[Outage, ...] = ()  # which may rule some pages out
     known: bool = True  # to the knowledge; else `package` is made up from the requirement
 
 
@@ -129,14 +130,17 @@ def _as_wheel(
     wheel = replace(choice, route="wheel", url="", patched=False)
     if release.wheel and setting.fits(release.wheel):
         return wheel
-    if "vendor" not in sources or setting.torch_origin == "system" or need.from_source:
+    if "vendor" not in sources or setting.torch_origin == "system":
         return None
     allowed = choice.spec if choice.relaxed else both(need.requirement.spec, need.within)
-    offer = None if release.ref else pages.offer(package.name, choice.spec, allowed, setting, kb)
-    named = (pages.Offer(url, choice.spec) for url in need.pages if pages.suits(url, setting))
+    offers = () if release.ref else pages.offers(package.name, choice.spec, allowed, setting, kb)
     # The makers' known pages have been weighed against this machine; a repo's copy of one has not.
     if not (choice.relaxed or any(package.name in page.versions for page in kb.pages)):
-        offer = next(named, None)
+        offers = (pages.Offer(url, choice.spec) for url in need.pages if pages.suits(url, setting))
+    served = (
+        o for o in offers if not outages.find(need.outages, o.url, o.distribution or package.name)
+    )
+    offer = next(served, None)
     return offer and replace(wheel, spec=offer.spec, offer=offer)
 
 

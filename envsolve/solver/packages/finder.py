@@ -34,6 +34,7 @@ class CompanionFinder:
     def __init__(self, project: Project, kb: Knowledge, request: Request) -> None:
         self.project, self.kb = project, kb
         self.sources, self.readings = request.sources, request.readings
+        self._outages = request.outages
         self._added = set(map(name_of, request.added))  # no source has to allow their addresses
 
     @cached_property
@@ -105,9 +106,8 @@ class CompanionFinder:
             package = replace(package, releases=usable)
         if self.internal_use(package):
             within = both(within, wanted.spec or self._up_to_the_date(package))
-        lacks_wheel = any(r.lacks_wheel and r.name == package.name for r in self.readings)
-        from_source = lacks_wheel and not package.cpu_on_pypi
-        return CompanionNeed(wanted, package, within, links, from_source, known)
+        failed = () if package.cpu_on_pypi else self._outages  # its source is no stand-in
+        return CompanionNeed(wanted, package, within, links, failed, known)
 
     def internal_use(self, package: CompanionPackage) -> Use | None:
         """Find where the code uses its internals, and so works with no later release."""

@@ -6,7 +6,9 @@ from urllib.parse import urlsplit
 
 from envsolve.kb import Knowledge
 from envsolve.kb.schema.packages import Library
+from envsolve.model import outages
 from envsolve.model.project import Index, LeftOut, Project, Requirement
+from envsolve.model.request import Request
 from envsolve.model.requirements import name_of
 from envsolve.model.values import Origin, Platform
 from envsolve.solver.packages.pages import names_toolchain
@@ -95,7 +97,7 @@ def for_platform(specs: Iterable[str], platform: Platform, kb: Knowledge) -> tup
 
 
 def indexes(
-    project: Project, kb: Knowledge, sources: frozenset[Origin]
+    project: Project, kb: Knowledge, request: Request
 ) -> tuple[tuple[Index, ...], list[str]]:
     """Return the repo's indexes that are used, and a warning that shows each."""
     replaced = {host for entry in kb.replaced_indexes for host in entry.names}
@@ -103,8 +105,9 @@ def indexes(
         index.url: index
         for index in project.needs.indexes
         if not (urlsplit(index.url).hostname in replaced or names_toolchain(index.url))
+        and not outages.find(request.outages, index.url)
     }
-    used = "vendor" in sources
+    used = "vendor" in request.sources
     fate = (
         "Setup will install from it; leave `vendor` out of --sources to prevent that."
         if used

@@ -1,5 +1,6 @@
 """Pages of wheels that were built for one torch and one CUDA."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 from urllib.parse import unquote
 
@@ -44,8 +45,10 @@ def suits(url: str, setting: Setting) -> bool:
     )
 
 
-def offer(name: str, chosen: str, allowed: str, setting: Setting, kb: Knowledge) -> Offer | None:
-    """Find the makers' wheel for this very torch, inside `allowed` and nearest to `chosen`."""
+def offers(
+    name: str, chosen: str, allowed: str, setting: Setting, kb: Knowledge
+) -> Iterator[Offer]:
+    """Yield the published wheels for this very torch, inside `allowed` and nearest to `chosen`."""
     for page in (page for page in kb.pages if _serves(page, name, setting)):
         ptx = setting.platform in page.ptx_only and kb.ptx_drivers.get(setting.torch_cuda)
         driver = ptx.branch if ptx else 0
@@ -60,10 +63,7 @@ def offer(name: str, chosen: str, allowed: str, setting: Setting, kb: Knowledge)
                 continue
             spec = f"=={nearest}"
         places = {"cuda": "cu" + setting.torch_cuda.replace(".", ""), "torch": setting.torch}
-        return Offer(
-            page.url.format_map(places), spec, page.distribution.format_map(places), driver
-        )
-    return None
+        yield Offer(page.url.format_map(places), spec, page.distribution.format_map(places), driver)
 
 
 def _serves(page: WheelPage, name: str, setting: Setting) -> bool:

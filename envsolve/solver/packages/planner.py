@@ -130,7 +130,7 @@ class PackagePlanner:
         plain = [fitting.requirement(name) for name in required]
         binary = kb.hard_to_build(setting.platform, setting.python)
         conda, lacking, conda_warnings = self._conda(required, companions, setting)
-        used, index_warnings = outside.indexes(self._project, kb, self._sources)
+        used, index_warnings = outside.indexes(self._project, kb, self._request)
         usual, *retries = (tools for tools in kb.build_tools if setting.fits(tools.when))
         settled = {*fitting.specified(), *self._locked}
         packages = replace(
