@@ -16,6 +16,11 @@ _TORCH_ROUTES = {"pypi": 0, "system": 0, "conda-forge": 1, "pytorch": 2}
 _TOOLKIT_ORIGINS = ("conda-forge", "pypi", "nvidia", "system")
 
 
+def _torch_route(origin: str, platform: str) -> int:
+    """On Windows no torch of conda-forge's has been run, and wheels are made for PyTorch's own."""
+    return _TORCH_ROUTES[origin] + 2 * ((origin, platform) == ("conda-forge", "win-64"))
+
+
 class Rank(NamedTuple):
     """Compared field by field; each default is the best. `LOSES` words them for `--why-not`."""
 
@@ -133,7 +138,7 @@ class Order:
             compiled_companions=len(p.packages.companions(bare).compiled) if self.faithful else 0,
             may_fail_when_run=len(p.broken_uses(c)),
             older_toolkit=bool(toolkit and steps(toolkit.version) < steps(build.cuda)),
-            torch_route=_TORCH_ROUTES[build.origin],
+            torch_route=_torch_route(build.origin, build.platform),
             cuda_distance=self._distance("cuda", build.cuda),
             toolkit_distance=self._toolkit_distance(c),
             toolkit_route=self._toolkit_effort(c),

@@ -38,3 +38,10 @@ def test_an_unlabelled_torch_cannot_be_taken_from_pypi(plan_for):
     old = replace(plan, python="3.7", torch=Torch("1.7.1", "10.2", "pytorch"), recipe=recipe)
     wheel = f"{index}/torch-1.7.1-cp37-cp37m-win_amd64.whl"
     assert any(line.endswith(wheel) for line in listings.pip_lines(old))
+
+
+def test_conda_forge_has_torch_where_pytorchs_index_is_not_to_be_had(plan_for):
+    assert plan_for(PROBE, torch="==2.6.0").torch.source == "pytorch"
+    plan = plan_for(PROBE, torch="==2.6.0", sources=frozenset(("pypi", "conda-forge")))
+    assert "pytorch=2.6.0=cuda126*" in plan.recipe.conda
+    assert (plan.toolkit.version, plan.toolkit.source) == ("12.6", "conda-forge")
