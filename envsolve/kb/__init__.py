@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from envsolve.kb.schema import dating, diagnosis, naming, packages, sources, toolchain
 from envsolve.kb.schema.frameworks import FrameworkBuild, FrameworkCuda, FrameworkSigns
+from envsolve.kb.schema.linux_only import LinuxOnly
 from envsolve.kb.tables import Declared, Keyed, Table, Tables, subjects
 from envsolve.model.errors import InputError
 from envsolve.model.plan import Toolkit
@@ -61,6 +62,7 @@ class Knowledge(Tables):
     switches = Table("switches", sources.SwitchName)
     removals = Table("removals", sources.Removal)
     framework_removals = Table("framework_removals", sources.Removal)
+    linux_only = Table("linux_only", LinuxOnly)
     behaviours = Table("behaviours", sources.Behaviour)
     sonames = Table("sonames", diagnosis.Soname)
     local_modules = Table("local_modules", diagnosis.LocalModules)

@@ -28,7 +28,8 @@ _MAIN = b"from envsolve.setup.bootstrap import main\n\nmain()\n"
 
 def restored_table(plan: Plan, kb: Knowledge) -> bytes:
     """Return restored.json: a list of rows for each repo, with commas between the lists."""
-    return b",".join(restored_json(one.recipe.compat, kb) for one in (plan, *plan.others))
+    compats = (one.recipe.compat for one in (plan, *plan.others))
+    return b",".join(restored_json(one, kb, windows=plan.platform == "win-64") for one in compats)
 
 
 @functools.lru_cache(maxsize=1)

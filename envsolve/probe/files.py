@@ -16,6 +16,12 @@ def say(text: str) -> None:
     print(text, file=sys.stderr, flush=True)
 
 
+def user_cache() -> Path:
+    """The user's folder for what envsolve keeps across repos."""
+    home = os.environ.get("LOCALAPPDATA" if os.name == "nt" else "XDG_CACHE_HOME")
+    return Path(home or os.path.expanduser("~/.cache"), "envsolve")
+
+
 def message_of(error: BaseException) -> str:
     """An error of the repo's may fail to word itself, as click's does when given another error."""
     try:

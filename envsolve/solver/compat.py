@@ -16,7 +16,7 @@ from envsolve.model.project.reach import is_within
 from envsolve.model.requirements import spec_for
 from envsolve.model.values import Value
 from envsolve.model.versions import exact, overlap, parse
-from envsolve.solver import behaviours
+from envsolve.solver import behaviours, on_windows
 from envsolve.solver.frameworks.interface import old_interfaces
 
 # How long authors stay with a release after the next one broke their code.
@@ -81,6 +81,8 @@ def with_compat(plan: Plan, project: Project, kb: Knowledge) -> Plan:
                 f"{evidence} may rest on {behaviour.what}, which {_release(behaviour)} changed. "
                 f"Nothing but its licence dates the repo: if it is older, pass --as-of."
             )
+    if plan.platform == "win-64":
+        warnings += on_windows.warnings(project, kb)
     compat = Compat(restored=tuple(restored), enabled=enabled, authors=authors)
     recipe = replace(plan.recipe, compat=compat)
     return replace(plan, recipe=recipe, warnings=(*plan.warnings, *warnings))
@@ -97,9 +99,9 @@ def _for_frameworks(plan: Plan, project: Project, kb: Knowledge) -> Iterator[str
             yield entry.key
 
 
-def restored_json(compat: Compat, kb: Knowledge) -> bytes:
+def restored_json(compat: Compat, kb: Knowledge, *, windows: bool = False) -> bytes:
     """Return the table that the compatibility module in the environment works from."""
-    rows: list[list[object]] = []
+    rows = list(on_windows.rows(kb)) if windows else []
     for r in (*kb.removals, *(r for r in kb.framework_removals if r.key in compat.enabled)):
         names = {name: target for name, target in r.names.items() if target}
         if names and (r.key in compat.enabled or not (r.only_if_used or r.unsafe)):

@@ -70,10 +70,7 @@ def other_machines(p: Problem, *, whole: str = "") -> Iterator[str]:
 
     def would_do(**fields: object) -> bool:
         other = Problem(p.project, replace(p.target, driver="", **fields), p.request, p.kb)
-        if not whole:
-            return Search(other).exists()
-        best = Search(other).best()
-        return best is not None and whole in other.companions(best).specs
+        return _has(other, whole) if whole else Search(other).exists()
 
     cards = [
         card
@@ -85,6 +82,20 @@ def other_machines(p: Problem, *, whole: str = "") -> Iterator[str]:
         yield f"use one of these cards: {', '.join(cards)}"
     if p.target.platform == "win-64" and would_do(platform="linux-64"):
         yield "use WSL 2, and run envsolve inside it"
+
+
+def other_torch(p: Problem, package: str) -> Iterator[str]:
+    """Yield the oldest torch whose plan has that package."""
+    for version in sorted(p.kb.torches, key=parse) if "torch" in p.wanted else ():
+        request = replace(p.request, torch=f"=={version}")
+        if _has(Problem(p.project, p.target, request, p.kb), package):
+            yield f"pass --torch {version}: {package} can be had for that"
+            return
+
+
+def _has(p: Problem, package: str) -> bool:
+    best = Search(p).best()
+    return best is not None and package in p.companions(best).specs
 
 
 def _on_the_cpu(p: Problem, goal: Goal) -> Iterator[str]:

@@ -64,6 +64,7 @@ def left_out(
                 if (use := _import_of(project, item))
             ),
             (
+                *conflict.other_torch(p, lacking[0].name),
                 *conflict.other_machines(p, whole=lacking[0].name),
                 f"pass {skip}: that sets up the rest, and what imports it will not start",
             ),

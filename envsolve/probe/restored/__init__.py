@@ -31,7 +31,7 @@ class _Finder:
 
     def __init__(self, rows: "List[Any]") -> None:
         self.rows: Dict[str, List[Any]] = {}
-        self.gone = {row[0] for row in rows if row[1] == "module"}
+        self.gone = {row[0] for row in rows if row[1] in ("module", "absent")}
         for row in rows:
             self.rows.setdefault(row[0], []).append(row)
         parents = {name.rpartition(".")[0] for name in self.gone}

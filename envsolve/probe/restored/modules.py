@@ -6,11 +6,12 @@ from types import ModuleType
 from typing import Any, List, Optional
 
 from .names import resolve
-from .probes import is_probe
+from .probes import has_another_way, is_probe
 
 
 def stand_in(name: str, rows: List[Any]) -> Optional[ModuleSpec]:
-    if is_probe(name.rpartition(".")[2]):
+    is_unwanted = is_probe if rows[0][1] == "module" else has_another_way
+    if is_unwanted(name.rpartition(".")[2]):
         return None
     return ModuleSpec(name, _StandIn(rows), is_package=True)
 

@@ -5,6 +5,7 @@ Code that tests has a way for the new release, and must take it as if this modul
 
 import ast
 import linecache
+import os
 import sys
 from functools import lru_cache
 from typing import Any, FrozenSet, Iterator, Set, Tuple
@@ -18,19 +19,37 @@ _IMPORT_ERRORS = {"ImportError", "ModuleNotFoundError", "Exception"}
 
 def is_probe(name: str) -> bool:
     """Whether the line that is looking `name` up only tests for it."""
-    frame: Any = sys._getframe()
-    while frame and str(frame.f_globals.get("__name__")).partition(".")[0] in _MACHINERY:
-        if frame.f_globals["__name__"] == "importlib.util" and frame.f_code.co_name == "find_spec":
-            return True
-        frame = frame.f_back
-    if frame is None:
-        return False
+    frame = _asker()
+    if frame is None or frame.f_globals.get("__name__") == "importlib.util":
+        return frame is not None
     path = frame.f_code.co_filename
     library = "-packages" in path
     if not library and {"hasattr", "getattr"}.isdisjoint(frame.f_code.co_names):
         return False
     probes = _probes(path, library)
     return (frame.f_lineno, name) in probes or (frame.f_lineno, _ANY_NAME) in probes
+
+
+def has_another_way(name: str) -> bool:
+    """For a module that this system never had: all but the repo's bare imports are ready for it."""
+    frame = _asker()
+    path = frame.f_code.co_filename if frame else "<"
+    installed = tuple(
+        os.path.normcase(os.path.join(top, "")) for top in (sys.prefix, sys.base_prefix)
+    )
+    if os.path.normcase(path).startswith((*installed, "<frozen")) or not frame:
+        return True
+    return (frame.f_lineno, name) in _probes(path, True)
+
+
+def _asker() -> Any:
+    """The frame that looks a name up, or that of `find_spec`, which only asks for it."""
+    frame: Any = sys._getframe()
+    while frame and str(frame.f_globals.get("__name__")).partition(".")[0] in _MACHINERY:
+        if frame.f_globals["__name__"] == "importlib.util" and frame.f_code.co_name == "find_spec":
+            break
+        frame = frame.f_back
+    return frame
 
 
 @lru_cache(maxsize=None)

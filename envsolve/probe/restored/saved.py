@@ -13,7 +13,8 @@ _unwritten: Set[bytes] = set()
 
 def _files(digest: bytes) -> List[str]:
     """The environment's list, then the user's, which serves where that one is read-only."""
-    home = os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state")
+    home = os.environ.get("LOCALAPPDATA" if os.name == "nt" else "XDG_STATE_HOME")
+    home = home or os.path.expanduser("~/.local/state")
     name = hashlib.sha256(os.fsencode(sys.prefix)).hexdigest()[:16]
     folders = [os.path.join(home, "envsolve", "saved", name)]
     if os.path.isdir(os.path.join(sys.prefix, "envsolve")):

@@ -50,6 +50,8 @@ def rules_in(read):
         ("texture<float, 2> image;", "texture-reference"),
         ("#include <vector>\nstd::uint32_t n; uint64_t m;", "cstdint"),
         ("long* p = x.data_ptr<long>();", "tensor-of-long"),
+        ("long* p = x.data_ptr<int64_t>();", "tensor-of-long"),
+        ("run((long *)x.data_ptr());", "tensor-of-long"),
         ("__device__ float f(float x) { return ceil(x); }", "msvc-16-9-math"),
         ("#include <torch/extension.h>\nCHECK_EQ(a, b);", "glog-check"),
     ],
