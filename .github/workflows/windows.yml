@@ -10,6 +10,7 @@ on:
       - .github/workflows/windows.yml
       - envsolve/host/**
       - envsolve/output/**
+      - envsolve/setup/**
       - knowledge/**
       - templates/**
 
@@ -41,17 +42,23 @@ jobs:
       - name: Resolve
         run: |
           "ENVSOLVE_CONDA=$env:CONDA\Scripts\conda.exe" >> $env:GITHUB_ENV
-          Copy-Item -Recurse benchmarks/probe $env:REPO
-          envsolve resolve $env:REPO --gpu "RTX 3090" --torch ${{ matrix.torch }} --cuda ${{ matrix.cuda }}
+          $null = New-Item -ItemType Directory $env:REPO
+          Copy-Item benchmarks/probe/setup.py, benchmarks/probe/probe.cu $env:REPO
+          Set-Content "$env:REPO/main.py" 'import torch, probe_cuda; print(probe_cuda.__file__)'
+          envsolve resolve $env:REPO --entry main.py --gpu "RTX 3090" --torch ${{ matrix.torch }} --cuda ${{ matrix.cuda }}
       - name: Build
         run: ${{ matrix.shell }} -NoProfile -ExecutionPolicy Bypass -File "$env:REPO/.envsolve/setup.ps1"
       - name: Run setup again, through its .bat entry
         shell: cmd
         run: call "%REPO%\.envsolve\setup.bat"
-      - name: Import the extension from the Command Prompt
+      - name: Run the entry from the Command Prompt
         shell: cmd
         run: |
           call "%REPO%\.envsolve\env.bat" || exit /b 1
-          python -c "import torch, probe_cuda; print(probe_cuda.__file__)"
+          python "%REPO%\main.py"
       - name: Verify
         run: envsolve verify $env:REPO
+      - name: Clean, with the junction that a path with a space gets
+        run: |
+          envsolve clean $env:REPO --yes
+          if ($LASTEXITCODE -or (Get-ChildItem -Force "$env:REPO/.envsolve" -Filter env)) { exit 1 }

@@ -94,10 +94,12 @@ def main() -> None:
     for name in ("SIGTERM", "SIGHUP"):
         if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) != signal.SIG_IGN:
             signal.signal(getattr(signal, name), _terminate)
-    if isinstance(sys.stdout, io.TextIOWrapper):  # a path may hold what the console cannot show
-        sys.stdout.reconfigure(errors="backslashreplace")
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):  # a path may hold what the console cannot show
+            encoding = "utf-8" if sys.platform == "win32" else None  # in a file, as setup.ps1 does
+            stream.reconfigure(encoding=encoding, errors="backslashreplace")
     for command in app.registered_commands:
         if [command.name] == sys.argv[1:2]:
             # Typer would otherwise read the flags of every command.
             app.registered_commands, app.registered_groups = [command], []
-    app(prog_name="envsolve")
+    app(prog_name="envsolve", windows_expand_args=False)  # the arguments of `run` stay as typed

@@ -8,6 +8,10 @@ from envsolve.model.values import Value
 Reached = Literal["imports", "arguments", "data", "forward", "step", "end"]
 # A test is one of an extension's own. It is run only where there is a GPU.
 Role = Literal["train", "evaluate", "test", "any"]
+UNCONFINED = (
+    "a trial needs Linux (on Windows, WSL 2) with user namespaces or Landlock, "
+    "so that it changes no file"
+)
 _FAR = {
     "imports": "gets no further than its imports",
     "arguments": "takes its arguments",
@@ -47,6 +51,8 @@ class Trial(Value, frozen=True, kw_only=True):
     comparison: Comparison | None = None
 
     def how_far(self) -> str:
+        if self.detail == UNCONFINED:
+            return "was not run"
         return f"{_FAR[self.reached]} on the {'CPU' if self.device == 'cpu' else 'GPU'}"
 
     def __str__(self) -> str:

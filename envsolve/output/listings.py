@@ -4,6 +4,7 @@ import posixpath
 import re
 import shlex
 from collections.abc import Sequence
+from pathlib import PureWindowsPath
 from urllib.parse import quote
 
 from packaging.requirements import Requirement
@@ -154,7 +155,7 @@ def _head(plan: Plan, own: Sequence[Own], way: str, is_pinned: bool, command: st
         folder = "THIS_FOLDER/"
     setup = f"bash {shlex.quote(folder + 'setup.sh')} --active"
     if plan.platform == "win-64":
-        setup = f"{folder}setup.bat, which makes an environment of its own"
+        setup = f"{PureWindowsPath(folder, 'setup.bat')} -Active"
     *words, file = command.split()
     return [
         header(plan),
@@ -169,7 +170,9 @@ def requirements_txt(plan: Plan, own: Sequence[Own] = (), way: str = ".") -> byt
     lines.append(f"# It is for Python {plan.python} on {plan.platform}.")
     if of_conda := [spec for spec in plan.recipe.packages.conda if spec.isprintable()]:
         lines.append(f"# pip cannot give these of conda's packages: {', '.join(of_conda)}.")
-        if plan.platform != "win-64":
+        if plan.platform == "win-64":
+            lines.append("# For those, run setup.bat -Active, and then env.bat.")
+        else:
             lines.append("# If the system lacks one, run setup.sh --active, and source env.sh.")
     family = supplied_family(plan) if pip_pins(plan) else []
     if family and plan.torch:

@@ -48,8 +48,9 @@ def manifest(plan: Plan, kb: Knowledge, own: Sequence[Own] = ()) -> bytes:
         "pypi-dependencies": entries,
     }
     if plan.platform == "win-64":
-        later = listings.notes(plan, own, "setup.bat, which makes an environment of its own")
+        later = listings.notes(plan, own, "pixi run --manifest-path THIS_FILE build")
         tables["activation"] = {"env": listings.variables(plan)}
+        tables["tasks"] = {"build": "powershell -ExecutionPolicy Bypass -File setup.ps1 -Active"}
     else:
         # pixi runs no post-link script unless it is told to.
         scripts = any(r.post_link and r.packages[0] in recipe.conda for r in kb.toolkits)

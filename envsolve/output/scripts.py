@@ -90,7 +90,6 @@ def _for_windows(
     values = shared | {
         "release": kb.compiler("msvc", plan.toolchain.msvc or "0"),
         "spans": [{"first": first, "stop": stop} for first, stop in plan.recipe.msvc_spans],
-        "python": "python.exe" if plan.recipe.manager == "conda" else "Scripts/python.exe",
         "mark": MARK,
     }
     found = {}

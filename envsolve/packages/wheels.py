@@ -9,13 +9,13 @@ import zlib
 from pathlib import Path
 
 import msgspec
-import platformdirs
 
 from envsolve.index.http import HINT, MAX_READ, NotFound, RemoteFile, shown
 from envsolve.index.listings import PackageIndex, Release, links_at, releases_among
 from envsolve.model.errors import EnvsolveError
 from envsolve.model.files import decode, write_atomic
 from envsolve.model.values import Value
+from envsolve.probe.files import user_cache
 
 
 class Excerpt(Value, frozen=True):
@@ -33,7 +33,7 @@ class WheelReader:
 
     def __init__(self, index: PackageIndex, cache: Path | None = None) -> None:
         self._index = index
-        self._cache = cache or platformdirs.user_cache_path("envsolve", appauthor=False) / "wheels"
+        self._cache = cache or user_cache() / "wheels"
 
     def wheels(self, project: str) -> list[Release]:
         """Return the wheels of its final releases that are not yanked, oldest release first."""

@@ -16,7 +16,7 @@ from envsolve.model.errors import EnvsolveError
 from envsolve.model.failures import Failure
 from envsolve.model.project import Needs
 from envsolve.model.report import Report
-from envsolve.model.trials import Comparison, Trial, TrialCommand
+from envsolve.model.trials import UNCONFINED, Comparison, Trial, TrialCommand
 from envsolve.probe import deaths
 from envsolve.scanning import trials as reading
 from envsolve.scanning.tree import Tree
@@ -51,7 +51,7 @@ def after_install(setup: Setup, ready: Report) -> Report:
         events.warn(str(error))
         return ready
     if results is None:
-        events.warn(f"nothing was tried: {trials.UNCONFINED}")
+        events.warn(f"nothing was tried: {UNCONFINED}")
     tried = replace(ready, trials=tuple(result.trial for result in results or ()))
     report.show(tried.trials)
     report.save(setup, tried)
@@ -89,7 +89,7 @@ def run(setup: Setup, commands: Sequence[TrialCommand], *, compare: bool) -> tup
 def _confined(results: list[Result] | None, commands: Sequence[TrialCommand]) -> list[Result]:
     if results is not None:
         return results
-    trial = Trial(command=commands[0].text, outcome="inconclusive", detail=trials.UNCONFINED)
+    trial = Trial(command=commands[0].text, outcome="inconclusive", detail=UNCONFINED)
     return [Result(trial)]
 
 

@@ -12,7 +12,7 @@ from envsolve.model.files import unlinked
 from envsolve.model.values import Value
 from envsolve.setup import artefacts, guard, kernels, ownership, patches, removing, users
 from envsolve.setup.artefacts import Artefacts, Entry, plan_name
-from envsolve.setup.environment import Environment, is_originals, is_ours
+from envsolve.setup.environment import Environment, is_link, is_originals, is_ours
 
 Others = Iterable[tuple[Path, Path]]
 
@@ -117,5 +117,5 @@ class Cleaning:
         if is_ours(real):
             removing.sweep(real)
             removing.remove(real)
-        if link.is_symlink() and not real.exists():
+        if is_link(link) and not real.exists():
             link.unlink()

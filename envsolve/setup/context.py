@@ -42,7 +42,8 @@ class Interpreter(Value, frozen=True):
 def python_in(prefix: Path, plan: Plan) -> Path:
     if plan.platform != "win-64":
         return prefix / "bin/python"
-    return prefix / ("python.exe" if plan.recipe.manager == "conda" else "Scripts/python.exe")
+    is_venv = plan.recipe.manager == "venv" or (prefix / "pyvenv.cfg").is_file()
+    return prefix / ("Scripts/python.exe" if is_venv else "python.exe")
 
 
 def lock_file(plan: Plan, folder: Path, name: str) -> Path | None:

@@ -33,6 +33,13 @@ def _script(plan: Plan, folder: Path) -> Path:
     return script
 
 
+def how_to_enter(setup: Setup) -> str:
+    script = _script(setup.plan, setup.folder)
+    if setup.windows:
+        return f'run . "{script}" in PowerShell, or "{script.with_suffix(".bat")}" in cmd'
+    return f"source {script}"
+
+
 def _with_prefix(variables: Mapping[str, str], environment: Environment) -> dict[str, str]:
     named = {"ENVSOLVE_PREFIX": str(environment.prefix)} if environment.named else {}
     return {**variables, **named}
@@ -107,7 +114,12 @@ def run_inside(plan: Plan, folder: Path, environment: Environment, command: Sequ
     """
     if plan.platform == "win-64":
         env = entered(plan, folder, environment)
-        return _call([shutil.which(command[0], path=env["PATH"]) or command[0], *command[1:]], env)
+        program = shutil.which(command[0], path=env["PATH"]) or command[0]
+        try:
+            return _call([program, *command[1:]], env)
+        except FileNotFoundError:
+            events.note(f"error: {program} is no program of this environment")
+            return programs.NOT_FOUND
     words = ["bash", "-c", 'source "$0" && exec -- "$@"', str(_script(plan, folder))]
     users.hold(environment.real)
     for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores these

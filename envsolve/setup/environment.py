@@ -16,6 +16,7 @@ from envsolve.model.files import decode, write_atomic
 from envsolve.model.plan import Plan
 from envsolve.model.report import Report
 from envsolve.model.stored import PLAN_FILE
+from envsolve.probe.files import user_cache
 
 WINDOWS = sys.platform == "win32"
 SITES = ("lib/python3*/site-packages", "Lib/site-packages")
@@ -32,6 +33,14 @@ def check_platform(plan: Plan, folder: Path) -> None:
 
 def text_of(path: Path) -> str:
     return decode(path.read_bytes()).strip() if os.path.isfile(path) else ""
+
+
+def is_link(path: Path) -> bool:
+    """Whether it is a symbolic link, or one of Windows' junctions."""
+    try:
+        return bool(os.readlink(path))
+    except (OSError, ValueError):
+        return False
 
 
 def is_ours(prefix: Path) -> bool:
@@ -153,8 +162,8 @@ def environment_of(folder: Path, prefix: Path | None = None) -> Environment:
         asked = Path(os.path.abspath(os.path.expanduser(named)))
     else:
         asked = Path(last.prefix) if last.applies else Path(os.path.realpath(folder), "env")
-    there = Path(os.path.realpath(asked))
-    is_made = not WINDOWS and (there / "envsolve").is_dir()
+    there = asked if WINDOWS else Path(os.path.realpath(asked))
+    is_made = (there / "envsolve").is_dir() and not is_link(there)
     return Environment(asked, there if is_made else place_for(asked), bool(named))
 
 
@@ -179,12 +188,6 @@ def name_for(real: Path) -> str:
     return hashlib.sha256(os.fsencode(os.path.normcase(real))).hexdigest()[:16]
 
 
-def own_folder() -> Path:
-    """The user's folder for what envsolve keeps across repos."""
-    home = os.environ.get("LOCALAPPDATA" if WINDOWS else "XDG_CACHE_HOME")
-    return Path(home or Path.home() / ".cache", "envsolve")
-
-
 def _is_plain(path: Path) -> bool:
     """nvcc and torch's build files break on spaces and on letters outside ASCII.
 
@@ -195,8 +198,8 @@ def _is_plain(path: Path) -> bool:
 
 
 def _linux_store() -> Path:
-    if _is_plain(own_folder()):
-        return own_folder()
+    if _is_plain(user_cache()):
+        return user_cache()
     store = Path(f"/var/tmp/envsolve-{os.getuid()}")
     store.mkdir(exist_ok=True)
     if store.lstat().st_uid != os.getuid():
@@ -207,9 +210,9 @@ def _linux_store() -> Path:
 
 
 def _windows_store(name: str) -> Path:
-    if _is_plain(own_folder() / name):
-        return own_folder()
-    note = own_folder() / "store.txt"
+    if _is_plain(user_cache() / name):
+        return user_cache()
+    note = user_cache() / "store.txt"
     if not text_of(note):  # a random name keeps other users from making the folder first
         data = os.environ.get("PROGRAMDATA", r"C:\ProgramData")
         write_atomic(note, str(Path(data, f"envsolve-{os.urandom(4).hex()}")).encode())

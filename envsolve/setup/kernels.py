@@ -37,8 +37,11 @@ def can_run(environment: Environment) -> bool:
 
 def register(spec: Path, title: str, folder: Path, environment: Environment) -> None:
     real, folder = environment.real, folder.resolve()
+    env: dict[str, str] = {}
     if sys.platform == "win32":
         python = [str(next(real.glob("python.exe"), real / "Scripts/python.exe"))]
+        # Python reads these before it gives itself the environment's other variables.
+        env = {"PYTHONUTF8": "1", "PYTHONNOUSERSITE": "1"}
     else:  # the loader reads LD_LIBRARY_PATH only as a program starts
         # The prefix is not passed on, or a cell that works on another repo would use it there.
         enter = 'ENVSOLVE_PREFIX=$1; source "$0" && unset ENVSOLVE_PREFIX && exec python "${@:2}"'
@@ -46,6 +49,7 @@ def register(spec: Path, title: str, folder: Path, environment: Environment) -> 
     fields = {
         "argv": [*python, "-m", "ipykernel_launcher", "-f", "{connection_file}"],
         "display_name": f"{title} (envsolve)",
+        "env": env,
         "language": "python",
         "metadata": {"envsolve": str(folder), "debugger": True},
     }

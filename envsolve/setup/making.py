@@ -13,6 +13,7 @@ from envsolve.model import events
 from envsolve.model.errors import EnvsolveError
 from envsolve.model.files import locked, write_atomic
 from envsolve.model.plan import Plan
+from envsolve.probe.files import user_cache
 from envsolve.setup import environment as places
 from envsolve.setup import makers, removing, replacing, users
 from envsolve.setup.environment import Environment, is_ours, text_of
@@ -53,7 +54,7 @@ def held(folder: Path, environment: Environment, repo: Path) -> Iterator[Environ
             prefix.unlink()
             environment = places.environment_of(folder)
     target = _target(environment)
-    with locked(places.own_folder() / "locks" / places.name_for(target.real), target.real):
+    with locked(user_cache() / "locks" / places.name_for(target.real), target.real):
         replacing.restore(target, folder, repo)
         try:
             yield environment
@@ -115,7 +116,7 @@ def finish(folder: Path, old: Environment, new: Environment, repo: Path) -> None
 def _check_free(environment: Environment, target: Environment, recreate: bool) -> None:
     """Raise unless each folder that setup will fill is absent, empty, or one that it made."""
     prefix = environment.prefix
-    if environment != target and environment.ours and not prefix.is_symlink():
+    if environment != target and environment.ours and not places.is_link(prefix):
         if not recreate:
             raise EnvsolveError(
                 f"the environment at {prefix} was made at another place. "
@@ -151,6 +152,8 @@ def _create(environment: Environment, run: Callable[[], None], set_aside: bool) 
         leaving = removing.send_off(real, real)
     real.parent.mkdir(parents=True, exist_ok=True)
     events.step(f"Making the environment at {environment.prefix}")
+    if places.WINDOWS and real != environment.prefix:
+        events.note(f"Its files are in {real}, as compilers need a short and plain path.")
     try:
         with _marked_early(environment):
             run()
@@ -193,12 +196,23 @@ def _link(folder: Path, environment: Environment) -> None:
     if os.path.realpath(prefix) != os.path.realpath(real):
         prefix.parent.mkdir(parents=True, exist_ok=True)
         if sys.platform == "win32":
-            import _winapi
-
-            events.note(f"The environment is in {real}, as compilers need a short and plain path.")
-            with contextlib.suppress(OSError):  # some drives have no junctions
-                _winapi.CreateJunction(str(real), str(prefix))
+            _join(prefix, real)
         else:
             prefix.unlink(missing_ok=True)
             prefix.symlink_to(real)
     places.remember(folder, prefix)
+
+
+if sys.platform == "win32":
+
+    def _join(prefix: Path, real: Path) -> None:
+        """Nothing relies on the junction, since some drives have none."""
+        import _winapi
+
+        with contextlib.suppress(OSError):
+            prefix.rmdir()  # one that leads to a place that is gone
+        try:
+            _winapi.CreateJunction(str(real), str(prefix))
+        except OSError:
+            with contextlib.suppress(OSError):
+                prefix.rmdir()

@@ -16,7 +16,7 @@ from typing import Any
 from envsolve.model import events
 from envsolve.probe.files import write_atomic
 from envsolve.setup import ownership
-from envsolve.setup.environment import is_ours
+from envsolve.setup.environment import is_link, is_ours
 
 _STATUS = ("envsolve/report.json", "envsolve/unfinished", "envsolve/toolchain")
 # In the order of their removal. They say that the folder is setup's, and which files in it are.
@@ -91,7 +91,7 @@ def _is_taken(name: Path, prefix: Path) -> bool:
 
 
 def is_folder(path: Path) -> bool:
-    return path.is_dir() and not path.is_symlink()
+    return path.is_dir() and not is_link(path)
 
 
 def remove(prefix: Path) -> None:

@@ -85,8 +85,7 @@ def set_up(
 
 
 def say_done(setup: Setup) -> None:
-    script = setup.folder / ("env.ps1" if setup.windows else "env.sh")
-    events.step(f"Done. To enter the environment, source {script}")
+    events.step(f"Done. To enter the environment, {entering.how_to_enter(setup)}")
 
 
 def _make(plan: Plan, folder: Path, environment: Environment, options: Options) -> Environment:

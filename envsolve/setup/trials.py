@@ -24,7 +24,6 @@ from envsolve.setup.context import Setup
 from envsolve.setup.starts import StartResult, time_limit
 
 LIMIT = "ENVSOLVE_TRY_TIMEOUT"
-UNCONFINED = "a trial needs Linux with user namespaces or Landlock, so that it changes no file"
 _LOG_LINES = 200
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from envsolve.model.errors import EnvsolveError
 from envsolve.probe.files import fingerprint, write_atomic
+from envsolve.setup.environment import WINDOWS, place_for
 
 IN_USE = "in-use"  # each Python of the environment holds this file open, with a shared lock
 
@@ -43,16 +44,22 @@ def _is_same(first: str | Path, second: Path) -> bool:
         return False
 
 
+def _points_to(out: Path, prefix: Path) -> bool:
+    """On Windows, no link need lead from the folder that was asked for to the environment."""
+    asked = _first_line(out / ".prefix")
+    return _is_same(asked, prefix) or (WINDOWS and _is_same(place_for(Path(asked)), prefix))
+
+
 def other_users(prefix: Path, out: Path) -> str:
     """Says who else has set the environment up and still points to it, if anyone has."""
     state = prefix / "envsolve"
     named = [Path(_first_line(entry)) for entry in state.glob("users/*")]
-    found = [folder for folder in named if _is_same(_first_line(folder / ".prefix"), prefix)]
+    found = [folder for folder in named if _points_to(folder, prefix)]
     found = [prefix.parent, *found] if prefix.name == "env" else found
     others = [f for f in found if (f / "envsolve.json").is_file() and not _is_same(f, out)]
     if others:
         return f"belongs to {others[0]}"
-    own = _is_same(_first_line(out / ".prefix"), prefix) or _is_same(prefix.parent, out)
+    own = _points_to(out, prefix) or _is_same(prefix.parent, out)
     if not own and not named and any(state.glob("plans/*")):  # by an earlier release
         return "was set up for another folder"
     return ""

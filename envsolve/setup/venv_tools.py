@@ -15,6 +15,7 @@ from envsolve.model.files import write_atomic
 from envsolve.model.plan import Plan
 from envsolve.model.requirements import FAMILY, name_of
 from envsolve.setup import makers, removing
+from envsolve.setup.context import python_in
 from envsolve.setup.environment import Environment, text_of
 
 _OF_PIP = ("python", "pip", "uv", "pytorch", *FAMILY)
@@ -22,7 +23,7 @@ _LIBRARIES = ("py-rattler>=0.30", "pyyaml>=6")
 
 
 def install(plan: Plan, environment: Environment) -> None:
-    python = environment.real / "bin/python"
+    python = python_in(environment.real, plan)
     version = programs.capture([python, "-Ic", "import sys; print(*sys.version_info[:2], sep='.')"])
     if version.stdout.strip() != plan.python:
         raise EnvsolveError(

@@ -105,9 +105,11 @@ function Get-Prefix([string]$Default) {
 # path longer than 259 characters, of which headers and objects need nearly 200.
 function Test-Plain([string]$Path) { $Path.Length -le 64 -and $Path -cmatch '^[A-Za-z0-9:\\/._+~-]+\z' }
 
-# Where the environment for a prefix really is: there if that path is plain, else in a store.
+# Where the environment for a prefix really is: there if that path is plain or holds one, else in a store.
 function Get-RealPrefix([string]$Prefix) {
     if (Test-Plain $Prefix) { return $Prefix }
+    $isMade = [IO.Directory]::Exists("$Prefix/envsolve")
+    if ($isMade -and -not (Get-Item -Force -LiteralPath $Prefix).LinkType) { return $Prefix }
     $name = (Get-Digest $Prefix.ToLowerInvariant()).Substring(0, 12)
     $own = Get-Path $env:LOCALAPPDATA 'envsolve'
     if (Test-Plain (Get-Path $own $name)) { return Get-Path $own $name }
