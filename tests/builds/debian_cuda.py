@@ -3,12 +3,12 @@
 Neither PyPI nor conda-forge has an nvcc 11, so this is how that route is tested.
 """
 
-import re
 import shutil
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
+
+from tests import debian
 
 PACKAGES = [
     "nvidia-cuda-toolkit",
@@ -28,22 +28,6 @@ LIBRARIES =+ $(_SPACE_) "-L$(TOP)/lib64"
 """
 
 
-def download(work):
-    """Fetch the packages from the machine's own Debian mirror, leaving apt's state alone."""
-    targets = ["apt-get", "indextargets", "--no-release-info", "--format", "$(REPO_URI) $(RELEASE)"]
-    mirror = re.search(r"^(\S+) bookworm$", subprocess.check_output(targets, text=True), re.M)
-    assert mirror, "this test needs Debian 12"
-    (work / "lists" / "partial").mkdir(parents=True)
-    (work / "sources.list").write_text(f"deb {mirror[1]} bookworm main non-free\n")
-    apt = [
-        *("apt-get", "-qq", f"-oDir::Etc::SourceList={work / 'sources.list'}"),
-        *("-oDir::Etc::SourceParts=-", f"-oDir::State::Lists={work / 'lists'}"),
-        f"-oDir::Cache={work}",
-    ]
-    subprocess.run([*apt, "update"], check=True)
-    subprocess.run([*apt, "download", *PACKAGES], check=True, cwd=work)
-
-
 def unpack(home):
     """Make `home` a CUDA_HOME, unless it is one already."""
     if (home / "bin" / "nvcc.profile").exists():
@@ -51,9 +35,7 @@ def unpack(home):
     shutil.rmtree(home, ignore_errors=True)
     with tempfile.TemporaryDirectory() as folder:
         work = Path(folder)
-        download(work)
-        for package in work.glob("*.deb"):
-            subprocess.run(["dpkg-deb", "-x", package, work], check=True)
+        debian.unpack("bookworm main non-free", PACKAGES, work)
         usr = work / "usr"
         private, libraries = usr / "lib/nvidia-cuda-toolkit", usr / "lib/x86_64-linux-gnu"
         shutil.copytree(usr / "include", home / "include")
