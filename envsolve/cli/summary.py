@@ -4,6 +4,7 @@ import shlex
 import sys
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from envsolve.cli.common import print_result, say
 from envsolve.model.plan import Framework, Plan
@@ -21,6 +22,11 @@ def show(plan: Plan, answers: Mapping[str, tuple[str, ...]], *, err: bool) -> No
         "Setup will build": [f"{build.path} ({build.kind})" for build in plan.builds],
         "Setup will run": [
             s for i in plan.recipe.installs if isinstance(i, Generator) for s in i.steps
+        ],
+        "Setup will install published wheels": [
+            f"{one.name} from {urlsplit(one.find_links).hostname}"
+            for one in plan.recipe.packages.companions
+            if one.find_links
         ],
         "Setup will install from source": _from_source(plan),
         "Differs from what the repo states": [

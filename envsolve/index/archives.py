@@ -6,13 +6,16 @@ import tarfile
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
+from email import message_from_string
+from email.message import Message
 from functools import partial
 from typing import IO, cast
 
 from envsolve.index import http
-from envsolve.index.downloads import local_path
+from envsolve.index.downloads import cache_folder, local_path
 from envsolve.index.listings import Link, Release
 from envsolve.model.errors import EnvsolveError
+from envsolve.model.files import decode, text_of, write_atomic
 
 Opener = Callable[[], IO[bytes]]
 UNREADABLE = (EnvsolveError, OSError, EOFError, zlib.error, zipfile.BadZipFile, tarfile.TarError)
@@ -47,6 +50,24 @@ def opened(link: Link, client: http.Client, *, is_zip: bool) -> IO[bytes]:
                 raise EnvsolveError(f"{link.filename} is too large to read")
     content.seek(0)
     return content
+
+
+def metadata_of(wheel: Link, client: http.Client) -> Message:
+    """Return the fields of its METADATA, which are kept by the wheel's hash."""
+    kept = cache_folder() / "metadata" / wheel.sha256
+    is_named = re.fullmatch(r"[\da-f]{64}", wheel.sha256)
+    if is_named and kept.is_file():
+        return message_from_string(text_of(kept))
+    try:
+        file = cast(IO[bytes], http.RemoteFile(client, wheel.url))
+    except EnvsolveError:  # a folder, or a server without ranges
+        file = opened(wheel, client, is_zip=True)
+    archive = zipfile.ZipFile(file)
+    names = (name for name in archive.namelist() if re.fullmatch(r"[^/]+-info/METADATA", name))
+    head = b"".join(map(archive.read, names)).replace(b"\r\n", b"\n").partition(b"\n\n")[0]
+    if is_named:
+        write_atomic(kept, head)
+    return message_from_string(decode(head))
 
 
 def _zipped(file: IO[bytes]) -> Iterator[tuple[str, Opener]]:

@@ -77,7 +77,7 @@ def lock_python(
     # A git line among the old pins is how uv keeps that commit.
     gits = [line for line in old_companions.splitlines() if " @ git+" in line and line[0] != "#"]
     old_pins = "\n".join([*entries_of(old).values(), *gits])
-    answer, solution = ties.solved(
+    answer, solution, _ = ties.solved(
         plan, request, lambda one: solve(plan, one, mirrors, old_pins, scratch)
     )
     final, entries = solution.request, entries_of(answer)

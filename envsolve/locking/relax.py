@@ -1,8 +1,8 @@
 """The one policy for relaxing a request that uv cannot resolve.
 
 The first of these gives way, for the packages that the error names: a package's cap on torch,
-its pin of a release with no wheel, the date, a soft constraint, one of the repo's pins, and last
-a requirement that the repo's scripts do not use.
+its pin of a release with no wheel, the floor of a package that another caps, the date, a soft
+constraint, one of the repo's pins, and last a requirement that the repo's scripts do not use.
 """
 
 import datetime
@@ -36,6 +36,7 @@ def relax(request: PipRequest, error: UvError) -> PipRequest | None:
     return (
         _lift_torch_cap(request, error)
         or _lift_wheelless_pin(request, error)
+        or _drop_capped_floor(request, error)
         or _move_dates(request, error)
         or _drop_soft_constraint(request, error)
         or _loosen_pin(request, error)
@@ -109,6 +110,15 @@ def _is_below(spec: str, version: str) -> bool:
 
 def _overridden(request: PipRequest, lines: list[str], cap: LiftedCap) -> PipRequest:
     return request._replace(overrides=[*request.overrides, *lines], lifted=[*request.lifted, cap])
+
+
+def _drop_capped_floor(request: PipRequest, error: UvError) -> PipRequest | None:
+    """Let a package fall below its release of the date, where another of that date caps it."""
+    for name, spec in error.caps:
+        for line in (line for line in request.soft if name_of(line) == name):
+            if any(_is_below(spec, floor) for floor in bounds(spec_of(line), ">=")):
+                return request._replace(soft=[s for s in request.soft if s != line])
+    return None
 
 
 def _move_dates(request: PipRequest, error: UvError) -> PipRequest | None:

@@ -6,7 +6,7 @@ code, but a library that links to torch loads only beside the release that it wa
 
 import re
 from collections.abc import Callable
-from email.parser import HeaderParser
+from typing import NamedTuple
 
 from packaging.requirements import InvalidRequirement, Requirement
 
@@ -16,7 +16,6 @@ from envsolve.index.releases import Releases
 from envsolve.locking.pip_request import PipRequest
 from envsolve.locking.resolver import Solution
 from envsolve.model.errors import NoSolution
-from envsolve.model.files import decode
 from envsolve.model.plan import Plan
 from envsolve.model.requirements import FAMILY, name_of, with_spec
 from envsolve.model.versions import both, rules_out, sort_key
@@ -27,7 +26,13 @@ _LINK = re.compile(rb"lib(torch(_cpu|_python)?|c10)\.so\0|(torch_cpu|c10)\.dll\0
 Solve = Callable[[PipRequest], tuple[str, Solution]]
 
 
-def solved(plan: Plan, request: PipRequest, solve: Solve) -> tuple[str, Solution]:
+class Solved(NamedTuple):
+    answer: str
+    solution: Solution
+    moved: set[str]  # the binaries that were taken at another release
+
+
+def solved(plan: Plan, request: PipRequest, solve: Solve) -> Solved:
     """Solve, and again with each such binary at its nearest release for the plan's torch.
 
     Raises NoSolution where one has none.
@@ -36,14 +41,14 @@ def solved(plan: Plan, request: PipRequest, solve: Solve) -> tuple[str, Solution
     while True:
         answer, solution = solve(request)
         if not (torch and any(cap.name in FAMILY for cap in solution.request.lifted)):
-            return answer, solution
+            return Solved(answer, solution, moved)
         users = sorted(solution.parents.get("torch", set()) - {*FAMILY, *moved})
         found = (releases.best(n, f"=={v}", None) for n in users if (v := solution.versions[n]))
         misfit = next(
             (one for one in found if one and is_tied_elsewhere(one, torch, releases)), None
         )
         if misfit is None:
-            return answer, solution
+            return Solved(answer, solution, moved)
         name = name_of(misfit.filename.partition("-")[0])
         request = _with_release(request, name, _nearest(name, misfit, torch, releases), torch)
         moved.add(name)
@@ -56,9 +61,7 @@ def is_tied_elsewhere(release: Release, torch: str, releases: Releases) -> bool:
 
 
 def _torch_spec(release: Release, releases: Releases) -> str:
-    files = releases.files(release)
-    path = next((path for path in files if re.fullmatch(r"[^/]+\.dist-info/METADATA", path)), "")
-    about = HeaderParser().parsestr(decode(files[path]().read()) if path else "")
+    about = archives.metadata_of(release.link, releases.client)
     specs = []
     for line in about.get_all("Requires-Dist", []):
         try:

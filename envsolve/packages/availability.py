@@ -11,6 +11,7 @@ from packaging.requirements import Requirement
 from rattler.exceptions import GatewayError
 from rattler.networking import AuthenticationMiddleware
 
+from envsolve.index import reach
 from envsolve.index.channels import channel_url
 from envsolve.index.listings import PackageIndex, Release, installs_on, links_at, releases_among
 from envsolve.kb import Knowledge
@@ -117,8 +118,9 @@ def _packages(kb: Knowledge) -> Iterator[Named]:
             b for b in kb.torch_builds if b.cuda in page.cudas and admits(page.torch, b.version)
         )
         for build in builds:
-            places = {"cuda": build.variant, "torch": build.version}
+            python = next((one for one in build.pythons if admits(page.python, one)), "")
             for name, versions in page.versions.items():
+                places = page.places(name, versions[-1], build.version, build.cuda, python)
                 spec = (page.distribution.format_map(places) or name) + between(*versions)
                 yield Named("wheel_pages", spec, "vendor", page.url.format_map(places))
 
@@ -171,6 +173,9 @@ async def _on_channel(group: list[Named], url: str, platform: Platform) -> list[
 
 
 def _on_index(group: list[Named], index: PackageIndex) -> list[bool]:
+    if index.url.endswith(".whl"):
+        reach.begin_file(index.url, index.client)
+        return [True] * len(group)
     page = links_at(index.url, index.client) if group[0].source == "vendor" else None
 
     @cache

@@ -181,7 +181,7 @@ def _torch_reason(p: Problem, c: Candidate, dated: str) -> str:
     goal = shown(followed.spec) if followed else dated
     if p.request.prefer != "faithful" or not goal:
         return "the newest that can be built for this GPU"
-    if c.build.origin == "pypi" and p.proven(c) and Order(p).rank(c).torch_distance:
+    if c.build.origin == "pypi" and p.proven(c) and Order(p).lower_bound(c).torch_distance:
         return f"near to {goal}, with a proven toolchain that serves this GPU"
     return f"the nearest to {goal} that can be built for this GPU"
 

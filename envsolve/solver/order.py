@@ -13,6 +13,7 @@ from envsolve.solver.space import Candidate, CompilerChoice, Problem
 
 # PyTorch's index is the one that mirrors and firewalls most often lack.
 _TORCH_ROUTES = {"pypi": 0, "system": 0, "conda-forge": 1, "pytorch": 2}
+_TO_COMPILE = 1.25  # in minors of torch: published wheels are worth the next one, but no more
 _TOOLKIT_ORIGINS = ("conda-forge", "pypi", "nvidia", "system")
 
 
@@ -71,7 +72,7 @@ LOSES = {
     "removed_names": "its Python or torch has removed something that the repo's code uses",
     "patches": "it needs more patches",
     "restored_names": "the repo's code would need names restored that its torch has removed",
-    "torch_distance": "its torch is further from the repo's own or from its date, or is not proven",
+    "torch_distance": "its torch is further from the repo's, is not proven, or has fewer wheels",
     "compiled_companions": "more of the repo's packages would have to be compiled",
     "torch_age": "a newer torch does as well",
     "may_fail_when_run": "a part of torch fails with it on this GPU",
@@ -129,13 +130,16 @@ class Order:
         p, build, toolkit = self.p, c.build, c.toolkit
         bare, patches = p.toolchain(Candidate(build, c.python)), self._patches(c)
         codes = p.archs(build.version, toolkit.version) if toolkit else {}
-        return self.lower_bound(c)._replace(
+        bound = self.lower_bound(c)
+        compiled = len(p.packages.companions(bare).compiled) if self.faithful else 0
+        return bound._replace(
             installer=bool(toolkit and toolkit.route and toolkit.route.post_link),
             stated_packages=self.faithful and p.packages.relaxed(bare),
             flag_cuda=not admits(p.request.cuda, build.cuda),
             compiler_missing=p.target.platform == "win-64" and self._lacks_compiler(c),
             patches=patches if self.faithful else 0,
-            compiled_companions=len(p.packages.companions(bare).compiled) if self.faithful else 0,
+            torch_distance=bound.torch_distance + (_TO_COMPILE if compiled else 0),
+            compiled_companions=compiled,
             may_fail_when_run=len(p.broken_uses(c)),
             older_toolkit=bool(toolkit and steps(toolkit.version) < steps(build.cuda)),
             torch_route=_torch_route(build.origin, build.platform),

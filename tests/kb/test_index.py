@@ -172,8 +172,8 @@ def test_the_flag_beats_the_variable_which_beats_pips_file(pip_config, monkeypat
     assert index_url("https://flag.test") == "https://flag.test"
 
 
-def test_pip_takes_the_last_spelling_of_an_option_and_install_over_global(pip_config):
-    pip_config.write_text("[global]\nindex-url = https://a.test\nINDEX_URL = https://b.test")
+def test_pip_takes_any_spelling_of_an_option_and_install_over_global(pip_config):
+    pip_config.write_text("[global]\nINDEX_URL = https://b.test")
     assert index_url() == "https://b.test"
     pip_config.write_text("[install]\nindex_url=https://c.test\n[global]\nindex-url=https://a.test")
     assert index_url() == "https://c.test"

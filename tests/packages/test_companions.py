@@ -83,7 +83,8 @@ def test_a_harmless_assertion_is_relaxed_only_to_spare_a_compile():
     assert (mmcv.requirement, mmcv.wheel) == ("mmcv==2.2.0", True)
     assert [fix.file for fix in mmcv.fixes] == ["mmdet/__init__.py"]
     assert "mmdet 3.3.0 refuses mmcv 2.2.0" in ready.warnings
-    built = Planned("mmcv", "mmdet", **lines).companions["mmcv"]
+    own = {"sources": frozenset({"pypi", "conda-forge"})}
+    built = Planned("mmcv", "mmdet", **lines, **own).companions["mmcv"]
     assert (built.requirement, built.fixes) == ("mmcv==2.1.0", ())
 
 
@@ -253,8 +254,31 @@ def test_the_makers_wheel_comes_before_a_compile():
     assert (xformers.requirement, xformers.wheel) == ("xformers==0.0.27.post2", True)
     spconv = Planned(f"spconv @ {GITHUB}/traveller59/spconv.git@7342772")
     assert "spconv-cu126==2.3.8" in spconv.lines
-    flash = Planned("flash-attn").companions["flash-attn"]
-    assert ("FLASH_ATTENTION_FORCE_BUILD", "FALSE") in flash.env
+
+
+@pytest.mark.parametrize(
+    ("line", "place"),
+    [
+        ("flash-attn", "wheels.astral.sh/simple/cu128/flash-attn/"),
+        (f"pytorch3d @ {GITHUB}/facebookresearch/pytorch3d.git@stable", "/cu128/pytorch3d/"),
+        (f"detectron2 @ {GITHUB}/facebookresearch/detectron2.git", "/cu128/detectron2/"),
+        (f"detectron2 @ {GITHUB}/facebookresearch/detectron2.git@{'a' * 40}", ""),
+        (f"pytorch3d @ {GITHUB}/someone/pytorch3d.git", ""),
+        (f"flash-attn @ {GITHUB}/someone/flash-attention.git", ""),
+    ],
+)
+def test_a_published_wheel_stands_in_for_the_makers_code_and_for_no_fork(line, place):
+    [companion] = Planned(line).companions.values()
+    assert (companion.wheel, companion.find_links.endswith(place)) == (bool(place), True)
+    assert companion.requirement.endswith("+cu.12.8.torch.2.8") is bool(place)
+
+
+def test_no_other_release_is_taken_for_the_sake_of_astrals_wheel():
+    flash = Planned("flash-attn>=2.6,<2.7", on=toolchain("2.4.1")).companions["flash-attn"]
+    file = "v2.6.3/flash_attn-2.6.3+cu123torch2.4cxx11abiFALSE-cp310-cp310-linux_x86_64.whl"
+    assert (flash.requirement, flash.find_links.endswith(file)) == ("flash-attn==2.6.3", True)
+    built = Planned("flash-attn==2.7.4.post1").companions["flash-attn"]
+    assert built.compiled and ("FLASH_ATTENTION_FORCE_BUILD", "TRUE") in built.env
 
 
 def test_what_the_repo_carries_itself_is_not_brought_by_a_dependency(make_repo):

@@ -4,6 +4,7 @@ import io
 import shutil
 import subprocess
 import sys
+from email import message_from_string
 from types import SimpleNamespace
 
 import pytest
@@ -26,10 +27,11 @@ def locked(monkeypatch, torches, library=b"libtorch_cpu.so\0"):
         Release(Version(v), Link(f"ops-{v}-cp311-cp311-manylinux1_x86_64.whl", "")) for v in torches
     ]
 
-    def files(release):
-        about = f"Requires-Dist: torch=={torches[str(release.version)]}\n".encode()
-        held = {"ops.dist-info/METADATA": about, "ops/_C.so": library}
-        return {name: lambda data=data: io.BytesIO(data) for name, data in held.items()}
+    def files(_):
+        return {"ops/_C.so": lambda: io.BytesIO(library)}
+
+    def metadata_of(link, _):
+        return message_from_string(f"Requires-Dist: torch=={torches[link.filename.split('-')[1]]}")
 
     def solve(request):
         pin = spec_for("ops", request.requirements)
@@ -38,7 +40,10 @@ def locked(monkeypatch, torches, library=b"libtorch_cpu.so\0"):
             request._replace(lifted=lifted), {"ops": f"ops{pin}"}, {"torch": {"ops"}}
         )
 
-    index = SimpleNamespace(best=lambda *_: releases[0], of=lambda _: releases, files=files)
+    index = SimpleNamespace(
+        best=lambda *_: releases[0], of=lambda _: releases, files=files, client=None
+    )
+    monkeypatch.setattr(ties.archives, "metadata_of", metadata_of)
     monkeypatch.setattr(ties, "Releases", lambda _: index)
     return ties.solved(PLAN, PipRequest(["torch==2.8.0"], ["ops==1"]), solve)[0]
 

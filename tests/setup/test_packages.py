@@ -164,6 +164,15 @@ def test_a_package_that_needs_a_later_torch_is_held_back(env):
     assert env.plan("trainer", as_of=DATE).setup()["trainer"] == "1.0"
 
 
+def test_a_package_falls_to_the_cap_of_another_of_its_date(env):
+    env.index.wheel("pictures", "11.0", date="2020-01-01")
+    env.index.wheel("pictures", "12.0", date="2020-12-01")
+    env.index.wheel("demo", "5.0", ["pictures<12"], "2020-11-01")
+    env.index.wheel("demo", "6.0", ["pictures"], "2021-02-01")
+    installed = env.plan("demo", "pictures", as_of=DATE).setup()
+    assert (installed["demo"], installed["pictures"]) == ("5.0", "11.0")
+
+
 def test_a_package_moves_forward_rather_than_to_an_ancient_release(env):
     env.index.wheel("models", "1.0", date="2018-01-01")
     env.index.wheel("models", "3.0", ["modelslib==0.8"])

@@ -166,9 +166,15 @@ class CompanionPackage(Entry, frozen=True, kw_only=True):
 
 
 class WheelPage(Entry, frozen=True, kw_only=True):
-    """A vendor's page of ready wheels for one torch."""
+    """A page of published wheels, or the address of one."""
 
-    url: str  # "{cuda}" stands for "cu118", and "{torch}" for "2.1.2"
+    url: str  # with the names of `places` in braces
+    label: str = ""  # the local version, where the page holds builds for other torches too
+    variants: dict[str, str] = msgspec.field(default_factory=dict)  # "{cuda}", by CUDA's major
+    sm: str = ""  # the GPUs that they hold code for, where those are fewer than torch's
+    # They are what building the planned release gives: they stand in for the makers' branch and
+    # known commits too, and no other release is taken for their sake.
+    same_release: bool = False
     torch: str
     cudas: tuple[Minor, ...]
     python: str
@@ -179,7 +185,18 @@ class WheelPage(Entry, frozen=True, kw_only=True):
     ptx_only: tuple[Platform, ...] = ()  # where they hold no native code
 
     def __post_init__(self) -> None:
-        SpecifierSet(f"{self.torch},{self.python}")
+        SpecifierSet(f"{self.torch},{self.python},{self.sm}")
+
+    def places(self, name: str, version: str, torch: str, cuda: str, python: str) -> dict[str, str]:
+        return {
+            "name": name,
+            "version": version,
+            "torch": torch,
+            "minor": ".".join(torch.split(".")[:2]),
+            "toolkit": cuda,
+            "cuda": self.variants.get(cuda.partition(".")[0]) or "cu" + cuda.replace(".", ""),
+            "python": "cp" + python.replace(".", ""),
+        }
 
     @property
     def key(self) -> object:

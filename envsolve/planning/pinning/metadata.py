@@ -1,22 +1,21 @@
 """What a release declares, read from its files."""
 
 import re
-import zipfile
 from collections.abc import Iterable
 from contextlib import suppress
-from email.parser import HeaderParser
+from email import message_from_string
+from email.message import Message
 from importlib.metadata import PathDistribution
 from pathlib import Path
-from typing import IO, NamedTuple, cast
+from typing import NamedTuple
 
 from packaging.requirements import InvalidRequirement, Requirement
 
-from envsolve.index import archives, http
-from envsolve.index.downloads import cache_folder, download
+from envsolve.index import archives
+from envsolve.index.downloads import download
 from envsolve.index.listings import Link
 from envsolve.index.releases import Releases
-from envsolve.model.errors import EnvsolveError
-from envsolve.model.files import decode, text_of, write_atomic
+from envsolve.model.files import text_of
 from envsolve.model.plan import Plan
 from envsolve.model.requirements import name_of, spec_of, with_spec
 from envsolve.scanning.dependencies import read_package
@@ -37,10 +36,10 @@ class Declared(NamedTuple):
 def declared_by(link: Link, releases: Releases) -> Declared:
     """Raises one of `archives.UNREADABLE`."""
     if link.filename.endswith(".whl"):
-        return _parsed(_of_wheel(link, releases.client))
+        return _parsed(archives.metadata_of(link, releases.client))
     archive = download(link.url, link.sha256, releases.pip)
     root = locate(archive, archive.parent)[0]
-    found = _parsed(text_of(root / "PKG-INFO"))._replace(root=root)
+    found = _parsed(message_from_string(text_of(root / "PKG-INFO")))._replace(root=root)
     eggs = [egg for depth in ("", "*/") for egg in sorted(root.glob(f"{depth}*.egg-info"))]
     if found.requires:
         return found
@@ -89,25 +88,6 @@ def _well_formed(lines: Iterable[str], plan: Plan) -> Iterable[str]:
             yield f"{need} ; {marker}" if served[0] else str(need)
 
 
-def _parsed(text: str) -> Declared:
-    fields = HeaderParser().parsestr(text)
+def _parsed(fields: Message) -> Declared:
     requires, extras = fields.get_all("Requires-Dist", []), fields.get_all("Provides-Extra", [])
     return Declared(requires, extras, fields["Requires-Python"] or "")
-
-
-def _of_wheel(link: Link, client: http.Client) -> str:
-    """Return the head of its METADATA, which is kept by the wheel's hash."""
-    kept = cache_folder() / "metadata" / link.sha256
-    is_named = re.fullmatch(r"[\da-f]{64}", link.sha256)
-    if is_named and kept.is_file():
-        return text_of(kept)
-    try:
-        file = cast(IO[bytes], http.RemoteFile(client, link.url))
-    except EnvsolveError:  # a folder, or a server without ranges
-        file = archives.opened(link, client, is_zip=True)
-    wheel = zipfile.ZipFile(file)
-    names = (name for name in wheel.namelist() if re.fullmatch(r"[^/]+-info/METADATA", name))
-    head = b"".join(map(wheel.read, names)).replace(b"\r\n", b"\n").partition(b"\n\n")[0]
-    if is_named:
-        write_atomic(kept, head)
-    return decode(head)

@@ -78,10 +78,9 @@ def index_obstacle(plan: Plan, releases: Releases) -> str:
     return _silence(pages, releases)
 
 
-def _repairs(plan: Plan, solution: Solution) -> list[Repair]:
+def _repairs(plan: Plan, solution: Solution, moved: Sequence[str]) -> list[Repair]:
     """Return what only the resolved set shows, and what setup has to know too."""
     torch, versions = f"torch {plan.toolchain.torch}", solution.versions
-    moved = (name for name, others in solution.request.conflicts.items() if others == [torch])
     found = [Repair(f"{n}=={versions[n]}", f"that release is built for {torch}") for n in moved]
     if "torch" in versions and not plan.torch:
         users = ", ".join(sorted(solution.parents["torch"])) or "a package"
@@ -100,8 +99,8 @@ def _pip(plan: Plan, uv: Resolver, releases: Releases, supplied: python.Supplied
     if not plan.recipe.torch_index:  # a folder of pip's may hold another build of that version
         exactly = (x.replace("==", "===") if name_of(x) in FAMILY else x for x in request.fixed)
         request = request._replace(fixed=list(exactly))
-    solution = ties.solved(plan, request, lambda one: ("", solution_of(uv, one)))[1]
-    if repairs := _repairs(plan, solution):
+    _, solution, moved = ties.solved(plan, request, lambda one: ("", solution_of(uv, one)))
+    if repairs := _repairs(plan, solution, sorted(moved)):
         return Solved(repairs=repairs)
     final = solution.request
     companions = python.named_as(companions, (*final.deferred, *solution.pins.values()))

@@ -15,6 +15,7 @@ from envsolve.model.versions import admits, both, exact, overlap
 from envsolve.solver.packages import pages
 from envsolve.solver.packages.setting import Setting
 
+_BRANCHES = ("", "main", "master", "stable")
 _TERMS = {"python": "Python", "torch": "torch", "torch_cuda": "torch's CUDA", "cuda": "nvcc"}
 
 
@@ -125,23 +126,34 @@ def _as_wheel(
     """Return the same pick as a ready wheel, which suits only PyTorch's own builds of torch."""
     package, release = choice.package, choice.release
     tag = git_urls.same_repo(choice.url, package.git) and git_urls.tagged_version(choice.url)
-    if setting.torch_origin == "conda-forge" or (choice.url and not tag):
+    is_release = bool(tag or not choice.url)
+    if setting.torch_origin == "conda-forge" or not (is_release or _is_makers_branch(need)):
         return None
     wheel = replace(choice, route="wheel", url="", patched=False)
-    if release.wheel and setting.fits(release.wheel):
+    if is_release and release.wheel and setting.fits(release.wheel):
         return wheel
     if "vendor" not in sources or setting.torch_origin == "system":
         return None
     allowed = choice.spec if choice.relaxed else both(need.requirement.spec, need.within)
-    offers = () if release.ref else pages.offers(package.name, choice.spec, allowed, setting, kb)
+    offers = list(pages.offers(package.name, choice.spec, allowed, setting, kb))
+    if release.ref or not is_release:
+        offers = [offer for offer in offers if offer.same_release]
     # The makers' known pages have been weighed against this machine; a repo's copy of one has not.
-    if not (choice.relaxed or any(package.name in page.versions for page in kb.pages)):
-        offers = (pages.Offer(url, choice.spec) for url in need.pages if pages.suits(url, setting))
-    served = (
-        o for o in offers if not outages.find(need.outages, o.url, o.distribution or package.name)
-    )
-    offer = next(served, None)
-    return offer and replace(wheel, spec=offer.spec, offer=offer)
+    known = (page for page in kb.pages if package.name in page.versions and not page.same_release)
+    if is_release and not (choice.relaxed or any(known)):
+        offers[:0] = (pages.Offer(u, choice.spec) for u in need.pages if pages.suits(u, setting))
+    for offer in offers:
+        if not outages.find(need.outages, offer.url, offer.distribution or package.name):
+            return replace(wheel, spec=offer.spec, offer=offer)
+    return None
+
+
+def _is_makers_branch(need: CompanionNeed) -> bool:
+    """Tell whether the authors want whatever its makers have. A fork or a commit is other code."""
+    wanted, git = need.requirement, need.package.git
+    _, ref, folder = git_urls.split(wanted.url)
+    is_whole = folder == git_urls.split(git).folder and not wanted.editable
+    return git_urls.same_repo(wanted.url, git) and is_whole and ref in _BRANCHES
 
 
 def _release(

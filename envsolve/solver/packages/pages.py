@@ -20,6 +20,7 @@ class Offer(NamedTuple):
     url: str
     spec: str
     distribution: str = ""
+    same_release: bool = False
     driver: int = 0  # the branch that its PTX needs, where it holds nothing else
 
 
@@ -59,11 +60,14 @@ def offers(
             first, last = map(parse, page.versions[name])
             best = parse(exact(chosen) or str(last))
             nearest = min(max(best, first), last)
-            if nearest.major != best.major or not admits(allowed, str(nearest)):
+            is_near = nearest == best if page.same_release else nearest.major == best.major
+            if not (is_near and admits(allowed, str(nearest))):
                 continue
             spec = f"=={nearest}"
-        places = {"cuda": "cu" + setting.torch_cuda.replace(".", ""), "torch": setting.torch}
-        yield Offer(page.url.format_map(places), spec, page.distribution.format_map(places), driver)
+        places = page.places(name, exact(spec), setting.torch, setting.torch_cuda, setting.python)
+        spec += f"+{page.label.format_map(places)}" if page.label else ""
+        url, distribution = page.url.format_map(places), page.distribution.format_map(places)
+        yield Offer(url, spec, distribution, page.same_release, driver)
 
 
 def _serves(page: WheelPage, name: str, setting: Setting) -> bool:
@@ -73,5 +77,6 @@ def _serves(page: WheelPage, name: str, setting: Setting) -> bool:
         and setting.platform in page.platforms
         and admits(page.torch, setting.torch)
         and admits(page.python, setting.python)
+        and all(admits(page.sm, str(sm)) for sm in setting.sms)
         and not (page.glibc and setting.glibc and parse(setting.glibc) < parse(page.glibc))
     )

@@ -282,11 +282,9 @@ class CompanionSet:
         self, choice: Pick, wanted: Requirement, toolchain: Toolchain
     ) -> tuple[tuple[str, str], ...]:
         package = choice.package
-        vendor = "vendor" in self._finder.sources
-        download = vendor and toolchain.torch_origin in ("pypi", "pytorch")
         env = {n: v for n, v in wanted.env if not (_MACHINE.search(n) or "{repo}" in v)}
         env |= {name: filled(value, toolchain.archs) for name, value in package.env.items()}
-        env |= dict.fromkeys(package.no_download, "FALSE" if download else "TRUE")
+        env |= dict.fromkeys(package.no_download, "TRUE")  # what it would fetch is unchecked
         return tuple(sorted(env.items()))
 
 
