@@ -8,12 +8,13 @@ from pathlib import Path
 
 from envsolve.model.versions import parse
 from envsolve.probe.files import fingerprint, write_atomic
-from envsolve.probe.shim.settings import PROGRESS, Settings
+from envsolve.probe.shim.settings import PROGRESS, WRAPPER, Settings
 from envsolve.setup import probing
 from envsolve.setup.context import Setup
 from envsolve.setup.links import add_link
 
 _FORKING = f"import os; {PROGRESS!r} in os.environ and __import__('_envsolve_forking').install()"
+_ONLY_PREPROCESSING = '[ "$2" = -E ] || exec "$@"'
 # What builds look for in a toolkit, besides nvcc, the headers and the libraries.
 _TOOLKIT_PARTS = ("extras", "nvvm", "samples", "targets", "version.json", "version.txt")
 _TOOLKIT_PROGRAMS = (
@@ -61,7 +62,8 @@ def wrap(setup: Setup) -> None:
         _write_compiler(setup, scripts / name, "gcc", known.cc)
     for name in ("c++", "g++"):
         _write_compiler(setup, scripts / name, "g++", known.cxx)
-    _write_script(make_shell(setup), _start(setup, "shell"))
+    _write_script(make_shell(setup), _start(setup, "shell", _settings_file(setup)))
+    _write_script(Path(known.wrapper, WRAPPER), _ONLY_PREPROCESSING, _start(setup, "lean"))
     setup.variables.update(CC=str(scripts / "gcc"), CXX=str(scripts / "g++"))
     first = [str(scripts)]
     if known.nvcc:
@@ -76,6 +78,10 @@ def wrap(setup: Setup) -> None:
     setup.add_to_site("forking", "_envsolve_forking.pth", _FORKING)
 
 
+def _settings_file(setup: Setup) -> Path:
+    return setup.state / "shim/settings.json"
+
+
 def _write_settings(setup: Setup) -> Settings:
     known, toolchain = settings(setup), setup.plan.toolchain
     programs = filter(None, (known.cc, known.cxx, known.nvcc))
@@ -83,23 +89,23 @@ def _write_settings(setup: Setup) -> Settings:
         versions=fingerprint([setup.capture(name, "--version").stdout for name in programs]),
         maps_paths=parse(toolchain.gcc).major >= 8,
         nvcc_lists_headers=bool(known.nvcc) and parse(toolchain.cuda) >= parse("10.2"),
+        wrapper=str(setup.state / "shim/wrapper"),
     )
     for headers in setup.in_sites("torch/include/pybind11"):
         add_link(setup, "shim/torch", "pybind11", headers)
         known = known._replace(pybind11=str(setup.state / "shim/torch"))
-    write_atomic(setup.state / "shim/settings.json", json.dumps(known._asdict()).encode())
+    write_atomic(_settings_file(setup), json.dumps(known._asdict()).encode())
     return known
 
 
-def _start(setup: Setup, module: str, *words: str) -> str:
-    command = probing.command(setup, f"shim.{module}", "-IS")
-    command += [setup.state / "shim/settings.json", *words]
+def _start(setup: Setup, module: str, *words: object) -> str:
+    command = [*probing.command(setup, f"shim.{module}", "-IS"), *words]
     return f'exec {shlex.join(map(str, command))} "$@"'
 
 
 def _write_compiler(setup: Setup, path: Path, program: str, real: str) -> None:
     nested = f'[ -z "$ENVSOLVE_COMPILING" ] || exec {shlex.quote(real)} "$@"'
-    _write_script(path, nested, _start(setup, "compiler", program))
+    _write_script(path, nested, _start(setup, "compiler", _settings_file(setup), program))
 
 
 def _write_script(path: Path, *lines: str) -> None:

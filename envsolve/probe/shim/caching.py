@@ -18,7 +18,9 @@ import time
 from pathlib import Path
 from typing import IO, Dict, Iterable, Iterator, List, NamedTuple, Optional, Set
 
-from .settings import PROGRESS, Settings, append
+from ..files import user_cache
+from . import headers
+from .settings import HEADERS, PROGRESS, Settings, append
 
 _SOURCE = re.compile(r"[^-].*\.(c|cc|cpp|cxx|cu)")
 _FOLDER = re.compile(r"(-I|-isystem|-iquote|-idirafter|--include-path|--system-include)=?(.*)")
@@ -48,8 +50,7 @@ _Errors = Optional[IO[bytes]]  # where the compiler's stderr goes, if not to thi
 
 
 def folder() -> Path:
-    home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    return Path(os.environ.get("ENVSOLVE_CACHE") or os.path.join(home, "envsolve"), "objects")
+    return Path(os.environ.get("ENVSOLVE_CACHE") or user_cache(), "objects")
 
 
 class Compilation(NamedTuple):
@@ -103,7 +104,7 @@ def parse(arguments: List[str], places: Dict[str, str]) -> Optional[Compilation]
         searched = os.environ[name].split(":") if os.environ.get(name) else []
         folders += searched
         flags += [name, *(_placeless(place, places) for place in searched)]
-    flags += (os.environ.get(name, "") for name in ("GCC_EXEC_PREFIX", "COMPILER_PATH"))
+    flags += (os.environ.get(name, "") for name in ("GCC_EXEC_PREFIX", "COMPILER_PATH", HEADERS))
     for name in ("NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS"):  # how many threads changes no object
         flags.append(re.sub(r"(?<!\S)(-t|--threads)[ =]\d+", "", os.environ.get(name, "")).strip())
     if "=native" in " ".join(flags):
@@ -276,7 +277,7 @@ def _slot() -> Iterator[None]:
 
 
 def _compile(
-    compiler: str, call: Compilation, hidden: Dict[str, str], errors: _Errors
+    compiler: str, call: Compilation, hidden: Dict[str, str], settings: Settings, errors: _Errors
 ) -> List[str]:
     """Compile, and return the files read. In the object, the `hidden` places go by their names."""
     maps = [f"-ffile-prefix-map={place}={hidden[place]}" for place in sorted(hidden, key=len)]
@@ -286,7 +287,8 @@ def _compile(
         append(PROGRESS, f"began {os.path.basename(call.source)}")
         listing = os.path.join(scratch, "read.d")
         command = [compiler, *call.words, *maps, "-o", call.named["-o"], "-MD", "-MF", listing]
-        code = subprocess.call(command, stderr=errors)
+        memo = folder() / _sum(json.dumps([_VERSION, settings.versions, call.flags]).encode())
+        code = headers.run(command, call.folders, settings, memo, errors)
         if code:
             raise _Failed(code)
         return _listed(listing)
@@ -319,12 +321,12 @@ def _compile_and_store(
     flags = os.fsencode(" ".join(call.flags))
     can_hide = settings.maps_paths and all(re.fullmatch(r"[\w./+-]+", p) for p in places)
     asks = any(map(_ASKS_FOR_PATH.search, (flags, *_own_texts(call, prefix))))
-    files = _compile(compiler, call, places if can_hide and not asks else {}, errors)
+    files = _compile(compiler, call, places if can_hide and not asks else {}, settings, errors)
     texts = [flags, *(Path(file).read_bytes() for file in files if _is_own(file, prefix))]
     if not asks and any(map(_ASKS_FOR_PATH.search, texts)):  # in a header that a macro names
         asks = True
         if can_hide:
-            files = _compile(compiler, call, {}, errors)
+            files = _compile(compiler, call, {}, settings, errors)
     data = Path(call.named["-o"]).read_bytes()
     # Device code is compressed, so a path in it cannot be seen.
     unhidden = asks or not can_hide or _DEVICE_DEBUG.search(" ".join(call.flags))

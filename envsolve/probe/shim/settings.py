@@ -8,6 +8,8 @@ from typing import NamedTuple, Sequence
 PROGRESS = "ENVSOLVE_PROGRESS"  # the file that setup follows while it builds
 PLAIN_C = "ENVSOLVE_PLAIN_C"  # the sources that stay C, though torch gives them to g++
 TORCH_ABI = "ENVSOLVE_TORCH_ABI"  # set for commands that the authors wrote for their own torch
+HEADERS = "ENVSOLVE_HEADERS"  # how much of torch's headers is compiled; `full` is all
+WRAPPER = "envsolve-lean"  # the script through which gcc runs its preprocessor
 
 
 class Settings(NamedTuple):
@@ -26,6 +28,7 @@ class Settings(NamedTuple):
     versions: str = ""  # a digest of the compilers' own
     maps_paths: bool = False  # gcc has -ffile-prefix-map
     nvcc_lists_headers: bool = False  # nvcc has -MD
+    wrapper: str = ""  # the folder of WRAPPER
 
 
 def read(file: str) -> Settings:
