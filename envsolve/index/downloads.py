@@ -1,7 +1,6 @@
 """Downloading archives into the user's cache."""
 
 import hashlib
-import os
 import re
 import tempfile
 from collections.abc import Iterator, Mapping
@@ -10,12 +9,12 @@ from urllib.parse import unquote, urlsplit
 
 from envsolve.model.errors import EnvsolveError
 from envsolve.model.private import redacted
+from envsolve.probe.files import user_cache
 
 
 def cache_folder() -> Path:
     """Return the folder of downloaded archives and checked-out commits, making it first."""
-    home = os.environ.get("LOCALAPPDATA" if os.name == "nt" else "XDG_CACHE_HOME")
-    folder = Path(home or Path.home() / ".cache", "envsolve", "sources")
+    folder = user_cache() / "sources"
     folder.mkdir(parents=True, exist_ok=True)
     return folder
 
