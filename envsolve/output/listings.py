@@ -98,11 +98,9 @@ def variables(plan: Plan) -> dict[str, str]:
     """Return the build's variables that do not depend on where the environment is."""
     recipe, found = plan.recipe, dict(plan.env)
     if plan.toolkit:
-        # An empty CUDA_HOME hides the machine's setting, and torch then takes the nvcc on PATH,
-        # which is the environment's.
-        found |= {"CUDA_HOME": recipe.system_cuda}
-        if plan.platform == "win-64":  # NVIDIA's installer sets this, and torch reads it next
-            found |= {"CUDA_PATH": recipe.system_cuda}
+        # Empty ones hide the machine's settings, and torch then takes the nvcc on PATH, which is
+        # the environment's.
+        found |= dict.fromkeys(("CUDA_HOME", "CUDA_PATH"), recipe.system_cuda)
     if recipe.system_cxx:
         found |= {"CC": recipe.system_cc, "CXX": recipe.system_cxx}
     hidden = (private.HOME, private.ROOT)  # such a tool is left to the user's own shell

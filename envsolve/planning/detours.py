@@ -14,10 +14,11 @@ Replan = Callable[[Plan, Request, bool], Plan]
 
 def served(plan: Plan, replan: Replan) -> Plan:
     """Return the nearest plan whose sources all serve, as far as there is one."""
+    from envsolve.index.releases import Releases
     from envsolve.planning.survey import Survey
 
     events.quiet_step("Asking the sources")
-    for ways in Survey(plan).failing():
+    for ways in Survey(plan, Releases(plan)).failing():
         if around := _around(plan, ways, replan):
             return served(around, replan)
     return plan

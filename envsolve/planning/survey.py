@@ -1,5 +1,6 @@
 """Finding the sources of a plan that do not serve, before gigabytes are fetched from the others."""
 
+import itertools
 from collections.abc import Iterator
 from functools import partial
 
@@ -40,13 +41,18 @@ class _Repodata(msgspec.Struct):
 class Survey:
     """PyPI and conda-forge are the yardstick: where they are silent too, no source is blamed."""
 
-    def __init__(self, plan: Plan) -> None:
-        self._plan, self._releases = plan, Releases(plan)
+    def __init__(self, plan: Plan, releases: Releases) -> None:
+        self._plan, self._releases = plan, releases
 
     def failing(self) -> Iterator[Ways]:
         """Yield the ways around each source that does not serve."""
-        for check in (self._torch, self._toolkit, self._indexes, self._wheels):
-            yield from (ways for ways in check() if self.is_online())
+        found = itertools.chain(self.of_pip(), self._toolkit(), self._wheels())
+        return (ways for ways in found if self.is_online())
+
+    def of_pip(self) -> Iterator[Ways]:
+        """Yield those for the places without which the pip packages cannot be resolved."""
+        yield from self._torch()
+        yield from self._indexes()
 
     def is_online(self) -> bool:
         main = [f"{url.rstrip('/')}/pip/" for url in self._releases.indexes[:1]]

@@ -56,8 +56,10 @@ class Conda:
     def run(self, action: str, prefix: Path) -> None:
         command, env = self.command(), dict(os.environ)
         env.update(CONDA_CHANNEL_PRIORITY="flexible", MAMBA_CHANNEL_PRIORITY="flexible")
-        if self._plan.recipe.cuda_virtual:
-            env["CONDA_OVERRIDE_CUDA"] = self._plan.recipe.cuda_virtual
+        recipe, tools = self._plan.recipe, self._plan.toolchain
+        # The GPU may be in another machine, whose driver is newer than this one's.
+        if recipe.cuda_virtual or any(spec.startswith("cuda") for spec in recipe.conda):
+            env["CONDA_OVERRIDE_CUDA"] = recipe.cuda_virtual or tools.cuda or tools.torch_cuda
         if self._plan.platform == "win-64":  # its OpenSSL, as conda.bat would
             libraries = Path(command[0]).parents[1] / "Library/bin"
             env["PATH"] = f"{libraries}{os.pathsep}{env.get('PATH', '')}"

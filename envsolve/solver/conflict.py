@@ -146,9 +146,11 @@ def _options(p: Problem) -> Iterator[_WayOut]:
             advice = f"pass --sources {','.join(sorted(sources))}"
             yield _WayOut(advice, "request", "sources", sources)
     drivers = {*map(p.driver_for, p.kb.cudas.values()), *p.gpu_drivers.values()}
+    is_jetson = any(p.kb.architectures[sm].isolated for sm in p.sms if sm in p.kb.architectures)
+    update = "install a JetPack with driver" if is_jetson else "update the driver to"
     for least in sorted(drivers, key=parse):
         if target.driver and parse(least) > parse(target.driver):
-            yield _WayOut(f"update the driver to {least} or newer", "target", "driver", least)
+            yield _WayOut(f"{update} {least} or newer", "target", "driver", least)
     if target.glibc:
         advice = "build in a container with another glibc (see --glibc)"
         yield _WayOut(advice, "target", "glibc", "")

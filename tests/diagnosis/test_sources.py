@@ -17,6 +17,7 @@ from envsolve.model.failures import Failure
 from envsolve.output import read_plan
 from envsolve.repair import changes
 from envsolve.repair.stored_plan import StoredPlan
+from envsolve.setup.makers import Conda
 from tests.diagnosis.environments import proposed, search_for
 from tests.index import wheel
 from tests.makers import FAULTS, Maker
@@ -151,6 +152,23 @@ def test_pytorchs_index(world, fault):
     assert plan.warnings[0].startswith("the plan takes nothing from pytorch, as it ")
     assert "--fresh" in plan.deviations[0].why
     assert any("1.12.1 for CUDA 11.3 (pytorch) -> 1.13.1" in line for line in world.said)
+
+
+@pytest.mark.parametrize("fault", ["hangs", "forbids", "forbids files"])
+def test_resolve_keeps_its_plan_and_says_why_that_is_not_pinned(world, fault):
+    world.index("1.12.1", "11.3")
+    world.pytorch.fault = fault
+    world.write("torch==1.12.1+cu113")
+    said = cli("resolve", world.repo, "--gpu", "3090").stdout
+    assert "not pinned (pytorch: it " in said and "`envsolve install` plans around" in said
+    assert read_plan(world.repo).torch.source == "pytorch"
+
+
+def test_conda_is_told_of_the_planned_cuda_and_not_of_this_machines(world, tmp_path):
+    program(tmp_path / "conda", 'echo "$CONDA_OVERRIDE_CUDA" > "$4"')
+    world.write("torch==2.11.0", **EXTENSION)
+    Conda(envsolve.resolve(world.repo, gpu="H100"), None, ()).run("create", tmp_path / "told")
+    assert (tmp_path / "told").read_text() == "13.0\n"
 
 
 def test_an_index_that_lacks_one_file_still_gives_the_authors_torch(world):

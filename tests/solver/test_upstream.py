@@ -82,3 +82,9 @@ def test_the_profilers_header_comes_from_where_each_toolkit_has_it(torch, cuda, 
     conda = solve(repo, machine(86), torch=torch, cuda=cuda).recipe.conda
     assert [spec for spec in conda if "prof" in spec] == specs
     assert "glm" in conda
+
+
+def test_a_jetson_gets_its_driver_with_jetpack():
+    with pytest.raises(NoSolution) as refusal:
+        solve(project(), machine(87, platform="linux-aarch64", driver="540"))
+    assert refusal.value.ways_out[0].startswith("install a JetPack with driver 580")

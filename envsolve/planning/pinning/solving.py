@@ -19,6 +19,7 @@ from envsolve.model.plan.packages import Deviation
 from envsolve.model.private import redacted
 from envsolve.model.request import Repair
 from envsolve.model.requirements import FAMILY, name_of
+from envsolve.planning.survey import Survey
 
 
 class Solved(NamedTuple):
@@ -73,9 +74,11 @@ def index_obstacle(plan: Plan, releases: Releases) -> str:
     """Return why the pip packages cannot be asked for; nothing if they can."""
     if not releases.indexes:
         return "pip is set to use no index"
-    pages = [f"{releases.indexes[0].rstrip('/')}/pip/"]
-    pages += [f"{plan.recipe.torch_index}/torch/"] if plan.recipe.torch_index else []
-    return _silence(pages, releases)
+    if why := _silence([f"{releases.indexes[0].rstrip('/')}/pip/"], releases):
+        return why
+    for outage, *_ in Survey(plan, releases).of_pip():
+        return f"{outage.source}: {outage.why}; `envsolve install` plans around that if it can"
+    return ""
 
 
 def _repairs(plan: Plan, solution: Solution, moved: Sequence[str]) -> list[Repair]:

@@ -29,7 +29,7 @@ def _of_companion(name: str, case: Case) -> Iterator[Outage]:
 
 def _of_toolchain(step: str, case: Case) -> Iterator[Outage]:
     """`step` is what setup was at: `conda`, `torch`, or the check of the `toolchain`."""
-    torch, toolkit, survey = case.plan.torch, case.plan.toolkit, Survey(case.plan)
+    torch, toolkit, survey = case.plan.torch, case.plan.toolkit, Survey(case.plan, case.releases)
     if step == "torch" and torch:
         if torch.source == "pytorch" or survey.mirror_lacks_torch():
             yield from ways_around(torch, "it could not be installed")
