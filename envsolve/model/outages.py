@@ -10,6 +10,7 @@ class Outage(Value, frozen=True):
     source: str  # an origin, or the start of some addresses
     why: str
     part: str = ""  # the one thing of it that fails; empty for all
+    on_pypi: bool = False  # it is a git repo, and its makers' release stands in for it
 
     @property
     def is_address(self) -> bool:
@@ -21,7 +22,8 @@ class Outage(Value, frozen=True):
 
     @property
     def notice(self) -> str:
-        return f"the plan takes {self.label}, as {self.why}; --fresh tries again"
+        instead = ", and its release on PyPI stands in" if self.on_pypi else ""
+        return f"the plan takes {self.label}, as {self.why}{instead}; --fresh tries again"
 
 
 def find(outages: Iterable[Outage], source: str, part: str = "") -> Outage | None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from envsolve.model import events, outages
+from envsolve.model import events, git_urls, outages
 from envsolve.model.errors import NoSolution
 from envsolve.model.outages import Outage
 from envsolve.model.plan import Plan
@@ -42,7 +42,8 @@ def _around(plan: Plan, ways: Sequence[Outage], replan: Replan) -> Plan | None:
 def why_not_around(outage: Outage, before: Plan, after: Plan) -> str:
     """Return why a plan is no way around an outage; nothing if it is one."""
     for one in after.recipe.packages.companions:
-        if one.find_links and outages.find([outage], one.find_links, one.name):
+        place = one.find_links or git_urls.split(one.requirement.partition(" @ ")[2]).remote
+        if outages.find([outage], place, one.name):
             return f"{one.name} can be had nowhere else"
     had = {item.name for item in before.left_out}
     lost = [item.name for item in after.left_out if item.required and item.name not in had]

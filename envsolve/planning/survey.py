@@ -5,16 +5,18 @@ from collections.abc import Iterator
 from functools import partial
 
 import msgspec
+from msgspec.structs import replace
 
-from envsolve.index import reach
+from envsolve.index import archives, git, reach
 from envsolve.index.channels import channel_urls
 from envsolve.index.downloads import cache_folder
 from envsolve.index.reach import Lacking
 from envsolve.index.releases import Releases, outage_of
-from envsolve.model import outages
+from envsolve.model import git_urls, outages
 from envsolve.model.errors import EnvsolveError
 from envsolve.model.outages import Outage
 from envsolve.model.plan import Plan, Toolkit, Torch
+from envsolve.model.plan.packages import Companion
 from envsolve.model.requirements import name_of, spec_of
 
 Ways = list[Outage]  # what to do without, the likeliest first
@@ -46,7 +48,7 @@ class Survey:
 
     def failing(self) -> Iterator[Ways]:
         """Yield the ways around each source that does not serve."""
-        found = itertools.chain(self.of_pip(), self._toolkit(), self._wheels())
+        found = itertools.chain(self.of_pip(), self._toolkit(), self._wheels(), self._repos())
         return (ways for ways in found if self.is_online())
 
     def of_pip(self) -> Iterator[Ways]:
@@ -120,6 +122,32 @@ class Survey:
                     self._releases.links_at(index.url)
                 except EnvsolveError as error:
                     yield [outages.at(index.url, reach.reason(error))]
+
+    def _repos(self) -> Iterator[Ways]:
+        """Ask git itself, as it has its own proxies, logins and mirrors."""
+        for one in self._plan.recipe.packages.companions:
+            url = one.requirement.partition(" @ ")[2]
+            if url.startswith("git+") and not one.source:
+                remote = git_urls.split(url).remote
+                words = ("ls-remote", "--", remote, "HEAD")
+                if git.capture(cache_folder(), *words, seconds=3 * reach.SECONDS).code:
+                    outage = outages.at(remote, "git cannot read it")
+                    yield [replace(outage, on_pypi=self._is_released(one, url))]
+
+    def _is_released(self, one: Companion, url: str) -> bool:
+        """Tell whether PyPI's package of that name says that it comes from this very repo."""
+        if git_urls.names_commit(url) or one.editable:
+            return False
+        tag = git_urls.tagged_version(url)
+        try:
+            release = self._releases.best(one.name, tag and f"=={tag}", one.as_of)
+            if not (release and release.is_wheel):
+                return False
+            about = archives.metadata_of(release.link, self._releases.client)
+        except archives.UNREADABLE:
+            return False
+        homes = (*about.get_all("Home-page", []), *about.get_all("Project-URL", []))
+        return any(git_urls.same_repo(url, home.rpartition(" ")[2]) for home in homes)
 
     def _wheels(self) -> Iterator[Ways]:
         for one in self._plan.recipe.packages.companions:

@@ -234,11 +234,11 @@ def test_a_page_of_wheels(world, fault):
     assert (quick.wheel, quick.source.url.endswith(".whl")) == (not fault, not fault)
 
 
-def after(world, step, stage, *flags):
+def after(world, step, stage, *flags, checks="test kernel"):
     """Yield the plans that are tried in turn, if setup stops at that step."""
     resolved(world.repo, "--offline", *flags)
     stored = StoredPlan(world.repo / ".envsolve")
-    failure = Failure(stage=stage, kind="stopped", name=step, detail="")
+    failure = Failure(stage=stage, kind="stopped", name=step, detail=f"failed: {checks}")
     search, tried = search_for(stored.plan, world.box.prefix, failure), set()
     while proposal := search.propose(lambda change: change not in tried):
         tried.update(proposal)
@@ -254,6 +254,11 @@ def test_a_toolkit_that_cannot_be_installed_or_fails_its_kernel(world, step, sta
     world.write("torch==2.1.2", **EXTENSION)
     plan = next(after(world, step, stage, "--fresh"))
     assert (plan.torch.version, plan.toolkit.version) == ("2.1.2", "12.2")
+
+
+def test_a_compiler_that_fails_its_check_is_not_the_toolkits_fault(world):
+    world.write("torch==2.0.1", **EXTENSION)
+    assert list(after(world, "toolchain", "build", checks="compiler, test kernel")) == []
 
 
 def test_conda_forges_torch_gives_way_to_pytorchs(world):

@@ -18,7 +18,7 @@ def route_around(failure: Failure, case: Case) -> Iterator[Outage]:
     if failure.kind == "unbuilt":
         yield from _of_companion(failure.name, case)
     elif failure.kind == "stopped" and failure.name:
-        yield from _of_toolchain(failure.name, case)
+        yield from _of_toolchain(failure, case)
 
 
 def _of_companion(name: str, case: Case) -> Iterator[Outage]:
@@ -27,8 +27,9 @@ def _of_companion(name: str, case: Case) -> Iterator[Outage]:
             yield outages.at(one.find_links, f"its wheel of {name} cannot be used here", one.name)
 
 
-def _of_toolchain(step: str, case: Case) -> Iterator[Outage]:
-    """`step` is what setup was at: `conda`, `torch`, or the check of the `toolchain`."""
+def _of_toolchain(failure: Failure, case: Case) -> Iterator[Outage]:
+    """Its name is what setup was at: `conda`, `torch`, or the check of the `toolchain`."""
+    step = failure.name
     torch, toolkit, survey = case.plan.torch, case.plan.toolkit, Survey(case.plan, case.releases)
     if step == "torch" and torch:
         if torch.source == "pytorch" or survey.mirror_lacks_torch():
@@ -41,5 +42,8 @@ def _of_toolchain(step: str, case: Case) -> Iterator[Outage]:
             if part and part.source in ("nvidia", "conda-forge"):
                 yield from ways_around(part, "conda could not make the environment")
     elif step == "toolchain":
-        for part in (toolkit, torch if torch and torch.source != "pypi" else None):
-            yield from ways_around(part, "the toolchain fails its check") if part else ()
+        checks = set(failure.detail.partition(": ")[2].split(", "))
+        if torch and torch.source != "pypi" and "torch" in checks:
+            yield from ways_around(torch, "its torch fails its check")
+        elif toolkit and checks.isdisjoint(("torch", "compiler")):
+            yield from ways_around(toolkit, "its toolkit fails its check")
