@@ -102,7 +102,7 @@ def _packages(kb: Knowledge) -> Iterator[Named]:
     pypi += [("build_tools", line) for e in kb.build_tools for line in (*e.constraints, *e.helpers)]
     pypi += [("family_releases", f"{r.name}=={r.version}") for r in kb.member_releases if r.wheel]
     pypi += [("substitutes", entry.by) for entry in kb.substitutes]
-    paged = {name for page in kb.pages for name in page.versions}
+    paged = {name for page in kb.pages if not page.same_release for name in page.versions}
     for package in kb.companions:
         for release in package.releases:
             conda += [("companions", spec) for spec in release.conda]

@@ -42,7 +42,8 @@ def _around(plan: Plan, ways: Sequence[Outage], replan: Replan) -> Plan | None:
 def why_not_around(outage: Outage, before: Plan, after: Plan) -> str:
     """Return why a plan is no way around an outage; nothing if it is one."""
     for one in after.recipe.packages.companions:
-        place = one.find_links or git_urls.split(one.requirement.partition(" @ ")[2]).remote
+        remote = git_urls.split(one.requirement.partition(" @ ")[2]).remote
+        place = one.find_links or f"git+{remote}"
         if outages.find([outage], place, one.name):
             return f"{one.name} can be had nowhere else"
     had = {item.name for item in before.left_out}

@@ -131,7 +131,7 @@ class Survey:
                 remote = git_urls.split(url).remote
                 words = ("ls-remote", "--", remote, "HEAD")
                 if git.capture(cache_folder(), *words, seconds=3 * reach.SECONDS).code:
-                    outage = outages.at(remote, "git cannot read it")
+                    outage = outages.at(f"git+{remote}", "git cannot read it")
                     yield [replace(outage, on_pypi=self._is_released(one, url))]
 
     def _is_released(self, one: Companion, url: str) -> bool:

@@ -103,7 +103,7 @@ def _pair(module: str, known: Mapping[str, str], commands: Commands, kb: Knowled
 
 def _page(name: str, known: Mapping[str, str], commands: Commands, kb: Knowledge) -> list[str]:
     """Return the command for its makers' wheel or, if torch is not known, where to look."""
-    pages = [page for page in kb.pages if name in page.versions]
+    pages = [page for page in kb.pages if name in page.versions and not page.same_release]
     torch, cuda = known.get("torch"), known.get("torch_cuda", "")
     for page in pages:
         if torch and admits(page.torch, torch) and cuda in page.cudas:
