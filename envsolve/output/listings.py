@@ -13,6 +13,7 @@ from packaging.specifiers import SpecifierSet
 from envsolve.model import private
 from envsolve.model.pinned import conda_pins, conda_pins_with_channels, pip_pins
 from envsolve.model.plan import Plan
+from envsolve.model.plan.packages import Companion
 from envsolve.model.requirements import channels_for, name_of, spec_of
 from envsolve.model.versions import overlap, simplified
 from envsolve.output.packages import FOLDER, Own, is_plain, needs_patching
@@ -46,11 +47,18 @@ def pip_indexes(plan: Plan) -> list[tuple[str, str]]:
     recipe, packages, pins = plan.recipe, plan.recipe.packages, pip_pins(plan)
     found = [("--extra-index-url", recipe.torch_index)]
     found += [(index.option, index.url) for index in packages.indexes]
-    by_address = {name_of(line) for line in pins.pip if " @ " in line} if pins else set()
+    lines = (*pins.pip, *pins.later) if pins else map(_line_of, packages.companions)
+    by_address = {name_of(line) for line in lines if " @ " in line}
     found += [
         ("--find-links", c.find_links) for c in packages.companions if c.name not in by_address
     ]
     return [(option, url) for option, url in dict.fromkeys(found) if url]
+
+
+def _line_of(companion: Companion) -> str:
+    """As a link, pip passes over a wheel whose name alone has a local version."""
+    place = companion.find_links
+    return f"{companion.name} @ {place}" if place.endswith(".whl") else companion.requirement
 
 
 def pip_requirements(plan: Plan, own: Sequence[Own] = ()) -> list[Requirement]:
@@ -73,7 +81,7 @@ def unpinned(plan: Plan) -> list[Requirement]:
     if plan.platform == "win-64" and recipe.torch_index and "+" not in torch[0]:
         torch[0] = _torch_wheel(plan)
     lines = [*torch, *recipe.toolkit, *recipe.tools, *packages.requirements]
-    lines += [c.requirement for c in packages.companions if not c.compiled]
+    lines += [_line_of(c) for c in packages.companions if not c.compiled]
     # A requirements file holds no constraints, so they join the requirements that they limit.
     limits = {line: Requirement(line) for line in packages.constraints}
     merged = []

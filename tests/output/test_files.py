@@ -100,3 +100,10 @@ def test_a_url_whose_package_name_is_a_guess_is_written_without_it(tmp_path):
     packages = replace(plan.recipe.packages, companions=(guess,))
     plan = replace(plan, recipe=replace(plan.recipe, packages=packages))
     assert url in contents(plan, tmp_path / "out")["requirements.txt"].decode().splitlines()
+
+
+def test_a_released_wheel_is_listed_by_its_address(make_repo):
+    repo = make_repo({"requirements.txt": "torch==2.4.0\nflash-attn==2.6.3\n"})
+    resolved(repo, gpu="H100")
+    listed = (repo / ".envsolve/requirements.txt").read_text()
+    assert "flash-attn @ https://github.com/" in listed and "--find-links" not in listed
