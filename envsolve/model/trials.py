@@ -68,11 +68,14 @@ class Trial(Value, frozen=True, kw_only=True):
         return "\n       ".join(lines)
 
 
+def short_name(command: str) -> str:
+    return next((word for word in command.split() if word.endswith((".py", ".sh"))), command)
+
+
 def last_line(trials: tuple[Trial, ...]) -> str:
     """Say how far the trial that matters most got."""
     trial = next((one for one in trials if one.outcome == "failed"), trials[0])
-    words = trial.command.split()
-    name = next((word for word in words if word.endswith((".py", ".sh"))), trial.command)
+    name = short_name(trial.command)
     if trial.outcome == "failed":
         return f"Failed: {name} {trial.how_far()}; {trial.detail}"
     if trial.outcome == "inconclusive":

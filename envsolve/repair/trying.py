@@ -16,7 +16,7 @@ from envsolve.model.errors import EnvsolveError
 from envsolve.model.failures import Failure
 from envsolve.model.project import Needs
 from envsolve.model.report import Report
-from envsolve.model.trials import UNCONFINED, Comparison, Trial, TrialCommand
+from envsolve.model.trials import UNCONFINED, Comparison, Trial, TrialCommand, short_name
 from envsolve.probe import deaths
 from envsolve.scanning import trials as reading
 from envsolve.scanning.tree import Tree
@@ -36,7 +36,9 @@ def documented(setup: Setup) -> list[TrialCommand]:
 def _tried(setup: Setup, commands: Sequence[TrialCommand], **more: object) -> list[Result] | None:
     if not commands:
         return []
-    events.step(f"Trying {commands[0].text}" + (", and what follows it" if commands[1:] else ""))
+    events.step(
+        f"Trying {short_name(commands[0].text)}" + (", and what follows it" if commands[1:] else "")
+    )
     return trials.try_commands(setup, commands, **more)
 
 

@@ -141,7 +141,13 @@ def _command(
 def _filled(word: str, before: str, folder: str, tree: Tree, entry: str) -> str:
     """A configuration must be one of the repo's. Any other placeholder becomes a path."""
     name, sign, value = word.partition("=") if re.match(r"[\w.-]+=", word) else ("", "", word)
-    if "{repo}" in value or not _PLACEHOLDER.search(value):
+    # As yacs takes its options: `OUTPUT_DIR out`.
+    is_key = not (name or before.startswith("-") or before.endswith(".py")) and value.isupper()
+    if (
+        "{repo}" in value
+        or not _PLACEHOLDER.search(value)
+        or (is_key and value.isidentifier() and STAND_IN not in before)
+    ):
         return word
     top = "" if folder == "." else f"{folder}/"
     files = [path.removeprefix(top) for path in tree.files if path.startswith(top)]

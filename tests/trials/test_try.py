@@ -103,4 +103,17 @@ def test_install_ends_with_a_trial_and_fails_with_it(repo, tmp_path):
 def test_whole_items_are_the_last_resort_and_a_loader_of_absent_weights_may_fail(repo):
     trial = repo.tried("python", "peculiar.py")
     assert (trial["outcome"], trial["reached"]) == ("passed", "end")
-    assert {"whole items for Scans", "leaving out the rest of load_from"} < set(trial["stand_ins"])
+    assert {"whole items for Scans", "leaving out peculiar.py:25"} < set(trial["stand_ins"])
+
+
+def test_what_cannot_be_invented_is_left_out_and_the_model_tells_the_shapes(repo):
+    trial = repo.tried("python", "lacking.py")
+    assert (trial["outcome"], trial["reached"]) == ("inconclusive", "step")
+    assert trial["detail"].startswith("a statement was left out, which wants frames/index.raw")
+    named = {"leaving out lacking.py:37", "two blocks for a row of them"}
+    assert named | {"tensors of the shapes that the model takes"} < set(trial["stand_ins"])
+
+
+def test_leaving_out_never_makes_a_pass_of_a_fault_in_the_step(repo):
+    trial = repo.tried("python", "lacking.py", "fault")
+    assert trial["outcome"] == "inconclusive"

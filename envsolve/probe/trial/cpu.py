@@ -1,6 +1,7 @@
 """CUDA on the CPU. The repo's code is told of a GPU, and libraries are not."""
 
 import abc
+import collections
 import contextlib
 import functools
 import types
@@ -26,10 +27,12 @@ _ANSWERS = {
     "is_bf16_supported": True,
     "mem_get_info": (_MEMORY, _MEMORY),
     "memory_summary": "",
+    "memory_stats": collections.defaultdict(int),
     "get_device_properties": types.SimpleNamespace(
         name="stand-in", major=8, minor=0, total_memory=_MEMORY, multi_processor_count=1
     ),
     **dict.fromkeys(("memory_allocated", "memory_reserved", "memory_cached"), 0),
+    **dict.fromkeys(("utilization", "memory_usage", "temperature", "power_draw"), 0),
     **dict.fromkeys(("max_memory_allocated", "max_memory_reserved", "max_memory_cached"), 0),
 }
 _IDLE = """set_device synchronize init ipc_collect reset_peak_memory_stats

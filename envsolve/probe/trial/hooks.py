@@ -9,7 +9,19 @@ from typing import Any, Callable
 
 from .. import bytecode
 from ..confinement.patching import AfterImport, replace
-from . import adapting, cpu, loaders, options, pretrained, processes, rewinding, run, stops, weights
+from . import (
+    arguments,
+    cpu,
+    layers,
+    loaders,
+    options,
+    pretrained,
+    processes,
+    rewinding,
+    run,
+    stops,
+    weights,
+)
 from .data import databases, folders, hub, items, readers, sets
 from .frameworks import in_jax, in_tensorflow, in_torch
 
@@ -30,9 +42,13 @@ def start() -> None:
     if run.SETTINGS["is_bare"]:
         AfterImport({"torch": in_torch.watch})
         return
-    options.hook()
+    if run.SETTINGS["guards"]:
+        from . import leaving
+
+        leaving.start()
+    arguments.hook()
     processes.keep_gpu()
-    options.hook_variables()
+    arguments.hook_variables()
     folders.hook()
     replace(json, "loads", options.shrunk)
     readers.hook()
@@ -67,6 +83,7 @@ def start() -> None:
             "click.core": options.hook_click,
             "absl.flags": options.hook_absl,
             "ml_collections": options.hook_config_dict,
+            "yacs.config": options.hook_yacs,
             "tyro": lambda module: replace(module, "cli", options.shrunk_object),
             "lmdb": databases.hook,
             "wandb": _wandb,
@@ -78,9 +95,9 @@ def _torch(torch: Any) -> None:
     rewinding.hold_threads(torch)
     if run.ON_CPU:
         cpu.pretend(torch)
+        layers.hook(torch)
     processes.join(torch)
     weights.hook(torch)
-    adapting.hook(torch)
     if run.SETTINGS["record"]:
         from . import recording
 

@@ -42,6 +42,7 @@ class Stop(NamedTuple):
     is_sure: bool = False  # no stand-in can cause it
     wants: str = ""  # what the machine lacks, if that is the cause
     lines: List[int] = []  # noqa: RUF012  # of the repo's frames, the outermost first
+    sites: List[List[str]] = []  # noqa: RUF012  # see `sites.to_leave`
 
 
 class Record:

@@ -4,10 +4,11 @@ import copy
 import dis
 import inspect
 import time
-from typing import Any, Callable, Dict, Tuple
+from typing import Any, Callable, Dict, List, Tuple
 
 from ..confinement.patching import replace
-from . import options, run
+from . import options, run, stops
+from .data import items, paths, unknown
 from .progress import PROGRESS
 
 _PATIENCE = 2.0  # seconds for a loop that does not train
@@ -60,11 +61,45 @@ def _next(call: Callable[..., Any], batches: Any) -> Any:
         raise StopIteration
     run.mark("same data", False)
     PROGRESS.tell("fetching", None)
-    batch = call(batches)
+    batch = _fetch(call, batches, seen["count"])
     seen["count"] += 1
     run.note("reached", stage="data")
     PROGRESS.tell("batch", batch)
     return _repeated(batch) if run.is_marked("invented") else batch
+
+
+def _fetch(call: Callable[..., Any], batches: Any, count: int) -> Any:
+    if items.way() != "used":
+        try:
+            return _small(call(batches))
+        except Exception as error:
+            if not run.is_marked("unknown") or type(error) is StopIteration or stops.is_sure(error):
+                raise
+    if count >= paths.count():
+        raise StopIteration
+    return unknown.Unknown()
+
+
+def _small(batch: Any) -> Any:
+    """A CPU gets every second or fourth pixel of large pictures, and so of their masks."""
+    sides = [side for each in _pictures(batch) for side in each.shape[-2:]]
+    steps = [
+        n for n in (4, 2) if max([0, *sides]) > 200 * n and not any(s % (16 * n) for s in sides)
+    ]
+    if not (run.ON_CPU and steps and run.guess("crop", [64, 0])):
+        return batch
+    run.stand_in("crop", "small pictures")
+    for each in _pictures(batch):
+        each.data = each[..., :: steps[0], :: steps[0]].contiguous()
+    return batch
+
+
+def _pictures(batch: Any) -> List[Any]:
+    if isinstance(batch, (dict, list, tuple)):
+        parts = batch.values() if isinstance(batch, dict) else batch
+        return list({id(each): each for part in parts for each in _pictures(part)}.values())
+    is_tensor = hasattr(type(batch), "requires_grad")
+    return [batch] if is_tensor and batch.dim() > 2 and min(batch.shape[-2:]) >= 128 else []
 
 
 def _is_enough(seen: Dict[str, Any], trains: bool) -> bool:

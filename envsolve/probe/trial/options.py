@@ -1,17 +1,10 @@
-"""The script's options: placeholders are filled, and the job is made small."""
+"""The script's options, by which the job is made small."""
 
-import argparse
-import ast
-import os
 import re
-import sys
-from pathlib import Path
 from typing import Any, Callable, List
 
-from ..arguments import STAND_IN, demand_nothing
 from ..confinement.patching import replace
-from ..own_code import text_of
-from . import processes, run
+from . import run
 
 _BATCH = re.compile(
     r"(?!n_|num_?batch).*(batch_?size|bsz|(^|_)(bs|batch)$|_per_(gpu|batch)$)|n(um)?_(rand|rays)$"
@@ -33,50 +26,17 @@ _WAITS = re.compile(
 )
 _CROP = re.compile(r"(train_)?(crop|patch|gt)_?size|train_ps")
 _PICTURE = re.compile(r"(im|img|image|train)_?size|resolution")
-_RESUMES = re.compile(
-    r"(auto_)?resume(_(from|path|ckpt|file|checkpoint|model|training))*|ckpt_path"
-)
 _HALF = re.compile(r"(use_)?(fp16|bf16|tf32)")
 _COMPILES = re.compile(r"(use_|torch_)?compile(_model)?")
-_INPUT = re.compile(r"data|root|(img|image|train|input|source)\w*(dir|path|folder|list|file)")
-_PATH = re.compile(r"dir|path|root|folder|file|list|ckpt|checkpoint|weight|resume|out|^data$")
-_LAUNCHER = re.compile(r"torch[/\\]distributed|accelerate[/\\]commands")
 _SHORT_WAIT = 10
 _LARGEST_TABLE = 300  # a larger one is data
-
-
-def hook() -> None:
-    replace(argparse.ArgumentParser, "parse_known_args", _parse_known)
-    replace(argparse.ArgumentParser, "parse_args", _parse)
-
-
-def hook_variables() -> None:
-    """A README's command may count on a launcher's variables, or on some that the user sets."""
-
-    def get(call: Callable[..., Any], variables: Any, name: Any) -> Any:
-        try:
-            return call(variables, name)
-        except KeyError:
-            caller = next(run.callers())
-            if not run.is_own(caller):
-                raise
-            steps = run.OWN.steps_to(caller.f_code.co_filename, caller.f_lineno)
-            if any(isinstance(node, ast.Try) for node, _ in steps):
-                raise
-        run.stand_in("arguments", f"a value for {name}")
-        if _PATH.search(name.lower()):
-            return f"{STAND_IN}/{name.lower()}"
-        return processes.ONE.get(name, "1" if re.search("SIZE|NTASKS|NUM|PORT", name) else "0")
-
-    if not run.SETTINGS["is_typed"]:
-        replace(type(os.environ), "__getitem__", get)
 
 
 def hook_click(module: Any) -> None:
     def invoke(call: Callable[..., Any], command: Any, context: Any) -> Any:
         if run.own_frame():
             run.note("reached", stage="arguments")
-            _shrink(context.params, 0)
+            shrink(context.params, 0)
         return call(command, context)
 
     replace(module.Command, "invoke", invoke)
@@ -103,11 +63,23 @@ def hook_config_dict(module: Any) -> None:
     replace(module.ConfigDict, "__setitem__", put)
 
 
+def hook_yacs(module: Any) -> None:
+    """Its values come from code, files and the command line, so each is changed as it is read."""
+
+    def get(call: Callable[..., Any], table: Any, name: str) -> Any:
+        value = call(table, name)
+        if not isinstance(value, dict) and run.own_frame():
+            value = run.OPTIONS[name.lower()] = _small(name.lower(), value)
+        return value
+
+    replace(module.CfgNode, "__getattr__", get)
+
+
 def shrunk_object(call: Callable[..., Any], *args: Any, **named: Any) -> Any:
     """In place of a parser that returns a dataclass."""
     values = call(*args, **named)
     run.note("reached", stage="arguments")
-    _shrink(getattr(values, "__dict__", {}), 0)
+    shrink(getattr(values, "__dict__", {}), 0)
     return values
 
 
@@ -136,7 +108,7 @@ def shrunk(call: Callable[..., Any], *args: Any, **named: Any) -> Any:
     """In place of a reader of configuration files."""
     table = call(*args, **named)
     if isinstance(table, dict) and run.own_frame():
-        _shrink(table, 4)
+        shrink(table, 4)
     return table
 
 
@@ -149,10 +121,10 @@ def shrink_globals() -> None:
                 frame.f_globals[name] = _small(name.lower(), value)
 
 
-def _shrink(table: Any, depth: int) -> None:
+def shrink(table: Any, depth: int) -> None:
     for name, value in list(table.items()) if len(table) < _LARGEST_TABLE else ():
         if isinstance(value, dict) and depth:
-            _shrink(value, depth - 1)
+            shrink(value, depth - 1)
         elif isinstance(name, str):
             small = _small(name.lower().replace("-", "_"), value)
             run.OPTIONS[name.lower()] = small
@@ -160,7 +132,17 @@ def _shrink(table: Any, depth: int) -> None:
                 table[name] = small
 
 
+def _override(word: str) -> str:
+    """As Hydra and OmegaConf take options: `data.batch_size=64`."""
+    key, _, value = word.partition("=")
+    return (
+        f"{key}={_small(key.rpartition('.')[2].lower(), int(value))}" if value.isdigit() else word
+    )
+
+
 def _small(name: str, value: Any) -> Any:
+    if type(value) is list and any("=" in word for word in value if type(word) is str):
+        return [_override(word) if type(word) is str else word for word in value]
     if type(value) is int and _BATCH.match(name):
         run.mark("small option", run.is_marked("small option") or batch(value) != value)
         return batch(value)
@@ -215,93 +197,3 @@ def _for_one_process(name: str, value: Any) -> Any:
     if type(value) is int and value > 0:
         return int(name in ("gpus", "devices"))
     return value
-
-
-def _is_concerned() -> bool:
-    caller = next((f for f in run.callers() if "argparse" not in f.f_code.co_filename), None)
-    return bool(run.own_frame() or (caller and _LAUNCHER.search(caller.f_code.co_filename)))
-
-
-def _parse(call: Callable[..., Any], parser: Any, *args: Any, **named: Any) -> Any:
-    if run.SETTINGS["is_typed"] or not _is_concerned():
-        return call(parser, *args, **named)
-    values, rest = parser.parse_known_args(*args, **named)
-    if rest:
-        run.stand_in("refused", f"leaving out {' '.join(rest)}")
-    return values
-
-
-def _parse_known(
-    call: Callable[..., Any], parser: Any, args: Any = None, namespace: Any = None, **named: Any
-) -> Any:
-    if not _is_concerned():
-        return call(parser, args, namespace, **named)
-    run.settle()
-    words = sys.argv[1:] if args is None else args
-    if isinstance(words, list) and not run.SETTINGS["is_typed"]:
-        args = _without_placeholders(parser, words)
-        demanded = demand_nothing(parser)
-    else:
-        demanded = set()
-    values, rest = call(parser, args, namespace, **named)
-    for action in parser._actions:
-        if run.own_frame() and hasattr(values, action.dest):
-            is_made_up = action.dest in demanded and getattr(values, action.dest) is action.default
-            _fill(action, values, is_made_up)
-    _shrink(vars(values), 0)
-    if run.own_frame():
-        run.note("reached", stage="arguments")
-    return values, rest
-
-
-def _without_placeholders(parser: Any, words: List[str]) -> List[str]:
-    """One that stands for a path stays. For any other, the script's default is better."""
-    kept: List[str] = []
-    for word in words:
-        flag = word.partition("=")[0] if word.startswith("-") else "".join(kept[-1:])
-        action = parser._option_string_actions.get(flag)
-        is_named = action and word not in (action.choices or [word]) and action.dest in word.lower()
-        action = action if STAND_IN in str(word) or (is_named and word[0] != "-") else None
-        names = f"{action.dest} {word.partition(STAND_IN)[2]}".lower() if action else ""
-        is_path = (
-            action and action.type not in (int, float) and any(map(_PATH.search, names.split()))
-        )
-        if not action or (is_path and not action.choices):
-            kept.append(word)
-        elif not word.startswith("-"):
-            kept.pop()
-    return kept
-
-
-def _compared_with(name: str) -> List[str]:
-    """The words that the repo's code expects of an option."""
-    texts = " ".join(map(text_of, sorted(run.OWN.loaded())))
-    return list(dict.fromkeys(re.findall(rf"""\.{re.escape(name)} ?== ?['"]([\w-]+)""", texts)))
-
-
-def _fill(action: Any, values: Any, is_made_up: bool) -> None:
-    name, value = action.dest, getattr(values, action.dest)
-    if is_made_up:
-        choices = action.choices or _compared_with(name)
-        if choices:
-            value = run.guess(f"option {name}", [c for c in choices if type(c) is str] or [1])
-        elif value == STAND_IN:
-            value = f"{STAND_IN}/{name}"
-        run.stand_in("arguments", f"a value for {name}")
-    elif value in (None, "") and action.type in (None, str, Path) and _INPUT.search(name.lower()):
-        if run.guess(f"unset {name}", [False, True]):
-            run.stand_in("arguments", f"a value for {name}")
-            value = (action.type or str)(f"{STAND_IN}/{name}")
-    elif _RESUMES.fullmatch(name.lower()) and action.type in (None, str, bool):
-        run.mark("resumes")
-        if run.SETTINGS["resume"]:
-            value = True if isinstance(value, bool) else run.SETTINGS["resume"]
-    is_path = (
-        type(value) is str
-        and "/" in value
-        and not action.choices
-        and not re.search("out|save|log", name.lower())
-    )
-    if is_path and "://" not in value and not os.path.lexists(value):
-        run.note("absent", path=os.path.abspath(value))
-    setattr(values, name, value)

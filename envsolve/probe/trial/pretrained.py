@@ -25,7 +25,7 @@ _OF_DIFFUSERS: Dict[str, Dict[str, Any]] = {
 }
 
 
-def _failing(holder: Any, name: str, make: Function, errors: Any = OSError) -> None:
+def _failing(holder: Any, name: str, make: Function, errors: Any = (OSError, ValueError)) -> None:
     """`make` gets the class and the arguments, when that class method has found nothing."""
     original = getattr(getattr(holder, name, None), "__func__", None)
 

@@ -5,17 +5,21 @@ import re
 from typing import Any, Dict, Iterator, List, Optional, Tuple
 
 from . import verdicts
-from .journal import Record
+from .journal import Guess, Record
 
 Guesses = Dict[str, Any]
 _MOST_RUNS = 60
-_BEFORE_ITEMS = 14  # runs that get no further with invented files, before whole items are
-_PATIENCE = 30  # seconds, for runs that get no further
+_TRIES = 8  # runs that get no further with other guesses, before a resort
+_PATIENCE = 15  # seconds, for those runs
+_MOST_LEFT = 12  # statements
 # The guesses that an error may correct.
 _TOLD = {
     "size": r"\b(\d{2,4})(?=, \1\b)|match model \((\d+)",
     "width": r"have (\d+) channels|and (\d+)x\d|[Ee]xpected (\d+)|size (\d+)|\((\d+)\)|\[\*, (\d+)",
+    "parts": r"unpack \(expected (?:at least )?(\d+)",
 }
+_SIDES = re.compile(r"[(\[](\d{2,4})(?:[*x]|, )(\d{2,4})[)\]]")
+_OF_FILES = re.compile(r"(exists|glob|open) |folders$|count$")
 
 
 def best(runs: List[Record]) -> Record:
@@ -29,23 +33,61 @@ def _distance(record: Record) -> Tuple[Any, ...]:
     stop = record.stop
     is_over = bool(stop and verdicts.is_pass(record))
     called = "model called" in record.marks
-    return is_over, record.stage, record.steps, called, [*stop.lines, math.inf] if stop else []
+    is_cut_short = not stop or (not stop.lines and "left" in record.stand_ins.values())
+    lines = [*stop.lines, math.inf] if stop and not is_cut_short else []
+    return is_over, record.stage, record.steps, called, lines
 
 
 def next_guesses(runs: List[Record], tried: List[Guesses]) -> Optional[Guesses]:
-    base = best(runs)
-    is_decided = verdicts.is_fault(base, runs) or verdicts.is_pass(base)
-    if is_decided or len(runs) >= _MOST_RUNS or not base.stop:
+    """Each way of inventing items is searched by itself, as the last has given up."""
+    first = best(runs)
+    if verdicts.is_fault(first, runs) or verdicts.is_pass(first) or len(runs) >= _MOST_RUNS:
         return None
+    base = best([r for r, g in zip(runs, tried) if g.get("items") == tried[-1].get("items")])
     before, since = tried[runs.index(base)], runs[runs.index(base) + 1 :]
-    changes = [] if sum(run.seconds for run in since) > _PATIENCE else list(_changes(base))
-    lacks_data = "data" in base.stand_ins.values() or base.lacking()
-    if "items" in base.guesses and lacks_data and not base.steps and base.stop.wants != "a GPU":
-        changes.insert(0 if len(since) >= _BEFORE_ITEMS else len(changes), {"items": True})
-    for change in changes:
+    is_stale = len(since) >= _TRIES or sum(run.seconds for run in since) > _PATIENCE
+    changes = [*_at_once(base, before), *(() if is_stale else _changes(base))]
+    for change in [*changes, *_resorts(base, before)]:
         if {**before, **change} not in tried:
             return {**before, **change}
     return None
+
+
+def _leaving(base: Record, before: Guesses, *kinds: str) -> Iterator[Guesses]:
+    left = before.get("left", [])
+    for site, kind in base.stop.sites if base.stop and len(left) < _MOST_LEFT else ():
+        if kind in kinds and site not in left and not base.has_reached("step"):
+            yield {"left": [*left, site]}
+
+
+def _at_once(base: Record, before: Guesses) -> Iterator[Guesses]:
+    """No guess gives a script the network, or the weights that it looks into."""
+    yield from _leaving(base, before, "weights")
+    wants = base.stop.wants if base.stop else ""
+    if wants == "the network":
+        yield from _leaving(base, before, "aside", "check", "other")
+    if wants.endswith("or more time"):  # a sampler may never fill so small a batch
+        yield from _leaving(base, before, "aside")
+        yield from [{"batch": 16}] if "batch" in verdicts.doubts(base) else []
+
+
+def _resorts(base: Record, before: Guesses) -> Iterator[Guesses]:
+    """What gives up on a part of the script, the smallest part first."""
+    stop = base.stop
+    assert stop
+    if not stop.wants and verdicts.doubts(base) <= verdicts.SMALLER.keys():
+        return
+    yield from _leaving(base, before, "aside", "check")
+    lacks_data = "data" in base.stand_ins.values() or base.lacking()
+    is_of_items = lacks_data and not base.steps and stop.wants != "a GPU"
+    ways = base.guesses["items"].options if is_of_items and "items" in base.guesses else [""]
+    later = ways[ways.index(before.get("items", "")) + 1 :] if ways[1:] else []
+    is_reading = base.has_reached("data") or "in a data set" in base.marks
+    if is_reading:
+        yield from ({"items": way} for way in later)
+    if not base.steps:
+        yield from _leaving(base, before, "other")
+    yield from ({"items": way} for way in later)
 
 
 def _changes(base: Record) -> Iterator[Guesses]:
@@ -70,14 +112,24 @@ def _changes(base: Record) -> Iterator[Guesses]:
         return  # the rest is not worth two more iterations
     if "crop" in doubts and not base.steps:
         yield {"crop": 0}
+    if "layers" in doubts and stop.kind == "error" and "data" not in doubts:
+        yield {"layers": 0}
     if "repeat" in guesses and stop.kind != "not-finite":
         yield {"repeat": True}
         yield {"repeat": True, "batch": 16}
-    for name, pattern in _TOLD.items():
-        found = re.findall(pattern, stop.problem.get("detail", "")) if name in guesses else []
-        numbers = [int("".join(groups)) for groups in found]
-        yield from ({name: n} for n in numbers if 0 < n < 5000 and n != guesses[name].chosen)
+    yield from _told(stop.problem.get("detail", ""), guesses)
     yield from _other_options(base)
+
+
+def _told(error: str, guesses: Dict[str, Guess]) -> Iterator[Guesses]:
+    """The corrections that an error's own numbers suggest."""
+    for height, breadth in _SIDES.findall(error)[-1:] if "breadth" in guesses else ():
+        yield {"size": int(height), "breadth": int(breadth)}
+    for name, guess in reversed(list(guesses.items())):
+        found = re.findall(_TOLD.get(name.partition(" ")[0], "$^"), error or " ")
+        numbers = [int("".join(groups)) for groups in found]
+        numbers += [n + 1 for n in numbers if name.startswith("parts")]  # after `first, *rest`
+        yield from ({name: n} for n in numbers if 0 < n < 5000 and n != guess.chosen)
 
 
 def _other_options(base: Record) -> Iterator[Guesses]:
@@ -89,5 +141,6 @@ def _other_options(base: Record) -> Iterator[Guesses]:
         for rank, option in enumerate(others):
             ranked.append((age + 1.5 * rank + 2 * is_general, len(ranked), name, option))
     for _, _, name, option in sorted(ranked):
-        if name not in ("repeat", "short", "items"):
+        is_past = _OF_FILES.match(name) and (base.has_reached("data") or "unknown" in base.marks)
+        if not is_past and name not in ("repeat", "short", "items", "layers", "workers"):
             yield {name: option}

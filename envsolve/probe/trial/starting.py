@@ -18,6 +18,7 @@ from .journal import Record, Stop
 
 _TICK = 0.03
 _LAST_WORDS = 45.0  # seconds after two iterations, for a script that no hook hears of again
+_STALL = 12.0  # seconds without a word from a script that has invented data
 _EVALUATING = 6.0  # seconds, once its model has run
 # glibc then keeps the pages of large tensors, and idle threads sleep.
 _THRIFTY = {
@@ -37,6 +38,7 @@ class Starter:
         self._process: Optional[subprocess.Popen[bytes]] = None
         self._last: Optional[Record] = None
         self._runs = 0
+        self._guards = False  # whether statements can be left out
         self._memory = os.sysconf("SC_PHYS_PAGES") // 2  # in pages
         self._compiled = self._queued = 0.0  # seconds
 
@@ -52,11 +54,15 @@ class Starter:
         settings["scripts"] = [*scripts, *(os.path.join(command["folder"], s) for s in scripts)]
         self._runs += 1
         settings["run"] = self._runs
+        guesses = settings["guesses"]
+        had_guards = self._guards
+        self._guards = self._guards or bool(guesses.get("left")) or guesses.get("items") == "used"
+        settings["guards"] = self._guards
         Path(self._folder, "settings.json").write_text(json.dumps(settings))
         with self.log.open("a") as log:
             log.write(f"--- a run with {json.dumps(changes)}\n")
         start, began = self.log.stat().st_size, self.now()
-        if last and self._can_rewind(last):
+        if last and self._can_rewind(last) and had_guards == self._guards:
             journal.cut(self._folder, last.rewind["length"])
             os.kill(last.rewind["pid"], signal.SIGUSR1)
         else:
@@ -102,7 +108,7 @@ class Starter:
             time.sleep(_TICK)
             code = self._process.poll()
             if journal.size(self._folder) != size:
-                size, record = journal.size(self._folder), Record(self._folder)
+                size, record, heard = journal.size(self._folder), Record(self._folder), self.now()
             for mark in (mark for mark in record.marks if mark.startswith("code ")):
                 code = int(mark[5:])
             if record.has_reached("step"):
@@ -115,6 +121,10 @@ class Starter:
             queued = _proc_number(pid, "schedstat") / 1e9
             self._queued += max(0.0, queued - seen.get(pid, queued))
             seen[pid] = queued
+            if self.now() > heard + _STALL and "invented" in record.marks and not record.steps:
+                heard = self.now()
+                with contextlib.suppress(OSError):
+                    os.kill(pid, signal.SIGURG)
             if record.stop:
                 return record
             if code is not None:

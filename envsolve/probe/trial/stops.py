@@ -4,10 +4,11 @@ import _sitebuiltins
 import atexit
 import os
 import re
+import signal
 import sys
 import threading
 import traceback
-from typing import Any, Callable, Dict
+from typing import Any, Callable, Dict, List, Sequence
 
 from .. import faults, lacking
 from ..arguments import STAND_IN
@@ -16,7 +17,7 @@ from ..confinement.patching import replace
 from ..faults import Problem
 from ..files import message_of
 from ..own_code import text_of
-from . import journal, run
+from . import journal, run, sites
 
 _OF_THE_CODE = re.compile(
     r"modified by an inplace operation|through the graph a second time|illegal instruction"
@@ -44,6 +45,34 @@ def watch() -> None:
     replace(sys, "exit", _exit)
     replace(_sitebuiltins.Quitter, "__call__", lambda call, _, code=None: sys.exit(code))
     replace(threading, "excepthook", _thread_error)
+    for name in ("format_exc", "print_exc"):
+        replace(traceback, name, _shown)
+    if hasattr(signal, "SIGURG"):
+        signal.signal(signal.SIGURG, _stalled)
+
+
+class StalledError(Exception):
+    pass
+
+
+def _stalled(number: int, frame: object) -> None:
+    """The conductor has long heard nothing. That is no wonder while the model trains."""
+    own = _positions()
+    is_aside = any(kind == "aside" for _, kind in sites.to_leave(own))
+    if own and (is_aside or not run.is_marked("model called")):
+        raise StalledError("it makes no headway")
+
+
+def _positions() -> List[sites.Position]:
+    return [(frame, frame.f_lineno) for frame in run.callers() if run.is_own(frame)][::-1]
+
+
+def _shown(call: Callable[..., Any], *args: Any, **named: Any) -> Any:
+    """A script may catch every error, print it and end."""
+    handled = sys.exc_info()[1]
+    if isinstance(handled, Exception) and run.is_own(next(run.callers())):
+        _note_exit(judged(handled))
+    return call(*args, **named)
 
 
 def _at_exit() -> None:
@@ -82,9 +111,8 @@ def _exit(call: Callable[..., Any], *code: Any) -> None:
     elif frame and any(code):
         place = traceback.FrameSummary(frame.f_code.co_filename, frame.f_lineno, "")
         problem = Problem("error", "", file=place.filename, line=frame.f_lineno)
-        lines = [each.f_lineno for each in run.callers() if run.is_own(each)][::-1]
         wants = _wanted_by_words(str(code[0]), faults.lines_to(place))
-        _note_exit({"problem": problem, "wants": wants, "lines": lines})
+        _note_exit({"problem": problem, "wants": wants, **_whereabouts(_positions())})
     call(*code)
 
 
@@ -95,6 +123,8 @@ def judged(error: BaseException) -> Dict[str, Any]:
     if own and not (sure or problem.module):
         problem = problem._replace(file=own[-1].filename, line=own[-1].lineno)
     wants = lacking.wanted(error, run.OWN.holds)
+    if isinstance(error, StalledError):
+        wants = "its own inputs, or more time"
     if not (wants or sure):
         by_hand = isinstance(error, AssertionError) or type(error) is Exception
         raised = bool(own) and (by_hand or (own[-1].line or "").startswith("raise "))
@@ -106,8 +136,14 @@ def judged(error: BaseException) -> Dict[str, Any]:
         run.mark("in a hook")
     if run.ON_CPU and not (wants or sure) and _has_kernels(files):
         wants = "a GPU"
-    lines = [frame.lineno for frame in own]
-    return {"problem": problem, "is_sure": sure and not wants, "wants": wants, "lines": lines}
+    where = _whereabouts(sites.own_frames(error))
+    return {"problem": problem, "is_sure": sure and not wants, "wants": wants, **where}
+
+
+def _whereabouts(positions: Sequence[sites.Position]) -> Dict[str, Any]:
+    kinds = (kind for frame, _ in positions for kind in type(frame.f_locals.get("self")).__mro__)
+    run.mark("in a data set", any(kind.__name__ == "Dataset" for kind in kinds))
+    return {"lines": [line for _, line in positions], "sites": sites.to_leave(positions)}
 
 
 def _is_from_a_hook(error: BaseException, stack: traceback.StackSummary) -> bool:

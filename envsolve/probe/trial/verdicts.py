@@ -2,14 +2,15 @@
 
 import os
 import re
-from typing import Any, Dict, List, Set
+from typing import Any, Dict, List, Optional, Set
 
+from ..arguments import STAND_IN
 from .journal import STAGES, Record, Stop
 
 _MOST_SHOWN = 16
 _HARMLESS = ("device", "processes", "folder")  # `stops` tells their errors by their words
 # The kinds that only make a job small, each with the guess that leaves the job as it is written.
-SMALLER = {"batch": 0, "short": False, "workers": 2, "crop": 0}
+SMALLER = {"batch": 0, "short": False, "workers": 2, "crop": 0, "layers": 0}
 
 
 def doubts(record: Record) -> Set[str]:
@@ -22,6 +23,8 @@ def doubts(record: Record) -> Set[str]:
         found.add("absent")
     if stop and "None" in stop.problem.get("detail", "") and not record.has_reached("data"):
         found.add("unset")
+    if stop and STAND_IN in stop.problem.get("detail", ""):
+        found.add("arguments")
     if "in a hook" in marks:
         found.add("hook")
     is_second = record.steps and not record.has_reached("step")
@@ -60,7 +63,7 @@ def is_pass(record: Record) -> bool:
         return False
     if stop.kind == "done" or record.steps:
         return True
-    if "train" in record.marks and "optimizer" in record.marks:
+    if {"train", "optimizer"} <= record.marks or "left" in record.stand_ins.values():
         return False
     may_be_put_off = "train" in record.marks and record.stand_ins
     is_idle = record.lacking() or "traceback" in record.marks or may_be_put_off
@@ -85,6 +88,13 @@ def answer(record: Record, runs: List[Record], repo: str) -> Dict[str, Any]:
     if "refused" in record.stand_ins.values() and record.has_reached("step"):
         detail = "it wants other arguments, as it does not take all of the README's"
         return {**found, "outcome": "inconclusive", "detail": detail}
+    doubtful = _left_in_doubt(record, runs)
+    if doubtful and (record.has_reached("step") or is_pass(record)):
+        assert doubtful.stop
+        said = described(doubtful.stop, repo)
+        detail = f"a statement was left out, which wants {_wanted(doubtful, repo)}: {said}"
+        reached = "end" if stop.kind == "ended" else "step"
+        return {**found, "outcome": "inconclusive", "reached": reached, "detail": detail}
     if is_pass(record):
         return {
             **found,
@@ -99,6 +109,16 @@ def answer(record: Record, runs: List[Record], repo: str) -> Dict[str, Any]:
         return {**found, "outcome": "passed", "detail": "" if stop.kind == "time" else detail}
     detail = f"it wants {_wanted(record, repo)}: {described(stop, repo)}"
     return {**found, "outcome": "inconclusive", "detail": detail}
+
+
+def _left_in_doubt(record: Record, runs: List[Record]) -> Optional[Record]:
+    """The first run that stopped, for no plain lack, at a statement which this one left out."""
+    for run in (run for run in runs if run.stop and not run.stop.wants):
+        sites = run.stop.sites if run.stop else []
+        kinds = {kind for site, kind in sites if f"leaving out {site}" in record.stand_ins}
+        if kinds and "weights" not in kinds:
+            return run
+    return None
 
 
 def _named(record: Record) -> List[str]:

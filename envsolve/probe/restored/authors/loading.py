@@ -12,12 +12,13 @@ from importlib.machinery import SourceFileLoader
 from zlib import crc32
 
 from . import eras, patches
+from .scripts import run_scripts_from
 
 TYPE_CHECKING = False  # this is imported as Python starts
 if TYPE_CHECKING:
     from typing import Any, List
 
-_CACHE = os.path.join(os.path.dirname(os.path.dirname(__file__)), "__pycache__")
+CACHE = os.path.join(os.path.dirname(os.path.dirname(__file__)), "__pycache__")
 _ONLY_AST = 0x400
 _WRITING_BYTECODE = ("importlib._bootstrap", "_frozen_importlib", "_pytest.")
 _compile, _get_code = builtins.compile, SourceFileLoader.get_code
@@ -28,7 +29,7 @@ def start(rows: "List[Any]", keys: "List[List[str]]") -> "List[Any]":
     eras.start(rows, keys)
     setattr(SourceFileLoader, "get_code", get_code)  # noqa: B010
     setattr(builtins, "compile", compile)  # noqa: B010
-    sys.path_hooks.append(_script_hook)
+    run_scripts_from(_code_of)
     compiling = (
         ("torch", "_C._jit_script_compile"),
         ("torch.jit._recursive", "create_script_module_impl"),
@@ -85,7 +86,7 @@ def _code_of(path: str) -> "Any":
     if source is not written:
         found = eras.AUTHORS.eras(path, source)
     key = (path, source, found, sys.flags.optimize)
-    cached = os.path.join(_CACHE, f"{crc32(os.fsencode(path)):08x}.{sys.implementation.cache_tag}")
+    cached = os.path.join(CACHE, f"{crc32(os.fsencode(path)):08x}.{sys.implementation.cache_tag}")
     try:
         with open(cached, "rb") as file:
             stored, code = marshal.loads(file.read())
@@ -102,27 +103,3 @@ def _code_of(path: str) -> "Any":
     except OSError:
         pass  # the environment is read-only
     return code
-
-
-def _script_hook(path: str) -> "Any":
-    """For `python train.py`, which no loader sees.
-
-    Python first asks the path hooks whether the script is an archive. If one says yes, it calls
-    `runpy._run_module_as_main`, in whose place this runs the script.
-    """
-    code = sys._getframe().f_back is None and _code_of(path)
-    if not code:
-        raise ImportError(path)
-    import runpy
-
-    def run(*_: "Any") -> None:
-        vars(runpy)["_run_module_as_main"] = own
-        del sys.path_importer_cache[path]
-        is_safe = sys.flags.isolated or getattr(sys.flags, "safe_path", False)
-        sys.path[:1] = [] if is_safe else [os.path.dirname(os.path.realpath(path))]
-        main = vars(sys.modules["__main__"])
-        main.update(__file__=path, __cached__=None, __loader__=SourceFileLoader("__main__", path))
-        exec(code, main)
-
-    own, vars(runpy)["_run_module_as_main"] = vars(runpy)["_run_module_as_main"], run
-    return run

@@ -30,6 +30,9 @@ class _Database:
     def __iter__(self) -> Iterator[Tuple[bytes, bytes]]:
         return ((name.encode(), self.get(name.encode())) for name in paths.names())
 
+    def iternext(self, keys: bool = True, values: bool = True) -> Iterator[Any]:
+        return (pair if keys and values else pair[not keys] for pair in self)
+
     def get(self, key: bytes, default: Any = None) -> bytes:
         name = key.decode()
         if re.search("(?i)num|len|count", name):

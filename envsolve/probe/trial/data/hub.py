@@ -38,7 +38,8 @@ def _load(call: Function, *args: Any, **named: Any) -> Any:
     run.note("absent", path=name)
     run.stand_in("data", f"rows for {name}")
     library = sys.modules["datasets"]
-    rows = library.Dataset.from_dict(_columns(frame))
+    columns = {"text": _texts()} if name == "text" else _columns(frame)
+    rows = library.Dataset.from_dict(columns)
     rows = rows.to_iterable_dataset() if named.get("streaming") else rows
     split = named.get("split")
     if split:
@@ -58,11 +59,15 @@ def _columns(frame: Any) -> Dict[str, List[Any]]:
     numbers = range(8 * paths.count())
     found: Dict[str, List[Any]] = {word: [n % 2 for n in numbers] for word in labels}
     for word in texts or ([] if pictures else ["text"]):
-        found[word] = [" ".join(map(text.sentence, range(n, n + 12))) for n in numbers]
+        found[word] = _texts()
     for word in pictures:
         image = sys.modules["PIL.Image"].fromarray
         found[word] = [image(arrays.pixels(media.size(), 3, n)) for n in range(4)] * len(numbers)
     return {word: column[: len(numbers)] for word, column in found.items()}
+
+
+def _texts() -> List[str]:
+    return [" ".join(map(text.sentence, range(n, n + 12))) for n in range(8 * paths.count())]
 
 
 class _NotThereError(Exception):

@@ -1,72 +1,70 @@
-"""The last resort for a `Dataset` of the repo's whose files cannot be invented: its items are.
+"""A `Dataset` of the repo's whose files cannot be invented: its items are.
 
-An item has the parts that `__getitem__` returns, and each part's name tells what it may be.
+First they are as `used`: a loader gives batches that are `Unknown`. Failing that an item is as
+`written`: it has the parts that `__getitem__` returns, and each part's name tells what it may be.
 """
 
 import ast
 import functools
 import re
-import sys
 from typing import Any, Callable, Dict, List, Optional, Set
 
 from ...own_code import FUNCTIONS
-from .. import options, run
-from . import arrays, paths, text
+from .. import run, stops
+from . import paths, shapes, unknown
 
 Function = Callable[..., Any]
-# By a part's words, the likelier first. A form is a shape, as in `arrays`, or a kind of value.
-_BY_WORDS = (
-    (r"path|name|file|stem", ["name"]),
-    (r"^(index|idx|i|item|\w+_id)\b", ["label"]),
-    (r"caption|text|prompt|sentence", ["text", "i 32"]),
-    (r"token|_ids|attention", ["i 32"]),
-    (r"mask|seg|edge|depth", ["b 1 S S", "i S S", "b S S"]),
-    (r"(^|[^a-z])(lr|lq)([^a-z]|$)", ["3 S S", "3 H H", "3 Q Q"]),
-    (r"label|target|class|cls|lbl|(^|[^a-z])y([^a-z]|$)", ["label", "i S S", "b 1 S S", "3 S S"]),
-    (r"gt", ["3 S S", "b 1 S S", "i S S"]),
-    (r"audio|wav|signal", ["32000", "1 32000"]),
-    (r"mel|spec|fbank", ["80 L", "L 128"]),
-    (r"point|pc|cloud|xyz|coord", ["P 3", "3 P"]),
-    (r"video|clip|frames", ["3 8 S S", "8 3 S S"]),
-    (r"seq|series", ["L W"]),
-)
-_ANY = ["3 S S", "label", "1 S S", "views", "L W", "W"]
 _hooked: Set[type] = set()
+
+
+def way() -> str:
+    """Two stacks can share only batches that are known."""
+    ways = ["", "written"] if run.SETTINGS["record"] else ["", "used", "written"]
+    return str(run.guess("items", ways))
 
 
 def hook(module: Any) -> None:
     def new(kind: Any, *args: Any, **named: Any) -> Any:
-        code = getattr(getattr(kind, "__getitem__", None), "__code__", None)
-        if kind not in _hooked and code and run.OWN.holds(code.co_filename):
+        methods = (getattr(kind, name, None) for name in ("__getitem__", "__iter__"))
+        codes = [each.__code__ for each in methods if hasattr(each, "__code__")]  # type: ignore[union-attr]
+        codes = [code for code in codes if run.OWN.holds(code.co_filename)]
+        if kind not in _hooked and codes:
             _hooked.add(kind)
-            parts = _returned(code) if run.guess("items", [False, True]) else None
-            if parts:
+            parts = _returned(codes[0]) if way() == "written" else None
+            if parts or way() == "used":
                 _replace(kind, parts)
         return object.__new__(kind)
 
     module.Dataset.__new__ = new
 
 
-def _replace(kind: Any, parts: ast.AST) -> None:
+def _replace(kind: Any, parts: Optional[ast.AST]) -> None:
     make = kind.__init__
 
     @functools.wraps(make)
     def init(self: Any, *args: Any, **named: Any) -> None:
         try:
             make(self, *args, **named)
-        except (ImportError, NameError):
-            raise
-        except (Exception, SystemExit):
-            run.mark("invented")
+        except (Exception, SystemExit) as error:
+            if isinstance(error, (ImportError, NameError)) and stops.is_sure(error):
+                raise
+            kind.__getattr__ = _unset
 
     def item(self: Any, index: Any) -> Any:
         if index >= paths.count():
             raise IndexError(index)
-        return _value(parts, "", kind.__name__, int(index))
+        return _value(parts, "", kind.__name__, int(index)) if parts else unknown.Unknown()
 
     run.mark("invented")
     run.stand_in("data", f"whole items for {kind.__name__}")
     kind.__init__, kind.__getitem__, kind.__len__ = init, item, lambda self: paths.count()
+
+
+def _unset(self: object, name: str) -> Any:
+    """An attribute that `__init__` did not get to. Libraries ask for some that may be absent."""
+    if name.startswith("__") or not run.is_own(next(run.callers())):
+        raise AttributeError(name)
+    return unknown.named(name)
 
 
 def _returned(code: Any) -> Optional[ast.AST]:
@@ -122,25 +120,4 @@ def _value(node: ast.AST, key: str, place: str, number: int) -> Any:
         return {k: _value(part, k, f"{place}.{k}", number) for k, part in _fields(node).items()}
     words = " ".join([key, *_words(node)]).strip().lower()
     texts = (key.lower(), re.sub(r"(?<=\w) (index|idx|item)\b", "", words))
-    forms = [f for each in texts for by, found in _BY_WORDS if re.search(by, each) for f in found]
-    return _of_form(run.guess(f"item {place}", list(dict.fromkeys(forms + _ANY))), number)
-
-
-def _of_form(form: str, number: int) -> Any:
-    if form == "views":
-        return [_of_form("3 S S", number + 1000 * view) for view in range(2)]
-    if form in ("name", "text", "label"):
-        return {"name": f"{number:06d}.png", "text": text.sentence(number)}.get(form, number % 2)
-    shape = [_length(letter) for letter in form.split() if letter not in "ib"]
-    values = sys.modules["torch"].as_tensor(arrays.random(number).rand(*shape)).float()
-    return values.round().long() if "i" in form else values.round() if "b" in form else values
-
-
-def _length(letter: str) -> int:
-    if letter in "SHQ":  # a picture's side, its half and its quarter
-        named = options.number(r"\w*(crop|patch|im|img|image|input|train)_?(size|res\w*)", 28, 1100)
-        sides = list(dict.fromkeys([*named, 224, 256, 32, 64]))
-        return int(run.guess("size", sides)) >> "SHQ".index(letter)
-    if letter == "P":
-        return int([*options.number(r"n(um)?_?(points?|pts)", 1, 50000), 1024][0])
-    return arrays.length(letter)
+    return shapes.item(run.guess(f"item {place}", shapes.forms(texts)), number)

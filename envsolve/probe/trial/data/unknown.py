@@ -1,0 +1,252 @@
+"""A value that the script could not get. Whatever is made of it is unknown too, until it meets the
+model: then it becomes a tensor of the shape that this use asks for."""
+
+import dis
+import itertools
+import operator
+import re
+import sys
+import types
+from typing import Any, Callable, Iterator, List, Optional, Sequence
+
+from ...arguments import STAND_IN
+from .. import run
+from . import paths, shapes
+
+BATCH = 2
+_COUNT = re.compile(
+    r"(?i)^(n|num|nb)_|^n(class|feat|user|item|node|token)|_(size|dim|len|length|num|count)$"
+)
+_OF_LABELS = ("cross_entropy", "nll_loss")
+_ARITHMETIC = "add sub mul truediv floordiv mod pow matmul and or xor"
+_COMPARING = "lt le gt ge"
+_seeds = itertools.count()
+
+
+def named(name: str, *more: str) -> Any:
+    """A count must be a number at once, as layers are made from it."""
+    if not _COUNT.search(name):
+        return Unknown(name, *more)
+    return BATCH if "batch" in name else 512 if "vocab" in name else paths.count()
+
+
+def is_open(value: object) -> bool:
+    return type(value) is Unknown and value._tensor is None
+
+
+class Unknown:
+    def __init__(self, *names: str) -> None:
+        self._names = [name for name in names if name][:4]
+        self._tensor: Any = None
+        run.mark("invented")
+        run.mark("unknown")
+
+    def _like(self, *args: Any, **more: Any) -> Any:
+        return Unknown(*self._words())
+
+    def _words(self) -> List[str]:
+        """The variables that hold it, and then what it was made from."""
+        frame = run.own_frame()
+        held = [k for k, value in frame.f_locals.items() if value is self] if frame else []
+        return list(dict.fromkeys([*self._names[:1], *held, *self._names]))
+
+    def _become(self, likely: Sequence[str] = (), rank: int = 0) -> Any:
+        """The forms are those of one item."""
+        if self._tensor is None:
+            words, frame = self._words(), run.own_frame()
+            forms = [f for f in (*likely, *shapes.forms(map(str.lower, words))) if f]
+            forms = [f for f in dict.fromkeys(forms) if shapes.is_tensor(f)]
+            forms = [f for f in forms if rank in (0, len(shapes.letters(f)) + 1)] or forms
+            form = run.guess(f"use {run.site(frame) if frame else ''} {words[:1]}", forms)
+            self._take("i" if form == "label" else form, BATCH)
+        return self._tensor
+
+    def _take(self, form: str, *first: int) -> None:
+        kind = [each for each in form.split() if each in "ib"]
+        self._tensor = shapes.tensor(
+            " ".join(map(str, (*kind, *first, *shapes.letters(form)))), next(_seeds)
+        )
+        run.stand_in("data", "tensors of the shapes that the model takes")
+        run.note("reached", stage="data")
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__") or name in ("_names", "_tensor"):
+            raise AttributeError(name)
+        if name in ("ndim", "dim", "ndimension", "numel"):
+            self._become()
+        if self._tensor is not None:
+            return getattr(self._tensor, name)
+        if name == "backward":
+            raise ValueError("the loss is made of unknown values alone")
+        if name in ("device", "dtype"):
+            return getattr(sys.modules["torch"].ones(1), name)
+        if name in ("shape", "size"):
+            return _Shape(self)
+        return named(name) if _COUNT.search(name) else Unknown(*self._words(), name)
+
+    def __call__(self, *args: Any, **more: Any) -> Any:
+        keys = [each for each in args[:1] if isinstance(each, str) and self._names[-1:] == ["get"]]
+        return Unknown(*keys, *self._words())
+
+    def __getitem__(self, key: Any) -> Any:
+        if self._tensor is not None:
+            return self._tensor[key]
+        return named(key) if isinstance(key, str) else self._like()
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        pass
+
+    def __iter__(self) -> Iterator[Any]:
+        if self._tensor is not None:
+            return (part for part in self._tensor)
+        frame = sys._getframe(1)
+        names = _unpacked(frame)
+        if names:
+            return map(named, names)
+        is_loop = re.match(r"\s*for ", paths.statement(frame)) or not run.is_own(frame)
+        if is_loop and _steps(frame)[0].opname != "UNPACK_EX":
+            return (self._like() for _ in range(8))
+        return (self._like() for _ in range(run.guess(f"parts {run.site(frame)}", [2, 4, 3, 10])))
+
+    def __len__(self) -> int:
+        frame = sys._getframe(1)
+        is_many = re.search(r"(?i)load|data|set\b|sampl|class", " ".join(self._words()))
+        return paths.count() if is_many or not run.is_own(frame) else BATCH
+
+    def __index__(self) -> int:
+        return paths.count()
+
+    def __float__(self) -> float:
+        return 0.5
+
+    def __format__(self, spec: str) -> str:
+        return "1" if spec else str(self)
+
+    def __repr__(self) -> str:
+        return f"{STAND_IN}/unknown"
+
+    def __exit__(self, *error: Any) -> None:
+        pass
+
+    def __deepcopy__(self, memo: object) -> Any:
+        return self
+
+    def __bool__(self) -> bool:
+        return True
+
+    def __contains__(self, part: object) -> bool:
+        return True
+
+    __int__, __fspath__, __delitem__ = __index__, __repr__, __exit__
+    __next__ = __enter__ = __neg__ = __invert__ = __abs__ = __round__ = _like
+    __array_ufunc__ = None  # NumPy then leaves arithmetic to it
+
+    @classmethod
+    def __torch_function__(cls, call: Any, kinds: Any, args: Any = (), more: Any = None) -> Any:
+        return _apply(call, args, more or {})
+
+
+def _operate(name: str, is_reflected: bool) -> Callable[[Unknown, Any], Any]:
+    call = getattr(operator, f"__{name}__")
+
+    def operate(one: Any, other: Any) -> Any:
+        if type(other) is int and is_open(one) and next(run.callers()).f_code.co_name == "__init__":
+            one = int(one)  # a layer is being made
+        return _apply(call, (other, one) if is_reflected else (one, other), {})
+
+    return operate
+
+
+for _name in _ARITHMETIC.split():
+    setattr(Unknown, f"__r{_name}__", _operate(_name, is_reflected=True))
+for _name in f"{_ARITHMETIC} {_COMPARING}".split():
+    setattr(Unknown, f"__{_name}__", _operate(_name, is_reflected=False))
+
+
+class _Shape:
+    """`x.shape` and `x.size`. The size of the batch tells nothing of the rest."""
+
+    def __init__(self, value: Unknown) -> None:
+        self._value = value
+
+    def __call__(self, dim: Optional[int] = None) -> Any:
+        return self if dim is None else self[dim]
+
+    def __getitem__(self, part: Any) -> Any:
+        return BATCH if part == 0 else self._value._become().shape[part]
+
+    def __iter__(self) -> Iterator[int]:
+        return map(int, self._value._become(rank=len(_unpacked(sys._getframe(1)))).shape)
+
+    def __len__(self) -> int:
+        return len(self._value._become().shape)
+
+
+def _steps(frame: types.FrameType) -> List[dis.Instruction]:
+    return [step for step in dis.get_instructions(frame.f_code) if step.offset >= frame.f_lasti]
+
+
+def _unpacked(frame: types.FrameType) -> List[str]:
+    """The names into which the frame is unpacking a value, if it is."""
+    steps = _steps(frame)
+    if steps[0].opname != "UNPACK_SEQUENCE":
+        return []
+    names: List[str] = []
+    for step in steps[1 : 3 * steps[0].argval]:
+        if step.opname.startswith("STORE_"):  # from Python 3.13 one step may hold two names
+            names += step.argval if isinstance(step.argval, tuple) else [step.argval or ""]
+    return [*names, *[""] * steps[0].argval][: steps[0].argval]
+
+
+def _leaves(value: Any) -> Iterator[Any]:
+    if type(value) in (list, tuple):
+        for part in value:
+            yield from _leaves(part)
+    else:
+        yield value
+
+
+def _known(value: Any) -> Any:
+    if type(value) in (list, tuple):
+        return type(value)(map(_known, value))
+    return value._become() if type(value) is Unknown else value
+
+
+def _apply(call: Any, args: Sequence[Any], more: Any) -> Any:
+    """What no weight has gone into stays unknown."""
+    parts = [p if is_open(p) else _known(p) for p in _leaves([*args, *more.values()])]
+    tensors = [part for part in parts if hasattr(type(part), "requires_grad")]
+    opens = list(filter(is_open, parts))
+    name = getattr(call, "__name__", "")
+    is_loss = re.search("loss|entropy", name)
+    if opens and not any(is_loss or _is_of_the_model(tensor) for tensor in tensors):
+        return opens[0]._like()
+    for value in opens:
+        _fit(value, name, max(tensors, key=_is_of_the_model), is_first=value is parts[0])
+    return call(*_known(args), **{key: _known(value) for key, value in more.items()})
+
+
+def _is_of_the_model(tensor: Any) -> bool:
+    return bool(tensor.requires_grad or type(tensor).__name__ == "Parameter")
+
+
+def _fit(value: Unknown, name: str, other: Any, *, is_first: bool) -> None:
+    """`other` is the weight or the result that it meets in the function of that name."""
+    shape = list(other.shape)
+    if is_first and name.startswith("conv"):
+        sides = {3: ["L", "P", "32000"], 4: ["S S", "L W", "80 L"], 5: ["8 S S", "Q Q Q"]}
+        value._become([f"{shape[0 if 'transpose' in name else 1]} {s}" for s in sides[len(shape)]])
+    elif is_first and name == "linear":
+        value._become([f"{before} {shape[1]}" for before in ("", "L", "L W", "P")])
+    elif is_first and name == "embedding":
+        value._become(["i 32", "label"])
+    elif name in ("__getitem__", "index_select"):
+        value._become(["label"])
+    elif name in _OF_LABELS:
+        value._take("i", *shape[:1], *shape[2:])
+    elif re.search("mm$|matmul", name):
+        value._take("", *[shape[-2 if is_first else -1]] * 2)
+    elif re.search("norm|gather|einsum|attention", name):
+        value._become()
+    else:
+        value._take("", *shape)
