@@ -169,4 +169,5 @@ def _fill(action: Any, values: Any, is_made_up: bool) -> None:
     )
     if is_path and "://" not in value and not os.path.lexists(value):
         run.note("absent", path=os.path.abspath(value))
+        paths.INPUTS.update([os.path.abspath(value)] if _INPUT.search(name.lower()) else [])
     setattr(values, name, value)

@@ -33,7 +33,7 @@ def start() -> None:
     replace(SourceFileLoader, "get_code", _get_code)
     run_scripts_from(lambda path: run.OWN.holds(path) and _code_of(path))
     # Its cache has the code without the guards.
-    AfterImport({"_envsolve_compat.authors.loading": lambda m: setattr(m, "CACHE", os.devnull)})
+    AfterImport({"_envsolve_compat.authors.loading": lambda m: setattr(m, "_CACHE", os.devnull)})
 
 
 def _code_of(path: str) -> Any:

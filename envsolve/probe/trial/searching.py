@@ -141,6 +141,7 @@ def _other_options(base: Record) -> Iterator[Guesses]:
         for rank, option in enumerate(others):
             ranked.append((age + 1.5 * rank + 2 * is_general, len(ranked), name, option))
     for _, _, name, option in sorted(ranked):
-        is_past = _OF_FILES.match(name) and (base.has_reached("data") or "unknown" in base.marks)
+        is_of_files = _OF_FILES.match(name) or base.guesses[name].chosen == "weights"
+        is_past = is_of_files and (base.has_reached("data") or "unknown" in base.marks)
         if not is_past and name not in ("repeat", "short", "items", "layers", "workers"):
             yield {name: option}

@@ -18,7 +18,7 @@ TYPE_CHECKING = False  # this is imported as Python starts
 if TYPE_CHECKING:
     from typing import Any, List
 
-CACHE = os.path.join(os.path.dirname(os.path.dirname(__file__)), "__pycache__")
+_CACHE = os.path.join(os.path.dirname(os.path.dirname(__file__)), "__pycache__")
 _ONLY_AST = 0x400
 _WRITING_BYTECODE = ("importlib._bootstrap", "_frozen_importlib", "_pytest.")
 _compile, _get_code = builtins.compile, SourceFileLoader.get_code
@@ -86,7 +86,7 @@ def _code_of(path: str) -> "Any":
     if source is not written:
         found = eras.AUTHORS.eras(path, source)
     key = (path, source, found, sys.flags.optimize)
-    cached = os.path.join(CACHE, f"{crc32(os.fsencode(path)):08x}.{sys.implementation.cache_tag}")
+    cached = os.path.join(_CACHE, f"{crc32(os.fsencode(path)):08x}.{sys.implementation.cache_tag}")
     try:
         with open(cached, "rb") as file:
             stored, code = marshal.loads(file.read())

@@ -105,6 +105,7 @@ def _exists(is_folder: Optional[bool], call: Function, value: Any) -> bool:
     is_needed = bool(_GIVES_UP.search(otherwise))
     if not is_needed and re.search("mkdir|makedirs", otherwise + caller.f_code.co_name):
         return False
+    is_needed = is_needed or path in paths.INPUTS
     run.note("absent", path=path)
     if not (is_needed or is_inside or run.is_own(caller)):
         return False

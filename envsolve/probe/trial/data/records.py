@@ -149,7 +149,7 @@ def whole(frame: Any, path: str, likely: List[str]) -> Any:
     unpacking = next(filter(paths.unpacked, own), None)
     if unpacking:  # the caller of a short function may unpack what that has read
         is_near = unpacking is frame or paths.function(frame).count("\n") < 14
-        kinds.insert(0 if is_near else 1, "parts")
+        kinds.insert(0 if unpacking is frame or (is_near and not likely) else 1, "parts")
     kind = run.guess(f"content {place} {own[-1].f_lineno}", list(dict.fromkeys(kinds)))
     if unpacking and kind == "parts":
         parts = paths.unpacked(unpacking)
