@@ -45,7 +45,9 @@ def next_guesses(runs: List[Record], tried: List[Guesses]) -> Optional[Guesses]:
         return None
     base = best([r for r, g in zip(runs, tried) if g.get("items") == tried[-1].get("items")])
     before, since = tried[runs.index(base)], runs[runs.index(base) + 1 :]
-    is_stale = len(since) >= _TRIES or sum(run.seconds for run in since) > _PATIENCE
+    errors = [run.stop and run.stop.problem.get("detail") for run in (base, *since)]
+    is_stale = len(since) >= _TRIES or errors.count(errors[0]) > _TRIES / 2 + 1
+    is_stale = is_stale or sum(run.seconds for run in since) > _PATIENCE
     changes = [*_at_once(base, before), *(() if is_stale else _changes(base))]
     for change in [*changes, *_resorts(base, before)]:
         if {**before, **change} not in tried:
@@ -66,9 +68,8 @@ def _at_once(base: Record, before: Guesses) -> Iterator[Guesses]:
     wants = base.stop.wants if base.stop else ""
     if wants == "the network":
         yield from _leaving(base, before, "aside", "check", "other")
-    if wants.endswith("or more time"):  # a sampler may never fill so small a batch
-        yield from _leaving(base, before, "aside")
-        yield from [{"batch": 16}] if "batch" in verdicts.doubts(base) else []
+    if wants.endswith("or more time"):  # each further guess would stall as long
+        yield from _resorts(base, before)
 
 
 def _resorts(base: Record, before: Guesses) -> Iterator[Guesses]:
@@ -77,17 +78,18 @@ def _resorts(base: Record, before: Guesses) -> Iterator[Guesses]:
     assert stop
     if not stop.wants and verdicts.doubts(base) <= verdicts.SMALLER.keys():
         return
-    yield from _leaving(base, before, "aside", "check")
+    yield from _leaving(base, before, "aside")
     lacks_data = "data" in base.stand_ins.values() or base.lacking()
     is_of_items = lacks_data and not base.steps and stop.wants != "a GPU"
     ways = base.guesses["items"].options if is_of_items and "items" in base.guesses else [""]
     later = ways[ways.index(before.get("items", "")) + 1 :] if ways[1:] else []
-    is_reading = base.has_reached("data") or "in a data set" in base.marks
-    if is_reading:
-        yield from ({"items": way} for way in later)
+    items = [{"items": way} for way in later]
+    yield from items if "in a data set" in base.marks else ()
+    yield from _leaving(base, before, "check")
+    yield from items if base.has_reached("data") else ()
     if not base.steps:
         yield from _leaving(base, before, "other")
-    yield from ({"items": way} for way in later)
+    yield from items
 
 
 def _changes(base: Record) -> Iterator[Guesses]:

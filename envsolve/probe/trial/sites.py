@@ -17,7 +17,7 @@ _LOADS_WEIGHTS = re.compile(
     r"(\w*(weight|pretrain|checkpoint|ckpt|state|param|embed)\w*|_from)"
 )
 _ASIDE = re.compile(
-    r"(?i)(?!.*train).*((^|[._])(e?val|test|log|fid|vis|git|copy|save|print|show|draw)"
+    r"(?i)(?!.*(train|random)).*((^|[._])(e?val|test|log|fid|vis|git|copy|save|print|show|draw)"
     r"|sampl(e|ing)(?!r)|plot|summary|flops|profil|writer|wandb|neptune|comet|mlflow|backup|metric)"
 )
 _RUNS_ALL = re.compile(

@@ -142,7 +142,7 @@ def judged(error: BaseException) -> Dict[str, Any]:
 
 def _whereabouts(positions: Sequence[sites.Position]) -> Dict[str, Any]:
     kinds = (kind for frame, _ in positions for kind in type(frame.f_locals.get("self")).__mro__)
-    run.mark("in a data set", any(kind.__name__ == "Dataset" for kind in kinds))
+    run.mark("in a data set", any(kind.__name__ in ("Dataset", "Sampler") for kind in kinds))
     return {"lines": [line for _, line in positions], "sites": sites.to_leave(positions)}
 
 

@@ -195,6 +195,9 @@ class _Entry:
     def is_file(self, **named: Any) -> bool:
         return "." in self.name
 
+    def stat(self, **named: Any) -> os.stat_result:
+        return os.stat(os.path.dirname(__file__) if self.is_dir() else __file__)
+
     def is_symlink(self) -> bool:
         return False
 

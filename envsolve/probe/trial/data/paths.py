@@ -19,7 +19,9 @@ _NOT_DATA = re.compile(
     r"\.(pyc?|pyx|so|cu|cpp|h|sh|ya?ml|cfg|ini|toml|gin|log|lock|ttf|mo|md|zip|t?gz)$"
     r"|(?<!\.pth)(?<!\.pt)\.tar$|/<[^/]*>$|^/(proc|sys|dev|etc|usr|run)/|-packages/|__pycache__|/\.(git|config)(/|$)"
 )
-_READERS = re.compile(r"data|PIL|image|coco|lvis|npyio|[/_\\]io\b|fileio|blobfile|fsspec|ply|mesh|audio|sound")
+_READERS = re.compile(
+    r"data|PIL|image|coco|lvis|npyio|[/_\\]io\b|fileio|blobfile|fsspec|ply|mesh|audio|sound"
+)
 _listdir, _makedirs, _mkdir = os.listdir, os.makedirs, os.mkdir
 INPUTS: Set[str] = set()  # the absent paths that options name as data
 _truthful: List[bool] = []

@@ -63,7 +63,8 @@ def tensor(form: str, seed: int) -> Any:
 
 def _length(letter: str) -> int:
     if letter in "SHQ":  # a picture's side, its half and its quarter
-        sides = list(dict.fromkeys([*options.number(_SIDES, 28, 1100), 224, 256, 32, 64]))
+        small, large = options.number(_SIDES, 28, 256), options.number(_SIDES, 257, 1100)
+        sides = list(dict.fromkeys([*small, 128, *large, 224, 256, 32, 64]))
         return int(run.guess("size", sides)) >> "SHQ".index(letter)
     if letter == "P":
         return int([*options.number(r"n(um)?_?(points?|pts)", 1, 50000), 1024][0])

@@ -7,7 +7,7 @@ import operator
 import re
 import sys
 import types
-from typing import Any, Callable, Iterator, List, Optional, Sequence
+from typing import Any, Callable, Iterator, List, Sequence
 
 from ...arguments import STAND_IN
 from .. import run
@@ -81,8 +81,17 @@ class Unknown:
         if name in ("device", "dtype"):
             return getattr(sys.modules["torch"].ones(1), name)
         if name in ("shape", "size"):
-            return _Shape(self)
+            return self._shape(name)
         return named(name) if _COUNT.search(name) else Unknown(*self._words(), name)
+
+    def _shape(self, name: str) -> Any:
+        """The size of the batch tells nothing of the rest. Unpacking tells the rank."""
+        frame = run.own_frame()
+        line = paths.statement(frame) if frame else ""
+        if set(re.findall(r"\.(?:shape|size)\b(.{0,3})", line)) <= {"[0]", "(0)"}:
+            return (BATCH,) if name == "shape" else lambda dim=0: BATCH
+        names = re.fullmatch(r"([\w ,()]+,[\w ,()]+)= *[\w.]+\.(shape|size\(\)) *(#.*)?", line)
+        return getattr(self._become(rank=len(re.findall(r"\w+", names[1])) if names else 0), name)
 
     def __call__(self, *args: Any, **more: Any) -> Any:
         keys = [each for each in args[:1] if isinstance(each, str) and self._names[-1:] == ["get"]]
@@ -164,25 +173,6 @@ for _name in _ARITHMETIC.split():
     setattr(Unknown, f"__r{_name}__", _operate(_name, is_reflected=True))
 for _name in f"{_ARITHMETIC} {_COMPARING}".split():
     setattr(Unknown, f"__{_name}__", _operate(_name, is_reflected=False))
-
-
-class _Shape:
-    """`x.shape` and `x.size`. The size of the batch tells nothing of the rest."""
-
-    def __init__(self, value: Unknown) -> None:
-        self._value = value
-
-    def __call__(self, dim: Optional[int] = None) -> Any:
-        return self if dim is None else self[dim]
-
-    def __getitem__(self, part: Any) -> Any:
-        return BATCH if part == 0 else self._value._become().shape[part]
-
-    def __iter__(self) -> Iterator[int]:
-        return map(int, self._value._become(rank=len(_unpacked(sys._getframe(1)))).shape)
-
-    def __len__(self) -> int:
-        return len(self._value._become().shape)
 
 
 def _steps(frame: types.FrameType) -> List[dis.Instruction]:
