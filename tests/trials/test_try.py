@@ -108,7 +108,7 @@ def test_whole_items_are_the_last_resort_and_a_loader_of_absent_weights_may_fail
 
 def test_what_cannot_be_invented_is_left_out_and_the_model_tells_the_shapes(repo):
     trial = repo.tried("python", "lacking.py")
-    assert (trial["outcome"], trial["reached"]) == ("inconclusive", "step")
+    assert (trial["outcome"], trial["reached"]) == ("inconclusive", "end")
     assert trial["detail"].startswith("a statement was left out, which wants frames/index.raw")
     named = {"leaving out lacking.py:37", "two blocks for a row of them"}
     assert named | {"tensors of the shapes that the model takes"} < set(trial["stand_ins"])
@@ -116,4 +116,5 @@ def test_what_cannot_be_invented_is_left_out_and_the_model_tells_the_shapes(repo
 
 def test_leaving_out_never_makes_a_pass_of_a_fault_in_the_step(repo):
     trial = repo.tried("python", "lacking.py", "fault")
-    assert trial["outcome"] == "inconclusive"
+    assert (trial["outcome"], trial["reached"]) == ("inconclusive", "forward")
+    assert trial["detail"].endswith("(lacking.py:48)")

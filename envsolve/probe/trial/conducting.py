@@ -76,7 +76,7 @@ def _try(starter: Starter, role: str, settings: Dict[str, Any]) -> Dict[str, Any
         runs.append(starter.run({"guesses": guesses}, deadline))
         is_fixed = role == "test" or settings["follows"]
         guesses = None if is_fixed else searching.next_guesses(runs, tried)
-    record = searching.best(runs)
+    record = searching.shown(runs)
     is_early = not record.has_reached("data") and not settings["follows"]
     if is_early and verdicts.is_fault(record, runs):
         _blame_hooks(starter, record)

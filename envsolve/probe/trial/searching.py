@@ -28,6 +28,13 @@ def best(runs: List[Record]) -> Record:
     return failed[0] if failed else max(runs, key=_distance)
 
 
+def shown(runs: List[Record]) -> Record:
+    """An error about an unknown value tells less than the one that led to it."""
+    far = _distance(best(runs))[:3]
+    plain = [r for r in runs if "unknown" not in r.marks and _distance(r)[:3] == far]
+    return best(runs if verdicts.is_fault(best(runs), runs) else plain or runs)
+
+
 def _distance(record: Record) -> Tuple[Any, ...]:
     """A stop in a caller, on the line of another's call, comes after that call."""
     stop = record.stop
@@ -87,7 +94,7 @@ def _resorts(base: Record, before: Guesses) -> Iterator[Guesses]:
     yield from items if "in a data set" in base.marks else ()
     yield from _leaving(base, before, "check")
     yield from items if base.has_reached("data") else ()
-    if not base.steps:
+    if not base.has_reached("data"):  # from there on it would be a part of the step
         yield from _leaving(base, before, "other")
     yield from items
 

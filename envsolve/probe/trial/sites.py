@@ -18,7 +18,7 @@ _LOADS_WEIGHTS = re.compile(
 )
 _ASIDE = re.compile(
     r"(?i)(?!.*(train|random)).*((^|[._])(e?val|test|log|fid|vis|git|copy|save|print|show|draw)"
-    r"|sampl(e|ing)(?!r)|plot|summary|flops|profil|writer|wandb|neptune|comet|mlflow|backup|metric)"
+    r"|sampl(e|ing)(?!r)|plot|summary|flops|profil|writer|wandb|neptune|comet|mlflow|backup|metric|accuracy)"
 )
 _RUNS_ALL = re.compile(
     r"(?i)(.*\.)?_?(main|run|fit|launch|spawn|cli|fire|(do_)?train(ing)?)(_\w+)?"

@@ -143,6 +143,7 @@ def _wanted(record: Record, repo: str) -> str:
     if stop.kind in ("time", "memory"):
         return f"more {stop.kind}" + (" or a GPU" if "cpu" in record.marks else "")
     files = list(dict.fromkeys(_shown(path, repo) for path in record.lacking()))
+    files = [file for file in files if not any(each.startswith(file + os.sep) for each in files)]
     is_file = not stop.wants or "dataset" in stop.wants or "data" in stop.wants
     if is_file and files:
         return " and ".join(dict.fromkeys((files[0], files[-1])))
