@@ -1,4 +1,4 @@
-"""Parsing a build script that was written for a newer Python than this one, or for Python 2."""
+"""Parsing a script that was written for a newer Python than this one, or for Python 2."""
 
 import ast
 import re
@@ -35,6 +35,17 @@ def parse(text: str) -> ast.Module | int:
             return ast.parse(text)
     except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
         return getattr(error, "lineno", 0) or 0
+
+
+def python_2_line(text: str) -> int:
+    """Return the line at which `text` fails to parse, if that shows it to be Python 2; else 0."""
+    failed = parse(text)
+    if not isinstance(failed, int):
+        return 0
+    line = "".join(text.split("\n")[failed - 1 : failed])
+    return (
+        failed if re.search(r"""\b(print|exec) +[\w"'>\[]|^\s*except [\w.]+, ?\w+:""", line) else 0
+    )
 
 
 def _spellings(line: str) -> Iterator[str]:

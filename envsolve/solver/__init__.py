@@ -18,6 +18,15 @@ from envsolve.solver.space import Candidate, Problem
 
 def solve(project: Project, target: Target, request: Request, kb: Knowledge) -> Plan:
     """Return the best plan that obeys every rule. Raises NoSolution, with why, if none does."""
+    old = dict(project.reach.python_2)
+    if old and old.keys() >= set(project.reach.entries):
+        raise NoSolution(
+            (f"{next(iter(old.values()))} is Python 2, and envsolve plans only for Python 3",),
+            (
+                "convert the repo, as with `2to3 -w .`, and check each `/` between whole numbers",
+                "pass --entry with a script that is Python 3",
+            ),
+        )
     problem = Problem(project, target, request, kb)
     return _plan(problem, _best(problem))
 

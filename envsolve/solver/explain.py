@@ -215,6 +215,8 @@ def warnings(p: Problem, c: Candidate, conda: tuple[str, ...]) -> Iterator[str]:
         yield f"{goal.name} is not installed: no release of it fits Python {c.python.version}"
     if not (project.needs.uses_torch or project.needs.requirements or project.builds.extensions):
         yield "no requirement, extension or use of torch was found: is this the repo's folder?"
+    for script, evidence in project.reach.python_2:
+        yield f"{script} will not start: {evidence} is Python 2"
     added = set(map(name_of, p.request.added))
     if orphans := [name for name in project.needs.unknown_imports if name_of(name) not in added]:
         yield f"not installed, as nothing says which package provides them: {', '.join(orphans)}"

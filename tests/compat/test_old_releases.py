@@ -93,6 +93,27 @@ def test_every_restored_name_is_there(new):
         (removal.module, "__name__" if name == "*" else name)
         for removal in Knowledge().removals
         for name, target in removal.names.items()
-        if target
+        if target and removal.package != "flax"
     ]
     subprocess.run([new, "-I", "-c", LOOK_UP, json.dumps(names)], check=True)
+
+
+def test_flaxs_optimizers_step_as_those_of_0_5_3_did(tmp_path):
+    python, site = environment(tmp_path, "3.11", "jax==0.6.0 flax==0.10.6")
+    install_all(site)
+    (script := tmp_path / "steps.py").write_text("""
+import jax
+from flax import optim
+weights = []
+for rule in (
+    optim.Adam(0.1, weight_decay=0.1),
+    optim.Momentum(0.1, weight_decay=0.1, nesterov=True),
+    optim.GradientDescent(0.1),
+):
+    state = rule.create({"w": jax.numpy.ones(())})
+    for _ in range(3):
+        state = jax.jit(lambda s: s.apply_gradient({"w": 2 * s.target["w"]}))(state)
+    weights.append(float(state.state_dict()["target"]["w"]))
+print(weights)
+""")
+    assert results(python, script) == pytest.approx([0.6751033, -0.14046833, 0.512], rel=1e-5)

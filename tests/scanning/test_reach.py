@@ -585,3 +585,14 @@ def test_an_entrys_arguments_hold_no_debris(make_repo, block, expected):
     root = make_repo({"README.md": readme, "train.py": "", "all.sh": script})
     commit(root)
     assert [start.arguments for start in scan(root).reach.starts] == [expected]
+
+
+def test_a_dump_keeps_what_the_readme_installs_or_launches_with(read):
+    pins = ["deepspeed==0.12.2", "flash_attn==2.5.7", "xformers==0.0.25", "accelerate==0.29.2"]
+    pins += (f"filler{number}==1.0" for number in range(40))
+    files = {"requirements.txt": "\n".join(pins), "train.py": "import torch"}
+    files |= readme("pip install flash_attn", "accelerate launch --config_file zero3.yaml train.py")
+    assert required(read(files)) & {"deepspeed", "flash-attn", "xformers"} == {
+        "deepspeed",
+        "flash-attn",
+    }

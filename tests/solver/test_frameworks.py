@@ -10,7 +10,7 @@ from envsolve import solver
 from envsolve.model import migrations
 from envsolve.model.errors import NoSolution
 from envsolve.model.plan import Framework
-from envsolve.model.project import Needs, Project, Reach, Statement, Use
+from envsolve.model.project import Locked, Needs, Project, Reach, Statement, Use
 from envsolve.model.request import Request
 from envsolve.model.target import InstalledPython
 from envsolve.solver.compat import restored_json, with_compat
@@ -251,9 +251,50 @@ def test_packages_with_no_repo_get_a_current_stack():
 def test_a_whole_moves_with_its_part_and_tensorflows_own_dependencies_with_it():
     found = plan(repo("jax==0.4.30", "mujoco-mjx==3.1.3", "mujoco==3.1.3", "tqdm==4.66.0"), 120)
     assert {"mujoco>=3.1.3", "tqdm==4.66.0"} <= set(found.recipe.packages.requirements)
-    found = plan(repo("tensorflow==1.8.0", "absl-py==0.2.2", date="2018-06-18"))
-    assert "absl-py>=0.2.2" in found.recipe.packages.requirements
+    old = repo("tensorflow==1.8.0", "tensorflow-hub==0.1.0", "absl-py==0.2.2", date="2018-06-18")
+    assert {"absl-py>=0.2.2", "tensorflow==2.7.0"} <= set(plan(old).recipe.packages.requirements)
 
 
 def test_the_plan_says_where_mujoco_py_gets_its_library():
     assert any("~/.mujoco/mujoco210" in text for text in plan(repo("jax", "mujoco-py")).warnings)
+
+
+def test_the_family_in_the_authors_lock_moves_with_jax():
+    versions = {"flax": "0.8.4", "tqdm": "4.66.0"}
+    locked = tuple(Locked(name=n, version=v, evidence=HERE) for n, v in versions.items())
+    project = replace(repo("jax==0.4.25", "flax", "tqdm", date="2025-10-01"), locked=locked)
+    assert [d.name for d in plan(project).deviations] == []
+    assert [d.name for d in plan(project, 120).deviations] == ["jax", "flax"]
+    assert "flax" in dict(plan(project, 120).recipe.packages.earlier)
+
+
+def test_a_side_script_in_python_2_is_only_warned_of():
+    reach = Reach(entries=("train.py", "old.py"), python_2=(("old.py", HERE),))
+    found = plan(replace(repo("jax"), reach=reach))
+    assert f"old.py will not start: {HERE} is Python 2" in found.warnings
+
+
+def test_a_library_of_nvidias_is_the_frameworks_to_choose_unless_the_user_asks():
+    project, cudnn = repo("jax", "nvidia-cudnn-cu12==8.9.2.26"), "nvidia-cudnn-cu12==9.1.0.70"
+    assert "cudnn" not in " ".join(plan(project).recipe.packages.requirements)
+    assert cudnn in plan(project, added=(cudnn,)).recipe.packages.requirements
+
+
+def test_a_readmes_release_that_cannot_be_had_gives_way_to_the_date():
+    stale = replace(parse_line("jaxlib==0.1.57"), evidence=replace(HERE, file="README.md"))
+    project = repo(date="2025-01-09")
+    project = replace(project, needs=replace(project.needs, requirements=(stale,)))
+    assert plan(project).frameworks[0].version == "0.4.38"
+
+
+def test_a_tensorflow_that_must_move_beside_jax_is_of_its_time_and_costs_no_python():
+    uses = ("jax.jit", "jax.grad", "tensorflow.Variable")
+    found = plan(repo("jax==0.2.8", "tensorflow==2.4.0", date="2021-04-08", uses=uses))
+    assert found.python == "3.9"
+    assert found.frameworks[1] == Framework("tensorflow", "2.15.0.post1", None)
+
+
+def test_flax_stays_with_jax_though_the_code_uses_its_old_optimizers():
+    found = plan(repo("jax", "flax", date="2021-04-08", uses=("flax.optim.Adam",)))
+    assert "flax<0.6.0" not in found.recipe.packages.constraints
+    assert "flax.optim.Adam" in [one.name for one in found.recipe.compat.restored]

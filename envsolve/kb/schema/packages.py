@@ -48,6 +48,7 @@ class Substitute(Entry, frozen=True, kw_only=True):
     keep_spec: bool = False
     platforms: tuple[Platform, ...] = ("linux-64", "linux-aarch64", "win-64")
     quiet: bool = False  # the repo loses nothing by it
+    unless_asked: bool = False  # it does not hold for a line of the user's
     why: str
 
 

@@ -58,6 +58,7 @@ class Reach(Value, frozen=True, kw_only=True):
     starts: tuple[Start, ...] = ()  # one for each entry; for a library, one for each package
     providers: tuple[tuple[str, Use], ...] = ()  # each distribution, and its surest import
     programs: tuple[Use, ...] = ()  # the known ones that its files name at the start of a string
+    python_2: tuple[tuple[str, Evidence], ...] = ()  # each entry that runs such code, and where
     left_out: tuple[LeftOut, ...] = ()
     flags: tuple[tuple[str, ...], ...] = ((), (), ())  # the --entry, --extra and --skip applied
 

@@ -22,7 +22,7 @@ from . import (
     stops,
     weights,
 )
-from .data import databases, folders, hub, items, readers, sets
+from .data import databases, folders, hub, items, readers, sets, tensorflow_sets
 from .frameworks import in_jax, in_tensorflow, in_torch
 
 
@@ -86,6 +86,8 @@ def start() -> None:
             "yacs.config": options.hook_yacs,
             "tyro": lambda module: replace(module, "cli", options.shrunk_object),
             "lmdb": databases.hook,
+            "tensorflow_datasets.core.dataset_builder": tensorflow_sets.hook_builders,
+            **dict.fromkeys(tensorflow_sets.KERAS_MODULES, tensorflow_sets.hook_keras),
             "wandb": _wandb,
         }
     )

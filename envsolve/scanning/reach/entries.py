@@ -30,6 +30,7 @@ _PREPARES = lazy.compile(
 _PACKAGING = lazy.compile(r"(?:^|/)(?:setup|versioneer)\.py$")
 _TOOL_FOLDER = lazy.compile(r"(?i)tools?|scripts?|bin|apps?|demos?|examples?|experiments?|exps?")
 _RUNS = lazy.compile(r"__main__|(?m:^main\(|^(?!def |\s|#).*\bparse_(?:known_)?args\()")
+_WORKS = lazy.compile(r"(?m)^(?:with|for|while) .*:$")  # at its top, with no guard
 _SPAWNS = lazy.compile(r"\bos\.(?:system|popen|exec)|\bsubprocess\b")
 _COMMAND = lazy.compile(
     r"(?m)^[^#\n]{0,300}?\b(?:python[\d.]*|torchrun|executable)\b"
@@ -193,8 +194,10 @@ def other_scripts(modules: Modules) -> list[Start]:
     own = [path for path in modules.tree.python_files if not modules.layout.is_side(path)]
     tops = {path.partition("/")[0] for path in own}
     folder = tops.pop() if len(tops) == 1 and "/" in own[0] else "."
-    paths = (p for p in own if folder_of(p) == folder and not (prepares(p) or _PACKAGING.search(p)))
-    return [Start(entry=path) for path in paths if _RUNS.search(modules.tree.text(path))]
+    paths = [p for p in own if folder_of(p) == folder and not (prepares(p) or _PACKAGING.search(p))]
+    found = [path for path in paths if _RUNS.search(modules.tree.text(path))]
+    found = found or [path for path in paths if _WORKS.search(modules.tree.text(path))]
+    return [Start(entry=path) for path in found]
 
 
 def notebooks(modules: Modules, *, named: bool) -> list[Start]:

@@ -98,7 +98,10 @@ class UsedPackages:
         """Return why a large package is left out, if only a subproject or a dump wants it."""
         modules, homes = self._modules, self._needs.subprojects
         known = modules.names.distributions.get(modules.names.family(r.name))
-        dumped = r.evidence.file in self._dumps and bool(self._reached.entries)
+        told = r.name in self._brought or re.search(
+            rf"pip3? install .*\b{re.escape(r.name)}\b", modules.tree.readme.replace("_", "-")
+        )
+        dumped = r.evidence.file in self._dumps and bool(self._reached.entries) and not told
         if not (known and known.heavy and (homes or dumped)):
             return ""
         names = "|".join(modules_of(known))

@@ -6,9 +6,10 @@ from functools import cached_property
 
 from msgspec.structs import replace
 
-from envsolve.model.project import LeftOut, Needs, Start
+from envsolve.model.project import Evidence, LeftOut, Needs, Start
 from envsolve.probe.uses import ALWAYS, GUARDED, SOMETIMES
 from envsolve.scanning.dependencies.layout import folder_of, is_under
+from envsolve.scanning.dialects import python_2_line
 from envsolve.scanning.imports import top_of
 from envsolve.scanning.reach import entries
 from envsolve.scanning.reach.modules import Modules, join
@@ -60,6 +61,16 @@ class Reached:
         """The reached files that load a library by its path, each with the line."""
         found = ((file, _LOADS_LIBRARY.search(self.modules.tree.text(file))) for file in self.files)
         return {file: m.string.count("\n", 0, m.start()) + 1 for file, m in found if m}
+
+    def python_2(self) -> Iterator[tuple[str, Evidence]]:
+        """Yield each entry that cannot start on Python 3, with the first line that shows it."""
+        tree = self.modules.tree
+        for walk in self.walks if self.entries else ():
+            for file, certainty in walk.files.items():
+                read = certainty == ALWAYS and self.modules.code(file, file == walk.start.entry)
+                if isinstance(read, list) and (line := python_2_line(tree.text(file))):
+                    yield walk.start.entry, Evidence(file, line)
+                    break
 
     def _starts(self, walks: list[Walk]) -> Iterator[Start]:
         """Yield how each entry starts. A file that only some runs import goes with the first."""

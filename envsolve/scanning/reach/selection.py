@@ -272,6 +272,7 @@ class Selector:
             starts=reached.starts,
             providers=tuple((name, _use(hit)) for name, hit in self._packages.imports.items()),
             programs=programs.named_in(self._modules.tree, [*sorted(reached.files), *scripts]),
+            python_2=tuple(reached.python_2()),
             left_out=tuple(left_out.values()),
             flags=(self._entry, self._extra.values, self._skip.values),
         )

@@ -84,8 +84,7 @@ class Chooser:
             return None
         options = goal.ranked(python, on_gpu=True)
         if goal is not self.main:  # the GPU is not worth a release that its code may not run on
-            own = [build.version for build in goal.ranked(python, on_gpu=False)[:1]]
-            options = [b for b in options if b.version in own]
+            options = [b for b in options if b.version == goal.own_version(python)]
         for build in options:
             if self._fits_base(build, base) and _agree(build, picks, libraries=True):
                 return Pick(goal, build, on_gpu=True)
@@ -95,7 +94,8 @@ class Chooser:
         if goal is self.main and not goal.is_for_cpu:
             return None
         options = goal.ranked(python, on_gpu=False)
-        if picks and not (self.computes(goal) or goal.stated(python)):
+        is_held = self.computes(goal) or goal.stated(python)
+        if picks and not (is_held and options and options[0].version == goal.own_version(python)):
             # It shares protobuf and more with the main one's family, so it is to be of that time.
             day = max(picks[0].build.date, goal.day)
             timely = [build for build in options if build.date <= day]

@@ -4,6 +4,8 @@ import datetime
 from functools import cache, cached_property
 from itertools import islice
 
+from msgspec.structs import replace
+
 from envsolve.kb import Knowledge
 from envsolve.kb.schema.frameworks import FrameworkBuild
 from envsolve.model.project import Project, Requirement
@@ -60,9 +62,7 @@ class Goal:
         listed = sorted(self._listed, key=lambda need: ("==" not in need.spec, len(need.name)))
         for need in (*locked, *listed):
             if need.spec and not need.url and applies(need.marker, platform, python):
-                return Requirement(
-                    name=need.name, spec=without_labels(need.spec), evidence=need.evidence
-                )
+                return replace(need, spec=without_labels(need.spec), extras=(), marker="")
         return None
 
     def departure(self, build: FrameworkBuild, python: str) -> int:
@@ -83,13 +83,18 @@ class Goal:
         other_extra = build.extra not in asked and any(b.extra in asked for b in self.builds)
         return is_passed_over, place < own, abs(place - own), other_extra
 
+    def own_version(self, python: str) -> str:
+        return str(self._versions[self._own_place(python)])
+
     def _place_of_own(self, python: str) -> int:
         """Return the place of the newest release that the authors allow and could have had."""
         stated, day = self.stated(python), self.day
         if self._request.prefer != "faithful":
             stated, day = None, self._request.as_of or datetime.date.max
         allowed = [b for b in self.builds if not stated or admits(stated.spec, b.version)]
-        if stated and not allowed:
+        if stated and not allowed and stated.evidence.file.lower().endswith((".md", ".rst")):
+            allowed = self.builds  # it must move anyway, and a README is often older than the code
+        elif stated and not allowed:
             named = max(map(parse, named_versions(stated.spec)), default=parse("0"))
             return min(sum(version < named for version in self._versions), len(self._versions) - 1)
         written_for = [b for b in allowed if admits(self._unchanged, b.version)] or allowed

@@ -52,7 +52,8 @@ def following(
         if pick.goal.departure(build, python) == 1 or (day and build.date > day):
             moving = [n for n in capped if matches(n.name, signs.brought_by + signs.family)]
             # A part is released with its whole, as mujoco-mjx is with mujoco.
-            moving += [n for n in capped if any(m.name.startswith(f"{n.name}-") for m in moving)]
+            others = (n for n in capped if not any(other.goal.owns(n.name) for other in picks))
+            moving += [n for n in others if any(m.name.startswith(f"{n.name}-") for m in moving)]
             for need in moving:
                 floor = f">={exact(need.spec)}" if exact(need.spec) else ">=0"
                 why = f"it moves with {build.name} {build.version}"

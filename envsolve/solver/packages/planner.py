@@ -112,7 +112,9 @@ class PackagePlanner:
         own = merge(need for pick in picks for need in lines.requirements(pick))
         required = merge((*own.values(), *partition.plain, *indirect.values()))
         listed = merge((*required.values(), *stated.constraints))
-        capped = merge(self._project.needs.overrides) | listed
+        locked = (parse_line(f"{one.name}=={one.version}") for one in self._project.locked)
+        capped = merge(locked if picks else ()) | merge(self._project.needs.overrides)
+        capped |= {name: need for name, need in listed.items() if need.spec or name not in capped}
         followers = lines.following(picks, capped, setting.python, as_of)
         listed |= {one.name: replace(capped[one.name], spec=one.chosen) for one in followers}
         fitting = Fitting(listed.values(), setting, kb, self._reach)
@@ -123,7 +125,10 @@ class PackagePlanner:
         leaders = (companions.leading_date, *(pick.build.date for pick in picks))
         if as_of and (youngest := max(filter(None, leaders), default=as_of)) > as_of:
             as_of = youngest + _SETTLING
+        families = [name for pick in picks for name in pick.goal.signs.brought_by]
         for limit in preferred(self._project, kb):
+            if limit.restored and matches(limit.package, families):
+                continue  # so old a release does not run with the framework's
             if limit.package not in ("python", *FAMILY, *(pick.goal.name for pick in picks)):
                 fitting.limit(limit.package, limit.spec, limit.why, firm=False)
 

@@ -1,6 +1,6 @@
 """What the repo requires on one platform and Python: markers applied, names put right."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from fnmatch import fnmatchcase
 from functools import cache
 from urllib.parse import urlsplit
@@ -105,14 +105,17 @@ def merge(stated: Iterable[Requirement]) -> dict[str, Requirement]:
 
 
 def substituted(
-    needs: Iterable[Requirement], kb: Knowledge, platform: Platform
+    needs: Iterable[Requirement],
+    kb: Knowledge,
+    platform: Platform,
+    asked: Container[Requirement] = (),
 ) -> tuple[list[Requirement], list[Deviation], list[LeftOut]]:
     """Replace, or leave out, each name that cannot be installed as written."""
     kept, deviations, left_out = [], [], []
     rules = [rule for rule in kb.substitutes if platform in rule.platforms]
     for need in needs:
         rule = next((rule for rule in rules if matches(need.name, rule.names)), None)
-        if rule is None or (need.url and rule.by):
+        if rule is None or (need.url and rule.by) or (rule.unless_asked and need in asked):
             kept.append(need)
         elif rule.by:
             kept.append(replace(need, name=rule.by, spec=need.spec if rule.keep_spec else ""))
@@ -146,7 +149,7 @@ def gather(
         and not any(matches(name, rule.unless) for name in names)
     ]
     lines += [limit for limit in constraints.values() if limit.name in names]
-    kept, deviations, left_out = substituted(lines, kb, platform)
+    kept, deviations, left_out = substituted(lines, kb, platform, demanded)
     deviations += [
         Deviation(need.name, need.spec, demand.spec, why)
         for demand, why in demanded.items()

@@ -50,7 +50,9 @@ def restore(row: "List[Any]", holder: "Any", name: str, target: "Any") -> None:
     def make_old(new: "Function") -> "Any":
         return target(new, **values)
 
-    if kind == "setting":
+    if kind == "setting" and hasattr(holder, "update"):  # a flag of JAX's kind is read-only
+        holder.update(name, target)
+    elif kind == "setting":
         setattr(holder, name, target)
     elif kind == "object" or name in layers:
         from . import objects

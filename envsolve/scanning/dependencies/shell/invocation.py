@@ -1,5 +1,6 @@
 """One command with its words expanded, and how it becomes a step of the procedure."""
 
+import difflib
 import posixpath
 import re
 from collections.abc import Container, Iterable
@@ -13,6 +14,7 @@ from envsolve.model.project.needs import CommandKind, Reason
 from envsolve.model.requirements import name_of
 from envsolve.scanning.dependencies import placeholders, secrecy
 from envsolve.scanning.dependencies.findings import ALL_EXTRAS, Place, Trust
+from envsolve.scanning.dependencies.layout import folder_of
 from envsolve.scanning.dependencies.names import normal
 from envsolve.scanning.dependencies.shell.folders import REPO, RepoPath, relative
 from envsolve.scanning.dependencies.shell.state import State
@@ -92,6 +94,11 @@ class Invocation:
         here = f"{relative(self.state.folders.cwd)}/"
         paths = [path for path in paths if path.startswith(here)] or paths
         meant = paths[:_MAX_MATCHES] if "*" in name or not paths[1:] else []
+        if (
+            not (meant or folders) and self.state.found.layout.find(".", here) is None
+        ):  # a folder was renamed
+            near = difflib.get_close_matches(here + name, paths[:_MAX_COMMANDS], 1, 0.75)
+            return [RepoPath(path, folder_of(path)) for path in near]
         return list(filter(None, (self.find_file(path.removeprefix(here)) for path in meant)))
 
     def add(
@@ -194,6 +201,8 @@ def unwrapped(words: list[str], own: Container[str] = ()) -> tuple[list[str], li
             break
         if words[0] == "uv" and words[2:] and re.fullmatch(r"-[qv]|--no-\S+|--frozen", words[1]):
             words = ["uv", *words[2:]]
+        elif words[:3] == ["ray", "job", "submit"] and "--" in words:
+            words = words[words.index("--") + 1 :]
         elif re.match(r"\w+=", words[0]):
             inline.append(f"{words[0].partition('=')[0]}='{words[0].partition('=')[2]}'")
             words = words[1:]

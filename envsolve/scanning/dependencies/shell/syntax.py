@@ -109,7 +109,9 @@ def script_lines(text: str) -> Iterator[tuple[int, str]]:
             limit = _MAX_LIST_LINES if opened[1] == "(" else _MAX_QUOTED_LINES
             for count, (_, more) in enumerate(lines[at : at + limit], 1):
                 joined = f"{joined} {more.partition('#')[0]}"[:MAX_LINE_CHARS]
-                if _CLOSERS[opened[1]] in more and end_of(joined, opened.start(1)) > 0:
+                end = end_of(joined, opened.start(1)) if _CLOSERS[opened[1]] in more else -1
+                is_reopened = opened[1] == "'" and joined.count("'", opened.start(1)) % 2
+                if end > 0 and not is_reopened:  # as it is after each `'$NAME'` inside
                     line, at = joined, at + count
                     break
         if not line.startswith("#") and (document := _HERE_DOCUMENT.search(line)):
