@@ -9,12 +9,10 @@ from collections.abc import Callable
 from pathlib import Path
 from urllib.parse import parse_qs
 
-import platformdirs
-
 from envsolve.index import git
 from envsolve.model import events, lazy
 from envsolve.model.errors import InputError
-from envsolve.probe.files import checksum
+from envsolve.probe.files import checksum, user_cache
 
 _ARCHIVE = lazy.compile(r"\.(tar(\.gz|\.bz2|\.xz)?|tgz|tbz2|txz|zip)$", re.I)
 _URL = lazy.compile(r"(?:git\+)?((?:https?|ssh|git|file)://[^/]*|\w[\w.-]*@\w[\w.-]*:)(.*)", re.I)
@@ -103,8 +101,7 @@ def _clone(url: str, ref: str, folder: Path) -> Path:
 def _fetched(name: str, digest: str, workdir: Path | None, make: Callable[[Path], Path]) -> Path:
     """Make `workdir/name` whole or not at all. A folder from another source is left alone."""
     name = re.sub(r"[^\w.+-]", "_", name).strip(".") or "repo"
-    cache = platformdirs.user_cache_path("envsolve", appauthor=False) / "sources"
-    parent = (workdir or cache).resolve()
+    parent = (workdir or user_cache() / "sources").resolve()
     for target in (parent / name, parent / f"{name}-{digest[:8]}"):
         if not os.path.lexists(target):
             parent.mkdir(parents=True, exist_ok=True)

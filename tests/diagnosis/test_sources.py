@@ -234,6 +234,30 @@ def test_a_page_of_wheels(world, fault):
     assert (quick.wheel, quick.source.url.endswith(".whl")) == (not fault, not fault)
 
 
+@pytest.mark.parametrize(
+    ("repo", "imported", "route"),
+    [
+        ("makers/tool.git", True, "wheel"),
+        ("makers/tool.git@v1.0", True, "wheel"),
+        ("makers/tool.git@0123abc", True, "git"),
+        ("someone/tool.git", True, "git"),
+        ("someone/tool.git", False, None),
+    ],
+)
+def test_a_git_repo_gives_way_only_to_its_own_release_or_where_it_is_not_used(
+    world, repo, imported, route
+):
+    world.box.publish(
+        "tool", "1.0", "", metadata=["Project-URL: Source, https://h.org/makers/tool"]
+    )
+    world.write(f"torch==2.5.1\ntool @ git+{world.pages.url}/{repo}")
+    (world.repo / "train.py").write_text("import torch" + (", tool" if imported else ""))
+    plan = world.surveyed()
+    assert next((one.route for one in plan.packages if one.name == "tool"), None) == route
+    assert not any(item.required for item in plan.left_out)
+    assert "git" not in str(plan.recipe.packages.requirements)
+
+
 def after(world, step, stage, *flags, checks="test kernel"):
     """Yield the plans that are tried in turn, if setup stops at that step."""
     resolved(world.repo, "--offline", *flags)

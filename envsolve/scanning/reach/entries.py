@@ -189,6 +189,21 @@ def evident(modules: Modules) -> list[Start]:
     return [_guessed(modules, path) for path in tiers[min(tiers)]] if tiers else []
 
 
+def untold_training(modules: Modules, needs: Needs) -> list[Start]:
+    """Return the nearest `train.py` as a side script, if the README speaks of training."""
+    if not re.search(r"(?i)\btrain(ing)?\b", modules.tree.readme):
+        return []
+    paths = (
+        path for path in modules.tree.python_files if re.fullmatch(r"([^/]+/)?train\.py", path)
+    )
+    for path in sorted(paths, key=lambda path: (path.count("/"), path)):
+        apart = any(is_under(path, home) for home in needs.subprojects)
+        apart |= modules.layout.is_vendored(path) or modules.is_package(folder_of(path))
+        if not apart:
+            return [replace(_guessed(modules, path), side=True)]
+    return []
+
+
 def other_scripts(modules: Modules) -> list[Start]:
     """The scripts in the root, whatever they are called; with no code there, in its one folder."""
     own = [path for path in modules.tree.python_files if not modules.layout.is_side(path)]

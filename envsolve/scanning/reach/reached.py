@@ -166,6 +166,9 @@ class Reached:
         }
         walks = [w for w in walks if w in main or self._is_served(w, common, central=w in central)]
         self._mark_side_scripts(walks, told)
+        if told and not any("train" in w.start.entry or "main" in w.start.entry for w in walks):
+            untold = map(self._walk, self._kept(entries.untold_training(self.modules, self._needs)))
+            walks += [w for w in untold if self._is_served(w, common, central=False)]
         return walks
 
     def _notebooks(self, scripts: list[Start]) -> list[Start]:

@@ -10,7 +10,8 @@ from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel
 
 from envsolve.kb import Knowledge
 from envsolve.kb.schema.packages import CompanionPackage, ReleaseRange
-from envsolve.model import git_urls
+from envsolve.model import git_urls, outages
+from envsolve.model.outages import Outage
 from envsolve.model.project import LeftOut, Project, Requirement, Use
 from envsolve.model.project.reach import is_within
 from envsolve.model.project.readings import Reading
@@ -62,7 +63,7 @@ class CompanionFinder:
         family = families.settle(required, limits, self.project, self.kb)
         plain, left_out = [], []
         companions: dict[str, CompanionNeed] = {}
-        for wanted in family.requirements.values():
+        for wanted in map(self._or_its_release, family.requirements.values()):
             if wanted.name in self.own and wanted.name not in required:
                 continue
             need = self.classify(wanted, family.within.get(wanted.name, ""))
@@ -92,6 +93,8 @@ class CompanionFinder:
         elif wanted.url and not allowed:
             why = f"it comes from {wanted.url}, and --sources lacks `vendor`"
             return LeftOut(wanted.name, why, required=True, cause="sources")
+        elif outage := self._failed_repo(wanted):
+            return LeftOut(wanted.name, outage.notice, required=True, cause="unavailable")
         known = package is not None
         if package is None:
             read = self.reading(wanted.name, wanted.url, wanted.spec)
@@ -118,6 +121,18 @@ class CompanionFinder:
         day = self.project.date
         timely = [r for r in package.releases if day and r.date and r.date <= day]
         return f"<={timely[-1].version}" if timely else ""
+
+    def _or_its_release(self, wanted: Requirement) -> Requirement:
+        outage = self._failed_repo(wanted)
+        if not (outage and outage.on_pypi):
+            return wanted
+        tag = git_urls.tagged_version(wanted.url)
+        return replace(wanted, url="", spec=tag and f"=={tag}")
+
+    def _failed_repo(self, wanted: Requirement) -> Outage | None:
+        if not wanted.url.startswith("git+") or wanted.name in self._added:
+            return None
+        return outages.find(self._outages, f"git+{git_urls.split(wanted.url).remote}")
 
     def _unknown_package(
         self, wanted: Requirement, read: Reading | None, *, has_pages: bool

@@ -90,7 +90,7 @@ def _as_dataset(call: Function, builder: Any, split: Any = None, **named: Any) -
     _report(builder.name, f"examples for TensorFlow's {builder.name}")
     tf, info = sys.modules["tensorflow"], builder.info
     examples = tf.nest.map_structure(_column, info.features.get_tensor_info())
-    rows = tf.data.Dataset.from_tensor_slices(examples).repeat(_EXAMPLES // _DISTINCT)
+    rows = tf.compat.v2.data.Dataset.from_tensor_slices(examples).repeat(_EXAMPLES // _DISTINCT)
     for key, decoder in (named.get("decoders") or {}).items():
         if type(decoder).__name__ == "SkipDecoding":
             rows = rows.map(lambda row, key=key: {**row, key: tf.image.encode_jpeg(row[key])})
