@@ -5,13 +5,14 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any, List, Optional
 
-from .names import resolve
+from .names import PACKAGE, resolve
 from .probes import has_another_way, is_probe
 
 
 def stand_in(name: str, rows: List[Any]) -> Optional[ModuleSpec]:
-    is_unwanted = is_probe if rows[0][1] == "module" else has_another_way
-    if is_unwanted(name.rpartition(".")[2]):
+    if rows[0][1] == "absent":  # under another name, so that no library finds it in sys.modules
+        return None if has_another_way(name) else ModuleSpec(f"{PACKAGE}_{name}", _StandIn(rows))
+    if is_probe(name.rpartition(".")[2]):
         return None
     return ModuleSpec(name, _StandIn(rows), is_package=True)
 

@@ -12,7 +12,17 @@ import sys
 import time
 from pathlib import Path
 
-PROGRAM, WORDS = Path(sys.argv[1]), sys.argv[2:]
+
+def expanded(word):
+    """nvcc gives cl its words in a file."""
+    if not word.startswith("@"):
+        return [word]
+    text = Path(word[1:]).read_text("mbcs")
+    return [found.replace('"', "") for found in re.findall(r'(?:"[^"]*"|\S)+', text)]
+
+
+PROGRAM = Path(sys.argv[1])
+WORDS = [inner for word in sys.argv[2:] for inner in expanded(word)]
 MINGW = r"C:\tools\Library\mingw-w64\bin"
 ONLY_C = "this stand-in for cl compiles only C"
 

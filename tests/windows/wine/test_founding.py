@@ -32,7 +32,7 @@ def test_joined_flags_are_split(new_paper):
         "=", " "
     )
     assert "-gencode=arch=compute_86,code=sm_86" in nvcc.words
-    assert VS_2022 in cl.program
+    assert "--use-local-env" in nvcc.words and VS_2022 in cl.program
 
 
 def test_host_maths_gets_a_sound_toolset_or_else_a_patch(new_paper, windows):

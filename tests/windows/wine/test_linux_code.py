@@ -4,8 +4,9 @@ import pytest
 
 pytestmark = pytest.mark.wine
 
-LOADS = """import torch
+LOADS = """import multiprocessing, os, torch
 from torch.utils.data import DataLoader, get_worker_info
+os.getppid = lambda: multiprocessing.parent_process().pid  # Wine lacks what Python 3.12 calls
 class Numbers:
     def __len__(self): return 4
     def __getitem__(self, n): return {item}, get_worker_info() is not None

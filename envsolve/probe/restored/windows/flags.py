@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import os
 import re
 from typing import Any, Callable, Dict, Iterable, List
 
@@ -56,6 +57,8 @@ def in_jit(new: Function, **rules: str) -> Function:
         for name in ("extra_cflags", "extra_ldflags"):
             given[name] = for_msvc(given[name] or (), rules)
         given["extra_cuda_cflags"] = for_nvcc(given["extra_cuda_cflags"] or (), rules)
+        if "DISTUTILS_USE_SDK" in os.environ:  # else nvcc enters Visual Studio again, its own way
+            given["extra_cuda_cflags"].append("--use-local-env")
         return new(*bound.args, **bound.kwargs)
 
     return jit_compile

@@ -4,6 +4,7 @@ On Windows a worker runs the script again, up to its main guard, and is sent the
 """
 
 import ast
+import dis
 import functools
 import linecache
 import os
@@ -41,7 +42,7 @@ def _obstacle(sent: List[Any]) -> str:
     try:
         with open(os.devnull, "wb") as nowhere:
             _Sender(nowhere, script.names_a_worker_lacks(main)).dump(sent)
-    except (pickle.PicklingError, AttributeError, TypeError) as error:
+    except (pickle.PicklingError, AttributeError, TypeError, ValueError) as error:
         return f"they cannot be sent its data ({error})"
     except RuntimeError:  # a queue or a lock, which can be pickled only as a process starts
         pass
@@ -68,8 +69,10 @@ class _Script:
     def names_a_worker_lacks(self, main: types.ModuleType) -> Set[str]:
         if not self._body:
             return {name for name in vars(main) if not name.startswith("__")}
-        guarded = {name for node in self._body if _is_guard(node) for name in _bound(node)}
-        return guarded - {name for n in self._body if not _is_guard(n) for name in _bound(n)}
+        late = {name for node in self._body if _is_guard(node) for name in _bound(node)}
+        for node in (inner for statement in self._body for inner in ast.walk(statement)):
+            late.update(node.names if isinstance(node, ast.Global) else ())
+        return late - {name for n in self._body if not _is_guard(n) for name in _bound(n)}
 
 
 def _is_guard(node: ast.AST) -> bool:
@@ -96,8 +99,7 @@ class _Sender(pickle.Pickler):
         self._lacking = lacking
 
     def persistent_id(self, value: Any) -> Optional[int]:
-        kind = type(value)
-        if kind.__name__ in ("Tensor", "ndarray"):
+        if type(value).__name__ in ("Tensor", "ndarray"):
             return 0
         if isinstance(value, (type, types.FunctionType)) and value.__module__ == "__main__":
             for name in self._lacking.intersection([value.__name__, *_globals_of(value)]):
@@ -106,8 +108,6 @@ class _Sender(pickle.Pickler):
 
 
 def _globals_of(value: Any) -> Iterator[str]:
-    import dis
-
     for function in vars(value).values() if isinstance(value, type) else [value]:
         if isinstance(function, types.FunctionType) and function.__name__ != "__init__":
             steps = dis.get_instructions(function)
