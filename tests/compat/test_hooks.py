@@ -2,6 +2,7 @@
 
 import pytest
 
+from envsolve.kb import Knowledge
 from envsolve.probe.confinement import patching
 
 NUMPY = {"numpy/__init__.py": "__version__ = '1.26.4'\nown = 1"}
@@ -158,3 +159,22 @@ sys.meta_path.insert(1, sys.meta_path.pop(0))  # the restorer starts later, and 
 import numpy
 print(*(name for name in done if name in ("hooked", "numpy")))"""
     assert run(script, NUMPY) == ["hooked", "numpy"]
+
+
+def test_beside_jax_an_array_may_be_a_fields_default(run, monkeypatch):
+    kb = Knowledge()
+    monkeypatch.setattr(kb, "removals", (*kb.removals, *kb.framework_removals))
+    monkeypatch.setattr("tests.compat.conftest.Knowledge", lambda: kb)
+    script = """
+from dataclasses import dataclass, field
+class Array:
+    __hash__ = __array__ = None
+zero = Array()
+@dataclass
+class State:
+    place: Array = zero
+    speed: Array = field(default=zero, repr=False)
+print(State().place is State.place is State().speed is zero)
+"""
+    assert run(script, {}) == ["True"]
+    assert "mutable default" in run(script.replace("Array()", "[]"), {})
