@@ -4,7 +4,8 @@
 
 LIST is a JSON file of {"source", "package", "module", "test"}: a checkout, its folder that has the
 setup.py, what that installs, and the shell command of its tests. FLAGS are those of `envsolve
-install`. The authors' command runs with this Python, which must have the same torch and toolkit.
+install`. The authors' command runs with this Python, which must have the same torch, and with this
+shell's toolkit, compiler and TORCH_CUDA_ARCH_LIST, which must be the planned ones.
 """
 
 import json
@@ -19,7 +20,6 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-import envsolve
 from benchmarks.speed.bench import Command
 
 _TEST_SECONDS = "100"
@@ -27,13 +27,10 @@ _TEST_SECONDS = "100"
 _BY_PATH = re.compile(r"_(GLOBAL__N_|INTERNAL)_\w+")
 
 
-class Result(NamedTuple):
-    name: str
-    install: float  # CPU seconds, with planning and every check
+class Seconds(NamedTuple):
+    install: float  # with planning and every check
     build: float  # of those, in the step that builds
     authors: float
-    kernels: str
-    tests: str
 
 
 def _cpu_of_children(pid: int) -> float:
@@ -71,21 +68,20 @@ def _paper(entry: dict[str, str], repo: Path) -> Path:
     return repo
 
 
-def measure(work: Path, flags: list[str], entry: dict[str, str]) -> Result | None:
+def measure(work: Path, flags: list[str], entry: dict[str, str]) -> Seconds | None:
     name = Path(entry["source"]).name
     shutil.rmtree(work := work / name, ignore_errors=True)
     ours, theirs = _paper(entry, work / "ours"), _paper(entry, work / "authors")
-    tool: Command = [sys.executable, "-m", "envsolve"]
-    command = [*tool, "install", ours, "--no-try", *flags]
+    pip: Command = [sys.executable, "-m", "pip", "install", "--no-build-isolation", "--no-deps"]
+    pip = [*pip, "--no-index", "--target", work / "site", theirs / "extension" / entry["package"]]
+    command: Command = [sys.executable, "-m", "envsolve", "install", ours, "--no-try", *flags]
     cache = str(work / "cache")
-    code, install, steps = _run(command, work / "ours.log", Path.cwd(), ENVSOLVE_CACHE=cache)
-    if code:
-        return None
-    command = [sys.executable, "-m", "pip", "install", "--no-build-isolation", "--no-deps"]
-    command += ["--no-index", "--target", work / "site", theirs / "extension" / entry["package"]]
-    archs = " ".join(envsolve.read_plan(ours).arch_list)
-    code, authors, _ = _run(command, work / "authors.log", theirs, TORCH_CUDA_ARCH_LIST=archs)
-    if code:
+    with ThreadPoolExecutor() as pool:
+        other = pool.submit(_run, pip, work / "authors.log", theirs)
+        code, install, steps = _run(command, work / "ours.log", Path.cwd(), ENVSOLVE_CACHE=cache)
+    failed, authors, _ = other.result()
+    if code or failed:
+        print(f"| {name} | did not build; see its logs |", flush=True)
         return None
     wanted = list((work / "site").rglob("*.so"))
     made = [file for library in wanted for file in ours.rglob(library.name)]
@@ -95,7 +91,9 @@ def measure(work: Path, flags: list[str], entry: dict[str, str]) -> Result | Non
     command = ["timeout", _TEST_SECONDS, "bash", "-c", script, ours / ".envsolve/env.sh"]
     code, _, _ = _run(command, work / "test.log", ours)
     build = steps["Verifying"] - steps["Building"]
-    return Result(name, install, build, authors, same, "fail" if code else "pass")
+    times = f"{install:.0f} s | {build:.0f} s | {authors:.0f} s"
+    print(f"| {name} | {times} | {same} | {'fail' if code else 'pass'} |", flush=True)
+    return Seconds(install, build, authors)
 
 
 def main() -> None:
@@ -106,16 +104,9 @@ def main() -> None:
         "|---" * 6 + "|",
         sep="\n",
     )
-    results = []
     with ThreadPoolExecutor() as pool:
         measured = pool.map(partial(measure, Path(work).resolve(), flags), entries)
-        for entry, one in zip(entries, measured, strict=True):
-            if one:
-                results.append(one)
-                times = f"{one.install:.0f} s | {one.build:.0f} s | {one.authors:.0f} s"
-                print(f"| {one.name} | {times} | {one.kernels} | {one.tests} |", flush=True)
-            else:
-                print(f"| {entry['source']} | did not build; see its logs |", flush=True)
+        results = [one for one in measured if one]
     for part in ("install", "build"):
         mean = statistics.geometric_mean(getattr(one, part) / one.authors for one in results)
         print(f"The geometric mean of {part} / authors: {mean:.2f}")

@@ -41,7 +41,9 @@ static Registry registered(11);
 inline int late(Box) { return 12; }
 }
 namespace at { inline int pasted_op() { return 8; } inline int shadowed(int) { return 13; } }
-namespace torch { using namespace at; inline int unusable() { return NOT_DECLARED; } }
+namespace torch { using namespace at; inline int unusable() {
+#pragma omp parallel
+{} return NOT_DECLARED; } }
 """
 TORCH = {
     "include/c10/core/Base.h": BASE,
@@ -100,7 +102,7 @@ def compiled(make_repo):
 
 
 def test_what_the_source_can_reach_stays_and_the_rest_goes(compiled):
-    done, ways = compiled(CASES)  # the full headers do not compile, for NOT_DECLARED
+    done, ways = compiled(CASES, "-fopenmp")  # the full headers do not compile, for NOT_DECLARED
     assert ways == ["hollow"], done.stderr
     assert dict(zip(CASES, map(int, done.stdout.split()), strict=True)) == CASES
     assert "include/ATen/core/ivalue.h" in (compiled.root / "a.d").read_text()

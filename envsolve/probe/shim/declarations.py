@@ -27,6 +27,7 @@ _ATTRIBUTE = re.compile(rf"__attribute__\s*{_ROUND}|alignas\s*{_ROUND}|\[\[[^\]]
 _INNER = re.compile(rf"(?:decltype|noexcept)\s*{_ROUND}|{_ANGLED}")
 _TEMPLATE = re.compile(rf"(?:template\s*{_ANGLED}\s*)*")
 _STAYS = re.compile(r"\b(?:virtual|friend|_*(?:(?:con|de)structor|used)_*\s*[(),])")
+_FRIEND = re.compile(r"friend\s+(?:class|struct)\s+[\w:]*?(\w+)$")
 _NAMESPACE = re.compile(r"(inline\s+)?namespace\b((?:(?!\binline\b)[\w\s:])*)$|extern$")
 _DIRECTIVE = re.compile(r"using\s+namespace\b|namespace\s+(\w+)\s*=")
 _TYPE = re.compile(r"(?:typedef\s+)?(?:class|struct|union|enum)\b[^(]*$")
@@ -38,6 +39,7 @@ _FUNCTION = re.compile(
     rf"([\w\s:*&~]*)({_ROUND})(?:\s|&|const\b|noexcept\b)*"
     r"(?:->(?:(?!override|final)[^,])*|=\s*(?:delete|default)|:[^:][\s\S]*)?$"
 )
+_OPERANDS = re.compile(r"(?:<<\s*)?\([^()]*")
 _LAST_NAME = re.compile(r"\s*(\w+~?(?:\s*::\s*\w+)*)(.*)", re.S)  # of a text that is reversed
 _PARAMETER = re.compile(r"\(\s*(?:\)|(?!new\b)[\w:]+[\s&*]+[A-Za-z_])")
 _NOT_IDLE = re.compile(
@@ -50,11 +52,11 @@ _CONSTANT = re.compile(r"[\w\s:*&]*?[\s*&](\w+)\s*(?:\[\w*\]\s*)?(=|$)")
 class Declaration(NamedTuple):
     start: int
     end: int
-    # namespace, directive, class, enum, alias, function, constant, assertion or other
+    # namespace, directive, class, enum, alias, function, constant, friend, assertion or other
     kind: str = "other"
     names: Sequence[str] = ()  # its qualifiers, then its own. A plain enum has several of its own
     body: Tuple[int, int] = (0, 0)  # between its first braces
-    arguments: str = ""  # of a class template's specialisation
+    arguments: str = ""  # of a class's specialisation, or the start of a function's parameters
 
 
 class Code:
@@ -121,6 +123,9 @@ class Code:
         is_type = head.startswith(("c", "s", "u", "e", "t")) and _TYPE.match(_INNER.sub("", head))
         end = self._end(stop, limit, bool(is_type))
         unknown = Declaration(start, end or limit, body=body)
+        friend = _FRIEND.match(head)
+        if friend and end and not body[1]:
+            return Declaration(start, end, "friend", [friend[1]])
         if not end or _STAYS.search(written):
             return unknown
         if is_type:
@@ -129,9 +134,10 @@ class Code:
         kind, names = _named(head, bool(body[1] or member or parameters))
         if member and (kind != "function" or len(names) > 1 or head.startswith("using")):
             return unknown
-        if kind == "function" and names[-1] == "operator":
-            return Declaration(start, end, kind, names, body, _anonymous(head, parameters))
-        return Declaration(start, end, kind, names, body)
+        found = _OPERANDS.search(head) if kind == "function" and not member else None
+        return Declaration(
+            start, end, kind, names, body, _anonymous(found[0] if found else "", parameters)
+        )
 
     def _type(self, one: Declaration, head: str, parameters: str) -> Declaration:
         found = _CLASS.match(head)
@@ -149,6 +155,8 @@ class Code:
 
 def _anonymous(text: str, parameters: str) -> str:
     """Return the text with `_` in place of a template's parameters."""
+    if not parameters:
+        return text
     taken = re.findall(r"(\w+)\s*[,>=]", parameters)
     return WORD.sub(lambda word: "_" if word[0] in taken else word[0], text)
 
@@ -183,6 +191,7 @@ def _named(head: str, is_no_variable: bool) -> Tuple[str, Sequence[str]]:
     if constant and "," not in re.sub(_ROUND, "", flat):
         words = WORD.findall(constant[0])
         is_plain = "const" in words and "(" not in flat and "static" not in words
+        is_plain = is_plain or flat.startswith("static Py")  # a table of CPython's, which is C
         if "constexpr" in words or is_plain or ("extern" in words and not constant[2]):
             return "constant", [constant[1]]
     return "other", ()

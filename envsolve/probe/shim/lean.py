@@ -4,6 +4,7 @@ gcc runs its own programs through `main`, by its option -wrapper. The preprocess
 headers, so each macro has its true value, and the list of the files read is the usual one.
 """
 
+import gc
 import os
 import re
 import subprocess
@@ -18,18 +19,20 @@ _MARKER = re.compile(r'\n# \d+ "(.*)"')
 _OF_TORCH = ("ATen/", "c10/", "caffe2/", "pybind11/", "torch/", "TH/", "THC/")
 _OPERATOR = re.compile(r"ATen/ops/(\w+?)(?:_(ops|native|meta))?\.h")
 _DECLARED = re.compile(r" (\w+)(?:\(| \{)")
+_FOR_ITSELF = re.compile(r"(?m)^(?:[^#\n]|#pragma (?:omp|(?:GCC )?(?:unroll|ivdep))\b).*")
 _TOO_LITTLE = 1_000_000  # characters of torch's, of which cutting would cost more than it saves
 
 # Every source sees TorchScript, nn and autograd's graph, but few name them.
 _APART = re.compile(
     r"torch/csrc/(jit/(?!runtime/jit_exception)|dynamo|profiler|autograd/(custom_)?function\.h)"
     r"|torch/csrc/api/include/torch/(nn|optim|data|serialize)|torch/(library|custom_class)\.h"
+    r"|ATen/core/(dispatch|boxing|op_reg|function|builtin|class_type|enum_type|alias)"
 )
 # Nor do they run the interpreter's code. Its functions keep their declarations, and get a body
 # that does not assemble: if one is needed after all, the compile fails.
 _INTERPRETER = re.compile(
-    r"ATen/core/(ivalue|\w*_type|type_|function|List|Dict|boxing|dispatch|op_reg|alias|builtin)"
-    r"|ATen/core/(stack|blob|qualified)|ATen/record_function|" + _APART.pattern
+    r"ATen/core/(ivalue|\w*_type|type_|List|Dict|stack|blob|qualified)|ATen/record_function|"
+    + _APART.pattern
 )
 _RUNS_INTERPRETER = re.compile(
     r"\b(?:Library|IValue|RegisterOperators|AutogradContext|Dispatcher|RecordFunction)\b"
@@ -72,10 +75,10 @@ def _declared(header: str, text: str, headers: Set[str]) -> Sequence[str]:
 
 
 def _blank(text: str) -> str:
-    """Return the text's directives and line ends, so that what follows keeps its place."""
+    """Return the line ends, and the directives that bear on what follows."""
     if "\n#" not in text:
         return "\n" * text.count("\n")
-    return "\n" + re.sub(r"(?m)^[^#\n].*", "", text.partition("\n")[2])
+    return "\n" + _FOR_ITSELF.sub("", text.partition("\n")[2])
 
 
 def lean(source: str, *, hollow: bool) -> str:
@@ -96,6 +99,10 @@ def lean(source: str, *, hollow: bool) -> str:
     headers = {part.file for part in ours}
     if sum(end - start for _, start, end in ours) < _TOO_LITTLE:
         return source
+    if (
+        "ATen/core/TensorMethods.h" in headers
+    ):  # up to torch 1.5, each operator calls the dispatcher
+        hollow = False
     hollow = hollow and not any(map(_RUNS_INTERPRETER.search, own))
     stretches = [
         Stretch(
@@ -119,6 +126,7 @@ def lean(source: str, *, hollow: bool) -> str:
 
 
 def main(*command: str) -> None:
+    gc.disable()  # it would take a third of the time, and find nothing
     code = subprocess.call(command)
     if not code and "-o" in command:
         with open(command[command.index("-o") + 1], "r+", encoding="latin-1", newline="") as file:

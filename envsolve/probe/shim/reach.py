@@ -6,7 +6,17 @@ from there stays, overloads and specialisations too, and the names in those are 
 
 import re
 from collections import defaultdict
-from typing import DefaultDict, Dict, FrozenSet, Iterable, List, NamedTuple, Sequence, Tuple
+from typing import (
+    Collection,
+    DefaultDict,
+    Dict,
+    FrozenSet,
+    Iterable,
+    List,
+    NamedTuple,
+    Sequence,
+    Tuple,
+)
 
 from .declarations import WORD, Code, Declaration
 
@@ -16,15 +26,17 @@ Spaces = FrozenSet[str]  # the names of namespaces
 _Needs = Sequence[Tuple[str, Spaces]]
 
 _ANY: Spaces = frozenset()
-# As if a namespace, which only the source and the headers that are `apart` search. The rest of
-# torch merely points to the classes there.
-_APART: Spaces = frozenset(["<apart>"])
+# Put before a name where the source uses it, or a header that is apart. The rest of torch merely
+# points to the classes there.
+_APART = "^"
 _USE = re.compile(r"(\.|->|::|)([A-Za-z_]\w*(?:\s*::\s*[A-Za-z_]\w*)*)(?=\s*([(<]|))")
 _NAMESPACE = re.compile(r"namespace\b([\w\s:=]*)")
 _IMPLIED = " begin() end() get() std::tuple_size std::tuple_element"  # by loops and bindings
 _SUBJECT = re.compile(r"<\s*([\w:]+)\s*[<,>](?!.*>\s*::)", re.S)
 # An operand to which nothing converts: a reference that is not const, or a deduced type.
 _EXACT = re.compile(r"[(,]\s*(?:[\w:]*?(\w+)\s*&(?!&)|[\w\s:]*?(\w+)<_[\w\s,]*>(?!\s*::))")
+# What is printed. Were it converted, at most the wording of a message could differ.
+_PRINTED = re.compile(r"^\s*<<\s*\(\s*std::ostream&[\w\s]*,\s*const [\w:]*?(\w+)\s*&[\w\s]*$")
 
 
 class Stretch(NamedTuple):
@@ -69,12 +81,20 @@ class Reach:
         self._classes = {
             one.names[-1] for one in named if one.kind == "class" and not one.arguments
         }
-        for text, scope in ((own + _IMPLIED, _APART), (library, _ANY)):
-            self._use(text, scope)
-            self._note(_inside(frozenset([space])) for space in _spaces_named(text))
+        for text, is_apart in ((own + _IMPLIED, True), (library, False)):
+            self._use(text, _ANY, is_apart)
+            self._note([_inside(frozenset([space])) for space in _spaces_named(text)])
         # A name that the other code has, or that an alias has, may be of another type.
         self._sure = self._classes.difference(
             self._used, (one.names[0] for one in named if one.kind in ("alias", "enum"))
+        )
+        defined = [i for i in items if i.declaration.kind == "class" and i.declaration.body[1]]
+        self._apart = self._sure.intersection(
+            item.declaration.names[-1] for item in defined if item.stretch.is_apart
+        ).difference(
+            item.declaration.names[-1]
+            for item in defined
+            if not item.stretch.is_apart and not item.declaration.arguments
         )
         self._offer(items)
         while self._due:
@@ -108,23 +128,43 @@ class Reach:
         if one.kind in ("enum", "assertion", "unsplit"):
             return [[(name, scope)] for name in one.names]
         *qualifiers, name = one.names
+        if one.kind == "friend":
+            return [self._staying([name])]
         if item.is_member:
             is_static = "static" in self._code.text[one.start : one.body[0] or one.end]
             return [[(name if is_static else "." + name, _ANY)]]
         owner = self._first_type(qualifiers)
         if owner:  # it defines a member
             return [[(owner, scope), (name, _ANY)]]
-        apart = _APART if item.stretch.is_apart else _ANY
         if one.kind == "function":
-            operands = _EXACT.findall(one.arguments.partition("operator")[2].partition(")")[0])
-            exact = self._staying(first or second for first, second in operands)
-            home = _inside(scope.union(qualifiers))
-            plain = scope | apart if name == "operator" else scope
-            return [[(name, plain), *exact], [(name + "(", apart), (home, _ANY), *exact]]
-        found = _SUBJECT.match(one.arguments)
-        subject = self._first_type(WORD.findall(found[1] if found else ""))
-        is_defined = one.kind == "class" and one.body[1] and not one.arguments
-        return [[(name, scope | apart if is_defined else scope), *self._staying([subject])]]
+            return self._ways_to_call(item)
+        if one.arguments:
+            found = _SUBJECT.match(one.arguments)
+            subject = [self._first_type(WORD.findall(found[1] if found else ""))]
+            return [[(name, scope), *self._staying(subject), *self._apart_ones(item, subject)]]
+        if item.stretch.is_apart and one.kind == "class" and one.body[1]:
+            return [[(_APART + name, scope)]]
+        return [[(name, scope)]]
+
+    def _ways_to_call(self, item: _Item) -> List[_Needs]:
+        """By plain look-up, or in the namespace of an argument's type."""
+        *qualifiers, name = item.declaration.names
+        operands = item.declaration.arguments
+        classes = self._apart_ones(item, WORD.findall(operands))
+        if name == "operator":
+            exact = map("".join, _EXACT.findall(operands) + _PRINTED.findall(operands))
+            classes = [*classes, *self._staying(exact)]
+        apart = _APART if item.stretch.is_apart else ""
+        home = apart + _inside(item.scope.union(qualifiers))
+        return [
+            [(apart + name, item.scope), *classes],
+            [(name + "(", _ANY), (home, _ANY), *classes],
+        ]
+
+    def _apart_ones(self, item: _Item, names: Iterable[str]) -> _Needs:
+        if not item.stretch.is_apart:
+            return []
+        return [(_APART + name, _ANY) for name in names if name in self._apart]
 
     def _first_type(self, names: Iterable[str]) -> str:
         return next((n for n in names if n in self._classes or n not in self._spaces), "")
@@ -147,23 +187,25 @@ class Reach:
             self._keep(item)
 
     def _keep(self, item: _Item) -> None:
-        one = item.declaration
+        one, stretch = item.declaration, item.stretch
         scope = item.scope.union(self._spaces.intersection(one.names[:-1]))
+        only_names = one.kind == "friend" or (one.kind == "class" and not one.body[1])
+        only_names |= one.kind == "alias" and "shared_ptr<" in self._code.text[one.start : one.end]
+        is_apart = stretch.is_apart and not only_names
         if one.kind == "class":
             self._note([f"class {one.names[-1]}"])
-        if one.kind in ("class", "enum", "other") and (one.body[1] or "torch" not in scope):
-            self._note([_inside(scope)])
-        searched = scope | _APART if item.stretch.is_apart and one.body[1] else scope
+        if one.kind in ("class", "enum", "other") and (one.body[1] or one.kind == "class"):
+            self._note([_inside(scope)], is_apart=is_apart and one.kind == "class")
         if one.kind != "class" or not one.body[1]:
-            self._use(self._text(one, item.stretch), searched)
+            self._use(self._text(one, stretch), scope, is_apart)
             return
         parts = [self._code.text[one.start : one.body[0]]]
         for member in self._code.declarations(*one.body, members=True):
-            if member.kind == "function" and member.names[0] not in (one.names[-1], "operator"):
-                self._offer([_Item(member, scope, item.stretch, is_member=True)])
+            if member.names and member.names[0] not in (one.names[-1], "operator"):
+                self._offer([_Item(member, scope, stretch, is_member=True)])
             else:
-                parts.append(self._text(member, item.stretch))
-        self._use(" ".join(parts), searched)
+                parts.append(self._text(member, stretch))
+        self._use(" ".join(parts), scope, is_apart)
 
     def _text(self, one: Declaration, stretch: Stretch) -> str:
         body = self._code.idle_body(one) if stretch.is_hollow else None
@@ -171,14 +213,15 @@ class Reach:
             self.hollow.append(body)
         return self._code.text[one.start : body[0] if body else one.end]
 
-    def _use(self, text: str, scope: Spaces) -> None:
+    def _use(self, text: str, scope: Spaces, is_apart: bool) -> None:
         """Note each name in a text, with the namespaces in which it may be looked up."""
-        scope = self._opened(scope | _spaces_named(text))
-        plain, called, anywhere = {"operator"}, {"operator("}, set()
+        scope = self._opened(scope | _spaces_named(text) if "namespace" in text else scope)
+        plain, anywhere = {"operator"}, {"operator("}
         for before, name, after in set(_USE.findall(text)):
             if ":" in name:
                 words = WORD.findall(name)
-                self._note(words, self._opened(scope.union(self._spaces.intersection(words))))
+                searched = self._opened(scope.union(self._spaces.intersection(words)))
+                self._note(words, searched, is_apart=is_apart)
                 if before or after or self._first_type(words[:-1]):
                     anywhere.add("." + words[-1])
             elif before == "." or (before, after) == ("->", "("):
@@ -186,10 +229,8 @@ class Reach:
             else:
                 plain.add(name)
                 if before or after:
-                    anywhere.add("." + name)
-                    called.add(name + "(")
-        self._note(plain, scope)
-        self._note(called, scope & _APART)
+                    anywhere.update(("." + name, name + "("))
+        self._note(plain, scope, is_apart=is_apart)
         self._note(anywhere)
 
     def _opened(self, spaces: Spaces) -> Spaces:
@@ -199,8 +240,8 @@ class Reach:
             self._closed[spaces] = spaces if more == spaces else self._opened(more)
         return self._closed[spaces]
 
-    def _note(self, names: Iterable[str], spaces: Spaces = _ANY) -> None:
-        for name in names:
+    def _note(self, names: Collection[str], spaces: Spaces = _ANY, is_apart: bool = False) -> None:
+        for name in (*names, *(_APART + name for name in names)) if is_apart else names:
             old = self._used.get(name)
             if old is None or not spaces <= old:
                 self._used[name] = spaces | old if old else spaces
