@@ -29,6 +29,7 @@ _OF_THE_DEVICE = re.compile(
 _OF_PROCESSES = re.compile(r"(?i)world.?size|rank\b|gpus|device.?(count|ordinal|ids)|slurm|sbatch")
 _OF_MEMORY = re.compile(r"(?i)out of memory|allocate memory|MemoryError|shared memory|bus error")
 _OF_A_FILE = re.compile(r"(?i)no such file|not (be )?found|(not|n't) exist|cannot find|download")
+_OF_A_LIBRARY = re.compile(r"(?i)\blibrary\b|\.so\b")
 _OF_SERVICES = re.compile(r"(?i)api.?(key|token)|log ?in\b|offline|connect|name resolution")
 _OF_TYPES = re.compile(r"(?i)dtype|scalar type|should be the same")
 
@@ -165,7 +166,8 @@ def _wanted_by_words(message: str, code: str) -> str:
         return "a GPU"
     if _OF_SERVICES.search(message):
         return "the network"
-    return "a dataset or a checkpoint" if _OF_A_FILE.search(message) else ""
+    is_file = _OF_A_FILE.search(message) and not _OF_A_LIBRARY.search(message)
+    return "a dataset or a checkpoint" if is_file else ""
 
 
 def _has_kernels(files: Any) -> bool:

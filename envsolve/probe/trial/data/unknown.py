@@ -88,6 +88,8 @@ class Unknown:
         """The size of the batch tells nothing of the rest. Unpacking tells the rank."""
         frame = run.own_frame()
         line = paths.statement(frame) if frame else ""
+        if line.lstrip().startswith("assert "):  # it fails, and is left out
+            return self._like()
         if set(re.findall(r"\.(?:shape|size)\b(.{0,3})", line)) <= {"[0]", "(0)"}:
             return (BATCH,) if name == "shape" else lambda dim=0: BATCH
         names = re.fullmatch(r"([\w ,()]+,[\w ,()]+)= *[\w.]+\.(shape|size\(\)) *(#.*)?", line)
@@ -233,6 +235,9 @@ def _fit(value: Unknown, name: str, other: Any, *, is_first: bool) -> None:
         value._become([f"{before} {shape[1]}" for before in ("", "L", "L W", "P")])
     elif is_first and name == "embedding":
         value._become(["i 32", "label"])
+    elif name == "__getitem__" and re.search("mask|valid|bool", " ".join(value._words())):
+        value._take("b", *shape)
+        value._tensor = value._tensor.bool()
     elif name in ("__getitem__", "index_select"):
         value._become(["label"])
     elif name in _OF_LABELS:
