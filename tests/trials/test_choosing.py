@@ -35,3 +35,11 @@ def test_it_is_the_one_that_trains(make_repo, lines, scripts, first):
     repo = make_repo(files | {"README.md": "## Training\n```\n" + "\n".join(lines) + "\n```\n"})
     plan, needs = envsolve.resolve(repo, gpu="RTX 4090"), envsolve.scan(repo).needs
     assert trials.commands(plan, Tree(repo), needs.commands)[0].text == first
+
+
+def test_a_placeholder_in_indented_code_is_no_html(make_repo):
+    readme = "## Training\nTo train:\n\n    python train.py --out <ckpt dir> --lr 1\n"
+    repo = make_repo({"train.py": TRAINS.format("torch"), "README.md": readme})
+    plan, needs = envsolve.resolve(repo, gpu="RTX 4090"), envsolve.scan(repo).needs
+    [command] = trials.commands(plan, Tree(repo), needs.commands)
+    assert command.text == "python train.py --out '<ckpt dir>' --lr 1"

@@ -157,10 +157,20 @@ def _made(call: Function, *args: Any, **named: Any) -> Any:
 
 def _stays(call: Function, self: Any, *args: Any, **named: Any) -> Any:
     _used()
+    _copy_buffers(self)
     return self
 
 
+def _copy_buffers(model: Any) -> None:
+    """On its way to a GPU a buffer is copied, and one that was a `Parameter` is then no leaf."""
+    for layer in model.modules() if hasattr(model, "modules") else ():
+        for name, buffer in layer._buffers.items():
+            if buffer is not None and buffer.requires_grad and buffer.is_leaf:
+                layer._buffers[name] = buffer.clone()
+
+
 def _moved(call: Function, self: Any, *args: Any, **named: Any) -> Any:
+    _copy_buffers(self)
     return _made(call, self, *map(on_cpu, args[:1]), *args[1:], **named)
 
 

@@ -14,7 +14,10 @@ _FENCE = lazy.compile(r"(?:[>*+-] |\d+\. )?(`{3,}(?!`)|~{3,}(?!~))([^`]*)")
 _LITERAL = lazy.compile(r"^\.\. code\b|^(?!\.\.).*::$")  # reStructuredText's blocks
 _UNDERLINE = lazy.compile(r"([=~^-])\1{2,}")
 _USAGE_LABEL = lazy.compile(r"(?i)\*\*((?:\w+ ){0,2}(?:usage|inference|training|demo)):?\*\*:?")
-_TAG = lazy.compile(r"</?[a-zA-Z][\w-]*(?:\s[^<>]*)?/?>")
+# The first form is an option with its placeholder, as in `--out <some folder>`.
+_TAG = lazy.compile(
+    r"((?<!\S)--?[a-zA-Z][\w-]*[ =]<(?!br)\w[^<>=]*>)|</?[a-zA-Z][\w-]*(?:\s[^<>]*)?/?>"
+)
 
 
 class DocLine(NamedTuple):
@@ -71,5 +74,5 @@ def lines(text: str) -> Iterator[DocLine]:
 
 def _visible(line: str) -> str:
     if "<" in line:
-        line = _TAG.sub("", re.sub(r"</?code\b[^<>]*>", "`", line))
+        line = _TAG.sub(r"\1", re.sub(r"</?code\b[^<>]*>", "`", line))
     return html.unescape(line).strip() if "&" in line and "://" not in line else line.strip()
