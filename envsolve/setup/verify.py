@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -13,6 +14,7 @@ import msgspec
 
 from envsolve.model import migrations
 from envsolve.model.errors import EnvsolveError
+from envsolve.model.programs import Finished
 from envsolve.model.project.reach import LeftOut
 from envsolve.model.report import Check, Report
 from envsolve.model.requirements import name_of
@@ -155,7 +157,7 @@ def _tools(setup: Setup, seen: _Seen) -> Iterator[Check]:
         yield Check("torch on the GPU", *seen.gpu)
 
 
-def _kernel(setup: Setup, *, run: bool) -> Iterator[Check]:
+def _kernel(setup: Setup, *, last: bool, run: bool = False) -> Iterator[Check]:
     plan, variables = setup.plan, setup.variables
     if not (plan.toolkit and plan.compiler):
         return
@@ -163,16 +165,24 @@ def _kernel(setup: Setup, *, run: bool) -> Iterator[Check]:
     flags = gpu_code.gencode_flags(plan.arch_list)
     # On Windows nvcc would otherwise enter MSVC's environment a second time.
     flags += ["-ccbin", variables["CC"]] if plan.compiler.name == "gcc" else ["--use-local-env"]
-    if run and not setup.windows:
-        flags += ["--cudart=shared", "-lstdc++"]
-    with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "kernel.cu").write_text(_KERNEL)
-        target = ["-o", "kernel.exe"] if run else ["-c"]
-        done = setup.capture(home / "bin/nvcc", *flags, "kernel.cu", *target, cwd=Path(folder))
+    kept = setup.state / f"kernel-{digest(plan.toolchain)}.o"  # from the check before the builds
+    with tempfile.TemporaryDirectory() as scratch:
+        folder, nvcc = Path(scratch), [home / "bin/nvcc", *flags]
+        if last and kept.exists():
+            shutil.move(kept, folder / "kernel.o")
+            done = Finished(0, "", "")
+        else:
+            (folder / "kernel.cu").write_text(_KERNEL)
+            done = setup.capture(*nvcc, "kernel.cu", "-c", "-o", "kernel.o", cwd=folder)
+        if not last and (folder / "kernel.o").exists():
+            shutil.move(folder / "kernel.o", kept)
+        if run and not done.code:
+            shared = [] if setup.windows else ["--cudart=shared", "-lstdc++"]
+            done = setup.capture(*nvcc, *shared, "kernel.o", "-o", "kernel.exe", cwd=folder)
         if run and not done.code:
             folders = [variables.get("LD_LIBRARY_PATH"), *map(str, home.glob("lib*"))]
             env = {"LD_LIBRARY_PATH": os.pathsep.join(filter(None, folders))}
-            done = setup.capture(Path(folder, "kernel.exe"), env=env)
+            done = setup.capture(folder / "kernel.exe", env=env)
     if done.code:
         yield Check("test kernel", False, (done.stdout + done.stderr).strip())
     elif run:
@@ -199,7 +209,7 @@ def toolchain(setup: Setup) -> None:
     """A check of seconds, before a build of minutes. Raises if it fails."""
     with ThreadPoolExecutor() as pool:  # torch's first import is slow
         seen = pool.submit(_inspect, setup, {})
-        kernel = list(_kernel(setup, run=False))
+        kernel = list(_kernel(setup, last=False))
     checks = [*_tools(setup, seen.result()), *kernel]
     report.show(checks)
     if failed := [check.name for check in checks if not check.ok]:
@@ -244,14 +254,18 @@ def everything(setup: Setup, partial: Partial = "") -> Report:
     """
     (setup.state / "report.json").unlink(missing_ok=True)
     parts = list(_parts(setup))
-    # First and alone, as the first import of torch compiles bytecode that the others then find.
-    seen = _inspect(setup, {name: file for part in parts for name, file in part.modules.items()})
+    files = {name: file for part in parts for name, file in part.modules.items()}
     # An entry would compile its JIT extensions as it is imported.
     all_built = all(check.ok for part in parts for check in part.checks)
     put_off = any(script.is_put_off() for script in jit.scripts(setup))
     waiting = partial == "no-build" and (put_off or (bool(setup.recipe.jit) and not all_built))
-    results = starts.try_entries(setup, untried=waiting)
-    checks, unbuilt = [*_tools(setup, seen), *_kernel(setup, run=bool(seen.gpu))], []
+    with ThreadPoolExecutor() as pool:
+        inspected = pool.submit(_inspect, setup, files)
+        if not setup.in_sites("torch/__pycache__"):
+            inspected.result()  # it compiles the bytecode that the entries then find
+        results = starts.try_entries(setup, untried=waiting)
+    seen = inspected.result()
+    checks, unbuilt = [*_tools(setup, seen), *_kernel(setup, last=True, run=bool(seen.gpu))], []
     checks += (*_frameworks(setup), *_kernel_libraries(setup), *_misfits(setup, seen))
     crashed = (False, seen.crash or "crashed")
     for name, own, modules in parts:
