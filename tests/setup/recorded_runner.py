@@ -32,6 +32,7 @@ def main():
     if os.environ.get("OS") == "Windows_NT":  # whose variables have no letter case
         environment.WINDOWS = True
         os.environ.update({name.upper(): value for name, value in os.environ.items()})
+        os.environ["XDG_CACHE_HOME"] = os.environ["LOCALAPPDATA"]
     command.main(Path(words[0]).resolve().parent, words[1:])
 
 
