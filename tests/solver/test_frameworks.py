@@ -262,7 +262,7 @@ def test_the_plan_says_where_mujoco_py_gets_its_library():
 def test_the_family_in_the_authors_lock_moves_with_jax():
     versions = {"flax": "0.8.4", "tqdm": "4.66.0"}
     locked = tuple(Locked(name=n, version=v, evidence=HERE) for n, v in versions.items())
-    project = replace(repo("jax==0.4.25", "flax", "tqdm", date="2025-10-01"), locked=locked)
+    project = replace(repo("jax==0.4.25", "flax>=0.8", "tqdm", date="2025-10-01"), locked=locked)
     assert [d.name for d in plan(project).deviations] == []
     assert [d.name for d in plan(project, 120).deviations] == ["jax", "flax"]
     assert "flax" in dict(plan(project, 120).recipe.packages.earlier)

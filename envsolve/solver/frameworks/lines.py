@@ -41,12 +41,16 @@ def conda(pick: Pick) -> tuple[str, ...]:
     return pick.build.conda if pick.on_gpu and not pick.installed else ()
 
 
+def is_capped(spec: str) -> bool:
+    return not admits(spec, "9999")
+
+
 def following(
     picks: Sequence[Pick], needs: Mapping[str, Requirement], python: str, day: datetime.date | None
 ) -> list[Deviation]:
     """Lift the repo's caps on the family of each framework that has had to move forward."""
     found: dict[str, Deviation] = {}
-    capped = [need for need in needs.values() if not admits(need.spec, "9999")]
+    capped = [need for need in needs.values() if is_capped(need.spec)]
     for pick in picks:
         build, signs = pick.build, pick.goal.signs
         if pick.goal.departure(build, python) == 1 or (day and build.date > day):

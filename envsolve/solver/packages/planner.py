@@ -114,9 +114,10 @@ class PackagePlanner:
         listed = merge((*required.values(), *stated.constraints))
         locked = (parse_line(f"{one.name}=={one.version}") for one in self._project.locked)
         capped = merge(locked if picks else ()) | merge(self._project.needs.overrides)
-        capped |= {name: need for name, need in listed.items() if need.spec or name not in capped}
+        capped |= {name: need for name, need in listed.items() if lines.is_capped(need.spec)}
         followers = lines.following(picks, capped, setting.python, as_of)
-        listed |= {one.name: replace(capped[one.name], spec=one.chosen) for one in followers}
+        for one in followers:
+            listed[one.name] = replace(listed.get(one.name, capped[one.name]), spec=one.chosen)
         fitting = Fitting(listed.values(), setting, kb, self._reach)
         for name, spec, why in (limit for pick in picks for limit in lines.limits(pick)):
             fitting.limit(name, spec, why, firm=True)
