@@ -198,6 +198,9 @@ def setback(before: Attempt, after: Attempt) -> str:
         return f"setup then stops at its {after.stage} stage: {after.failures[0].detail}"
     if before.report.ok > after.report.ok or before.report.ready > after.report.ready:
         return f"it makes things worse. {after.report.summary}"
+    started, starts = ({s.entry for s in each.report.starts if s.ok} for each in (before, after))
+    if after.report.starts and starts < started:
+        return f"{min(started - starts)} then no longer starts, and nothing else begins to"
     return ""
 
 

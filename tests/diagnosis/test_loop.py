@@ -4,6 +4,7 @@ import json
 import os
 
 import pytest
+from msgspec.structs import replace
 
 from envsolve import read_plan
 from envsolve.locking import locks
@@ -11,7 +12,7 @@ from envsolve.model import events
 from envsolve.model.errors import EnvsolveError
 from envsolve.model.failures import Failure, stage
 from envsolve.model.files import write_atomic
-from envsolve.model.report import Report
+from envsolve.model.report import Report, StartCheck
 from envsolve.setup import entering, runner
 from envsolve.setup.environment import Environment
 from tests.support import REPO, cli, resolved
@@ -103,6 +104,19 @@ def test_a_change_that_unreadies_the_environment_is_taken_back(paper):
     ready = Report(ok=True, ready=True, problems=(mild,))
     outcome = paper.install(lambda names: raising("OSError") if "einops" in names else ready)
     assert (outcome["ready"], paper.repairs, paper.has("einops")) == (True, [], False)
+
+
+def test_a_change_that_only_stops_another_entry_is_taken_back(paper):
+    def ending(names):
+        if "einops" in names:
+            starts = (StartCheck("t.py", False, "x"), StartCheck("u.py", False, "x"))
+            return replace(raising("ImportError: x"), starts=starts)
+        starts = (StartCheck("t.py", False, "no einops"), StartCheck("u.py", True, ""))
+        return replace(missing("einops"), starts=starts)
+
+    outcome = paper.install(ending)
+    assert (paper.repairs, paper.has("einops")) == ([], False)
+    assert "u.py then no longer starts" in outcome["dropped"][0]
 
 
 def test_what_the_users_flag_caused_is_not_repaired(paper):

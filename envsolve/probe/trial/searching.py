@@ -83,7 +83,8 @@ def _resorts(base: Record, before: Guesses) -> Iterator[Guesses]:
     """What gives up on a part of the script, the smallest part first."""
     stop = base.stop
     assert stop
-    if not stop.wants and verdicts.doubts(base) <= verdicts.SMALLER.keys():
+    is_spent = stop.kind in ("time", "memory")
+    if is_spent or (not stop.wants and verdicts.doubts(base) <= verdicts.SMALLER.keys()):
         return
     yield from _leaving(base, before, "aside")
     lacks_data = "data" in base.stand_ins.values() or base.lacking()
@@ -107,6 +108,8 @@ def _changes(base: Record) -> Iterator[Guesses]:
             yield {"batch": 2}
         if "size" in guesses and stop.kind != "time":
             yield {"size": 64}
+        if "items" in guesses and stop.kind != "time":
+            yield {"items": guesses["items"].options[1]}
         return
     if stop.wants == "a GPU" and not (stop.kind != "error" and "gpus" in guesses):
         return

@@ -69,8 +69,8 @@ def _kind(node: ast.stmt, *, is_innermost: bool) -> str:
         return "check" if is_innermost else ""
     if run.is_marked("invented weights") and _LOADS_WEIGHTS.fullmatch(first):
         return "weights"
-    if _ASIDE.match(first):
-        return "aside"
+    if _ASIDE.match(first):  # in a script that does not train, it may be the main work
+        return "aside" if run.is_marked("optimizer") or run.SETTINGS["role"] == "train" else ""
     return "" if _RUNS_ALL.fullmatch(first) and not _MAKES_DATA.search(first) else "other"
 
 

@@ -18,7 +18,7 @@ from .journal import Record, Stop
 
 _TICK = 0.03
 _LAST_WORDS = 45.0  # seconds after two iterations, for a script that no hook hears of again
-_STALL = 12.0  # seconds without a word from a script that has invented data
+_STALL = 12.0  # seconds without a word from a script, which is then asked where it is
 _EVALUATING = 6.0  # seconds, once its model has run
 # glibc then keeps the pages of large tensors, and idle threads sleep.
 _THRIFTY = {
@@ -121,7 +121,9 @@ class Starter:
             queued = _proc_number(pid, "schedstat") / 1e9
             self._queued += max(0.0, queued - seen.get(pid, queued))
             seen[pid] = queued
-            if self.now() > heard + _STALL and "invented" in record.marks and not record.steps:
+            pages = _proc_number(pid, "statm")
+            is_due = self.now() > heard + (1 if pages > self._memory / 2 else _STALL)
+            if is_due and record.processes and not record.steps:
                 heard = self.now()
                 with contextlib.suppress(OSError):
                     os.kill(pid, signal.SIGURG)
@@ -131,7 +133,7 @@ class Starter:
                 record.stop = self._ending(record, code, start)
             elif self.now() > deadline:
                 record.stop = Stop("time", {"detail": "the time limit is over"})
-            elif _proc_number(pid, "statm") > self._memory:
+            elif pages > self._memory:
                 record.stop = Stop("memory", {"detail": "it took half of this machine's memory"})
             if record.stop:
                 return record

@@ -57,10 +57,10 @@ class StalledError(Exception):
 
 
 def _stalled(number: int, frame: object) -> None:
-    """The conductor has long heard nothing. That is no wonder while the model trains."""
+    """It takes long, or much memory. That is no wonder in training, or with real data."""
     own = _positions()
     is_aside = any(kind == "aside" for _, kind in sites.to_leave(own))
-    if own and (is_aside or not run.is_marked("model called")):
+    if own and (is_aside or (run.is_marked("invented") and not run.is_marked("model called"))):
         raise StalledError("it makes no headway")
 
 

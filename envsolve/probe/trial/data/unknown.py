@@ -10,6 +10,7 @@ import types
 from typing import Any, Callable, Iterator, List, Sequence
 
 from ...arguments import STAND_IN
+from ...own_code import text_of
 from .. import run
 from . import paths, shapes
 
@@ -17,6 +18,8 @@ BATCH = 2
 _COUNT = re.compile(
     r"(?i)^(n|num|nb)_|^n(class|feat|user|item|node|token)|_(size|dim|len|length|num|count)$"
 )
+_KEY = re.compile(r"""\[['"](\w{1,30})['"]\]""")
+_WITH_WEIGHTS = ("matmul", "mm", "bmm", "add", "sub", "mul", "expand_as", "view_as")
 _OF_LABELS = ("cross_entropy", "nll_loss")
 _ARITHMETIC = "add sub mul truediv floordiv mod pow matmul and or xor"
 _COMPARING = "lt le gt ge"
@@ -82,6 +85,12 @@ class Unknown:
             return getattr(sys.modules["torch"].ones(1), name)
         if name in ("shape", "size"):
             return self._shape(name)
+        if name == "items":  # each key that the code may ask for
+            texts = " ".join(map(text_of, run.OWN.loaded()))
+            return {key: Unknown(key) for key in _KEY.findall(texts)}.items
+        if name in _WITH_WEIGHTS:
+            method = getattr(sys.modules["torch"].Tensor, name)
+            return lambda *args, **more: _apply(method, (self, *args), more)
         return named(name) if _COUNT.search(name) else Unknown(*self._words(), name)
 
     def _shape(self, name: str) -> Any:
