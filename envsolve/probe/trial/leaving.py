@@ -125,14 +125,19 @@ def _leaves(line: int) -> bool:
     if site in run.SETTINGS["guesses"].get("left", ()):
         run.stand_in("left", f"leaving out {site}")
         return True
-    # What has reached a layer or a tensor's function is no longer unknown.
-    places = " ".join(f"{f.f_code.co_filename}:{f.f_code.co_name}" for f, _ in walk_tb(trace))
-    is_innermost = len(sites.own_frames(error)) == 1 and not _OF_THE_MODEL.search(places)
-    if is_innermost and len(_following) < _MOST_FOLLOWING and _uses_unknown(node, frame):
+    is_innermost = len(sites.own_frames(error)) == 1 and not isinstance(error, stops.StalledError)
+    is_following = is_innermost and _uses_unknown(node, frame) and not _is_of_the_model(error)
+    if is_following and len(_following) < _MOST_FOLLOWING:
         _following.append(None)
         run.stand_in("data", "leaving out what needs an unknown value")
         return True
     return False
+
+
+def _is_of_the_model(error: BaseException) -> bool:
+    """What has reached a layer is no longer unknown. A transform may refuse it, though."""
+    places = [f"{f.f_code.co_filename}:{f.f_code.co_name}" for f, _ in walk_tb(error.__traceback__)]
+    return any(map(_OF_THE_MODEL.search, places[-1:] if "Unknown" in str(error) else places))
 
 
 def _uses_unknown(node: ast.stmt, frame: types.FrameType) -> bool:

@@ -44,6 +44,14 @@ class Weights(dict):  # type: ignore[type-arg]
     def pop(self, key: Any, *default: Any) -> Any:
         return super().pop(key, *default or [Weights()])
 
+    def items(self) -> Any:
+        """A script may keep those that its model has, and give up if there are none."""
+        frame = run.own_frame()
+        compares = frame and ".state_dict()" in paths.function(frame) and not self
+        if frame and compares and run.guess(f"keys {run.site(frame)}", [True, False]):
+            return next(_weights_at_hand(), {}).items()
+        return super().items()
+
     def copy(self, *args: Any, **named: Any) -> "Weights":
         return self
 
@@ -51,16 +59,20 @@ class Weights(dict):  # type: ignore[type-arg]
     state_dict = float = half = cpu = cuda = to = eval = copy
 
 
-def _first_weight(name: str) -> Any:
-    """A script may adapt one weight to its model, which is among its variables."""
-    torch = sys.modules["torch"]
+def _weights_at_hand() -> Iterator[Any]:
+    """Those of each model among the script's variables."""
+    kind = sys.modules["torch"].nn.Module
     for frame in filter(run.is_own, run.callers()):
-        for model in frame.f_locals.values():
-            weights = model.state_dict() if isinstance(model, torch.nn.Module) else {}
-            for key in weights:
-                if key.endswith(name) or name.endswith(key):
-                    return weights[key].clone()
-    return torch.zeros(1, 1, 1, 1)
+        yield from (each.state_dict() for each in frame.f_locals.values() if isinstance(each, kind))
+
+
+def _first_weight(name: str) -> Any:
+    """A script may adapt one weight to its model."""
+    for weights in _weights_at_hand():
+        for key in weights:
+            if key.endswith(name) or name.endswith(key):
+                return weights[key].clone()
+    return sys.modules["torch"].zeros(1, 1, 1, 1)
 
 
 def hook(torch: Any) -> None:

@@ -46,6 +46,12 @@ def pixels(side: int, channels: int, seed: int) -> Any:
     return (patches[:side, :side] + stream.randint(0, 32, (side, side, channels))).astype("uint8")
 
 
+def sparse() -> Any:
+    """Which user has which item, or which nodes are joined."""
+    ring = sum(numpy().roll(numpy().eye(200, dtype="float32"), n, 1) for n in (-7, -1, 1, 7))
+    return importlib.import_module("scipy.sparse").coo_matrix(ring)
+
+
 def width() -> int:
     """The number of features. An error that names another corrects it."""
     named = [*options.number(_NODES, 2, 9999), *options.number(_WIDTHS, 1, 9999)]

@@ -71,6 +71,7 @@ def hook() -> None:
     values = {
         "numpy": {"load": _load, "loadtxt": _table, "genfromtxt": _table, "fromfile": _flat},
         "scipy.io": {"loadmat": _archive},
+        "scipy.sparse": {"load_npz": _sparse},
         "joblib": {"load": _pickle},
         "pandas": dict.fromkeys(("read_csv", "read_table", "read_parquet", "read_hdf"), _frame),
         "nibabel": {"load": lambda path, frame, *args, **named: media.volume(path, frame)},
@@ -187,6 +188,11 @@ def _dict_reader(call: Function, kind: Any, *args: Any, **named: Any) -> Any:
 def _pickle(path: str, frame: Any, *args: Any, **named: Any) -> Any:
     paths.invent(path, "records")
     return records.whole(frame, path, [])
+
+
+def _sparse(path: str, frame: Any) -> Any:
+    paths.invent(path, "arrays")
+    return arrays.sparse().tocsr()
 
 
 def _archive(path: str, frame: Any, *args: Any, **named: Any) -> Any:

@@ -1,5 +1,6 @@
 """What JSON, pickles, HDF5 and their kind hold. A field comes to be when the script asks for it."""
 
+import collections
 import re
 import sys
 from typing import Any, Dict, Iterator, List
@@ -95,6 +96,10 @@ class Arrays(Record):
     def get(self, key: Any, default: Any = None) -> Any:
         return self[key]
 
+    @property
+    def attrs(self) -> Any:
+        return collections.defaultdict(lambda: 1)
+
     close = __exit__
 
 
@@ -131,6 +136,7 @@ def value(kind: str, place: str, path: str, number: int, table: Any = Record) ->
         "many": lambda: 64,
         "size": media.size,
         "middle": lambda: media.size() / 2,
+        "sparse": arrays.sparse,
         "box": _box,
         "boxes": lambda: [_box()],
     }
@@ -145,6 +151,8 @@ def _box() -> List[float]:
 def whole(frame: Any, path: str, likely: List[str]) -> Any:
     """The content of a file, which may be unpacked at once."""
     place, kinds = run.site(frame), [*likely, *WHOLE]
+    if re.search(r"\.to(coo|csr)\(|(coo|csr)_matrix", paths.function(frame)):
+        kinds.insert(len(likely), "sparse")
     own = [each for each in run.callers() if run.is_own(each)][:2]
     unpacking = next(filter(paths.unpacked, own), None)
     if unpacking:  # the caller of a short function may unpack what that has read

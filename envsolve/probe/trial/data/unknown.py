@@ -158,7 +158,8 @@ class Unknown:
         return True
 
     def __contains__(self, part: object) -> bool:
-        return True
+        """It has every key. A script may draw numbers until it finds one that is not in it."""
+        return isinstance(part, str)
 
     __int__, __fspath__, __delitem__ = __index__, __repr__, __exit__
     __next__ = __enter__ = __neg__ = __invert__ = __abs__ = __round__ = _like
