@@ -53,17 +53,18 @@ def begin_file(url: str, client: Client) -> None:
             response.raw.read(1)
 
 
-def silent(urls: Iterable[str], pip: Mapping[str, str]) -> list[str]:
+def silent(urls: Iterable[str], pip: Mapping[str, str], *, patient: bool = False) -> list[str]:
     """Return those of `urls` that give no answer in time. A refusal is an answer."""
     remote = list(dict.fromkeys(url for url in urls if url.startswith("http")))
-    client = impatient(pip, remote)
+    seconds = 3 * SECONDS if patient else SECONDS
+    client = Client(pip, remote, timeout=seconds, retries=0)
 
     def ask(url: str) -> None:
         with contextlib.suppress(Refused), client.get(url, {}):
             pass
 
     asked = {url: _started(functools.partial(ask, url)) for url in remote}
-    answered = concurrent.futures.wait(asked.values(), SECONDS).done
+    answered = concurrent.futures.wait(asked.values(), seconds).done
     return [url for url, one in asked.items() if one not in answered or one.exception()]
 
 

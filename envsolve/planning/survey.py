@@ -58,12 +58,11 @@ class Survey:
 
     def is_online(self) -> bool:
         main = [f"{url.rstrip('/')}/pip/" for url in self._releases.indexes[:1]]
-        return bool(main) and not reach.silent(main, self._releases.pip)
+        return bool(main) and not reach.silent(main, self._releases.pip, patient=True)
 
     def has_conda_forge(self) -> bool:
-        return not reach.silent(
-            [f"{channel_urls(('conda-forge',))[0]}/noarch/"], self._releases.pip
-        )
+        listing = f"{channel_urls(('conda-forge',))[0]}/noarch/repodata.json"
+        return not reach.silent([listing], self._releases.pip, patient=True)
 
     def _torch(self) -> Iterator[Ways]:
         index, torch = self._plan.recipe.torch_index, self._plan.torch

@@ -37,7 +37,6 @@ def _of_toolchain(failure: Failure, case: Case) -> Iterator[Outage]:
     elif step == "conda":
         if not survey.has_conda_forge():
             yield Outage("conda-forge", SILENT)
-            return
         for part in (toolkit, torch):
             if part and part.source in ("nvidia", "conda-forge"):
                 yield from ways_around(part, "conda could not make the environment")
