@@ -39,6 +39,7 @@ def test_triton_on_an_old_torch_is_refused_with_the_ways_out(make_repo):
     [
         ("-Wall -Wno-cpp -Wl,-rpath,/x -O3 -std=gnu++17", "/O2 /std:c++17"),
         ("-lm -lcublas -L/opt/lib", "cublas.lib /LIBPATH:/opt/lib"),
+        ("-LIBPATH:C:/lib -link", "-LIBPATH:C:/lib -link"),
         ("-W3 -WX -Wv:18 -LD /wd4624 -DN=3 -fPIC", "-W3 -WX -Wv:18 -LD /wd4624 -DN=3 -fPIC"),
     ],
 )
@@ -49,3 +50,4 @@ def test_gccs_flags(given, fitted):
 def test_nvcc_keeps_its_own_flags():
     given = ["-O3", "-lineinfo", "-Xcompiler", "-Wextra", "--compiler-options='-Wall -O3 -fPIC'"]
     assert flags.for_nvcc(given, RULES) == ["-O3", "-lineinfo", "--compiler-options", "/O2,-fPIC"]
+    assert flags.for_nvcc(["-Xcompiler", "/I a b"], RULES) == ["-Xcompiler", "/I a b"]

@@ -24,8 +24,10 @@ def for_nvcc(words: Iterable[str], rules: Dict[str, str]) -> List[str]:
     for word in rest:
         option, _, value = word.partition("=")
         if option in _TO_HOST:
-            handed = for_msvc(re.split("[, ]", (value or next(rest, "")).strip("'\"")), rules)
-            fitted += [option, ",".join(handed)] if handed else []
+            value = value or next(rest, "")
+            given = re.split("[, ]", value.strip("'\""))
+            handed = for_msvc(given, rules)
+            fitted += [option, value if handed == given else ",".join(handed)] if handed else []
         else:
             fitted.append(word)
     return fitted
