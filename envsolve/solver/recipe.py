@@ -10,6 +10,7 @@ from envsolve.kb.schema.toolchain import ToolkitRoute
 from envsolve.model.plan import Recipe
 from envsolve.model.plan.packages import Packages
 from envsolve.model.project import Hazard
+from envsolve.model.requirements import name_of
 from envsolve.model.versions import admits, named_versions, parse, simplified
 from envsolve.probe.gpu_code import filled
 from envsolve.solver.installs import installs_of
@@ -94,6 +95,7 @@ def variables(p: Problem, c: Candidate) -> dict[str, str]:
     if c.compiler and c.compiler.release.name == "msvc":
         env["DISTUTILS_USE_SDK"] = "1"
     conditions, kinds = p.conditions(c), {"", *(e.kind for e in p.built)}
+    kinds.update(map(name_of, p.companions(c).conda))  # a dependency may be built with CMake too
     for variable in p.kb.variables:
         if variable.extension in kinds and variable.when.holds(**conditions):
             env[variable.name] = variable.value

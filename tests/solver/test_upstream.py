@@ -5,6 +5,7 @@ from msgspec.structs import replace
 
 from envsolve import NoSolution
 from envsolve.model.project import Reach, Use
+from envsolve.model.project.readings import Reading
 from tests.solver.support import HERE, machine, project, solve
 
 
@@ -88,3 +89,10 @@ def test_a_jetson_gets_its_driver_with_jetpack():
     with pytest.raises(NoSolution) as refusal:
         solve(project(), machine(87, platform="linux-aarch64", driver="540"))
     assert refusal.value.ways_out[0].startswith("install a JetPack with driver 580")
+
+
+def test_cmake_4_is_told_to_take_the_old_project_of_a_dependency():
+    repo = project(extension=None, needs=("faces",))
+    read = Reading(name="faces", version="1.0", compiles="c++", isolated=True, conda=("cmake",))
+    assert "CMAKE_POLICY_VERSION_MINIMUM" not in solve(repo, machine(86)).env
+    assert solve(repo, machine(86), readings=(read,)).env["CMAKE_POLICY_VERSION_MINIMUM"] == "3.5"
