@@ -60,6 +60,17 @@ def hook_variables() -> None:
         replace(type(os.environ), "__getitem__", get)
 
 
+def hook_click_paths(module: Any) -> None:
+    def convert(call: Callable[..., Any], kind: Any, value: Any, *args: Any, **named: Any) -> Any:
+        if kind.exists and paths.of(value) and not os.path.lexists(value):
+            kind.exists = False
+            paths.INPUTS.add(paths.of(value))
+            run.note("absent", path=paths.of(value))
+        return call(kind, value, *args, **named)
+
+    replace(module.Path, "convert", convert)
+
+
 def _is_concerned() -> bool:
     caller = next((f for f in run.callers() if "argparse" not in f.f_code.co_filename), None)
     return bool(run.own_frame() or (caller and _LAUNCHER.search(caller.f_code.co_filename)))

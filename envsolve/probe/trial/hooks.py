@@ -81,6 +81,7 @@ def start() -> None:
             "accelerate.accelerator": processes.accelerate,
             "yaml": lambda module: replace(module, "load", options.shrunk),
             "click.core": options.hook_click,
+            "click.types": arguments.hook_click_paths,
             "absl.flags": options.hook_absl,
             "ml_collections": options.hook_config_dict,
             "yacs.config": options.hook_yacs,

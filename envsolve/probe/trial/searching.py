@@ -19,6 +19,7 @@ _TOLD = {
     "parts": r"unpack \(expected (?:at least )?(\d+)",
 }
 _SIDES = re.compile(r"[(\[](\d{2,4})(?:[*x]|, )(\d{2,4})[)\]]")
+_OF_THE_NETWORK = re.compile(r"^the network(?! or)|URLError|ConnectionError|name resolution")
 _OF_FILES = re.compile(r"(exists|glob|open) |folders$|count$")
 
 
@@ -57,9 +58,14 @@ def next_guesses(runs: List[Record], tried: List[Guesses]) -> Optional[Guesses]:
     is_stale = is_stale or sum(run.seconds for run in since) > _PATIENCE
     changes = [*_at_once(base, before), *(() if is_stale else _changes(base))]
     for change in [*changes, *_resorts(base, before)]:
-        if {**before, **change} not in tried:
+        if _meant({**before, **change}, base) not in [_meant(each, base) for each in tried]:
             return {**before, **change}
     return None
+
+
+def _meant(guesses: Guesses, base: Record) -> Guesses:
+    """A guess that is not named has its first option."""
+    return {**{name: guess.options[0] for name, guess in base.guesses.items()}, **guesses}
 
 
 def _leaving(base: Record, before: Guesses, *kinds: str) -> Iterator[Guesses]:
@@ -73,7 +79,9 @@ def _at_once(base: Record, before: Guesses) -> Iterator[Guesses]:
     """No guess gives a script the network, or the weights that it looks into."""
     yield from _leaving(base, before, "weights")
     wants = base.stop.wants if base.stop else ""
-    if wants == "the network":
+    if base.stop and _OF_THE_NETWORK.search(f"{wants} {base.stop.problem.get('detail')}"):
+        asked = [name for name in base.guesses if name.startswith("exists ")]
+        yield from ({name: True} for name in asked[-1:])  # it downloads what is not there
         yield from _leaving(base, before, "aside", "check", "other")
     if wants.endswith("or more time"):  # each further guess would stall as long
         yield from _resorts(base, before)

@@ -1,6 +1,7 @@
 """Lists, labels and corpora. A line has as many fields as the script splits it into."""
 
 import io
+import os
 import re
 from typing import Any, Iterator, List
 
@@ -114,9 +115,14 @@ class Absent(io.TextIOBase):
         likely = ["boxes" if is_label else "points"] if is_item else []
         if re.search(r"(?i)tokeni|vocab|corpus|sentence|\bwords\b", self._near + path):
             likely.append("sentences")
+        if re.search(r"(?i)img_formats|img_extensions", self._near):
+            likely.append("pictures")
         form = run.guess(f"lines {self._place}", list(dict.fromkeys([*likely, *_FORMS])))
         if form == "boxes":  # as YOLO has them
             return ["0 0.5 0.5 0.4 0.4"]
+        if form == "pictures":  # as YOLO has them
+            folder = os.path.join(os.path.dirname(self.name), "images")
+            return [os.path.join(folder, each) for each in paths.names(".jpg")]
         if form == "points":
             return [f"{n % 13 / 13} {n % 17 / 17} {n % 19 / 19}" for n in range(4096)]
         if form == "sentences":
