@@ -1,8 +1,10 @@
 """Getting a script past its command line."""
 
 import argparse
+import functools
 import re
 import sys
+from pathlib import Path
 from typing import Any, Callable, List, Sequence, Set
 
 from .confinement.patching import replace
@@ -72,7 +74,12 @@ def demand_nothing(parser: argparse.ArgumentParser) -> Set[str]:
             if action.default not in (None, argparse.SUPPRESS, ""):
                 continue  # the authors' own example
             action.default = [value] if several else value
-            if value is STAND_IN:
-                action.type = None
+            if value is STAND_IN and action.type not in (None, str, Path):
+                action.type = functools.partial(_unless_stand_in, action.type)
             names.add(action.dest)
     return names
+
+
+def _unless_stand_in(convert: Any, word: str) -> Any:
+    """argparse converts a default too, and a stand-in may not be of that type."""
+    return word if word == STAND_IN else convert(word)

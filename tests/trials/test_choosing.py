@@ -1,8 +1,13 @@
 """Which of a README's commands a trial runs first."""
 
+import argparse
+import json
+from pathlib import Path
+
 import pytest
 
 import envsolve
+from envsolve.probe.arguments import STAND_IN, demand_nothing
 from envsolve.scanning import trials
 from envsolve.scanning.tree import Tree
 
@@ -43,3 +48,12 @@ def test_a_placeholder_in_indented_code_is_no_html(make_repo):
     plan, needs = envsolve.resolve(repo, gpu="RTX 4090"), envsolve.scan(repo).needs
     [command] = trials.commands(plan, Tree(repo), needs.commands)
     assert command.text == "python train.py --out '<ckpt dir>' --lr 1"
+
+
+def test_a_required_option_keeps_its_type():
+    parser = argparse.ArgumentParser()
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--sizes", type=json.loads, required=True)
+    assert demand_nothing(parser) == {"data", "sizes"}
+    assert vars(parser.parse_args(["x", "--sizes", "[1]"])) == {"data": Path("x"), "sizes": [1]}
+    assert parser.parse_args(["x"]).sizes == STAND_IN

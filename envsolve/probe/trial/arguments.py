@@ -100,7 +100,10 @@ def _parse_known(
     values, rest = call(parser, args, namespace, **named)
     for action in parser._actions:
         if run.own_frame() and hasattr(values, action.dest):
-            is_made_up = action.dest in demanded and getattr(values, action.dest) is action.default
+            value = getattr(values, action.dest)
+            is_made_up = action.dest in demanded and (
+                value is action.default or str(value) == STAND_IN
+            )
             _fill(action, values, is_made_up)
     options.shrink(vars(values), 0)
     if run.own_frame():
@@ -161,8 +164,8 @@ def _fill(action: Any, values: Any, is_made_up: bool) -> None:
         choices = action.choices or _configurations(name) or _compared_with(name)
         if choices:
             value = run.guess(f"option {name}", [c for c in choices if type(c) is str] or [1])
-        elif value == STAND_IN:
-            value = f"{STAND_IN}/{name}"
+        elif str(value) == STAND_IN:
+            value = type(value)(f"{STAND_IN}/{name}")
         run.stand_in("arguments", f"a value for {name}")
     elif value in (None, "") and action.type in (None, str, Path) and _INPUT.search(name.lower()):
         if run.guess(f"unset {name}", [False, True]):
