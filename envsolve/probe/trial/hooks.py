@@ -87,6 +87,7 @@ def start() -> None:
             "yacs.config": options.hook_yacs,
             "tyro": lambda module: replace(module, "cli", options.shrunk_object),
             "lmdb": databases.hook,
+            "tensorflow_datasets.core.dataset_info": tensorflow_sets.hook_descriptions,
             "tensorflow_datasets.core.dataset_builder": tensorflow_sets.hook_builders,
             **dict.fromkeys(tensorflow_sets.KERAS_MODULES, tensorflow_sets.hook_keras),
             "wandb": _wandb,

@@ -161,10 +161,15 @@ def plugins(modules: Modules, needs: Needs, start: Start) -> Iterator[str]:
                 yield f"{folder}/__init__.py"
 
 
+def first_run(needs: Needs, entry: str) -> Command | None:
+    """Return the docs' first command that runs an entry, a required one if any."""
+    runs = (c for c in needs.commands if c.kind == "run" and c.path == entry)
+    return min(runs, key=lambda command: command.optional, default=None)
+
+
 def argument_words(needs: Needs, entry: str) -> set[str]:
     """Return the values with which the docs first run an entry: `crafter` of `--env=crafter`."""
-    runs = (c for c in needs.commands if c.kind == "run" and c.path == entry)
-    first = min(runs, key=lambda command: command.optional, default=None)
+    first = first_run(needs, entry)
     words = re.split(r"[ =,]", " ".join(first.arguments)) if first else ()
     return set(filter(str.isidentifier, words))
 

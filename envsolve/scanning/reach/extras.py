@@ -5,14 +5,14 @@ from collections import Counter
 from envsolve.model.project import Needs
 from envsolve.probe.uses import ALWAYS
 from envsolve.scanning.dependencies import cues
+from envsolve.scanning.reach.entries import first_run
 from envsolve.scanning.reach.reached import Reached
 
 
 def of_commands(reached: Reached, needs: Needs) -> set[str]:
     """Return the extras and packages with which the docs first run each entry."""
-    runs = [c for c in needs.commands if c.kind == "run" and c.path in reached.entries]
-    first = {c.path: c for c in reversed(sorted(runs, key=lambda c: c.optional))}  # noqa: C413
-    return {name for command in first.values() for name in command.brings}
+    runs = filter(None, (first_run(needs, entry) for entry in reached.entries))
+    return {name for command in runs for name in command.brings}
 
 
 def brought(reached: Reached, needs: Needs) -> list[str]:

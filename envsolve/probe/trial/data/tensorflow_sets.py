@@ -56,11 +56,14 @@ def _report(name: str, what: str) -> None:
     run.stand_in("data", what)
 
 
-def hook_builders(module: Any) -> None:
-    about = sys.modules["tensorflow_datasets.core.dataset_info"].DatasetInfo
+def hook_descriptions(module: Any) -> None:
+    about = module.DatasetInfo
     replace(about, "initialize_from_bucket", lambda *args: None)  # a trial has no network
     real = about.splits.fget
     about.splits = about.splits.getter(lambda info: real(info) or _Splits())
+
+
+def hook_builders(module: Any) -> None:
     replace(module.DatasetBuilder, "download_and_prepare", _prepare)
     replace(module.DatasetBuilder, "as_dataset", _as_dataset)
 
