@@ -60,8 +60,8 @@ def figures(work: Path, flags: Sequence[str], *, authors: bool) -> Iterator[Figu
         return _timed(command, work / f"{name}.log", ENVSOLVE_CACHE=str(work / "cache"))
 
     first = install(one, "first")
-    yield Figure("Nothing to do", "s", install(one, "again"), "the first install", first, 0.05)
-    yield Figure("A second checkout", "s", install(two, "second"), "the first install", first, 0.25)
+    yield Figure("Nothing to do", "s", install(one, "again"), "the first install", first, 0.02)
+    yield Figure("A second checkout", "s", install(two, "second"), "the first install", first, 0.15)
     with (one / "ops/rest/third.cpp").open("a") as file:
         file.write("// edited\n")
     install(one, "edit")
@@ -75,7 +75,7 @@ def figures(work: Path, flags: Sequence[str], *, authors: bool) -> Iterator[Figu
         folders = [paper(work / "authors") / folder for folder in FOLDERS]
         command: Command = ["bash", "-c", script, two / ".envsolve/env.sh", *folders]
         theirs = _timed(command, work / "authors.log", ENVSOLVE_SETUP="1", PIP_NO_INDEX="1")
-        yield Figure("The first install", "s", first, "the authors' commands", theirs, 0.5)
+        yield Figure("The first install", "s", first, "the authors' commands", theirs, 0.15)
 
 
 def main() -> None:

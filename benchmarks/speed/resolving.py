@@ -29,7 +29,7 @@ def start(bench: Bench) -> Iterator[Figure]:
     resolve = partial(bench.run, [bench.envsolve, "resolve", bench.paper("small"), *_PLAN])
     ours, theirs = in_turns(21, resolve, partial(bench.run, [bench.conda_lock, "--help"]))
     yield Figure(
-        "`resolve --offline`", "s", ours.seconds, "`conda-lock --help`", theirs.seconds, 0.5
+        "`resolve --offline`", "s", ours.seconds, "`conda-lock --help`", theirs.seconds, 0.4
     )
     yield Figure("`resolve`, peak memory", "MB", ours.megabytes, "the limit", 100, 1)
 

@@ -32,6 +32,7 @@ class Tracer:
         self._journal = Journal(Path(settings["root"]), settings["build"])
         self.notes: Dict[Tuple[str, str], object] = {}
         self._written: Set[str] = set()
+        self._settled: Set[str] = set()  # each compile opens the same thousands of headers
         self._open: Dict[str, Tuple[int, int]] = {}  # the thread that wrote each, and at which call
         self._calls: Dict[int, int] = {}  # how many each living thread has made
 
@@ -47,7 +48,8 @@ class Tracer:
         self._calls[call.thread] = self._calls.get(call.thread, 0) + 1
         for use, path in call.uses:
             if use in ("read", "ask"):
-                self._reads(call.thread, use, path)
+                if path not in self._settled:
+                    self._reads(call.thread, use, path)
             elif use == "move" and os.path.isdir(path) and not os.path.islink(path):
                 for name in _names_in(path):
                     self._writes(call.thread, "replace", os.path.join(path, name))
@@ -59,7 +61,10 @@ class Tracer:
     def _reads(self, thread: int, use: str, path: str) -> None:
         path = _located(path) if "/.." in path else os.path.normpath(path)
         place = self._place(path)
-        if place in ("ignored", "prefix") or (use, path) in self.notes or path in self._written:
+        if place in ("ignored", "prefix") or self.notes.get(("ask", path)) is False:
+            self._settled.add(path)
+            return
+        if (use, path) in self.notes or path in self._written:
             return
         if (place == "outside" and use == "ask") or _is_git(thread):
             return

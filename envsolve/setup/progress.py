@@ -25,6 +25,10 @@ def duration(seconds: float) -> str:
     return f"{minutes} min {rest} s" if minutes else f"{rest} s"
 
 
+def about(seconds: float) -> str:
+    return f"about {max(round(seconds / 60), 1)} min"
+
+
 class Progress:
     """Prints events on stderr. The details of the log are shown only if `verbose`."""
 

@@ -3,6 +3,7 @@
 import os
 import re
 import tempfile
+import time
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from typing import IO, NamedTuple
@@ -11,6 +12,7 @@ from envsolve.model import events
 from envsolve.model.errors import InputError
 from envsolve.model.programs import Output
 from envsolve.setup.context import Setup
+from envsolve.setup.progress import about
 
 _LINES_REPEATED = 20
 _NOT_THERE_YET = re.compile(rb"ModuleNotFoundError|ImportError")
@@ -29,6 +31,16 @@ class _Progress:
         self.due: set[str] = set()
         self.said: set[str] = set()
         self.running: set[str] = set()
+        self.began, self.compiled = 0.0, 0  # when the first compile did, and how many have ended
+
+    def _time_left(self, total: int) -> str:
+        """Go by the pace so far, at which the compiles under way are half done."""
+        if not self.compiled:
+            return ""
+        half = len(self.running) / 2
+        pace = (time.monotonic() - self.began) / (self.compiled + half)
+        seconds = pace * (total - self.ended - half)
+        return f", {about(seconds)} left" if seconds >= 60 else ""
 
     def tell(self, left: list[str]) -> None:
         """Pass on what the shim has written since the last call. `left` are the unfinished jobs."""
@@ -38,6 +50,7 @@ class _Progress:
                 self.due.add(name)
             elif what == "began":
                 self.running.add(name)
+                self.began = self.began or time.monotonic()
             elif what in ("note", "warning"):
                 if name not in self.said:
                     events.send("note" if what == "note" else "warning", name)
@@ -45,9 +58,11 @@ class _Progress:
             else:
                 self.running.discard(name)
                 self.ended += 1
+                self.compiled += what == "compiled"
                 total = max(len(self.due), self.ended)
                 parts = ", ".join(left[:4]) + (f" and {len(left) - 4} more" if left[4:] else "")
-                events.note(f"{what} {name} [{self.ended}/{total}], building {parts}")
+                count = f"{self.ended}/{total}{self._time_left(total)}"
+                events.note(f"{what} {name} [{count}], building {parts}")
             if what != "due" and self.running:
                 events.detail(f"compiling {', '.join(sorted(self.running))}")
 

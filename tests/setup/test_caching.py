@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import subprocess
+import types
 
 import pytest
 
@@ -138,3 +139,13 @@ def test_an_object_never_names_another_checkout(make_repo, header, flags, how):
 def test_what_no_key_can_tell_is_not_cached(make_repo, line):
     root = make_repo(FILES | {"src/a.h": f"#define A 1\n{line}\n"})
     assert [build(root)[0], build(root)[0]] == ["compiled", "compiled"]
+
+
+def test_progress_tells_the_time_left_from_the_pace_so_far(tmp_path, capfd, monkeypatch):
+    clock = iter([1000, 1120])
+    monkeypatch.setattr(schedule, "time", types.SimpleNamespace(monotonic=lambda: next(clock)))
+    due = "".join(f"due {n}.o\n" for n in range(6))
+    (tmp_path / "progress").write_text(due + "began a.c\ncompiled a.c\n")
+    with (tmp_path / "progress").open("rb") as notes, Progress().shown():
+        schedule._Progress(notes).tell(["ops"])
+    assert "compiled a.c [1/6, about 10 min left]" in capfd.readouterr().err

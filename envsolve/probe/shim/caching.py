@@ -6,6 +6,7 @@ holds the path of this one: the compiler is told to leave those out, where no co
 """
 
 import contextlib
+import functools
 import hashlib
 import json
 import os
@@ -122,6 +123,17 @@ def _sum(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()[:32]
 
 
+class _Header(NamedTuple):
+    digest: str
+    tested: List[str]  # the names that it asks __has_include about
+
+
+@functools.lru_cache(maxsize=None)
+def _read(path: str) -> _Header:
+    data = Path(path).read_bytes()
+    return _Header(_sum(data), [os.fsdecode(name) for name in _TESTED.findall(data)])
+
+
 def _is_own(file: str, prefix: str) -> bool:
     """Tell whether it belongs to none of environment, compiler, toolkit and system."""
     if file.startswith(prefix + "/"):
@@ -160,7 +172,7 @@ def _names(call: Compilation, files: List[str], prefix: str) -> List[str]:
         else:  # it was reached through ../
             names.add(os.path.relpath(file, call.folders[0]))
         names.add(os.path.basename(file))
-        for name in map(os.fsdecode, _TESTED.findall(Path(file).read_bytes())):
+        for name in _read(file).tested:
             beside = os.path.normpath(os.path.join(os.path.dirname(file), name))
             names.update((name, *(os.path.join(folder, name) for folder in _USUAL)))
             if _is_own(file, prefix):
@@ -185,10 +197,8 @@ def _shown(call: Compilation, names: List[str], prefix: str) -> Dict[str, str]:
 
 
 def _state(shown: Dict[str, str]) -> str:
-    sums = {path: _sum(Path(path).read_bytes()) for path in set(shown.values())}
-    return _sum(
-        json.dumps({key: sums[path] for key, path in shown.items()}, sort_keys=True).encode()
-    )
+    sums = {key: _read(path).digest for key, path in shown.items()}
+    return _sum(json.dumps(sums, sort_keys=True).encode())
 
 
 def _put(path: Path, data: bytes) -> None:
@@ -318,6 +328,7 @@ def _compile_and_store(
     errors: _Errors,
 ) -> List[str]:
     prefix, started = settings.prefix, time.time()
+    _read.cache_clear()  # a header may have been edited since the cache was searched
     flags = os.fsencode(" ".join(call.flags))
     can_hide = settings.maps_paths and all(re.fullmatch(r"[\w./+-]+", p) for p in places)
     asks = any(map(_ASKS_FOR_PATH.search, (flags, *_own_texts(call, prefix))))
