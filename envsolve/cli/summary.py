@@ -1,5 +1,7 @@
 """A plan, as a person reads it."""
 
+import math
+import os
 import shlex
 import sys
 from collections.abc import Iterable, Iterator, Mapping
@@ -9,8 +11,10 @@ from urllib.parse import urlsplit
 from envsolve.cli.common import print_result, say
 from envsolve.model.plan import Framework, Plan
 from envsolve.model.plan.builds import Generator
+from envsolve.setup.progress import about
 from envsolve.setup.terminal import width_of, wrapped
 
+_MANY_FILES, _SECONDS_A_FILE = 8, 30  # the second is that of an ordinary extension
 _NO_ENTRY = "none was found, so no script will be checked; --entry PATH names one"
 
 
@@ -19,7 +23,7 @@ def show(plan: Plan, answers: Mapping[str, tuple[str, ...]], *, err: bool) -> No
     sections = {
         "Entries": _wrapped(plan.entries) if plan.recipe.starts else [_NO_ENTRY],
         "Setup will clone": [f"{one.path} ({one.url})" for one in plan.recipe.clones],
-        "Setup will build": [f"{build.path} ({build.kind})" for build in plan.builds],
+        "Setup will build": _builds(plan),
         "Setup will run": [
             s for i in plan.recipe.installs if isinstance(i, Generator) for s in i.steps
         ],
@@ -87,6 +91,15 @@ def _wrapped(names: Iterable[str], why: str = "") -> list[str]:
     text = ", ".join(names) + (f": {why}" if why else "")
     width = width_of(sys.stderr) or 100
     return wrapped(text, width - 2, "  ").splitlines()  # less the section's indent
+
+
+def _builds(plan: Plan) -> list[str]:
+    lines = [f"{build.path} ({build.kind})" for build in plan.builds]
+    files, cores = sum(build.files for build in plan.builds), os.cpu_count() or 1
+    if files >= _MANY_FILES:
+        time = about(math.ceil(files / cores) * _SECONDS_A_FILE)
+        lines.append(f"{files} files in all: {time} on this machine, or more for large kernels")
+    return lines
 
 
 def _from_source(plan: Plan) -> list[str]:

@@ -18,12 +18,17 @@ from envsolve.solver.space import Problem
 
 def builds(project: Project, recipe: Recipe) -> tuple[PlannedBuild, ...]:
     kinds: dict[str, str] = {}
+    sources: dict[str, set[str]] = {}
     for extension in project.builds.extensions:
         if extension.built:
+            sources.setdefault(extension.path, set()).update(extension.sources)
             for path in (extension.path, *project.reach.callers(extension)):
                 kinds.setdefault(path, extension.kind)
     ordered = {install.path: kinds.get(install.path, "setup") for install in recipe.installs}
-    return tuple(PlannedBuild(path, kind) for path, kind in (ordered | kinds).items())
+    return tuple(
+        PlannedBuild(path, kind, files=len(sources.get(path, ())))
+        for path, kind in (ordered | kinds).items()
+    )
 
 
 def packages(recipe: Recipe) -> tuple[PlannedPackage, ...]:

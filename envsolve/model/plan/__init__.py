@@ -60,6 +60,7 @@ class PlannedBuild(Value, frozen=True):
     path: str  # the folder; the file, for a JIT call or a script with another name than setup.py
     kind: str
     required: bool = True
+    files: int = 0  # the sources that it is known to compile
 
 
 class PlannedPackage(Value, frozen=True):
