@@ -13,7 +13,7 @@ def test_the_plan_names_its_parts(make_repo):
     repo = make_repo(files | {"get.sh": "wget https://example.org/data.zip"})
     plan = resolved(repo)
     assert plan["entries"] == ["train.py"]
-    assert plan["builds"] == [{"path": "ops", "kind": "setup", "required": True}]
+    assert plan["builds"] == [{"path": "ops", "kind": "setup", "required": True, "files": 1}]
     routes = {package["name"]: package["route"] for package in plan["packages"]}
     assert routes["torch"] == routes["torchvision"] == routes["tqdm"] == "wheel"
     assert "open3d" not in routes
@@ -83,3 +83,13 @@ def test_hatchling_gets_what_an_editable_build_needs(make_repo):
     files = {"pyproject.toml": project + '[project]\nname = "net"', "net/__init__.py": ""}
     plan = resolved(make_repo(files | {"README.md": "## Install\n```\npip install -e .\n```"}))
     assert {"hatchling", "editables"} <= {package["name"] for package in plan["packages"]}
+
+
+def test_the_plan_says_how_long_many_files_take_on_this_machine(make_repo, monkeypatch):
+    monkeypatch.setattr("os.cpu_count", lambda: 2)
+    names = [f"op{n}.cu" for n in range(12)]
+    script = "from setuptools import setup\nfrom torch.utils.cpp_extension import CUDAExtension\n"
+    script += f"setup(name='op', ext_modules=[CUDAExtension('op', {names})])\n"
+    files = dict.fromkeys(names, KERNEL) | {"setup.py": script, "train.py": "import torch, op"}
+    said = cli("resolve", make_repo(files), "--gpu", "RTX 3090", "--dry-run").output
+    assert "12 files in all: about 3 min on this machine" in said
