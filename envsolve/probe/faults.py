@@ -18,6 +18,7 @@ _PRINTED = re.compile(
     r'File "(?P<file>.*)", line (?P<line>\d+), in \w+\n(?:    .*\n)*'
     r"(?P<detail>ModuleNotFoundError: No module named '(?P<module>[\w.]+)')\s*\Z"
 )
+_WEIGHTS = re.compile(r"\.(pth?|pkl|ckpt|safetensors|npz|tar)$")
 _KEYWORD = re.compile(r"unexpected keyword argument '(\w+)'|'(\w+)' is an invalid keyword")
 
 
@@ -41,9 +42,9 @@ def refused_keyword(message: str) -> str:
 
 
 def chain(error: BaseException) -> List[BaseException]:
-    """The error, then each one that led to it."""
+    """The error, then each one that led to it. A fallback that wants weights has got its code."""
     errors = [error]
-    while len(errors) < 20:
+    while len(errors) < 20 and not _WEIGHTS.search(str(getattr(errors[-1], "filename", ""))):
         cause = errors[-1].__cause__ or errors[-1].__context__
         if cause is None:
             break
