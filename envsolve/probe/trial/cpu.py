@@ -8,7 +8,7 @@ import types
 from typing import Any, Callable, Dict
 
 from ..confinement.patching import replace
-from . import run
+from . import rewinding, run
 
 Function = Callable[..., Any]
 _FACTORIES = """tensor as_tensor asarray zeros ones empty full eye arange range linspace logspace
@@ -85,9 +85,16 @@ def on_cpu(device: Any) -> Any:
     return device
 
 
+def _is_told(caller: types.FrameType) -> bool:
+    """Most libraries do without a GPU. One that holds the repo's training loop may not."""
+    package = str(caller.f_globals.get("__name__")).partition(".")[0]
+    may_need = package != "torch" and not rewinding.is_due() and run.own_frame()
+    return run.is_own(caller) or bool(may_need and run.guess(f"gpu {package}", [False, True]))
+
+
 def _answer_for_a_gpu(torch: Any) -> None:
     def answer(value: Any, call: Function, *args: Any, **named: Any) -> Any:
-        is_own = run.is_own(next(run.callers()))
+        is_own = _is_told(next(run.callers()))
         if is_own:
             _used()
         if is_own and call.__name__ == "device_count":

@@ -83,6 +83,9 @@ def _at_once(base: Record, before: Guesses) -> Iterator[Guesses]:
         asked = [name for name in base.guesses if name.startswith("exists ")]
         yield from ({name: True} for name in asked[-1:])  # it downloads what is not there
         yield from _leaving(base, before, "aside", "check", "other")
+    trace = base.stop.problem.get("traceback", "") if base.stop else ""
+    for package in re.findall(r"-packages/(\w+)/", trace)[-1:]:
+        yield from [{f"gpu {package}": True}] if f"gpu {package}" in base.guesses else []
     if wants.endswith("or more time"):  # each further guess would stall as long
         yield from _resorts(base, before)
 
@@ -163,5 +166,6 @@ def _other_options(base: Record) -> Iterator[Guesses]:
     for _, _, name, option in sorted(ranked):
         is_of_files = _OF_FILES.match(name) or base.guesses[name].chosen == "weights"
         is_past = is_of_files and (base.has_reached("data") or "unknown" in base.marks)
+        is_past = is_past or name.startswith("gpu ")
         if not is_past and name not in ("repeat", "short", "items", "layers", "workers"):
             yield {name: option}
