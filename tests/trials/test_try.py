@@ -60,10 +60,15 @@ def test_a_launcher_in_a_shell_script_runs_one_process_for_many(repo, tmp_path):
 
 
 def test_data_is_invented_for_each_reader(repo):
-    kinds = ["voc", "coco", "yolo", "sound", "points", "table", "tokens"]
+    kinds = ["voc", "coco", "yolo", "sound", "points", "table", "tokens", "flow"]
     trial = repo.tried("python", "readers.py", *kinds)
     assert (trial["outcome"], trial["reached"]) == ("passed", "step")
-    named = {"VOC annotations in VOC", "COCO annotations in coco", "sound in wavs"}
+    named = {
+        "VOC annotations in VOC",
+        "COCO annotations in coco",
+        "sound in wavs",
+        "flow in chairs",
+    }
     assert named < set(trial["stand_ins"])
 
 

@@ -54,6 +54,13 @@ def tokens():
     return np.memmap("text/train.bin", dtype=np.uint16, mode="r")[:64] / size
 
 
+def flow():
+    with open("chairs/000001_flow.flo", "rb") as file:
+        assert np.fromfile(file, "<f4", 1) == 202021.25
+        width, height = np.fromfile(file, "<i4", 2)
+        return np.fromfile(file, "<f4").reshape(height, width, 2)
+
+
 def unknown():
     with open("scans/first.raw", "rb") as file:
         if file.read(4) != b"SCAN":

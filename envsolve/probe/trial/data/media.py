@@ -88,6 +88,17 @@ def _png(kind: str, side: int, number: int) -> bytes:
     return data
 
 
+def field(path: str, frame: Any) -> str:
+    """Disparities as a PFM, or optical flow in Middlebury's format."""
+    side, is_flow = size(), path.lower().endswith(".flo")
+    paths.invent(path, "flow" if is_flow else "disparities")
+    head = (
+        b"PIEH" + struct.pack("<2i", side, side) if is_flow else b"Pf\n%d %d\n-1\n" % (side, side)
+    )
+    values = (1 + arrays.pixels(side, 1 + is_flow, 0) / 32).astype("<f4")
+    return _file(f"field-{is_flow}-{side}", lambda: head + values.tobytes())
+
+
 def archive(path: str) -> str:
     """A ZIP of pictures with their labels, as StyleGAN and its heirs read it."""
     import json

@@ -23,6 +23,7 @@ _BY_SUFFIX: Tuple[Tuple[str, Maker], ...] = (
     (r"(?i)\.(wav|flac|ogg|mp3)$", media.sound),
     (r"(?i)\.(ply|off|obj)$", media.mesh),
     (r"(?i)\.(mp4|avi|mkv|webm|mov)$", media.video),
+    (r"(?i)\.(pfm|flo)$", media.field),
     (r"(?i)\.xml$", media.annotation),
 )
 _OF_FILES: Dict[str, Tuple[Maker, str]] = {

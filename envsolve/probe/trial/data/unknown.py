@@ -41,11 +41,14 @@ class Unknown:
     def __init__(self, *names: str) -> None:
         self._names = [name for name in names if name][:4]
         self._tensor: Any = None
+        self._rows = BATCH
         run.mark("invented")
         run.mark("unknown")
 
     def _like(self, *args: Any, **more: Any) -> Any:
-        return Unknown(*self._words())
+        found = Unknown(*self._words())
+        found._rows = self._rows
+        return found
 
     def _words(self) -> List[str]:
         """The variables that hold it, and then what it was made from."""
@@ -61,7 +64,7 @@ class Unknown:
             forms = [f for f in dict.fromkeys(forms) if shapes.is_tensor(f)]
             forms = [f for f in forms if rank in (0, len(shapes.letters(f)) + 1)] or forms
             form = run.guess(f"use {run.site(frame) if frame else ''} {words[:1]}", forms)
-            self._take("i" if form == "label" else form, BATCH)
+            self._take("i" if form == "label" else form, self._rows)
         return self._tensor
 
     def _take(self, form: str, *first: int) -> None:
@@ -73,7 +76,7 @@ class Unknown:
         run.note("reached", stage="data")
 
     def __getattr__(self, name: str) -> Any:
-        if name.startswith("__") or name in ("_names", "_tensor"):
+        if name.startswith("__") or name in ("_names", "_tensor", "_rows"):
             raise AttributeError(name)
         if name in ("ndim", "dim", "ndimension", "numel"):
             self._become()
@@ -100,7 +103,7 @@ class Unknown:
         if line.lstrip().startswith("assert "):  # it fails, and is left out
             return self._like()
         if set(re.findall(r"\.(?:shape|size)\b(.{0,3})", line)) <= {"[0]", "(0)"}:
-            return (BATCH,) if name == "shape" else lambda dim=0: BATCH
+            return (self._rows,) if name == "shape" else lambda dim=0: self._rows
         names = re.fullmatch(r"([\w ,()]+,[\w ,()]+)= *[\w.]+\.(shape|size\(\)) *(#.*)?", line)
         return getattr(self._become(rank=len(re.findall(r"\w+", names[1])) if names else 0), name)
 
@@ -225,7 +228,10 @@ def _apply(call: Any, args: Sequence[Any], more: Any) -> Any:
     name = getattr(call, "__name__", "")
     is_loss = re.search("loss|entropy", name)
     if opens and not any(is_loss or _is_of_the_model(tensor) for tensor in tensors):
-        return opens[0]._like()
+        found = opens[0]._like()
+        if name == "cat" and not more.get("dim") and not any(args[1:2]):
+            found._rows *= len(args[0])
+        return found
     for value in opens:
         _fit(value, name, max(tensors, key=_is_of_the_model), is_first=value is parts[0])
     return call(*_known(args), **{key: _known(value) for key, value in more.items()})
