@@ -51,3 +51,9 @@ def test_nvcc_keeps_its_own_flags():
     given = ["-O3", "-lineinfo", "-Xcompiler", "-Wextra", "--compiler-options='-Wall -O3 -fPIC'"]
     assert flags.for_nvcc(given, RULES) == ["-O3", "-lineinfo", "--compiler-options", "/O2,-fPIC"]
     assert flags.for_nvcc(["-Xcompiler", "/I a b"], RULES) == ["-Xcompiler", "/I a b"]
+
+
+def test_a_process_group_is_kept_from_the_torch_whose_gloo_is_broken(make_repo):
+    repo = make_repo({"train.py": SCRIPT, "requirements.txt": "torch==2.8.0\n"})
+    torch = resolved(repo, "--platform", "win-64")["torch"]
+    assert torch["version"] in ("2.7.1", "2.13.0") and torch["source"] == "pytorch"

@@ -22,7 +22,12 @@ from rattler.index import index_fs
 
 from envsolve.index.channels import channel_url
 
-TORCHES = (("1.11.0", "11.3", "3.8"), ("1.12.1", "11.3", "3.9"), ("2.8.0", "12.6", "3.12"))
+TORCHES = (
+    ("1.11.0", "11.3", "3.8"),
+    ("1.12.1", "11.3", "3.9"),
+    ("2.7.1", "12.6", "3.12"),
+    ("2.8.0", "12.6", "3.12"),
+)
 LIBRARIES = ("libcublas-dev", "libcusparse-dev", "libcusolver-dev", "libcurand-dev")
 
 
@@ -61,7 +66,7 @@ def conda_package(channel, name, version, files=(), build="0"):
 
 def make_channels(root, launcher):
     forge, nvidia = root / "conda-forge", root / "nvidia/label/cuda-11.3.1"
-    for _, _, python in TORCHES:
+    for python in {python for _, _, python in TORCHES}:
         for record in from_conda_forge(f"python={python}", "pip"):
             (forge / record.subdir).mkdir(parents=True, exist_ok=True)
             urllib.request.urlretrieve(record.url, forge / record.subdir / record.file_name)

@@ -53,11 +53,13 @@ if __name__ == "__main__":
 }
 
 
-@pytest.fixture(scope="module", params=[("1.11.0", "3.8"), ("2.8.0", "3.12")], ids=lambda p: p[0])
+@pytest.fixture(
+    scope="module", params=[("1.11.0+cu113", "3.8"), ("2.7.1+cu126", "3.12")], ids=lambda p: p[0]
+)
 def paper(new_paper, request):
     torch, python = request.param
-    paper = new_paper(f"torch {torch}", FILES | {"requirements.txt": f"torch=={torch}\nnumpy\n"})
-    paper.installed = paper.install("--python", python, "--json")
+    paper = new_paper(f"python {python}", FILES | {"requirements.txt": "torch\nnumpy\n"})
+    paper.installed = paper.install("--torch", torch, "--python", python, "--json")
     return paper
 
 
