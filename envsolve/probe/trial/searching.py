@@ -43,7 +43,8 @@ def _distance(record: Record) -> Tuple[Any, ...]:
     called = "model called" in record.marks
     is_cut_short = not stop or (not stop.lines and "left" in record.stand_ins.values())
     lines = [*stop.lines, math.inf] if stop and not is_cut_short else []
-    return is_over, record.stage, record.steps, called, lines
+    told = sum(guess.chosen for name, guess in record.guesses.items() if name.startswith("gpu "))
+    return is_over, record.stage, record.steps, called, lines, told
 
 
 def next_guesses(runs: List[Record], tried: List[Guesses]) -> Optional[Guesses]:
@@ -78,6 +79,8 @@ def _leaving(base: Record, before: Guesses, *kinds: str) -> Iterator[Guesses]:
 def _at_once(base: Record, before: Guesses) -> Iterator[Guesses]:
     """No guess gives a script the network, or the weights that it looks into."""
     yield from _leaving(base, before, "weights")
+    if base.stop and base.stop.is_sure and "layers" in verdicts.doubts(base):
+        yield {"layers": 0}
     wants = base.stop.wants if base.stop else ""
     if base.stop and _OF_THE_NETWORK.search(f"{wants} {base.stop.problem.get('detail')}"):
         asked = [name for name in base.guesses if name.startswith("exists ")]

@@ -42,6 +42,8 @@ def is_fault(record: Record, runs: List[Record]) -> bool:
     if any(name.startswith("option ") and g.options[1:] for name, g in record.guesses.items()):
         return False  # the user may never choose that
     left = doubts(record)
+    if "layers" in left and stop.problem.get("kind") == "error":
+        return False  # a block that changes its weights as it runs cannot serve twice
     if left == {"batch"} and record.steps:  # it is not the size if another fails in the same way
         sizes = {run.guesses["batch"].chosen for run in runs if _is_alike(run, record)}
         return len(sizes) > 1 or stop.is_sure

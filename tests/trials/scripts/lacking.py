@@ -31,6 +31,8 @@ class Block(torch.nn.Module):
         self.spare = torch.nn.Parameter(torch.empty(1 << 22), requires_grad=False)
 
     def forward(self, x):
+        if "normalises" in sys.argv:
+            self.layer.weight.detach().mul_(1)
         return self.layer(x).relu()
 
 
@@ -44,7 +46,7 @@ optimizer = torch.optim.SGD(model.parameters(), 0.01)
 for batch in torch.utils.data.DataLoader(frames, 64):
     stack, truth = batch
     scores = model(stack.cuda().permute(0, 3, 1, 2) / 255)
-    if sys.argv[1:]:
+    if "fault" in sys.argv:
         scores = scores.transpose(1, 2).view(-1)
     torch.nn.functional.cross_entropy(scores, truth.cuda()).backward()
     optimizer.step()
