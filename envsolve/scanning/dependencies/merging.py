@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 
 from msgspec.structs import replace
 
@@ -41,8 +41,8 @@ def merge(found: Findings, imports: dict[str, Evidence], extras: Sequence[str] =
         if found.is_only_for_windows(mention.place):
             if kind == "install" and not requirement.optional:
                 for_windows.append(mention)
-        elif kind in ("conda", "exported") and requirement.name in imported:
-            by_kind["install"].append(mention)  # the code imports it, so it is a Python package
+        elif kind in ("conda", "exported") and _is_python(found, requirement.name, imported):
+            by_kind["install"].append(mention)
         else:
             by_kind[kind].append(mention)
     for mentions in by_kind.values():
@@ -71,6 +71,11 @@ def merge(found: Findings, imports: dict[str, Evidence], extras: Sequence[str] =
         conda_packages=tuple(conda),
         unknown_imports=unknown,
     )
+
+
+def _is_python(found: Findings, name: str, imported: Container[str]) -> bool:
+    """The code imports it. A program's bindings may bear its name, as `import ffmpeg` shows."""
+    return name in imported and not found.names.has_role(name, "tool")
 
 
 def _only_for_linux(general: list[Mention], for_windows: list[Mention]) -> set[str]:

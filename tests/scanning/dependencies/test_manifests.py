@@ -2,6 +2,7 @@
 
 import pytest
 
+import envsolve
 from envsolve.scanning import scan
 
 MANIFEST = """[build-system]
@@ -233,3 +234,10 @@ def test_the_manifest_of_an_installed_subfolder_outranks_prose_too(make_repo):
 def test_the_python_that_the_authors_use_is_preferred_within_the_manifests_range(needs, text):
     files = {"pyproject.toml": MANIFEST + 'requires-python = ">=3.9"'}
     assert needs(text, files).stated("python").spec == "==3.11.*"
+
+
+def test_a_program_from_conda_is_not_the_module_of_its_name(make_repo):
+    listed = "dependencies:\n  - openslide\n  - pip:\n    - openslide-python\n"
+    needs = envsolve.scan(make_repo({"env.yml": listed, "main.py": "import openslide\n"})).needs
+    assert [r.name for r in needs.requirements] == ["openslide-python"]
+    assert [r.name for r in needs.conda_packages] == ["openslide"]
