@@ -15,13 +15,15 @@ from traceback import walk_tb
 from typing import Any, Callable, Iterator, List
 
 from ..confinement.patching import AfterImport, replace
+from ..own_code import FUNCTIONS
 from ..restored.authors.plain import is_for_numba
 from ..restored.authors.scripts import run_scripts_from
 from . import run, sites, stops
 from .data import unknown
 
-_KEPT = (ast.Import, ast.ImportFrom, ast.Global, ast.Nonlocal, ast.Try, ast.ClassDef, ast.Pass)
-_KEPT += (ast.FunctionDef, ast.AsyncFunctionDef, ast.Break, ast.Continue)  # type: ignore[assignment]
+_SCOPES = (*FUNCTIONS, ast.ClassDef, ast.Lambda, ast.comprehension)
+_KEPT = (*_SCOPES, ast.Import, ast.ImportFrom, ast.Global, ast.Nonlocal, ast.Try, ast.Pass)
+_DEEPEST = 4  # Python allows only twenty blocks inside one another
 _OF_THE_MODEL = re.compile(r"torch.(nn|optim)\b|unknown.py:(_apply|__getattr__)")
 _MOST_FOLLOWING = 5000  # failures for want of what was left out
 _following: List[None] = []
@@ -52,30 +54,26 @@ def _compile(
 ) -> Any:
     is_run = mode == "exec" and not (args[0] if args else named.get("flags", 0)) & ast.PyCF_ONLY_AST
     if is_run and run.OWN.holds(os.fsdecode(filename)):
-        try:
-            tree = call(source, filename, mode, ast.PyCF_ONLY_AST, True)
-            _guard(tree, set(is_for_numba(list(ast.walk(tree)))))
-            return call(tree, filename, mode, *args, **named)
-        except SyntaxError:  # Python allows only twenty blocks inside one another
-            if isinstance(source, ast.AST):
-                source = run.OWN.tree(filename)
+        source = call(source, filename, mode, ast.PyCF_ONLY_AST, True)
+        _guard(source, set(is_for_numba(list(ast.walk(source)))), 0)
     return call(source, filename, mode, *args, **named)
 
 
-def _guard(node: Any, compiled: Any) -> None:
+def _guard(node: Any, compiled: Any, depth: int) -> None:
     for field in ("body", "orelse", "finalbody", "handlers") if node not in compiled else ():
         block = getattr(node, field, [])
         for index, inner in enumerate(block):
-            _guard(inner, compiled)
+            _guard(inner, compiled, 0 if isinstance(inner, FUNCTIONS) else depth + 1)
             is_text = isinstance(inner, ast.Expr) and not list(ast.iter_child_nodes(inner.value))
             is_kept = is_text or isinstance(inner, _KEPT) or isinstance(node, ast.ClassDef)
-            if isinstance(inner, ast.stmt) and not is_kept:
+            is_deep = depth > _DEEPEST and hasattr(inner, "body")
+            if isinstance(inner, ast.stmt) and not (is_kept or is_deep):
                 block[index] = _guarded(inner)
 
 
 def _guarded(node: ast.stmt) -> ast.stmt:
-    after = ["return __envsolve_value__('')"] if isinstance(node, ast.Return) else []
-    after += [f"{name} = __envsolve_value__({name!r})" for name in _targets(node)]
+    after = ["return __envsolve_value__('')"] if isinstance(node, ast.Return) and node.value else []
+    after += [f"{name} = __envsolve_value__({name!r})" for name in sorted(set(_targets(node)))]
     text = f"try: pass\nexcept:\n if not __envsolve_leaves__({node.lineno}): raise\n"
     found: Any = ast.parse(text + "".join(f" {line}\n" for line in after)).body[0]
     for part in ast.walk(found):
@@ -84,14 +82,15 @@ def _guarded(node: ast.stmt) -> ast.stmt:
     return found  # type: ignore[no-any-return]
 
 
-def _targets(node: ast.stmt) -> Iterator[str]:
+def _targets(node: ast.AST) -> Iterator[str]:
     """The variables that it sets. A block that is left out whole may set several."""
-    for inner in ast.walk(node):
-        if isinstance(getattr(inner, "ctx", None), ast.Store):
-            if isinstance(inner, ast.Name):
-                yield inner.id
-            elif isinstance(inner, ast.Attribute) and _is_of_self(inner):
-                yield f"self.{inner.attr}"
+    if isinstance(getattr(node, "ctx", None), ast.Store):
+        if isinstance(node, ast.Name):
+            yield node.id
+        elif isinstance(node, ast.Attribute) and _is_of_self(node):
+            yield f"self.{node.attr}"
+    for inner in () if isinstance(node, _SCOPES) else ast.iter_child_nodes(node):
+        yield from _targets(inner)
 
 
 def _is_of_self(node: ast.Attribute) -> bool:

@@ -63,7 +63,7 @@ def _kind(node: ast.stmt, *, is_innermost: bool) -> str:
     heads = [part for part in ast.iter_child_nodes(node) if not isinstance(part, ast.stmt)]
     calls = [dotted(c.func) for head in heads for c in ast.walk(head) if isinstance(c, ast.Call)]
     first = "".join(calls[:1])
-    if re.search(r"attr='(backward|step)'", ast.dump(node)):
+    if re.search(r"attr='(backward|step)'", ast.dump(node)) or first.startswith("sys.path."):
         return ""
     if isinstance(node, (ast.Assert, ast.Raise)) or re.fullmatch(r"(sys\.)?(exit|quit)", first):
         return "check" if is_innermost else ""

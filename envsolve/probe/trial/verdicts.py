@@ -28,7 +28,13 @@ def doubts(record: Record) -> Set[str]:
     if "in a hook" in marks:
         found.add("hook")
     is_second = record.steps and not record.has_reached("step")
-    if is_second and "same data" in marks and stop and stop.kind == "error":
+    if (
+        is_second
+        and "same data" in marks
+        and "unknown" not in marks
+        and stop
+        and stop.kind == "error"
+    ):
         found -= {"data", "weights", "arguments", "short"}
     if "saving" in marks and not found & {"data", "weights"}:
         found.clear()
@@ -114,11 +120,12 @@ def answer(record: Record, runs: List[Record], repo: str) -> Dict[str, Any]:
 
 
 def _left_in_doubt(record: Record, runs: List[Record]) -> Optional[Record]:
-    """The first run that stopped, for no plain lack, at a statement which this one left out."""
-    for run in (run for run in runs if run.stop and not run.stop.wants):
+    """The last run that stopped at a statement which this one left out, and a real run needs."""
+    for run in reversed(runs):
         sites = run.stop.sites if run.stop else []
         kinds = {kind for site, kind in sites if f"leaving out {site}" in record.stand_ins}
-        if kinds and "weights" not in kinds:
+        is_excused = "weights" in kinds or ("aside" in kinds and run.stop and run.stop.wants)
+        if kinds and not is_excused:
             return run
     return None
 
