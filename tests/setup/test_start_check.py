@@ -175,7 +175,7 @@ def test_an_import_beyond_the_arguments_and_the_data_is_tried(check, body):
     ],
 )
 def test_code_that_cannot_run_fails_after_the_arguments_too(check, body):
-    files = {"train.py": PARSE + body, "old.py": "def f():\n print 'x'", "shapes.py": "int([])"}
+    files = {"train.py": PARSE + body, "old.py": "def f():\n x = = 1", "shapes.py": "int([])"}
     report = check(files)
     assert (found(report, "kind"), report["code"]) == ([("error",)], 1)
 
@@ -310,7 +310,7 @@ def test_what_no_environment_holds_is_no_failure_and_hides_none(check, code):
         ("import os\nif not os.path.exists('x'):\n raise OSError('build it first')", "error"),
         ("import sys\ntry:\n import absent\nexcept ImportError:\n sys.exit(0)", "missing-module"),
         ("from collections import Gone", "missing-name"),
-        ("print 'Python 2'", "error"),
+        ("x = = 1", "error"),
     ],
 )
 def test_any_other_stop_is_a_failure(check, code, kind):

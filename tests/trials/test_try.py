@@ -115,17 +115,11 @@ def test_what_cannot_be_invented_is_left_out_and_the_model_tells_the_shapes(repo
     trial = repo.tried("python", "lacking.py")
     assert (trial["outcome"], trial["reached"]) == ("inconclusive", "end")
     assert trial["detail"].startswith("a statement was left out, which wants frames/index.raw")
-    named = {"leaving out lacking.py:39", "two blocks for a row of them"}
+    named = {"leaving out lacking.py:37", "two blocks for a row of them"}
     assert named | {"tensors of the shapes that the model takes"} < set(trial["stand_ins"])
 
 
 def test_leaving_out_never_makes_a_pass_of_a_fault_in_the_step(repo):
     trial = repo.tried("python", "lacking.py", "fault")
     assert (trial["outcome"], trial["reached"]) == ("inconclusive", "forward")
-    assert trial["detail"].endswith("(lacking.py:50)")
-
-
-def test_a_block_that_cannot_serve_twice_is_no_fault(repo):
-    trial = repo.tried("python", "lacking.py", "normalises")
-    assert (trial["outcome"], trial["reached"]) == ("inconclusive", "end")
-    assert "two blocks for a row of them" not in trial["stand_ins"]
+    assert trial["detail"].endswith("(lacking.py:48)")

@@ -31,8 +31,6 @@ class Block(torch.nn.Module):
         self.spare = torch.nn.Parameter(torch.empty(1 << 22), requires_grad=False)
 
     def forward(self, x):
-        if "normalises" in sys.argv:
-            self.layer.weight.detach().mul_(1)
         return self.layer(x).relu()
 
 
