@@ -9,6 +9,7 @@ from pathlib import Path
 import webencodings
 
 from envsolve.model.errors import EnvsolveError, InputError
+from envsolve.probe.files import replacing
 
 if sys.platform == "win32":
     import msvcrt
@@ -31,14 +32,9 @@ def write_atomic(
     path: Path, data: bytes, *, executable: bool = False, secret: bool = False
 ) -> None:
     """Replace `path` whole or not at all, making its folder first."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.name}.{os.getpid()}.tmp")
-    try:
+    with replacing(path) as draft:
         draft.touch(0o600 if secret else 0o777 if executable else 0o666, exist_ok=False)
         draft.write_bytes(data)
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 def data_dir(name: str) -> Path:

@@ -1,11 +1,12 @@
 """The small files in which setup and the probe keep their state."""
 
+import contextlib
 import hashlib
 import json
 import os
 import sys
 from pathlib import Path
-from typing import Any, Dict, List, Optional, Set
+from typing import Any, Dict, Iterator, List, Optional, Set
 
 ORIGINALS = ".envsolve-originals"  # in the repo
 Stamp = Optional[List[int]]  # None where there is no file
@@ -34,17 +35,24 @@ def fingerprint(*values: object) -> str:
     return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()[:16]
 
 
-def write_atomic(path: Path, data: bytes) -> None:
+@contextlib.contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A draft that then takes the place of `path`. Others may write `path` at the same time."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(path.name + ".envsolve-tmp")
+    draft = path.with_name(f".envsolve-{os.urandom(6).hex()}.tmp")
     try:
+        yield draft
+        draft.replace(path)
+    finally:
+        with contextlib.suppress(FileNotFoundError):
+            draft.unlink()
+
+
+def write_atomic(path: Path, data: bytes) -> None:
+    with replacing(path) as draft:
         draft.write_bytes(data)
         if path.exists():
             draft.chmod(path.stat().st_mode)
-        draft.replace(path)
-    finally:
-        if draft.exists():
-            draft.unlink()
 
 
 def read_state(path: Path, **empty: object) -> Dict[str, Any]:

@@ -9,7 +9,7 @@ import shutil
 from pathlib import Path
 from typing import Any, Dict, List, NamedTuple, Optional, Set
 
-from .files import ORIGINALS, Stamp, append_line, read_lines, stamp_of, write_atomic
+from .files import ORIGINALS, Stamp, append_line, read_lines, replacing, stamp_of, write_atomic
 
 _LONG_AGO = 315_705_600  # in 1980, where the dates of a wheel begin
 
@@ -47,14 +47,8 @@ def is_plain(root: Path, name: object) -> bool:
 
 def copy(source: Path, target: Path) -> None:
     """Atomic, with the file's time and mode. A link is copied as a link."""
-    target.parent.mkdir(parents=True, exist_ok=True)
-    draft = target.with_name(f"{target.name}.{os.urandom(4).hex()}.envsolve-tmp")
-    try:
+    with replacing(target) as draft:
         shutil.copy2(source, draft, follow_symlinks=False)
-        draft.replace(target)
-    finally:
-        with contextlib.suppress(FileNotFoundError):
-            draft.unlink()
 
 
 class Journal:

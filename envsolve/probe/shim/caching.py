@@ -19,7 +19,7 @@ import time
 from pathlib import Path
 from typing import IO, Dict, Iterable, Iterator, List, NamedTuple, Optional, Set
 
-from ..files import user_cache
+from ..files import user_cache, write_atomic
 from . import headers
 from .settings import HEADERS, PROGRESS, Settings, append
 
@@ -201,14 +201,6 @@ def _state(shown: Dict[str, str]) -> str:
     return _sum(json.dumps(sums, sort_keys=True).encode())
 
 
-def _put(path: Path, data: bytes) -> None:
-    """Write a file that others may be writing at the same time, on other machines too."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f"{os.urandom(8).hex()}.tmp")
-    draft.write_bytes(data)
-    draft.replace(path)
-
-
 def _restore(
     entry: Path, call: Compilation, prefix: str, places: Dict[str, str]
 ) -> Optional[List[str]]:
@@ -247,8 +239,8 @@ def _store(
         # A file that another environment links to gets a new ctime, so only own files' count.
         times = (os.stat(p).st_ctime if _is_own(p, prefix) else os.stat(p).st_mtime for p in files)
         if max(times) <= started:
-            _put(entry / f"{_sum(listing)}-{state}.o", _sum(data).encode() + data)
-            _put(entry / f"{_sum(listing)}.json", listing)
+            write_atomic(entry / f"{_sum(listing)}-{state}.o", _sum(data).encode() + data)
+            write_atomic(entry / f"{_sum(listing)}.json", listing)
 
 
 def _note_reads(call: Compilation, names: List[str], shown: Dict[str, str], prefix: str) -> None:

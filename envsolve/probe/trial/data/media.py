@@ -41,9 +41,10 @@ def size() -> int:
 def _file(name: str, content: Callable[[], bytes]) -> str:
     path = paths.scratch(name)
     if not lexists(path):
-        with _open(f"{path}.{os.getpid()}", "wb") as file:
+        draft = f"{path}.{os.urandom(6).hex()}"
+        with _open(draft, "wb") as file:
             file.write(content())
-        os.replace(f"{path}.{os.getpid()}", path)
+        os.replace(draft, path)
     return path
 
 
