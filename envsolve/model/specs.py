@@ -1,22 +1,22 @@
 """What a user types to name a package or a repo: for `add`, `remove` and `--with`."""
 
 import os
-import re
 from pathlib import Path
 
 from packaging.requirements import InvalidRequirement, Requirement
 
+from envsolve.model import lazy
 from envsolve.model.errors import InputError
 from envsolve.model.private import redacted
 
 BUILD_FILES = ("setup.py", "setup.cfg", "pyproject.toml")  # with one, pip takes a folder
-_NO_PATH = re.compile(r"://|^git\+|^\$")
-_LOCATED = re.compile(
+_NO_PATH = lazy.compile(r"://|^git\+|^\$")
+_LOCATED = lazy.compile(
     r"(?P<name>\s*[\w.-]+\s*(?:\[[^]]*\])?\s*@\s*)(?P<path>\S.*?)(?P<rest>\s+[;#].*|\s*)"
 )
-_URL = re.compile(r"(?i)[a-z+]+://|\w[\w.-]*@\w[\w.-]*\.\w+:")
-_PATH = re.compile(r"(?i)[.~/\\]|[a-z]:[/\\]|[^@]*(/|\\|\.(whl|zip|tgz|tar\.\w+|txt|ya?ml)$)")
-_SIGN_OF_REPO = re.compile(
+_URL = lazy.compile(r"(?i)[a-z+]+://|\w[\w.-]*@\w[\w.-]*\.\w+:")
+_PATH = lazy.compile(r"(?i)[.~/\\]|[a-z]:[/\\]|[^@]*(/|\\|\.(whl|zip|tgz|tar\.\w+|txt|ya?ml)$)")
+_SIGN_OF_REPO = lazy.compile(
     r"(?i)\.git|readme.*|requirements.*|environment.*\.ya?ml|pyproject\.toml|.*\.(py|ipynb)"
 )
 

@@ -29,7 +29,8 @@ def read_changed_uses(
 
     def places(behaviour: Behaviour) -> Iterator[Evidence]:
         words = behaviour.words or tuple(behaviour.spellings)
-        for path in () if behaviour.pattern == "(?!)" else paths:
+        likely = () if behaviour.pattern == "(?!)" else tree.python_words.may_hold(words)
+        for path in filter(likely.__contains__, paths):
             if any(word in tree.text(path) for word in words):
                 yield from (Evidence(path, line) for _, line in uses_of(behaviour, code(path)))
 

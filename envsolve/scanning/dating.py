@@ -207,8 +207,8 @@ def _signs(tree: Tree, kb: Knowledge) -> Iterator[tuple[_Clue, bool]]:
     """Each sign that the code shows, and whether it works since its date, or until it."""
     layout = Layout(tree)
     paths = [p for p in tree.files if p.endswith(_SOURCE) and not layout.is_vendored(p)]
-    code = "\n".join(tree.text(path) for path in paths[:_MAX_FILES])
+    code = b"\n".join(tree.text(path).encode() for path in paths[:_MAX_FILES])
     for sign in kb.signs:
         date = _released(kb, sign.package, sign.since or sign.until)
-        if date and sign.text in code:
+        if date and sign.text.encode() in code:
             yield _Clue(date, f"its use of {sign.text.strip('()=.')}"), bool(sign.since)

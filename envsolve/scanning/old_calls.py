@@ -1,6 +1,7 @@
 """Finding the calls and methods of removals.toml in a repo's Python files."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from itertools import islice
 
@@ -16,13 +17,14 @@ MAX_CALL_CHARS = 2000
 
 def read_old_calls(tree: Tree) -> tuple[OldCall, ...]:
     """The first use of each entry in each file."""
-    removals = [
-        (removal, removal.words or tuple(removal.keywords or removal.spellings))
-        for removal in Knowledge().removals
-        if removal.call_pattern
-    ]
+    by_file = defaultdict(list)
+    for removal in Knowledge().removals:
+        if removal.call_pattern:
+            words = removal.words or tuple(removal.keywords or removal.spellings)
+            for path in tree.python_words.may_hold(words):
+                by_file[path].append((removal, words))
     found: list[OldCall] = []
-    for path in tree.python_files:
+    for path, removals in sorted(by_file.items()):
         text = tree.text(path)
         named = (removal for removal, words in removals if any(word in text for word in words))
         if likely := [removal for removal in named if regex(removal.call_pattern).search(text)]:

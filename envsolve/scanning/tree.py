@@ -10,6 +10,7 @@ from envsolve.scanning import dialects, git
 from envsolve.scanning.imports import imports_in
 from envsolve.scanning.listing import Listing
 from envsolve.scanning.originals import Originals, generated_modules
+from envsolve.scanning.words import WordIndex
 
 MAX_FILE_BYTES = 2_000_000
 MAX_BULKY_BYTES = 100_000_000  # most of a notebook is pictures, and most of a lock is hashes
@@ -71,6 +72,10 @@ class Tree:
                 self._cached_chars += len(text)
                 self._texts[path] = text
         return text
+
+    @cached_property
+    def python_words(self) -> WordIndex:
+        return WordIndex(self.python_files, self.text)
 
     @cached_property
     def readme(self) -> str:

@@ -1,7 +1,6 @@
 """Showing events to a person who is waiting, with the time that each long step has taken."""
 
 import contextlib
-import re
 import sys
 import textwrap
 import threading
@@ -9,15 +8,15 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from envsolve.model import events
+from envsolve.model import events, lazy
 from envsolve.model.events import Event
 from envsolve.setup.terminal import fitted
 
 _QUIET_SECONDS = 15  # after which a silent step is named again; a long one less often
 _NOTICED_SECONDS = 3  # after which a quiet step is named
 _LONG_SECONDS = 5  # from which a step's time is shown at its end
-_WORKING = re.compile(r"(?i)\s*(compil|download|build|collect|clon|extract|link|start)ing\b")
-_COMPILING = re.compile(r"(\[\d+/\d+\] )?.* -c (?:'([^']+)'|(\S+\.(?:cu|cpp|cc|c)))\s")
+_WORKING = lazy.compile(r"(?i)\s*(compil|download|build|collect|clon|extract|link|start)ing\b")
+_COMPILING = lazy.compile(r"(\[\d+/\d+\] )?.* -c (?:'([^']+)'|(\S+\.(?:cu|cpp|cc|c)))\s")
 
 
 def duration(seconds: float) -> str:

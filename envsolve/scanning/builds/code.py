@@ -3,10 +3,10 @@
 import posixpath
 import re
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass, field
 from functools import cache
 from pathlib import PurePosixPath
 
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from envsolve.kb.schema.sources import HazardRule
@@ -27,8 +27,7 @@ _LIBRARIES = lazy.compile(
 _Match = tuple[HazardRule, Hazard]
 
 
-@dataclass
-class CompiledFile:
+class CompiledFile(Struct):
     """What the compiler meets, in order, when it compiles one file."""
 
     device: bool

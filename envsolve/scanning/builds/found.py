@@ -2,16 +2,15 @@
 
 import itertools
 import re
-from dataclasses import dataclass, field
 
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from envsolve.model.project import Evidence, Extension, Hazard
 from envsolve.scanning.builds.python.model import BuildCall, Trace, is_path, leaves
 
 
-@dataclass(eq=False)
-class Found:
+class Found(Struct, eq=False):
     extension: Extension
     hazards: list[Hazard] = field(default_factory=list)  # in the build script itself
     # The files whose code it compiles: C++, CUDA, or Python that holds those in strings.

@@ -3,8 +3,9 @@
 import ast
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from functools import cached_property
+
+from msgspec import Struct
 
 from envsolve.model import lazy
 from envsolve.scanning.builds.python.model import truth
@@ -50,8 +51,7 @@ def blank(text: str) -> str:
     return re.sub(r"[^\n]", " ", text) if "\n" in text else " " * len(text)
 
 
-@dataclass(eq=False)
-class Unit:
+class Unit(Struct, eq=False, dict=True):
     """A stretch of C++: a file, or a string in a Python file."""
 
     source: SourceFile
@@ -124,8 +124,7 @@ def _string(source: SourceFile, pieces: list[re.Match[str]]) -> Unit:
     return Unit(source, start, text, spell)
 
 
-@dataclass
-class _Block:
+class _Block(Struct):
     """For the host and the device pass: is this branch compiled, and can a later one be."""
 
     live: list[bool]

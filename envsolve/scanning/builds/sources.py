@@ -100,6 +100,7 @@ class Repo:
         self.files = tree.files
         self.rules = Knowledge().hazards
         self.traces: dict[tuple[str, Hashable], Any] = {}  # by script and assumptions
+        self._patched = patched.keys() & tree.python_files
         self._sources = {path: SourceFile(path, data, self.rules) for path, data in patched.items()}
 
     def __contains__(self, path: str) -> bool:
@@ -146,7 +147,8 @@ class Repo:
 
     def python_with(self, *words: str) -> list[SourceFile]:
         """Return the Python files that hold any of `words`."""
-        sources = (self[path] for path in self.tree.python_files)
+        likely = self.tree.python_words.may_hold(words) | self._patched
+        sources = (self[path] for path in sorted(likely))
         return [source for source in sources if any(word in source.raw for word in words)]
 
 

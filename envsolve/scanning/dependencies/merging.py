@@ -6,6 +6,7 @@ from collections.abc import Container, Sequence
 
 from msgspec.structs import replace
 
+from envsolve.model import lazy
 from envsolve.model.project import Evidence, Needs, Requirement
 from envsolve.model.versions import both, overlap
 from envsolve.scanning.dependencies import cues, procedure, specs
@@ -23,7 +24,7 @@ from envsolve.scanning.dependencies.names import ModuleProviders, letters, norma
 from envsolve.scanning.imports import top_of
 
 _MAX_MENTIONS = 20  # of one package
-_BUILT_NAME = re.compile(r"""(?:name ?= ?|Extension\(\s{0,80}|_module\()["']?([A-Za-z_][\w-]*)""")
+_BUILT_NAME = lazy.compile(r"""(?:name ?= ?|Extension\(\s{0,80}|_module\()["']?([A-Za-z_][\w-]*)""")
 
 
 def merge(found: Findings, imports: dict[str, Evidence], extras: Sequence[str] = ()) -> Needs:

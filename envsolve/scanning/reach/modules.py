@@ -1,18 +1,25 @@
 """Which file of the repo an import means."""
 
+import ast
 import re
 from collections.abc import Iterable
 from functools import cache
 from itertools import takewhile
 from typing import NamedTuple
 
+from envsolve.model import lazy
 from envsolve.model.project import Needs
-from envsolve.probe.uses import Import, ModuleCode
+from envsolve.probe.uses import ALWAYS, Import, ModuleCode, dotted
 from envsolve.scanning.dependencies.layout import Layout, folder_of, is_under
 from envsolve.scanning.dependencies.names import ModuleProviders, Names
+from envsolve.scanning.imports import import_of
+from envsolve.scanning.reach.paths import path_edits
 from envsolve.scanning.tree import MAX_SYNTAX_CHARS, Tree
 
 _MAX_PARSED_CHARS = 12_000_000  # past it, imports are matched by line and names are not read
+_IMPORTS_PATH = lazy.compile(r"from sys import .*\bpath")
+IMPORTERS = ("import_module", "__import__")
+UNNAMED = ("iter_modules", "walk_packages", "spec_from_file_location", "load_source", "run_path")
 
 
 class Resolved(NamedTuple):
@@ -48,6 +55,10 @@ class Modules:
         self._parsed = 0
         self.is_standard = cache(self.names.is_standard)
         self.code = cache(self._read)
+        # Each entry's walk passes through much the same files.
+        self.path_edits = cache(self._path_edits)
+        self.importing_calls = cache(_importing_calls)
+        self.first_holder = cache(self._first_holder)
 
     def is_declared(self, module: str) -> bool:
         return self.provider(module) in self._declared
@@ -104,6 +115,15 @@ class Modules:
             return root in self._holders.get(top, ()) or any(is_under(s, path) for s in self.empty)
         return any(not self.below(path, [name]).absent for name in rest[:1] or item.names)
 
+    def _first_holder(
+        self, path: tuple[str, ...], module: str, names: tuple[str, ...]
+    ) -> str | None:
+        """Return the first folder on the path that holds the module, whole if any does."""
+        item = import_of(module, 0, ALWAYS, names)
+        roots = [root for root in path if self.holds(root, item)]
+        whole = (root for root in roots if not self.below(root, module.split(".")).absent)
+        return next(whole, roots[0]) if len(roots) > 1 else next(iter(roots), None)
+
     def elsewhere(self, item: Import, importer: str) -> str | None:
         """The folder off the known path that holds the module, the nearest to its importer."""
         top = item.module.partition(".")[0]
@@ -133,6 +153,21 @@ class Modules:
             except RecursionError:
                 pass
         return self.tree.imports(path)
+
+    def _path_edits(self, file: str, cwd: str) -> tuple[tuple[int, str | None], ...]:
+        text = self.tree.text(file)
+        edits = "sys.path" in text or "addsitedir" in text or _IMPORTS_PATH.search(text)
+        syntax = self.tree.syntax(file) if edits else None
+        try:
+            return tuple(path_edits(syntax, file, cwd)) if syntax else ()
+        except RecursionError:
+            return ((0, None),)
+
+
+def _importing_calls(code: ModuleCode) -> list[tuple[ast.Call, int]]:
+    """Return the calls that may import by name, each with its certainty."""
+    functions = (*IMPORTERS, *UNNAMED, "hub.load")
+    return [pair for pair in code.calls if dotted(pair[0].func).endswith(functions)]
 
 
 def shared(one: str, other: str) -> int:

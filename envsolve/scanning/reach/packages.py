@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
+from envsolve.model import lazy
 from envsolve.model.project import Evidence, Needs, Requirement, Statement
 from envsolve.model.project.reach import is_within
 from envsolve.model.versions import overlap
@@ -16,7 +17,7 @@ from envsolve.scanning.reach import compiled, entries, extras
 from envsolve.scanning.reach.reached import Reached
 from envsolve.scanning.reach.walk import ImportHit
 
-_ASSERTS = re.compile(
+_ASSERTS = lazy.compile(
     r"""(?m)^assert (\w+)\.__version__ ?== ?["'](\d+(?:\.\d+)+)["'] *(?:[,#]|$)"""
 )
 

@@ -6,6 +6,7 @@ from functools import cached_property
 
 from msgspec.structs import replace
 
+from envsolve.model import lazy
 from envsolve.model.project import Evidence, LeftOut, Needs, Start
 from envsolve.probe.uses import ALWAYS, GUARDED, SOMETIMES
 from envsolve.scanning.dependencies.layout import folder_of, is_under
@@ -17,7 +18,7 @@ from envsolve.scanning.reach.walk import ImportHit, Walk
 
 MAX_ENTRIES = 16
 _MAX_LATER = 200
-_LOADS_LIBRARY = re.compile(
+_LOADS_LIBRARY = lazy.compile(
     r"load_library|CDLL|LoadLibrary|dlopen|load_dynamic|ExtensionFileLoader"
 )
 

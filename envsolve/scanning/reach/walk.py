@@ -10,14 +10,10 @@ from envsolve.model.project import Evidence, Start
 from envsolve.probe.uses import ALWAYS, GUARDED, SOMETIMES, Import, ModuleCode, dotted, running
 from envsolve.scanning.dependencies.layout import folder_of, is_under
 from envsolve.scanning.imports import import_of
-from envsolve.scanning.reach.modules import Modules, Resolved, join
-from envsolve.scanning.reach.paths import path_edits
+from envsolve.scanning.reach.modules import IMPORTERS, UNNAMED, Modules, Resolved, join
 
-_EDITS_PATH = re.compile(r"sys\.path|addsitedir|from sys import .*\bpath")
 # Libraries that import what a config file names.
 _REGISTRIES = ("hydra", "mmcv", "mmengine", "gin", "jsonargparse")
-_IMPORTERS = ("import_module", "__import__")
-_UNNAMED = ("iter_modules", "walk_packages", "spec_from_file_location", "load_source", "run_path")
 _CONFIG = lazy.compile(r"(?:^|.*/)(?:configs?|confs?|cfgs?|options)/.*\.py|.*\.ya?ml")
 _DOTTED = r"[A-Za-z_]\w{0,80}(?:\.[A-Za-z_]\w{0,80}){1,12}"
 _IN_YAML = lazy.compile(rf"(?m)(?:(target_?|class_path)|\w): {{1,9}}[\"']?({_DOTTED})[\"']? *$")
@@ -77,7 +73,7 @@ class Walk:
         code = self._modules.code(file, main)
         imports = code.imports if isinstance(code, ModuleCode) else code
         surely = running([code]) if main and isinstance(code, ModuleCode) else {""}
-        edits, foreign = self._edits(file), set()
+        edits, foreign = list(self._modules.path_edits(file, self.start.folder)), set()
         for item in imports:
             while edits and edits[0][0] < item.line:
                 self._add_to_path(edits.pop(0)[1])
@@ -95,14 +91,6 @@ class Walk:
                 if use.name.partition(".")[0] in foreign
             )
             yield from self._dynamic(file, code, level, foreign)
-
-    def _edits(self, file: str) -> list[tuple[int, str | None]]:
-        tree = self._modules.tree
-        syntax = tree.syntax(file) if _EDITS_PATH.search(tree.text(file)) else None
-        try:
-            return list(path_edits(syntax, file, self.start.folder)) if syntax else []
-        except RecursionError:
-            return [(0, None)]
 
     def _add_to_path(self, folder: str | None) -> None:
         if folder is None:
@@ -151,18 +139,14 @@ class Walk:
         return root
 
     def _on_path(self, item: Import) -> str | None:
-        """Return the first folder on the path that holds the module, whole if any does."""
-        roots = [root for root in self.path if self._modules.holds(root, item)]
-        parts = item.module.split(".")
-        whole = (root for root in roots if not self._modules.below(root, parts).absent)
-        return next(whole, roots[0]) if len(roots) > 1 else next(iter(roots), None)
+        return self._modules.first_holder(tuple(self.path), item.module, item.names)
 
     def _dynamic(
         self, file: str, code: ModuleCode, level: int, foreign: set[str]
     ) -> Iterator[tuple[str, int]]:
         """Yield what the file imports by a name that it holds as text."""
         by_config = not foreign.isdisjoint(_REGISTRIES)
-        for call, certainty in code.calls:
+        for call, certainty in self._modules.importing_calls(code):
             sure = max(level, certainty)
             if hub := _local_hub(self._modules, call, self.start.folder):
                 self.path.append(folder_of(hub))
@@ -197,8 +181,9 @@ class Walk:
                 folders.append(folder_of(file))
         prefixes = tuple(join(folder, stem) for folder in folders)
         for other in self._modules.tree.python_files:
-            direct = folder_of(other) in folders or other.endswith("__init__.py")
-            if other.startswith(prefixes) and (package or direct):
+            if not other.startswith(prefixes):
+                continue
+            if package or folder_of(other) in folders or other.endswith("__init__.py"):
                 files.append(other)
         return files
 
@@ -231,9 +216,9 @@ class _ModuleName(NamedTuple):
 def _imported_by(call: ast.Call) -> _ModuleName | None:
     """Return what a call of importlib or its like imports; None for any other call."""
     function = dotted(call.func).rpartition(".")[2]
-    if function in _UNNAMED:
+    if function in UNNAMED:
         return _ModuleName("", False)
-    if function not in _IMPORTERS or not call.args:
+    if function not in IMPORTERS or not call.args:
         return None
     found = _start_of(call.args[0])
     if found.text.startswith(".") and len(call.args) + len(call.keywords) > 1:

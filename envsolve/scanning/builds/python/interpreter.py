@@ -7,8 +7,9 @@ import sys
 from collections import ChainMap
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import Any
+
+from msgspec import Struct
 
 from envsolve.scanning.builds.python.expressions import Exhausted, Expressions
 from envsolve.scanning.builds.python.machine import ENVIRON, declared
@@ -39,8 +40,7 @@ def _declares(module: Outside, name: str) -> bool:
     return module.name.endswith("cpp_extension") or bool(declared(f"{module.name}.{name}"))
 
 
-@dataclass(eq=False)
-class _Imported:
+class _Imported(Struct, eq=False):
     """A name from a module of the repo, which is followed only when the name is used."""
 
     module: Module

@@ -4,10 +4,10 @@ import ast
 import posixpath
 from collections import ChainMap
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 from typing import Any, NamedTuple
 
+from msgspec import Struct, field
 from packaging.version import Version
 
 from envsolve.model.project import Edit, Hazard
@@ -20,8 +20,7 @@ MAX_SIZE = 300_000  # characters in one value
 ITEM_SIZE = 50  # what an item of a list counts as
 
 
-@dataclass(frozen=True)
-class Outside:
+class Outside(Struct, frozen=True):
     """Something from outside the repo, known by its dotted name alone."""
 
     name: str
@@ -30,8 +29,7 @@ class Outside:
 UNKNOWN = Outside("?")
 
 
-@dataclass(frozen=True)
-class ScriptPlace:
+class ScriptPlace(Struct, frozen=True):
     source: SourceFile
     node: ast.expr
 
@@ -50,15 +48,13 @@ class Text(str):
     doubts: tuple[ast.AST, ...]
 
 
-@dataclass(frozen=True)
-class Module:
+class Module(Struct, frozen=True):
     """A module or package of the repo, by its path without `.py`."""
 
     path: str
 
 
-@dataclass
-class Scope:
+class Scope(Struct):
     source: SourceFile
     names: ChainMap[str, Any]
     shared: set[str] = field(default_factory=set)  # declared global or nonlocal
@@ -72,29 +68,25 @@ class Scope:
         owner[name] = value
 
 
-@dataclass(eq=False)
-class Function:
+class Function(Struct, eq=False):
     node: ast.FunctionDef | ast.Lambda
     scope: Scope
     bound: tuple[Any, ...] = ()
 
 
-@dataclass(eq=False)
-class Object:
+class Object(Struct, eq=False):
     """A class of the repo, or an instance of one."""
 
     attributes: dict[str, Any]
     arguments: tuple[Any, ...] | None = None  # None for a class
 
 
-@dataclass(eq=False)
-class Method:
+class Method(Struct, eq=False):
     owner: Any
     name: str
 
 
-@dataclass(eq=False)
-class BuildCall:
+class BuildCall(Struct, eq=False):
     """A call that declares a build: CUDAExtension, load, setup and the like."""
 
     function: str
@@ -123,8 +115,7 @@ class Assumptions(NamedTuple):
     patched: frozenset[ast.AST] = frozenset()  # questions about the GPU that a patch answers
 
 
-@dataclass
-class Trace:
+class Trace(Struct):
     """What a script did under one set of assumptions."""
 
     repo: Repo

@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from envsolve.model import lazy
 from envsolve.scanning.dependencies.findings import MAX_LINE_CHARS, Place
@@ -25,8 +26,7 @@ _NO_FILE = lazy.compile(r">& ?[\d-]$|/dev/\w+$|> ?\$?null?$|\blog\b|>$", re.I)
 _REDIRECTION = lazy.compile(r"[\d&]?>>?&?|<<?<?")
 
 
-@dataclass(eq=False)
-class Simple:
+class Simple(Struct, eq=False):
     words: list[str]  # with their quotes
     place: Place
     redirections: tuple[str, ...] = ()  # as written: "> out.txt"
@@ -44,26 +44,22 @@ class Simple:
         return any(not _NO_FILE.search(text) for text in outputs)
 
 
-@dataclass(eq=False)
-class Chain:
+class Chain(Struct, eq=False):
     links: list[tuple[str, list["Node"]]]  # each pipeline, after its operator: "", "&&" or "||"
 
 
-@dataclass(eq=False)
-class Branches:
+class Branches(Struct, eq=False):
     """An `if` or a `case`. The test of an `else` is None, and a pattern's starts with `case`."""
 
     arms: list[tuple["Node | None", "Group"]]
 
 
-@dataclass(eq=False)
-class Loop:
+class Loop(Struct, eq=False):
     head: Simple  # from `for` or `while` on
     body: "Group"
 
 
-@dataclass(eq=False)
-class Group:
+class Group(Struct, eq=False):
     nodes: list["Node"]
     subshell: bool = False
     function: str = ""  # the name that it is defined under
