@@ -14,7 +14,7 @@ from typer.testing import CliRunner
 
 import envsolve
 from benchmarks.plans import CHECKOUT, UNCOMPARED, facts_of
-from envsolve.cli import app
+from envsolve.cli.commands import application
 from envsolve.scanning import trials
 from envsolve.scanning.tree import Tree
 
@@ -86,7 +86,7 @@ class Scenario(msgspec.Struct, forbid_unknown_fields=True):
                 mock.patch("envsolve.host.native_platform", lambda: None),  # no tool is looked for
                 mock.patch("envsolve.setup.progress._NOTICED_SECONDS", math.inf),  # however slow
             ):
-                result = CliRunner().invoke(app, self.command(), catch_exceptions=False)
+                result = CliRunner().invoke(application(), self.command(), catch_exceptions=False)
             sections = {"stderr": result.stderr, "stdout": result.stdout} | _written(out)
             if self.tries:
                 sections["trial"] = _tried(out)

@@ -3,9 +3,7 @@
 The names here are the public API. They are imported on first use, so that the CLI starts quickly.
 """
 
-import importlib
-from typing import TYPE_CHECKING
-
+TYPE_CHECKING = False  # importing typing would take longer than all of `envsolve run`
 if TYPE_CHECKING:
     from envsolve.api import pin, resolve
     from envsolve.model.errors import EnvsolveError, InputError, NoSolution
@@ -27,12 +25,19 @@ __all__ = [
     "resolve",
     "scan",
 ]
-_HOMES = ("model.errors", "model.project", "model.plan", "scanning", "output", "api")
+_HOMES = {
+    **dict.fromkeys(("EnvsolveError", "InputError", "NoSolution"), "model.errors"),
+    **dict.fromkeys(("emit", "read_plan"), "output"),
+    **dict.fromkeys(("pin", "resolve"), "api"),
+    "Plan": "model.plan",
+    "Project": "model.project",
+    "scan": "scanning",
+}
 
 
 def __getattr__(name: str) -> object:
-    for module in _HOMES if name in __all__ else ():
-        found = importlib.import_module(f"envsolve.{module}")
-        if hasattr(found, name):
-            return getattr(found, name)
-    raise AttributeError(f"module 'envsolve' has no attribute {name!r}")
+    import importlib
+
+    if name not in _HOMES:
+        raise AttributeError(f"module 'envsolve' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"envsolve.{_HOMES[name]}"), name)

@@ -4,7 +4,7 @@ import json
 
 from typer.testing import CliRunner
 
-from envsolve.cli import app
+from envsolve.cli.commands import application
 
 SETUP = """from setuptools import setup
 from torch.utils.cpp_extension import BuildExtension, CUDAExtension
@@ -18,7 +18,7 @@ REPO = {"setup.py": SETUP, "op.cu": KERNEL, "requirements.txt": "torch==2.1.2\nt
 
 
 def cli(*words):
-    return CliRunner().invoke(app, [str(word) for word in words], catch_exceptions=False)
+    return CliRunner().invoke(application(), [str(word) for word in words], catch_exceptions=False)
 
 
 def resolved(repo, *flags, gpu="RTX 3090"):

@@ -7,7 +7,7 @@ import pytest
 import typer.main
 
 import envsolve
-from envsolve.cli import app
+from envsolve.cli.commands import application
 from envsolve.setup.command import _parser
 from tests.support import commands
 
@@ -49,7 +49,7 @@ def test_the_pages_that_code_and_data_name_exist():
 
 def test_the_reference_names_every_command_and_flag():
     flags = set(re.findall(r"--[\w-]+", _parser().format_help()))
-    for name, command in commands(typer.main.get_command(app)):
+    for name, command in commands(typer.main.get_command(application())):
         if not hasattr(command, "commands"):
             assert re.search(rf"\| `{name.removeprefix('envsolve ')}\b", REFERENCE), name
         for parameter in command.params:

@@ -77,10 +77,10 @@ class Knowledge(Tables):
         return [member for member in vars(Knowledge).values() if isinstance(member, Declared)]
 
     def checked(self) -> "Knowledge":
-        """Load all that solving reads, so that it touches no disk, and check the references."""
+        """Read all that solving reads, so that it touches no disk, and check the references."""
         for table in self.declared():
             if subjects().get(table.name) in _FOR_SOLVING:
-                getattr(self, table.attribute)
+                self.fetch(table)
         builds = self.torch_builds
         missing: dict[str, Set[object]] = {
             "torch": {b.version for b in builds} - self.torches.keys(),

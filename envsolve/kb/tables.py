@@ -17,6 +17,9 @@ from envsolve.model.errors import InputError
 from envsolve.model.files import data_dir, decode
 
 FORMAT = 1
+_SUFFIXES = (".json", ".toml")
+
+Contents = list[tuple[Path, bytes]]  # of a table's files
 
 
 class Entry(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -62,10 +65,23 @@ def folders() -> tuple[Path, ...]:
 
 def table(name: str, kind: type[E], where: tuple[Path, ...]) -> tuple[E, ...]:
     """Return the validated entries of `name`.json and `name`.toml in each folder, in order."""
+    return _merged(_contents(name, kind, where), kind)
+
+
+def _contents(name: str, kind: type[Entry], where: tuple[Path, ...]) -> Contents:
+    folders = filter(os.path.isdir, where)
+    paths = (table_file(folder, name + end, kind) for folder in folders for end in _SUFFIXES)
+    return [(path, path.read_bytes()) for path in paths if os.path.isfile(path)]
+
+
+def _is_shipped(path: Path) -> bool:
+    return os.path.dirname(os.path.dirname(path)) == str(data_dir("knowledge"))
+
+
+def _merged(contents: Contents, kind: type[E]) -> tuple[E, ...]:
     merged: dict[object, E] = {}
-    for folder in filter(os.path.isdir, where):
-        for suffix in (".json", ".toml"):
-            merged.update(read_file(table_file(folder, name + suffix, kind), kind))
+    for path, data in contents:
+        merged.update(_read(path, data, kind))
     return tuple(merged.values())
 
 
@@ -87,6 +103,20 @@ class Tables:
 
     def __init__(self, where: tuple[Path, ...] | None = None) -> None:
         self.where = folders() if where is None else where
+        self._contents: dict[str, Contents] = {}
+
+    def fetch(self, declared: "Declared[Any]") -> None:
+        """Read a table's files, and check an overlay's now. Shipped ones wait for their use."""
+        contents = self._contents[declared.name] = _contents(
+            declared.name, declared.kind, self.where
+        )
+        if not all(_is_shipped(path) for path, _ in contents):
+            getattr(self, declared.attribute)
+
+    def entries(self, name: str, kind: type[E]) -> tuple[E, ...]:
+        if name in self._contents:
+            return _merged(self._contents[name], kind)
+        return table(name, kind, self.where)
 
 
 class Declared(Generic[E]):
@@ -101,13 +131,13 @@ class Declared(Generic[E]):
 
 class Table(Declared[E]):
     def __get__(self, tables: Tables, owner: type) -> tuple[E, ...]:
-        vars(tables)[self.attribute] = entries = table(self.name, self.kind, tables.where)
+        vars(tables)[self.attribute] = entries = tables.entries(self.name, self.kind)
         return entries
 
 
 class Keyed(Declared[E]):
     def __get__(self, tables: Tables, owner: type) -> dict[Any, E]:
-        entries = {entry.key: entry for entry in table(self.name, self.kind, tables.where)}
+        entries = {entry.key: entry for entry in tables.entries(self.name, self.kind)}
         vars(tables)[self.attribute] = entries
         return entries
 
@@ -131,9 +161,10 @@ def _read(path: Path, data: bytes, kind: type[E]) -> dict[object, E]:
             "Upgrade envsolve, or remove that file.",
         )
     keyed: dict[object, E] = {}
-    for number, row in enumerate(file.entry, 1):
+    rows = file.entry if _is_shipped(path) else map(migrations.knowledge_entry, file.entry)
+    for number, row in enumerate(rows, 1):
         try:
-            entry = msgspec.convert({"source": file.source} | migrations.knowledge_entry(row), kind)
+            entry = msgspec.convert({"source": file.source} | row, kind)
         except msgspec.ValidationError as error:
             message = f"{path} is not valid knowledge: entry {number}: {error}"
             raise InputError(message, hint) from error

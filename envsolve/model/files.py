@@ -4,6 +4,7 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from functools import cache
 from pathlib import Path
 
 import webencodings
@@ -37,6 +38,7 @@ def write_atomic(
         draft.write_bytes(data)
 
 
+@cache
 def data_dir(name: str) -> Path:
     """`knowledge` or `templates`: inside an installed wheel, else beside the checkout's package."""
     package = Path(__file__).parents[1]

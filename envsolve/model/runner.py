@@ -9,6 +9,7 @@ AUTHORS = "authors.json"  # beside it: which lines of the repo its authors wrote
 HOME = ".runner"  # holds its Python and its libraries on this machine
 # A Python that will do, its cache tag, and the folders that hold the libraries for it.
 PYTHON = HOME + "/python"
+CHECKED = HOME + "/checked"  # the note of the last `envsolve run`
 OLDEST_PYTHON = (3, 10)
 LIBRARIES = {
     "msgspec": ">=0.19",

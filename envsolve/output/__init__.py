@@ -114,7 +114,7 @@ def _secrets(plan: Plan, folder: Path) -> private.Secrets:
 
 def _users(folder: Path, files: dict[str, bytes], own: dict[str, str]) -> set[str]:
     """Files that stay as they are: a patch that was edited is the user's from then on."""
-    edited = record.edited(folder, own)
+    edited = record.edited(folder, {name: own[name] for name in own if name != RUNNER})
     taken = [name for name in files if name not in own and os.path.lexists(folder / name)]
     return {
         name

@@ -13,6 +13,8 @@ _WORDING = ("reasons", "why", "warnings", "note", "scanned")
 
 
 def is_same(name: str, old: bytes, new: bytes) -> bool:
+    if old == new:
+        return True
     if name == PLAN_FILE:
         with contextlib.suppress(ValueError):
             first, second = (without_positions(json.loads(decode(x))) for x in (old, new))

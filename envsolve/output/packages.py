@@ -13,8 +13,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from envsolve.index import authors
-from envsolve.model import diffs, restored
+from envsolve.model import diffs
 from envsolve.model.pinned import pip_pins
 from envsolve.model.plan import Plan
 from envsolve.model.plan.builds import Install
@@ -25,7 +24,6 @@ from envsolve.model.values import digest
 from envsolve.output import record
 from envsolve.output.record import MARK
 from envsolve.output.runner import zipped
-from envsolve.probe import repacking
 
 FOLDER = "packages"
 _PROJECT = f"""# {MARK}
@@ -121,6 +119,10 @@ def _compat(
     file = f"envsolve_compat-{version}-py3-none-any.whl"
 
     def make() -> dict[str, bytes]:
+        from envsolve.index import authors
+        from envsolve.model import restored
+        from envsolve.probe import repacking
+
         mark = (out / PLAN_FILE).relative_to(repo) if out.is_relative_to(repo) else Path(FOLDER)
         tables = authors.tables(
             replace(plan, repo=str(repo)), out, table, versions, mark.as_posix()
@@ -142,6 +144,9 @@ def _compat(
 
 
 def _project(settings: Mapping[str, object]) -> dict[str, bytes]:
+    from envsolve.model import restored
+    from envsolve.probe import repacking
+
     return {
         "pyproject.toml": _PROJECT.encode(),
         "backend.py": dict(restored.probe_files())["repacking.py"].replace(b"\r\n", b"\n"),

@@ -5,6 +5,7 @@ import zlib
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from envsolve.kb.hazards import accepted, chosen_archs
 from envsolve.kb.schema.sources import Rules
@@ -13,7 +14,9 @@ from envsolve.model.errors import InputError
 from envsolve.model.project import Edit, Hazard
 from envsolve.model.values import Toolchain, Value
 from envsolve.probe.gpu_code import sm_of
-from envsolve.scanning.originals import Originals
+
+if TYPE_CHECKING:
+    from envsolve.scanning.originals import Originals
 
 
 class PatchFile(Value, frozen=True):
@@ -27,6 +30,8 @@ def make_patches(
     root: Path, hazards: Sequence[Hazard], toolchain: Toolchain, rules: Rules
 ) -> tuple[PatchFile, ...]:
     """Make a patch for each file that `hazards` edit, for `git apply` or `patch -p1 --binary`."""
+    from envsolve.scanning.originals import Originals  # only reading a plan needs no scanner
+
     by_file: dict[str, list[Hazard]] = defaultdict(list)
     for hazard in hazards:
         if hazard.remedy == "patch":
@@ -46,7 +51,7 @@ def make_patches(
     return tuple(patches)
 
 
-def _read(originals: Originals, path: str, hazards: list[Hazard]) -> tuple[bytes, bytes]:
+def _read(originals: "Originals", path: str, hazards: list[Hazard]) -> tuple[bytes, bytes]:
     """Return the file as it was scanned, and as setup will find it."""
     hint = "Run `envsolve resolve` again."
     try:

@@ -53,7 +53,8 @@ def write(folder: Path, sums: dict[str, str]) -> None:
     present = text_of(folder / FILE).splitlines()
     theirs = [line for line in present if line not in _HEAD and not _LINE.fullmatch(line)]
     lines = [*_HEAD, *theirs, *(f"# {sums[name]} {name}" for name in sorted(sums)), ""]
-    write_atomic(folder / FILE, "\n".join(lines).encode())
+    if content(folder, FILE) != (data := "\n".join(lines).encode()):
+        write_atomic(folder / FILE, data)
 
 
 def remove(folder: Path, name: str) -> None:

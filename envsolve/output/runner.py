@@ -3,8 +3,9 @@
 import functools
 import importlib.util
 import io
+import os
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from envsolve.kb import Knowledge
@@ -12,7 +13,6 @@ from envsolve.model.files import unlinked, write_atomic
 from envsolve.model.plan import Plan
 from envsolve.model.runner import LIBRARIES, PYTHON, RESTORED, note
 from envsolve.output import record
-from envsolve.solver.compat import restored_json
 
 _PACKAGE = Path(__file__).parents[1]
 _PARTS = (
@@ -28,6 +28,8 @@ _MAIN = b"from envsolve.setup.bootstrap import main\n\nmain()\n"
 
 def restored_table(plan: Plan, kb: Knowledge) -> bytes:
     """Return restored.json: a list of rows for each repo, with commas between the lists."""
+    from envsolve.solver.compat import restored_json  # only reading a plan needs no solver
+
     compats = (one.recipe.compat for one in (plan, *plan.others))
     return b",".join(restored_json(one, kb, windows=plan.platform == "win-64") for one in compats)
 
@@ -35,12 +37,19 @@ def restored_table(plan: Plan, kb: Knowledge) -> bytes:
 @functools.lru_cache(maxsize=1)
 def archive(restored: bytes) -> bytes:
     members = {"__main__.py": _MAIN, "envsolve/__init__.py": b"", RESTORED: restored}
-    for part in _PARTS:
-        path = _PACKAGE / part
-        for file in path.rglob("*.py") if path.is_dir() else [path]:
-            name = file.relative_to(_PACKAGE.parent).as_posix()
-            members[name] = file.read_bytes().replace(b"\r\n", b"\n")
+    for name in (name for part in _PARTS for name in _modules_in(part)):
+        with open(f"{_PACKAGE}/{name}", "rb", buffering=0) as file:
+            members[f"envsolve/{name}"] = file.read().replace(b"\r\n", b"\n")
     return zipped(members)
+
+
+def _modules_in(part: str) -> Iterator[str]:
+    if part.endswith(".py"):
+        yield part
+        return
+    for entry in os.scandir(f"{_PACKAGE}/{part}"):
+        if entry.name.endswith(".py") or (entry.is_dir() and entry.name != "__pycache__"):
+            yield from _modules_in(f"{part}/{entry.name}")
 
 
 def zipped(members: Mapping[str, bytes]) -> bytes:

@@ -5,6 +5,7 @@ import json
 import re
 from collections.abc import Iterable, Iterator
 from email.parser import HeaderParser
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -22,6 +23,9 @@ class Distribution(NamedTuple):
     version: str
     requires: list[str]
     info: Path
+
+
+_requirement = cache(Requirement)  # setup asks of the same lines at several steps
 
 
 class Installed:
@@ -109,7 +113,7 @@ class Installed:
         here = {"extra": extra, "python_version": python, "python_full_version": f"{python}.99"}
         for line in lines:
             try:
-                parsed = Requirement(line)
+                parsed = _requirement(line)
                 if not parsed.marker or parsed.marker.evaluate(here):
                     yield f"{name_of(parsed.name)}{parsed.specifier}"
             except ValueError:  # old releases hold lines that today's rules refuse

@@ -1,19 +1,20 @@
 """Entering an environment. env.sh and env.ps1 alone know its variables, so they are asked."""
 
+import contextlib
 import json
 import os
 import shutil
-import signal
 import subprocess
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from envsolve.model import events, programs
+from envsolve.model import events, migrations, programs
 from envsolve.model.errors import EnvsolveError, InputError, Terminated
-from envsolve.model.files import decode, write_atomic
+from envsolve.model.files import decode, unlinked, write_atomic
 from envsolve.model.plan import Plan
+from envsolve.model.runner import CHECKED
 from envsolve.probe.files import read_state
-from envsolve.setup import users
+from envsolve.setup import running, users
 from envsolve.setup.context import Setup
 from envsolve.setup.environment import Environment
 
@@ -120,11 +121,12 @@ def run_inside(plan: Plan, folder: Path, environment: Environment, command: Sequ
         except FileNotFoundError:
             events.note(f"error: {program} is no program of this environment")
             return programs.NOT_FOUND
-    words = ["bash", "-c", 'source "$0" && exec -- "$@"', str(_script(plan, folder))]
-    users.hold(environment.real)
-    for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores these
-        signal.signal(number, signal.SIG_DFL)
-    return os.execvpe("bash", [*words, *command], _with_prefix(os.environ, environment))
+    folder, lock = _script(plan, folder).parent, str(environment.state / users.IN_USE)
+    is_usual = not environment.named and not migrations.build_records(environment.state)
+    if is_usual and environment.finished:
+        with contextlib.suppress(OSError, InputError):
+            write_atomic(unlinked(folder, CHECKED), running.note(str(folder), lock))
+    return running.become(str(folder), lock, list(command), _with_prefix(os.environ, environment))
 
 
 def _call(command: Sequence[str], env: Mapping[str, str]) -> int:

@@ -65,16 +65,6 @@ def other_users(prefix: Path, out: Path) -> str:
     return ""
 
 
-def hold(prefix: Path) -> None:
-    """Count as a job in the environment, along with every program that this one starts."""
-    import fcntl
-
-    with contextlib.suppress(OSError):
-        held = os.open(prefix / "envsolve" / IN_USE, os.O_RDONLY)
-        os.set_inheritable(held, True)
-        fcntl.flock(held, fcntl.LOCK_SH | fcntl.LOCK_NB)
-
-
 def running_jobs(prefix: Path) -> str:
     """Says which programs run in the environment, if any do. The lock also tells of other nodes."""
     jobs = list(_processes(prefix))

@@ -9,7 +9,7 @@ import time
 
 import pytest
 
-from envsolve.cli import app
+from envsolve.cli.commands import application
 from envsolve.model import events
 from envsolve.setup.progress import Progress
 from envsolve.setup.terminal import wrapped
@@ -34,7 +34,7 @@ def seen(words, monkeypatch, width=None):
     screen = Terminal(ends[1])
     monkeypatch.setenv("COLUMNS", str(width or 20))
     with contextlib.redirect_stdout(screen), contextlib.redirect_stderr(screen):
-        app(words.split(), standalone_mode=False)
+        application()(words.split(), standalone_mode=False)
     for end in ends:
         os.close(end)
     return screen.getvalue()

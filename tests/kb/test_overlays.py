@@ -144,3 +144,9 @@ def test_an_overlay_may_name_a_restoring_function_as_an_earlier_release_did(site
 def test_show_knows_every_file_of_the_knowledge(kb_command):
     files = {path.stem for path in data_dir("knowledge").glob("*/*.*")}
     assert json.loads(kb_command("show", "--json").stdout).keys() == files
+
+
+def test_once_checked_no_table_for_solving_needs_the_disk(monkeypatch):
+    kb = Knowledge().checked()
+    monkeypatch.setattr(Path, "read_bytes", None)
+    assert kb.framework_builds and kb.pages and kb.linux_only

@@ -7,10 +7,10 @@ from pathlib import Path
 import pytest
 import typer.main
 
-from envsolve.cli import app
+from envsolve.cli.commands import application
 from tests.support import commands
 
-ROOT = typer.main.get_command(app)
+ROOT = typer.main.get_command(application())
 COMMANDS = dict(commands(ROOT))
 
 

@@ -1,7 +1,6 @@
 """What to look for in a repo's code: what breaks its build, and what later releases removed."""
 
 import datetime
-import re
 from collections.abc import Mapping
 from typing import Annotated, Literal
 
@@ -100,7 +99,13 @@ class ReleaseChange(Entry, frozen=True, kw_only=True):
     def spellings(self) -> dict[str, str]:
         """Each name by the word that code writes for it: `StepLR` for `StepLR.__init__`."""
         names = reversed(self.names)  # of two that are spelt alike, the first
-        return {re.sub(r"\.__\w+__$", "", name).rpartition(".")[2]: name for name in names}
+        return {_spelling(name): name for name in names}
+
+
+def _spelling(name: str) -> str:
+    owner, _, last = name.rpartition(".")
+    is_special = owner and last.startswith("__") and last.endswith("__")
+    return owner.rpartition(".")[2] if is_special else last
 
 
 class Behaviour(ReleaseChange, frozen=True, kw_only=True):

@@ -1,6 +1,5 @@
 """Markdown, reStructuredText, HTML and plain text as the same lines: heading, code or prose."""
 
-import html
 import re
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -75,4 +74,8 @@ def lines(text: str) -> Iterator[DocLine]:
 def _visible(line: str) -> str:
     if "<" in line:
         line = _TAG.sub(r"\1", re.sub(r"</?code\b[^<>]*>", "`", line))
-    return html.unescape(line).strip() if "&" in line and "://" not in line else line.strip()
+    if "&" not in line or "://" in line:
+        return line.strip()
+    import html  # with a table of 2,000 names
+
+    return html.unescape(line).strip()
