@@ -1,6 +1,6 @@
 """envsolve's time, memory, disk and download, each beside its peer's in the same run.
 
-    python -m benchmarks.speed WORK [start] [scale] [lock] [second] [download]
+    python -m benchmarks.speed WORK [start] [run] [scale] [lock] [second] [download]
 
 It needs micromamba, and installs this checkout, conda and conda-lock under WORK. Exits 1 if a
 target is missed.
@@ -15,6 +15,7 @@ from benchmarks.speed.bench import Bench
 
 PARTS = {
     "start": resolving.start,
+    "run": resolving.run,
     "scale": resolving.scale,
     "lock": environments.lock,
     "second": environments.second,

@@ -6,7 +6,7 @@ import statistics
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -41,6 +41,7 @@ class Figure(NamedTuple):
 class Usage(NamedTuple):
     seconds: float
     megabytes: float
+    cpu: float  # seconds, user and system, with its children's: other work disturbs them less
 
 
 class Bench:
@@ -70,23 +71,36 @@ class Bench:
             (repo / file).write_text(text)
         return repo
 
-    def run(self, command: Command, **env: str) -> Usage:
-        """The wall time and peak memory of a whole process."""
+    def run(
+        self,
+        command: Command,
+        env: Mapping[str, str] = {},
+        *,
+        cwd: Path | None = None,
+        codes: Container[int] = (0,),
+    ) -> Usage:
+        """The times and peak memory of a whole process."""
         with self.log.open("a") as log:
             begun = time.perf_counter()
             process = subprocess.Popen(
-                command, stdout=log, stderr=log, cwd=self.work, env=os.environ | env
+                command, stdout=log, stderr=log, cwd=cwd or self.work, env={**os.environ, **env}
             )
-            _, process.returncode, usage = os.wait4(process.pid, 0)
-        if process.returncode:
+            _, status, usage = os.wait4(process.pid, 0)
+            process.returncode = os.waitstatus_to_exitcode(status)
+        if process.returncode not in codes:
             raise SystemExit(f"{' '.join(map(str, command))} failed; see {self.log}")
-        return Usage(time.perf_counter() - begun, usage.ru_maxrss / 1024)
+        cpu = usage.ru_utime + usage.ru_stime
+        return Usage(time.perf_counter() - begun, usage.ru_maxrss / 1024, cpu)
 
 
 def in_turns(rounds: int, *sides: Callable[[], Usage]) -> list[Usage]:
-    """Each side's median time and greatest memory, after a round that fills the caches."""
+    """Each side's median times and greatest memory, after a round that fills the caches."""
     runs = [[side() for side in sides] for _ in range(rounds + 1)][1:]
     return [
-        Usage(statistics.median(run.seconds for run in own), max(run.megabytes for run in own))
+        Usage(
+            statistics.median(run.seconds for run in own),
+            max(run.megabytes for run in own),
+            statistics.median(run.cpu for run in own),
+        )
         for own in zip(*runs, strict=True)
     ]

@@ -39,7 +39,7 @@ def lock(bench: Bench) -> Iterator[Figure]:
         for path in (theirs, *out.glob("*lock*")):
             path.unlink(missing_ok=True)
         bench.run([*resolve, "--offline"])  # which drops the pins
-        return bench.run(command, ENVSOLVE_OFFLINE="")
+        return bench.run(command, {"ENVSOLVE_OFFLINE": ""})
 
     resolve: Command = [bench.envsolve, "resolve", out.parent, *FLAGS, "--fresh"]
     commands: list[Command] = [resolve, [bench.envsolve, "lock", out], peer]
@@ -56,7 +56,7 @@ def second(bench: Bench) -> Iterator[Figure]:
         ours = _steps_until_building(bench, out)
         # pip's own configuration is set aside, so that both sides read the same index.
         command = [*create, "-f", yml, "-p", yml.with_name("peer")]
-        theirs = bench.run(command, PIP_CONFIG_FILE=os.devnull).seconds
+        theirs = bench.run(command, {"PIP_CONFIG_FILE": os.devnull}).seconds
     installed, checked = ours["Checking"], ours["Building"]
     yield Figure("A second environment", "s", installed, "`conda env create`", theirs, 1 / 5)
     # uv leaves bytecode to the first import, where pip writes it as it installs.
