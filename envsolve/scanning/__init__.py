@@ -1,8 +1,10 @@
 """Reading a repo, without running any of it."""
 
+import contextlib
+import gc
 import os
 import posixpath
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -27,6 +29,19 @@ from envsolve.scanning.tree import Tree
 __all__ = ["is_remote_or_archive", "scan", "select"]
 
 
+@contextlib.contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Syntax trees hold no cycles, and searching them for some would take a third of a scan."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@_collector_paused()
 def scan(
     source: str | os.PathLike[str],
     *,

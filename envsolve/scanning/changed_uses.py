@@ -22,7 +22,8 @@ def read_changed_uses(
     `last_day` is that of the authors' last commit, where git tells it.
     """
     paths = [path for path in reached if path.endswith(".py")]
-    code = functools.cache(lambda path: without_comments(tree.text(path)))
+    text = functools.cache(tree.text)  # the tree keeps only so much of a large repo
+    code = functools.cache(lambda path: without_comments(text(path)))
     imported = {found.module.partition(".")[0] for path in paths for found in tree.imports(path)}
     first_day = history.first_day(tree.root, "HEAD") if last_day else None
     days: dict[str, list[datetime.date]] = {}
@@ -31,7 +32,7 @@ def read_changed_uses(
         words = behaviour.words or tuple(behaviour.spellings)
         likely = () if behaviour.pattern == "(?!)" else tree.python_words.may_hold(words)
         for path in filter(likely.__contains__, paths):
-            if any(word in tree.text(path) for word in words):
+            if any(word in text(path) for word in words):
                 yield from (Evidence(path, line) for _, line in uses_of(behaviour, code(path)))
 
     def is_older(place: Evidence, date: datetime.date) -> bool:

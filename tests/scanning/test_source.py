@@ -1,4 +1,5 @@
 import datetime
+import gc
 import io
 import json
 import os
@@ -82,3 +83,15 @@ def test_the_command(make_repo):
     assert report["stated"] == {"python": None, "torch": "==1.11.0", "cuda": "11.3"}
     assert (report["requirements"], report["builds_cuda"]) == (["numpy"], False)
     assert "==1.11.0  (required, requirements.txt:1)" in CliRunner().invoke(app, [root]).stdout
+
+
+@pytest.mark.parametrize("enabled", [True, False])
+def test_a_scan_leaves_the_collector_as_it_was_even_if_it_fails(tmp_path, enabled):
+    (gc.enable if enabled else gc.disable)()
+    try:
+        scan(tmp_path)
+        with pytest.raises(InputError):
+            scan(tmp_path / "absent")
+        assert gc.isenabled() == enabled
+    finally:
+        gc.enable()

@@ -31,8 +31,10 @@ def surest_imports(
         (reached.installable, _is_module),
         (reached.absent, _builds_in_place),
     ):
+        names = {hit.name for hit in found}  # far fewer than the imports
+        givers = {name: [e for e in compiled if gives(e, name)] for name in names}
         for hit in found:
-            copies = [extension for extension in compiled if gives(extension, hit.name)]
+            copies = givers[hit.name]
             if any(e.kind == "setup" and not e.ffi for e in copies):
                 copies = [e for e in copies if not e.ffi]
             if copies:
