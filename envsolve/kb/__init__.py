@@ -52,6 +52,7 @@ class Knowledge(Tables):
     ptx_drivers = Keyed("ptx_drivers", packages.PtxDriver)
     fixes = Table("fixes", packages.FileFix)
     members = Keyed("family", packages.Member)
+    gpu_builds = Table("gpu_builds", packages.GpuBuild)
     member_releases = Table("family_releases", packages.MemberRelease)
     wheel_entries = Table("wheels", packages.Wheels)
     imports = Table("imports", naming.KnownDistribution)

@@ -31,6 +31,8 @@ class UvError(Exception):
         self.dependencies = re.findall(rf"depends? on {_NAME}", proof)
         self.caps = re.findall(r"(?:depends? on|\d and) ([a-z][\w.-]*)([<>=~]\S*[\d*])", proof)
         self.wheelless = re.findall(rf"{_NAME}(==\S+) has no (?:usable )?wheels", proof)
+        floors = re.findall(r"does not satisfy Python>=(3\.\d+)", proof)
+        self.least_python = min(floors, key=lambda v: int(v[2:]), default="")
 
     def fails_to_get(self, names: Iterable[str], index: str) -> bool:
         """Tell whether one of these, or the index, could not be had. A wrong hash is not that."""

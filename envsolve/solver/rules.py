@@ -10,6 +10,7 @@ from typing import Literal, NamedTuple
 from envsolve.kb.hazards import explain
 from envsolve.kb.schema.toolchain import TorchBuild
 from envsolve.model import outages
+from envsolve.model.requirements import name_of, spec_of
 from envsolve.model.versions import admits, parse, shown
 from envsolve.solver.frameworks import lines
 from envsolve.solver.space import Candidate, Problem
@@ -77,6 +78,15 @@ def torch_flag(p: Problem, c: Candidate) -> str | None:
 def python_flag(p: Problem, c: Candidate) -> str | None:
     spec = p.request.python
     return None if admits(spec, c.python.version) else f"Python {shown(spec)} is asked for"
+
+
+@rule("python")
+def python_of_packages(p: Problem, c: Candidate) -> str | None:
+    for repair in p.request.repairs:
+        line = repair.requirement
+        if name_of(line) == "python" and not admits(spec_of(line), c.python.version):
+            return repair.why
+    return None
 
 
 @rule("toolkit")

@@ -1,6 +1,7 @@
 """Repairs for a failed start, found on a loopback index of tiny real wheels."""
 
 import io
+from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -215,6 +216,17 @@ def test_a_far_older_package_moves_to_the_time_of_the_one_that_calls_it(box, dat
     problem = {"kind": "error", "detail": "AttributeError: select", "traceback": stack}
     assert box.repairs(box.plan("", "points==1.0"), problem) == expected
     assert box.repairs(box.plan("", "points==1.0", strict=True), problem) == []
+
+
+def test_a_package_that_only_called_the_repos_code_is_not_blamed(box):
+    box.install("layers", "1.0", "call()", date="2024-06-01")
+    box.publish("layers", "2.0", "", date="2025-01-01")
+    plan, stack = box.plan("", "layers"), f'File "{box.site}/layers/__init__.py", line 1\n'
+    problem = {"kind": "error", "detail": "TypeError: no", "traceback": stack}
+    assert box.repairs(plan, problem) == ["layers>=2.0,<2.1"]
+    (model := Path(plan.repo, "model.py")).write_text("1 + None")
+    problem["traceback"] += f'File "{model}", line 1\n'
+    assert box.repairs(plan, problem) == []
 
 
 @pytest.mark.parametrize(

@@ -225,3 +225,15 @@ def test_a_file_alone_patches_python_code_as_it_loads(papers, tmp_path):
         subprocess.check_output([python, "train.py"], cwd=repo, text=True) == "non_blocking\n" * 2
     )
     assert (repo / "own.py").read_bytes() == code.encode()
+
+
+def test_a_pin_is_raised_where_the_resolved_set_no_longer_works_with_it(papers):
+    papers.publish("engine", "1.0", "", "transformers>=4.52")
+    papers.publish("transformers", "4.56.0")
+    for version in ("1.0.1", "1.3.0", "1.9.0"):
+        papers.publish("accelerate", version)
+    for name, version in {"numpy": "1.26", "setuptools": "69.0", "torch": "2.1.2"}.items():
+        papers.publish(name, version)
+    repo = papers.repo("engine", "accelerate==1.0.1")
+    papers.resolve(repo, "--as-of", "2024-01-01")
+    assert listed(repo)["accelerate"] == "1.3.0"

@@ -408,3 +408,31 @@ def test_a_module_that_only_conda_has_comes_from_there(make_repo):
     assert {p.name: p.route for p in plan.packages if "ruamel" in p.name} == {
         "ruamel-yaml": "conda"
     }
+
+
+@pytest.mark.parametrize(
+    ("line", "found", "torch", "planned", "warned"),
+    [
+        ("onnxruntime", "imported", ("2.8.0", "12.8"), "onnxruntime-gpu", ""),
+        ("onnxruntime", "declared", ("2.8.0", "12.8"), "onnxruntime", "that is its CPU build"),
+        ("onnxruntime", "imported", ("2.1.2", "12.1"), "onnxruntime", "no release of"),
+        ("onnxruntime-gpu", "declared", ("2.1.2", "12.1"), "onnxruntime-gpu", "no release of"),
+        ("onnxruntime-gpu", "declared", ("2.0.1", "11.7"), "onnxruntime-gpu", ""),
+    ],
+)
+def test_onnxruntime_gets_the_gpu_or_a_warning(line, found, torch, planned, warned):
+    chosen = choose(replace(parse_line(line), found=found), on=toolchain(*torch))
+    assert [Line(x).name for x in chosen.packages.requirements if "onnx" in x] == [planned]
+    warnings = [warning for warning in chosen.warnings if "will run on the CPU" in warning]
+    assert [warned in warning for warning in warnings] == ([True] if warned else [])
+
+
+def test_a_pinned_onnxruntime_moves_to_a_release_for_the_cuda_of_torch():
+    chosen = choose("onnxruntime-gpu==1.16.3", on=toolchain("2.8.0", "12.8"))
+    assert [allows(chosen, "onnxruntime-gpu", v) for v in ("1.16.3", "1.19.2")] == [False, True]
+
+
+@pytest.mark.parametrize(("spec", "kept"), [("", True), ("==4.46.1", True), (">=4.53", False)])
+def test_a_limit_beside_later_releases_waits_for_them(spec, kept):
+    chosen = choose(f"transformers{spec}", "accelerate==1.0.1", on=toolchain("2.8.0", "12.8"))
+    assert allows(chosen, "accelerate", "1.0.1") == kept

@@ -19,6 +19,7 @@ class FrameworkSigns(Entry, frozen=True, kw_only=True):
     computing: tuple[str, ...]
     cpu_packages: tuple[str, ...] = ()
     passed_over: str = ""
+    ended: dict[str, str] = {}  # noqa: RUF012 (msgspec copies it)
 
 
 class FrameworkCuda(Entry, frozen=True, kw_only=True):

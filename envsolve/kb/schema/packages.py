@@ -60,6 +60,18 @@ class Undeclared(Entry, frozen=True, kw_only=True):
     unless: tuple[str, ...] = ()  # patterns of requirements that serve as well
 
 
+class GpuBuild(Entry, frozen=True, kw_only=True):
+    """The head of gpu_builds.toml explains."""
+
+    cpu: str
+    gpu: str
+    spec: str
+    when: When
+    imported: bool = False
+
+    key = keyed_by("gpu", "spec")
+
+
 class NameList(Entry, frozen=True, kw_only=True):
     """A list. The table that holds it says what of."""
 

@@ -1,6 +1,6 @@
 """Solving a plan's conda and pip packages to exact versions."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
@@ -8,18 +8,23 @@ from typing import NamedTuple
 from envsolve.index import reach
 from envsolve.index.channels import channel_urls
 from envsolve.index.releases import Releases
+from envsolve.kb import Knowledge
 from envsolve.locking import conda, python, ties
 from envsolve.locking.pip_engines import solution_of
 from envsolve.locking.resolver import Resolver, Solution, deviations
 from envsolve.locking.tools import Unsolvable
+from envsolve.locking.uv_errors import UvError
 from envsolve.model.errors import EnvsolveError, NoSolution
 from envsolve.model.pinned import conda_pins, pip_pins, preferred
 from envsolve.model.plan import Plan
 from envsolve.model.plan.packages import Deviation
 from envsolve.model.private import redacted
 from envsolve.model.request import Repair
-from envsolve.model.requirements import FAMILY, name_of
+from envsolve.model.requirements import FAMILY, name_of, violates
+from envsolve.model.versions import bounds, parse, series
 from envsolve.planning.survey import Survey
+from envsolve.solver.packages.pins import half_open
+from envsolve.solver.packages.setting import Setting
 
 
 class Solved(NamedTuple):
@@ -44,7 +49,11 @@ def solve(plan: Plan, uv: Resolver, releases: Releases, *, only_pip: bool) -> So
             if wants_pip:
                 supplied = python.supplied(plan, pending.result() if pending and of_conda else [])
                 solved = _pip(plan, uv, releases, supplied)
-        except (Unsolvable, NoSolution):
+        except Unsolvable as error:
+            if repair := _later_python(plan, UvError(str(error))):
+                return Solved(repairs=[repair])
+            raise
+        except NoSolution:
             raise
         except EnvsolveError as error:
             solved = Solved(obstacles=[_brief(error)])
@@ -52,6 +61,14 @@ def solve(plan: Plan, uv: Resolver, releases: Releases, *, only_pip: bool) -> So
             return solved._replace(conda=[r.spec for r in pending.result()] if pending else ())
         except EnvsolveError as error:  # the specs are the knowledge's, so a mirror lacks some
             return solved._replace(obstacles=[*solved.obstacles, _brief(error)])
+
+
+def _later_python(plan: Plan, error: UvError) -> Repair | None:
+    """Move on from a Python that no release of a requirement is for, unless the user chose it."""
+    least, request = error.least_python, plan.request
+    if not least or request.python or request.strict or parse(least) <= parse(plan.python):
+        return None
+    return Repair(f"python>={least}", f"{' or '.join(error.names)} needs Python {least} or later")
 
 
 def _brief(error: EnvsolveError) -> str:
@@ -88,8 +105,22 @@ def _repairs(plan: Plan, solution: Solution, moved: Sequence[str]) -> list[Repai
     if "torch" in versions and not plan.torch:
         users = ", ".join(sorted(solution.parents["torch"])) or "a package"
         found.append(Repair("torch", f"{users} requires it"))
+    found += () if plan.request.strict else _outgrown(plan, versions)
     tried = {repair.requirement for repair in plan.request.repairs}
     return [repair for repair in found if repair.requirement not in tried]
+
+
+def _outgrown(plan: Plan, versions: Mapping[str, str]) -> Iterator[Repair]:
+    """Raise a pin of the repo's that a package, which has had to move, no longer works with."""
+    asked = set(map(name_of, plan.request.added))
+    for rule in Knowledge().limits:
+        floors = bounds(rule.spec, ">=") if rule.firm and rule.package not in asked else ()
+        line, ranges = rule.package + rule.spec, rule.beside.items()
+        beside = [name + half_open(*ends) for name, ends in ranges if name in versions]
+        is_due = not (rule.uses or rule.before) and Setting.of(plan.toolchain).fits(rule.when)
+        is_due = is_due and not all(violates(other, versions) for other in beside)
+        if floors and is_due and violates(line, versions):
+            yield Repair(rule.package + series(floors[0]), rule.why)
 
 
 def _pip(plan: Plan, uv: Resolver, releases: Releases, supplied: python.Supplied) -> Solved:

@@ -34,6 +34,10 @@ def shuffle(key: Any, x: Any, axis: int = 0) -> Any:
     return sys.modules["jax"].random.permutation(key, x, axis, independent=True)
 
 
+def tie_in(x: Any, y: Any) -> Any:
+    return y
+
+
 def keep_config_module(jax: Any) -> None:
     """Serve `from jax.config import config`. A real import would hide the object of that name."""
     module = sys.modules.setdefault("jax.config", type(sys)("jax.config"))

@@ -19,6 +19,7 @@ NEGATIVE_INFINITY = -math.inf
 STRING_CLASSES = (str, bytes)
 NO_WARNING = ""
 NO_FOLDERS: List[str] = []
+NO_AIRPORTS: List[str] = []
 clock = time.perf_counter if sys.platform == "win32" else time.process_time
 ArgSpec = namedtuple("ArgSpec", "args varargs keywords defaults")
 

@@ -23,7 +23,7 @@ from . import (
     weights,
 )
 from .data import databases, folders, hub, items, readers, sets, tensorflow_sets
-from .frameworks import in_jax, in_tensorflow, in_torch
+from .frameworks import in_jax, in_tensorflow, in_torch, keras_weights, tfrecords
 
 
 def start() -> None:
@@ -90,6 +90,10 @@ def start() -> None:
             "tensorflow_datasets.core.dataset_info": tensorflow_sets.hook_descriptions,
             "tensorflow_datasets.core.dataset_builder": tensorflow_sets.hook_builders,
             **dict.fromkeys(tensorflow_sets.KERAS_MODULES, tensorflow_sets.hook_keras),
+            **dict.fromkeys(keras_weights.FETCHERS, keras_weights.hook_fetcher),
+            **dict.fromkeys(keras_weights.MODELS, keras_weights.hook_model),
+            "tensorflow": tfrecords.hook,
+            "tokenizers": pretrained.hook_tokenizer_files,
             "wandb": _wandb,
         }
     )

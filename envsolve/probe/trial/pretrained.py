@@ -7,6 +7,7 @@ import zlib
 from typing import Any, Callable, Dict, List
 
 from . import run
+from .data import paths
 
 Function = Callable[..., Any]
 _WIDEST = 1024  # a wider model is made small
@@ -55,6 +56,22 @@ def hook_models(module: Any) -> None:
 def hook_tokenizers(module: Any) -> None:
     for name in ("AutoTokenizer", "PreTrainedTokenizerBase"):
         _failing(vars(module).get(name), "from_pretrained", _tokenizer, Exception)
+
+
+def hook_tokenizer_files(module: Any) -> None:
+    read = module.Tokenizer.from_file
+
+    def from_file(path: Any) -> Any:
+        if not paths.wanted(path):
+            return read(path)
+        run.note("absent", path=paths.of(path))
+        run.stand_in("weights", f"a tokenizer for {paths.shown(path)}")
+        ids = {each: n for n, each in enumerate(["<unk>", *map(chr, range(32, 127))])}
+        made = module.Tokenizer(module.models.BPE(ids, [], unk_token="<unk>"))
+        made.token_to_id = lambda token: len(ids) + zlib.crc32(token.encode()) % len(ids)
+        return made
+
+    module.Tokenizer.from_file = staticmethod(from_file)
 
 
 def hook_diffusers_configs(module: Any) -> None:

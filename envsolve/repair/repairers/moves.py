@@ -146,7 +146,10 @@ def take_wheel(failure: Failure, case: Case) -> Iterator[Repair]:
 
 
 def _frames(failure: Failure, case: Case) -> list[tuple[str, str, int]]:
-    """Return the package, file and line of each frame in a package, the innermost first."""
+    """Return the package, file and line of each frame in a package, the innermost first.
+
+    A package that only called the repo's code, as flax calls a module's, is not among them.
+    """
     finding = case.finding(failure) if failure.fatal and failure.traceback else None
     if not failure.fatal or (finding and finding.cause == "python-mismatch"):
         return []  # another Python is a limit on the toolchain
@@ -154,7 +157,17 @@ def _frames(failure: Failure, case: Case) -> list[tuple[str, str, int]]:
     for file, line in reversed(_FRAME.findall(failure.traceback)):
         if name := case.installed.owner(str(Path(file).resolve())):
             frames.append((name, file, int(line)))
+        elif _is_of_repo(file, case):
+            break
     return frames
+
+
+def _is_of_repo(file: str, case: Case) -> bool:
+    """The environment lies in the repo too, with Python's own modules."""
+    repo = Path(case.plan.repo).resolve()
+    path = (repo / file).resolve()
+    is_pythons = any(re.fullmatch(r"python3\.\d+|Lib|site-packages", part) for part in path.parts)
+    return path.is_relative_to(repo) and path.is_file() and not is_pythons
 
 
 def _frames_of_bug(failure: Failure, case: Case) -> list[tuple[str, str, int]]:

@@ -1,5 +1,6 @@
 """What a package is called on PyPI, given its name in an import, in conda or in a git URL."""
 
+import difflib
 import fnmatch
 import re
 import sys
@@ -55,6 +56,7 @@ class ModuleProviders:
         self._by_spelling: dict[str, str] = {}
         self._by_prefix: dict[str, str] = {}  # a guess: `taming` of taming-transformers
         self._from_urls = []
+        self._unknown = []  # required, and in no table
         for r in sorted(requirements, key=lambda r: r.optional):
             plain = letters(r.name)
             short = plain.removeprefix("python").removeprefix("py")
@@ -62,6 +64,8 @@ class ModuleProviders:
                 self._by_spelling.setdefault(key, r.name)
             if r.name not in names.distributions and not r.name.startswith("torch-"):
                 self._by_prefix.setdefault(r.name.partition("-")[0], r.name)
+            if not (r.optional or names.knows(r.name)):
+                self._unknown.append(r.name)
             if r.name_from_url:
                 self._from_urls.append(r.name)
 
@@ -72,7 +76,13 @@ class ModuleProviders:
         plain = letters(module)
         # A git URL gives only its repo's name: py-thin-plate-spline holds `thinplate`.
         alike = (name for name in self._from_urls if len(plain) > 4 and plain in letters(name))
-        return self._by_spelling.get(plain) or self._by_prefix.get(module) or next(alike, "")
+        found = self._by_spelling.get(plain) or self._by_prefix.get(module) or next(alike, "")
+        return found or next((name for name in self._unknown if _resembles(plain, name)), "")
+
+
+def _resembles(module: str, name: str) -> bool:
+    """As fastchat does fschat, reverb dm-reverb, and trak traker."""
+    return len(module) > 3 and difflib.SequenceMatcher(None, module, letters(name)).ratio() >= 0.8
 
 
 def modules_of(distribution: KnownDistribution) -> tuple[str, ...]:

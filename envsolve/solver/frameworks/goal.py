@@ -115,12 +115,16 @@ class Goal:
 
     @cached_property
     def _unchanged(self) -> str:
-        """The releases that still have every name that the entries use."""
+        """The releases that have every name that the entries use."""
         project, kb = self._project, self._kb
         specs = [limit.spec for limit in preferred(project, kb) if limit.package == self.name]
         specs += (
             f"<{old.version}" for old in old_interfaces(project, kb) if old.package == self.name
         )
+        used = [use.name for use in project.reach.uses if use.certainty == "always"]
+        for sign in (sign for sign in kb.signs if sign.package == self.name):
+            if any(f".{sign.text}." in f".{name}." for name in used):
+                specs.append(f">={sign.since}" if sign.since else f"<{sign.until}")
         return both(*specs)
 
     def restoring_needs(self, build: FrameworkBuild) -> list[str]:
@@ -137,7 +141,16 @@ class Goal:
         for gone, use in islice(unrestorable(self._project, self.name, self._kb), 1):
             why = f"{use.evidence} uses {use.name}, which only {self.name}<{gone.version} has"
             found.append((f"<{gone.version}", why))
-        return [(spec, why) for spec, why in found if spec]
+        return [(spec, why) for spec, why in (*found, *self.ends) if spec]
+
+    @cached_property
+    def ends(self) -> list[tuple[str, str]]:
+        """The specs of the imported add-ons that are no longer released, each with why."""
+        return [
+            (spec, f"{use.evidence} imports {name}, which works only with {self.name}{spec}")
+            for name, use in self._project.reach.providers
+            if (spec := self.signs.ended.get(name)) and use.certainty == "always"
+        ]
 
     @cached_property
     def _allowed(self) -> list[FrameworkBuild]:

@@ -70,7 +70,8 @@ def held_back(
 ) -> tuple[tuple[str, datetime.date], ...]:
     """Date the members of a family that would otherwise be much younger than their framework."""
     days: dict[str, datetime.date] = {}
-    for pick in picks:  # a member of two families goes with the main framework
+    # A member of two families goes with the main framework, unless old add-ons hold the other.
+    for pick in sorted(picks, key=lambda pick: not pick.goal.ends):
         for name in (*pick.goal.signs.brought_by, *pick.goal.signs.family):
             if "*" not in name and name not in specified:
                 days.setdefault(name, pick.build.date + _ITS_TIME)

@@ -87,7 +87,7 @@ class Fitting:
             if name + spec in self.lines or not self._is_timely(rule, date):
                 continue
             if overlap(self._allowed(name), self.specs.get(name, ""), spec):
-                beside = (n + _range(*ends) for n, ends in rule.beside.items())
+                beside = (n + half_open(*ends) for n, ends in rule.beside.items())
                 yield Limit(name + spec, tuple(beside))
 
     def later_dates(
@@ -157,8 +157,10 @@ class Fitting:
         if name not in self.specs:
             return False
         spec = both(self.specs[name], self.limits.get(name, ""))
-        return overlap(spec, _range(since, "")) and not (below and overlap(spec, f">={below}"))
+        if since and not below and overlap(spec, f"<{since}"):
+            return False  # the date may well hold it below the range, as the resolved set will show
+        return overlap(spec, half_open(since, "")) and not (below and overlap(spec, f">={below}"))
 
 
-def _range(since: str, below: str) -> str:
+def half_open(since: str, below: str) -> str:
     return both(since and f">={since}", below and f"<{below}")

@@ -17,7 +17,7 @@ from envsolve.model.versions import admits, exact, overlap
 from envsolve.solver.compat import preferred
 from envsolve.solver.frameworks import lines
 from envsolve.solver.frameworks.choosing import Pick
-from envsolve.solver.packages import outside
+from envsolve.solver.packages import gpu_builds, outside
 from envsolve.solver.packages.finder import CompanionFinder, Partition
 from envsolve.solver.packages.pins import Fitting
 from envsolve.solver.packages.requirements import (
@@ -74,8 +74,9 @@ class PackagePlanner:
         self._reach, self._locked = project.reach, {one.name for one in project.locked}
         self._demands = {r.requirement: r.why for r in request.repairs if not r.conda}
         self._demands |= dict.fromkeys(request.added, "it was asked for with `envsolve add`")
+        others = ("python", *pinned)
         self._demands = {
-            d: why for d, why in self._demands.items() if not matches(name_of(d), pinned)
+            d: why for d, why in self._demands.items() if not matches(name_of(d), others)
         }
         self._finder = CompanionFinder(project, kb, request)
         self._gathered = cache(self._gather)
@@ -111,6 +112,7 @@ class PackagePlanner:
         indirect = merge((*numpy, *substituted(brought, kb, setting.platform)[0]))
         own = merge(need for pick in picks for need in lines.requirements(pick))
         required = merge((*own.values(), *partition.plain, *indirect.values()))
+        required, limits, on_cpu = gpu_builds.chosen(required, setting, kb)
         listed = merge((*required.values(), *stated.constraints))
         locked = (parse_line(f"{one.name}=={one.version}") for one in self._project.locked)
         capped = merge(locked if picks else ()) | merge(self._project.needs.overrides)
@@ -119,7 +121,8 @@ class PackagePlanner:
         for one in followers:
             listed[one.name] = replace(listed.get(one.name, capped[one.name]), spec=one.chosen)
         fitting = Fitting(listed.values(), setting, kb, self._reach)
-        for name, spec, why in (limit for pick in picks for limit in lines.limits(pick)):
+        limits += (limit for pick in picks for limit in lines.limits(pick))
+        for name, spec, why in limits:
             fitting.limit(name, spec, why, firm=True)
         fitting.lines |= {need.name + need.spec: True for need in own.values()}
         fitting.fit(pins, as_of, companions.specs)
@@ -159,7 +162,7 @@ class PackagePlanner:
         return Chosen(
             packages,
             (*followers, *stated.deviations, *companions.deviations, *fitting.deviations()),
-            (*companions.warnings, *wheelless, *conda_warnings, *index_warnings),
+            (*companions.warnings, *wheelless, *on_cpu, *conda_warnings, *index_warnings),
             (*companions.left_out, *stated.left_out, *lacking),
         )
 

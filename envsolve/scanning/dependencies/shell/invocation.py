@@ -152,7 +152,8 @@ class Invocation:
         # A section on installing may list its extras as a choice, as do several installs in a row.
         runs = (c.evidence for c in found.commands if c.kind == "run")
         ran = max((at.line for at in runs if at.file == place.file and at.line < last), default=0)
-        is_choice = len({at.line for name, at in above if name and at.line > ran}) > 1
+        rows = {at.line for name, at in above if name and at.line > ran}
+        is_choice = len({frozenset(n for n, at in above if at.line == row) for row in rows}) > 1
         near = all(map(str.strip, between)) or not (
             is_choice or (above and above[-1][1].installing)
         )
