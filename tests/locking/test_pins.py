@@ -11,10 +11,14 @@ from pathlib import Path
 import pytest
 import tomli
 import yaml
+from msgspec.structs import replace
 from packaging.pylock import Pylock
 
 import envsolve
 from envsolve import read_plan
+from envsolve.locking.uv_errors import UvError
+from envsolve.planning.pinning.solving import later_python
+from envsolve.planning.replanning import refreshed
 from tests.locking.papers import FLAGS, PYTHON, installed, listed, package, snapshot, uv_install
 from tests.support import cli
 
@@ -237,3 +241,18 @@ def test_a_pin_is_raised_where_the_resolved_set_no_longer_works_with_it(papers):
     repo = papers.repo("engine", "accelerate==1.0.1")
     papers.resolve(repo, "--as-of", "2024-01-01")
     assert listed(repo)["accelerate"] == "1.3.0"
+
+
+@pytest.mark.parametrize(("fixed", "moved"), [("", ["python>=3.10"]), ("==3.9.*", [])])
+def test_python_moves_on_for_a_requirement_unless_the_user_chose_it(make_repo, fixed, moved):
+    repo = make_repo({"train.py": "import torch", ".python-version": "3.9"})
+    plan = envsolve.resolve(repo, gpu="sm_86")
+    error = UvError(
+        "No solution found: Because the requested Python version (>=3.9.99) does not satisfy "
+        "Python>=3.10 and you require math-verify[antlr4-11-0], we can conclude that ..."
+    )
+    request = replace(plan.request, python=fixed)
+    repairs = tuple(filter(None, [later_python(replace(plan, request=request), error)]))
+    assert (plan.python, [repair.requirement for repair in repairs]) == ("3.9", moved)
+    again = refreshed(plan, repo / ".envsolve", replace(request, repairs=repairs))
+    assert again.python == ("3.10" if moved else "3.9")

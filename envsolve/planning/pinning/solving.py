@@ -50,7 +50,7 @@ def solve(plan: Plan, uv: Resolver, releases: Releases, *, only_pip: bool) -> So
                 supplied = python.supplied(plan, pending.result() if pending and of_conda else [])
                 solved = _pip(plan, uv, releases, supplied)
         except Unsolvable as error:
-            if repair := _later_python(plan, UvError(str(error))):
+            if repair := later_python(plan, UvError(str(error))):
                 return Solved(repairs=[repair])
             raise
         except NoSolution:
@@ -63,7 +63,7 @@ def solve(plan: Plan, uv: Resolver, releases: Releases, *, only_pip: bool) -> So
             return solved._replace(obstacles=[*solved.obstacles, _brief(error)])
 
 
-def _later_python(plan: Plan, error: UvError) -> Repair | None:
+def later_python(plan: Plan, error: UvError) -> Repair | None:
     """Move on from a Python that no release of a requirement is for, unless the user chose it."""
     least, request = error.least_python, plan.request
     if not least or request.python or request.strict or parse(least) <= parse(plan.python):

@@ -21,7 +21,9 @@ _TRANSLATION = lazy.compile(r"(^|[/._-])(zh|cn|ch|ja|jp|ko|kr|ru|chinese)([/._-]
 _SCRIPT = lazy.compile(
     r".*(install|setup|env|prepare|build|make|compile)[^/]*\.(sh|bash|bat|cmd|ps1)"
 )
-_MAKES_ENVIRONMENT = lazy.compile(r"conda (env )?create|install [^\n]{0,80}\b(py)?torch\b")
+_MAKES_ENVIRONMENT = lazy.compile(
+    r"conda (env )?create|virtualenv -|-m venv |install [^\n]{0,80}\b((py)?torch|tensorflow)\b"
+)
 _PREPARES = lazy.compile(r"\b(pip3?|conda|mamba|mim) .*install|git clone|setup\.py|^cd ")
 _MAX_DOCUMENTS = 40
 _VERSION = r"(\d{1,2}\.\d{1,2}(?:\.\d{1,2})?)\b"

@@ -48,7 +48,7 @@ def merge(found: Findings, imports: dict[str, Evidence], extras: Sequence[str] =
             by_kind[kind].append(mention)
     for mentions in by_kind.values():
         mentions.sort(key=lambda mention: (mention.requirement.optional, mention.place.trust))
-    declared = _merged(found, by_kind["install"])
+    declared = _merged(found, _without_other_stacks(by_kind["install"]))
     providers = ModuleProviders(found.names, declared)
     requirements, unknown = _with_imports(found, declared, imports, providers)
     frozen = {m.requirement.name: m.requirement.spec for m in by_kind["frozen"]}
@@ -72,6 +72,23 @@ def merge(found: Findings, imports: dict[str, Evidence], extras: Sequence[str] =
         conda_packages=tuple(conda),
         unknown_imports=unknown,
     )
+
+
+def _without_other_stacks(mentions: list[Mention]) -> list[Mention]:
+    """Drop the versions of an optional list that contradicts the required: they go with its own."""
+    required = {r.name: r.spec for m in reversed(mentions) if not (r := m.requirement).optional}
+    spare = [m for m in mentions if m.requirement.optional and not m.place.extra]
+    files = {
+        m.place.file
+        for m in spare
+        if m.place.file.endswith(".txt")
+        and not overlap(m.requirement.spec, required.get(m.requirement.name, ""))
+    }
+    apart = {id(m) for m in spare if m.place.file in files}
+    return [
+        replace(m, requirement=replace(m.requirement, spec="")) if id(m) in apart else m
+        for m in mentions
+    ]
 
 
 def _is_python(found: Findings, name: str, imported: Container[str]) -> bool:

@@ -31,6 +31,8 @@ _PACKAGING = lazy.compile(r"(?:^|/)(?:setup|versioneer)\.py$")
 _TOOL_FOLDER = lazy.compile(r"(?i)tools?|scripts?|bin|apps?|demos?|examples?|experiments?|exps?")
 _RUNS = lazy.compile(r"__main__|(?m:^main\(|^(?!def |\s|#).*\bparse_(?:known_)?args\()")
 _WORKS = lazy.compile(r"(?m)^(?:with|for|while) .*:$")  # at its top, with no guard
+_ACTS = lazy.compile(r"(?m)^(?:(?:with|for|while|if|try)\b|[\w.]+\(|[a-z]\w* ?=.*\()")
+_DEFINES = lazy.compile(r"(?m)^(?:def|class) ")
 _SPAWNS = lazy.compile(r"\bos\.(?:system|popen|exec)|\bsubprocess\b")
 _COMMAND = lazy.compile(
     r"(?m)^[^#\n]{0,300}?\b(?:python[\d.]*|torchrun|executable)\b"
@@ -188,7 +190,9 @@ def evident(modules: Modules) -> list[Start]:
             continue
         text = modules.tree.text(path)
         in_package = modules.is_package(folder) or modules.is_package(folder_of(folder))
-        if not _is_unit_test(modules, path) and (_RUNS.search(text) or not in_package):
+        only_defines = folder != "." and _DEFINES.search(text) and not _ACTS.search(text)
+        is_script = _RUNS.search(text) or not (in_package or only_defines)
+        if is_script and not _is_unit_test(modules, path):
             depth = path.count("/") - (folder in ("tools", "scripts"))
             tiers.setdefault((modules.layout.is_side(f"{folder}/"), depth), []).append(path)
     return [_guessed(modules, path) for path in tiers[min(tiers)]] if tiers else []

@@ -124,6 +124,14 @@ class Modules:
         whole = (root for root in roots if not self.below(root, module.split(".")).absent)
         return next(whole, roots[0]) if len(roots) > 1 else next(iter(roots), None)
 
+    def inside_itself(self, item: Import) -> Import | None:
+        """Return the import without its first part, if that is the name of the repo's folder."""
+        top, _, rest = item.module.partition(".")
+        if item.level or top != self.tree.root.name or top in self._holders or self.provider(top):
+            return None
+        first = rest.partition(".")[0] or "".join(item.names[:1])
+        return item._replace(module=rest) if "." in self._holders.get(first, ()) else None
+
     def elsewhere(self, item: Import, importer: str) -> str | None:
         """The folder off the known path that holds the module, the nearest to its importer."""
         top = item.module.partition(".")[0]

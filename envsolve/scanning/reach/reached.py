@@ -154,6 +154,8 @@ class Reached:
         if not any(entries.is_evident(walk.start.entry) for walk in central):
             central = walks
         able = [walk for walk in central if not self._only_launches(walk)] or central
+        if self.guessed:  # one that needs an unknown package is no likely main script
+            able = [walk for walk in able if not self._imports_unknown(walk)] or able
         main = [walk for walk in able if entries.is_principal(walk.start.entry)] or able[:1]
         main += [walk for walk in walks if walk.start.entry == lead and walk not in main]
         # A lone evaluate.py does not make side scripts of all that train.
@@ -195,6 +197,10 @@ class Reached:
         tops = {top_of(hit.name) for hit in walk.outside}
         bare = len(walk.files) == 1 and sum(not self.modules.is_standard(t) for t in tops) < 2
         return bare and entries.spawns(self.modules, walk.start)
+
+    def _imports_unknown(self, walk: Walk) -> bool:
+        tops = {top_of(hit.name) for hit in walk.outside if hit.certainty == ALWAYS}
+        return not tops.isdisjoint(self._needs.unknown_imports)
 
     def _has_own_readme(self, start: Start) -> bool:
         """Whether only its own folder's README runs it, as in a `detection/`."""

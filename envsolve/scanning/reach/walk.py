@@ -102,7 +102,10 @@ class Walk:
     def _resolve(self, item: Import, file: str, sure: int) -> list[str] | None:
         """The repo's files that an import runs. None where it is of a module from outside."""
         modules, at = self._modules, Evidence(file, item.line)
-        root = self._root(item, at, sure)
+        if inner_item := modules.inside_itself(item):
+            self.lacking[modules.tree.root.name] = ".."
+        root = "." if inner_item else self._root(item, at, sure)
+        item = inner_item or item
         if root is None:
             names = [f"{item.module}.{name}" for name in item.names if name != "*"]
             self.outside += (ImportHit(name, sure, at) for name in names or [item.module])

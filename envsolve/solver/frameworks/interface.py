@@ -32,8 +32,9 @@ def _is_written_before(entry: Removal, project: Project, kb: Knowledge) -> bool:
 
 
 def unrestorable(project: Project, name: str, kb: Knowledge) -> Iterator[tuple[Removed, Use]]:
-    """Yield the uses that keep a repo on the old interface of that framework."""
-    if any(entry.package == name for entry in old_interfaces(project, kb)):
+    """Yield the uses that keep a repo on older releases of that framework."""
+    has_two = any(entry.package == name and entry.words for entry in kb.framework_removals)
+    if not has_two or any(entry.package == name for entry in old_interfaces(project, kb)):
         for use in project.reach.uses:
             gone = find(use.name, kb) if use.certainty == "always" else None
             if gone and gone.package == name and gone.fatal and not gone.restored:
