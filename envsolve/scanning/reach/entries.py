@@ -42,6 +42,7 @@ _NAMED = lazy.compile(r"\]\((?:\./)?([\w-]{1,80}\.py)\)|`(\w{1,80}\.py)`")
 _TOLD_TO_RUN = lazy.compile(r"(?i)\b(?:run|use|using|execute|or) (?:\w+ )?`(\w{1,80}\.py)`")
 _PLUGIN = lazy.compile(r"--(?:user[-_]dir|include[-_]package|plugins?(?:[-_]dir)?)[ =](\S+)")
 _OFFERED = lazy.compile(r"(?i)\[(--?[a-z]|option|other|\.\.\.).*\]")
+_SENTENCE = lazy.compile(r"(?:or|and|to|for|in|with|which) (?:\w\S* )+\S*\w\.")  # it only goes on
 _UNKNOWN = lazy.compile(r"\$_(?![A-Za-z])|\$\(|`")  # the output of a command
 _NO_LIBRARY = lazy.compile(r"(?i)tests?|testing|docs?|examples?|benchmarks?|tools|scripts|configs?")
 
@@ -110,7 +111,7 @@ def as_documented(modules: Modules, needs: Needs, start: Start) -> Start:
 
 def to_pass(written: Sequence[str]) -> tuple[str, ...] | None:
     """Drop what brackets offer, and options of unknown value. None if it is no example."""
-    if not {"-h", "--help", "[-h]"}.isdisjoint(written):
+    if not {"-h", "--help", "[-h]"}.isdisjoint(written) or _SENTENCE.fullmatch(" ".join(written)):
         return None
     words: list[str] = []
     for word in placeholders.joined(list(written)):

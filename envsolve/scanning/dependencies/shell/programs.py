@@ -168,6 +168,7 @@ def _launch(call: Invocation, words: list[str]) -> None:
 
 def _module(call: Invocation, module: str, arguments: list[str], program: str = "") -> None:
     found, stem = call.state.found, module.removesuffix(".py").replace(".", "/")
+    module = module.removesuffix(".py")  # Python would refuse `-m train.py`
     for written in (f"{stem}.py", f"{stem}/__init__.py" if program else f"{stem}/__main__.py"):
         file = call.find_file(written)
         if file and f"/{file.path}".endswith(f"/{written}"):
