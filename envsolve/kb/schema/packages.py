@@ -165,6 +165,8 @@ class CompanionPackage(Entry, frozen=True, kw_only=True):
     toolkit: bool = False  # it compiles at run time
     parts: tuple[str, ...] = ()  # of the toolkit, which it loads where no torch brings them
     internals: tuple[str, ...] = ()  # modules whose users work only with the release of their day
+    # Beside a pin within one of these it keeps its release too: later ones break that package.
+    held_by: dict[str, str] = msgspec.field(default_factory=dict)
     leads: bool = False  # it pins torch and much else, so they are taken as of its release
     standalone: bool = False  # it is tied to CUDA alone, and needs no torch
     exact_cuda: bool = False  # its build demands that nvcc's minor is torch's

@@ -199,8 +199,10 @@ class Reached:
         return bare and entries.spawns(self.modules, walk.start)
 
     def _imports_unknown(self, walk: Walk) -> bool:
+        """Whether it needs an unknown package, and its name does not vouch for it."""
         tops = {top_of(hit.name) for hit in walk.outside if hit.certainty == ALWAYS}
-        return not tops.isdisjoint(self._needs.unknown_imports)
+        is_known = tops.isdisjoint(self._needs.unknown_imports)
+        return not (is_known or entries.is_principal(walk.start.entry))
 
     def _has_own_readme(self, start: Start) -> bool:
         """Whether only its own folder's README runs it, as in a `detection/`."""

@@ -12,13 +12,13 @@ from envsolve.kb import Knowledge
 from envsolve.kb.schema.packages import CompanionPackage, ReleaseRange
 from envsolve.model import git_urls, outages
 from envsolve.model.outages import Outage
-from envsolve.model.project import LeftOut, Project, Requirement, Use
+from envsolve.model.project import LeftOut, Project, Requirement
 from envsolve.model.project.reach import is_within
 from envsolve.model.project.readings import Reading
 from envsolve.model.request import Request
 from envsolve.model.requirements import name_of
 from envsolve.model.values import Origin, Value
-from envsolve.model.versions import admits, both
+from envsolve.model.versions import admits, both, exact
 from envsolve.solver.packages import families, pages
 from envsolve.solver.packages.companions import CompanionNeed
 from envsolve.solver.packages.requirements import companion_named, is_wheel, matches, parse_line
@@ -107,15 +107,21 @@ class CompanionFinder:
         uses = self.project.reach.uses_module
         if usable := tuple(r for r in package.releases if not any(map(uses, r.lacks))):
             package = replace(package, releases=usable)
-        if self.internal_use(package):
+        if self.why_held(package):
             within = both(within, wanted.spec or self._up_to_the_date(package))
         failed = () if package.cpu_on_pypi else self._outages  # its source is no stand-in
         return CompanionNeed(wanted, package, within, links, failed, known)
 
-    def internal_use(self, package: CompanionPackage) -> Use | None:
-        """Find where the code uses its internals, and so works with no later release."""
-        uses = self.project.reach.uses if package.internals else ()
-        return next((u for u in uses if any(is_within(u.name, m) for m in package.internals)), None)
+    def why_held(self, package: CompanionPackage) -> str:
+        """Return why the repo works with no later release of it; nothing if it may."""
+        for use in self.project.reach.uses if package.internals else ():
+            if any(is_within(use.name, module) for module in package.internals):
+                return f"{use.evidence} uses {use.name}, which later releases change"
+        for need in self.project.needs.requirements if package.held_by else ():
+            spec, pin = package.held_by.get(need.name), exact(need.spec)
+            if spec and pin and admits(spec, pin) and not need.optional:
+                return f"{need.evidence} pins {need.name} {pin}, which later releases break"
+        return ""
 
     def _up_to_the_date(self, package: CompanionPackage) -> str:
         day = self.project.date

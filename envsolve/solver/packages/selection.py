@@ -57,8 +57,7 @@ class CompanionSet:
         self._after[name], self._requires[name] = [], []
         choice = self._pick(self._needs[name])
         if isinstance(choice, Unavailable):
-            if use := self._finder.internal_use(self._needs[name].package):
-                held = f"{use.evidence} uses {use.name}, which later releases change"
+            if held := self._finder.why_held(self._needs[name].package):
                 choice = replace(choice, why=f"{held}, and {choice.why}")
             self._unavailable[name] = choice
             return
