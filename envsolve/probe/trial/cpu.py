@@ -131,6 +131,8 @@ def _keep_tensors(torch: Any) -> None:
     replace(tensor, "type", _typed)
     for holder in (tensor, torch.nn.Module):
         replace(holder, "cuda", _stays)
+    for name in ("to", "cuda"):
+        replace(torch.nn.Module, name, _with_new_buffers)
     tensor.pin_memory = tensor.record_stream = lambda self, *args, **named: self
     for name in _TYPES.split():
         setattr(torch.cuda, f"{name}Tensor", getattr(torch, f"{name}Tensor", None))
@@ -164,20 +166,19 @@ def _made(call: Function, *args: Any, **named: Any) -> Any:
 
 def _stays(call: Function, self: Any, *args: Any, **named: Any) -> Any:
     _used()
-    _copy_buffers(self)
     return self
 
 
-def _copy_buffers(model: Any) -> None:
+def _with_new_buffers(call: Function, model: Any, *args: Any, **named: Any) -> Any:
     """On its way to a GPU a buffer is copied, and one that was a `Parameter` is then no leaf."""
-    for layer in model.modules() if hasattr(model, "modules") else ():
+    for layer in model.modules():
         for name, buffer in layer._buffers.items():
             if buffer is not None and buffer.requires_grad and buffer.is_leaf:
                 layer._buffers[name] = buffer.clone()
+    return call(model, *args, **named)
 
 
 def _moved(call: Function, self: Any, *args: Any, **named: Any) -> Any:
-    _copy_buffers(self)
     return _made(call, self, *map(on_cpu, args[:1]), *args[1:], **named)
 
 

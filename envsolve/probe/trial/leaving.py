@@ -6,13 +6,14 @@ What a statement that is left out would have set is `Unknown`.
 
 import ast
 import builtins
+import itertools
 import os
 import re
 import sys
 import types
 from importlib.machinery import SourceFileLoader
 from traceback import walk_tb
-from typing import Any, Callable, Iterator, List
+from typing import Any, Callable, Iterator
 
 from ..confinement.patching import AfterImport, replace
 from ..own_code import FUNCTIONS
@@ -26,7 +27,7 @@ _KEPT = (*_SCOPES, ast.Import, ast.ImportFrom, ast.Global, ast.Nonlocal, ast.Try
 _DEEPEST = 4  # Python allows only twenty blocks inside one another
 _OF_THE_MODEL = re.compile(r"torch.(nn|optim)\b|unknown.py:(_apply|__getattr__)")
 _MOST_FOLLOWING = 5000  # failures for want of what was left out
-_following: List[None] = []
+_following = itertools.count()
 
 
 def start() -> None:
@@ -126,8 +127,7 @@ def _leaves(line: int) -> bool:
         return True
     is_innermost = len(sites.own_frames(error)) == 1 and not isinstance(error, stops.StalledError)
     is_following = is_innermost and _uses_unknown(node, frame) and not _is_of_the_model(error)
-    if is_following and len(_following) < _MOST_FOLLOWING:
-        _following.append(None)
+    if is_following and next(_following) < _MOST_FOLLOWING:
         run.stand_in("data", "leaving out what needs an unknown value")
         return True
     return False

@@ -8,12 +8,10 @@ from os.path import lexists
 from typing import Any, Callable, Dict, List
 
 from ...confinement.patching import replace
-from ...own_code import text_of
 from .. import options, run
 from . import arrays, media, paths, records, text
 
 Function = Callable[..., Any]
-_COLUMN = re.compile(r"""\[['"](\w{1,30})['"]\]""")
 _NO_COLUMN = re.compile(r"_(ids|mask|values)$|^(train|test|validation|labels)$")
 _SPLITS = ("train", "validation", "test")
 _OF_SMALL_GRAPHS = re.compile(r"TU|ZINC|QM\d|Molecule|Benchmark|LRGB|PPI|Superpixels")
@@ -50,7 +48,7 @@ def _load(call: Function, *args: Any, **named: Any) -> Any:
 
 def _columns(frame: Any) -> Dict[str, List[Any]]:
     """Those that the code names. A script may keep what it does not know of, so there are few."""
-    words = _COLUMN.findall(text_of(frame.f_code.co_filename))
+    words = list(paths.keys(frame.f_code.co_filename))
     words += [v for k, v in run.OPTIONS.items() if k.endswith("column") and isinstance(v, str)]
     kinds = {word: records.kinds_for(word)[:1] for word in words if not _NO_COLUMN.search(word)}
     texts = [word for word in kinds if kinds[word] == ["text"]]

@@ -3,6 +3,8 @@
 import ast
 import contextlib
 import dis
+import functools
+import itertools
 import os
 import re
 import sys
@@ -22,6 +24,8 @@ _NOT_DATA = re.compile(
 _READERS = re.compile(
     r"data|PIL|image|coco|lvis|npyio|[/_\\]io\b|fileio|blobfile|fsspec|ply|mesh|audio|sound"
 )
+_KEY = re.compile(r"""\[['"](\w{1,30})['"]\]""")
+_CALLING = re.compile("CALL|PRECALL|EXTENDED")
 _listdir, _makedirs, _mkdir = os.listdir, os.makedirs, os.mkdir
 INPUTS: Set[str] = set()  # the absent paths that options name as data
 _truthful: List[bool] = []
@@ -169,15 +173,30 @@ def steps(frame: types.FrameType) -> List[ast.stmt]:
     return [node for node, _ in run.OWN.steps_to(frame.f_code.co_filename, frame.f_lineno)]
 
 
-def unpacked(frame: types.FrameType) -> int:
-    """Into how many names the frame is about to unpack what it is calling for; else 0."""
-    later = [i for i in dis.get_instructions(frame.f_code) if i.offset > frame.f_lasti][:4]
-    for step in later:
-        if step.opname == "UNPACK_SEQUENCE":
-            return int(step.argval)
-        if not step.opname.startswith(("CALL", "PRECALL", "EXTENDED")):
-            break
-    return 0
+def instructions(frame: types.FrameType) -> List[dis.Instruction]:
+    """The one that the frame is at, and those after it."""
+    return [step for step in dis.get_instructions(frame.f_code) if step.offset >= frame.f_lasti]
+
+
+def unpacked(frame: types.FrameType) -> List[str]:
+    """The names into which the frame unpacks a value: now, or once its call returns."""
+    later = instructions(frame)
+    later = later[1:] if later and later[0].opname != "UNPACK_SEQUENCE" else later
+    later = list(itertools.dropwhile(lambda step: _CALLING.match(step.opname), later))
+    if not later or later[0].opname != "UNPACK_SEQUENCE":
+        return []
+    count = later[0].argval
+    names: List[str] = []
+    for step in later[1 : 3 * count]:
+        if step.opname.startswith("STORE_"):  # from Python 3.13 one step may hold two names
+            names += step.argval if isinstance(step.argval, tuple) else [step.argval or ""]
+    return [*names, *[""] * count][:count]
+
+
+@functools.lru_cache(maxsize=None)
+def keys(file: str) -> List[str]:
+    """The words that the file's code looks up, as in `batch["image"]`."""
+    return _KEY.findall(text_of(file))
 
 
 def index(path: str) -> int:

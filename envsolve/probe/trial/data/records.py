@@ -160,10 +160,8 @@ def whole(frame: Any, path: str, likely: List[str]) -> Any:
         kinds.insert(0 if unpacking is frame or (is_near and not likely) else 1, "parts")
     kind = run.guess(f"content {place} {own[-1].f_lineno}", list(dict.fromkeys(kinds)))
     if unpacking and kind == "parts":
-        parts = paths.unpacked(unpacking)
-        names = re.findall(r"\w+(?= *[,=])", paths.statement(unpacking).partition("=")[0] + "=")
         record = value("record", place, path, paths.index(path))
-        return tuple(record[name] for name in [*names, *map(str, range(parts))][:parts])
+        return tuple(record[name or str(n)] for n, name in enumerate(paths.unpacked(unpacking)))
     return value(kind, place, path, paths.index(path))
 
 

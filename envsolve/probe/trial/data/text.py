@@ -55,7 +55,7 @@ class Line(str):
         frame = run.own_frame()
         if sep not in _SEPARATORS or not frame:
             return super().split(sep, maxsplit)
-        return self.fields(frame, paths.unpacked(frame))
+        return self.fields(frame, len(paths.unpacked(frame)))
 
     def rsplit(self, sep: Any = None, maxsplit: Any = -1) -> List[str]:
         return self.split(sep, maxsplit) if sep in _SEPARATORS else super().rsplit(sep, maxsplit)

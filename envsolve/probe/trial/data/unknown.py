@@ -1,16 +1,13 @@
 """A value that the script could not get. Whatever is made of it is unknown too, until it meets the
 model: then it becomes a tensor of the shape that this use asks for."""
 
-import dis
 import itertools
 import operator
 import re
 import sys
-import types
 from typing import Any, Callable, Iterator, List, Sequence
 
 from ...arguments import STAND_IN
-from ...own_code import text_of
 from .. import run
 from . import paths, shapes
 
@@ -18,7 +15,6 @@ BATCH = 2
 _COUNT = re.compile(
     r"(?i)^(n|num|nb)_|^n(class|feat|user|item|node|token)|_(size|dim|len|length|num|count)$"
 )
-_KEY = re.compile(r"""\[['"](\w{1,30})['"]\]""")
 _WITH_WEIGHTS = ("matmul", "mm", "bmm", "add", "sub", "mul", "expand_as", "view_as")
 _OF_LABELS = ("cross_entropy", "nll_loss")
 _ARITHMETIC = "add sub mul truediv floordiv mod pow matmul and or xor"
@@ -26,11 +22,11 @@ _COMPARING = "lt le gt ge"
 _seeds = itertools.count()
 
 
-def named(name: str, *more: str) -> Any:
+def named(name: str) -> Any:
     """A count must be a number at once, as layers are made from it."""
     if not _COUNT.search(name):
-        return Unknown(name, *more)
-    return BATCH if "batch" in name else 512 if "vocab" in name else paths.count()
+        return Unknown(name)
+    return BATCH if "batch" in name.lower() else 512 if "vocab" in name.lower() else paths.count()
 
 
 def is_open(value: object) -> bool:
@@ -89,8 +85,8 @@ class Unknown:
         if name in ("shape", "size"):
             return self._shape(name)
         if name == "items":  # each key that the code may ask for
-            texts = " ".join(map(text_of, run.OWN.loaded()))
-            return {key: Unknown(key) for key in _KEY.findall(texts)}.items
+            keys = (key for file in run.OWN.loaded() for key in paths.keys(file))
+            return {key: Unknown(key) for key in keys}.items
         if name in _WITH_WEIGHTS:
             method = getattr(sys.modules["torch"].Tensor, name)
             return lambda *args, **more: _apply(method, (self, *args), more)
@@ -123,11 +119,11 @@ class Unknown:
         if self._tensor is not None:
             return (part for part in self._tensor)
         frame = sys._getframe(1)
-        names = _unpacked(frame)
+        names = paths.unpacked(frame)
         if names:
             return map(named, names)
         is_loop = re.match(r"\s*for ", paths.statement(frame)) or not run.is_own(frame)
-        if is_loop and _steps(frame)[0].opname != "UNPACK_EX":
+        if is_loop and paths.instructions(frame)[0].opname != "UNPACK_EX":
             return (self._like() for _ in range(8))
         return (self._like() for _ in range(run.guess(f"parts {run.site(frame)}", [2, 4, 3, 10])))
 
@@ -190,22 +186,6 @@ for _name in f"{_ARITHMETIC} {_COMPARING}".split():
     setattr(Unknown, f"__{_name}__", _operate(_name, is_reflected=False))
 
 
-def _steps(frame: types.FrameType) -> List[dis.Instruction]:
-    return [step for step in dis.get_instructions(frame.f_code) if step.offset >= frame.f_lasti]
-
-
-def _unpacked(frame: types.FrameType) -> List[str]:
-    """The names into which the frame is unpacking a value, if it is."""
-    steps = _steps(frame)
-    if steps[0].opname != "UNPACK_SEQUENCE":
-        return []
-    names: List[str] = []
-    for step in steps[1 : 3 * steps[0].argval]:
-        if step.opname.startswith("STORE_"):  # from Python 3.13 one step may hold two names
-            names += step.argval if isinstance(step.argval, tuple) else [step.argval or ""]
-    return [*names, *[""] * steps[0].argval][: steps[0].argval]
-
-
 def _leaves(value: Any) -> Iterator[Any]:
     if type(value) in (list, tuple):
         for part in value:
@@ -227,17 +207,17 @@ def _apply(call: Any, args: Sequence[Any], more: Any) -> Any:
     opens = list(filter(is_open, parts))
     name = getattr(call, "__name__", "")
     is_loss = re.search("loss|entropy", name)
-    if opens and not any(is_loss or _is_of_the_model(tensor) for tensor in tensors):
+    if opens and not any(is_loss or _has_met_a_weight(tensor) for tensor in tensors):
         found = opens[0]._like()
         if name == "cat" and not more.get("dim") and not any(args[1:2]):
             found._rows *= len(args[0])
         return found
     for value in opens:
-        _fit(value, name, max(tensors, key=_is_of_the_model), is_first=value is parts[0])
+        _fit(value, name, max(tensors, key=_has_met_a_weight), is_first=value is parts[0])
     return call(*_known(args), **{key: _known(value) for key, value in more.items()})
 
 
-def _is_of_the_model(tensor: Any) -> bool:
+def _has_met_a_weight(tensor: Any) -> bool:
     return bool(tensor.requires_grad or type(tensor).__name__ == "Parameter")
 
 
