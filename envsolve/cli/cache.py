@@ -24,7 +24,7 @@ def cache(
     ] = None,
     as_json: Json = False,
 ) -> None:
-    """List or prune the compiled objects and the fetched sources that all repos share.
+    """List or prune the objects, bytecode and sources that all repos share.
 
     Examples:
       envsolve cache

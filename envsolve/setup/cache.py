@@ -1,10 +1,11 @@
-"""What envsolve keeps for all repos: compiled objects, and the sources of dependencies."""
+"""What envsolve keeps for all repos: compiled objects and bytecode, and dependencies' sources."""
 
 import time
 from pathlib import Path
 
 from envsolve.index import downloads
 from envsolve.model.values import Value
+from envsolve.probe import bytecode
 from envsolve.probe.shim import caching
 from envsolve.setup import cleaning, removing
 
@@ -20,6 +21,7 @@ def _entries() -> dict[str, tuple[Path, list[Path]]]:
     objects, fetched = caching.folder(), downloads.cache_folder()
     return {
         "objects": (objects, list(objects.glob("[0-9a-f]" * 32))),
+        "bytecode": (bytecode.shared_folder(), list(bytecode.shared_folder().glob("*"))),
         "sources": (fetched, list(fetched.glob("[!.]*"))),
     }
 

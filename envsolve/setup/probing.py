@@ -79,6 +79,7 @@ def run_confined(
     from envsolve.probe.confinement import confined
 
     variables = {**setup.variables, **_OFFLINE, **(env or {})}
+    variables[bytecode.SHARED] = str(bytecode.shared_folder())
     folders = list(writable)
     if variables.get("TORCH_EXTENSIONS_DIR"):
         folders.append(variables["TORCH_EXTENSIONS_DIR"])
