@@ -97,7 +97,8 @@ def _try(
     from envsolve.repair import trying
 
     made = environment_of(stored.folder, environment.prefix)
-    setup = entering.enter(stored.plan, stored.folder.resolve(), made, {"ENVSOLVE_SETUP": "1"})
+    # As the user enters it: with other compilers, torch would build its JIT extensions anew.
+    setup = entering.enter(stored.plan, stored.folder.resolve(), made, {})
     report = trying.after_install(setup, ready)
     if report is not ready:
         for other, planned in zip(others.setups(setup), stored.plan.others, strict=True):

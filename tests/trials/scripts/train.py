@@ -6,6 +6,8 @@ import os
 import torch
 from torchvision import datasets, transforms
 
+if "ENVSOLVE_SETUP" in os.environ and "ENVSOLVE_TRIAL" in os.environ:
+    raise SystemExit("a trial must have the variables of the user's run")
 parser = argparse.ArgumentParser()
 parser.add_argument("--data", required=True)
 parser.add_argument("--batch-size", type=int, default=256)
