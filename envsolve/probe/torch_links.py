@@ -8,6 +8,8 @@ from pathlib import Path
 from typing import Dict, Iterator, List, Tuple
 
 _OF_TORCH = re.compile(rb"_ZN\w?(2at|3c10|5torch|6caffe2)\d|aoti_torch_")
+_MODULE = re.compile(r"\.(cpython-[\w-]+|abi3)\.so$")
+_REQUIRES_TORCH = re.compile(r"(?m)^Requires-Dist: torch(?![\w.-])(?!.*extra ==)")
 _DYNAMIC, _DYNSYM, _NEEDED, _GLOBAL = 6, 11, 1, 1
 
 
@@ -50,16 +52,24 @@ def misfits(torch: Path) -> Dict[str, str]:
         package = record.parent.stem.replace("-", " ", 1)
         if package.split()[0] in ("torch", "torchvision", "torchaudio"):
             continue
-        libraries = re.findall(r"(?m)^([^,\n]+\.so),", record.read_text("utf-8", "replace"))
-        verdicts = dict(_verdicts((torch.parent / name for name in libraries), own))
+        names = re.findall(r"(?m)^([^,\n]+\.so),", record.read_text("utf-8", "replace"))
+        libraries = [torch.parent / name for name in names]
+        verdicts = dict(_verdicts(libraries, own))
         # A wheel may hold a build for each of several torches, and load the one that fits.
-        if verdicts and all(verdicts.values()):
+        if verdicts and all(verdicts.values()) and not _is_plugin(record, libraries, verdicts):
             file, name = next(iter(verdicts.items()))
             found[package] = f"{file.name} needs {name}"
     return found
 
 
-def _verdicts(files: Iterator[Path], own: List[ctypes.CDLL]) -> Iterator[Tuple[Path, str]]:
+def _is_plugin(record: Path, libraries: List[Path], tied: Dict[Path, str]) -> bool:
+    """Whether the package works without torch, as Open3D does beside its operators for torch."""
+    about = record.with_name("METADATA").read_text("utf-8", "replace")
+    modules = [file for file in libraries if _MODULE.search(file.name) and file not in tied]
+    return bool(modules) and not _REQUIRES_TORCH.search(about)
+
+
+def _verdicts(files: List[Path], own: List[ctypes.CDLL]) -> Iterator[Tuple[Path, str]]:
     """Yield each library that links to torch, with a name that it would not find."""
     for file in files:
         try:

@@ -69,10 +69,18 @@ def test_an_installed_library_is_held_against_the_names_that_torch_has(tmp_path)
         subprocess.run(command, input=code.encode(), check=True)
 
     build("torch/lib/libc10.so", "void _ZN3c103newEv(void) {}")
-    for name in ("new", "old"):
-        code = f"void _ZN3c103{name}Ev(void); void f(void) {{ _ZN3c103{name}Ev(); }}"
+    requires = {"server": "torch==2", "viewer": 'torch; extra == "ml"', "new": "", "old": ""}
+    for name, line in requires.items():
+        call = "_ZN3c103newEv" if name == "new" else "_ZN3c103oldEv"
+        code = f"void {call}(void); void f(void) {{ {call}(); }}"
         build(f"{name}/_C.so", code, "-Wl,--no-as-needed", f"-L{tmp_path}/torch/lib", "-lc10")
-        (tmp_path / f"{name}-1.0.dist-info").mkdir()
-        (tmp_path / f"{name}-1.0.dist-info/RECORD").write_text(f"{name}/_C.so,,\n")
+        files = [f"{name}/_C.so"]
+        if line:
+            files.append(f"{name}/core/plain.abi3.so")
+            build(files[-1], "void g(void) {}")
+        (about := tmp_path / f"{name}-1.0.dist-info").mkdir()
+        (about / "RECORD").write_text("".join(f"{file},,\n" for file in files))
+        (about / "METADATA").write_text(f"Requires-Dist: {line}\n")
 
-    assert torch_links.misfits(tmp_path / "torch") == {"old 1.0": "_C.so needs _ZN3c103oldEv"}
+    misfits = dict.fromkeys(("old 1.0", "server 1.0"), "_C.so needs _ZN3c103oldEv")
+    assert torch_links.misfits(tmp_path / "torch") == misfits
