@@ -50,16 +50,17 @@ def refined(signature: Signature, context: Context) -> Signature | None:
 
 
 def _header(signature: Signature, context: Context) -> Signature | None:
-    for header in context.kb.headers:
-        if header.package and re.match(header.pattern, context.known["symbol"]):
-            more = ":$CONDA_PREFIX/include/eigen3" if "eigen" in header.package else ""
-            advice = f'export CPATH="$CONDA_PREFIX/include{more}"'
-            is_dependency = context.installs.origin in ("index", "git")
-            is_fetched = re.search("site-packages|pip-(req|install)", context.hit.text)
-            if not (is_dependency or is_fetched):
-                advice += "\n" + signature.advice
-            return replace(signature, conda=(header.package,), advice=advice)
-    return None
+    symbol, headers = context.known["symbol"], context.kb.headers
+    packages = tuple(h.package for h in headers if h.package and re.match(h.pattern, symbol))
+    if not packages:
+        return None
+    more = ":$CONDA_PREFIX/include/eigen3" if "eigen" in packages[0] else ""
+    advice = f'export CPATH="$CONDA_PREFIX/include{more}"'
+    is_dependency = context.installs.origin in ("index", "git")
+    is_fetched = re.search("site-packages|pip-(req|install)", context.hit.text)
+    if not (is_dependency or is_fetched):
+        advice += "\n" + signature.advice
+    return replace(signature, conda=packages, advice=advice)
 
 
 def _library(signature: Signature, context: Context) -> Signature | None:
