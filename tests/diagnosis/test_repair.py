@@ -10,11 +10,13 @@ from msgspec.structs import replace
 from packaging.version import Version
 
 from envsolve.index.listings import Link, Release
+from envsolve.model.failures import Extra
 from envsolve.model.request import Repair
 from envsolve.planning.inputs import gather, plan_for
 from envsolve.repair.repairers.code import Code, Need
 from envsolve.repair.repairers.nearest import nearest
 from tests.index import wheel
+from tests.support import KERNEL, SETUP
 
 OLD, NEW = "def old(): pass\n", "def new(): pass\n"
 
@@ -359,3 +361,21 @@ def test_the_near_end_of_any_run_of_releases_is_found(numbers):
     if not first <= installed <= last:
         found = nearest(releases, Version(str(installed)), inside, None)
         assert found.version.major == (last if last < installed else first)
+
+
+@pytest.mark.parametrize(
+    ("problem", "extras"),
+    [
+        (no_module("op"), ["ops"]),
+        (no_name("op", module="ops", owner=""), ["ops"]),
+        (no_name("other", module="op", owner=""), []),
+        (no_module("op", fatal=False), []),
+    ],
+)
+def test_a_build_that_seemed_optional_comes_once_a_script_stops_for_it(box, problem, extras):
+    (box.repo / "ops").mkdir()
+    (box.repo / "ops/setup.py").write_text(SETUP)
+    (box.repo / "ops/op.cu").write_text(KERNEL)
+    plan = box.plan("import torch\ntry:\n    import op\nexcept ImportError:\n    pass\n")
+    assert [item.name for item in plan.left_out] == ["ops"]
+    assert [c.name for c in box.changes(plan, problem) if isinstance(c, Extra)] == extras

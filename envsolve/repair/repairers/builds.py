@@ -1,6 +1,7 @@
 """Repairers for a build that failed: fewer jobs, or newer code of a dependency."""
 
 from collections.abc import Iterator
+from pathlib import Path
 
 from envsolve.kb import Knowledge
 from envsolve.model.failures import BuildVariable, Extra, Failure, NewerCommit
@@ -24,13 +25,16 @@ def fewer_jobs(failure: Failure, case: Case) -> Iterator[BuildVariable]:
 
 
 def add_left_out(failure: Failure, case: Case) -> Iterator[Extra]:
-    """For a module that a run has missed, yield the build that no entry seemed to need."""
-    if (failure.stage, failure.kind) == ("trial", "missing-module"):
-        paths = {build.path for build in case.plan.builds}
-        for item in case.plan.left_out:
-            gives_it = set(failure.module.split(".")).intersection(item.modules)
-            if gives_it and item.cause == "optional" and item.name in paths:
-                yield Extra(item.name, f"{user_of(failure)} needs {failure.module}")
+    """For a module that a script cannot do without, yield the build that seemed optional."""
+    if not failure.fatal or failure.kind not in ("missing-module", "missing-name"):
+        return
+    wanted = ".".join(filter(None, (failure.module, failure.name)))
+    # A name is missing from a module that is there, so only its whole path tells the owner.
+    parts = set(wanted.split(".")) if failure.kind == "missing-module" else set()
+    for item in case.plan.left_out:
+        gives_it = any(m in parts or f".{wanted}".endswith(f".{m}") for m in item.modules)
+        if gives_it and item.cause == "optional" and Path(case.plan.repo, item.name).exists():
+            yield Extra(item.name, f"{user_of(failure)} needs {wanted}")
 
 
 def later_release(failure: Failure, case: Case) -> Iterator[Repair]:
