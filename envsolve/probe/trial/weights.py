@@ -4,6 +4,7 @@ import glob
 import os
 import re
 import sys
+from collections import OrderedDict
 from importlib import import_module
 from importlib.util import find_spec
 from typing import Any, Callable, Iterator
@@ -23,7 +24,7 @@ _OF_DATA = re.compile(r"(?i)data|feat|cache|train|embed|label")
 _OF_WEIGHTS = re.compile(r"(?i)state|model|weight|ckpt|checkpoint|pretrain|net\b|resume")
 
 
-class Weights(dict):  # type: ignore[type-arg]
+class Weights(OrderedDict):  # type: ignore[type-arg]
     """A checkpoint that has whatever is asked of it, and changes nothing."""
 
     def __missing__(self, key: Any) -> Any:
@@ -35,7 +36,8 @@ class Weights(dict):  # type: ignore[type-arg]
         return 0 if _COUNTS.search(name) and "." not in name else Weights()
 
     def __delitem__(self, key: Any) -> None:
-        super().pop(key, None)
+        if key in self:
+            super().__delitem__(key)
 
     def __setitem__(self, key: Any, value: Any) -> None:
         if not isinstance(value, Weights):
