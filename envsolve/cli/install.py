@@ -25,6 +25,8 @@ RETRIES = 4
 _STEPS = "Steps"
 _TAIL = 25
 _ERRORS = 5
+_WAYS_ON = """No repair is known. `envsolve add NAME` installs a missing package, and \
+`--entry PATH` names the scripts that you need."""
 _COMPILER_ERROR = r"(?:[\d)]|cc1\w*): (?:fatal )?error(?: C\d+)?: "
 
 
@@ -37,6 +39,8 @@ def finish(outcome: "Outcome", *, verbose: bool, as_json: bool) -> NoReturn:
         for root in outcome.findings[:1]:
             place = f" (line {root.line})" if root.line else ""
             lines.append(f"{root.cause}{place}: {root.fix}")
+        if not outcome.findings and not all(start.ok for start in outcome.starts):
+            lines[-1] = _WAYS_ON
         typer.echo("\n".join(lines), err=True)  # a fix must stay pasteable
     say(f"The log is {outcome.log}")
     if not outcome.ready:
