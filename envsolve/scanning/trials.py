@@ -26,9 +26,11 @@ _SHOWS = lazy.compile(
     r"|cache|extract"
 )
 _ONLY_EVALUATES = lazy.compile(
-    r"(?i)(^| )(-e|--(eval|evaluate|test|(eval|test|render)[-_]only|only[-_](eval|test))(=true)?)"
+    r"(?i)(^| )-e($| -)"
+    r"|(^| )--(eval|evaluate|test|(eval|test|render)[-_]only|only[-_](eval|test))(=true)?"
     r"($| (?!0|false))|(mode|phase|stage|task)[ =](test|eval|val)|is_training[ =]0"
-    r"|^(?!.*do_train).*--do_(eval|test|predict)"
+    r"|^(?!.*do_train).*--do_(eval|test|predict)|^(test|eval|evaluate|validate|predict)( |$)"
+    r"|^(?!.*train).*(^|[ =/_.-])(test|eval|infer(ence)?)([/_.-]\S*)?\.(ya?ml|gin|toml)($| )"
 )
 _IMPORTS = lazy.compile(r"(?m)^(?:import|from) (torch|tensorflow|jax)\b")
 _OTHER_MODE = lazy.compile(r"(?i)--(mode|phase)[ =](?!\w*(train|fit|tun))")

@@ -12,6 +12,7 @@ from envsolve.scanning import trials
 from envsolve.scanning.tree import Tree
 
 TRAINS = "import {}\nif __name__ == '__main__':\n    train()\n"
+MAIN = {"main.py": "torch"}
 
 
 @pytest.mark.parametrize(
@@ -31,6 +32,15 @@ TRAINS = "import {}\nif __name__ == '__main__':\n    train()\n"
             ["python first/train.py", "python second/main.py"],
             {"first/train.py": "tensorflow", "second/main.py": "torch"},
             "python second/main.py",
+        ),
+        *(
+            ([f"python main.py {first}", f"python main.py {then}"], MAIN, f"python main.py {then}")
+            for first, then in (
+                ("configs/test/a.yaml", "configs/train/a.yaml"),
+                ("--cfg a_eval.yml", "--cfg latest.yml"),
+                ("test -c a.yaml", "fit -c a.yaml"),
+                ("-e --lr 1", "-e 100"),
+            )
         ),
         (["python train.py"], {"train.py": "tensorflow"}, "python train.py"),
     ],
