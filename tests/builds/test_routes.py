@@ -1,7 +1,6 @@
-"""PyTorch's index, NVIDIA's channel and a page of wheels, with real packages on loopback.
+"""PyTorch's index, NVIDIA's channel and installer, and a page of wheels, on loopback.
 
-The index holds PyPI's torch 1.13.1 under the label that PyTorch gives it. The channel holds
-Debian's CUDA 11.8, in the packages and folders that NVIDIA has for it.
+The index holds PyPI's torch 1.13.1 under the label that PyTorch gives it.
 """
 
 import hashlib
@@ -10,7 +9,6 @@ import os
 import re
 import subprocess
 import zipfile
-from fnmatch import fnmatch
 from pathlib import Path
 
 import msgspec
@@ -23,6 +21,7 @@ from envsolve.index.listings import PackageIndex
 from envsolve.kb import Knowledge
 from envsolve.output import read_plan
 from tests.builds import debian_cuda
+from tests.builds.nvidia import LABELS, fill_label, write_installer
 from tests.builds.test_real_builds import CACHE
 from tests.index import wheel
 from tests.makers import Maker
@@ -31,47 +30,8 @@ from tests.support import cli
 pytestmark = pytest.mark.build
 
 PROBE = Path(__file__).parents[2] / "benchmarks/probe"
-CHANNEL = "nvidia/label/cuda-11.8.0"
 FLAGS = ("--gpu", "RTX 4090", "--python", "3.10", "--torch", "1.13.1+cu117", "--cuda", "11.8")
 STEPS = ("--no-try", "--no-disk-check", "--json")
-# Each file goes to the first package with a pattern for it.
-PACKAGES = {
-    ("cuda-nvcc", "11.8.89"): ("bin/*", "nvvm/*", "include/crt/*"),
-    ("cuda-cccl", "11.8.89"): (
-        "include/cub/*",
-        "include/cuda/*",
-        "include/thrust/*",
-        "include/nv/*",
-    ),
-    ("libcublas-dev", "11.11.3.6"): ("include/cublas*",),
-    ("libcusparse-dev", "11.7.5.86"): ("include/cusparse*",),
-    ("libcusolver-dev", "11.4.1.48"): ("include/cusolver*",),
-    ("libcurand-dev", "10.3.0.86"): ("include/curand*",),
-    ("cuda-cudart", "11.8.89"): ("lib/libcudart.so.*",),
-    ("cuda-cudart-dev", "11.8.89"): ("lib/libcuda*", "include/*"),
-    ("cuda-driver-dev", "11.8.89"): (),
-    ("libcublas", "11.11.3.6"): (),
-    ("libcusparse", "11.7.5.86"): (),
-    ("libcusolver", "11.4.1.48"): (),
-    ("libcurand", "10.3.0.86"): (),
-}
-
-
-def fill_channel(nvidia):
-    """conda has `lib`, where nvcc's own profile goes on looking in `lib64`."""
-    home = debian_cuda.unpack(CACHE / "cuda-11.8")
-    files = {
-        path.relative_to(home).as_posix(): path for path in home.rglob("*") if not path.is_dir()
-    }
-    files = {
-        name.replace("lib64/libnvvm", "nvvm/lib64/libnvvm").replace(
-            "lib64/libcuda", "lib/libcuda"
-        ): path
-        for name, path in files.items()
-    }
-    for (name, version), patterns in PACKAGES.items():
-        own = [path for path in files if any(fnmatch(path, pattern) for pattern in patterns)]
-        nvidia.conda(CHANNEL, name, version, {path: files.pop(path) for path in own})
 
 
 def labelled(plain, folder, label):
@@ -99,7 +59,7 @@ def labelled(plain, folder, label):
 @pytest.fixture(scope="module")
 def served():
     """What is served takes minutes to make, so it is kept."""
-    root = CACHE / "makers"
+    root = CACHE / "served"
     with Maker(root / "pytorch") as pytorch, Maker(root / "nvidia") as nvidia:
         if not (root / "done").exists():
             index = PackageIndex.configured()
@@ -108,7 +68,10 @@ def served():
             plain = download(link.url, link.sha256, {})
             pytorch.page("whl/cu117/torch/", labelled(plain, pytorch.root / "whl/cu117", "cu117"))
             plain.unlink()
-            fill_channel(nvidia)
+            home = debian_cuda.unpack(CACHE / "cuda-11.8")
+            for label in LABELS:
+                fill_label(nvidia, home, label)
+            write_installer(nvidia, home)
             (root / "done").touch()
         yield pytorch, nvidia
 
@@ -129,6 +92,7 @@ def makers(served, tmp_path, monkeypatch):
     (tmp_path / "condarc").write_text(json.dumps(mirrors))
     monkeypatch.setenv("ENVSOLVE_KNOWLEDGE", str(tmp_path / "overlay"))
     monkeypatch.setenv("CONDARC", str(tmp_path / "condarc"))
+    monkeypatch.setenv("PROXY_DEV_NVIDIA", f"{nvidia.url}/")  # cudatoolkit-dev's own variable
     monkeypatch.delenv("ENVSOLVE_OFFLINE")
     with Maker(tmp_path / "pages") as pages:
         yield pages
@@ -155,9 +119,32 @@ def from_the_lock(out, prefix):
     return {check["name"]: check["detail"] for check in report["checks"]}
 
 
-def test_each_route_through_install_lock_and_the_lock(makers, make_repo, tmp_path):
+@pytest.fixture
+def paper(make_repo):
     own = {name: (PROBE / name).read_text() for name in ("setup.py", "probe.cu")}
-    paper = make_repo(own | {"train.py": "import torch, probe_cuda\n"}, "paper")
+    return make_repo(own | {"train.py": "import torch, probe_cuda\n"}, "paper")
+
+
+@pytest.mark.parametrize(
+    ("cuda", "python", "torch", "source"),
+    [
+        ("11.3", "3.7", "1.11.0", "conda-forge"),
+        *((cuda, "3.9", "1.13.1", "pypi") for cuda in ("11.1", "11.4", "11.5", "11.6", "11.7")),
+    ],
+)
+def test_each_nvcc_11_through_install_and_the_lock(
+    makers, paper, tmp_path, cuda, python, torch, source
+):
+    stack = "--gpu", "RTX 3090", "--python", python, "--torch", torch, "--cuda", cuda
+    out = installed(paper, *stack, "--sources", "pypi,conda-forge,nvidia")
+    plan = read_plan(out)
+    assert (plan.torch.source, plan.toolkit.source) == (source, "nvidia")
+    assert (out / "env/pkgs/cuda-toolkit/bin/nvcc").exists() == (cuda == "11.1")
+    checks = from_the_lock(out, tmp_path / "second")
+    assert "sm_86" in str(checks) and checks["nvcc"].startswith(cuda)
+
+
+def test_each_route_through_install_lock_and_the_lock(makers, paper, make_repo, tmp_path):
     out = installed(paper, *FLAGS)
     plan = read_plan(out)
     assert (plan.torch.source, plan.toolkit.source) == ("pytorch", "nvidia")
