@@ -1,7 +1,8 @@
 """What each Python of an environment does as it starts.
 
 It is copied into site-packages. It keeps a copy of a repo from running the original's code, tells
-`clean` and `--recreate` that a job is running, and calls the probe in a trial or after an error.
+`clean` and `--recreate` that a job is running, keeps walks of the repo out of the environment, and
+calls the probe in a trial or after an error.
 """
 
 import os
@@ -12,6 +13,7 @@ if TYPE_CHECKING:
     from typing import Any, List
 
 _STATE = os.path.join(sys.prefix, "envsolve")
+_WRITTEN = ".envsolve"
 
 
 def _lines(*path: str) -> "List[str]":
@@ -45,11 +47,11 @@ def _check_place(script: str) -> None:
 
 def _check_repo(folder: str) -> None:
     """The .prefix file of a copied repo still names the original's written folder."""
-    while not os.path.isdir(os.path.join(folder, ".envsolve")):
+    while not os.path.isdir(os.path.join(folder, _WRITTEN)):
         if folder == os.path.dirname(folder):
             return
         folder = os.path.dirname(folder)
-    out = os.path.join(folder, ".envsolve")
+    out = os.path.join(folder, _WRITTEN)
     for original in _lines(out, ".prefix")[1:2]:
         if _differ(original, out) and os.path.isdir(os.path.join(_STATE, "users")):
             for name in os.listdir(os.path.join(_STATE, "users")):
@@ -68,6 +70,48 @@ def _hold() -> None:
             fcntl.flock(held, fcntl.LOCK_SH | fcntl.LOCK_NB)
     except OSError:
         pass
+
+
+class _Entries:
+    """What os.scandir returns, for entries that have been read."""
+
+    def __init__(self, entries: "List[Any]") -> None:
+        self._rest = iter(entries)
+
+    def __next__(self) -> "Any":
+        return next(self._rest)
+
+    def __enter__(self) -> "_Entries":
+        return self
+
+    def close(self, *error: object) -> None:
+        self._rest = iter(())
+
+    __iter__, __exit__ = __enter__, close
+
+
+class _Listing:
+    """os.listdir or os.scandir, less the written folder.
+
+    A script that copies its repo beside its results, or builds every .pyx that it finds, would take
+    the environment along. Like the function that it stands for, this is no method in a class.
+    """
+
+    def __init__(self, name: str) -> None:
+        self.__name__, self.__module__, self.__wrapped__ = name, "os", getattr(os, name)
+        if self.__wrapped__ in os.supports_fd:
+            os.supports_fd.add(self)
+
+    def __call__(self, path: "Any" = None) -> "Any":
+        found = self.__wrapped__(path)
+        folder = path or "."
+        if isinstance(folder, int) or not os.access(f"{os.fsdecode(folder)}/{_WRITTEN}", os.F_OK):
+            return found
+        kept = [each for each in found if os.fsdecode(getattr(each, "name", each)) != _WRITTEN]
+        return kept if isinstance(found, list) else _Entries(kept)
+
+    def __reduce__(self) -> str:
+        return self.__name__
 
 
 def _probe(module: str) -> "Any":
@@ -99,6 +143,7 @@ def _start() -> None:
     except FileNotFoundError:  # the working folder is gone
         pass
     _hold()
+    os.listdir, os.scandir = _Listing("listdir"), _Listing("scandir")
     # The repo may have one on the path, and pip and uv are neither confined nor builds.
     started = {"ENVSOLVE_RUNNER", "ENVSOLVE_CONFINED", "ENVSOLVE_ROOT"}.intersection(os.environ)
     if started == {"ENVSOLVE_RUNNER"}:
