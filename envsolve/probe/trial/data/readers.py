@@ -165,7 +165,8 @@ def _zip(call: Function, self: Any, file: Any, mode: str = "r", *args: Any, **na
 def _json(path: str, frame: Any, *args: Any, **named: Any) -> Any:
     caller = next(run.callers())
     near = paths.function(caller)
-    if "coco" in caller.f_code.co_filename.lower() or ("annotations" in near and "images" in near):
+    is_named = re.search(r"coco(tools|api|eval)?(?![a-z])", caller.f_code.co_filename.lower())
+    if is_named or ("annotations" in near and "images" in near):
         paths.invent(path, "COCO annotations")
         return records.coco(path)
     paths.invent(path, "records")

@@ -380,6 +380,8 @@ class Shell:
 
     def _program(self, call: Invocation) -> None:
         first, *rest = call.words
+        if first == "eval" and rest and "$" not in rest[0].partition(" ")[0]:
+            first, rest = "sh", ["-c", " ".join(rest)]  # a command that was built in variables
         if first in _SHELLS and rest[:1] == ["-c"]:
             call.settled = True
             given = [(call.place.line, " ".join(rest[1:2]))]
