@@ -54,6 +54,7 @@ class Trust(IntEnum):
 class Form(IntEnum):
     """How a version was given, to rank statements of equal trust. Lower is better."""
 
+    OVERRIDING = -2  # by a command that replaces what the files gave
     LOCKED = -1
     RULE = 0  # a bound in prose: the commands under it are only examples
     DECLARED = 1

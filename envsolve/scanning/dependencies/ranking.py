@@ -21,6 +21,8 @@ def ranked(found: Findings) -> tuple[Statement, ...]:
     for claim in found.claims:
         if found.is_only_for_windows(claim.place):
             claim = replace(claim, statement=replace(claim.statement, marker=WINDOWS))
+        if _replaces_installed(found, claim):
+            claim = replace(claim, trust=Trust.FILE, form=Form.OVERRIDING)
         by_name[claim.statement.name].append(claim)
     distinct: dict[tuple[str, ...], Statement] = {}
     for named in filter(None, by_name.values()):
@@ -37,6 +39,17 @@ def ranked(found: Findings) -> tuple[Statement, ...]:
         for s in (claim.statement for claim in (best, *claims)):
             distinct.setdefault((s.name, s.spec, s.strength, s.marker, s.evidence.file), s)
     return tuple(distinct.values())
+
+
+def _replaces_installed(found: Findings, claim: Claim) -> bool:
+    """Whether the docs install that torch right after the repo's own list, and so over it."""
+    pin, at = claim.statement, claim.statement.evidence
+    is_command = (pin.name, claim.trust, claim.form) == ("torch", Trust.DOCS, Form.DECLARED)
+    if not (is_command and specs.pinned(pin.spec)):
+        return False
+    before = [place.evidence for _, place in found.mentioned if not place.optional]
+    before += (package.evidence for package, trust in found.locals if trust <= Trust.DOCS)
+    return any(other.file == at.file and 0 <= at.line - other.line <= 1 for other in before)
 
 
 def _on_linux(claim: Claim) -> bool:
