@@ -22,6 +22,7 @@ _EVALUATES = re.compile(r"(num_)?(eval|val|test)_(iters|episodes|batches)$|num_e
 # A wait before learning, and the length of a sampling, which are not part of a step.
 _WAITS = re.compile(
     r"learning_starts|start_(time)?steps|\w*steps_before_\w+|(num_)?(seed|init|random)_(steps|frames)"
+    r"|start_training|min_(length|(replay|buffer)(_size)?)|replay_start_size|prefill"
     r"|(num_)?(sampling|sample|inference|ddim)_(time)?steps"
 )
 _CROP = re.compile(r"(train_)?(crop|patch|gt)_?size|train_ps")
