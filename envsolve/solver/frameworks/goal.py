@@ -81,7 +81,8 @@ class Goal:
         is_passed_over = place != own and bool(passed_over) and admits(passed_over, build.version)
         asked = {extra for need in self._listed for extra in need.extras}
         other_extra = build.extra not in asked and any(b.extra in asked for b in self.builds)
-        return is_passed_over, place < own, abs(place - own), other_extra
+        lacks_names = not admits(self._of_signs, build.version)
+        return lacks_names, is_passed_over, place < own, abs(place - own), other_extra
 
     def own_version(self, python: str) -> str:
         return str(self._versions[self._own_place(python)])
@@ -121,11 +122,15 @@ class Goal:
         specs += (
             f"<{old.version}" for old in old_interfaces(project, kb) if old.package == self.name
         )
-        used = [use.name for use in project.reach.uses if use.certainty == "always"]
-        for sign in (sign for sign in kb.signs if sign.package == self.name):
-            if any(f".{sign.text}." in f".{name}." for name in used):
-                specs.append(f">={sign.since}" if sign.since else f"<{sign.until}")
-        return both(*specs)
+        return both(*specs, self._of_signs)
+
+    @cached_property
+    def _of_signs(self) -> str:
+        """The releases that have the young and the short-lived names that the entries use."""
+        used = [f".{use.name}." for use in self._project.reach.uses if use.certainty == "always"]
+        signs = (sign for sign in self._kb.signs if sign.package == self.name)
+        seen = (sign for sign in signs if any(f".{sign.text}." in name for name in used))
+        return both(*(f">={sign.since}" if sign.since else f"<{sign.until}" for sign in seen))
 
     def restoring_needs(self, build: FrameworkBuild) -> list[str]:
         return list(restoring_needs(self._project, self.name, build.version, self._kb))
