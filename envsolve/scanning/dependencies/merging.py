@@ -166,7 +166,9 @@ def _combined(found: Findings, group: list[Mention]) -> Requirement:
     for mention in group[1:]:
         other = mention.requirement
         counts = result.optional or not other.optional
-        if counts and other.url and not result.url and not specs.pinned(result.spec):
+        # pip takes a URL for a pin beside it, which often names a release that no index has.
+        gives_way = not specs.pinned(result.spec) or mention.place.trust == group[0].place.trust
+        if counts and other.url and not result.url and gives_way:
             result = replace(result, spec="", url=other.url, name_from_url=other.name_from_url)
             result = replace(result, editable=other.editable, evidence=other.evidence)
         result = replace(result, in_extras=tuple(sorted({*result.in_extras, *other.in_extras})))
