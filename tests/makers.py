@@ -23,7 +23,7 @@ class Maker(http.server.ThreadingHTTPServer):
     def __init__(self, root):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.root, self.url, self.fault = root, f"http://127.0.0.1:{self.server_port}", ""
-        self.ended = threading.Event()
+        self.ended, self.redirects = threading.Event(), {}
         root.mkdir(parents=True, exist_ok=True)
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
 
@@ -90,6 +90,10 @@ class _Handler(http.server.BaseHTTPRequestHandler):
             self.send_error(503)
         elif fault == "forbids" or (fault == "forbids files" and is_package):
             self.send_error(403)
+        elif path in self.server.redirects:
+            self.send_response(302)
+            self.send_header("Location", self.server.redirects[path])
+            self.end_headers()
         elif fault != "hangs up" and not file.is_file():
             self.send_error(404 if "repodata" in file.name else 403)  # a channel is not on S3
         elif fault != "hangs up":

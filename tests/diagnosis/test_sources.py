@@ -1,5 +1,6 @@
 """A source that fails is planned around. All of them are on loopback."""
 
+import hashlib
 import json
 import os
 import subprocess
@@ -86,9 +87,9 @@ class World:
         assert stored.plan == read_plan(self.repo)
         return stored.plan
 
-    def install(self, gpu="sm_86"):
+    def install(self, *more, gpu="sm_86"):
         flags = ("--gpu", gpu, "--python", PYTHON, "--no-try", "--no-disk-check", "--json")
-        result = cli("install", self.repo, *flags)
+        result = cli("install", self.repo, *flags, *more)
         self.said = result.stderr
         return json.loads(result.stdout)
 
@@ -347,3 +348,33 @@ def build_wheel(folder, *_, **__):
     listed = (world.repo / ".envsolve/requirements.txt").read_text()
     assert ("quick-1.0%2Bpt25-py3-none-any.whl#sha256=" in listed) is not broken
     assert ("it does not load: undefined symbol" in world.said) is broken
+
+
+@pytest.mark.parametrize("layout", ["an index for several torches", "a release's file"])
+def test_other_layouts_of_wheels_through_install_lock_and_the_lock(world, tmp_path, layout):
+    """As Astral has them, and as GitHub does, which redirects to a signed address."""
+    pages = world.pages
+    other, own = (
+        wheel(pages.root / "files", "quick", f"1.0+cu.12.4.torch.{n}", files={"quick.py": f"{n}"})
+        for n in ("2.6", "2.5")
+    )
+    pages.page("simple/cu124/quick/", other, own, hashed=True)
+    pages.redirects[f"/v1.0/{own.name}"] = f"/files/{own.name}?signature=expires"
+    label = "cu.{toolkit}.torch.{minor}"
+    place = f'simple/{{cuda}}/{{name}}/"\nlabel = "{label}'
+    if layout == "a release's file":
+        place = f"v{{version}}/quick-{{version}}+{label}-py3-none-any.whl"
+    table = tmp_path / "overlay/packages/wheel_pages.toml"
+    table.write_text(table.read_text().replace("{cuda}.html", place))
+    world.write("torch==2.5.1\nquick")
+    for name, version in (("python", f"{PYTHON}.0"), ("pip", "70.0"), ("uv", "0.99")):
+        world.forge.conda("conda-forge", name, version)
+    assert world.install()["ready"], world.said
+    out = world.repo / ".envsolve"
+    locking = cli("lock", out)
+    assert locking.exit_code == 0, locking.stderr
+    locked = (out / "companions.lock").read_text()
+    assert hashlib.sha256(own.read_bytes()).hexdigest() in locked and "signature" not in locked
+    said = world.install("--recreate")
+    assert (said["ready"], said["retries"]) == (True, []), world.said
+    assert next(out.glob("env/lib/*/site-packages/quick.py")).read_text() == "2.5"
