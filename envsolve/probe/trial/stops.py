@@ -31,6 +31,7 @@ _OF_MEMORY = re.compile(r"(?i)out of memory|allocate memory|MemoryError|shared m
 _OF_A_FILE = re.compile(r"(?i)no such file|not (be )?found|(not|n't) exist|cannot find|download")
 _OF_A_LIBRARY = re.compile(r"(?i)\blibrary\b|\.so\b")
 _OF_SERVICES = re.compile(r"(?i)api.?(key|token)|log ?in\b|offline|connect|name resolution")
+_OF_SHAPES = re.compile(r"(?i)\b(sizes?|shapes?|channels|dimensions?|dtype|unpack|index)\b")
 _OF_TYPES = re.compile(r"(?i)dtype|scalar type|should be the same")
 
 
@@ -135,7 +136,7 @@ def judged(error: BaseException) -> Dict[str, Any]:
     files = [frame.filename for frame in stack]
     if _is_from_a_hook(error, stack):
         run.mark("in a hook")
-    if run.ON_CPU and not (wants or sure) and _has_kernels(files):
+    if run.ON_CPU and not (wants or sure) and _has_kernels(files) and not _is_of_the_batch(error):
         wants = "a GPU"
     where = _whereabouts(sites.own_frames(error))
     return {"problem": problem, "is_sure": sure and not wants, "wants": wants, **where}
@@ -174,6 +175,12 @@ def _has_kernels(files: Any) -> bool:
     """Whether it has passed through CUDA's own code, or has loaded kernels that cannot run."""
     in_cuda = any(os.path.join("torch", "cuda", "") in file for file in files)
     return in_cuda or bool(run.SETTINGS["has_kernels"] and run.is_marked("model called"))
+
+
+def _is_of_the_batch(error: BaseException) -> bool:
+    """An invented batch that does not fit the model fails on a GPU too."""
+    is_early = run.is_marked("invented") and not run.has_noted("reached", "forward")
+    return is_early and bool(_OF_SHAPES.search(message_of(error)))
 
 
 def is_sure(error: BaseException) -> bool:
