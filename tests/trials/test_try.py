@@ -23,7 +23,7 @@ def test_the_readme_s_command_trains_and_reloads_and_no_file_changes(repo):
 @pytest.mark.parametrize(
     ("fault", "said"),
     [
-        ("second", "is invalid for input of size 1 (train.py:30)"),
+        ("second", "is invalid for input of size 1 (train.py:32)"),
         ("reload", "as it reloads what it saved: RuntimeError: Error(s) in loading state_dict"),
     ],
 )
@@ -40,7 +40,7 @@ def test_a_loss_that_is_not_finite_is_no_pass_and_with_real_data_a_fault(repo, t
         picture = b"P6 32 32 255\n" + bytes(range(256)) * 12
         (tmp_path / f"train/{number % 2}/{number}.ppm").write_bytes(picture)
     trial = repo.tried("python", "train.py", "--data", str(tmp_path), "--fault", "nan")
-    assert (trial["outcome"], trial["detail"]) == ("failed", "the loss is nan (train.py:34)")
+    assert (trial["outcome"], trial["detail"]) == ("failed", "the loss is nan (train.py:36)")
     assert not any("pictures" in text for text in trial["stand_ins"])
 
 
