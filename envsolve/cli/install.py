@@ -25,8 +25,7 @@ RETRIES = 4
 _STEPS = "Steps"
 _TAIL = 25
 _ERRORS = 5
-_WAYS_ON = """No repair is known. `envsolve add NAME` installs a missing package, and \
-`--entry PATH` names the scripts that you need."""
+_WAYS_ON = "`envsolve add NAME` adds a missing package; `--entry PATH` names the scripts you need."
 _COMPILER_ERROR = r"(?:[\d)]|cc1\w*): (?:fatal )?error(?: C\d+)?: "
 
 
